@@ -1,0 +1,81 @@
+"""Points on the edge of chaos."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from symjac.formulas.formula import Formula, read
+from symjac.numbers.errors import InputError
+from symjac.numbers.exact import variance
+from symjac.numbers.precision import check_digits, deliver_exact, to_text
+from symjac.propagation import criticality
+from symjac.propagation.criticality import Critical
+from symjac.propagation.fixed_points import Stability, stability
+
+
+@dataclass(frozen=True)
+class CriticalPoint:
+    """σw², σb² and the fixed variance q* with χ = 1. ``q`` is None when every variance is fixed, as for ReLU."""
+
+    weight_var: Any
+    bias_var: Any
+    q: Any
+    stability: Stability  # of the variance recursion at q
+    digits: int | None = field(repr=False)
+    exact: Critical = field(repr=False)
+
+    @property
+    def stable(self) -> bool:
+        return self.stability == "stable"
+
+    @property
+    def marginal(self) -> bool:
+        return self.stability == "marginal"
+
+    def __repr__(self) -> str:
+        values = {"weight_var": self.weight_var, "bias_var": self.bias_var, "q": self.q}
+        shown = ", ".join(
+            f"{name}={v if v is None else to_text(v, self.digits)}" for name, v in values.items()
+        )
+        return f"CriticalPoint({shown}, stability={self.stability!r})"
+
+
+def rounded(point: Critical, digits: int | None) -> CriticalPoint:
+    values = {"weight_var": point.weight_var, "bias_var": point.bias_var, "q": point.q}
+    weight_var, bias_var, q = (
+        v if v is None else deliver_exact(v, digits, name) for name, v in values.items()
+    )
+    return CriticalPoint(
+        weight_var, bias_var, q, stability(point.formula, point.weight_var, point.q), digits, point
+    )
+
+
+def locate(formula: Formula, bias_var: Any, q: Any) -> Critical:
+    """The one critical point with the given σb² (0 if neither is given) or q*."""
+    if q is None:
+        return criticality.only(
+            formula, variance(0 if bias_var is None else bias_var, "bias_var", zero_ok=True)
+        )
+    if bias_var is not None:
+        raise InputError("Give bias_var or q, not both: on the edge of chaos each fixes the other.")
+    return criticality.with_variance(formula, variance(q, "q", zero_ok=True))
+
+
+def critical_point(
+    activation: Any, bias_var: Any = None, *, q: Any = None, digits: int | None = None
+) -> CriticalPoint:
+    """The critical point with this σb², or with this fixed variance. None or several is an `InputError`.
+
+    >>> critical_point("tanh", bias_var=0.05)
+    CriticalPoint(weight_var=1.760954640, bias_var=0.05000000000, q=0.5700478816, stability='stable')
+    """
+    digits = check_digits(digits)
+    return rounded(locate(read(activation).require_numeric(), bias_var, q), digits)
+
+
+def critical_points(activation: Any, bias_var: Any = 0, *, digits: int | None = None) -> list[CriticalPoint]:
+    """Every critical point with this σb², by rising q. The list may be empty."""
+    digits = check_digits(digits)
+    points = criticality.with_bias(
+        read(activation).require_numeric(), variance(bias_var, "bias_var", zero_ok=True)
+    )
+    return [rounded(point, digits) for point in points]

@@ -1,0 +1,101 @@
+"""`Network`'s arguments, checked and turned into an `Architecture`."""
+
+from collections.abc import Callable
+from itertools import groupby
+from typing import Any
+
+import sympy as sp
+
+from symjac import symbols
+from symjac.formulas.formula import read
+from symjac.measures.factors import WEIGHTS
+from symjac.numbers import limits
+from symjac.numbers.errors import InputError
+from symjac.numbers.exact import exact, is_sequence, variance, whole
+from symjac.numbers.syntax import shorten, suggestion
+from symjac.propagation.architecture import Architecture, Layer
+from symjac.propagation.fixed_points import fixed_point
+
+
+def read_depth(depth: Any) -> sp.Expr:
+    number = exact(depth, "depth", symbols=True)
+    if number.is_Symbol:
+        return (
+            number
+            if number.is_positive and number.is_integer
+            else sp.Symbol(number.name, positive=True, integer=True)
+        )
+    return sp.Integer(whole(depth, "depth", most=limits.DEPTH))
+
+
+def _read_weights(weights: Any) -> str:
+    if not isinstance(weights, str) or weights.lower() not in WEIGHTS:
+        hint = suggestion(str(weights), list(WEIGHTS))
+        raise InputError(f"weights must be {' or '.join(map(repr, WEIGHTS))}; got {shorten(weights)}.{hint}")
+    return weights.lower()
+
+
+def _column(values: Any, name: str, length: sp.Expr, convert: Callable[[Any], Any]) -> list[Any]:
+    """One value for all layers, or one for each."""
+    if not is_sequence(values):
+        return [convert(values)]
+    if len(values) != length:
+        unit = "n_0..n_L" if name == "widths" else "one for each layer"
+        raise InputError(f"{name} has {len(values)} values, but the depth calls for {length} ({unit}).")
+    limits.at_most(len(values), limits.DISTINCT_LAYERS + 1, f"the length of {name}")
+    return [convert(value) for value in values]
+
+
+def _runs(activation: Any, depth: Any, weight_var: Any, bias_var: Any, weights: Any, widths: Any) -> Any:
+    if depth is None:
+        lengths = [len(v) for v in (activation, weight_var, bias_var, weights) if is_sequence(v)]
+        depth = lengths[0] if lengths else len(widths) - 1 if is_sequence(widths) else 1
+    depth = read_depth(depth)
+    if widths is not None and not is_sequence(widths):
+        raise InputError(f"widths must list n_0..n_L, or be None for equal widths; got {shorten(widths)}.")
+    sizes = _column(1 if widths is None else widths, "widths", depth + 1, lambda v: variance(v, "widths"))
+    shares = [size / sizes[-1] for size in sizes]
+    columns = [
+        _column(activation, "activation", depth, read),
+        _column(weight_var, "weight_var", depth, lambda v: variance(v, "weight_var", symbols=True)),
+        _column(bias_var, "bias_var", depth, lambda v: variance(v, "bias_var", zero_ok=True, symbols=True)),
+        _column(weights, "weights", depth, _read_weights),
+        shares[:-1] or shares,
+        shares[1:] or shares,
+    ]
+    count = max(map(len, columns))
+    layers = [Layer(*(column[i % len(column)] for column in columns)) for i in range(count)]
+    if any(layer.weights == "orthogonal" and layer.width_in != layer.width_out for layer in layers):
+        raise InputError("Orthogonal weights need equal widths. Drop widths, or use weights='gaussian'.")
+    return tuple(
+        (layer, depth if count == 1 else sp.Integer(len(list(run)))) for layer, run in groupby(layers)
+    )
+
+
+def specify(
+    activation: Any, depth: Any, weight_var: Any, bias_var: Any, input_var: Any, weights: Any, widths: Any
+) -> Architecture:
+    runs = _runs(activation, depth, weight_var, bias_var, weights, widths)
+    first = runs[0][0]
+    if not (isinstance(input_var, str) and input_var.replace("-", "_") == "fixed_point"):
+        return Architecture(runs, variance(input_var, "input_var", zero_ok=True, symbols=True))
+    if len({(layer.formula, layer.weight_var, layer.bias_var) for layer, _ in runs}) > 1:
+        raise InputError("input_var='fixed_point' needs the same activation and variances in every layer.")
+    formula = first.formula
+    symbolic = (
+        formula.is_generic
+        or formula.parameters
+        or not (first.weight_var.is_number and first.bias_var.is_number)
+    )
+    q = symbols.q if symbolic else fixed_point(formula, first.weight_var, first.bias_var)
+    return at_variance(runs, q, sp.S.One)
+
+
+def at_variance(
+    runs: tuple[tuple[Layer, sp.Expr], ...], q: sp.Expr | None, input_var: sp.Expr
+) -> Architecture:
+    """Layers whose input puts them at the fixed point ``q``. If every variance is fixed, ``input_var`` picks it."""
+    first = runs[0][0]
+    if q is None:
+        return Architecture(runs, input_var, first.weight_var * input_var)
+    return Architecture(runs, (q - first.bias_var) / first.weight_var, q)

@@ -1,0 +1,1 @@
+"""Gaussian expectations: closed forms, quadrature and Hermite series."""

@@ -1,0 +1,70 @@
+"""Gauss-Legendre panels: the rule, and the dyadic cuts that every mesh starts from."""
+
+import math
+from collections.abc import Iterable
+from functools import lru_cache
+
+import numpy as np
+
+from symjac.formulas.zeros import Landmark
+from symjac.numbers.arithmetic import Arithmetic, Values
+
+
+def panel_order(ar: Arithmetic) -> int:
+    """Nodes per panel: enough for a function whose singularities are a panel's length away."""
+    return 20 if ar.is_float else 2 * (ar.bits // 9 + 4)
+
+
+@lru_cache(maxsize=32)
+def legendre_rule(ar: Arithmetic, order: int) -> tuple[Values, Values]:
+    """Ascending nodes and their weights on [-1, 1]; ``order`` is even."""
+    from flint import arb
+
+    from symjac.numbers.multi import Balls
+
+    with Balls(ar.bits + 20).working():
+        nodes, weights = zip(
+            *(arb.legendre_p_root(order, i, weight=True) for i in range(order // 2)), strict=True
+        )
+        mirrored = [-node for node in nodes] + list(nodes[::-1])
+    return ar.settle(ar.array(mirrored)), ar.settle(ar.array(weights + weights[::-1]))
+
+
+def panel_nodes(ar: Arithmetic, left: Values, right: Values) -> tuple[Values, Values]:
+    """Nodes and weights of many panels, one panel to a row."""
+    nodes, weights = legendre_rule(ar, panel_order(ar))
+    centre, half = ((left + right) / 2)[:, None], ((right - left) / 2)[:, None]
+    return ar.settle(centre + half * nodes), half * weights
+
+
+def gaussian_reach(ar: Arithmetic) -> float:
+    """Standard deviations beyond which a Gaussian's mass is below rounding."""
+    return math.sqrt(2 * math.log(2) * (ar.bits + 6))
+
+
+def octave(ar: Arithmetic, size: Values) -> Values:
+    """log₂ of positive numbers, as floats, even where the numbers are outside float64's range."""
+    return ar.floats(ar.log(size)) / math.log(2)
+
+
+def dyadic_cuts(ar: Arithmetic, marks: Iterable[Landmark], finest: int, widest: int) -> list[Values]:
+    """Cuts in [-2^widest, 2^widest]: at powers of two from 2^finest, and graded towards each landmark.
+
+    A Gaussian of any variance looks the same on some octave, so these cuts serve all variances at once.
+    """
+    marks = list(marks)
+    finest = min([finest, *(round(math.log2(width)) for centre, width in marks if abs(centre) <= width)])
+    cuts = [ar.number(0), *(sign * ar.two_to(j) for j in range(finest, widest + 1) for sign in (-1, 1))]
+    for centre, width in marks:
+        if abs(centre) > 2 * width and math.log2(abs(centre)) < widest - 1:
+            offsets = width * 2.0 ** np.arange(math.ceil(math.log2(abs(centre) / width)) - 1)
+            cuts += list(ar.array(np.concatenate([centre - offsets, centre + offsets])))
+    return sorted(cuts)
+
+
+def clipped(ar: Arithmetic, cuts: list[Values], lower: Values, upper: Values) -> tuple[Values, Values]:
+    """The left and right ends of the panels that these cuts make of an interval."""
+    lower, upper = max(lower, cuts[0]), min(upper, cuts[-1])
+    ends = ar.array([lower, *(cut for cut in cuts if lower < cut < upper), upper])
+    wide = np.asarray(ends[:-1] < ends[1:], dtype=bool)
+    return ends[:-1][wide], ends[1:][wide]

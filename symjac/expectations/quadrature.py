@@ -1,0 +1,202 @@
+"""E f(√q γ) by adaptive quadrature, for a piecewise analytic f, in float64 or multiprecision."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import sympy as sp
+
+from symjac.expectations.panels import clipped, dyadic_cuts, gaussian_reach, octave, panel_nodes, panel_order
+from symjac.formulas.pieces import Piece, around_zero, is_zero
+from symjac.formulas.shape import tail
+from symjac.formulas.validation import one_sided
+from symjac.formulas.zeros import landmarks
+from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.errors import InputError, LostPrecision, PrecisionError
+from symjac.numbers.evaluation import evaluator
+from symjac.numbers.precision import require_accuracy
+from symjac.symbols import x
+
+Integrand = tuple[Piece, ...]  # covers the line from left to right
+
+MAX_NODES = 2_000_000
+_FAST_GROWERS = (sp.exp, sp.cosh, sp.sinh, sp.erfi, sp.gamma, sp.sech, sp.erfc)
+
+
+@lru_cache(maxsize=1024)
+def parity(integrand: Integrand) -> int:
+    """1 for an even function, -1 for an odd one, and otherwise 0."""
+    pairs = list(zip(integrand, reversed(integrand), strict=True))
+    if any(a.lower != -b.upper for a, b in pairs):
+        return 0
+    for sign in (1, -1):
+        if all(
+            is_zero(a.value - sign * b.value.subs(x, -x), float(a.lower), float(a.upper)) for a, b in pairs
+        ):
+            return sign
+    return 0
+
+
+def right_half(integrand: Integrand) -> Integrand:
+    return tuple(
+        Piece(p.lower if p.lower > 0 else sp.S.Zero, p.upper, p.value) for p in integrand if p.upper > 0
+    )
+
+
+@lru_cache(maxsize=1024)
+def largest_variance(integrand: Integrand) -> float:
+    """The variance from which on E|f| is infinite."""
+    rate = 0.0
+    for piece, side in ((integrand[0], -1), (integrand[-1], 1)):
+        end = piece.upper if side > 0 else piece.lower
+        in_exponent = any(power.exp.has(x) for power in piece.value.atoms(sp.Pow))
+        if not end.is_finite and (piece.value.has(*_FAST_GROWERS) or in_exponent):
+            rate = max(rate, tail(piece.value, side).gaussian_rate)
+    return (1 - 1e-9) / (2 * rate) if rate else math.inf
+
+
+def gaussian_density(ar: Arithmetic, points: Values, q: Values) -> Values:
+    return ar.exp(points * points * (-0.5 / q)) / ar.sqrt(2 * ar.pi * q)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Panels on which an integrand is resolved. ``terms`` holds weight × value, one panel to a row."""
+
+    piece: Values
+    left: Values
+    right: Values
+    nodes: Values
+    terms: Values
+
+    def __getitem__(self, rows: Values) -> "Rule":
+        return Rule(*(column[rows] for column in vars(self).values()))
+
+    @staticmethod
+    def joined(rules: list["Rule"]) -> "Rule":
+        return Rule(*map(np.concatenate, zip(*(vars(rule).values() for rule in rules), strict=True)))
+
+    def weighted(self, ar: Arithmetic, q: Values) -> Values:
+        """Terms times the Gaussian density, indexed by variance, panel and node."""
+        return self.terms * gaussian_density(ar, self.nodes, q[:, None, None])
+
+
+def _sample(ar: Arithmetic, integrand: Integrand, piece: Values, left: Values, right: Values) -> Rule:
+    nodes, terms = panel_nodes(ar, left, right)
+    for index in np.unique(piece):
+        terms[piece == index] *= evaluator(integrand[index].value, x)(ar, nodes[piece == index])
+    if not ar.isfinite(terms).all():
+        raise LostPrecision("an integrand overflows")
+    return Rule(piece, left, right, nodes, terms)
+
+
+def _starting_rule(ar: Arithmetic, integrand: Integrand, q: Values) -> Rule:
+    """Dyadic panels, out to where the integrand is negligible for every variance."""
+    scales = octave(ar, q) / 2
+    marks = {mark for piece in integrand for mark in landmarks(piece.value)}
+    features = [abs(float(piece.upper)) for piece in integrand[:-1]] + [abs(centre) for centre, _ in marks]
+    near = [math.log2(f) + 2 for f in features if f and math.log2(f) < scales.max() + 12]
+    widest = math.ceil(max([scales.max() + math.log2(gaussian_reach(ar)) + 1, *near]))
+    ends = [(ar.number(piece.lower), ar.number(piece.upper)) for piece in integrand]
+    for _ in range(40):
+        cuts = dyadic_cuts(ar, marks, math.floor(scales.min()) + 1, widest)
+        panels = [(i, *clipped(ar, cuts, *ends[i])) for i, piece in enumerate(integrand) if piece.value != 0]
+        rule = Rule.joined([_sample(ar, integrand, np.full(len(a), i), a, b) for i, a, b in panels])
+        sizes = abs(rule.weighted(ar, q[[scales.argmax()]])[0]).sum(axis=1)
+        outer = np.asarray(np.maximum(abs(rule.left), abs(rule.right)) > ar.two_to(widest - 1), dtype=bool)
+        if sizes[outer].sum() < ar.eps * sizes.sum():
+            return rule
+        if ar.is_float and not sizes.sum() > 0:
+            break
+        widest = math.ceil(max(widest + 1, 0 if sizes.size else math.log2(min(f for f in features if f)) + 2))
+    raise LostPrecision("an integral underflows, or its integrand decays too slowly")
+
+
+def resolve(ar: Arithmetic, integrand: Integrand, q: Values) -> Rule:
+    """Halve panels until each agrees with its halves, to rounding, for every variance in ``q``."""
+    rule = _starting_rule(ar, integrand, q)
+    weighted = rule.weighted(ar, q)
+    sums, sizes = weighted.sum(axis=2), abs(weighted).sum(axis=2)
+    kept, kept_size, count = [], 0, 0
+    while len(rule.piece):
+        total = (kept_size + sizes.sum(axis=1))[:, None]
+        matters = np.asarray(sizes > total * ar.eps / 256, dtype=bool).any(axis=0)
+        rule, sums, sizes = rule[matters], sums[:, matters], sizes[:, matters]
+        middle = ar.settle((rule.left + rule.right) / 2)
+        halves = _sample(
+            ar, integrand, np.tile(rule.piece, 2), np.append(rule.left, middle), np.append(middle, rule.right)
+        )
+        weighted = halves.weighted(ar, q)
+        half_sums, half_sizes = weighted.sum(axis=2), abs(weighted).sum(axis=2)
+        error = abs(half_sums.reshape(len(q), 2, -1).sum(axis=1) - sums)
+        # Rounding moves a node by its own size times eps, which is much beside a panel that is narrow.
+        jitter = 32 + 16 * abs(middle) / (rule.right - rule.left)
+        good = np.asarray(error <= ar.eps * (total + jitter * sizes), dtype=bool).all(axis=0)
+        kept.append(rule[good])
+        kept_size = kept_size + sizes[:, good].sum(axis=1)
+        again = np.tile(~good, 2)
+        rule, sums, sizes = halves[again], half_sums[:, again], half_sizes[:, again]
+        count += len(rule.piece) * panel_order(ar)
+        if count > MAX_NODES // (1 if ar.is_float else 4):
+            raise PrecisionError("The activation varies too fast for quadrature at this variance.")
+    return Rule.joined(kept)
+
+
+@lru_cache(maxsize=256)
+def _shared_rule(ar: Arithmetic, integrand: Integrand, level: int) -> Rule | None:
+    """One rule for all variances in [2^level, 2^(level+1)], unless the mass is far out and moves with q."""
+    q = ar.array([ar.two_to(level), ar.two_to(level + 1)])
+    if not q[1] < largest_variance(integrand):
+        return None
+    rule = resolve(ar, integrand, q)
+    sizes = abs(rule.weighted(ar, q[1:]))[0]
+    central = np.asarray(rule.nodes * rule.nodes < 16 * q[0], dtype=bool)
+    return rule if 2 * sizes[central].sum() > sizes.sum() else None
+
+
+def _at_origin(integrand: Integrand) -> sp.Expr:
+    """The limit as q → 0."""
+    return sum(one_sided(piece.value, sp.S.Zero, side) for piece, side in around_zero(integrand)) / 2
+
+
+def expect(ar: Arithmetic, integrand: Integrand, q: Values, *, log_derivative: bool = False) -> Values:
+    """E f(√q γ) for a variance or an array of them; with ``log_derivative``, the pair (E f, q d/dq E f).
+
+    The value has full relative accuracy, or `LostPrecision` is raised. The derivative is accurate beside E|f|.
+    """
+    shape, q = np.shape(q), np.ravel(q)
+    if not np.all(q < largest_variance(integrand)):
+        raise InputError(
+            f"The activation grows too fast to integrate against a Gaussian of variance {float(q.max()):.6g}: "
+            "the expectation is infinite."
+        )
+    value, change = ar.zeros(q.shape), ar.zeros(q.shape)
+    positive = np.asarray(q > 0, dtype=bool)
+    if not positive.all():
+        value[~positive] = ar.number(_at_origin(integrand))
+    if positive.any() and parity(integrand) >= 0 and any(piece.value != 0 for piece in integrand):
+        half, variances = (right_half(integrand) if parity(integrand) else integrand), q[positive]
+        levels = np.floor(octave(ar, variances))
+        if ar.is_float and not np.all(np.abs(levels) < 900):
+            raise LostPrecision("a variance is near the end of float64's range")
+        rule = _shared_rule(ar, half, int(levels[0])) if np.ptp(levels) == 0 else None
+        if rule is None:
+            order = np.argsort(levels)
+            probes = order if len(order) <= 256 else order[np.unique(levels[order], return_index=True)[1]]
+            rule = resolve(
+                ar, half, variances[np.append(probes, order[-1:] if len(order) > 256 else probes[:0])]
+            )
+        step = max(1, 500_000 // max(1, rule.nodes.size))
+        for start in range(0, len(variances), step):
+            rows, part = np.flatnonzero(positive)[start : start + step], variances[start : start + step]
+            weighted = rule.weighted(ar, part).reshape(len(part), -1) * (1 + parity(integrand))
+            value[rows] = weighted.sum(axis=1)
+            if ar.is_float:
+                error = 1e-14 * abs(weighted).sum(axis=1) + 1e-300
+                require_accuracy(ar, error, abs(value[rows]), "an integral cancels or underflows")
+            if log_derivative:
+                squares = rule.nodes.ravel() * rule.nodes.ravel()
+                change[rows] = ((weighted * squares).sum(axis=1) / part - value[rows]) / 2
+    value, change = ar.settle(value).reshape(shape)[()], ar.settle(change).reshape(shape)[()]
+    return (value, change) if log_derivative else value

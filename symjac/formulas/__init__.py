@@ -1,0 +1,1 @@
+"""Text or expression → smooth pieces, kinks, slope and bounds; the named activations."""

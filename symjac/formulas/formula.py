@@ -1,0 +1,165 @@
+"""An activation as the lower layers see it: smooth pieces between kinks."""
+
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Any
+
+import sympy as sp
+
+from symjac.formulas.named import ALIASES, NAMED, PARAMETER_ALIASES
+from symjac.formulas.pieces import Piece, Splitter, around_zero, merged
+from symjac.formulas.validation import analytic_pieces, straightened, validate
+from symjac.numbers import limits
+from symjac.numbers.errors import InputError
+from symjac.numbers.exact import adopt, exact, require_numbers
+from symjac.numbers.syntax import FUNCTIONS, parse, plain_name, shorten, suggestion
+from symjac.symbols import x
+
+_GENERIC_FUNCTION = sp.Function("phi", real=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """Two formulas are equal when their pieces are, whatever their spelling.
+
+    >>> read("(x + abs(x))/2") == read("ReLU")
+    True
+    """
+
+    pieces: tuple[Piece, ...]
+    expression: sp.Expr
+    label: str  # the name or the text, for messages
+    conditions: tuple[Any, ...] = field(default=())  # on the parameters, for these pieces to be right
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Formula) and self.pieces == other.pieces)
+
+    def __hash__(self) -> int:
+        return hash(self.pieces)
+
+    @property
+    def is_generic(self) -> bool:
+        return self.expression.func == _GENERIC_FUNCTION
+
+    @property
+    def kinks(self) -> tuple[sp.Expr, ...]:
+        return tuple(piece.upper for piece in self.pieces[:-1])
+
+    @property
+    def around_zero(self) -> tuple[tuple[Piece, int], ...]:
+        """The pieces just below and just above x = 0, each with its side, -1 or 1."""
+        return around_zero(self.pieces)
+
+    @cached_property
+    def parameters(self) -> frozenset[sp.Symbol]:
+        return frozenset(self.expression.free_symbols - {x})
+
+    @cached_property
+    def is_piecewise_linear(self) -> bool:
+        return all(piece.is_linear for piece in self.pieces)
+
+    @cached_property
+    def has_fixed_slope_law(self) -> bool:
+        """Whether the law of φ'(√q γ)² is the same for every q."""
+        return self.is_piecewise_linear and (
+            self.kinks in ((), (0,)) or len({p.slope**2 for p in self.pieces}) == 1
+        )
+
+    @cached_property
+    def is_homogeneous(self) -> bool:
+        """Whether φ(cx) = c φ(x) for c > 0, as for ReLU."""
+        return self.kinks in ((), (0,)) and all(piece.value == piece.slope * x for piece in self.pieces)
+
+    def require_numeric(self) -> "Formula":
+        """This formula, if numbers can be computed from it."""
+        if self.is_generic:
+            raise InputError("The generic activation is for derive() only. Name a real one to get numbers.")
+        if self.parameters:
+            require_numbers(f"The activation {shorten(self.label)}", *self.parameters)
+        return self
+
+
+def _with_parameters(name: str) -> Callable[..., sp.Expr]:
+    def build(argument: sp.Expr, *values: sp.Expr, **keywords: sp.Expr) -> sp.Expr:
+        known = list(inspect.signature(NAMED[name]).parameters)[1:]
+        keywords = {PARAMETER_ALIASES.get(key, key): value for key, value in keywords.items()}
+        if len(values) > len(known) or not set(keywords) <= set(known):
+            offer = f"the parameters {', '.join(known)}" if known else "no parameters"
+            raise InputError(f"{name} takes {offer}; got {', '.join(map(str, [*values, *keywords]))}.")
+        return NAMED[name](argument, *values, **keywords)
+
+    return build
+
+
+_ACTIVATIONS = {name: _with_parameters(ALIASES.get(name, name)) for name in (*NAMED, *ALIASES)}
+_SPELLINGS = {plain_name(name): name for name in _ACTIVATIONS}
+
+
+def read(source: Any, **parameters: Any) -> Formula:
+    """A name, a formula in text or a SymPy expression, with values for any of its parameters."""
+    source = getattr(source, "formula", source)
+    if isinstance(source, Formula):
+        if not parameters:
+            return source
+        source = source.expression
+    if isinstance(source, sp.Lambda | sp.FunctionClass):
+        source = source(x)
+    if not isinstance(source, str | sp.Expr):
+        raise InputError(
+            f"activation must be a name such as 'tanh', a formula in x or a SymPy expression; got {shorten(source)}."
+        )
+    return _read(source, tuple((key, exact(value, key, symbols=True)) for key, value in parameters.items()))
+
+
+@lru_cache(maxsize=256)
+def _read(source: Any, parameters: tuple[tuple[str, sp.Expr], ...]) -> Formula:
+    values = dict(parameters)
+    if not isinstance(source, str):
+        return from_expression(_bind(adopt(source), values), None)
+    limits.at_most(len(source), limits.FORMULA_LENGTH, "a formula's length in characters")
+    text = source.strip()
+    settings = ", ".join(f"{key}={value}" for key, value in parameters)
+    if plain_name(text) == "generic":
+        return Formula((Piece(-sp.oo, sp.oo, _GENERIC_FUNCTION(x)),), _GENERIC_FUNCTION(x), "generic")
+    if name := _SPELLINGS.get(plain_name(text).replace(" ", "")):
+        return from_expression(_ACTIVATIONS[name](x, **values), f"{name}(x, {settings})" if values else name)
+    if re.fullmatch(r"[\w-]*", text) and not re.search(r"(^|-)[xX]($|-)|^-?[0-9]+$", text):
+        hint = suggestion(text, list(_ACTIVATIONS)) or f" The names are {', '.join(NAMED)}."
+        raise InputError(
+            f"Unknown activation {shorten(text)}.{hint} A formula in x, such as 'x*tanh(x)', works too."
+        )
+    expression = parse(text, {**FUNCTIONS, **_ACTIVATIONS})
+    if not isinstance(expression, sp.Expr):
+        raise InputError(f"The activation {shorten(text)} is a condition, not a function of x.")
+    return from_expression(_bind(expression, values), None if values else " ".join(text.split()))
+
+
+def _bind(expression: sp.Expr, values: dict[str, sp.Expr]) -> sp.Expr:
+    symbols = {symbol.name: symbol for symbol in expression.free_symbols - {x}}
+    if unknown := set(values) - set(symbols):
+        raise InputError(f"The activation has no parameter {', '.join(sorted(unknown))}.")
+    real = {s: sp.Symbol(name, real=True) for name, s in symbols.items() if s.is_real is None}
+    return expression.xreplace(real | {symbols[name]: value for name, value in values.items()})
+
+
+def from_expression(expression: sp.Expr, label: str | None) -> Formula:
+    """Find and check the pieces of an expression in our symbol x."""
+    if expression.has(sp.nan, sp.zoo, sp.oo, -sp.oo):
+        raise InputError("The activation is not finite: check its parameters.")
+    if expression.has(sp.floor, sp.ceiling, sp.frac, sp.Mod, sp.DiracDelta):
+        raise InputError("The activation jumps, or has infinitely many kinks. It must be continuous.")
+    if expression.free_symbols and x not in expression.free_symbols:
+        names = ", ".join(sorted(map(str, expression.free_symbols)))
+        raise InputError(f"The activation must be a function of x; it has only the symbol {names}.")
+    splitter = Splitter.for_expression(expression)
+    smooth = expression.replace(sp.sinc, lambda u: sp.sin(u) / u)
+    pieces = [
+        straightened(part)
+        for piece in merged(splitter.split(smooth, -sp.oo, sp.oo))
+        for part in analytic_pieces(piece, splitter)
+    ]
+    validate(pieces, splitter)
+    return Formula(tuple(pieces), expression, label or str(expression), tuple(splitter.conditions))

@@ -1,0 +1,154 @@
+"""Real zeros of smooth expressions in x: exact where algebra finds them, and otherwise to any precision."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import sympy as sp
+from numpy.typing import NDArray
+
+from symjac.numbers import limits
+from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
+from symjac.numbers.computed import Computed, Recipe
+from symjac.numbers.errors import InputError, LostPrecision
+from symjac.numbers.evaluation import evaluator
+from symjac.numbers.precision import multi
+from symjac.numbers.roots import solve_bracketed
+from symjac.symbols import x
+
+Landmark = tuple[float, float]  # where a function changes, and over what distance
+_FARTHEST = 2.0**20
+
+
+@dataclass(frozen=True)
+class Zero(Recipe):
+    """The point at which ``function`` goes from negative at one float to positive at another."""
+
+    function: sp.Expr
+    bracket: tuple[float, float]
+    encloses = True
+
+    def value(self, ar: Arithmetic) -> Values:
+        return _refine(self, ar)
+
+    def __float__(self) -> float:
+        return float(_refine(self, FLOAT))
+
+
+@lru_cache(maxsize=1024)
+def _refine(zero: Zero, ar: Arithmetic) -> Values:
+    value, slope = evaluator(zero.function, x), evaluator(zero.function.diff(x), x)
+    with (FLOAT if ar.is_float else multi(ar.bits + 32)).working() as work:
+        ends = [work.array([end]) for end in zero.bracket]
+        root = solve_bracketed(work, lambda at, _: (value(work, at), slope(work, at)), *ends)[0]
+        if not ar.is_rigorous:
+            return root
+        radius = abs(root) * work.two_to(-ar.bits)
+        if not value.plain(work, root - radius) * value.plain(work, root + radius) < 0:
+            raise LostPrecision("a kink could not be enclosed")
+        return (root - radius).union(root + radius)
+
+
+@lru_cache(maxsize=1024)
+def landmarks(expression: sp.Expr) -> tuple[Landmark, ...]:
+    """Where the arguments of an expression's functions, and its denominators, pass near zero."""
+    found = {(0.0, 1.0)}
+    inner = {f.args[0] for f in expression.atoms(sp.Function)}
+    inner |= {p.base for p in expression.atoms(sp.Pow) if not (p.exp.is_Integer and p.exp > 0)}
+    for argument in inner:
+        if argument.has(x) and argument.is_polynomial(x) and argument != x:
+            try:
+                polynomial = np.poly1d([float(c) for c in sp.Poly(argument, x).all_coeffs()])
+                roots = np.concatenate([polynomial.roots, polynomial.deriv().roots])
+            except (TypeError, OverflowError, np.linalg.LinAlgError):
+                continue
+            for root in roots[np.abs(roots) < 1e12] if polynomial.order <= 12 else ():
+                taylor = np.abs(polynomial(np.poly1d([1, root.real])).coeffs[::-1][1:])
+                width = 1 / max(taylor ** (1 / np.arange(1, taylor.size + 1)))
+                width = min(width, abs(root.imag)) if abs(root.imag) > 1e-7 * abs(root) else width
+                found.add((float(f"{root.real:.12g}"), 2.0 ** np.round(np.log2(width))))
+    return tuple(sorted(found))
+
+
+def sample_points(expression: sp.Expr, lower: float, upper: float) -> NDArray[np.float64]:
+    """Points inside an interval, dense near its ends and near the expression's landmarks."""
+    offsets = np.concatenate(
+        [2.0 ** np.arange(-20, -4), np.arange(1 / 16, 16, 1 / 16), 2.0 ** np.arange(4, 20.1, 1 / 4)]
+    )
+    offsets = np.concatenate([-offsets, offsets]) * 1.0137  # off the round numbers where zeros lie
+    centres = [*landmarks(expression), *((end, min(1.0, (upper - lower) / 16)) for end in (lower, upper))]
+    points = np.unique(np.concatenate([c + width * offsets for c, width in centres if np.isfinite(c)]))
+    return points[(points > lower) & (points < upper)]
+
+
+def sign_changes(expression: sp.Expr, points: NDArray[np.float64]) -> list[tuple[float, float]]:
+    """Neighbouring points, negative one first, between which the expression surely changes sign."""
+    with FLOAT.working():
+        values, errors = evaluator(expression, x).with_error(points)
+        sure = np.broadcast_to(np.abs(values) > 4 * errors, points.shape)
+    points, positive = points[sure], np.broadcast_to(values, sure.shape)[sure] > 0
+    changes = np.flatnonzero(positive[1:] != positive[:-1])
+    return [(float(points[i + positive[i]]), float(points[i + 1 - positive[i]])) for i in changes]
+
+
+def _algebraic_zeros(expression: sp.Expr) -> list[sp.Expr] | None:
+    if expression.is_Mul:
+        parts = [_algebraic_zeros(factor) for factor in expression.args if factor.has(x)]
+        return None if None in parts else [zero for part in parts for zero in part or ()]
+    if expression.is_Pow and expression.exp.is_number:
+        return _algebraic_zeros(expression.base) if expression.exp.is_positive else []
+    if expression.func in (sp.tanh, sp.sinh, sp.erf, sp.atan, sp.asinh):
+        return _algebraic_zeros(expression.args[0])
+    if expression.is_positive or expression.is_negative or not expression.has(x):
+        return []
+    if expression.is_polynomial(x) and sp.degree(expression, x) <= 2:
+        return list(sp.roots(sp.Poly(expression, x)))
+    return None
+
+
+def _recognised(zero: Zero) -> sp.Expr:
+    """A numerical zero as a simple number, if it provably is one."""
+    value = (
+        0.0 if min(zero.bracket) < 0 < max(zero.bracket) and zero.function.subs(x, 0) == 0 else float(zero)
+    )
+    guesses = [
+        sp.Rational(value).limit_denominator(1000),
+        sp.pi * sp.Rational(value / np.pi).limit_denominator(100),
+    ]
+    if abs(value) < 20:
+        guesses.append(sp.log(sp.Rational(np.exp(value)).limit_denominator(1000) or 1))
+    for guess in guesses:
+        if abs(float(guess) - value) <= 1e-9 * abs(value) and zero.function.subs(x, guess) == 0:
+            return guess
+    return Computed(zero)
+
+
+def candidate_zeros(
+    expression: sp.Expr, lower: float, upper: float, *, touching: bool = False
+) -> list[sp.Expr]:
+    """Every zero in the interval at which the sign changes (with ``touching``, the others too).
+
+    Algebra may return more: zeros outside the interval, and complex ones.
+    """
+    algebraic = _algebraic_zeros(expression)
+    if algebraic is not None:
+        return algebraic
+    if expression.free_symbols - {x}:
+        raise InputError(f"Can't locate where {expression} = 0 while it has symbols. Give them values.")
+    points = sample_points(expression, lower, upper)
+    brackets = sign_changes(expression, points)
+    if len(brackets) > limits.FORMULA_PIECES // 2 or any(abs(a) > _FARTHEST / 4 for a, _ in brackets[1:-1]):
+        raise InputError(
+            f"{expression} changes sign too often: the limit on an activation's kinks and poles is "
+            f"{limits.FORMULA_PIECES}. Make it smooth outside a finite interval."
+        )
+    zeros = [_recognised(Zero(expression, bracket)) for bracket in brackets]
+    if touching:
+        slope = expression.diff(x)
+        for bracket in sorted(sign_changes(slope, points), key=lambda ends: abs(ends[0]))[:16]:
+            turn = Zero(slope, bracket)
+            with FLOAT.working():
+                near = np.abs(evaluator(expression, x).plain(FLOAT, np.array([float(turn), *bracket])))
+            if near[0] < 1e-12 * near[1:].max():
+                zeros.append(_recognised(turn))
+    return zeros

@@ -1,0 +1,106 @@
+"""Laws on [0, ∞) that are known directly: atoms, a continuous part, or both. All data is exact."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import sympy as sp
+
+from symjac.expectations.single import power_mean
+from symjac.formulas.formula import Formula
+from symjac.formulas.validation import one_sided
+from symjac.numbers.arithmetic import Arithmetic, Values
+
+Atoms = tuple[tuple[sp.Expr, sp.Expr], ...]  # (location, mass)
+
+
+class Measure:
+    """A probability law. Subclasses are frozen dataclasses."""
+
+    @property
+    def atoms(self) -> Atoms:
+        return ()
+
+    @property
+    def is_discrete(self) -> bool:
+        return False
+
+    @property
+    def positive_mass(self) -> sp.Expr:
+        """P(K ≠ 0), as a sum of masses and not as a difference from 1, so that it doesn't cancel."""
+        return (
+            sp.Add(*(mass for location, mass in self.atoms if location != 0))
+            if self.is_discrete
+            else sp.S.One
+        )
+
+    def moments(self, ar: Arithmetic, order: int) -> list[Values]:
+        """E K, ..., E K^order."""
+        locations, masses = (ar.array(column) for column in zip(*self.atoms, strict=True))
+        return [(masses * ar.power(locations, k)).sum() for k in range(1, order + 1)]
+
+
+def gathered(atoms: list[tuple[sp.Expr, sp.Expr]]) -> Atoms:
+    """Atoms with equal locations merged, and empty ones dropped."""
+    masses: dict[sp.Expr, list[sp.Expr]] = {}
+    for location, mass in atoms:
+        masses.setdefault(location, []).append(mass)
+    return tuple((location, total) for location, parts in masses.items() if (total := sp.Add(*parts)) != 0)
+
+
+@dataclass(frozen=True)
+class Discrete(Measure):
+    points: Atoms
+
+    @property
+    def atoms(self) -> Atoms:
+        return self.points
+
+    @property
+    def is_discrete(self) -> bool:
+        return True
+
+
+def gaussian_mass(lower: sp.Expr, upper: sp.Expr, q: sp.Expr) -> sp.Expr:
+    """P(lower < √q γ < upper)."""
+    below, above = (sp.erf(end / sp.sqrt(2 * q)) if end.is_finite else sp.sign(end) for end in (lower, upper))
+    if (lower.is_positive or upper.is_negative) and not (lower.free_symbols | upper.free_symbols):
+        near, far = sorted((abs(lower), abs(upper)))
+        return (sp.erfc(near / sp.sqrt(2 * q)) - (sp.erfc(far / sp.sqrt(2 * q)) if far.is_finite else 0)) / 2
+    return (above - below) / 2
+
+
+@dataclass(frozen=True)
+class SlopeLaw(Measure):
+    """The law of K = φ'(√q γ)². Build one with `slope_law`."""
+
+    formula: Formula
+    q: sp.Expr
+
+    @cached_property
+    def atoms(self) -> Atoms:
+        flat = [piece for piece in self.formula.pieces if piece.is_linear]
+        return gathered([(piece.slope**2, gaussian_mass(piece.lower, piece.upper, self.q)) for piece in flat])
+
+    @property
+    def is_discrete(self) -> bool:
+        return self.formula.is_piecewise_linear
+
+    @cached_property
+    def positive_mass(self) -> sp.Expr:
+        sloping = [piece for piece in self.formula.pieces if piece.slope != 0]
+        if len(sloping) == len(self.formula.pieces):
+            return sp.S.One
+        return sp.Add(*(gaussian_mass(piece.lower, piece.upper, self.q) for piece in sloping))
+
+    def moments(self, ar: Arithmetic, order: int) -> list[Values]:
+        if self.is_discrete:
+            return super().moments(ar, order)
+        return [power_mean(ar, self.formula, ar.number(self.q), 0, 2 * k) for k in range(1, order + 1)]
+
+
+def slope_law(formula: Formula, q: sp.Expr) -> Measure:
+    """The law of K at variance q. At q = 0 it is the limit, and where q doesn't matter it forgets q."""
+    if formula.has_fixed_slope_law or q == 0:
+        slopes = [one_sided(piece.slope, sp.S.Zero, side) for piece, side in formula.around_zero]
+        return Discrete(gathered([(slope**2, sp.S.Half) for slope in slopes]))
+    return SlopeLaw(formula, q)

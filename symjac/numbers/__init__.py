@@ -1,0 +1,1 @@
+"""Exact input, arithmetics, working precision, series, root finding and errors."""

@@ -1,0 +1,70 @@
+"""SymPy numbers that keep their defining computation, so that they serve any precision."""
+
+from typing import Any
+
+import sympy as sp
+
+from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.errors import PrecisionError
+from symjac.numbers.precision import as_mpmath, converge
+
+
+class Recipe:
+    """How to compute one real number. Subclasses are frozen dataclasses."""
+
+    encloses = False  # whether `value` is rigorous in ball arithmetic
+
+    def value(self, ar: Arithmetic) -> Values:
+        raise NotImplementedError
+
+    def names(self) -> tuple[str, str] | None:
+        """The number's name in text and in LaTeX. Without one it prints as its leading digits."""
+        return None
+
+    # SymPy orders the terms of a sum by comparing their contents.
+    def __lt__(self, other: object) -> bool:
+        return repr(self) < repr(other)
+
+    def __gt__(self, other: object) -> bool:
+        return repr(self) > repr(other)
+
+
+class Computed(sp.AtomicExpr):
+    """A real number given by a `Recipe`: a root, a fixed point or a layer's variance."""
+
+    is_number = is_real = is_finite = is_commutative = True
+    recipe: Any
+
+    def __new__(cls, recipe: Recipe) -> "Computed":
+        self = super().__new__(cls)
+        self.recipe = recipe
+        return self
+
+    def __getnewargs__(self) -> tuple[Recipe]:
+        return (self.recipe,)
+
+    def _hashable_content(self) -> tuple[Recipe]:
+        return (self.recipe,)
+
+    def in_arithmetic(self, ar: Arithmetic) -> Values:
+        if ar.is_rigorous and not self.recipe.encloses:
+            raise PrecisionError(f"{self} is known from an error estimate, not from an enclosure.")
+        return self.recipe.value(ar)
+
+    def _eval_evalf(self, prec: int) -> sp.Float:
+        digits = max(18, prec * 302 // 1000 + 1)
+        return sp.Float(as_mpmath(converge(self.recipe.value, digits), digits), precision=prec)
+
+    def _sympystr(self, printer: Any) -> str:
+        names = self.recipe.names()
+        return names[0] if names else f"{float(self):.10g}..."
+
+    def _latex(self, printer: Any) -> str:
+        names = self.recipe.names()
+        return names[1] if names else printer._print(self.evalf(10)) + r"\ldots"
+
+
+class PositiveComputed(Computed):
+    """A `Computed` number known to be positive, which saves SymPy from evaluating it to find out."""
+
+    is_positive = True

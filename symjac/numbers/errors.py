@@ -1,0 +1,21 @@
+"""What can go wrong, as exception classes."""
+
+
+class SymjacError(Exception):
+    """Base class of every error that symjac raises on purpose."""
+
+
+class InputError(SymjacError, ValueError):
+    """An argument is invalid. The message names it and the remedy."""
+
+
+class PrecisionError(SymjacError, ArithmeticError):
+    """The promised accuracy can't be reached, or the result doesn't fit in float64."""
+
+
+class NoClosedForm(SymjacError):
+    """The formula asked for doesn't exist. The message names the numerical call."""
+
+
+class LostPrecision(PrecisionError):
+    """This arithmetic is too short for the job: `precision.deliver` retries in a longer one."""

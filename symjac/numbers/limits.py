@@ -1,0 +1,22 @@
+"""Ceilings on input, well above real use. Past one, the refusal is immediate."""
+
+from symjac.numbers.errors import InputError
+
+FORMULA_LENGTH = 2_000  # characters
+FORMULA_NESTING = 40
+FORMULA_PIECES = 200
+EXPONENT = 1_000  # of a power in a formula
+NUMBER_DIGITS = 20_000  # of an exact number's numerator or denominator
+DIGITS = 5_000
+DEPTH = 1_000_000
+DISTINCT_LAYERS = 20_000  # layers that must be computed one by one
+ORDER = 1_000  # of a moment, a cumulant or a series
+POINTS = 10_000_000  # in one call
+WIDTH = 20_000  # of a simulated layer
+
+
+def at_most(size: int, limit: int, what: str) -> None:
+    """Refuse a size past its limit."""
+    if size > limit:
+        shown = f"{size:,}" if size < 10**18 else "far more"
+        raise InputError(f"The limit on {what} is {limit:,}; got {shown}.")

@@ -1,0 +1,151 @@
+"""Multiprecision and ball arithmetic on flint. The only module that touches global precision."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from functools import cache
+from operator import attrgetter, methodcaller
+from typing import Any
+
+import flint
+import mpmath
+import numpy as np
+import sympy as sp
+from flint import acb, acb_mat, arb, arb_mat
+from mpmath.libmp import from_man_exp
+from numpy.typing import NDArray
+
+from symjac.numbers.arithmetic import Arithmetic, Mask, Unary, Values
+from symjac.numbers.errors import LostPrecision
+
+LOCK = threading.RLock()
+
+_real, _imag = np.frompyfunc(attrgetter("real"), 1, 1), np.frompyfunc(attrgetter("imag"), 1, 1)
+_complex = np.frompyfunc(acb, 2, 1)
+
+
+@cache
+def _method(name: str) -> Any:
+    return np.frompyfunc(methodcaller(name), 1, 1)
+
+
+@contextmanager
+def series_length(terms: int) -> Iterator[None]:
+    """Let flint's power series keep this many terms; it cuts them silently otherwise."""
+    with LOCK:
+        saved, flint.ctx.cap = flint.ctx.cap, terms
+        try:
+            yield
+        finally:
+            flint.ctx.cap = saved
+
+
+class Balls(Arithmetic):
+    """Every result encloses the true value. A comparison is True only when it is certain."""
+
+    is_float = False
+    is_rigorous = True
+
+    def __init__(self, bits: int) -> None:
+        self.bits = bits
+
+    @contextmanager
+    def working(self) -> Iterator[Arithmetic]:
+        with LOCK, np.errstate(all="ignore"), mpmath.workprec(self.bits):
+            saved, flint.ctx.prec = flint.ctx.prec, self.bits
+            try:
+                yield self
+            finally:
+                flint.ctx.prec = saved
+
+    @property
+    def pi(self) -> Values:
+        return arb.pi()
+
+    def two_to(self, exponent: int) -> Values:
+        return arb((1, exponent))
+
+    def number(self, value: Any) -> Values:
+        if isinstance(value, arb | acb):
+            return value
+        if isinstance(value, sp.Rational | Fraction):
+            return self.settle(arb(flint.fmpq(int(value.numerator), int(value.denominator))))
+        if isinstance(value, sp.Expr):
+            from symjac.numbers.evaluation import constant
+
+            return self.settle(constant(self, value))
+        if isinstance(value, complex):
+            return acb(value.real, value.imag)
+        if isinstance(value, mpmath.mpc):
+            return acb(arb(value.real), arb(value.imag))
+        return arb(value.item() if isinstance(value, np.generic) else value)
+
+    def array(self, values: Any) -> Values:
+        array = np.asarray(values)
+        result = np.empty(array.size, dtype=object)
+        result[:] = [self.number(value) for value in array.ravel().tolist()]
+        return result.reshape(array.shape)
+
+    def floats(self, values: Values) -> NDArray[np.float64]:
+        return np.asarray(values, dtype=object).astype(float)
+
+    def complex(self, real: Values, imag: Values = 0.0) -> Values:
+        return _complex(real, imag)
+
+    def real(self, values: Values) -> Values:
+        return _real(values)
+
+    def imag(self, values: Values) -> Values:
+        return _imag(values)
+
+    def isfinite(self, values: Values) -> Mask:
+        return np.asarray(_method("is_finite")(values), dtype=bool)
+
+    def power(self, values: Values, exponent: int) -> Values:
+        # flint's own power is NaN on a real ball that contains 0.
+        if exponent <= 1:
+            return (
+                values
+                if exponent == 1
+                else values * 0 + 1
+                if exponent == 0
+                else 1 / self.power(values, -exponent)
+            )
+        half = self.power(values, exponent // 2)
+        return half * half * values if exponent % 2 else half * half
+
+    def matmul(self, left: Values, right: Values) -> Values:
+        if left.ndim != 2 or right.ndim != 2 or not left.size or not right.size:
+            return left @ right
+        entries = left.ravel().tolist(), right.ravel().tolist()
+        kind = acb_mat if any(acb in set(map(type, side)) for side in entries) else arb_mat
+        product = kind(*left.shape, entries[0]) * kind(*right.shape, entries[1])
+        return np.array(product.entries(), dtype=object).reshape(left.shape[0], right.shape[1])
+
+    def function(self, name: str) -> Unary:
+        return _method(name)
+
+
+class Multi(Balls):
+    """Floating point of any length and unbounded range: balls whose radii are dropped on `settle`."""
+
+    is_rigorous = False
+
+    def settle(self, values: Values) -> Values:
+        return _method("mid")(values)
+
+
+def to_mpmath(ball: Any, bits: int) -> Any:
+    """A ball's midpoint as an mpf or mpc of the given length, whatever ``mp.dps`` is."""
+
+    def parts(real: Any) -> Any:
+        if real.is_finite():
+            return from_man_exp(*map(int, real.mid().man_exp()), bits, "n")
+        if real.is_nan() or not real.rad().is_finite():
+            raise LostPrecision("a result is not a number")
+        return (mpmath.inf if real > 0 else mpmath.ninf)._mpf_
+
+    if isinstance(ball, acb):
+        return mpmath.mp.make_mpc((parts(ball.real), parts(ball.imag)))
+    return mpmath.mp.make_mpf(parts(ball))

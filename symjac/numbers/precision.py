@@ -1,0 +1,156 @@
+"""The accuracy contract: run a computation at whatever working precision its answer needs."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import mpmath
+import numpy as np
+
+from symjac.numbers import limits
+from symjac.numbers.arithmetic import FLOAT, SMALLEST_FLOAT, Arithmetic, Values
+from symjac.numbers.errors import LostPrecision, PrecisionError
+from symjac.numbers.exact import whole
+
+FLOAT_TOLERANCE = 2e-11  # on an error estimate, for a promise of 1e-10
+FLOAT_DIGITS = 14  # asked of a longer arithmetic when float64 falls short
+GUARD_BITS = 24
+EXTRA_BITS_CEILING = 4096  # working precision stops at twice the bits asked for, plus these
+
+Computation = Callable[[Arithmetic], Values]
+
+
+def check_digits(digits: Any) -> int | None:
+    """The ``digits=`` argument, validated."""
+    return None if digits is None else whole(digits, "digits", most=limits.DIGITS)
+
+
+def bits_for(digits: int) -> int:
+    """Bits that hold this many decimal digits, to a small fraction of the last."""
+    return math.ceil(digits * math.log2(10)) + 6
+
+
+def multi(bits: int) -> Arithmetic:
+    """The multiprecision arithmetic of this length. Importing flint waits until here."""
+    from symjac.numbers.multi import Multi
+
+    return Multi(bits)
+
+
+def rising_bits(digits: int) -> Iterator[int]:
+    """Working precisions to try in turn. They are multiples of 32, so that caches are shared."""
+    needed = bits_for(digits)
+    bits = max(96, 32 * math.ceil((needed + GUARD_BITS) / 32))
+    yield bits
+    bits += 32
+    while bits <= 2 * needed + EXTRA_BITS_CEILING:
+        yield bits
+        bits = 32 * math.ceil(min(1.5 * bits, 2 * bits - needed) / 32)
+
+
+def converge(compute: Computation, digits: int, scale: Callable[[Values], Values] = abs) -> Values:
+    """Repeat a computation at rising precision until two runs agree; return the last, as balls.
+
+    Each precision has its own quadrature rules and tolerances, so agreement tests those too.
+    ``scale`` maps the result to the sizes that its errors are relative to.
+    """
+    previous, reason = None, "runs at two working precisions still differ"
+    for bits in rising_bits(digits):
+        with multi(bits).working() as ar:
+            try:
+                current = ar.settle(ar.array(compute(ar)))
+            except LostPrecision as error:
+                reason = str(error)
+                continue
+            current = np.asarray(current, dtype=object)
+            if previous is not None and previous.shape == current.shape:
+                close = abs(current - previous) <= ar.two_to(-bits_for(digits)) * scale(current)
+                if np.all(close | (current == previous)):
+                    return current
+            previous = current
+    raise PrecisionError(f"Can't reach {digits} digits within {bits} bits of working precision: {reason}.")
+
+
+def as_mpmath(balls: Values, digits: int) -> Any:
+    """Results at ``digits`` as users get them: an mpf or mpc, or nested lists of them."""
+    from symjac.numbers.multi import to_mpmath
+
+    rounded = np.frompyfunc(lambda ball: to_mpmath(ball, bits_for(digits) + 8), 1, 1)(balls)
+    return rounded.tolist() if isinstance(rounded, np.ndarray) else rounded
+
+
+def as_float(balls: Values, what: str, remedy: str = "pass digits=") -> Any:
+    """Multiprecision results in float64, refusing those that it can't hold."""
+    balls = np.asarray(balls, dtype=object)
+    rounded = FLOAT.array(balls)
+    for ball, size in zip(balls.flat, np.abs(rounded).flat, strict=True):
+        if not SMALLEST_FLOAT <= size < math.inf and ball != 0 and ball.is_finite():
+            shown = mpmath.nstr(as_mpmath(ball, 6), 6)
+            raise PrecisionError(
+                f"{what} is {shown}, which {'over' if size > 1 else 'under'}flows float64: {remedy}."
+            )
+    return rounded
+
+
+def unwrap(array: Values) -> Any:
+    """A Python scalar for a scalar call, and an array otherwise."""
+    array = np.asarray(array)
+    return array.item() if array.ndim == 0 else array
+
+
+def deliver(
+    compute: Computation,
+    digits: Any,
+    what: str,
+    *,
+    scale: Callable[[Values], Values] = abs,
+    use_float: bool = True,
+) -> Any:
+    """A number or an array under the accuracy contract.
+
+    Without ``digits``, ``compute`` runs in float64 and raises `LostPrecision` if its own error estimate is
+    above `FLOAT_TOLERANCE`; then, or if a result is out of range, it runs again in a longer arithmetic.
+    A computation with no such estimate passes ``use_float=False``.
+    """
+    digits = check_digits(digits)
+    if digits is not None:
+        return as_mpmath(converge(compute, digits, scale), digits)
+    if use_float:
+        try:
+            with FLOAT.working():
+                result = np.asarray(compute(FLOAT))
+                size = np.abs(result)
+            if np.all((size < np.inf) & ((size >= SMALLEST_FLOAT) | (size == 0))):
+                return unwrap(result)
+        except LostPrecision:
+            pass
+    return unwrap(as_float(converge(compute, FLOAT_DIGITS, scale), what))
+
+
+def deliver_exact(number: Any, digits: Any, what: str) -> Any:
+    """An exact SymPy number under the accuracy contract."""
+    return deliver(lambda ar: ar.number(number), digits, what)
+
+
+def require_accuracy(ar: Arithmetic, error: Values, size: Values, reason: str) -> None:
+    """In float64, hand over to a longer arithmetic if an estimated error breaks the promise."""
+    if ar.is_float and not np.all(error <= FLOAT_TOLERANCE * size):
+        raise LostPrecision(reason)
+
+
+def to_text(value: Any, digits: int | None) -> str:
+    """A result with all its digits, and none that isn't promised: 10 for float64."""
+    if isinstance(value, complex | mpmath.mpc):
+        imag = to_text(value.imag, digits)
+        return f"{to_text(value.real, digits)}{'' if imag.startswith('-') else '+'}{imag}j"
+    if value == 0 or not mpmath.isfinite(value):
+        return f"{float(value) + 0.0:g}"
+    number = (
+        value if isinstance(value, mpmath.mpf) else mpmath.mp.make_mpf(mpmath.libmp.from_float(float(value)))
+    )
+    shown = digits or 10
+    return (
+        str(mpmath.nstr(number, shown, strip_zeros=False, min_fixed=-5, max_fixed=shown))
+        .replace(".e", "e")
+        .rstrip(".")
+    )

@@ -1,0 +1,243 @@
+"""Text → SymPy, through an allow-list over Python's syntax tree. Nothing is ever evaluated as code."""
+
+import ast
+import difflib
+import math
+import operator
+import warnings
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from functools import reduce
+from typing import Any
+
+import sympy as sp
+
+from symjac.numbers import limits
+from symjac.numbers.errors import InputError
+from symjac.symbols import BY_NAME
+
+Builder = Callable[..., Any]
+
+
+def power(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
+    """``base**exponent``, refused before SymPy starts on a number too large to write down."""
+    inner = base.exp if base.is_Pow and base.exp.is_number else 1
+    if exponent.is_number and exponent.is_finite:
+        size = abs((exponent * inner).evalf(5))
+        scale = base.as_coeff_Mul()[0]
+        length = max(math.log10(abs(scale.p) or 1), math.log10(scale.q)) if scale.is_Rational else 0
+        if size > (limits.NUMBER_DIGITS if base.is_Rational else limits.EXPONENT) or (
+            size * length > limits.NUMBER_DIGITS
+        ):
+            raise InputError(
+                f"A power is too large: the limit on exponents is {limits.EXPONENT:,}, "
+                f"and on a number's digits {limits.NUMBER_DIGITS:,}."
+            )
+    return base**exponent
+
+
+def _guarded(function: Builder) -> Builder:
+    """Functions such as exp(exp(exp(9))) are towers of powers in disguise."""
+
+    def build(argument: sp.Expr) -> sp.Expr:
+        constants = [
+            term.as_coeff_Mul()[0] if term.has(sp.log) else term for term in sp.Add.make_args(argument)
+        ]
+        if any(c.is_number and c.is_finite and abs(c.evalf(5)) > limits.NUMBER_DIGITS for c in constants):
+            raise InputError(f"An exponent is too large: the limit is {limits.NUMBER_DIGITS:,}.")
+        return function(argument)
+
+    return build
+
+
+def _piecewise(*branches: tuple[Any, Any]) -> sp.Expr:
+    return sp.Piecewise(*branches)
+
+
+def _clip(value: sp.Expr, low: sp.Expr, high: sp.Expr) -> sp.Expr:
+    return sp.Min(sp.Max(value, low), high)
+
+
+_PLAIN = "sin cos tan cot sec csc tanh coth asin acos atan asinh acosh atanh log sqrt erf erfc sign sinc"
+FUNCTIONS: dict[str, Builder] = {
+    **{name: getattr(sp, name) for name in _PLAIN.split()},
+    **{name: _guarded(getattr(sp, name)) for name in ("exp", "sinh", "cosh", "sech", "csch")},
+    **{f"arc{name}": getattr(sp, f"a{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    "ln": sp.log,
+    "log2": lambda u: sp.log(u, 2),
+    "log10": lambda u: sp.log(u, 10),
+    "log1p": lambda u: sp.log(1 + u),
+    "expm1": lambda u: FUNCTIONS["exp"](u) - 1,
+    "cbrt": sp.cbrt,
+    "pow": power,
+    "abs": sp.Abs,
+    "max": sp.Max,
+    "min": sp.Min,
+    "maximum": sp.Max,
+    "minimum": sp.Min,
+    "clip": _clip,
+    "clamp": _clip,
+    "heaviside": sp.Heaviside,
+    "piecewise": _piecewise,
+    "where": lambda test, yes, no: _piecewise((yes, test), (no, True)),
+    "and": sp.And,
+    "or": sp.Or,
+    "not": sp.Not,
+    "rational": lambda top, bottom: top / bottom,
+}
+_CONSTANTS = {"pi": sp.pi, "Pi": sp.pi, "PI": sp.pi, "π": sp.pi, "e": sp.E, "E": sp.E}
+_NOT_NUMBERS = {"nan", "inf", "infinity", "oo", "zoo", "none"}
+_ARITHMETIC: dict[type, Builder] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: power,
+}
+_LOGIC: dict[type, Builder] = {ast.BitAnd: sp.And, ast.And: sp.And, ast.BitOr: sp.Or, ast.Or: sp.Or}
+_RELATIONS: dict[type, Builder] = {
+    ast.Lt: sp.Lt, ast.LtE: sp.Le, ast.Gt: sp.Gt, ast.GtE: sp.Ge, ast.Eq: sp.Eq, ast.NotEq: sp.Ne,
+}  # fmt: skip
+_TYPOGRAPHY = str.maketrans(
+    {"^": "**", "−": "-", "×": "*", "·": "*", "≤": "<=", "≥": ">=", "²": "**2", "³": "**3"}
+)
+
+
+def plain_name(name: str) -> str:
+    """A name without the letter case, ``_`` and ``-`` that don't matter."""
+    return name.lower().replace("_", "").replace("-", "")
+
+
+def suggestion(name: str, known: list[str]) -> str:
+    """A sentence that offers the nearest known name, or nothing."""
+    by_plain = {plain_name(candidate): candidate for candidate in known}
+    close = difflib.get_close_matches(plain_name(name), by_plain, n=1, cutoff=0.6)
+    return f" Did you mean {by_plain[close[0]]!r}?" if close else ""
+
+
+def decimal_to_rational(number: Decimal) -> sp.Rational:
+    """The exact value of a finite decimal."""
+    limits.at_most(
+        abs(number.adjusted()) if number else 0, limits.NUMBER_DIGITS, "a number's decimal exponent"
+    )
+    return sp.Rational(*number.as_integer_ratio())
+
+
+def shorten(text: object) -> str:
+    """Input as it is quoted in a message."""
+    shown = repr(text)
+    return shown if len(shown) <= 80 else f"{shown[:77]}..."
+
+
+def parse(text: str, functions: Mapping[str, Builder] = FUNCTIONS) -> Any:
+    """Read a formula or a relation. Decimals are exact, and unknown names become real symbols.
+
+    >>> parse("MAX(x, 0.1*x)^2")
+    Max(x/10, x)**2
+    """
+    limits.at_most(len(text), limits.FORMULA_LENGTH, "a formula's length in characters")
+    source = " ".join(text.translate(_TYPOGRAPHY).split())
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source, mode="eval")
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        reason = error.msg if isinstance(error, SyntaxError) else "it is malformed or nested too deeply"
+        raise InputError(f"Can't read {shorten(text)}: {reason}. Write products with *, as in 2*x.") from None
+    result = _Reader(source, functions).read(tree.body, 0)
+    if not isinstance(result, sp.Basic):
+        raise InputError(f"{shorten(text)} is not one formula. Write decimals with a point, as in 0.5.")
+    if result.has(sp.nan, sp.zoo, sp.oo, -sp.oo):
+        raise InputError(f"{shorten(text)} is not finite: it divides by zero or takes the log of zero.")
+    return result
+
+
+class _Reader:
+    def __init__(self, source: str, functions: Mapping[str, Builder]) -> None:
+        self.source = source
+        self.names = list(functions)
+        self.functions = {plain_name(name): function for name, function in functions.items()}
+
+    def quote(self, node: ast.AST) -> str:
+        return ast.get_source_segment(self.source, node) or self.source
+
+    def read(self, node: ast.expr, level: int) -> Any:
+        limits.at_most(level, limits.FORMULA_NESTING, "a formula's nesting")
+        try:
+            return self.build(node, lambda child: self.read(child, level + 1))
+        except InputError:
+            raise
+        except (TypeError, ValueError, AttributeError, ArithmeticError, NotImplementedError):
+            raise InputError(
+                f"Can't make sense of {shorten(self.quote(node))}: check its arguments."
+            ) from None
+
+    def build(self, node: ast.expr, read: Callable[[ast.expr], Any]) -> Any:
+        def number(child: ast.expr) -> sp.Expr:
+            value = read(child)
+            if isinstance(value, sp.logic.boolalg.Boolean) and not isinstance(value, sp.Expr):
+                return _piecewise((1, value), (0, True))  # x*(x > 0)
+            if not isinstance(value, sp.Expr):
+                raise TypeError
+            return value
+
+        match node:
+            case ast.Constant(value=bool(truth)):
+                return sp.true if truth else sp.false
+            case ast.Constant(value=int(whole)):
+                return sp.Integer(whole)
+            case ast.Constant(value=float()):
+                return decimal_to_rational(Decimal(self.quote(node)))
+            case ast.Constant(value=complex()):
+                return sp.I * decimal_to_rational(Decimal(self.quote(node)[:-1]))
+            case ast.Name(id=name):
+                return self.symbol(name)
+            case ast.Tuple(elts=items):
+                return tuple(read(item) for item in items)
+            case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
+                return -number(operand) if isinstance(sign, ast.USub) else number(operand)
+            case ast.UnaryOp(operand=operand):
+                return sp.Not(read(operand))
+            case ast.BinOp(op=ast.Add() | ast.Sub()):
+                terms = []  # a long sum is not deep nesting
+                while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
+                    terms.append(_ARITHMETIC[type(node.op)](0, number(node.right)))
+                    node = node.left
+                return sp.Add(number(node), *terms)
+            case ast.BinOp(left=left, op=op, right=right) if type(op) in _ARITHMETIC:
+                return _ARITHMETIC[type(op)](number(left), number(right))
+            case ast.BinOp(left=left, op=op, right=right) if type(op) in _LOGIC:
+                return _LOGIC[type(op)](read(left), read(right))
+            case ast.BoolOp(op=connective, values=values):
+                return reduce(_LOGIC[type(connective)], map(read, values))
+            case ast.Compare(left=left, ops=ops, comparators=rights) if all(
+                type(o) in _RELATIONS for o in ops
+            ):
+                sides = [number(side) for side in (left, *rights)]
+                return sp.And(
+                    *(_RELATIONS[type(o)](a, b) for o, a, b in zip(ops, sides, sides[1:], strict=False))
+                )
+            case ast.IfExp(test=test, body=yes, orelse=no):
+                return _piecewise((number(yes), read(test)), (number(no), True))
+            case ast.Call(func=ast.Name(id=name), args=args, keywords=keywords):
+                options = {str(keyword.arg): read(keyword.value) for keyword in keywords}
+                return self.function(name)(*map(read, args), **options)
+        raise InputError(
+            f"{shorten(self.quote(node))} is not allowed in a formula. "
+            "Use numbers, + - * / ^, comparisons and functions such as tanh(x)."
+        )
+
+    def function(self, name: str) -> Builder:
+        if plain_name(name) not in self.functions:
+            raise InputError(f"Unknown function {shorten(name)}.{suggestion(name, self.names)}")
+        return self.functions[plain_name(name)]
+
+    def symbol(self, name: str) -> sp.Expr:
+        if name in _CONSTANTS:
+            return _CONSTANTS[name]
+        if name == "I":
+            return sp.I
+        if name.lower() in _NOT_NUMBERS or name.startswith("_"):
+            raise InputError(f"{shorten(name)} is not a finite number or a symbol.")
+        if plain_name(name) in self.functions:
+            raise InputError(f"{name} is a function: write {name}(x).")
+        return BY_NAME.get("x" if name == "X" else name, sp.Symbol(name, real=True))

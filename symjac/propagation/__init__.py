@@ -1,0 +1,1 @@
+"""How a signal passes through the layers: variances, fixed points and the edge of chaos."""

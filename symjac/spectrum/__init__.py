@@ -1,0 +1,1 @@
+"""The limiting spectrum of a network's Jacobian."""
