@@ -1,0 +1,1 @@
+"""Claims and reports, and how they are shown."""
