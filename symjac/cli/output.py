@@ -1,0 +1,46 @@
+"""Where a verb's results go: standard output, and a picture's file."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from symjac.cli.options import Format
+from symjac.numbers.errors import InputError
+
+if TYPE_CHECKING:
+    from symjac.reports.sheets import Sheet
+
+BROKEN_PIPE = 141  # what a shell reports for a command that `head` cut short
+
+
+def write(text: str) -> None:
+    """Print text, which ends in one newline. If the reader has gone, stop quietly."""
+    try:
+        print(text.rstrip("\n"), flush=True)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails again on exit
+        if isinstance(error, BrokenPipeError):
+            raise SystemExit(BROKEN_PIPE) from None
+        raise
+
+
+def show(sheet: "Sheet", format: Format) -> None:
+    """Print a sheet in the format asked for."""
+    write(getattr(sheet, format)())
+
+
+@contextmanager
+def picture(path: Path, size: tuple[float, float] = (6.4, 4.2)) -> Iterator[Any]:
+    """A Matplotlib figure, saved to ``path`` when the block ends. It needs no display."""
+    from matplotlib.figure import Figure
+
+    if path.suffix.lower() not in (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg"):
+        raise InputError(f"--plot needs a file name that ends in .png, .pdf or .svg; got {path}.")
+    if not path.parent.is_dir():
+        raise InputError(f"--plot: there is no folder {path.parent}.")
+    figure = Figure(figsize=size, layout="constrained")
+    yield figure
+    figure.savefig(path, dpi=200)

@@ -1,0 +1,22 @@
+import os
+from collections import namedtuple
+
+import pytest
+
+# Set before NumPy and Matplotlib load, and inherited by the processes that tests start.
+os.environ.update(MPLBACKEND="Agg", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
+
+Outcome = namedtuple("Outcome", "status out err")
+
+
+@pytest.fixture
+def symjac_command(capsys):
+    """Run the command in this process."""
+    from symjac.cli import main
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Outcome(stop.value.code or 0, *capsys.readouterr())
+
+    return run
