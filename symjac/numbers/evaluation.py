@@ -49,6 +49,7 @@ class Evaluator:
 
     A SymPy class takes part by defining ``in_arithmetic(self, ar, *values)``. It must accept arrays, be
     accurate to a few units in the last place, and enclose its value when ``ar`` is not float64.
+    The values are those of its ``operands``, if it names some, and otherwise of all its arguments.
     """
 
     def __init__(self, expression: sp.Expr, variables: tuple[sp.Symbol, ...]) -> None:
@@ -70,7 +71,7 @@ class Evaluator:
             known = known or (node.is_Function and hasattr(node, "in_arithmetic"))
             if not known and not node.is_number:
                 raise InputError(f"symjac can't evaluate the function {node.func}.")
-            arguments = [self._add(argument) for argument in node.args] if known else []
+            arguments = [self._add(part) for part in getattr(node, "operands", node.args)] if known else []
             self.slots[node] = len(self.variables) + len(self.steps)
             self.steps.append((node, arguments))
         return self.slots[node]
@@ -92,6 +93,8 @@ class Evaluator:
         if node.is_Pow:
             if node.exp.is_Integer:
                 return ar.power(values[0], int(node.exp))
+            if not self.variables and ar.imag(values[0]) == 0 and ar.real(values[0]) < 0:
+                values = [ar.complex(ar.real(values[0])), values[1]]  # the principal power
             if node.exp.is_Rational and node.exp.q == 2:
                 return ar.power(ar.sqrt(values[0]), node.exp.p)
             return values[0] ** values[1]
@@ -166,7 +169,7 @@ def _inherited(node: sp.Expr, value: Values, arguments: list[Values], errors: li
     """The error that a step's arguments pass on to its value."""
     if not arguments:
         return 0.0
-    if node.is_Add or isinstance(node, sp.Abs):
+    if node.is_Add or isinstance(node, sp.Abs) or hasattr(node, "passes_error"):
         return sum(errors)
     if node.is_Mul:
         size, error = abs(arguments[0]), errors[0]

@@ -50,7 +50,7 @@ def stabilise(node: sp.Expr) -> sp.Expr:
     >>> stabilise(1 - sp.tanh(x) ** 2), stabilise(sp.log(1 + sp.exp(x)))
     (sech(x)**2, Log1p(exp(x)))
     """
-    if not (node.is_Add or node.is_Mul or node.is_Pow or node.is_Function):
+    if not (node.is_Add or node.is_Mul or node.is_Pow or node.is_Function) or hasattr(node, "operands"):
         return node
     arguments = [stabilise(argument) if isinstance(argument, sp.Expr) else argument for argument in node.args]
     if tuple(arguments) != node.args:

@@ -1,0 +1,1 @@
+"""The steps and formulas that `derive()` shows."""

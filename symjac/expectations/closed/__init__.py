@@ -1,0 +1,1 @@
+"""A small calculus of Gaussian expectations: closed forms, unevaluated integrals and series."""

@@ -1,0 +1,97 @@
+"""Series in small q: expand the function at 0 from each side, and take Gaussian moments of half-lines."""
+
+from functools import reduce
+from operator import add, mul
+
+import sympy as sp
+
+from symjac.formulas.pieces import Piece, around_zero
+from symjac.numbers.algebra import Algebra, Form
+from symjac.numbers.errors import NoClosedForm
+from symjac.numbers.series import Series
+from symjac.symbols import x
+
+_EXPONENTIAL = (sp.sin, sp.cos, sp.tan, sp.sec, sp.sinh, sp.cosh, sp.tanh, sp.sech)
+
+
+class Taylor:
+    """Taylor series at x = 0, of one length, with shared subexpressions expanded once."""
+
+    def __init__(self, algebra: Algebra, terms: int) -> None:
+        self.algebra, self.terms = algebra, terms
+        self._known = {x: Series([algebra.zero, algebra.one], terms)}
+
+    def __call__(self, node: sp.Expr) -> Series:
+        if node not in self._known:
+            self._known[node] = self._expand(node)
+        return self._known[node]
+
+    def _expand(self, node: sp.Expr) -> Series:
+        if not node.has(x):
+            return Series([self.algebra.form(node)], self.terms)
+        if node.is_Add or node.is_Mul:
+            return reduce(add if node.is_Add else mul, map(self, node.args))
+        if node.is_Pow and node.exp.is_Integer and 0 < node.exp < 8:
+            return reduce(mul, [self(node.base)] * int(node.exp))
+        if node.func in _EXPONENTIAL:
+            return self(node.rewrite(node.func, sp.exp, deep=False))
+        if node.is_Pow and node.exp.has(x):
+            return self(sp.exp(node.exp * sp.log(node.base), evaluate=False))
+        inner = self(node.args[0])
+        start = self.algebra.form(inner[0])
+        if node.is_Pow and node.exp.is_Integer and node.exp > 0 and not start:
+            half = self(node.base ** (node.exp // 2))
+            return half * half * self(node.base ** (node.exp % 2))
+        if node.func == sp.exp:
+            return (inner + -start).exp() * self.algebra.form(sp.exp(start.expression()))
+        if node.is_Pow and start:
+            unit = ((inner * start**-1).log() * self.algebra.form(node.exp)).exp()
+            return unit * self.algebra.form(start.expression() ** node.exp)
+        if node.func in (sp.log, sp.erf, sp.erfc, sp.atan, sp.asin, sp.acos, sp.asinh, sp.acosh, sp.atanh):
+            change = self(node.fdiff()) * inner.derivative()
+            return change.integral() + self.algebra.form(node.func(start.expression()))
+        raise NoClosedForm(f"{node} has no Taylor series at x = 0, so there is no series in small q.")
+
+    def expectation(self, pieces: tuple[Piece, ...]) -> list[Form]:
+        """The coefficients of E f(√q γ) in powers of √q."""
+        below, above = (self._removable(piece.value) for piece, _ in around_zero(pieces))
+        coefficients, moments = [], [self.algebra.one / 2, self.algebra.form(1 / sp.sqrt(2 * sp.pi))]
+        for j in range(self.terms - _SPARE_TERMS):
+            coefficients.append((moments[j] * (above[j] + below[j] * (-1) ** j)).real())
+            moments.append(moments[j] * (j + 1))
+        return coefficients
+
+    def _removable(self, value: sp.Expr) -> Series:
+        """The series of a function that may be 0/0 at x = 0, as sin(x)/x is."""
+        try:
+            return self(value)
+        except NoClosedForm:
+            top, bottom = map(self, value.as_numer_denom())
+            shift = next((j for j in range(_SPARE_TERMS + 1) if bottom[j] != 0), None)
+            if shift is None or any(top[j] != 0 for j in range(shift)):
+                raise
+        top, bottom = (Series(part.coefficients[shift:], self.terms) for part in (top, bottom))
+        return quotient(top, bottom)
+
+
+_SPARE_TERMS = 8  # for the zeros that a numerator and a denominator share
+
+
+def quotient(top: Series, bottom: Series) -> Series:
+    """top/bottom, for series of forms."""
+    scale = bottom[0] ** -1
+    return top * scale * ((bottom * scale).log() * -1).exp()
+
+
+def root_series(algebra: Algebra, pieces: tuple[Piece, ...], terms: int) -> Series:
+    """E f(√q γ) as a series in √q. Kinks away from 0 add only terms that are smaller than any power."""
+    return Series(Taylor(algebra, terms + _SPARE_TERMS).expectation(pieces), terms)
+
+
+def in_variance(algebra: Algebra, series: Series, variance: sp.Symbol) -> sp.Expr:
+    """A series in √q as an expression, with its order term."""
+    terms = (
+        algebra.form(c).expression() * variance ** sp.Rational(j, 2)
+        for j, c in enumerate(series.coefficients)
+    )
+    return sp.Add(*terms) + sp.Order(variance ** sp.Rational(series.prec, 2), variance)

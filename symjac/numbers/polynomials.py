@@ -1,0 +1,67 @@
+"""Polynomials with rational coefficients on flint, to and from SymPy."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import flint
+import sympy as sp
+
+Polynomial = Any  # flint.fmpq_mpoly
+
+
+def rational(fraction: Any) -> sp.Rational:
+    return sp.Rational(int(fraction.numerator), int(fraction.denominator))
+
+
+class Polynomials:
+    """The ring over some generators: symbols, or any expressions that are to be treated as unknowns.
+
+    >>> a = sp.Symbol("a")
+    >>> ring = Polynomials.holding([a, 2 * sp.erf(a)])
+    >>> ring.factored(ring.element(a) ** 2 * 4 - ring.element(2 * sp.erf(a)) ** 2)
+    4*(a - erf(a))*(a + erf(a))
+    """
+
+    def __init__(self, generators: Iterable[sp.Expr]) -> None:
+        self.generators = list(dict.fromkeys(generators))
+        self.context = flint.fmpq_mpoly_ctx.get(("t", max(1, len(self.generators))), "lex")
+        self.variables = dict(zip(self.generators, self.context.gens(), strict=False))
+
+    @classmethod
+    def holding(cls, numbers: Iterable[sp.Expr]) -> "Polynomials":
+        """The ring in which each of these is a fraction, or a fraction times a generator."""
+        return cls(number.as_coeff_Mul(rational=True)[1] for number in numbers if not number.is_Rational)
+
+    def element(self, number: sp.Expr) -> Polynomial:
+        scale, generator = number.as_coeff_Mul(rational=True)
+        constant = self.context.constant(flint.fmpq(scale.p, scale.q))
+        return constant if generator == 1 else constant * self.variables[generator]
+
+    def monomial(self, powers: Iterable[int]) -> sp.Expr:
+        return sp.Mul(*(g ** int(p) for g, p in zip(self.generators, powers, strict=False) if p))
+
+    def expression(self, polynomial: Polynomial) -> sp.Expr:
+        return sp.Add(*(rational(c) * self.monomial(powers) for powers, c in polynomial.terms()))
+
+    def factored(self, polynomial: Polynomial) -> sp.Expr:
+        scale, factors = polynomial.factor()
+        return sp.Mul(rational(scale), *(self.expression(factor) ** power for factor, power in factors))
+
+    def collected(self, polynomial: Polynomial, inner: Iterable[sp.Expr]) -> sp.Expr:
+        """A sum over monomials in the other generators, whose coefficients in ``inner`` are factored."""
+        inside = set(inner)
+        mask = [generator in inside for generator in self.generators]
+        if not any(mask):
+            return self.expression(polynomial)
+        groups: dict[tuple[int, ...], dict[tuple[int, ...], Any]] = {}
+        for powers, coefficient in polynomial.terms():
+            outer = tuple(0 if hidden else p for p, hidden in zip(powers, mask, strict=True))
+            groups.setdefault(outer, {})[tuple(p - o for p, o in zip(powers, outer, strict=True))] = (
+                coefficient
+            )
+        return sp.Add(
+            *(
+                self.factored(self.context.from_dict(part)) * self.monomial(key)
+                for key, part in groups.items()
+            )
+        )
