@@ -3,11 +3,14 @@
 from functools import lru_cache, reduce
 
 import sympy as sp
+from sympy.core.function import ArgumentIndexError
 
 from symjac.expectations.closed.singles import algebra_for, is_elementary, powers
 from symjac.expectations.closed.stein import Gaussian, written
 from symjac.expectations.closed.terms import OutsideClass, Terms, added, piece_terms
-from symjac.formulas.formula import Formula
+from symjac.formulas.formula import Formula, read
+from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.deferred import Deferred, Subject, ordered
 from symjac.symbols import cov, q_u, q_v
 
 
@@ -44,3 +47,46 @@ def closed_dual(formula: Formula, slope: bool = False) -> sp.Expr | None:
         if form is not None and is_elementary(form) and not (formula.kinks and form.has(sp.erf, sp.erfc))
         else None
     )
+
+
+def bound(formula: Formula, values: dict[sp.Symbol, sp.Expr]) -> Formula:
+    """A formula with the values that its parameters have been given."""
+    given = {symbol: values[symbol] for symbol in formula.parameters if values.get(symbol, symbol) != symbol}
+    return read(formula, **{str(symbol): value for symbol, value in given.items()})
+
+
+class Dual(Deferred):
+    """E φ(u) φ(v) with no closed form, as a function of q_u, q_v and cov that evaluates by quadrature."""
+
+    is_real, slope = True, False
+
+    def names(self) -> tuple[str, str]:
+        mark = "'" * self.slope
+        return f"E[phi{mark}(u)*phi{mark}(v)]", rf"\mathbb{{E}}[\varphi{mark}(u)\varphi{mark}(v)]"
+
+    def fdiff(self, argindex: int = 4) -> sp.Expr:
+        if argindex != 4 or self.slope:
+            raise ArgumentIndexError(self, argindex)
+        return SlopeDual(*self.args)  # Price's theorem
+
+    def in_arithmetic(self, ar: Arithmetic, *values: Values) -> Values:
+        return pair_mean(ar, bound(self.subject.content, self.values).require_numeric(), *values, self.slope)
+
+
+class SlopeDual(Dual):
+    """E φ'(u) φ'(v)"""
+
+    slope = True
+
+
+@lru_cache(maxsize=256)
+def dual_form(formula: Formula, slope: bool = False) -> sp.Expr:
+    """E φ(u) φ(v), or E φ'(u) φ'(v): elementary, or through Owen's T, or unevaluated."""
+    if (form := closed_dual(formula, slope)) is not None:
+        return form
+    subject = Subject("phi", formula, ordered(formula.parameters))
+    integral = (SlopeDual if slope else Dual).of(subject, q_u, q_v, cov)
+    if (form := _derived(formula, slope, owen=True)) is None:
+        return integral
+    # With kinks, the formula is 0/0 where u and v are proportional.
+    return sp.Piecewise((form, cov**2 < q_u * q_v), (integral, True)) if formula.kinks else form

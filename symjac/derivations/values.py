@@ -1,0 +1,108 @@
+"""Numbers for a derivation's symbols, and the values of its formulas."""
+
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from symjac.formulas.formula import Formula
+from symjac.numbers import limits
+from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.errors import InputError
+from symjac.numbers.exact import adopt, exact, is_sequence, require_numbers
+from symjac.numbers.precision import deliver
+from symjac.numbers.syntax import shorten, suggestion
+from symjac.symbols import BY_NAME, mu
+
+_ASSUMPTIONS = ("integer", "positive", "nonnegative", "negative", "nonpositive", "real")
+_RESERVED = {"q", "q_u", "q_v", "cov", "m", "z", "w", "n", "lambda", "mu"}
+
+
+class Equation(sp.Eq):
+    """An ``Eq`` that stays one when numbers are put in, where SymPy's would become False on rounding alone."""
+
+    __slots__ = ()
+
+    def __new__(cls, lhs: sp.Expr, rhs: sp.Expr, **options: Any) -> "Equation":
+        return super().__new__(cls, lhs, rhs, evaluate=False)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, sp.Eq) and self.args == other.args
+
+    def __hash__(self) -> int:
+        return hash(sp.Eq(*self.args, evaluate=False))
+
+
+def read_values(
+    formula: Any, values: dict[str, Any], symbols: tuple[sp.Symbol, ...]
+) -> tuple[Any, dict[str, Any]]:
+    """A formula, and exact values by name that meet the assumptions of their symbols."""
+    formula = (
+        adopt(formula) if isinstance(formula, sp.Expr | sp.Eq) else exact(formula, "formula", symbols=True)
+    )
+    known = BY_NAME | {str(symbol): symbol for symbol in (*formula.free_symbols, *symbols)}
+    result = {}
+    for name, value in values.items():
+        if name == "mu" and is_sequence(value):
+            result |= {str(mu[i]): exact(moment, "mu") for i, moment in enumerate(value, 1)}
+            continue
+        if name not in known or name == "mu":
+            raise InputError(
+                f"There is no symbol {shorten(name)} to give one value to.{suggestion(name, list(known))}"
+            )
+        symbol, number = known[name], exact(value, name, complex_ok=True)
+        for quality in _ASSUMPTIONS:
+            if getattr(symbol, f"is_{quality}") and not getattr(number, f"is_{quality}"):
+                raise InputError(
+                    f"{name} must be {'a whole number' if quality == 'integer' else quality}; got {shorten(value)}."
+                )
+        if symbol.is_integer:
+            limits.at_most(abs(int(number)), limits.DEPTH, name)
+        result[str(symbol)] = number
+    return formula, result
+
+
+def substituted(formula: Any, values: dict[str, Any]) -> Any:
+    """With values for the symbols of these names."""
+    for _ in range(2):  # mu[n] has its name only once n has a value
+        formula = formula.subs({s: values[str(s)] for s in formula.free_symbols if str(s) in values})
+    return formula
+
+
+def evaluate(formula: Any, values: dict[str, Any], digits: int | None) -> Any:
+    sides = [
+        substituted(side, values) for side in (formula.args if isinstance(formula, sp.Eq) else [formula])
+    ]
+    require_numbers("The formula", *sides)
+    if any(side.has(sp.nan, sp.zoo) for side in sides):
+        raise InputError("The formula has a pole, or is 0/0, at these values.")
+
+    def compute(ar: Arithmetic) -> Values:
+        left, *right = map(ar.number, sides)
+        return np.array([left - sum(right), left], dtype=object)
+
+    def scale(results: Values) -> Values:
+        return abs(results).max()
+
+    value = deliver(compute, digits, "The formula's value", scale=scale, use_float=False)[0]
+    value = value.item() if isinstance(value, np.generic) else value
+    return value.real if value.imag == 0 else value
+
+
+def check_parameters(formula: Formula) -> Formula:
+    """Refuse a parameter that would be taken for one of the derivation's own variables."""
+    if taken := _RESERVED & set(map(str, formula.parameters)):
+        raise InputError(
+            f"The activation's parameter {min(taken)} is a variable of the derivation. Rename it."
+        )
+    return formula
+
+
+def check_conditions(formula: Formula, values: dict[str, Any]) -> None:
+    """Refuse values at which the activation's pieces are not those that the formulas were derived from."""
+    for condition in formula.conditions:
+        if substituted(condition, values) == sp.false:
+            raise InputError(
+                f"These formulas assume {condition}, which fixes where the kinks of {shorten(formula.label)} lie. "
+                "Give the activation its values first, and derive again."
+            )
