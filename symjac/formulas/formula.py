@@ -10,20 +10,24 @@ from typing import Any
 import sympy as sp
 
 from symjac.formulas.named import ALIASES, NAMED, PARAMETER_ALIASES
-from symjac.formulas.pieces import Piece, Splitter, around_zero, merged
-from symjac.formulas.validation import analytic_pieces, straightened, validate
+from symjac.formulas.pieces import Piece, around_zero
+from symjac.formulas.splitting import Splitter
+from symjac.formulas.validation import require_real_constants, straightened, validate
 from symjac.numbers import limits
 from symjac.numbers.errors import InputError
 from symjac.numbers.exact import adopt, exact, require_numbers
+from symjac.numbers.guards import substitute, within_limits
 from symjac.numbers.syntax import FUNCTIONS, parse, plain_name, shorten, suggestion
 from symjac.symbols import x
 
 _GENERIC_FUNCTION = sp.Function("phi", real=True)
+_RESERVED = {"m", "z", "zeta", "q", "q_u", "q_v", "cov", "rho"}  # the variables of derived formulas
+_RESPELT = {sp.sinc: lambda u: sp.sin(u) / u, sp.acosh: lambda u: sp.log(u + sp.sqrt(u - 1) * sp.sqrt(u + 1))}
 
 
 @dataclass(frozen=True, eq=False)
 class Formula:
-    """Two formulas are equal when their pieces are, whatever their spelling.
+    """Two formulas are equal when their pieces are, however the kinks are spelt.
 
     >>> read("(x + abs(x))/2") == read("ReLU")
     True
@@ -83,7 +87,7 @@ class Formula:
 
 
 def _with_parameters(name: str) -> Callable[..., sp.Expr]:
-    def build(argument: sp.Expr, *values: sp.Expr, **keywords: sp.Expr) -> sp.Expr:
+    def build(argument: sp.Expr = x, *values: sp.Expr, **keywords: sp.Expr) -> sp.Expr:
         known = list(inspect.signature(NAMED[name]).parameters)[1:]
         keywords = {PARAMETER_ALIASES.get(key, key): value for key, value in keywords.items()}
         if len(values) > len(known) or not set(keywords) <= set(known):
@@ -94,8 +98,8 @@ def _with_parameters(name: str) -> Callable[..., sp.Expr]:
     return build
 
 
-_ACTIVATIONS = {name: _with_parameters(ALIASES.get(name, name)) for name in (*NAMED, *ALIASES)}
-_SPELLINGS = {plain_name(name): name for name in _ACTIVATIONS}
+ACTIVATION_FUNCTIONS = {name: _with_parameters(ALIASES.get(name, name)) for name in (*NAMED, *ALIASES)}
+_SPELLINGS = {plain_name(name): name for name in ACTIVATION_FUNCTIONS}
 
 
 def read(source: Any, **parameters: Any) -> Formula:
@@ -109,7 +113,8 @@ def read(source: Any, **parameters: Any) -> Formula:
         source = source(x)
     if not isinstance(source, str | sp.Expr):
         raise InputError(
-            f"activation must be a name such as 'tanh', a formula in x or a SymPy expression; got {shorten(source)}."
+            "activation must be a name such as 'tanh', a formula in x or a SymPy expression; "
+            f"got {shorten(source)}."
         )
     return _read(source, tuple((key, exact(value, key, symbols=True)) for key, value in parameters.items()))
 
@@ -125,13 +130,15 @@ def _read(source: Any, parameters: tuple[tuple[str, sp.Expr], ...]) -> Formula:
     if plain_name(text) == "generic":
         return Formula((Piece(-sp.oo, sp.oo, _GENERIC_FUNCTION(x)),), _GENERIC_FUNCTION(x), "generic")
     if name := _SPELLINGS.get(plain_name(text).replace(" ", "")):
-        return from_expression(_ACTIVATIONS[name](x, **values), f"{name}(x, {settings})" if values else name)
-    if re.fullmatch(r"[\w-]*", text) and not re.search(r"(^|-)[xX]($|-)|^-?[0-9]+$", text):
-        hint = suggestion(text, list(_ACTIVATIONS)) or f" The names are {', '.join(NAMED)}."
+        return from_expression(
+            ACTIVATION_FUNCTIONS[name](x, **values), f"{name}(x, {settings})" if values else name
+        )
+    if re.fullmatch(r"([a-zA-Z][a-zA-Z0-9_ -]*)?", text) and not re.search(r"\b[xX]\b", text):
+        hint = suggestion(text, list(ACTIVATION_FUNCTIONS)) or f" The names are {', '.join(NAMED)}."
         raise InputError(
             f"Unknown activation {shorten(text)}.{hint} A formula in x, such as 'x*tanh(x)', works too."
         )
-    expression = parse(text, {**FUNCTIONS, **_ACTIVATIONS})
+    expression = parse(text, {**FUNCTIONS, **ACTIVATION_FUNCTIONS})
     if not isinstance(expression, sp.Expr):
         raise InputError(f"The activation {shorten(text)} is a condition, not a function of x.")
     return from_expression(_bind(expression, values), None if values else " ".join(text.split()))
@@ -142,7 +149,7 @@ def _bind(expression: sp.Expr, values: dict[str, sp.Expr]) -> sp.Expr:
     if unknown := set(values) - set(symbols):
         raise InputError(f"The activation has no parameter {', '.join(sorted(unknown))}.")
     real = {s: sp.Symbol(name, real=True) for name, s in symbols.items() if s.is_real is None}
-    return expression.xreplace(real | {symbols[name]: value for name, value in values.items()})
+    return substitute(expression, real | {symbols[name]: value for name, value in values.items()})
 
 
 def from_expression(expression: sp.Expr, label: str | None) -> Formula:
@@ -154,12 +161,18 @@ def from_expression(expression: sp.Expr, label: str | None) -> Formula:
     if expression.free_symbols and x not in expression.free_symbols:
         names = ", ".join(sorted(map(str, expression.free_symbols)))
         raise InputError(f"The activation must be a function of x; it has only the symbol {names}.")
-    splitter = Splitter.for_expression(expression)
-    smooth = expression.replace(sp.sinc, lambda u: sp.sin(u) / u)
-    pieces = [
-        straightened(part)
-        for piece in merged(splitter.split(smooth, -sp.oo, sp.oo))
-        for part in analytic_pieces(piece, splitter)
-    ]
+    if taken := sorted(_RESERVED & {symbol.name for symbol in expression.free_symbols}):
+        raise InputError(
+            f"The activation has the unbound symbol {taken[0]}, which has its own meaning in symjac's "
+            "formulas. Give it a value or another name."
+        )
+    splitter = Splitter(within_limits(expression))
+    respelt = expression
+    for function, spelling in _RESPELT.items():
+        respelt = respelt.replace(function, spelling)
+    pieces = []
+    for piece in splitter.split(respelt, -sp.oo, sp.oo):
+        require_real_constants(piece.value)
+        pieces += map(straightened, splitter.analytic(piece))
     validate(pieces, splitter)
     return Formula(tuple(pieces), expression, label or str(expression), tuple(splitter.conditions))

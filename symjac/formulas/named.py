@@ -1,31 +1,35 @@
 """The named activations. A name is only a formula: to add one, add a line to `NAMED`."""
 
 from collections.abc import Callable
+from functools import partial
 
 import sympy as sp
 
+from symjac.numbers.guards import exponential, extremum, piecewise
+
 _HALF = sp.Rational(1, 2)
 _ONE = sp.S.One
+_exp = partial(exponential, sp.exp)
 
 
 def _exponential_below_zero(u: sp.Expr, height: sp.Expr, width: sp.Expr = _ONE) -> sp.Expr:
-    return sp.Piecewise((u, u > 0), (height * (sp.exp(u / width) - 1), True))
+    return piecewise((u, u > 0), (height * (_exp(u / width) - 1), True))
 
 
 def _clip(u: sp.Expr, low: sp.Expr, high: sp.Expr) -> sp.Expr:
-    return sp.Piecewise((low, u < low), (high, u > high), (u, True))
+    return piecewise((low, u < low), (high, u > high), (u, True))
 
 
 def _sigmoid(u: sp.Expr) -> sp.Expr:
-    return 1 / (1 + sp.exp(-u))
+    return 1 / (1 + _exp(-u))
 
 
 def _softplus(u: sp.Expr, beta: sp.Expr = _ONE) -> sp.Expr:
-    return sp.log(1 + sp.exp(beta * u)) / beta
+    return sp.log(1 + _exp(beta * u)) / beta
 
 
 def _hard_sigmoid(u: sp.Expr) -> sp.Expr:
-    return sp.Piecewise((0, u < -3), (1, u > 3), (u / 6 + _HALF, True))
+    return piecewise((0, u < -3), (1, u > 3), (u / 6 + _HALF, True))
 
 
 def _silu(u: sp.Expr, beta: sp.Expr = _ONE) -> sp.Expr:
@@ -39,8 +43,8 @@ _LEAK = sp.Rational(1, 100)
 
 NAMED: dict[str, Callable[..., sp.Expr]] = {
     "linear": lambda u: u,
-    "relu": lambda u: sp.Max(u, 0),
-    "leaky_relu": lambda u, negative_slope=_LEAK: sp.Piecewise((u, u > 0), (negative_slope * u, True)),
+    "relu": lambda u: extremum(sp.Max, u, sp.S.Zero),
+    "leaky_relu": lambda u, negative_slope=_LEAK: piecewise((u, u > 0), (negative_slope * u, True)),
     "relu6": lambda u: _clip(u, sp.S.Zero, sp.Integer(6)),
     "hard_tanh": lambda u, min_val=-_ONE, max_val=_ONE: _clip(u, min_val, max_val),
     "hard_sigmoid": _hard_sigmoid,

@@ -12,12 +12,25 @@ from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
 from symjac.numbers.computed import Computed, Recipe
 from symjac.numbers.errors import InputError, LostPrecision
 from symjac.numbers.evaluation import evaluator
+from symjac.numbers.guards import degree_bound
 from symjac.numbers.precision import multi
 from symjac.numbers.roots import solve_bracketed
 from symjac.symbols import x
 
 Landmark = tuple[float, float]  # where a function changes, and over what distance
 _FARTHEST = 2.0**20
+_BEYOND = 1.0137 * np.outer([-1, 1], 2.0 ** np.arange(21, 1000)).ravel()
+
+
+class TooManyZeros(InputError):
+    """There are more zeros than an activation may have kinks. ``nearest`` has a few, closest to 0 first."""
+
+    nearest: list[sp.Expr]
+
+
+def is_small_polynomial(expression: sp.Expr, degree: int = 12) -> bool:
+    """Whether an expression is a polynomial in x that is cheap to expand."""
+    return degree_bound(expression) <= degree and bool(expression.is_polynomial(x))
 
 
 @dataclass(frozen=True)
@@ -56,13 +69,13 @@ def landmarks(expression: sp.Expr) -> tuple[Landmark, ...]:
     inner = {f.args[0] for f in expression.atoms(sp.Function)}
     inner |= {p.base for p in expression.atoms(sp.Pow) if not (p.exp.is_Integer and p.exp > 0)}
     for argument in inner:
-        if argument.has(x) and argument.is_polynomial(x) and argument != x:
+        if argument != x and argument.has(x) and is_small_polynomial(argument):
             try:
                 polynomial = np.poly1d([float(c) for c in sp.Poly(argument, x).all_coeffs()])
                 roots = np.concatenate([polynomial.roots, polynomial.deriv().roots])
             except (TypeError, OverflowError, np.linalg.LinAlgError):
                 continue
-            for root in roots[np.abs(roots) < 1e12] if polynomial.order <= 12 else ():
+            for root in roots[np.abs(roots) < 1e12]:
                 taylor = np.abs(polynomial(np.poly1d([1, root.real])).coeffs[::-1][1:])
                 width = 1 / max(taylor ** (1 / np.arange(1, taylor.size + 1)))
                 width = min(width, abs(root.imag)) if abs(root.imag) > 1e-7 * abs(root) else width
@@ -91,18 +104,47 @@ def sign_changes(expression: sp.Expr, points: NDArray[np.float64]) -> list[tuple
     return [(float(points[i + positive[i]]), float(points[i + 1 - positive[i]])) for i in changes]
 
 
-def _algebraic_zeros(expression: sp.Expr) -> list[sp.Expr] | None:
+def _polynomial_zeros(polynomial: sp.Poly) -> list[sp.Expr]:
+    """The zeros of an irreducible polynomial. Past degree 2, flint isolates the real ones, however close."""
+    from flint import fmpz_poly
+
+    if polynomial.degree() == 1:
+        return [-polynomial.TC() / polynomial.LC()]
+    if polynomial.degree() <= 2:
+        return list(sp.roots(polynomial))
+    whole = polynomial.monic().clear_denoms()[1]
+    with multi(64).working():
+        roots = fmpz_poly([int(c) for c in whole.all_coeffs()[::-1]]).complex_roots()
+        falling = np.sort([float(root.real) for root, _ in roots if root.imag == 0])[::-1]
+    zeros = []
+    for i, root in enumerate(falling):
+        reach = min([abs(root), *abs(np.delete(falling, i) - root)]) / 4
+        if not 1e-300 + 1e-15 * abs(root) < reach < 1e300:
+            raise InputError(f"The zeros of {polynomial.as_expr()} are too close, or too far out, to locate.")
+        step = float(-reach if i % 2 else reach)  # a monic polynomial rises through its last zero
+        zeros.append(Computed(Zero(whole.as_expr(), (float(root) - step, float(root) + step))))
+    return zeros
+
+
+def algebraic_zeros(expression: sp.Expr) -> list[sp.Expr] | None:
+    """Every zero, perhaps with complex ones, or None if algebra can't find them."""
     if expression.is_Mul:
-        parts = [_algebraic_zeros(factor) for factor in expression.args if factor.has(x)]
+        parts = [algebraic_zeros(factor) for factor in expression.args if factor.has(x)]
         return None if None in parts else [zero for part in parts for zero in part or ()]
-    if expression.is_Pow and expression.exp.is_number:
-        return _algebraic_zeros(expression.base) if expression.exp.is_positive else []
+    if expression.is_Pow and not expression.exp.has(x):
+        return [] if expression.exp.is_negative else algebraic_zeros(expression.base)
     if expression.func in (sp.tanh, sp.sinh, sp.erf, sp.atan, sp.asinh):
-        return _algebraic_zeros(expression.args[0])
-    if expression.is_positive or expression.is_negative or not expression.has(x):
+        return algebraic_zeros(expression.args[0])
+    if not expression.has(x):
         return []
-    if expression.is_polynomial(x) and sp.degree(expression, x) <= 2:
-        return list(sp.roots(sp.Poly(expression, x)))
+    if is_small_polynomial(expression, 12 if expression.free_symbols - {x} else 64):
+        polynomial = sp.Poly(expression, x)
+        if polynomial.degree() <= 2:
+            return _polynomial_zeros(polynomial)
+        if polynomial.domain in (sp.ZZ, sp.QQ):
+            return [zero for factor, _ in polynomial.factor_list()[1] for zero in _polynomial_zeros(factor)]
+    if expression.is_positive or expression.is_negative:
+        return []
     return None
 
 
@@ -118,9 +160,25 @@ def _recognised(zero: Zero) -> sp.Expr:
     if abs(value) < 20:
         guesses.append(sp.log(sp.Rational(np.exp(value)).limit_denominator(1000) or 1))
     for guess in guesses:
-        if abs(float(guess) - value) <= 1e-9 * abs(value) and zero.function.subs(x, guess) == 0:
+        if abs(float(guess) - value) <= 1e-9 * abs(value) < 1e-5 and zero.function.subs(x, guess) == 0:
             return guess
     return Computed(zero)
+
+
+def _turns(expression: sp.Expr, points: NDArray[np.float64]) -> tuple[list[Zero], NDArray[np.float64]]:
+    """The local extrema among these points, and their places in float64."""
+    slope = expression.diff(x)
+    brackets = sign_changes(slope, points)
+    if not brackets:
+        return [], np.empty(0)
+    with FLOAT.working():
+        places = solve_bracketed(
+            FLOAT,
+            lambda at, _: np.nan_to_num(evaluator(slope, x).plain(FLOAT, at)),
+            *np.transpose(brackets),
+            floor=1e-30,
+        )
+    return [Zero(slope, bracket) for bracket in brackets], places
 
 
 def candidate_zeros(
@@ -130,25 +188,37 @@ def candidate_zeros(
 
     Algebra may return more: zeros outside the interval, and complex ones.
     """
-    algebraic = _algebraic_zeros(expression)
+    algebraic = algebraic_zeros(expression)
     if algebraic is not None:
         return algebraic
     if expression.free_symbols - {x}:
         raise InputError(f"Can't locate where {expression} = 0 while it has symbols. Give them values.")
+    has_waves = expression.has(sp.sin, sp.cos, sp.tan)
     points = sample_points(expression, lower, upper)
-    brackets = sign_changes(expression, points)
-    if len(brackets) > limits.FORMULA_PIECES // 2 or any(abs(a) > _FARTHEST / 4 for a, _ in brackets[1:-1]):
-        raise InputError(
-            f"{expression} changes sign too often: the limit on an activation's kinks and poles is "
+    if not has_waves:
+        points = np.union1d(points, _BEYOND[(lower < _BEYOND) & (upper > _BEYOND)])
+    # Two zeros may lie between neighbouring points, but then so does a turn.
+    turns, places = _turns(expression, points)
+    zeros = [Zero(expression, bracket) for bracket in sign_changes(expression, np.union1d(points, places))]
+    if touching and turns:
+        with FLOAT.working():
+            heights, errors = evaluator(expression, x).with_error(places)
+            sides = evaluator(expression, x).plain(FLOAT, np.array([turn.bracket[0] for turn in turns]))
+        zeros += [
+            turn
+            for turn, touches in zip(
+                turns, abs(heights) <= 4 * errors + 1e-18 * np.minimum(1, abs(sides)), strict=True
+            )
+            if touches
+        ]
+    zeros.sort(key=lambda zero: (round(abs(sum(zero.bracket)), 9), -zero.bracket[0]))
+    if len(zeros) >= limits.FORMULA_PIECES or (
+        has_waves and zeros[2:] and abs(zeros[-1].bracket[0]) > _FARTHEST / 4
+    ):
+        error = TooManyZeros(
+            f"{expression} is zero too often: the limit on an activation's pieces is "
             f"{limits.FORMULA_PIECES}. Make it smooth outside a finite interval."
         )
-    zeros = [_recognised(Zero(expression, bracket)) for bracket in brackets]
-    if touching:
-        slope = expression.diff(x)
-        for bracket in sorted(sign_changes(slope, points), key=lambda ends: abs(ends[0]))[:16]:
-            turn = Zero(slope, bracket)
-            with FLOAT.working():
-                near = np.abs(evaluator(expression, x).plain(FLOAT, np.array([float(turn), *bracket])))
-            if near[0] < 1e-12 * near[1:].max():
-                zeros.append(_recognised(turn))
-    return zeros
+        error.nearest = [_recognised(zero) for zero in zeros[:4]]
+        raise error
+    return [_recognised(zero) for zero in zeros]

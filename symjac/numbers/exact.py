@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from symjac.numbers import limits
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.errors import InputError
+from symjac.numbers.guards import substitute
 from symjac.numbers.syntax import decimal_to_rational, parse, shorten
 from symjac.symbols import BY_NAME
 
@@ -23,7 +24,7 @@ _DECIMAL = re.compile(r"\s*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,9})?
 def adopt(expression: Any) -> Any:
     """A user's SymPy object with our symbols in place of their namesakes, and exact numbers."""
     swaps = {s: BY_NAME[s.name] for s in expression.free_symbols if s.is_Symbol and s.name in BY_NAME}
-    return expression.xreplace(swaps | {f: _from_sympy_float(f) for f in expression.atoms(sp.Float)})
+    return substitute(expression, swaps | {f: _from_sympy_float(f) for f in expression.atoms(sp.Float)})
 
 
 def _from_sympy_float(number: sp.Float) -> sp.Rational:

@@ -2,89 +2,65 @@
 
 import ast
 import difflib
-import math
 import operator
 import warnings
 from collections.abc import Callable, Mapping
 from decimal import Decimal
-from functools import reduce
+from functools import partial
 from typing import Any
 
 import sympy as sp
 
 from symjac.numbers import limits
 from symjac.numbers.errors import InputError
+from symjac.numbers.guards import (
+    EXPONENTIALS,
+    Builder,
+    exponential,
+    extremum,
+    is_condition,
+    piecewise,
+    power,
+    within_limits,
+)
 from symjac.symbols import BY_NAME
-
-Builder = Callable[..., Any]
-
-
-def power(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
-    """``base**exponent``, refused before SymPy starts on a number too large to write down."""
-    inner = base.exp if base.is_Pow and base.exp.is_number else 1
-    if exponent.is_number and exponent.is_finite:
-        size = abs((exponent * inner).evalf(5))
-        scale = base.as_coeff_Mul()[0]
-        length = max(math.log10(abs(scale.p) or 1), math.log10(scale.q)) if scale.is_Rational else 0
-        if size > (limits.NUMBER_DIGITS if base.is_Rational else limits.EXPONENT) or (
-            size * length > limits.NUMBER_DIGITS
-        ):
-            raise InputError(
-                f"A power is too large: the limit on exponents is {limits.EXPONENT:,}, "
-                f"and on a number's digits {limits.NUMBER_DIGITS:,}."
-            )
-    return base**exponent
-
-
-def _guarded(function: Builder) -> Builder:
-    """Functions such as exp(exp(exp(9))) are towers of powers in disguise."""
-
-    def build(argument: sp.Expr) -> sp.Expr:
-        constants = [
-            term.as_coeff_Mul()[0] if term.has(sp.log) else term for term in sp.Add.make_args(argument)
-        ]
-        if any(c.is_number and c.is_finite and abs(c.evalf(5)) > limits.NUMBER_DIGITS for c in constants):
-            raise InputError(f"An exponent is too large: the limit is {limits.NUMBER_DIGITS:,}.")
-        return function(argument)
-
-    return build
-
-
-def _piecewise(*branches: tuple[Any, Any]) -> sp.Expr:
-    return sp.Piecewise(*branches)
 
 
 def _clip(value: sp.Expr, low: sp.Expr, high: sp.Expr) -> sp.Expr:
-    return sp.Min(sp.Max(value, low), high)
+    return extremum(sp.Min, extremum(sp.Max, value, low), high)
 
 
-_PLAIN = "sin cos tan cot sec csc tanh coth asin acos atan asinh acosh atanh log sqrt erf erfc sign sinc"
+def _connect(connective: Builder, *conditions: Any) -> Any:
+    if not conditions or not all(map(is_condition, conditions)):
+        raise TypeError("not a condition")
+    return connective(*conditions)
+
+
+_PLAIN = "sin cos tan cot sec csc tanh coth asin acos atan asinh acosh atanh log erf erfc sign sinc"
 FUNCTIONS: dict[str, Builder] = {
     **{name: getattr(sp, name) for name in _PLAIN.split()},
-    **{name: _guarded(getattr(sp, name)) for name in ("exp", "sinh", "cosh", "sech", "csch")},
+    **{function.__name__: partial(exponential, function) for function in EXPONENTIALS},
     **{f"arc{name}": getattr(sp, f"a{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     "ln": sp.log,
     "log2": lambda u: sp.log(u, 2),
     "log10": lambda u: sp.log(u, 10),
     "log1p": lambda u: sp.log(1 + u),
-    "expm1": lambda u: FUNCTIONS["exp"](u) - 1,
-    "cbrt": sp.cbrt,
+    "expm1": lambda u: exponential(sp.exp, u) - 1,
+    "sqrt": lambda u: power(u, sp.S.Half),
+    "cbrt": lambda u: sp.sign(u) * power(sp.Abs(u), sp.Rational(1, 3)),  # the real root
     "pow": power,
     "abs": sp.Abs,
-    "max": sp.Max,
-    "min": sp.Min,
-    "maximum": sp.Max,
-    "minimum": sp.Min,
+    **dict.fromkeys(("max", "maximum"), partial(extremum, sp.Max)),
+    **dict.fromkeys(("min", "minimum"), partial(extremum, sp.Min)),
     "clip": _clip,
     "clamp": _clip,
     "heaviside": sp.Heaviside,
-    "piecewise": _piecewise,
-    "where": lambda test, yes, no: _piecewise((yes, test), (no, True)),
-    "and": sp.And,
-    "or": sp.Or,
-    "not": sp.Not,
+    "piecewise": piecewise,
+    "where": lambda test, yes, no: piecewise((yes, test), (no, True)),
+    **{connective.__name__.lower(): partial(_connect, connective) for connective in (sp.And, sp.Or, sp.Not)},
     "rational": lambda top, bottom: top / bottom,
 }
+_TAKE_CONDITIONS = [FUNCTIONS[name] for name in ("piecewise", "where", "and", "or", "not")]
 _CONSTANTS = {"pi": sp.pi, "Pi": sp.pi, "PI": sp.pi, "π": sp.pi, "e": sp.E, "E": sp.E}
 _NOT_NUMBERS = {"nan", "inf", "infinity", "oo", "zoo", "none"}
 _ARITHMETIC: dict[type, Builder] = {
@@ -125,17 +101,30 @@ def decimal_to_rational(number: Decimal) -> sp.Rational:
 
 def shorten(text: object) -> str:
     """Input as it is quoted in a message."""
-    shown = repr(text)
+    try:
+        shown = repr(text)
+    except ValueError:  # Python won't print an integer of over 4,300 digits
+        return "a very long number"
     return shown if len(shown) <= 80 else f"{shown[:77]}..."
 
 
-def parse(text: str, functions: Mapping[str, Builder] = FUNCTIONS) -> Any:
-    """Read a formula or a relation. Decimals are exact, and unknown names become real symbols.
+def parse(
+    text: str,
+    functions: Mapping[str, Builder] = FUNCTIONS,
+    *,
+    symbols: Mapping[str, sp.Symbol] = BY_NAME,
+    decide: bool = True,
+) -> Any:
+    """Read a formula or a relation. Decimals are exact, and names not in ``symbols`` become real symbols.
+
+    With ``decide=False`` a relation stays as written, even where SymPy thinks that it knows its truth.
 
     >>> parse("MAX(x, 0.1*x)^2")
     Max(x/10, x)**2
     """
     limits.at_most(len(text), limits.FORMULA_LENGTH, "a formula's length in characters")
+    if "#" in text:  # Python would drop the rest as a comment
+        raise InputError(f"Can't read {shorten(text)}: # has no meaning in a formula.")
     source = " ".join(text.translate(_TYPOGRAPHY).split())
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -143,7 +132,7 @@ def parse(text: str, functions: Mapping[str, Builder] = FUNCTIONS) -> Any:
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         reason = error.msg if isinstance(error, SyntaxError) else "it is malformed or nested too deeply"
         raise InputError(f"Can't read {shorten(text)}: {reason}. Write products with *, as in 2*x.") from None
-    result = _Reader(source, functions).read(tree.body, 0)
+    result = _Reader(source, functions, symbols, decide).read(tree.body, 0)
     if not isinstance(result, sp.Basic):
         raise InputError(f"{shorten(text)} is not one formula. Write decimals with a point, as in 0.5.")
     if result.has(sp.nan, sp.zoo, sp.oo, -sp.oo):
@@ -152,8 +141,10 @@ def parse(text: str, functions: Mapping[str, Builder] = FUNCTIONS) -> Any:
 
 
 class _Reader:
-    def __init__(self, source: str, functions: Mapping[str, Builder]) -> None:
-        self.source = source
+    def __init__(
+        self, source: str, functions: Mapping[str, Builder], symbols: Mapping[str, sp.Symbol], decide: bool
+    ) -> None:
+        self.source, self.symbols, self.decide = source, symbols, decide
         self.names = list(functions)
         self.functions = {plain_name(name): function for name, function in functions.items()}
 
@@ -163,7 +154,8 @@ class _Reader:
     def read(self, node: ast.expr, level: int) -> Any:
         limits.at_most(level, limits.FORMULA_NESTING, "a formula's nesting")
         try:
-            return self.build(node, lambda child: self.read(child, level + 1))
+            value = self.build(node, lambda child: self.read(child, level + 1))
+            return within_limits(value) if isinstance(value, sp.Basic) else value
         except InputError:
             raise
         except (TypeError, ValueError, AttributeError, ArithmeticError, NotImplementedError):
@@ -174,8 +166,8 @@ class _Reader:
     def build(self, node: ast.expr, read: Callable[[ast.expr], Any]) -> Any:
         def number(child: ast.expr) -> sp.Expr:
             value = read(child)
-            if isinstance(value, sp.logic.boolalg.Boolean) and not isinstance(value, sp.Expr):
-                return _piecewise((1, value), (0, True))  # x*(x > 0)
+            if is_condition(value):
+                return piecewise((1, value), (0, True))  # x*(x > 0)
             if not isinstance(value, sp.Expr):
                 raise TypeError
             return value
@@ -196,7 +188,7 @@ class _Reader:
             case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
                 return -number(operand) if isinstance(sign, ast.USub) else number(operand)
             case ast.UnaryOp(operand=operand):
-                return sp.Not(read(operand))
+                return _connect(sp.Not, read(operand))
             case ast.BinOp(op=ast.Add() | ast.Sub()):
                 terms = []  # a long sum is not deep nesting
                 while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
@@ -206,21 +198,27 @@ class _Reader:
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _ARITHMETIC:
                 return _ARITHMETIC[type(op)](number(left), number(right))
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _LOGIC:
-                return _LOGIC[type(op)](read(left), read(right))
+                return _connect(_LOGIC[type(op)], read(left), read(right))
             case ast.BoolOp(op=connective, values=values):
-                return reduce(_LOGIC[type(connective)], map(read, values))
+                return _connect(_LOGIC[type(connective)], *map(read, values))
             case ast.Compare(left=left, ops=ops, comparators=rights) if all(
                 type(o) in _RELATIONS for o in ops
             ):
                 sides = [number(side) for side in (left, *rights)]
-                return sp.And(
-                    *(_RELATIONS[type(o)](a, b) for o, a, b in zip(ops, sides, sides[1:], strict=False))
-                )
+                links = zip(ops, sides, sides[1:], strict=False)
+                return sp.And(*(_RELATIONS[type(o)](a, b, evaluate=self.decide) for o, a, b in links))
             case ast.IfExp(test=test, body=yes, orelse=no):
-                return _piecewise((number(yes), read(test)), (number(no), True))
+                return piecewise((number(yes), read(test)), (number(no), True))
             case ast.Call(func=ast.Name(id=name), args=args, keywords=keywords):
-                options = {str(keyword.arg): read(keyword.value) for keyword in keywords}
-                return self.function(name)(*map(read, args), **options)
+                function = self.function(name)
+                options = {str(keyword.arg): number(keyword.value) for keyword in keywords}
+                if "evaluate" in options:  # SymPy's own switch, not mathematics
+                    raise TypeError
+                return function(*map(read if function in _TAKE_CONDITIONS else number, args), **options)
+            case ast.Call(func=ast.Attribute(attr=name)) if plain_name(name) in self.functions:
+                raise InputError(
+                    f"Write {name}(...) with no module before it, in {shorten(self.quote(node))}."
+                )
         raise InputError(
             f"{shorten(self.quote(node))} is not allowed in a formula. "
             "Use numbers, + - * / ^, comparisons and functions such as tanh(x)."
@@ -240,4 +238,4 @@ class _Reader:
             raise InputError(f"{shorten(name)} is not a finite number or a symbol.")
         if plain_name(name) in self.functions:
             raise InputError(f"{name} is a function: write {name}(x).")
-        return BY_NAME.get("x" if name == "X" else name, sp.Symbol(name, real=True))
+        return self.symbols.get("x" if name == "X" else name, sp.Symbol(name, real=True))

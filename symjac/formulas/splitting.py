@@ -1,0 +1,236 @@
+"""Split an expression at its kinks into smooth pieces, however the kinks are spelt."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any
+
+import mpmath
+import sympy as sp
+
+from symjac.formulas.pieces import Piece, is_zero, limit_near, value_at
+from symjac.formulas.zeros import TooManyZeros, algebraic_zeros, candidate_zeros, is_small_polynomial
+from symjac.numbers import limits
+from symjac.numbers.errors import InputError
+from symjac.numbers.guards import substitute
+from symjac.symbols import x
+
+_SWITCHES = (sp.Max, sp.Min, sp.Abs, sp.sign, sp.Heaviside, sp.Piecewise)
+_POLES = {sp.tan: sp.cos, sp.sec: sp.cos, sp.cot: sp.sin, sp.csc: sp.sin, sp.coth: sp.sinh, sp.csch: sp.sinh}
+_SAME = sp.Float("1e-50")  # points closer than this, relatively, are one point
+
+
+def domains(expression: sp.Expr) -> list[tuple[sp.Expr, bool]]:
+    """Expressions at whose zeros analyticity may fail, innermost first, and whether each must be positive."""
+    found = []
+    for node in sp.postorder_traversal(expression):
+        if not node.args or not node.args[0].has(x):
+            continue
+        inner = node.args[0]
+        if node.is_Pow and not (node.exp.is_integer and node.exp.is_nonnegative):
+            found.append((inner, not node.exp.is_integer))
+        elif node.func in _POLES:
+            found.append((_POLES[node.func](inner), False))
+        elif node.func in (sp.asin, sp.acos, sp.atanh):
+            found += [(1 - inner, True), (1 + inner, True)]
+        elif node.func is sp.log:
+            found.append((inner, True))
+    return list(dict.fromkeys(found))
+
+
+def _relations(condition: Any) -> list[Any]:
+    return (
+        [condition] if condition.is_Relational else [r for part in condition.args for r in _relations(part)]
+    )
+
+
+class Splitter:
+    """Symbols other than x are given trial values; ``conditions`` records what was assumed of them."""
+
+    def __init__(self, expression: sp.Expr) -> None:
+        self.trial: dict[sp.Symbol, sp.Expr] = {}
+        for i, symbol in enumerate(sorted(expression.free_symbols - {x}, key=str)):
+            size = sp.Integer(2 + i) if symbol.is_integer else sp.Rational(3 + i, 17 + i)
+            self.trial[symbol] = -size if symbol.is_nonpositive else size
+        self.conditions: list[Any] = []
+        self._positions: dict[sp.Expr, Any] = {}
+        self._pieces: dict[tuple[sp.Expr, ...], list[Piece]] = {}
+
+    def position(self, point: sp.Expr) -> Any:
+        if point not in self._positions:
+            self._positions[point] = point.xreplace(self.trial).evalf(60)
+        return self._positions[point]
+
+    def before(self, left: sp.Expr, right: sp.Expr) -> bool:
+        low, high = self.position(left), self.position(right)
+        return bool(low < high and (low.is_infinite or high - low > abs(low) * _SAME))
+
+    def assume(self, positive: sp.Expr) -> None:
+        if positive.free_symbols and not positive.has(sp.oo, -sp.oo):
+            scale, rest = sp.factor_terms(positive).as_independent(*positive.free_symbols, as_Add=False)
+            relation = sp.sign(scale) * rest >= 0
+            if relation is not sp.true and relation not in self.conditions:
+                self.conditions.append(relation)
+
+    def between(self, lower: sp.Expr, points: Sequence[sp.Expr], upper: sp.Expr) -> list[tuple[Any, Any]]:
+        """The intervals into which points, in any order, cut an interval."""
+        ends = [lower]
+        for point in sorted(dict.fromkeys(points), key=self.position):
+            if self.before(ends[-1], point) and self.before(point, upper):
+                ends.append(point)
+            elif self.trial:
+                self.assume(point - upper if self.before(ends[-1], point) else ends[-1] - point)
+        limits.at_most(len(ends), limits.FORMULA_PIECES, "an activation's pieces")
+        intervals = list(pairwise([*ends, upper]))
+        for left, right in intervals if self.trial else ():
+            self.assume(right - left)
+        return intervals
+
+    def zeros(self, expression: sp.Expr, lower: sp.Expr, upper: sp.Expr, touching: bool) -> list[sp.Expr]:
+        """The real zeros in an interval, and perhaps some outside it."""
+        ends = (float(self.position(end)) for end in (lower, upper))
+        zeros = candidate_zeros(expression, *ends, touching=touching)
+        for root in (
+            p for zero in zeros for p in zero.atoms(sp.Pow) if p.free_symbols and p.exp == sp.S.Half
+        ):
+            self.assume(root.base * sp.sign(self.position(root.base)))  # which zeros are real
+        return [zero for zero in zeros if self.position(zero).is_real]
+
+    def sign(self, expression: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> int:
+        """The sign of an expression that keeps one sign on the interval."""
+        has_lower, has_upper = lower is not -sp.oo, upper is not sp.oo
+        end = lower if has_lower else upper if has_upper else sp.S.Zero
+        step = (1 + int(abs(self.position(end))) // 2**20) * (-1 if has_upper else 1)
+        for share in (sp.Rational(5, 11), sp.Rational(3, 13), sp.Rational(6, 7)):
+            if has_lower and has_upper:
+                point = lower + share * (upper - lower)
+            else:
+                point = end + share * step
+            value = value_at(expression.xreplace(self.trial), point.xreplace(self.trial))
+            if mpmath.isnan(value):
+                raise InputError(f"The activation has complex values: {expression} is not real for every x.")
+            if value != 0:
+                sign = 1 if value > 0 else -1
+                if expression.free_symbols - {x}:
+                    is_polynomial = is_small_polynomial(expression)
+                    # Once its zeros are in place, a polynomial's leading coefficient decides its signs.
+                    decider = sp.LC(expression, x) if is_polynomial else expression.subs(x, point)
+                    self.assume(decider * sp.sign(self.position(decider)))
+                return sign
+        return 0
+
+    def analytic(self, piece: Piece) -> list[Piece]:
+        """Cut a piece wherever a denominator, a root or a logarithm meets zero."""
+        intervals = [(piece.lower, piece.upper)]
+        for inner, must_be_positive in domains(piece.value):
+            if inner.free_symbols - {x} and algebraic_zeros(inner) is None:
+                continue  # checked when the symbols get values
+            try:
+                intervals = [
+                    i for a, b in intervals for i in self.between(a, self.zeros(inner, a, b, True), b)
+                ]
+            except TooManyZeros as error:
+                for zero in error.nearest:
+                    if limit_near(piece.value.xreplace(self.trial), zero, 1) is None:
+                        fault = "a pole or complex values" if must_be_positive else "a pole"
+                        raise InputError(
+                            f"The activation has {fault} at x = {zero}. It must be finite and real."
+                        ) from None
+                raise
+            for a, b in intervals if must_be_positive else ():
+                if self.sign(inner, a, b) < 0:
+                    raise InputError(
+                        f"The activation has complex values between x = {a} and {b}. It must be real."
+                    )
+        return [Piece(a, b, piece.value) for a, b in intervals]
+
+    def signs(self, test: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> list[Piece]:
+        """The sign of an expression, as constant pieces."""
+        return [
+            Piece(a, b, sp.Integer(self.sign(part.value, a, b)))
+            for piece in self.split(test, lower, upper)
+            for part in self.analytic(piece)
+            for a, b in self.between(
+                part.lower, self.zeros(part.value, part.lower, part.upper, False), part.upper
+            )
+        ]
+
+    def overlay(self, lower: sp.Expr, upper: sp.Expr, layers: list[list[Piece]]) -> Iterator[tuple[Any, ...]]:
+        """The intervals on which several piecewise functions are all smooth, each with their values."""
+        places = [0] * len(layers)
+        for left, right in self.between(lower, [p.upper for layer in layers for p in layer[:-1]], upper):
+            for i, layer in enumerate(layers):
+                while places[i] + 1 < len(layer) and not self.before(left, layer[places[i]].upper):
+                    places[i] += 1
+            yield left, right, [layer[place].value for layer, place in zip(layers, places, strict=True)]
+
+    def split(self, node: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> list[Piece]:
+        """Pieces that contain no switch on x. Equal neighbours are joined."""
+        if not any(switch.has(x) for switch in node.atoms(*_SWITCHES)):
+            return [Piece(lower, upper, node)]
+        if (node, lower, upper) not in self._pieces:
+            if isinstance(node, sp.Piecewise):
+                pieces = self._branches(node, lower, upper)
+            elif isinstance(node, sp.Max | sp.Min):
+                pieces = self._envelope(node, lower, upper)
+            else:
+                pieces = self._composition(node, lower, upper)
+            self._pieces[node, lower, upper] = self.merged(pieces)
+        return self._pieces[node, lower, upper]
+
+    def _composition(self, node: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> list[Piece]:
+        layers = [self.split(argument, lower, upper) for argument in node.args]
+        if isinstance(node, _SWITCHES):
+            cells = self.overlay(lower, upper, [layers[0], self.signs(node.args[0], lower, upper)])
+            return [
+                Piece(a, b, sign * value if isinstance(node, sp.Abs) else node.func(sign, *node.args[1:]))
+                for a, b, (value, sign) in cells
+            ]
+        # A new switch may appear, as when sqrt(Max(x, 0)²) becomes sqrt(x²), which SymPy writes Abs(x).
+        cells = self.overlay(lower, upper, layers)
+        return [piece for a, b, values in cells for piece in self.split(node.func(*values), a, b)]
+
+    def _envelope(self, node: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> list[Piece]:
+        losing = -1 if isinstance(node, sp.Max) else 1
+        contenders = [self.split(argument, lower, upper) for argument in node.args]
+        while len(contenders) > 1:
+            cells = self.overlay(lower, upper, [contenders.pop(0), contenders.pop(0)])
+            winners = [
+                Piece(part.lower, part.upper, second if part.value == losing else first)
+                for a, b, (first, second) in cells
+                for part in self.signs(first - second, a, b)
+            ]
+            contenders.append(self.merged(winners))
+        return contenders[0]
+
+    def _branches(self, node: sp.Piecewise, lower: sp.Expr, upper: sp.Expr) -> list[Piece]:
+        """A branch is looked at only where it applies: it may be complex or infinite elsewhere."""
+        pieces, open_intervals = [], [(lower, upper)]
+        for value, condition in node.args:
+            relations, intervals, open_intervals = _relations(condition), open_intervals, []
+            for low, high in intervals:
+                layers = [self.signs(r.lhs - r.rhs, low, high) for r in relations]
+                for a, b, signs in self.overlay(low, high, layers):
+                    truths = {r: r.func(sign, 0) for r, sign in zip(relations, signs, strict=True)}
+                    if substitute(condition, truths) == sp.true:
+                        pieces += self.split(value, a, b)
+                    else:
+                        open_intervals.append((a, b))
+        for a, b in open_intervals:
+            raise InputError(
+                f"The activation is undefined for x between {a} and {b}. End Piecewise with True."
+            )
+        return sorted(pieces, key=lambda piece: self.position(piece.lower))
+
+    def merged(self, pieces: list[Piece]) -> list[Piece]:
+        """Join neighbours that are the same function, so that only real kinks remain."""
+        result = pieces[:1]
+        for piece in pieces[1:]:
+            last, gap = result[-1], piece.value - result[-1].value
+            ends = (float(self.position(end)) for end in (piece.lower, piece.upper))
+            # The numerical test comes first: expanding a gap that isn't zero can take minutes.
+            if is_zero(gap.xreplace(self.trial), *ends) and is_zero(gap):
+                result[-1] = Piece(last.lower, piece.upper, last.value)
+            else:
+                result.append(piece)
+        limits.at_most(len(result), limits.FORMULA_PIECES, "an activation's pieces")
+        return result
