@@ -1,23 +1,32 @@
 """The `symjac` command. Verbs import the library inside their bodies, so that `--help` is quick."""
 
 import io
+import re
 import sys
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from symjac import __version__
+from symjac.cli import networks, tables
 from symjac.numbers.errors import SymjacError
 
 BAD_INPUT = 2
 
-app = typer.Typer(
+_IN_OPTIONS = {"digits=": "--digits", "normalize=True": "--normalize", "with q=": "with --q"}
+
+_group = partial(
+    typer.Typer,
     add_completion=False,
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+app = _group()
+for _verb in (networks.derive, networks.spectrum, networks.critical, tables.table):
+    app.command()(_verb)
 
 
 def _print_version(asked: bool) -> None:
@@ -40,10 +49,13 @@ def main(arguments: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8")
+    sys.set_int_max_str_digits(0)  # exact results can be longer than Python's default
     try:
         app(arguments, prog_name="symjac")
     except SymjacError as error:
         message = str(error)
+        for keyword, option in _IN_OPTIONS.items():
+            message = re.sub(rf"{keyword}(?!\w)", option, message)
     except OSError as error:
         message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
     except MemoryError:

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import re
 from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
@@ -10,7 +9,9 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from symjac.numbers import limits
 from symjac.numbers.errors import InputError
+from symjac.numbers.lists import split_list
 
 
 class Format(StrEnum):
@@ -20,12 +21,23 @@ class Format(StrEnum):
     latex = "latex"
 
 
+def _check_picture(path: Path | None) -> Path | None:
+    """Refuse before the work, not after it."""
+    if path and path.suffix.lower() not in (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg"):
+        raise InputError(f"--plot needs a file name that ends in .png, .pdf or .svg; got {path}.")
+    if path and not path.parent.is_dir():
+        raise InputError(f"--plot: there is no folder {path.parent}.")
+    return path
+
+
+Several = list[str] | None
 FormatOption = Annotated[Format, Option("--format", case_sensitive=False, help="How to print the result.")]
 DigitsOption = Annotated[
     int | None, Option("--digits", metavar="N", help="Correct digits. Without it, float64 and 10 digits.")
 ]
 PlotOption = Annotated[
-    Path | None, Option("--plot", metavar="FILE", help="Save a picture: .png, .pdf or .svg.")
+    Path | None,
+    Option("--plot", metavar="FILE", callback=_check_picture, help="Save a picture: .png, .pdf or .svg."),
 ]
 
 
@@ -35,28 +47,28 @@ def number(help: str, *names: str) -> Any:
 
 
 def several(help: str, *names: str) -> Any:
-    """An option that takes a list with commas, and may be repeated. Read it with `split`."""
+    """An option that takes a list with commas, and may be repeated. Read it with `split_list`."""
     return Option(*names, metavar="LIST", help=help)
 
 
-def split(given: str | list[str] | None) -> list[str]:
-    """The items of lists with commas. A comma inside brackets belongs to its item.
+def with_ranges(given: Several) -> list[str]:
+    """The items of lists, with each range FIRST:LAST or FIRST:LAST:STEP written out exactly.
 
-    >>> split(["relu, Max(x, x/10)", "tanh"])
-    ['relu', 'Max(x, x/10)', 'tanh']
+    >>> with_ranges(["1:3,8", "0.1:0.3:0.1"])
+    ['1', '2', '3', '8', '0.1', '0.2', '0.3']
     """
-    items = []
-    for text in [given] if isinstance(given, str) else given or []:
-        if re.search(r"[0-9],0[0-9]", text):
-            raise InputError(f"{text} has a decimal comma. Write decimals with a point; commas make lists.")
-        level = start = 0
-        for index, character in enumerate(text):
-            level += (character == "(") - (character == ")")
-            if character == "," and level == 0:
-                items.append(text[start:index].strip())
-                start = index + 1
-        items.append(text[start:].strip())
-    return items
+    return [value for item in split_list(given) for value in (_range(item) if ":" in item else [item])]
+
+
+def _range(item: str) -> list[str]:
+    from symjac.numbers.exact import exact, exact_text
+
+    first, last, step, *extra = (exact(part, f"The range {item}") for part in [*item.split(":"), "1"])
+    if len(extra) > 1 or step <= 0 or last < first:
+        raise InputError(f"A range rises, as FIRST:LAST or FIRST:LAST:STEP; got {item}.")
+    count = int((last - first) / step) + 1
+    limits.at_most(count, limits.RANGE, "a range's values")
+    return [exact_text(first + index * step) for index in range(count)]
 
 
 def built_by(build: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from symjac.cli.options import Format
-from symjac.numbers.errors import InputError
 
 if TYPE_CHECKING:
+    from symjac.reports.claims import Claim, Report
     from symjac.reports.sheets import Sheet
 
+NOT_OK = 1  # a claim is refuted or undecided, or a cell holds an error
 BROKEN_PIPE = 141  # what a shell reports for a command that `head` cut short
 
 
@@ -32,15 +33,20 @@ def show(sheet: "Sheet", format: Format) -> None:
     write(getattr(sheet, format)())
 
 
+def show_report(report: "Report | Claim", format: Format) -> None:
+    """Print verdicts, and exit with a status that sums them up."""
+    if format in (Format.text, Format.json):
+        write(report.to_json() if format is Format.json else str(report))
+    else:
+        show(report.sheet(), format)
+    raise SystemExit(0 if report.ok else NOT_OK)
+
+
 @contextmanager
 def picture(path: Path, size: tuple[float, float] = (6.4, 4.2)) -> Iterator[Any]:
     """A Matplotlib figure, saved to ``path`` when the block ends. It needs no display."""
     from matplotlib.figure import Figure
 
-    if path.suffix.lower() not in (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg"):
-        raise InputError(f"--plot needs a file name that ends in .png, .pdf or .svg; got {path}.")
-    if not path.parent.is_dir():
-        raise InputError(f"--plot: there is no folder {path.parent}.")
     figure = Figure(figsize=size, layout="constrained")
     yield figure
     figure.savefig(path, dpi=200)

@@ -1,7 +1,7 @@
 """Users' numbers → exact SymPy numbers. A float means the shortest decimal that prints it."""
 
 import re
-from decimal import Decimal
+from decimal import Decimal, Inexact, localcontext
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
@@ -86,6 +86,22 @@ def exact(
     if number.is_number and not complex_ok and not number.is_extended_real:
         raise InputError(f"{name} must be real; got {shorten(value)}.")
     return number
+
+
+def exact_text(number: sp.Expr) -> str:
+    """Text that `exact` reads back as this very number: a decimal where there is one.
+
+    >>> [exact_text(exact(value, "q")) for value in ("1/20", 1e-30, "2/6", "sqrt(2)")]
+    ['0.05', '1e-30', '1/3', 'sqrt(2)']
+    """
+    if number.is_Rational:
+        with localcontext(prec=number.p.bit_length() + number.q.bit_length(), flags=[], traps=[]) as context:
+            decimal = Decimal(number.p) / Decimal(number.q)
+            if not context.flags[Inexact]:
+                return format(decimal.normalize() if decimal.adjusted() > 20 else decimal, "g")
+    if "..." in (text := str(number)) or parse(text) != number:
+        raise InputError(f"{shorten(text)} can't be written down exactly. Give it as a decimal or a formula.")
+    return text
 
 
 def require_numbers(name: str, *expressions: sp.Basic) -> None:

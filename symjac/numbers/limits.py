@@ -17,6 +17,7 @@ ORDER = 1_000  # of a moment, a cumulant or a series
 POINTS = 10_000_000  # in one call
 TABLE_ROWS = 1_000_000
 TABLE_COLUMNS = 10_000
+RANGE = 50_000  # values in one FIRST:LAST:STEP of the command
 JOBS = 512  # local processes
 WIDTH = 20_000  # of a simulated layer
 

@@ -1,0 +1,111 @@
+"""The verb `table`."""
+
+import sys
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Exit, Option
+
+import symjac as sj
+from symjac.cli.options import DigitsOption, Format, PlotOption, Several, several, with_ranges
+from symjac.cli.output import NOT_OK, picture, write
+from symjac.numbers.errors import InputError
+from symjac.numbers.lists import split_list
+
+if TYPE_CHECKING:
+    from symjac.tables import Table
+
+_MOST_PANELS = 12
+_QUANTITIES = (
+    "mean, variance, moment(k), edges, mass_at_zero, quantile(p), pdf(λ), logpdf(λ), cdf(λ), ccdf(λ), "
+    "variances, last_variance, critical, activation_mean, second_moment, slope_moment(k), c_sigma, gains. "
+    "Default: mean,variance,edges."
+)
+
+
+def _draw(result: "Table", figure: Any) -> None:
+    """Each quantity against the last numerical input that varies, with a line for each choice of the others."""
+    varying = [name for name, values in result.plan.axes if len(values) > 1]
+    across = next((name for name in reversed(varying) if None not in result.values(name)), None)
+    drawn = [c for c in map(str, result.plan.columns) if any(v is not None for v in result.values(c))]
+    if across is None or not 0 < len(drawn) <= _MOST_PANELS:
+        raise InputError(
+            f"--plot needs a list of depths or variances, and 1 to {_MOST_PANELS} numerical columns."
+        )
+    labels = [", ".join(f"{name} = {row[name]}" for name in varying if name != across) for row in result.rows]
+    abscissas = [float(value) for value in result.values(across)]
+    order = sorted(range(len(result)), key=lambda index: (labels[index], abscissas[index]))
+    figure.set_size_inches(6.4, 1 + 2.2 * len(drawn))
+    panels = figure.subplots(len(drawn), sharex=True, squeeze=False)[:, 0]
+    for panel, column in zip(panels, drawn, strict=True):
+        heights = [float("nan" if value is None else value) for value in result.values(column)]
+        for label, indices in groupby(order, labels.__getitem__):
+            panel.plot(*zip(*((abscissas[i], heights[i]) for i in indices), strict=True), ".-", label=label)
+        panel.set_ylabel(column)
+    panels[-1].set_xlabel(across)
+    if 1 < len(set(labels)) <= 10:
+        panels[0].legend(fontsize="small", frameon=False)
+
+
+def table(
+    activation: Annotated[list[str], several("Names or formulas.", "--activation", "--activations")],
+    quantities: Annotated[Several, several(_QUANTITIES, "--quantities", "--quantity")] = None,
+    depth: Annotated[Several, several("Default: 1.")] = None,
+    weight_var: Annotated[Several, several("σw², or critical. Default: 1.")] = None,
+    bias_var: Annotated[Several, several("σb². Default: 0.")] = None,
+    input_var: Annotated[Several, several("|x|²/n of the input, or fixed_point. Default: 1.")] = None,
+    weights: Annotated[Several, several("gaussian (the default), orthogonal or both.")] = None,
+    q: Annotated[Several, several("The variance for Gaussian moments and gains. Default: 1.")] = None,
+    digits: DigitsOption = None,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="Save to a .csv, .json, .tex or .txt file."),
+    ] = None,
+    format: Annotated[
+        Format | None, Option(case_sensitive=False, help="Default: by the file's ending, or text.")
+    ] = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace a file that holds something else.")
+    ] = False,
+    jobs: Annotated[int, Option("--jobs", "-j", metavar="N", help="Local processes.")] = 1,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
+    progress: Annotated[
+        bool | None,
+        Option("--progress/--no-progress", help="Default: only in a terminal.", show_default=False),
+    ] = None,
+    plot: PlotOption = None,
+) -> None:
+    """Tabulate quantities over a grid of activations, depths and variances.
+
+    Lists have commas and ranges: 1:4,8,16 or 0.5:2:0.25. With --output, rows are saved as they finish and the
+    same command resumes. The exit status is 1 if a cell holds an error.
+
+    Example: symjac table --activation tanh,erf --depth 1:4 --quantities 'variance,pdf(0.5)' -o sweep.csv
+    """
+    lists = {"depth": depth, "weight_var": weight_var, "bias_var": bias_var, "input_var": input_var, "q": q}
+    options: dict[str, Any] = {name: with_ranges(given) for name, given in lists.items() if given}
+    if quantities:
+        options["quantities"] = split_list(quantities)
+    result = sj.table(
+        split_list(activation),
+        weights=split_list(weights) or None,
+        digits=digits,
+        output=output,
+        format=format if output else None,
+        overwrite=overwrite,
+        jobs=jobs,
+        scheduler=scheduler,
+        progress=progress,
+        **options,
+    )
+    if output is None:
+        write(result.render(format or Format.text))
+    if plot:
+        with picture(plot) as figure:
+            _draw(result, figure)
+    if errors := result.errors:
+        print(
+            f"{len(errors)} of {len(result) * len(result.plan.columns)} cells hold an error.", file=sys.stderr
+        )
+        raise Exit(NOT_OK)

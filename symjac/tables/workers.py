@@ -1,0 +1,127 @@
+"""Where rows are computed: here, in local processes, in the caller's executor or on a Dask cluster."""
+
+import multiprocessing
+import multiprocessing.connection
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from queue import SimpleQueue
+from typing import Any
+
+from symjac.numbers import limits
+from symjac.numbers.errors import InputError, SymjacError
+from symjac.numbers.exact import whole
+from symjac.numbers.syntax import shorten
+
+_IN_FLIGHT = 4096  # tasks handed over at once: enough for a large cluster, with bounded memory
+
+
+def _follow_parent(stop: Any) -> None:
+    """A worker leaves Ctrl-C to its parent, and ends when told to or when the parent is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    parent: Any = multiprocessing.parent_process()
+
+    def watch() -> None:
+        multiprocessing.connection.wait([stop, parent.sentinel])
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def _processes(jobs: int) -> Iterator[Executor]:
+    # Forking saves each worker the imports, but would copy any lock that another thread holds.
+    can_fork = sys.platform == "linux" and threading.active_count() == 1
+    context = multiprocessing.get_context("fork" if can_fork else "spawn")
+    stop, order = context.Pipe(duplex=False)
+    with stop, order, ProcessPoolExecutor(jobs, context, _follow_parent, (stop,)) as pool:
+        try:
+            yield pool
+        except BaseException:
+            order.send(None)
+            raise
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[Executor]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("A scheduler needs Dask. Install symjac with its extra: symjac[dask].") from None
+    try:
+        client = Client(address, set_as_default=False, timeout=10)
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"Can't use the Dask scheduler at {shorten(address)}: {error}") from None
+    with client:
+        yield client.get_executor(pure=False)
+
+
+def choose(jobs: Any, executor: Any, scheduler: Any) -> AbstractContextManager[Executor | None]:
+    """The executor that the arguments ask for, not yet started. None means this thread."""
+    jobs = whole(jobs, "jobs", most=limits.JOBS)
+    if (jobs > 1) + (executor is not None) + (scheduler is not None) > 1:
+        raise InputError("Give only one of jobs, executor and scheduler.")
+    if executor is not None and not isinstance(executor, Executor):
+        raise InputError(
+            f"executor must be a concurrent.futures executor, such as a Dask client's get_executor(); "
+            f"got {shorten(executor)}."
+        )
+    if scheduler is not None:
+        return _cluster(scheduler)
+    return _processes(jobs) if jobs > 1 else nullcontext(executor)
+
+
+def run(
+    executor: Executor | None,
+    function: Callable[[Any], Any],
+    tasks: Iterable[tuple[int, Any]],
+    save: Callable[[int, Any], None],
+) -> None:
+    """Apply a function to numbered tasks, and save each result as it arrives, even on the way out."""
+    if executor is None:
+        for index, task in tasks:
+            save(index, function(task))
+        return
+    pending: dict[Future[Any], int] = {}
+    arrived: SimpleQueue[Future[Any]] = SimpleQueue()
+
+    def collect() -> None:
+        future = arrived.get()
+        save(pending[future], future.result())
+        del pending[future]
+
+    try:
+        for index, task in tasks:
+            future = executor.submit(function, task)
+            pending[future] = index
+            future.add_done_callback(arrived.put)
+            while len(pending) >= _IN_FLIGHT or not arrived.empty():
+                collect()
+        while pending:
+            collect()
+    except BrokenExecutor:
+        raise SymjacError("A worker stopped abruptly, perhaps for want of memory. Try fewer jobs.") from None
+    finally:
+        for future in [future for future in pending if not future.cancel() and future.done()]:
+            if future.exception() is None:
+                save(pending[future], future.result())
+
+
+@contextmanager
+def progress_bar(total: int, done: int, wanted: bool | None) -> Iterator[Callable[[], Any]]:
+    """A function to call after each row. Unless forced, the bar shows on slow work that someone watches."""
+    in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
+    if not (wanted or (wanted is None and (in_notebook or sys.stderr.isatty()))):
+        yield lambda: None
+        return
+    from tqdm import tqdm
+
+    class Bar(tqdm):
+        monitor_interval = 0  # its thread would rule out forking
+
+    with Bar(total=total, initial=done, unit="row", miniters=1, delay=0 if wanted else 1) as bar:
+        yield bar.update
