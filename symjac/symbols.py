@@ -4,6 +4,8 @@ import sympy as sp
 
 x = sp.Symbol("x", real=True)  # an activation's argument
 m, z, zeta = sp.symbols("m z zeta")  # m = m(z) generates the moments; ζ = 1/z is the Stieltjes variable
+w = sp.Symbol("w")  # the argument of one layer's m_K
+t = sp.Symbol("t", positive=True)  # runs along a parametric density
 lam = sp.Symbol("lambda", positive=True)  # an eigenvalue of J Jᵀ
 h, k = sp.symbols("h k")  # Pastur's pair, Theorem 3.1
 rho, cov = sp.symbols("rho cov", real=True)

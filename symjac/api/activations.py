@@ -1,17 +1,25 @@
 """`Activation`: a function and its Gaussian expectations."""
 
 from dataclasses import dataclass
-from typing import Any
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import sympy as sp
 
+from symjac.expectations.profiles import kinks, sample
 from symjac.expectations.single import check_method, power_mean
 from symjac.formulas.formula import Formula, read
+from symjac.formulas.validation import one_sided
 from symjac.numbers import limits
-from symjac.numbers.errors import InputError
+from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.errors import InputError, LostPrecision
 from symjac.numbers.exact import Numbers, whole
-from symjac.numbers.precision import deliver
+from symjac.numbers.precision import deliver, multi
+from symjac.symbols import x
+
+if TYPE_CHECKING:
+    from symjac.derivations.activations import ActivationDerivation
 
 
 @dataclass(frozen=True)
@@ -24,7 +32,9 @@ class Activation:
         return f"activation({self.formula.label!r})"
 
     def _repr_latex_(self) -> str:
-        return rf"$\varphi(x) = {sp.latex(self.expression)}$"
+        from symjac.derivations.printing import as_latex
+
+        return rf"$\varphi(x) = {as_latex(self.expression)}$"
 
     @property
     def expression(self) -> sp.Expr:
@@ -34,6 +44,59 @@ class Activation:
     def kinks(self) -> tuple[sp.Expr, ...]:
         """The points at which φ is not analytic."""
         return self.formula.kinks
+
+    def __call__(self, points: Any, *, digits: int | None = None) -> Any:
+        """φ at a number or an array. A SymPy expression with symbols gives an expression.
+
+        >>> activation("relu6")([-1, 2.5, 7])
+        array([0. , 2.5, 6. ])
+        """
+        if isinstance(points, sp.Expr) and points.free_symbols:
+            return self.expression.subs(x, points)
+        return self._at(points, digits, slope=False)
+
+    def slope(self, points: Any, *, digits: int | None = None) -> Any:
+        """φ', in the same way. At a kink it is the mean of the slopes on either side."""
+        if isinstance(points, sp.Expr) and points.free_symbols:
+            return sp.Piecewise(*((piece.slope, x < piece.upper) for piece in self.formula.pieces)).subs(
+                x, points
+            )
+        return self._at(points, digits, slope=True)
+
+    def _at(self, points: Any, digits: int | None, *, slope: bool) -> Any:
+        numbers, formula = Numbers(points, "points"), self.formula.require_numeric()
+
+        def compute(ar: Arithmetic) -> Values:
+            at, result = np.ravel(numbers.to(ar)), np.ravel(ar.zeros(numbers.shape))
+            smooth = np.ones(at.shape, dtype=bool)
+            for left, right in pairwise(formula.pieces):
+                here = np.asarray(at == ar.number(left.upper), dtype=bool)
+                if here.any():
+                    sides = (
+                        (p.slope if slope else p.value, left.upper, side)
+                        for p, side in ((left, -1), (right, 1))
+                    )
+                    result[here], smooth[here] = ar.number(sum(one_sided(*side) for side in sides) / 2), False
+            result[smooth] = sample(ar, formula, at[smooth], slope, 0.0)
+            if ar.is_float:
+                flat = np.array([(piece.slope if slope else piece.value) == 0 for piece in formula.pieces])
+                suspects = at[smooth & (result == 0) & ~flat[np.searchsorted(kinks(ar, formula), at)]]
+                with multi(96).working() as longer:
+                    if np.any(sample(longer, formula, longer.array(np.unique(suspects)), slope, 0.0) != 0):
+                        raise LostPrecision("a value underflows")
+            return result.reshape(numbers.shape)
+
+        return deliver(compute, digits, "φ'" if slope else "φ")
+
+    def derive(self) -> "ActivationDerivation":
+        """Its Gaussian expectations as formulas.
+
+        >>> activation("erf").derive().slope_moment()
+        (4/pi)**n/sqrt(4*n*q + 1)
+        """
+        from symjac.derivations.activations import ActivationDerivation
+
+        return ActivationDerivation(self.formula)
 
     def _power_mean(self, q: Any, powers: tuple[int, int], digits: int | None, method: str, what: str) -> Any:
         variances, formula, method = Numbers(q, "q"), self.formula.require_numeric(), check_method(method)

@@ -10,6 +10,7 @@ from symjac.numbers.precision import check_digits, deliver_exact, to_text
 from symjac.propagation import criticality
 from symjac.propagation.criticality import Critical
 from symjac.propagation.fixed_points import Stability, stability
+from symjac.symbols import q as FIXED_VARIANCE
 
 
 @dataclass(frozen=True)
@@ -49,15 +50,22 @@ def rounded(point: Critical, digits: int | None) -> CriticalPoint:
     )
 
 
-def locate(formula: Formula, bias_var: Any, q: Any) -> Critical:
-    """The one critical point with the given σb² (0 if neither is given) or q*."""
-    if q is None:
-        return criticality.only(
-            formula, variance(0 if bias_var is None else bias_var, "bias_var", zero_ok=True)
-        )
-    if bias_var is not None:
+def locate(formula: Formula, bias_var: Any, q: Any, *, symbols: bool = True) -> Critical:
+    """The one critical point with the given σb² (0 if neither is given) or q*, as formulas if there are symbols."""
+    if q is not None and bias_var is not None:
         raise InputError("Give bias_var or q, not both: on the edge of chaos each fixes the other.")
-    return criticality.with_variance(formula, variance(q, "q", zero_ok=True))
+    name, value = ("bias_var", 0 if bias_var is None else bias_var) if q is None else ("q", q)
+    given = variance(value, name, zero_ok=True, symbols=symbols)
+    if formula.is_homogeneous and q is None and not given.is_number:
+        raise InputError(f"{formula.label} is critical only at bias_var = 0, so bias_var can't be a symbol.")
+    if formula.is_homogeneous or (given.is_number and not formula.parameters and not formula.is_generic):
+        return criticality.only(formula, given) if q is None else criticality.with_variance(formula, given)
+    from symjac.derivations.layers import critical_curve
+
+    # A given σb² leaves q* a symbol, which `evaluate` solves for.
+    fixed = FIXED_VARIANCE if q is None else given
+    weight_var, on_curve = critical_curve(formula, fixed)
+    return Critical(formula, weight_var, given if q is None else on_curve, fixed)
 
 
 def critical_point(
@@ -69,7 +77,7 @@ def critical_point(
     CriticalPoint(weight_var=1.760954640, bias_var=0.05000000000, q=0.5700478816, stability='stable')
     """
     digits = check_digits(digits)
-    return rounded(locate(read(activation).require_numeric(), bias_var, q), digits)
+    return rounded(locate(read(activation).require_numeric(), bias_var, q, symbols=False), digits)
 
 
 def critical_points(activation: Any, bias_var: Any = 0, *, digits: int | None = None) -> list[CriticalPoint]:

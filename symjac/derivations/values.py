@@ -1,11 +1,13 @@
 """Numbers for a derivation's symbols, and the values of its formulas."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
 from symjac.formulas.formula import Formula
+from symjac.formulas.splitting import Splitter
 from symjac.numbers import limits
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.errors import InputError
@@ -15,6 +17,7 @@ from symjac.numbers.syntax import shorten, suggestion
 from symjac.symbols import BY_NAME, mu
 
 _ASSUMPTIONS = ("integer", "positive", "nonnegative", "negative", "nonpositive", "real")
+_TRIALS = {"weight_var": sp.Rational(3, 2), "bias_var": sp.Rational(1, 10), "q": sp.Rational(7, 10)}
 _RESERVED = {"q", "q_u", "q_v", "cov", "m", "z", "w", "n", "lambda", "mu"}
 
 
@@ -106,3 +109,9 @@ def check_conditions(formula: Formula, values: dict[str, Any]) -> None:
                 f"These formulas assume {condition}, which fixes where the kinks of {shorten(formula.label)} lie. "
                 "Give the activation its values first, and derive again."
             )
+
+
+def trial_values(symbols: Iterable[sp.Symbol]) -> dict[str, Any]:
+    """Unremarkable values by name. An activation's parameters get those at which its kinks were ordered."""
+    others = Splitter(sp.Tuple(*(s for s in symbols if not s.is_integer))).trial
+    return {str(s): _TRIALS.get(str(s), sp.Integer(5) if s.is_integer else others.get(s)) for s in symbols}

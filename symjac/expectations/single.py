@@ -3,11 +3,19 @@
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
+from symjac import symbols
+from symjac.expectations.closed.singles import closed_mean, powers
 from symjac.expectations.quadrature import Integrand, expect
 from symjac.formulas.formula import Formula
-from symjac.formulas.pieces import Piece
-from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.algebra import compact
+from symjac.numbers.arithmetic import Arithmetic, Mask, Values
 from symjac.numbers.errors import InputError
+from symjac.numbers.evaluation import Evaluator, evaluator
+
+_HIGHEST_CLOSED_POWER = 8  # beyond it, deriving a formula costs more than one quadrature
+_FLOAT_ERROR = 2.0**-48  # a closed form that cancels more than this gives way to quadrature
 
 
 def check_method(method: Any) -> str:
@@ -20,8 +28,26 @@ def check_method(method: Any) -> str:
 @lru_cache(maxsize=1024)
 def power_integrand(formula: Formula, value_power: int, slope_power: int) -> Integrand:
     """φ^a φ'^b, piece by piece."""
-    pieces = formula.require_numeric().pieces
-    return tuple(Piece(p.lower, p.upper, p.value**value_power * p.slope**slope_power) for p in pieces)
+    return powers(formula.require_numeric(), value_power, slope_power)
+
+
+@lru_cache(maxsize=1024)
+def _compiled(formula: Formula, value_power: int, slope_power: int, change: bool) -> Evaluator | None:
+    """The closed form, or q d/dq of it."""
+    form = closed_mean(formula.require_numeric(), value_power, slope_power)
+    if form is None:
+        return None
+    return evaluator(compact(symbols.q * form.diff(symbols.q)) if change else form, symbols.q)
+
+
+def _closed(ar: Arithmetic, forms: list[Evaluator], q: Values) -> tuple[list[Values], Mask]:
+    """The closed forms at positive variances, and where they are as accurate as quadrature."""
+    if not ar.is_float:
+        value = forms[0](ar, q)
+        return [value, *(form(ar, q, floor=abs(value)) for form in forms[1:])], np.ones(q.shape, dtype=bool)
+    values, errors = zip(*(form.with_error(q) for form in forms), strict=True)
+    size = np.broadcast_to(abs(values[0]), q.shape)
+    return list(values), (sum(errors) < _FLOAT_ERROR * size) & (size < np.inf)
 
 
 def power_mean(
@@ -35,4 +61,22 @@ def power_mean(
     log_derivative: bool = False,
 ) -> Values:
     """E φ^a φ'^b at √q γ, for one variance or an array; with ``log_derivative``, also q d/dq of it."""
-    return expect(ar, power_integrand(formula, value_power, slope_power), q, log_derivative=log_derivative)
+    integrand, key = power_integrand(formula, value_power, slope_power), (formula, value_power, slope_power)
+    if (
+        method != "auto"
+        or value_power + slope_power > _HIGHEST_CLOSED_POWER
+        or _compiled(*key, False) is None
+    ):
+        return expect(ar, integrand, q, log_derivative=log_derivative)
+    forms: list[Any] = [_compiled(*key, change) for change in (False, True)[: 1 + log_derivative]]
+    shape, q = np.shape(q), np.ravel(q)
+    done = np.asarray(q > 0, dtype=bool)
+    results = ar.zeros((len(forms), q.size))
+    values, good = _closed(ar, forms, q[done])
+    for row, value in zip(results, values, strict=True):
+        row[done] = value
+    done[done] = good
+    if not done.all():
+        results[:, ~done] = expect(ar, integrand, q[~done], log_derivative=log_derivative)
+    shaped = tuple(row.reshape(shape)[()] for row in results)
+    return shaped if log_derivative else shaped[0]

@@ -112,13 +112,14 @@ class Form:
         parts = []
         for monomial, quotient in self.terms.items():
             scale, factors = self.algebra.factors(quotient)
-            for base, power in factors.items() if scale < 0 else ():
-                if power == 1 and base.is_Add and sp.sqrt(base) not in sp.Mul.make_args(monomial):
-                    if any(
-                        term.could_extract_minus_sign() for term in base.args
-                    ):  # -(1 - q) reads better as q - 1
-                        scale, factors = -scale, {-b if b == base else b: p for b, p in factors.items()}
-                        break
+            mixed = [
+                b
+                for b, p in factors.items()
+                if p == 1 and b.is_Add and any(t.could_extract_minus_sign() for t in b.args)
+            ]
+            mixed = [base for base in mixed if sp.sqrt(base) not in sp.Mul.make_args(monomial)]
+            if scale < 0 and mixed:  # -(1 - q) reads better as q - 1
+                scale, factors[-mixed[0]] = -scale, factors.pop(mixed[0])
             parts.append(sp.Mul(scale, monomial, *(base**power for base, power in factors.items())))
         return sp.Add(*parts)
 

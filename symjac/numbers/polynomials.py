@@ -41,6 +41,7 @@ class Polynomials:
         return sp.Mul(*(g ** int(p) for g, p in zip(self.generators, powers, strict=False) if p))
 
     def expression(self, polynomial: Polynomial) -> sp.Expr:
+        polynomial = self.context.constant(0) + polynomial  # a series may hold plain numbers too
         return sp.Add(*(rational(c) * self.monomial(powers) for powers, c in polynomial.terms()))
 
     def factored(self, polynomial: Polynomial) -> sp.Expr:
@@ -51,7 +52,7 @@ class Polynomials:
         """A sum over monomials in the other generators, whose coefficients in ``inner`` are factored."""
         inside = set(inner)
         mask = [generator in inside for generator in self.generators]
-        if not any(mask):
+        if not any(mask) or not isinstance(polynomial, flint.fmpq_mpoly):
             return self.expression(polynomial)
         groups: dict[tuple[int, ...], dict[tuple[int, ...], Any]] = {}
         for powers, coefficient in polynomial.terms():

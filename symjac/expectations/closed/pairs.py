@@ -8,9 +8,11 @@ from sympy.core.function import ArgumentIndexError
 from symjac.expectations.closed.singles import algebra_for, is_elementary, powers
 from symjac.expectations.closed.stein import Gaussian, written
 from symjac.expectations.closed.terms import OutsideClass, Terms, added, piece_terms
+from symjac.expectations.correlation import Correlation
 from symjac.formulas.formula import Formula, read
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.deferred import Deferred, Subject, ordered
+from symjac.numbers.errors import InputError
 from symjac.symbols import cov, q_u, q_v
 
 
@@ -61,8 +63,7 @@ class Dual(Deferred):
     is_real, slope = True, False
 
     def names(self) -> tuple[str, str]:
-        mark = "'" * self.slope
-        return f"E[phi{mark}(u)*phi{mark}(v)]", rf"\mathbb{{E}}[\varphi{mark}(u)\varphi{mark}(v)]"
+        return ("slope_dual", r"\check{\varphi}'") if self.slope else ("dual", r"\check{\varphi}")
 
     def fdiff(self, argindex: int = 4) -> sp.Expr:
         if argindex != 4 or self.slope:
@@ -70,7 +71,17 @@ class Dual(Deferred):
         return SlopeDual(*self.args)  # Price's theorem
 
     def in_arithmetic(self, ar: Arithmetic, *values: Values) -> Values:
-        return pair_mean(ar, bound(self.subject.content, self.values).require_numeric(), *values, self.slope)
+        from symjac.expectations.pairs import pair_mean  # which reads the closed forms here
+
+        formula, (first, second, covariance) = bound(self.subject.content, self.values), self.operands
+        rho = covariance / sp.sqrt(first * second) if covariance != 0 else covariance
+        if (1 - rho**2).is_negative or first.is_negative or second.is_negative:
+            raise InputError("q_u and q_v must be variances, with cov² at most q_u q_v.")
+        parts = (ar.array([part]) for part in (rho, 1 - rho, 1 + rho))
+        variances = (ar.array([part]) for part in (first, second))
+        return pair_mean(
+            ar, formula.require_numeric(), *variances, Correlation(*parts), self.slope, method="quadrature"
+        )[0][0]
 
 
 class SlopeDual(Dual):

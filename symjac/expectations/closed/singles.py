@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import sympy as sp
 
-from symjac.expectations.closed.integrals import GaussianIntegral, gaussian_integral
+from symjac.expectations.closed.integrals import gaussian_integral
 from symjac.expectations.closed.stein import Gaussian, written
 from symjac.expectations.closed.terms import OutsideClass, Term, expand, piece_terms
 from symjac.expectations.quadrature import Integrand, parity
@@ -47,12 +47,8 @@ def _real_powers(algebra: Algebra, piece: Piece) -> Form:
 
 
 @lru_cache(maxsize=1024)
-def expectation(integrand: Integrand) -> sp.Expr:
-    """E f(√q γ): closed on the pieces for which there is a rule, and an unevaluated integral on the others.
-
-    >>> expectation((Piece(-sp.oo, sp.oo, sp.erf(x) ** 2),))
-    2*asin(2*q/(2*q + 1))/pi
-    """
+def _integrated(integrand: Integrand) -> tuple[sp.Expr, tuple[Piece, ...]]:
+    """The mean over the pieces for which there is a rule, and the other pieces."""
     algebra = algebra_for(integrand, q)
     law = Gaussian(algebra, [algebra.zero], [[algebra.form(q)]])
     total, left = algebra.zero, []
@@ -63,8 +59,18 @@ def expectation(integrand: Integrand) -> sp.Expr:
             try:
                 total += _real_powers(algebra, piece)
             except OutsideClass:
-                left.append(gaussian_integral(piece, q))
-    return written(total) + sp.Add(*left)
+                left.append(piece)
+    return written(total), tuple(left)
+
+
+def expectation(integrand: Integrand) -> sp.Expr:
+    """E f(√q γ), with an unevaluated integral for each piece that has no closed form.
+
+    >>> expectation((Piece(-sp.oo, sp.oo, sp.erf(x) ** 2),))
+    2*asin(2*q/(2*q + 1))/pi
+    """
+    closed, left = _integrated(integrand)
+    return sp.Add(closed, *(gaussian_integral(piece, q) for piece in left))
 
 
 def symmetry(formula: Formula) -> int:
@@ -72,26 +78,27 @@ def symmetry(formula: Formula) -> int:
     return 0 if formula.is_generic else parity(formula.pieces)
 
 
+@lru_cache(maxsize=1024)
 def mean_form(formula: Formula, value_power: int = 0, slope_power: int = 0) -> sp.Expr:
     """E φ^a φ'^b, closed or not."""
     if formula.is_generic and value_power == 0 and slope_power > 0 and slope_power % 2 == 0:
         return mu[slope_power // 2]
-    if (value_power % 2 or slope_power % 2) and (sign := symmetry(formula)):
-        if sign**value_power * (-sign) ** slope_power < 0:
-            return sp.S.Zero
+    sign = symmetry(formula) if value_power % 2 or slope_power % 2 else 0
+    if sign**value_power * (-sign) ** slope_power < 0:
+        return sp.S.Zero
     return expectation(powers(formula, value_power, slope_power))
 
 
 def is_elementary(form: sp.Expr) -> bool:
     """Whether a formula needs only real functions that every arithmetic has."""
-    return not form.has(GaussianIntegral, OwenT, BivariateNormal, sp.I)
+    return not form.has(OwenT, BivariateNormal, sp.I)
 
 
 @lru_cache(maxsize=1024)
 def closed_mean(formula: Formula, value_power: int = 0, slope_power: int = 0) -> sp.Expr | None:
     """E φ^a φ'^b for q > 0, if it is elementary."""
-    form = mean_form(formula, value_power, slope_power)
-    return form if is_elementary(form) else None
+    form, left = _integrated(powers(formula, value_power, slope_power))
+    return form if not left and is_elementary(form) else None
 
 
 def _slope_power(algebra: Algebra, piece: Piece, order: sp.Expr) -> sp.Expr:

@@ -1,0 +1,265 @@
+"""The Gaussian expectations of one activation, as formulas."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import sympy as sp
+
+from symjac.derivations import narration
+from symjac.derivations.layers import critical_curve
+from symjac.derivations.printing import Named
+from symjac.derivations.steps import Derivation, Line, Step
+from symjac.derivations.transforms import mgf, mgf_integral, sigma
+from symjac.derivations.values import check_conditions, check_parameters, read_values, trial_values
+from symjac.derivations.verification import Trial
+from symjac.expectations.closed import singles, taylor
+from symjac.expectations.closed.integrals import gaussian_integral
+from symjac.expectations.closed.pairs import Dual, SlopeDual, bound, dual_form
+from symjac.formulas.formula import Formula, read
+from symjac.formulas.pieces import Piece
+from symjac.measures.base import slope_law
+from symjac.numbers import limits
+from symjac.numbers.deferred import Subject, ordered
+from symjac.numbers.errors import InputError, NoClosedForm
+from symjac.numbers.exact import exact, whole
+from symjac.numbers.series import Series
+from symjac.numbers.syntax import shorten
+from symjac.reports.claims import Claim, Report
+from symjac.symbols import bias_var, cov, m, mu, n, q, q_u, q_v, weight_var, x, z
+
+MOST_SERIES_ORDER = 100
+STAND_IN = read("tanh")  # for the generic activation, when its formulas are verified
+
+_SERIES = ("mean", "second_moment", "slope_moment", "weight_var", "bias_var")
+
+
+def _order(order: Any) -> sp.Expr:
+    """A whole number, or a symbol that stands for a positive one."""
+    number = exact(order, "order", symbols=True)
+    if number.is_Symbol:
+        return (
+            number
+            if number.is_integer and number.is_positive
+            else sp.Symbol(number.name, positive=True, integer=True)
+        )
+    return (
+        number
+        if number.free_symbols and number.is_integer
+        else sp.Integer(whole(order, "order", least=0, most=limits.ORDER))
+    )
+
+
+def stand_in_moments(trial: Trial) -> dict[str, Any]:
+    return {
+        str(mu[k]): singles.mean_form(STAND_IN, 0, 2 * k).subs(q, trial.values["q"]) for k in (1, 2, 3, 4)
+    }
+
+
+def _numeric(formula: Formula, trial: Trial) -> Formula:
+    return bound(formula, {symbol: trial.values[str(symbol)] for symbol in formula.parameters})
+
+
+def mean_claims(formula: Formula, trial: Trial, variance: sp.Expr, source: Any = None) -> Iterator[Claim]:
+    """E φ, E φ² and the slope's moments against quadrature."""
+    source = source or ActivationDerivation(formula)
+    forms = {
+        "E φ": (source.mean, (1, 0)),
+        "E φ²": (source.second_moment, (2, 0)),
+        "μ_1": (source.slope_moment(1), (0, 2)),
+        "μ_2": (source.slope_moment(2), (0, 4)),
+        "μ_n at n = 3": (source.slope_moment(n), (0, 6)),
+    }
+    for name, (form, powers) in forms.items():
+        pairs = (
+            (
+                trial.value(f, q=variance, n=sp.Integer(3)),
+                trial.quadrature(_numeric(formula, trial), variance, *powers),
+            )
+            for f in [form]
+        )
+        yield trial.claim(
+            f"{name} of {formula.label}",
+            "quadrature",
+            lambda pairs=pairs: pairs,
+            f"q = {variance}" * ("q" not in trial.values),
+        )  # type: ignore[misc]
+
+
+@dataclass(frozen=True, repr=False)
+class ActivationDerivation(Derivation):
+    """Formulas in the variance q, and for pairs in q_u, q_v and cov. Get one from `Activation.derive`.
+
+    Whatever has no closed form is an unevaluated integral, which ``evalf`` and `evaluate` compute.
+    """
+
+    formula: Formula
+
+    def __post_init__(self) -> None:
+        check_parameters(self.formula)
+
+    @property
+    def title(self) -> str:
+        return f"Gaussian expectations of {self.formula.label}"
+
+    @property
+    def symbols(self) -> tuple[sp.Symbol, ...]:
+        return ordered(self.formula.parameters)
+
+    @property
+    def mean(self) -> sp.Expr:
+        """E φ(√q γ)."""
+        return singles.mean_form(self.formula, 1)
+
+    @property
+    def second_moment(self) -> sp.Expr:
+        """E φ(√q γ)²."""
+        return singles.mean_form(self.formula, 2)
+
+    def slope_moment(self, order: Any = n) -> sp.Expr:
+        """μ_order = E φ'(√q γ)^(2 order), for a whole number or a symbol."""
+        return singles.slope_moment(self.formula, _order(order))
+
+    def hermite(self, order: Any) -> sp.Expr:
+        """a_order, the coefficient of φ(√q γ) in the orthonormal Hermite polynomials of γ."""
+        return singles.hermite_coefficient(self.formula, _order(order))
+
+    @property
+    def dual(self) -> sp.Expr:
+        """E φ(u) φ(v)."""
+        return dual_form(self.formula, False)
+
+    @property
+    def slope_dual(self) -> sp.Expr:
+        """E φ'(u) φ'(v), which is the dual's derivative in cov."""
+        return dual_form(self.formula, True)
+
+    @property
+    def mgf(self) -> sp.Expr:
+        """m_K(z) = Σ μ_k z^k."""
+        return mgf(slope_law(self.formula, q), z)
+
+    @property
+    def inverse_mgf(self) -> sp.Expr:
+        """z_K(m)."""
+        return m * sigma(slope_law(self.formula, q), m)
+
+    @property
+    def s_transform(self) -> sp.Expr:
+        """S_K(m) = (1 + m) z_K(m)/m."""
+        return (1 + m) * sigma(slope_law(self.formula, q), m)
+
+    def critical_curve(self) -> tuple[sp.Expr, sp.Expr]:
+        """The edge of chaos: (σw², σb²) as functions of the fixed variance q."""
+        return critical_curve(self.formula, q)
+
+    def series(self, quantity: str, order: int = 4, *, n: int = 1) -> sp.Expr:
+        """The expansion in small q, up to O(q^order). It is asymptotic, and need not converge.
+
+        ``quantity`` is "mean", "second_moment", "slope_moment" (μ_n), or the critical "weight_var" or "bias_var".
+        """
+        if quantity not in _SERIES:
+            raise InputError(f"quantity must be one of {', '.join(_SERIES)}; got {shorten(quantity)}.")
+        terms, n = (
+            2 * whole(order, "order", most=MOST_SERIES_ORDER),
+            whole(n, "n", least=0, most=limits.ORDER),
+        )
+        algebra = singles.algebra_for(self.formula.pieces)
+
+        def expansion(*powers: int) -> Series:
+            return taylor.root_series(algebra, singles.powers(self.formula, *powers), terms)
+
+        if quantity in _SERIES[:3]:
+            return taylor.in_variance(
+                algebra, expansion(*((1, 0), (2, 0), (0, 2 * n))[_SERIES.index(quantity)]), q
+            )
+        slope = expansion(0, 2)
+        if slope[0] == 0:
+            raise NoClosedForm(
+                "The slope vanishes at 0, so the critical σw² has a pole at q = 0. Use critical_point(q=)."
+            )
+        top = (
+            Series([algebra.one], terms)
+            if quantity == "weight_var"
+            else Series([0, 0, 1], terms) * slope + expansion(2, 0) * -1
+        )
+        return taylor.in_variance(algebra, taylor.quotient(top, slope), q)
+
+    @cached_property
+    def steps(self) -> tuple[Step, ...]:
+        conditions = " and ".join(map(str, self.formula.conditions))
+        means = (
+            Line(Named("E[phi]", r"\mathbb{E}\,\varphi(\sqrt{q}\,\gamma)"), self.mean),
+            Line(narration.SECOND_MOMENT, self.second_moment),
+            Line(mu[1], self.slope_moment(1)),
+        )
+        pairs = (
+            Named(f"E[phi{p}(u)*phi{p}(v)]", rf"\mathbb{{E}}\,\varphi{p}(u)\,\varphi{p}(v)")
+            for p in ("", "'")
+        )
+        numerical = " A dual shown by name is computed by quadrature." * self.dual.has(Dual)
+        return (
+            Step(
+                "The activation",
+                "Split at its kinks." + f" The pieces assume {conditions}." * bool(conditions),
+                tuple(narration.activation_lines(self.formula)),
+            ),
+            Step("One point", "Means over √q γ, with γ a standard normal, and μ_n = E φ'^(2n).", means),
+            Step(
+                "Two points",
+                "u and v are centred Gaussians with variances q_u and q_v and covariance cov." + numerical,
+                tuple(map(Line, pairs, (self.dual, self.slope_dual))),
+            ),
+            *narration.law_steps([(slope_law(self.formula, q), "K")], "K = φ'(√q γ)² is the squared slope."),
+            Step(
+                "The edge of chaos",
+                "These variances make q a fixed point with χ = σw² μ_1 = 1.",
+                tuple(map(Line, (weight_var, bias_var), self.critical_curve())),
+            ),
+        )
+
+    def _completed(self, values: dict[str, Any], wanted: set[str]) -> dict[str, Any]:
+        check_conditions(self.formula, values)
+        if {"q_u", "q_v", "cov"} <= set(values) and values["cov"] ** 2 > values["q_u"] * values["q_v"]:
+            raise InputError("cov² must be at most q_u q_v, for a covariance.")
+        return values
+
+    def verify(self, digits: int = 30, **values: Any) -> Report:
+        """Hold the formulas against quadrature. Symbols that you give no value get trial ones."""
+        self.formula.is_generic and self.formula.require_numeric()
+        pair = {
+            "q": sp.Rational(7, 10),
+            "q_u": sp.Rational(4, 5),
+            "q_v": sp.Rational(3, 2),
+            "cov": sp.Rational(1, 3),
+        }
+        known = trial_values(self.symbols) | pair | read_values(sp.S.Zero, values, self.symbols)[1]
+        trial = Trial(self._completed(known, set()), digits)
+        return Report(
+            self.title, (*mean_claims(self.formula, trial, known["q"], self), *self._other_claims(trial))
+        )
+
+    def _other_claims(self, trial: Trial) -> Iterator[Claim]:
+        numeric, point = (
+            _numeric(self.formula, trial),
+            (2 * sp.I - 1) / 20 / self.slope_moment(2) * self.slope_moment(1),
+        )
+        subject, law = Subject("phi", numeric), slope_law(numeric, trial.values["q"])
+
+        def claim(name: str, formula: sp.Expr, reference: sp.Expr, **at: Any) -> Claim:
+            return trial.claim(
+                name, "quadrature", lambda: [(trial.value(formula, **at), trial.value(reference, **at))]
+            )
+
+        for order in (1, 2):
+            weight = sp.hermite_prob(order, x / sp.sqrt(q)) / sp.sqrt(order)
+            parts = [gaussian_integral(Piece(p.lower, p.upper, p.value * weight), q) for p in numeric.pieces]
+            # One is added to each, since a coefficient may vanish.
+            yield claim(f"Hermite coefficient {order}", 1 + self.hermite(order), 1 + sp.Add(*parts))
+        yield claim("dual", self.dual, Dual.of(subject, q_u, q_v, cov))
+        yield claim("slope dual", self.slope_dual, SlopeDual.of(subject, q_u, q_v, cov))
+        at = exact(Trial(trial.values, 1).value(point), "z", complex_ok=True)
+        yield claim("m_K", self.mgf, mgf_integral(law, z), z=at)
+        height = exact(trial.value(mgf_integral(law, z), z=at), "m", complex_ok=True)
+        yield claim("S_K", self.s_transform, (1 + m) * z / m, z=at, m=height)

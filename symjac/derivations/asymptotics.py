@@ -1,0 +1,84 @@
+"""The density's power law at 0, from the order of the pole of z(m) at m = -(the mass away from 0)."""
+
+import math
+from fractions import Fraction
+
+import sympy as sp
+
+from symjac.derivations.splitting import Split
+from symjac.formulas.pieces import Piece
+from symjac.formulas.shape import tail
+from symjac.formulas.zeros import candidate_zeros
+from symjac.measures.atoms import approximate, ranks
+from symjac.measures.base import Measure, SlopeLaw
+from symjac.measures.factors import Factors
+from symjac.numbers.errors import NoClosedForm
+from symjac.numbers.evaluation import evaluator
+from symjac.numbers.precision import multi
+from symjac.symbols import x
+
+_NUMERICAL = "The law's logpdf gives the density however close to 0."
+_WINDOW = 40.0  # a slope that oscillates for ever shows all its kinds of zero within this
+
+
+def _vanishing_order(function: sp.Expr, point: sp.Expr, side: int) -> sp.Rational:
+    """j, where the function is like |x - point|^j on one side."""
+    with multi(512).working() as ar:
+        near, far = abs(evaluator(function, x)(ar, ar.number(point) + side * ar.array([2.0**-61, 2.0**-60])))
+        return sp.Rational(Fraction(float(ar.log(far / near)) / math.log(2)).limit_denominator(1000))
+
+
+def _piece_orders(piece: Piece, q: sp.Expr) -> list[sp.Expr]:
+    """1/α for each place that gives P(K < ε) a share like ε^α: a zero of the slope, or a Gaussian tail."""
+    low, high = float(piece.lower), float(piece.upper)
+    if piece.slope.has(sp.sin, sp.cos):
+        low, high = max(low, min(high, 0) - _WINDOW), min(high, max(low, 0) + _WINDOW)
+    zeros = candidate_zeros(piece.slope, low, high, touching=True)
+    orders = [
+        2 * _vanishing_order(piece.slope, zero, 1) for zero in zeros if zero.is_real and low < zero < high
+    ]
+    for end, side in ((piece.lower, -1), (piece.upper, 1)):
+        if end.is_finite:
+            orders.append(2 * _vanishing_order(piece.slope, end, -side))
+        elif rate := tail(piece.slope**-2, side).gaussian_rate if not piece.slope.has(sp.sin, sp.cos) else 0:
+            orders.append(
+                2 * q * (sp.nsimplify(rate, [sp.pi], tolerance=1e-13 * rate) if rate < math.inf else sp.oo)
+            )
+    return orders
+
+
+def _pole_order(law: Measure) -> sp.Expr:
+    """Of z_K(m) at m = -P(K ≠ 0). It is 1 unless E 1/K is infinite, by more than a logarithm."""
+    if law.is_discrete:
+        return sp.S.One
+    if not isinstance(law, SlopeLaw):
+        raise NoClosedForm(f"The power law depends on the given density near 0. {_NUMERICAL}")
+    if law.formula.is_generic or law.formula.parameters:
+        raise NoClosedForm(
+            f"The power law depends on where the slope vanishes: give the activation its values. {_NUMERICAL}"
+        )
+    return sp.Max(
+        1, *(o for piece in law.formula.pieces if not piece.is_linear for o in _piece_orders(piece, law.q))
+    )
+
+
+def power_law(factors: Factors) -> sp.Expr:
+    """The exponent e with log density ~ e log λ as λ → 0."""
+    split, found = (
+        Split.of(factors),
+        [rank for rank in ranks(factors) if rank != 1 and not (rank - 1).is_positive],
+    )
+    if len(found) > 1 and not all(rank.is_number for rank in found):
+        raise NoClosedForm(
+            f"The power law depends on which layer has the least rank: give the symbols values. {_NUMERICAL}"
+        )
+    least = min(found, key=approximate, default=sp.S.One)
+    if least == 1 and split.explicit.jumps != 0:
+        return sp.S.NegativeOne
+    order = split.location_powers.get(least, sp.S.Zero)
+    for factor, count in split.laws:
+        if factor.law.positive_mass * factor.width == least:
+            order += count * (_pole_order(factor.law) - int(factor.width == least))
+    if (order - 1).is_nonpositive:
+        raise NoClosedForm(f"The density has no pole at 0. {_NUMERICAL}")
+    return 1 / order - 1

@@ -1,0 +1,154 @@
+"""The edges of the density, exactly. Algebra lists the candidates, and the solver says which are edges."""
+
+from collections.abc import Callable
+from typing import Any
+
+import flint
+import mpmath
+import sympy as sp
+
+from symjac.derivations.elimination import eliminated
+from symjac.derivations.splitting import Split
+from symjac.derivations.values import trial_values
+from symjac.derivations.verification import solved
+from symjac.measures.factors import FixedProduct
+from symjac.numbers import limits
+from symjac.numbers.errors import NoClosedForm, PrecisionError
+from symjac.numbers.polynomials import rational
+from symjac.numbers.precision import multi
+from symjac.symbols import m
+
+MOST_DEGREE = 200
+_NUMERICAL = "The law's intervals() gives the edges to any number of digits."
+
+Candidate = tuple[sp.Expr, Callable[[], sp.Expr]]  # a formula or a close number, and how to write it exactly
+
+
+def _real_roots(coefficients: list[sp.Expr]) -> list[Candidate]:
+    """Of a polynomial with these coefficients, highest first."""
+    if len(coefficients) == 2:
+        roots = [-coefficients[1] / coefficients[0]]
+    elif len(coefficients) == 3:
+        a, b, c = coefficients
+        roots = [(-b + sign * sp.sqrt(sp.factor(b * b - 4 * a * c))) / (2 * a) for sign in (-1, 1)]
+    elif all(number.is_Rational for number in coefficients):
+        return _rational_roots(flint.fmpq_poly([flint.fmpq(c.p, c.q) for c in reversed(coefficients)]))
+    else:
+        raise NoClosedForm(f"The edges are roots of a polynomial with no formula. {_NUMERICAL}")
+    return [(root, lambda root=root: root) for root in roots]  # type: ignore[misc]
+
+
+def _rational_roots(polynomial: Any) -> list[Candidate]:
+    limits.at_most(polynomial.degree(), MOST_DEGREE, "the degree of the edges' polynomial")
+    found: list[Candidate] = []
+    for factor, _ in polynomial.factor()[1]:
+        coefficients = [rational(c) for c in reversed(factor.coeffs())]
+        if factor.degree() <= 2:
+            found += _real_roots(coefficients)
+            continue
+        with multi(400).working():
+            roots = sorted(root.real.mid() for root, _ in factor.complex_roots() if root.imag == 0)
+        exact = sp.Poly(coefficients, sp.Symbol("t"))
+        found += [
+            (sp.Float(mpmath.mp.make_mpf(root._mpf_), 110), lambda i=i, exact=exact: sp.CRootOf(exact, i))  # type: ignore[misc]
+            for i, root in enumerate(roots)
+        ]
+    return found
+
+
+def _location(split: Split, point: sp.Expr) -> sp.Expr:
+    """λ(m) at a point, with the factors that its powers share cancelled."""
+    powers = [
+        (point, sp.S.NegativeOne),
+        *((1 + point / root, e) for root, e in split.location_powers.items()),
+    ]
+    exponents: dict[sp.Expr, sp.Expr] = {}
+    for base, exponent in powers:
+        is_plain = all(e.is_integer for _, e in powers) and not point.has(sp.CRootOf, sp.Float)
+        for factor in sp.Mul.make_args(sp.factor(base)) if is_plain else [base]:
+            inner, power = factor.as_base_exp() if factor.is_Pow and factor.exp.is_Integer else (factor, 1)
+            exponents[inner] = exponents.get(inner, 0) + power * exponent
+    growth = split.exponential(point)
+    return sp.Mul(*(b**e for b, e in exponents.items())) * sp.exp(
+        growth if growth.has(sp.CRootOf) else sp.factor(growth)
+    )
+
+
+def _explicit_candidates(split: Split) -> list[Candidate]:
+    """λ(m) where its derivative vanishes, and at m = ∞."""
+    explicit, powers = split.explicit, split.location_powers
+    limits.at_most(len(powers), MOST_DEGREE, "the degree of the edges' polynomial")
+    fractions = [
+        (-1, m),
+        (explicit.drift, 1),
+        (explicit.jumps, (1 + m) ** 2),
+        *((e, a + m) for a, e in powers.items()),
+    ]
+    top, bottom = sp.S.Zero, sp.S.One
+    for weight, pole in (pair for pair in fractions if pair[0] != 0):
+        top, bottom = sp.expand(top * pole + weight * bottom), sp.expand(bottom * pole)
+    if explicit.jumps != 0 and 1 in powers:
+        top = sp.quo(top, 1 + m, m)
+    coefficients = sp.Poly(top, m).all_coeffs()
+    found: list[Candidate] = [
+        (_location(split, point), lambda exact=exact: _location(split, exact()))  # type: ignore[misc]
+        for point, exact in (_real_roots(coefficients) if len(coefficients) > 1 else [])
+    ]
+    if explicit.drift == 0 and sum(powers.values()) == 1:
+        farthest = sp.exp(explicit.jumps) / sp.Mul(*(root**exponent for root, exponent in powers.items()))
+        found.append((farthest, lambda: farthest))
+    return found
+
+
+def _algebraic_candidates(split: Split) -> list[Candidate]:
+    """The values of 1/z at which P has a double root in m, or loses one."""
+    ring, polynomial = eliminated(split)
+    if any(polynomial.degrees()[2:]):
+        raise NoClosedForm(f"The edges have a formula only for rational slopes and masses. {_NUMERICAL}")
+    limits.at_most(
+        2 * int(polynomial.degrees()[0] * polynomial.degrees()[1]), 4 * MOST_DEGREE, "the edges' degree"
+    )
+    name = ring.context.names()[1]
+    terms = {powers[0]: c for powers, c in polynomial.resultant(polynomial.derivative(name), name).terms()}
+    reversal = flint.fmpq_poly([terms.get(j, 0) for j in range(max(terms), min(terms) - 1, -1)])
+    return _rational_roots(reversal // reversal.gcd(reversal.derivative()))
+
+
+def _chosen(split: Split, candidates: list[Candidate], values: dict[sp.Expr, sp.Expr]) -> list[sp.Expr]:
+    """The candidates that are edges when the symbols have these values."""
+    intervals = solved(FixedProduct(split.unscaled(values).factors)).intervals(digits=20)
+    sized = [(near.subs(values).evalf(30), exact) for near, exact in candidates]
+    sized = [(size, exact) for size, exact in sized if size.is_real and size.is_finite]
+    edges = []
+    for end in (sp.Float(end, 25) for interval in intervals for end in interval):
+        gaps = [abs(size - end) for size, _ in sized]
+        if not end.is_zero and not (gaps and min(gaps) < end * 1e-17):
+            raise PrecisionError(f"No exact value matches the edge at {end:.6}. {_NUMERICAL}")
+        edges.append(sp.S.Zero if end.is_zero else sized[gaps.index(min(gaps))][1]())
+    return edges
+
+
+def exact_edges(split: Split) -> list[sp.Expr]:
+    """The ends of the density's intervals, ascending."""
+    if split.laws and not split.is_algebraic:
+        raise NoClosedForm(
+            f"The edges have no closed form unless each slope's law is made of atoms. {_NUMERICAL}"
+        )
+    scale, split = split.explicit.mean, split.unscaled()
+    if not all(count.is_number for _, count in split.laws):
+        raise NoClosedForm(f"These edges have no formula in a symbolic depth. {_NUMERICAL}")
+    candidates = _algebraic_candidates(split) if split.laws else _explicit_candidates(split)
+    explicit = split.explicit
+    symbols = sp.Tuple(explicit.drift, explicit.jumps, *sum(explicit.powers, ())).free_symbols
+    values = {symbol: trial_values(symbols)[str(symbol)] for symbol in symbols}
+    edges = _chosen(split, candidates, values)
+    for depth in (symbol for symbol in symbols if symbol.is_integer):
+        # One layer alone leaves a gap above 0, which a second closes.
+        alone = _chosen(split, candidates, values | {depth: sp.S.One})
+        edges = [
+            edge
+            if first == edge
+            else sp.Piecewise((sp.factor(first.subs(depth, 1)), sp.Eq(depth, 1)), (edge, True))
+            for edge, first in zip(edges, alone if len(alone) == len(edges) else edges, strict=True)
+        ]
+    return [scale * edge for edge in edges]

@@ -1,0 +1,262 @@
+"""The exact mathematics of any product of factors."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import chain
+from typing import Any
+
+import sympy as sp
+
+from symjac.derivations import asymptotics, elimination, narration
+from symjac.derivations.densities import exact_density
+from symjac.derivations.edges import exact_edges
+from symjac.derivations.moments import exact_moment, shapes
+from symjac.derivations.splitting import Split
+from symjac.derivations.steps import Derivation, Step
+from symjac.derivations.transforms import mgf, mgf_integral, sigma
+from symjac.derivations.values import Equation, read_values, trial_values
+from symjac.derivations.verification import Trial, solved
+from symjac.measures.atoms import approximate, complement, positive_atoms, ranks
+from symjac.measures.base import Measure
+from symjac.measures.factors import Diagonal, Factors, Product
+from symjac.numbers import limits
+from symjac.numbers.errors import InputError, NoClosedForm
+from symjac.numbers.exact import exact, whole
+from symjac.reports.claims import Claim, Report
+from symjac.symbols import m, w, z
+
+
+@dataclass(frozen=True, repr=False)
+class ProductDerivation(Derivation):
+    """Formulas in m = Σ m_k z^k, the moment generating function, and its argument z."""
+
+    product: Product
+
+    @cached_property
+    def factors(self) -> Factors:
+        factors = self.product.factors()
+        if any(isinstance(factor, Diagonal) and factor.law.positive_mass == 0 for factor, _ in factors):
+            raise InputError(
+                "A factor is zero, so the law is the atom at 0 and has no S-transform. Use a positive variance."
+            )
+        return factors
+
+    @cached_property
+    def _split(self) -> Split:
+        return Split.of(self.factors)
+
+    @cached_property
+    def _names(self) -> dict[Any, str]:
+        kinds = dict.fromkeys(narration.kind(f.law) for f, _ in self.factors if isinstance(f, Diagonal))
+        return {kind: f"K{i}" if len(kinds) > 1 else "K" for i, kind in enumerate(kinds, 1)}
+
+    def _name(self, law: Measure) -> str:
+        return self._names[narration.kind(law)]
+
+    @property
+    def title(self) -> str:
+        return "A free product of laws"
+
+    @cached_property
+    def steps(self) -> tuple[Step, ...]:
+        laws = {narration.kind(f.law): f.law for f, _ in self.factors if isinstance(f, Diagonal)}
+        named = [(law, self._name(law)) for law in laws.values()]
+        return (*narration.law_steps(named), *self._closing_steps(narration.PRODUCT_RULE))
+
+    def _closing_steps(self, rule: Step) -> list[Step]:
+        is_long = len(self._split.laws) + len(self._split.explicit.powers) > narration.MOST_SHOWN
+        if is_long:
+            return [rule, *narration.ABRIDGED_ENDING]
+        system = self.system if self._split.laws else ()
+        return [rule, *narration.ending(self.s_transform, self.inverse_mgf, system, self.equation)]
+
+    @cached_property
+    def s_transform(self) -> sp.Expr:
+        """S(m) = (1 + m) z(m)/m."""
+        parts = (
+            part**count
+            for factor, count in self._split.laws
+            for part in (1 + m / factor.width, sigma(factor.law, m / factor.width, self._name(factor.law)))
+        )
+        return sp.powsimp(sp.Mul(self._split.explicit.s_transform(m), *parts), combine="exp")
+
+    @cached_property
+    def inverse_mgf(self) -> sp.Expr:
+        """z(m), the inverse of m(z) through 0."""
+        return m * self._gain**-1
+
+    @cached_property
+    def _gain(self) -> sp.Expr:
+        return sp.powsimp((1 + m) / self.s_transform, combine="exp")
+
+    @cached_property
+    def equation(self) -> sp.Eq:
+        """The functional equation that m(z) solves.
+
+        With one law that is not a single atom it has the form of (1.23), which needs no inverse function and
+        holds, with principal powers, for every z off the positive axis. With several, it has their inverses.
+        """
+        split = self._split
+        if len(split.laws) != 1:
+            return Equation(m, z * self._gain)
+        [(factor, count)] = split.laws
+        exponents = {1 + m / root: exponent / count for root, exponent in split.location_powers.items()}
+        exponents[1 + m / factor.width] = exponents.get(1 + m / factor.width, 0) - 1
+        powers = sp.Mul(*(base ** sp.expand(exponent) for base, exponent in exponents.items()))
+        scale = sp.powdenest(split.explicit.mean ** (1 / count), force=True) / factor.width
+        point = (
+            scale * z ** (1 / count) * m ** (1 - 1 / count) * powers * sp.exp(split.exponential(m) / count)
+        )
+        return Equation(m, factor.width * mgf(factor.law, point, self._name(factor.law)))
+
+    @cached_property
+    def unknowns(self) -> tuple[sp.Symbol, ...]:
+        """m, and one w for each distinct law of a diagonal."""
+        count = sum(isinstance(factor, Diagonal) for factor, _ in self.factors)
+        return (m, w) if count == 1 else (m, *sp.symbols(f"w1:{count + 1}"))
+
+    @cached_property
+    def system(self) -> tuple[sp.Eq, ...]:
+        """The same equation in Gaussian integrals, with no inverse function: one equation for each unknown."""
+        split = Split.of(self.factors, keep_laws=True)
+        pairs = list(zip(split.laws, self.unknowns[1:], strict=True))
+        means = [Equation(mgf_integral(factor.law, point), m / factor.width) for (factor, _), point in pairs]
+        parts = [
+            part**count for (f, count), point in pairs for part in (point * f.width, 1 + m / f.width, 1 / m)
+        ]
+        total = sp.Mul(m / (1 + m), split.explicit.s_transform(m), *parts)
+        return (*means, Equation(z, sp.powsimp(total, combine="exp")))
+
+    def moment(self, order: int) -> sp.Expr:
+        """m_order = ∫ λ^order ν(dλ)."""
+        order = whole(order, "order", least=0, most=limits.ORDER)
+        return exact_moment(self._moment_factors, order) if order else sp.S.One
+
+    def moments(self, order: int) -> list[sp.Expr]:
+        """m_1, ..., m_order."""
+        return [self.moment(k) for k in range(whole(order, "order", most=limits.ORDER), 0, -1)][::-1]
+
+    def cumulant(self, order: int) -> sp.Expr:
+        """The free cumulant κ_order."""
+        return exact_moment(self._moment_factors, whole(order, "order", most=limits.ORDER), cumulant=True)
+
+    @property
+    def _moment_factors(self) -> Factors:
+        return self.factors
+
+    def mean(self) -> sp.Expr:
+        return shapes(self._moment_factors, 1)[0]
+
+    def variance(self) -> sp.Expr:
+        return self.cumulant(2)
+
+    def polynomial(self) -> sp.Expr:
+        """P(m, z), irreducible, with P(m(z), z) = 0."""
+        return elimination.polynomial(self._split)
+
+    def edges(self) -> list[sp.Expr]:
+        """The ends of the intervals on which the density lives, ascending. The last is the top edge."""
+        return exact_edges(self._split)
+
+    def atoms(self) -> list[tuple[sp.Expr, sp.Expr]]:
+        """(location, mass) for each atom. A mass that depends on symbols may be zero for some of their values."""
+        found = [rank for rank in ranks(self.factors) if rank != 1 and not (rank - 1).is_positive]
+        if all(rank.is_number for rank in found):
+            found = sorted(found, key=approximate)[:1]
+        deficits = [complement(rank) for rank in found]
+        zero = [(sp.S.Zero, sp.Max(*deficits, evaluate=len(found) < 2))] if found else []
+        positive = [
+            (at, mass if mass.is_number else sp.Max(0, mass)) for at, mass in positive_atoms(self.factors)
+        ]
+        return zero + sorted(positive, key=lambda atom: approximate(sp.log(atom[0])))
+
+    def density(self) -> sp.Expr:
+        """The density in λ: a closed formula, or a `ParametricDensity`, which evaluates like one."""
+        return exact_density(self._split)
+
+    def power_law(self) -> sp.Expr:
+        """The exponent e for which the density is like λ^e as λ → 0, logarithmic factors aside."""
+        return asymptotics.power_law(self.factors)
+
+    def verify(self, digits: int = 30, **values: Any) -> Report:
+        """Hold the formulas against quadrature and the solver. Symbols that you give no value get trial ones."""
+        given = read_values(sp.S.Zero, values, self.symbols)[1]
+        return Report(f"{self.title}: its formulas", tuple(self._claims(Trial(self._trial(given), digits))))
+
+    def _trial(self, given: dict[str, Any]) -> dict[str, Any]:
+        return trial_values(self.symbols) | given
+
+    def _claims(self, trial: Trial) -> Iterator[Claim]:
+        law = solved(self.product)
+        yield from self._moment_claims(trial, law)
+        yield from self._transform_claims(trial, law)
+        yield from self._shape_claims(trial, law)
+
+    def _moment_claims(self, trial: Trial, law: Any) -> Iterator[Claim]:
+        moment = partial(law.moment, digits=trial.working)
+        yield trial.claim(
+            "moments 1 to 4",
+            "the solver",
+            lambda: ((trial.value(self.moment(k)), moment(k)) for k in (1, 2, 3, 4)),
+        )
+        yield trial.claim(
+            "variance",
+            "the solver",
+            lambda: [(trial.value(self.variance()), law.variance(digits=trial.working))],
+        )
+
+    def _transform_claims(self, trial: Trial, law: Any) -> Iterator[Claim]:
+        # A point with m near -1/10 + i/20, or less, where every inverse is on its principal branch.
+        mean, second = (exact(law.moment(k, digits=3), "moment") for k in (1, 2))
+        point = sp.Rational(str((mean / second / 20).evalf(2))) * (sp.I - 2)
+        height = law.mgf(point, digits=trial.working + 5)
+        at, where = {"z": point, "m": exact(height, "m", complex_ok=True)}, f"z = {point.evalf(3)}"
+
+        def sides(equation: sp.Eq, **more: Any) -> tuple[Any, Any]:
+            return trial.value(equation.rhs, **at, **more), trial.value(equation.lhs, **at, **more)
+
+        def system() -> Iterator[tuple[Any, Any]]:
+            laws = [factor for factor, _ in self.factors if isinstance(factor, Diagonal)]
+            inverses = (trial.value(m / f.width * sigma(f.law, m / f.width), **at) for f in laws)
+            points = {
+                str(u): exact(v, "w", complex_ok=True)
+                for u, v in zip(self.unknowns[1:], inverses, strict=True)
+            }
+            return (sides(equation, **points) for equation in self.system)
+
+        def polynomial() -> list[tuple[Any, Any]]:
+            return [sides(Equation(-form.subs(z, 0), form - form.subs(z, 0)))]
+
+        inverses = [Equation(z, self.inverse_mgf), Equation((1 + m) * z / m, self.s_transform)]
+        yield trial.claim("functional equation", "the solver", lambda: [sides(self.equation)], where)
+        yield trial.claim("inverse and S-transform", "the solver", lambda: map(sides, inverses), where)
+        yield trial.claim("system of integrals", "the solver", system, where)
+        with suppress(NoClosedForm, InputError):
+            form = self.polynomial()
+            yield trial.claim("polynomial", "the solver", polynomial, where)
+
+    def _shape_claims(self, trial: Trial, law: Any) -> Iterator[Claim]:
+        def matched(formulas: list[Any], numbers: list[Any]) -> list[tuple[Any, Any]]:
+            flat = [*chain(*numbers)]
+            return [(len(formulas), len(flat)), *zip(formulas, flat, strict=False)]
+
+        atoms = sorted(atom for pair in self.atoms() if (atom := [*map(trial.value, pair)])[1] > 0)
+        yield trial.claim(
+            "atoms", "the solver", lambda: matched([*chain(*atoms)], law.atoms(digits=trial.working))
+        )
+        with suppress(NoClosedForm, InputError):
+            edges, intervals = self.edges(), law.intervals(digits=trial.working)
+            if intervals:
+                yield trial.claim(
+                    "edges", "the solver", lambda: matched([*map(trial.value, edges)], intervals)
+                )
+        with suppress(NoClosedForm):
+            density = self.density()
+            points = [(3 * exact(a, "a") + exact(b, "b")) / 4 for a, b in law.intervals(digits=6)]
+            pairs = (
+                (trial.value(density, **{"lambda": p}), law.pdf(p, digits=trial.working)) for p in points
+            )
+            if points:
+                yield trial.claim("density", "the solver", lambda: pairs, "a point in each interval")

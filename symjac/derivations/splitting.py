@@ -1,0 +1,64 @@
+"""A product as one explicit S-transform, times the laws that have none of that form."""
+
+from dataclasses import dataclass, replace
+
+import sympy as sp
+
+from symjac.derivations.moments import grouped_product
+from symjac.measures.factors import Diagonal, Explicit, Factors
+
+Counted = tuple[Diagonal, sp.Expr]
+
+
+@dataclass(frozen=True)
+class Split:
+    explicit: Explicit
+    laws: tuple[Counted, ...]
+
+    @classmethod
+    def of(cls, factors: Factors, *, keep_laws: bool = False) -> "Split":
+        """With ``keep_laws``, no law is absorbed into the explicit part."""
+        parts = [
+            (f if isinstance(f, Explicit) or keep_laws else f.explicit() or f, count) for f, count in factors
+        ]
+        explicit = [(factor, count) for factor, count in parts if isinstance(factor, Explicit)]
+        exponents: dict[sp.Expr, sp.Expr] = {}
+        for factor, count in explicit:
+            for root, exponent in factor.powers:
+                exponents[root] = exponents.get(root, sp.S.Zero) + count * exponent
+        merged = Explicit(
+            grouped_product((factor.mean, count) for factor, count in explicit),
+            tuple((root, exponent) for root, exponent in exponents.items() if exponent != 0),
+            sp.Add(*(factor.drift * count for factor, count in explicit)),
+            sp.Add(*(factor.jumps * count for factor, count in explicit)),
+        )
+        return cls(merged, tuple((factor, count) for factor, count in parts if isinstance(factor, Diagonal)))
+
+    @property
+    def location_powers(self) -> dict[sp.Expr, sp.Expr]:
+        """The exponent of each 1 + m/a in m λ(m), where λ = 1/z = (1 + m)/(m S)."""
+        powers = dict(self.explicit.powers)
+        powers[sp.S.One] = powers.get(sp.S.One, sp.S.Zero) + 1
+        return {root: exponent for root, exponent in powers.items() if exponent != 0}
+
+    def exponential(self, m: sp.Expr) -> sp.Expr:
+        """The logarithm of the exponential factor in 1/S."""
+        return self.explicit.drift * m + self.explicit.jumps * m / (1 + m)
+
+    @property
+    def is_algebraic(self) -> bool:
+        has_atoms_only = all(factor.law.is_discrete for factor, _ in self.laws)
+        return has_atoms_only and self.explicit.drift == 0 and self.explicit.jumps == 0
+
+    def unscaled(self, values: dict[sp.Expr, sp.Expr] | None = None) -> "Split":
+        """With the explicit part's mean set to 1, and with values for its symbols."""
+        explicit, swaps = self.explicit, values or {}
+        powers = tuple((root.subs(swaps), exponent.subs(swaps)) for root, exponent in explicit.powers)
+        powers = tuple(pair for pair in powers if pair[1] != 0)
+        return replace(
+            self, explicit=Explicit(sp.S.One, powers, explicit.drift.subs(swaps), explicit.jumps.subs(swaps))
+        )
+
+    @property
+    def factors(self) -> Factors:
+        return ((self.explicit, sp.S.One), *self.laws)

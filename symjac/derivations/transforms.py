@@ -1,0 +1,213 @@
+"""The transforms of one law as formulas: its moments, m_K, σ_K = z_K(m)/m and S_K = (1 + m) σ_K."""
+
+from functools import lru_cache
+from typing import Any
+
+import sympy as sp
+
+from symjac.expectations.closed.integrals import gaussian_integral
+from symjac.expectations.closed.pairs import bound
+from symjac.expectations.closed.singles import slope_moment
+from symjac.formulas.formula import Formula
+from symjac.formulas.pieces import Piece
+from symjac.measures.base import Measure, SlopeLaw, slope_law
+from symjac.measures.factors import Diagonal
+from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.deferred import Deferred, Subject, ordered
+from symjac.numbers.polynomials import Polynomials
+from symjac.numbers.series import Series
+from symjac.numbers.special import LerchPhi
+from symjac.symbols import n, q
+
+
+def law_moment(law: Measure, order: int | sp.Expr) -> sp.Expr:
+    """E K^order"""
+    if law.is_discrete:
+        return sp.Add(*(mass * location**order for location, mass in law.atoms))
+    if isinstance(law, SlopeLaw):
+        return slope_moment(law.formula, sp.S(order)).xreplace({q: law.q})
+    return Moment.at(law, "K", sp.S(order))
+
+
+def mgf_integral(law: Measure, w: sp.Expr, derivative: int = 0) -> sp.Expr:
+    """E wK/(1 - wK), or a derivative of it in w, as a sum over atoms and Gaussian integrals."""
+
+    def integrand(square: sp.Expr) -> sp.Expr:
+        top = sp.factorial(derivative) * square**derivative if derivative else w * square
+        return top / (1 - w * square) ** (derivative + 1)
+
+    curved = (
+        [piece for piece in law.formula.pieces if not piece.is_linear] if isinstance(law, SlopeLaw) else []
+    )
+    if not curved and not law.is_discrete:
+        point = sp.Dummy()
+        return Mgf.at(law, "K", point).diff(point, derivative).subs(point, w)
+    integrals = (gaussian_integral(Piece(p.lower, p.upper, integrand(p.slope**2)), law.q) for p in curved)  # type: ignore[attr-defined]
+    return sp.Add(*(mass * integrand(location) for location, mass in law.atoms), *integrals)
+
+
+def mgf(law: Measure, w: sp.Expr, name: str = "K") -> sp.Expr:
+    """m_K(w): rational for atoms, a Lerch function when E K^n = c^n/√(1 + βn), and otherwise by name."""
+    if law.is_discrete:
+        return mgf_integral(law, w)
+    if isinstance(law, SlopeLaw) and (lerch := _lerch_parameters(law.formula)):
+        ratio, rate = (part.xreplace({q: law.q}) for part in lerch)
+        return ratio * w * LerchPhi(ratio * w, sp.S.Half, 1 + 1 / rate) / sp.sqrt(rate)
+    return Mgf.at(law, name, w)
+
+
+@lru_cache(maxsize=256)
+def _lerch_parameters(formula: Formula) -> tuple[sp.Expr, sp.Expr] | None:
+    ratio, rest = sp.S.One, []
+    for factor in sp.Mul.make_args(slope_moment(formula, n)):
+        base, exponent = factor.as_base_exp()
+        if (exponent / n).is_Integer:
+            ratio *= base ** (exponent / n)
+        else:
+            rest.append((base, exponent))
+    if len(rest) != 1 or rest[0][1] != -sp.S.Half or (rest[0][0].diff(n)).has(n):
+        return None
+    return (ratio, rest[0][0].diff(n)) if rest[0][0].subs(n, 0) == 1 else None
+
+
+def sigma(law: Measure, m: sp.Expr, name: str = "K") -> sp.Expr:
+    """σ_K(m), on the branch through σ_K(0) = 1/E K. It is explicit for at most two atoms away from 0."""
+    if explicit := Diagonal(law).explicit():
+        return sp.factor(explicit.s_transform(m) / (1 + m), m)
+    locations = [location for location, _ in law.atoms if location != 0]
+    if law.is_discrete and len(locations) == 2:
+        middle = sum(locations) * m + law_moment(law, 1)
+        return 2 / (middle + sp.sqrt(middle**2 - 4 * sp.Mul(*locations) * m * (m + law.positive_mass)))
+    return Sigma.at(law, name, m)
+
+
+class _OfLaw(Deferred):
+    """A function of a law. That of a slope keeps q and the activation's parameters as arguments."""
+
+    @classmethod
+    def at(cls, law: Measure, name: str, operand: sp.Expr) -> sp.Expr:
+        if not isinstance(law, SlopeLaw):
+            return cls.of(Subject(name, law), operand)
+        parameters = ordered(law.formula.parameters)
+        return cls(Subject(name, law.formula, (q, *parameters)), operand, law.q, *parameters)
+
+    @property
+    def law(self) -> Measure:
+        content, values = self.subject.content, self.values
+        return slope_law(bound(content, values), values[q]) if isinstance(content, Formula) else content
+
+    def _coefficients(self, terms: int) -> list[sp.Expr]:
+        raise NotImplementedError
+
+    def _eval_nseries(self, variable: sp.Symbol, n: int, logx: Any = None, cdir: int = 0) -> sp.Expr:
+        [inner], terms = self.operands, max(1, int(sp.ceiling(n)))
+        if inner.subs(variable, 0) != 0 or any(value.has(variable) for value in self.values.values()):
+            point = sp.Dummy()
+            function, centre = self.func(self.subject, point, *self.values.values()), inner.subs(variable, 0)
+            if any(value.has(variable) for value in self.values.values()):
+                raise sp.PoleError(f"{self} has a series in its first argument only.")
+            parts = [function.diff(point, j).subs(point, centre) / sp.factorial(j) for j in range(terms)]
+        else:
+            centre, parts = sp.S.Zero, self._coefficients(terms)
+        change = (inner - centre)._eval_nseries(variable, n, logx, cdir)
+        powers = [sp.S.One]
+        for _ in parts:
+            powers.append(sp.expand(powers[-1] * change))
+        summands = (
+            part * term
+            for part, power in zip(parts, powers, strict=False)
+            for term in sp.Add.make_args(power)
+        )
+        return sp.Add(*summands) + sp.Order(powers[-1], variable)
+
+    def _eval_as_leading_term(self, variable: sp.Symbol, logx: Any = None, cdir: int = 0) -> sp.Expr:
+        return self._eval_nseries(variable, 2, logx, cdir).removeO().as_leading_term(variable)
+
+
+def _like(ar: Arithmetic, argument: Values, results: Values) -> Values:
+    """The one result, real if the argument and its value are."""
+    return ar.real(results[0]) if ar.imag(argument) == 0 and ar.imag(results[0]) == 0 else results[0]
+
+
+class Moment(_OfLaw):
+    """E K^n for a law whose moments have no formula."""
+
+    is_positive = True
+
+    def names(self) -> tuple[str, str]:
+        return f"moment_{self.subject.name}", rf"\mu^{{{self.subject.name}}}"
+
+    def in_arithmetic(self, ar: Arithmetic, order: Values) -> Values:
+        return self.law.moments(ar, int(self.operands[0]))[-1]
+
+
+class Mgf(_OfLaw):
+    """m_K(w) = E wK/(1 - wK)"""
+
+    @classmethod
+    def eval(cls, subject: Subject, w: sp.Expr, *values: sp.Expr) -> sp.Expr | None:
+        return sp.S.Zero if w == 0 else None
+
+    def names(self) -> tuple[str, str]:
+        return f"m_{self.subject.name}", f"m_{{{self.subject.name}}}"
+
+    def fdiff(self, argindex: int = 2) -> sp.Expr:
+        content, [w] = self.subject.content, self.operands
+        if not isinstance(content, Formula):
+            return MgfSlope(*self.args)
+        point, law = sp.Dummy(), SlopeLaw(content, q)
+        change = (
+            mgf_integral(law, point, 1)
+            if argindex == 2
+            else mgf_integral(law, point).diff(self.subject.symbols[argindex - 3])
+        )
+        return change.subs({point: w, **self.values}, simultaneous=True)
+
+    def _coefficients(self, terms: int) -> list[sp.Expr]:
+        return [sp.S.Zero, *(law_moment(self.law, k) for k in range(1, terms))]
+
+    def in_arithmetic(self, ar: Arithmetic, w: Values) -> Values:
+        from symjac.measures import transforms
+
+        return _like(ar, w, transforms.mgf(ar, self.law, ar.array([w]))[0])
+
+
+class MgfSlope(_OfLaw):
+    """m_K'(w)"""
+
+    def names(self) -> tuple[str, str]:
+        return f"m_{self.subject.name}'", f"m_{{{self.subject.name}}}'"
+
+    def in_arithmetic(self, ar: Arithmetic, w: Values) -> Values:
+        from symjac.measures import transforms
+
+        return _like(ar, w, transforms.mgf(ar, self.law, ar.array([w]))[1])
+
+
+class Sigma(_OfLaw):
+    """σ_K(m) = z_K(m)/m, where z_K is the inverse of m_K through 0."""
+
+    @classmethod
+    def eval(cls, subject: Subject, m: sp.Expr, *values: sp.Expr) -> sp.Expr | None:
+        return cls(subject, m, *values, evaluate=False)._coefficients(1)[0] if m == 0 else None
+
+    def names(self) -> tuple[str, str]:
+        return f"sigma_{self.subject.name}", rf"\sigma_{{{self.subject.name}}}"
+
+    def fdiff(self, argindex: int = 2) -> sp.Expr:
+        [m] = self.operands
+        forward = Mgf(self.subject, m * self, *self.values.values())
+        change = 1 - self * forward.fdiff(2) if argindex == 2 else -forward.fdiff(argindex)
+        return change / (m * forward.fdiff(2))
+
+    def _coefficients(self, terms: int) -> list[sp.Expr]:
+        mean, *higher = (law_moment(self.law, k) for k in range(1, terms + 1))
+        ratios = [sp.S.One, *(value / mean**k for k, value in enumerate(higher, 2))]
+        ring = Polynomials.holding(ratios)
+        inverse = Series([0, *map(ring.element, ratios)], terms + 1).reversion()
+        return [ring.expression(inverse[j + 1]) / mean for j in range(terms)]
+
+    def in_arithmetic(self, ar: Arithmetic, m: Values) -> Values:
+        from symjac.measures import transforms
+
+        return _like(ar, m, transforms.inverse_mgf(ar, self.law, ar.array([m]))) / m
