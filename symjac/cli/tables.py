@@ -25,7 +25,7 @@ _QUANTITIES = (
 
 
 def _draw(result: "Table", figure: Any) -> None:
-    """Each quantity against the last numerical input that varies, with a line for each choice of the others."""
+    """Each quantity against the last numerical input that varies; the other inputs get a line each."""
     varying = [name for name, values in result.plan.axes if len(values) > 1]
     across = next((name for name in reversed(varying) if None not in result.values(name)), None)
     drawn = [c for c in map(str, result.plan.columns) if any(v is not None for v in result.values(c))]

@@ -64,7 +64,7 @@ def limit_near(expression: sp.Expr, point: sp.Expr, side: int) -> Any:
 
 
 def is_zero(expression: sp.Expr, lower: float = -np.inf, upper: float = np.inf) -> bool:
-    """Whether an analytic expression in x vanishes identically: by algebra, or to 140 digits at seven points."""
+    """Whether an analytic expression in x is identically 0: by algebra, or to 140 digits at seven points."""
     if expression.is_Rational:
         return bool(expression == 0)
     if expression.free_symbols - {x}:

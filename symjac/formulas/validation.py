@@ -1,4 +1,4 @@
-"""What an activation must be: real, finite and continuous, with a slope that is finite and not always zero."""
+"""What an activation must be: real, finite and continuous, with a finite slope that is not always zero."""
 
 from itertools import pairwise
 from typing import Any

@@ -1,4 +1,4 @@
-"""SymPy constructors for users' formulas. They refuse, or step around, what SymPy would take for ever over."""
+"""SymPy constructors for users' formulas. They refuse, or step around, what would hang SymPy."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -69,7 +69,7 @@ def is_condition(value: Any) -> bool:
 
 
 def piecewise(*branches: tuple[Any, Any]) -> sp.Expr:
-    """Piecewise. SymPy's folding of one inside another's condition takes exponential time, so it is skipped."""
+    """Piecewise, without SymPy's folding of one inside another's condition, which takes exponential time."""
     pairs = [sp.Tuple(value, test) for value, test in branches]
     if not pairs or not all(isinstance(value, sp.Expr) and is_condition(test) for value, test in pairs):
         raise TypeError("a branch is (value, condition)")

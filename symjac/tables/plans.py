@@ -61,7 +61,11 @@ class Plan:
 
     def rows(self) -> Iterator[dict[str, str]]:
         names, values = zip(*self.axes, strict=True)
-        return (dict(zip(names, row, strict=True)) for row in product(*values))
+        for choice in product(*values):
+            row = dict(zip(names, choice, strict=True))
+            if row.get("weight_var") == "critical" and "input_var" in row:
+                row["input_var"] = "fixed_point"
+            yield row
 
     @property
     def conventions(self) -> str:
@@ -101,6 +105,8 @@ def make_plan(inputs: Mapping[str, Any], quantities: Any, digits: Any) -> Plan:
     needed = {name for column in asked for name in column.quantity.subject.inputs}
     defaults = {name: (str(default),) for name, (_, default) in _AXES.items() if name in needed}
     all_critical = set(axes.get("weight_var", ())) == {"critical"}
+    if all_critical and set(axes.get("input_var", ())) - {"fixed_point"}:
+        raise InputError("A critical network's input is at the fixed point: drop input_var.")
     if all_critical and "input_var" in needed:
         defaults["input_var"] = ("fixed_point",)
     if "q" in axes and ("weight_var" not in needed or all_critical):

@@ -52,7 +52,8 @@ class Subject:
 _NETWORK_INPUTS = ("depth", "weight_var", "bias_var", "input_var", "weights")
 _LAYERS = (
     "Layers: y = W x + b then phi(y); W is N(0, weight_var/n) or sqrt(weight_var) times Haar orthogonal; "
-    "b is N(0, bias_var); input_var = |x|^2/n; widths are equal and infinite."
+    "b is N(0, bias_var); input_var = |x|^2/n; widths are equal and infinite; "
+    "critical is the weight_var with chi = 1."
 )
 GAUSSIAN = Subject(
     _activation,

@@ -61,9 +61,11 @@ def test_pieces_of_a_random_formula_have_its_values(seed):
         assert value == pytest.approx(point / 7 + function(point), abs=1e-11), text
 
 
-TOKENS = """x x x 0 1 2 9 0.5 1e9 1j a pi I True None + - * / ^ ** ( ( ) ) , < > == & | ~ not and if else [ ] { } . : ; =
-    ' " \\ # @ % lambda for in await yield tanh( max( abs( log( sqrt( exp( piecewise( where( relu( clip( and( sign(
-    heaviside( __import__( é ² \x00""".split()  # fmt: skip  # noqa: SIM905
+TOKENS = """
+    x x x 0 1 2 9 0.5 1e9 1j a pi I True None + - * / ^ ** ( ( ) ) , < > == & | ~ not and if else [ ] { }
+    . : ; = ' " \\ # @ % lambda for in await yield tanh( max( abs( log( sqrt( exp( piecewise( where( relu(
+    clip( and( sign( heaviside( __import__( é ² \x00
+""".split()  # noqa: SIM905
 
 
 def test_any_string_is_an_activation_or_an_input_error():
