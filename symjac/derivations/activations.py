@@ -257,8 +257,9 @@ class ActivationDerivation(Derivation):
             parts = [gaussian_integral(Piece(p.lower, p.upper, p.value * weight), q) for p in numeric.pieces]
             # One is added to each, since a coefficient may vanish.
             yield claim(f"Hermite coefficient {order}", 1 + self.hermite(order), 1 + sp.Add(*parts))
-        yield claim("dual", self.dual, Dual.of(subject, q_u, q_v, cov))
-        yield claim("slope dual", self.slope_dual, SlopeDual.of(subject, q_u, q_v, cov))
+        for name, formula, kind in (("dual", self.dual, Dual), ("slope dual", self.slope_dual, SlopeDual)):
+            if not isinstance(formula, kind):  # else it is the quadrature itself
+                yield claim(name, formula, kind.of(subject, q_u, q_v, cov))
         at = exact(Trial(trial.values, 1).value(point), "z", complex_ok=True)
         yield claim("m_K", self.mgf, mgf_integral(law, z), z=at)
         height = exact(trial.value(mgf_integral(law, z), z=at), "m", complex_ok=True)

@@ -7,7 +7,6 @@ import sympy as sp
 
 from symjac.derivations.splitting import Split
 from symjac.formulas.pieces import Piece
-from symjac.formulas.shape import tail
 from symjac.formulas.zeros import candidate_zeros
 from symjac.measures.atoms import approximate, ranks
 from symjac.measures.base import Measure, SlopeLaw
@@ -28,6 +27,16 @@ def _vanishing_order(function: sp.Expr, point: sp.Expr, side: int) -> sp.Rationa
         return sp.Rational(Fraction(float(ar.log(far / near)) / math.log(2)).limit_denominator(1000))
 
 
+def _decay_rate(function: sp.Expr, side: int) -> sp.Expr:
+    """a, where the function is like exp(-a x²) far out; 0 if it is larger than any such, and ∞ if smaller."""
+    with multi(512).working() as ar:
+        points = side * ar.array([2.0**40, 2.0**60])
+        near, far = ar.floats(-ar.log(abs(evaluator(function, x)(ar, points))) / (points * points))
+    if not far > near / 2 > 0:
+        return sp.S.Zero
+    return sp.oo if far > 2 * near else sp.nsimplify(far, [sp.pi], tolerance=1e-14 * far)
+
+
 def _piece_orders(piece: Piece, q: sp.Expr) -> list[sp.Expr]:
     """1/α for each place that gives P(K < ε) a share like ε^α: a zero of the slope, or a Gaussian tail."""
     low, high = float(piece.lower), float(piece.upper)
@@ -40,10 +49,8 @@ def _piece_orders(piece: Piece, q: sp.Expr) -> list[sp.Expr]:
     for end, side in ((piece.lower, -1), (piece.upper, 1)):
         if end.is_finite:
             orders.append(2 * _vanishing_order(piece.slope, end, -side))
-        elif rate := tail(piece.slope**-2, side).gaussian_rate if not piece.slope.has(sp.sin, sp.cos) else 0:
-            orders.append(
-                2 * q * (sp.nsimplify(rate, [sp.pi], tolerance=1e-13 * rate) if rate < math.inf else sp.oo)
-            )
+        elif not piece.slope.has(sp.sin, sp.cos):
+            orders.append(4 * q * _decay_rate(piece.slope, side))
     return orders
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import sympy as sp
 
 from symjac.derivations.elimination import eliminated
+from symjac.derivations.printing import Named
 from symjac.derivations.splitting import Split
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.deferred import Deferred, Subject, ordered
@@ -14,6 +15,8 @@ from symjac.numbers.evaluation import evaluator
 from symjac.numbers.precision import multi
 from symjac.numbers.roots import solve_bracketed
 from symjac.symbols import lam, m, t, z
+
+_R = Named("r", "r")
 
 
 class ParametricDensity(Deferred):
@@ -24,26 +27,35 @@ class ParametricDensity(Deferred):
 
     is_nonnegative, parameter = True, t
 
-    @property
-    def location(self) -> sp.Expr:
-        return self.subject.content[0].subs(self.values, simultaneous=True)
+    def _parts(self) -> sp.Tuple:
+        """The density, λ, the last t, and the r(t) that the first two are written in."""
+        return self.subject.content.subs(self.values, simultaneous=True)
 
     @property
     def pdf(self) -> sp.Expr:
-        return self.subject.content[1].subs(self.values, simultaneous=True) / (sp.pi * self.location)
+        return self._parts()[0].subs(_R, self._parts()[3])
+
+    @property
+    def location(self) -> sp.Expr:
+        return self._parts()[1].subs(_R, self._parts()[3])
 
     @property
     def interval(self) -> tuple[sp.Expr, sp.Expr]:
-        return sp.S.Zero, self.subject.content[2].subs(self.values, simultaneous=True)
+        return sp.S.Zero, self._parts()[2]
 
-    def _parts(self, printer: Any) -> list[str]:
-        return [printer._print(part) for part in (self.pdf, *self.operands, self.location, self.interval[1])]
+    def _lines(self, printer: Any) -> list[str]:
+        pdf, location, end, radius = map(printer._print, self._parts())
+        radii = [f"r = {radius}"] * self._parts().has(_R)
+        return [pdf, f"{printer._print(*self.operands)} = {location}", *radii, f"0 < t < {end}"]
 
     def _sympystr(self, printer: Any) -> str:
-        return "{} where {} = {}, 0 < t < {}".format(*self._parts(printer))
+        pdf, *conditions = self._lines(printer)
+        return f"({pdf} where {', '.join(conditions)})"
 
     def _latex(self, printer: Any, exp: str | None = None) -> str:
-        text = r"{} \quad\text{{where}}\quad {} = {}, \quad 0 < t < {}".format(*self._parts(printer))
+        pdf, *conditions = self._lines(printer)
+        cases = r" \\[1ex] ".join(rf"\displaystyle {line}" for line in conditions)
+        text = rf"{pdf} \quad\text{{where}}\quad \begin{{cases}} {cases} \end{{cases}}"
         return rf"\left({text}\right)^{{{exp}}}" if exp else text
 
     def in_arithmetic(self, ar: Arithmetic, point: Values) -> Values:
@@ -64,19 +76,24 @@ class ParametricDensity(Deferred):
             return pdf(work, solve_bracketed(work, excess, ends[:1], ends[1:]))[0]
 
 
-def _curve(split: Split) -> tuple[sp.Expr, sp.Expr, sp.Expr] | None:
-    """λ over the mean, Im m, and the last t, for the products whose curve has a formula."""
+def _curve(split: Split) -> tuple[sp.Expr, ...] | None:
+    """λ over the mean, Im m, the last t and r(t), for the products whose curve has a formula."""
     explicit, sin = split.explicit, sp.sin
     powers = dict(explicit.powers)
     if split.laws or explicit.drift != 0 or (powers and explicit.jumps != 0):
         return None
     if explicit.jumps != 0:  # λ = exp(v u)/u for u = m/(1 + m), so arg u = v Im u = t
         v, cot = explicit.jumps, sp.cos(t) / sin(t)
-        return v * sin(t) / t * sp.exp(t * cot), v * t / ((v - t * cot) ** 2 + t**2), sp.pi
+        return v * sin(t) / t * sp.exp(t * cot), v * t / ((v - t * cot) ** 2 + t**2), sp.pi, 0
     if list(powers) == [1]:  # t = arg(1 + m), and arg m = (L + 1) t
         depth = powers[1]
         ahead, behind = sin((depth + 1) * t), sin(depth * t)
-        return ahead ** (depth + 1) / (sin(t) * behind**depth), ahead * sin(t) / behind, sp.pi / (depth + 1)
+        return (
+            ahead ** (depth + 1) / (sin(t) * behind**depth),
+            ahead * sin(t) / behind,
+            sp.pi / (depth + 1),
+            0,
+        )
     unit = powers.pop(1, 0)
     if len(powers) != 1:
         return None
@@ -85,14 +102,13 @@ def _curve(split: Split) -> tuple[sp.Expr, sp.Expr, sp.Expr] | None:
         return None
     if unit == 0:  # m = r exp(it) - p sees the segment [-1, 0] under the angle L t, a quadratic in r
         half = (sin(t) * sp.cos(depth * t) / sin(depth * t) + (2 * p - 1) * sp.cos(t)) / 2
-        r = half + sp.sqrt(half**2 + p * (1 - p))
-        ratio = r * sin(t) / (sin(depth * t) * (r**2 - 2 * p * r * sp.cos(t) + p**2))
-        return (r / p) ** depth * ratio, r * sin(t), sp.pi / depth
+        ratio = _R * sin(t) / (sin(depth * t) * (_R**2 - 2 * p * _R * sp.cos(t) + p**2))
+        return (_R / p) ** depth * ratio, _R * sin(t), sp.pi / depth, half + sp.sqrt(half**2 + p * (1 - p))
     if unit == -depth:  # u = (m + p)/(1 + m) has the argument t, and u - p has L t
         ahead, behind = sin(depth * t), sin((depth - 1) * t)
-        r = p * ahead / behind
-        height = (1 - p) * r * sin(t) / (1 - 2 * r * sp.cos(t) + r**2)
-        return (1 - p) * ahead**depth / (p * sin(t) * behind ** (depth - 1)), height, sp.pi / depth
+        location = (1 - p) * ahead**depth / (p * sin(t) * behind ** (depth - 1))
+        height = (1 - p) * _R * sin(t) / (1 - 2 * _R * sp.cos(t) + _R**2)
+        return location, height, sp.pi / depth, p * ahead / behind
     return None
 
 
@@ -123,5 +139,6 @@ def exact_density(split: Split) -> sp.Expr:
         raise NoClosedForm(
             "This density has no closed or parametric form. The law's pdf gives it to any digits."
         )
-    content = sp.Tuple(split.explicit.mean * curve[0], *curve[1:])
-    return ParametricDensity.of(Subject("density", content, ordered(content.free_symbols - {t})), lam)
+    location = split.explicit.mean * curve[0]
+    content = sp.Tuple(curve[1] / (sp.pi * location), location, *curve[2:])
+    return ParametricDensity.of(Subject("density", content, ordered(content.free_symbols - {t, _R})), lam)

@@ -1,7 +1,7 @@
 """The polynomial P(m, z) = 0 of a product of atoms and matrices, by resultants."""
 
 from functools import reduce
-from math import prod
+from math import comb, prod
 from operator import mul
 
 import sympy as sp
@@ -13,8 +13,8 @@ from symjac.numbers.errors import InputError, NoClosedForm
 from symjac.numbers.polynomials import Polynomial, Polynomials
 from symjac.symbols import m, z
 
-MOST_DEGREE_IN_Z = 32
-MOST_DEGREE_IN_M = 600
+MOST_DEGREE = 2_000  # in m
+MOST_TERMS = 500_000  # by a rough upper bound
 
 _S, _TOTAL = (
     sp.Dummy("s"),
@@ -55,6 +55,17 @@ def _through(polynomial: Polynomial, ring: Polynomials, variable: sp.Symbol) -> 
     return reduce(mul, (factor for factor, _ in polynomial.factor()[1] if factor.degrees()[index] > 0))
 
 
+def _check_size(split: Split, atoms: list[Atoms]) -> None:
+    degree, counts = prod(map(len, atoms)), [int(count) for _, count in split.laws]
+    size = degree * max(sum(counts), sum(int(e) for e in split.location_powers.values() if e > 0))
+    limits.at_most(size, MOST_DEGREE, "the degree of P(m, z) in m")
+    terms = degree * size
+    for law, count in zip(atoms, counts, strict=True):
+        unknowns = sum(number is not None and not number.is_Rational for atom in law for number in atom)
+        terms *= comb(count * degree // len(law) + unknowns, unknowns)
+    limits.at_most(terms, MOST_TERMS, "the terms of P(m, z), which .system gives in a few lines,")
+
+
 def eliminated(split: Split) -> tuple[Polynomials, Polynomial]:
     """P in flint, irreducible. Irrational numbers are treated as unknowns."""
     _check(split)
@@ -62,10 +73,7 @@ def eliminated(split: Split) -> tuple[Polynomials, Polynomial]:
     if not all(number.is_Integer for number in (*counts, *powers.values())):
         raise InputError("The degree of this polynomial depends on the depth, so give the depth a number.")
     atoms = [_independent_atoms(factor.law) for factor, _ in split.laws]
-    degree = prod(map(len, atoms))
-    limits.at_most(degree, MOST_DEGREE_IN_Z, "the degree of P(m, z) in z")
-    size = max(sum(counts), sum(e for e in powers.values() if e > 0))
-    limits.at_most(int(degree * size), MOST_DEGREE_IN_M, "the degree of P(m, z) in m")
+    _check_size(split, atoms)
     numbers = [number for law in atoms for atom in law for number in atom if number is not None]
     numbers += [split.explicit.mean, *(1 / root for root in powers), *(1 / f.width for f, _ in split.laws)]
     ring = Polynomials.holding([z, m, _S, _TOTAL, *numbers])

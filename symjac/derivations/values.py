@@ -18,7 +18,7 @@ from symjac.symbols import BY_NAME, mu
 
 _ASSUMPTIONS = ("integer", "positive", "nonnegative", "negative", "nonpositive", "real")
 _TRIALS = {"weight_var": sp.Rational(3, 2), "bias_var": sp.Rational(1, 10), "q": sp.Rational(7, 10)}
-_RESERVED = {"q", "q_u", "q_v", "cov", "m", "z", "w", "n", "lambda", "mu"}
+_RESERVED = {"q", "q_u", "q_v", "cov", "m", "z", "w", "n", "lambda", "mu", "t"}
 
 
 class Equation(sp.Eq):

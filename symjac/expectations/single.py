@@ -4,6 +4,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import sympy as sp
 
 from symjac import symbols
 from symjac.expectations.closed.singles import closed_mean, powers
@@ -15,6 +16,7 @@ from symjac.numbers.errors import InputError
 from symjac.numbers.evaluation import Evaluator, evaluator
 
 _HIGHEST_CLOSED_POWER = 8  # beyond it, deriving a formula costs more than one quadrature
+_MANY = 500
 _FLOAT_ERROR = 2.0**-48  # a closed form that cancels more than this gives way to quadrature
 
 
@@ -62,11 +64,10 @@ def power_mean(
 ) -> Values:
     """E φ^a φ'^b at √q γ, for one variance or an array; with ``log_derivative``, also q d/dq of it."""
     integrand, key = power_integrand(formula, value_power, slope_power), (formula, value_power, slope_power)
-    if (
-        method != "auto"
-        or value_power + slope_power > _HIGHEST_CLOSED_POWER
-        or _compiled(*key, False) is None
-    ):
+    # In float64 one rule serves a few variances sooner than a formula is derived, unless φ oscillates.
+    pays = not ar.is_float or np.size(q) >= _MANY or formula.expression.has(sp.sin, sp.cos)
+    pays = pays and value_power + slope_power <= _HIGHEST_CLOSED_POWER
+    if method != "auto" or not pays or _compiled(*key, False) is None:
         return expect(ar, integrand, q, log_derivative=log_derivative)
     forms: list[Any] = [_compiled(*key, change) for change in (False, True)[: 1 + log_derivative]]
     shape, q = np.shape(q), np.ravel(q)

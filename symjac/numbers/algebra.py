@@ -108,7 +108,8 @@ class Form:
         terms = (self.replaced(swaps) if swaps else self).terms
         return Form(self.algebra, {key: terms[key] for key in terms if sp.I not in sp.Mul.make_args(key)})
 
-    def expression(self) -> sp.Expr:
+    def expression(self, *, signed: bool = False) -> sp.Expr:
+        """With ``signed``, a form and its negative differ only in a leading sign."""
         parts = []
         for monomial, quotient in self.terms.items():
             scale, factors = self.algebra.factors(quotient)
@@ -118,7 +119,7 @@ class Form:
                 if p == 1 and b.is_Add and any(t.could_extract_minus_sign() for t in b.args)
             ]
             mixed = [base for base in mixed if sp.sqrt(base) not in sp.Mul.make_args(monomial)]
-            if scale < 0 and mixed:  # -(1 - q) reads better as q - 1
+            if scale < 0 and mixed and not signed:  # -(1 - q) reads better as q - 1
                 scale, factors[-mixed[0]] = -scale, factors.pop(mixed[0])
             parts.append(sp.Mul(scale, monomial, *(base**power for base, power in factors.items())))
         return sp.Add(*parts)
@@ -196,7 +197,7 @@ class Algebra:
             base = self.form(node.base)
             return (base if node.exp.q == 1 else base.sqrt()) ** node.exp.p
         if node.is_Function and all(isinstance(argument, sp.Expr) for argument in node.args):
-            tidy = node.func(*(self.form(argument).expression() for argument in node.args))
+            tidy = node.func(*(self.form(argument).expression(signed=True) for argument in node.args))
             return self.atom(tidy) if tidy.func == node.func else self.form(tidy)
         return self.atom(node)
 

@@ -10,13 +10,11 @@ from itertools import product
 
 import sympy as sp
 
-from symjac.expectations.closed.terms import MOST_TERMS, OutsideClass, Switch, Terms
+from symjac.expectations.closed.terms import MOST_DEGREE, MOST_TERMS, OutsideClass, Switch, Terms
 from symjac.numbers.algebra import Algebra, Form
 from symjac.numbers.special import BivariateNormal
 
 Placed = tuple[int, Switch]  # a switch, and the variable that it is a function of
-
-MOST_DEGREE = 200
 
 
 class Gaussian:

@@ -12,7 +12,8 @@ from symjac.formulas.pieces import Piece
 from symjac.numbers.algebra import Algebra, Form
 from symjac.symbols import x
 
-MOST_TERMS = 2_000  # past this, a closed form is too long to be of use
+MOST_TERMS = 1_024  # past these, a closed form is too long to be of use
+MOST_DEGREE = 200
 MOST_SWITCHES = 4
 
 _EXPONENTIALS = {
@@ -100,7 +101,11 @@ def expand(algebra: Algebra, node: sp.Expr) -> Terms:
         return {step: algebra.one} if node.func == sp.erf else {Term(): algebra.one, step: -algebra.one}
     if node.is_Pow and node.base.is_positive and not node.base.has(x):
         return _exponential(algebra, sp.S.One, node.exp * sp.log(node.base))
-    if node.is_Pow and node.exp.is_Integer and node.exp > 0:
+    if (
+        node.is_Pow
+        and node.exp.is_Integer
+        and 0 < node.exp <= MOST_DEGREE // (2 if node.base.has(sp.Add) else 1)
+    ):
         return reduce(multiplied, [expand(algebra, node.base)] * int(node.exp))
     raise OutsideClass
 
