@@ -169,7 +169,8 @@ def from_expression(expression: sp.Expr, label: str | None) -> Formula:
     splitter = Splitter(within_limits(expression))
     respelt = expression
     for function, spelling in _RESPELT.items():
-        respelt = respelt.replace(function, spelling)
+        while found := respelt.atoms(function):
+            respelt = substitute(respelt, {node: spelling(*node.args) for node in found})
     pieces = []
     for piece in splitter.split(respelt, -sp.oo, sp.oo):
         require_real_constants(piece.value)

@@ -97,14 +97,13 @@ class Splitter:
 
     def sign(self, expression: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> int:
         """The sign of an expression that keeps one sign on the interval."""
-        has_lower, has_upper = lower is not -sp.oo, upper is not sp.oo
-        end = lower if has_lower else upper if has_upper else sp.S.Zero
-        step = (1 + int(abs(self.position(end))) // 2**20) * (-1 if has_upper else 1)
+        if lower is -sp.oo or upper is sp.oo:
+            start = lower if lower is not -sp.oo else upper if upper is not sp.oo else sp.S.Zero
+            step = (1 + int(abs(self.position(start))) // 2**20) * (1 if upper is sp.oo else -1)
+        else:
+            start, step = lower, upper - lower
         for share in (sp.Rational(5, 11), sp.Rational(3, 13), sp.Rational(6, 7)):
-            if has_lower and has_upper:
-                point = lower + share * (upper - lower)
-            else:
-                point = end + share * step
+            point = start + share * step
             value = value_at(expression.xreplace(self.trial), point.xreplace(self.trial))
             if mpmath.isnan(value):
                 raise InputError(f"The activation has complex values: {expression} is not real for every x.")

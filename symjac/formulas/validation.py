@@ -66,7 +66,8 @@ def validate(pieces: list[Piece], splitter: Splitter) -> None:
         _check_kink(left, right, splitter.trial)
     if all(piece.slope == 0 for piece in pieces):
         raise InputError(
-            "The activation's slope is zero everywhere, so its Jacobian is zero. It must depend on x, as leaky_relu(x, 0.1) does."
+            "The activation's slope is zero everywhere, so its Jacobian is zero. "
+            "It must depend on x, as leaky_relu(x, 0.1) does."
         )
 
 

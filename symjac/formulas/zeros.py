@@ -8,7 +8,7 @@ import sympy as sp
 from numpy.typing import NDArray
 
 from symjac.numbers import limits
-from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
+from symjac.numbers.arithmetic import FLOAT, Arithmetic, Mask, Values
 from symjac.numbers.computed import Computed, Recipe
 from symjac.numbers.errors import InputError, LostPrecision
 from symjac.numbers.evaluation import evaluator
@@ -18,7 +18,7 @@ from symjac.numbers.roots import solve_bracketed
 from symjac.symbols import x
 
 Landmark = tuple[float, float]  # where a function changes, and over what distance
-_FARTHEST = 2.0**20
+_WAVE_POINTS = 20_000
 _BEYOND = 1.0137 * np.outer([-1, 1], 2.0 ** np.arange(21, 1000)).ravel()
 
 
@@ -165,6 +165,21 @@ def _recognised(zero: Zero) -> sp.Expr:
     return Computed(zero)
 
 
+def _following_waves(expression: sp.Expr, points: NDArray[np.float64]) -> tuple[NDArray[np.float64], Mask]:
+    """More points, so that no wave moves on by over half a radian; and the gaps where that takes too many."""
+    phases = [wave.args[0] for wave in expression.atoms(sp.sin, sp.cos, sp.tan) if wave.has(x)]
+    if not phases or points.size < 2:
+        return points, np.zeros(points.size, dtype=bool)
+    with FLOAT.working():
+        moves = np.max([abs(np.diff(evaluator(phase, x).plain(FLOAT, points))) for phase in phases], axis=0)
+        needed = np.ceil(2 * np.fmin(moves, _WAVE_POINTS)).astype(int).clip(1)
+    cheapest = np.argsort(needed, kind="stable")
+    blurred = np.isin(np.arange(needed.size), cheapest[np.cumsum(needed[cheapest] - 1) > _WAVE_POINTS])
+    needed[blurred] = 1
+    marks = np.concatenate([[0], np.cumsum(needed)])
+    return np.interp(np.arange(marks[-1] + 1), marks, points), np.repeat(blurred, needed)
+
+
 def _turns(expression: sp.Expr, points: NDArray[np.float64]) -> tuple[list[Zero], NDArray[np.float64]]:
     """The local extrema among these points, and their places in float64."""
     slope = expression.diff(x)
@@ -193,10 +208,10 @@ def candidate_zeros(
         return algebraic
     if expression.free_symbols - {x}:
         raise InputError(f"Can't locate where {expression} = 0 while it has symbols. Give them values.")
-    has_waves = expression.has(sp.sin, sp.cos, sp.tan)
-    points = sample_points(expression, lower, upper)
-    if not has_waves:
-        points = np.union1d(points, _BEYOND[(lower < _BEYOND) & (upper > _BEYOND)])
+    points = np.union1d(
+        sample_points(expression, lower, upper), _BEYOND[(lower < _BEYOND) & (upper > _BEYOND)]
+    )
+    points, blurred = _following_waves(expression, points)
     # Two zeros may lie between neighbouring points, but then so does a turn.
     turns, places = _turns(expression, points)
     zeros = [Zero(expression, bracket) for bracket in sign_changes(expression, np.union1d(points, places))]
@@ -212,8 +227,8 @@ def candidate_zeros(
             if touches
         ]
     zeros.sort(key=lambda zero: (round(abs(sum(zero.bracket)), 9), -zero.bracket[0]))
-    if len(zeros) >= limits.FORMULA_PIECES or (
-        has_waves and zeros[2:] and abs(zeros[-1].bracket[0]) > _FARTHEST / 4
+    if len(zeros) >= limits.FORMULA_PIECES or any(
+        blurred[np.searchsorted(points, sum(zero.bracket) / 2) - 1] for zero in zeros
     ):
         error = TooManyZeros(
             f"{expression} is zero too often: the limit on an activation's pieces is "

@@ -61,6 +61,8 @@ def extremum(function: Builder, *values: sp.Expr) -> sp.Expr:
     """Max or Min, without SymPy's attempt to order every pair of symbolic arguments."""
     if not values:
         raise TypeError("no arguments")
+    if any(value.is_number and not value.is_extended_real for value in values):
+        raise InputError(f"{function.__name__} can't compare complex values.")
     return function(*values, evaluate=all(value.is_number for value in values))
 
 

@@ -2,6 +2,7 @@ import pickle
 import random
 
 import mpmath as mp
+import numpy as np
 import pytest
 import sympy as sp
 
@@ -117,6 +118,12 @@ def test_symbolic_pieces_hold_wherever_their_conditions_do(text):
             at = values | {sj.symbols.x: point}
             assert piece.value.xreplace(at) == formula.expression.xreplace(at)
     assert tried >= 2
+
+
+def test_every_crossing_of_a_fast_wave_is_a_kink():
+    grid = np.linspace(-1.1, 1.1, 200_000)
+    crossings = grid[np.flatnonzero(np.diff(np.sin(100 * grid) > grid))]
+    assert [float(k) for k in sj.activation("max(sin(100*x), x)").kinks] == pytest.approx(crossings, abs=2e-5)
 
 
 def test_conditions_say_what_was_assumed():
