@@ -12,7 +12,7 @@ import sympy as sp
 from symjac.formulas.named import ALIASES, NAMED, PARAMETER_ALIASES
 from symjac.formulas.pieces import Piece, around_zero
 from symjac.formulas.splitting import Splitter
-from symjac.formulas.validation import require_real_constants, straightened, validate
+from symjac.formulas.validation import straightened, validate
 from symjac.numbers import limits
 from symjac.numbers.errors import InputError
 from symjac.numbers.exact import adopt, exact, require_numbers
@@ -171,9 +171,7 @@ def from_expression(expression: sp.Expr, label: str | None) -> Formula:
     for function, spelling in _RESPELT.items():
         while found := respelt.atoms(function):
             respelt = substitute(respelt, {node: spelling(*node.args) for node in found})
-    pieces = []
-    for piece in splitter.split(respelt, -sp.oo, sp.oo):
-        require_real_constants(piece.value)
-        pieces += map(straightened, splitter.analytic(piece))
+    smooth = splitter.split(respelt, -sp.oo, sp.oo)
+    pieces = [straightened(part) for piece in smooth for part in splitter.analytic(piece)]
     validate(pieces, splitter)
     return Formula(tuple(pieces), expression, label or str(expression), tuple(splitter.conditions))

@@ -37,6 +37,17 @@ def domains(expression: sp.Expr) -> list[tuple[sp.Expr, bool]]:
     return list(dict.fromkeys(found))
 
 
+def _require_real_constants(node: sp.Expr) -> None:
+    """Refuse (-8)^(1/3), asin(2), (-2)^x and 1/(sin(1)² + cos(1)² - 1), in which SymPy shows no I or zoo."""
+    if node.is_Rational or node.is_Symbol:
+        return
+    has_negative_base = node.is_Pow and node.base.is_negative and not node.exp.is_integer
+    if has_negative_base or (node.is_number and mpmath.isnan(value_at(node, sp.S.Zero))):
+        raise InputError(f"The activation has complex or infinite values, from {node}. It must be real.")
+    for argument in () if node.is_number else node.args:
+        _require_real_constants(argument)
+
+
 def _relations(condition: Any) -> list[Any]:
     return (
         [condition] if condition.is_Relational else [r for part in condition.args for r in _relations(part)]
@@ -48,8 +59,10 @@ class Splitter:
 
     def __init__(self, expression: sp.Expr) -> None:
         self.trial: dict[sp.Symbol, sp.Expr] = {}
+        in_exponents = {symbol for power in expression.atoms(sp.Pow) for symbol in power.exp.free_symbols}
         for i, symbol in enumerate(sorted(expression.free_symbols - {x}, key=str)):
             size = sp.Integer(2 + i) if symbol.is_integer else sp.Rational(3 + i, 17 + i)
+            size += 2 * (symbol in in_exponents)  # Max(x, 0)^p has a finite slope only from p = 1
             self.trial[symbol] = -size if symbol.is_nonpositive else size
         self.conditions: list[Any] = []
         self._positions: dict[sp.Expr, Any] = {}
@@ -119,6 +132,7 @@ class Splitter:
 
     def analytic(self, piece: Piece) -> list[Piece]:
         """Cut a piece wherever a denominator, a root or a logarithm meets zero."""
+        _require_real_constants(piece.value)
         intervals = [(piece.lower, piece.upper)]
         for inner, must_be_positive in domains(piece.value):
             if inner.free_symbols - {x} and algebraic_zeros(inner) is None:
@@ -185,8 +199,14 @@ class Splitter:
                 for a, b, (value, sign) in cells
             ]
         # A new switch may appear, as when sqrt(Max(x, 0)²) becomes sqrt(x²), which SymPy writes Abs(x).
-        cells = self.overlay(lower, upper, layers)
-        return [piece for a, b, values in cells for piece in self.split(node.func(*values), a, b)]
+        pieces = []
+        for a, b, values in self.overlay(lower, upper, layers):
+            value = node.func(*values)
+            if value.is_Pow and value.base == 0 and not value.has(x):
+                self.assume(value.exp - 1)
+                value = sp.S.Zero
+            pieces += self.split(value, a, b)
+        return pieces
 
     def _envelope(self, node: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> list[Piece]:
         losing = -1 if isinstance(node, sp.Max) else 1

@@ -31,17 +31,6 @@ def one_sided(expression: sp.Expr, point: sp.Expr, side: int) -> sp.Expr:
     return sp.zoo if value.has(sp.nan, sp.oo, -sp.oo, sp.AccumBounds, sp.Limit) else value
 
 
-def require_real_constants(node: sp.Expr) -> None:
-    """Refuse (-8)^(1/3), asin(2), (-2)^x and 1/(sin(1)² + cos(1)² - 1), in which SymPy shows no I or zoo."""
-    if node.is_Rational or node.is_Symbol:
-        return
-    has_negative_base = node.is_Pow and node.base.is_negative and not node.exp.is_integer
-    if has_negative_base or (node.is_number and mpmath.isnan(value_at(node, sp.S.Zero))):
-        raise InputError(f"The activation has complex or infinite values, from {node}. It must be real.")
-    for argument in () if node.is_number else node.args:
-        require_real_constants(argument)
-
-
 def _check_kink(left: Piece, right: Piece, trial: dict[sp.Symbol, sp.Expr]) -> None:
     def limits(below: sp.Expr, above: sp.Expr) -> list[Any]:
         kink = left.upper.xreplace(trial)

@@ -79,7 +79,8 @@ def exact(
         raise InputError(f"{name} must be a number, or text such as '0.05' or '32/17'; got {shorten(value)}.")
     if number.is_Rational or (infinite and number in (sp.oo, -sp.oo)):
         return number
-    if number.has(sp.nan, sp.zoo, sp.oo, -sp.oo):
+    without_integrals = number.xreplace(dict.fromkeys(number.atoms(sp.Integral), sp.Dummy()))  # their ends
+    if without_integrals.has(sp.nan, sp.zoo, sp.oo, -sp.oo):
         raise InputError(f"{name} must be finite; got {shorten(value)}.")
     if not symbols:
         require_numbers(name, number)

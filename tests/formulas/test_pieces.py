@@ -129,6 +129,7 @@ def test_every_crossing_of_a_fast_wave_is_a_kink():
 def test_conditions_say_what_was_assumed():
     a = sp.Symbol("a", real=True)
     assert read("max(x, a*x)").conditions == (1 - a >= 0,)
+    assert (read("relu(x)^a").conditions, read("relu(x)^a").pieces[0].value) == ((a - 1 >= 0,), 0)
     assert read("leaky_relu", negative_slope="a").conditions == ()
     assert read("max(x, a*x)", a=3) == read("x + 2*relu(x)")
 

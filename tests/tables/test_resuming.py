@@ -67,12 +67,12 @@ def test_a_full_disk_loses_no_row(room, tmp_path, computed):
     import resource
 
     path = tmp_path / "sweep.csv"
+    arguments = ["table", "--activation=tanh", "--quantities=c_sigma", "--q=1:40", f"--output={path}"]
     done = subprocess.run(
-        [sys.executable, "-B", "-m", "symjac", "table", "--activation=tanh", "--quantities=c_sigma", "--q=1:40",
-         f"--output={path}"],
+        [sys.executable, "-B", "-m", "symjac", *arguments],
         capture_output=True,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
-    )  # fmt: skip
+    )
     assert (done.returncode, done.stderr.count(b"\n"), os.listdir(tmp_path)) == (2, 1, ["sweep.csv.partial"])
     saved = max(saved_rows(path), 0)
     assert {100: saved == 0, 1000: 0 < saved < 40, 3000: saved == 40}[room]
