@@ -1,7 +1,7 @@
 """`Network`: a deep random network in the limit of wide layers."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,7 +60,7 @@ class Network:
         input_var: Any = None,
         weights: Any = "gaussian",
         widths: Any = None,
-    ) -> "Network":
+    ) -> Self:
         """The network with χ = 1 whose input is at the fixed point, chosen by ``bias_var`` or by ``q``.
 
         It keeps the equation that defines its variances, so it serves any number of digits.
@@ -74,9 +74,7 @@ class Network:
         return cls._at(point, depth, weights, widths, free_input)
 
     @classmethod
-    def _at(
-        cls, point: Critical, depth: Any, weights: Any, widths: Any = None, input_var: Any = 1
-    ) -> "Network":
+    def _at(cls, point: Critical, depth: Any, weights: Any, widths: Any = None, input_var: Any = 1) -> Self:
         network = cls(point.formula, depth, point.weight_var, point.bias_var, 1, weights, widths)
         object.__setattr__(
             network, "architecture", at_variance(network.architecture.runs, point.q, input_var)

@@ -12,7 +12,7 @@ from symjac.numbers.arithmetic import Arithmetic, Values
 
 def panel_order(ar: Arithmetic) -> int:
     """Nodes per panel: enough for a function whose singularities are a panel's length away."""
-    return 20 if ar.is_float else 2 * (ar.bits // 9 + 4)
+    return 24 if ar.is_float else 2 * (ar.bits // 9 + 4)
 
 
 @lru_cache(maxsize=32)
@@ -28,6 +28,23 @@ def legendre_rule(ar: Arithmetic, order: int) -> tuple[Values, Values]:
         )
         mirrored = [-node for node in nodes] + list(nodes[::-1])
     return ar.settle(ar.array(mirrored)), ar.settle(ar.array(weights + weights[::-1]))
+
+
+@lru_cache(maxsize=32)
+def probes(ar: Arithmetic) -> Values:
+    """Three columns that turn a panel's values into their mean and their last two Legendre coefficients."""
+    nodes, weights = legendre_rule(ar, panel_order(ar))
+    last = ar.sqrt(2 * weights * (1 - nodes * nodes)) * (-1) ** np.arange(len(nodes))
+    return ar.settle(np.stack([weights / 2, last, last * nodes], axis=1))
+
+
+def last_coefficients(ar: Arithmetic, values: Values) -> tuple[Values, Values]:
+    """The size of each panel's mean, and of its last Legendre coefficients; nodes are the last axis.
+
+    Their ratio τ is the error of interpolation. The error of quadrature is about τ².
+    """
+    sizes = abs(ar.matmul(values.reshape(-1, values.shape[-1]), probes(ar))).reshape(*values.shape[:-1], 3)
+    return sizes[..., 0], sizes[..., 1] + sizes[..., 2]
 
 
 def panel_nodes(ar: Arithmetic, left: Values, right: Values) -> tuple[Values, Values]:
@@ -68,3 +85,9 @@ def clipped(ar: Arithmetic, cuts: list[Values], lower: Values, upper: Values) ->
     ends = ar.array([lower, *(cut for cut in cuts if lower < cut < upper), upper])
     wide = np.asarray(ends[:-1] < ends[1:], dtype=bool)
     return ends[:-1][wide], ends[1:][wide]
+
+
+def halved(ar: Arithmetic, piece: Values, left: Values, right: Values) -> tuple[Values, Values, Values]:
+    """All the left halves of these panels, and then all the right halves."""
+    middle = ar.settle((left + right) / 2)
+    return np.tile(piece, 2), np.append(left, middle), np.append(middle, right)

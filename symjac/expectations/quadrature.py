@@ -7,7 +7,17 @@ from functools import lru_cache
 import numpy as np
 import sympy as sp
 
-from symjac.expectations.panels import clipped, dyadic_cuts, gaussian_reach, octave, panel_nodes, panel_order
+from symjac.expectations.panels import (
+    clipped,
+    dyadic_cuts,
+    gaussian_reach,
+    halved,
+    last_coefficients,
+    legendre_rule,
+    octave,
+    panel_nodes,
+    panel_order,
+)
 from symjac.formulas.pieces import Piece, around_zero, is_zero
 from symjac.formulas.shape import tail
 from symjac.formulas.validation import one_sided
@@ -79,7 +89,18 @@ class Rule:
 
     def weighted(self, ar: Arithmetic, q: Values) -> Values:
         """Terms times the Gaussian density, indexed by variance, panel and node."""
-        return self.terms * gaussian_density(ar, self.nodes, q[:, None, None])
+        if ar.bits < 500 or not len(self.piece):
+            return self.terms * gaussian_density(ar, self.nodes, q[:, None, None])
+        panels = list(zip(ar.settle(self.left), ar.settle(self.right), strict=True))
+        return self.terms * np.array(
+            [[_panel_density(ar, *ends, v) for ends in panels] for v in ar.settle(q)]
+        )
+
+
+@lru_cache(maxsize=128)
+def _panel_density(ar: Arithmetic, left: Values, right: Values, q: Values) -> Values:
+    """Long exponentials cost more than all the rest, and integrands share their panels."""
+    return gaussian_density(ar, panel_nodes(ar, ar.array([left]), ar.array([right]))[0][0], q)
 
 
 def _sample(ar: Arithmetic, integrand: Integrand, piece: Values, left: Values, right: Values) -> Rule:
@@ -114,33 +135,29 @@ def _starting_rule(ar: Arithmetic, integrand: Integrand, q: Values) -> Rule:
 
 
 def resolve(ar: Arithmetic, integrand: Integrand, q: Values) -> Rule:
-    """Halve panels until each agrees with its halves, to rounding, for every variance in ``q``."""
-    rule = _starting_rule(ar, integrand, q)
-    weighted = rule.weighted(ar, q)
-    sums, sizes = weighted.sum(axis=2), abs(weighted).sum(axis=2)
+    """Halve panels until the integrand's Legendre series has died out on each, for every variance in ``q``."""
+    # Float64 has no second run to check it, so it trusts the squaring of the error much less.
+    power = 1.25 if ar.is_float else 1.875
+    rule, weights = _starting_rule(ar, integrand, q), legendre_rule(ar, panel_order(ar))[1]
     kept, kept_size, count = [], 0, 0
-    while len(rule.piece):
+    while True:
+        weighted = rule.weighted(ar, q)
+        sizes = ar.settle(abs(weighted).sum(axis=2))
         total = (kept_size + sizes.sum(axis=1))[:, None]
-        matters = np.asarray(sizes > total * ar.eps / 256, dtype=bool).any(axis=0)
-        rule, sums, sizes = rule[matters], sums[:, matters], sizes[:, matters]
-        middle = ar.settle((rule.left + rule.right) / 2)
-        halves = _sample(
-            ar, integrand, np.tile(rule.piece, 2), np.append(rule.left, middle), np.append(middle, rule.right)
-        )
-        weighted = halves.weighted(ar, q)
-        half_sums, half_sizes = weighted.sum(axis=2), abs(weighted).sum(axis=2)
-        error = abs(half_sums.reshape(len(q), 2, -1).sum(axis=1) - sums)
+        relevant = np.asarray(sizes > total * ar.eps / 256, dtype=bool)
+        roughness = ar.settle(2 * last_coefficients(ar, weighted / weights)[1] / sizes)
         # Rounding moves a node by its own size times eps, which is much beside a panel that is narrow.
-        jitter = 32 + 16 * abs(middle) / (rule.right - rule.left)
-        good = np.asarray(error <= ar.eps * (total + jitter * sizes), dtype=bool).all(axis=0)
-        kept.append(rule[good])
-        kept_size = kept_size + sizes[:, good].sum(axis=1)
-        again = np.tile(~good, 2)
-        rule, sums, sizes = halves[again], half_sums[:, again], half_sizes[:, again]
-        count += len(rule.piece) * panel_order(ar)
+        jitter = ar.eps * (64 + 32 * abs(rule.left) / (rule.right - rule.left))
+        rough = relevant & (roughness**power * sizes > ar.eps * total) & (roughness > jitter)
+        split = rough.any(axis=0)
+        kept.append(rule[relevant.any(axis=0) & ~split])
+        if not split.any():
+            return Rule.joined(kept)
+        kept_size = kept_size + sizes[:, ~split].sum(axis=1)
+        count += 2 * int(split.sum()) * panel_order(ar)
         if count > MAX_NODES // (1 if ar.is_float else 4):
             raise PrecisionError("The activation varies too fast for quadrature at this variance.")
-    return Rule.joined(kept)
+        rule = _sample(ar, integrand, *halved(ar, rule.piece[split], rule.left[split], rule.right[split]))
 
 
 @lru_cache(maxsize=256)
@@ -155,7 +172,7 @@ def _shared_rule(ar: Arithmetic, integrand: Integrand, level: int) -> Rule | Non
     return rule if 2 * sizes[central].sum() > sizes.sum() else None
 
 
-def _at_origin(integrand: Integrand) -> sp.Expr:
+def at_origin(integrand: Integrand) -> sp.Expr:
     """The limit as q → 0."""
     return sum(one_sided(piece.value, sp.S.Zero, side) for piece, side in around_zero(integrand)) / 2
 
@@ -174,7 +191,7 @@ def expect(ar: Arithmetic, integrand: Integrand, q: Values, *, log_derivative: b
     value, change = ar.zeros(q.shape), ar.zeros(q.shape)
     positive = np.asarray(q > 0, dtype=bool)
     if not positive.all():
-        value[~positive] = ar.number(_at_origin(integrand))
+        value[~positive] = ar.number(at_origin(integrand))
     if positive.any() and parity(integrand) >= 0 and any(piece.value != 0 for piece in integrand):
         half, variances = (right_half(integrand) if parity(integrand) else integrand), q[positive]
         levels = np.floor(octave(ar, variances))

@@ -8,6 +8,7 @@ import sympy as sp
 from symjac.expectations.single import power_mean
 from symjac.formulas.formula import Formula
 from symjac.formulas.validation import one_sided
+from symjac.measures.curves import Curve, slope_curve
 from symjac.numbers.arithmetic import Arithmetic, Values
 
 Atoms = tuple[tuple[sp.Expr, sp.Expr], ...]  # (location, mass)
@@ -23,6 +24,16 @@ class Measure:
     @property
     def is_discrete(self) -> bool:
         return False
+
+    @property
+    def curves(self) -> tuple[Curve, ...]:
+        """The continuous parts."""
+        return ()
+
+    @property
+    def scale(self) -> sp.Expr:
+        """The q in the curves' weights."""
+        return sp.S.One
 
     @property
     def positive_mass(self) -> sp.Expr:
@@ -84,6 +95,14 @@ class SlopeLaw(Measure):
     @property
     def is_discrete(self) -> bool:
         return self.formula.is_piecewise_linear
+
+    @property
+    def curves(self) -> tuple[Curve, ...]:
+        return () if self.is_discrete else (slope_curve(self.formula),)
+
+    @property
+    def scale(self) -> sp.Expr:
+        return self.q
 
     @cached_property
     def positive_mass(self) -> sp.Expr:

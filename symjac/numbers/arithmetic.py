@@ -102,6 +102,12 @@ class Arithmetic:
     def imag(self, values: Values) -> Values:
         return values.imag
 
+    def conj(self, values: Values) -> Values:
+        return np.conj(values)
+
+    def angle(self, real: Values, imag: Values) -> Values:
+        return np.arctan2(imag, real)
+
     def isfinite(self, values: Values) -> Mask:
         return np.isfinite(values)
 

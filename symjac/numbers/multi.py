@@ -22,7 +22,7 @@ from symjac.numbers.errors import LostPrecision
 LOCK = threading.RLock()
 
 _real, _imag = np.frompyfunc(attrgetter("real"), 1, 1), np.frompyfunc(attrgetter("imag"), 1, 1)
-_complex = np.frompyfunc(acb, 2, 1)
+_complex, _angle = np.frompyfunc(acb, 2, 1), np.frompyfunc(arb.atan2, 2, 1)
 
 
 @cache
@@ -99,6 +99,12 @@ class Balls(Arithmetic):
     def imag(self, values: Values) -> Values:
         return _imag(values)
 
+    def conj(self, values: Values) -> Values:
+        return _complex(_real(values), -_imag(values))
+
+    def angle(self, real: Values, imag: Values) -> Values:
+        return _angle(self.settle(imag), self.settle(real))
+
     def isfinite(self, values: Values) -> Mask:
         return np.asarray(_method("is_finite")(values), dtype=bool)
 
@@ -116,8 +122,13 @@ class Balls(Arithmetic):
         return half * half * values if exponent % 2 else half * half
 
     def matmul(self, left: Values, right: Values) -> Values:
-        if left.ndim != 2 or right.ndim != 2 or not left.size or not right.size:
+        if left.ndim < 2 or right.ndim < 2 or not left.size or not right.size:
             return left @ right
+        if left.ndim > 2 or right.ndim > 2:
+            batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+            left, right = (np.broadcast_to(side, batch + side.shape[-2:]) for side in (left, right))
+            products = [self.matmul(left[index], right[index]) for index in np.ndindex(batch)]
+            return np.array(products).reshape(batch + products[0].shape)
         entries = left.ravel().tolist(), right.ravel().tolist()
         kind = acb_mat if any(acb in set(map(type, side)) for side in entries) else arb_mat
         product = kind(*left.shape, entries[0]) * kind(*right.shape, entries[1])

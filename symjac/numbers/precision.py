@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from contextlib import suppress
+from typing import Any, Protocol
 
 import mpmath
 import numpy as np
@@ -105,12 +106,15 @@ def deliver(
     *,
     scale: Callable[[Values], Values] = abs,
     use_float: bool = True,
+    infinite: bool = False,
+    remedy: str = "pass digits=",
 ) -> Any:
     """A number or an array under the accuracy contract.
 
     Without ``digits``, ``compute`` runs in float64 and raises `LostPrecision` if its own error estimate is
     above `FLOAT_TOLERANCE`; then, or if a result is out of range, it runs again in a longer arithmetic.
-    A computation with no such estimate passes ``use_float=False``.
+    A computation with no such estimate passes ``use_float=False``, and one that checks for overflow itself
+    and may return a true infinity passes ``infinite=True``.
     """
     digits = check_digits(digits)
     if digits is not None:
@@ -120,11 +124,40 @@ def deliver(
             with FLOAT.working():
                 result = np.asarray(compute(FLOAT))
                 size = np.abs(result)
-            if np.all((size < np.inf) & ((size >= SMALLEST_FLOAT) | (size == 0))):
+            if np.all(((size < np.inf) | infinite) & ((size >= SMALLEST_FLOAT) | (size == 0))):
                 return unwrap(result)
         except LostPrecision:
             pass
-    return unwrap(as_float(converge(compute, FLOAT_DIGITS, scale), what))
+    return unwrap(as_float(converge(compute, FLOAT_DIGITS, scale), what, remedy))
+
+
+class EachPoint(Protocol):
+    """A computation at many points, of which float64 may serve only some."""
+
+    def in_float(self) -> tuple[Values, Values]:
+        """Values, and a mask of those that keep the promise. It also prepares the ground for `in_multi`."""
+
+    def in_multi(self, ar: Arithmetic, rows: Values) -> Values: ...
+
+
+def deliver_each(
+    job: EachPoint, shape: tuple[int, ...], digits: int | None, what: str, remedy: str = "pass digits="
+) -> Any:
+    """`deliver`, with only the points that need it going on to a longer arithmetic."""
+    count = math.prod(shape)
+    values, good = np.zeros(count), np.zeros(count, dtype=bool)
+    if count:
+        with FLOAT.working(), suppress(LostPrecision):
+            values, good = job.in_float()
+    rows = np.arange(count) if digits else np.flatnonzero(~good)
+    if rows.size:
+        balls = converge(lambda ar: job.in_multi(ar, rows), digits or FLOAT_DIGITS)
+        if digits:
+            return as_mpmath(balls.reshape(shape), digits)
+        rounded = as_float(balls, what, remedy)
+        values = values.astype(np.result_type(values, rounded))
+        values[rows] = rounded
+    return values.reshape(shape).tolist() if digits else unwrap(values.reshape(shape))
 
 
 def deliver_exact(number: Any, digits: Any, what: str) -> Any:

@@ -21,11 +21,13 @@ def solve_bracketed(
     start: Values = None,
     tolerance: Values = None,
     floor: Values = 0.0,
+    stride: float | None = None,
 ) -> Values:
     """A root between each point where the residual is negative and its partner where it is positive.
 
     Takes Newton steps (secant steps if no derivative is returned), and bisects when they leave the bracket or
-    stall. Stops at a step below ``tolerance * (|root| + floor)``. The ends are never evaluated.
+    stall. Stops at a step below ``tolerance * (|root| + floor)``. The ends are never evaluated. If they are only
+    far bounds, ``stride`` limits the first step, and doubles with each one.
     """
     negative, positive = (np.array(end, ndmin=1) for end in np.broadcast_arrays(negative, positive))
     point = ar.settle((negative + positive) / 2 if start is None else np.array(start, ndmin=1))
@@ -52,8 +54,12 @@ def solve_bracketed(
         small = tolerance * (abs(point) + floor)
         informed = slope is not None or (earlier_point is not None and abs(last) <= width + 2**30 * small)
         done = (value == 0) | (width <= small) | (informed & (abs(step) <= small) & (step != 0))
-        inside = abs(point + step - middle) < width / 2
+        inside = (np.minimum(negative, positive) <= point + step) & (
+            point + step <= np.maximum(negative, positive)
+        )
         step = np.where(inside & (abs(step) <= before / 2), step, np.where(done, 0 * point, middle - point))
+        if stride is not None:
+            step, stride = np.minimum(np.maximum(step, ar.number(-stride)), ar.number(stride)), 2 * stride
         result[active] = ar.settle(point + np.where(value == 0, 0 * point, step))
         if done.all():
             return result

@@ -5,13 +5,16 @@ from functools import lru_cache
 
 import sympy as sp
 
+from symjac.expectations.single import power_mean
 from symjac.formulas.formula import Formula
+from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.computed import Computed, PositiveComputed
 from symjac.numbers.errors import InputError
 from symjac.propagation.fixed_points import (
     BiasCurve,
     CriticalBiasVar,
     CriticalWeightVar,
+    VarianceCurve,
     positive_roots,
     scan,
     slope_moment_at_zero,
@@ -62,6 +65,55 @@ def with_variance(formula: Formula, q: sp.Expr) -> Critical:
             f"bias_var = {float(bias_var):.6g}. Try another q."
         )
     return Critical(formula, _weight_var(formula, q), bias_var, q)
+
+
+@dataclass(frozen=True)
+class SlopeSpread(VarianceCurve):
+    """μ_2/μ_1² - 1: what each critical orthogonal layer adds to the variance of the spectrum."""
+
+    def __call__(self, ar: Arithmetic, q: Values) -> tuple[Values, Values]:
+        (first, first_change), (second, second_change) = (
+            power_mean(ar, self.formula, q, 0, power, log_derivative=True) for power in (2, 4)
+        )
+        ratio = second / first / first
+        return ratio - 1, ratio * (second_change / second - 2 * first_change / first) / q
+
+
+def isometric(formula: Formula, depth: int, spectrum_var: sp.Expr) -> Critical:
+    """The critical point at which an orthogonal network's spectrum has this variance."""
+    level, wanted = (
+        spectrum_var / depth,
+        f"No critical orthogonal {formula.label} network of depth {depth} has",
+    )
+    if formula.has_fixed_slope_law:
+        fourth = (formula.pieces[0].slope ** 4 + formula.pieces[-1].slope ** 4) / 2
+        spread = fourth / homogeneous_gain(formula) ** 2 - 1
+        if spread == level:
+            return only(formula, sp.S.Zero)
+        raise InputError(
+            f"{wanted} spectrum_var = {spectrum_var}: the law of its slopes doesn't depend on q, "
+            f"so the variance is always {float(depth * spread):.10g}."
+        )
+    points, reasons = [], []
+    for q in positive_roots(SlopeSpread(formula), level):
+        try:
+            points.append(with_variance(formula, q))
+        except InputError:
+            reasons.append(
+                f"the slopes are right at q = {float(q):.6g}, but χ = 1 there needs a negative bias_var"
+            )
+    if len(points) > 1:
+        listed = ", ".join(f"{float(point.q or 0):.10g}" for point in points)
+        raise InputError(
+            f"Several critical points have that variance, at q = {listed}. Choose one with Network.critical(q=)."
+        )
+    if points:
+        return points[0]
+    heights = depth * scan(SlopeSpread(formula))[1]
+    reasons.append(
+        f"as q varies, the variance stays between about {max(heights.min(), 0):.4g} and {heights.max():.4g}"
+    )
+    raise InputError(f"{wanted} spectrum_var = {float(spectrum_var):.10g}: {reasons[0]}.")
 
 
 def only(formula: Formula, bias_var: sp.Expr) -> Critical:

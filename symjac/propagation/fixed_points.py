@@ -28,14 +28,32 @@ _FARTHEST_OCTAVE = 400
 
 
 @dataclass(frozen=True)
-class BiasCurve:
-    """The σb² that makes q a fixed point; ``weight_var=None`` means the edge of chaos."""
+class VarianceCurve:
+    """A function of the variance q, made of an activation's Gaussian moments, whose level crossings are sought."""
 
     formula: Formula
+
+    def __call__(self, ar: Arithmetic, q: Values) -> tuple[Values, Values]:
+        """The height and its derivative."""
+        raise NotImplementedError
+
+    def terms(self, q: Values) -> Values:
+        """The size of the terms that cancel in the height."""
+        return 1.0
+
+    def at(self, q: float) -> tuple[float, float]:
+        """The height in float64 with its own error, however much it cancels."""
+        with multi(96 + 32 * int(abs(np.log2(q)) / 8)).working() as ar:
+            return float(self(ar, ar.number(q))[0]), self.terms(q) * float(ar.eps) * 2**20
+
+
+@dataclass(frozen=True)
+class BiasCurve(VarianceCurve):
+    """The σb² that makes q a fixed point; ``weight_var=None`` means the edge of chaos."""
+
     weight_var: sp.Expr | None
 
     def __call__(self, ar: Arithmetic, q: Values) -> tuple[Values, Values]:
-        """σb²(q) and its derivative."""
         second, second_change = power_mean(ar, self.formula, q, 2, log_derivative=True)
         if self.weight_var is not None:
             weight_var = ar.number(self.weight_var)
@@ -43,17 +61,15 @@ class BiasCurve:
         slope, slope_change = power_mean(ar, self.formula, q, 0, 2, log_derivative=True)
         return q - second / slope, 1 - (second_change - second * slope_change / slope) / (slope * q)
 
-    def at(self, q: float) -> tuple[float, float]:
-        """σb²(q) in float64 with its own error, however much it cancels."""
-        with multi(96 + 4 * int(abs(np.log2(q)))).working() as ar:
-            return float(self(ar, ar.number(q))[0]), q * float(ar.eps) * 2**20
+    def terms(self, q: Values) -> Values:
+        return q
 
 
 @dataclass(frozen=True)
 class FixedVariance(Recipe):
-    curve: BiasCurve
-    bias_var: sp.Expr
-    bracket: tuple[float, float]  # variances at which the curve is below and above bias_var
+    curve: VarianceCurve
+    level: sp.Expr
+    bracket: tuple[float, float]  # variances at which the curve is below and above the level
 
     def value(self, ar: Arithmetic) -> Values:
         return _fixed_variance(self, ar)
@@ -62,11 +78,11 @@ class FixedVariance(Recipe):
         return "q_star", "{q^{*}}"
 
     def solve(self, ar: Arithmetic, start: Values) -> Values:
-        bias_var = ar.number(self.bias_var)
+        level = ar.number(self.level)
 
         def residual(q: Values, _: Values) -> tuple[Values, Values]:
             height, slope = self.curve(ar, q[0])
-            return ar.array([height - bias_var]), ar.array([slope])
+            return ar.array([height - level]), ar.array([slope])
 
         negative, positive = (ar.array([end]) for end in self.bracket)
         return solve_bracketed(
@@ -82,7 +98,7 @@ def _fixed_variance(recipe: FixedVariance, ar: Arithmetic) -> Values:
         return recipe.solve(ar, None if start is None else ar.array([start]))
     try:
         q = recipe.solve(ar, None)
-        if abs(recipe.curve(ar, q)[1]) > 1e-2:
+        if abs(recipe.curve(ar, q)[1]) * q > 1e-3 * recipe.curve.terms(q):
             return q
     except LostPrecision:
         pass
@@ -118,14 +134,14 @@ class CriticalBiasVar(Recipe):
 
 
 @lru_cache(maxsize=64)
-def scan(curve: BiasCurve) -> tuple[Values, Values, Values]:
+def scan(curve: VarianceCurve) -> tuple[Values, Values, Values]:
     """Variances with the curve's heights and their errors. Its turning points are among the variances."""
     ceiling = min(largest_variance(power_integrand(curve.formula, *powers)) for powers in ((2, 0), (0, 2)))
     q = 2.0 ** np.arange(-_SCANNED_OCTAVES, _SCANNED_OCTAVES + 0.1, 0.5) * min(1.0, ceiling or 1.0)
     q = q[q < 0.95 * ceiling] if ceiling else q
     with FLOAT.working() as ar:
         q, heights, slopes = _where_computable(curve, q)
-        sure = np.flatnonzero(np.abs(slopes) > 1e-9 * (1 + np.abs(heights) / q))
+        sure = np.flatnonzero(np.abs(slopes) > 1e-9 * (curve.terms(q) + np.abs(heights)) / q)
         turns = np.flatnonzero(slopes[sure[1:]] * slopes[sure[:-1]] < 0)
         if turns.size:
             before, after = sure[turns], sure[turns + 1]
@@ -135,10 +151,10 @@ def scan(curve: BiasCurve) -> tuple[Values, Values, Values]:
             extra = solve_bracketed(ar, lambda at, _: curve(ar, at)[1], negative, positive, tolerance=1e-9)
             q, heights = np.append(q, extra), np.append(heights, curve(ar, extra)[0])
     order = np.argsort(q)
-    return q[order], heights[order], 1e-13 * (q + np.abs(heights))[order]
+    return q[order], heights[order], 1e-13 * (curve.terms(q) + np.abs(heights))[order]
 
 
-def _where_computable(curve: BiasCurve, q: Values) -> tuple[Values, Values, Values]:
+def _where_computable(curve: VarianceCurve, q: Values) -> tuple[Values, Values, Values]:
     """The curve at those variances for which its integrals fit in float64."""
     try:
         return q, *curve(FLOAT, q)
@@ -150,7 +166,7 @@ def _where_computable(curve: BiasCurve, q: Values) -> tuple[Values, Values, Valu
     return variances, heights, slopes
 
 
-def _beyond(curve: BiasCurve, target: float, start: float, stride: float) -> list[tuple[float, float]]:
+def _beyond(curve: VarianceCurve, target: float, start: float, stride: float) -> list[tuple[float, float]]:
     """Points past one end of the scan, for as long as the curve is heading for the target."""
     points, q = [(start, curve.at(start)[0] - target)], start
     while abs(np.log2(q)) < _FARTHEST_OCTAVE:
@@ -171,12 +187,12 @@ def _beyond(curve: BiasCurve, target: float, start: float, stride: float) -> lis
     return points
 
 
-def positive_roots(curve: BiasCurve, bias_var: sp.Expr) -> list[sp.Expr]:
-    """Every variance q > 0 at which the curve crosses ``bias_var``, in order."""
+def positive_roots(curve: VarianceCurve, level: sp.Expr) -> list[sp.Expr]:
+    """Every variance q > 0 at which the curve crosses a level, in order."""
     q, heights, errors = scan(curve)
     if len(q) < 3:
         raise PrecisionError("The activation's Gaussian moments are outside the range of float64.")
-    target = float(bias_var)
+    target = float(level)
     gaps = heights - target
     unsure = np.abs(gaps) <= errors
     for i in np.flatnonzero(unsure):
@@ -191,7 +207,7 @@ def positive_roots(curve: BiasCurve, bias_var: sp.Expr) -> list[sp.Expr]:
     points.sort()
     return [
         PositiveComputed(
-            FixedVariance(curve, bias_var, (float(a), float(b)) if gap < 0 else (float(b), float(a)))
+            FixedVariance(curve, level, (float(a), float(b)) if gap < 0 else (float(b), float(a)))
         )
         for (a, gap), (b, next_gap) in zip(points, points[1:], strict=False)
         if (gap < 0) != (next_gap < 0)

@@ -10,11 +10,13 @@ import sympy as sp
 
 from symjac.expectations.single import power_mean
 from symjac.formulas.formula import Formula
+from symjac.formulas.shape import limit_at_infinity, tail
+from symjac.formulas.validation import one_sided
 from symjac.numbers import limits
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.computed import PositiveComputed, Recipe
 from symjac.numbers.errors import LostPrecision
-from symjac.propagation.architecture import Architecture
+from symjac.propagation.architecture import Architecture, Layer
 from symjac.symbols import x
 
 _FLOAT_DRIFT = 1e-12  # beyond this relative error, the spectrum could miss its promise
@@ -38,11 +40,29 @@ def homogeneous_gain(formula: Formula) -> sp.Expr:
     return (formula.pieces[0].slope ** 2 + formula.pieces[-1].slope ** 2) / 2
 
 
+def _slope_law_has_settled(ar: Arithmetic, layer: Layer, before: Values, after: Values) -> bool:
+    formula, tiny = layer.formula, ar.eps * ar.eps / 256
+    if formula.has_fixed_slope_law:
+        return True
+    if after < before < tiny:
+        at_zero = [one_sided(piece.slope, sp.S.Zero, side) for piece, side in formula.around_zero]
+        return 0 not in at_zero
+    if after > before > 1 / tiny:
+        ends = ((formula.pieces[0].slope, -1), (formula.pieces[-1].slope, 1))
+        return all(tail(*end).kind == "converges" for end in ends) and any(
+            limit_at_infinity(ar, *end) != 0 for end in ends
+        )
+    return False
+
+
 @lru_cache(maxsize=32)
-def variance_steps(ar: Arithmetic, architecture: Architecture) -> tuple[list[int], list[Values]]:
+def variance_steps(
+    ar: Arithmetic, architecture: Architecture, slopes_only: bool
+) -> tuple[list[int], list[Values]]:
     """The layers (from 0) at which the variance changes, and its value from each on.
 
-    Once a run of equal layers has converged to rounding, the rest of it costs nothing.
+    Once a run of equal layers has converged to rounding, the rest of it costs nothing. With ``slopes_only``
+    the last run also stops when its variance has grown or shrunk so far that its slope law no longer changes.
     """
     starts, values = [0], [ar.number(architecture.require_numeric().first_variance)]
     if architecture.fixed_point is not None:
@@ -59,6 +79,14 @@ def variance_steps(ar: Arithmetic, architecture: Architecture) -> tuple[list[int
             gain = abs(float(weight_var * change / q)) if q != 0 else 0.0
             if index > position and abs(q - values[-1]) <= 8 * ar.eps * q * (gain < 0.99):
                 break
+            is_last = position + int(length) == architecture.depth
+            if (
+                slopes_only
+                and is_last
+                and index > position
+                and _slope_law_has_settled(ar, layer, values[-1], q)
+            ):
+                break
             drift = math.hypot(gain * drift, 4e-16)
             costly += not source.is_homogeneous
             limits.at_most(costly, limits.DISTINCT_LAYERS, "layers with different variances")
@@ -72,7 +100,7 @@ def variance_steps(ar: Arithmetic, architecture: Architecture) -> tuple[list[int
 
 def variances(ar: Arithmetic, architecture: Architecture) -> Values:
     """q^1, ..., q^L."""
-    starts, values = variance_steps(ar, architecture)
+    starts, values = variance_steps(ar, architecture, False)
     return np.repeat(ar.array(values), np.diff([*starts, int(architecture.depth)]))
 
 
@@ -82,7 +110,9 @@ class LayerVariance(Recipe):
     layer: int  # from 1
 
     def value(self, ar: Arithmetic) -> Values:
-        starts, values = variance_steps(ar, self.architecture)
+        starts, values = variance_steps(ar, self.architecture, True)
+        if self.layer - 1 > starts[-1]:
+            starts, values = variance_steps(ar, self.architecture, False)
         return values[bisect_right(starts, self.layer - 1) - 1]
 
     def names(self) -> tuple[str, str]:

@@ -29,7 +29,7 @@ def layer_factors(
             end = position + int(length)
             if ar is None:
                 limits.at_most(end, limits.DISTINCT_LAYERS, "layers with different variances")
-            changes = range(end) if ar is None else variance_steps(ar, architecture)[0]
+            changes = range(end) if ar is None else variance_steps(ar, architecture, True)[0]
             starts = [position, *changes[bisect_right(changes, position) : bisect_left(changes, end)]]
             laws = [
                 (variance(a + 1), sp.Integer(b - a)) for a, b in zip(starts, [*starts[1:], end], strict=True)

@@ -1,0 +1,101 @@
+"""Gaussian moments and Hermite coefficients of an activation as balls that certainly contain them.
+
+Call these inside the scope of a `Balls` arithmetic. What can't be bounded raises `PrecisionError`.
+"""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+import sympy as sp
+from flint import arb, arb_poly
+
+from symjac.expectations.bounded_rules import BoundedRule, kernel_bound
+from symjac.expectations.quadrature import Integrand
+from symjac.expectations.quadrature import at_origin as at_origin
+from symjac.expectations.single import power_integrand
+from symjac.formulas.formula import Formula
+from symjac.formulas.pieces import Piece
+from symjac.formulas.regions import Span
+from symjac.formulas.signs import Prover
+from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.errors import PrecisionError
+from symjac.numbers.multi import Balls
+from symjac.symbols import x
+
+
+@lru_cache(maxsize=256)
+def _pieces_are_right(expression: sp.Expr, pieces: tuple[Piece, ...]) -> bool:
+    expression = expression.replace(sp.sinc, lambda u: sp.sin(u) / u)
+    return all(Prover().zero(expression - p.value, {x: Span(p.lower, p.upper)}).proved for p in pieces)
+
+
+def proved_pieces(formula: Formula) -> tuple[Piece, ...]:
+    """An activation's pieces. They were found by a numerical search, so here they are proved to be all."""
+    if not _pieces_are_right(formula.require_numeric().expression, formula.pieces):
+        raise PrecisionError(f"The kinks found in {formula.label} could not be proved to be all of them.")
+    return formula.pieces
+
+
+def proved_integrand(formula: Formula, value_power: int, slope_power: int) -> Integrand:
+    """φ^a φ'^b."""
+    proved_pieces(formula)
+    return power_integrand(formula, value_power, slope_power)
+
+
+def enclosed_mean(ar: Arithmetic, formula: Formula, q: arb, value_power: int, slope_power: int = 0) -> arb:
+    """E φ^a φ'^b at √q γ. At q = 0 it is the limit."""
+    return _mean(ar, proved_integrand(formula, value_power, slope_power), q.mid(), q.rad())
+
+
+@lru_cache(maxsize=1024)
+def _mean(ar: Arithmetic, integrand: Integrand, centre: arb, radius: arb) -> arb:
+    if centre == 0 and radius == 0:
+        return ar.number(at_origin(integrand))
+    return BoundedRule(ar, integrand, _positive(arb(centre, radius))).mean()
+
+
+def _positive(q: arb) -> arb:
+    if not q > 0:
+        raise PrecisionError("A variance can't be told from 0.")
+    return q
+
+
+def hermite_coefficients(ar: Arithmetic, integrand: Integrand, q: arb, terms: int) -> list[arb]:
+    """E f(√q γ) h_k(γ) for k < terms, with h_k the orthonormal Hermite polynomials.
+
+    They come from power sums, since Σ a_k t^k/√k! = exp(-t²/2) Σ E[f γ^j] t^j/j!. That cancels, so it is done
+    in a longer arithmetic on the midpoints of f, and the radii of f are charged to the error beforehand.
+    """
+    rule = BoundedRule(ar, integrand, _positive(q), terms)
+    if not rule.panels:
+        return [arb(0, rule.error)] * terms
+    reach = min(max(float(max(-p.left, p.right)) for p in rule.panels), 2 * math.sqrt(terms))
+    error, nodes, masses = rule.error, [], []
+    longer = Balls(128 * math.ceil((ar.bits + 32 + 1.5 * reach * (math.sqrt(terms) - reach / 4)) / 128))
+    for panel in rule.panels:
+        values = rule.values(panel.value, panel.nodes(ar)[0])
+        spread = max(value.rad() for value in values) * (panel.right - panel.left)
+        error += spread * kernel_bound(terms, panel.left, panel.right, arb(0))
+        with longer.working():
+            points, weights = panel.nodes(longer)
+            nodes.append(points)
+            masses.append(weights * np.array([value.mid() for value in values]))
+    with longer.working():
+        sums = _power_sums(longer, np.concatenate(nodes), np.concatenate(masses), terms)
+        factorials = [arb.fac_ui(j) for j in range(terms)]
+        gaussian = [0 if j % 2 else arb(-2) ** -(j // 2) / factorials[j // 2] for j in range(terms)]
+        series = arb_poly([s / f for s, f in zip(sums, factorials, strict=False)]) * arb_poly(gaussian)
+        exact = [series[k] * factorials[k].sqrt() for k in range(terms)]
+    return [value + arb(0, error) for value in exact]
+
+
+def _power_sums(ar: Arithmetic, nodes: Values, masses: Values, terms: int) -> Values:
+    """Σ_i mass_i node_i^j for j < terms at least, as one product of matrices."""
+    side = math.isqrt(terms - 1) + 1
+    low, high = [nodes * 0 + 1], [masses]
+    for _ in range(side):
+        low.append(low[-1] * nodes)
+    for _ in range(side - 1):
+        high.append(high[-1] * low[-1])
+    return ar.matmul(np.array(high), np.array(low[:-1]).T).ravel()

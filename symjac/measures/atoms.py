@@ -1,0 +1,80 @@
+"""The atoms of a free product, exactly."""
+
+from itertools import islice
+
+import sympy as sp
+
+from symjac.measures.base import Atoms, gathered
+from symjac.measures.factors import Diagonal, Factor, Factors
+from symjac.numbers.precision import multi
+
+_Choice = tuple[sp.Expr, sp.Expr]  # an atom's location, and the mass that is not in it
+
+
+def is_atomic(factors: Factors) -> bool:
+    """Whether the product has no density: all its factors are point masses, but for one discrete law at most."""
+    spread = list(
+        islice(((f, count) for f, count in factors if [deficit for _, deficit in _choices(f)] != [0]), 2)
+    )
+    if len(spread) != 1:
+        return not spread
+    factor, count = spread[0]
+    return count == 1 and isinstance(factor, Diagonal) and factor.law.is_discrete
+
+
+def _choices(factor: Factor) -> list[_Choice]:
+    if isinstance(factor, Diagonal):
+        return [
+            (location, factor.width * complement(mass))
+            for location, mass in factor.law.atoms
+            if location != 0
+        ]
+    if factor.drift != 0 or sum(exponent for _, exponent in factor.powers) != 0:
+        return []
+    location = (
+        factor.mean * sp.exp(factor.jumps) / sp.Mul(*(root**exponent for root, exponent in factor.powers))
+    )
+    return [(location, factor.jumps - sum(root * exponent for root, exponent in factor.powers))]
+
+
+def complement(mass: sp.Expr) -> sp.Expr:
+    """1 - mass, written so that it doesn't cancel when the mass is a Gaussian one close to 1."""
+    return 1 - mass.replace(sp.erf, lambda u: 1 - sp.erfc(u))
+
+
+def positive_atoms(factors: Factors) -> Atoms:
+    """Atoms of the factors multiply to an atom of mass 1 - Σ (1 - mass), when that is positive."""
+    if not all(
+        _choices(factor) for factor, _ in sorted(factors, key=lambda pair: isinstance(pair[0], Diagonal))
+    ):
+        return ()
+    options = [(_choices(factor), count) for factor, count in factors]
+    if is_atomic(factors):  # the masses stay as they are, however small
+        scale = sp.Mul(*(choices[0][0] ** count for choices, count in options if choices[0][1] == 0))
+        spread = [
+            f.law.atoms
+            for (f, _), (c, _) in zip(factors, options, strict=True)
+            if isinstance(f, Diagonal) and c[0][1] != 0
+        ]
+        return tuple((at * scale, mass) for at, mass in (spread[0] if spread else [(1, sp.S.One)]) if at != 0)
+    partial: list[tuple[list[sp.Expr], list[sp.Expr], float]] = [([], [], 0.0)]
+    for choices, count in options:
+        # Copies of one law can't choose different atoms: those two deficits alone add up to 1.
+        costs = [(at**count, count * deficit) for at, deficit in choices]
+        sized = [(at, deficit, approximate(deficit)) for at, deficit in costs]
+        partial = [
+            ([*locations, at], [*deficits, deficit], used + size)
+            for locations, deficits, used in partial
+            for at, deficit, size in sized
+            if used + size < 1 + 1e-9
+        ]
+    atoms = [(sp.Mul(*locations), 1 - sp.Add(*deficits), used) for locations, deficits, used in partial]
+    return gathered([(at, mass) for at, mass, used in atoms if used < 1 - 1e-9 or not mass.is_nonpositive])
+
+
+def approximate(number: sp.Expr) -> float:
+    """A float near a number. An expression with symbols counts as 0, so that it rules no atom out."""
+    if not number.is_number:
+        return 0.0
+    with multi(96).working() as ar:
+        return float(ar.number(number))

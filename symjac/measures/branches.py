@@ -1,0 +1,153 @@
+"""m_K on the real line. It rises on each interval of w for which 1/w is outside the support of K."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from symjac.measures.resolvent import Resolvents, Sums
+from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.errors import LostPrecision
+from symjac.numbers.roots import solve_bracketed
+
+NEGATIVE = -1  # the branch w < 0. Branch j ≥ 0 has j blocks of the support above 1/w
+
+
+def branch_numbers(blocks: list[tuple[Values, Values]]) -> list[int]:
+    """The branches of a law with this support."""
+    positive = range(0 if blocks[0][1] < math.inf else 1, len(blocks) + bool(blocks[-1][0] > 0))
+    return [NEGATIVE, *positive]
+
+
+def _ends(ar: Arithmetic, blocks: list[tuple[Values, Values]], branch: int) -> tuple[Values, Values]:
+    if branch == NEGATIVE:
+        return ar.number(-math.inf), ar.number(0)
+    lower = ar.number(0) if branch == 0 else 1 / blocks[branch - 1][0]
+    return ar.settle(lower), ar.number(math.inf) if branch == len(blocks) else ar.settle(
+        1 / blocks[branch][1]
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Branches:
+    """One branch for each law, with a coordinate y on which log |m_K| is nearly linear towards both ends."""
+
+    laws: Resolvents
+    lower: Values  # the ends in w, as columns
+    upper: Values
+
+    @classmethod
+    @lru_cache(maxsize=64)
+    def chosen(cls, laws: Resolvents, numbers: tuple[int, ...]) -> "Branches":
+        ends = laws.ar.array(
+            [_ends(laws.ar, blocks, branch) for blocks, branch in zip(laws.blocks, numbers, strict=True)]
+        )
+        return cls(laws, ends[:, :1], ends[:, 1:])
+
+    def limits(self) -> tuple[Values, Values]:
+        """The range of y. At the support it stops short by less than the working tolerance."""
+        ar = self.laws.ar
+        near, far = 0.8 * math.log(2) * ar.bits, 690.0 if ar.is_float else 1e7
+        low, high = (np.where(ar.isfinite(end) & (end != 0), near, far) for end in (self.lower, self.upper))
+        # A short branch has less room for y before w stops changing.
+        room = np.where(high + low == 2 * near, ar.floats(ar.log(1 - self.lower / self.upper)), 0.0)
+        return ar.array(-np.maximum(low + room, 4)), ar.array(np.maximum(high + room, 4))
+
+    def point(self, y: Values) -> tuple[Values, Values]:
+        """w and dw/dy."""
+        ar, lower, upper = self.laws.ar, self.lower, self.upper
+        rise = ar.exp(y)
+        fall, width = 1 / rise, upper - lower
+        inner = np.where(y < 0, lower + width / (1 + fall), upper - width / (1 + rise))
+        bounded, negative = ar.isfinite(lower) & ar.isfinite(upper), ~ar.isfinite(lower)
+        w = np.where(bounded, inner, np.where(negative, -fall, lower * (1 + rise)))
+        speed = np.where(bounded, width / (2 + rise + fall), np.where(negative, fall, lower * rise))
+        return ar.settle(w), speed
+
+    def sums(self, y: Values) -> tuple[Values, Sums]:
+        w = self.laws.ar.complex(self.point(y)[0])
+        return w, self.laws(w)
+
+    @cached_property
+    def ends(self) -> dict[int, tuple[Values, Values]]:
+        return {side: self._end_values(side) for side in (-1, 1)}
+
+    def reaches(self, mgf: Values, rest: Values) -> Values:
+        """Whether each branch takes these values of A and B."""
+        (low, low_rest), (high, high_rest) = self.ends[-1], self.ends[1]
+        by_rest = abs(rest) < abs(mgf)
+        return np.where(by_rest, (low_rest < rest) & (rest < high_rest), (low < mgf) & (mgf < high)).astype(
+            bool
+        )
+
+    def _end_values(self, side: int) -> tuple[Values, Values]:
+        """A and B = A + P(K ≠ 0) at the lower (-1) or upper (1) end of each branch."""
+        ar, end = self.laws.ar, self.upper if side > 0 else self.lower
+        at_zero, at_infinity = np.asarray(end == 0, dtype=bool), ~ar.isfinite(end)
+        mass, zero = self.laws.positive_mass, ar.number(0)
+        mgf = rest = 0 * mass
+        if not (at_zero | at_infinity).all():
+            sums = self.sums(np.where(at_zero | at_infinity, zero, self.limits()[side > 0]))[1]
+            mgf, rest = ar.real(sums.mgf), ar.real(sums.rest)
+            if not ar.isfinite(mgf).all():
+                raise LostPrecision("m_K can't be evaluated beside the support of K")
+        return np.where(at_zero, zero, np.where(at_infinity, -mass, mgf)), np.where(
+            at_zero, mass, np.where(at_infinity, zero, rest)
+        )
+
+    def invert(self, mgf: Values, rest: Values, start: Values = None, known: Values = False) -> Values:
+        """The y at which A and B take these values, which each branch must reach. Rows in ``known`` keep ``start``."""
+        ar, shape = self.laws.ar, mgf.shape
+        by_rest = np.asarray(abs(rest) < abs(mgf), dtype=bool)
+        goal = np.where(by_rest, rest, mgf)
+        low, high = (np.broadcast_to(limit, shape) for limit in self.limits())
+        if start is None:
+            scale = np.where(ar.isfinite(self.lower), self.upper, self.laws.positive_mass / -rest)
+            guess = ar.log(abs(mgf / self.laws.moments[:, :1] / scale)) if len(mgf) else mgf
+            guess = np.where(
+                ar.isfinite(self.lower),
+                np.minimum(guess, 2),
+                -ar.log(abs(mgf / rest * self.laws.positive_mass / self.laws.moments[:, :1])),
+            )
+            start = np.where((self.lower == 0) | ~ar.isfinite(self.lower), guess, ar.number(0))
+        y = np.minimum(np.maximum(ar.settle(start), low), high).copy()
+        known = np.broadcast_to(known, shape)
+
+        def residual(points: Values, active: Values) -> tuple[Values, Values]:
+            y.reshape(-1)[active] = points
+            columns = np.unique(active % shape[1])
+            w, speed = self.point(y[:, columns])
+            sums = self.laws(ar.complex(w))
+            ratio = ar.real(np.where(by_rest[:, columns], sums.rest, sums.mgf)) / abs(goal[:, columns])
+            # A logarithm where the signs agree, which they must on the two outer branches.
+            sign = np.where(goal[:, columns] > 0, 1, -1)
+            outer = np.asarray(
+                (self.lower == 0) | ~(ar.isfinite(self.lower) & ar.isfinite(self.upper)), dtype=bool
+            )
+            asinh = ar.function("asinh")
+            miss = np.where(outer, sign * ar.log(sign * ratio), asinh(ratio) - asinh(ar.array(sign)))
+            gain = (
+                ar.real(sums.change)
+                / w
+                * speed
+                / abs(goal[:, columns])
+                / np.where(outer, abs(ratio), ar.sqrt(1 + ratio * ratio))
+            )
+            blur = 8 * ar.eps * (1 + sums.noise / abs(goal[:, columns]))
+            miss = np.where(known[:, columns] | (abs(miss) <= np.minimum(blur, 1e-3)), ar.number(0), miss)
+            where = active // shape[1], np.searchsorted(columns, active % shape[1])
+            return miss[where], gain[where]
+
+        roots = solve_bracketed(
+            ar,
+            residual,
+            low.ravel(),
+            high.ravel(),
+            start=y.ravel(),
+            tolerance=ar.two_to(-ar.bits * 3 // 5),
+            floor=1,
+        ).reshape(shape)
+        if ar.is_float and np.any(abs(roots) > 680):
+            raise LostPrecision("the inverse of m_K overflows")
+        return roots

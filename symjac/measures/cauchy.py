@@ -1,0 +1,237 @@
+"""E 1/(1 - wK) and its kin over a curve, for w in the closed upper half-plane.
+
+All points share one pass over the base panels. Each then halves the few panels on which its own integrand is
+rough, and corrects for a pole that halving can't escape.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from symjac.expectations.panels import halved, last_coefficients
+from symjac.measures import poles as near_poles
+from symjac.measures.curves import Mesh, Panels
+from symjac.numbers.arithmetic import Arithmetic, Values
+
+_MAX_LEVELS = 4000
+_THIN = 2.0**-10  # arg w below which the imaginary part needs a tolerance of its own
+_VALUES_AT_ONCE = 60_000  # keeps a pass inside the processor's cache
+
+# E 1/(1 - wK); E wK/(1 - wK); w d/dw of either; their rounding error in units of eps; E arg(α + βK)
+INVERSE, MGF, CHANGE, NOISE, ANGLE = range(5)
+
+
+@dataclass(frozen=True)
+class Line:
+    """α + βK at each point: its mean angle, taken in [0, π], gives the distribution function."""
+
+    offset: Values
+    slope: Values
+
+    def __getitem__(self, index: Values) -> "Line":
+        return Line(self.offset[index], self.slope[index])
+
+    def angles(self, ar: Arithmetic, square: Values) -> Values:
+        real, imag = (
+            part(self.offset)[..., None] + part(self.slope)[..., None] * square for part in (ar.real, ar.imag)
+        )
+        return ar.angle(real, abs(imag))
+
+
+def rational_sums(
+    ar: Arithmetic, square: Values, weights: Values, w: Values, line: Line | None
+) -> tuple[Values, Values]:
+    """The sums over the last axis of K, indexed by panel, law and point; and K/(1 - wK)² at the nodes."""
+    square = square[:, None, None, :]
+    inverse = 1 / (1 - w[..., None] * square)
+    steepness = inverse * inverse * square
+    first = ar.matmul(inverse, np.stack([weights, weights * square[:, :, 0]], axis=-1))
+    sums = [first[..., 0], first[..., 1] * w, ar.matmul(steepness, weights[..., None])[..., 0] * w]
+    sums.append(abs(sums[CHANGE]))
+    if line is not None:
+        sums.append(ar.matmul(line.angles(ar, square), weights[..., None])[..., 0])
+    return np.stack(sums, axis=-1), steepness
+
+
+class _Integration:
+    """The running totals for one batch of points, flattened over laws."""
+
+    def __init__(self, mesh: Mesh, w: Values, line: Line | None, known: Values) -> None:
+        self.mesh, self.ar, self.shape = mesh, mesh.ar, w.shape
+        self.w, self.member = w.ravel(), np.repeat(np.arange(w.shape[0]), w.shape[1])
+        self.line = line and Line(line.offset.ravel(), line.slope.ravel())
+        self.totals = known.reshape(w.size, -1).copy()
+        self.size = abs(self.w)
+        self.thin = np.asarray(abs(self.ar.imag(self.w)) < _THIN * self.ar.real(self.w), dtype=bool)
+        self.power = 1.625 if self.ar.is_float else 1.75
+
+    def run(self) -> Values:
+        base, everything = self.mesh.base, np.arange(len(self.w)).reshape(1, *self.shape)
+        rows, members, points = np.nonzero(self.add(base, everything))
+        self.refine(base, rows, members * self.shape[1] + points)
+        level = self.mesh.widest
+        while (points := self.reaching_beyond(level)).size:
+            ends = self.mesh.shell(level, level + 1)
+            if len(ends[0]):
+                shell = self.mesh.remembered(*ends)
+                self.refine(
+                    shell, np.repeat(np.arange(len(shell)), len(points)), np.tile(points, len(shell)), False
+                )
+            level += 1
+        return self.totals.reshape(*self.shape, -1)
+
+    def share(self, points: Values, mass: Values, highest: Values) -> Values:
+        """A bound on the part of any total that a panel can hold."""
+        totals = abs(self.totals)[points]
+        share = (
+            mass / totals[..., INVERSE] + mass * np.minimum(1, self.size[points] * highest) / totals[..., MGF]
+        )
+        return share if self.line is None else share + self.imaginary_share(points, mass, ANGLE)
+
+    def imaginary_share(self, points: Values, mass: Values, column: int = MGF) -> Values:
+        part = self.ar.real if column == ANGLE else self.ar.imag
+        return mass / abs(part(self.totals[:, column]))[points]
+
+    def reaching_beyond(self, level: int) -> Values:
+        """The points for which the weight beyond this radius matters."""
+        ar, points = self.ar, np.arange(len(self.w))
+        mass = self.mesh.mass_beyond(level)[self.member]
+        known = np.asarray(mass > 0, dtype=bool) & ar.isfinite(self.totals[:, MGF])
+        share = self.share(points, mass, self.mesh.base.highest.max())
+        if self.thin.any() or self.line is not None:
+            height = 1 / ar.real(self.w)
+            crossed = self.thin & np.any(
+                [(low < height) & (height < high) for low, high in self.mesh.ranges], axis=0
+            )
+            share = np.where(crossed, share + self.imaginary_share(points, mass) * 2**30, share)
+            if self.line is not None:  # with no crossing, a real w has the angle 0 or π throughout
+                known &= crossed | (self.totals[:, ANGLE] != 0)
+        return points[known & ~np.asarray(share <= ar.eps, dtype=bool)]
+
+    def add(self, panels: Panels, points: Values) -> Values:
+        """Add the panels that are accurate for their points. Returns those that are not."""
+        ar, w = self.ar, self.w[points]
+        sums, steepness = rational_sums(ar, panels.square, panels.weights, w, self.line and self.line[points])
+        mean, last = last_coefficients(ar, steepness)
+        # 1 - wK has the absolute error eps, so beside a pole the values themselves are only so smooth.
+        noise = 32 * ar.eps * ar.sqrt(1 + mean * self.size[points])
+        roughness = np.where(mean == 0, mean, ar.settle(last / mean - noise))
+        resolved = ar.eps ** (1 / self.power)
+        smooth = np.asarray((roughness <= resolved) & (panels.roughness <= resolved)[..., None], dtype=bool)
+        self.accumulate(points, sums, smooth)
+        pending = ~smooth
+        if pending.any():
+            where = np.nonzero(pending)
+            own = np.broadcast_to(points, pending.shape)[where]
+            good = np.zeros_like(pending)
+            good[where], sums[where] = self.settle_rough(
+                panels, where[:2], own, sums[where], roughness[where]
+            )
+            self.accumulate(points, sums, good)
+            pending &= ~good
+        return pending
+
+    def accumulate(self, points: Values, sums: Values, chosen: Values) -> None:
+        if len(points) == 1:
+            self.totals[points.ravel()] += (
+                np.where(chosen[..., None], sums, 0).sum(axis=0).reshape(points.size, -1)
+            )
+        else:
+            np.add.at(self.totals, points[chosen], sums[chosen])
+
+    def settle_rough(
+        self, panels: Panels, where: tuple[Values, ...], points: Values, sums: Values, roughness: Values
+    ) -> tuple[Values, Values]:
+        """Which rough panels are too light to matter, or become smooth once their poles are taken out."""
+        ar, rows = self.ar, where[0]
+        mass, height = panels.mass[where], 1 / ar.real(self.w[points])
+        crossing = self.thin[points] & (panels.lowest[rows] <= height) & (height <= panels.highest[rows])
+        share = self.share(points, mass, panels.highest[rows])
+        if self.line is not None:
+            flat = ~crossing & (sums[:, ANGLE] == 0)
+            share = np.where(flat, mass / abs(self.totals[points, :CHANGE]).min(axis=1), share)
+        pole_share = np.where(crossing, share + self.imaginary_share(points, mass) * 2**30, share)
+
+        def fine(roughness: Values, share: Values, power: float = self.power) -> Values:
+            error = np.where(roughness < 1, abs(roughness) + ar.eps, ar.number(1)) ** power
+            return np.asarray((error <= ar.eps) | (error * share <= ar.eps) | (mass == 0), dtype=bool)
+
+        weight_fine = fine(panels.roughness[where], share)
+        good = weight_fine & fine(roughness, pole_share) & ar.isfinite(sums[:, CHANGE])
+        hopeful = weight_fine & ~good & ~np.asarray(roughness < 0.01, dtype=bool) | (
+            weight_fine & ~good & crossing
+        )
+        if self.line is not None:
+            hopeful &= self.thin[points] & fine(panels.roughness[where], share, 1.125)
+        if hopeful.any():
+            chosen = np.flatnonzero(hopeful)
+            pairs = panels.pairs(rows[chosen], where[1][chosen])
+            roughness = roughness.copy()
+            roughness[chosen], sums[chosen] = self.without_poles(pairs, points[chosen], sums[chosen])
+            good[chosen] = fine(roughness, pole_share)[chosen] & np.asarray(roughness[chosen] < 1, dtype=bool)
+        return good, sums
+
+    def without_poles(self, panels: Panels, points: Values, sums: Values) -> tuple[Values, Values]:
+        """The roughness that is left when each panel's poles are subtracted, and the corrected sums."""
+        ar, w, scales = self.ar, self.w[points], self.mesh.scales[self.member[points]]
+        poles = near_poles.locate(self.mesh, panels, w)
+        counts = np.bincount(poles.rows, minlength=len(w))
+        if not len(poles.rows):
+            return ar.zeros(len(w)) + 1, sums
+        remainder = 1 / (1 - w[:, None] * panels.square)
+        size = abs(remainder).mean(axis=1)
+        jitter = (panels.weights[:, 0] * abs(remainder * (remainder - 1))).sum(axis=1)[poles.rows]
+        singular = near_poles.singular_part(panels, poles)
+        np.subtract.at(remainder, poles.rows, singular)
+        noise, peak = ar.zeros(len(w)), abs(singular).max(axis=1)
+        np.add.at(noise, poles.rows, 32 * ar.eps * peak * (1 + peak * (1 + abs(poles.at / poles.residue))))
+        roughness = ar.settle(np.maximum(last_coefficients(ar, remainder)[1] - noise, 0) / size)
+        missed, change = near_poles.cauchy_corrections(self.mesh, panels, poles, scales)
+        # A node's own rounding counts as well, since the pole is placed more finely than that.
+        moved = np.minimum(abs(poles.at / poles.residue), 64) / 4
+        columns = [missed, missed, change, jitter * (1 + moved) + abs(change)]
+        if self.line is not None:
+            rising = np.asarray(
+                ar.real(self.line.slope[points][poles.rows] * poles.root * poles.root_slope) > 0
+            )
+            columns.append(near_poles.angle_corrections(self.mesh, panels, poles, scales, rising))
+        np.add.at(sums, poles.rows, np.stack(columns, axis=1))
+        usable = (counts == 1) if self.line is not None else (counts > 0)
+        return np.where(usable & ar.isfinite(sums[:, CHANGE]), roughness, ar.number(1)), sums
+
+    def refine(self, panels: Panels, rows: Values, points: Values, split_first: bool = True) -> None:
+        """Halve each panel until it is accurate for its point. A point that can't be served gets NaN."""
+        ar = self.ar
+        for level in range(_MAX_LEVELS):
+            if split_first or level:
+                stuck = np.asarray(panels.right - panels.left <= 64 * ar.eps * abs(panels.left), dtype=bool)[
+                    rows
+                ]
+                crowded = np.bincount(points, minlength=len(self.w)) > 64 + 16 * len(self.mesh.base)
+                crowded[points[stuck]] = True
+                self.totals[crowded] = ar.complex(np.nan, np.nan)
+                rows, points = rows[~crowded[points]], points[~crowded[points]]
+                if not len(rows):
+                    return
+                parents, rows = np.unique(rows, return_inverse=True)
+                ends = halved(ar, panels.piece[parents], panels.left[parents], panels.right[parents])
+                panels = self.mesh.remembered(*ends)
+                rows, points = np.append(rows, rows + len(parents)), np.tile(points, 2)
+            pending = self.add(panels.pairs(rows, self.member[points]), points[:, None, None]).ravel()
+            rows, points = rows[pending], points[pending]
+            if not len(rows):
+                return
+        self.totals[points] = ar.complex(np.nan, np.nan)
+
+
+def integrate(mesh: Mesh, w: Values, line: Line | None, known: Values) -> Values:
+    """``known``, the atoms' sums, plus the curve's. ``w`` has a row for each of the mesh's laws."""
+    usable = mesh.ar.isfinite(w) & np.asarray(w != 0, dtype=bool)
+    if not usable.all():
+        sums = integrate(mesh, np.where(usable, w, mesh.ar.complex(-1.0)), line, known)
+        return np.where(usable[..., None], sums, mesh.ar.complex(np.nan, np.nan))
+    count = max(1, _VALUES_AT_ONCE // (mesh.base.nodes.size * len(w)))
+    batches = [np.s_[:, start : start + count] for start in range(0, w.shape[1], count)]
+    return np.concatenate(
+        [_Integration(mesh, w[b], line and line[b], known[b]).run() for b in batches], axis=1
+    )

@@ -1,0 +1,247 @@
+"""The continuous part of a law, as the image of a weight on the line, and its panels for quadrature."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+import sympy as sp
+
+from symjac.expectations.panels import (
+    clipped,
+    dyadic_cuts,
+    gaussian_reach,
+    halved,
+    last_coefficients,
+    octave,
+    panel_nodes,
+    panel_order,
+)
+from symjac.expectations.quadrature import MAX_NODES, parity, right_half
+from symjac.formulas.formula import Formula
+from symjac.formulas.pieces import Piece
+from symjac.formulas.shape import turning_points, value_range
+from symjac.formulas.zeros import landmarks
+from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.errors import InputError, LostPrecision, PrecisionError
+from symjac.numbers.evaluation import evaluator
+from symjac.symbols import q, x
+
+_STRETCH = 1.0137  # keeps cuts off the round numbers where a user's point puts a pole
+_CACHED_VALUES = 400_000
+
+
+@dataclass(frozen=True)
+class Curve:
+    """K = root(x)², where x has the density ``weight``. The weight may depend on a squared scale q."""
+
+    roots: tuple[Piece, ...]
+    weight: sp.Expr
+
+    @cached_property
+    def weight_slope(self) -> sp.Expr:
+        return self.weight.diff(x)
+
+    def ranges(self, ar: Arithmetic) -> list[tuple[Values, Values]]:
+        """The interval that K sweeps on each piece."""
+        found = []
+        for piece in self.roots:
+            low, high = value_range(ar, piece)
+            small, large = sorted((abs(low), abs(high)))
+            found.append(
+                (
+                    ar.number(0) if low < 0 < high else small * small,
+                    large * large if ar.isfinite(large) else large,
+                )
+            )
+        return [(ar.settle(low), ar.settle(high)) for low, high in found]
+
+
+@lru_cache(maxsize=256)
+def slope_curve(formula: Formula) -> Curve:
+    """φ' on the pieces where it varies, under a Gaussian. An even φ'² is folded onto x > 0."""
+    slopes = tuple(Piece(piece.lower, piece.upper, piece.slope) for piece in formula.pieces)
+    folded = parity(slopes) != 0
+    roots = tuple(piece for piece in (right_half(slopes) if folded else slopes) if piece.value.has(x))
+    return Curve(roots, (1 + folded) * sp.exp(-(x**2) / (2 * q)) / sp.sqrt(2 * sp.pi * q))
+
+
+@dataclass(frozen=True)
+class Panels:
+    """One panel to a row. ``weights``, ``mass`` and ``roughness`` have a second axis: one law for each scale."""
+
+    piece: Values
+    left: Values
+    right: Values
+    nodes: Values
+    root: Values
+    square: Values  # K
+    lowest: Values  # of K
+    highest: Values
+    weights: Values
+    mass: Values
+    roughness: Values  # of the weight: its interpolation error
+
+    def __len__(self) -> int:
+        return len(self.piece)
+
+    def __getitem__(self, rows: Values) -> "Panels":
+        return Panels(*(column[rows] for column in vars(self).values()))
+
+    def pairs(self, rows: Values, members: Values) -> "Panels":
+        """These rows, each for one law alone."""
+        columns = list(vars(self).values())
+        return Panels(*(c[rows] for c in columns[:-3]), *(c[rows, members][:, None] for c in columns[-3:]))
+
+    @staticmethod
+    def joined(parts: list["Panels"]) -> "Panels":
+        return Panels(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+
+class Mesh:
+    """Panels for one curve at several scales. The root is evaluated once for each node, however many ask."""
+
+    def __init__(self, ar: Arithmetic, curve: Curve, scales: Values) -> None:
+        self.ar, self.curve, self.scales = ar, curve, scales
+        self.ends = [(ar.number(piece.lower), ar.number(piece.upper)) for piece in curve.roots]
+        octaves = octave(ar, scales) / 2
+        self.finest = math.floor(octaves.min()) + 1
+        self.marks = {mark for piece in curve.roots for mark in landmarks(piece.value)}
+        self.turns = [ar.number(t) for p in curve.roots for t in turning_points(p.value, p.lower, p.upper)]
+        self._known: dict[tuple[int, Values, Values], Panels] = {}
+        self._beyond: dict[int, Values] = {}
+        self.widest = math.ceil(octaves.max() + math.log2(gaussian_reach(ar)))
+        self.base = self._base()
+
+    @cached_property
+    def ranges(self) -> list[tuple[Values, Values]]:
+        return self.curve.ranges(self.ar)
+
+    def density(self, points: Values, scales: Values, expression: sp.Expr | None = None) -> Values:
+        return evaluator(self.curve.weight if expression is None else expression, x, q)(
+            self.ar, points, scales
+        )
+
+    def roots(self, piece: Values, points: Values, order: int = 0, floor: Values = 0.0) -> Values:
+        """The root, or its derivative of this order, at points that lie in rows of the given pieces."""
+        result = np.empty_like(points)
+        for index in np.unique(piece):
+            compiled = evaluator(_derivative(self.curve.roots[index].value, order), x)
+            rows = piece == index
+            result[rows] = compiled(self.ar, points[rows], floor=floor[rows] if np.ndim(floor) else floor)
+        return result
+
+    def sample(self, piece: Values, left: Values, right: Values) -> Panels:
+        ar = self.ar
+        nodes, weights = panel_nodes(ar, left, right)
+        inset = (right - left) * ar.eps * 4  # the formula may be singular at the very end
+        rim = np.stack([left + inset + abs(left) * ar.eps, right - inset - abs(right) * ar.eps], axis=1)
+        root = self.roots(piece, ar.settle(np.concatenate([nodes, rim], axis=1)))
+        square = ar.settle(root * root)
+        crosses_zero = np.asarray(root.min(axis=1) * root.max(axis=1) < 0, dtype=bool)
+        lowest = np.where(crosses_zero, ar.number(0), square.min(axis=1))
+        density = self.density(nodes[:, None], self.scales[:, None])
+        mean, last = last_coefficients(ar, density)
+        # The nodes can miss the mass of a steep tail, so its ends count too.
+        at_rim = self.density(ar.settle(rim)[:, None], self.scales[:, None]).max(axis=2)
+        steep = np.asarray(at_rim > 2**20 * mean, dtype=bool)
+        mass = ar.settle(np.where(steep, at_rim, mean) * (right - left)[:, None])
+        roughness = np.where(steep | (mean == 0), ar.number(1), ar.settle(last / mean))
+        return Panels(
+            piece, left, right, nodes, root[:, :-2], square[:, :-2], lowest, square.max(axis=1),
+            ar.settle(weights[:, None] * density), mass, roughness,
+        )  # fmt: skip
+
+    def remembered(self, piece: Values, left: Values, right: Values) -> Panels:
+        """`sample`, reusing panels that an earlier Newton step asked for."""
+        if len(piece) > 64 and self.ar.is_float:
+            return self.sample(piece, left, right)
+        known = self._known
+        if len(known) * panel_order(self.ar) * (len(self.scales) + 3) > _CACHED_VALUES * 53 // self.ar.bits:
+            known = self._known = {}
+        keys = list(zip(piece.tolist(), left.tolist(), right.tolist(), strict=True))
+        new = [row for row, key in enumerate(keys) if key not in known]
+        if new:
+            fresh = self.sample(piece[new], left[new], right[new])
+            known.update({keys[row]: fresh[i : i + 1] for i, row in enumerate(new)})
+        return Panels.joined([known[key] for key in keys])
+
+    def radius(self, level: int) -> Values:
+        return self.ar.two_to(level) * _STRETCH
+
+    def shell(self, inner: int | None, outer: int) -> tuple[Values, Values, Values]:
+        """The dyadic panels within radius(outer) and beyond radius(inner)."""
+        ar, limit = self.ar, self.radius(outer)
+        cuts = [
+            ar.settle(cut * _STRETCH) for cut in dyadic_cuts(ar, self.marks, min(self.finest, outer), outer)
+        ]
+        cuts = sorted([*cuts, *(turn for turn in self.turns if abs(turn) < limit)])
+        parts = [clipped(ar, cuts, *ends) for ends in self.ends]
+        piece = np.concatenate([np.full(len(left), index) for index, (left, _) in enumerate(parts)])
+        left, right = (np.concatenate(side) for side in zip(*parts, strict=True))
+        wanted = np.asarray(inner is None or abs(left + right) > 2 * self.radius(inner), dtype=bool)
+        wanted = np.broadcast_to(wanted, piece.shape)
+        return piece[wanted], left[wanted], right[wanted]
+
+    def mass_beyond(self, level: int) -> Values:
+        """For each law, an upper estimate of the weight beyond radius(level)."""
+        if level not in self._beyond:
+            self._beyond[level] = self._mass_beyond(level)
+        return self._beyond[level]
+
+    def _mass_beyond(self, level: int) -> Values:
+        radius = self.radius(level)
+        sides = [
+            side for side in (-1, 1) if (self.ends[0][0] < -radius if side < 0 else self.ends[-1][1] > radius)
+        ]
+        if not sides:
+            return self.ar.zeros(len(self.scales))
+        return (
+            self.density(self.ar.array([side * radius for side in sides])[:, None], self.scales).sum(axis=0)
+            * radius
+        )
+
+    def _base(self) -> Panels:
+        """Panels that resolve K and the weight wherever either E K or the mass notices."""
+        ar = self.ar
+        while not len(self.shell(None, self.widest)[0]):
+            self.widest += 1
+        panels = self.sample(*self.shell(None, self.widest))
+        for _ in range(12):
+            outermost = panels.highest[np.argsort(ar.floats(abs(panels.left + panels.right)))[-2:]].max()
+            mean = (panels.mass * panels.highest[:, None]).sum(axis=0)
+            if not ar.isfinite(mean).all():
+                raise LostPrecision("the slope overflows")
+            if np.all(self.mass_beyond(self.widest) * (1 + outermost / mean) < ar.eps) or not np.all(
+                mean > 0
+            ):
+                break
+            self.widest += 1
+            panels = Panels.joined([panels, self.sample(*self.shell(self.widest - 1, self.widest))])
+        else:
+            raise InputError("The law's tail is too heavy: the mean or moment that is needed is infinite.")
+        kept: list[Panels] = []
+        totals = panels.mass.sum(axis=0), (panels.weights * panels.square[:, None]).sum(axis=(0, 2))
+        while True:
+            mean, last = last_coefficients(ar, panels.square)
+            share = ar.settle(panels.mass * (1 / totals[0] + mean[:, None] / totals[1]))
+            roughness = (
+                panels.roughness**1.5 + ar.settle(last / mean)[:, None] ** 1.25
+                if ar.is_float
+                else (ar.settle(panels.roughness + (last / mean)[:, None]) ** 1.75)
+            )
+            narrow = np.asarray(panels.right - panels.left < abs(panels.left) * ar.two_to(-20), dtype=bool)
+            split = np.asarray(roughness * share > ar.eps, dtype=bool).any(axis=1) & ~narrow
+            kept.append(panels[~split])
+            if not split.any():
+                return Panels.joined(kept)
+            if sum(map(len, kept)) + 2 * split.sum() > MAX_NODES / 10 / panel_order(ar):
+                raise PrecisionError(
+                    "The activation's slope varies too fast for quadrature at this variance."
+                )
+            panels = self.sample(*halved(ar, panels.piece[split], panels.left[split], panels.right[split]))
+
+
+@lru_cache(maxsize=512)
+def _derivative(expression: sp.Expr, order: int) -> sp.Expr:
+    return _derivative(expression, order - 1).diff(x) if order else expression

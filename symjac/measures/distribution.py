@@ -1,0 +1,220 @@
+"""A law on [0, ∞), read as users read a distribution. Every method keeps the accuracy contract."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from symjac.measures import fractional, transforms
+from symjac.measures.edges import Edge
+from symjac.measures.factors import Product
+from symjac.measures.landscape import landscape
+from symjac.measures.moments import moments
+from symjac.measures.pointwise import Pointwise, Quantity
+from symjac.measures.quantiles import Quantiles
+from symjac.measures.scales import Scale
+from symjac.numbers import limits
+from symjac.numbers.arithmetic import SMALLEST_FLOAT, Arithmetic, Values
+from symjac.numbers.errors import InputError, LostPrecision
+from symjac.numbers.exact import Numbers, whole
+from symjac.numbers.precision import check_digits, deliver, deliver_each, multi, require_accuracy
+
+_LOG_REMEDY = "pass digits=, or use the law's log()"
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """Atoms and a density. Without ``digits`` results are float64; with it, mpmath numbers."""
+
+    product: Product
+    scale: Scale = field(default_factory=Scale)
+
+    def _at(self, x: Any, quantity: Quantity, digits: int | None) -> Any:
+        points, digits = Numbers(x, "x", infinite=True), check_digits(digits)
+        job = Pointwise(self.product, self.scale, points, quantity, rounded=digits is None)
+        return deliver_each(
+            job,
+            points.shape,
+            digits,
+            f"The {quantity}",
+            "pass digits=" + ", or use logpdf" * (quantity == "pdf"),
+        )
+
+    def pdf(self, x: Any, *, digits: int | None = None) -> Any:
+        """The density, without the atoms: 0 outside the support, and its limit, perhaps infinite, at an edge."""
+        return self._at(x, "pdf", digits)
+
+    def logpdf(self, x: Any, *, digits: int | None = None) -> Any:
+        """The logarithm of the density."""
+        return self._at(x, "logpdf", digits)
+
+    def cdf(self, x: Any, *, digits: int | None = None) -> Any:
+        """P(X ≤ x), atoms included."""
+        return self._at(x, "cdf", digits)
+
+    def ccdf(self, x: Any, *, digits: int | None = None) -> Any:
+        """P(X > x), accurate in the upper tail."""
+        return self._at(x, "ccdf", digits)
+
+    def icdf(self, p: Any, *, digits: int | None = None) -> Any:
+        """The quantile: the least x with cdf(x) ≥ p. At 0 and 1 it is an end of the support."""
+        levels = Numbers(p, "p")
+        job = Quantiles(self.product, self.scale, levels)
+        return deliver_each(job, levels.shape, check_digits(digits), "A quantile", _LOG_REMEDY)
+
+    def median(self, *, digits: int | None = None) -> Any:
+        return self.icdf(0.5, digits=digits)
+
+    def _positions(self, ar: Arithmetic, edges: list[Edge]) -> Values:
+        logs, errors = (
+            ar.array([getattr(edge, name) for edge in edges]) for name in ("log_position", "error")
+        )
+        values = self.scale.from_log(ar, logs)
+        require_accuracy(
+            ar, errors, abs(logs) if self.scale.logarithmic else 1, "an edge is lost in rounding"
+        )
+        if ar.is_float and np.any(
+            np.isfinite(logs) & ~(np.isfinite(values) & ((abs(values) >= SMALLEST_FLOAT) | (logs == 0)))
+        ):
+            raise LostPrecision("an edge is outside the range of float64")
+        # At the level of rounding, log λ = 0 is λ = 1 exactly, as for many an atom.
+        return np.where(
+            (abs(logs) <= errors) & self.scale.logarithmic & (not ar.is_float), 0 * errors, values
+        )
+
+    def support(self, *, digits: int | None = None) -> tuple[Any, Any]:
+        """The lowest and highest points, atoms included."""
+
+        def compute(ar: Arithmetic) -> Values:
+            land = landscape(ar, self.product)
+            low = land.extreme(-1) if land.zero_mass == 0 else Edge.open(ar, -1)
+            return self._positions(ar, [low, land.extreme(1)])
+
+        low, high = _listed(
+            deliver(compute, digits, "An end of the support", infinite=True, remedy=_LOG_REMEDY)
+        )
+        return low, high
+
+    def intervals(self, *, digits: int | None = None) -> list[tuple[Any, Any]]:
+        """The intervals on which the density lives, ascending."""
+
+        def compute(ar: Arithmetic) -> Values:
+            return self._positions(
+                ar, [edge for pair in landscape(ar, self.product).intervals for edge in pair]
+            ).reshape(-1, 2)
+
+        return [
+            (low, high)
+            for low, high in _listed(deliver(compute, digits, "An edge", infinite=True, remedy=_LOG_REMEDY))
+        ]
+
+    def atoms(self, *, digits: int | None = None) -> list[tuple[Any, Any]]:
+        """Each atom's location and mass, ascending."""
+
+        def compute(ar: Arithmetic) -> Values:
+            land = landscape(ar, self.product)
+            locations = np.sort(ar.array([at for at, _ in land.exact_atoms]))
+            if self.scale != Scale():
+                locations = self.scale.from_log(ar, land.atom_logs)
+            at_zero = [(ar.number(self.scale.origin), land.zero_mass)] if land.zero_mass != 0 else []
+            return ar.array([*at_zero, *zip(locations, land.atom_masses, strict=True)]).reshape(-1, 2)
+
+        return [
+            (at, mass)
+            for at, mass in _listed(deliver(compute, digits, "An atom", infinite=True, remedy=_LOG_REMEDY))
+        ]
+
+    def _moment(self, ar: Arithmetic, order: int) -> Values:
+        power, land = self.scale.power, landscape(ar, self.product)
+        if order == 0:
+            return ar.number(1)
+        if self.scale.logarithmic and land.zero_mass != 0:
+            return ar.number((-1) ** order * math.inf)
+        if self.scale.logarithmic or (power * order).denominator != 1:
+            if land.is_atomic:
+                return (land.atom_masses * ar.power(self.scale.from_log(ar, land.atom_logs), order)).sum()
+            if self.scale.logarithmic:
+                return fractional.log_moments(ar, self.product, order)[order] * ar.number(power**order)
+            return fractional.power_moment(ar, self.product, power * order)
+        if ar.is_float:
+            raise LostPrecision("series inversion cancels")
+        return moments(ar, self.product, int(power * order))[-1]
+
+    def moment(self, order: int, *, digits: int | None = None) -> Any:
+        """E X^order, atoms included."""
+        order = whole(order, "order", least=0, most=limits.ORDER)
+        return deliver(lambda ar: self._moment(ar, order), digits, f"Moment {order}")
+
+    def mean(self, *, digits: int | None = None) -> Any:
+        return self.moment(1, digits=digits)
+
+    def variance(self, *, digits: int | None = None) -> Any:
+        def compute(ar: Arithmetic) -> Values:
+            land = landscape(ar, self.product)
+            if land.is_atomic and land.zero_mass == 0 and len(land.atom_logs) == 1:
+                return ar.number(0)
+            with multi(max(ar.bits, 96)).working() if not self.scale.logarithmic else ar.working() as longer:
+                second = ar.array(self._moment(longer, 2))[()]
+            if self.scale.logarithmic and land.zero_mass != 0:
+                return second
+            variance = ar.settle(second - ar.power(self._moment(ar, 1), 2))
+            require_accuracy(ar, 1e-13 * second, variance, "the variance cancels")
+            if not variance > ar.eps * second * 256:
+                raise LostPrecision("the variance cancels")
+            return variance
+
+        return deliver(compute, digits, "The variance")
+
+    def _complex_points(self, values: Any, name: str, call: str) -> Numbers:
+        if self.scale != Scale():
+            raise InputError(
+                f"{call} is defined for the law of the eigenvalues: call it before singular_values() or log()."
+            )
+        return Numbers(values, name, complex_ok=True)
+
+    def mgf(self, z: Any, *, digits: int | None = None) -> Any:
+        """m(z) = Σ_(k≥1) m_k z^k, continued. Where 1/z is on the support, it is the limit from Im z > 0."""
+        points = self._complex_points(z, "z", "mgf")
+        job = transforms.Transform(self.product, points, "mgf")
+        return _real_if_possible(deliver_each(job, points.shape, check_digits(digits), "m(z)"))
+
+    def stieltjes(self, zeta: Any, *, digits: int | None = None) -> Any:
+        """f(ζ) = ∫ ν(dλ)/(λ - ζ). On the support, it is the limit from Im ζ > 0."""
+        points = self._complex_points(zeta, "zeta", "stieltjes")
+        job = transforms.Transform(self.product, points, "stieltjes")
+        return _real_if_possible(deliver_each(job, points.shape, check_digits(digits), "f(ζ)"))
+
+    def s_transform(self, m: Any, *, digits: int | None = None) -> Any:
+        """S(m) = (1 + m) z(m)/m, where z(m) is the inverse of m(z) through 0."""
+        points = self._complex_points(m, "m", "s_transform")
+        values = deliver(lambda ar: transforms.s_transform(ar, self.product, points.to(ar)), digits, "S(m)")
+        return _real_if_possible(values)
+
+    def singular_values(self) -> Self:
+        """The law of √λ."""
+        if self.scale != Scale():
+            raise InputError(
+                "singular_values() applies to the law of the eigenvalues, once, and before log()."
+            )
+        return replace(self, scale=Scale(self.scale.power / 2))
+
+    def log(self) -> Self:
+        """The law of the natural logarithm. An atom at 0 goes to -inf."""
+        if self.scale.logarithmic:
+            raise InputError("This is already the law of a logarithm.")
+        return replace(self, scale=Scale(self.scale.power, logarithmic=True))
+
+
+def _listed(values: Any) -> list[Any]:
+    return values.tolist() if isinstance(values, np.ndarray) else values
+
+
+def _real_if_possible(values: Any) -> Any:
+    """On the real line and off the support the transforms are real, and are returned as such."""
+    array = np.asarray(values)
+    if np.any(array.imag if array.dtype != object else [value.imag != 0 for value in array.flat]):
+        return values
+    if array.dtype != object:
+        return values.real
+    return np.asarray(np.frompyfunc(lambda value: value.real, 1, 1)(array)).tolist()

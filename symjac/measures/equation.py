@@ -1,0 +1,245 @@
+"""The functional equation of a product, as numbers in one arithmetic.
+
+    log z = log m - log(1 + m) + Σ log S(m),   and m_K(w) = m/width for each law K with no explicit S.
+
+With c the mass away from zero, the unknowns are v = m/(m + c) and the w. From v, both m and m + c follow
+without cancellation. Each logarithm is split into a small angle and a whole number of half turns, so that
+the turns cancel exactly at any depth and tiny imaginary parts survive.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Self
+
+import numpy as np
+import sympy as sp
+
+from symjac.measures.atoms import complement
+from symjac.measures.factors import Diagonal, Explicit, Product
+from symjac.measures.resolvent import Resolvents, Sums
+from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.errors import LostPrecision
+
+
+class Columns:
+    """A dataclass of arrays whose last axis runs over points, indexed as one."""
+
+    def __getitem__(self, index: Values) -> Self:
+        return type(self)(*(column[..., index] for column in vars(self).values()))
+
+    def __setitem__(self, index: Values, other: Self) -> None:
+        for column, values in zip(vars(self).values(), vars(other).values(), strict=True):
+            column[..., index] = values
+
+
+@dataclass
+class Logs:
+    """log z = ``size`` + i (``angle`` + π ``turns``) and its linearisation, at given unknowns."""
+
+    m: Values
+    rest: Values  # m + c
+    size: Values
+    angle: Values
+    turns: Values
+    slope: Values  # d log z/d log v, with each w following its own equation
+    shift: Values  # the change in log z that puts each w right
+    w_slope: Values  # d log w/d log v
+    w_shift: Values
+    slope_size: Values  # of the terms that make up the slope
+    noise: Values  # rounding error in log z, and in its imaginary part alone
+    angle_noise: Values
+
+
+def split_angle(ar: Arithmetic, values: Values) -> tuple[Values, Values]:
+    """arg as a part in [-π/2, π/2] and a flag for π more, on the closed upper half-plane."""
+    real, imag = ar.real(values), ar.imag(values)
+    return ar.function("atan")(ar.settle(imag / real)), np.asarray(real < 0, dtype=bool)
+
+
+class Equation:
+    """Build one with `equation`. Arrays over roots or laws are columns, so that they broadcast over points."""
+
+    def __init__(self, ar: Arithmetic, product: Product) -> None:
+        self.ar = ar
+        exponents: dict[sp.Expr, sp.Expr] = {sp.S.One: sp.S.NegativeOne}  # of 1 + m/root in z
+        explicit: list[tuple[Explicit, sp.Expr]] = []
+        implicit: list[tuple[Diagonal, sp.Expr]] = []
+        for factor, count in product.factors(ar):
+            closed = factor.explicit() if isinstance(factor, Diagonal) else factor
+            if closed is not None:
+                explicit.append((closed, count))
+            elif isinstance(factor, Diagonal):
+                implicit.append((factor, count))
+            for root, exponent in closed.powers if closed else ((factor.width, -1),):  # type: ignore[union-attr]
+                exponents[root] = exponents.get(root, 0) - count * exponent
+        roots = [root for root, exponent in exponents.items() if exponent != 0]
+        law_ranks = [factor.law.positive_mass * factor.width for factor, _ in implicit]
+        self.rank, offsets, spreads = _offsets(ar, [sp.S.One, *roots, *law_ranks])
+        self.zero_mass = offsets[0]
+        self.root_offsets, self.law_offsets = (
+            offsets[1 : 1 + len(roots), None],
+            offsets[1 + len(roots) :, None],
+        )
+        self.root_spreads, self.law_spreads = (
+            spreads[1 : 1 + len(roots), None],
+            spreads[1 + len(roots) :, None],
+        )
+        self.roots, self.law_ranks = ar.array(roots)[:, None], ar.array(law_ranks)[:, None]
+        self.exponents = ar.array([exponents[root] for root in roots])[:, None]
+        self.turn_counts = ar.floats(self.exponents)[:, 0]
+        self.counts = np.array([int(count) for _, count in implicit], dtype=int)[:, None]
+        self.widths = ar.array([factor.width for factor, _ in implicit])[:, None]
+        self.laws = Resolvents(ar, [factor.law for factor, _ in implicit]) if implicit else None
+        self.diagonals = [factor for factor, _ in implicit]
+        self.m_exponent = 1 - int(self.counts.sum())
+        logs = [ar.number(count) * ar.log(ar.number(factor.mean)) for factor, count in explicit]
+        self.log_scale, self.log_scale_size = sum(logs, ar.number(0)), sum(map(abs, logs), ar.number(0))
+        self.drift = ar.number(sp.Add(*(count * factor.drift for factor, count in explicit if factor.drift)))
+        self.jumps = ar.number(sp.Add(*(count * factor.jumps for factor, count in explicit if factor.jumps)))
+        self.is_limit_law = bool(self.drift != 0 or self.jumps != 0)
+
+    @cached_property
+    def law_means(self) -> Values:
+        if self.laws is None:
+            return self.widths
+        if not np.all(self.laws.moments[:, :1] > 0):
+            raise LostPrecision("a slope law's mean underflows")
+        return self.laws.moments[:, :1]
+
+    @cached_property
+    def log_mean(self) -> Values:
+        return self.log_scale + (self.counts * self.ar.log(self.law_means)).sum()
+
+    @cached_property
+    def spread(self) -> Values:
+        """Roughly m_2/m_1², so that m ≈ m_1 z holds while |m| is well below its reciprocal."""
+        spread = 1 + (abs(self.exponents) / self.roots).sum() + self.drift + self.jumps
+        if self.laws is not None:
+            kurtosis = self.laws.moments[:, 1:] / self.law_means / self.law_means
+            spread = spread + (self.counts * kurtosis / self.widths).sum()
+        if not self.ar.isfinite(spread):
+            raise LostPrecision("a slope law's moments overflow")
+        return self.ar.settle(spread)
+
+    def rows_in(self, other: "Equation") -> list[int]:
+        """Each law's row in another arithmetic's equation. One that was merged there takes its predecessor's."""
+        theirs, rows = {factor: row for row, factor in enumerate(other.diagonals)}, [0]
+        for factor in self.diagonals:
+            rows.append(theirs.get(factor, rows[-1]))
+        return rows[1:]
+
+    def moment_function(self, v: Values) -> tuple[Values, Values]:
+        """m and m + c."""
+        rest = self.rank / (1 - v)
+        return np.where(abs(v) < 0.5, rest * v, rest - self.rank), rest
+
+    def shifted(self, m: Values, rest: Values, roots: Values, offsets: Values) -> Values:
+        """root + m, from whichever of m and m + c is the smaller."""
+        return np.where(abs(m) < abs(rest), roots + m, offsets + rest)
+
+    def logs(self, m: Values, rest: Values, w: Values, sums: Sums | None = None) -> Logs:
+        ar, growth = self.ar, rest / self.rank  # dm/d log v = m × growth
+        bases = self.shifted(m, rest, self.roots, self.root_offsets)
+        base_sizes, m_size = abs(bases), abs(m)
+        (angles, negative), (m_angle, m_negative) = split_angle(ar, bases), split_angle(ar, m)
+        sizes, angles = self.exponents * ar.log(base_sizes / self.roots), self.exponents * angles
+        log_m, slopes = ar.log(m_size), self.exponents * m / bases
+        size = log_m - self.log_scale + sizes.sum(axis=0)
+        angle = self.m_exponent * m_angle + angles.sum(axis=0)
+        turns = self.m_exponent * m_negative + self.turn_counts @ negative
+        slope, slope_size = (
+            self.m_exponent + slopes.sum(axis=0),
+            abs(self.m_exponent) + abs(slopes).sum(axis=0),
+        )
+        blur = abs(self.exponents) * (1 + self.root_spreads / base_sizes)
+        noise = abs(log_m) + self.log_scale_size + (abs(sizes) + blur).sum(axis=0)
+        angle_noise = abs(self.m_exponent * m_angle) + abs(angles).sum(axis=0)
+        if self.is_limit_law:
+            above = self.shifted(m, rest, 1, self.zero_mass)
+            for term, change in (
+                (self.drift * m, self.drift * m),
+                (self.jumps * m / above, self.jumps * m / above / above),
+            ):
+                size, angle, slope = size - ar.real(term), angle - ar.imag(term), slope - change
+                noise, angle_noise, slope_size = (
+                    noise + abs(term),
+                    angle_noise + abs(ar.imag(term)),
+                    slope_size + abs(change),
+                )
+        logs = Logs(
+            m,
+            rest,
+            size,
+            angle,
+            turns,
+            slope * growth,
+            0 * m,
+            w,
+            w,
+            slope_size * abs(growth),
+            noise,
+            angle_noise,
+        )
+        if self.laws is not None:
+            self._add_laws(logs, w, sums or self.laws(w))
+        return logs
+
+    def _add_laws(self, logs: Logs, w: Values, sums: Sums) -> None:
+        """Newton's matrix is an arrow: each w is eliminated by its own equation, A/B = m/(rank + m)."""
+        assert self.laws is not None
+        ar, m, counts = self.ar, logs.m, self.counts
+        bases = self.shifted(m, logs.rest, self.law_ranks, self.law_offsets)
+        gain = sums.change / sums.mgf * (self.laws.positive_mass / sums.rest)
+        logs.w_slope = logs.rest / bases * (self.law_ranks / self.rank) / gain
+        logs.w_shift = -ar.log(sums.mgf / m * (bases / sums.rest)) / gain
+        angles, negative = split_angle(ar, w)
+        sizes = counts * ar.log(abs(w) * self.widths / abs(m))
+        logs.size = logs.size + sizes.sum(axis=0)
+        logs.angle = logs.angle + (counts * angles).sum(axis=0)
+        logs.turns = logs.turns + counts[:, 0] @ negative
+        logs.slope = logs.slope + (counts * logs.w_slope).sum(axis=0)
+        logs.slope_size = logs.slope_size + (counts * abs(logs.w_slope)).sum(axis=0)
+        logs.shift = (counts * logs.w_shift).sum(axis=0)
+        blur = (3 + self.law_spreads / abs(bases)) / abs(gain) + sums.noise / abs(sums.change)
+        logs.noise = logs.noise + (abs(sizes) + counts * blur).sum(axis=0)
+        logs.angle_noise = logs.angle_noise + (counts * abs(angles) * (1 + blur)).sum(axis=0)
+
+
+def _offsets(ar: Arithmetic, ranks: list[sp.Expr]) -> tuple[Values, Values, Values]:
+    """The least rank c, each rank's excess over it, and the size of the terms whose rounding blurs that excess."""
+    distinct = list(dict.fromkeys(ranks))
+    values = ar.array(distinct)
+    close = np.asarray(values < values.min() * (1 + 1 / 64), dtype=bool)
+    # Near-ties are told apart by their small parts: 1 - erfc(20) is not 1.
+    parts = [
+        (1 - complement(rank)).as_coeff_Add()
+        if tie and not rank.is_Rational and value > 0.25
+        else (rank, sp.S.Zero)
+        for rank, value, tie in zip(distinct, values, close, strict=True)
+    ]
+    large, small = [part[0] for part in parts], ar.array([part[1] for part in parts])
+
+    def excess(over: int) -> tuple[Values, Values]:
+        exact = [rank.is_Rational and large[over].is_Rational for rank in large]
+        rounded = ar.array(large)
+        steps = ar.array(
+            [rank - large[over] if known else 0 for rank, known in zip(large, exact, strict=True)]
+        )
+        steps = np.where(exact, steps, rounded - rounded[over])
+        spreads = abs(small) + abs(small[over]) + np.where(exact, abs(steps), rounded)
+        spreads[over] = ar.number(0)
+        return ar.settle(steps + (small - small[over])), ar.settle(spreads)
+
+    least = int(np.argmin(excess(int(np.argmin(values)))[0]))
+    offsets, spreads = excess(least)
+    rows = [
+        position[rank]
+        for position in [dict(zip(distinct, range(len(distinct)), strict=True))]
+        for rank in ranks
+    ]
+    return values[least], np.maximum(offsets, ar.number(0))[rows], spreads[rows]
+
+
+@lru_cache(maxsize=24)
+def equation(ar: Arithmetic, product: Product) -> Equation:
+    return Equation(ar, product)

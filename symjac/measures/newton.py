@@ -1,0 +1,175 @@
+"""Newton's method on the equation, the test for the right branch, and path following.
+
+For Im z > 0 exactly one solution has m and every w in the upper half-plane. So any route to it will do, as
+long as the answer is tested, and a route that fails is simply taken again in smaller steps.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from symjac.measures.equation import Columns, Equation, Logs
+from symjac.numbers.arithmetic import Arithmetic, Values
+
+_WAYPOINT_TOLERANCE = 0.03
+_MAX_LEGS = 400
+
+
+@dataclass
+class Targets(Columns):
+    """log z = size + i (angle + π turns), on the closed upper half-plane."""
+
+    size: Values
+    angle: Values
+    turns: Values
+
+    @classmethod
+    def at_angle(cls, ar: Arithmetic, size: Values, angle: float = 0.0, turns: int = 0) -> "Targets":
+        return cls(size, ar.array(np.full(len(size), angle)), np.full(len(size), turns))
+
+
+@dataclass
+class Solution(Columns):
+    v: Values
+    w: Values
+    found: Values  # converged, and on the right branch
+    slope: Values  # d log z/d log v
+    w_slope: Values  # d log w/d log v
+    noise: Values  # rounding error in log z
+    angle_noise: Values  # in its imaginary part alone
+
+    @classmethod
+    def guess(cls, ar: Arithmetic, v: Values, w: Values) -> "Solution":
+        v, w, zeros = ar.settle(v), ar.settle(w) if w.size else w, ar.zeros(len(v))
+        return cls(v, w, np.zeros(len(v), dtype=bool), v.copy(), w.copy(), zeros, zeros.copy())
+
+
+def _upper(ar: Arithmetic, values: Values) -> Values:
+    return ar.settle(ar.complex(ar.real(values), abs(ar.imag(values))))
+
+
+def _step(eq: Equation, logs: Logs, target: Targets) -> tuple[Values, Values]:
+    """Newton's steps in log v and in each log w."""
+    ar, turns = eq.ar, target.turns - logs.turns
+    turns = np.where(np.abs(turns) < 1e-9, 0.0, turns)  # fractional exponents leave dust
+    miss = ar.complex(target.size - logs.size, target.angle - logs.angle + ar.pi * turns)
+    step = ar.settle((miss - logs.shift) / logs.slope)
+    return step, (ar.settle(logs.w_slope * step + logs.w_shift) if eq.laws else logs.w_slope)
+
+
+def newton(
+    eq: Equation, start: Solution, target: Targets, *, rough: bool = False, iterations: int = 14
+) -> Solution:
+    """Iterate from ``start``. ``rough`` stops early, for a waypoint."""
+    ar, result = eq.ar, Solution.guess(eq.ar, start.v.copy(), start.w.copy())
+    tolerance = _WAYPOINT_TOLERANCE if rough else ar.two_to(-(ar.bits * 9) // 20)
+    active, v, w = np.arange(len(start.v)), result.v, result.w
+    reach = np.full(len(v), 3.0)
+    for _ in range(iterations):
+        logs = eq.logs(*eq.moment_function(v), w)
+        step, w_step = _step(eq, logs, target)
+        length = np.maximum(abs(step), abs(w_step).max(axis=0)) if eq.laws else abs(step)
+        alive, lengths = ar.isfinite(length), ar.floats(length)
+        if not np.all(lengths < 1):
+            steps = np.concatenate([step[None], w_step])
+            along, across = (np.abs(ar.floats(part(steps))).max(axis=0) for part in (ar.real, ar.imag))
+            damping = np.minimum(1, np.minimum(reach / along, 1.2 / across))
+            reach = np.where(along > reach, 2 * reach, reach)
+            step, w_step = step * damping, w_step * damping
+        next_v, next_w = v * ar.exp(step), (w * ar.exp(w_step) if eq.laws else w)
+
+        before, after, size = ar.imag(v), ar.imag(next_v), abs(next_v)
+        steepness, noise = abs(logs.slope), ar.eps * (logs.noise + abs(target.size))
+        small = np.maximum(tolerance * np.minimum(steepness, 1), 8 * noise / steepness)
+        done = alive & (length <= small) & (lengths < 0.1)
+        if rough:
+            done &= (after > 0) | (target.turns == 1)
+        else:
+            on_real_axis = np.asarray(target.angle == 0, dtype=bool)
+            # An imaginary part that is collapsing is rounding's. If it is real, the next step restores it.
+            collapsing = (
+                on_real_axis & (abs(after) * 256 < before) & (before < size / 64) & (lengths < 1 / 64)
+            )
+            blur = 64 * noise / steepness / np.minimum(steepness, 1)
+            blur = np.minimum(blur + 64 * ar.eps * logs.angle_noise / steepness * size / abs(after), 0.01)
+            settled = abs(after - before) <= np.where(after == 0, 0, (tolerance + blur) * after)
+            done &= (settled & ~collapsing) | (target.turns == 1)
+            if collapsing.any():
+                next_v = np.where(collapsing, ar.complex(ar.real(next_v)), next_v)
+                next_w = np.where(collapsing, ar.complex(ar.real(next_w)), next_w)
+        if done.any():
+            right = _on_right_branch(eq, logs, next_v, next_w, target)
+            angle_noise = ar.eps * (logs.angle_noise + abs(target.angle))
+            finished = Solution(next_v, next_w, right, logs.slope, logs.w_slope, noise, angle_noise)[done]
+            finished.v, finished.w = _upper(ar, finished.v), _upper(ar, finished.w)
+            result[active[done]] = finished
+        going = alive & ~done
+        if not going.any():
+            break
+        v, w = _upper(ar, next_v), _upper(ar, next_w)
+        if not going.all():
+            active, v, w, reach, target = active[going], v[going], w[:, going], reach[going], target[going]
+    return result
+
+
+def _on_right_branch(eq: Equation, logs: Logs, v: Values, w: Values, target: Targets) -> Values:
+    """Off the real axis, the half-plane test. On it, a real solution must also have dz/dm > 0."""
+    ar = eq.ar
+    height = ar.imag(v) / abs(v)
+    sign = np.where(ar.real(v) < 0, -1, 1) * (1 - 2 * target.turns)
+    right = (height > 0) | ((height == 0) & (sign * ar.real(logs.slope) > 0))
+    if eq.laws is not None:
+        right &= np.asarray(ar.imag(w) >= -abs(w) * height / 2**20, dtype=bool).all(axis=0)
+    # Beside the negative axis there is one real solution, and rounding decides the imaginary parts' signs.
+    return np.asarray(right | ((target.turns == 1) & (abs(height) < 2**-20) & (ar.real(v) < 0)), dtype=bool)
+
+
+def follow(
+    eq: Equation, start: Solution, origin: Targets, goal: Targets, *, rough: bool, iterations: int = 14
+) -> Solution:
+    """Carry solutions from ``origin`` to ``goal`` along straight lines in log z, each point at its own pace."""
+    ar, result = eq.ar, Solution.guess(eq.ar, start.v.copy(), start.w.copy())
+    active, here = np.arange(len(start.v)), Solution.guess(ar, start.v.copy(), start.w.copy())
+    size, angle = origin.size.copy(), origin.angle + ar.pi * origin.turns
+    stride = np.full(len(active), 7 / 8)
+    for _ in range(_MAX_LEGS):
+        leap = newton(eq, here, goal, rough=rough, iterations=iterations)
+        result[active[leap.found]] = leap[leap.found]
+        keep = ~leap.found & (stride > 1e-4)
+        if not keep.any():
+            break
+        active, here, goal, size, angle, stride = (
+            part[keep] for part in (active, here, goal, size, angle, stride)
+        )
+        size_to = ar.settle(size + stride * (goal.size - size))
+        angle_to = ar.settle(angle + stride * (goal.angle + ar.pi * goal.turns - angle))
+        negative = (goal.turns == 1) & np.asarray(abs(angle - ar.pi) < 1e-9, dtype=bool)
+        waypoint = Targets(size_to, np.where(negative, ar.number(0), angle_to), negative.astype(int))
+        leg = newton(eq, here, waypoint, rough=True, iterations=iterations)
+        here[leg.found] = leg[leg.found]
+        size, angle = np.where(leg.found, size_to, size), np.where(leg.found, angle_to, angle)
+        stride = np.where(leg.found, np.minimum(2 * stride, 7 / 8), stride / 4)
+        # Rounding has the last word this close to the axis.
+        stride[~negative & np.asarray(abs(angle - goal.angle - ar.pi * goal.turns) < ar.eps, dtype=bool)] = 0
+    return result
+
+
+def from_scratch(eq: Equation, goal: Targets) -> Solution:
+    """Start where m ≈ m_1 z, go out along the negative axis, where all is real, and then turn to the goal."""
+    ar = eq.ar
+    size = ar.settle(np.minimum(goal.size, -eq.log_mean - ar.log(2 * eq.spread)))
+    m = ar.complex(-ar.exp(size + eq.log_mean))
+    start = Solution.guess(ar, m / (m + eq.rank), m / (eq.widths * eq.law_means))
+    behind = Targets.at_angle(ar, goal.size, turns=1)
+    result = follow(eq, start, Targets.at_angle(ar, size, turns=1), behind, rough=True, iterations=40)
+    rows = np.flatnonzero(result.found)
+    if rows.size:
+        # A first stop short of the axis keeps Newton's method away from the false real roots.
+        angle = ar.floats(goal.angle + ar.pi * goal.turns)[rows]
+        near = Targets(
+            goal.size[rows], ar.array(np.where(angle > 3, 0, np.maximum(angle, 0.25))), 1 * (angle > 3)
+        )
+        result[rows] = turned = follow(eq, result[rows], behind[rows], near, rough=True)
+        rows = rows[turned.found]
+        result[rows] = follow(eq, turned[turned.found], near[turned.found], goal[rows], rough=False)
+    return result

@@ -1,0 +1,180 @@
+"""pdf, logpdf, cdf and ccdf at a user's points, wherever those lie."""
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from symjac.measures.axis import Estimate, OnAxis
+from symjac.measures.equation import equation
+from symjac.measures.factors import Product
+from symjac.measures.landscape import Landscape, landscape
+from symjac.measures.newton import Targets
+from symjac.measures.scales import Scale
+from symjac.measures.solver import Solver, atlas
+from symjac.numbers.arithmetic import FLOAT, SMALLEST_FLOAT, Arithmetic, Values
+from symjac.numbers.errors import LostPrecision, PrecisionError
+from symjac.numbers.exact import Numbers
+from symjac.numbers.precision import FLOAT_TOLERANCE
+
+Quantity = Literal["pdf", "logpdf", "cdf", "ccdf"]
+
+_CLOSE = 1e-9  # in log λ: nearer than this to an atom or an edge, float64 doesn't decide the side
+
+
+def at_rows(points: Numbers, ar: Arithmetic, rows: Values) -> Values:
+    """Some of the points, by their flat indices."""
+    return np.ravel(points.to(ar, np.unravel_index(rows, points.shape) if points.shape else ...))
+
+
+class Pointwise:
+    """One quantity at some points, for `precision.deliver_each`."""
+
+    def __init__(
+        self, product: Product, scale: Scale, points: Numbers, quantity: Quantity, *, rounded: bool
+    ) -> None:
+        self.product, self.scale, self.points, self.quantity = product, scale, points, quantity
+        self.rounded = rounded  # whether the input may move by its last bit, as in a float64 call
+        self.solver = Solver(product)
+        self.doubtful = np.ones(math.prod(points.shape), dtype=bool)  # perhaps at an edge or an atom
+        self.above_top = ~self.doubtful
+        self.is_density = quantity in ("pdf", "logpdf")
+
+    def finish(self, ar: Arithmetic, density: Values, lower: Values, upper: Values) -> Values:
+        if self.quantity == "cdf":
+            return np.where(upper == 0, ar.number(1), lower + landscape(ar, self.product).zero_mass)[()]
+        if self.quantity == "logpdf":
+            return np.where(
+                density == 0, ar.number(-math.inf), np.where(ar.isfinite(density), ar.log(density), density)
+            )[()]
+        return density if self.quantity == "pdf" else upper
+
+    def solved(self, ar: Arithmetic, points: Values, logs: Values, rows: Values) -> Estimate:
+        """Values with their relative errors."""
+        axis = OnAxis(equation(ar, self.product), self.solver(ar, Targets.at_angle(ar, -logs), rows))
+        if self.is_density:
+            estimate = axis.density()
+            value = self.finish(ar, self.scale.density(estimate.value, points), None, None)
+        else:
+            lower, upper = axis.tails()
+            estimate = upper if self.quantity == "ccdf" else lower
+            value = self.finish(ar, None, lower.value, upper.value)
+        size = value if self.quantity == "cdf" else estimate.value
+        error = np.where(estimate.error == 0, estimate.error, estimate.error / abs(size))
+        if ar.is_float:  # out of range, on the way or at the end
+            fits = (estimate.value > 1e-290) & (abs(value) >= SMALLEST_FLOAT) & np.isfinite(value)
+            error = np.where(fits | (estimate.value == 0) & axis.is_real, error, np.inf)
+        return Estimate(value, error / np.minimum(abs(value), 1e4) if self.quantity == "logpdf" else error)
+
+    def in_float(self) -> tuple[Values, Values]:
+        """The values, and which of them keep float64's promise."""
+        ar, points = FLOAT, np.ravel(self.points.to(FLOAT))
+        logs, land = self.scale.to_log(ar, points), landscape(ar, self.product)
+        values, errors = np.zeros(len(points)), np.full(len(points), np.inf)
+        inside = np.isfinite(logs)
+        clear = (
+            inside & (np.abs(logs[:, None] - land.atom_logs) > _CLOSE).all(axis=1)
+            if land.atom_logs.size
+            else inside
+        )
+        if land.is_atomic:
+            rows = np.flatnonzero(clear)
+            regions, which = np.unique(np.searchsorted(land.atom_logs, logs[rows]), return_inverse=True)
+            values[rows], errors[rows] = np.array([self.in_gap(land, region) for region in regions])[which], 0
+        else:
+            self.above_top = logs > atlas(self.product).top + _CLOSE
+            rows = np.flatnonzero(clear & ~self.above_top)
+            if rows.size:
+                estimate = self.solved(ar, points[rows], logs[rows], rows)
+                values[rows], errors[rows] = estimate.value, estimate.error
+            if self.above_top.any():
+                values[self.above_top], errors[self.above_top] = self.finish(ar, 0.0, land.rank, 0.0), 0
+        self.doubtful = ~(errors < 1e-7)
+        if self.rounded and not inside.all():
+            try:
+                values[~inside], errors[~inside] = self.outside(ar, points[~inside]), 0
+            except LostPrecision:
+                pass
+        return values, errors <= FLOAT_TOLERANCE
+
+    def in_gap(self, land: Landscape, region: int) -> Values:
+        tails = (None, None) if self.is_density else land.gap_tails(region)
+        return self.finish(land.ar, land.ar.number(0), *tails)
+
+    def outside(self, ar: Arithmetic, points: Values) -> Values:
+        """At λ = 0, below it, and at infinity."""
+        land, zero = landscape(ar, self.product), ar.zeros(len(points))
+        at_origin, far = (
+            np.asarray(points == self.scale.origin, dtype=bool),
+            np.asarray(points > 0, dtype=bool),
+        )
+        if self.is_density:
+            return self.finish(
+                ar,
+                np.where(at_origin, land.origin_density(self.scale), zero) if at_origin.any() else zero,
+                None,
+                None,
+            )
+        below = np.where(far, zero + 1, np.where(at_origin, zero + land.zero_mass, zero))
+        return below if self.quantity == "cdf" else np.where(at_origin, zero + land.rank, 1 - below)
+
+    def near_marks(self, logs: Values) -> Values:
+        """Whether float64's edges leave it open where each point lies."""
+        try:
+            with FLOAT.working():
+                land = landscape(FLOAT, self.product)
+                return np.array(
+                    [
+                        land.is_gap(land.region(at))
+                        or any(abs(at - m.log_position) < _CLOSE + 4 * m.error for m in land.marks)
+                        for at in logs
+                    ]
+                )
+        except LostPrecision:
+            return np.ones(len(logs), dtype=bool)
+        except PrecisionError:  # the edges are unknown, but the solver may still succeed
+            return np.zeros(len(logs), dtype=bool)
+
+    def special(self, land: Landscape, row: int, position: Values) -> Values | None:
+        """The value at a point that is on an edge or an atom, or in a gap."""
+        ar, region = land.ar, land.region(position)
+        for index in {max(region - 1, 0), min(region, len(land.marks) - 1)} if land.marks else ():
+            distance, blur = (
+                abs(position - land.positions[index]),
+                16 * land.marks[index].error + ar.two_to(-ar.bits * 7 // 10),
+            )
+            if self.rounded:
+                blur = blur + 2.0**-51 * (abs(position) if self.scale.logarithmic else 1)
+            if distance > blur:
+                continue
+            # Unless it is the mark itself, a number this short can't be this close to it.
+            point = self.points.exact.flat[row]
+            length = point.p.bit_length() + point.q.bit_length() if point.is_Rational else 64
+            if not self.rounded and 0.7 * ar.bits < min(2 * length, length + 400) + 64:
+                raise LostPrecision("a point is too close to an edge to tell its side")
+            if self.is_density:
+                return self.finish(ar, land.mark_density(index, self.scale), None, None)
+            return self.finish(ar, None, *land.mark_tails(index))
+        return self.in_gap(land, region) if land.is_gap(region) else None
+
+    def in_multi(self, ar: Arithmetic, rows: Values) -> Values:
+        points, land = at_rows(self.points, ar, rows), landscape(ar, self.product)
+        values = np.empty(len(rows), dtype=object)
+        pending = ar.isfinite(points) & np.asarray(points > self.scale.origin, dtype=bool)
+        if not pending.all():
+            values[~pending] = self.outside(ar, points[~pending])
+        values[self.above_top[rows]] = self.finish(ar, ar.number(0), land.rank, ar.number(0))
+        pending &= ~self.above_top[rows]
+        logs = ar.settle(self.scale.to_log(ar, points))
+        suspects = np.flatnonzero(pending & (self.doubtful[rows] | land.is_atomic))
+        for i in (
+            suspects[land.is_atomic | self.near_marks(ar.floats(logs[suspects]))] if suspects.size else ()
+        ):
+            values[i] = self.special(land, rows[i], logs[i])
+            pending[i] = values[i] is None
+        if pending.any():
+            estimate = self.solved(ar, points[pending], logs[pending], rows[pending])
+            if not np.all(estimate.error < 2.0**-24):
+                raise LostPrecision("the solver did not converge on the right branch")
+            values[pending] = estimate.value
+        return values

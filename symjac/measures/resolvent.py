@@ -1,0 +1,126 @@
+"""m_K(w) = E wK/(1 - wK) for many laws at once, with the quantities that Newton's method needs beside it."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from symjac.expectations.panels import octave
+from symjac.measures.base import Measure
+from symjac.measures.cauchy import ANGLE, CHANGE, INVERSE, MGF, NOISE, Line, integrate, rational_sums
+from symjac.measures.curves import Mesh
+from symjac.numbers.arithmetic import Arithmetic, Values
+
+_OCTAVES_PER_MESH = 8  # of the variance: laws within this span share their nodes
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Arrays with a row for each law."""
+
+    mgf: Values  # A = m_K(w)
+    rest: Values  # B = A + P(K ≠ 0), accurate when it is small
+    change: Values  # w dA/dw
+    noise: Values  # what rounding in 1 - wK does to A and B, in units of eps
+
+
+class Family:
+    """Laws with the same curve and the same atoms' locations, which differ only in their weights."""
+
+    def __init__(self, ar: Arithmetic, laws: list[Measure]) -> None:
+        self.ar = ar
+        atoms = [[atom for atom in law.atoms if atom[0] != 0] for law in laws]
+        self.locations = ar.array([location for location, _ in atoms[0]])
+        self.masses = ar.array([[mass for _, mass in row] for row in atoms])
+        self.meshes = [Mesh(ar, curve, ar.array([law.scale for law in laws])) for curve in laws[0].curves]
+
+    def sums(self, w: Values, line: Line | None = None) -> Values:
+        ar = self.ar
+        if self.locations.size:
+            known = rational_sums(ar, self.locations[None], self.masses[None], w[None], line and line[None])[
+                0
+            ][0]
+        else:
+            known = ar.zeros((*w.shape, ANGLE + (line is not None)), is_complex=True)
+        for mesh in self.meshes:
+            known = integrate(mesh, w, line, known)
+        return known
+
+    def moments(self) -> Values:
+        """E K and E K², roughly."""
+        nodes, weights = [self.locations], [self.masses]
+        for mesh in self.meshes:
+            nodes.append(mesh.base.square.ravel())
+            weights.append(mesh.base.weights.transpose(1, 0, 2).reshape(len(self.masses), -1))
+        square, weight = np.concatenate(nodes), np.concatenate(weights, axis=1)
+        return np.stack([(weight * square).sum(axis=1), (weight * square * square).sum(axis=1)], axis=1)
+
+    @cached_property
+    def ranges(self) -> list[tuple[Values, Values]]:
+        return [swept for mesh in self.meshes for swept in mesh.ranges]
+
+    @cached_property
+    def blocks(self) -> list[tuple[Values, Values]]:
+        """The support away from an atom at 0, as disjoint closed intervals from the highest down."""
+        parts = [(at, at) for at in self.locations] + self.ranges
+        blocks: list[tuple[Values, Values]] = []
+        for low, high in sorted(parts, key=lambda part: part[1], reverse=True):
+            if blocks and high >= blocks[-1][0] * (1 - 64 * self.ar.eps):
+                blocks[-1] = (min(low, blocks[-1][0]), blocks[-1][1])
+            else:
+                blocks.append((low, high))
+        return blocks
+
+
+class Resolvents:
+    """Any laws, grouped into families. Arrays have a row for each law, in the order given."""
+
+    def __init__(self, ar: Arithmetic, laws: list[Measure]) -> None:
+        self.ar, self.measures = ar, laws
+        groups: dict[Any, list[int]] = {}
+        for row, law in enumerate(laws):
+            band = math.floor(octave(ar, ar.number(law.scale)) / _OCTAVES_PER_MESH + 0.5) if law.curves else 0
+            groups.setdefault((law.curves, band, tuple(at for at, _ in law.atoms)), []).append(row)
+        self.families = [
+            (np.array(rows), Family(ar, [laws[row] for row in rows])) for rows in groups.values()
+        ]
+        self.positive_mass = ar.array([law.positive_mass for law in laws])[:, None]
+
+    def _gather(self, parts: list[Values]) -> Values:
+        if len(parts) == 1:
+            return parts[0]
+        return np.concatenate(parts)[np.argsort(np.concatenate([rows for rows, _ in self.families]))]
+
+    @cached_property
+    def moments(self) -> Values:
+        return self._gather([family.moments() for _, family in self.families])
+
+    @cached_property
+    def blocks(self) -> list[list[tuple[Values, Values]]]:
+        by_row = {row: family.blocks for rows, family in self.families for row in rows}
+        return [by_row[row] for row in range(len(self.measures))]
+
+    def __call__(self, w: Values) -> Sums:
+        sums = self.ar.settle(self._gather([family.sums(w[rows]) for rows, family in self.families]))
+        mgf, rest = sums[..., MGF], sums[..., INVERSE]
+        small = np.asarray(abs(mgf) <= abs(rest), dtype=bool)
+        mass = self.positive_mass
+        mgf, rest = np.where(small, mgf, rest - mass), np.where(small, mgf + mass, rest)
+        return Sums(mgf, rest, sums[..., CHANGE], self.ar.real(sums[..., NOISE]))
+
+    def mean_angles(self, w: Values, from_above: Values) -> Values:
+        """Over K ≠ 0, -E arg(1 - wK) where ``from_above`` and E arg(K - 1/w) elsewhere. Both are in [0, π]."""
+        one = self.ar.complex(self.ar.number(1))
+        line = Line(np.where(from_above, one, -1 / w), np.where(from_above, -w, one))
+        sums = self._gather([family.sums(w[rows], line[rows]) for rows, family in self.families])
+        return self.ar.settle(self.ar.real(sums[..., ANGLE]))
+
+    def meets_density(self, w: Values) -> Values:
+        """For real w: whether 1/w lies inside the continuous part of any law."""
+        height, met = 1 / self.ar.real(w), np.zeros(w.shape[1], dtype=bool)
+        for rows, family in self.families:
+            for low, high in family.ranges:
+                met |= np.asarray((low < height[rows]) & (height[rows] < high), dtype=bool).any(axis=0)
+        return met

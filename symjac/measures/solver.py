@@ -1,0 +1,186 @@
+"""Solve a product's equation at many points, from the best start that is at hand."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from symjac.measures.edges import top_edge
+from symjac.measures.equation import Equation, equation
+from symjac.measures.factors import Product
+from symjac.measures.newton import Solution, Targets, follow, from_scratch, newton
+from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
+from symjac.numbers.errors import LostPrecision, PrecisionError
+from symjac.numbers.precision import multi
+
+_KNOTS_PER_OCTAVE = 3
+_BATCH = 4096  # points at once, so that a Newton step stays in the processor's cache
+_NUDGE = 1e-6  # an angle off the axis at which float64 is safe even beside an edge
+
+
+class Atlas:
+    """Solutions at knots along the axis, made on demand, whose interpolant starts Newton's method.
+
+    The coordinate is the square root of the distance in log λ below the top edge, in which m is smooth.
+    """
+
+    def __init__(self, product: Product) -> None:
+        self.eq = equation(FLOAT, product)
+        try:
+            top = top_edge(FLOAT, product)
+        except PrecisionError:
+            top = None
+        self.top = top.log_position + 4 * top.error if top else math.inf
+        self.origin = -(
+            self.top if math.isfinite(self.top) else self.eq.log_mean + math.log(self.eq.spread) + 6
+        )
+        self.unit = 2.0**-7 * min(1.0, max(-self.origin - self.eq.log_mean, 1e-12))
+        self.knots: dict[int, Values] = {}
+
+    def _distance(self, knots: Values) -> Values:
+        return self.unit * 2.0 ** (knots / _KNOTS_PER_OCTAVE)
+
+    def _table(self, knots: Values) -> Values:
+        """The logs of the unknowns at these knots, and their derivatives in the coordinate."""
+        missing = np.array([knot for knot in knots.tolist() if knot not in self.knots], dtype=int)
+        if missing.size:
+            distance = self._distance(missing)
+            found = from_scratch(self.eq, Targets.at_angle(FLOAT, self.origin + distance))
+            values = np.where(found.found, np.log(np.concatenate([found.v[None], found.w])), np.nan)
+            slopes = np.concatenate([np.ones((1, len(missing))), found.w_slope]) * (
+                2 * np.sqrt(distance) / found.slope
+            )
+            self.knots.update(zip(missing.tolist(), np.stack([values.T, slopes.T], axis=1), strict=True))
+        return np.array([self.knots[knot] for knot in knots.tolist()])
+
+    def start(self, size: Values) -> Solution:
+        """A guess at each log z on the axis; NaN where there is none."""
+        distance = size - self.origin
+        lower = np.floor(np.log2(np.maximum(distance / self.unit, 1)) * _KNOTS_PER_OCTAVE).astype(int)
+        used = np.zeros(lower.max() + 2, dtype=bool)
+        used[lower] = used[lower + 1] = True
+        knots = np.flatnonzero(used)
+        table, places = self._table(knots), np.sqrt(self._distance(knots))
+        width = np.diff(places)[:, None]
+        first, rise, speed, next_speed = (
+            table[:-1, 0],
+            np.diff(table[:, 0], axis=0),
+            table[:-1, 1] * width,
+            table[1:, 1] * width,
+        )
+        cubic = np.stack(
+            [speed + next_speed - 2 * rise, 3 * rise - 2 * speed - next_speed, speed, first]
+        ).transpose(0, 2, 1)
+        row = (np.cumsum(used) - 1)[lower]
+        share, terms = (np.sqrt(distance) - places[row]) / width[row, 0], cubic[:, :, row]
+        logs = ((terms[0] * share + terms[1]) * share + terms[2]) * share + terms[3]
+        if knots[0] == 0 and (near := np.flatnonzero(distance < self.unit)).size:
+            # Nearer to a soft edge, the real parts are linear in the distance and the imaginary ones in its root.
+            ratio, (value, slope) = distance[near] / self.unit, table[0, :, :, None]
+            logs[:, near] = (
+                value.real + slope.real * places[0] * (ratio - 1) / 2 + 1j * value.imag * np.sqrt(ratio)
+            )
+        # A start on the real axis could never leave it.
+        unknowns = np.exp(FLOAT.complex(logs.real, np.clip(np.abs(logs.imag), 1e-12, math.pi - 1e-12)))
+        return Solution.guess(FLOAT, unknowns[0], unknowns[1:])
+
+
+@lru_cache(maxsize=24)
+def atlas(product: Product) -> Atlas:
+    return Atlas(product)
+
+
+def solve_in_float(product: Product, targets: Targets) -> Solution:
+    eq, count = equation(FLOAT, product), len(targets.size)
+    if count > _BATCH:
+        parts = [
+            solve_in_float(product, targets[start : start + _BATCH]) for start in range(0, count, _BATCH)
+        ]
+        return Solution(
+            *(np.concatenate(c, axis=-1) for c in zip(*(vars(p).values() for p in parts), strict=True))
+        )
+    near_axis = (targets.turns == 0) & (targets.angle < 0.01)
+    if not near_axis.any():
+        return from_scratch(eq, targets)
+    result = newton(
+        eq, atlas(product).start(np.where(near_axis, targets.size, -np.inf)), targets, iterations=10
+    )
+    if not result.found.all():
+        missed = np.flatnonzero(~result.found)
+        result[missed] = from_scratch(eq, targets[missed])
+    return result
+
+
+class Solver:
+    """Solves at the same points in one arithmetic after another, each time starting from the last answer."""
+
+    def __init__(self, product: Product) -> None:
+        self.product = product
+        self.last: dict[int, tuple[Values, Values]] = {}
+        self.previous: Equation | None = None
+
+    def __call__(self, ar: Arithmetic, targets: Targets, labels: Values) -> Solution:
+        """``labels`` tell which points these are."""
+        if ar.is_float:
+            return solve_in_float(self.product, targets)
+        if ar.bits > 400 and (
+            self.previous is None or self.previous.ar.bits < ar.bits // 2 - 32
+        ):  # each Newton step doubles the digits
+            with multi(ar.bits // 64 * 32).working() as shorter:
+                self(shorter, targets, labels)
+        eq = equation(ar, self.product)
+        result = Solution.guess(
+            ar,
+            ar.zeros(len(labels), is_complex=True),
+            ar.zeros((len(eq.counts), len(labels)), is_complex=True),
+        )
+        known = np.array([label in self.last for label in labels.tolist()], dtype=bool)
+        if self.previous is not None and known.any():
+            v, w = (
+                np.array(part, dtype=object)
+                for part in zip(*(self.last[label] for label in labels[known].tolist()), strict=True)
+            )
+            result[known] = newton(eq, Solution.guess(ar, v, w.T[eq.rows_in(self.previous)]), targets[known])
+        for attempt in (self._from_float, self._from_beside, self._from_scratch):
+            if not result.found.all():
+                rows = np.flatnonzero(~result.found)
+                try:
+                    result[rows] = attempt(ar, targets[rows])
+                except LostPrecision:
+                    continue
+        self.previous = eq
+        self.last = {int(labels[i]): (result.v[i], result.w[:, i]) for i in np.flatnonzero(result.found)}
+        return result
+
+    def _float_start(self, ar: Arithmetic, targets: Targets, least_angle: float) -> Solution:
+        with FLOAT.working():
+            angle = np.where(
+                targets.turns == 0,
+                np.maximum(ar.floats(targets.angle), least_angle),
+                ar.floats(targets.angle),
+            )
+            rough = solve_in_float(self.product, Targets(ar.floats(targets.size), angle, targets.turns))
+            rough.v[~rough.found] = np.nan
+            rows = equation(ar, self.product).rows_in(equation(FLOAT, self.product))
+        return Solution.guess(ar, ar.array(rough.v), ar.array(rough.w[rows]))
+
+    def _from_float(self, ar: Arithmetic, targets: Targets) -> Solution:
+        return newton(equation(ar, self.product), self._float_start(ar, targets, 0.0), targets)
+
+    def _from_beside(self, ar: Arithmetic, targets: Targets) -> Solution:
+        """Too close to an edge for float64: come in from just above the axis. That converges only linearly."""
+        start, beside = self._float_start(ar, targets, _NUDGE), Targets.at_angle(ar, targets.size, _NUDGE)
+        rows = np.flatnonzero(ar.isfinite(start.v) & (targets.turns == 0))
+        if rows.size:
+            start[rows] = follow(
+                equation(ar, self.product),
+                start[rows],
+                beside[rows],
+                targets[rows],
+                rough=False,
+                iterations=ar.bits // 2,
+            )
+        return start
+
+    def _from_scratch(self, ar: Arithmetic, targets: Targets) -> Solution:
+        return from_scratch(equation(ar, self.product), targets)
