@@ -1,6 +1,5 @@
 """`Claim` and `Report`: what a check found, and how far it can be trusted."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from typing import Any, Literal, NoReturn
 
 from symjac.numbers.syntax import suggestion
 from symjac.reports import layout
+from symjac.reports.sheets import Sheet, json_text
 
 Kind = Literal["hypothesis", "conclusion"]
 
@@ -68,7 +68,11 @@ class Claim:
         }
 
     def to_json(self) -> str:
-        return json.dumps(self.to_dict(), indent=2, ensure_ascii=False)
+        return json_text(self.to_dict())
+
+    def sheet(self) -> Sheet:
+        """The claim as one row, for ``.csv()`` or ``.latex()``."""
+        return layout.sheet([self.to_dict()], {})
 
     def __repr__(self) -> str:
         return layout.text_claim(self.to_dict())
@@ -134,7 +138,11 @@ class Report:
         return {"title": self.title, "ok": self.ok, "claims": [claim.to_dict() for claim in self]}
 
     def to_json(self) -> str:
-        return json.dumps(self.to_dict(), indent=2, ensure_ascii=False)
+        return json_text(self.to_dict())
+
+    def sheet(self) -> Sheet:
+        """The claims as rows, for ``.csv()`` or ``.latex()``."""
+        return layout.sheet(self.to_dict()["claims"], {"report": self.title, "verdict": self.summary})
 
     def __repr__(self) -> str:
         return layout.text_table(self.title, self.to_dict()["claims"], self.summary)

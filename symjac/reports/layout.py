@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from decimal import MAX_EMAX, MIN_EMIN, ROUND_CEILING, ROUND_FLOOR, Context, Decimal
-from html import escape
 from itertools import zip_longest
 from textwrap import wrap
 from typing import Any
@@ -13,6 +12,8 @@ import numpy as np
 
 from symjac.numbers.exact import exact
 from symjac.numbers.precision import to_text
+from symjac.reports.escaping import html_text
+from symjac.reports.sheets import Sheet
 
 Row = Mapping[str, Any]
 
@@ -69,6 +70,16 @@ def _findings(row: Row) -> list[str]:
     return lines
 
 
+def sheet(rows: list[Row], facts: Mapping[str, Any]) -> Sheet:
+    """One claim to a row, with nothing cut short."""
+    words = ("status", "kind", "name", "scope", "detail")
+    cells = (
+        [*(row[word] for word in words), *(row["bounds"] or ("", "")), _inline(row["witness"] or "")]
+        for row in rows
+    )
+    return Sheet.of([*words, "low", "high", "witness"], cells, facts)
+
+
 def _sections(rows: list[Row]) -> list[tuple[str, list[Row]]]:
     """Hypotheses stand apart from conclusions, under headings if there are any."""
     hypotheses = [row for row in rows if row["kind"] == "hypothesis"]
@@ -114,13 +125,13 @@ def html_table(title: str, rows: list[Row], summary: str) -> str:
             "<tr>" + "".join(f'<{tag} colspan="{span}" style="{style}">{c}</{tag}>' for c in cells) + "</tr>"
         )
 
-    lines = [line([escape(title)], "th", 4)] if title else []
+    lines = [line([html_text(title)], "th", 4)] if title else []
     lines.append(line(list(_HEADINGS), "th"))
     for heading, section in _sections(rows):
         lines += [line([heading], "th", 4)] if heading else []
         for row in section:
             status = f'<b style="color:{_COLOURS[row["status"]]}">{row["status"]}</b>'
-            findings = "<br>".join(map(escape, _findings(row)))
-            lines.append(line([status, escape(row["name"]), escape(row["scope"]), findings]))
-    lines += [line([escape(summary)], "th", 4)] if summary else []
+            findings = "<br>".join(map(html_text, _findings(row)))
+            lines.append(line([status, html_text(row["name"]), html_text(row["scope"]), findings]))
+    lines += [line([html_text(summary)], "th", 4)] if summary else []
     return f"<table>{''.join(lines)}</table>"

@@ -1,0 +1,184 @@
+"""`psd` and `least_eigenvalue`, for a `Gram` or for a reader's own matrix."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import mpmath
+from flint import arb
+
+from symjac.api.grams import Gram
+from symjac.check.bounds import EXACT_ZERO, as_bounds, read_digits, working_bits
+from symjac.check.definiteness import (
+    MOST_PROVED_ROWS,
+    Question,
+    exact_entries,
+    in_balls,
+    matrix_claim,
+    rounded_bits,
+    square_array,
+)
+from symjac.check.enclosed_grams import EnclosedGram
+from symjac.check.lemma import Induction
+from symjac.check.statements import Reader
+from symjac.matrices.enclosures import bracket_least, estimate_least
+from symjac.matrices.singular import why_singular
+from symjac.numbers import limits
+from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.errors import InputError, PrecisionError
+from symjac.numbers.multi import Balls
+from symjac.numbers.precision import bits_for
+from symjac.reports.claims import Claim, Status
+
+_EXTRA_BITS_CEILING = 1200
+_NAME = "the least eigenvalue lies within the bounds"
+
+
+def _narrowed(enclose: Callable[[Arithmetic], Values], digits: int, ceiling: int) -> tuple[arb, arb, bool]:
+    """Bounds at rising precision, until they agree to ``digits`` or stop improving; and whether they agree."""
+    needed, width = bits_for(digits), None
+    bits = working_bits(digits)
+    while True:
+        with Balls(32 * math.ceil(bits / 32)).working() as ar:
+            matrix, goal = enclose(ar), ar.two_to(-needed)
+            low, high = bracket_least(ar, matrix, estimate_least(ar, matrix, goal / 4, arb(0)))
+            size, stalled = min(abs(low), abs(high)), width is not None and not high - low < width / 256
+            width = high - low
+            if (reached := low * high > 0 and width <= goal * size) or stalled or ar.bits >= needed + ceiling:
+                return low, high, bool(reached)
+            missing = float((width / (goal * size)).log()) / math.log(2) + 16 if low * high > 0 else ar.bits
+        bits = min(ar.bits + max(32, math.ceil(missing)), needed + ceiling)
+
+
+def _by_lemma(enclosed: EnclosedGram, layer: int) -> Claim:
+    """Semidefiniteness by the induction alone."""
+    *_, claims = islice(Induction(enclosed, 15, False).layers(), layer + 1)
+    return [claim for claim in claims if "semidefinite" in claim.name][-1]
+
+
+def _of_gram(enclosed: EnclosedGram, layer: int, digits: int) -> Claim:
+    gram, lemma = enclosed.gram, _by_lemma(enclosed, layer)
+    claim = Claim(_NAME, Status.PROVED, f"{enclosed.name(layer)} of these {gram.size} points", digits=digits)
+    if not lemma.ok:
+        return replace(claim, status=lemma.status, detail=lemma.detail)
+    if null := enclosed.null_vector(layer):
+        detail = f"It is exactly 0: the matrix is positive semidefinite by the lemma. {null[1]}"
+        return replace(claim, detail=detail, bounds=EXACT_ZERO)
+    limits.at_most(gram.size, MOST_PROVED_ROWS, "the points of an enclosed Gram matrix")
+    # A suspicion of singularity proves nothing, but it shows that more precision would be wasted.
+    suspicion = why_singular(gram.recursion, gram.points) if layer == gram.depth else None
+    try:
+        low, high, reached = _narrowed(
+            lambda ar: enclosed.matrix(enclosed.state(ar, layer), layer),
+            digits,
+            0 if suspicion else _EXTRA_BITS_CEILING,
+        )
+    except PrecisionError as error:
+        return replace(claim, status=Status.UNDECIDED, detail=str(error))
+    claim = replace(claim, bounds=as_bounds(max(low, arb(0)), high, digits))
+    if reached:
+        return replace(
+            claim,
+            detail=f"To {digits} digits, in ball arithmetic from the points on: quadrature, Gaussian tails, series tails and the factorisation are all bounded.",
+        )
+    if suspicion:
+        return replace(
+            claim,
+            detail=f"The lemma gives the lower bound, and balls the upper. It appears to be 0, since {suspicion}.",
+        )
+    reason = "it is 0 or too small" if not low > 0 else "Mehler's series is too slow at these correlations"
+    return replace(
+        claim,
+        status=Status.UNDECIDED,
+        detail=f"The bounds are proved, but they don't agree to {digits} digits: {reason}.",
+    )
+
+
+def _of_matrix(matrix: Any, digits: int, exact: bool) -> Claim:
+    array = square_array(matrix)
+    if rounded_bits(array) is not None and not exact:
+        raise InputError(
+            "The matrix has rounded entries, from which nothing can be proved. Pass exact=True to read them literally, or pass the result of symjac.gram() itself."
+        )
+    entries, scope = exact_entries(array, Reader()), f"this {len(array)} × {len(array)} matrix"
+    if any(getattr(entry, "free_symbols", None) for entry in entries.flat):
+        raise InputError("The matrix has symbols. Give them values, or use check.psd with a domain.")
+    sign = Question(False, scope).of_numbers(entries)
+    if sign.bounds == (0, 0):
+        return replace(sign, name=_NAME, detail=f"It is exactly 0. {sign.detail}")
+    low, high, reached = _narrowed(
+        lambda ar: in_balls(ar, entries),
+        digits,
+        40 * _EXTRA_BITS_CEILING if sign.status != Status.UNDECIDED else 0,
+    )
+    detail = (
+        f"To {digits} digits, in ball arithmetic."
+        if reached
+        else f"The bounds are proved, but they don't agree to {digits} digits."
+    )
+    return Claim(
+        _NAME,
+        Status.PROVED if reached else Status.UNDECIDED,
+        scope,
+        detail,
+        bounds=as_bounds(low, high, digits),
+        digits=digits,
+    )
+
+
+def least_eigenvalue(g: Any, digits: int = 30, *, layer: int | None = None, exact: bool = False) -> Claim:
+    """Proved ``.bounds`` that agree to ``digits``: for a `Gram`'s terminal matrix or a layer, or an exact matrix.
+
+    >>> least_eigenvalue([[2, 1], [1, 1]], digits=8).to_dict()["bounds"]
+    ['0.3819660112', '0.3819660113']
+    """
+    if not isinstance(g, Gram):
+        _no_layer(layer)
+        return _of_matrix(g, read_digits(digits), exact)
+    enclosed = EnclosedGram(g)
+    return _of_gram(enclosed, enclosed.layer_number(layer), read_digits(digits))
+
+
+def _no_layer(layer: Any) -> None:
+    if layer is not None:
+        raise InputError("layer is for the result of symjac.gram(), not for a matrix.")
+
+
+def psd(
+    matrix: Any,
+    strict: bool = False,
+    *,
+    tol: Any = None,
+    exact: bool = False,
+    domain: Any = None,
+    layer: int | None = None,
+) -> Claim:
+    """Whether a symmetric matrix is positive semidefinite or, if ``strict``, definite.
+
+    A refutation's witness is a vector v with vᵀAv < 0, or vᵀAv = 0 against ``strict``. Exact entries and balls can
+    be proved, and symbols over a ``domain``. Rounded entries are refuted only if errors of ``tol`` times the largest
+    entry can't explain it, and are otherwise `supported`; ``exact=True`` reads them literally. A `Gram` stands
+    for its true terminal matrix, or a ``layer``.
+
+    >>> psd([[1, 1], [1, 1]]).status, psd([[1, 2], [2, 1]]).witness, psd([[1.0, 1.0], [1.0, 1.0]]).status
+    ('proved', (1, -1), 'supported')
+    """
+    if not isinstance(matrix, Gram):
+        _no_layer(layer)
+        return matrix_claim(matrix, strict, tol, exact, domain)
+    enclosed = EnclosedGram(matrix)
+    layer = enclosed.layer_number(layer)
+    lemma = _by_lemma(enclosed, layer)
+    if not (strict and lemma.ok):
+        return lemma
+    question = Question(True, f"{enclosed.name(layer)} of these {matrix.size} points")
+    if null := enclosed.null_vector(layer):
+        return question.singular(*null)
+    least = _of_gram(enclosed, layer, 3)
+    if least.bounds is not None and least.bounds[0] > mpmath.mpf(0):
+        return question.answer(
+            Status.PROVED, "The least eigenvalue is enclosed above 0.", bounds=least.bounds, digits=3
+        )
+    return question.answer(Status.UNDECIDED, least.detail, bounds=least.bounds, digits=3)

@@ -1,0 +1,130 @@
+"""A `Gram`'s matrices in ball arithmetic, and the exact reasons for which they can be singular."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from symjac.api.grams import Gram
+from symjac.expectations.enclosed_pairs import EnclosedPairs
+from symjac.formulas.regions import Span
+from symjac.formulas.signs import Prover
+from symjac.formulas.vanishing import number_sign
+from symjac.matrices.entries import symmetric
+from symjac.matrices.recursion import State
+from symjac.numbers import limits
+from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.errors import InputError
+from symjac.numbers.exact import whole
+from symjac.numbers.syntax import shorten
+from symjac.symbols import x
+
+MOST_LAYERS = 1000
+
+NullVector = tuple[tuple[sp.Expr, ...], str]  # with the reason that it is one
+
+
+class EnclosedGram:
+    """Layer ``depth`` is the terminal matrix."""
+
+    def __init__(self, matrices: Any) -> None:
+        if not isinstance(matrices, Gram):
+            raise InputError(f"Expected the result of symjac.gram(); got {shorten(matrices)}.")
+        limits.at_most(matrices.depth, MOST_LAYERS, "the depth of a checked Gram matrix")
+        self.gram, self.formula, self.depth = matrices, matrices.formula.require_numeric(), matrices.depth
+
+    def layer_number(self, layer: Any) -> int:
+        return self.depth if layer in (None, "terminal") else whole(layer, "layer", least=0, most=self.depth)
+
+    def name(self, layer: int) -> str:
+        if layer == self.depth:
+            return "the terminal matrix"
+        return f"{'K' if self.gram.c_res is None else 'S'}^{layer}"
+
+    def is_residual(self, layer: int) -> bool:
+        """Whether this layer adds a branch to the one before."""
+        return self.gram.c_res is not None and 2 <= layer < self.depth
+
+    @cached_property
+    def _lines(self) -> list[tuple[int, int]]:
+        """For each row, the first row on its line, and 1 or -1 for the side that it is on."""
+        found = {row: (first, sign) for row, first, sign in self.gram.points.parallel_pairs()}
+        return [found.get(row, (row, 1)) for row in range(self.gram.size)]
+
+    @cached_property
+    def _distinct(self) -> tuple[Values, Values]:
+        """The rows that no repetition or symmetry determines, and every row's place among those."""
+        codes = [first * 2 + (sign < 0 and not self._parity) for first, sign in self._lines]
+        return np.unique(codes, return_index=True, return_inverse=True)[1:]
+
+    def states(self, ar: Arithmetic, *, entries: bool = True) -> Iterator[State]:
+        """Every layer and then the terminal matrix; without ``entries``, their diagonals and means alone."""
+        rows = self._distinct[0][: None if entries else 1]
+        left, right = np.triu_indices(len(rows), 1)
+        pairs, recursion = EnclosedPairs(ar, self.formula), self.gram.recursion
+        for state in recursion.layers(ar, pairs, self.gram.points.correlations(ar, rows[left], rows[right])):
+            yield state
+        yield recursion.terminal(ar, pairs, state)
+
+    def state(self, ar: Arithmetic, layer: int, *, entries: bool = True) -> State:
+        return next(state for h, state in enumerate(self.states(ar, entries=entries)) if h == layer)
+
+    def _signs(self, layer: int) -> list[int]:
+        """The sign with which each row copies its distinct row."""
+        flips = [sign < 0 and self._parity and (layer == 0 or self._parity < 0) for _, sign in self._lines]
+        return [-1 if flip else 1 for flip in flips]
+
+    def matrix(self, state: State, layer: int) -> Values:
+        (rows, places), signs = self._distinct, np.array(self._signs(layer), dtype=object)
+        return symmetric(state.entries, state.variance, len(rows))[np.ix_(places, places)] * np.outer(
+            signs, signs
+        )
+
+    @cached_property
+    def _parity(self) -> int:
+        """1 or -1 if σ is provably even or odd, and otherwise 0."""
+        value, region = self.formula.expression, {x: Span(sp.S.Zero, sp.oo)}
+        return next((s for s in (1, -1) if Prover().zero(value - s * value.subs(x, -x), region).proved), 0)
+
+    def null_vector(self, layer: int) -> NullVector | None:
+        """An exact one, if repeated, opposite or linearly dependent points give one."""
+        (rows, places), signs = self._distinct, self._signs(layer)
+        for row, first in enumerate(rows[places].tolist()):
+            if row != first:
+                vector = tuple(
+                    sp.Integer((i == first) - signs[row] * (i == row)) for i in range(self.gram.size)
+                )
+                same = self._lines[row] == self._lines[first]
+                cause = (
+                    "have the same direction"
+                    if same
+                    else f"are opposite and σ is {'even' if self._parity > 0 else 'odd'}"
+                )
+                return (
+                    vector,
+                    f"Points {first + 1} and {row + 1} {cause}, so their rows are {'equal' if signs[row] > 0 else 'opposite'}.",
+                )
+        is_linear = self.formula.expression == self.formula.expression.subs(x, 1) * x
+        return self._dependence() if layer == 0 or is_linear else None
+
+    def _dependence(self) -> NullVector | None:
+        """Σ c_i x_i = 0 among the rows as given, which is Σ c_i |x_i| = 0 among their directions."""
+        points = self.gram.points
+        if points.rank(range(len(points))) == len(points):
+            return None
+        rows = sp.Matrix(self.gram.rows[: points.table.shape[1] + 1])
+        for weights in rows.T.nullspace()[:1]:
+            if all(number_sign(total) == 0 for total in rows.T * weights):
+                vector = [
+                    weight * sp.sqrt(rows[i, :].dot(rows[i, :]), evaluate=rows[i, :].dot(rows[i, :]) == 1)
+                    if weight != 0
+                    else weight
+                    for i, weight in enumerate(weights)
+                ]
+                return (
+                    *vector,
+                    *[sp.S.Zero] * (len(points) - len(vector)),
+                ), "The points are linearly dependent, and the matrix is a multiple of their inner products."
+        return None

@@ -1,0 +1,183 @@
+"""What the two sources assume of an activation: bounds, Lipschitz constants and analyticity."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import pairwise
+
+import numpy as np
+import sympy as sp
+from flint import arb
+
+from symjac.expectations.enclosures import proved_pieces
+from symjac.formulas.formula import Formula
+from symjac.formulas.pieces import Piece
+from symjac.formulas.regions import Span
+from symjac.formulas.signs import Prover
+from symjac.formulas.vanishing import UNDEFINED, number_sign
+from symjac.formulas.zeros import sample_points
+from symjac.numbers.arithmetic import FLOAT
+from symjac.numbers.errors import PrecisionError
+from symjac.numbers.evaluation import evaluator
+from symjac.numbers.growth import Tail
+from symjac.numbers.multi import Balls
+from symjac.reports.claims import Claim, Status
+from symjac.symbols import x
+
+_HIGHEST_JUMP = 8  # the order of a derivative that is looked at for a jump
+_FAR = sp.Dummy("t", positive=True)
+
+
+def hypothesis(
+    name: str, status: Status, detail: str, scope: str = "all real x", **findings: object
+) -> Claim:
+    return Claim(name, status, scope, detail, "hypothesis", **findings)  # type: ignore[arg-type]
+
+
+def _derivative(piece: Piece, order: int) -> sp.Expr:
+    return piece.slope.diff(x, order - 1) if order > 1 else piece.slope if order else piece.value
+
+
+def _primed(letter: str, order: int) -> str:
+    return letter + "'" * order if order < 4 else f"{letter}^({order})"
+
+
+@dataclass(frozen=True)
+class Supremum:
+    """Of |φ^(order)| between the kinks: a proved ``bound``, or a place towards which it provably diverges."""
+
+    bound: sp.Expr | None = None
+    diverges_at: sp.Expr | None = None
+
+
+def _diverges_at(function: sp.Expr, piece: Piece) -> sp.Expr | None:
+    with Balls(128).working() as ar:
+        for end, inwards in ((piece.upper, -1), (piece.lower, 1)):
+            approach = -inwards * _FAR if end.is_infinite else end + inwards * sp.exp(-_FAR)
+            growth = Tail(ar, _FAR, arb(2**20)).growth(function.subs(x, approach))
+            if growth.factor.sign and next((number_sign(part) for part in growth.order if part != 0), 0) == 1:
+                return end
+    return None
+
+
+def _bound(function: sp.Expr, piece: Piece) -> sp.Expr | None:
+    """A numerical search suggests the bound, rounded up to four digits, and the prover has the last word."""
+    if function.is_number:
+        return abs(function)
+    with FLOAT.working() as ar:
+        points = sample_points(function, float(piece.lower), float(piece.upper))
+        seen = float(np.abs(evaluator(function, x)(ar, points[np.abs(points) < 1e4])).max(initial=1e-300))
+    if not seen < 1e300:
+        return None
+    unit, region = sp.Integer(10) ** (math.floor(math.log10(seen)) - 3), {x: Span(piece.lower, piece.upper)}
+    for margin in (1 - 1e-12, 1.01, 2):
+        bound = math.ceil(seen * margin / float(unit)) * unit
+        if all(
+            Prover(boxes=1500).positive(bound + sign * function, region, False).proved for sign in (-1, 1)
+        ):
+            return bound
+    return None
+
+
+@lru_cache(maxsize=256)
+def supremum(formula: Formula, order: int) -> Supremum:
+    try:
+        functions = [(_derivative(piece, order), piece) for piece in proved_pieces(formula)]
+    except PrecisionError:
+        return Supremum()
+    for function, piece in functions:
+        if (end := _diverges_at(function, piece)) is not None:
+            return Supremum(diverges_at=end)
+    bounds = [_bound(function, piece) for function, piece in functions]
+    return Supremum() if None in bounds or not _analytic_between_kinks(formula) else Supremum(sp.Max(*bounds))
+
+
+@lru_cache(maxsize=64)
+def _analytic_between_kinks(formula: Formula) -> bool:
+    return all(Prover(boxes=1500).is_analytic(p.value, {x: Span(p.lower, p.upper)}) for p in formula.pieces)
+
+
+def _jumps(formula: Formula, order: int) -> Iterator[tuple[int | None, dict[str, sp.Expr]]]:
+    """At each kink, the sign of a derivative's jump if it is known, and its values on the two sides."""
+    for left, right in pairwise(formula.pieces):
+        below, above = (_derivative(piece, order).subs(x, left.upper) for piece in (left, right))
+        sign = None if (above - below).has(*UNDEFINED) else number_sign(above - below)
+        yield sign, {"x": left.upper, "left": below, "right": above}
+
+
+def bounded(formula: Formula, order: int, letter: str) -> Claim:
+    shown, found = _primed(letter, order), supremum(formula, order)
+    name = f"{shown} is bounded"
+    if found.bound is not None:
+        return hypothesis(
+            name, Status.PROVED, f"|{shown}| ≤ {float(found.bound):.10g}.", evidence={"bound": found.bound}
+        )
+    if found.diverges_at is not None:
+        detail = f"|{shown}| → ∞ as x → {found.diverges_at}, by a proved lower bound on its growth."
+        return hypothesis(name, Status.REFUTED, detail, witness={"x": found.diverges_at})
+    return hypothesis(name, Status.UNDECIDED, f"No bound on {shown} was proved, and no divergence.")
+
+
+def lipschitz(formula: Formula, order: int, letter: str) -> Claim:
+    """Continuous at the kinks, with a bounded derivative between them."""
+    shown, slope, jumps = (
+        _primed(letter, order),
+        bounded(formula, order + 1, letter),
+        list(_jumps(formula, order)),
+    )
+    name = f"{shown} is Lipschitz"
+    for sign, sides in jumps:
+        if sign:
+            return hypothesis(name, Status.REFUTED, f"{shown} jumps at x = {sides['x']}.", witness=sides)
+    if slope.ok and any(sign is None for sign, _ in jumps):
+        return hypothesis(name, Status.UNDECIDED, f"{shown} could not be proved continuous at every kink.")
+    return replace(slope, name=name)
+
+
+def analytic(formula: Formula, letter: str) -> Claim:
+    name = f"{letter} is analytic"
+    if not formula.kinks and Prover(boxes=1500).is_analytic(formula.expression, {x: Span(-sp.oo, sp.oo)}):
+        return hypothesis(
+            name, Status.PROVED, "No pole or branch point of its formula lies on the real line."
+        )
+    for order in range(1, _HIGHEST_JUMP + 1):
+        for sign, sides in _jumps(formula, order):
+            if sign:
+                return hypothesis(
+                    name,
+                    Status.REFUTED,
+                    f"{_primed(letter, order)} jumps at x = {sides['x']}.",
+                    witness=sides,
+                )
+        for piece in formula.pieces if formula.kinks else ():
+            if (end := _diverges_at(_derivative(piece, order), piece)) is not None and end.is_finite:
+                return hypothesis(
+                    name,
+                    Status.REFUTED,
+                    f"{_primed(letter, order)} diverges at x = {end}.",
+                    witness={"x": end},
+                )
+    return hypothesis(name, Status.UNDECIDED, "Its formula has a singular point that may be removable.")
+
+
+def not_polynomial(formula: Formula, letter: str) -> Claim:
+    name, first = f"{letter} is not a polynomial", formula.pieces[0]
+    if not formula.kinks and first.value.is_polynomial(x):
+        return hypothesis(name, Status.REFUTED, "It is one.", witness={"degree": sp.degree(first.value, x)})
+    if analytic(formula, letter).status == Status.REFUTED:
+        return hypothesis(name, Status.PROVED, "It is not analytic.")
+    with Balls(128).working() as ar:
+        growths = [
+            Tail(ar, x, arb(2**20)).growth(p.value.subs(x, side * x))
+            for p, side in ((first, -1), (formula.pieces[-1], 1))
+        ]
+    if any(growth.factor.sign and any(growth.order[:2]) for growth in growths):
+        return hypothesis(name, Status.PROVED, "It grows or decays exponentially.")
+    for order in (1, 2, 3):  # a polynomial with a bounded derivative of one order has none of the next
+        if (
+            supremum(formula, order).bound is not None
+            and Prover().zero(_derivative(first, order + 1), {x: Span(first.lower, first.upper)}).point
+        ):
+            return hypothesis(name, Status.PROVED, f"{_primed(letter, order)} is bounded and not constant.")
+    return hypothesis(name, Status.UNDECIDED, "Its growth doesn't rule that out.")
