@@ -57,6 +57,14 @@ class Correlation:
         rho, gap, cogap = map(ar.settle, self.parts)
         return Correlation(*map(ar.settle, Correlation.near_end(rho, abs(np.minimum(gap, cogap))).parts))
 
+    def negated(self, where: Mask) -> "Correlation":
+        if not where.any():
+            return self
+        rho, gap, cogap = self.parts
+        return Correlation(
+            np.where(where, -rho, rho), np.where(where, cogap, gap), np.where(where, gap, cogap)
+        )
+
     @property
     def parts(self) -> tuple[Values, Values, Values]:
         return self.rho, self.gap, self.cogap

@@ -50,14 +50,15 @@ class Recursion:
     c_res: sp.Expr | None
     c_sigma: sp.Expr | None
 
-    def _gain(self, ar: Arithmetic, expectations: Expectations) -> Values:
+    def gain(self, ar: Arithmetic, expectations: Expectations) -> Values:
+        """c_σ."""
         if self.c_sigma is None:
             return 1 / expectations.second_moment(ar.number(1), False)
         return ar.number(self.c_sigma)
 
     def layers(self, ar: Arithmetic, expectations: Expectations, inputs: Correlation) -> Iterator[State]:
         """K^h or S^h for h = 0..depth - 1, at the entries whose inner products are ``inputs``."""
-        state, gain = State(ar.number(1), ar.number(0), inputs), self._gain(ar, expectations)
+        state, gain = State(ar.number(1), ar.number(0), inputs), self.gain(ar, expectations)
         yield state
         for layer in range(1, self.depth):
             q = state.variance
@@ -73,7 +74,7 @@ class Recursion:
     def terminal(self, ar: Arithmetic, expectations: Expectations, last: State) -> State:
         """The terminal matrix, from layer depth - 1. It has no mean."""
         if self.c_res is None or self.depth == 1:
-            gain = self._gain(ar, expectations)
+            gain = self.gain(ar, expectations)
         else:
             gain = ar.number((self.c_res / self.depth) ** 2)
         variance = gain * last.variance * expectations.second_moment(last.variance, True)

@@ -1,0 +1,154 @@
+"""What the rules for pairs must know of an activation at a variance: where it matters, and how fast it varies."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+import sympy as sp
+from numpy.typing import NDArray
+
+from symjac.expectations.panels import gaussian_reach, octave, panel_order
+from symjac.expectations.quadrature import gaussian_density, largest_variance, resolve
+from symjac.expectations.single import power_integrand, power_mean
+from symjac.formulas.formula import Formula
+from symjac.numbers.arithmetic import Arithmetic, Mask, Values
+from symjac.numbers.errors import LostPrecision
+from symjac.numbers.evaluation import evaluator
+from symjac.symbols import x
+
+Floats = NDArray[np.float64]
+
+_HIGHEST_BANDWIDTH = 4000  # beyond it, graded panels need fewer nodes than a uniform grid
+
+
+def second_moments(ar: Arithmetic, formula: Formula, q: Values, slope: bool, method: str) -> Values:
+    """E φ², or E φ'²."""
+    return ar.settle(power_mean(ar, formula, q, *((0, 2) if slope else (2, 0)), method=method))
+
+
+def agrees(ar: Arithmetic, found: Values, exact: Values) -> Mask:
+    """Whether two rules give the same integral, within the error of either."""
+    return np.asarray(
+        ar.settle(abs(found - exact)) <= exact * ar.eps * (256 if ar.is_float else 2**14), dtype=bool
+    )
+
+
+def reciprocal(values: Values) -> Values:
+    """1/values, and 0 for 0: a vector of length 0 is correlated with nothing."""
+    zero = np.asarray(values == 0, dtype=bool)
+    return np.where(zero, values, 1 / np.where(zero, values + 1, values))
+
+
+@lru_cache(maxsize=256)
+def kinks(ar: Arithmetic, formula: Formula) -> Values:
+    return ar.array([ar.number(kink) for kink in formula.kinks])
+
+
+def sample(
+    ar: Arithmetic, formula: Formula, points: Values, slope: bool, size: Values, inside: Values = None
+) -> Values:
+    """φ or φ', accurate beside ``size``. Each row lies in the piece that holds its point of ``inside``, if given."""
+    which = np.searchsorted(kinks(ar, formula), ar.settle(points if inside is None else inside))
+    result = np.empty_like(points)
+    for index in np.unique(which):
+        piece, here = formula.pieces[index], which == index
+        floor = size if np.ndim(size) == 0 else np.broadcast_to(size, points.shape)[here]
+        result[here] = evaluator(piece.slope if slope else piece.value, x)(ar, points[here], floor=floor)
+    if ar.is_float and not np.isfinite(result).all():
+        raise LostPrecision("an integrand overflows")
+    return result
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Lengths are in standard deviations. φ and φ' are resolved between ``cuts``, and negligible past ``reach``.
+
+    ``bandwidth`` is 2π/step of a uniform grid that integrates them, or None where that takes too fine a grid.
+    """
+
+    cuts: Floats
+    kinks: Floats
+    reach: float
+    bandwidth: float | None
+
+    def scaled(self, factor: float) -> "Profile":
+        return Profile(self.cuts * factor, self.kinks * factor, self.reach, self.bandwidth)
+
+    @cached_property
+    def finest(self) -> float:
+        return float(min(_finest(self.cuts), np.diff(self.kinks).min(initial=np.inf)))
+
+    @cached_property
+    def features(self) -> Floats:
+        """The kinks, and the middle of each stretch of panels that are narrower than those on either side."""
+        widths = np.round(np.log2(np.diff(self.cuts)))
+        starts = np.flatnonzero(np.diff(widths, prepend=np.inf, append=np.inf))
+        runs = np.pad(widths[starts[:-1]], 1, constant_values=np.inf)
+        dips = np.flatnonzero((runs[1:-1] < runs[:-2]) & (runs[1:-1] < runs[2:]))
+        return np.union1d(self.kinks, (self.cuts[starts[dips]] + self.cuts[starts[dips + 1]]) / 2)
+
+
+def _finest(cuts: Floats) -> float:
+    """The least width of a panel, read from two in a row, since a kink can cut a sliver off one."""
+    return float((cuts[2:] - cuts[:-2]).min(initial=8.0) / 2)
+
+
+def profile(ar: Arithmetic, formula: Formula, q: Values) -> Profile:
+    """The profile at one variance. Variances within a factor of 2 share the work."""
+    if q == 0:
+        return Profile(np.empty(0), np.empty(0), gaussian_reach(ar), gaussian_reach(ar) + 2)
+    low = ar.two_to(math.floor(octave(ar, q)))
+    if not 2 * low < largest_variance(power_integrand(formula, 2, 0)):
+        return _profile(ar, formula, ar.settle(q), 1)
+    return _profile(ar, formula, low, 2).scaled(float(ar.sqrt(low / q)))
+
+
+@lru_cache(maxsize=512)
+def _profile(ar: Arithmetic, formula: Formula, low: Values, ratio: int) -> Profile:
+    q, unit = ar.settle(ar.array([low, low * ratio])), ar.sqrt(low)
+    cuts, reach = [np.empty(0)], gaussian_reach(ar) + 1
+    for powers in ((2, 0), (0, 2), (1, 0), (0, 1)):
+        rule = resolve(ar, power_integrand(formula, *powers), q)
+        sizes = abs(rule.weighted(ar, q)).reshape(2, -1)
+        for size, variance in zip(sizes, q, strict=True):
+            matters = np.asarray(size > size.sum() * ar.eps / 4096, dtype=bool)
+            reach = max(reach, np.abs(ar.floats(rule.nodes.ravel()[matters] / ar.sqrt(variance))).max() + 0.3)
+        cuts += [ar.floats(rule.left / unit), ar.floats(rule.right / unit)]
+    near = ar.floats(kinks(ar, formula) / unit)
+    near = near[np.abs(near) < reach * math.sqrt(ratio)]
+    # On polynomial pieces only the Gaussian needs resolving, unless the mass lies far out in its tail.
+    plain = all(piece.value.is_polynomial(x) for piece in formula.pieces) and reach < gaussian_reach(ar) + 2
+    ends = np.empty(0) if plain else _graded(np.unique(np.concatenate(cuts)), 2 * reach)
+    finest = _finest(ends) / math.sqrt(ratio)
+    return Profile(ends, near, reach, None if near.size else _bandwidth(ar, formula, q[1], reach, finest))
+
+
+def _graded(cuts: Floats, reach: float) -> Floats:
+    """Let panels widen only step by step. Smoothing by a Gaussian spreads a feature past its own panels."""
+    while True:
+        ends = np.union1d(cuts, [-reach, reach])
+        widths = np.pad(np.diff(ends), 2, constant_values=np.inf)
+        nearby = widths[:-1] + widths[1:]  # two in a row, since a kink can cut a sliver off one
+        wide = widths[2:-2] > 1.5 * np.minimum(nearby[:-3], nearby[3:])
+        if not wide.any():
+            return ends
+        cuts = np.union1d(ends, (ends[:-1] + ends[1:])[wide] / 2)
+
+
+def _bandwidth(ar: Arithmetic, formula: Formula, q: Values, reach: float, finest: float) -> float | None:
+    """Refine a grid until it integrates φ'². A wave could pass by aliasing, so its panels set the start."""
+    has_waves = any(piece.value.has(sp.sin, sp.cos, sp.tan) for piece in formula.pieces)
+    bandwidth = reach + (1.3 if has_waves else 0.3) * panel_order(ar) / finest
+    exact = second_moments(ar, formula, q, True, "quadrature")
+    while bandwidth < _HIGHEST_BANDWIDTH:
+        count, step = math.ceil(reach * bandwidth / (2 * math.pi)), ar.number(2 * math.pi / bandwidth)
+        nodes = (
+            ar.array(np.arange(-count, count + 1)) + 0.15625
+        ) * step  # off centre, so that nothing cancels
+        slopes = sample(ar, formula, nodes * ar.sqrt(q), True, ar.sqrt(exact))
+        total = (slopes * slopes * gaussian_density(ar, nodes, ar.number(1))).sum() * step
+        if agrees(ar, total, exact):
+            return 1.15 * bandwidth
+        bandwidth *= 1.2
+    return None

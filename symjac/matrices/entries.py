@@ -1,0 +1,106 @@
+"""From the recursion to a whole Gram matrix. Every entry is one function of <x_i, x_j>, which is built once."""
+
+import math
+
+import numpy as np
+
+from symjac.expectations.correlation import Correlation
+from symjac.expectations.pairs import Pairs
+from symjac.expectations.profiles import Floats
+from symjac.matrices.points import PARALLEL, Points, mirror, tiles
+from symjac.matrices.recursion import Recursion, State
+from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
+from symjac.numbers.chebyshev import Curve, curve_order
+from symjac.numbers.errors import LostPrecision
+
+_EDGES = np.array([1.0, 2.5, 5, 9, 15, 25, 50, 100, 200])  # of an interpolant's first patches, in ±rapidity
+
+
+class Entries:
+    """One layer's entries over its diagonal or, with ``gaps``, 1 minus that, to full relative accuracy."""
+
+    def __init__(self, ar: Arithmetic, recursion: Recursion, layer: int, *, gaps: bool = False) -> None:
+        self.ar, self.recursion, self.layer, self.gaps = ar, recursion, layer, gaps
+        self._pairs = Pairs(ar, recursion.formula)
+
+    @property
+    def error(self) -> Values:
+        """Of an entry, beside the diagonal; of a gap, beside itself."""
+        return self.ar.eps * (32 if self.gaps else 128) * math.sqrt(1 + self.layer)
+
+    def state(self, inputs: Correlation | None = None) -> State:
+        """The layer at these inner products. Without any, only its diagonal and mean are computed."""
+        inputs = Correlation.of(self.ar.zeros(0)) if inputs is None else inputs
+        state = self.recursion.state(self.ar, self._pairs, inputs, self.layer)
+        if self.ar.is_float and not 1e-290 < state.variance < 1e290:
+            raise LostPrecision("the diagonal is near the end of float64's range")
+        return state
+
+    def _direct(self, inputs: Correlation) -> Values:
+        found = self.state(inputs).correlation.settled(self.ar)
+        return found.gap if self.gaps else found.rho
+
+    def _curve(self, low: float, high: float) -> Curve:
+        def values(rapidities: Values) -> tuple[Values, Values]:
+            inputs = Correlation.at_rapidity(self.ar, rapidities)
+            if not self.gaps:
+                return self._direct(inputs)[None], self.error
+            ratios = self._direct(inputs) / inputs.gap
+            return ratios[None], self.error * ratios.min()
+
+        inside = np.sort([edge for edge in (*_EDGES, *-_EDGES) if low + 0.5 < edge < high - 0.5])
+        return Curve.fit(self.ar, values, [low, *inside.tolist(), high])
+
+    def _from_curve(self, curve: Curve, rapidities: Values) -> Values:
+        values = curve(self.ar, rapidities)[0]
+        return values * 2 / (1 + self.ar.exp(2 * rapidities)) if self.gaps else values
+
+    def precise(self, points: Points) -> Values:
+        """The upper triangle, row by row, in multiprecision."""
+        ar, inputs = self.ar, points.correlations(self.ar, *np.triu_indices(len(points), 1)).settled(self.ar)
+        special = np.asarray((inputs.rho == 0) | (inputs.distance == 0), dtype=bool)
+        keys = np.where(inputs.distance == 0, inputs.rho * 10**9, inputs.rho)
+        keys[~special] = (
+            inputs[~special].rapidity(ar) + inputs.rho[~special]
+        )  # monotonic, and exact near 0 and ±1
+        _, distinct, index = np.unique(ar.settle(keys), return_index=True, return_inverse=True)
+        inputs, result = inputs[distinct], ar.zeros(len(distinct))
+        crowded = ~special[distinct] & np.asarray(64 * inputs.distance > 1, dtype=bool)
+        if self.layer and crowded.sum() > 6 * curve_order(ar):
+            rapidities = ar.settle(inputs[crowded].rapidity(ar))
+            curve = self._curve(float(rapidities[0]) - 1e-9, float(rapidities[-1]) + 1e-9)
+            result[crowded] = self._from_curve(curve, rapidities)
+        else:
+            crowded[:] = False
+        result[~crowded] = self._direct(inputs[~crowded])
+        return ar.settle(result)[index]
+
+    def rounded(self, rapidities: Floats) -> Floats:
+        """Turn a strict upper triangle of rapidities into the whole float64 matrix, in place."""
+        special, low, high = np.array([-PARALLEL, 0, PARALLEL]), math.inf, -math.inf
+        blocks = [rapidities[tile] for tile in tiles(*rapidities.shape, upper=True)]
+        few = np.empty(0)
+        for block in blocks:
+            ordinary = block[(np.abs(block) < PARALLEL) & (block != 0)]
+            low, high = ordinary.min(initial=low), ordinary.max(initial=high)
+            few = np.union1d(few, ordinary) if len(few) <= 2 * curve_order(FLOAT) else few
+        curve = self._curve(low, high) if len(few) > 2 * curve_order(FLOAT) else None
+        listed = special if curve else np.union1d(special, few)
+        used = [any((block == value).any() for block in blocks) for value in special]
+        listed = np.setdiff1d(listed, special[np.logical_not(used)])
+        values = self._direct(Correlation.at_rapidity(FLOAT, listed))
+        for block in blocks:
+            known = np.isin(block, listed) if curve else ~np.isnan(block)
+            given = values[np.searchsorted(listed, block[known])]
+            if curve:
+                block[:] = self._from_curve(curve, np.clip(block, low, high).ravel()).reshape(block.shape)
+            block[known] = given
+        return mirror(rapidities, 0.0 if self.gaps else 1.0)
+
+
+def symmetric(upper: Values, diagonal: Values, size: int) -> Values:
+    """A matrix of any arithmetic from its strict upper triangle, row by row."""
+    matrix, (rows, columns) = np.empty((size, size), dtype=upper.dtype), np.triu_indices(size, 1)
+    matrix[rows, columns] = matrix[columns, rows] = upper
+    matrix[np.diag_indices(size)] = diagonal
+    return matrix

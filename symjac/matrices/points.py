@@ -1,0 +1,229 @@
+"""A data set: its rows as given, their lengths, and the angles between them."""
+
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import mpmath
+import numpy as np
+import sympy as sp
+from numpy.typing import NDArray
+
+from symjac.expectations.correlation import Correlation
+from symjac.expectations.mehler import Indices
+from symjac.expectations.profiles import Floats, reciprocal
+from symjac.numbers import limits
+from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.errors import InputError, LostPrecision
+from symjac.numbers.exact import as_array, exact, is_sequence
+from symjac.numbers.precision import multi
+
+TILE = 128  # rows and columns of a block that fits in the cache
+PARALLEL = 400.0  # the rapidity that stands for ρ = 1: its gap is 0 in float64
+CHORD_GAP = 2.0**-7  # a smaller gap is measured as a distance, not from an inner product
+EXACT_GAP = 2.0**-30  # and a smaller one still from the exact rows
+
+
+def _check_lengths(values: Any, name: str) -> None:
+    if isinstance(values, list | tuple) and any(map(is_sequence, values)):
+        lengths = [len(row) if is_sequence(row) else 1 for row in values]
+        for number, length in enumerate(lengths, 1):
+            if length != lengths[0]:
+                raise InputError(
+                    f"Row {number} of {name} has {length} values, but row 1 has {lengths[0]}. All must be equally long."
+                )
+
+
+def read_table(values: Any, name: str) -> NDArray[Any]:
+    """A private copy of a table: float64 where that says the same, and otherwise exact SymPy numbers."""
+    _check_lengths(values, name)
+    if np.ma.is_masked(values):
+        raise InputError(f"{name} has masked values. Fill them in, or drop their rows.")
+    table = as_array(values, name)
+    if table.ndim != 2 or not table.size:
+        raise InputError(
+            f"{name} must be a table with one point to a row, such as [[1, 0], [0.6, 0.8]]; got shape {table.shape}."
+        )
+    limits.at_most(len(table), limits.GRAM_ROWS, f"rows in {name}")
+    if table.dtype in (np.float32, np.float16):
+        table = table.astype(str).astype(float)  # a float means the shortest decimal that prints it
+    elif table.dtype.kind in "iub" or (table.dtype == object and set(map(type, table.flat)) <= {int, float}):
+        table = table.astype(float) if np.all(np.abs(table) <= 2**53) else table
+    if table.dtype == np.float64:
+        for row, column in np.argwhere(~np.isfinite(table))[:1]:
+            exact(table[row, column], f"Row {row + 1}, column {column + 1} of {name}")
+        return table.copy()
+    cells = [exact(cell, f"Row {i + 1}, column {j + 1} of {name}") for (i, j), cell in np.ndenumerate(table)]
+    return np.array(cells, dtype=object).reshape(table.shape)
+
+
+def tiles(rows: int, columns: int, *, upper: bool = False) -> Iterator[tuple[slice, slice]]:
+    for top in range(0, rows, TILE):
+        for left in range(top if upper else 0, columns, TILE):
+            yield slice(top, top + TILE), slice(left, left + TILE)
+
+
+def mirror(matrix: Floats, diagonal: Values) -> Floats:
+    """Copy the upper triangle to the lower one, in place."""
+    for rows, columns in tiles(*matrix.shape, upper=True):
+        block = matrix[rows, columns]
+        matrix[columns, rows] = np.triu(block, 1) + np.triu(block, 1).T if rows == columns else block.T
+    np.fill_diagonal(matrix, diagonal)
+    return matrix
+
+
+class Points:
+    """Rows from `read_table`. Exact work is done only for the rows that need it."""
+
+    def __init__(self, table: NDArray[Any]) -> None:
+        self.table = table
+        self.table.flags.writeable = False
+        self._whole: dict[int, tuple[Any, tuple[Any, ...]]] = {}
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Points, (self.table,)
+
+    @cached_property
+    def rows(self) -> tuple[tuple[sp.Expr, ...], ...]:
+        return tuple(tuple(exact(cell, "points") for cell in row) for row in self.table)
+
+    def _primitive(self, index: int) -> tuple[Any, tuple[Any, ...]]:
+        """A row as a factor times a vector that every parallel row shares: of coprime integers, if it can be."""
+        if index not in self._whole:
+            row = self.table[index].tolist()
+            row = [Fraction(repr(cell)) for cell in row] if self.table.dtype != object else row
+            factor = next((cell for cell in row if cell != 0), 0)
+            ratios = [cell / (factor or 1) for cell in row]
+            ratios = [sp.expand(sp.radsimp(r)) if not getattr(r, "is_Rational", True) else r for r in ratios]
+            if all(getattr(ratio, "is_Rational", True) for ratio in ratios):
+                common = math.lcm(*(ratio.denominator for ratio in ratios))
+                factor, ratios = factor / Fraction(common), [int(ratio * common) for ratio in ratios]
+            self._whole[index] = factor, tuple(ratios)
+        return self._whole[index]
+
+    def _vectors(self, indices: Any) -> NDArray[Any]:
+        return np.array([self._primitive(index)[1] for index in indices], dtype=object)
+
+    def _signs(self, indices: Any) -> NDArray[np.intp]:
+        return np.array([-1 if self._primitive(index)[0] < 0 else 1 for index in indices])
+
+    @cached_property
+    def _polar(self) -> tuple[Floats, Floats, Floats]:
+        """Unit rows, and each row's length as a number near 1 and a power of two."""
+        if self.table.dtype == object:
+            with multi(64).working() as ar:
+                balls = ar.array(self.table)
+                exponents = np.array([mpmath.mag(max(abs(row))) if any(row != 0) else 0 for row in balls])
+                scaled = ar.floats(balls * ar.array([ar.two_to(-int(e)) for e in exponents])[:, None])
+        else:
+            exponents = np.frexp(np.abs(self.table).max(axis=1))[1]
+            scaled = np.ldexp(self.table, -exponents[:, None])
+        lengths = np.linalg.norm(scaled, axis=1)
+        return scaled * reciprocal(lengths)[:, None], lengths, exponents
+
+    @property
+    def directions(self) -> Floats:
+        """Unit rows in float64. A zero row stays zero."""
+        return self._polar[0]
+
+    @property
+    def is_zero(self) -> NDArray[np.bool_]:
+        return self._polar[1] == 0
+
+    @property
+    def log_norms(self) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(self._polar[1]) + self._polar[2] * math.log(2)
+
+    def mean_squares(self, ar: Arithmetic, indices: Any) -> Values:
+        """|x|²/d."""
+        if ar.is_float:
+            if np.abs(self._polar[2]).max() > 450:
+                raise LostPrecision("a point's length is near the end of float64's range")
+            return np.ldexp(*self._polar[1:])[indices] ** 2 / self.table.shape[1]
+        factors, vectors = ar.array([self._primitive(index)[0] for index in indices]), self._vectors(indices)
+        return ar.settle(factors * factors * ar.array((vectors * vectors).sum(axis=1)) / self.table.shape[1])
+
+    def exact_products(self, left: Indices, right: Indices) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Exact p and s with ρ = p/√s, for each pair of rows."""
+        used, index = np.unique(np.append(left, right), return_inverse=True)
+        vectors, signs = self._vectors(used.tolist()), self._signs(used.tolist())
+        first, second, squares = index[: len(left)], index[len(left) :], (vectors * vectors).sum(axis=1)
+        if len(used) ** 2 < 16 * len(left) and set(map(type, vectors.flat)) == {int}:
+            from flint import fmpz_mat
+
+            matrix = fmpz_mat(vectors.tolist())
+            products = np.array(list(map(int, (matrix * matrix.transpose()).entries())), dtype=object)
+            dots = products[first * len(used) + second]
+        else:
+            dots = np.array(
+                [vectors[i] @ vectors[j] for i, j in zip(first, second, strict=True)], dtype=object
+            )
+        return dots * (signs[first] * signs[second]).astype(object), squares[first] * squares[second]
+
+    def correlations(self, ar: Arithmetic, left: Indices, right: Indices) -> Correlation:
+        """The cosines between pairs of rows, from exact arithmetic, in multiprecision or in balls."""
+        if not len(left):
+            return Correlation.of(ar.zeros(0))
+        dots, squares = self.exact_products(left, right)
+        areas = [area if type(area) is int else sp.expand(area) for area in squares - dots * dots]
+        dots = ar.array([dot if type(dot) is int else sp.expand(dot) for dot in dots])
+        to_unit = reciprocal(ar.sqrt(ar.array(squares)))
+        rho = dots * to_unit
+        distance = np.where(squares == 0, ar.number(1), ar.array(areas) * to_unit * to_unit / (1 + abs(rho)))
+        return Correlation.near_end(rho, distance)
+
+    def rapidities(self, rows: range, columns: range, *, exactly: bool) -> Floats:
+        """atanh ρ in float64, with ±PARALLEL at the ends. It is NaN below and on the diagonal of a square of rows.
+
+        Without ``exactly``, angles carry an absolute error of one rounding, as the rows themselves do.
+        """
+        result, units = np.full((len(rows), len(columns)), np.nan), self.directions
+        for across, down in tiles(*result.shape, upper=rows == columns):
+            top, left = rows[across], columns[down]
+            rho = units[top.start : top.stop] @ units[left.start : left.stop].T
+            if top == left:
+                rho[np.tril_indices(len(top))] = np.nan
+            result[across, down] = np.log((1 + rho) / (1 - rho)) / 2
+            if (close := np.abs(rho) > 1 - CHORD_GAP).any():
+                i, j = np.nonzero(close)
+                result[across, down][close] = self._close(
+                    i + top.start, j + left.start, np.sign(rho[close]), exactly
+                )
+        return result
+
+    def _close(self, left: Indices, right: Indices, signs: Floats, exactly: bool) -> Floats:
+        chords = self.directions[left] - signs[:, None] * self.directions[right]
+        gaps = np.vecdot(chords, chords) / 2
+        doubtful = np.flatnonzero((gaps < EXACT_GAP) & exactly)
+        if self.table.dtype != object:
+            doubtful = doubtful[(self.table[left[doubtful]] != self.table[right[doubtful]]).any(axis=1)]
+        if doubtful.size:
+            with multi(64).working() as ar:
+                gaps[doubtful] = ar.floats(self.correlations(ar, left[doubtful], right[doubtful]).distance)
+        return signs * np.where(gaps > 1e-300, np.log((2 - gaps) / gaps) / 2, PARALLEL)
+
+    def parallel_pairs(self) -> list[tuple[int, int, int]]:
+        """(i, j, sign) for each row i that is exactly a multiple, of this sign, of an earlier row; j is the first."""
+        # Parallel rows project alike, so few others need an exact look.
+        heights = np.abs(self.directions @ np.cos(np.arange(1, self.table.shape[1] + 1) ** 2))
+        order = np.argsort(heights)
+        close = np.flatnonzero(np.diff(heights[order]) < 1e-12)
+        first: dict[tuple[Any, ...], int] = {}
+        suspects = np.union1d(order[close], order[close + 1]).tolist()
+        pairs = [(i, first.setdefault(self._primitive(i)[1], i)) for i in suspects]
+        return [(i, j, int(self._signs([i, j]).prod())) for i, j in pairs if i != j]
+
+    def rank(self, indices: Any) -> int:
+        """The exact rank of these rows."""
+        from flint import fmpz_mat
+
+        vectors = self._vectors(indices)
+        return int(
+            (fmpz_mat if set(map(type, vectors.flat)) == {int} else sp.Matrix)(vectors.tolist()).rank()
+        )
