@@ -159,8 +159,6 @@ def spectrum(
 
     Example: symjac spectrum tanh --depth 8 --critical --bias-var 0.05 --pdf 0.3 --digits 50
     """
-    import numpy as np
-
     from symjac.numbers import limits
     from symjac.numbers.exact import whole
     from symjac.numbers.precision import check_digits, to_text
@@ -177,9 +175,6 @@ def spectrum(
         (law.singular_values(), "√λ") if singular_values else (law.log(), "log λ") if log else (law, "λ")
     )
     samples = None if simulate is None else net.simulate(simulate, seed)
-    if samples is not None and (singular_values or log):
-        with np.errstate(divide="ignore"):
-            samples = np.log(samples) if log else np.sqrt(samples)
     _plot_law(law, samples, plot)
 
     asked = {"pdf": (at or []) + (pdf or []), "logpdf": logpdf, "cdf": (at or []) + (cdf or []), "ccdf": ccdf}

@@ -1,7 +1,7 @@
 """The named activations. A name is only a formula: to add one, add a line to `NAMED`."""
 
-from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import sympy as sp
 
@@ -41,7 +41,7 @@ _SELU_ALPHA = sp.Rational("1.6732632423543772848170429916717")
 _SELU_SCALE = sp.Rational("1.0507009873554804934193349852946")
 _LEAK = sp.Rational(1, 100)
 
-NAMED: dict[str, Callable[..., sp.Expr]] = {
+NAMED: dict[str, Any] = {
     "linear": lambda u: u,
     "relu": lambda u: extremum(sp.Max, u, sp.S.Zero),
     "leaky_relu": lambda u, negative_slope=_LEAK: piecewise((u, u > 0), (negative_slope * u, True)),

@@ -1,7 +1,7 @@
 """Users' numbers → exact SymPy numbers. A float means the shortest decimal that prints it."""
 
 import re
-from decimal import Decimal, Inexact, localcontext
+from decimal import Context, Decimal, Inexact, localcontext
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
@@ -96,7 +96,9 @@ def exact_text(number: sp.Expr) -> str:
     ['0.05', '1e-30', '1/3', 'sqrt(2)']
     """
     if number.is_Rational:
-        with localcontext(prec=number.p.bit_length() + number.q.bit_length(), flags=[], traps=[]) as context:
+        with localcontext(
+            Context(number.p.bit_length() + number.q.bit_length(), flags=[], traps=[])
+        ) as context:
             decimal = Decimal(number.p) / Decimal(number.q)
             if not context.flags[Inexact]:
                 return format(decimal.normalize() if decimal.adjusted() > 20 else decimal, "g")
@@ -127,7 +129,7 @@ def variance(value: Any, name: str, *, zero_ok: bool = False, symbols: bool = Fa
 
 def whole(value: Any, name: str, *, least: int = 1, most: int) -> int:
     """An integer in ``least..most``."""
-    number = value if type(value) is int else exact(value, name)
+    number: Any = value if type(value) is int else exact(value, name)
     if not (type(number) is int or number.is_Integer) or number < least:
         raise InputError(f"{name} must be a whole number, at least {least}; got {shorten(value)}.")
     limits.at_most(int(number), most, name)

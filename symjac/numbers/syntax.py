@@ -87,7 +87,8 @@ def plain_name(name: str) -> str:
 def suggestion(name: str, known: list[str]) -> str:
     """A sentence that offers the nearest known name, or nothing."""
     by_plain = {plain_name(candidate): candidate for candidate in known}
-    close = difflib.get_close_matches(plain_name(name), by_plain, n=1, cutoff=0.6)
+    close = difflib.get_close_matches(plain_name(name), by_plain, cutoff=0.6)
+    close.sort(key=lambda candidate: sorted(candidate) != sorted(plain_name(name)))  # swapped letters first
     return f" Did you mean {by_plain[close[0]]!r}?" if close else ""
 
 

@@ -1,0 +1,135 @@
+"""Processes, threads and a Dask cluster all give the serial bytes."""
+
+import os
+import signal
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import flint
+import mpmath as mp
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+import symjac as sj
+
+SWEEP = {
+    "activation": ["tanh", "max(x, x/10)"],
+    "quantities": ["variance", "highest", "pdf(0.5)", "gain_sd"],
+    "depth": [1, 3],
+    "weight_var": [1, 1.7],
+}
+
+
+@pytest.fixture(scope="module")
+def serial():
+    table = sj.table(**SWEEP)
+    assert table.ok
+    return table.to_csv()
+
+
+def test_local_processes_give_the_serial_bytes(serial):
+    assert sj.table(**SWEEP, jobs=2).to_csv() == serial
+
+
+def test_an_executor_gives_the_serial_bytes_and_stays_open(serial):
+    with ThreadPoolExecutor(3) as pool:
+        assert sj.table(**SWEEP, executor=pool).to_csv() == serial
+        assert pool.submit(sj.table, **SWEEP, jobs=2).result().to_csv() == serial  # no fork beside threads
+
+
+def test_threads_at_different_digits_get_right_results():
+    def work(digits):
+        q = f"1 + 1/{digits or 7}"  # no cache has seen it
+        net = sj.Network("erf", depth=2, weight_var=q)
+        return (
+            sj.activation("erf").second_moment(q, digits=digits, method="quadrature"),
+            net.spectrum().moment(1, digits=digits),
+            sj.Network("linear", weight_var=q).spectrum().pdf(f"2*({q})", digits=digits),
+            sj.activation(f"min(softplus(x), {q})").kinks[0],
+        )
+
+    levels = [None, 15, 60, 21, 90, 33, None, 45, 16, 75, 27, 120]
+    settings, interval = (mp.mp.prec, flint.ctx.prec, flint.ctx.cap), sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(6) as pool:
+            results = list(pool.map(work, levels))
+    finally:
+        sys.setswitchinterval(interval)
+    assert (mp.mp.prec, flint.ctx.prec, flint.ctx.cap) == settings
+    with mp.workdps(140):
+        for digits, (*numbers, kink) in zip(levels, results, strict=True):
+            q = 1 + mp.mpf(1) / (digits or 7)
+            second = 2 / mp.pi * mp.asin(2 * q / (1 + 2 * q))
+            mean = (4 * q / mp.pi) ** 2 / mp.sqrt((1 + 4 * q) * (1 + 4 * q * second))
+            expected = second, mean, 1 / (2 * mp.pi * q), mp.log(mp.expm1(q))
+            for value, truth in zip([*numbers, mp.mpf(kink.evalf(125))], expected, strict=True):
+                assert abs(value / truth - 1) < mp.mpf(10) ** (1 - (digits or 11))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.name != "posix", reason="kills with a POSIX signal")
+def test_a_dask_sweep_survives_a_killed_worker(tmp_path, symjac_command):
+    from distributed import Client, LocalCluster
+
+    path, journal = tmp_path / "sweep.csv", tmp_path / "sweep.csv.partial"
+    arguments = [
+        "table",
+        "--activation=tanh",
+        "--quantities=variance",
+        "--weight-var=0.5:2.49:0.01",
+        "--digits=30",
+    ]
+    with (
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            local_directory=str(tmp_path),
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        victim = min(client.run(os.getpid).values())
+        sweep = pool.submit(symjac_command, *arguments, "-o", path, "--scheduler", cluster.scheduler_address)
+        while not sweep.done() and not (journal.exists() and journal.read_bytes().count(b"\n") > 10):
+            time.sleep(0.005)
+        os.kill(victim, signal.SIGKILL)
+        assert journal.read_bytes().count(b"\n") < 200
+        assert sweep.result(timeout=120).status == 0
+    assert path.read_text() == symjac_command(*arguments, "--format=csv").out
+
+
+def test_a_scheduler_without_dask_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(sj.InputError, match=r"symjac\[dask\]"):
+        sj.table("relu", scheduler="cluster")
+
+
+SLOW_ROWS = """
+import time, symjac as sj
+from symjac import tables
+tables.compute_row = lambda row, **options: time.sleep(0.3) or ("1",)
+sj.table("relu", "mean", depth=range(1, 6)).ok
+"""
+
+
+@pytest.mark.parametrize("watched", [False, True])
+def test_progress_goes_to_standard_error_only_in_a_terminal(watched, capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: watched)
+    monkeypatch.setattr("symjac.tables.compute_row", None)  # so that it is put back
+    exec(SLOW_ROWS, {})
+    out, err = capsys.readouterr()
+    assert out == ""
+    assert "5/5" in err if watched else err == ""
+
+
+@pytest.mark.slow
+def test_progress_shows_in_a_notebook():
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(SLOW_ROWS)])
+    outputs = NotebookClient(notebook, kernel_name="python3").execute().cells[0].outputs
+    assert "5/5" in "".join(output.text for output in outputs if output.get("name") == "stderr")
