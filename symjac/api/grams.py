@@ -82,15 +82,6 @@ class Gram:
         """The same points in a network of another depth."""
         return replace(self, recursion=replace(self.recursion, depth=_read_depth(depth)))
 
-    def _layer_number(self, h: Any) -> int:
-        number = exact(h, "h")
-        if not (number.is_Integer and 0 <= number < self.depth):
-            raise InputError(
-                f"h must be a whole number from 0 to {self.depth - 1}; got {shorten(h)}. "
-                f"The matrix of layer {self.depth} is .terminal."
-            )
-        return int(number)
-
     def _numeric(self) -> Recursion:
         self.formula.require_numeric()
         return self.recursion
@@ -119,11 +110,11 @@ class Gram:
 
     def layer(self, h: int) -> Any:
         """K^h, or S^h in a residual network, for 0 ≤ h < depth."""
-        return handed_out(self._matrix(self._layer_number(h)))
+        return handed_out(self._matrix(self.recursion.layer_number(h)))
 
     def mean(self, h: int) -> Any:
         """b^h, the mean feature of each point, times the root of the width. It is 0 at the input."""
-        recursion, layer = self._numeric(), self._layer_number(h)
+        recursion, layer = self._numeric(), self.recursion.layer_number(h)
         value = deliver(lambda ar: Entries(ar, recursion, layer).state().mean, self.digits, "The mean")
         return np.full(self.size, value) if self.digits is None else [value] * self.size
 
@@ -162,7 +153,7 @@ class Gram:
     def plot_matrix(self, ax: Any = None, layer: int | None = None) -> Any:
         """A heat map of the terminal matrix, or of a layer. Returns the axes."""
         ax = _axes(ax)
-        matrix = self._terminal if layer is None else self._matrix(self._layer_number(layer))
+        matrix = self._terminal if layer is None else self._matrix(self.recursion.layer_number(layer))
         unit = matrix[0, 0] if not 1e-300 < matrix[0, 0] < 1e300 else 1
         edges = 0.5, self.size + 0.5
         image = ax.imshow((matrix / unit).astype(float), cmap="viridis", extent=(*edges, *edges[::-1]))

@@ -119,9 +119,18 @@ def _profile(ar: Arithmetic, formula: Formula, low: Values, ratio: int) -> Profi
     near = near[np.abs(near) < reach * math.sqrt(ratio)]
     # On polynomial pieces only the Gaussian needs resolving, unless the mass lies far out in its tail.
     plain = all(piece.value.is_polynomial(x) for piece in formula.pieces) and reach < gaussian_reach(ar) + 2
-    ends = np.empty(0) if plain else _graded(np.unique(np.concatenate(cuts)), 2 * reach)
+    ends = np.empty(0) if plain else _graded(_thinned(np.unique(np.concatenate(cuts))), 2 * reach)
     finest = _finest(ends) / math.sqrt(ratio)
     return Profile(ends, near, reach, None if near.size else _bandwidth(ar, formula, q[1], reach, finest))
+
+
+def _thinned(cuts: Floats) -> Floats:
+    """Merge cuts that nearly coincide. A real feature has panels that narrow towards it step by step."""
+    for count in (3, 2, 1):
+        spans, widths = cuts[count + 1 : -1] - cuts[1 : -count - 1], np.diff(cuts)
+        starts = np.flatnonzero(8 * spans < np.minimum(widths[: -count - 1], widths[count + 1 :]))
+        cuts = np.delete(cuts, (starts[:, None] + 2 + np.arange(count)).ravel())
+    return cuts
 
 
 def _graded(cuts: Floats, reach: float) -> Floats:

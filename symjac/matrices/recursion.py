@@ -6,13 +6,16 @@ Nothing here branches on a value, so with enclosures for expectations the result
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import sympy as sp
 
 from symjac.expectations.correlation import Correlation
 from symjac.formulas.formula import Formula
 from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.errors import InputError
+from symjac.numbers.exact import exact
+from symjac.numbers.syntax import shorten
 
 
 class Expectations(Protocol):
@@ -49,6 +52,16 @@ class Recursion:
     depth: int
     c_res: sp.Expr | None
     c_sigma: sp.Expr | None
+
+    def layer_number(self, h: Any) -> int:
+        """A user's ``h``, validated."""
+        number = exact(h, "h")
+        if not (number.is_Integer and 0 <= number < self.depth):
+            raise InputError(
+                f"The layer must be a whole number from 0 to {self.depth - 1}; got {shorten(h)}. "
+                f"Layer {self.depth} is the terminal matrix."
+            )
+        return int(number)
 
     def gain(self, ar: Arithmetic, expectations: Expectations) -> Values:
         """c_σ."""

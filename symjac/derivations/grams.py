@@ -1,0 +1,153 @@
+"""The entries of the Gram matrices as formulas: the numerical recursion, run on SymPy expressions."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import sympy as sp
+
+from symjac.derivations.steps import Derivation, Line, Named, Step
+from symjac.derivations.values import check_conditions, check_parameters
+from symjac.expectations.closed.pairs import dual_form
+from symjac.expectations.closed.singles import mean_form
+from symjac.expectations.correlation import Correlation
+from symjac.matrices.recursion import Recursion, State
+from symjac.numbers import limits
+from symjac.numbers.arithmetic import Arithmetic
+from symjac.symbols import cov, q, q_u, q_v, rho, x
+
+_DEEPEST = 8  # each layer multiplies a formula's length
+_C_SIGMA = Named("c_sigma", r"c_\sigma")
+
+
+class _Exact(Arithmetic):
+    is_float = False
+
+    def number(self, value: Any) -> sp.Expr:
+        return sp.S.One * value
+
+    def sqrt(self, values: sp.Expr) -> sp.Expr:
+        return sp.sqrt(values)
+
+
+def _named(letter: str, layer: Any, entry: str = "") -> Named:
+    return Named(
+        f"{letter}^{layer}{entry and '_' + entry}", f"{letter}^{{{layer}}}{entry and f'_{{{entry}}}'}"
+    )
+
+
+@dataclass(frozen=True)
+class _Forms:
+    recursion: Recursion
+
+    def mean(self, variance: sp.Expr) -> sp.Expr:
+        return mean_form(self.recursion.formula, 1, 0).subs(q, variance)
+
+    def second_moment(self, variance: sp.Expr, slope: bool) -> sp.Expr:
+        return mean_form(self.recursion.formula, *((0, 2) if slope else (2, 0))).subs(q, variance)
+
+    def dual(self, variance: sp.Expr, entry: sp.Expr, slope: bool) -> sp.Expr:
+        return (
+            dual_form(self.recursion.formula, slope)
+            .xreplace({q_u: q, q_v: q})
+            .xreplace({q: variance, cov: entry})
+        )
+
+    def correlate(self, variance: sp.Expr, correlation: Correlation, slope: bool) -> Correlation:
+        dual = self.dual(variance, variance * correlation.rho, slope)
+        return Correlation.of(dual / self.second_moment(variance, slope))
+
+
+@dataclass(frozen=True, repr=False)
+class GramDerivation(Derivation):
+    """Entries in ρ = <x_i, x_j>. Where a dual is not closed, a function that evaluates stands for it."""
+
+    recursion: Recursion
+
+    def __post_init__(self) -> None:
+        check_parameters(self.recursion.formula)
+
+    @property
+    def title(self) -> str:
+        kind = "fully connected" if self.recursion.c_res is None else "residual"
+        return (
+            f"Gram matrices of a {kind} network: {self.recursion.formula.label}, depth {self.recursion.depth}"
+        )
+
+    @property
+    def symbols(self) -> tuple[sp.Symbol, ...]:
+        return tuple(self.recursion.formula.parameters)
+
+    def _completed(self, values: dict[str, Any], wanted: set[str]) -> dict[str, Any]:
+        check_conditions(self.recursion.formula, values)
+        return values
+
+    def _state(self, layer: int) -> State:
+        limits.at_most(layer, _DEEPEST, "layers nested in one formula (the steps hold for any depth)")
+        return self.recursion.state(_Exact(), _Forms(self.recursion), Correlation.of(rho), layer)
+
+    def layer(self, h: int) -> sp.Expr:
+        """K^h_ij or S^h_ij, for 0 ≤ h < depth."""
+        return self._state(self.recursion.layer_number(h)).entries
+
+    def mean(self, h: int) -> sp.Expr:
+        """b^h_i."""
+        return self._state(self.recursion.layer_number(h)).mean
+
+    @cached_property
+    def terminal(self) -> sp.Expr:
+        """K^H_ij."""
+        return self._state(self.recursion.depth).entries
+
+    @property
+    def c_sigma(self) -> sp.Expr:
+        return self.recursion.gain(_Exact(), _Forms(self.recursion))
+
+    @cached_property
+    def steps(self) -> tuple[Step, ...]:
+        recursion, forms = self.recursion, _Forms(self.recursion)
+        value, slope = sp.Function("F"), sp.Function("G")
+        residual = recursion.c_res is not None and recursion.depth > 1
+        letter = "S" if residual else "K"
+        steps = [
+            Step(
+                "The inputs",
+                "Points have unit norm, so each entry depends only on ρ = <x_i, x_j>, and each diagonal is constant.",
+                (
+                    Line(sp.Function("sigma")(x), recursion.formula.expression),
+                    Line(_C_SIGMA, self.c_sigma),
+                    Line(_named(letter, 0, "ij"), rho),
+                ),
+            ),
+            Step(
+                "The duals",
+                "For centred Gaussians u and v of variance q and covariance cov, F = E σ(u) σ(v) and G = E σ'(u) σ'(v).",
+                (
+                    Line(value(q, cov), forms.dual(q, cov, False)),
+                    Line(slope(q, cov), forms.dual(q, cov, True)),
+                ),
+            ),
+        ]
+        if recursion.depth > 1:
+            first = Line(_named(letter, 1, "ij"), self.layer(1)), Line(_named("b", 1), self.mean(1))
+            steps.append(Step("The first layer", "It is c_σ F(1, ρ).", first[: 1 + residual]))
+        diagonal, entry = _named(letter, "(h-1)", "ii"), _named(letter, "(h-1)", "ij")
+        alpha, mean, before = sp.Symbol("alpha"), _named("m", "(h)"), _named("b", "(h-1)")
+        lines = [Line(_named(letter, "(h)", "ij"), _C_SIGMA * value(diagonal, entry))]
+        if residual:
+            lines = [
+                Line(mean, forms.mean(q).xreplace({q: diagonal})),
+                Line(lines[0].left, entry + 2 * alpha * before * mean + alpha**2 * value(diagonal, entry)),
+                Line(_named("b", "(h)"), before + alpha * mean),
+            ]
+        if recursion.depth > 2:
+            text = f"For 2 ≤ h < {recursion.depth}{', with α = c_res/H and m = E σ(u)' * residual}:"
+            steps.append(Step("The later layers", text, tuple(lines)))
+        diagonal, entry = (_named(letter, recursion.depth - 1, which) for which in ("ii", "ij"))
+        factor = alpha**2 if residual else _C_SIGMA
+        lines = [Line(alpha, recursion.c_res / recursion.depth)] if recursion.c_res and residual else []
+        lines.append(Line(_named("K", recursion.depth, "ij"), factor * entry * slope(diagonal, entry)))
+        return (
+            *steps,
+            Step("The terminal matrix", "Its least eigenvalue sets the rate of training.", tuple(lines)),
+        )
