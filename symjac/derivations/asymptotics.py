@@ -8,9 +8,7 @@ import sympy as sp
 from symjac.derivations.splitting import Split
 from symjac.formulas.pieces import Piece
 from symjac.formulas.zeros import candidate_zeros
-from symjac.measures.atoms import approximate, ranks
 from symjac.measures.base import Measure, SlopeLaw
-from symjac.measures.factors import Factors
 from symjac.numbers.errors import NoClosedForm
 from symjac.numbers.evaluation import evaluator
 from symjac.numbers.precision import multi
@@ -59,7 +57,12 @@ def _pole_order(law: Measure) -> sp.Expr:
     if law.is_discrete:
         return sp.S.One
     if not isinstance(law, SlopeLaw):
-        raise NoClosedForm(f"The power law depends on the given density near 0. {_NUMERICAL}")
+        first = law.pieces[0]  # type: ignore[attr-defined]
+        return (
+            sp.Max(1, 1 / (1 + _vanishing_order(first.value, first.lower, 1)))
+            if first.lower == 0
+            else sp.S.One
+        )
     if law.formula.is_generic or law.formula.parameters:
         raise NoClosedForm(
             f"The power law depends on where the slope vanishes: give the activation its values. {_NUMERICAL}"
@@ -69,17 +72,11 @@ def _pole_order(law: Measure) -> sp.Expr:
     )
 
 
-def power_law(factors: Factors) -> sp.Expr:
+def power_law(split: Split) -> sp.Expr:
     """The exponent e with log density ~ e log λ as λ → 0."""
-    split, found = (
-        Split.of(factors),
-        [rank for rank in ranks(factors) if rank != 1 and not (rank - 1).is_positive],
-    )
-    if len(found) > 1 and not all(rank.is_number for rank in found):
-        raise NoClosedForm(
-            f"The power law depends on which layer has the least rank: give the symbols values. {_NUMERICAL}"
-        )
-    least = min(found, key=approximate, default=sp.S.One)
+    least, *others = split.ranks or [sp.S.One]
+    if others:
+        raise NoClosedForm(f"The power law depends on which layer has the least rank. {_NUMERICAL}")
     if least == 1 and split.explicit.jumps != 0:
         return sp.S.NegativeOne
     order = split.location_powers.get(least, sp.S.Zero)

@@ -9,7 +9,7 @@ import sympy as sp
 
 from symjac.derivations.elimination import eliminated
 from symjac.derivations.splitting import Split
-from symjac.derivations.values import trial_values
+from symjac.derivations.values import substituted, trial_values
 from symjac.derivations.verification import solved
 from symjac.measures.factors import FixedProduct
 from symjac.numbers import limits
@@ -62,16 +62,24 @@ def _location(split: Split, point: sp.Expr) -> sp.Expr:
         (point, sp.S.NegativeOne),
         *((1 + point / root, e) for root, e in split.location_powers.items()),
     ]
+    growth = split.exponential(point)
+    if point.has(sp.CRootOf, sp.Float) or not all(exponent.is_integer for _, exponent in powers):
+        return sp.Mul(*(base**exponent for base, exponent in powers), sp.exp(growth))
     exponents: dict[sp.Expr, sp.Expr] = {}
     for base, exponent in powers:
-        is_plain = all(e.is_integer for _, e in powers) and not point.has(sp.CRootOf, sp.Float)
-        for factor in sp.Mul.make_args(sp.factor(base)) if is_plain else [base]:
+        for factor in sp.Mul.make_args(sp.factor(base)):
             inner, power = factor.as_base_exp() if factor.is_Pow and factor.exp.is_Integer else (factor, 1)
-            exponents[inner] = exponents.get(inner, 0) + power * exponent
-    growth = split.exponential(point)
-    return sp.Mul(*(b**e for b, e in exponents.items())) * sp.exp(
-        growth if growth.has(sp.CRootOf) else sp.factor(growth)
-    )
+            is_negative = substituted(inner, trial_values(inner.free_symbols)).is_negative
+            for part in (sp.S.NegativeOne, -inner) if is_negative else (inner,):
+                exponents[part] = exponents.get(part, 0) + power * exponent
+    return _multiplied_out(sp.Mul(*(b**e for b, e in exponents.items()))) * sp.exp(sp.factor(growth))
+
+
+def _multiplied_out(number: sp.Expr) -> sp.Expr:
+    """A product of a few surds as a + b√c."""
+    exponents = [power.exp for power in number.atoms(sp.Pow)]
+    is_short = all(exponent.is_number and abs(exponent) <= 4 for exponent in exponents)
+    return sp.expand(sp.radsimp(number)) if is_short and number.count_ops() < 40 else number
 
 
 def _explicit_candidates(split: Split) -> list[Candidate]:
@@ -120,7 +128,7 @@ def _chosen(split: Split, candidates: list[Candidate], values: dict[sp.Expr, sp.
     sized = [(near.subs(values).evalf(30), exact) for near, exact in candidates]
     sized = [(size, exact) for size, exact in sized if size.is_real and size.is_finite]
     edges = []
-    for end in (sp.Float(end, 25) for interval in intervals for end in interval):
+    for end in (sp.Float(end, 25) for low, high in intervals if low < high for end in (low, high)):
         gaps = [abs(size - end) for size, _ in sized]
         if not end.is_zero and not (gaps and min(gaps) < end * 1e-17):
             raise PrecisionError(f"No exact value matches the edge at {end:.6}. {_NUMERICAL}")
@@ -148,7 +156,7 @@ def exact_edges(split: Split) -> list[sp.Expr]:
         edges = [
             edge
             if first == edge
-            else sp.Piecewise((sp.factor(first.subs(depth, 1)), sp.Eq(depth, 1)), (edge, True))
+            else sp.Piecewise((_multiplied_out(first.subs(depth, 1)), sp.Eq(depth, 1)), (edge, True))
             for edge, first in zip(edges, alone if len(alone) == len(edges) else edges, strict=True)
         ]
     return [scale * edge for edge in edges]

@@ -59,7 +59,7 @@ def law_steps(laws: Sequence[tuple[Measure, str]], about: str = "") -> list[Step
         left = Named(f"m_{name}(w)", f"m_{{{_tex(name)}}}(w)")
         if isinstance(generating, Mgf):
             forward += [Line(generating, mgf_integral(law, w))] * isinstance(law, SlopeLaw)
-        elif len(law.atoms) <= MOST_SHOWN:
+        else:
             forward.append(Line(left, generating))
         if isinstance(inverse, Sigma):
             backward.append(Line(Mgf.at(law, name, m * inverse), m))

@@ -18,7 +18,7 @@ from symjac.derivations.steps import Derivation, Step
 from symjac.derivations.transforms import mgf, mgf_integral, sigma
 from symjac.derivations.values import Equation, read_values, trial_values
 from symjac.derivations.verification import Trial, solved
-from symjac.measures.atoms import approximate, complement, positive_atoms, ranks
+from symjac.measures.atoms import approximate, complement, positive_atoms
 from symjac.measures.base import Measure
 from symjac.measures.factors import Diagonal, Factors, Product
 from symjac.numbers import limits
@@ -162,11 +162,8 @@ class ProductDerivation(Derivation):
 
     def atoms(self) -> list[tuple[sp.Expr, sp.Expr]]:
         """(location, mass) for each atom. A mass that depends on symbols may be zero for some of their values."""
-        found = [rank for rank in ranks(self.factors) if rank != 1 and not (rank - 1).is_positive]
-        if all(rank.is_number for rank in found):
-            found = sorted(found, key=approximate)[:1]
-        deficits = [complement(rank) for rank in found]
-        zero = [(sp.S.Zero, sp.Max(*deficits, evaluate=len(found) < 2))] if found else []
+        deficits = [complement(rank) for rank in self._split.ranks]
+        zero = [(sp.S.Zero, sp.Max(*deficits, evaluate=False))] if deficits else []
         positive = [
             (at, mass if mass.is_number else sp.Max(0, mass)) for at, mass in positive_atoms(self.factors)
         ]
@@ -178,7 +175,7 @@ class ProductDerivation(Derivation):
 
     def power_law(self) -> sp.Expr:
         """The exponent e for which the density is like λ^e as λ → 0, logarithmic factors aside."""
-        return asymptotics.power_law(self.factors)
+        return asymptotics.power_law(self._split)
 
     def verify(self, digits: int = 30, **values: Any) -> Report:
         """Hold the formulas against quadrature and the solver. Symbols that you give no value get trial ones."""

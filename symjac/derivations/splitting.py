@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import sympy as sp
 
 from symjac.derivations.moments import grouped_product
+from symjac.measures.atoms import approximate, complement
 from symjac.measures.factors import Diagonal, Explicit, Factors
 
 Counted = tuple[Diagonal, sp.Expr]
@@ -58,6 +59,18 @@ class Split:
         return replace(
             self, explicit=Explicit(sp.S.One, powers, explicit.drift.subs(swaps), explicit.jumps.subs(swaps))
         )
+
+    @property
+    def ranks(self) -> list[sp.Expr]:
+        """What may be the mass away from 0, if that is below 1: one value, unless symbols leave it open."""
+        found = [root for root, exponent in self.explicit.powers if exponent.is_positive]
+        found += [factor.law.positive_mass * factor.width for factor, _ in self.laws]
+        found = [rank for rank in dict.fromkeys(found) if not (rank - 1).is_nonnegative]
+        if all(rank.is_number for rank in found):
+            return sorted(
+                found, key=lambda rank: (approximate(sp.log(rank)), -approximate(complement(rank)))
+            )[:1]
+        return found
 
     @property
     def factors(self) -> Factors:

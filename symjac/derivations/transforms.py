@@ -17,16 +17,29 @@ from symjac.numbers.deferred import Deferred, Subject, ordered
 from symjac.numbers.polynomials import Polynomials
 from symjac.numbers.series import Series
 from symjac.numbers.special import LerchPhi
-from symjac.symbols import n, q
+from symjac.symbols import n, q, x
+
+MOST_ATOMS = 12  # that are written out in m_K
 
 
 def law_moment(law: Measure, order: int | sp.Expr) -> sp.Expr:
-    """E K^order"""
+    """E K^order. A given density has a formula for it when it is a sum of powers."""
     if law.is_discrete:
         return sp.Add(*(mass * location**order for location, mass in law.atoms))
     if isinstance(law, SlopeLaw):
-        return slope_moment(law.formula, sp.S(order)).xreplace({q: law.q})
-    return Moment.at(law, "K", sp.S(order))
+        return slope_moment(law.formula, sp.S.One * order).xreplace({q: law.q})
+    total = sp.S.Zero
+    for piece in law.pieces:  # type: ignore[attr-defined]
+        for term in sp.Add.make_args(sp.expand(piece.value)):
+            scale, power = term.as_coeff_exponent(x)
+            if scale.has(x) or piece.upper.is_infinite or (power + order + 1).is_zero is not False:
+                return Moment.at(law, "K", sp.S.One * order)
+            total += (
+                scale
+                * (piece.upper ** (power + order + 1) - piece.lower ** (power + order + 1))
+                / (power + order + 1)
+            )
+    return total
 
 
 def mgf_integral(law: Measure, w: sp.Expr, derivative: int = 0) -> sp.Expr:
@@ -48,7 +61,7 @@ def mgf_integral(law: Measure, w: sp.Expr, derivative: int = 0) -> sp.Expr:
 
 def mgf(law: Measure, w: sp.Expr, name: str = "K") -> sp.Expr:
     """m_K(w): rational for atoms, a Lerch function when E K^n = c^n/√(1 + βn), and otherwise by name."""
-    if law.is_discrete:
+    if law.is_discrete and len(law.atoms) <= MOST_ATOMS:
         return mgf_integral(law, w)
     if isinstance(law, SlopeLaw) and (lerch := _lerch_parameters(law.formula)):
         ratio, rate = (part.xreplace({q: law.q}) for part in lerch)

@@ -33,7 +33,7 @@ class Evaluated:
         if self.free_symbols:
             return None
         # SymPy asks again at slightly higher precisions when a sum cancels, so these share one value.
-        value = _value(exactly(self), 18 if prec <= 56 else 32 * (prec // 106 + 1))
+        value = _value(exactly(self), 18 if prec <= 59 else 32 * (prec // 106 + 1))
         return sp.Float(value.real, precision=prec) + sp.I * sp.Float(value.imag, precision=prec)
 
 

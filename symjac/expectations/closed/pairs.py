@@ -79,9 +79,9 @@ class Dual(Deferred):
             raise InputError("q_u and q_v must be variances, with cov² at most q_u q_v.")
         parts = (ar.array([part]) for part in (rho, 1 - rho, 1 + rho))
         variances = (ar.array([part]) for part in (first, second))
-        return pair_mean(
-            ar, formula.require_numeric(), *variances, Correlation(*parts), self.slope, method="quadrature"
-        )[0][0]
+        # Where there is a closed form, this is the independent route that checks it.
+        method = "auto" if closed_dual(formula.require_numeric(), self.slope) is None else "quadrature"
+        return pair_mean(ar, formula, *variances, Correlation(*parts), self.slope, method)[0][0]
 
 
 class SlopeDual(Dual):

@@ -113,7 +113,7 @@ def _slope_power(algebra: Algebra, piece: Piece, order: sp.Expr) -> sp.Expr:
         if phase not in (1, -1):
             raise OutsideClass
         summand = phase**j * sp.binomial(2 * order, order + j) * sp.exp(2 * j**2 * term.b**2 * q)
-        return (phase * written(coefficient * other)) ** order * sp.Sum(summand, (j, -order, order))
+        return written(coefficient * other) ** order * sp.Sum(summand, (j, -order, order))
     if len(terms) > 1 or term.switches or term.power:
         raise OutsideClass
     shape = Piece(piece.lower, piece.upper, sp.exp(2 * order * (term.b * x - term.a * x**2)))

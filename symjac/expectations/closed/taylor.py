@@ -11,6 +11,7 @@ from symjac.numbers.errors import NoClosedForm
 from symjac.numbers.series import Series
 from symjac.symbols import x
 
+_SPARE_TERMS = 12  # for the zeros that numerators and denominators share
 _EXPONENTIAL = (sp.sin, sp.cos, sp.tan, sp.sec, sp.sinh, sp.cosh, sp.tanh, sp.sech)
 
 
@@ -18,12 +19,17 @@ class Taylor:
     """Taylor series at x = 0, of one length, with shared subexpressions expanded once."""
 
     def __init__(self, algebra: Algebra, terms: int) -> None:
-        self.algebra, self.terms = algebra, terms
+        self.algebra, self.terms, self._spare = algebra, terms, _SPARE_TERMS
         self._known = {x: Series([algebra.zero, algebra.one], terms)}
 
     def __call__(self, node: sp.Expr) -> Series:
         if node not in self._known:
-            self._known[node] = self._expand(node)
+            try:
+                self._known[node] = self._expand(node)
+            except NoClosedForm:
+                if node.as_numer_denom()[1] == 1 or (cancelled := self._cancelled(node)) is None:
+                    raise
+                self._known[node] = cancelled
         return self._known[node]
 
     def _expand(self, node: sp.Expr) -> Series:
@@ -54,27 +60,21 @@ class Taylor:
 
     def expectation(self, pieces: tuple[Piece, ...]) -> list[Form]:
         """The coefficients of E f(√q γ) in powers of √q."""
-        below, above = (self._removable(piece.value) for piece, _ in around_zero(pieces))
+        below, above = (self(piece.value) for piece, _ in around_zero(pieces))
         coefficients, moments = [], [self.algebra.one / 2, self.algebra.form(1 / sp.sqrt(2 * sp.pi))]
         for j in range(self.terms - _SPARE_TERMS):
             coefficients.append((moments[j] * (above[j] + below[j] * (-1) ** j)).real())
             moments.append(moments[j] * (j + 1))
         return coefficients
 
-    def _removable(self, value: sp.Expr) -> Series:
-        """The series of a function that may be 0/0 at x = 0, as sin(x)/x is."""
-        try:
-            return self(value)
-        except NoClosedForm:
-            top, bottom = map(self, value.as_numer_denom())
-            shift = next((j for j in range(_SPARE_TERMS + 1) if bottom[j] != 0), None)
-            if shift is None or any(top[j] != 0 for j in range(shift)):
-                raise
-        top, bottom = (Series(part.coefficients[shift:], self.terms) for part in (top, bottom))
-        return quotient(top, bottom)
-
-
-_SPARE_TERMS = 8  # for the zeros that a numerator and a denominator share
+    def _cancelled(self, node: sp.Expr) -> Series | None:
+        """The series of a quotient that is 0/0 at x = 0, as sin(x)/x is."""
+        top, bottom = map(self, node.as_numer_denom())
+        shift = next((j for j in range(self._spare + 1) if bottom[j] != 0), None)
+        if shift is None or any(top[j] != 0 for j in range(shift)):
+            return None
+        self._spare -= shift
+        return quotient(*(Series(part.coefficients[shift:], self.terms) for part in (top, bottom)))
 
 
 def quotient(top: Series, bottom: Series) -> Series:
