@@ -181,3 +181,12 @@ def not_polynomial(formula: Formula, letter: str) -> Claim:
         ):
             return hypothesis(name, Status.PROVED, f"{_primed(letter, order)} is bounded and not constant.")
     return hypothesis(name, Status.UNDECIDED, "Its growth doesn't rule that out.")
+
+
+def not_constant(formula: Formula, letter: str) -> Claim:
+    name = f"{letter}' is not identically 0"
+    for piece in formula.pieces:
+        region = {x: Span(piece.lower, piece.upper)}
+        if (point := Prover().zero(piece.slope, region).through({}, region).point) is not None:
+            return hypothesis(name, Status.PROVED, f"It is not 0 at x = {point[x]}.")
+    return hypothesis(name, Status.UNDECIDED, "No point was found at which it is provably not 0.")

@@ -11,8 +11,7 @@ import sympy as sp
 from flint import arb, arb_poly
 
 from symjac.expectations.bounded_rules import BoundedRule, kernel_bound
-from symjac.expectations.quadrature import Integrand
-from symjac.expectations.quadrature import at_origin as at_origin
+from symjac.expectations.quadrature import Integrand, at_origin
 from symjac.expectations.single import power_integrand
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece

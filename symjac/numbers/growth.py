@@ -28,7 +28,7 @@ def _combined(first: Order, second: Order, sign: int) -> Order:
 @dataclass(frozen=True)
 class Growth:
     factor: Interval
-    order: Order = _order()
+    order: Order = (sp.S.Zero,) * 4
 
     def __mul__(self, other: "Growth") -> "Growth":
         return Growth(self.factor * other.factor, _combined(self.order, other.order, 1))
