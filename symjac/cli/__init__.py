@@ -1,5 +1,7 @@
 """The `symjac` command. Verbs import the library inside their bodies, so that `--help` is quick."""
 
+import atexit
+import gc
 import io
 import re
 import sys
@@ -9,7 +11,7 @@ from typing import Annotated
 import typer
 
 from symjac import __version__
-from symjac.cli import networks, tables
+from symjac.cli import checks, grams, networks, tables
 from symjac.numbers.errors import SymjacError
 
 BAD_INPUT = 2
@@ -25,8 +27,12 @@ _group = partial(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app = _group()
-for _verb in (networks.derive, networks.spectrum, networks.critical, tables.table):
+for _verb in (networks.derive, networks.spectrum, networks.critical, grams.gram, tables.table):
     app.command()(_verb)
+_check = _group(help="Check claims. The exit status is 0 if all conclusions stand, and 1 if not.")
+for _verb in checks.SUBCOMMANDS:
+    _check.command()(_verb)
+app.add_typer(_check, name="check")
 
 
 def _print_version(asked: bool) -> None:
@@ -44,12 +50,20 @@ def _symjac(
     """Jacobian spectra and Gram matrices of deep random networks: derived, solved and checked."""
 
 
-def main(arguments: list[str] | None = None) -> None:
-    """Run the command and exit. What the user can put right gets one line, not a traceback."""
+def _prepare_process() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8")
     sys.set_int_max_str_digits(0)  # exact results can be longer than Python's default
+    # Searching SymPy's objects for garbage, while it loads and again on exit, is a tenth of a short run.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command and exit. What the user can put right gets one line, not a traceback."""
+    if arguments is None:
+        _prepare_process()
     try:
         app(arguments, prog_name="symjac")
     except SymjacError as error:

@@ -206,7 +206,9 @@ def critical(
     format: FormatOption = Format.text,
     plot: PlotOption = None,
 ) -> None:
-    """Find every point on the edge of chaos; --plot draws the phase diagram.
+    """Find every point on the edge of chaos.
+
+    --plot draws the phase diagram.
 
     Example: symjac critical tanh --bias-var 0.05 --digits 50
     """

@@ -76,7 +76,7 @@ def table(
     ] = None,
     plot: PlotOption = None,
 ) -> None:
-    """Tabulate quantities over a grid of activations, depths and variances.
+    """Tabulate quantities over a grid of networks.
 
     Lists have commas and ranges: 1:4,8,16 or 0.5:2:0.25. With --output, rows are saved as they finish and the
     same command resumes. The exit status is 1 if a cell holds an error.

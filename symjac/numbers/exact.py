@@ -19,6 +19,7 @@ from symjac.numbers.syntax import decimal_to_rational, parse, shorten
 from symjac.symbols import BY_NAME
 
 _DECIMAL = re.compile(r"\s*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,9})?\s*")
+_INFINITY = re.compile(r"\s*([+-]?)(inf|infinity|oo|∞)\s*", re.IGNORECASE)
 
 
 def adopt(expression: Any) -> Any:
@@ -54,6 +55,8 @@ def _convert(value: Any) -> Any:
             return _convert(value.real) + sp.I * _convert(value.imag)
         case Fraction():
             return sp.Rational(value.numerator, value.denominator)
+        case str() if infinity := _INFINITY.fullmatch(value):
+            return -sp.oo if infinity[1] == "-" else sp.oo
         case str():
             return decimal_to_rational(Decimal(value.strip())) if _DECIMAL.fullmatch(value) else parse(value)
         case sp.Expr():

@@ -1,0 +1,118 @@
+"""The verb `check`, with a subcommand for each kind of claim."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import symjac as sj
+from symjac.cli.datafiles import DecimalOption, DelimiterOption, SkipRowsOption, read_file
+from symjac.cli.grams import build_gram
+from symjac.cli.networks import build_network, choose_activation
+from symjac.cli.options import Format, FormatOption, Several, built_by, number, several
+from symjac.cli.output import show_report
+from symjac.numbers.errors import InputError
+from symjac.numbers.lists import split_list
+
+if TYPE_CHECKING:
+    from symjac.api.grams import Gram
+    from symjac.api.networks import Network
+
+ProvedDigits = Annotated[int, Option("--digits", metavar="N", help="The digits on which the bounds agree.")]
+DomainOption = Annotated[Several, several("Each symbol's interval, as in x=0:1,a=-oo:oo.")]
+
+
+def _domain(given: Several) -> dict[str, Any] | None:
+    domain = {}
+    for item in split_list(given):
+        name, _, ends = item.partition("=")
+        if ends.count(":") != 1:
+            raise InputError(f"--domain takes intervals such as x=0:1; got {item!r}.")
+        domain[name.strip()] = tuple(end.strip() for end in ends.split(":"))
+    return domain or None
+
+
+@built_by(build_network)
+def jacobian(
+    net: "Network",
+    simulate: Annotated[bool, Option(help="Measure the finite-size lemmas on real networks.")] = True,
+    seed: Annotated[int, Option(metavar="N", help="The seed of the simulations.")] = 0,
+    digits: Annotated[int | None, Option(metavar="N", help="The digits of numerical evidence.")] = None,
+    format: FormatOption = Format.text,
+) -> None:
+    """The steps of Pastur's proof, for one network."""
+    show_report(sj.check.jacobian(net, digits=digits, seed=seed, simulate=simulate), format)
+
+
+@built_by(build_gram)
+def gram(g: "Gram", format: FormatOption = Format.text) -> None:
+    """The Gram lemma, for the points in a file."""
+    show_report(sj.check.gram(g), format)
+
+
+@built_by(build_gram)
+def least_eigenvalue(g: "Gram", format: FormatOption = Format.text) -> None:
+    """Proved bounds on a Gram matrix's least eigenvalue."""
+    show_report(sj.check.least_eigenvalue(g, digits=g.digits or 30), format)
+
+
+@built_by(choose_activation)
+def moments(
+    source: str,
+    q: Annotated[str, number("The variance.")] = "1",
+    digits: ProvedDigits = 30,
+    format: FormatOption = Format.text,
+) -> None:
+    """Proved bounds on E φ, E φ², μ_1 and μ_2."""
+    show_report(sj.check.moments(source, q, digits), format)
+
+
+@built_by(choose_activation)
+def critical(
+    source: str,
+    bias_var: Annotated[str | None, number("σb². Default: 0.")] = None,
+    q: Annotated[str | None, number("The fixed variance q*, instead of σb².")] = None,
+    digits: ProvedDigits = 30,
+    format: FormatOption = Format.text,
+) -> None:
+    """Proved bounds on a critical point."""
+    show_report(sj.check.critical_point(source, bias_var, q=q, digits=digits), format)
+
+
+def psd(
+    file: Annotated[
+        Path, Argument(help="A symmetric matrix. Text is read exactly; .npy is taken as rounded.")
+    ],
+    strict: Annotated[bool, Option("--strict", help="Claim that it is positive definite.")] = False,
+    tol: Annotated[str | None, number("The accuracy of the entries, if they are rounded.")] = None,
+    exact: Annotated[bool, Option("--exact", help="Read the floats of a .npy file literally.")] = False,
+    delimiter: DelimiterOption = None,
+    decimal: DecimalOption = None,
+    skip_rows: SkipRowsOption = None,
+    format: FormatOption = Format.text,
+) -> None:
+    """That a matrix is positive semidefinite."""
+    matrix = read_file(file, delimiter, decimal, skip_rows).values
+    show_report(sj.check.psd(matrix, strict=strict, tol=tol, exact=exact), format)
+
+
+def identity(left: str, right: str, domain: DomainOption = None, format: FormatOption = Format.text) -> None:
+    """That two formulas are equal."""
+    show_report(sj.check.identity(left, right, domain=_domain(domain)), format)
+
+
+def inequality(relation: str, domain: DomainOption = None, format: FormatOption = Format.text) -> None:
+    """That a relation such as 'tanh(x) <= x' holds."""
+    show_report(sj.check.inequality(relation, domain=_domain(domain)), format)
+
+
+SUBCOMMANDS: tuple[Any, ...] = (
+    jacobian,
+    gram,
+    least_eigenvalue,
+    moments,
+    critical,
+    psd,
+    identity,
+    inequality,
+)
