@@ -16,7 +16,14 @@ from symjac.numbers.errors import SymjacError
 
 BAD_INPUT = 2
 
-_IN_OPTIONS = {"digits=": "--digits", "normalize=True": "--normalize", "with q=": "with --q"}
+_IN_OPTIONS = {  # remedies that the library names in Python
+    "digits=": "--digits",
+    "normalize=True": "--normalize",
+    "with q=": "with --q",
+    "input_var='fixed_point'": "--input-var fixed_point",
+    "weights='gaussian'": "--weights gaussian",
+    "Network.critical": "--critical",
+}
 
 _group = partial(
     typer.Typer,
@@ -69,7 +76,7 @@ def main(arguments: list[str] | None = None) -> None:
     except SymjacError as error:
         message = str(error)
         for keyword, option in _IN_OPTIONS.items():
-            message = re.sub(rf"{keyword}(?!\w)", option, message)
+            message = re.sub(rf"{re.escape(keyword)}(?!\w)", option, message)
     except OSError as error:
         message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
     except MemoryError:

@@ -92,7 +92,10 @@ def psd(
     format: FormatOption = Format.text,
 ) -> None:
     """That a matrix is positive semidefinite."""
-    matrix = read_file(file, delimiter, decimal, skip_rows).values
+    from symjac.numbers.exact import Numbers
+
+    data = read_file(file, delimiter, decimal, skip_rows)
+    matrix = Numbers(data.values, str(file)).exact if data.lines else data.values  # only .npy is rounded
     show_report(sj.check.psd(matrix, strict=strict, tol=tol, exact=exact), format)
 
 

@@ -62,6 +62,10 @@ def _refine(zero: Zero, ar: Arithmetic) -> Values:
         return (root - radius).union(root + radius)
 
 
+def _coefficients(polynomial: sp.Poly) -> list[float]:
+    return [float(coefficient) for coefficient in polynomial.all_coeffs()]
+
+
 @lru_cache(maxsize=1024)
 def landmarks(expression: sp.Expr) -> tuple[Landmark, ...]:
     """Where the arguments of an expression's functions, and its denominators, pass near zero."""
@@ -71,8 +75,11 @@ def landmarks(expression: sp.Expr) -> tuple[Landmark, ...]:
     for argument in inner:
         if argument != x and argument.has(x) and is_small_polynomial(argument):
             try:
-                polynomial = np.poly1d([float(c) for c in sp.Poly(argument, x).all_coeffs()])
-                roots = np.concatenate([polynomial.roots, polynomial.deriv().roots])
+                exact = sp.Poly(argument, x)
+                polynomial = np.poly1d(_coefficients(exact))
+                # Rounding would split a multiple root into a cluster of false, narrow features.
+                simple = (p.sqf_part() if p.degree() > 1 else p for p in (exact, exact.diff()))
+                roots = np.concatenate([[], *(np.roots(_coefficients(p)) for p in simple)])
             except (TypeError, OverflowError, np.linalg.LinAlgError):
                 continue
             for root in roots[np.abs(roots) < 1e12]:

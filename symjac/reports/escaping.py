@@ -21,7 +21,7 @@ _LATEX_TEXT = {
 _LATEX_MATH = {
     "−": "-", "×": r"\times", "·": r"\cdot", "±": r"\pm", "≤": r"\le", "≥": r"\ge", "≠": r"\ne",
     "≈": r"\approx", "∞": r"\infty", "→": r"\to", "√": r"\surd", "∈": r"\in", "∫": r"\int", "∂": r"\partial",
-    "◇": r"\diamond", "⊠": r"\boxtimes", "⊗": r"\otimes", "∘": r"\circ", "⪰": r"\succeq", "′": "'",
+    "◇": r"\diamond", "⊠": r"[\times]", "⊗": r"\otimes", "∘": r"\circ", "⪰": r"\succeq", "′": "'",
     "‖": r"\|", "⟨": r"\langle", "⟩": r"\rangle", "½": "1/2", "φ": r"\varphi", "λ": r"\lambda",
     "Λ": r"\Lambda", "ε": r"\varepsilon", "ℝ": r"\mathbf{R}", "ℂ": r"\mathbf{C}",
     **{c: "\\" + unicodedata.name(c).split()[-1].lower() for c in "αβγδζηθικμνξπρστυχψω"},
