@@ -81,7 +81,7 @@ def moments(activation: Any, q: Any = 1, digits: int = 30, *, order: int = 2) ->
     """Bounds on E φ, E φ² and μ_1, ..., μ_order at the variance q.
 
     >>> moments("relu", digits=8)["E φ"].to_dict()["bounds"]  # 1/√(2π)
-    ['0.3989422803', '0.3989422805']
+    ['0.3989422804', '0.3989422805']
     """
     formula, q = read(activation).require_numeric(), variance(q, "q", zero_ok=True)
     orders = range(1, whole(order, "order", least=0, most=limits.ORDER) + 1)

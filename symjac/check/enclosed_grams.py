@@ -29,11 +29,13 @@ NullVector = tuple[tuple[sp.Expr, ...], str]  # with the reason that it is one
 class EnclosedGram:
     """Layer ``depth`` is the terminal matrix."""
 
-    def __init__(self, matrices: Any) -> None:
+    def __init__(self, matrices: Any, most_terms: int = EnclosedPairs.most_terms) -> None:
         if not isinstance(matrices, Gram):
             raise InputError(f"Expected the result of symjac.gram(); got {shorten(matrices)}.")
         limits.at_most(matrices.depth, MOST_LAYERS, "the depth of a checked Gram matrix")
         self.gram, self.formula, self.depth = matrices, matrices.formula.require_numeric(), matrices.depth
+
+        self._most_terms = most_terms
 
     def layer_number(self, layer: Any) -> int:
         return self.depth if layer in (None, "terminal") else whole(layer, "layer", least=0, most=self.depth)
@@ -63,7 +65,7 @@ class EnclosedGram:
         """Every layer and then the terminal matrix; without ``entries``, their diagonals and means alone."""
         rows = self._distinct[0][: None if entries else 1]
         left, right = np.triu_indices(len(rows), 1)
-        pairs, recursion = EnclosedPairs(ar, self.formula), self.gram.recursion
+        pairs, recursion = EnclosedPairs(ar, self.formula, self._most_terms), self.gram.recursion
         for state in recursion.layers(ar, pairs, self.gram.points.correlations(ar, rows[left], rows[right])):
             yield state
         yield recursion.terminal(ar, pairs, state)

@@ -29,6 +29,7 @@ from symjac.reports.claims import Claim, Report, Status
 from symjac.symbols import q
 
 MOST_ENCLOSED_ROWS = 300
+_MOST_TERMS = 1024  # of a series: the arguments need no enclosure to be narrow
 _MOST_MPMATH_ROWS = 60  # mpmath's eigenvalues take n³ steps in Python; beyond this flint finds the least
 
 
@@ -218,7 +219,7 @@ def gram(g: Any, digits: int | None = None) -> Report:
     >>> report.ok, report["σ is analytic"].status, report["K^1 is positive"].status
     (True, 'refuted', 'proved')
     """
-    enclosed = EnclosedGram(g)
+    enclosed = EnclosedGram(g, _MOST_TERMS)
     layers = Induction(enclosed, read_digits((g.digits or 30) if digits is None else digits), True).layers()
     kind = "fully connected" if g.c_res is None else f"residual with c_res = {g.c_res}"
     title = f"The Gram lemma for {g.size} points: {g.formula.label}, depth {g.depth}, {kind}"

@@ -209,7 +209,8 @@ class BoundedRule:
         )
         if not needed < self.ar.bits / 3 + 2 * math.sqrt(self.terms) + 8:
             return False
-        order = 8 * math.ceil(max(needed, 1) / 8)
+        step = 8 if needed < 48 else 32  # few orders, so that their nodes are shared
+        order = step * math.ceil(max(needed, 1) / step)
         self.panels.append(Panel(value, left, right, order))
         self.error += bound / arb(_RHO) ** (2 * order)
         return True

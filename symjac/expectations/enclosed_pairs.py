@@ -18,16 +18,17 @@ from symjac.formulas.vanishing import number_sign
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.errors import PrecisionError
 from symjac.numbers.evaluation import evaluator
-from symjac.numbers.special import OwenT
+from symjac.numbers.special import BivariateNormal, OwenT
 from symjac.symbols import cov, q_u, q_v, x
 
 _LENGTHS = (32, 128, 320, 640, 1024, 1600, 2500, 4096)  # of the series, tried in turn
-_LONGEST_BEFORE_OWEN = 1024
+_OWEN_COST = 12  # terms of a series that cost as much as one entry by Owen's T
+_Q, _RHO = sp.Dummy("q", positive=True), sp.Dummy("rho", real=True)
 _SPARE_BITS = 16  # a tail may be this much larger than rounding
 
 
 @lru_cache(maxsize=64)
-def _series(
+def _squares(
     ar: Arithmetic, formula: Formula, slope: bool, centre: arb, radius: arb, terms: int
 ) -> tuple[arb_poly, arb]:
     """Σ a_k² ρ^k over E σ² to this many terms, and a bound on the share of the a_k² that is left out."""
@@ -38,11 +39,26 @@ def _series(
 
 
 @lru_cache(maxsize=64)
-def _owen_form(formula: Formula, slope: bool) -> sp.Expr | None:
-    """The formula for |ρ| < 1, where it needs Owen's T, which is an enclosed integral."""
-    form = dual_form(formula, slope)
+def _closed_form(formula: Formula, slope: bool) -> sp.Expr | None:
+    form = closed_dual(formula, slope)
+    return None if form is None else form.subs({q_u: _Q, q_v: _Q, cov: _Q * _RHO})
+
+
+@lru_cache(maxsize=64)
+def _owen_form(formula: Formula, slope: bool, side: int) -> sp.Expr | None:
+    """The formula for 0 < side × ρ < 1, if it is made of Owen's T, which is an enclosed integral."""
+    form, odds = dual_form(formula, slope), sp.Dummy("t", positive=True)
     form = form.args[0][0] if isinstance(form, sp.Piecewise) else form
-    return form if form.has(OwenT) else None
+    # In these terms SymPy can tell the signs that turn a bivariate normal probability into Owen's T.
+    form = (
+        form.subs({q_u: _Q, q_v: _Q, cov: side * _Q / (1 + odds)})
+        if form.has(OwenT, BivariateNormal)
+        else form
+    )
+    form = form.replace(BivariateNormal, lambda *arguments: BivariateNormal(*map(sp.factor, arguments)))
+    return (
+        form.xreplace({odds: side / _RHO - 1}) if form.has(OwenT) and not form.has(BivariateNormal) else None
+    )
 
 
 def _times_reflection(integrand: Integrand) -> Integrand:
@@ -73,6 +89,7 @@ class EnclosedPairs:
 
     ar: Arithmetic
     formula: Formula
+    most_terms: int = _LENGTHS[-1]
 
     def mean(self, q: arb) -> arb:
         return enclosed_mean(self.ar, self.formula, q, 1)
@@ -84,44 +101,69 @@ class EnclosedPairs:
         return second
 
     def correlate(self, q: arb, correlation: Correlation, slope: bool) -> Correlation:
-        rho, second = correlation.rho, self.second_moment(q, slope)
-        result, pending = np.empty(len(rho), dtype=object), np.arange(len(rho))
+        """Each method fills in the entries that it can, and leaves the others NaN."""
+        rho, result = correlation.rho, np.full(len(correlation.rho), arb.nan(), dtype=object)
+        for method in (self._closed, self._opposite, self._short_series, self._owen, self._long_series):
+            pending = ~self.ar.isfinite(result)
+            if pending.any():
+                result[pending] = method(q, rho[pending], slope)
+        # By Cauchy and Schwarz, a ball that is wider than this says nothing.
+        return Correlation.of(
+            np.array([ball if ball.rad() < 1 else arb(0, 1) for ball in result], dtype=object)
+        )
 
-        def use_formula(form: sp.Expr | None, pending: Values) -> Values:
-            if form is None or not len(pending):
-                return pending
-            values = (
-                self.ar.real(evaluator(form, q_u, q_v, cov).plain(self.ar, q, q, q * rho[pending])) / second
-            )
-            good = self.ar.isfinite(values)  # a ball around ±1 leaves a root's domain
-            result[pending[good]] = values[good]
-            return pending[~good]
+    def _by_formula(self, form: sp.Expr | None, q: arb, rho: Values, slope: bool) -> Values:
+        if form is None:
+            return arb.nan()
+        return self.ar.real(evaluator(form, _Q, _RHO).plain(self.ar, q, rho)) / self.second_moment(q, slope)
 
-        pending = use_formula(closed_dual(self.formula, slope), pending)
-        if (opposite := np.asarray(rho[pending] == -1, dtype=bool)).any():
-            integrand = _times_reflection(proved_integrand(self.formula, int(not slope), int(slope)))
-            result[pending[opposite]] = BoundedRule(self.ar, integrand, q).mean() / second
-            pending = pending[~opposite]
-        for terms in _LENGTHS:
-            if not len(pending):
-                break
-            series, rest = _series(self.ar, self.formula, slope, q.mid(), q.rad(), terms)
-            # The terms left out are not negative, and |ρ| ≤ 1.
-            tails = np.array(
-                [(rest * min(entry.abs_upper(), arb(1)) ** terms).upper() for entry in rho[pending]]
-            )
-            noise = (self.ar.eps + q.rad() / q) * 2**_SPARE_BITS
-            done = np.asarray(tails <= noise.upper(), dtype=bool) | (terms == _LENGTHS[-1])
+    def _closed(self, q: arb, rho: Values, slope: bool) -> Values:
+        return self._by_formula(_closed_form(self.formula, slope), q, rho, slope)
+
+    def _opposite(self, q: arb, rho: Values, slope: bool) -> Values:
+        """At ρ = -1 it is an integral in one variable."""
+        if not (opposite := np.asarray(rho == -1, dtype=bool)).any():
+            return arb.nan()
+        integrand = _times_reflection(proved_integrand(self.formula, int(not slope), int(slope)))
+        return np.where(
+            opposite, BoundedRule(self.ar, integrand, q).mean() / self.second_moment(q, slope), arb.nan()
+        )
+
+    def _owen(self, q: arb, rho: Values, slope: bool) -> Values:
+        result = np.full(len(rho), arb.nan(), dtype=object)
+        for side in (1, -1) if self.formula.kinks else ():
+            if (here := np.asarray((side * rho > 0) & (side * rho < 1), dtype=bool)).any():
+                result[here] = self._by_formula(_owen_form(self.formula, slope, side), q, rho[here], slope)
+        return result
+
+    def _short_series(self, q: arb, rho: Values, slope: bool) -> Values:
+        """As many terms as cost less than Owen's T for every entry."""
+        return self._series(q, rho, slope, min(max(128, _OWEN_COST * len(rho)), _LENGTHS[-2]))
+
+    def _long_series(self, q: arb, rho: Values, slope: bool) -> Values:
+        return self._series(q, rho, slope, self.most_terms, to_the_end=True)
+
+    def _series(self, q: arb, rho: Values, slope: bool, most: int, to_the_end: bool = False) -> Values:
+        """The terms left out are not negative and |ρ| ≤ 1, so they add up to at most |ρ|^N times their share."""
+        result, pending = np.full(len(rho), arb.nan(), dtype=object), np.arange(len(rho))
+        sizes = np.array([min(entry.abs_upper(), arb(1)) for entry in rho])
+        noise, lengths = (
+            ((self.ar.eps + q.rad() / q) * 2**_SPARE_BITS).upper(),
+            [n for n in _LENGTHS if n <= min(most, self.most_terms)],
+        )
+        for terms in lengths:
+            is_last = to_the_end and terms == lengths[-1]
+            # With a kink the share falls only as a power of N, so a length that ends no entry is skipped.
+            if not len(pending) or (
+                self.formula.kinks and not is_last and not min(sizes[pending]) ** terms < noise * 2**40
+            ):
+                continue
+            series, rest = _squares(self.ar, self.formula, slope, q.mid(), q.rad(), terms)
+            tails = np.array([(rest * size**terms).upper() for size in sizes[pending]])
+            done = np.asarray(tails <= noise, dtype=bool) | is_last
             values = series.evaluate(rho[pending[done]].tolist(), algorithm="iter")
             result[pending[done]] = [
                 value + arb(0, tail) for value, tail in zip(values, tails[done], strict=True)
             ]
             pending = pending[~done]
-            if terms == _LONGEST_BEFORE_OWEN and len(pending):
-                pending = use_formula(_owen_form(self.formula, slope), pending)
-        return Correlation.of(np.array([_within_one(value) for value in result], dtype=object))
-
-
-def _within_one(rho: arb) -> arb:
-    """Cauchy and Schwarz keep a wide ball from growing further."""
-    return rho if rho.rad() < 1 else arb(0, 1)
+        return result

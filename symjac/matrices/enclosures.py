@@ -36,7 +36,9 @@ def estimate_least(ar: Arithmetic, matrix: Values, relative: arb, absolute: arb)
     size, identity = len(matrix), np.eye(len(matrix), dtype=int).astype(object)
     scale, centre = largest_entry(matrix), _midpoints(matrix)
     scale = scale if scale > 0 else arb(1)
-    noise = (size * (scale * ar.eps * 64 + max(entry.rad() for entry in matrix.flat)) + absolute).upper()
+    noise = (
+        size * (scale * ar.eps * 64 + max(entry.rad() for entry in matrix.flat) / 256) + absolute
+    ).upper()
     values, vectors = np.linalg.eigh(ar.floats(centre / scale))
     value, gap, vector = (
         (scale * values[0]).mid(),

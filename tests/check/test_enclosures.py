@@ -1,0 +1,134 @@
+import json
+from pathlib import Path
+
+import flint
+import mpmath
+import pytest
+import sympy as sp
+
+import symjac as sj
+from symjac import check
+from symjac.expectations.bounded_rules import BoundedRule
+from symjac.expectations.enclosures import proved_pieces
+from symjac.formulas.formula import Formula
+from symjac.formulas.named import NAMED
+from symjac.formulas.pieces import Piece
+from symjac.numbers.multi import Balls
+from symjac.symbols import x
+
+CRITICAL = json.loads((Path(__file__).parents[1] / "reference" / "critical.json").read_text())
+
+
+@pytest.fixture(autouse=True)
+def _long_numbers():
+    with mpmath.workdps(70):
+        yield
+
+
+def encloses(claim, value, digits=30):
+    low, high = claim.bounds
+    return claim.status == "proved" and low <= value <= high and high - low <= abs(value) / 10**digits
+
+
+@pytest.mark.parametrize("q", ["1/10000", "7/10", "50"])
+def test_moments_enclose_their_closed_forms(q):
+    v, pi, sqrt, erfc, exp = mpmath.mpmathify(q), mpmath.pi, mpmath.sqrt, mpmath.erfc, mpmath.exp
+    p = mpmath.erf(1 / sqrt(2 * v))
+    known = {
+        "erf": {"E φ²": 2 / pi * mpmath.asin(2 * v / (1 + 2 * v)), "μ_2": (4 / pi) ** 2 / sqrt(1 + 8 * v)},
+        "sin": {"E φ²": (1 - exp(-2 * v)) / 2},
+        "hard_tanh": {"E φ²": 1 + (v - 1) * p - sqrt(2 * v / pi) * exp(-1 / (2 * v))},
+        "elu": {"μ_2": (1 + exp(8 * v) * erfc(2 * sqrt(2 * v))) / 2},
+        "exp(x)": {"E φ": exp(v / 2), "E φ²": exp(2 * v)},
+        "relu(x)^1.5": {"E φ²": v * sqrt(2 * v / pi)},
+    }
+    for activation, values in known.items():
+        report = check.moments(activation, q)
+        assert all(encloses(report[name], value) for name, value in values.items()), activation
+
+
+@pytest.mark.parametrize("activation", [*NAMED, "atan(x)", "x*sqrt(1 + x^2)", "exp(x^2/10)", "relu(x - 9)"])
+def test_moments_enclose_those_of_ordinary_quadrature(activation):
+    report, phi = check.moments(activation, "1.3", digits=12, order=1), sj.activation(activation)
+    assert encloses(report["E φ²"], phi.second_moment("1.3", digits=25, method="quadrature"), 12)
+    assert encloses(report["μ_1"], phi.slope_moment(1, "1.3", digits=25, method="quadrature"), 12)
+
+
+def test_hermite_coefficients_of_exp_and_relu():
+    for k, claim in enumerate(check.hermite("exp(x)", 12)):
+        assert encloses(claim, mpmath.sqrt(mpmath.e / mpmath.factorial(k)))
+    report = check.hermite("relu", 201, digits=15)
+    assert encloses(
+        report["a_200"], -mpmath.fac2(197) / mpmath.sqrt(2 * mpmath.pi * mpmath.factorial(200)), 15
+    )
+    assert report["a_199"].bounds[0] <= 0 <= report["a_199"].bounds[1]
+
+
+@pytest.mark.parametrize("bits", [12, 24, 53])
+@pytest.mark.parametrize(
+    "value", [sp.sqrt(x**2 + sp.Rational(1, 10**4)), sp.atan(50 * x - 20), 1 / (1 + 10**4 * (x - 1) ** 2)]
+)
+def test_a_coarse_rule_still_encloses_beside_a_branch_point_or_a_pole(value, bits):
+    function = sp.lambdify(x, value, "mpmath")
+    with mpmath.workdps(25):
+        cuts = sorted({c + s * 2.0**-j for c in (0, 0.4, 1) for s in (-1, 1) for j in range(-4, 9, 2)})
+        truth = mpmath.quad(lambda t: function(t) * mpmath.npdf(t), cuts, method="gauss-legendre")
+    with Balls(bits).working() as ar:
+        ball = BoundedRule(ar, (Piece(-sp.oo, sp.oo, value),), flint.arb(1)).mean()
+        assert ball.contains(flint.arb(truth)) and ball.rad() < 2.0 ** (12 - bits)
+
+
+def test_a_divergent_moment_is_undecided():
+    assert [claim.status for claim in check.moments("exp(x^2/3)")] == ["undecided"]
+
+
+def test_a_kink_that_the_search_missed_stops_the_proof():
+    hidden = sp.Max(x, x + sp.Rational(1, 10**9) - 10**12 * (sp.tanh(x) - sp.Rational(1, 3)) ** 2)
+    with pytest.raises(sj.PrecisionError, match="kinks"):
+        proved_pieces(Formula((Piece(-sp.oo, sp.oo, x),), hidden, "hidden"))
+
+
+@pytest.mark.parametrize("case", CRITICAL, ids=lambda case: case["activation"])
+def test_the_critical_point_encloses_the_reference(case):
+    report = check.critical_point(case["activation"], case["bias_var"], digits=40)
+    assert all(encloses(report[name], mpmath.mpf(case[name]), 40) for name in ("weight_var", "q"))
+    report = check.critical_point(case["activation"], q=case["q"], digits=20)
+    assert encloses(report["bias_var"], mpmath.mpf(case["bias_var"]), 20)
+
+
+@pytest.mark.parametrize("zeta", ["1 + I/2", "2 - I/1000", "-3", "1000*I", "(1 + I)/10^8"])
+def test_one_linear_layer_has_the_marchenko_pastur_pair(zeta):
+    point = sp.sympify(zeta).evalf(70)._to_mpmath(240)
+    roots = mpmath.polyroots([point, point, 1], extraprec=200)  # h = 1/(k - ζ) and k = 1/(1 + h)
+    h = max(roots, key=lambda root: root.imag * point.imag if point.imag else root.real)
+    k, report = 1 / (1 + h), check.subordination(sj.Network("linear"), zeta)
+    parts = (
+        {"Re h": h.real, "Im h": h.imag, "Re k": k.real, "Im k": k.imag} if point.imag else {"h": h, "k": k}
+    )
+    assert all(encloses(report[name], value.real) for name, value in parts.items())
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        lambda: sj.Network("erf", 2, 1.5).spectrum(),
+        lambda: sj.laws.point_mass(3),
+        lambda: sj.laws.from_eigenvalues([1, 2, 7]),
+        lambda: sj.laws.marchenko_pastur(),
+    ],
+)
+def test_the_enclosed_pair_contains_the_solvers(earlier):
+    law = sj.diamond(sj.laws.slope_law("tanh", 1), earlier())
+    (h, k), report = law.subordination("1 + I/2", digits=25), check.subordination(law, "1 + I/2", digits=12)
+    assert encloses(report["Im h"], h.imag, 12) and encloses(report["Re k"], k.real, 12)
+
+
+def test_the_pair_is_not_enclosed_on_the_spectrums_axis():
+    with pytest.raises(sj.InputError, match="off"):
+        check.subordination(sj.Network("relu"), 1)
+
+
+def test_global_precision_is_left_alone():
+    before = mpmath.mp.dps, flint.ctx.prec, flint.ctx.cap
+    check.critical_point("erf", 0.2, digits=10)
+    assert (mpmath.mp.dps, flint.ctx.prec, flint.ctx.cap) == before

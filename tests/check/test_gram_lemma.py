@@ -1,0 +1,165 @@
+import json
+from dataclasses import replace
+from itertools import combinations
+from pathlib import Path
+
+import mpmath
+import numpy as np
+import pytest
+
+import symjac as sj
+from symjac import check
+from symjac.matrices import recursion
+
+REFERENCE = json.loads((Path(__file__).parents[1] / "reference" / "gram.json").read_text())
+POINTS = REFERENCE[0]["points"]
+CROWDED = [
+    [1, 0],
+    [3, 4],
+    [-5, 12],
+    [1, 0],
+    [-3, -4],
+]  # more points than dimensions, one repeated, two opposite
+
+
+@pytest.mark.parametrize("case", REFERENCE, ids=lambda case: f"{case['activation']}-{case['depth']}")
+def test_the_enclosure_contains_the_reference_eigenvalue(case):
+    g = sj.gram(case["points"], case["activation"], case["depth"], c_res=case["c_res"])
+    claim = check.least_eigenvalue(g, digits=30)
+    with mpmath.workdps(60):
+        low, high = claim.bounds
+        assert claim.status == "proved" and low < mpmath.mpf(case["least_eigenvalue"]) < high < low * (
+            1 + mpmath.mpf("1e-30")
+        )
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_enclosures_at_different_precisions_overlap(seed):
+    rng = np.random.default_rng(seed)
+    activation = ["softplus", "relu", "erf", "silu", "hard_tanh", "elu", "sin", "x + x^2/3"][seed % 8]
+    points = rng.standard_normal((rng.integers(2, 6), 4))
+    g = sj.gram(points, activation, rng.integers(1, 4), c_res=rng.choice([None, "0.7"]), normalize=True)
+    claims = [check.least_eigenvalue(g, digits=digits) for digits in (2, 11, 33)]
+    assert all(claim.status == "proved" for claim in claims)
+    for a, b in combinations(claims, 2):
+        assert a.bounds[0] <= b.bounds[1] and b.bounds[0] <= a.bounds[1]
+    assert float(claims[-1].bounds[0]) == pytest.approx(g.least_eigenvalue(), rel=1e-9)
+
+
+def test_precision_rises_for_two_points_that_almost_coincide():
+    # For ReLU at depth 1 the entries are ρ (1 - θ/π), so the least eigenvalue is 1 minus that.
+    claim = check.least_eigenvalue(sj.gram([[1, 0], [1, "1e-40"]], "relu"), digits=20)
+    with mpmath.workdps(150):
+        angle = mpmath.atan(mpmath.mpf("1e-40"))
+        assert claim.bounds[0] < 1 - mpmath.cos(angle) * (1 - angle / mpmath.pi) < claim.bounds[1]
+    assert claim.status == "proved"
+
+
+@pytest.mark.parametrize("activation", ["softplus", "tanh", "cos(x)", "relu6"])
+def test_opposite_points_are_enclosed(activation):
+    g = sj.gram([[1, 0], [-1, 0], [3, 4]], activation, 2, normalize=True)
+    low, high = check.least_eigenvalue(g, digits=12).bounds
+    assert float(low) == pytest.approx(g.least_eigenvalue(), rel=1e-9) == float(high)
+
+
+@pytest.mark.parametrize("c_res", [None, "1/2"])
+@pytest.mark.parametrize("activation", ["softplus", "relu", "erf"])
+def test_singular_matrices_are_proved_by_structure(activation, c_res):
+    report = check.gram(sj.gram(CROWDED, activation, 3, c_res=c_res, normalize=True, digits=15))
+    assert report.ok
+    assert len(report.select("semidefinite", status="proved")) == (4 if c_res is None else 6)
+    assert len(report.select("as computed", status="supported")) == 4
+    assert len(report.select("unit diagonal", status="proved")) == (3 if c_res is None else 2)
+    assert "Points 1 and 4" in report["terminal matrix is positive"].detail
+
+
+@pytest.mark.parametrize(
+    ("activation", "refuted"),
+    [
+        ("softplus", []),
+        ("gelu", []),
+        ("relu", ["σ' is Lipschitz", "σ is analytic"]),
+        ("elu", ["σ is analytic"]),
+        ("x^2", ["σ is Lipschitz", "σ is not a polynomial"]),
+        ("exp(x)", ["σ is Lipschitz", "σ' is Lipschitz"]),
+    ],
+)
+def test_a_failed_hypothesis_leaves_the_report_ok(activation, refuted):
+    report = check.gram(sj.gram([[1, 0], [0, 1]], activation, digits=10))
+    assert report.ok
+    assert [claim.name for claim in report if not claim.ok] == refuted
+    assert all(claim.witness is not None for claim in report.select(status="refuted"))
+
+
+def test_without_its_normalisation_the_diagonal_is_not_one():
+    report = check.gram(sj.gram(POINTS, "relu", 3, c_sigma=1))
+    assert [claim.name for claim in report.failures] == ["K^1 has unit diagonal", "K^2 has unit diagonal"]
+    assert [float(claim.witness["diagonal"]) for claim in report.failures] == pytest.approx([1 / 2, 1 / 4])
+    assert check.gram(sj.gram(POINTS, "relu", 3, c_sigma=2)).select(status="proved", text="unit").claims[2:]
+    assert check.unit_diagonal(sj.gram(POINTS, "relu", 2, c_sigma="2 + 1e-100"), 1).status == "refuted"
+
+
+def test_the_residual_diagonal_is_one_only_at_first():
+    g = sj.gram(POINTS, "softplus", 4, c_res="1/2")
+    assert [check.unit_diagonal(g, h).status for h in range(4)] == ["proved", "proved", "refuted", "refuted"]
+    assert float(check.unit_diagonal(g, 3).witness["diagonal"]) == pytest.approx(
+        float(REFERENCE[3]["last_hidden"][0][0])
+    )
+
+
+@pytest.mark.parametrize(
+    ("points", "activation", "layer"),
+    [
+        (CROWDED, "softplus", None),
+        ([[1, 0], [0, 1], [-1, 0]], "tanh", None),
+        ([[1, 0], [0, 1], [-1, 0]], "abs(x)", 1),
+        ([[1, 0], [0, 2], [1, 1]], "softplus", 0),
+        ([[1, 0], [0, 2], [1, 1]], "linear", None),
+    ],
+)
+def test_strict_definiteness_fails_on_an_exact_null_vector(points, activation, layer):
+    g = sj.gram(points, activation, 2, normalize=True)
+    claim = check.psd(g, strict=True, layer=layer)
+    vector, matrix = np.array(claim.witness, dtype=float), g.terminal if layer is None else g.layer(layer)
+    assert claim.status == "refuted" and vector.any() and np.abs(matrix @ vector).max() < 1e-12
+    assert check.psd(g, layer=layer).status == "proved"
+    assert check.least_eigenvalue(g, layer=layer).bounds == (0, 0)
+
+
+def test_distinct_directions_give_a_definite_matrix_beyond_the_dimension():
+    assert check.psd(sj.gram(CROWDED[:3], "softplus", 2, normalize=True), strict=True).status == "proved"
+
+
+def test_real_networks_refute_the_recursion_without_its_mean_terms():
+    g = sj.gram(POINTS, "softplus", 4, c_res="1/2")
+    dropped = g.layer(1) + sj.activation("softplus").dual(1, 1, g.layer(1).clip(-1, 1)) / 64
+    assert check.simulation(g, layer=2).status == check.simulation(g).status == "supported"
+    claim = check.simulation(g, dropped, layer=2)
+    assert claim.status == "refuted"
+    assert claim.witness["simulated"] == pytest.approx(
+        g.layer(2)[claim.witness["row"], claim.witness["column"]], rel=0.01
+    )
+
+
+def test_a_wrong_recursion_is_not_proved(monkeypatch):
+    right = recursion._add_branch
+
+    def with_too_large_a_mean(*arguments):
+        state = right(*arguments)
+        return replace(state, mean=2 * state.mean)
+
+    monkeypatch.setattr(recursion, "_add_branch", with_too_large_a_mean)
+    report = check.gram(sj.gram(POINTS, "relu", 3, c_res="1/3", digits=10))
+    assert [claim.name for claim in report.failures] == ["S^2 - b bᵀ is positive semidefinite"]
+
+
+def test_an_infinite_matrix_is_not_proved_finite():
+    report = check.gram(sj.gram(POINTS, "exp(x^2/3)", 2))
+    assert not report.ok and report.failures[0].status == "undecided"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [70, 320])
+def test_many_points(size):
+    points = np.random.default_rng(0).standard_normal((size, 5))
+    assert check.gram(sj.gram(points, "softplus", 2, normalize=True), digits=12).ok

@@ -1,0 +1,94 @@
+import pytest
+import sympy as sp
+
+import symjac as sj
+from symjac import check
+from symjac.check import finite_size
+from symjac.measures import factors
+
+ROWS = ["(3.14)", "(3.103)", "(3.110)", "(3.111)", "Lemma 3.12", "Corollary 3.7", "Theorem 2.1", "(2.17)"]
+LEMMAS = ["Lemma 3.3", "Lemma 3.9", "Lemma 3.11"]
+
+
+def test_every_claim_holds_for_a_tanh_network():
+    report = check.jacobian(sj.Network("tanh", 2, 1.5, 0.05), digits=12)
+    assert all(claim.ok for claim in report)
+    assert all(report.select(row).claims for row in ROWS + LEMMAS)
+    assert {claim.status for row in LEMMAS for claim in report.select(row)} == {"supported"}
+    assert {claim.status for claim in report.select("Corollary 3.7")} == {"proved"}
+    assert report["Lemma 3.3"].evidence["rate"] == pytest.approx(-1, abs=0.25)
+    assert report["converge to q"].evidence["rate"] == pytest.approx(-0.5, abs=0.2)
+
+
+@pytest.mark.parametrize(
+    ("network", "refuted"),
+    [
+        (lambda: sj.Network("relu", 100, 2), ["φ is bounded"]),
+        (lambda: sj.Network("linear"), ["φ is bounded"]),
+        (lambda: sj.Network("relu(x)^2", 1, 0.5), ["φ is bounded", "φ' is bounded"]),
+        (lambda: sj.Network.critical("tanh", 3), []),
+        (
+            lambda: sj.Network.critical("hard_tanh", 3, 0.05, weights="orthogonal"),
+            ["the weights are Gaussian"],
+        ),
+        (lambda: sj.Network("hard_tanh", 3, [2, 1, 3], 0.1, widths=[1, 4, 2, 3]), ["the widths are equal"]),
+    ],
+)
+def test_the_conclusions_outlast_the_hypotheses(network, refuted):
+    report = check.jacobian(network(), digits=12, simulate=False)
+    assert report.ok and [claim.name for claim in report if not claim.ok] == refuted
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "network",
+    [
+        lambda: sj.Network("relu", 8, 2),
+        lambda: sj.Network("linear", 2, weights="orthogonal"),
+        lambda: sj.isometry("erf", 4, 0.25),
+        lambda: sj.Network(["gelu", "sin"], 2, [2, 0.5], 0.1, widths=[1, 2, 3]),
+    ],
+)
+def test_real_networks_support_the_finite_size_lemmas(network):
+    assert check.jacobian(network(), digits=10).ok
+
+
+def test_a_wrong_product_formula_is_refuted_layer_by_layer(monkeypatch):
+    monkeypatch.setitem(
+        factors.WEIGHTS, "gaussian", lambda variance, columns: factors.gaussian_matrix(variance, 2 * columns)
+    )
+    report = check.jacobian(sj.Network("relu", 2, "1.77"), digits=12, simulate=False)
+    assert [claim.status for claim in report.select("layer by layer")] == ["refuted", "refuted"]
+    assert report["the moments of"].witness["order"] == 2
+
+
+def test_wrong_variances_are_not_supported(monkeypatch):
+    right = finite_size.variances
+    monkeypatch.setattr(finite_size, "variances", lambda *arguments: 2 * right(*arguments))
+    monkeypatch.setattr(finite_size, "TRIALS", 30)
+    report = check.jacobian(sj.Network("relu", 1, 2), digits=10)
+    assert [claim.name for claim in report.failures] == [report["converge to q"].name]
+
+
+def test_corollary_3_7_needs_its_one_over_m():
+    assert check.corollary().status == "proved"
+    assert check.corollary("S_M == S_K * S_R / (1 + m)").status == "proved"
+    assert check.corollary("S_M == S_K * S_R").status == "refuted"
+    witness = check.corollary("z_M == z_K * z_R").witness
+    assert witness["z_M"] != witness["z_K"] * witness["z_R"]
+    # The witness comes from real laws: two point masses, which the solver confirms.
+    a, b = (witness["m"] / (1 + witness["m"]) / witness[name] for name in ("z_K", "z_R"))
+    law = sj.diamond(sj.laws.point_mass(a), sj.laws.point_mass(b))
+    assert law.mgf(witness["z_M"]) == pytest.approx(float(witness["m"]))
+
+
+def test_bad_subjects_are_refused():
+    for call in (
+        lambda: check.jacobian("tanh"),
+        lambda: check.gram([[1]]),
+        lambda: check.corollary("y == 1"),
+    ):
+        with pytest.raises(sj.InputError):
+            call()
+    with pytest.raises(sj.InputError, match="L"):
+        check.jacobian(sj.Network("relu", sp.Symbol("L")))
