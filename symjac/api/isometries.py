@@ -41,7 +41,7 @@ def isometry(activation: Any, depth: Any, spectrum_var: Any, *, digits: int | No
 
     >>> net = isometry("erf", depth=128, spectrum_var=0.25)
     >>> round(net.q, 6), round(net.spectrum().variance(), 10)
-    (0.016625, 0.25)
+    (0.016641, 0.25)
     """
     depth, digits = whole(depth, "depth", most=limits.DEPTH), check_digits(digits)
     point = isometric(

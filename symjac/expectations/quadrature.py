@@ -106,7 +106,9 @@ def _panel_density(ar: Arithmetic, left: Values, right: Values, q: Values) -> Va
 def _sample(ar: Arithmetic, integrand: Integrand, piece: Values, left: Values, right: Values) -> Rule:
     nodes, terms = panel_nodes(ar, left, right)
     for index in np.unique(piece):
-        terms[piece == index] *= evaluator(integrand[index].value, x)(ar, nodes[piece == index])
+        terms[piece == index] *= evaluator(integrand[index].value, x)(
+            ar, nodes[piece == index], floor=ar.negligible
+        )
     if not ar.isfinite(terms).all():
         raise LostPrecision("an integrand overflows")
     return Rule(piece, left, right, nodes, terms)
@@ -210,7 +212,7 @@ def expect(ar: Arithmetic, integrand: Integrand, q: Values, *, log_derivative: b
             weighted = rule.weighted(ar, part).reshape(len(part), -1) * (1 + parity(integrand))
             value[rows] = weighted.sum(axis=1)
             if ar.is_float:
-                error = 1e-14 * abs(weighted).sum(axis=1) + 1e-300
+                error = 1e-14 * abs(weighted).sum(axis=1) + ar.negligible / 2**40
                 require_accuracy(ar, error, abs(value[rows]), "an integral cancels or underflows")
             if log_derivative:
                 squares = rule.nodes.ravel() * rule.nodes.ravel()

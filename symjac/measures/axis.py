@@ -48,8 +48,10 @@ class OnAxis:
     def density(self) -> Estimate:
         """The density of log λ."""
         ar = self.ar
-        height = ar.imag(self.m)
-        error = np.where(height == 0, height, self._imaginary_noise() + 8 * ar.eps * height)
+        height = abs(ar.imag(self.m))
+        error = np.where(
+            height == 0, height, self._imaginary_noise() + 8 * ar.eps * height * (1 + abs(self.m))
+        )
         return self._estimate(height / ar.pi, error / ar.pi)
 
     def tails(self) -> tuple[Estimate, Estimate]:

@@ -102,15 +102,13 @@ class Branches:
         by_rest = np.asarray(abs(rest) < abs(mgf), dtype=bool)
         goal = np.where(by_rest, rest, mgf)
         low, high = (np.broadcast_to(limit, shape) for limit in self.limits())
-        if start is None:
-            scale = np.where(ar.isfinite(self.lower), self.upper, self.laws.positive_mass / -rest)
-            guess = ar.log(abs(mgf / self.laws.moments[:, :1] / scale)) if len(mgf) else mgf
-            guess = np.where(
-                ar.isfinite(self.lower),
-                np.minimum(guess, 2),
-                -ar.log(abs(mgf / rest * self.laws.positive_mass / self.laws.moments[:, :1])),
+        negative, top = ~ar.isfinite(self.lower), np.asarray(self.lower == 0, dtype=bool)
+        inner = ar.isfinite(self.upper) & ~negative & ~top
+        if start is None:  # as if K were constant
+            guess = abs(mgf / rest * self.laws.positive_mass / self.laws.moments[:, :1])
+            start = np.where(
+                top, np.minimum(ar.log(guess / self.upper), 2), np.where(negative, -ar.log(guess), 0)
             )
-            start = np.where((self.lower == 0) | ~ar.isfinite(self.lower), guess, ar.number(0))
         y = np.minimum(np.maximum(ar.settle(start), low), high).copy()
         known = np.broadcast_to(known, shape)
 
@@ -119,22 +117,20 @@ class Branches:
             columns = np.unique(active % shape[1])
             w, speed = self.point(y[:, columns])
             sums = self.laws(ar.complex(w))
-            ratio = ar.real(np.where(by_rest[:, columns], sums.rest, sums.mgf)) / abs(goal[:, columns])
-            # A logarithm where the signs agree, which they must on the two outer branches.
-            sign = np.where(goal[:, columns] > 0, 1, -1)
-            outer = np.asarray(
-                (self.lower == 0) | ~(ar.isfinite(self.lower) & ar.isfinite(self.upper)), dtype=bool
-            )
-            asinh = ar.function("asinh")
-            miss = np.where(outer, sign * ar.log(sign * ratio), asinh(ratio) - asinh(ar.array(sign)))
+            own, wanted = ar.real(np.where(by_rest[:, columns], sums.rest, sums.mgf)), goal[:, columns]
+            # Outer branches keep one sign and span many scales. Inner ones pass through 0.
+            unit = np.where(inner, np.maximum(abs(wanted), self.laws.positive_mass / 16), abs(wanted))
+            asinh, ratio = ar.function("asinh"), own / unit
+            logarithm = np.where(wanted > 0, 1, -1) * ar.log(own / wanted)
+            miss = np.where(inner, asinh(ratio) - asinh(wanted / unit), logarithm)
             gain = (
                 ar.real(sums.change)
                 / w
                 * speed
-                / abs(goal[:, columns])
-                / np.where(outer, abs(ratio), ar.sqrt(1 + ratio * ratio))
+                / unit
+                / np.where(inner, ar.sqrt(1 + ratio * ratio), abs(ratio))
             )
-            blur = 8 * ar.eps * (1 + sums.noise / abs(goal[:, columns]))
+            blur = 2 * ar.eps * (abs(ratio) + sums.noise / unit) / np.maximum(abs(ratio), 1)
             miss = np.where(known[:, columns] | (abs(miss) <= np.minimum(blur, 1e-3)), ar.number(0), miss)
             where = active // shape[1], np.searchsorted(columns, active % shape[1])
             return miss[where], gain[where]
@@ -147,6 +143,7 @@ class Branches:
             start=y.ravel(),
             tolerance=ar.two_to(-ar.bits * 3 // 5),
             floor=1,
+            stride=8,
         ).reshape(shape)
         if ar.is_float and np.any(abs(roots) > 680):
             raise LostPrecision("the inverse of m_K overflows")

@@ -80,12 +80,10 @@ class _Integration:
             level += 1
         return self.totals.reshape(*self.shape, -1)
 
-    def share(self, points: Values, mass: Values, highest: Values) -> Values:
-        """A bound on the part of any total that a panel can hold."""
+    def share(self, points: Values, mass: Values, varying: Values) -> Values:
+        """A bound on the part of any total that a panel can hold. ``varying`` is its mass times min(1, |wK|)."""
         totals = abs(self.totals)[points]
-        share = (
-            mass / totals[..., INVERSE] + mass * np.minimum(1, self.size[points] * highest) / totals[..., MGF]
-        )
+        share = mass / totals[..., INVERSE] + varying / totals[..., MGF]
         return share if self.line is None else share + self.imaginary_share(points, mass, ANGLE)
 
     def imaginary_share(self, points: Values, mass: Values, column: int = MGF) -> Values:
@@ -95,9 +93,9 @@ class _Integration:
     def reaching_beyond(self, level: int) -> Values:
         """The points for which the weight beyond this radius matters."""
         ar, points = self.ar, np.arange(len(self.w))
-        mass = self.mesh.mass_beyond(level)[self.member]
+        mass, moment = self.mesh.mass_beyond(level)[:, self.member]
         known = np.asarray(mass > 0, dtype=bool) & ar.isfinite(self.totals[:, MGF])
-        share = self.share(points, mass, self.mesh.base.highest.max())
+        share = self.share(points, mass, np.minimum(mass, self.size * moment))
         if self.thin.any() or self.line is not None:
             height = 1 / ar.real(self.w)
             crossed = self.thin & np.any(
@@ -146,11 +144,16 @@ class _Integration:
         ar, rows = self.ar, where[0]
         mass, height = panels.mass[where], 1 / ar.real(self.w[points])
         crossing = self.thin[points] & (panels.lowest[rows] <= height) & (height <= panels.highest[rows])
-        share = self.share(points, mass, panels.highest[rows])
-        if self.line is not None:
+        varying = mass * np.minimum(1, 4 * self.size[points] * panels.highest[rows])
+        share, pole_share = self.share(points, mass, varying), self.share(points, varying, varying)
+        if self.line is not None:  # a real w has the angle 0 throughout, or π
             flat = ~crossing & (sums[:, ANGLE] == 0)
-            share = np.where(flat, mass / abs(self.totals[points, :CHANGE]).min(axis=1), share)
-        pole_share = np.where(crossing, share + self.imaginary_share(points, mass) * 2**30, share)
+            least = abs(self.totals[points, :CHANGE]).min(axis=1)
+            share, pole_share = (
+                np.where(flat, mass / least, share),
+                np.where(flat, varying / least, pole_share),
+            )
+        pole_share = np.where(crossing, pole_share + self.imaginary_share(points, mass) * 2**30, pole_share)
 
         def fine(roughness: Values, share: Values, power: float = self.power) -> Values:
             error = np.where(roughness < 1, abs(roughness) + ar.eps, ar.number(1)) ** power

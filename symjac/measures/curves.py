@@ -119,12 +119,12 @@ class Mesh:
 
     def density(self, points: Values, scales: Values, expression: sp.Expr | None = None) -> Values:
         return evaluator(self.curve.weight if expression is None else expression, x, q)(
-            self.ar, points, scales
+            self.ar, points, scales, floor=self.ar.negligible
         )
 
-    def roots(self, piece: Values, points: Values, order: int = 0, floor: Values = 0.0) -> Values:
+    def roots(self, piece: Values, points: Values, order: int = 0, floor: Values = None) -> Values:
         """The root, or its derivative of this order, at points that lie in rows of the given pieces."""
-        result = np.empty_like(points)
+        result, floor = np.empty_like(points), self.ar.negligible**0.55 if floor is None else floor
         for index in np.unique(piece):
             compiled = evaluator(_derivative(self.curve.roots[index].value, order), x)
             rows = piece == index
@@ -175,6 +175,7 @@ class Mesh:
         cuts = [
             ar.settle(cut * _STRETCH) for cut in dyadic_cuts(ar, self.marks, min(self.finest, outer), outer)
         ]
+        cuts = [cut if cut != 0 else self.radius(min(self.finest, outer) - 3) for cut in cuts]
         cuts = sorted([*cuts, *(turn for turn in self.turns if abs(turn) < limit)])
         parts = [clipped(ar, cuts, *ends) for ends in self.ends]
         piece = np.concatenate([np.full(len(left), index) for index, (left, _) in enumerate(parts)])
@@ -184,22 +185,23 @@ class Mesh:
         return piece[wanted], left[wanted], right[wanted]
 
     def mass_beyond(self, level: int) -> Values:
-        """For each law, an upper estimate of the weight beyond radius(level)."""
+        """For each law, upper estimates of the weight beyond radius(level), and of its share of E K."""
         if level not in self._beyond:
             self._beyond[level] = self._mass_beyond(level)
         return self._beyond[level]
 
     def _mass_beyond(self, level: int) -> Values:
-        radius = self.radius(level)
-        sides = [
-            side for side in (-1, 1) if (self.ends[0][0] < -radius if side < 0 else self.ends[-1][1] > radius)
-        ]
-        if not sides:
-            return self.ar.zeros(len(self.scales))
-        return (
-            self.density(self.ar.array([side * radius for side in sides])[:, None], self.scales).sum(axis=0)
-            * radius
-        )
+        ar, radius = self.ar, self.radius(level)
+        total = ar.zeros((2, len(self.scales)))
+        for index, (lower, upper) in enumerate(self.ends):
+            for side, near, far in ((-1, -upper, -lower), (1, lower, upper)):
+                if far > radius:
+                    start = max(radius, near)
+                    mass = self.density(ar.array([side * start]), self.scales) * radius
+                    inside = min(start * _STRETCH, (start + far) / 2)
+                    root = self.roots(np.array([index]), ar.array([side * inside]))
+                    total = total + np.stack([mass, np.where(mass == 0, mass, mass * root * root)])
+        return ar.settle(total)
 
     def _base(self) -> Panels:
         """Panels that resolve K and the weight wherever either E K or the mass notices."""
@@ -208,13 +210,11 @@ class Mesh:
             self.widest += 1
         panels = self.sample(*self.shell(None, self.widest))
         for _ in range(12):
-            outermost = panels.highest[np.argsort(ar.floats(abs(panels.left + panels.right)))[-2:]].max()
-            mean = (panels.mass * panels.highest[:, None]).sum(axis=0)
+            mean = (panels.weights * panels.square[:, None]).sum(axis=(0, 2))
             if not ar.isfinite(mean).all():
                 raise LostPrecision("the slope overflows")
-            if np.all(self.mass_beyond(self.widest) * (1 + outermost / mean) < ar.eps) or not np.all(
-                mean > 0
-            ):
+            mass, moment = self.mass_beyond(self.widest)
+            if np.all((mass < ar.eps) & (moment <= ar.eps * mean)) or not np.all(mean > 0):
                 break
             self.widest += 1
             panels = Panels.joined([panels, self.sample(*self.shell(self.widest - 1, self.widest))])
@@ -224,14 +224,12 @@ class Mesh:
         totals = panels.mass.sum(axis=0), (panels.weights * panels.square[:, None]).sum(axis=(0, 2))
         while True:
             mean, last = last_coefficients(ar, panels.square)
-            share = ar.settle(panels.mass * (1 / totals[0] + mean[:, None] / totals[1]))
-            roughness = (
-                panels.roughness**1.5 + ar.settle(last / mean)[:, None] ** 1.25
-                if ar.is_float
-                else (ar.settle(panels.roughness + (last / mean)[:, None]) ** 1.75)
-            )
+            power = 1.3125 if ar.is_float else 1.75
+            of_mean = ar.settle(panels.mass * panels.highest[:, None] / totals[1])
+            error = panels.roughness ** max(power, 1.625) * (panels.mass / totals[0] + of_mean)
+            error = error + np.minimum(ar.settle(last / mean), 1)[:, None] ** power * of_mean
             narrow = np.asarray(panels.right - panels.left < abs(panels.left) * ar.two_to(-20), dtype=bool)
-            split = np.asarray(roughness * share > ar.eps, dtype=bool).any(axis=1) & ~narrow
+            split = np.asarray(error > ar.eps, dtype=bool).any(axis=1) & ~narrow
             kept.append(panels[~split])
             if not split.any():
                 return Panels.joined(kept)

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 import sympy as sp
 
-from symjac.formulas.pieces import Piece, Splitter
-from symjac.formulas.validation import analytic_pieces
+from symjac.formulas.pieces import Piece
+from symjac.formulas.splitting import Splitter
 from symjac.formulas.zeros import sample_points
 from symjac.measures.base import Measure
 from symjac.measures.curves import Curve, Mesh
@@ -28,11 +28,9 @@ class Density(Measure):
 
     @cached_property
     def pieces(self) -> tuple[Piece, ...]:
-        splitter = Splitter.for_expression(self.expression)
+        splitter = Splitter(self.expression)
         smooth = splitter.split(self.expression, self.lower, self.upper)
-        return tuple(
-            part for piece in smooth if piece.value != 0 for part in analytic_pieces(piece, splitter)
-        )
+        return tuple(part for piece in smooth if piece.value != 0 for part in splitter.analytic(piece))
 
     @cached_property
     def curves(self) -> tuple[Curve, ...]:

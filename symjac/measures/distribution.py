@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from symjac.measures import fractional, transforms
-from symjac.measures.edges import Edge
+from symjac.measures.edges import Edge, intervals
 from symjac.measures.factors import Product
 from symjac.measures.landscape import landscape
 from symjac.measures.moments import moments
@@ -100,9 +100,8 @@ class Distribution:
         """The intervals on which the density lives, ascending."""
 
         def compute(ar: Arithmetic) -> Values:
-            return self._positions(
-                ar, [edge for pair in landscape(ar, self.product).intervals for edge in pair]
-            ).reshape(-1, 2)
+            pairs = [] if landscape(ar, self.product).is_atomic else intervals(ar, self.product, strict=True)
+            return self._positions(ar, [edge for pair in pairs for edge in pair]).reshape(-1, 2)
 
         return [
             (low, high)
@@ -135,7 +134,7 @@ class Distribution:
             if land.is_atomic:
                 return (land.atom_masses * ar.power(self.scale.from_log(ar, land.atom_logs), order)).sum()
             if self.scale.logarithmic:
-                return fractional.log_moments(ar, self.product, order)[order] * ar.number(power**order)
+                return fractional.log_moment(ar, self.product, order) * ar.number(power**order)
             return fractional.power_moment(ar, self.product, power * order)
         if ar.is_float:
             raise LostPrecision("series inversion cancels")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeVar
@@ -10,7 +11,7 @@ import numpy as np
 
 from symjac.measures.branches import Branches
 from symjac.measures.equation import Equation, Logs, equation
-from symjac.measures.factors import Product
+from symjac.measures.factors import Diagonal, Product
 from symjac.measures.gaps import End, Gap, flatness, law_values, other_gaps, real_logs, rise, top_gap
 from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
 from symjac.numbers.errors import LostPrecision
@@ -36,7 +37,8 @@ class _Walk:
 
     def __init__(self, eq: Equation, gap: Gap) -> None:
         self.eq, self.ar, self.gap = eq, eq.ar, gap
-        self.branches = Branches.chosen(eq.laws, gap.branches) if eq.laws else None
+        numbers = tuple(gap.branches[row] for row in eq.rows_in(gap.laws))
+        self.branches = Branches.chosen(eq.laws, numbers) if eq.laws else None
         self.lead, self.y = 0, None
 
     def enter(self, t: float) -> Values:
@@ -91,59 +93,94 @@ class _Walk:
         return self.enter(end.rising)[self.lead], outer[self.lead]
 
 
-def edge(eq: Equation, gap: Gap, direction: int, hint: Values = None) -> tuple[Edge, Values]:
-    """The end of a gap towards rising (1) or falling (-1) m, and a hint that speeds up the next precision."""
+@dataclass(frozen=True)
+class _Turn:
+    """The unknowns at a critical point, from which a longer arithmetic can go on."""
+
+    v: Values
+    w: Values
+    laws: tuple[Diagonal, ...]
+    bend: Values = None  # d² log z/d (log v)²
+
+
+def _soft(eq: Equation, logs: Logs) -> Edge:
+    ar = eq.ar
+    return Edge(ar.settle(-logs.size[0] - ar.real(np.ravel(logs.shift)[0])), ar.eps * logs.noise[0], "soft")
+
+
+def _polished(eq: Equation, turn: _Turn) -> tuple[Edge, _Turn] | None:
+    """Secant steps on the slope, with each w carried along by its own Newton step."""
+    ar, bend, before, step = eq.ar, turn.bend, None, None
+    v, w = ar.array(turn.v), ar.array(turn.w)[eq.rows_in(turn.laws)]
+    for _ in range(12):
+        logs = eq.logs(*eq.moment_function(v), w)
+        slope, stray = ar.real(logs.slope), abs(logs.w_shift).max() if eq.laws else 0
+        bend = bend if before is None else (slope - before) / step
+        step = ar.array([2.0**-44]) if bend is None else ar.settle(-slope / bend)
+        if not (abs(step[0]) < 1e-6 and stray < 1e-6 and np.all(ar.imag(logs.slope) == 0)):
+            return None
+        # z is stationary here, so half the digits of the unknowns are enough.
+        if bend is not None and max(abs(step[0] * slope[0]), stray * stray) < ar.eps:
+            return _soft(eq, logs), _Turn(v, w, eq.diagonals, bend)
+        v, w = ar.settle(v * ar.exp(step)), ar.settle(w * ar.exp(logs.w_slope * step + logs.w_shift))
+        before = slope if stray * 2**8 < abs(step[0]) else None
+    return None
+
+
+def _searched(eq: Equation, gap: Gap, direction: int) -> tuple[Edge, _Turn | None]:
+    """The end of a gap towards rising (1) or falling (-1) m."""
     ar, walk, end = eq.ar, _Walk(eq, gap), gap.ends[direction > 0]
     bracket = walk.bracket(end, direction)
     if bracket is None:
         return Edge.open(ar, -direction), None
     inner, outer = bracket
-    logs, kind, at = walk(outer) if end.falling is None else None, "soft", None
-    if logs is not None and rise(eq, logs)[0] > -flatness(ar):
-        far = abs(logs.m[0]) > ar.two_to(ar.bits // 4)
-        kind = "pole" if far else "boundary"
-    else:
-        # z is stationary there, so half the digits of the coordinate would do.
-        start = (
-            ar.array(hint)
-            if hint is not None and min(inner[0], outer[0]) < hint[0] < max(inner[0], outer[0])
-            else None
-        )
-        tolerance = ar.two_to(-ar.bits * 11 // 20)
-        at = solve_bracketed(
-            ar, lambda c, _: rise(eq, walk(c)), outer, inner, start=start, tolerance=tolerance, floor=1
-        )
-        logs = walk(at)
-    error = (
-        ar.eps * logs.noise[0]
-        if kind == "soft"
-        else ar.eps * (4096 + abs(logs.size[0]) + eq.log_scale_size) * (1 + eq.counts.sum())
+    if end.falling is None:
+        last = walk(outer)
+        far = abs(last.m[0]) > ar.two_to(ar.bits // 4)
+        falls = rise(eq, last)[0] < -flatness(ar)
+        # A longer arithmetic may see z turn where the survey saw it flatten out.
+        for probe in ((inner + outer) / 2, (3 * inner + outer) / 4) if far and not ar.is_float else ():
+            if not falls and rise(eq, walk(probe))[0] < -flatness(ar):
+                falls, outer = True, probe
+        if not falls:
+            error = 2 * flatness(ar) * (1 + eq.counts.sum()) + ar.eps * (
+                abs(last.size[0]) + eq.log_scale_size
+            )
+            return Edge(ar.settle(-last.size[0]), error, "pole" if far else "boundary"), None
+    tolerance = ar.two_to(-ar.bits * 3 // 5)
+    logs = walk(
+        solve_bracketed(ar, lambda at, _: rise(eq, walk(at)), outer, inner, tolerance=tolerance, floor=1)
     )
-    return Edge(ar.settle(-logs.size[0]), error, kind), at
+    w = ar.complex(walk.branches.point(walk.y)[0]) if walk.branches else ar.zeros((0, 1), is_complex=True)
+    return _soft(eq, logs), _Turn(logs.m / logs.rest, w, eq.diagonals)
 
 
-def _surveyed(find: Callable[..., T], ar: Arithmetic, *arguments: object) -> T:
-    """Gaps are located in float64 whenever it can hold the equation."""
-    try:
-        with FLOAT.working():
-            return find(FLOAT, *arguments)
-    except LostPrecision:
-        if ar.is_float:
-            raise
-    with multi(96).working() as survey:
-        return find(survey, *arguments)
+def _surveyed(
+    find: Callable[..., T], ar: Arithmetic, product: Product, *options: bool, strict: bool = False
+) -> T:
+    """Gaps are located in the shortest arithmetic that can hold the equation."""
+    for survey in (FLOAT,) if ar.is_float else (FLOAT, multi(96), ar):
+        with survey.working():
+            try:
+                if strict and equation(survey, product).has_near_ties:
+                    raise LostPrecision("the lowest edge depends on ranks that differ by less than rounding")
+                return find(survey, product, *options)
+            except LostPrecision:
+                if survey == ar:
+                    raise
+    raise AssertionError
 
 
 @lru_cache(maxsize=256)
-def _edge(ar: Arithmetic, product: Product, gap: Gap, direction: int) -> tuple[Edge, Values]:
-    hint = None
-    if not ar.is_float and gap.ends[direction > 0].falling is not None:
-        try:
-            with (FLOAT if ar.bits <= 400 else multi(ar.bits // 64 * 32)).working() as shorter:
-                hint = _edge(shorter, product, gap, direction)[1]
-        except LostPrecision:
-            pass
-    return edge(equation(ar, product), gap, direction, hint)
+def _edge(ar: Arithmetic, product: Product, gap: Gap, direction: int) -> tuple[Edge, _Turn | None]:
+    shorter = FLOAT if ar.bits <= 160 else multi(max(96, ar.bits // 64 * 32))
+    if gap.bits <= shorter.bits < ar.bits:
+        with shorter.working(), suppress(LostPrecision):
+            turn = _edge(shorter, product, gap, direction)[1]
+            with ar.working():
+                if turn and (polished := _polished(equation(ar, product), turn)):
+                    return polished
+    return _searched(equation(ar, product), gap, direction)
 
 
 def top_edge(ar: Arithmetic, product: Product) -> Edge:
@@ -153,10 +190,10 @@ def top_edge(ar: Arithmetic, product: Product) -> Edge:
 
 
 @lru_cache(maxsize=64)
-def _blocks(ar: Arithmetic, product: Product, inner: bool) -> tuple[tuple[Edge, Edge], ...]:
+def _blocks(ar: Arithmetic, product: Product, inner: bool, strict: bool) -> tuple[tuple[Edge, Edge], ...]:
     """What lies between the gaps, ascending: intervals with a density, and lone atoms."""
     eq, found = equation(ar, product), []
-    for gap in _surveyed(other_gaps, ar, product, inner):
+    for gap in _surveyed(other_gaps, ar, product, inner, strict=strict):
         walk = _Walk(eq, gap)
         position = -walk(walk.enter(gap.inside)[0] if eq.laws else ar.array([gap.inside])).size[0]
         found.append((position, *(_edge(ar, product, gap, direction)[0] for direction in (1, -1))))
@@ -172,14 +209,17 @@ def _blocks(ar: Arithmetic, product: Product, inner: bool) -> tuple[tuple[Edge, 
 
 def bottom_edge(ar: Arithmetic, product: Product) -> Edge:
     """The bottom of the support, apart from an atom at 0."""
-    return _blocks(ar, product, False)[0][0]
+    return _blocks(ar, product, False, False)[0][0]
 
 
-def intervals(ar: Arithmetic, product: Product) -> list[tuple[Edge, Edge]]:
-    """The edges of each interval on which there is a density, ascending."""
+def intervals(ar: Arithmetic, product: Product, *, strict: bool = False) -> list[tuple[Edge, Edge]]:
+    """The edges of each interval on which there is a density, ascending.
+
+    Unless ``strict``, a gap above 0 that is narrower than rounding may be left out.
+    """
     return [
         (low, high)
-        for low, high in _blocks(ar, product, True)
+        for low, high in _blocks(ar, product, True, strict)
         if not (
             low.kind == high.kind == "pole"
             and high.log_position - low.log_position < 16 * (low.error + high.error)

@@ -7,6 +7,7 @@ without cancellation. Each logarithm is split into a small angle and a whole num
 the turns cancel exactly at any depth and tiny imaginary parts survive.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Self
@@ -45,6 +46,7 @@ class Logs:
     shift: Values  # the change in log z that puts each w right
     w_slope: Values  # d log w/d log v
     w_shift: Values
+    w_slope_size: Values
     slope_size: Values  # of the terms that make up the slope
     noise: Values  # rounding error in log z, and in its imaginary part alone
     angle_noise: Values
@@ -64,7 +66,10 @@ class Equation:
         exponents: dict[sp.Expr, sp.Expr] = {sp.S.One: sp.S.NegativeOne}  # of 1 + m/root in z
         explicit: list[tuple[Explicit, sp.Expr]] = []
         implicit: list[tuple[Diagonal, sp.Expr]] = []
+        blurred = set()
         for factor, count in product.factors(ar):
+            if isinstance(factor, Diagonal) and factor.merged:
+                blurred.add(factor.law.positive_mass * factor.width)
             closed = factor.explicit() if isinstance(factor, Diagonal) else factor
             if closed is not None:
                 explicit.append((closed, count))
@@ -74,7 +79,7 @@ class Equation:
                 exponents[root] = exponents.get(root, 0) - count * exponent
         roots = [root for root, exponent in exponents.items() if exponent != 0]
         law_ranks = [factor.law.positive_mass * factor.width for factor, _ in implicit]
-        self.rank, offsets, spreads = _offsets(ar, [sp.S.One, *roots, *law_ranks])
+        self.rank, offsets, spreads = _offsets(ar, [sp.S.One, *roots, *law_ranks], blurred)
         self.zero_mass = offsets[0]
         self.root_offsets, self.law_offsets = (
             offsets[1 : 1 + len(roots), None],
@@ -85,18 +90,31 @@ class Equation:
             spreads[1 + len(roots) :, None],
         )
         self.roots, self.law_ranks = ar.array(roots)[:, None], ar.array(law_ranks)[:, None]
+        # Where m or a factor a + m changes sign: each a exactly, as a number, and as an offset from c.
+        exact = [sp.S.Zero, sp.S.One, *roots, *law_ranks]
+        self.breaks = dict(zip(exact, zip(ar.array(exact), [-self.rank, *offsets], strict=True), strict=True))
         self.exponents = ar.array([exponents[root] for root in roots])[:, None]
         self.turn_counts = ar.floats(self.exponents)[:, 0]
         self.counts = np.array([int(count) for _, count in implicit], dtype=int)[:, None]
         self.widths = ar.array([factor.width for factor, _ in implicit])[:, None]
         self.laws = Resolvents(ar, [factor.law for factor, _ in implicit]) if implicit else None
-        self.diagonals = [factor for factor, _ in implicit]
+        self.diagonals = tuple(factor for factor, _ in implicit)
         self.m_exponent = 1 - int(self.counts.sum())
         logs = [ar.number(count) * ar.log(ar.number(factor.mean)) for factor, count in explicit]
         self.log_scale, self.log_scale_size = sum(logs, ar.number(0)), sum(map(abs, logs), ar.number(0))
         self.drift = ar.number(sp.Add(*(count * factor.drift for factor, count in explicit if factor.drift)))
         self.jumps = ar.number(sp.Add(*(count * factor.jumps for factor, count in explicit if factor.jumps)))
         self.is_limit_law = bool(self.drift != 0 or self.jumps != 0)
+        # One orthogonal layer is no convolution: its w is a multiple of z.
+        self.is_one_law = self.m_exponent == 0 and not roots and not self.is_limit_law
+
+    @property
+    def has_near_ties(self) -> bool:
+        """Whether rounding blurs which rank is the least, on which the lowest edge depends."""
+        pairs = ((self.root_offsets, self.root_spreads), (self.law_offsets, self.law_spreads))
+        return any(
+            np.any(offsets < spreads * self.ar.two_to(-self.ar.bits // 3)) for offsets, spreads in pairs
+        )
 
     @cached_property
     def law_means(self) -> Values:
@@ -121,9 +139,9 @@ class Equation:
             raise LostPrecision("a slope law's moments overflow")
         return self.ar.settle(spread)
 
-    def rows_in(self, other: "Equation") -> list[int]:
-        """Each law's row in another arithmetic's equation. One that was merged there takes its predecessor's."""
-        theirs, rows = {factor: row for row, factor in enumerate(other.diagonals)}, [0]
+    def rows_in(self, others: Sequence[Diagonal]) -> list[int]:
+        """Each law's row among another arithmetic's laws. One that was merged there takes its predecessor's."""
+        theirs, rows = {factor: row for row, factor in enumerate(others)}, [0]
         for factor in self.diagonals:
             rows.append(theirs.get(factor, rows[-1]))
         return rows[1:]
@@ -138,6 +156,13 @@ class Equation:
         return np.where(abs(m) < abs(rest), roots + m, offsets + rest)
 
     def logs(self, m: Values, rest: Values, w: Values, sums: Sums | None = None) -> Logs:
+        logs = self.explicit_logs(m, rest)
+        if self.laws is not None:
+            self._add_laws(logs, w, sums or self.laws(w))
+        return logs
+
+    def explicit_logs(self, m: Values, rest: Values) -> Logs:
+        """Every term that has no w in it."""
         ar, growth = self.ar, rest / self.rank  # dm/d log v = m × growth
         bases = self.shifted(m, rest, self.roots, self.root_offsets)
         base_sizes, m_size = abs(bases), abs(m)
@@ -166,23 +191,22 @@ class Equation:
                     angle_noise + abs(ar.imag(term)),
                     slope_size + abs(change),
                 )
-        logs = Logs(
+        none = m[None][:0]
+        return Logs(
             m,
             rest,
             size,
             angle,
             turns,
             slope * growth,
-            0 * m,
-            w,
-            w,
+            0,
+            none,
+            none,
+            none,
             slope_size * abs(growth),
             noise,
             angle_noise,
         )
-        if self.laws is not None:
-            self._add_laws(logs, w, sums or self.laws(w))
-        return logs
 
     def _add_laws(self, logs: Logs, w: Values, sums: Sums) -> None:
         """Newton's matrix is an arrow: each w is eliminated by its own equation, A/B = m/(rank + m)."""
@@ -198,14 +222,17 @@ class Equation:
         logs.angle = logs.angle + (counts * angles).sum(axis=0)
         logs.turns = logs.turns + counts[:, 0] @ negative
         logs.slope = logs.slope + (counts * logs.w_slope).sum(axis=0)
-        logs.slope_size = logs.slope_size + (counts * abs(logs.w_slope)).sum(axis=0)
+        least = np.minimum(abs(sums.mgf), abs(sums.rest))  # either may pass through 0 in a gap of K
+        cancellation = 1 + np.where(least < 1, sums.noise / least / 2, 0)
+        logs.w_slope_size = abs(logs.w_slope) * cancellation
+        logs.slope_size = logs.slope_size + (counts * logs.w_slope_size).sum(axis=0)
         logs.shift = (counts * logs.w_shift).sum(axis=0)
         blur = (3 + self.law_spreads / abs(bases)) / abs(gain) + sums.noise / abs(sums.change)
         logs.noise = logs.noise + (abs(sizes) + counts * blur).sum(axis=0)
         logs.angle_noise = logs.angle_noise + (counts * abs(angles) * (1 + blur)).sum(axis=0)
 
 
-def _offsets(ar: Arithmetic, ranks: list[sp.Expr]) -> tuple[Values, Values, Values]:
+def _offsets(ar: Arithmetic, ranks: list[sp.Expr], blurred: set[sp.Expr]) -> tuple[Values, Values, Values]:
     """The least rank c, each rank's excess over it, and the size of the terms whose rounding blurs that excess."""
     distinct = list(dict.fromkeys(ranks))
     values = ar.array(distinct)
@@ -227,16 +254,14 @@ def _offsets(ar: Arithmetic, ranks: list[sp.Expr]) -> tuple[Values, Values, Valu
         )
         steps = np.where(exact, steps, rounded - rounded[over])
         spreads = abs(small) + abs(small[over]) + np.where(exact, abs(steps), rounded)
-        spreads[over] = ar.number(0)
+        if distinct[over] not in blurred:
+            spreads[over] = ar.number(0)
         return ar.settle(steps + (small - small[over])), ar.settle(spreads)
 
     least = int(np.argmin(excess(int(np.argmin(values)))[0]))
     offsets, spreads = excess(least)
-    rows = [
-        position[rank]
-        for position in [dict(zip(distinct, range(len(distinct)), strict=True))]
-        for rank in ranks
-    ]
+    position = {rank: row for row, rank in enumerate(distinct)}
+    rows = [position[rank] for rank in ranks]
     return values[least], np.maximum(offsets, ar.number(0))[rows], spreads[rows]
 
 

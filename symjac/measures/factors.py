@@ -4,7 +4,7 @@ The derivation, the moments and the solver all read these, so the equation shown
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import sympy as sp
 
@@ -32,6 +32,7 @@ class Diagonal:
 
     law: Measure
     width: sp.Expr = sp.S.One
+    merged: bool = field(default=False, compare=False)  # stands for layers that differ by less than rounding
 
     def explicit(self) -> Explicit | None:
         """The same factor in closed form, if the law is one atom away from zero and perhaps one at zero."""

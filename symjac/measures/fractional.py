@@ -16,7 +16,7 @@ from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.errors import LostPrecision
 from symjac.numbers.precision import multi, require_accuracy
 
-# Maps s, m(-e^s) and dm/ds to terms, with a row for each integral, and to their rounding errors.
+# Maps s, m(-e^s) and m + c to terms, with a row for each integral, and to their rounding errors.
 Integrand = Callable[[Values, Values, Values], tuple[Values, Values]]
 
 
@@ -36,7 +36,7 @@ def _along_negative_axis(
         if not solution.found.all():
             raise LostPrecision("the solver did not converge on the negative axis")
         m, rest = eq.moment_function(solution.v)
-        terms, errors = integrand(s, ar.real(m), ar.real(m * rest / (eq.rank * solution.slope)))
+        terms, errors = integrand(s, ar.real(m), ar.real(rest))
         weights = ar.function("cosh")(tau) * step
         total, error = total / 2 + (terms * weights).sum(axis=1), error / 2 + (errors * weights).sum(axis=1)
         size = (abs(terms) * weights).sum(axis=1)
@@ -73,16 +73,20 @@ def power_moment(ar: Arithmetic, product: Product, power: Fraction) -> Values:
     return ar.function("sin")(ar.pi * alpha) / ar.pi * _along_negative_axis(ar, product, integrand, reach)[0]
 
 
-def log_moments(ar: Arithmetic, product: Product, order: int) -> list[Values]:
-    """E (log λ)^k for k = 0..order, with no atom at 0.
+def log_moment(ar: Arithmetic, product: Product, order: int) -> Values:
+    """E (log λ)^order, with no atom at 0.
 
     As a function of s, -m(-e^s) is the distribution function of Y - log λ, with Y an independent logistic.
+    It is compared with that of a point mass at the mean.
     """
     eq = equation(ar, product)
 
-    def integrand(s: Values, _: Values, speed: Values) -> tuple[Values, Values]:
-        terms = np.stack([-speed * ar.power(-s, k) for k in range(order + 1)])
-        return terms, 64 * ar.eps * abs(terms)
+    def integrand(s: Values, m: Values, rest: Values) -> tuple[Values, Values]:
+        low, small = np.asarray(s + eq.log_mean < 0, dtype=bool), 1 / (1 + ar.exp(abs(s + eq.log_mean)))
+        powers = np.stack([-k * ar.power(-s, k - 1) for k in range(1, order + 1)])
+        return powers * np.where(low, small + m, rest - small), 64 * ar.eps * abs(powers) * (
+            small + np.where(low, -m, rest)
+        )
 
     steepness = 1 + float(abs(eq.exponents).sum()) + eq.counts.sum()
     near = math.log(2) * ar.bits + 5 * order
@@ -92,14 +96,15 @@ def log_moments(ar: Arithmetic, product: Product, order: int) -> list[Values]:
         )
         if not solution.found[0] or ar.log(abs(solution.v[0])) > near:
             break
-    mixed, found = _along_negative_axis(ar, product, integrand, (near, float(reach))), []
+    mixed, found = [0, *_along_negative_axis(ar, product, integrand, (near, float(reach)))], []
+    logistic = [ar.number((2**j - 2) * abs(sp.bernoulli(j))) * ar.power(ar.pi, j) for j in range(order + 1)]
+    size = 0
     for k in range(order + 1):
-        logistic = (
-            ar.number((2**j - 2) * abs(sp.bernoulli(j)) * math.comb(k, j)) * ar.power(ar.pi, j) * found[k - j]
-            for j in range(2, k + 1, 2)
-        )
-        found.append(mixed[k] - sum(logistic))
+        terms = [mixed[k], *(-math.comb(k, j) * logistic[j] * found[k - j] for j in range(2, k + 1, 2))]
+        found.append(sum(terms))
+        size = sum(map(abs, terms))
+    moment = found[order] + ar.power(eq.log_mean, order)
     require_accuracy(
-        ar, 1e-14 * (abs(mixed[order]) + 3.0**order), abs(found[order]), "a moment of the logarithm cancels"
+        ar, 1e-13 * (size + abs(eq.log_mean) ** order), abs(moment), "a moment of the logarithm cancels"
     )
-    return found
+    return moment

@@ -11,10 +11,11 @@ from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
+import sympy as sp
 
 from symjac.measures.branches import NEGATIVE, Branches, branch_numbers
 from symjac.measures.equation import Equation, Logs, equation
-from symjac.measures.factors import Product
+from symjac.measures.factors import Diagonal, Product
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.errors import PrecisionError
 
@@ -27,47 +28,42 @@ _GRAZING = 0.05  # a rise this close to 0 on the grid may peak above it between 
 class Stretch:
     """An interval of m between neighbours in 0, -roots, ±∞, with a coordinate t that rises with m.
 
-    An end is the index of its root in `special_points`, or None for infinity.
+    An end is given by its exact root, or is None for infinity.
     """
 
-    lower: int | None
-    upper: int | None
+    lower: sp.Expr | None
+    upper: sp.Expr | None
 
     def point(self, eq: Equation, t: Values) -> tuple[Values, Values]:
         """m and m + c."""
-        ar, (roots, offsets) = eq.ar, special_points(eq)
+        ar = eq.ar
         if self.upper is None or self.lower is None:
-            end = self.lower if self.upper is None else self.upper
+            root, offset = eq.breaks[self.lower if self.upper is None else self.upper]
             distance = ar.exp(t) if self.upper is None else -ar.exp(-t)
-            return distance - roots[end], distance - offsets[end]
-        width = offsets[self.lower] - offsets[self.upper]
-        below, end = np.asarray(t < 0, dtype=bool), np.where(t < 0, self.lower, self.upper)
-        distance = np.where(below, width, -width) / (1 + ar.exp(abs(t)))
-        return distance - roots[end], distance - offsets[end]
+            return distance - root, distance - offset
+        (low_root, low_offset), (high_root, high_offset) = eq.breaks[self.lower], eq.breaks[self.upper]
+        below, distance = np.asarray(t < 0, dtype=bool), (low_offset - high_offset) / (1 + ar.exp(abs(t)))
+        return (
+            np.where(below, distance - low_root, -distance - high_root),
+            np.where(below, distance - low_offset, -distance - high_offset),
+        )
 
     def grid(self, eq: Equation) -> Values:
         """Points around each distance at which the equation changes its behaviour."""
-        ar, offsets = eq.ar, special_points(eq)[1]
+        ar, offsets = eq.ar, {root: offset for root, (_, offset) in eq.breaks.items()}
         if self.upper is None:
             return ar.array(np.arange(math.floor(-float(ar.log(eq.spread))) - 4, 30, _STEP))
         span = 1 if self.lower is None else offsets[self.lower] - offsets[self.upper]
         centres = [0.0]
         for end, sign in ((self.lower, 1), (self.upper, -1)):
             others = [
-                abs(offset - offsets[end]) for offset in offsets if end is not None and offset != offsets[end]
+                abs(offset - offsets[end])
+                for offset in offsets.values()
+                if end is not None and offset != offsets[end]
             ]
             centres += [sign * min(0.0, float(ar.log(min(others) / span)))] if others else []
         marks = np.round(np.array(centres)[:, None] / _STEP + np.arange(-48, 49)) * _STEP
         return ar.array(np.unique(marks))
-
-
-def special_points(eq: Equation) -> tuple[Values, Values]:
-    """The roots a at which 0 or a factor a + m changes sign, and their offsets a - c."""
-    zero = eq.ar.array([0])
-    roots = np.concatenate([zero, zero + 1, eq.roots[:, 0], eq.law_ranks[:, 0]])
-    return roots, np.concatenate(
-        [zero - eq.rank, zero + eq.zero_mass, eq.root_offsets[:, 0], eq.law_offsets[:, 0]]
-    )
 
 
 @dataclass(frozen=True)
@@ -83,6 +79,8 @@ class Gap:
     """A gap as it was found, in terms that hold at any precision."""
 
     stretch: Stretch
+    bits: int  # of the arithmetic that found it, which had these laws
+    laws: tuple[Diagonal, ...]
     branches: tuple[int, ...]
     inside: float
     ends: tuple[End, End]  # at the lower t, which is the higher λ, and at the higher t
@@ -121,10 +119,13 @@ class _Search:
 
     def stretches(self) -> Iterator[tuple[Stretch, Values]]:
         """Each stretch, with the offset below which a root's factor is negative on it."""
-        offsets = special_points(self.eq)[1]
-        order = [int(i) for i in np.unique(offsets, return_index=True)[1]]
+        roots, offsets = (
+            list(self.eq.breaks),
+            self.ar.array([offset for _, offset in self.eq.breaks.values()]),
+        )
+        order = [roots[i] for i in np.unique(offsets, return_index=True)[1]]
         for upper, lower in pairwise([None, *order, None]):
-            yield Stretch(lower, upper), None if upper is None else offsets[upper]
+            yield Stretch(lower, upper), None if upper is None else self.eq.breaks[upper][1]
 
     def options(self, bound: Values) -> tuple[list[list[int]], float]:
         """Each law's branches that can meet a stretch, and how many of the w must then be negative."""
@@ -156,7 +157,7 @@ class _Search:
 
     def top(self) -> Gap | None:
         """The gap above the support, found by walking up from m = 0."""
-        stretch, numbers = Stretch(0, None), (0,) * len(self.numbers)
+        stretch, numbers = Stretch(sp.S.Zero, None), (0,) * len(self.numbers)
         if any(0 not in own for own in self.numbers):
             return None
         grid = self.ar.floats(stretch.grid(self.eq))
@@ -170,7 +171,14 @@ class _Search:
                 rises, self.rises(stretch, numbers, self.ar.array(grid[start + len(rises) :][: 2 * width]))
             )
         if not rises[0] > 0:
-            return Gap(stretch, numbers, -math.inf, (End(-math.inf, None), End(-math.inf, None)))
+            return Gap(
+                stretch,
+                self.ar.bits,
+                self.eq.diagonals,
+                numbers,
+                -math.inf,
+                (End(-math.inf, None), End(-math.inf, None)),
+            )
         return self.around(stretch, numbers, grid[start : start + len(rises)], rises, 0)
 
     def around(self, stretch: Stretch, numbers: tuple[int, ...], t: Values, rises: Values, peak: int) -> Gap:
@@ -182,88 +190,107 @@ class _Search:
                 last = i if rises[i] > flat else last
             falls = 0 <= i + direction < len(t) and rises[i + direction] <= -flat
             ends.append(End(float(t[last]), float(t[i + direction]) if falls else None))
-        return Gap(stretch, numbers, float(t[peak]), (ends[0], ends[1]))
+        return Gap(stretch, self.ar.bits, self.eq.diagonals, numbers, float(t[peak]), (ends[0], ends[1]))
 
     def examine(self, stretch: Stretch, numbers: tuple[int, ...], t: Values, rises: Values) -> Gap | None:
         """The gap on one choice of branches. There is at most one, since they fix its distribution function."""
+        flat = float(flatness(self.ar))
         for _ in range(12):
-            if np.isnan(rises).all():
+            heights = np.nan_to_num(rises, nan=-np.inf)
+            if heights.max() > flat:
+                return self.around(stretch, numbers, t, rises, int(heights.argmax()))
+            # A peak may still pass 0 between two points, or just before its branch ends.
+            left, middle, right = heights[:-2], heights[1:-1], heights[2:]
+            drop = np.minimum(
+                middle - np.minimum(left, right), np.where(np.abs(t[1:-1]) < 12, 4 * _GRAZING, 0)
+            )
+            hopeful = np.flatnonzero(
+                (middle >= np.maximum(left, right)) & (middle < -16 * flat) & (-middle < drop)
+            )
+            if not hopeful.size:
                 return None
-            peak = int(np.nanargmax(rises))
-            if rises[peak] > float(flatness(self.ar)):
-                return self.around(stretch, numbers, t, rises, peak)
-            if peak in (0, len(t) - 1):
-                return None
-            drop = np.nanmax(np.append(rises[peak] - rises[[peak - 1, peak + 1]], 0))
-            cut_off = np.isnan(rises[[peak - 1, peak + 1]]).any()
-            if rises[peak] < -(max(drop, _GRAZING) * 4 if cut_off else drop):
-                return None
+            peak = 1 + hopeful[np.argmax(middle[hopeful] / drop[hopeful])]
             finer = np.delete(np.linspace(t[peak - 1], t[peak + 1], 11), [0, 10])
             t, order = np.unique(np.append(t, finer), return_index=True)
             rises = np.append(rises, self.rises(stretch, numbers, self.ar.array(finer)))[order]
         return None
 
-    def candidates(
-        self, stretch: Stretch, options: list[list[int]], negatives: float
-    ) -> Iterator[tuple[int, ...]]:
-        """Choices of branches whose half turns balance and whose slopes could add up to dz/dm > 0."""
-        ar, eq, most = self.ar, self.eq, max(map(len, options), default=1)
-        gains = {}
-        if math.prod(map(len, options)) > 4:
-            t = stretch.grid(eq)
-            for k in range(most):
-                numbers = tuple(own[min(k, len(own) - 1)] for own in options)
-                logs, reached = self.sample(stretch, numbers, t)
-                sign = np.where(ar.real(logs.m * logs.rest) < 0, -1, 1)
-                terms = ar.floats(ar.real(logs.w_slope) * eq.counts * sign)
-                if k == 0:
-                    base = ar.floats(ar.real(logs.slope) * sign) - terms.sum(axis=0)
-                    base += _GRAZING * ar.floats(abs(logs.rest) / eq.rank)
-                gains.update(
-                    {(row, j): np.where(reached[row], terms[row], -np.inf) for row, j in enumerate(numbers)}
-                )
-            best = np.array([np.max([gains[row, j] for j in own], axis=0) for row, own in enumerate(options)])
-            ahead = np.vstack([np.cumsum(best[::-1], axis=0)[::-1], 0 * base])
-        must, may = (
-            np.append(
-                np.cumsum([n * test(own) for n, own in zip(self.counts, options, strict=True)][::-1])[::-1], 0
+    def tabulate(
+        self, stretch: Stretch, options: list[list[int]], t: Values
+    ) -> tuple[Values, dict[tuple[int, int], Values]]:
+        """The slope along a stretch is a sum: the explicit factors' part, and one for each law on its branch.
+
+        Each part is a pair of rows, its value and its size, scaled so that their sums' ratio is the rise.
+        """
+        ar, eq, parts = self.ar, self.eq, {}
+        for k in range(max(map(len, options), default=1)):
+            numbers = tuple(own[min(k, len(own) - 1)] for own in options)
+            logs, reached = self.sample(stretch, numbers, t)
+            scale = np.where(ar.real(logs.m * logs.rest) < 0, -eq.rank, eq.rank) / abs(logs.rest)
+            terms = np.stack(
+                [
+                    ar.real(logs.w_slope) * eq.counts * scale,
+                    ar.real(logs.w_slope_size) * eq.counts * abs(scale),
+                ],
+                axis=1,
             )
-            for test in (lambda own: own == [NEGATIVE], lambda own: NEGATIVE in own)
-        )
-        stack, visited = [((), negatives, base if gains else 0)], 0
+            if k == 0:
+                explicit = eq.explicit_logs(logs.m, logs.rest)
+                base = np.stack([ar.real(explicit.slope) * scale, explicit.slope_size * abs(scale)])
+            parts.update(
+                {
+                    (row, j): np.where(reached[row], terms[row], ar.number(-np.inf))
+                    for row, j in enumerate(numbers)
+                }
+            )
+        return base, parts
+
+    def negative_counts(self, options: list[list[int]]) -> tuple[Values, Values]:
+        """From each law on, how many of the w must be negative, and how many may be."""
+        must = np.append(self.counts * [own == [NEGATIVE] for own in options], 0)
+        may = np.append(self.counts * [NEGATIVE in own for own in options], 0)
+        return np.cumsum(must[::-1])[::-1], np.cumsum(may[::-1])[::-1]
+
+    def along(self, stretch: Stretch, options: list[list[int]], negatives: float) -> Iterator[Gap]:
+        """Try each choice of branches whose half turns balance and whose slopes could add up to dz/dm > 0."""
+        ar, t = self.ar, stretch.grid(self.eq)
+        if stretch.upper is None:
+            t = np.append(t[0] - ar.array(np.arange(20, 0, -1.0)), t)
+        base, parts = self.tabulate(stretch, options, t)
+        slack = 2 * _GRAZING / (1 + np.abs(ar.floats(stretch.point(self.eq, t)[0])))
+        hopes = {key: np.nan_to_num(ar.floats(part[0]), nan=-np.inf) for key, part in parts.items()}
+        best = [np.max([hopes[row, j] for j in own], axis=0) for row, own in enumerate(options)]
+        ahead = np.cumsum([np.zeros(len(t)), *best[::-1]], axis=0)[::-1]
+        must, may = self.negative_counts(options)
+        stack: list[tuple[tuple[int, ...], float, Values]] = [((), negatives, ar.floats(base[0]) + slack)]
+        visited = 0
         while stack:
-            chosen, left, total = stack.pop()
+            chosen, left, hope = stack.pop()
             row = len(chosen)
-            if not must[row] - 1e-9 <= left <= may[row] + 1e-9 or (
-                gains and not np.any(total + ahead[row] > 0)
-            ):
+            if not must[row] - 1e-9 <= left <= may[row] + 1e-9 or not np.any(hope + ahead[row] > 0):
                 continue
-            if row == len(options):
-                yield chosen
-                continue
-            visited += len(options[row]) > 1
-            if visited > MAX_COMBINATIONS:
-                raise PrecisionError(
-                    "The support may have too many gaps to list. The density and cdf still work."
-                )
-            for j in options[row]:
-                stack.append(
-                    ((*chosen, j), left - self.counts[row] * (j == NEGATIVE), total + gains.get((row, j), 0))
-                )
+            if row < len(options):
+                visited += len(options[row]) > 1
+                if visited > MAX_COMBINATIONS:
+                    raise PrecisionError(
+                        "The support may have too many gaps to list. The density and cdf still work."
+                    )
+                stack += [
+                    ((*chosen, j), left - self.counts[row] * (j == NEGATIVE), hope + hopes[row, j])
+                    for j in options[row]
+                ]
+            elif stretch.upper is not None or any(chosen):  # the top gap is found apart
+                slope, size = base + sum(parts[key] for key in enumerate(chosen))
+                gap = self.examine(stretch, chosen, ar.floats(t), ar.floats(slope / size))
+                yield from [gap] if gap else []
 
     def others(self) -> Iterator[Gap]:
         for stretch, bound in self.stretches():
             options, negatives = self.options(bound)
-            least = sum(n for n, own in zip(self.counts, options, strict=True) if own == [NEGATIVE])
-            if not all(options) or least > negatives + 1e-9 or negatives > self.counts.sum() + 1e-9:
-                continue
-            for numbers in self.candidates(stretch, options, negatives):
-                if bound is not None or any(numbers):
-                    t = stretch.grid(self.eq)
-                    if bound is None:
-                        t = np.append(t[0] - self.ar.array(np.arange(20, 0, -1.0)), t)
-                    gap = self.examine(stretch, numbers, self.ar.floats(t), self.rises(stretch, numbers, t))
-                    yield from [gap] if gap else []
+            must, may = self.negative_counts(options)
+            only_top = bound is None and all(own == [0] for own in options)
+            if all(options) and not only_top and must[0] - 1e-9 <= negatives <= may[0] + 1e-9:
+                yield from self.along(stretch, options, negatives)
 
 
 @lru_cache(maxsize=64)

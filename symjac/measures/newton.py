@@ -149,9 +149,25 @@ def follow(
         here[leg.found] = leg[leg.found]
         size, angle = np.where(leg.found, size_to, size), np.where(leg.found, angle_to, angle)
         stride = np.where(leg.found, np.minimum(2 * stride, 7 / 8), stride / 4)
+        if ar.is_float:  # a longer arithmetic will have to go on from here
+            stride[np.abs(np.concatenate([here.v[None], here.w])).max(axis=0) > 1e200] = 0
         # Rounding has the last word this close to the axis.
         stride[~negative & np.asarray(abs(angle - goal.angle - ar.pi * goal.turns) < ar.eps, dtype=bool)] = 0
     return result
+
+
+def directly(eq: Equation, goal: Targets) -> Solution:
+    """The solution for a product that is one law, scaled."""
+    assert eq.laws is not None
+    ar = eq.ar
+    w = ar.settle(ar.exp(ar.complex(goal.size + eq.log_scale, goal.angle)) * (1 - 2 * goal.turns))[None]
+    sums = eq.laws(w)
+    logs, v = eq.logs(sums.mgf[0], sums.rest[0], w, sums), sums.mgf[0] / sums.rest[0]
+    v = _upper(
+        ar, ar.complex(ar.real(v), ar.imag(sums.mgf[0]) * eq.rank / abs(sums.rest[0]) / abs(sums.rest[0]))
+    )
+    noise = ar.eps * (logs.noise + abs(goal.size))
+    return Solution(v, w, ar.isfinite(v), logs.slope, logs.w_slope, noise, ar.eps * logs.angle_noise)
 
 
 def from_scratch(eq: Equation, goal: Targets) -> Solution:

@@ -62,7 +62,7 @@ class Pointwise:
         size = value if self.quantity == "cdf" else estimate.value
         error = np.where(estimate.error == 0, estimate.error, estimate.error / abs(size))
         if ar.is_float:  # out of range, on the way or at the end
-            fits = (estimate.value > 1e-290) & (abs(value) >= SMALLEST_FLOAT) & np.isfinite(value)
+            fits = (estimate.value > ar.negligible) & (abs(value) >= SMALLEST_FLOAT) & np.isfinite(value)
             error = np.where(fits | (estimate.value == 0) & axis.is_real, error, np.inf)
         return Estimate(value, error / np.minimum(abs(value), 1e4) if self.quantity == "logpdf" else error)
 

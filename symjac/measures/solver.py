@@ -8,7 +8,7 @@ import numpy as np
 from symjac.measures.edges import top_edge
 from symjac.measures.equation import Equation, equation
 from symjac.measures.factors import Product
-from symjac.measures.newton import Solution, Targets, follow, from_scratch, newton
+from symjac.measures.newton import Solution, Targets, directly, follow, from_scratch, newton
 from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
 from symjac.numbers.errors import LostPrecision, PrecisionError
 from symjac.numbers.precision import multi
@@ -92,6 +92,8 @@ def atlas(product: Product) -> Atlas:
 
 def solve_in_float(product: Product, targets: Targets) -> Solution:
     eq, count = equation(FLOAT, product), len(targets.size)
+    if eq.is_one_law:
+        return directly(eq, targets)
     if count > _BATCH:
         parts = [
             solve_in_float(product, targets[start : start + _BATCH]) for start in range(0, count, _BATCH)
@@ -123,6 +125,8 @@ class Solver:
         """``labels`` tell which points these are."""
         if ar.is_float:
             return solve_in_float(self.product, targets)
+        if equation(ar, self.product).is_one_law:
+            return directly(equation(ar, self.product), targets)
         if ar.bits > 400 and (
             self.previous is None or self.previous.ar.bits < ar.bits // 2 - 32
         ):  # each Newton step doubles the digits
@@ -140,7 +144,9 @@ class Solver:
                 np.array(part, dtype=object)
                 for part in zip(*(self.last[label] for label in labels[known].tolist()), strict=True)
             )
-            result[known] = newton(eq, Solution.guess(ar, v, w.T[eq.rows_in(self.previous)]), targets[known])
+            result[known] = newton(
+                eq, Solution.guess(ar, v, w.T[eq.rows_in(self.previous.diagonals)]), targets[known]
+            )
         for attempt in (self._from_float, self._from_beside, self._from_scratch):
             if not result.found.all():
                 rows = np.flatnonzero(~result.found)
@@ -161,7 +167,7 @@ class Solver:
             )
             rough = solve_in_float(self.product, Targets(ar.floats(targets.size), angle, targets.turns))
             rough.v[~rough.found] = np.nan
-            rows = equation(ar, self.product).rows_in(equation(FLOAT, self.product))
+            rows = equation(ar, self.product).rows_in(equation(FLOAT, self.product).diagonals)
         return Solution.guess(ar, ar.array(rough.v), ar.array(rough.w[rows]))
 
     def _from_float(self, ar: Arithmetic, targets: Targets) -> Solution:

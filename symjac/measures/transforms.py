@@ -147,16 +147,13 @@ def inverse_at(eq: Equation, m: Values, rest: Values, w: Values) -> tuple[Values
 def s_transform(ar: Arithmetic, product: Product, m: Values) -> Values:
     """S(m) = (1 + m) z(m)/m."""
     eq, (points, below) = equation(ar, product), upper_half(ar, np.ravel(m))
-    # S is analytic at 0 and at -1, where z is not, so those are taken as limits.
-    for special in (0, -1):
-        if np.any(points == special):
-            if ar.is_float:
-                raise LostPrecision("a limit needs more than float64")
-            points = np.where(
-                points == special,
-                points + (-1 - 2 * special) * ar.two_to(-ar.bits * 3 // 4) / eq.spread,
-                points,
-            )
+    # S is analytic at 0 and at -1, where z is not.
+    origin = np.asarray(points == 0, dtype=bool)
+    points = np.where(origin, points - eq.rank / 2, points)
+    if np.any(points == -1):
+        if ar.is_float:
+            raise LostPrecision("a limit needs more than float64")
+        points = np.where(points == -1, points + ar.two_to(-ar.bits * 3 // 4), points)
     rest = points + eq.rank
     w = np.empty((0, len(points)), dtype=points.dtype)
     if eq.laws is not None:
@@ -165,7 +162,9 @@ def s_transform(ar: Arithmetic, product: Product, m: Values) -> Values:
         )
     z, error = inverse_at(eq, points, rest, w)
     require_accuracy(ar, error + ar.eps * eq.rank / abs(rest), 1, "m is close to a pole of the S-transform")
-    result = reflected(ar, z * (1 + points) / points, below).reshape(np.shape(m))
+    result = reflected(
+        ar, np.where(origin, ar.complex(ar.exp(-eq.log_mean)), z * (1 + points) / points), below
+    ).reshape(np.shape(m))
     if not ar.is_float and not ar.isfinite(result).all():
         raise InputError("m is a pole of the S-transform.")
     if np.any(result == 0) and ar.is_float:
@@ -206,7 +205,7 @@ class Transform:
         error = solution.noise * abs(m * rest / (eq.rank * solution.slope))
         value = eq.shifted(m, rest, 1, eq.zero_mass) if stieltjes else m
         error = np.where(solution.found, error / abs(value), ar.number(np.inf))
-        value = -ar.conj(value) / points if stieltjes else np.where(origin, 0 * value, value)
+        value = -ar.conj(value) / points if stieltjes else np.where(origin, value - value, value)
         return reflected(ar, value, below), error
 
     def in_float(self) -> tuple[Values, Values]:
@@ -230,7 +229,7 @@ def subordination(ar: Arithmetic, product: Product, first: Product, zeta: Values
     if not solution.found.all():
         raise LostPrecision("the solver did not converge on the right branch")
     m, rest = eq.moment_function(solution.v)
-    z, error = inverse_at(own, m, rest + (own.rank - eq.rank), solution.w[own.rows_in(eq)])
+    z, error = inverse_at(own, m, rest + (own.rank - eq.rank), solution.w[own.rows_in(eq.diagonals)])
     sensitivity = (1 + abs(solution.w_slope).sum(axis=0) + abs(own.exponents).sum()) / abs(solution.slope)
     require_accuracy(ar, error + solution.noise * sensitivity, 1, "ζ is close to an edge")
     return reflected(ar, np.stack([-z, m / z]), ~below).reshape(2, *np.shape(zeta))

@@ -28,6 +28,7 @@ class Arithmetic:
     bits = 53
     is_float = True
     is_rigorous = False
+    negligible = 1e-270  # values this small are about to underflow, and need no relative accuracy
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and getattr(other, "bits", None) == self.bits

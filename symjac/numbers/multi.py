@@ -27,7 +27,15 @@ _complex, _angle = np.frompyfunc(acb, 2, 1), np.frompyfunc(arb.atan2, 2, 1)
 
 @cache
 def _method(name: str) -> Any:
-    return np.frompyfunc(methodcaller(name), 1, 1)
+    each = np.frompyfunc(methodcaller(name), 1, 1)
+
+    def apply(values: Values) -> Values:
+        try:
+            return each(values)
+        except AttributeError:  # np.where and np.minimum let plain numbers in
+            return each(values + arb(0))
+
+    return apply
 
 
 @contextmanager
@@ -46,6 +54,7 @@ class Balls(Arithmetic):
 
     is_float = False
     is_rigorous = True
+    negligible = 0.0
 
     def __init__(self, bits: int) -> None:
         self.bits = bits

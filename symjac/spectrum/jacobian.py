@@ -34,7 +34,11 @@ def layer_factors(
             laws = [
                 (variance(a + 1), sp.Integer(b - a)) for a, b in zip(starts, [*starts[1:], end], strict=True)
             ]
-        factors += [(Diagonal(slope_law(layer.formula, q), layer.width_out), count) for q, count in laws]
+        varying = not layer.formula.has_fixed_slope_law and architecture.fixed_point is None
+        factors += [
+            (Diagonal(slope_law(layer.formula, q), layer.width_out, varying and count != 1), count)
+            for q, count in laws
+        ]
         factors.append((WEIGHTS[layer.weights](layer.weight_var, layer.width_in), length))
         position += int(length) if length.is_number else 0
     return counted(factors)
