@@ -9,7 +9,7 @@ import sympy as sp
 
 from symjac.derivations.elimination import eliminated
 from symjac.derivations.splitting import Split
-from symjac.derivations.values import substituted, trial_values
+from symjac.derivations.values import held, substituted, trial_values
 from symjac.derivations.verification import solved
 from symjac.measures.factors import FixedProduct
 from symjac.numbers import limits
@@ -20,6 +20,7 @@ from symjac.symbols import m
 
 MOST_DEGREE = 200
 _NUMERICAL = "The law's intervals() gives the edges to any number of digits."
+_NO_FORMULA = f"The edges are roots of a polynomial with no formula. {_NUMERICAL}"
 
 Candidate = tuple[sp.Expr, Callable[[], sp.Expr]]  # a formula or a close number, and how to write it exactly
 
@@ -34,7 +35,7 @@ def _real_roots(coefficients: list[sp.Expr]) -> list[Candidate]:
     elif all(number.is_Rational for number in coefficients):
         return _rational_roots(flint.fmpq_poly([flint.fmpq(c.p, c.q) for c in reversed(coefficients)]))
     else:
-        raise NoClosedForm(f"The edges are roots of a polynomial with no formula. {_NUMERICAL}")
+        raise NoClosedForm(_NO_FORMULA)
     return [(root, lambda root=root: root) for root in roots]  # type: ignore[misc]
 
 
@@ -64,7 +65,7 @@ def _location(split: Split, point: sp.Expr) -> sp.Expr:
     ]
     growth = split.exponential(point)
     if point.has(sp.CRootOf, sp.Float) or not all(exponent.is_integer for _, exponent in powers):
-        return sp.Mul(*(base**exponent for base, exponent in powers), sp.exp(growth))
+        return sp.Mul(*(held(base, exponent) ** exponent for base, exponent in powers), sp.exp(growth))
     exponents: dict[sp.Expr, sp.Expr] = {}
     for base, exponent in powers:
         for factor in sp.Mul.make_args(sp.factor(base)):
@@ -72,7 +73,9 @@ def _location(split: Split, point: sp.Expr) -> sp.Expr:
             is_negative = substituted(inner, trial_values(inner.free_symbols)).is_negative
             for part in (sp.S.NegativeOne, -inner) if is_negative else (inner,):
                 exponents[part] = exponents.get(part, 0) + power * exponent
-    return _multiplied_out(sp.Mul(*(b**e for b, e in exponents.items()))) * sp.exp(sp.factor(growth))
+    return _multiplied_out(sp.Mul(*(held(b, e) ** e for b, e in exponents.items()))) * sp.exp(
+        sp.factor(growth)
+    )
 
 
 def _multiplied_out(number: sp.Expr) -> sp.Expr:
@@ -86,18 +89,18 @@ def _explicit_candidates(split: Split) -> list[Candidate]:
     """λ(m) where its derivative vanishes, and at m = ∞."""
     explicit, powers = split.explicit, split.location_powers
     limits.at_most(len(powers), MOST_DEGREE, "the degree of the edges' polynomial")
+    if len(powers) > 3 and not all(root.is_Rational for root in powers):
+        raise NoClosedForm(_NO_FORMULA)
     fractions = [
         (-1, m),
         (explicit.drift, 1),
         (explicit.jumps, (1 + m) ** 2),
         *((e, a + m) for a, e in powers.items()),
     ]
-    top, bottom = sp.S.Zero, sp.S.One
+    top, bottom = sp.Poly(0, m), sp.Poly(1, m)
     for weight, pole in (pair for pair in fractions if pair[0] != 0):
-        top, bottom = sp.expand(top * pole + weight * bottom), sp.expand(bottom * pole)
-    if explicit.jumps != 0 and 1 in powers:
-        top = sp.quo(top, 1 + m, m)
-    coefficients = sp.Poly(top, m).all_coeffs()
+        top, bottom = top * sp.Poly(pole, m) + bottom * sp.Poly(weight, m), bottom * sp.Poly(pole, m)
+    coefficients = (top.quo(sp.Poly(1 + m)) if explicit.jumps != 0 and 1 in powers else top).all_coeffs()
     found: list[Candidate] = [
         (_location(split, point), lambda exact=exact: _location(split, exact()))  # type: ignore[misc]
         for point, exact in (_real_roots(coefficients) if len(coefficients) > 1 else [])
@@ -128,7 +131,7 @@ def _chosen(split: Split, candidates: list[Candidate], values: dict[sp.Expr, sp.
     sized = [(near.subs(values).evalf(30), exact) for near, exact in candidates]
     sized = [(size, exact) for size, exact in sized if size.is_real and size.is_finite]
     edges = []
-    for end in (sp.Float(end, 25) for low, high in intervals if low < high for end in (low, high)):
+    for end in (sp.Float(end, 25) for low, high in intervals if low != high for end in (low, high)):
         gaps = [abs(size - end) for size, _ in sized]
         if not end.is_zero and not (gaps and min(gaps) < end * 1e-17):
             raise PrecisionError(f"No exact value matches the edge at {end:.6}. {_NUMERICAL}")

@@ -13,6 +13,7 @@ from symjac.numbers.errors import InputError, NoClosedForm
 from symjac.numbers.polynomials import Polynomial, Polynomials
 from symjac.symbols import m, z
 
+MOST_BRANCHES = 48  # the degree in z
 MOST_DEGREE = 2_000  # in m
 MOST_TERMS = 500_000  # by a rough upper bound
 
@@ -57,6 +58,7 @@ def _through(polynomial: Polynomial, ring: Polynomials, variable: sp.Symbol) -> 
 
 def _check_size(split: Split, atoms: list[Atoms]) -> None:
     degree, counts = prod(map(len, atoms)), [int(count) for _, count in split.laws]
+    limits.at_most(degree, MOST_BRANCHES, "the degree of P(m, z) in z")
     size = degree * max(sum(counts), sum(int(e) for e in split.location_powers.values() if e > 0))
     limits.at_most(size, MOST_DEGREE, "the degree of P(m, z) in m")
     terms = degree * size

@@ -8,6 +8,7 @@ import flint
 import sympy as sp
 
 from symjac.derivations.transforms import law_moment
+from symjac.derivations.values import held
 from symjac.measures.factors import Diagonal, Factors
 from symjac.measures.moments import Shape, lagrange, log_gain, mean_and_shape
 from symjac.numbers.errors import InputError
@@ -25,7 +26,7 @@ def grouped_product(powers: Iterable[tuple[sp.Expr, sp.Expr]]) -> sp.Expr:
     groups: dict[sp.Expr, list[sp.Expr]] = {}
     for base, count in powers:
         groups.setdefault(count, []).append(base)
-    return sp.Mul(*(sp.Mul(*bases) ** count for count, bases in groups.items()))
+    return sp.Mul(*(held(sp.Mul(*bases), count) ** count for count, bases in groups.items()))
 
 
 @lru_cache(maxsize=64)

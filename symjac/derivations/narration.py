@@ -39,7 +39,9 @@ def _describing(law: Measure, name: str) -> list[Line]:
         for location, mass in law.atoms[:MOST_SHOWN]
     ]
     if not isinstance(law, SlopeLaw) and not law.is_discrete:
-        return [*lines, Line(Named(f"E[{name}]", rf"\mathbb{{E}}\,{_tex(name)}"), law_moment(law, 1))]
+        density = Line(Named(f"pdf_{name}(x)", f"p_{{{_tex(name)}}}(x)"), law.expression)  # type: ignore[attr-defined]
+        ends = Line(Named("support", r"\text{support}"), sp.Interval(law.lower, law.upper))  # type: ignore[attr-defined]
+        return [density, ends, Line(Named(f"E[{name}]", rf"\mathbb{{E}}\,{_tex(name)}"), law_moment(law, 1))]
     power = Named(f"E[{name}**n]", rf"\mathbb{{E}}\,{_tex(name)}^n")
     return [*lines, Line(power, law_moment(law, n))] if len(law.atoms) <= MOST_SHOWN else lines
 
@@ -102,6 +104,7 @@ _CONVENTION = (
     "m = m(z) = Σ m_k z^k generates the moments, and the Stieltjes transform is f(1/z) = -z (1 + m). "
     "The solution is the one with m ≈ m_1 z for small z; powers are principal."
 )
+_SHEETS = " Far from z = 0 an inverse can pass to another of its branches; the system holds there too."
 ABRIDGED_ENDING = (
     Step(
         "The S-transform",
@@ -125,6 +128,6 @@ def ending(s_transform: sp.Expr, inverse: sp.Expr, system: Sequence[sp.Eq], equa
             "With an unknown w = z_K(m) for each law, no inverse is needed.",
             tuple(Line(*e.args) for e in system),
         ),
-        Step("The functional equation", _CONVENTION, (Line(*equation.args),)),
+        Step("The functional equation", _CONVENTION + _SHEETS * (len(system) > 2), (Line(*equation.args),)),
     ]
     return [step for step in steps if step.formulas]

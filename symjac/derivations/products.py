@@ -96,7 +96,8 @@ class ProductDerivation(Derivation):
         """The functional equation that m(z) solves.
 
         With one law that is not a single atom it has the form of (1.23), which needs no inverse function and
-        holds, with principal powers, for every z off the positive axis. With several, it has their inverses.
+        holds, with principal powers, for every z off the positive axis. With several, it has their inverses
+        on the branch through 0. Far from z = 0 the solution can leave that branch; `system` always holds.
         """
         split = self._split
         if len(split.laws) != 1:

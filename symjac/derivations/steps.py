@@ -6,11 +6,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import sympy as sp
 
 from symjac.derivations.printing import Named as Named
 from symjac.derivations.printing import as_latex, as_text
 from symjac.derivations.values import evaluate, read_values
+from symjac.numbers.errors import InputError
+from symjac.numbers.exact import as_array, is_sequence
 from symjac.reports.escaping import html_text, latex_text
 from symjac.reports.sheets import Sheet
 
@@ -147,12 +150,25 @@ class Derivation:
         return values
 
     def evaluate(self, formula: Any, /, *, digits: int | None = None, **values: Any) -> Any:
-        """The value of a formula, or of a list of them, with its symbols given by name.
+        """The value of a formula, or of a list of them, with its symbols given by name, as numbers or arrays.
 
         An equation gives its residual, left minus right, to ``digits`` digits of its larger side.
         ``mu=[...]`` gives the generic activation's μ_1, μ_2, ...
         """
         if isinstance(formula, list | tuple):
             return type(formula)(self.evaluate(part, digits=digits, **values) for part in formula)
+        if arrays := {
+            name: as_array(v, name) for name, v in values.items() if is_sequence(v) and name != "mu"
+        }:
+
+            def at(*entries: Any) -> Any:
+                return self.evaluate(
+                    formula, digits=digits, **values | dict(zip(arrays, entries, strict=True))
+                )
+
+            if len({array.shape for array in arrays.values()}) > 1:
+                raise InputError(f"The arrays for {', '.join(arrays)} must have one shape.")
+            results = np.frompyfunc(at, len(arrays), 1)(*arrays.values()).tolist()
+            return np.array(results) if digits is None else results
         formula, known = read_values(formula, values, self.symbols)
         return evaluate(formula, self._completed(known, {str(s) for s in formula.free_symbols}), digits)

@@ -1,8 +1,10 @@
 """Numbers for a derivation's symbols, and the values of its formulas."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
+import mpmath
 import numpy as np
 import sympy as sp
 
@@ -10,15 +12,17 @@ from symjac.formulas.formula import Formula
 from symjac.formulas.splitting import Splitter
 from symjac.numbers import limits
 from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.computed import PositiveComputed, Recipe
 from symjac.numbers.errors import InputError
 from symjac.numbers.exact import adopt, exact, is_sequence, require_numbers
 from symjac.numbers.precision import deliver
 from symjac.numbers.syntax import shorten, suggestion
-from symjac.symbols import BY_NAME, mu
+from symjac.symbols import BY_NAME, L, mu
 
 _ASSUMPTIONS = ("integer", "positive", "nonnegative", "negative", "nonpositive", "real")
 _TRIALS = {"weight_var": sp.Rational(3, 2), "bias_var": sp.Rational(1, 10), "q": sp.Rational(7, 10)}
-_RESERVED = {"q", "q_u", "q_v", "cov", "m", "z", "w", "n", "lambda", "mu", "t"}
+_LONGEST_POWER = 12_000  # bits
+_RESERVED = {"w", "n", "t", "lambda", "mu"}  # beside those that no activation may have
 
 
 class Equation(sp.Eq):
@@ -29,11 +33,50 @@ class Equation(sp.Eq):
     def __new__(cls, lhs: sp.Expr, rhs: sp.Expr, **options: Any) -> "Equation":
         return super().__new__(cls, lhs, rhs, evaluate=False)
 
+    def subs(self, *args: Any, **options: Any) -> "Equation":
+        """Numbers keep symjac's meaning: an mpf keeps all its digits, and the float 0.01 is 1/100."""
+        pairs = [args] if len(args) == 2 else args[0].items() if isinstance(args[0], Mapping) else args[0]
+        return super().subs([(old, _as_given(new)) for old, new in pairs], **options)
+
+    def _eval_evalf(self, prec: int) -> "Equation":
+        return Equation(*(side.evalf(mpmath.libmp.prec_to_dps(prec) + 1) for side in self.args))
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, sp.Eq) and self.args == other.args
 
     def __hash__(self) -> int:
         return hash(sp.Eq(*self.args, evaluate=False))
+
+
+def _as_given(value: Any) -> Any:
+    if isinstance(value, mpmath.mpc):
+        return _as_given(value.real) + sp.I * _as_given(value.imag)
+    if isinstance(value, mpmath.mpf):
+        return sp.Float(value, precision=max(value.bc, mpmath.mp.prec, 256) + 64)
+    return exact(value, "A value", complex_ok=True) if isinstance(value, float | complex) else value
+
+
+@dataclass(frozen=True)
+class _Fraction(Recipe):
+    number: sp.Rational
+    encloses = True
+
+    def value(self, ar: Arithmetic) -> Values:
+        return ar.number(self.number)
+
+    def names(self) -> tuple[str, str]:
+        return f"({self.number})", rf"\left({sp.latex(self.number)}\right)"
+
+
+def held(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
+    """``base``, in a form that SymPy won't multiply out if that power of it would have thousands of digits."""
+    scale, rest = base.as_coeff_Mul(rational=True)
+    if (
+        not exponent.is_Rational
+        or abs(exponent) * (max(abs(scale.p), scale.q).bit_length() - 1) < _LONGEST_POWER
+    ):
+        return base
+    return sp.sign(scale) * PositiveComputed(_Fraction(abs(scale))) * rest
 
 
 def read_values(
@@ -43,7 +86,7 @@ def read_values(
     formula = (
         adopt(formula) if isinstance(formula, sp.Expr | sp.Eq) else exact(formula, "formula", symbols=True)
     )
-    known = BY_NAME | {str(symbol): symbol for symbol in (*formula.free_symbols, *symbols)}
+    known = BY_NAME | {"depth": L} | {str(symbol): symbol for symbol in (*formula.free_symbols, *symbols)}
     result = {}
     for name, value in values.items():
         if name == "mu" and is_sequence(value):
@@ -73,9 +116,11 @@ def substituted(formula: Any, values: dict[str, Any]) -> Any:
 
 
 def evaluate(formula: Any, values: dict[str, Any], digits: int | None) -> Any:
-    sides = [
-        substituted(side, values) for side in (formula.args if isinstance(formula, sp.Eq) else [formula])
-    ]
+    whole = {name: value for name, value in values.items() if value.is_Integer}
+    sides = [substituted(side, whole) for side in (formula.args if isinstance(formula, sp.Eq) else [formula])]
+    highest = max((abs(p.exp) for side in sides for p in side.atoms(sp.Pow) if p.exp.is_Integer), default=0)
+    rest = {name: held(value, highest) if highest > 500 else value for name, value in values.items()}
+    sides = [substituted(side, rest) for side in sides]
     require_numbers("The formula", *sides)
     if any(side.has(sp.nan, sp.zoo) for side in sides):
         raise InputError("The formula has a pole, or is 0/0, at these values.")

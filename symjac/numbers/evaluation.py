@@ -159,10 +159,17 @@ class Evaluator:
                 done = _accurate(balls, bits, 0.0)
                 result[pending] = ar.settle(balls)
                 if extra > 2 * bits + 2000:
-                    result[pending] = [b * 0 if b.is_finite() and b.contains(0) else b.mid() for b in balls]
+                    result[pending] = [_last_resort(ball) for ball in balls]
                     break
             pending, extra = pending[~done], 4 * extra
         return result
+
+
+def _last_resort(ball: Any) -> Any:
+    """0 for a ball around 0, and NaN for one of infinite radius, whose midpoint means nothing."""
+    if not ball.rad().is_finite():
+        return ball * np.nan
+    return ball * 0 if ball.is_finite() and ball.contains(0) else ball.mid()
 
 
 def _inherited(node: sp.Expr, value: Values, arguments: list[Values], errors: list[Values]) -> Values:
