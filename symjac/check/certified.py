@@ -14,7 +14,7 @@ from symjac.check.bounds import enclosure, read_digits, working_bits
 from symjac.check.chains import UNIT_MASS, Chain, Link
 from symjac.expectations.enclosures import enclosed_mean, hermite_coefficients, proved_integrand
 from symjac.formulas.formula import read
-from symjac.measures.base import slope_law
+from symjac.measures.base import Discrete, slope_law
 from symjac.measures.factors import Diagonal, Factors
 from symjac.numbers import limits
 from symjac.numbers.arithmetic import Arithmetic
@@ -36,7 +36,7 @@ _QUADRATURE = "Gauss-Legendre panels with a proved error, and a proved bound on 
 def _report(
     title: str, scope: str, method: str, digits: Any, enclose: Callable[[Arithmetic], Mapping[str, arb]]
 ) -> Report:
-    """Raise the precision until each ball has its digits. One that stays around 0 has them after the point."""
+    """Raise the precision until each ball has its digits. Around 0, they count from the point."""
     digits = read_digits(digits)
     first = bits = working_bits(digits)
     while True:
@@ -155,7 +155,8 @@ def _sorted_factors(factors: Factors) -> tuple[list[Any], int, sp.Expr]:
             or any(root != 1 or not (power.is_Integer and power > 0) for root, power in factor.powers)
         ):
             raise InputError(
-                "Only products of atoms, slope laws and square Gaussian layers can be enclosed. For unequal widths, pass the Network itself."
+                "Only products of atoms, slope laws and square Gaussian layers can be enclosed. For "
+                "unequal widths, pass the Network itself."
             )
         else:
             gaussians, scale = (
@@ -173,22 +174,24 @@ def _diamond_chain(law: Diamond) -> Chain:
         laws.remove(own)
     if len(last) > 1 or extra or len(laws) > gaussians:
         raise InputError(
-            "To be enclosed, ν_K must be one law of atoms or slopes, and ν_R such a law or a Gaussian network's spectrum."
+            "To be enclosed, ν_K must be one law of atoms or slopes, and ν_R such a law or a Gaussian "
+            "network's spectrum."
         )
+    final = Link(last[0] if last else UNIT_MASS, last_scale)
     base, *middle = [UNIT_MASS] * (gaussians - len(laws)) + laws
     if middle:
         return Chain(
             (
                 Link(middle[0], scale / last_scale),
                 *map(Link, middle[1:]),
-                Link(*(last or [UNIT_MASS]), last_scale),
+                final,
             ),
             base,
         )
     if not (base.is_discrete or scale == last_scale):
         raise InputError("To be enclosed, a continuous ν_R must not be rescaled.")
-    scaled = type(UNIT_MASS)(tuple((at * scale / last_scale, mass) for at, mass in base.atoms))
-    return Chain((Link(*(last or [UNIT_MASS]), last_scale),), scaled if base.is_discrete else base)
+    scaled = Discrete(tuple((at * scale / last_scale, mass) for at, mass in base.atoms))
+    return Chain((final,), scaled if base.is_discrete else base)
 
 
 def _chain_of(subject: Any) -> Chain:

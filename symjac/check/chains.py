@@ -1,8 +1,8 @@
 """(3.10)-(3.12) applied layer after layer, with no use of S-transforms or of the product formula.
 
 Write g(ζ) = ∫ λ ν(dλ)/(λ - ζ) = 1 + ζ f(ζ). For one layer, (3.12) gives k from h, (3.11) says h k = g_R(ζ/k),
-and (3.10) says g_M(ζ) = h k. So each layer asks the one before it for its value at ζ/k, and the unknowns are one
-h for each layer. A layer that is c times as wide as its input has c k in place of k, and g_M = h k / c.
+and (3.10) says g_M(ζ) = h k. So each layer asks the one before it for its value at ζ/k, and the unknowns are
+one h for each layer. A layer that is c times as wide as its input has c k in place of k, and g_M = h k / c.
 """
 
 import cmath
@@ -167,7 +167,7 @@ class Chain:
             return h if start.zeta[-1].imag else ar.complex(ar.real(h))
 
     def enclose(self, ar: Arithmetic, zeta: sp.Expr) -> System:
-        """Krawczyk's test: if h - Y F(h) + (I - Y F'(X)) (X - h) lies inside the box X, X holds exactly one root."""
+        """Krawczyk: if h - Y F(h) + (I - Y F'(X)) (X - h) lies inside X, then X holds exactly one root."""
         centre, point = self._refined(ar.bits, zeta), acb(ar.number(zeta))
         radius = abs(centre) * ar.two_to(-ar.bits * 2 // 3)
         offsets = np.array([acb(arb(0, r.upper()), arb(0, r.upper())) for r in radius])

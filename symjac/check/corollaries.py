@@ -61,7 +61,8 @@ def corollary(statement: Any = COROLLARY) -> Claim:
     equation, known = Reader().read(statement, "statement"), _inverted()
     if not isinstance(equation, sp.Eq) or not equation.free_symbols <= set(known):
         raise InputError(
-            f"statement must be an equation in {', '.join(map(str, known))}, such as {COROLLARY!r}; got {shorten(statement)}."
+            f"statement must be an equation in {', '.join(map(str, known))}, such as {COROLLARY!r}; got "
+            f"{shorten(statement)}."
         )
     name, difference = f"{equation.lhs} = {equation.rhs}", equation.lhs - equation.rhs
     if vanishes(difference.xreplace(known)):
@@ -86,7 +87,10 @@ def corollary(statement: Any = COROLLARY) -> Claim:
     point = {_M: sp.S.Half, a: sp.S.One, b: sp.S.One} | test.witness
     witness = Witness({s: example[s].subs(point) for s in sorted(equation.free_symbols | {_M}, key=str)})
     sides = " and ".join(str(side.subs(witness)) for side in equation.args)
-    detail = f"For ν_K = δ_{point[a]} and ν_R = δ_{point[b]}, ν_M is a Marchenko-Pastur law, and the two sides are {sides}."
+    detail = (
+        f"For ν_K = δ_{point[a]} and ν_R = δ_{point[b]}, ν_M is a Marchenko-Pastur law, and the two sides "
+        f"are {sides}."
+    )
     return Claim(name, Status.REFUTED, _ALL_LAWS, detail, witness=witness)
 
 
@@ -95,9 +99,13 @@ def corollary_claims() -> Iterator[Claim]:
         return w * lam / (1 - w * lam)
 
     yield by_algebra(
-        "(3.89) follows from (3.10)-(3.12)", _ALL_LAWS, "At ζ = 1/z the integrands agree for every λ, and (1.21) turns (3.10) into m_M = -hk.",
-        generating(z * k) + k * lam / (k * lam - 1 / z), generating(-h) + h * lam / (h * lam + 1), -1 - (h * k - 1) * z / z + h * k,
-    )  # fmt: skip
+        "(3.89) follows from (3.10)-(3.12)",
+        _ALL_LAWS,
+        "At ζ = 1/z the integrands agree for every λ, and (1.21) turns (3.10) into m_M = -hk.",
+        generating(z * k) + k * lam / (k * lam - 1 / z),
+        generating(-h) + h * lam / (h * lam + 1),
+        -1 - (h * k - 1) * z / z + h * k,
+    )
     for label, statement in (("(3.87)", COROLLARY), ("(3.88)", "sigma_M == sigma_K * sigma_R")):
         claim = corollary(statement)
         yield replace(claim, name=f"Corollary 3.7, {label}: {claim.name}")
@@ -105,9 +113,12 @@ def corollary_claims() -> Iterator[Claim]:
     left, right = sorted(rule.free_symbols - {_M}, key=str)
     diamond, (a, b, c) = sp.Lambda((left, right), rule), sp.symbols("a b c")
     yield by_algebra(
-        "Corollary 3.7: ◇ is commutative and associative", "all laws with bounded support", "So is the product (3.87), and z(m) near 0 determines a law.",
-        diamond(a, b) - diamond(b, a), diamond(diamond(a, b), c) - diamond(a, diamond(b, c)),
-    )  # fmt: skip
+        "Corollary 3.7: ◇ is commutative and associative",
+        "all laws with bounded support",
+        "So is the product (3.87), and z(m) near 0 determines a law.",
+        diamond(a, b) - diamond(b, a),
+        diamond(diamond(a, b), c) - diamond(a, diamond(b, c)),
+    )
     claim = induction(
         "m/(1 + m)",
         diamond(sp.Symbol("x"), right).xreplace({right: left}),
@@ -139,6 +150,9 @@ def determinant_identity() -> Claim:
     ]
     (solved,) = sp.solve(equations, [im_k, im_zeta], dict=True)
     return by_algebra(
-        "(3.110): 1 - AB = C Im ζ/Im h", f"all ζ off the axis, {_ALL_LAWS}", "The imaginary parts of (3.12) and (3.11) are Im k = -A Im h and Im h = -B Im k + C Im ζ.",
-        from_k - from_k.coeff(lam, 2) * lam**2, (1 - big_a * big_b - big_c * im_zeta / im_h).subs(solved),
-    )  # fmt: skip
+        "(3.110): 1 - AB = C Im ζ/Im h",
+        f"all ζ off the axis, {_ALL_LAWS}",
+        "The imaginary parts of (3.12) and (3.11) are Im k = -A Im h and Im h = -B Im k + C Im ζ.",
+        from_k - from_k.coeff(lam, 2) * lam**2,
+        (1 - big_a * big_b - big_c * im_zeta / im_h).subs(solved),
+    )

@@ -12,7 +12,7 @@ import sympy as sp
 from flint import arb
 
 from symjac.check.bounds import EXACT_ZERO, as_bounds
-from symjac.check.relations import Comparison, decide_all
+from symjac.check.decisions import Comparison, decide_all
 from symjac.check.statements import Reader
 from symjac.formulas.vanishing import UNDEFINED, number_sign, vanishes
 from symjac.matrices.enclosures import bracket_least, estimate_least, largest_entry, quadratic_form
@@ -74,7 +74,7 @@ def exact_entries(array: Values, reader: Reader) -> Values:
     return entries
 
 
-def _asymmetry(array: Values, i: int, j: int) -> InputError:
+def _asymmetry(array: Values, i: Any, j: Any) -> InputError:
     return InputError(
         f"matrix is not symmetric: entry ({i}, {j}) is {array[i, j]}, and entry ({j}, {i}) is {array[j, i]}. "
         "Its quadratic form is that of (A + Aᵀ)/2."
@@ -114,7 +114,10 @@ class Question:
         low, high = bracket_least(ar, matrix, estimate)
         bounds = as_bounds(low, high, 8)
         if low > 0:
-            detail = f"A Cholesky factor with a bounded residual, in {ar.bits}-bit balls, keeps the least eigenvalue above 0."
+            detail = (
+                f"A Cholesky factor with a bounded residual, in {ar.bits}-bit balls, keeps the least "
+                "eigenvalue above 0."
+            )
             return self.answer(Status.PROVED, detail, bounds=bounds, digits=4)
         witness = (
             round_vector(estimate.vector, lambda v: quadratic_form(matrix, v) < 0, ar.bits)
@@ -209,7 +212,10 @@ class Question:
             [Comparison(total, ">" if self.strict else ">=") for total in _minor_sums(entries)], domain
         )
         if verdict.point is None:
-            detail = f"The sums of its principal minors, the coefficients of det(A + t I), decide it. {verdict.detail}"
+            detail = (
+                "The sums of its principal minors, the coefficients of det(A + t I), decide it. "
+                f"{verdict.detail}"
+            )
             return question.answer(verdict.status, detail)
         claim = question.of_numbers(_each(lambda entry: entry.subs(verdict.point), entries))
         at = ", ".join(f"{symbol} = {value}" for symbol, value in verdict.point.items())
@@ -246,10 +252,16 @@ class Question:
             least, error = estimate.value.str(4, radius=False), slack.str(2, radius=False)
             figures = {"least_eigenvalue": to_mpmath(estimate.value, 53), "entry_error": to_mpmath(slack, 53)}
             if witness is not None:
-                detail = f"The least eigenvalue is {least}. The witness has vᵀAv < 0 even if each entry is off by {error}."
+                detail = (
+                    f"The least eigenvalue is {least}. The witness has vᵀAv < 0 even if each entry is off "
+                    f"by {error}."
+                )
                 return self.answer(Status.REFUTED, detail, witness=witness, evidence=figures)
             unclear = self.strict and not estimate.value > slack * len(array)
-        detail = f"The least eigenvalue is {least}, and each entry may be off by {error}. Rounded entries prove nothing: exact=True reads them literally."
+        detail = (
+            f"The least eigenvalue is {least}, and each entry may be off by {error}. Rounded entries prove "
+            "nothing: exact=True reads them literally."
+        )
         return self.answer(Status.UNDECIDED if unclear else Status.SUPPORTED, detail, evidence=figures)
 
 

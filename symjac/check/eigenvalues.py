@@ -37,7 +37,7 @@ _NAME = "the least eigenvalue lies within the bounds"
 
 
 def _narrowed(enclose: Callable[[Arithmetic], Values], digits: int, ceiling: int) -> tuple[arb, arb, bool]:
-    """Bounds at rising precision, until they agree to ``digits`` or stop improving; and whether they agree."""
+    """Bounds at rising precision, until they agree to ``digits`` or stall; and whether they agree."""
     needed, width = bits_for(digits), None
     bits = working_bits(digits)
     while True:
@@ -81,12 +81,13 @@ def _of_gram(enclosed: EnclosedGram, layer: int, digits: int) -> Claim:
     if reached:
         return replace(
             claim,
-            detail=f"To {digits} digits, in ball arithmetic from the points on: quadrature, Gaussian tails, series tails and the factorisation are all bounded.",
+            detail=f"To {digits} digits, in ball arithmetic from the points on: quadrature, Gaussian tails, "
+            "series tails and the factorisation are all bounded.",
         )
     if suspicion:
         return replace(
             claim,
-            detail=f"The lemma gives the lower bound, and balls the upper. It appears to be 0, since {suspicion}.",
+            detail=f"The lemma bounds it below, and balls above. It appears to be 0, since {suspicion}.",
         )
     reason = "it is 0 or too small" if not low > 0 else "Mehler's series is too slow at these correlations"
     return replace(
@@ -100,7 +101,8 @@ def _of_matrix(matrix: Any, digits: int, exact: bool) -> Claim:
     array = square_array(matrix)
     if rounded_bits(array) is not None and not exact:
         raise InputError(
-            "The matrix has rounded entries, from which nothing can be proved. Pass exact=True to read them literally, or pass the result of symjac.gram() itself."
+            "The matrix has rounded entries, from which nothing can be proved. Pass exact=True to read "
+            "them literally, or pass the result of symjac.gram() itself."
         )
     entries, scope = exact_entries(array, Reader()), f"this {len(array)} × {len(array)} matrix"
     if any(getattr(entry, "free_symbols", None) for entry in entries.flat):
@@ -129,7 +131,7 @@ def _of_matrix(matrix: Any, digits: int, exact: bool) -> Claim:
 
 
 def least_eigenvalue(g: Any, digits: int = 30, *, layer: int | None = None, exact: bool = False) -> Claim:
-    """Proved ``.bounds`` that agree to ``digits``: for a `Gram`'s terminal matrix or a layer, or an exact matrix.
+    """Proved ``.bounds`` to ``digits``, for a `Gram`'s terminal matrix or a layer, or an exact matrix.
 
     >>> least_eigenvalue([[2, 1], [1, 1]], digits=8).to_dict()["bounds"]
     ['0.3819660112', '0.3819660113']
@@ -157,10 +159,10 @@ def psd(
 ) -> Claim:
     """Whether a symmetric matrix is positive semidefinite or, if ``strict``, definite.
 
-    A refutation's witness is a vector v with vᵀAv < 0, or vᵀAv = 0 against ``strict``. Exact entries and balls can
-    be proved, and symbols over a ``domain``. Rounded entries are refuted only if errors of ``tol`` times the largest
-    entry can't explain it, and are otherwise `supported`; ``exact=True`` reads them literally. A `Gram` stands
-    for its true terminal matrix, or a ``layer``.
+    A refutation's witness is a vector v with vᵀAv < 0, or vᵀAv = 0 against ``strict``. Exact entries and
+    balls can be proved, and symbols over a ``domain``. Rounded entries are refuted only if errors of ``tol``
+    times the largest entry can't explain it, and are otherwise `supported`; ``exact=True`` reads them
+    literally. A `Gram` stands for its true terminal matrix, or a ``layer``.
 
     >>> psd([[1, 1], [1, 1]]).status, psd([[1, 2], [2, 1]]).witness, psd([[1.0, 1.0], [1.0, 1.0]]).status
     ('proved', (1, -1), 'supported')

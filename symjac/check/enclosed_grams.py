@@ -106,7 +106,8 @@ class EnclosedGram:
                 )
                 return (
                     vector,
-                    f"Points {first + 1} and {row + 1} {cause}, so their rows are {'equal' if signs[row] > 0 else 'opposite'}.",
+                    f"Points {first + 1} and {row + 1} {cause}, so their rows are "
+                    f"{'equal' if signs[row] > 0 else 'opposite'}.",
                 )
         is_linear = self.formula.expression == self.formula.expression.subs(x, 1) * x
         return self._dependence() if layer == 0 or is_linear else None

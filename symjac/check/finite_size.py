@@ -1,7 +1,8 @@
-"""The lemmas about finite networks, measured. Simulation can support a rate, and can't prove or refute one."""
+"""The lemmas about finite networks, measured. Simulation can support a rate, but not settle it."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -59,7 +60,10 @@ class Rate:
                 evidence=figures,
             )
         holds = self.exponent - _SIGMAS * self.error <= bound * (1 - _PREASYMPTOTIC) and self.exponent < 0
-        detail = f"{what} goes from {self.values[0]:.1e} to {self.values[-1]:.1e}, as n^({self.exponent:.2f} ± {self.error:.2f}), against the claimed n^({bound:g})."
+        detail = (
+            f"{what} goes from {self.values[0]:.1e} to {self.values[-1]:.1e}, as n^({self.exponent:.2f} ± "
+            f"{self.error:.2f}), against the claimed n^({bound:g})."
+        )
         detail += "" if holds else " These widths may be too small for this network."
         figures |= {"rate": self.exponent, "error": self.error}
         return Claim(name, Status.SUPPORTED if holds else Status.UNDECIDED, scope, detail, evidence=figures)
@@ -108,7 +112,7 @@ class Experiment:
                 [1 + mgf(ar, law, -1 / mean)[0].real for law, mean in zip(laws, self.means, strict=True)]
             )
 
-    def trial(self, width: int, rng: np.random.Generator) -> list[float]:
+    def trial(self, width: int, rng: np.random.Generator) -> list[Any]:
         drawn = list(forward(self.architecture, width, rng))
         gates = [
             (d.slopes / np.sqrt(mean * scale))[:, None]
@@ -144,17 +148,49 @@ def _central(order: int) -> Statistic:
     return lambda samples: np.mean((samples - samples.mean(axis=0)) ** order, axis=0)
 
 
-# The claim, the statistic in words, the statistic, its degree and the claimed exponent, in the order of a trial.
+# In the order of a trial: the claim, its statistic in words and in code, its degree, and the exponent.
 _LEMMAS: tuple[tuple[str, str, Statistic, int, float], ...] = (
-    ("Lemma 3.3: an independent D changes the mean Stieltjes transform by O(n^(-1/2))", "The root mean square of the change in f(-ξ), which bounds the change in its mean,", _root_mean_square, 1, -0.5),
-    ("Lemma 3.9: the Stieltjes transform at -ξ has variance O(1/(n ξ²))", "At ξ = the spectrum's mean, ξ² times the variance", _central(2), 2, -1),
-    ("Lemma 3.9: the mass of an interval has fourth central moment O(1/n²)", "For 0.37 to 2.3 times the mean, it", _central(4), 4, -2),
-    ("Lemma 3.11: a finite network's variances converge to q^l", "The worst layer's error in log q^l", _root_mean_square, 1, -0.5),
-    ("Lemma 3.11: its slope laws converge to those of K^l", "The worst layer's error in E 1/(1 + K/E K)", _root_mean_square, 1, -0.5),
-)  # fmt: skip
+    (
+        "Lemma 3.3: an independent D changes the mean Stieltjes transform by O(n^(-1/2))",
+        "The root mean square of the change in f(-ξ), which bounds the change in its mean,",
+        _root_mean_square,
+        1,
+        -0.5,
+    ),
+    (
+        "Lemma 3.9: the Stieltjes transform at -ξ has variance O(1/(n ξ²))",
+        "At ξ = the spectrum's mean, ξ² times the variance",
+        _central(2),
+        2,
+        -1,
+    ),
+    (
+        "Lemma 3.9: the mass of an interval has fourth central moment O(1/n²)",
+        "For 0.37 to 2.3 times the mean, it",
+        _central(4),
+        4,
+        -2,
+    ),
+    (
+        "Lemma 3.11: a finite network's variances converge to q^l",
+        "The worst layer's error in log q^l",
+        _root_mean_square,
+        1,
+        -0.5,
+    ),
+    (
+        "Lemma 3.11: its slope laws converge to those of K^l",
+        "The worst layer's error in E 1/(1 + K/E K)",
+        _root_mean_square,
+        1,
+        -0.5,
+    ),
+)
 
 
-def finite_size_claims(subject: Subject, rng: np.random.Generator) -> Iterator[Claim]:
+def finite_size_claims(subject: Subject) -> Iterator[Claim]:
+    if (rng := subject.rng) is None:
+        return
     experiment = Experiment(subject)
     narrowest = float(min(layer.width_out for layer in experiment.layers))
     if WIDTHS[0] * narrowest < experiment.widest:
@@ -162,7 +198,10 @@ def finite_size_claims(subject: Subject, rng: np.random.Generator) -> Iterator[C
     widths = np.array([round(width / experiment.widest) for width in WIDTHS])
     with FLOAT.working():
         samples = np.array([[experiment.trial(int(width), rng) for width in widths] for _ in range(TRIALS)])
-    scope = f"{TRIALS} networks at each width from {widths[0]} to {widths[-1]}, {subject.scope_of(experiment.depth)}"
+    scope = (
+        f"{TRIALS} networks at each width from {widths[0]} to {widths[-1]}, "
+        f"{subject.scope_of(experiment.depth)}"
+    )
     for column, (name, what, statistic, degree, bound) in enumerate(_LEMMAS):
         # A mass moves in steps of 1/n, so a resample may have no spread at all.
         floor = (_ROUNDING if degree < 4 else 0.1 / widths) ** degree * np.ones(len(widths))

@@ -55,7 +55,10 @@ def diagonal_claim(enclosed: EnclosedGram, layer: int) -> Claim:
                     )
                 second = EnclosedPairs(ar, enclosed.formula).second_moment(arb(1), False)
             if layer < enclosed.depth and not enclosed.is_residual(layer) and is_normalised(enclosed):
-                detail = f"The diagonal before is 1, so this one is c_σ E σ(γ)², and c_σ is exactly 1/E σ(γ)² = 1/{_shown(second)}."
+                detail = (
+                    "The diagonal before is 1, so this one is c_σ E σ(γ)², and c_σ is exactly 1/E σ(γ)² = "
+                    f"1/{_shown(second)}."
+                )
                 return Claim(name, Status.PROVED, scope, detail)
     except PrecisionError as error:
         return Claim(name, Status.UNDECIDED, scope, str(error))
@@ -119,7 +122,10 @@ class Induction:
         if before is None:
             finite = "Inner products of unit vectors lie in [-1, 1]."
             mirrored = "<x_i, x_j> = <x_j, x_i>."
-            argument = f"Base case: vᵀ{name} v = ‖Σ v_i x_i‖² for the {self.gram.size} directions in {self.gram.points.table.shape[1]} dimensions."
+            argument = (
+                f"Base case: vᵀ{name} v = ‖Σ v_i x_i‖² for the {self.gram.size} directions in "
+                f"{self.gram.points.table.shape[1]} dimensions."
+            )
         else:
             finite, mirrored, argument = self._arguments(layer, before)
         yield Claim(
@@ -129,7 +135,10 @@ class Induction:
         if self.gram.c_res is not None and 0 < layer < enclosed.depth:
             centred = None if matrix is None else matrix - state.mean * state.mean
             yield self._semidefinite(f"{name} - b bᵀ", argument, centred, None)
-            argument = f"It is ({name} - b bᵀ) + b bᵀ with b = {_shown(state.mean)} throughout: a sum of two such matrices."
+            argument = (
+                f"It is ({name} - b bᵀ) + b bᵀ with b = {_shown(state.mean)} throughout: a sum of two such "
+                "matrices."
+            )
         yield self._semidefinite(name, argument, matrix, layer)
         if layer < enclosed.depth and not enclosed.is_residual(layer):
             yield diagonal_claim(enclosed, layer)
@@ -137,23 +146,38 @@ class Induction:
             yield self._computed(layer, matrix, state.variance)
 
     def _arguments(self, layer: int, before: State) -> tuple[str, str, str]:
-        """Why a layer is finite, symmetric and semidefinite. Its premises raise unless their balls are certain."""
+        """Why a layer is finite, symmetric and semidefinite. A premise that is not certain raises."""
         enclosed, pairs = self.enclosed, EnclosedPairs(self.ar, self.enclosed.formula)
         is_terminal, previous = layer == enclosed.depth, enclosed.name(layer - 1)
         letter, second = "σ'" if is_terminal else "σ", pairs.second_moment(before.variance, is_terminal)
         if not second.is_finite():
             raise PrecisionError(f"E {letter}² could not be bounded.")
-        finite = f"At the variance {_shown(before.variance)}, E {letter}² = {_shown(second)} with its Gaussian tail bounded, so by Cauchy-Schwarz no entry exceeds the diagonal."
-        mirrored = f"{previous} is symmetric with a constant diagonal, and each entry is one function of the entry there."
+        finite = (
+            f"At the variance {_shown(before.variance)}, E {letter}² = {_shown(second)} with its Gaussian "
+            "tail bounded, so by Cauchy-Schwarz no entry exceeds the diagonal."
+        )
+        mirrored = (
+            f"{previous} is symmetric with a constant diagonal, and each entry is one function of the "
+            "entry there."
+        )
         powers = f"by Schur's theorem for the powers of ρ = {previous}/{_shown(before.variance)}"
         if is_terminal:
-            argument = f"Mehler's formula makes E σ'σ' = Σ a_k² ρ^∘k, with Σ a_k² = {_shown(second)}. That and its entrywise product with {previous} are semidefinite {powers}."
+            argument = (
+                f"Mehler's formula makes E σ'σ' = Σ a_k² ρ^∘k, with Σ a_k² = {_shown(second)}. That and "
+                f"its entrywise product with {previous} are semidefinite {powers}."
+            )
         elif self.gram.c_res is None:
-            argument = f"Mehler's formula makes it c_σ Σ a_k² ρ^∘k, with c_σ > 0 and Σ a_k² = {_shown(second)}, which is semidefinite {powers}."
+            argument = (
+                f"Mehler's formula makes it c_σ Σ a_k² ρ^∘k, with c_σ > 0 and Σ a_k² = {_shown(second)}, "
+                f"which is semidefinite {powers}."
+            )
         else:
             mean = pairs.mean(before.variance)
             start = "c_σ" if layer == 1 else f"({previous} - b bᵀ) + α²"
-            argument = f"Mehler's formula makes it {start} Σ_(k≥1) a_k² ρ^∘k, with Σ_(k≥1) a_k² = {_shown(second - mean * mean)}, which is semidefinite {powers}."
+            argument = (
+                f"Mehler's formula makes it {start} Σ_(k≥1) a_k² ρ^∘k, with Σ_(k≥1) a_k² = "
+                f"{_shown(second - mean * mean)}, which is semidefinite {powers}."
+            )
         return finite, mirrored, argument
 
     def _semidefinite(self, name: str, argument: str, matrix: Values, layer: int | None) -> Claim:
@@ -192,7 +216,10 @@ class Induction:
                 )
             agreement = " Every entry agrees with its enclosure."
         least, tool = _least_eigenvalue(self.ar, matrix, slack)
-        detail = f"{tool} finds the least eigenvalue {least.str(8, radius=False)}; rounding to {digits} digits allows {(-size * slack).str(2, radius=False)}.{agreement}"
+        detail = (
+            f"{tool} finds the least eigenvalue {least.str(8, radius=False)}; rounding to {digits} digits "
+            f"allows {(-size * slack).str(2, radius=False)}.{agreement}"
+        )
         figures = {"least_eigenvalue": to_mpmath(least, bits_for(digits))}
         if least < -size * slack:
             return Claim(name, Status.REFUTED, self.scope, detail, witness=figures, digits=digits)

@@ -1,48 +1,27 @@
-"""`jacobian`: the claims in Pastur's proof, for one network. To add one, write a function under `@step`."""
+"""`jacobian`: the claims in Pastur's proof, for one network. A claim comes from a function in `STEPS`."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-import mpmath
-import numpy as np
-import sympy as sp
-from flint import acb, arb
+from flint import arb
 
 from symjac.api.networks import Network, generator
-from symjac.api.spectra import Law
-from symjac.check import hypotheses
+from symjac.check import hypotheses, theorem
 from symjac.check.bounds import as_bounds, read_digits
 from symjac.check.chains import Chain, absolute_slope
 from symjac.check.corollaries import corollary_claims, determinant_identity
-from symjac.check.definiteness import Question
 from symjac.check.finite_size import finite_size_claims
-from symjac.check.subjects import ORDER, Subject
+from symjac.check.subjects import Subject
 from symjac.measures.base import Measure
 from symjac.measures.transforms import mgf
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.errors import InputError, PrecisionError
-from symjac.numbers.multi import to_mpmath
 from symjac.numbers.syntax import shorten
 from symjac.propagation.enclosures import enclosed
 from symjac.reports.claims import Claim, Report, Status
-from symjac.spectrum.jacobian import JacobianProduct
 
-Step = Callable[[Subject], Iterable[Claim]]
 Margin = tuple[arb, dict[str, Any]]  # a number that should be positive, and where it was taken
-
-STEPS: list[tuple[str, Step]] = []
-
-
-def step(label: str) -> Callable[[Step], Step]:
-    """Add claims to the report. ``label`` names them if they can't be computed."""
-
-    def register(function: Step) -> Step:
-        STEPS.append((label, function))
-        return function
-
-    return register
 
 
 def _positive(name: str, scope: str, what: str, margins: list[Margin], *, slack: float = 0.0) -> Claim:
@@ -65,11 +44,13 @@ def _positive(name: str, scope: str, what: str, margins: list[Margin], *, slack:
                 digits=4,
             )
     status = Status.PROVED if least > 0 else Status.SUPPORTED if least > -slack else Status.UNDECIDED
-    detail = f"In ball arithmetic, on solutions enclosed by Krawczyk's test. The least {what}, at layer {where['layer']}:"
+    detail = (
+        f"In ball arithmetic, on solutions enclosed by Krawczyk's test. The least {what}, at layer "
+        f"{where['layer']}:"
+    )
     return Claim(name, status, scope, detail, bounds=bounds, digits=4)
 
 
-@step("Theorem 2.1's hypotheses")
 def _hypotheses(subject: Subject) -> Iterator[Claim]:
     layers = [layer for layer, _ in subject.whole.runs]
     formulas = list(dict.fromkeys(layer.formula for layer in layers))
@@ -95,7 +76,6 @@ def _hypotheses(subject: Subject) -> Iterator[Claim]:
         )
 
 
-@step("(3.14), (3.103)")
 def _signs(subject: Subject) -> Iterator[Claim]:
     margins = [
         (part, at.place)
@@ -118,12 +98,11 @@ def _signs(subject: Subject) -> Iterator[Claim]:
     yield _positive(name, subject.scope(subject.on_axis), "relative margin", margins)
 
 
-@step("(3.110), (3.111)")
 def _uniqueness(subject: Subject) -> Iterator[Claim]:
     yield determinant_identity()
     gaps, determinants = [], []
     for at in subject.off_axis:
-        # Partial fractions turn B and C into imaginary parts of the earlier law's g(s) and s g(s), at s = ζ/k.
+        # Partial fractions turn B and C into imaginary parts of s g_R(s) and g_R(s), at s = ζ/k.
         point, big_a = at.zeta / at.k, absolute_slope(subject.ar, subject.chain.links[at.layer - 1], at.h)
         big_b, big_c = (
             value.imag / (point.imag * abs(at.k) ** 2) for value in (point * at.earlier, at.earlier)
@@ -167,7 +146,6 @@ def _contaminated(chain: Chain, layer: int, share: float) -> Callable[[Arithmeti
     return transform
 
 
-@step("Lemma 3.12 (ii)")
 def _continuity(subject: Subject) -> Iterator[Claim]:
     links = subject.chain.links[-2:] if subject.depth > 1 else subject.chain.links * 2
     chain = Chain((*subject.chain.links[:-2], *(replace(link, law=replace(link.law)) for link in links)))  # type: ignore[type-var]
@@ -193,154 +171,26 @@ def _continuity(subject: Subject) -> Iterator[Claim]:
     )
 
 
-@step("Corollary 3.7")
-def _corollary(subject: Subject) -> Iterator[Claim]:
-    return corollary_claims()
-
-
-def _agreement(
-    name: str, scope: str, what: str, subject: Subject, pairs: list[tuple[Any, Any, dict[str, Any]]]
-) -> Claim:
-    """Enclosures from the layers, against the product formula's values."""
-    errors = [
-        (abs(acb(ball) / subject.ar.number(value) - 1), ball, value, place) for ball, value, place in pairs
-    ]
-    for error, ball, value, place in errors:
-        if error > arb(10) ** (1 - subject.digits):
-            witness = place | {"layer by layer": to_mpmath(ball, 64), "product formula": value}
-            return Claim(name, Status.REFUTED, scope, f"{what} differ at the witness.", witness=witness)
-    worst = max(error.upper() for error, *_ in errors)
-    status = Status.SUPPORTED if worst < arb(10) ** (3 - subject.digits) else Status.UNDECIDED
-    return Claim(
-        name,
-        status,
-        scope,
-        f"{what} agree to a relative {float(worst):.1e}.",
-        evidence={"error": float(worst)},
-    )
-
-
-@step("Theorem 2.1, at points")
-def _induction_at_points(subject: Subject) -> Iterator[Claim]:
-    law, last = (
-        Law(JacobianProduct(subject.gaussian)),
-        [at for at in (*subject.off_axis, *subject.on_axis) if at.layer == subject.depth],
-    )
-    ratio = enclosed(subject.ar, subject.chain.links[-1].ratio)
-    values = law.stieltjes([at.point for at in last], digits=subject.digits)
-    pairs = [
-        ((at.h * at.k / ratio - 1) / at.zeta, value, at.place) for at, value in zip(last, values, strict=True)
-    ]
-    name = "Theorem 2.1: (3.10)-(3.12) layer by layer give the Stieltjes transform of (2.4)"
-    yield _agreement(
-        name,
-        subject.scope(last),
-        "(hk - 1)/ζ from the nested equations and f(ζ) from the product of S-transforms",
-        subject,
-        pairs,
-    )
-
-
-@step("Theorem 2.1, by moments")
-def _induction_by_moments(subject: Subject) -> Iterator[Claim]:
-    laws, scope, pairs, masses = subject.moments[1:], subject.layers_scope, [], []
-    for layer, moments in enumerate(laws, 1):
-        law = Law(JacobianProduct(subject.first(layer)))
-        pairs += [
-            (moments[j], law.moment(j, digits=subject.digits), {"layer": layer, "order": j})
-            for j in range(1, ORDER + 1)
-        ]
-        far = -float(moments[1]) * 1e12
-        masses.append((-far * law.stieltjes(far), {"layer": layer}))
-    what = f"The first {ORDER} moments, from solving each layer's equations as power series and from the product of S-transforms,"
-    yield _agreement(
-        "Theorem 2.1: (3.10)-(3.12) layer by layer give the moments of (2.4)", scope, what, subject, pairs
-    )
-    error, place = max(((abs(mass - 1), place) for mass, place in masses), key=lambda pair: pair[0])
-    detail = f"The mass is the limit of ξ f(-ξ), which is within {error:.1e} of 1 at ξ = 1e12 times the mean."
-    yield Claim(
-        "Theorem 2.1: each law has mass 1",
-        Status.SUPPORTED if error < 1e-9 else Status.REFUTED,
-        scope,
-        detail,
-        witness=None if error < 1e-9 else place,
-    )
-    yield _hankel(subject, laws)
-
-
-def _hankel(subject: Subject, laws: list[list[arb]]) -> Claim:
-    name, scope = (
-        "Theorem 2.1: each law has positive semidefinite Hankel matrices",
-        f"{subject.layers_scope}, moments to order {ORDER}",
-    )
-    singular = []
-    for layer, moments in enumerate(laws, 1):
-        for shift in (0, 1):
-            size = (ORDER - shift) // 2 + 1
-            roots = [moments[2 * i + shift].mid().sqrt().mid() for i in range(size)]
-            matrix = np.array(
-                [[moments[i + j + shift] / (roots[i] * roots[j]) for j in range(size)] for i in range(size)]
-            )
-            found = Question(False, scope).in_balls(subject.ar, matrix)
-            if found.status == Status.REFUTED:
-                return replace(
-                    found, name=name, detail=f"At layer {layer}, scaled to a unit diagonal: {found.detail}"
-                )
-            singular += [-found.bounds[0]] * (found.status != Status.PROVED)  # type: ignore[index]
-    if not singular:
-        return Claim(
-            name,
-            Status.PROVED,
-            scope,
-            "Both (m_(i+j)) and (m_(i+j+1)) are positive definite in ball arithmetic.",
-        )
-    detail = f"{len(singular)} of them can't be told from singular, as for a law of few atoms; no eigenvalue is below {mpmath.nstr(-max(singular), 2)}."
-    return Claim(name, Status.SUPPORTED if max(singular) < 1e-12 else Status.UNDECIDED, scope, detail)
-
-
-@step("(2.17), (2.19)")
-def _top_edge(subject: Subject) -> Iterator[Claim]:
-    name, ar, logarithm = "(2.17), (2.19): the top edge is at most Π ‖W‖² sup φ'²", subject.ar, arb(0)
-    for layer, length in subject.whole.runs:
-        slope = hypotheses.supremum(layer.formula, 1)
-        if slope.bound is None:
-            if slope.diverges_at is None:
-                raise PrecisionError("No bound on φ' was proved.")
-            yield Claim(
-                name,
-                Status.PROVED,
-                "every layer",
-                "φ' is unbounded, so the bound is infinite and says nothing.",
-            )
-            return
-        norm = (1 + sp.sqrt(layer.width_out / layer.width_in)) ** 2 if layer.weights == "gaussian" else 1
-        logarithm += enclosed(ar, norm * layer.weight_var * slope.bound**2).log() * int(length)
-    edge = Law(JacobianProduct(subject.whole)).log().support()[1]
-    figures = {"edge": mpmath.exp(edge), "bound": to_mpmath(logarithm.exp(), 53)}
-    holds = edge <= float(logarithm) + 1e-9 * max(1, abs(edge)) and math.isfinite(edge)
-    detail = "The edge is {} and the bound {}, with ‖W‖² = 4σw² for square Gaussian weights.".format(
-        *(mpmath.nstr(v, 8) for v in figures.values())
-    )
-    yield Claim(
-        name,
-        Status.SUPPORTED if holds else Status.REFUTED,
-        "every layer",
-        detail,
-        witness=None if holds else figures,
-        evidence=figures,
-    )
-
-
-@step("Lemmas 3.3, 3.9 and 3.11")
-def _finite_size(subject: Subject) -> Iterable[Claim]:
-    return () if subject.rng is None else finite_size_claims(subject, subject.rng)
+# In the order of the paper's argument. The label names a step whose claims can't be computed.
+STEPS: dict[str, Callable[[Subject], Iterable[Claim]]] = {
+    "Theorem 2.1's hypotheses": _hypotheses,
+    "(3.14), (3.103)": _signs,
+    "(3.110), (3.111)": _uniqueness,
+    "Lemma 3.12 (ii)": _continuity,
+    "Corollary 3.7": lambda subject: corollary_claims(),
+    "Theorem 2.1, at points": theorem.induction_at_points,
+    "Theorem 2.1, by moments": theorem.induction_by_moments,
+    "(2.17), (2.19)": theorem.top_edge,
+    "Lemmas 3.3, 3.9 and 3.11": finite_size_claims,
+}
 
 
 def jacobian(net: Any, digits: int | None = None, *, seed: Any = 0, simulate: bool = True) -> Report:
     """Each checkable claim in Pastur's proof of Theorem 2.1, for this network.
 
-    Algebra is proved for all laws, and inequalities in ball arithmetic at stated points. Numerical comparisons
-    use ``digits`` (20 by default). The finite-size lemmas are measured on real networks unless ``simulate`` is off.
+    Algebra is proved for all laws, and inequalities in ball arithmetic at stated points. Numerical
+    comparisons use ``digits`` (20 by default). The finite-size lemmas are measured on real networks unless
+    ``simulate`` is off.
     """
     if not isinstance(net, Network):
         raise InputError(f"Expected a Network; got {shorten(net)}.")
@@ -350,7 +200,7 @@ def jacobian(net: Any, digits: int | None = None, *, seed: Any = 0, simulate: bo
         generator(seed) if simulate else None,
     )
     claims: list[Claim] = []
-    for label, function in STEPS:
+    for label, function in STEPS.items():
         try:
             with subject.ar.working():
                 claims.extend(function(subject))

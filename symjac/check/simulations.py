@@ -26,7 +26,7 @@ def simulation(
     trials: int = 32,
     seed: Any = 0,
 ) -> Claim:
-    """Whether ``matrix`` is the mean Gram matrix of real networks like ``g``'s, at a layer or the terminal one.
+    """Whether ``matrix`` is the mean terminal matrix, or the mean ``layer``, of real networks like ``g``'s.
 
     ``matrix`` is by default ``g``'s own. A refutation's witness is the entry that is furthest off.
     """
@@ -51,7 +51,10 @@ def simulation(
         "simulated": float(mean[i, j]),
         "standard_error": float(error[i, j]),
     }
-    detail = f"The worst entry is {scores.max():.1f} standard errors of {error[i, j]:.1e} off; chance allows {allowed:.1f}."
+    detail = (
+        f"The worst entry is {scores.max():.1f} standard errors of {error[i, j]:.1e} off; chance allows "
+        f"{allowed:.1f}."
+    )
     name, scope = (
         f"the matrix is {enclosed.name(layer)} of real networks",
         f"{trials} networks of width {width}",

@@ -136,7 +136,7 @@ def _extent(given: Any, name: str) -> Extent:
 
 
 class Reader:
-    """Reads the formulas of one statement. Symbols are matched by name, and keep their assumptions as a domain."""
+    """Reads one statement. Symbols are matched by name, and their assumptions become their domain."""
 
     def __init__(self) -> None:
         self.given: dict[sp.Symbol, sp.Expr] = {}  # the user's own symbol for each of ours
@@ -190,7 +190,8 @@ class Reader:
         if (assumed.low == 0 and stated.low < 0) or (assumed.high == 0 and stated.high > 0):
             raise InputError(
                 f"The symbol {symbol} is declared for {assumed.describe(symbol.name)}, which SymPy may have "
-                "used already, but its domain is larger. Use a plain real symbol, or write the statement as text."
+                "used already, but its domain is larger. Use a plain real symbol, or write the statement "
+                "as text."
             )
         extent = replace(
             stated,

@@ -129,7 +129,7 @@ class Subject:
 
     @cached_property
     def moments(self) -> list[list[arb]]:
-        """m_0, ..., m_ORDER of δ_1 and of the law after each layer, from (3.10)-(3.12) as power series in z = 1/ζ."""
+        """m_0, ..., m_ORDER of δ_1 and after each layer, from (3.10)-(3.12) as power series in 1/ζ."""
         found = [[arb(1)] * (ORDER + 1)]
         for link, layer in zip(self.chain.links, self.first(self.depth).layers(), strict=True):
             with series_length(ORDER + 1):

@@ -1,7 +1,7 @@
 """Gauss-Legendre rules for E f(√q γ) h_k(γ) whose error is proved, for all k < N at once.
 
-h_k are the orthonormal Hermite polynomials. On a panel of half-width w, if the integrand is analytic and at most
-M on the Bernstein ellipse of parameter ρ, n nodes err by at most 64 w M ρ^(2 - 2n) / (15 (ρ² - 1)).
+h_k are the orthonormal Hermite polynomials. On a panel of half-width w, if the integrand is analytic and at
+most M on the Bernstein ellipse of parameter ρ, n nodes err by at most 64 w M ρ^(2 - 2n) / (15 (ρ² - 1)).
 Analyticity is itself proved: no pole or branch cut may meet any of the complex boxes that cover the ellipse.
 """
 
@@ -63,7 +63,7 @@ def kernel_bound(terms: int, left: arb, right: arb, height: arb) -> arb:
 
 @lru_cache(maxsize=512)
 def _tame(value: sp.Expr, side: int) -> sp.Expr:
-    """The same real function, with 1 + exp(u) as exp(u) (1 + exp(-u)) where u grows: wide balls allow that."""
+    """The same real function, with 1 + exp(u) as exp(u) (1 + exp(-u)) where u grows, for wide balls."""
 
     def large(node: sp.Expr) -> sp.Expr | None:
         rising = [
@@ -128,7 +128,8 @@ class BoundedRule:
     def _typical(self, value: sp.Expr, start: arb, end: arb) -> arb:
         """A rough size of the integral. It sets the tolerance, and no bound rests on it."""
         reach = (end - start) / (1 + abs(end - start) / 3) if end.is_finite() else arb(3 if end > 0 else -3)
-        nodes = start + self.ar.array([0.003, 0.11, 0.37, 0.83]) * reach
+        shares = self.ar.array([0.003, 0.11, 0.37, 0.83, *(1.2 ** np.arange(1, 30))])
+        nodes = start + shares[shares < (end - start) / reach] * reach
         sizes = abs(self.values(value, nodes)) * self.ar.exp(nodes * nodes / -2) * abs(reach) / 8
         return max((size.upper() for size in sizes if size.is_finite()), default=arb(0))
 
@@ -169,7 +170,8 @@ class BoundedRule:
                 far = (far * 1.125 + 1).floor()
                 if far > _FARTHEST + 4 * near and far * self.scale > 64:
                     raise PrecisionError(
-                        "No bound on the activation's growth could be proved that makes its Gaussian tail small."
+                        "No bound on the activation's growth could be proved that makes its Gaussian tail "
+                        "small."
                     )
             self.error += rest
         cuts = [

@@ -1,4 +1,4 @@
-"""E σ(u) σ(v) at equal variances in ball arithmetic: from a closed form, or from Mehler's series and its tail."""
+"""E σ(u) σ(v) at equal variances in balls: from a closed form, or from Mehler's series and its tail."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -35,7 +35,7 @@ def _squares(
     q, powers = arb(centre, radius), (int(not slope), int(slope))
     second = enclosed_mean(ar, formula, q, *(2 * power for power in powers))
     shares = [a * a / second for a in hermite_coefficients(ar, proved_integrand(formula, *powers), q, terms)]
-    return arb_poly(shares), (1 - sum(shares)).upper()
+    return arb_poly(shares), (1 - sum(shares, arb(0))).upper()
 
 
 @lru_cache(maxsize=64)
@@ -144,7 +144,7 @@ class EnclosedPairs:
         return self._series(q, rho, slope, self.most_terms, to_the_end=True)
 
     def _series(self, q: arb, rho: Values, slope: bool, most: int, to_the_end: bool = False) -> Values:
-        """The terms left out are not negative and |ρ| ≤ 1, so they add up to at most |ρ|^N times their share."""
+        """Since |ρ| ≤ 1, the terms left out add up to at most |ρ|^N times their share of E σ²."""
         result, pending = np.full(len(rho), arb.nan(), dtype=object), np.arange(len(rho))
         sizes = np.array([min(entry.abs_upper(), arb(1)) for entry in rho])
         noise, lengths = (

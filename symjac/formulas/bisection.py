@@ -11,6 +11,7 @@ import sympy as sp
 from flint import arb
 
 from symjac.formulas.regions import UNKNOWN, Finding, Region
+from symjac.formulas.switches import SWITCHES, substituted
 from symjac.formulas.vanishing import UNDEFINED, number_sign
 from symjac.numbers.arithmetic import Arithmetic
 from symjac.numbers.growth import Tail
@@ -25,7 +26,6 @@ _FARTHEST = arb(2) ** 1024
 _RECOGNITION_DEPTH = 56
 _HIGHEST_CONTACT = 16  # the order of a zero at an end
 _FAR = sp.Dummy("t", positive=True)
-SWITCHES = (sp.Max, sp.Min, sp.Abs, sp.sign, sp.Heaviside, sp.Piecewise)
 
 
 class Touch(Exception):
@@ -128,7 +128,7 @@ class Bisection:
         return self.is_smooth and ranges.regular and self._suffices(value)
 
     def _covers_end(self, ar: Arithmetic, box: Box, whole: Box) -> bool:
-        """In one variable, a box at an end of the span may have a zero or a singularity there, or be infinite."""
+        """In one variable, a box at an end of the span, which may be a zero, a singularity or infinite."""
         if len(box) != 1 or not self.is_smooth:
             return False
         ((symbol, side),), (span,) = box.items(), self.region.values()
@@ -163,6 +163,6 @@ class Bisection:
             if (
                 guess.is_finite
                 and guess in self.region[symbol]
-                and number_sign(self.function.subs(symbol, guess)) == 0
+                and number_sign(substituted(self.function, {symbol: guess})) == 0
             ):
                 raise Touch(symbol, guess)

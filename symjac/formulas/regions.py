@@ -3,13 +3,16 @@
 import random
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import islice, product
+from itertools import combinations, islice, pairwise, product
 
 import sympy as sp
 
 from symjac.formulas.vanishing import number_sign
+from symjac.formulas.zeros import candidate_zeros
 from symjac.numbers.arithmetic import Arithmetic
+from symjac.numbers.errors import SymjacError
 from symjac.numbers.intervals import INFINITY, Interval, Ranges
+from symjac.symbols import x
 
 Point = dict[sp.Symbol, sp.Expr]
 
@@ -130,3 +133,47 @@ def every(findings: Iterable[Finding], *, patient: bool = True) -> Finding:
             return finding
         proved, methods = proved and finding.proved, methods | finding.methods
     return Finding(proved, methods)
+
+
+def used(expression: sp.Expr, region: Region) -> Region:
+    symbols = expression.free_symbols
+    return {symbol: span for symbol, span in region.items() if symbol in symbols}
+
+
+def without(region: Region, symbol: sp.Symbol) -> Region:
+    return {other: span for other, span in region.items() if other != symbol}
+
+
+def cut_at(region: Region, symbol: sp.Symbol, points: list[sp.Expr]) -> list[tuple[Point, Region]]:
+    """Parts that make up a region, each with the substitution that leads to it."""
+    ends = [region[symbol].low, *points, region[symbol].high]
+    return [({symbol: point}, without(region, symbol)) for point in points] + [
+        ({}, {**region, symbol: Span(low, high)}) for low, high in pairwise(ends)
+    ]
+
+
+def parts_at_zeros(test: sp.Expr, region: Region) -> list[tuple[Point, Region]]:
+    own = used(test, region)
+    if len(own) != 1:
+        return _parts_about_diagonal(test, region)
+    ((symbol, span),) = own.items()
+    try:
+        zeros = candidate_zeros(test.subs(symbol, x), float(span.low), float(span.high))
+    except SymjacError:
+        return []
+    inside = sorted({zero for zero in zeros if zero.is_real and zero in span}, key=float)
+    in_order = all(number_sign(b - a) == 1 for a, b in pairwise(inside))
+    return cut_at(region, symbol, inside) if inside and in_order else []
+
+
+def _parts_about_diagonal(test: sp.Expr, region: Region) -> list[tuple[Point, Region]]:
+    """u = v, u > v and v > u, for two symbols with one span, if the test vanishes where they are equal."""
+    for u, v in combinations(used(test, region), 2):
+        if region[u] == region[v] and sp.expand(test.subs(u, v)) == 0:
+            t, top = sp.Dummy("t", positive=True), region[u].high
+            gap = Span(sp.S.Zero, top if top.is_infinite else sp.S.One)
+            return [({u: v}, without(region, u))] + [
+                ({a: b + (t if top.is_infinite else t * (top - b))}, {**without(region, a), t: gap})
+                for a, b in ((u, v), (v, u))
+            ]
+    return []

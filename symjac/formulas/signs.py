@@ -5,16 +5,13 @@ Every rule is sound on its own. Numerical searches only suggest where to cut and
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache, reduce
-from itertools import combinations, pairwise
-from typing import Any
+from functools import lru_cache
 
 import sympy as sp
-from sympy.core.relational import Relational
 from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 from sympy.polys.polyerrors import BasePolynomialError
 
-from symjac.formulas.bisection import SWITCHES, Bisection, Touch
+from symjac.formulas.bisection import Bisection, Touch
 from symjac.formulas.regions import (
     TRIVIAL,
     UNKNOWN,
@@ -22,55 +19,26 @@ from symjac.formulas.regions import (
     Point,
     Region,
     Span,
+    cut_at,
     every,
     generic_points,
+    parts_at_zeros,
     ranges_at,
     simple_points,
+    used,
+    without,
 )
 from symjac.formulas.singularities import singularities
+from symjac.formulas.switches import JUMPS, SWITCHES, branch, substituted, tests
 from symjac.formulas.vanishing import UNDEFINED, is_small, number_sign, vanishes
-from symjac.formulas.zeros import candidate_zeros
-from symjac.numbers.errors import SymjacError
 from symjac.numbers.intervals import Ranges
 from symjac.numbers.multi import Balls
-from symjac.symbols import x
 
 Settle = Callable[[sp.Expr, Region], Finding]
 
 _ALGEBRA = Finding(True, frozenset({"exact algebra"}))
 _LONGEST_FACTORED = 400  # operations
 _DEEPEST = 4  # rules that rest on rules
-
-
-def _used(expression: sp.Expr, region: Region) -> Region:
-    symbols = expression.free_symbols
-    return {symbol: span for symbol, span in region.items() if symbol in symbols}
-
-
-def _without(region: Region, symbol: sp.Symbol) -> Region:
-    return {other: span for other, span in region.items() if other != symbol}
-
-
-def _tests(switch: sp.Expr) -> list[sp.Expr]:
-    """The expressions whose signs decide a switch."""
-    if isinstance(switch, sp.Piecewise):
-        return sorted({r.lhs - r.rhs for _, test in switch.args for r in test.atoms(Relational)}, key=str)
-    if isinstance(switch, sp.Max | sp.Min):
-        return [a - b for a, b in combinations(switch.args, 2)]
-    return [switch.args[0]]
-
-
-def _branch(switch: sp.Expr, signs: dict[sp.Expr, Any]) -> sp.Expr:
-    if isinstance(switch, sp.Piecewise):
-        truths = {
-            r: r.func(signs[r.lhs - r.rhs], 0) for _, test in switch.args for r in test.atoms(Relational)
-        }
-        return next((value for value, test in switch.args if test.xreplace(truths) == sp.true), sp.nan)
-    if isinstance(switch, sp.Max | sp.Min):
-        loses = -1 if isinstance(switch, sp.Max) else 1
-        return reduce(lambda best, other: other if signs[best - other] == loses else best, switch.args)
-    sign = signs[switch.args[0]]
-    return sign * switch.args[0] if isinstance(switch, sp.Abs) else switch.func(sign, *switch.args[1:])
 
 
 @lru_cache(maxsize=256)
@@ -100,7 +68,7 @@ class Prover:
 
     def sign(self, expression: sp.Expr, region: Region, strict: bool) -> int | None:
         """The sign that an expression keeps: 0 only if it vanishes throughout."""
-        region = _used(expression, region)
+        region = used(expression, region)
         with Balls(128).working() as ar:
             seen = {ranges_at(ar, point)(expression).sign for point in generic_points(region, 8)}
         if seen == {0} and self.zero(expression, region).proved:
@@ -129,57 +97,24 @@ class Prover:
             return UNKNOWN
         nodes = sp.postorder_traversal(expression)
         for switch in dict.fromkeys(n for n in nodes if isinstance(n, SWITCHES) and n.free_symbols):
-            jumps = not isinstance(switch, sp.Abs | sp.Max | sp.Min)
-            signs = {test: self.sign(test, region, jumps) for test in _tests(switch)}
+            jumps = isinstance(switch, JUMPS)
+            signs = {test: self.sign(test, region, jumps) for test in tests(switch)}
             undecided = [test for test, sign in signs.items() if sign is None]
             if not undecided:
-                return self.by_cases(expression.xreplace({switch: _branch(switch, signs)}), region, settle)
+                return self.by_cases(substituted(expression, {switch: branch(switch, signs)}), region, settle)
             for test in undecided:
-                if parts := self._parts_at_zeros(test, region):
+                if parts := parts_at_zeros(test, region):
                     return self._on_parts(expression, parts, settle).by("cases")
-        return settle(expression, _used(expression, region))
+        return settle(expression, used(expression, region))
 
     def _on_parts(self, expression: sp.Expr, parts: list[tuple[Point, Region]], settle: Settle) -> Finding:
         def on(change: Point, part: Region) -> Finding:
-            changed = expression.subs(change, simultaneous=True)
+            changed = substituted(expression, change)
             if changed.has(*UNDEFINED):
                 return TRIVIAL  # a cut through a pole, where nothing is claimed
             return self.by_cases(changed, part, settle).through(change, part)
 
         return every(on(change, part) for change, part in parts)
-
-    @staticmethod
-    def _cut(region: Region, symbol: sp.Symbol, points: list[sp.Expr]) -> list[tuple[Point, Region]]:
-        ends = [region[symbol].low, *points, region[symbol].high]
-        return [({symbol: point}, _without(region, symbol)) for point in points] + [
-            ({}, {**region, symbol: Span(low, high)}) for low, high in pairwise(ends)
-        ]
-
-    def _parts_at_zeros(self, test: sp.Expr, region: Region) -> list[tuple[Point, Region]]:
-        own = _used(test, region)
-        if len(own) != 1:
-            return self._parts_about_diagonal(test, region)
-        ((symbol, span),) = own.items()
-        try:
-            zeros = candidate_zeros(test.subs(symbol, x), float(span.low), float(span.high))
-        except SymjacError:
-            return []
-        inside = sorted({zero for zero in zeros if zero.is_real and zero in span}, key=float)
-        in_order = all(number_sign(b - a) == 1 for a, b in pairwise(inside))
-        return self._cut(region, symbol, inside) if inside and in_order else []
-
-    @staticmethod
-    def _parts_about_diagonal(test: sp.Expr, region: Region) -> list[tuple[Point, Region]]:
-        """u = v, u > v and v > u, for two symbols with one span, if the test vanishes where they are equal."""
-        for u, v in combinations(_used(test, region), 2):
-            if region[u] == region[v] and sp.expand(test.subs(u, v)) == 0:
-                t, top = sp.Dummy("t", positive=True), region[u].high
-                gap = Span(sp.S.Zero, top if top.is_infinite else sp.S.One)
-                return [({u: v}, _without(region, u))] + [
-                    ({a: b + (t if top.is_infinite else t * (top - b))}, {**_without(region, a), t: gap})
-                    for a, b in ((u, v), (v, u))
-                ]
-        return []
 
     # Zero
 
@@ -258,7 +193,7 @@ class Prover:
                 unsure += [point] * (sign == 0)
             flat = not any(ranges_at(ar, point)(expression).sign for point in generic_points(region, 2))
         for point in unsure[:4] if strict else ():
-            if number_sign(expression.subs(point)) == 0:
+            if number_sign(substituted(expression, point)) == 0:
                 return Finding(False, point=point)
         return (
             self._smooth_zero(expression, region).sufficient("exact algebra")
@@ -317,7 +252,7 @@ class Prover:
                 self._touch_at_round_points(expression, region)
             return bisection.run(min(self.boxes, 4000 if self.depth == 1 else 600))
         except Touch as touch:
-            return self._on_parts(expression, self._cut(region, touch.symbol, [touch.point]), settle)
+            return self._on_parts(expression, cut_at(region, touch.symbol, [touch.point]), settle)
         finally:
             self.boxes -= bisection.boxes
 
@@ -325,7 +260,7 @@ class Prover:
     def _touch_at_round_points(expression: sp.Expr, region: Region) -> None:
         ((symbol, span),) = region.items()
         for point in (sp.S.Zero, sp.S.One, sp.S.NegativeOne):
-            value = expression.subs(symbol, point)
+            value = substituted(expression, {symbol: point})
             if point in span and (value.has(*UNDEFINED) or number_sign(value) == 0):
                 raise Touch(symbol, point)
 
@@ -336,7 +271,7 @@ class Prover:
             if polynomial is not None and polynomial.degree() == 2:
                 a, b, c = polynomial.all_coeffs()
                 if self.sign(a, region, True) == 1:
-                    rest = _without(region, symbol)
+                    rest = without(region, symbol)
                     finding = self.positive(sp.expand(4 * a * c - b * b), rest, strict)
                     finding = finding.through({symbol: -b / (2 * a)}, rest).by("completing the square")
                     if finding.proved or (finding.point and finding.point[symbol] in region[symbol]):
@@ -397,7 +332,7 @@ class Prover:
         """Whether substituting an end gives the limit there: no denominator vanishes on that face."""
         conditions = singularities(expression) or ()
         return not expression.subs(symbol, end).has(*UNDEFINED) and all(
-            self.nonzero(inner.subs(symbol, end), _without(region, symbol))
+            self.nonzero(inner.subs(symbol, end), without(region, symbol))
             for inner, is_cut in conditions
             if not is_cut
         )

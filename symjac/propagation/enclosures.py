@@ -1,4 +1,4 @@
-"""Variances, fixed points and critical parameters as balls, and expectations over the laws that they define."""
+"""Variances, fixed points and critical parameters as balls, and expectations over slope laws."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -32,8 +32,8 @@ def enclosed(ar: Arithmetic, number: sp.Expr) -> Values:
         stand_ins = {part: sp.Dummy(real=True) for part in number.atoms(Computed)}
         if not stand_ins:
             return ar.number(number)
-        formula = evaluator(number.xreplace(stand_ins), *stand_ins.values())
-        return formula.plain(ar, *(enclosed(ar, part) for part in stand_ins))
+        outer = evaluator(number.xreplace(stand_ins), *stand_ins.values())
+        return outer.plain(ar, *(enclosed(ar, part) for part in stand_ins))
     match recipe := number.recipe:
         case FixedVariance():
             return _root(ar, recipe)
@@ -73,7 +73,7 @@ def _height(ar: Arithmetic, curve: Any, q: arb) -> tuple[arb, arb]:
 
 
 def _root(ar: Arithmetic, recipe: FixedVariance) -> arb:
-    """Interval Newton: if a step from the centre of a ball lands inside it, the ball holds exactly one root."""
+    """Interval Newton: if a step from a ball's centre lands inside it, it holds exactly one root."""
     with multi(ar.bits).working() as rounded:
         centre = recipe.value(rounded)
     ball = centre * (1 + arb(0, ar.two_to(-ar.bits // 2)))
