@@ -97,8 +97,9 @@ class Gram:
                     matrix *= diagonal
                 return frozen(matrix, None)
             except LostPrecision:
-                with multi(64).working() as ar:
-                    as_float(Entries(ar, recursion, layer).state().variance, "The diagonal")
+                pass
+            with multi(64).working() as ar:
+                as_float(Entries(ar, recursion, layer).state().variance, "The diagonal")
         require_precise_size(self.size**2, self.digits)
 
         def compute(ar: Arithmetic) -> Values:

@@ -133,11 +133,12 @@ def network_kernels(architecture: Architecture, points: Any, others: Any, digits
                 nngp, ntk = frozen(kernel_matrices(architecture, data, rows, columns), None)
             return Kernels(nngp, ntk, None)
         except LostPrecision:
-            lengths = np.where(data.is_zero, data.log_norms.max(), data.log_norms)
-            extremes = np.unique([lengths.argmin(), lengths.argmax()]).tolist()
-            with multi(64).working() as ar:
-                diagonals = propagate(ar, architecture, data.mean_squares(ar, extremes)).diagonals
-            as_float(diagonals, "A kernel's diagonal entry")
+            pass
+        lengths = np.where(data.is_zero, data.log_norms.max(), data.log_norms)
+        extremes = np.unique([lengths.argmin(), lengths.argmax()]).tolist()
+        with multi(64).working() as ar:
+            diagonals = propagate(ar, architecture, data.mean_squares(ar, extremes)).diagonals
+        as_float(diagonals, "A kernel's diagonal entry")
     require_precise_size(len(rows) * len(columns), digits)
     nngp, ntk = frozen(_precise_kernels(architecture, data, rows, columns, digits or FLOAT_DIGITS), digits)
     return Kernels(nngp, ntk, digits)

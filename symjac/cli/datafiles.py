@@ -157,9 +157,9 @@ def _number(cell: str, decimal: str) -> Any:
             f"{cell} has {other!r}, but the decimal mark is {decimal!r}. Use one mark, and no thousands separators."
         )
     cell = cell.replace(",", ".")
-    if len(cell) < 30 and re.fullmatch(r"[-+\d.]+([eE][+-]?\d{1,2})?", cell):
-        if Decimal(repr(float(cell))) == Decimal(cell):
-            return float(cell)
+    is_short = len(cell) < 30 and re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?", cell)
+    if is_short and Decimal(repr(float(cell))) == Decimal(cell):
+        return float(cell)
     return exact(cell, "the cell")
 
 

@@ -1,5 +1,6 @@
 """The entries of the Gram matrices as formulas: the numerical recursion, run on SymPy expressions."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,9 +15,14 @@ from symjac.expectations.correlation import Correlation
 from symjac.matrices.recursion import Recursion, State
 from symjac.numbers import limits
 from symjac.numbers.arithmetic import Arithmetic
+from symjac.numbers.deferred import Deferred
+from symjac.numbers.errors import InputError
+from symjac.numbers.evaluation import evaluator
+from symjac.numbers.exact import exact
+from symjac.numbers.precision import deliver
 from symjac.symbols import cov, q, q_u, q_v, rho, x
 
-_DEEPEST = 8  # each layer multiplies a formula's length
+_LONGEST, _DEEPEST = 100_000, 30  # copies of ρ in one formula, and layers
 _C_SIGMA = Named("c_sigma", r"c_\sigma")
 
 
@@ -82,8 +88,27 @@ class GramDerivation(Derivation):
         check_conditions(self.recursion.formula, values)
         return values
 
+    def evaluate(self, formula: Any, /, *, digits: int | None = None, **values: Any) -> Any:
+        """The value of a formula, with ``rho`` and any other symbols given by name."""
+        if "rho" in values and abs(value := exact(values["rho"], "rho")) > 1:
+            raise InputError(f"rho is a cosine, so it must lie in [-1, 1]; got {value}.")
+        nested = isinstance(formula, sp.Expr) and formula.free_symbols == {rho} and not formula.has(Deferred)
+        if not (nested and set(values) == {"rho"} and 0 < abs(value) < 1):
+            return super().evaluate(formula, digits=digits, **values)
+        # Substitution would visit every copy of the earlier layers; the evaluator computes each once.
+        compiled = evaluator(formula, rho)
+        return deliver(
+            lambda ar: compiled(ar, ar.number(value)), digits, "The formula's value", use_float=False
+        )
+
     def _state(self, layer: int) -> State:
-        limits.at_most(layer, _DEEPEST, "layers nested in one formula (the steps hold for any depth)")
+        form = dual_form(self.recursion.formula, False)
+        # SymPy evaluates an integral's argument many times over, which costs as much as copies of it would.
+        copies = 12 if form.has(Deferred) else form.count(cov) + (self.recursion.c_res is not None)
+        deepest = int(math.log(_LONGEST, copies)) if copies > 1 else _DEEPEST
+        limits.at_most(
+            layer, deepest, "layers nested in one formula for this activation (the steps have none)"
+        )
         return self.recursion.state(_Exact(), _Forms(self.recursion), Correlation.of(rho), layer)
 
     def layer(self, h: int) -> sp.Expr:

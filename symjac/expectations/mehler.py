@@ -7,17 +7,24 @@ from functools import lru_cache
 from itertools import islice, pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from symjac.expectations.correlation import Correlation
 from symjac.expectations.panels import octave, panel_nodes, panel_order
-from symjac.expectations.profiles import Profile, agrees, kinks, profile, reciprocal, sample, second_moments
+from symjac.expectations.profiles import (
+    Floats,
+    Indices,
+    Profile,
+    agrees,
+    kinks,
+    profile,
+    reciprocal,
+    sample,
+    second_moments,
+)
 from symjac.expectations.quadrature import gaussian_density, parity
 from symjac.expectations.single import power_integrand
 from symjac.formulas.formula import Formula
 from symjac.numbers.arithmetic import Arithmetic, Values
-
-Indices = NDArray[np.intp]
 
 _LENGTHS = 2 ** np.arange(5, 16)
 _BLOCK = 32  # terms computed between tests for the end of a series
@@ -30,10 +37,10 @@ class Expansion:
 
     values: Values
     slopes: Values
-    lengths: NDArray[np.float64]  # terms known; infinite if the rest are below rounding even at ρ = ±1
+    lengths: Floats  # terms known; infinite if the rest are below rounding even at ρ = ±1
 
 
-def terms_needed(ar: Arithmetic, correlation: Correlation) -> NDArray[np.float64]:
+def terms_needed(ar: Arithmetic, correlation: Correlation) -> Floats:
     """The N at which |ρ|^N is below rounding."""
     return 1 + (ar.bits - 2) * math.log(2) / np.abs(np.log1p(-np.minimum(ar.floats(correlation.distance), 1)))
 
@@ -48,7 +55,7 @@ def is_short(ar: Arithmetic, formula: Formula, q: Values) -> bool:
     return _full_length(profile(ar, formula, q)) <= (2**14 if ar.is_float else min(ar.bits**2 // 2, 2**15))
 
 
-def best_length(ar: Arithmetic, formula: Formula, q: Values, needed: NDArray[np.float64]) -> int:
+def best_length(ar: Arithmetic, formula: Formula, q: Values, needed: Floats) -> int:
     """Balance the series' cost against that of integrating over the plane for each entry that it misses."""
     missed = len(needed) - np.searchsorted(np.sort(needed), _LENGTHS, side="right")
     if is_short(ar, formula, q[-1]):
@@ -58,7 +65,9 @@ def best_length(ar: Arithmetic, formula: Formula, q: Values, needed: NDArray[np.
         3 * (roots + shape.reach) if shape.bandwidth is None else (roots + shape.bandwidth) / 6
     )
     work = _LENGTHS * (2500 + nodes * (1 + len(q) / 16) if ar.is_float else nodes * (1 + len(q) / 2))
-    return int(_LENGTHS[np.argmin(work / (2500 * panel_order(ar) ** 2) + missed)])
+    if len(q) == 1:  # then small angles share their samples
+        missed = np.minimum(missed, 3) + [np.sum((needed > n) & (needed < 2.4 * ar.bits)) for n in _LENGTHS]
+    return int(_LENGTHS[np.argmin(work / ((2500 if ar.is_float else 400) * panel_order(ar) ** 2) + missed)])
 
 
 def _grid(ar: Arithmetic, bandwidth: float, reach: float, terms: int) -> tuple[Values, Values]:

@@ -1,6 +1,5 @@
 """E φ(u) φ(v) and E φ'(u) φ'(v), for any activation: each entry goes to the cheapest rule that is accurate for it."""
 
-from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -10,9 +9,9 @@ from symjac.expectations import mehler, small_angles
 from symjac.expectations.closed.pairs import closed_dual
 from symjac.expectations.correlation import Correlation
 from symjac.expectations.exact_pairs import closed_pairs, homogeneous_pairs, rounded_dual
-from symjac.expectations.mehler import Expansion, Indices
-from symjac.expectations.plane import over_plane
-from symjac.expectations.profiles import reciprocal, second_moments
+from symjac.expectations.mehler import Expansion
+from symjac.expectations.plane import Plane
+from symjac.expectations.profiles import Indices, reciprocal, second_moments
 from symjac.expectations.quadrature import parity
 from symjac.expectations.single import power_integrand, power_mean
 from symjac.formulas.formula import Formula
@@ -60,13 +59,15 @@ class Pairs:
 
     def __init__(self, ar: Arithmetic, formula: Formula, method: str = "auto") -> None:
         self.ar, self.formula, self.method = ar, formula, method
-        self._demand: Counter[tuple[Values, bool, int]] = Counter()
+        self._is_homogeneous = formula.is_homogeneous and method == "auto"
         self._last: tuple[object, Expansion] | None = None  # φ and φ' share an expansion
 
     def mean(self, q: Values) -> Values:
         return _scalar_mean(self.ar, self.formula, q, (1, 0), self.method)
 
     def second_moment(self, q: Values, slope: bool) -> Values:
+        if self._is_homogeneous and np.ndim(q):
+            return self.second_moment(self.ar.number(1), slope) * (q * 0 + 1 if slope else q)
         if np.ndim(q):
             return second_moments(self.ar, self.formula, q, slope, self.method)
         return _scalar_mean(self.ar, self.formula, q, (0, 2) if slope else (2, 0), self.method)
@@ -80,7 +81,7 @@ class Pairs:
     ) -> Correlation:
         """The correlations of φ(u) and φ(v), where u and v have the variances q[left] and q[right]."""
         ar, correlation = self.ar, correlation.settled(self.ar)
-        if self.formula.is_homogeneous and self.method == "auto":
+        if self._is_homogeneous:
             return homogeneous_pairs(ar, self.formula, slope, correlation)
         q, index = np.unique(ar.settle(q), return_inverse=True)
         if ar.is_float and not (q[-1] < 1e140 and q[q > 0].min(initial=1) > 1e-140):
@@ -97,7 +98,7 @@ class Pairs:
         for rule in (
             self._by_closed_form,
             self._by_series,
-            self._by_table,
+            self._by_strips,
             self._by_interpolation,
             self._by_plane,
         ):
@@ -148,21 +149,17 @@ class Pairs:
         if (entries := batch.select(known == np.inf)).size:
             batch.finish(entries, mehler.complete_sums(*arguments(entries)))
 
-    def _by_table(self, batch: _Batch) -> None:
-        """Tables are for angles too small for quadrature, and for those that have been asked for often."""
-        ar, gaps = self.ar, batch.correlation.gap
-        small = (batch.left == batch.right) & np.asarray(gaps <= small_angles.WIDEST_CHORD**2, dtype=bool)
-        for row in np.unique(batch.left[batch.select(small)]):
-            entries, q = batch.select(small & (batch.left == row)), batch.q[row]
-            chords, lowest = ar.sqrt(gaps[entries]), small_angles.lowest_level(ar, self.formula, q)
-            levels = small_angles.levels(ar, chords)
-            for level in np.unique(np.maximum(levels, lowest)).tolist():
-                here = np.maximum(levels, lowest) == level
-                self._demand[q, batch.slope, level] += here.sum()
-                popular = self._demand[q, batch.slope, level] > small_angles.table_order(ar, level == lowest)
-                if popular or levels[here].min() < lowest - 6:
-                    found = small_angles.tabulated_gaps(ar, self.formula, batch.slope, q, level, chords[here])
-                    batch.finish(entries[here], Correlation(1 - found, found, 2 - found))
+    def _by_strips(self, batch: _Batch) -> None:
+        """For a whole layer at one variance."""
+        for sign, gaps in ((1, batch.correlation.gap), (-1, batch.correlation.cogap)):
+            entries = batch.select(np.asarray((gaps > 0) & (gaps <= small_angles.WIDEST_GAP), dtype=bool))
+            if len(batch.q) == 1 and entries.size > (0 if sign > 0 else 3):
+                gaps = small_angles.small_gaps(
+                    self.ar, self.formula, batch.slope, batch.q[0], sign, gaps[entries]
+                )
+                good = np.asarray(gaps < 1.98, dtype=bool)  # or the other gap cancels
+                found = Correlation(1 - gaps, gaps, 2 - gaps).negated(np.full(len(gaps), sign < 0))
+                batch.finish(entries[good], found[good])
 
     def _by_interpolation(self, batch: _Batch) -> None:
         """Deep layers crowd their entries into a small range of variances and angles."""
@@ -193,10 +190,9 @@ class Pairs:
         batch.finish(entries, found)
 
     def _integrate(self, slope: bool, q: Values, norms: Values, correlation: Correlation) -> Correlation:
-        cases = zip(
-            q, norms, np.where(correlation.is_negative, -1, 1).tolist(), correlation.distance, strict=True
-        )
-        return Correlation(*np.array([over_plane(self.ar, self.formula, slope, *case) for case in cases]).T)
+        signs = np.where(correlation.is_negative, -1, 1).tolist()
+        planes = (Plane(self.ar, self.formula, slope, *case) for case in zip(q, norms, signs, strict=True))
+        return Correlation(*np.array(list(map(Plane.correlation, planes, correlation.distance))).T)
 
 
 def pair_mean(

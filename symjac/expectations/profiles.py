@@ -18,6 +18,7 @@ from symjac.numbers.evaluation import evaluator
 from symjac.symbols import x
 
 Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
 
 _HIGHEST_BANDWIDTH = 4000  # beyond it, graded panels need fewer nodes than a uniform grid
 

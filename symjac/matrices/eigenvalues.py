@@ -65,7 +65,8 @@ def _from_floats(recursion: Recursion, points: Points) -> float:
     gaps = entries.rounded(rapidities)
     input_errors = np.where(inputs < EXACT_GAP, 0, np.where(inputs < CHORD_GAP, inputs**-0.5, 1 / inputs))
     errors = gaps * (entries.error + FLOAT.eps * input_errors)
-    if not gaps.max() > 1e-270:
+    # A jump in σ' takes the root of the gap before it.
+    if np.count_nonzero(gaps < (1e-140 if recursion.formula.kinks else 1e-280)) > len(gaps):
         raise LostPrecision("the gaps underflow")
     try:
         factor = scipy.linalg.cho_factor(_reflected(FLOAT, gaps))

@@ -12,8 +12,7 @@ import sympy as sp
 from numpy.typing import NDArray
 
 from symjac.expectations.correlation import Correlation
-from symjac.expectations.mehler import Indices
-from symjac.expectations.profiles import Floats, reciprocal
+from symjac.expectations.profiles import Floats, Indices, reciprocal
 from symjac.numbers import limits
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.errors import InputError, LostPrecision

@@ -8,8 +8,7 @@ the two points is a matrix product. The other entries go through the recursion o
 import numpy as np
 
 from symjac.expectations.correlation import Correlation
-from symjac.expectations.mehler import Indices
-from symjac.expectations.profiles import Floats
+from symjac.expectations.profiles import Floats, Indices
 from symjac.matrices.points import Points, mirror, tiles
 from symjac.matrices.tangent import propagate
 from symjac.numbers.arithmetic import FLOAT

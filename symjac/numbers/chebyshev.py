@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -147,7 +148,7 @@ class Curve:
 
     @staticmethod
     def fit(ar: Arithmetic, function: Function, edges: Sequence[float], order: int | None = None) -> "Curve":
-        pending: list[Box] = [(ends,) for ends in zip(edges, edges[1:], strict=False)][::-1]
+        pending: list[Box] = [(ends,) for ends in pairwise(edges)][::-1]
         patches = []
         for _ in range(len(pending) + 200):
             box = pending.pop()

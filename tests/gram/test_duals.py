@@ -1,0 +1,152 @@
+"""E φ(u) φ(v), against closed forms and against nested quadrature that shares no code with symjac."""
+
+import math
+
+import mpmath
+import numpy as np
+import pytest
+from scipy import integrate, special
+
+import symjac as sj
+
+CORRELATIONS = np.array([-1, -1 + 1e-9, -0.99, -0.4, 0, 1e-3, 0.7, 0.98, 0.9999, 1 - 1e-9, 1])
+VARIANCES = [(1, 1), (0.25, 4), (2.0**-20, 2.0**-18), (256, 256), (64, 2.0**-6)]
+
+
+def relu_dual(q_u, q_v, cov, slope):
+    angle = mpmath.acos(cov / mpmath.sqrt(q_u * q_v))
+    if slope:
+        return (mpmath.pi - angle) / (2 * mpmath.pi)
+    return (mpmath.sqrt(q_u * q_v - cov**2) + (mpmath.pi - angle) * cov) / (2 * mpmath.pi)
+
+
+def erf_dual(q_u, q_v, cov, slope):
+    product = (1 + 2 * q_u) * (1 + 2 * q_v)
+    if slope:
+        return 4 / mpmath.pi / mpmath.sqrt(product - 4 * cov**2)
+    return 2 / mpmath.pi * mpmath.asin(2 * cov / mpmath.sqrt(product))
+
+
+def sin_dual(q_u, q_v, cov, slope):
+    return mpmath.exp(-(q_u + q_v) / 2) * (mpmath.cosh if slope else mpmath.sinh)(cov)
+
+
+def exact_values(form, q_u, q_v, covs, slope):
+    with mpmath.workdps(80):
+        return [form(*(mpmath.mpf(str(value)) for value in (q_u, q_v, cov)), slope) for cov in covs]
+
+
+@pytest.mark.parametrize("method", ["auto", "quadrature"])
+@pytest.mark.parametrize("slope", [False, True])
+@pytest.mark.parametrize(("name", "form"), [("relu", relu_dual), ("erf", erf_dual)])
+@pytest.mark.parametrize(("q_u", "q_v"), VARIANCES)
+def test_duals_match_closed_forms_up_to_both_ends(name, form, q_u, q_v, slope, method):
+    phi = sj.activation(name)
+    q_u, q_v = (mpmath.mpf(q) for q in (q_u, q_v))
+    covs = [mpmath.mpf(rho) * mpmath.sqrt(q_u * q_v) for rho in CORRELATIONS]
+    found = (phi.slope_dual if slope else phi.dual)(q_u, q_v, covs, method=method)
+    with mpmath.workdps(60):
+        expected = [float(form(q_u, q_v, cov, slope)) for cov in covs]
+    np.testing.assert_allclose(found, expected, rtol=1e-10, atol=1e-50)
+
+
+@pytest.mark.parametrize("method", ["auto", "quadrature"])
+def test_a_dual_far_below_its_integrand_keeps_its_digits(method):
+    found = sj.activation("sin").dual(30, 30, [1, 29.5], method=method)
+    np.testing.assert_allclose(
+        found, np.array(exact_values(sin_dual, 30, 30, [1, 29.5], False), float), 1e-10
+    )
+
+
+def clipped_mean(centre, deviation):
+    """E hard_tanh(centre + deviation γ)."""
+
+    def ramp(at):
+        return at * special.ndtr(at / deviation) + deviation * math.exp(
+            -((at / deviation) ** 2) / 2
+        ) / math.sqrt(2 * math.pi)
+
+    return ramp(centre + 1) - ramp(centre - 1) - 1
+
+
+def elu_mean(centre, deviation):
+    z = centre / deviation
+    below = math.exp(centre + deviation**2 / 2 + special.log_ndtr(-z - deviation)) - special.ndtr(-z)
+    return centre * special.ndtr(z) + deviation * math.exp(-z * z / 2) / math.sqrt(2 * math.pi) + below
+
+
+@pytest.mark.parametrize(
+    ("name", "function", "smoothed", "kinks"),
+    [
+        ("hard_tanh", lambda u: min(1, max(-1, u)), clipped_mean, [-1, 1]),
+        ("elu", lambda u: u if u > 0 else math.expm1(u), elu_mean, [0]),
+    ],
+)
+@pytest.mark.parametrize(("q_u", "q_v"), [(1, 1), (0.3, 2), (40, 40), (25, 26)])
+@pytest.mark.parametrize("rho", [-0.9999, -0.9, 0.3, 0.97, 0.9995, 1 - 1e-7])
+def test_kinked_duals_match_the_conditional_expectation(name, function, smoothed, kinks, q_u, q_v, rho):
+    first, second, spread = math.sqrt(q_u), math.sqrt(q_v), math.sqrt(1 - rho**2)
+    cuts = {k / first for k in kinks} | {
+        k / second / rho + j * spread for k in kinks for j in (-8, -2, 0, 2, 8)
+    }
+    expected, _ = integrate.quad(
+        lambda z: function(first * z) * smoothed(rho * second * z, second * spread) * math.exp(-z * z / 2),
+        -12,
+        12,
+        points=[cut for cut in cuts if abs(cut) < 12],
+        epsabs=0,
+        epsrel=1e-12,
+        limit=300,
+    )
+    found = sj.activation(name).dual(q_u, q_v, rho * first * second)
+    assert found == pytest.approx(expected / math.sqrt(2 * math.pi), rel=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("formula", "function", "q"),
+    [
+        ("tanh", np.tanh, 9),
+        ("tanh(20*(x - 1))", lambda u: np.tanh(20 * (u - 1)), 1),
+        ("exp(-x^2)", lambda u: np.exp(-u * u), 400),
+        ("x*exp(-(x - 3)^4)", lambda u: u * np.exp(-((u - 3) ** 4)), 4),
+        ("tanh(x) + sin(9*x)/5", lambda u: np.tanh(u) + np.sin(9 * u) / 5, 2),
+    ],
+)
+def test_steep_and_oscillating_duals_match_a_fine_grid(formula, function, q):
+    z = np.linspace(-8.5, 8.5, 2501)
+    for rho in (-0.4, 0.995):
+        exponent = (z[:, None] ** 2 + z**2 - 2 * rho * np.outer(z, z)) / (2 * (1 - rho**2))
+        density = np.exp(-exponent) * (z[1] - z[0]) ** 2 / (2 * np.pi * math.sqrt(1 - rho**2))
+        expected = function(math.sqrt(q) * z) @ density @ function(math.sqrt(1.21 * q) * z)
+        assert sj.activation(formula).dual(q, 1.21 * q, 1.1 * q * rho) == pytest.approx(expected, rel=1e-10)
+
+
+@pytest.mark.parametrize(("name", "form"), [("relu", relu_dual), ("erf", erf_dual)])
+@pytest.mark.parametrize(("method", "digits"), [("auto", 60), ("quadrature", 18)])
+def test_duals_have_all_their_digits(name, form, method, digits):
+    covs = ["0.3", "1.999999999999"]
+    found = sj.activation(name).slope_dual(1, 4, covs, digits=digits, method=method)
+    with mpmath.workdps(80):
+        for value, expected in zip(found, exact_values(form, 1, 4, covs, True), strict=True):
+            assert abs(value / expected - 1) < 10.0**-digits
+
+
+def test_a_variable_of_variance_zero_is_a_constant():
+    phi = sj.activation("softplus")
+    assert phi.dual(0, 2, 0) == pytest.approx(math.log(2) * phi.mean(2), rel=1e-12)
+    assert sj.activation("tanh").dual([0, 1], 1, 0).tolist() == [0, 0]
+
+
+def test_arguments_broadcast():
+    found = sj.activation("tanh").dual([[1], [2]], [1, 2, 3], 0.5)
+    assert found.shape == (2, 3)
+    assert found[0, 1] == pytest.approx(found[1, 0], rel=1e-13)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [((1, 1, 1.001), "cov must lie"), ((-1, 1, 0), "variances"), (([1, 2], [1, 2, 3], 0), "broadcast")],
+)
+def test_an_impossible_pair_is_refused(arguments, message):
+    with pytest.raises(sj.InputError, match=message):
+        sj.activation("tanh").dual(*arguments)

@@ -1,0 +1,152 @@
+"""NNGP and NTK kernels."""
+
+import json
+import pickle
+from pathlib import Path
+
+import mpmath
+import numpy as np
+import pytest
+
+import symjac as sj
+
+REFERENCE = json.loads((Path(__file__).parents[1] / "reference" / "kernels.json").read_text())
+POINTS = [[0.3, -1.2, 0.5], [2, 0.1, 0], [-0.02, 0.03, 0.01]]
+
+
+def relative_error(found, expected):
+    found, expected = (np.array(matrix.tolist(), dtype=float) for matrix in (found, expected))
+    roots = np.sqrt(np.diag(expected))
+    return np.max(np.abs(found - expected) / (np.outer(roots, roots) + 1e-300))
+
+
+def erf_kernels(u, v, depth, weight_var, bias_var):
+    q_u, q_v, cov = (weight_var * mpmath.fdot(a, b) / len(u) + bias_var for a, b in ((u, u), (v, v), (u, v)))
+    tangent = cov
+    for _ in range(depth):
+        slope = 4 / mpmath.pi / mpmath.sqrt((1 + 2 * q_u) * (1 + 2 * q_v) - 4 * cov**2)
+        q_u, q_v, cov = (
+            weight_var * 2 / mpmath.pi * mpmath.asin(2 * c / mpmath.sqrt((1 + 2 * a) * (1 + 2 * b)))
+            + bias_var
+            for a, b, c in ((q_u, q_u, q_u), (q_v, q_v, q_v), (q_u, q_v, cov))
+        )
+        tangent = cov + weight_var * tangent * slope
+    return cov, tangent
+
+
+@pytest.mark.parametrize("case", REFERENCE, ids=lambda case: case["network"]["activation"])
+@pytest.mark.parametrize("digits", [None, 20])
+def test_kernels_match_neural_tangents(case, digits):
+    kernels = sj.Network(**case["network"]).kernels(case["points"], digits=digits)
+    nngp, ntk = (np.array(matrix.tolist(), dtype=float) for matrix in (kernels.nngp, kernels.ntk))
+    # Its ReLU loses half the digits on the NTK's diagonal.
+    tolerance = 1e-11 + 1e-7 * np.eye(len(ntk)) * (case["network"]["activation"] == "relu")
+    assert np.all(np.abs(nngp - case["nngp"]) < 1e-11)
+    assert np.all(np.abs(ntk - case["ntk"]) < tolerance)
+
+
+def test_relu_ntk_is_exact_between_parallel_points():
+    u = np.ones(3) / np.sqrt(3)
+    ntk = sj.Network("relu", depth=5, weight_var=2).kernels([u, u, 2 * u]).ntk
+    np.testing.assert_allclose(ntk, 6 * 2 / 3 * np.outer([1, 1, 2], [1, 1, 2]), rtol=1e-14)
+
+
+@pytest.mark.parametrize("activation", ["relu", "tanh", "selu", "gelu"])
+def test_a_zero_row_with_no_bias_gives_a_zero_row(activation):
+    kernels = sj.Network(activation, depth=3, weight_var=2).kernels([[0, 0, 0], *POINTS])
+    alone = sj.Network(activation, depth=3, weight_var=2).kernels(POINTS)
+    assert not kernels.nngp[0].any() and not kernels.ntk[:, 0].any()
+    assert relative_error(kernels.ntk[1:, 1:], alone.ntk) < 1e-12
+
+
+def test_a_zero_row_is_the_limit_of_small_ones():
+    network = sj.Network("softplus", depth=3)
+    zero, small = (network.kernels([[size, 0, 0], *POINTS]) for size in (0, 1e-13))
+    assert relative_error(zero.ntk, small.ntk) < 1e-12
+
+
+def test_overflow_names_digits_which_works():
+    network = sj.Network("relu", depth=2000, weight_var=4)
+    with pytest.raises(sj.PrecisionError, match=r"overflows.*digits="):
+        network.kernels([[1, 1], [1, -1]])
+    kernels = network.kernels([[1, 1], [1, -1]], digits=20)
+    with mpmath.workdps(30):
+        assert abs(kernels.nngp[0, 0] / 2**2002 - 1) < 1e-20
+        assert abs(kernels.ntk[1, 1] / 2**2002 / 2001 - 1) < 1e-20
+
+
+@pytest.mark.parametrize(
+    ("depth", "weight_var", "bias_var"), [(3, 9, "0.1"), (80, 4, "0.05"), (200, 1, "0.5")]
+)
+def test_erf_kernels_match_the_arcsine_recursion_in_both_phases(depth, weight_var, bias_var):
+    others = [[0.3, -1.2, 0.500001], [-4, -0.2, 0]]
+    network = sj.Network("erf", depth=depth, weight_var=weight_var, bias_var=bias_var)
+    rounded, precise = network.kernels(POINTS, others), network.kernels(POINTS, others, digits=25)
+    with mpmath.workdps(70):
+        for i, j in np.ndindex(3, 2):
+            u, v = ([mpmath.mpf(str(cell)) for cell in row] for row in (POINTS[i], others[j]))
+            expected, size = (erf_kernels(u, w, depth, weight_var, mpmath.mpf(bias_var)) for w in (v, u))
+            for name, value, scale in zip(("nngp", "ntk"), expected, size, strict=True):
+                assert abs(getattr(rounded, name)[i, j] - value) < 1e-9 * scale
+                assert abs(getattr(precise, name)[i, j] - value) < 1e-24 * scale
+
+
+def test_tanh_with_large_weights_matches_a_fine_grid():
+    z = np.linspace(-9, 9, 1801)
+    weights = np.exp(-z * z / 2) * (z[1] - z[0]) / np.sqrt(2 * np.pi)
+    u, v = 3 * z[:, None], 3 * (0.6 * z[:, None] + 0.8 * z)
+    nngp = 9 * weights @ (np.tanh(u) * np.tanh(v)) @ weights
+    ntk = nngp + 9 * 5.4 * weights @ (np.cosh(u) * np.cosh(v)) ** -2 @ weights
+    kernels = sj.Network("tanh", depth=1, weight_var=9).kernels([[1, 1], [1.4, -0.2]])
+    assert (kernels.nngp[0, 1], kernels.ntk[0, 1]) == pytest.approx((nngp, ntk), rel=1e-12)
+
+
+def test_layers_may_differ_and_the_read_out_has_the_last_variances():
+    kernels = sj.Network(["linear", "relu"], weight_var=[2, 3], bias_var=[1, 0]).kernels([[1, 1]])
+    assert (kernels.nngp[0, 0], kernels.ntk[0, 0]) == pytest.approx((13.5, 13.5 + 1.5 * (9 + 3 * 3)))
+
+
+def data_set(kind):
+    rng = np.random.default_rng(3)
+    points = rng.standard_normal((420, 30))
+    if kind == "lengths":
+        points *= np.exp(rng.uniform(-2, 1, (420, 1)))
+    if kind == "line":
+        points = points[:, :1]
+    if kind == "positive":
+        points = 1 + points / 2
+    points[1], points[2], points[3] = points[0], 0, -2 * points[0]
+    return points
+
+
+@pytest.mark.parametrize(
+    ("activation", "kind", "bias_var"),
+    [
+        ("tanh", "lengths", 0.05),
+        ("relu", "lengths", 0),
+        ("relu", "positive", 0.1),
+        ("gelu", "line", 0.1),
+        ("elu", "positive", 0),
+        pytest.param("hard_tanh", "lengths", 0.5, marks=pytest.mark.slow),
+    ],
+)
+def test_an_entry_does_not_depend_on_the_other_points(activation, kind, bias_var):
+    network, points = sj.Network(activation, depth=3, weight_var=1.8, bias_var=bias_var), data_set(kind)
+    chosen = [0, 1, 2, 3, 100, 127, 128, 300, 419]
+    whole, part = network.kernels(points), network.kernels(points[chosen])
+    for name in ("nngp", "ntk"):
+        assert relative_error(getattr(whole, name)[np.ix_(chosen, chosen)], getattr(part, name)) < 2e-11
+    assert np.array_equal(whole.ntk, whole.ntk.T)
+
+
+def test_two_sets_give_a_block_of_the_joint_kernel():
+    network, points = sj.Network("erf", depth=4, bias_var=0.1), data_set("lengths")
+    block = network.kernels(points[:150], points[150:]).ntk
+    np.testing.assert_allclose(block, network.kernels(points).ntk[:150, 150:], rtol=0, atol=2e-11)
+
+
+def test_kernels_pickle_and_refuse_sets_that_differ_in_dimension():
+    kernels = sj.Network("relu", depth=2).kernels(POINTS, [["1/3", 0, 0]], digits=20)
+    assert pickle.loads(pickle.dumps(kernels)).ntk == kernels.ntk
+    with pytest.raises(sj.InputError, match="3 columns and others has 2"):
+        sj.Network("relu", depth=2).kernels(POINTS, [[1, 0]])
