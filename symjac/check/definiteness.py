@@ -89,11 +89,14 @@ def in_balls(ar: Arithmetic, entries: Values) -> Values:
 
 def round_vector(vector: Values, works: Callable[[Values], bool], bits: int) -> tuple[sp.Integer, ...] | None:
     """The shortest vector of integers in about this direction that ``works``."""
-    unit = vector / max(vector, key=arb.abs_upper)
-    for digits in (0, *(2**j for j in range(math.ceil(math.log2(bits))))):
-        whole = [sp.floor(rational(entry * 10**digits) + sp.S.Half) for entry in unit]
+    unit = [rational(entry) for entry in vector / max(vector, key=arb.abs_upper)]
+    fractions = [entry.limit_denominator(1000) for entry in unit]
+    scales = [10 ** (2**j) for j in range(math.ceil(math.log2(bits)))]
+    for scale in sorted({1, math.lcm(*(fraction.q for fraction in fractions)), *scales}):
+        whole = [sp.floor(entry * scale + sp.S.Half) for entry in unit]
         if works(np.array([arb(int(entry)) for entry in whole])):
-            return tuple(entry / math.gcd(*whole) for entry in whole)
+            common = math.gcd(*whole) * sp.sign(next(filter(None, whole)))
+            return tuple(entry / common for entry in whole)
     return None
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,10 @@ class EnclosedGram:
         rows = self._distinct[0][: None if entries else 1]
         left, right = np.triu_indices(len(rows), 1)
         pairs, recursion = EnclosedPairs(ar, self.formula, self._most_terms), self.gram.recursion
-        for state in recursion.layers(ar, pairs, self.gram.points.correlations(ar, rows[left], rows[right])):
+        state = State(ar.number(1), ar.number(0), self.gram.points.correlations(ar, rows[left], rows[right]))
+        yield state  # before the recursion asks for c_σ, which may be infinite
+        later = islice(recursion.layers(ar, pairs, state.correlation), 1, None)
+        for state in later:
             yield state
         yield recursion.terminal(ar, pairs, state)
 

@@ -116,7 +116,7 @@ def _finite(trials: Iterator[Trial], start: int, steps: int) -> Claim:
             )
             values = state if isinstance(state, Mapping) else {"state": state}
             witness = (
-                Witness({"n": n, **values, **(verdict.point or {})})
+                Witness({"n": n, **(verdict.point or {}), **values})
                 if verdict.status == Status.REFUTED
                 else None
             )

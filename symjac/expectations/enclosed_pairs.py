@@ -102,15 +102,26 @@ class EnclosedPairs:
 
     def correlate(self, q: arb, correlation: Correlation, slope: bool) -> Correlation:
         """Each method fills in the entries that it can, and leaves the others NaN."""
-        rho, result = correlation.rho, np.full(len(correlation.rho), arb.nan(), dtype=object)
+        rho, result = correlation.rho.copy(), np.full(len(correlation.rho), arb.nan(), dtype=object)
+        # Formulas are singular at ρ = 1. The result rises to 1 there, so a point just below bounds it.
+        at_end = np.flatnonzero(~np.asarray(rho < 1 - self._noise(q), dtype=bool))
+        rho[at_end] = [(entry - 2 * self._noise(q)).lower() for entry in rho[at_end]]
+        from_below = np.asarray(rho[at_end] >= 0, dtype=bool)
         for method in (self._closed, self._opposite, self._short_series, self._owen, self._long_series):
             pending = ~self.ar.isfinite(result)
             if pending.any():
                 result[pending] = method(q, rho[pending], slope)
+        result[at_end] = [
+            ball.union(arb(1)) if rises else arb(0, 1)
+            for ball, rises in zip(result[at_end], from_below, strict=True)
+        ]
         # By Cauchy and Schwarz, a ball that is wider than this says nothing.
         return Correlation.of(
             np.array([ball if ball.rad() < 1 else arb(0, 1) for ball in result], dtype=object)
         )
+
+    def _noise(self, q: arb) -> arb:
+        return ((self.ar.eps + q.rad() / q) * 2**_SPARE_BITS).upper()
 
     def _by_formula(self, form: sp.Expr | None, q: arb, rho: Values, slope: bool) -> Values:
         if form is None:
@@ -148,7 +159,7 @@ class EnclosedPairs:
         result, pending = np.full(len(rho), arb.nan(), dtype=object), np.arange(len(rho))
         sizes = np.array([min(entry.abs_upper(), arb(1)) for entry in rho])
         noise, lengths = (
-            ((self.ar.eps + q.rad() / q) * 2**_SPARE_BITS).upper(),
+            self._noise(q),
             [n for n in _LENGTHS if n <= min(most, self.most_terms)],
         )
         for terms in lengths:
