@@ -110,6 +110,10 @@ class Splitter:
 
     def sign(self, expression: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> int:
         """The sign of an expression that keeps one sign on the interval."""
+        if not self.trial:  # a numerical kink need not be computed again
+            lower, upper = (
+                end if end.is_infinite else sp.Rational(self.position(end)) for end in (lower, upper)
+            )
         if lower is -sp.oo or upper is sp.oo:
             start = lower if lower is not -sp.oo else upper if upper is not sp.oo else sp.S.Zero
             step = (1 + int(abs(self.position(start))) // 2**20) * (1 if upper is sp.oo else -1)

@@ -53,7 +53,8 @@ def _refine(zero: Zero, ar: Arithmetic) -> Values:
     value, slope = evaluator(zero.function, x), evaluator(zero.function.diff(x), x)
     with (FLOAT if ar.is_float else multi(ar.bits + 32)).working() as work:
         ends = [work.array([end]) for end in zero.bracket]
-        root = solve_bracketed(work, lambda at, _: (value(work, at), slope(work, at)), *ends)[0]
+        start = None if ar.is_float else work.array([float(zero)])
+        root = solve_bracketed(work, lambda at, _: (value(work, at), slope(work, at)), *ends, start=start)[0]
         if not ar.is_rigorous:
             return root
         radius = abs(root) * work.two_to(-ar.bits)

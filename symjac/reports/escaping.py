@@ -41,7 +41,8 @@ def _latex_character(character: str) -> str:
         return character
     script = {"<super>": "^", "<sub>": "_"}.get(unicodedata.decomposition(character).partition(" ")[0])
     if script:
-        return rf"\ensuremath{{{{}}{script}{{\mathrm{{{latex_text(unicodedata.normalize('NFKC', character))}}}}}}}"
+        plain = latex_text(unicodedata.normalize("NFKC", character))
+        return rf"\ensuremath{{{{}}{script}{{\mathrm{{{plain}}}}}}}"
     return f"(U+{ord(character):04X})"
 
 

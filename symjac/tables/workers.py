@@ -20,6 +20,10 @@ from symjac.numbers.syntax import shorten
 _IN_FLIGHT = 4096  # tasks handed over at once: enough for a large cluster, with bounded memory
 
 
+class _OwnPool(ProcessPoolExecutor):
+    """Stopped by ending its workers. Python would print a traceback if it also held cancelled work then."""
+
+
 def _follow_parent(stop: Any) -> None:
     """A worker leaves Ctrl-C to its parent, and ends when told to or when the parent is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -38,7 +42,7 @@ def _processes(jobs: int) -> Iterator[Executor]:
     can_fork = sys.platform == "linux" and threading.active_count() == 1
     context = multiprocessing.get_context("fork" if can_fork else "spawn")
     stop, order = context.Pipe(duplex=False)
-    with stop, order, ProcessPoolExecutor(jobs, context, _follow_parent, (stop,)) as pool:
+    with stop, order, _OwnPool(jobs, context, _follow_parent, (stop,)) as pool:
         try:
             yield pool
         except BaseException:
@@ -105,10 +109,14 @@ def run(
             collect()
     except BrokenExecutor:
         raise SymjacError("A worker stopped abruptly, perhaps for want of memory. Try fewer jobs.") from None
+    except BaseException:
+        for future in () if isinstance(executor, _OwnPool) else pending:
+            future.cancel()
+        raise
     finally:
-        for future in [future for future in pending if not future.cancel() and future.done()]:
-            if future.exception() is None:
-                save(pending[future], future.result())
+        for future, index in pending.items():
+            if future.done() and not future.cancelled() and future.exception() is None:
+                save(index, future.result())
 
 
 @contextmanager

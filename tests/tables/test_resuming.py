@@ -30,7 +30,7 @@ def computed(monkeypatch):
 
 def saved_rows(path):
     journal = path.with_name(f"{path.name}.partial")
-    return journal.read_bytes().count(b"\n") - 1 if journal.exists() else 0
+    return len(set(journal.read_bytes().split(b"\n")[1:-1])) if journal.exists() else 0
 
 
 @posix
@@ -74,7 +74,7 @@ def test_a_full_disk_loses_no_row(room, tmp_path, computed):
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
     )
     assert (done.returncode, done.stderr.count(b"\n"), os.listdir(tmp_path)) == (2, 1, ["sweep.csv.partial"])
-    saved = max(saved_rows(path), 0)
+    saved = saved_rows(path)
     assert {100: saved == 0, 1000: 0 < saved < 40, 3000: saved == 40}[room]
     sj.table(**SWEEP, output=path)
     assert len(computed) == 40 - saved

@@ -13,6 +13,7 @@ import pytest
 from nbclient import NotebookClient
 
 import symjac as sj
+from symjac.tables import workers
 
 SWEEP = {
     "activation": ["tanh", "max(x, x/10)"],
@@ -37,6 +38,11 @@ def test_an_executor_gives_the_serial_bytes_and_stays_open(serial):
     with ThreadPoolExecutor(3) as pool:
         assert sj.table(**SWEEP, executor=pool).to_csv() == serial
         assert pool.submit(sj.table, **SWEEP, jobs=2).result().to_csv() == serial  # no fork beside threads
+
+
+def test_a_local_worker_that_dies_stops_the_sweep_with_a_message():
+    with pytest.raises(sj.SymjacError, match="stopped abruptly"), workers.choose(2, None, None) as pool:
+        workers.run(pool, os._exit, enumerate([1] * 50), print)
 
 
 def test_threads_at_different_digits_get_right_results():
