@@ -18,3 +18,12 @@ BY_NAME: dict[str, sp.Symbol] = {
     symbol.name: symbol
     for symbol in (x, m, z, zeta, lam, h, k, rho, cov, q, q_u, q_v, weight_var, bias_var, L, n)
 } | {"lam": lam}
+
+
+def counting(symbol: sp.Symbol) -> sp.Symbol:
+    """The symbol, or its namesake, as a positive integer."""
+    return (
+        symbol
+        if symbol.is_positive and symbol.is_integer
+        else sp.Symbol(symbol.name, positive=True, integer=True)
+    )

@@ -15,7 +15,7 @@ from symjac.symbols import q as FIXED_VARIANCE
 
 @dataclass(frozen=True)
 class CriticalPoint:
-    """σw², σb² and the fixed variance q* with χ = 1. ``q`` is None when every variance is fixed, as for ReLU."""
+    """σw², σb² and the fixed variance q* with χ = 1. ``q`` is None if every variance is fixed (ReLU)."""
 
     weight_var: Any
     bias_var: Any
@@ -51,7 +51,7 @@ def rounded(point: Critical, digits: int | None) -> CriticalPoint:
 
 
 def locate(formula: Formula, bias_var: Any, q: Any, *, symbols: bool = True) -> Critical:
-    """The one critical point with the given σb² (0 if neither is given) or q*, as formulas if there are symbols."""
+    """The one critical point with this σb² (0 if neither is given) or q*. Symbols give formulas."""
     if q is not None and bias_var is not None:
         raise InputError("Give bias_var or q, not both: on the edge of chaos each fixes the other.")
     name, value = ("bias_var", 0 if bias_var is None else bias_var) if q is None else ("q", q)

@@ -19,13 +19,9 @@ from symjac.propagation.fixed_points import fixed_point
 
 def read_depth(depth: Any) -> sp.Expr:
     number = exact(depth, "depth", symbols=True)
-    if number.is_Symbol:
-        return (
-            number
-            if number.is_positive and number.is_integer
-            else sp.Symbol(number.name, positive=True, integer=True)
-        )
-    return sp.Integer(whole(depth, "depth", most=limits.DEPTH))
+    return (
+        symbols.counting(number) if number.is_Symbol else sp.Integer(whole(depth, "depth", most=limits.DEPTH))
+    )
 
 
 def _read_weights(weights: Any) -> str:
@@ -94,7 +90,7 @@ def specify(
 def at_variance(
     runs: tuple[tuple[Layer, sp.Expr], ...], q: sp.Expr | None, input_var: sp.Expr
 ) -> Architecture:
-    """Layers whose input puts them at the fixed point ``q``. If every variance is fixed, ``input_var`` picks it."""
+    """Layers at the fixed point ``q``. If every variance is fixed, ``input_var`` picks it."""
     first = runs[0][0]
     if q is None:
         return Architecture(runs, input_var, first.weight_var * input_var)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import sympy as sp
@@ -27,7 +27,7 @@ from symjac.numbers.exact import exact, whole
 from symjac.numbers.series import Series
 from symjac.numbers.syntax import shorten
 from symjac.reports.claims import Claim, Report
-from symjac.symbols import bias_var, cov, m, mu, n, q, q_u, q_v, weight_var, x, z
+from symjac.symbols import bias_var, counting, cov, m, mu, n, q, q_u, q_v, weight_var, x, z
 
 MOST_SERIES_ORDER = 100
 STAND_IN = read("tanh")  # for the generic activation, when its formulas are verified
@@ -39,16 +39,10 @@ def _order(order: Any) -> sp.Expr:
     """A whole number, or a symbol that stands for a positive one."""
     number = exact(order, "order", symbols=True)
     if number.is_Symbol:
-        return (
-            number
-            if number.is_integer and number.is_positive
-            else sp.Symbol(number.name, positive=True, integer=True)
-        )
-    return (
-        number
-        if number.free_symbols and number.is_integer
-        else sp.Integer(whole(order, "order", least=0, most=limits.ORDER))
-    )
+        return counting(number)
+    if number.free_symbols and number.is_integer:
+        return number
+    return sp.Integer(whole(order, "order", least=0, most=limits.ORDER))
 
 
 def stand_in_moments(trial: Trial) -> dict[str, Any]:
@@ -71,20 +65,14 @@ def mean_claims(formula: Formula, trial: Trial, variance: sp.Expr, source: Any =
         "μ_2": (source.slope_moment(2), (0, 4)),
         "μ_n at n = 3": (source.slope_moment(n), (0, 6)),
     }
-    for name, (form, powers) in forms.items():
-        pairs = (
-            (
-                trial.value(f, q=variance, n=sp.Integer(3)),
-                trial.quadrature(_numeric(formula, trial), variance, *powers),
-            )
-            for f in [form]
-        )
-        yield trial.claim(
-            f"{name} of {formula.label}",
-            "quadrature",
-            lambda pairs=pairs: pairs,
-            f"q = {variance}" * ("q" not in trial.values),
-        )  # type: ignore[misc]
+    where = f"q = {variance}" * ("q" not in trial.values)
+
+    def pairs(form: sp.Expr, powers: tuple[int, int]) -> list[tuple[Any, Any]]:
+        value = trial.value(form, q=variance, n=sp.Integer(3))
+        return [(value, trial.quadrature(_numeric(formula, trial), variance, *powers))]
+
+    for name, entry in forms.items():
+        yield trial.claim(f"{name} of {formula.label}", "quadrature", partial(pairs, *entry), where)
 
 
 @dataclass(frozen=True, repr=False)
@@ -157,7 +145,8 @@ class ActivationDerivation(Derivation):
     def series(self, quantity: str, order: int = 4, *, n: int = 1) -> sp.Expr:
         """The expansion in small q, up to O(q^order). It is asymptotic, and need not converge.
 
-        ``quantity`` is "mean", "second_moment", "slope_moment" (μ_n), or the critical "weight_var" or "bias_var".
+        ``quantity`` is "mean", "second_moment", "slope_moment" (μ_n), "weight_var" or "bias_var";
+        the last two are those of the edge of chaos.
         """
         if quantity not in _SERIES:
             raise InputError(f"quantity must be one of {', '.join(_SERIES)}; got {shorten(quantity)}.")
@@ -198,7 +187,9 @@ class ActivationDerivation(Derivation):
             Named(f"E[phi{p}(u)*phi{p}(v)]", rf"\mathbb{{E}}\,\varphi{p}(u)\,\varphi{p}(v)")
             for p in ("", "'")
         )
-        numerical = " A dual shown by name is computed by quadrature." * self.dual.has(Dual)
+        duals = [form.args[0].expr if form.is_Piecewise else form for form in (self.dual, self.slope_dual)]
+        numerical = " A dual shown by name is computed by quadrature." * isinstance(self.dual, Dual)
+        numerical += " These formulas need cov² < q_u q_v." * self.dual.is_Piecewise
         return (
             Step(
                 "The activation",
@@ -209,7 +200,7 @@ class ActivationDerivation(Derivation):
             Step(
                 "Two points",
                 "u and v are centred Gaussians with variances q_u and q_v and covariance cov." + numerical,
-                tuple(map(Line, pairs, (self.dual, self.slope_dual))),
+                tuple(map(Line, pairs, duals)),
             ),
             *narration.law_steps([(slope_law(self.formula, q), "K")], "K = φ'(√q γ)² is the squared slope."),
             Step(
@@ -227,7 +218,8 @@ class ActivationDerivation(Derivation):
 
     def verify(self, digits: int = 30, **values: Any) -> Report:
         """Hold the formulas against quadrature. Symbols that you give no value get trial ones."""
-        self.formula.is_generic and self.formula.require_numeric()
+        if self.formula.is_generic:
+            raise InputError("The generic activation has no values to verify. Name a real one.")
         pair = {
             "q": sp.Rational(7, 10),
             "q_u": sp.Rational(4, 5),

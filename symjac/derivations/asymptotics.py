@@ -9,6 +9,7 @@ from symjac.derivations.splitting import Split
 from symjac.formulas.pieces import Piece
 from symjac.formulas.zeros import candidate_zeros
 from symjac.measures.base import Measure, SlopeLaw
+from symjac.measures.densities import Density
 from symjac.numbers.errors import NoClosedForm
 from symjac.numbers.evaluation import evaluator
 from symjac.numbers.precision import multi
@@ -54,15 +55,15 @@ def _piece_orders(piece: Piece, q: sp.Expr) -> list[sp.Expr]:
 
 def _pole_order(law: Measure) -> sp.Expr:
     """Of z_K(m) at m = -P(K ≠ 0). It is 1 unless E 1/K is infinite, by more than a logarithm."""
-    if law.is_discrete:
-        return sp.S.One
-    if not isinstance(law, SlopeLaw):
-        first = law.pieces[0]  # type: ignore[attr-defined]
+    if isinstance(law, Density):
+        first = law.pieces[0]
         return (
             sp.Max(1, 1 / (1 + _vanishing_order(first.value, first.lower, 1)))
             if first.lower == 0
             else sp.S.One
         )
+    if law.is_discrete or not isinstance(law, SlopeLaw):
+        return sp.S.One
     if law.formula.is_generic or law.formula.parameters:
         raise NoClosedForm(
             f"The power law depends on where the slope vanishes: give the activation its values. {_NUMERICAL}"

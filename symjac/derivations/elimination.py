@@ -27,13 +27,13 @@ def _check(split: Split) -> None:
     exponents = split.location_powers.values()
     if not split.is_algebraic or not all(exponent.is_integer for exponent in exponents):
         raise NoClosedForm(
-            "m(z) satisfies no polynomial equation: that needs a piecewise-linear activation, or laws made of atoms. "
-            "Use .equation, or get numbers from the law's mgf."
+            "m(z) satisfies no polynomial equation: that needs a piecewise-linear activation, or laws made "
+            "of atoms. Use .equation, or get numbers from the law's mgf."
         )
 
 
 def _independent_atoms(law: Measure) -> Atoms:
-    """The atoms away from 0. If they hold all the mass, the last mass is None: it is what the others leave."""
+    """The atoms away from 0. If they hold all the mass, the last mass is None: the others fix it."""
     *others, last = (atom for atom in law.atoms if atom[0] != 0)
     return (*others, (last[0], None) if law.positive_mass == 1 else last)
 

@@ -84,7 +84,7 @@ def variance_of(architecture: Architecture, layer: int) -> sp.Expr:
 
 
 def derivable(architecture: Architecture) -> Architecture:
-    """The architecture, checked. The generic activation has the same μ_k in every layer, as at a fixed point."""
+    """The architecture, checked. The generic activation has the same μ_k in every layer."""
     varying = {check_parameters(layer.formula) for layer, _ in architecture.runs}
     varying = {formula for formula in varying if not formula.has_fixed_slope_law}
     if architecture.fixed_point is not None or not varying:
@@ -92,7 +92,7 @@ def derivable(architecture: Architecture) -> Architecture:
     if any(formula.is_generic for formula in varying):
         if len(varying) > 1:
             raise InputError(
-                "The generic activation doesn't say what variance it passes on, so it can't be mixed with others."
+                "The generic activation passes on no known variance, so it can't be mixed with others."
             )
         return replace(architecture, fixed_point=q)
     if not architecture.depth.is_number:

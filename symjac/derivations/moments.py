@@ -9,7 +9,7 @@ import sympy as sp
 
 from symjac.derivations.transforms import law_moment
 from symjac.derivations.values import held
-from symjac.measures.factors import Diagonal, Factors
+from symjac.measures.factors import Factors
 from symjac.measures.moments import Shape, lagrange, log_gain, mean_and_shape
 from symjac.numbers.errors import InputError
 from symjac.numbers.multi import series_length
@@ -17,7 +17,7 @@ from symjac.numbers.polynomials import Polynomials, rational
 from symjac.numbers.series import Series
 
 MOST_SYMBOLIC_ORDER = 150
-MOST_TERMS = 20_000
+MOST_TERMS = 2_500
 _FEW_FACTORS = 6  # with more, the factors' shares of G are added up before they are multiplied out
 
 
@@ -54,8 +54,9 @@ def _check_size(order: int, weights: Iterable[int]) -> None:
             counts[total] += counts[total - weight]
     if order > MOST_SYMBOLIC_ORDER or sum(counts) > MOST_TERMS:
         raise InputError(
-            f"The exact formula of order {order} is too long: with symbols or irrational numbers, the limits are "
-            f"order {MOST_SYMBOLIC_ORDER} and {MOST_TERMS:,} terms. For its value, call moment on the law."
+            f"The exact formula of order {order} is too long: with symbols or irrational numbers, "
+            f"the limits are order {MOST_SYMBOLIC_ORDER} and {MOST_TERMS:,} terms. "
+            "For its value, call moment on the law."
         )
 
 
@@ -75,19 +76,22 @@ def gain_coefficients(group: tuple[Shape, ...], terms: int) -> list[sp.Expr]:
     return [sp.Add(*(ring.expression(gain[j]) for ring, gain in gains)) for j in range(terms)]
 
 
+def _is_rational(group: tuple[Shape, ...]) -> bool:
+    return all(number.is_Rational for shape in group for number in shape.numbers())
+
+
 def exact_moment(factors: Factors, order: int, *, cumulant: bool = False) -> sp.Expr:
     """m_order, or κ_order."""
-    mean, group = shapes(factors, min(order, 2))
-    if not all(number.is_Rational for shape in group for number in shape.numbers()):
+    mean, group = shapes(factors, min(order, 3))
+    if not _is_rational(group):  # refuse before the laws' higher moments are derived
         _check_size(order, range(1, order) if any(not r.is_Rational for s in group for r in s.ratios) else ())
-    group = shapes(factors, order)[1]
-    if all(number.is_Rational for shape in group for number in shape.numbers()):
-        laws = [factor.law for factor, _ in factors if isinstance(factor, Diagonal)]
-        is_plain = all(law.is_discrete and all(n.is_Rational for n in sum(law.atoms, ())) for law in laws)
-        terms = 32 * (order // 32 + 1) if is_plain else order  # so that a run of orders shares one series
+    # Rational moments are cheap, so a run of orders shares one longer series.
+    terms = order + -order % 25 if order > 8 and _is_rational(shapes(factors, 8)[1]) else order
+    if _is_rational(shapes(factors, terms)[1]):
         with series_length(terms + 1):
             value = lagrange(_rational_gain(factors, terms), flint.fmpq_series, order, cumulant=cumulant)
         return mean**order * rational(value)
+    group = shapes(factors, order)[1]
     if len(group) <= _FEW_FACTORS:
         ring, gain = _symbolic_gain(group, order)
     else:

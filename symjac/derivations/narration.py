@@ -10,6 +10,7 @@ from symjac.derivations.steps import Line, Step
 from symjac.derivations.transforms import Mgf, Sigma, law_moment, mgf, mgf_integral, sigma
 from symjac.formulas.formula import Formula
 from symjac.measures.base import Measure, SlopeLaw
+from symjac.measures.densities import Density
 from symjac.symbols import m, n, w, x, z
 
 MOST_SHOWN = 12  # factors, layers or atoms that are written out
@@ -28,7 +29,7 @@ def activation_lines(formula: Formula, mark: str = "") -> list[Line]:
     lines = []
     for prime, part in (("", "value"), ("'", "slope")):
         cases = [(getattr(piece, part), x < piece.upper) for piece in formula.pieces]
-        name = Named(f"phi{mark}{prime}(x)", rf"\varphi_{{{mark}}}{prime}(x)")
+        name = Named(f"phi{mark}{prime}(x)", rf"\varphi{mark and f'_{{{mark}}}'}{prime}(x)")
         lines.append(Line(name, sp.Piecewise(*cases)))
     return [] if formula.is_generic else lines
 
@@ -38,9 +39,9 @@ def _describing(law: Measure, name: str) -> list[Line]:
         Line(sp.Function("P")(sp.Eq(Named(name, _tex(name)), location, evaluate=False)), mass)
         for location, mass in law.atoms[:MOST_SHOWN]
     ]
-    if not isinstance(law, SlopeLaw) and not law.is_discrete:
-        density = Line(Named(f"pdf_{name}(x)", f"p_{{{_tex(name)}}}(x)"), law.expression)  # type: ignore[attr-defined]
-        ends = Line(Named("support", r"\text{support}"), sp.Interval(law.lower, law.upper))  # type: ignore[attr-defined]
+    if isinstance(law, Density):
+        density = Line(Named(f"pdf_{name}(x)", f"p_{{{_tex(name)}}}(x)"), law.expression)
+        ends = Line(Named("support", r"\text{support}"), sp.Interval(law.lower, law.upper))
         return [density, ends, Line(Named(f"E[{name}]", rf"\mathbb{{E}}\,{_tex(name)}"), law_moment(law, 1))]
     power = Named(f"E[{name}**n]", rf"\mathbb{{E}}\,{_tex(name)}^n")
     return [*lines, Line(power, law_moment(law, n))] if len(law.atoms) <= MOST_SHOWN else lines
@@ -76,7 +77,7 @@ def law_steps(laws: Sequence[tuple[Measure, str]], about: str = "") -> list[Step
         ),
         Step(
             "The inverse",
-            "z_K(m) = m σ_K(m) is the inverse of m_K through 0, and the S-transform is S_K(m) = (1 + m) σ_K(m).",
+            "z_K(m) = m σ_K(m) is the inverse of m_K through 0. The S-transform is S_K(m) = (1 + m) σ_K(m).",
             tuple(backward),
         ),
     ]
@@ -84,9 +85,9 @@ def law_steps(laws: Sequence[tuple[Measure, str]], about: str = "") -> list[Step
 
 LAYER_RULE = Step(
     "One more layer (Corollary 3.7)",
-    "A layer with Gaussian weights of variance 1 takes the law R of the layers before it to M = K ◇ R, and the "
-    "inverses multiply: (3.87) and (3.88). So each layer multiplies S by S_K and by its weights' S_W, which is "
-    "1/(σw² (1 + m)) for Gaussian weights and 1/σw² for orthogonal ones. "
+    "A layer with Gaussian weights of variance 1 takes the law R of the layers before it to M = K ◇ R, "
+    "and the inverses multiply: (3.87) and (3.88). So each layer multiplies S by S_K and by its weights' "
+    "S_W, which is 1/(σw² (1 + m)) for Gaussian weights and 1/σw² for orthogonal ones. "
     "A matrix of width n_l enters at m n_L/n_l in place of m.",
     (
         Line(Named("z_M(m)", "z_M(m)"), Named("z_K(m)*z_R(m)/m", r"\frac{z_K(m)\,z_R(m)}{m}")),

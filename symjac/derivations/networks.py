@@ -1,6 +1,7 @@
 """From an activation to the functional equation of Corollary 3.7."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -29,7 +30,7 @@ from symjac.formulas.shape import is_bounded
 from symjac.measures.base import slope_law
 from symjac.measures.factors import Diagonal, Factors
 from symjac.numbers.computed import Computed
-from symjac.numbers.errors import NoClosedForm
+from symjac.numbers.errors import InputError, NoClosedForm
 from symjac.propagation import criticality
 from symjac.propagation.architecture import Architecture, Layer
 from symjac.propagation.fixed_points import CriticalWeightVar, fixed_point
@@ -73,8 +74,8 @@ class NetworkDerivation(ProductDerivation):
     def title(self) -> str:
         labels = [formula.label for formula in self._formulas]
         shown = ", ".join(labels[:3]) + ", ..." * (len(labels) > 3)
-        weights = " and ".join(
-            dict.fromkeys(layer.weights.replace("g", "G", layer.weights[0] == "g") for layer in self._layers)
+        weights = " and ".join(dict.fromkeys(layer.weights for layer in self._layers)).replace(
+            "gauss", "Gauss"
         )
         return f"The spectrum of J Jᵀ for {shown}, depth {self.architecture.depth}, {weights} weights"
 
@@ -150,7 +151,7 @@ class NetworkDerivation(ProductDerivation):
         conditions = " and ".join(
             str(condition) for formula in self._formulas for condition in formula.conditions
         )
-        text = "Each layer is y = W x + b, then φ(y), and J is the product of the layers' D W, with D = diag φ'(y)."
+        text = "Each layer is y = W x + b, then φ(y), and J is the product of the layers' D W."
         return Step(
             "The network", text + f" The pieces of φ assume {conditions}." * bool(conditions), tuple(lines)
         )
@@ -159,12 +160,18 @@ class NetworkDerivation(ProductDerivation):
         architecture, second = self.architecture, narration.SECOND_MOMENT
         lines = [
             Line(
-                Named(second.name.replace("phi", f"phi{mark}"), second.tex.replace("phi", f"phi_{{{mark}}}")),
+                Named(
+                    second.name.replace("phi", f"phi{mark}"),
+                    second.tex.replace("phi", f"phi_{{{mark}}}" if mark else "phi"),
+                ),
                 mean_form(formula, 2),
             )
             for formula, mark in self._marked()
         ]
-        text = "By (2.5), each layer's variance is σw² E φ(√q γ)² + σb², with q that of the layer before and γ a standard normal."
+        text = (
+            "By (2.5), each layer's variance is σw² E φ(√q γ)² + σb², with q that of the layer before "
+            "and γ a standard normal."
+        )
         if architecture.fixed_point is not None:
             lines += [Line(q, weight_var * second + bias_var), *_stated(q, architecture.fixed_point)]
             return Step("The variances", f"{text} Here every layer is at the fixed point.", tuple(lines))
@@ -233,7 +240,14 @@ class NetworkDerivation(ProductDerivation):
         return sp.S.One if found is None else found
 
     def _trial(self, given: dict[str, Any]) -> dict[str, Any]:
-        return self._completed(trial_values(self.symbols) | given, set())
+        values = self._completed(trial_values(self.symbols) | given, set())
+        if "q" in values and "q" not in given:
+            with suppress(InputError):  # with no fixed point, the formulas still hold at any q
+                found = self._completed({name: v for name, v in values.items() if name != "q"}, {"q"}).get(
+                    "q", q
+                )
+                values |= {"q": found} if found.is_number and found != 0 else {}
+        return values
 
     def _claims(self, trial: Trial) -> Iterator[Claim]:
         architecture, is_generic = self.architecture, any(formula.is_generic for formula in self._formulas)

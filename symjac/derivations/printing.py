@@ -71,7 +71,7 @@ def as_latex(expression: sp.Basic) -> str:
     lines = [""]
     for index, term in enumerate(expression.as_ordered_terms()):
         part = printer.doprint(term)
-        if lines[-1] and len(lines[-1]) + len(part) > _LINE_LENGTH:
+        if len(lines[-1]) > _LINE_LENGTH // 8 and len(lines[-1]) + len(part) > _LINE_LENGTH:
             lines.append("")
         lines[-1] += part if index == 0 or part.startswith("-") else f" + {part}"
     return r"\begin{aligned}[t] &" + r" \\ &".join(lines) + r" \end{aligned}"

@@ -39,7 +39,7 @@ class ProductDerivation(Derivation):
         factors = self.product.factors()
         if any(isinstance(factor, Diagonal) and factor.law.positive_mass == 0 for factor, _ in factors):
             raise InputError(
-                "A factor is zero, so the law is the atom at 0 and has no S-transform. Use a positive variance."
+                "A factor is zero, so the law is δ_0 and has no S-transform. Use a positive variance."
             )
         return factors
 
@@ -120,7 +120,7 @@ class ProductDerivation(Derivation):
 
     @cached_property
     def system(self) -> tuple[sp.Eq, ...]:
-        """The same equation in Gaussian integrals, with no inverse function: one equation for each unknown."""
+        """The same equation in Gaussian integrals, with no inverse function: one for each unknown."""
         split = Split.of(self.factors, keep_laws=True)
         pairs = list(zip(split.laws, self.unknowns[1:], strict=True))
         means = [Equation(mgf_integral(factor.law, point), m / factor.width) for (factor, _), point in pairs]
@@ -137,7 +137,9 @@ class ProductDerivation(Derivation):
 
     def moments(self, order: int) -> list[sp.Expr]:
         """m_1, ..., m_order."""
-        return [self.moment(k) for k in range(whole(order, "order", most=limits.ORDER), 0, -1)][::-1]
+        return [self.moment(k) for k in range(whole(order, "order", most=limits.ORDER), 0, -1)][
+            ::-1
+        ]  # refusals first
 
     def cumulant(self, order: int) -> sp.Expr:
         """The free cumulant κ_order."""
@@ -162,7 +164,7 @@ class ProductDerivation(Derivation):
         return exact_edges(self._split)
 
     def atoms(self) -> list[tuple[sp.Expr, sp.Expr]]:
-        """(location, mass) for each atom. A mass that depends on symbols may be zero for some of their values."""
+        """(location, mass) for each atom. A mass with symbols may be zero at some of their values."""
         deficits = [complement(rank) for rank in self._split.ranks]
         zero = [(sp.S.Zero, sp.Max(*deficits, evaluate=False))] if deficits else []
         positive = [
@@ -179,7 +181,7 @@ class ProductDerivation(Derivation):
         return asymptotics.power_law(self._split)
 
     def verify(self, digits: int = 30, **values: Any) -> Report:
-        """Hold the formulas against quadrature and the solver. Symbols that you give no value get trial ones."""
+        """Hold the formulas against quadrature and the solver. Symbols without a value get trial ones."""
         given = read_values(sp.S.Zero, values, self.symbols)[1]
         return Report(f"{self.title}: its formulas", tuple(self._claims(Trial(self._trial(given), digits))))
 

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,8 @@ from symjac.reports.escaping import html_text, latex_text
 from symjac.reports.sheets import Sheet
 
 _VERDICTS = {True: "holds", False: "fails", None: "unknown"}
+_HTML_SCRIPTS = {"_": "<sub>{}</sub>", "^": "<sup>{}</sup>"}
+_LATEX_SCRIPTS = {"_": "${{}}_{}$", "^": "${{}}^{}$"}
 _PREAMBLE = r"""\documentclass{article}
 \usepackage{amsmath,amssymb}
 \usepackage[margin=2cm]{geometry}
@@ -56,11 +58,13 @@ class Step:
         return "\n".join([self.title, *prose, *(f"     {line.text}" for line in self.formulas)])
 
     def _repr_markdown_(self) -> str:
-        heading = f"**{_markdown(self.title)}.** {_markdown(self.text)}"
+        heading = f"**{_markdown(self.title)}.** {_typeset(self.text, _markdown, _HTML_SCRIPTS)}"
         return "\n\n".join([heading, *(f"$${line.latex}$$" for line in self.formulas)])
 
     def latex(self) -> str:
-        heading = rf"\paragraph{{{latex_text(self.title)}.}} {latex_text(self.text)}"
+        heading = (
+            rf"\paragraph{{{latex_text(self.title)}.}} {_typeset(self.text, latex_text, _LATEX_SCRIPTS)}"
+        )
         return "\n".join([heading, *(rf"\[ {line.latex} \]" for line in self.formulas)])
 
 
@@ -78,6 +82,14 @@ class Hypothesis:
 
 def _markdown(text: str) -> str:
     return re.sub(r"[*_`\[\]]", lambda sign: f"&#{ord(sign[0])};", html_text(text))
+
+
+def _typeset(text: str, escape: Callable[[str], str], scripts: dict[str, str]) -> str:
+    """Escaped prose, with the one-letter subscripts and superscripts of m_K, z^k and σw² set as such."""
+    first, *parts = re.split(r"(?<=\w)([_^])([A-Za-z0-9])\b", re.sub(r"σ([wb])²", r"σ_\1 ²", text))
+    scripted = zip(parts[::3], parts[1::3], parts[2::3], strict=True)
+    pieces = (scripts[mark].format(sign) + escape(rest.replace(" ²", "²")) for mark, sign, rest in scripted)
+    return escape(first) + "".join(pieces)
 
 
 class Derivation:

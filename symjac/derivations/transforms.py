@@ -11,6 +11,7 @@ from symjac.expectations.closed.singles import slope_moment
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece
 from symjac.measures.base import Measure, SlopeLaw, slope_law
+from symjac.measures.densities import Density
 from symjac.measures.factors import Diagonal
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.deferred import Deferred, Subject, ordered
@@ -28,8 +29,9 @@ def law_moment(law: Measure, order: int | sp.Expr) -> sp.Expr:
         return sp.Add(*(mass * location**order for location, mass in law.atoms))
     if isinstance(law, SlopeLaw):
         return slope_moment(law.formula, sp.S.One * order).xreplace({q: law.q})
+    assert isinstance(law, Density)
     total = sp.S.Zero
-    for piece in law.pieces:  # type: ignore[attr-defined]
+    for piece in law.pieces:
         for term in sp.Add.make_args(sp.expand(piece.value)):
             scale, power = term.as_coeff_exponent(x)
             if scale.has(x) or piece.upper.is_infinite or (power + order + 1).is_zero is not False:
@@ -42,21 +44,21 @@ def law_moment(law: Measure, order: int | sp.Expr) -> sp.Expr:
     return total
 
 
-def mgf_integral(law: Measure, w: sp.Expr, derivative: int = 0) -> sp.Expr:
-    """E wK/(1 - wK), or a derivative of it in w, as a sum over atoms and Gaussian integrals."""
+def mgf_integral(law: Measure, w: sp.Expr) -> sp.Expr:
+    """E wK/(1 - wK), as a sum over atoms and Gaussian integrals."""
 
     def integrand(square: sp.Expr) -> sp.Expr:
-        top = sp.factorial(derivative) * square**derivative if derivative else w * square
-        return top / (1 - w * square) ** (derivative + 1)
+        return w * square / (1 - w * square)
 
-    curved = (
-        [piece for piece in law.formula.pieces if not piece.is_linear] if isinstance(law, SlopeLaw) else []
-    )
-    if not curved and not law.is_discrete:
-        point = sp.Dummy()
-        return Mgf.at(law, "K", point).diff(point, derivative).subs(point, w)
-    integrals = (gaussian_integral(Piece(p.lower, p.upper, integrand(p.slope**2)), law.q) for p in curved)  # type: ignore[attr-defined]
-    return sp.Add(*(mass * integrand(location) for location, mass in law.atoms), *integrals)
+    if isinstance(law, Density):
+        return Mgf.at(law, "K", w)
+    total = sp.Add(*(mass * integrand(location) for location, mass in law.atoms))
+    if isinstance(law, SlopeLaw):
+        curved = (
+            Piece(p.lower, p.upper, integrand(p.slope**2)) for p in law.formula.pieces if not p.is_linear
+        )
+        total += sp.Add(*(gaussian_integral(piece, law.q) for piece in curved))
+    return total
 
 
 def mgf(law: Measure, w: sp.Expr, name: str = "K") -> sp.Expr:
@@ -168,12 +170,8 @@ class Mgf(_OfLaw):
         content, [w] = self.subject.content, self.operands
         if not isinstance(content, Formula):
             return MgfSlope(*self.args)
-        point, law = sp.Dummy(), SlopeLaw(content, q)
-        change = (
-            mgf_integral(law, point, 1)
-            if argindex == 2
-            else mgf_integral(law, point).diff(self.subject.symbols[argindex - 3])
-        )
+        point = sp.Dummy()
+        change = mgf_integral(SlopeLaw(content, q), point).diff((point, *self.subject.symbols)[argindex - 2])
         return change.subs({point: w, **self.values}, simultaneous=True)
 
     def _coefficients(self, terms: int) -> list[sp.Expr]:

@@ -26,7 +26,7 @@ _RESERVED = {"w", "n", "t", "lambda", "mu"}  # beside those that no activation m
 
 
 class Equation(sp.Eq):
-    """An ``Eq`` that stays one when numbers are put in, where SymPy's would become False on rounding alone."""
+    """An ``Eq`` that stays one when numbers are put in, where SymPy's would become False by rounding."""
 
     __slots__ = ()
 
@@ -69,7 +69,7 @@ class _Fraction(Recipe):
 
 
 def held(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
-    """``base``, in a form that SymPy won't multiply out if that power of it would have thousands of digits."""
+    """``base``, in a form that SymPy won't multiply out if that power has thousands of digits."""
     scale, rest = base.as_coeff_Mul(rational=True)
     if (
         not exponent.is_Rational
@@ -87,7 +87,7 @@ def read_values(
         adopt(formula) if isinstance(formula, sp.Expr | sp.Eq) else exact(formula, "formula", symbols=True)
     )
     known = BY_NAME | {"depth": L} | {str(symbol): symbol for symbol in (*formula.free_symbols, *symbols)}
-    result = {}
+    result: dict[str, Any] = {}
     for name, value in values.items():
         if name == "mu" and is_sequence(value):
             result |= {str(mu[i]): exact(moment, "mu") for i, moment in enumerate(value, 1)}
@@ -100,7 +100,7 @@ def read_values(
         for quality in _ASSUMPTIONS:
             if getattr(symbol, f"is_{quality}") and not getattr(number, f"is_{quality}"):
                 raise InputError(
-                    f"{name} must be {'a whole number' if quality == 'integer' else quality}; got {shorten(value)}."
+                    f"{name} must be {quality.replace('integer', 'a whole number')}; got {shorten(value)}."
                 )
         if symbol.is_integer:
             limits.at_most(abs(int(number)), limits.DEPTH, name)
@@ -151,7 +151,7 @@ def check_conditions(formula: Formula, values: dict[str, Any]) -> None:
     for condition in formula.conditions:
         if substituted(condition, values) == sp.false:
             raise InputError(
-                f"These formulas assume {condition}, which fixes where the kinks of {shorten(formula.label)} lie. "
+                f"These formulas assume {condition}, to split {shorten(formula.label)} at its kinks. "
                 "Give the activation its values first, and derive again."
             )
 

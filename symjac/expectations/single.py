@@ -16,7 +16,8 @@ from symjac.numbers.errors import InputError
 from symjac.numbers.evaluation import Evaluator, evaluator
 
 _HIGHEST_CLOSED_POWER = 8  # beyond it, deriving a formula costs more than one quadrature
-_MANY = 500
+_MANY = 500  # variances
+_SHORT = 128  # bits
 _FLOAT_ERROR = 2.0**-48  # a closed form that cancels more than this gives way to quadrature
 
 
@@ -64,8 +65,8 @@ def power_mean(
 ) -> Values:
     """E φ^a φ'^b at √q γ, for one variance or an array; with ``log_derivative``, also q d/dq of it."""
     integrand, key = power_integrand(formula, value_power, slope_power), (formula, value_power, slope_power)
-    # In float64 one rule serves a few variances sooner than a formula is derived, unless φ oscillates.
-    pays = not ar.is_float or np.size(q) >= _MANY or formula.expression.has(sp.sin, sp.cos)
+    # At few digits one rule serves a few variances sooner than a formula is derived, unless φ oscillates.
+    pays = ar.bits > _SHORT or ar.is_rigorous or np.size(q) >= _MANY or formula.expression.has(sp.sin, sp.cos)
     pays = pays and value_power + slope_power <= _HIGHEST_CLOSED_POWER
     if method != "auto" or not pays or _compiled(*key, False) is None:
         return expect(ar, integrand, q, log_derivative=log_derivative)

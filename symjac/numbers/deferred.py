@@ -41,7 +41,7 @@ class Subject(sp.AtomicExpr):
 
 
 class Deferred(Evaluated, sp.Function):
-    """Its arguments are a `Subject`, the function's own operands, and a value for each of the subject's symbols."""
+    """Its arguments are a `Subject`, its own operands, and a value for each of the subject's symbols."""
 
     is_commutative = True
 

@@ -74,8 +74,8 @@ def _on_balls(function: Callable[..., Any], ar: Arithmetic, *values: Values) -> 
 class OwenT(Evaluated, sp.Function):
     """Owen's T(h, a) = (1/2π) ∫_0^a exp(-h² (1 + t²)/2)/(1 + t²) dt.
 
-    >>> OwenT(1, 2).evalf(20)
-    0.078468186993084096339
+    >>> OwenT(1, 2).evalf(15)
+    0.0784681869930841
     """
 
     @classmethod
@@ -111,7 +111,7 @@ class OwenT(Evaluated, sp.Function):
 
 
 class BivariateNormal(sp.Function):
-    """P(U < h, V < k) for standard normals of correlation ρ. It turns into Owen's T once h and k have signs."""
+    """P(U < h, V < k) for standard normals of correlation ρ. It becomes Owen's T once h and k have signs."""
 
     @classmethod
     def eval(cls, h: sp.Expr, k: sp.Expr, rho: sp.Expr) -> sp.Expr | None:

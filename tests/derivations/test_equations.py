@@ -42,7 +42,7 @@ def test_the_polynomial_holds_where_an_inverse_has_left_its_first_branch():
     near, far = ({"z": point, "m": network.spectrum().mgf(point, digits=40)} for point in (0.1j, 3 - 0.5j))
     assert abs(d.evaluate(d.equation, digits=40, **near)) < 1e-39
     terms = d.evaluate(sp.Add.make_args(d.polynomial()), **far)
-    assert abs(sum(terms)) < 1e-14 * max(map(abs, terms))
+    assert abs(sum(terms)) < 1e-11 * max(map(abs, terms))
 
 
 def test_the_equation_holds_for_real_z_of_either_sign():

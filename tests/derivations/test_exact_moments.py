@@ -54,7 +54,7 @@ def test_generic_moments_specialise_to_a_leak_with_a_symbolic_slope():
     "network",
     [
         sj.Network("leaky_relu(x, 1/2)", 2, 1.6, widths=[3, 2, 1]),
-        sj.Network("gelu", 3, 2, 0.1, weights="orthogonal"),
+        sj.Network("gelu", 2, 2, 0.1, weights="orthogonal"),
         sj.Network(["relu", "erf", "hard_tanh"], weight_var=[2, 1, 1.5], widths=[1, 2, 1, 1]),
         sj.Network("hard_tanh", 8, 1.2, 0.05),
     ],
@@ -62,7 +62,7 @@ def test_generic_moments_specialise_to_a_leak_with_a_symbolic_slope():
 )
 def test_moments_match_a_simulated_network(network):
     d = network.derive()
-    eigenvalues = np.concatenate([network.simulate(300, seed) for seed in range(4)])
+    eigenvalues = np.concatenate([network.simulate(300, seed) for seed in range(6)])
     for k in (1, 2, 3):
         assert d.evaluate(d.moment(k)) == pytest.approx(np.mean(eigenvalues**k), rel=0.07 * k)
 

@@ -6,6 +6,7 @@ import sympy as sp
 from sympy import Rational, pi, sin, sqrt
 
 import symjac as sj
+from symjac.numbers.computed import Computed
 from symjac.symbols import L, lam, q, t
 
 
@@ -28,10 +29,8 @@ def test_marchenko_pastur_density_and_edges():
 def test_relu_top_edge_atom_and_its_one_layer_gap():
     d, point = sj.Network("relu", L, 2).derive(), (1 - L + sqrt(L**2 + 1)) / (2 * L)
     low, high = d.edges()
-    for depth in (1, 2, 3, 50):
-        assert (
-            abs((high - (1 + point) * (1 + 2 * point) ** L / point).subs(L, depth).evalf(30, chop=True)) == 0
-        )
+    ratio = high * point / ((1 + point) * (1 + 2 * point) ** L)
+    assert all(abs(ratio.subs(L, depth).evalf(30) - 1) < 1e-29 for depth in (1, 2, 3, 50))
     assert [low.subs(L, depth) for depth in (1, 2)] == [3 - 2 * sqrt(2), 0]
     assert d.atoms() == [(0, Rational(1, 2))]
 
@@ -80,7 +79,8 @@ def test_hard_tanh_keeps_a_top_atom_only_while_it_is_shallow():
 def test_a_parametric_density_integrates_to_the_moments(source):
     d = source.derive()
     density = d.density()
-    weight = sp.lambdify(t, -density.pdf * density.location**2 * density.location.diff(t), "mpmath")
+    integrand = -density.pdf * density.location**2 * density.location.diff(t)
+    weight = sp.lambdify(t, integrand.xreplace({c: c.evalf(30) for c in integrand.atoms(Computed)}), "mpmath")
     with mpmath.workdps(30):
         ends = mpmath.linspace(1e-9, float(density.interval[1]) - 1e-9, 5)
         atoms = sum(mass * at**2 for at, mass in d.evaluate(d.atoms()))

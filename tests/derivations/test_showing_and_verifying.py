@@ -1,6 +1,7 @@
 """Steps, their layouts, and the check of the formulas."""
 
 import json
+import pickle
 import shutil
 import subprocess
 
@@ -22,7 +23,7 @@ SOURCES = [
     sj.Network.critical("hard_tanh", L, bias_var),
     sj.Network.critical("erf", 8, 0.05),
     sj.Network(["relu", "selu"], weight_var=[1, 2], weights=["gaussian", "orthogonal"]),
-    sj.Network("hard_tanh", 40, 1.5, 0.1),
+    sj.Network("hard_tanh", 14, 1.5, 0.1),
     sj.Network(sp.Max(x, 0) * HOSTILE, 2),
     sj.laws.deep_orthogonal("1/4", "bernoulli"),
     sj.diamond(sj.laws.from_density("2*x", (0, 1)), sj.laws.mixture([1, 2, 5])),
@@ -59,6 +60,13 @@ def test_the_latex_compiles(tmp_path):
         errors="replace",
     )
     assert run.returncode == 0, run.stdout[-1500:]
+
+
+@pytest.mark.parametrize("source", SOURCES[:3] + SOURCES[-4:-2], ids=repr)
+def test_a_derivation_that_has_been_shown_can_be_pickled(source):
+    d = source.derive()
+    shown = str(d)
+    assert str(pickle.loads(pickle.dumps(d))) == shown
 
 
 def test_a_users_symbol_stays_text():

@@ -77,11 +77,12 @@ class Dual(Deferred):
         rho = covariance / sp.sqrt(first * second) if covariance != 0 else covariance
         if (1 - rho**2).is_negative or first.is_negative or second.is_negative:
             raise InputError("q_u and q_v must be variances, with cov² at most q_u q_v.")
-        parts = (ar.array([part]) for part in (rho, 1 - rho, 1 + rho))
-        variances = (ar.array([part]) for part in (first, second))
+        correlation = Correlation(*(ar.array([part]) for part in (rho, 1 - rho, 1 + rho)))
         # Where there is a closed form, this is the independent route that checks it.
         method = "auto" if closed_dual(formula.require_numeric(), self.slope) is None else "quadrature"
-        return pair_mean(ar, formula, *variances, Correlation(*parts), self.slope, method)[0][0]
+        return pair_mean(ar, formula, ar.array([first]), ar.array([second]), correlation, self.slope, method)[
+            0
+        ][0]
 
 
 class SlopeDual(Dual):
