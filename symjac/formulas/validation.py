@@ -60,13 +60,14 @@ def validate(pieces: list[Piece], splitter: Splitter) -> None:
         )
 
 
-def _bends(expression: sp.Expr, lower: float, upper: float) -> bool:
-    """Whether float64 is enough to show that an expression is not linear."""
+def _looks_linear(expression: sp.Expr, lower: float, upper: float) -> bool:
+    """Whether float64 can evaluate an expression, and sees no bend in it."""
     points = sample_points(expression, lower, upper)
     with FLOAT.working():
         values, errors = evaluator(expression, x).with_error(points)
         slopes, doubts = np.diff(values) / np.diff(points), (errors[1:] + errors[:-1]) / np.diff(points)
-        return bool(np.any(abs(np.diff(slopes)) > 8 * (doubts[1:] + doubts[:-1]) + 1e-300))
+        bends = abs(np.diff(slopes)) > 8 * (doubts[1:] + doubts[:-1]) + 1e-300
+    return bool(np.isfinite(doubts).any() and not bends.any())
 
 
 def straightened(piece: Piece) -> Piece:
@@ -77,7 +78,7 @@ def straightened(piece: Piece) -> Piece:
     if piece.value.free_symbols != {x} or piece.lower.free_symbols or piece.upper.free_symbols:
         return piece
     lower, upper = float(piece.lower), float(piece.upper)
-    if _bends(piece.value, lower, upper) or not is_zero(piece.slope.diff(x), lower, upper):
+    if not (_looks_linear(piece.value, lower, upper) and is_zero(piece.slope.diff(x), lower, upper)):
         return piece
     inside = sp.Rational(
         (lower + upper) / 2 if np.isfinite(upper - lower) else np.clip(0, lower + 1, upper - 1)

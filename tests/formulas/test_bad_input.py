@@ -163,6 +163,7 @@ def test_a_size_past_its_limit_is_refused(call):
         (nested("elu({})", 4), 2),
         (nested("softsign({})", 6), 2),
         (nested("cosh({})", 8), 1),
+        ("erfc(1000^x)*min(x, 1000)", 2),
         ("max(" + ", ".join(f"{i}*x - {i * i}" for i in range(60)) + ")", 60),
         ("+".join(f"abs(x - {i})" for i in range(100)), 101),
     ],
