@@ -17,12 +17,13 @@ from symjac.formulas.regions import (
     Region,
     every,
     generic_points,
+    parts_at_zeros,
     simple_points,
 )
 from symjac.formulas.signs import Prover
 from symjac.formulas.singularities import singularities
 from symjac.formulas.switches import JUMPS, SWITCHES, substituted
-from symjac.formulas.vanishing import UNDEFINED, number_sign, vanishes
+from symjac.formulas.vanishing import is_undefined, number_sign, vanishes
 from symjac.numbers.errors import InputError, SymjacError
 from symjac.numbers.multi import Balls
 from symjac.numbers.syntax import shorten
@@ -51,7 +52,7 @@ class Comparison:
 
     def fails_at(self, point: Point) -> bool:
         value = substituted(self.difference, point)
-        if value.has(*UNDEFINED):
+        if is_undefined(value):
             return False
         return number_sign(value) not in (None, *_SIGNS[self.operator]) or (
             self.operator == "==" and _nonzero(value)
@@ -74,7 +75,7 @@ def comparisons(statement: Any, name: str) -> list[Comparison]:
             f"{shorten(statement)}."
         )
     found = [Comparison.of(part) for part in sorted(parts, key=sp.default_sort_key)]
-    if any(part.difference.has(*UNDEFINED) for part in found):
+    if any(is_undefined(part.difference) for part in found):
         raise InputError(f"{name} is not finite: {shorten(statement)}.")
     return found
 
@@ -123,13 +124,14 @@ def _cuts(node: sp.Expr) -> list[sp.Expr | None]:
 
 def _on_face(prover: Prover, comparison: Comparison, region: Region) -> Finding:
     difference = comparison.difference
-    if difference.has(*UNDEFINED):
+    if is_undefined(difference):
         return TRIVIAL
     if comparison.operator == "==":
         return prover.zero(difference, region)
     if comparison.operator != "!=":
         return prover.positive(difference, region, comparison.operator == ">")
     findings = [prover.positive(sign * difference, region, True) for sign in (1, -1)]
+    findings += [Finding(False, point=at) for at, rest in parts_at_zeros(difference, region) if not rest]
     zeros = (f for f in findings if f.proved or (f.point is not None and comparison.fails_at(f.point)))
     return next(zeros, UNKNOWN)
 

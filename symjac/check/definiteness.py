@@ -14,7 +14,7 @@ from flint import arb
 from symjac.check.bounds import EXACT_ZERO, as_bounds
 from symjac.check.decisions import Comparison, decide_all
 from symjac.check.statements import Reader
-from symjac.formulas.vanishing import UNDEFINED, number_sign, vanishes
+from symjac.formulas.vanishing import is_undefined, number_sign, vanishes
 from symjac.matrices.enclosures import bracket_least, estimate_least, largest_entry, quadratic_form
 from symjac.numbers import limits
 from symjac.numbers.arithmetic import Arithmetic, Values
@@ -53,7 +53,7 @@ def _exact_entry(entry: Any, reader: Reader) -> Any:
             raise InputError("matrix must be finite; it has a ball that is not.")
         return entry
     number = reader.expression(str(entry) if isinstance(entry, flint.fmpq | flint.fmpz) else entry, "matrix")
-    if number.has(sp.I, *UNDEFINED) or (number.is_number and number.is_extended_real is False):
+    if number.has(sp.I) or is_undefined(number) or (number.is_number and number.is_extended_real is False):
         raise InputError(f"matrix must be real and finite; it has the entry {number}.")
     return number
 

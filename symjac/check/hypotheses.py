@@ -15,7 +15,7 @@ from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece
 from symjac.formulas.regions import Span
 from symjac.formulas.signs import Prover
-from symjac.formulas.vanishing import UNDEFINED, number_sign
+from symjac.formulas.vanishing import is_undefined, number_sign
 from symjac.formulas.zeros import sample_points
 from symjac.numbers.arithmetic import FLOAT
 from symjac.numbers.errors import PrecisionError
@@ -102,7 +102,7 @@ def _jumps(formula: Formula, order: int) -> Iterator[tuple[int | None, dict[str,
     """At each kink, the sign of a derivative's jump if it is known, and its values on the two sides."""
     for left, right in pairwise(formula.pieces):
         below, above = (_derivative(piece, order).subs(x, left.upper) for piece in (left, right))
-        sign = None if (above - below).has(*UNDEFINED) else number_sign(above - below)
+        sign = None if is_undefined(above - below) else number_sign(above - below)
         yield sign, {"x": left.upper, "left": below, "right": above}
 
 

@@ -22,7 +22,7 @@ from symjac.formulas.vanishing import number_sign
 from symjac.matrices.enclosures import estimate_least
 from symjac.matrices.recursion import State
 from symjac.numbers.arithmetic import Arithmetic, Values
-from symjac.numbers.errors import PrecisionError
+from symjac.numbers.errors import PrecisionError, SymjacError
 from symjac.numbers.multi import Balls, to_mpmath
 from symjac.numbers.precision import bits_for
 from symjac.reports.claims import Claim, Report, Status
@@ -200,7 +200,7 @@ class Induction:
         gram = self.gram.at(digits if self.entries else None)
         try:
             matrix = gram.terminal if layer == gram.depth else gram.layer(layer)
-        except PrecisionError as error:
+        except SymjacError as error:
             return Claim(name, Status.UNDECIDED, self.scope, str(error))
         slack, agreement = diagonal * arb(10) ** (1 - digits), ""
         if balls is not None:

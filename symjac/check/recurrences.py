@@ -11,7 +11,7 @@ from symjac.check.decisions import Comparison, Verdict, decide_all
 from symjac.check.statements import Domain, Extent
 from symjac.formulas.regions import Point
 from symjac.formulas.switches import substituted
-from symjac.formulas.vanishing import UNDEFINED, number_sign, vanishes
+from symjac.formulas.vanishing import is_undefined, number_sign, vanishes
 from symjac.numbers.intervals import Interval, Ranges
 from symjac.numbers.multi import Balls
 from symjac.reports.claims import Status
@@ -48,7 +48,7 @@ class Recurrence:
         """The invariant at n = start, start + 1, ..."""
         state = self.base
         for n in count(self.start):
-            if any(value.has(*UNDEFINED) for value in state.values()):
+            if any(is_undefined(value) for value in state.values()):
                 yield Verdict(Status.REFUTED, "The state is not finite.", {}), state
                 return
             if sum(map(_length, state.values())) > _LONGEST_STATE:

@@ -69,9 +69,11 @@ class Extent:
 
     def parts(self, alone: bool) -> list[sp.Expr | Span]:
         """Points and an open span that cover it."""
-        if self.is_integer and alone and self.low.is_finite:
-            last = sp.Min(self.high, self.low + _SINGLED_OUT)
-            return [*map(sp.Integer, range(self.low, last)), *replace(self, low=last).parts(False)]
+        if self.is_integer and alone:
+            first = sp.Max(self.low, sp.Min(self.high, 0) - _SINGLED_OUT)
+            last = sp.Min(self.high, sp.Max(first, 0) + _SINGLED_OUT)
+            outer = [*replace(self, high=first).parts(False), *replace(self, low=last).parts(False)]
+            return list(dict.fromkeys([*map(sp.Integer, range(first, last)), *outer]))
         return [*self.ends, *([self.span] if self.low != self.high else [])]
 
     def describe(self, name: str) -> str:

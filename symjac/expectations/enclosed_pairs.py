@@ -126,7 +126,16 @@ class EnclosedPairs:
     def _by_formula(self, form: sp.Expr | None, q: arb, rho: Values, slope: bool) -> Values:
         if form is None:
             return arb.nan()
-        return self.ar.real(evaluator(form, _Q, _RHO).plain(self.ar, q, rho)) / self.second_moment(q, slope)
+        # A formula widens a ball at every layer. For ρ > 0 the result rises, so its ends bound a wide one.
+        wide = np.array([entry > 0 and entry.rad() > self._noise(q) for entry in rho], dtype=bool)
+        ends = [
+            *np.where(wide, [entry.lower() for entry in rho], rho),
+            *(entry.upper() for entry in rho[wide]),
+        ]
+        values = self.ar.real(evaluator(form, _Q, _RHO).plain(self.ar, q, np.array(ends)))
+        values, above = values[: len(rho)], values[len(rho) :]
+        values[wide] = [low.union(high) for low, high in zip(values[wide], above, strict=True)]
+        return values / self.second_moment(q, slope)
 
     def _closed(self, q: arb, rho: Values, slope: bool) -> Values:
         return self._by_formula(_closed_form(self.formula, slope), q, rho, slope)

@@ -12,7 +12,7 @@ from flint import arb
 
 from symjac.formulas.regions import UNKNOWN, Finding, Region
 from symjac.formulas.switches import SWITCHES, substituted
-from symjac.formulas.vanishing import UNDEFINED, number_sign
+from symjac.formulas.vanishing import is_undefined, number_sign
 from symjac.numbers.arithmetic import Arithmetic
 from symjac.numbers.growth import Tail
 from symjac.numbers.intervals import ONE, Interval, Ranges, rational
@@ -40,7 +40,7 @@ def _contact(function: sp.Expr, symbol: sp.Symbol, end: sp.Expr) -> tuple[int, s
     """The order and the formula of the first derivative that is not exactly 0 at an end."""
     for order in range(_HIGHEST_CONTACT + 1):
         value = function.subs(symbol, end)
-        if value.has(*UNDEFINED) or sp.count_ops(function) > 3000 or (sign := number_sign(value)) is None:
+        if is_undefined(value) or sp.count_ops(function) > 3000 or (sign := number_sign(value)) is None:
             break
         if sign:
             return order, function

@@ -30,7 +30,7 @@ from symjac.formulas.regions import (
 )
 from symjac.formulas.singularities import singularities
 from symjac.formulas.switches import JUMPS, SWITCHES, branch, substituted, tests
-from symjac.formulas.vanishing import UNDEFINED, is_small, number_sign, vanishes
+from symjac.formulas.vanishing import is_small, is_undefined, number_sign, vanishes
 from symjac.numbers.intervals import Ranges
 from symjac.numbers.multi import Balls
 
@@ -91,9 +91,7 @@ class Prover:
     def by_cases(self, expression: sp.Expr, region: Region, settle: Settle) -> Finding:
         """Cut the region until Abs, Max, Piecewise and their kin are decided, and settle each part."""
         self.goals -= 1
-        if expression.has(*UNDEFINED):
-            return UNKNOWN if region or self.depth else TRIVIAL
-        if self.goals < 0:
+        if self.goals < 0 or is_undefined(expression):
             return UNKNOWN
         nodes = sp.postorder_traversal(expression)
         for switch in dict.fromkeys(n for n in nodes if isinstance(n, SWITCHES) and n.free_symbols):
@@ -110,7 +108,7 @@ class Prover:
     def _on_parts(self, expression: sp.Expr, parts: list[tuple[Point, Region]], settle: Settle) -> Finding:
         def on(change: Point, part: Region) -> Finding:
             changed = substituted(expression, change)
-            if changed.has(*UNDEFINED):
+            if is_undefined(changed):
                 return TRIVIAL  # a cut through a pole, where nothing is claimed
             return self.by_cases(changed, part, settle).through(change, part)
 
@@ -166,7 +164,7 @@ class Prover:
             return quick
         cheap, dear = (
             [self._by_factors, self._by_period],
-            [self._by_square, self._by_isolation, self._by_slope, self._by_inversion],
+            [self._by_square, self._by_isolation, self._by_slope, self._by_diagonal, self._by_inversion],
         )
         rules = (
             [*cheap, self._by_bisection, *dear] if len(region) == 1 else [*cheap, *dear, self._by_bisection]
@@ -261,7 +259,7 @@ class Prover:
         ((symbol, span),) = region.items()
         for point in (sp.S.Zero, sp.S.One, sp.S.NegativeOne):
             value = substituted(expression, {symbol: point})
-            if point in span and (value.has(*UNDEFINED) or number_sign(value) == 0):
+            if point in span and (is_undefined(value) or number_sign(value) == 0):
                 raise Touch(symbol, point)
 
     def _by_square(self, expression: sp.Expr, region: Region, strict: bool) -> Finding:
@@ -286,7 +284,7 @@ class Prover:
         for term in sorted(expression.atoms(sp.log, sp.Abs) | roots, key=sp.default_sort_key):
             linear = expression.xreplace({term: unknown})
             factor, rest = linear.diff(unknown), linear.subs(unknown, 0)
-            if not term.free_symbols or factor.has(unknown, *SWITCHES) or rest.has(*UNDEFINED):
+            if not term.free_symbols or factor.has(unknown, *SWITCHES) or is_undefined(rest):
                 continue
             for goals in self._isolated(term, factor, rest, region):
                 finding = every((self.positive(goal, region, strict) for goal in goals), patient=False)
@@ -320,6 +318,13 @@ class Prover:
                         return finding.by("monotonicity")
         return UNKNOWN
 
+    def _by_diagonal(self, expression: sp.Expr, region: Region, strict: bool) -> Finding:
+        """For two sides that meet where two symbols are equal, as in convexity."""
+        if len(region) == 1 or self.depth > 1 or not (parts := parts_at_zeros(expression, region)):
+            return UNKNOWN
+        with self._deeper(-1):
+            return self._on_parts(expression, parts, lambda f, part: self._smooth_positive(f, part, strict))
+
     def _by_inversion(self, expression: sp.Expr, region: Region, strict: bool) -> Finding:
         """Bring infinity to 1, for two sides that meet only there."""
         (symbol, span), share = next(iter(region.items())), sp.Dummy("t", positive=True)
@@ -331,7 +336,7 @@ class Prover:
     def _extends(self, expression: sp.Expr, symbol: sp.Symbol, end: sp.Expr, region: Region) -> bool:
         """Whether substituting an end gives the limit there: no denominator vanishes on that face."""
         conditions = singularities(expression) or ()
-        return not expression.subs(symbol, end).has(*UNDEFINED) and all(
+        return not is_undefined(expression.subs(symbol, end)) and all(
             self.nonzero(inner.subs(symbol, end), without(region, symbol))
             for inner, is_cut in conditions
             if not is_cut

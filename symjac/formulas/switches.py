@@ -8,7 +8,7 @@ from typing import Any
 import sympy as sp
 from sympy.core.relational import Relational
 
-from symjac.formulas.vanishing import UNDEFINED, number_sign
+from symjac.formulas.vanishing import is_undefined, number_sign
 from symjac.numbers.guards import piecewise
 
 JUMPS = (sp.sign, sp.Heaviside, sp.Piecewise)
@@ -50,7 +50,7 @@ def substituted(node: Any, change: Mapping[Any, sp.Expr]) -> Any:
     arguments = [substituted(argument, change) for argument in node.args]
     if not (node.is_Relational or isinstance(node, SWITCHES)):
         return node.func(*arguments)
-    if any(argument.has(*UNDEFINED) for argument in arguments):
+    if any(is_undefined(argument) for argument in arguments):
         return sp.false if node.is_Relational else sp.nan
     node = node.func(*arguments, evaluate=False)
     if node.free_symbols or not (node.is_Relational or isinstance(node, SWITCHES)):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 import sympy as sp
+from sympy.concrete.expr_with_limits import ExprWithLimits
 from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 from sympy.functions.elementary.trigonometric import TrigonometricFunction
 from sympy.polys.polyerrors import BasePolynomialError
@@ -14,9 +15,16 @@ from symjac.numbers.intervals import Ranges
 from symjac.numbers.multi import Balls
 from symjac.symbols import x
 
-UNDEFINED = (sp.nan, sp.zoo, sp.oo, -sp.oo, sp.AccumBounds)
 _HIGHEST_DEGREE = 64
 _LONGEST_SIMPLIFIED = 120  # operations; SymPy's time on more is unbounded in practice
+
+
+def is_undefined(expression: sp.Basic) -> bool:
+    """Whether it has no finite value. An infinite limit of integration or an untaken branch doesn't count."""
+    if expression in (sp.nan, sp.zoo, sp.oo, -sp.oo) or isinstance(expression, sp.AccumBounds):
+        return True
+    is_lazy = isinstance(expression, sp.Piecewise | sp.Limit | ExprWithLimits)
+    return not is_lazy and any(map(is_undefined, expression.args))
 
 
 def is_small(expression: sp.Expr, operations: int) -> bool:
@@ -83,7 +91,7 @@ def vanishes(expression: sp.Expr) -> bool:
     >>> vanishes(sp.tanh(x) - 2 / (1 + sp.exp(-2 * x)) + 1), vanishes(sp.exp(-1000))
     (True, False)
     """
-    if expression.is_Rational or expression.has(sp.Float, *UNDEFINED):
+    if expression.is_Rational or expression.has(sp.Float) or is_undefined(expression):
         return expression is sp.S.Zero
     for rewrite in _REWRITINGS:
         try:

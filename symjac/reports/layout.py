@@ -64,7 +64,7 @@ def _findings(row: Row) -> list[str]:
     lines = [row["detail"]] if row["detail"] else []
     if row["bounds"]:
         lines.append("bounds: [{}, {}]".format(*row["bounds"]))
-    if row["witness"] is not None:
+    if row["witness"] not in (None, {}):
         witness = _inline(row["witness"])
         lines.append(f"witness: {witness[:_LONGEST_WITNESS]}{'...' * (len(witness) > _LONGEST_WITNESS)}")
     return lines

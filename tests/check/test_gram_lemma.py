@@ -46,6 +46,14 @@ def test_enclosures_at_different_precisions_overlap(seed):
     assert float(claims[-1].bounds[0]) == pytest.approx(g.least_eigenvalue(), rel=1e-9)
 
 
+def test_balls_stay_narrow_through_a_deep_kinked_network():
+    g = sj.gram(POINTS, "relu", 200)
+    claim = check.least_eigenvalue(g)
+    assert claim.status == "proved" and float(claim.bounds[0]) == pytest.approx(
+        g.least_eigenvalue(), rel=1e-9
+    )
+
+
 def test_precision_rises_for_two_points_that_almost_coincide():
     # For ReLU at depth 1 the entries are ρ (1 - θ/π), so the least eigenvalue is 1 minus that.
     claim = check.least_eigenvalue(sj.gram([[1, 0], [1, "1e-40"]], "relu"), digits=20)
@@ -155,7 +163,7 @@ def test_a_wrong_recursion_is_not_proved(monkeypatch):
 
 def test_an_infinite_matrix_is_not_proved_finite():
     report = check.gram(sj.gram(POINTS, "exp(x^2/3)", 2))
-    assert not report.ok and report.failures[0].status == "undecided"
+    assert not report.ok and report["K^1 is finite"].status == "undecided"
 
 
 @pytest.mark.slow

@@ -34,6 +34,9 @@ POSITIVE = {"x": (0, sp.oo)}
         ("(sqrt(1 - rho^2) + (pi - acos(rho))*rho)/pi >= rho", {"rho": (-1, 1)}),
         ("2/pi*asin(2*q/(1 + 2*q)) < 1", None),
         ("2^n >= n + 1", None),
+        ("x^2 >= x", {"x": sp.Integers}),
+        ("exp((x + y)/2) <= (exp(x) + exp(y))/2", None),
+        ("abs(softplus(x) - softplus(y)) <= abs(x - y)", None),
         ("exp(pi) > pi^e", None),
         ("x^2 + y^2 + z^2 >= x*y + y*z + z*x", None),
         ("sqrt(x*y) <= (x + y)/2", {"x": (0, sp.oo), "y": (0, sp.oo)}),
@@ -65,6 +68,7 @@ def test_true_inequalities_are_proved(relation, domain):
         ("heaviside(x) >= 1", POSITIVE),
         ("q > 0", {"q": (-1, 1)}),
         ("2^n > n^2", None),
+        ("x != 0.3", {"x": (0, 1)}),
         ("x^2 + y^2 >= 2.0001*x*y", None),
         ("exp(pi*sqrt(163)) >= 262537412640768744", None),
     ],
@@ -177,6 +181,12 @@ def test_agreement_to_many_digits_is_only_support():
     assert identity("4*atan(1/5) - atan(1/239)", "pi/4").status == "supported"
     assert identity(sp.Integral(sp.exp(-(x**2)), (x, 0, 1)), "sqrt(pi)*erf(1)/2").status == "supported"
     assert identity(sp.Integral(sp.exp(-(x**2)), (x, 0, 1)), "erf(1)").status == "refuted"
+
+
+def test_an_infinite_limit_of_integration_is_not_an_infinite_value():
+    second = sj.activation("tanh").derive().second_moment
+    assert identity(second, "q/2", {q: (1, 2)}).status == "refuted"
+    assert inequality(sp.Lt(second, 0, evaluate=False)).status in ("refuted", "undecided")
 
 
 def test_a_symbols_assumptions_are_its_domain():
