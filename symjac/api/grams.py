@@ -116,7 +116,9 @@ class Gram:
     def mean(self, h: int) -> Any:
         """b^h, the mean feature of each point, times the root of the width. It is 0 at the input."""
         recursion, layer = self._numeric(), self.recursion.layer_number(h)
-        value = deliver(lambda ar: Entries(ar, recursion, layer).state().mean, self.digits, "The mean")
+        value = deliver(
+            lambda ar: Entries(ar, recursion, layer).state().mean, self.digits, "The mean", use_float=False
+        )
         return np.full(self.size, value) if self.digits is None else [value] * self.size
 
     @cached_property

@@ -18,6 +18,7 @@ from symjac.formulas.formula import Formula
 from symjac.numbers.arithmetic import Arithmetic, Mask, Values
 from symjac.numbers.chebyshev import scattered
 from symjac.numbers.errors import LostPrecision
+from symjac.numbers.precision import multi
 
 # What a gap found as 1 - ρ may lose. Unequal variances leave only an absolute error in the angle worth keeping.
 _GAP_ERROR, _ANGLE_ERROR = 2.0**-46, 2.0**-43
@@ -63,10 +64,19 @@ class Pairs:
         self._last: tuple[object, Expansion] | None = None  # φ and φ' share an expansion
 
     def mean(self, q: Values) -> Values:
-        return _scalar_mean(self.ar, self.formula, q, (1, 0), self.method)
+        """E φ, accurate beside √(E φ²)."""
+        if self._is_homogeneous and q != 1:
+            return self.mean(self.ar.number(1)) * self.ar.sqrt(q)
+        try:
+            return _scalar_mean(self.ar, self.formula, q, (1, 0), self.method)
+        except LostPrecision:  # it cancels, as SELU's does, which need not cost the whole matrix its float64
+            with multi(self.ar.bits + 32).working() as longer:
+                return self.ar.array(
+                    _scalar_mean(longer, self.formula, longer.number(q), (1, 0), self.method)
+                )[()]
 
     def second_moment(self, q: Values, slope: bool) -> Values:
-        if self._is_homogeneous and np.ndim(q):
+        if self._is_homogeneous and (np.ndim(q) or q != 1):
             return self.second_moment(self.ar.number(1), slope) * (q * 0 + 1 if slope else q)
         if np.ndim(q):
             return second_moments(self.ar, self.formula, q, slope, self.method)

@@ -100,7 +100,7 @@ def _near_zero(ar: Arithmetic, formula: Formula, slope: bool, q: Values) -> tupl
         noise = ar.eps * (gaps * (16 + 1 / chords) + ar.sqrt(gaps) / 8) / (chords * chords) + ar.eps * ar.eps
         return ((gaps / chords - rate) / chords)[None], np.sort(noise)[-3]
 
-    return rate, Curve.fit(ar, remainder, [0.0, _interpolated_below(ar, formula, q)], ar.bits // 6 + 2)
+    return rate, Curve.fit(ar, remainder, [0.0, _interpolated_below(ar, formula, q)], ar.bits // 6 + 2, 16)
 
 
 def small_gaps(ar: Arithmetic, formula: Formula, slope: bool, q: Values, sign: int, gaps: Values) -> Values:

@@ -13,6 +13,7 @@ from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
 from symjac.numbers.chebyshev import Curve, curve_order
 from symjac.numbers.errors import LostPrecision
 
+_SLACK = 700  # keeps the noise of an interpolant below 2e-11
 _EDGES = np.array([1.0, 2.5, 5, 9, 15, 25, 50, 100, 200])  # of an interpolant's first patches, in ±rapidity
 
 
@@ -22,11 +23,8 @@ class Entries:
     def __init__(self, ar: Arithmetic, recursion: Recursion, layer: int, *, gaps: bool = False) -> None:
         self.ar, self.recursion, self.layer, self.gaps = ar, recursion, layer, gaps
         self._pairs = Pairs(ar, recursion.formula)
-
-    @property
-    def error(self) -> Values:
-        """Of an entry, beside the diagonal; of a gap, beside itself."""
-        return self.ar.eps * (32 if self.gaps else 128) * math.sqrt(1 + self.layer)
+        # An estimate, beside the diagonal for an entry and beside itself for a gap.
+        self.error = self._tolerance = ar.eps * 32 * math.sqrt(1 + layer)
 
     def state(self, inputs: Correlation | None = None) -> State:
         """The layer at these inner products. Without any, only its diagonal and mean are computed."""
@@ -44,12 +42,16 @@ class Entries:
         def values(rapidities: Values) -> tuple[Values, Values]:
             inputs = Correlation.at_rapidity(self.ar, rapidities)
             if not self.gaps:
-                return self._direct(inputs)[None], self.error
+                return self._direct(inputs)[None], 4 * self._tolerance
             ratios = self._direct(inputs) / inputs.gap
-            return ratios[None], self.error * ratios.min()
+            return ratios[None], self._tolerance * ratios.min()
 
         inside = np.sort([edge for edge in (*_EDGES, *-_EDGES) if low + 0.5 < edge < high - 0.5])
-        return Curve.fit(self.ar, values, [low, *inside.tolist(), high])
+        curve = Curve.fit(
+            self.ar, values, [low, *inside.tolist(), high], slack=_SLACK / math.sqrt(1 + self.layer)
+        )
+        self.error = self._tolerance * max(patch.error for patch in curve.patches)
+        return curve
 
     def _from_curve(self, curve: Curve, rapidities: Values) -> Values:
         values = curve(self.ar, rapidities)[0]

@@ -23,6 +23,7 @@ TILE = 128  # rows and columns of a block that fits in the cache
 PARALLEL = 400.0  # the rapidity that stands for ρ = 1: its gap is 0 in float64
 CHORD_GAP = 2.0**-7  # a smaller gap is measured as a distance, not from an inner product
 EXACT_GAP = 2.0**-30  # and a smaller one still from the exact rows
+_PLAIN = {int, float, np.int64, np.float64}
 
 
 def _check_lengths(values: Any, name: str) -> None:
@@ -48,8 +49,9 @@ def read_table(values: Any, name: str) -> NDArray[Any]:
     limits.at_most(len(table), limits.GRAM_ROWS, f"rows in {name}")
     if table.dtype in (np.float32, np.float16):
         table = table.astype(str).astype(float)  # a float means the shortest decimal that prints it
-    elif table.dtype.kind in "iub" or (table.dtype == object and set(map(type, table.flat)) <= {int, float}):
-        table = table.astype(float) if np.all(np.abs(table) <= 2**53) else table
+    elif table.dtype.kind in "iub" or (table.dtype == object and set(map(type, table.flat)) <= _PLAIN):
+        with np.errstate(invalid="ignore"):
+            table = table.astype(float) if np.all(np.abs(table) <= 2**53) else table
     if table.dtype == np.float64:
         for row, column in np.argwhere(~np.isfinite(table))[:1]:
             exact(table[row, column], f"Row {row + 1}, column {column + 1} of {name}")

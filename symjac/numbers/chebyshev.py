@@ -13,7 +13,7 @@ from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.errors import LostPrecision
 
 Box = Sequence[tuple[float, float]]
-# Maps coordinates, which broadcast, to values with one more axis in front, and to the error allowed in each output.
+# Maps coordinates, which broadcast, to values with an axis of outputs in front, and to the error allowed.
 Function = Callable[..., tuple[Values, Values]]
 
 _CHUNK = 2**14  # points at a time, so that the work stays in the cache
@@ -50,6 +50,7 @@ class Patch:
 
     box: Box
     coefficients: Values
+    error: float  # in units of the tolerance, and at least 1
 
     def unit(self, axis: int, points: Values) -> Values:
         return _unit(points, *self.box[axis])
@@ -89,25 +90,33 @@ def _transform(ar: Arithmetic, function: Function, box: Box, orders: list[int]) 
 
 
 def fit(
-    ar: Arithmetic, function: Function, box: Box, orders: Sequence[int], most: int, budget: float
+    ar: Arithmetic,
+    function: Function,
+    box: Box,
+    orders: Sequence[int],
+    most: int,
+    budget: float,
+    slack: float = 1,
 ) -> Patch | int:
-    """A patch within tolerance or, if that takes an order above ``most`` or over ``budget`` values, the axis to halve."""
+    """A patch, or the axis to halve if one would take an order above ``most`` or over ``budget`` values.
+
+    Coefficients that have stopped falling are noise, which may be ``slack`` times the tolerance.
+    """
     orders = [1 if low == high else order for order, (low, high) in zip(orders, box, strict=True)]
     worst = int(np.argmax(orders))
     while max(orders) <= most and (budget := budget - math.prod(orders)) >= 0:
         coefficients, tolerance = _transform(ar, function, box, orders)
-        tolerance = np.reshape(tolerance, (-1,) + (1,) * len(box))
         sizes = abs(coefficients) / tolerance
         excess = ar.floats(ar.log(sizes + 1e-3)).max(axis=0)
         if not np.isfinite(excess).all():
             raise LostPrecision("a function to interpolate is not finite")
-        decays = [
-            np.moveaxis(excess, axis, 0).reshape(order, -1).max(axis=1) for axis, order in enumerate(orders)
-        ]
-        wanted = [_order_needed(decay) for decay in decays]
+        decays = [np.moveaxis(excess, axis, 0).reshape(n, -1).max(axis=1) for axis, n in enumerate(orders)]
+        noise = max(0.0, *(decay[-max(2, len(decay) // 3) :].max() for decay in decays))
+        noise = noise if noise < math.log(slack) and max(decay[-2:].max() for decay in decays) > 0 else 0.0
+        wanted = [_order_needed(decay - noise) for decay in decays]
         if wanted == orders:
             kept = [slice(np.flatnonzero(decay > -1).max(initial=0) + 1) for decay in decays]
-            return Patch(box, coefficients[(..., *kept)])
+            return Patch(box, coefficients[(..., *kept)], math.exp(noise))
         worst, orders = int(np.argmax([w * (w > o) for w, o in zip(wanted, orders, strict=True)])), wanted
     return worst
 
@@ -147,12 +156,14 @@ class Curve:
     patches: tuple[Patch, ...]
 
     @staticmethod
-    def fit(ar: Arithmetic, function: Function, edges: Sequence[float], order: int | None = None) -> "Curve":
+    def fit(
+        ar: Arithmetic, function: Function, edges: Sequence[float], order: int | None = None, slack: float = 1
+    ) -> "Curve":
         pending: list[Box] = [(ends,) for ends in pairwise(edges)][::-1]
         patches = []
         for _ in range(len(pending) + 200):
             box = pending.pop()
-            found = fit(ar, function, box, [order or curve_order(ar)], 2 * curve_order(ar), math.inf)
+            found = fit(ar, function, box, [order or curve_order(ar)], 2 * curve_order(ar), math.inf, slack)
             if isinstance(found, Patch):
                 patches.append(found)
             else:

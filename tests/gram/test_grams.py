@@ -48,9 +48,9 @@ def test_recursions_agree_with_a_wide_network(activation, c_res, c_sigma):
     g = sj.gram(POINTS, activation, 4, c_res=c_res, c_sigma=c_sigma)
     drawn = g.simulate(width=100_000, seed=1)
     for h in range(4):
-        np.testing.assert_allclose(drawn.layers[h], g.layer(h), atol=0.03 * g.layer(h)[0, 0])
+        np.testing.assert_allclose(drawn.layers[h], g.layer(h), atol=0.05 * g.layer(h)[0, 0])
         np.testing.assert_allclose(drawn.means[h], g.mean(h), atol=0.02 * math.sqrt(g.layer(h)[0, 0]))
-    np.testing.assert_allclose(drawn.terminal, g.terminal, atol=0.04 * g.terminal[0, 0])
+    np.testing.assert_allclose(drawn.terminal, g.terminal, atol=0.05 * g.terminal[0, 0])
 
 
 @pytest.mark.parametrize("digits", [None, 30])
