@@ -19,6 +19,8 @@ from symjac.propagation.fixed_points import fixed_point
 
 def read_depth(depth: Any) -> sp.Expr:
     number = exact(depth, "depth", symbols=True)
+    if number.free_symbols and number.is_integer and number.is_positive:
+        return number
     return (
         symbols.counting(number) if number.is_Symbol else sp.Integer(whole(depth, "depth", most=limits.DEPTH))
     )

@@ -12,7 +12,13 @@ from symjac.derivations.layers import critical_curve
 from symjac.derivations.printing import Named
 from symjac.derivations.steps import Derivation, Line, Step
 from symjac.derivations.transforms import mgf, mgf_integral, sigma
-from symjac.derivations.values import check_conditions, check_parameters, read_values, trial_values
+from symjac.derivations.values import (
+    check_conditions,
+    check_parameters,
+    read_order,
+    read_values,
+    trial_values,
+)
 from symjac.derivations.verification import Trial
 from symjac.expectations.closed import singles, taylor
 from symjac.expectations.closed.integrals import gaussian_integral
@@ -27,22 +33,12 @@ from symjac.numbers.exact import exact, whole
 from symjac.numbers.series import Series
 from symjac.numbers.syntax import shorten
 from symjac.reports.claims import Claim, Report
-from symjac.symbols import bias_var, counting, cov, m, mu, n, q, q_u, q_v, weight_var, x, z
+from symjac.symbols import bias_var, cov, m, mu, n, q, q_u, q_v, weight_var, x, z
 
 MOST_SERIES_ORDER = 100
 STAND_IN = read("tanh")  # for the generic activation, when its formulas are verified
 
 _SERIES = ("mean", "second_moment", "slope_moment", "weight_var", "bias_var")
-
-
-def _order(order: Any) -> sp.Expr:
-    """A whole number, or a symbol that stands for a positive one."""
-    number = exact(order, "order", symbols=True)
-    if number.is_Symbol:
-        return counting(number)
-    if number.free_symbols and number.is_integer:
-        return number
-    return sp.Integer(whole(order, "order", least=0, most=limits.ORDER))
 
 
 def stand_in_moments(trial: Trial) -> dict[str, Any]:
@@ -107,11 +103,11 @@ class ActivationDerivation(Derivation):
 
     def slope_moment(self, order: Any = n) -> sp.Expr:
         """μ_order = E φ'(√q γ)^(2 order), for a whole number or a symbol."""
-        return singles.slope_moment(self.formula, _order(order))
+        return singles.slope_moment(self.formula, read_order(order))
 
     def hermite(self, order: Any) -> sp.Expr:
         """a_order, the coefficient of φ(√q γ) in the orthonormal Hermite polynomials of γ."""
-        return singles.hermite_coefficient(self.formula, _order(order))
+        return singles.hermite_coefficient(self.formula, read_order(order))
 
     @property
     def dual(self) -> sp.Expr:
@@ -181,7 +177,7 @@ class ActivationDerivation(Derivation):
         means = (
             Line(Named("E[phi]", r"\mathbb{E}\,\varphi(\sqrt{q}\,\gamma)"), self.mean),
             Line(narration.SECOND_MOMENT, self.second_moment),
-            Line(mu[1], self.slope_moment(1)),
+            *[Line(mu[1], self.slope_moment(1))] * (not self.formula.is_generic),
         )
         pairs = (
             Named(f"E[phi{p}(u)*phi{p}(v)]", rf"\mathbb{{E}}\,\varphi{p}(u)\,\varphi{p}(v)")
@@ -193,7 +189,8 @@ class ActivationDerivation(Derivation):
         return (
             Step(
                 "The activation",
-                "Split at its kinks." + f" The pieces assume {conditions}." * bool(conditions),
+                ("Any activation." if self.formula.is_generic else "Split at its kinks.")
+                + f" The pieces assume {conditions}." * bool(conditions),
                 tuple(narration.activation_lines(self.formula)),
             ),
             Step("One point", "Means over √q γ, with γ a standard normal, and μ_n = E φ'^(2n).", means),

@@ -16,7 +16,7 @@ from symjac.derivations.moments import exact_moment, shapes
 from symjac.derivations.splitting import Split
 from symjac.derivations.steps import Derivation, Step
 from symjac.derivations.transforms import mgf, mgf_integral, sigma
-from symjac.derivations.values import Equation, read_values, trial_values
+from symjac.derivations.values import Equation, read_order, read_values, trial_values
 from symjac.derivations.verification import Trial, solved
 from symjac.measures.atoms import approximate, complement, positive_atoms
 from symjac.measures.base import Measure
@@ -130,10 +130,9 @@ class ProductDerivation(Derivation):
         total = sp.Mul(m / (1 + m), split.explicit.s_transform(m), *parts)
         return (*means, Equation(z, sp.powsimp(total, combine="exp")))
 
-    def moment(self, order: int) -> sp.Expr:
-        """m_order = ∫ λ^order ν(dλ)."""
-        order = whole(order, "order", least=0, most=limits.ORDER)
-        return exact_moment(self._moment_factors, order) if order else sp.S.One
+    def moment(self, order: Any) -> sp.Expr:
+        """m_order = ∫ λ^order ν(dλ). The order may be a symbol for linear, ReLU and hard tanh layers."""
+        return self._coefficient(read_order(order), cumulant=False)
 
     def moments(self, order: int) -> list[sp.Expr]:
         """m_1, ..., m_order."""
@@ -141,9 +140,14 @@ class ProductDerivation(Derivation):
             ::-1
         ]  # refusals first
 
-    def cumulant(self, order: int) -> sp.Expr:
+    def cumulant(self, order: Any) -> sp.Expr:
         """The free cumulant κ_order."""
-        return exact_moment(self._moment_factors, whole(order, "order", most=limits.ORDER), cumulant=True)
+        return self._coefficient(read_order(order, least=1), cumulant=True)
+
+    def _coefficient(self, order: sp.Expr, *, cumulant: bool) -> sp.Expr:
+        if not order.is_number:
+            return self.mean() ** order * self._split.lagrange(order, cumulant=cumulant)
+        return exact_moment(self._moment_factors, int(order), cumulant=cumulant) if order else sp.S.One
 
     @property
     def _moment_factors(self) -> Factors:

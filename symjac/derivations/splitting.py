@@ -7,6 +7,7 @@ import sympy as sp
 from symjac.derivations.moments import grouped_product
 from symjac.measures.atoms import approximate, complement
 from symjac.measures.factors import Diagonal, Explicit, Factors
+from symjac.numbers.errors import NoClosedForm
 
 Counted = tuple[Diagonal, sp.Expr]
 
@@ -45,6 +46,23 @@ class Split:
     def exponential(self, m: sp.Expr) -> sp.Expr:
         """The logarithm of the exponential factor in 1/S."""
         return self.explicit.drift * m + self.explicit.jumps * m / (1 + m)
+
+    def lagrange(self, order: sp.Expr, *, cumulant: bool) -> sp.Expr:
+        """Lagrange's formula for a symbolic order, by the binomial theorem, for a mean of 1."""
+        powers = dict(self.explicit.powers) if cumulant else self.location_powers
+        if self.laws or not self.is_algebraic or len(powers) > 2:
+            raise NoClosedForm("This law's moments have no formula in their order. Give the order a number.")
+
+        def coefficient(root: sp.Expr, power: sp.Expr) -> sp.Expr:
+            return sp.binomial(order * powers.get(root, 0), power) / root**power
+
+        first, *second = powers or [sp.S.One]
+        if not second:
+            return coefficient(first, order - 1) / order
+        j = sp.Symbol("j", integer=True)
+        return (
+            sp.Sum(coefficient(first, j) * coefficient(second[0], order - 1 - j), (j, 0, order - 1)) / order
+        )
 
     @property
     def is_algebraic(self) -> bool:

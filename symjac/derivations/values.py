@@ -14,10 +14,10 @@ from symjac.numbers import limits
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.computed import PositiveComputed, Recipe
 from symjac.numbers.errors import InputError
-from symjac.numbers.exact import adopt, exact, is_sequence, require_numbers
+from symjac.numbers.exact import adopt, exact, is_sequence, require_numbers, whole
 from symjac.numbers.precision import deliver
 from symjac.numbers.syntax import shorten, suggestion
-from symjac.symbols import BY_NAME, L, mu
+from symjac.symbols import BY_NAME, L, counting, mu
 
 _ASSUMPTIONS = ("integer", "positive", "nonnegative", "negative", "nonpositive", "real")
 _TRIALS = {"weight_var": sp.Rational(3, 2), "bias_var": sp.Rational(1, 10), "q": sp.Rational(7, 10)}
@@ -79,6 +79,16 @@ def held(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
     return sp.sign(scale) * PositiveComputed(_Fraction(abs(scale))) * rest
 
 
+def read_order(order: Any, least: int = 0) -> sp.Expr:
+    """A whole number, or a symbol that stands for a positive one."""
+    number = exact(order, "order", symbols=True)
+    if number.is_Symbol:
+        return counting(number)
+    if number.free_symbols and number.is_integer and number.is_positive:
+        return number
+    return sp.Integer(whole(order, "order", least=least, most=limits.ORDER))
+
+
 def read_values(
     formula: Any, values: dict[str, Any], symbols: tuple[sp.Symbol, ...]
 ) -> tuple[Any, dict[str, Any]]:
@@ -116,8 +126,10 @@ def substituted(formula: Any, values: dict[str, Any]) -> Any:
 
 
 def evaluate(formula: Any, values: dict[str, Any], digits: int | None) -> Any:
-    whole = {name: value for name, value in values.items() if value.is_Integer}
-    sides = [substituted(side, whole) for side in (formula.args if isinstance(formula, sp.Eq) else [formula])]
+    integers = {name: value for name, value in values.items() if value.is_Integer}
+    sides = [
+        substituted(side, integers) for side in (formula.args if isinstance(formula, sp.Eq) else [formula])
+    ]
     highest = max((abs(p.exp) for side in sides for p in side.atoms(sp.Pow) if p.exp.is_Integer), default=0)
     rest = {name: held(value, highest) if highest > 500 else value for name, value in values.items()}
     sides = [substituted(side, rest) for side in sides]

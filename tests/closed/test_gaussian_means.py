@@ -171,6 +171,16 @@ def test_an_integral_follows_the_activations_own_parameter():
     )
 
 
+def test_kinks_may_be_symbols_but_a_series_needs_their_signs():
+    f = sj.activation("clip(x, -a, a)").derive()
+    assert f.mean == 0
+    assert f.second_moment.subs(a, 1) == sj.activation("hard_tanh").derive().second_moment
+    with pytest.raises(sj.NoClosedForm, match="sign"):
+        f.series("second_moment")
+    shifted = sj.activation(sp.Max(x + sp.Symbol("b", positive=True), 0)).derive()
+    assert shifted.series("slope_moment", 3) == 1 + sp.O(q**3)
+
+
 def test_a_growing_gaussian_has_no_formula_beyond_its_range():
     f = sj.activation("exp(x**2/8)").derive()
     assert f.evaluate(f.second_moment, q=1) == pytest.approx(2**0.5, rel=1e-12)

@@ -5,7 +5,7 @@ import pytest
 import sympy as sp
 
 import symjac as sj
-from symjac.symbols import L, m, mu, q, weight_var, z
+from symjac.symbols import L, m, mu, n, q, weight_var, z
 
 a = sp.Symbol("a", real=True)
 
@@ -15,6 +15,16 @@ def test_linear_gaussian_network_has_fuss_catalan_moments(depth):
     d = sj.Network("linear", depth).derive()
     for k in (1, 2, 3, 7) if depth == L else (1, 2, 3, 31, 32, 100):
         assert sp.expand(d.moment(k) - sp.expand_func(sp.binomial((depth + 1) * k, k - 1)) / k) == 0
+
+
+@pytest.mark.parametrize("name", ["linear", "relu"])
+@pytest.mark.parametrize("weights", ["gaussian", "orthogonal"])
+def test_a_symbolic_order_gives_every_moment_and_cumulant(name, weights):
+    d = sj.Network(name, 2 * L, 3, weights=weights).derive()
+    for formula in (d.moment, d.cumulant):
+        for k in (1, 2, 5):
+            assert formula(n).subs({n: k, L: 2}).doit() == formula(k).subs(L, 2)
+            assert d.evaluate(formula(n), n=k, L=2) == pytest.approx(float(formula(k).subs(L, 2)), rel=1e-13)
 
 
 def test_one_gaussian_matrix_has_unit_free_cumulants():

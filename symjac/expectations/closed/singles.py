@@ -75,7 +75,8 @@ def expectation(integrand: Integrand) -> sp.Expr:
 
 def symmetry(formula: Formula) -> int:
     """1 for an even activation, -1 for an odd one, and otherwise 0."""
-    return 0 if formula.is_generic else parity(formula.pieces)
+    is_placed = all(kink.is_number for kink in formula.kinks)
+    return parity(formula.pieces) if is_placed and not formula.is_generic else 0
 
 
 @lru_cache(maxsize=1024)

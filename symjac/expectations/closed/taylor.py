@@ -60,6 +60,11 @@ class Taylor:
 
     def expectation(self, pieces: tuple[Piece, ...]) -> list[Form]:
         """The coefficients of E f(√q γ) in powers of √q."""
+        for kink in (piece.upper for piece in pieces[:-1]):
+            if not (kink.is_zero or kink.is_positive or kink.is_negative):
+                raise NoClosedForm(
+                    f"The series depends on the sign of the kink at {kink}. Use positive symbols."
+                )
         below, above = (self(piece.value) for piece, _ in around_zero(pieces))
         coefficients, moments = [], [self.algebra.one / 2, self.algebra.form(1 / sp.sqrt(2 * sp.pi))]
         for j in range(self.terms - _SPARE_TERMS):
