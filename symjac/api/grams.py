@@ -41,8 +41,9 @@ class Gram:
     digits: int | None
 
     def __repr__(self) -> str:
+        precision = "" if self.digits is None else f", {self.digits} digits"
         kind = "fully connected" if self.c_res is None else f"residual, c_res={self.c_res}"
-        return f"<Gram of {self.size} points: {self.formula.label}, depth {self.depth}, {kind}, digits={self.digits}>"
+        return f"<Gram of {self.size} points: {self.formula.label}, depth {self.depth}, {kind}{precision}>"
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Gram, (self.points, self.recursion, self.digits)
@@ -145,7 +146,7 @@ class Gram:
         return GramDerivation(self.recursion)
 
     def simulate(self, width: int = 10_000, seed: int | np.random.Generator | None = None) -> DrawnGram:
-        """The same matrices, as ``.layers``, ``.means`` and ``.terminal``, in one real network of this width."""
+        """``.layers``, ``.means`` and ``.terminal`` of one real network of this width."""
         width = whole(width, "width", most=limits.SIMULATED_FEATURES // self.size)
         gain = deliver(lambda ar: self._numeric().gain(ar, Pairs(ar, self.formula)), None, "c_sigma")
         c_res = None if self.c_res is None else float(self.c_res)
@@ -192,7 +193,9 @@ def _axes(ax: Any) -> Any:
 def _log_least(matrices: Gram) -> float:
     for digits in (None, 3):  # the second reaches beyond the range of float64
         try:
-            return float(mpmath.log10(matrices.at(digits).least_eigenvalue()))
+            return float(
+                mpmath.log10(least_eigenvalue(matrices._numeric(), matrices.points, digits, tolerance=1e-3))
+            )
         except PrecisionError:
             continue
     return np.nan
@@ -210,9 +213,10 @@ def _require_directions(points: Points, normalize: bool) -> None:
     logs = points.log_norms
     astray = np.flatnonzero(np.abs(np.expm1(np.minimum(logs, 1))) > _UNIT_TOLERANCE * (1 + 1e-9))
     if astray.size and not normalize:
+        norm = mpmath.nstr(mpmath.exp(logs[astray[0]]), 8)
         more = f" ({astray.size:,} of the {len(points):,} rows are off)" if astray.size > 1 else ""
         raise InputError(
-            f"Row {astray[0] + 1} of points has norm {mpmath.nstr(mpmath.exp(logs[astray[0]]), 8)}, not 1{more}. "
+            f"Row {astray[0] + 1} of points has norm {norm}, not 1{more}. "
             "Pass normalize=True (--normalize) to use the rows' directions."
         )
 
@@ -227,7 +231,7 @@ def gram(
     normalize: bool = False,
     digits: int | None = None,
 ) -> Gram:
-    """The population Gram matrices of unit rows, in a fully connected network or, with ``c_res``, a residual one.
+    """The population Gram matrices of a fully connected network or, with ``c_res``, a residual one.
 
     Rows within 1e-6 of unit norm are taken as directions, and with ``normalize`` so are all others.
 

@@ -145,7 +145,7 @@ def network_kernels(architecture: Architecture, points: Any, others: Any, digits
 
 
 class _Covariances:
-    """Broadcast q_u, q_v and cov, checked. A covariance that rounding has put just past ±√(q_u q_v) is taken as that."""
+    """q_u, q_v and cov, checked. A correlation that rounding has put just past ±1 is taken as ±1."""
 
     def __init__(self, q_u: Any, q_v: Any, cov: Any) -> None:
         self.parts = Numbers(q_u, "q_u"), Numbers(q_v, "q_v"), Numbers(cov, "cov")
@@ -185,7 +185,7 @@ class _Covariances:
 
 
 def dual(formula: Formula, q_u: Any, q_v: Any, cov: Any, *, slope: bool, digits: Any, method: Any) -> Any:
-    """See `Activation.dual`. The rules are accurate beside √(E φ² E φ²), so a much smaller value takes more bits."""
+    """See `Activation.dual`. The rules are accurate beside √(E φ² E φ²): a smaller value takes more bits."""
     covariances, digits = _Covariances(q_u, q_v, cov), check_digits(digits)
     formula, method, count = formula.require_numeric(), check_method(method), int(np.prod(covariances.shape))
 

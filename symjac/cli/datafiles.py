@@ -122,7 +122,7 @@ def _refuse_numbering(rows: list[Row], has_header: bool, skip_rows: int | None, 
         )
     if columns is None and (has_header or not whole) and (_counts(leading, 0) or _counts(leading, 1)):
         raise InputError(
-            f"line {line}: column 1 counts {', '.join(leading[:3])}, ..., so it could be row numbers or data. "
+            f"line {line}: column 1 counts {', '.join(leading[:3])}, ..., like row numbers. "
             f"Pass --columns 2-{len(first)} to leave it out, or --columns 1-{len(first)} to use it."
         )
 
@@ -154,7 +154,8 @@ def _number(cell: str, decimal: str) -> Any:
         )
     if (other := "," if decimal == "." else ".") in cell:
         raise InputError(
-            f"{cell} has {other!r}, but the decimal mark is {decimal!r}. Use one mark, and no thousands separators."
+            f"{cell} has {other!r}, but the decimal mark is {decimal!r}. "
+            "Use one mark, and no thousands separators."
         )
     cell = cell.replace(",", ".")
     is_short = len(cell) < 30 and re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?", cell)

@@ -137,7 +137,7 @@ class GramDerivation(Derivation):
         steps = [
             Step(
                 "The inputs",
-                "Points have unit norm, so each entry depends only on ρ = <x_i, x_j>, and each diagonal is constant.",
+                "Points have unit norm, so diagonals are constant and entries depend only on ρ = <x_i, x_j>.",
                 (
                     Line(sp.Function("sigma")(x), recursion.formula.expression),
                     Line(_C_SIGMA, self.c_sigma),
@@ -146,7 +146,7 @@ class GramDerivation(Derivation):
             ),
             Step(
                 "The duals",
-                "For centred Gaussians u and v of variance q and covariance cov, F = E σ(u) σ(v) and G = E σ'(u) σ'(v).",
+                "F = E σ(u) σ(v) and G = E σ'(u) σ'(v), for Gaussians of variance q and covariance cov.",
                 (
                     Line(value(q, cov), forms.dual(q, cov, False)),
                     Line(slope(q, cov), forms.dual(q, cov, True)),

@@ -1,4 +1,4 @@
-"""E φ(u) φ(v) and E φ'(u) φ'(v), for any activation: each entry goes to the cheapest rule that is accurate for it."""
+"""E φ(u) φ(v) and E φ'(u) φ'(v): each entry goes to the cheapest rule that is accurate for it."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -20,7 +20,7 @@ from symjac.numbers.chebyshev import scattered
 from symjac.numbers.errors import LostPrecision
 from symjac.numbers.precision import multi
 
-# What a gap found as 1 - ρ may lose. Unequal variances leave only an absolute error in the angle worth keeping.
+# What a gap found as 1 - ρ may lose. At unequal variances, the inputs fix the angle only to rounding.
 _GAP_ERROR, _ANGLE_ERROR = 2.0**-46, 2.0**-43
 
 

@@ -52,7 +52,7 @@ def _split(ar: Arithmetic, cuts: Floats, breaks: Values) -> tuple[Indices, Value
 
 @dataclass(frozen=True)
 class Samples:
-    """Panels in s, one to a row, each at the d of index ``row``. f and g are φ(u) and φ(v) over their norms."""
+    """Panels in s, one to a row, each at the d of index ``row``. f and g are φ(u) and φ(v), normalised."""
 
     row: Indices
     s: Values

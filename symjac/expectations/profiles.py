@@ -1,4 +1,4 @@
-"""What the rules for pairs must know of an activation at a variance: where it matters, and how fast it varies."""
+"""An activation at a variance, as the rules for pairs see it: where it matters, and how fast it varies."""
 
 import math
 from dataclasses import dataclass
@@ -49,7 +49,7 @@ def kinks(ar: Arithmetic, formula: Formula) -> Values:
 def sample(
     ar: Arithmetic, formula: Formula, points: Values, slope: bool, size: Values, inside: Values = None
 ) -> Values:
-    """φ or φ', accurate beside ``size``. Each row lies in the piece that holds its point of ``inside``, if given."""
+    """φ or φ', accurate beside ``size``. If given, ``inside`` has a point of each row's piece."""
     which = np.searchsorted(kinks(ar, formula), ar.settle(points if inside is None else inside))
     result = np.empty_like(points)
     for index in np.unique(which):
@@ -63,7 +63,7 @@ def sample(
 
 @dataclass(frozen=True)
 class Profile:
-    """Lengths are in standard deviations. φ and φ' are resolved between ``cuts``, and negligible past ``reach``.
+    """In standard deviations: φ and φ' are resolved between ``cuts``, and negligible past ``reach``.
 
     ``bandwidth`` is 2π/step of a uniform grid that integrates them, or None where that takes too fine a grid.
     """

@@ -34,7 +34,7 @@ def _plane(ar: Arithmetic, formula: Formula, slope: bool, q: Values, sign: int) 
 def _strip(plane: Plane, level: int, from_zero: bool) -> tuple[Values, Values, Values]:
     """Nodes d up to 2^level, a variance V, and the weighted moments of s²/2 under (f ∓ g)² and N(0, V).
 
-    V is the least variance that s has while the strip matters, so the series for any other has no cancellation.
+    V is the least variance that s has while the strip matters, so no other's series cancels.
     """
     ar, unit = plane.ar, plane.ar.two_to(level - 2)
     ends = [(0.0 if from_zero else 2.0, 4.0)]

@@ -1,8 +1,8 @@
 """The least eigenvalue of a terminal matrix, to full relative accuracy however small it is.
 
-Depth drives many matrices towards 11ᵀ, so the work is on the gaps G = 11ᵀ - K/diagonal. A reflection that takes 1
-to the first axis leaves 11ᵀ in one corner, where it can't swamp them, and the inverse then shows the least eigenvalue
-as its largest.
+Depth drives many matrices towards 11ᵀ, so the work is on the gaps G = 11ᵀ - K/diagonal. A reflection that
+takes 1 to the first axis leaves 11ᵀ in one corner, where it can't swamp them. The inverse then shows the
+least eigenvalue as its largest.
 """
 
 import math
@@ -57,7 +57,7 @@ def _rayleigh_quotient(ar: Arithmetic, gaps: Values, reflected: Floats) -> tuple
     return (len(gaps) * given[0] * given[0] - vector @ (gaps @ vector)) / (given @ given), vector
 
 
-def _from_floats(recursion: Recursion, points: Points) -> float:
+def _from_floats(recursion: Recursion, points: Points, tolerance: float) -> float:
     """In float64, or with a float64 eigenvector, whose error counts only squared, and longer entries."""
     entries, everyone = Entries(FLOAT, recursion, recursion.depth, gaps=True), range(len(points))
     rapidities = points.rapidities(everyone, everyone, exactly=True)
@@ -79,7 +79,7 @@ def _from_floats(recursion: Recursion, points: Points) -> float:
     errors /= gaps.max()
     disturbance = 2 * math.sqrt((errors * errors).sum(axis=1).max())
     separation = 1 / max(tops[0], 1e-16 * tops[1]) - 1 / tops[1]
-    allowed = FLOAT_TOLERANCE * value / gaps.max()
+    allowed = tolerance * value / gaps.max()
     if not disturbance * min(1, disturbance / separation) <= allowed:
         raise LostPrecision("rounding hides the least eigenvalue")
     if math.sqrt(vector**2 @ (errors * errors) @ vector**2) <= allowed:
@@ -102,7 +102,7 @@ def _require_size(points: Points, most: int) -> None:
 
 
 def _nearest_eigenvalue(ar: Arithmetic, matrix: Values, bits: int) -> Values:
-    """The one nearest 0. Each shifted inverse, rounded to float64, gives 40 more bits, however close the next lies."""
+    """The one nearest 0. Each shifted inverse, read in float64, gives 40 more bits, even in a cluster."""
     from flint import arb_mat
 
     shifted, identity = arb_mat(matrix.tolist()), arb_mat(np.eye(len(matrix), dtype=int).tolist())
@@ -132,8 +132,10 @@ def _precise(ar: Arithmetic, recursion: Recursion, points: Points, bits: int) ->
     )
 
 
-def least_eigenvalue(recursion: Recursion, points: Points, digits: int | None) -> Any:
-    """Under the accuracy contract."""
+def least_eigenvalue(
+    recursion: Recursion, points: Points, digits: int | None, *, tolerance: float = FLOAT_TOLERANCE
+) -> Any:
+    """Under the accuracy contract, unless a picture can do with a looser ``tolerance`` in float64."""
     if len(points) == 1:
         return deliver(lambda ar: Entries(ar, recursion, recursion.depth).state().variance, digits, _WHAT)
     if why_singular(recursion, points):
@@ -141,7 +143,7 @@ def least_eigenvalue(recursion: Recursion, points: Points, digits: int | None) -
     if digits is None:
         try:
             with FLOAT.working():
-                return _from_floats(recursion, points)
+                return _from_floats(recursion, points, tolerance)
         except LostPrecision:
             pass
     _require_size(points, limits.PRECISE_EIGENVALUE_ROWS)

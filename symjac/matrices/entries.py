@@ -1,4 +1,4 @@
-"""From the recursion to a whole Gram matrix. Every entry is one function of <x_i, x_j>, which is built once."""
+"""A whole Gram matrix. Every entry is one function of <x_i, x_j>, which is built once."""
 
 import math
 

@@ -31,9 +31,7 @@ def _check_lengths(values: Any, name: str) -> None:
         lengths = [len(row) if is_sequence(row) else 1 for row in values]
         for number, length in enumerate(lengths, 1):
             if length != lengths[0]:
-                raise InputError(
-                    f"Row {number} of {name} has {length} values, but row 1 has {lengths[0]}. All must be equally long."
-                )
+                raise InputError(f"Row {number} of {name} has {length} values, but row 1 has {lengths[0]}.")
 
 
 def read_table(values: Any, name: str) -> NDArray[Any]:
@@ -43,9 +41,7 @@ def read_table(values: Any, name: str) -> NDArray[Any]:
         raise InputError(f"{name} has masked values. Fill them in, or drop their rows.")
     table = as_array(values, name)
     if table.ndim != 2 or not table.size:
-        raise InputError(
-            f"{name} must be a table with one point to a row, such as [[1, 0], [0.6, 0.8]]; got shape {table.shape}."
-        )
+        raise InputError(f"{name} must be a table with one point to a row; got shape {table.shape}.")
     limits.at_most(len(table), limits.GRAM_ROWS, f"rows in {name}")
     if table.dtype in (np.float32, np.float16):
         table = table.astype(str).astype(float)  # a float means the shortest decimal that prints it
@@ -94,7 +90,7 @@ class Points:
         return tuple(tuple(exact(cell, "points") for cell in row) for row in self.table)
 
     def _primitive(self, index: int) -> tuple[Any, tuple[Any, ...]]:
-        """A row as a factor times a vector that every parallel row shares: of coprime integers, if it can be."""
+        """A row as a factor times a vector that parallel rows share: coprime integers, if it can be."""
         if index not in self._whole:
             row = self.table[index].tolist()
             row = [Fraction(repr(cell)) for cell in row] if self.table.dtype != object else row
@@ -180,7 +176,7 @@ class Points:
         return Correlation.near_end(rho, distance)
 
     def rapidities(self, rows: range, columns: range, *, exactly: bool) -> Floats:
-        """atanh ρ in float64, with ±PARALLEL at the ends. It is NaN below and on the diagonal of a square of rows.
+        """atanh ρ in float64, with ±PARALLEL at the ends. Equal ranges give only the upper triangle.
 
         Without ``exactly``, angles carry an absolute error of one rounding, as the rows themselves do.
         """
@@ -210,7 +206,7 @@ class Points:
         return signs * np.where(gaps > 1e-300, np.log((2 - gaps) / gaps) / 2, PARALLEL)
 
     def parallel_pairs(self) -> list[tuple[int, int, int]]:
-        """(i, j, sign) for each row i that is exactly a multiple, of this sign, of an earlier row; j is the first."""
+        """(i, j, sign) for each row i that is an exact multiple of an earlier row, the first being j."""
         # Parallel rows project alike, so few others need an exact look.
         heights = np.abs(self.directions @ np.cos(np.arange(1, self.table.shape[1] + 1) ** 2))
         order = np.argsort(heights)

@@ -14,7 +14,7 @@ from symjac.symbols import x
 
 
 def _kernel_parity(recursion: Recursion) -> int:
-    """Of the terminal entry as a function of ρ. At depth 1 it is ρ E σ'σ', in which σ itself plays no part."""
+    """Of the terminal entry as a function of ρ. At depth 1 it is ρ E σ'σ', with no σ in it."""
     if recursion.depth == 1:
         return -parity(power_integrand(recursion.formula, 0, 1))
     return parity(power_integrand(recursion.formula, 1, 0))

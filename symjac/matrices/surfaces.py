@@ -1,8 +1,8 @@
 """NNGP and NTK matrices in float64, at data-set size.
 
 Whatever the depth, an entry is one smooth function of three numbers: the rapidity between two points and the
-logarithms of their mean squares. Where entries are dense it is interpolated, and the interpolant's dependence on
-the two points is a matrix product. The other entries go through the recursion one by one.
+logarithms of their mean squares. Where entries are dense it is interpolated, and the interpolant's
+dependence on the two points is a matrix product. The other entries go through the recursion one by one.
 """
 
 import numpy as np

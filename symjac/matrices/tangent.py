@@ -48,7 +48,7 @@ def propagate(
     right: Indices | None = None,
     inputs: Correlation | None = None,
 ) -> Tangent:
-    """The kernels of points with |x|²/d = ``squares``, and between the pairs (left, right) at the cosines ``inputs``."""
+    """For points with |x|²/d = ``squares``, and the pairs (left, right) whose cosines are ``inputs``."""
     if left is None or right is None or inputs is None:
         left = right = np.empty(0, dtype=np.intp)
         inputs = Correlation.of(ar.zeros(0))

@@ -1,4 +1,4 @@
-"""Chebyshev interpolation in one variable or several, to a tolerance that the coefficients are seen to meet."""
+"""Chebyshev interpolation in one variable or several, checked by the decay of its coefficients."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -186,7 +186,7 @@ class Curve:
 def scattered(
     ar: Arithmetic, function: Function, coordinates: NDArray[np.float64], orders: Sequence[int]
 ) -> list[tuple[NDArray[np.intp], Values]]:
-    """Interpolate a costly function wherever these points are so dense that it pays: their indices and values."""
+    """Interpolate a costly function where these points are dense enough to pay: their indices and values."""
     pending, found = [np.arange(coordinates.shape[1])], []
     while pending:
         chosen = pending.pop()
