@@ -48,7 +48,7 @@ def _sweep(rng: np.random.Generator) -> Comparison:
         "--depth=2,4,8,16,32",
         f"--weight-var={','.join(f'{value:.4f}' for value in weight_vars)}",
         f"--bias-var={','.join(f'{value:.4f}' for value in bias_vars)}",
-        "--quantities=mean,variance,cdf(1)",
+        "--quantities=mean,variance,moment(4),last_variance",
     ]
     with tempfile.TemporaryDirectory() as folder:
         files = {jobs: Path(folder, f"{jobs}.csv") for jobs in (1, 2)}
