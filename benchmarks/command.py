@@ -45,10 +45,10 @@ def _sweep(rng: np.random.Generator) -> Comparison:
     weight_vars, bias_vars = rng.uniform(0.8, 2.5, 10), rng.uniform(0.01, 0.3, 5)
     grid = [
         "--activation=tanh,gelu,relu,elu",
-        "--depth=2,4,8,16,32",
+        "--depth=1:5",
         f"--weight-var={','.join(f'{value:.4f}' for value in weight_vars)}",
         f"--bias-var={','.join(f'{value:.4f}' for value in bias_vars)}",
-        "--quantities=mean,variance,moment(4),last_variance",
+        "--quantities=mean,variance,last_variance",
     ]
     with tempfile.TemporaryDirectory() as folder:
         files = {jobs: Path(folder, f"{jobs}.csv") for jobs in (1, 2)}
