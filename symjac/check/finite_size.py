@@ -1,5 +1,6 @@
 """The lemmas about finite networks, measured. Simulation can support a rate, but not settle it."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +16,9 @@ from symjac.reports.claims import Claim, Status
 from symjac.simulation.networks import Array, DrawnLayer, forward
 
 SIMULATED_LAYERS = 6
-WIDTHS = (40, 80, 160, 320)  # of the widest layer
+WIDTH = 40  # of the widest layer in the smallest networks, unless that leaves another under two units
+_DOUBLINGS = 3
+_MOST_UNEQUAL = 128
 TRIALS = 80
 _RESAMPLES = 200
 _SIGMAS = 3
@@ -192,10 +195,11 @@ def finite_size_claims(subject: Subject) -> Iterator[Claim]:
     if (rng := subject.rng) is None:
         return
     experiment = Experiment(subject)
-    narrowest = float(min(layer.width_out for layer in experiment.layers))
-    if WIDTHS[0] * narrowest < experiment.widest:
+    narrowest = float(min(min(layer.width_in, layer.width_out) for layer in experiment.layers))
+    if experiment.widest > _MOST_UNEQUAL * narrowest:
         raise PrecisionError("The widths are too unequal to simulate at several sizes. Pass simulate=False.")
-    widths = np.array([round(width / experiment.widest) for width in WIDTHS])
+    first = math.ceil(max(WIDTH / experiment.widest, 2 / narrowest))
+    widths = first * 2 ** np.arange(_DOUBLINGS + 1)
     with FLOAT.working():
         samples = np.array([[experiment.trial(int(width), rng) for width in widths] for _ in range(TRIALS)])
     scope = (

@@ -66,7 +66,7 @@ def diagonal_claim(enclosed: EnclosedGram, layer: int) -> Claim:
         name,
         Status.SUPPORTED,
         scope,
-        "It is 1 to 280 digits, but no exact argument is known.",
+        "Its enclosure contains 1, but no exact argument is known.",
         bounds=enclosure(diagonal),
     )
 

@@ -1,5 +1,6 @@
 """`identity` and `inequality`: a reader's own statement, proved or refuted over a domain."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import sympy as sp
@@ -84,7 +85,11 @@ def inequality(relation: Any, domain: Any = None) -> Claim:
 
 def _decided_by_sympy(truth: Any, reader: Reader, domain: Any) -> Claim:
     """SymPy reduces ``exp(x) > 0`` to True as it is built, from the assumptions on its symbols."""
-    symbols = [reader.expression(key, "domain") for key in domain or ()]
+    keys = list(domain) if isinstance(domain, Mapping) else []
+    symbols = [
+        reader.expression(reader.theirs(reader.symbol(key)) if isinstance(key, str) else key, "domain")
+        for key in keys
+    ]
     extents = reader.domain(domain, *symbols)
     name, detail = "a relation that SymPy has evaluated", f"SymPy reduced it to {truth} when it was built"
     if truth == sp.false:
@@ -92,7 +97,7 @@ def _decided_by_sympy(truth: Any, reader: Reader, domain: Any) -> Claim:
         return Claim(
             name, Status.REFUTED, str(extents), f"{detail}.", witness=reader.witness(verdict.point or {})
         )
-    if symbols:
+    if keys and not any(isinstance(key, str) for key in keys):  # a name alone says nothing of assumptions
         return Claim(name, Status.PROVED, str(extents), f"{detail}, from the assumptions on its symbols.")
     return Claim(
         name,

@@ -189,6 +189,12 @@ def test_an_infinite_limit_of_integration_is_not_an_infinite_value():
     assert inequality(sp.Lt(second, 0, evaluate=False)).status in ("refuted", "undecided")
 
 
+def test_a_relation_that_sympy_decided_is_proved_only_from_known_symbols():
+    assert inequality(sp.exp(x) > 0, {x: (0, 1)}).status == "proved"
+    assert inequality(sp.Symbol("y", positive=True) > 0, {"y": (-1, 1)}).status != "proved"
+    assert inequality(sp.Float(0.1) + 0.2 > 0.3).status != "proved"
+
+
 def test_a_symbols_assumptions_are_its_domain():
     y = sp.Symbol("x", positive=True)
     claim = inequality(sp.tanh(y) < y)
@@ -206,6 +212,7 @@ def test_a_symbols_assumptions_are_its_domain():
         (lambda: inequality("x > 0", {"y": (0, 1)}), "domain names y"),
         (lambda: inequality("x > 0", (0, 1)), "must map symbols"),
         (lambda: inequality(q > 0, {q: (-1, 1)}), "declared"),
+        (lambda: inequality(q > 0, {"q": (-1, 1)}), "declared"),
         (lambda: identity("x > 0", 1), "number or a formula"),
         (lambda: identity(sp.eye(2), 1), "one shape"),
     ],
