@@ -223,5 +223,5 @@ def dual(formula: Formula, q_u: Any, q_v: Any, cov: Any, *, slope: bool, digits:
             pass
     if pending.size:
         result[pending] = deliver(precisely, digits, "The expectation", use_float=False)
-    result = result.reshape(covariances.shape)
-    return unwrap(result) if digits is None else result.tolist()
+    shaped = result.reshape(covariances.shape)
+    return unwrap(shaped) if digits is None else shaped.tolist()

@@ -79,7 +79,7 @@ def _split(text: str, delimiter: str | None, skipped: int) -> list[Row]:
 
 
 def _is_comment(cells: list[str]) -> bool:
-    return cells[0].startswith("#") and not _LOOKS_LIKE_DATA.fullmatch(cells[0])
+    return cells[0].startswith(("#", "```")) and not _LOOKS_LIKE_DATA.fullmatch(cells[0])
 
 
 def _is_text(cells: list[str]) -> bool:
@@ -166,21 +166,24 @@ def _number(cell: str, decimal: str) -> Any:
 
 def _read_text(
     text: str, delimiter: str | None, decimal: str | None, skip_rows: int | None, columns: str | None
-) -> tuple[list[Row], list[int]]:
-    """Rows of numbers, and the lines that were taken for a title, a header or comments."""
+) -> tuple[list[Row], list[str]]:
+    """Rows of numbers, and notes on what was left out."""
     found = _split(text, delimiter, skip_rows or 0)
     rows = [row for row in found if not _is_comment(row[1])]
     start = next((i for i, row in enumerate(rows) if not _is_text(row[1])), len(rows))
-    has_header, rows = start > 0, rows[start if skip_rows is None else 0 :]
+    header, rows = rows[start - 1] if start else None, rows[start if skip_rows is None else 0 :]
     if not rows:
         raise InputError("no line has numbers on it. If it should, check --delimiter and --skip-rows.")
-    _refuse_numbering(rows, has_header, skip_rows, columns)
+    _refuse_numbering(rows, header is not None, skip_rows, columns)
     chosen, usual = _chosen(columns, rows), Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
     for line, cells in rows:
         if len(cells) != usual and (columns is None or len(cells) > usual or len(cells) <= max(chosen)):
             model = next(number for number, others in rows if len(others) == usual)
             hint = f" If it is not data, pass --skip-rows {line}." if line == rows[0][0] else ""
             raise InputError(f"line {line} has {len(cells)} cells, but line {model} has {usual}.{hint}")
+    notes = []
+    if header and columns is None and len(header[1]) > usual:
+        notes.append(f"line {header[0]} has {len(header[1])} cells, but only {usual} columns have values")
     rows = [(line, [cells[column] for column in chosen]) for line, cells in rows]
     mark, number = decimal or _decimal_mark(rows), cache(_number)
     for line, cells in rows:
@@ -189,7 +192,10 @@ def _read_text(
                 cells[index] = number(cells[index], mark)
             except InputError as error:
                 raise InputError(f"line {line}, column {column + 1}: {error}") from None
-    return rows, sorted({line for line, _ in found} - {line for line, _ in rows})
+    if skipped := sorted({line for line, _ in found} - {line for line, _ in rows}):
+        listed = ", ".join(map(str, skipped[:10])) + ", ..." * (len(skipped) > 10)
+        notes.append(f"skipped line{'s' * (len(skipped) > 1)} {listed} as text")
+    return rows, notes
 
 
 def read_file(
@@ -216,7 +222,7 @@ def read_file(
         wanted = slice(None) if columns is None else _column_list(columns, array.shape[1])
         return DataFile(np.array(array[skip_rows:, wanted]))
     try:
-        rows, skipped = _read_text(path.read_text("utf-8-sig"), delimiter, decimal, skip_rows, columns)
+        rows, notes = _read_text(path.read_text("utf-8-sig"), delimiter, decimal, skip_rows, columns)
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise InputError(
@@ -224,7 +230,6 @@ def read_file(
         ) from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    if skipped:
-        listed = ", ".join(map(str, skipped[:10])) + ", ..." * (len(skipped) > 10)
-        print(f"Note: {path}: skipped line{'s' * (len(skipped) > 1)} {listed} as text.", file=sys.stderr)
+    for note in notes:
+        print(f"Note: {path}: {note}.", file=sys.stderr)
     return DataFile(np.array([cells for _, cells in rows], dtype=object), tuple(line for line, _ in rows))

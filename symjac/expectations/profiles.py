@@ -12,6 +12,7 @@ from symjac.expectations.panels import gaussian_reach, octave, panel_order
 from symjac.expectations.quadrature import gaussian_density, largest_variance, resolve
 from symjac.expectations.single import power_integrand, power_mean
 from symjac.formulas.formula import Formula
+from symjac.formulas.pieces import Piece
 from symjac.numbers.arithmetic import Arithmetic, Mask, Values
 from symjac.numbers.errors import LostPrecision
 from symjac.numbers.evaluation import evaluator
@@ -74,7 +75,7 @@ class Profile:
     bandwidth: float | None
 
     def scaled(self, factor: float) -> "Profile":
-        return Profile(self.cuts * factor, self.kinks * factor, self.reach, self.bandwidth)
+        return Profile(np.sort(self.cuts * factor), np.sort(self.kinks * factor), self.reach, self.bandwidth)
 
     @cached_property
     def finest(self) -> float:
@@ -118,11 +119,29 @@ def _profile(ar: Arithmetic, formula: Formula, low: Values, ratio: int) -> Profi
         cuts += [ar.floats(rule.left / unit), ar.floats(rule.right / unit)]
     near = ar.floats(kinks(ar, formula) / unit)
     near = near[np.abs(near) < reach * math.sqrt(ratio)]
-    # On polynomial pieces only the Gaussian needs resolving, unless the mass lies far out in its tail.
-    plain = all(piece.value.is_polynomial(x) for piece in formula.pieces) and reach < gaussian_reach(ar) + 2
-    ends = np.empty(0) if plain else _graded(_thinned(np.unique(np.concatenate(cuts))), 2 * reach)
+    ends = _graded(_thinned(np.unique(np.concatenate(cuts))), 2 * reach)
+    if reach < gaussian_reach(ar) + 2:  # or the mass lies far out, where the Gaussian itself is steep
+        ends = _where_curved(ar, formula, q, ends)
     finest = _finest(ends) / math.sqrt(ratio)
     return Profile(ends, near, reach, None if near.size else _bandwidth(ar, formula, q[1], reach, finest))
+
+
+def _where_curved(ar: Arithmetic, formula: Formula, q: Values, cuts: Floats) -> Floats:
+    """Where φ is a polynomial, or has straightened out, only the Gaussian needs resolving."""
+    bends = tuple(
+        Piece(p.lower, p.upper, sp.S.Zero if p.value.is_polynomial(x) else p.slope.diff(x))
+        for p in formula.pieces
+    )
+    if all(piece.value == 0 for piece in bends):
+        return np.empty(0)
+    try:
+        rule = resolve(ar, bends, q)
+    except LostPrecision:  # the curved pieces are out of reach
+        return cuts
+    low, high = (float(end / ar.sqrt(q[0])) for end in (rule.left.min(), rule.right.max()))
+    # Two features smoothed together reach twice as far.
+    first, last = np.searchsorted(cuts, [min(2 * low, 0), max(2 * high, 0)], side="right")
+    return cuts[max(first - 1, 0) : last + 1]
 
 
 def _thinned(cuts: Floats) -> Floats:

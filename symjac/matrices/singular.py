@@ -42,7 +42,8 @@ def _feature_count(recursion: Recursion, rank: int) -> float:
 
 def why_singular(recursion: Recursion, points: Points) -> str | None:
     """The reason, if the points and the activation's symmetry force the least eigenvalue to be 0."""
-    pairs, seen = points.parallel_pairs(), {}
+    pairs = points.parallel_pairs()
+    seen: dict[int, int] = {}  # the opposite of each row that has one
     for row, first, sign in pairs:
         if sign > 0 or first in seen:
             return f"rows {(first if sign > 0 else seen[first]) + 1} and {row + 1} have the same direction"

@@ -39,7 +39,8 @@ def _diagonals(architecture: Architecture, squares: Floats) -> Floats:
 def _directly(architecture: Architecture, rapidities: Floats, first: Floats, second: Floats) -> Floats:
     squares, index = np.unique(np.append(first, second), return_inverse=True)
     inputs = Correlation.at_rapidity(FLOAT, rapidities)
-    return propagate(FLOAT, architecture, squares, *index.reshape(2, -1), inputs).correlations
+    left, right = index.reshape(2, -1)
+    return propagate(FLOAT, architecture, squares, left, right, inputs).correlations
 
 
 class _Cover:
@@ -52,9 +53,13 @@ class _Cover:
         self.sparse: list[tuple[Floats, Indices, Indices]] = []
 
     def _on_grid(self, rapidities: Floats, first: Floats, second: Floats) -> tuple[Floats, float]:
-        grid = np.broadcast_arrays(rapidities, np.exp(first), np.exp(second))
-        values = _directly(self.architecture, *(axis.ravel() for axis in grid))
-        return values.reshape(2, *grid[0].shape), _TOLERANCE
+        rapidities, first, second = np.broadcast_arrays(rapidities, np.exp(first), np.exp(second))
+        # The kernels are symmetric, so a node and its mirror image are one.
+        lower, higher = np.minimum(first[0], second[0]), np.maximum(first[0], second[0])
+        pairs, index = np.unique([lower.ravel(), higher.ravel()], axis=1, return_inverse=True)
+        grid = np.broadcast_arrays(rapidities[:, 0, :1], *pairs)
+        values = _directly(self.architecture, *(axis.ravel() for axis in grid)).reshape(2, *grid[0].shape)
+        return values[:, :, index.reshape(lower.shape)], _TOLERANCE
 
     def _patch(self, box: Box, count: int) -> Patch | int:
         excess = np.ptp(np.array(box), axis=1) / _WIDEST
@@ -66,12 +71,14 @@ class _Cover:
 
     def fill(self, block: Floats, rows: Indices, columns: Indices) -> None:
         wanted = ~np.isnan(block)
-        if (count := np.count_nonzero(wanted)) < 8 * np.prod(_ORDERS):
+        if (count := int(np.count_nonzero(wanted))) < 8 * np.prod(_ORDERS):
             i, j = np.nonzero(wanted)
             self.sparse.append((block[i, j], rows[i], columns[j]))
             return
         first, second = self.levels[0][rows], self.levels[1][columns]
         sides = first[wanted.any(axis=1)], second[wanted.any(axis=0)]
+        if np.ptp(both := np.concatenate(sides)) < 1.2 * min(map(np.ptp, sides)):
+            sides = both, both
         box = [(np.nanmin(block), np.nanmax(block)), *((side.min(), side.max()) for side in sides)]
         patch = self._patch(box, count)
         if isinstance(patch, Patch):

@@ -55,7 +55,7 @@ class Patch:
     def unit(self, axis: int, points: Values) -> Values:
         return _unit(points, *self.box[axis])
 
-    def basis(self, axis: int, points: NDArray[np.float64]) -> NDArray[np.float64]:
+    def basis(self, axis: int, points: Values) -> Values:
         return np.polynomial.chebyshev.chebvander(
             self.unit(axis, points), self.coefficients.shape[axis + 1] - 1
         )
@@ -159,7 +159,7 @@ class Curve:
     def fit(
         ar: Arithmetic, function: Function, edges: Sequence[float], order: int | None = None, slack: float = 1
     ) -> "Curve":
-        pending: list[Box] = [(ends,) for ends in pairwise(edges)][::-1]
+        pending: list[Box] = [(ends,) for ends in reversed(list(pairwise(edges)))]
         patches = []
         for _ in range(len(pending) + 200):
             box = pending.pop()

@@ -73,6 +73,10 @@ def test_skipped_lines_are_reported(run):
     assert "skipped lines 1, 3 as text" in run("Title\n\nx,y,z\n" + CLEAN).err
 
 
+def test_a_named_column_with_no_values_is_reported(run):
+    assert "line 1 has 4 cells, but only 3 columns" in run("x,y,z,w\n" + CLEAN.replace("\n", ",\n")).err
+
+
 def test_cells_are_read_exactly(run):
     result = json.loads(
         run(

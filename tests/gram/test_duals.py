@@ -8,6 +8,10 @@ import pytest
 from scipy import integrate, special
 
 import symjac as sj
+from symjac.expectations.correlation import Correlation
+from symjac.expectations.pairs import Pairs
+from symjac.expectations.plane import Plane
+from symjac.numbers.arithmetic import FLOAT
 
 CORRELATIONS = np.array([-1, -1 + 1e-9, -0.99, -0.4, 0, 1e-3, 0.7, 0.98, 0.9999, 1 - 1e-9, 1])
 VARIANCES = [(1, 1), (0.25, 4), (2.0**-20, 2.0**-18), (256, 256), (64, 2.0**-6)]
@@ -129,6 +133,16 @@ def test_duals_have_all_their_digits(name, form, method, digits):
     with mpmath.workdps(80):
         for value, expected in zip(found, exact_values(form, 1, 4, covs, True), strict=True):
             assert abs(value / expected - 1) < 10.0**-digits
+
+
+@pytest.mark.parametrize("rho", [-0.4, 0.4])
+def test_a_narrow_bump_off_centre_gives_the_same_by_series_and_over_the_plane(rho):
+    formula, q, entry = sj.activation("exp(-(x - 3)^2)").formula, np.array([400.0, 410.0]), np.array([0])
+    with FLOAT.working() as ar:
+        pairs = Pairs(ar, formula, "quadrature")
+        series = pairs.between(q, entry, entry + 1, Correlation.of(np.array([rho])), True)
+        plane = Plane(ar, formula, True, q, np.sqrt(pairs.second_moment(q, True)), int(np.sign(rho)))
+        assert plane.correlation(np.float64(0.6))[0] == pytest.approx(series.rho[0], abs=1e-13)
 
 
 def test_a_variable_of_variance_zero_is_a_constant():

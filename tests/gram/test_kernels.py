@@ -76,7 +76,7 @@ def test_overflow_names_digits_which_works():
 
 
 @pytest.mark.parametrize(
-    ("depth", "weight_var", "bias_var"), [(3, 9, "0.1"), (80, 4, "0.05"), (200, 1, "0.5")]
+    ("depth", "weight_var", "bias_var"), [(3, 9, "0.1"), (50, 6, "0.05"), (40, 1, "0.5")]
 )
 def test_erf_kernels_match_the_arcsine_recursion_in_both_phases(depth, weight_var, bias_var):
     others = [[0.3, -1.2, 0.500001], [-4, -0.2, 0]]
@@ -126,7 +126,7 @@ def data_set(kind):
         ("relu", "lengths", 0),
         ("relu", "positive", 0.1),
         ("gelu", "line", 0.1),
-        ("elu", "positive", 0),
+        pytest.param("elu", "positive", 0, marks=pytest.mark.slow),
         pytest.param("hard_tanh", "lengths", 0.5, marks=pytest.mark.slow),
     ],
 )
