@@ -42,7 +42,7 @@ class Rate:
 
     @staticmethod
     def fitted(
-        widths: Array, samples: Array, statistic: Statistic, floor: Array, rng: np.random.Generator
+        widths: Any, samples: Array, statistic: Statistic, floor: Array, rng: np.random.Generator
     ) -> "Rate":
         """``samples`` has a row for each trial and a column for each width."""
         picks = rng.integers(len(samples), size=(len(samples), _RESAMPLES, len(widths)))
