@@ -29,8 +29,9 @@ from symjac.reports.claims import Claim, Report, Status
 from symjac.symbols import q
 
 MOST_ENCLOSED_ROWS = 300
+_FLOAT_DIGITS = 10  # promised of a float64 entry
 _MOST_TERMS = 1024  # of a series: the arguments need no enclosure to be narrow
-_MOST_MPMATH_ROWS = 60  # mpmath's eigenvalues take n³ steps in Python; beyond this flint finds the least
+_MOST_MPMATH_ROWS = 60  # mpmath's eigenvalues take n³ steps in Python; beyond this, flint or LAPACK
 
 
 def _shown(ball: arb) -> str:
@@ -94,10 +95,10 @@ def _hypotheses(enclosed: EnclosedGram) -> Iterator[Claim]:
 class Induction:
     """The claims about one `Gram`. Unless ``computed``, the arguments stand alone and no matrix is built."""
 
-    def __init__(self, enclosed: EnclosedGram, digits: int, computed: bool) -> None:
+    def __init__(self, enclosed: EnclosedGram, digits: int | None, computed: bool) -> None:
         self.enclosed, self.gram, self.digits, self.computed = enclosed, enclosed.gram, digits, computed
         self.entries = computed and self.gram.size <= MOST_ENCLOSED_ROWS
-        self.ar = Balls(working_bits(digits))
+        self.ar = Balls(working_bits(digits or 2 * _FLOAT_DIGITS))
         self.scope = f"these {self.gram.size} points"
 
     def layers(self) -> Iterator[list[Claim]]:
@@ -196,8 +197,8 @@ class Induction:
     def _computed(self, layer: int, balls: Values, diagonal: arb) -> Claim:
         """The matrix that users get: its eigenvalues, and its distance from the enclosure."""
         name, size = f"{self.enclosed.name(layer)} as computed has no negative eigenvalue", self.gram.size
-        digits = self.digits if self.entries else 10
-        gram = self.gram.at(digits if self.entries else None)
+        gram = self.gram.at(self.digits if self.entries else None)
+        digits = gram.digits or _FLOAT_DIGITS
         try:
             matrix = gram.terminal if layer == gram.depth else gram.layer(layer)
         except SymjacError as error:
@@ -229,17 +230,17 @@ class Induction:
 
 
 def _least_eigenvalue(ar: Arithmetic, matrix: Any, slack: arb) -> tuple[arb, str]:
+    if len(matrix) <= _MOST_MPMATH_ROWS:
+        return arb(min(mpmath.eigsy(mpmath.matrix(matrix.tolist()), eigvals_only=True))), "mpmath"
     if isinstance(matrix, np.ndarray):
         return arb(float(np.linalg.eigvalsh(matrix)[0])), "LAPACK"
-    if matrix.rows > _MOST_MPMATH_ROWS:
-        return estimate_least(ar, ar.array(matrix.tolist()), arb(0), slack).value, "flint"
-    return arb(min(mpmath.eigsy(matrix, eigvals_only=True))), "mpmath"
+    return estimate_least(ar, ar.array(matrix.tolist()), arb(0), slack).value, "flint"
 
 
 def gram(g: Any, digits: int | None = None) -> Report:
     """Every statement of the Gram lemma for the result of `symjac.gram`, layer by layer.
 
-    The computed matrices are examined at ``digits``: by default those of ``g``, or 30.
+    The computed matrices are examined at ``digits``: by default they are ``g``'s own.
 
     >>> import symjac as sj
     >>> report = gram(sj.gram([[1, 0], [0, 1], [1, 0]], "relu", depth=2))
@@ -247,7 +248,8 @@ def gram(g: Any, digits: int | None = None) -> Report:
     (True, 'refuted', 'proved')
     """
     enclosed = EnclosedGram(g, _MOST_TERMS)
-    layers = Induction(enclosed, read_digits((g.digits or 30) if digits is None else digits), True).layers()
+    digits = g.digits if digits is None else digits
+    layers = Induction(enclosed, None if digits is None else read_digits(digits), True).layers()
     kind = "fully connected" if g.c_res is None else f"residual with c_res = {g.c_res}"
     title = f"The Gram lemma for {g.size} points: {g.formula.label}, depth {g.depth}, {kind}"
     return Report(title, (*_hypotheses(enclosed), *(claim for claims in layers for claim in claims)))
