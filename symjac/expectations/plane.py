@@ -7,6 +7,7 @@ and sin²(θ/2). So nothing sharpens as the angle θ closes, and each kink is a 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -20,12 +21,17 @@ from symjac.numbers.errors import PrecisionError
 _CHUNK = 2**15  # nodes evaluated at once
 
 
+def _gaussian_width(ar: Arithmetic) -> float:
+    """The widest panel that integrates a standard Gaussian to rounding."""
+    order = panel_order(ar)
+    return math.sqrt(10 * order * 2 ** (-(ar.bits + 10) / order))
+
+
 def _march(
     ar: Arithmetic, start: Floats, stop: Floats, deviation: float, meshes: list[tuple[Floats, Values]]
 ) -> Floats:
     """Rows of cuts, as fine as a Gaussian of this deviation and every shifted mesh require."""
-    order = panel_order(ar)
-    widest = deviation * math.sqrt(10 * order * 2 ** (-(ar.bits + 10) / order))
+    widest = deviation * _gaussian_width(ar)
     meshes = [(np.sort(np.append(cuts, [-1e6, 1e6])), shift) for cuts, shift in meshes if cuts.size]
     ends = [start]
     while np.any(ends[-1] < stop):
@@ -73,13 +79,21 @@ class Plane:
         self.breaks = [ar.zeros(0) if scale == 0 else kinks(ar, formula) / scale for scale in self.scales]
         self.reach = max(shape.reach for shape in self.shapes)
 
+    @cached_property
+    def _meetings(self) -> Floats:
+        """For each stretch of one factor and each of the other: the d at which they meet, and a width."""
+        (left, right), (other_left, other_right) = (shape.stretches for shape in self.shapes)
+        widths = np.hypot((right - left)[:, None], other_right - other_left)
+        return np.array([left[:, None] - other_right, right[:, None] - other_left, widths])[:, widths > 0] / 2
+
     def outer_rule(self, unit: Values, start: float, stop: float) -> tuple[Values, Values]:
-        """Nodes and weights in d/unit. The inner integral varies where features of the two factors cross."""
-        ar, (first, second), twice = self.ar, self.shapes, 2 * max(float(unit), 1e-30)
-        meshes = [first.cuts - at for at in second.features] + [at - second.cuts for at in first.features]
-        near = [(cuts[np.abs(cuts) < 1e5 * twice] / twice, 0.0) for cuts in meshes]
+        """Nodes and weights in d/unit. Where two stretches meet, each smooths the other."""
+        ar, (lows, highs, widths), cuts = self.ar, self._meetings / max(float(unit), 1e-30), [start]
+        while cuts[-1] < stop:
+            steps = np.maximum(widths, lows - cuts[-1])[highs > cuts[-1]]
+            cuts.append(min(stop, cuts[-1] + steps.min(initial=_gaussian_width(ar))))
         crossings = (self.breaks[0][:, None] - self.breaks[1]).reshape(1, -1) / (2 * unit)
-        _, left, right = _split(ar, _march(ar, np.array([start]), np.array([stop]), 1.0, near), crossings)
+        _, left, right = _split(ar, np.array([cuts]), crossings)
         nodes, weights = panel_nodes(ar, left, right)
         return nodes.ravel(), weights.ravel()
 

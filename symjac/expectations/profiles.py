@@ -82,13 +82,9 @@ class Profile:
         return float(min(_finest(self.cuts), np.diff(self.kinks).min(initial=np.inf)))
 
     @cached_property
-    def features(self) -> Floats:
-        """The kinks, and the middle of each stretch of panels that are narrower than those on either side."""
-        widths = np.round(np.log2(np.diff(self.cuts)))
-        starts = np.flatnonzero(np.diff(widths, prepend=np.inf, append=np.inf))
-        runs = np.pad(widths[starts[:-1]], 1, constant_values=np.inf)
-        dips = np.flatnonzero((runs[1:-1] < runs[:-2]) & (runs[1:-1] < runs[2:]))
-        return np.union1d(self.kinks, (self.cuts[starts[dips]] + self.cuts[starts[dips + 1]]) / 2)
+    def stretches(self) -> tuple[Floats, Floats]:
+        """The left and right ends of the panels, and of the kinks as panels with no width."""
+        return np.append(self.cuts[:-1], self.kinks), np.append(self.cuts[1:], self.kinks)
 
 
 def _finest(cuts: Floats) -> float:

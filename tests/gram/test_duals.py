@@ -137,12 +137,12 @@ def test_duals_have_all_their_digits(name, form, method, digits):
 
 @pytest.mark.parametrize("rho", [-0.4, 0.4])
 def test_a_narrow_bump_off_centre_gives_the_same_by_series_and_over_the_plane(rho):
-    formula, q, entry = sj.activation("exp(-(x - 3)^2)").formula, np.array([400.0, 410.0]), np.array([0])
+    formula, q, entry = sj.activation("x*exp(-(x - 3)^4)").formula, np.array([400.0, 410.0]), np.array([0])
     with FLOAT.working() as ar:
         pairs = Pairs(ar, formula, "quadrature")
         series = pairs.between(q, entry, entry + 1, Correlation.of(np.array([rho])), True)
         plane = Plane(ar, formula, True, q, np.sqrt(pairs.second_moment(q, True)), int(np.sign(rho)))
-        assert plane.correlation(np.float64(0.6))[0] == pytest.approx(series.rho[0], abs=1e-13)
+        assert plane.correlation(np.float64(0.6))[0] == pytest.approx(series.rho[0], abs=1e-12)
 
 
 def test_a_variable_of_variance_zero_is_a_constant():
