@@ -1,5 +1,7 @@
 """What every benchmark module shares. Each has `comparisons(rng)`, which yields `Comparison`s."""
 
+import resource
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -32,3 +34,8 @@ def seconds(call: Callable[[], object], repeats: int = 1) -> float:
         call()
         times.append(time.perf_counter() - start)
     return median(times)
+
+
+def peak_megabytes() -> float:
+    """The most memory that this process has held."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)

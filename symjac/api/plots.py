@@ -71,7 +71,7 @@ class _Sketch:
                 break
             reach *= 4
         first, last = np.interp([_TAIL, 1 - _TAIL], mass / mass[-1], logs)
-        self.bulk = last - first
+        self.bulk, self.bottom = last - first, low
         self.low = low if first - low < self.bulk / 2 else first
         self.high = high if high - last < max(self.bulk / 2, 0.2 * unit) else last + self.bulk / 8
 
@@ -80,7 +80,8 @@ class _Sketch:
         if logarithmic:
             self.logs = self.low + (self.high - self.low) * share
         else:
-            start = math.exp((self.low - self.high) * scale.power)
+            start, lowest = (math.exp((end - self.high) * scale.power) for end in (self.low, self.bottom))
+            start = max(lowest, start - (1 - start) / 4)
             self.logs = self.high + np.log(start + (1 - start) * share) / float(scale.power)
         self.density = self.density_at(self.logs)
 
@@ -153,7 +154,7 @@ def _histogram(ax: "Axes", samples: Any, sketch: _Sketch, frame: _Frame) -> None
         ax.stairs(heights, frame.placed(bins), fill=True, color="0.82", label="simulation", zorder=0)
 
 
-def _mark_atoms(ax: "Axes", sketch: _Sketch, frame: _Frame, color: Any) -> None:
+def _mark_atoms(ax: "Axes", sketch: _Sketch, frame: _Frame, color: Any, labelled: bool) -> None:
     """Stems as tall as their masses, on a scale on which the axes' height is 1."""
     places, masses = list(frame.placed(frame.measured(sketch.atom_logs))), list(sketch.atom_masses)
     if sketch.zero_mass > 1e-4 and frame.logarithmic:
@@ -175,10 +176,12 @@ def _mark_atoms(ax: "Axes", sketch: _Sketch, frame: _Frame, color: Any) -> None:
         upright, heights = ax.get_xaxis_transform(), 0.9 * np.array(masses)
         ax.vlines(places, 0, heights, transform=upright, color=color)
         ax.plot(places, heights, "o", transform=upright, color=color, markersize=5 if len(places) < 20 else 1)
-        for place, mass, height in zip(places, masses, heights, strict=True) if len(places) <= 8 else ():
+        for place, mass, height in (
+            zip(places, masses, heights, strict=True) if labelled and len(places) <= 8 else ()
+        ):
             style: dict[str, Any] = {
                 "textcoords": "offset points",
-                "ha": "center",
+                "ha": "center" if place else "left",
                 "color": color,
                 "size": "small",
             }
@@ -204,7 +207,7 @@ def plot_law(
         style = {"label": "theory", **style}
     (line,) = ax.plot(frame.placed(frame.measured(logs)), heights, **{"linewidth": 1.8, **style})
     frame.label(ax)
-    _mark_atoms(ax, sketch, frame, line.get_color())
+    _mark_atoms(ax, sketch, frame, line.get_color(), fresh)
     if logs.size:
         # A density that blows up at an end is cut off there, so that the rest stays visible.
         inner = heights[len(heights) // 12 : -len(heights) // 12].max()

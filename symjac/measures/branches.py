@@ -145,6 +145,6 @@ class Branches:
             floor=1,
             stride=8,
         ).reshape(shape)
-        if ar.is_float and np.any(abs(roots) > 680):
+        if ar.is_float and np.any((abs(roots) > 680) & ~known):
             raise LostPrecision("the inverse of m_K overflows")
         return roots

@@ -39,18 +39,19 @@ class Line:
 
 
 def rational_sums(
-    ar: Arithmetic, square: Values, weights: Values, w: Values, line: Line | None
+    ar: Arithmetic, square: Values, columns: Values, w: Values, line: Line | None
 ) -> tuple[Values, Values]:
-    """The sums over the last axis of K, indexed by panel, law and point; and K/(1 - wK)² at the nodes."""
-    square = square[:, None, None, :]
-    inverse = 1 / (1 - w[..., None] * square)
-    steepness = inverse * inverse * square
-    first = ar.matmul(inverse, np.stack([weights, weights * square[:, :, 0]], axis=-1))
-    sums = [first[..., 0], first[..., 1] * w, ar.matmul(steepness, weights[..., None])[..., 0] * w]
-    sums.append(abs(sums[CHANGE]))
+    """The sums over the last axis of K, indexed by panel, law and point; and the extra columns' of |w| K/(1 - wK)²."""
+    square, pole, scale = square[:, None, None, :], 1 / w, ar.sqrt(abs(w))
+    inverse = (1 / scale)[..., None] / (pole[..., None] - square)  # scaled so that its square can't underflow
+    first, second = ar.matmul(inverse, columns[..., :2]), ar.matmul(inverse * inverse, columns[..., 1:])
+    sums = np.empty((*first.shape[:-1], ANGLE + (line is not None)), dtype=first.dtype)
+    sums[..., INVERSE], sums[..., MGF] = first[..., 0] * (pole * scale), first[..., 1] * scale
+    sums[..., CHANGE] = second[..., 0] * (pole * scale * scale)
+    sums[..., NOISE] = abs(sums[..., CHANGE])
     if line is not None:
-        sums.append(ar.matmul(line.angles(ar, square), weights[..., None])[..., 0])
-    return np.stack(sums, axis=-1), steepness
+        sums[..., ANGLE] = ar.matmul(line.angles(ar, square), columns[..., :1])[..., 0]
+    return sums, second[..., 1:]
 
 
 class _Integration:
@@ -63,59 +64,85 @@ class _Integration:
         self.totals = known.reshape(w.size, -1).copy()
         self.size = abs(self.w)
         self.thin = np.asarray(abs(self.ar.imag(self.w)) < _THIN * self.ar.real(self.w), dtype=bool)
-        self.power = 1.625 if self.ar.is_float else 1.75
+        self.least_angle = self.ar.zeros(w.size) if line else None  # a bound, until steep panels are resolved
+        self.open = np.ones(w.size, dtype=bool)  # points that the base panels alone don't serve
 
     def run(self) -> Values:
         base, everything = self.mesh.base, np.arange(len(self.w)).reshape(1, *self.shape)
-        rows, members, points = np.nonzero(self.add(base, everything))
+        sums, roughness = self.measure(base, everything)
+        at_once = self.totals + sums.sum(axis=0).reshape(len(self.w), -1)
+        self.open = self.thin | ~self.suffices(at_once, roughness)
+        if not self.open.any():
+            return at_once.reshape(*self.shape, -1)
+        rows, members, points = np.nonzero(self.add(base, everything, sums, roughness))
+        self.totals[~self.open] = at_once[~self.open]
         self.refine(base, rows, members * self.shape[1] + points)
         level = self.mesh.widest
         while (points := self.reaching_beyond(level)).size:
             ends = self.mesh.shell(level, level + 1)
             if len(ends[0]):
                 shell = self.mesh.remembered(*ends)
-                self.refine(
-                    shell, np.repeat(np.arange(len(shell)), len(points)), np.tile(points, len(shell)), False
-                )
+                rows = np.repeat(np.arange(len(shell)), len(points))
+                self.refine(shell, rows, np.tile(points, len(shell)), split_first=False)
             level += 1
         return self.totals.reshape(*self.shape, -1)
 
-    def share(self, points: Values, mass: Values, varying: Values) -> Values:
-        """A bound on the part of any total that a panel can hold. ``varying`` is its mass times min(1, |wK|)."""
-        totals = abs(self.totals)[points]
-        share = mass / totals[..., INVERSE] + varying / totals[..., MGF]
-        return share if self.line is None else share + self.imaginary_share(points, mass, ANGLE)
+    def suffices(self, totals: Values, roughness: Values) -> Values:
+        """Whether the base panels' errors add up to no more than rounding: the usual case, and quick to see."""
+        base, sizes = self.mesh.base, abs(totals)
+        varying = (
+            np.minimum(1, self.size.reshape(self.shape) * (4 * base.highest)[:, None, None])
+            * base.mass[..., None]
+        )
+        error = (np.minimum(abs(roughness), 1) ** self.mesh.power * varying).sum(axis=0).ravel()
+        mass, moment = self.mesh.base_error[:, self.member]
+        if self.line is not None:
+            share = (error + mass) / sizes[:, ANGLE]
+        else:
+            share = (error + mass) / sizes[:, INVERSE] + (error + self.size * moment) / sizes[:, MGF]
+        return np.asarray(share <= 64 * self.ar.eps, dtype=bool)
 
-    def imaginary_share(self, points: Values, mass: Values, column: int = MGF) -> Values:
-        part = self.ar.real if column == ANGLE else self.ar.imag
-        return mass / abs(part(self.totals[:, column]))[points]
+    def share(self, points: Values, mass: Values, varying: Values) -> Values:
+        """A bound on the part of a total that a panel can hold. ``varying`` is its mass times min(1, |wK|)."""
+        totals = abs(self.totals)[points]
+        if self.line is not None:
+            return mass / np.maximum(totals[..., ANGLE], self.least_angle[points])
+        return mass / totals[..., INVERSE] + varying / totals[..., MGF]
+
+    def thin_share(self, points: Values, mass: Values) -> Values:
+        """The same for a tiny imaginary part. A pole's residue may be much more than its panel's mass."""
+        return mass / abs(self.ar.imag(self.totals[:, MGF]))[points] * 2**30
 
     def reaching_beyond(self, level: int) -> Values:
         """The points for which the weight beyond this radius matters."""
         ar, points = self.ar, np.arange(len(self.w))
         mass, moment = self.mesh.mass_beyond(level)[:, self.member]
-        known = np.asarray(mass > 0, dtype=bool) & ar.isfinite(self.totals[:, MGF])
+        known = self.open & np.asarray(mass > 0, dtype=bool) & ar.isfinite(self.totals[:, MGF])
         share = self.share(points, mass, np.minimum(mass, self.size * moment))
         if self.thin.any() or self.line is not None:
             height = 1 / ar.real(self.w)
             crossed = self.thin & np.any(
                 [(low < height) & (height < high) for low, high in self.mesh.ranges], axis=0
             )
-            share = np.where(crossed, share + self.imaginary_share(points, mass) * 2**30, share)
+            share = np.where(crossed, share + self.thin_share(points, mass), share)
             if self.line is not None:  # with no crossing, a real w has the angle 0 or π throughout
                 known &= crossed | (self.totals[:, ANGLE] != 0)
         return points[known & ~np.asarray(share <= ar.eps, dtype=bool)]
 
-    def add(self, panels: Panels, points: Values) -> Values:
-        """Add the panels that are accurate for their points. Returns those that are not."""
+    def measure(self, panels: Panels, points: Values) -> tuple[Values, Values]:
+        """Each panel's sums, and how rough the integrand is on it."""
         ar, w = self.ar, self.w[points]
-        sums, steepness = rational_sums(ar, panels.square, panels.weights, w, self.line and self.line[points])
-        mean, last = last_coefficients(ar, steepness)
+        sums, probed = rational_sums(ar, panels.square, panels.columns, w, self.line and self.line[points])
+        probed = abs(probed)
+        mean, last = probed[..., 0], probed[..., 1] + probed[..., 2]
         # 1 - wK has the absolute error eps, so beside a pole the values themselves are only so smooth.
-        noise = 32 * ar.eps * ar.sqrt(1 + mean * self.size[points])
-        roughness = np.where(mean == 0, mean, ar.settle(last / mean - noise))
-        resolved = ar.eps ** (1 / self.power)
-        smooth = np.asarray((roughness <= resolved) & (panels.roughness <= resolved)[..., None], dtype=bool)
+        noise = 32 * ar.eps * ar.sqrt(1 + mean)
+        return sums, np.where(mean == 0, mean, ar.settle(last / mean - noise))
+
+    def add(self, panels: Panels, points: Values, sums: Values, roughness: Values) -> Values:
+        """Add the panels that are accurate for their points. Returns those that are not."""
+        resolved = self.ar.eps ** (1 / self.mesh.power)
+        smooth = (roughness <= resolved) & (panels.roughness <= resolved)[..., None] | ~self.open[points]
         self.accumulate(points, sums, smooth)
         pending = ~smooth
         if pending.any():
@@ -144,28 +171,34 @@ class _Integration:
         ar, rows = self.ar, where[0]
         mass, height = panels.mass[where], 1 / ar.real(self.w[points])
         crossing = self.thin[points] & (panels.lowest[rows] <= height) & (height <= panels.highest[rows])
+        if self.line is not None:
+            at_end = self.line[points].angles(ar, panels.square[rows][:, [0, -1]]).min(axis=1)
+            np.maximum.at(
+                self.least_angle, points, np.where(crossing, 0 * mass, ar.settle(mass * at_end / 2**36))
+            )
         varying = mass * np.minimum(1, 4 * self.size[points] * panels.highest[rows])
         share, pole_share = self.share(points, mass, varying), self.share(points, varying, varying)
-        if self.line is not None:  # a real w has the angle 0 throughout, or π
-            flat = ~crossing & (sums[:, ANGLE] == 0)
-            least = abs(self.totals[points, :CHANGE]).min(axis=1)
-            share, pole_share = (
-                np.where(flat, mass / least, share),
-                np.where(flat, varying / least, pole_share),
-            )
-        pole_share = np.where(crossing, pole_share + self.imaginary_share(points, mass) * 2**30, pole_share)
+        if self.line is not None:  # where a real w gives the angle 0, it does so throughout
+            mass = np.where(~crossing & (sums[:, ANGLE] == 0), 0 * mass, mass)
+        else:
+            pole_share = np.where(crossing, pole_share + self.thin_share(points, mass), pole_share)
+        # A panel as narrow as rounding can't be halved, and is let off lightly.
+        tolerance = ar.eps * np.where(panels.is_narrow(ar, 10)[rows], 1024, 1)
 
-        def fine(roughness: Values, share: Values, power: float = self.power) -> Values:
+        def fine(roughness: Values, share: Values, power: float = self.mesh.power) -> Values:
             error = np.where(roughness < 1, abs(roughness) + ar.eps, ar.number(1)) ** power
-            return np.asarray((error <= ar.eps) | (error * share <= ar.eps) | (mass == 0), dtype=bool)
+            return np.asarray((error <= ar.eps) | (error * share <= tolerance) | (mass == 0), dtype=bool)
 
         weight_fine = fine(panels.roughness[where], share)
         good = weight_fine & fine(roughness, pole_share) & ar.isfinite(sums[:, CHANGE])
-        hopeful = weight_fine & ~good & ~np.asarray(roughness < 0.01, dtype=bool) | (
-            weight_fine & ~good & crossing
+        # Poles are worth finding where halving would take many steps: near the axis, or around a zero of K.
+        w, lowest = self.w[points], panels.lowest[rows]
+        close = (abs(ar.imag(w)) < ar.real(w) / 32) | (
+            (lowest == 0) & (self.size[points] * panels.highest[rows] > 4096)
         )
+        hopeful = weight_fine & ~good & (crossing | (close & ~np.asarray(roughness < 0.01, dtype=bool)))
         if self.line is not None:
-            hopeful &= self.thin[points] & fine(panels.roughness[where], share, 1.125)
+            hopeful &= (self.thin[points] | (lowest == 0)) & fine(panels.roughness[where], share, 1.125)
         if hopeful.any():
             chosen = np.flatnonzero(hopeful)
             pairs = panels.pairs(rows[chosen], where[1][chosen])
@@ -193,23 +226,35 @@ class _Integration:
         # A node's own rounding counts as well, since the pole is placed more finely than that.
         moved = np.minimum(abs(poles.at / poles.residue), 64) / 4
         columns = [missed, missed, change, jitter * (1 + moved) + abs(change)]
+        np.add.at(sums[:, :ANGLE], poles.rows, np.stack(columns, axis=1))
         if self.line is not None:
-            rising = np.asarray(
-                ar.real(self.line.slope[points][poles.rows] * poles.root * poles.root_slope) > 0
-            )
-            columns.append(near_poles.angle_corrections(self.mesh, panels, poles, scales, rising))
-        np.add.at(sums, poles.rows, np.stack(columns, axis=1))
-        usable = (counts == 1) if self.line is not None else (counts > 0)
-        return np.where(usable & ar.isfinite(sums[:, CHANGE]), roughness, ar.number(1)), sums
+            sums[:, ANGLE] += self.missed_angles(panels, points, poles, counts, scales)
+        usable = (counts > 0) & ar.isfinite(sums[:, CHANGE] + sums[:, -1])
+        return np.where(usable, roughness, ar.number(1)), sums
 
-    def refine(self, panels: Panels, rows: Values, points: Values, split_first: bool = True) -> None:
+    def missed_angles(
+        self, panels: Panels, points: Values, poles: near_poles.Poles, counts: Values, scales: Values
+    ) -> Values:
+        """The correction to each panel's mean angle, or NaN where only halving will do."""
+        assert self.line is not None
+        ar, slope, missed = self.ar, self.line.slope[points], self.ar.array(np.full(len(points), np.nan))
+        lone = poles[((counts == 1) & self.thin[points])[poles.rows]]
+        if len(lone.rows):
+            rising = np.asarray(ar.real(slope[lone.rows] * lone.root * lone.root_slope) > 0, dtype=bool)
+            missed[lone.rows] = near_poles.angle_corrections(self.mesh, panels, lone, scales, rising)
+        if (pairs := np.flatnonzero(counts == 2)).size:
+            pinch = near_poles.paired_angle_corrections(
+                self.mesh, panels[pairs], self.w[points][pairs], scales[pairs]
+            )
+            missed[pairs] = np.where(slope[pairs] == 1, pinch, -pinch)
+        return missed
+
+    def refine(self, panels: Panels, rows: Values, points: Values, *, split_first: bool = True) -> None:
         """Halve each panel until it is accurate for its point. A point that can't be served gets NaN."""
         ar = self.ar
         for level in range(_MAX_LEVELS):
             if split_first or level:
-                stuck = np.asarray(panels.right - panels.left <= 64 * ar.eps * abs(panels.left), dtype=bool)[
-                    rows
-                ]
+                stuck = panels.is_narrow(ar, 6)[rows]
                 crowded = np.bincount(points, minlength=len(self.w)) > 64 + 16 * len(self.mesh.base)
                 crowded[points[stuck]] = True
                 self.totals[crowded] = ar.complex(np.nan, np.nan)
@@ -220,7 +265,8 @@ class _Integration:
                 ends = halved(ar, panels.piece[parents], panels.left[parents], panels.right[parents])
                 panels = self.mesh.remembered(*ends)
                 rows, points = np.append(rows, rows + len(parents)), np.tile(points, 2)
-            pending = self.add(panels.pairs(rows, self.member[points]), points[:, None, None]).ravel()
+            pairs, own = panels.pairs(rows, self.member[points]), points[:, None, None]
+            pending = self.add(pairs, own, *self.measure(pairs, own)).ravel()
             rows, points = rows[pending], points[pending]
             if not len(rows):
                 return

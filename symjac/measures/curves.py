@@ -16,6 +16,7 @@ from symjac.expectations.panels import (
     octave,
     panel_nodes,
     panel_order,
+    probes,
 )
 from symjac.expectations.quadrature import MAX_NODES, parity, right_half
 from symjac.formulas.formula import Formula
@@ -28,7 +29,7 @@ from symjac.numbers.evaluation import evaluator
 from symjac.symbols import q, x
 
 _STRETCH = 1.0137  # keeps cuts off the round numbers where a user's point puts a pole
-_CACHED_VALUES = 400_000
+_CACHED_VALUES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def slope_curve(formula: Formula) -> Curve:
 
 @dataclass(frozen=True)
 class Panels:
-    """One panel to a row. ``weights``, ``mass`` and ``roughness`` have a second axis: one law for each scale."""
+    """One panel to a row. ``columns``, ``mass`` and ``roughness`` have a second axis: one law for each scale."""
 
     piece: Values
     left: Values
@@ -78,15 +79,23 @@ class Panels:
     square: Values  # K
     lowest: Values  # of K
     highest: Values
-    weights: Values
+    columns: Values  # see `sum_columns`
     mass: Values
     roughness: Values  # of the weight: its interpolation error
+
+    @property
+    def weights(self) -> Values:
+        return self.columns[..., 0]
 
     def __len__(self) -> int:
         return len(self.piece)
 
     def __getitem__(self, rows: Values) -> "Panels":
         return Panels(*(column[rows] for column in vars(self).values()))
+
+    def is_narrow(self, ar: Arithmetic, bits: int) -> Values:
+        """Whether a panel's ends share all but this many of their bits."""
+        return np.asarray(self.right - self.left <= 2**bits * ar.eps * abs(self.left), dtype=bool)
 
     def pairs(self, rows: Values, members: Values) -> "Panels":
         """These rows, each for one law alone."""
@@ -96,6 +105,13 @@ class Panels:
     @staticmethod
     def joined(parts: list["Panels"]) -> "Panels":
         return Panels(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+
+def sum_columns(ar: Arithmetic, square: Values, weights: Values, extra: Values) -> Values:
+    """What the integrands are summed against, on a last axis: the weight, then K times it and the extra columns."""
+    square = square[:, None, :, None]
+    rest = np.broadcast_to(square * extra, (*weights.shape, extra.shape[-1]))
+    return ar.settle(np.concatenate([weights[..., None], weights[..., None] * square, rest], axis=-1))
 
 
 class Mesh:
@@ -111,7 +127,13 @@ class Mesh:
         self._known: dict[tuple[int, Values, Values], Panels] = {}
         self._beyond: dict[int, Values] = {}
         self.widest = math.ceil(octaves.max() + math.log2(gaussian_reach(ar)))
-        self.base = self._base()
+        self.power = 1.625 if ar.is_float else 1.75  # quadrature's error is this power of interpolation's
+        self.base = base = self._base()
+        unresolved = np.minimum(base.roughness, 1) ** self.power * base.mass
+        # What the base panels miss of the weight, and of E K.
+        self.base_error = self.mass_beyond(self.widest) + np.stack(
+            [unresolved, unresolved * base.highest[:, None]]
+        ).sum(axis=1)
 
     @cached_property
     def ranges(self) -> list[tuple[Values, Values]]:
@@ -149,7 +171,7 @@ class Mesh:
         roughness = np.where(steep | (mean == 0), ar.number(1), ar.settle(last / mean))
         return Panels(
             piece, left, right, nodes, root[:, :-2], square[:, :-2], lowest, square.max(axis=1),
-            ar.settle(weights[:, None] * density), mass, roughness,
+            sum_columns(ar, square[:, :-2], weights[:, None] * density, probes(ar)), mass, roughness,
         )  # fmt: skip
 
     def remembered(self, piece: Values, left: Values, right: Values) -> Panels:
@@ -157,7 +179,10 @@ class Mesh:
         if len(piece) > 64 and self.ar.is_float:
             return self.sample(piece, left, right)
         known = self._known
-        if len(known) * panel_order(self.ar) * (len(self.scales) + 3) > _CACHED_VALUES * 53 // self.ar.bits:
+        if (
+            len(known) * panel_order(self.ar) * (5 * len(self.scales) + 3)
+            > _CACHED_VALUES * 53 // self.ar.bits
+        ):
             known = self._known = {}
         keys = list(zip(piece.tolist(), left.tolist(), right.tolist(), strict=True))
         new = [row for row, key in enumerate(keys) if key not in known]
@@ -224,11 +249,11 @@ class Mesh:
         totals = panels.mass.sum(axis=0), (panels.weights * panels.square[:, None]).sum(axis=(0, 2))
         while True:
             mean, last = last_coefficients(ar, panels.square)
-            power = 1.3125 if ar.is_float else 1.75
+            power = 1.3125 if ar.is_float else self.power
             of_mean = ar.settle(panels.mass * panels.highest[:, None] / totals[1])
-            error = panels.roughness ** max(power, 1.625) * (panels.mass / totals[0] + of_mean)
+            error = panels.roughness**self.power * (panels.mass / totals[0] + of_mean)
             error = error + np.minimum(ar.settle(last / mean), 1)[:, None] ** power * of_mean
-            narrow = np.asarray(panels.right - panels.left < abs(panels.left) * ar.two_to(-20), dtype=bool)
+            narrow = panels.is_narrow(ar, ar.bits - 20)
             split = np.asarray(error > ar.eps, dtype=bool).any(axis=1) & ~narrow
             kept.append(panels[~split])
             if not split.any():

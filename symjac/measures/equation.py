@@ -55,7 +55,8 @@ class Logs:
 def split_angle(ar: Arithmetic, values: Values) -> tuple[Values, Values]:
     """arg as a part in [-π/2, π/2] and a flag for π more, on the closed upper half-plane."""
     real, imag = ar.real(values), ar.imag(values)
-    return ar.function("atan")(ar.settle(imag / real)), np.asarray(real < 0, dtype=bool)
+    negative = np.asarray(real < 0, dtype=bool)
+    return ar.angle(abs(real), np.where(negative, -imag, imag)), negative
 
 
 class Equation:

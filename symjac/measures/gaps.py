@@ -161,25 +161,15 @@ class _Search:
         if any(0 not in own for own in self.numbers):
             return None
         grid = self.ar.floats(stretch.grid(self.eq))
-        grid = np.concatenate([grid[0] - 2.0 ** np.arange(10, 0, -1), grid])
-        start, width = 10, 14 if self.eq.laws else 80
-        rises = self.rises(stretch, numbers, self.ar.array(grid[start : start + width]))
-        if not rises[0] > 0:  # a branch ends far below the scale of the moments
-            start, rises = 0, np.append(self.rises(stretch, numbers, self.ar.array(grid[:start])), rises)
-        while np.all(rises > -float(flatness(self.ar))) and start + len(rises) < len(grid):
-            rises = np.append(
-                rises, self.rises(stretch, numbers, self.ar.array(grid[start + len(rises) :][: 2 * width]))
-            )
-        if not rises[0] > 0:
-            return Gap(
-                stretch,
-                self.ar.bits,
-                self.eq.diagonals,
-                numbers,
-                -math.inf,
-                (End(-math.inf, None), End(-math.inf, None)),
-            )
-        return self.around(stretch, numbers, grid[start : start + len(rises)], rises, 0)
+        width = 14 if self.eq.laws else 80
+        rises = self.rises(stretch, numbers, self.ar.array(grid[:width]))
+        if not rises[0] > 0:  # a thin tail ends the gap far below the scale of the moments
+            start = End(-math.inf, None)
+            return Gap(stretch, self.ar.bits, self.eq.diagonals, numbers, -math.inf, (start, start))
+        while np.all(rises > -float(flatness(self.ar))) and len(rises) < len(grid):
+            more = self.ar.array(grid[len(rises) :][: 2 * width])
+            rises = np.append(rises, self.rises(stretch, numbers, more))
+        return self.around(stretch, numbers, grid[: len(rises)], rises, 0)
 
     def around(self, stretch: Stretch, numbers: tuple[int, ...], t: Values, rises: Values, peak: int) -> Gap:
         ends, flat = [], float(flatness(self.ar))

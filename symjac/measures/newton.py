@@ -43,6 +43,10 @@ class Solution(Columns):
         v, w, zeros = ar.settle(v), ar.settle(w) if w.size else w, ar.zeros(len(v))
         return cls(v, w, np.zeros(len(v), dtype=bool), v.copy(), w.copy(), zeros, zeros.copy())
 
+    def fresh(self, ar: Arithmetic) -> "Solution":
+        """A copy of the unknowns, not yet found."""
+        return self.guess(ar, self.v.copy(), self.w.copy())
+
 
 def _upper(ar: Arithmetic, values: Values) -> Values:
     return ar.settle(ar.complex(ar.real(values), abs(ar.imag(values))))
@@ -61,8 +65,9 @@ def newton(
     eq: Equation, start: Solution, target: Targets, *, rough: bool = False, iterations: int = 14
 ) -> Solution:
     """Iterate from ``start``. ``rough`` stops early, for a waypoint."""
-    ar, result = eq.ar, Solution.guess(eq.ar, start.v.copy(), start.w.copy())
-    tolerance = _WAYPOINT_TOLERANCE if rough else ar.two_to(-(ar.bits * 9) // 20)
+    ar, result = eq.ar, start.fresh(eq.ar)
+    # A step's square is the error that it leaves, and a longer arithmetic has guard bits to spend.
+    tolerance = _WAYPOINT_TOLERANCE if rough else ar.two_to(-(ar.bits - min(ar.bits // 6 - 3, 36)) // 2)
     active, v, w = np.arange(len(start.v)), result.v, result.w
     reach = np.full(len(v), 3.0)
     for _ in range(iterations):
@@ -81,10 +86,10 @@ def newton(
         before, after, size = ar.imag(v), ar.imag(next_v), abs(next_v)
         steepness, noise = abs(logs.slope), ar.eps * (logs.noise + abs(target.size))
         small = np.maximum(tolerance * np.minimum(steepness, 1), 8 * noise / steepness)
-        done = alive & (length <= small) & (lengths < 0.1)
+        done = alive & (length <= small) & (lengths < (0.1 if rough else 1 / 64))
         if rough:
             done &= (after > 0) | (target.turns == 1)
-        else:
+        elif lengths.min(initial=1, where=alive) < 1 / 64:
             on_real_axis = np.asarray(target.angle == 0, dtype=bool)
             # An imaginary part that is collapsing is rounding's. If it is real, the next step restores it.
             collapsing = (
@@ -97,16 +102,18 @@ def newton(
             if collapsing.any():
                 next_v = np.where(collapsing, ar.complex(ar.real(next_v)), next_v)
                 next_w = np.where(collapsing, ar.complex(ar.real(next_w)), next_w)
+        v, w = _upper(ar, next_v), (_upper(ar, next_w) if eq.laws else w)
         if done.any():
             right = _on_right_branch(eq, logs, next_v, next_w, target)
             angle_noise = ar.eps * (logs.angle_noise + abs(target.angle))
-            finished = Solution(next_v, next_w, right, logs.slope, logs.w_slope, noise, angle_noise)[done]
-            finished.v, finished.w = _upper(ar, finished.v), _upper(ar, finished.w)
-            result[active[done]] = finished
+            reached = Solution(v, w, right & done, logs.slope, logs.w_slope, noise, angle_noise)
+            if len(active) == len(result.v):
+                result = reached
+            else:
+                result[active[done]] = reached[done]
         going = alive & ~done
         if not going.any():
             break
-        v, w = _upper(ar, next_v), _upper(ar, next_w)
         if not going.all():
             active, v, w, reach, target = active[going], v[going], w[:, going], reach[going], target[going]
     return result
@@ -128,8 +135,8 @@ def follow(
     eq: Equation, start: Solution, origin: Targets, goal: Targets, *, rough: bool, iterations: int = 14
 ) -> Solution:
     """Carry solutions from ``origin`` to ``goal`` along straight lines in log z, each point at its own pace."""
-    ar, result = eq.ar, Solution.guess(eq.ar, start.v.copy(), start.w.copy())
-    active, here = np.arange(len(start.v)), Solution.guess(ar, start.v.copy(), start.w.copy())
+    ar, result = eq.ar, start.fresh(eq.ar)
+    active, here = np.arange(len(start.v)), start.fresh(ar)
     size, angle = origin.size.copy(), origin.angle + ar.pi * origin.turns
     stride = np.full(len(active), 7 / 8)
     for _ in range(_MAX_LEGS):

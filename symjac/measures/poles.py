@@ -26,6 +26,9 @@ class Poles:
     root: Values
     root_slope: Values
 
+    def __getitem__(self, chosen: Values) -> "Poles":
+        return Poles(*(column[chosen] for column in vars(self).values()))
+
     @property
     def residue(self) -> Values:
         return -self.root / (2 * self.root_slope)
@@ -127,3 +130,24 @@ def angle_corrections(mesh: Mesh, panels: Panels, poles: Poles, scales: Values, 
         )
         total = total + direction * ar.imag(length * (mean * logarithm + weighted))
     return total
+
+
+def paired_angle_corrections(mesh: Mesh, panels: Panels, w: Values, scales: Values) -> Values:
+    """What quadrature misses of E arg(K - 1/w) where two poles pinch a zero of K; NaN where they are not close.
+
+    At w = ∞ nothing is missed, and the derivative in 1/w is the Cauchy correction. So that is integrated.
+    """
+    ar = mesh.ar
+    nodes, weights = legendre_rule(ar, 2 * (ar.bits // 24 + 1))
+    shares, rows = np.tile((nodes + 1) / 2, len(w)), np.repeat(np.arange(len(w)), len(nodes))
+    copies = panels[rows]
+    poles = locate(mesh, copies, ar.settle(w[rows] / (shares * shares)))
+    landmarks = np.concatenate([copies.nodes, copies.left[:, None], copies.right[:, None]], axis=1)[
+        poles.rows
+    ]
+    pinched = abs(poles.residue) * 64 < abs(landmarks - poles.at[:, None]).min(axis=1)
+    terms = ar.zeros(len(rows))
+    np.add.at(terms, poles.rows, ar.imag(cauchy_corrections(mesh, copies, poles, scales[rows])[0]))
+    complete = np.bincount(poles.rows, pinched, len(rows)) == 2
+    terms = np.where(complete, terms / shares, ar.array([np.nan]))
+    return (terms.reshape(len(w), -1) * weights).sum(axis=1)

@@ -13,7 +13,7 @@ from symjac.measures.landscape import Landscape, landscape
 from symjac.measures.newton import Targets
 from symjac.measures.pointwise import at_rows
 from symjac.measures.scales import Scale
-from symjac.measures.solver import Solver
+from symjac.measures.solver import Solver, hermite_cubic, horner
 from symjac.numbers.arithmetic import FLOAT, SMALLEST_FLOAT, Arithmetic, Values
 from symjac.numbers.errors import InputError, LostPrecision
 from symjac.numbers.exact import Numbers
@@ -21,6 +21,7 @@ from symjac.numbers.precision import FLOAT_TOLERANCE
 from symjac.numbers.roots import solve_bracketed
 
 _FARTHEST = 1e9  # in log λ
+_TABLE = 64
 
 
 @dataclass(frozen=True)
@@ -64,43 +65,69 @@ class Quantiles:
         self.solver = Solver(product)
         self.starts: dict[int, Values] = {}
 
+    def logit(self, span: Span, y: Values, labels: Values) -> tuple[Values, Values, Values]:
+        """The logit of the span's mass below y, its derivative, and the error in log λ that its own amounts to."""
+        ar, (least, most) = span.ar, span.limits()
+        inner = np.minimum(np.maximum(y, ar.number(least)), ar.number(most))
+        position, speed = span.position(inner)
+        solution = self.solver(ar, Targets.at_angle(ar, ar.settle(-position)), labels)
+        axis = OnAxis(equation(ar, self.product), solution)
+        (below, above), density = axis.tails(), axis.density().value
+        left, right = below.value - span.below, above.value - span.above
+        error = np.minimum(below.error + ar.eps * span.below, above.error + ar.eps * span.above) / density
+        soft = np.where(y < 0, *(bool(end and end.kind == "soft") for end in (span.low, span.high)))
+        error = error + np.where(inner == y, 0 * y, np.where(soft, speed * speed, speed))
+        value, slope = ar.log(left / right), density * speed * (1 / left + 1 / right)
+        usable = ar.isfinite(value) & ar.isfinite(slope) & solution.found
+        # Far out in a thin tail the mass underflows, which still tells the side.
+        side = np.where(solution.found, np.where(left < right, -1e6, 1e6), np.nan)
+        return (
+            np.where(usable, value + slope * (y - inner), ar.array(side)),
+            np.where(usable, slope, ar.eps * ar.eps),
+            np.where(usable, error, ar.number(math.inf)),
+        )
+
+    def first_guess(self, span: Span, goal: Values, reach: float) -> Values:
+        """From the law's depth alone, or for many levels from a table of the logit."""
+        guess = np.clip(np.where(goal < 0, goal * reach, goal) / 2 - (reach - 1) / 2, -40 * reach, 3)
+        if len(goal) < _TABLE // 4 or not span.ar.is_float:
+            return guess
+        grid = np.sinh(np.linspace(np.arcsinh(2.2 * guess.min() - 2), np.arcsinh(goal.max() + 2), _TABLE))
+        values, slopes, errors = self.logit(span, grid, np.arange(_TABLE))
+        grid, values, slopes = (column[errors < 1e-6] for column in (grid, values, slopes))
+        if len(grid) < 2:
+            return guess
+        row = np.clip(np.searchsorted(values, goal) - 1, 0, len(grid) - 2)
+        width = np.diff(values)[row]
+        terms = hermite_cubic(grid[row], grid[row + 1], width / slopes[row], width / slopes[row + 1])
+        inside = (values[0] <= goal) & (goal <= values[-1])
+        return np.where(
+            inside, np.clip(horner(terms, (goal - values[row]) / width), grid[row], grid[row + 1]), guess
+        )
+
     def search(self, span: Span, lower: Values, upper: Values, rows: Values) -> tuple[Values, Values]:
         """log λ with these masses below and above it inside the span, and its error."""
-        ar, eq, (least, most) = span.ar, equation(span.ar, self.product), span.limits()
+        ar, eq = span.ar, equation(span.ar, self.product)
         goal, errors = ar.log(lower / upper), ar.zeros(len(rows))
 
         def residual(y: Values, active: Values) -> tuple[Values, Values]:
-            inner = np.minimum(np.maximum(y, ar.number(least)), ar.number(most))
-            position, speed = span.position(inner)
-            axis = OnAxis(eq, self.solver(ar, Targets.at_angle(ar, ar.settle(-position)), rows[active]))
-            (below, above), density = axis.tails(), axis.density().value
-            left, right = below.value - span.below, above.value - span.above
-            error = np.minimum(below.error + ar.eps * span.below, above.error + ar.eps * span.above) / density
-            soft = np.where(y < 0, *(bool(end and end.kind == "soft") for end in (span.low, span.high)))
-            errors[active] = error + np.where(inner == y, 0 * y, np.where(soft, speed * speed, speed))
-            miss, slope = ar.log(left / right) - goal[active], density * speed * (1 / left + 1 / right)
-            usable = ar.isfinite(miss) & ar.isfinite(slope) & axis.solution.found
-            errors[active[~usable]] = ar.number(math.inf)
-            # Far out in a thin tail the mass underflows, which still tells the side.
-            side = np.where(axis.solution.found, np.where(left < right, -1, 1), 0)
-            return np.where(usable, miss + slope * (y - inner), side + 0 * y), np.where(
-                usable, slope, ar.eps * ar.eps
-            )
+            value, slope, errors[active] = self.logit(span, y, rows[active])
+            # Where the solver failed, stop: the infinite error sends that level on to a longer arithmetic.
+            return np.where(ar.isfinite(value), value - goal[active], 0 * y), slope
 
         reach = max(1.0, -float(eq.exponents.sum()) + eq.counts.sum()) if span.low is None else 1.0
-        guess = (
-            np.minimum(
-                np.maximum(np.where(goal < 0, goal * reach, goal) / 2 - (reach - 1) / 2, -40 * reach), 3
-            )
-            + 0 * goal
+        guess = self.first_guess(span, ar.floats(goal), reach)
+        start = (
+            ar.array([self.starts.get(row, own) for row, own in zip(rows.tolist(), guess, strict=True)])
+            if self.starts
+            else ar.array(guess)
         )
-        start = ar.array([self.starts.get(row, own) for row, own in zip(rows.tolist(), guess, strict=True)])
         ends = [ar.array(np.full(len(rows), side * _FARTHEST)) for side in (-1, 1)]
         y = solve_bracketed(
-            ar, residual, *ends, start=start, tolerance=ar.two_to(-ar.bits // 2), floor=1, stride=4 * reach
+            ar, residual, *ends, start=start, tolerance=ar.two_to(2 - ar.bits // 2), floor=1, stride=4 * reach
         )
         self.starts.update(
-            {row: at for row, at, error in zip(rows.tolist(), y, errors, strict=True) if error < 1e-3}
+            (row, at) for row, at, error in zip(rows.tolist(), y, errors, strict=True) if error < 1e-3
         )
         return span.position(y)[0], errors
 

@@ -1,6 +1,7 @@
 """m_K(w) = E wK/(1 - wK) for many laws at once, with the quantities that Newton's method needs beside it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from symjac.expectations.panels import octave
 from symjac.measures.base import Measure
 from symjac.measures.cauchy import ANGLE, CHANGE, INVERSE, MGF, NOISE, Line, integrate, rational_sums
-from symjac.measures.curves import Mesh
+from symjac.measures.curves import Mesh, sum_columns
 from symjac.numbers.arithmetic import Arithmetic, Values
 
 _OCTAVES_PER_MESH = 8  # of the variance: laws within this span share their nodes
@@ -34,14 +35,13 @@ class Family:
         atoms = [[atom for atom in law.atoms if atom[0] != 0] for law in laws]
         self.locations = ar.array([location for location, _ in atoms[0]])
         self.masses = ar.array([[mass for _, mass in row] for row in atoms])
+        self.columns = sum_columns(ar, self.locations[None], self.masses[None], ar.zeros(0))
         self.meshes = [Mesh(ar, curve, ar.array([law.scale for law in laws])) for curve in laws[0].curves]
 
     def sums(self, w: Values, line: Line | None = None) -> Values:
         ar = self.ar
         if self.locations.size:
-            known = rational_sums(ar, self.locations[None], self.masses[None], w[None], line and line[None])[
-                0
-            ][0]
+            known = rational_sums(ar, self.locations[None], self.columns, w[None], line and line[None])[0][0]
         else:
             known = ar.zeros((*w.shape, ANGLE + (line is not None)), is_complex=True)
         for mesh in self.meshes:
@@ -77,8 +77,8 @@ class Family:
 class Resolvents:
     """Any laws, grouped into families. Arrays have a row for each law, in the order given."""
 
-    def __init__(self, ar: Arithmetic, laws: list[Measure]) -> None:
-        self.ar, self.measures = ar, laws
+    def __init__(self, ar: Arithmetic, laws: Sequence[Measure]) -> None:
+        self.ar, self.measures = ar, tuple(laws)
         groups: dict[Any, list[int]] = {}
         for row, law in enumerate(laws):
             band = math.floor(octave(ar, ar.number(law.scale)) / _OCTAVES_PER_MESH + 0.5) if law.curves else 0

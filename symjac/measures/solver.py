@@ -13,9 +13,21 @@ from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
 from symjac.numbers.errors import LostPrecision, PrecisionError
 from symjac.numbers.precision import multi
 
-_KNOTS_PER_OCTAVE = 3
+_COARSE, _FINE = 2, 12  # knots per octave: from the fine ones, one Newton step is usually enough
 _BATCH = 4096  # points at once, so that a Newton step stays in the processor's cache
 _NUDGE = 1e-6  # an angle off the axis at which float64 is safe even beside an edge
+
+
+def hermite_cubic(first: Values, last: Values, first_slope: Values, last_slope: Values) -> Values:
+    """The coefficients, highest first, of the cubic on [0, 1] with these ends."""
+    rise = last - first
+    return np.stack(
+        [first_slope + last_slope - 2 * rise, 3 * rise - 2 * first_slope - last_slope, first_slope, first]
+    )
+
+
+def horner(terms: Values, t: Values) -> Values:
+    return ((terms[0] * t + terms[1]) * t + terms[2]) * t + terms[3]
 
 
 class Atlas:
@@ -24,8 +36,8 @@ class Atlas:
     The coordinate is the square root of the distance in log λ below the top edge, in which m is smooth.
     """
 
-    def __init__(self, product: Product) -> None:
-        self.eq = equation(FLOAT, product)
+    def __init__(self, product: Product, density: int) -> None:
+        self.product, self.density, self.eq = product, density, equation(FLOAT, product)
         try:
             top = top_edge(FLOAT, product)
         except PrecisionError:
@@ -38,14 +50,18 @@ class Atlas:
         self.knots: dict[int, Values] = {}
 
     def _distance(self, knots: Values) -> Values:
-        return self.unit * 2.0 ** (knots / _KNOTS_PER_OCTAVE)
+        return self.unit * 2.0 ** (knots / self.density)
 
     def _table(self, knots: Values) -> Values:
         """The logs of the unknowns at these knots, and their derivatives in the coordinate."""
         missing = np.array([knot for knot in knots.tolist() if knot not in self.knots], dtype=int)
         if missing.size:
+            if self.eq.laws is None:  # a knot costs much less than a pass, so make plenty
+                missing = np.arange(len(self.knots), missing.max() + 4 * self.density)
             distance = self._distance(missing)
-            found = from_scratch(self.eq, Targets.at_angle(FLOAT, self.origin + distance))
+            targets = Targets.at_angle(FLOAT, self.origin + distance)
+            refine = self.density == _FINE and self.eq.laws is not None
+            found = atlas(self.product, _COARSE).solve(targets) if refine else from_scratch(self.eq, targets)
             values = np.where(found.found, np.log(np.concatenate([found.v[None], found.w])), np.nan)
             slopes = np.concatenate([np.ones((1, len(missing))), found.w_slope]) * (
                 2 * np.sqrt(distance) / found.slope
@@ -56,24 +72,15 @@ class Atlas:
     def start(self, size: Values) -> Solution:
         """A guess at each log z on the axis; NaN where there is none."""
         distance = size - self.origin
-        lower = np.floor(np.log2(np.maximum(distance / self.unit, 1)) * _KNOTS_PER_OCTAVE).astype(int)
+        lower = (np.log2(np.maximum(distance / self.unit, 1)) * self.density).astype(int)
         used = np.zeros(lower.max() + 2, dtype=bool)
         used[lower] = used[lower + 1] = True
         knots = np.flatnonzero(used)
         table, places = self._table(knots), np.sqrt(self._distance(knots))
-        width = np.diff(places)[:, None]
-        first, rise, speed, next_speed = (
-            table[:-1, 0],
-            np.diff(table[:, 0], axis=0),
-            table[:-1, 1] * width,
-            table[1:, 1] * width,
-        )
-        cubic = np.stack(
-            [speed + next_speed - 2 * rise, 3 * rise - 2 * speed - next_speed, speed, first]
-        ).transpose(0, 2, 1)
+        width, values, slopes = np.diff(places), table[:, 0].T, table[:, 1].T
+        terms = hermite_cubic(values[:, :-1], values[:, 1:], slopes[:, :-1] * width, slopes[:, 1:] * width)
         row = (np.cumsum(used) - 1)[lower]
-        share, terms = (np.sqrt(distance) - places[row]) / width[row, 0], cubic[:, :, row]
-        logs = ((terms[0] * share + terms[1]) * share + terms[2]) * share + terms[3]
+        logs = horner(terms.take(row, axis=-1), (np.sqrt(distance) - places[row]) / width[row])
         if knots[0] == 0 and (near := np.flatnonzero(distance < self.unit)).size:
             # Nearer to a soft edge, the real parts are linear in the distance and the imaginary ones in its root.
             ratio, (value, slope) = distance[near] / self.unit, table[0, :, :, None]
@@ -84,33 +91,38 @@ class Atlas:
         unknowns = np.exp(FLOAT.complex(logs.real, np.clip(np.abs(logs.imag), 1e-12, math.pi - 1e-12)))
         return Solution.guess(FLOAT, unknowns[0], unknowns[1:])
 
+    def solve(self, targets: Targets) -> Solution:
+        near_axis = (targets.turns == 0) & (targets.angle < 0.01)
+        if not near_axis.any():
+            return from_scratch(self.eq, targets)
+        result = newton(
+            self.eq, self.start(np.where(near_axis, targets.size, -np.inf)), targets, iterations=10
+        )
+        if not result.found.all():
+            missed = np.flatnonzero(~result.found)
+            result[missed] = from_scratch(self.eq, targets[missed])
+        return result
 
-@lru_cache(maxsize=24)
-def atlas(product: Product) -> Atlas:
-    return Atlas(product)
+
+@lru_cache(maxsize=48)
+def atlas(product: Product, density: int = _COARSE) -> Atlas:
+    return Atlas(product, density)
 
 
 def solve_in_float(product: Product, targets: Targets) -> Solution:
     eq, count = equation(FLOAT, product), len(targets.size)
     if eq.is_one_law:
         return directly(eq, targets)
-    if count > _BATCH:
-        parts = [
-            solve_in_float(product, targets[start : start + _BATCH]) for start in range(0, count, _BATCH)
-        ]
-        return Solution(
-            *(np.concatenate(c, axis=-1) for c in zip(*(vars(p).values() for p in parts), strict=True))
-        )
-    near_axis = (targets.turns == 0) & (targets.angle < 0.01)
-    if not near_axis.any():
+    if not (targets.angle < 0.01).any() or targets.turns.all():
         return from_scratch(eq, targets)
-    result = newton(
-        eq, atlas(product).start(np.where(near_axis, targets.size, -np.inf)), targets, iterations=10
+    # Fine knots pay when the points are many, or are so cheap that they will be asked for again and again.
+    chart = atlas(product, _FINE if count > 500 or len(eq.counts) <= 1 else _COARSE)
+    if count <= _BATCH:
+        return chart.solve(targets)
+    parts = [chart.solve(targets[start : start + _BATCH]) for start in range(0, count, _BATCH)]
+    return Solution(
+        *(np.concatenate(c, axis=-1) for c in zip(*(vars(p).values() for p in parts), strict=True))
     )
-    if not result.found.all():
-        missed = np.flatnonzero(~result.found)
-        result[missed] = from_scratch(eq, targets[missed])
-    return result
 
 
 class Solver:

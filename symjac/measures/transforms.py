@@ -1,12 +1,13 @@
 """m(z), the Stieltjes transform and the S-transform, of one law or of a product, at complex points."""
 
+from contextlib import suppress
 from functools import lru_cache
 from typing import Literal
 
 import numpy as np
 
 from symjac.measures.base import Measure
-from symjac.measures.branches import NEGATIVE, Branches
+from symjac.measures.branches import NEGATIVE, Branches, branch_numbers
 from symjac.measures.equation import Equation, equation, split_angle
 from symjac.measures.factors import Product
 from symjac.measures.landscape import landscape
@@ -18,6 +19,10 @@ from symjac.numbers.arithmetic import FLOAT, SMALLEST_FLOAT, Arithmetic, Values
 from symjac.numbers.errors import InputError, LostPrecision
 from symjac.numbers.exact import Numbers
 from symjac.numbers.precision import FLOAT_TOLERANCE, multi, require_accuracy
+
+_OUT_OF_RANGE = (
+    "m is outside the range of m(z), so it has no inverse or S-transform there. Try an m nearer to 0."
+)
 
 
 def reflected(ar: Arithmetic, values: Values, below: Values) -> Values:
@@ -31,13 +36,13 @@ def upper_half(ar: Arithmetic, values: Values) -> tuple[Values, Values]:
 
 
 @lru_cache(maxsize=64)
-def _single(ar: Arithmetic, measure: Measure) -> Resolvents:
-    return Resolvents(ar, [measure])
+def _resolvents(ar: Arithmetic, measures: tuple[Measure, ...]) -> Resolvents:
+    return Resolvents(ar, measures)
 
 
 def mgf(ar: Arithmetic, measure: Measure, w: Values) -> tuple[Values, Values]:
     """m_K(w) and m_K'(w), as complex numbers. Where 1/w is on the support, they are limits from above."""
-    laws, (points, below) = _single(ar, measure), upper_half(ar, np.ravel(w))
+    laws, (points, below) = _resolvents(ar, (measure,)), upper_half(ar, np.ravel(w))
     origin = np.asarray(points == 0, dtype=bool)
     sums = laws(np.where(origin, points - 1, points)[None])
     if not ar.isfinite(sums.mgf).all():
@@ -60,16 +65,21 @@ def _real_inverse(laws: Resolvents, values: Values, rests: Values) -> Values:
         numbers = tuple(
             (0, NEGATIVE, len(blocks))[own] for own, blocks in zip(pattern, laws.blocks, strict=True)
         )
-        exists = all(
-            b[0][1] < np.inf if own == 0 else own == 1 or b[-1][0] > 0
-            for own, b in zip(pattern, laws.blocks, strict=True)
-        )
-        branches = Branches.chosen(laws, numbers) if exists else None
-        if branches is None or not branches.reaches(values[:, columns], rests[:, columns]).all():
-            raise InputError(
-                "m is outside the range of the moment generating function on the real line. Try -1 < m < 0, or a complex m."
-            )
-        w[:, columns] = branches.point(branches.invert(values[:, columns], rests[:, columns]))[0]
+        goal, start = (values[:, columns], rests[:, columns]), None
+        if not all(own in branch_numbers(blocks) for own, blocks in zip(numbers, laws.blocks, strict=True)):
+            raise InputError(_OUT_OF_RANGE)
+        if not ar.is_float:  # a branch's end is costly to reach at length, and seldom matters
+            with FLOAT.working(), suppress(LostPrecision):
+                rough, rough_goal = (
+                    Branches.chosen(_resolvents(FLOAT, laws.measures), numbers),
+                    list(map(FLOAT.array, goal)),
+                )
+                if rough.reaches(rough_goal[0] * (1 + 1e-9), rough_goal[1]).all():
+                    start = ar.array(rough.invert(*rough_goal))
+        branches = Branches.chosen(laws, numbers)
+        if start is None and not branches.reaches(*goal).all():
+            raise InputError(_OUT_OF_RANGE)
+        w[:, columns] = branches.point(branches.invert(*goal, start))[0]
     return ar.complex(w)
 
 
@@ -105,9 +115,7 @@ def _complex_inverse(laws: Resolvents, values: Values, start: Values = None) -> 
         if (growth < 1.001).any() or not done.all():
             break
         share = np.minimum(done * growth, 1)
-    raise InputError(
-        "m is outside the range of the moment generating function, so the S-transform has no value there."
-    )
+    raise InputError(_OUT_OF_RANGE)
 
 
 def inverse(laws: Resolvents, values: Values, rests: Values) -> Values:
@@ -120,14 +128,14 @@ def inverse(laws: Resolvents, values: Values, rests: Values) -> Values:
         start = None
         if ar.bits > 128:
             with multi(64).working() as rough:
-                start = _complex_inverse(Resolvents(rough, laws.measures), values[:, ~real])
+                start = _complex_inverse(_resolvents(rough, laws.measures), values[:, ~real])
         w[:, ~real] = _complex_inverse(laws, values[:, ~real], start)
     return w
 
 
 def inverse_mgf(ar: Arithmetic, measure: Measure, m: Values) -> Values:
     """The complex w with m_K(w) = m, on the branch through 0."""
-    laws, (w, below) = _single(ar, measure), upper_half(ar, np.ravel(m))
+    laws, (w, below) = _resolvents(ar, (measure,)), upper_half(ar, np.ravel(m))
     away = np.asarray(w != 0, dtype=bool)
     if away.any():
         w[away] = inverse(laws, w[None, away], w[None, away] + laws.positive_mass)[0]

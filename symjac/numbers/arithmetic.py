@@ -5,6 +5,7 @@ Operators, indexing, ``np.where``, ``np.maximum``, ``abs`` and ``.sum()`` work i
 else, ``.real``, ``.imag`` and the constant ``1j`` included, goes through the arithmetic's methods.
 """
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -19,6 +20,7 @@ Values = Any  # an array or a scalar of some arithmetic
 Mask = NDArray[np.bool_]
 Unary = Callable[[Values], Values]
 
+LOCK = threading.RLock()  # over global precision, and over the caches that computations share
 SMALLEST_FLOAT = float(np.finfo(float).tiny)
 
 
@@ -42,7 +44,7 @@ class Arithmetic:
     @contextmanager
     def working(self) -> Iterator["Arithmetic"]:
         """The scope in which to compute. Overflow and NaN are for the algorithm to notice."""
-        with np.errstate(all="ignore"):
+        with LOCK, np.errstate(all="ignore"):
             yield self
 
     @property

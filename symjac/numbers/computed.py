@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import mpmath
 import sympy as sp
 
 from symjac.numbers.arithmetic import Arithmetic, Values
@@ -58,6 +59,14 @@ class Computed(sp.AtomicExpr):
     def _sympystr(self, printer: Any) -> str:
         names = self.recipe.names()
         return names[0] if names else f"{float(self):.10g}..."
+
+    def _pythoncode(self, printer: Any) -> str:
+        return str(printer._print(self.evalf(17)))
+
+    _numpycode = _lambdacode = _pythoncode
+
+    def _mpmathcode(self, printer: Any) -> str:
+        return str(printer._print(self.evalf(mpmath.mp.dps + 2)))
 
     def _latex(self, printer: Any) -> str:
         names = self.recipe.names()

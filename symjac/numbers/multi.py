@@ -1,6 +1,5 @@
 """Multiprecision and ball arithmetic on flint. The only module that touches global precision."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
@@ -16,10 +15,8 @@ from flint import acb, acb_mat, arb, arb_mat
 from mpmath.libmp import from_man_exp
 from numpy.typing import NDArray
 
-from symjac.numbers.arithmetic import Arithmetic, Mask, Unary, Values
+from symjac.numbers.arithmetic import LOCK, Arithmetic, Mask, Unary, Values
 from symjac.numbers.errors import LostPrecision
-
-LOCK = threading.RLock()
 
 _real, _imag = np.frompyfunc(attrgetter("real"), 1, 1), np.frompyfunc(attrgetter("imag"), 1, 1)
 _complex, _angle = np.frompyfunc(acb, 2, 1), np.frompyfunc(arb.atan2, 2, 1)
@@ -137,11 +134,13 @@ class Balls(Arithmetic):
             batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
             left, right = (np.broadcast_to(side, batch + side.shape[-2:]) for side in (left, right))
             products = [self.matmul(left[index], right[index]) for index in np.ndindex(batch)]
-            return np.array(products).reshape(batch + products[0].shape)
+            return np.stack(products).reshape(batch + products[0].shape)
         entries = left.ravel().tolist(), right.ravel().tolist()
-        kind = acb_mat if any(acb in set(map(type, side)) for side in entries) else arb_mat
-        product = kind(*left.shape, entries[0]) * kind(*right.shape, entries[1])
-        return np.array(product.entries(), dtype=object).reshape(left.shape[0], right.shape[1])
+        try:
+            product = arb_mat(*left.shape, entries[0]) * arb_mat(*right.shape, entries[1])
+        except TypeError:
+            product = acb_mat(*left.shape, entries[0]) * acb_mat(*right.shape, entries[1])
+        return np.fromiter(product.entries(), dtype=object).reshape(left.shape[0], right.shape[1])
 
     def function(self, name: str) -> Unary:
         return _method(name)

@@ -48,6 +48,7 @@ DRAW: dict[str, Callable[[np.random.Generator, int, int], Array]] = {
 @dataclass(frozen=True)
 class DrawnLayer:
     weights: Array
+    inputs: Array
     preactivations: Array
     slopes: Array
 
@@ -73,7 +74,7 @@ def forward(architecture: Architecture, width: int, rng: np.random.Generator) ->
             )
         # A signal of exactly 0 stands for a vanishing one, which falls on either side of a kink at 0.
         vanishing = np.where(preactivations == 0, 1e-300 * rng.standard_normal(rows), preactivations)
-        yield DrawnLayer(weights, preactivations, apply(layer.formula, vanishing, slope=True))
+        yield DrawnLayer(weights, signal, preactivations, apply(layer.formula, vanishing, slope=True))
         signal = apply(layer.formula, preactivations)
 
 

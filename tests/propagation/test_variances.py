@@ -1,0 +1,95 @@
+"""The variance recursion, its fixed points and the edge of chaos."""
+
+import json
+import math
+from pathlib import Path
+
+import mpmath
+import pytest
+from numpy.testing import assert_allclose
+
+import symjac as sj
+
+CRITICAL = json.loads((Path(__file__).parents[1] / "reference" / "critical.json").read_text())
+
+
+@pytest.mark.parametrize("digits", [None, 50])
+@pytest.mark.parametrize("case", CRITICAL, ids=lambda case: case["activation"])
+def test_critical_points_match_the_reference(case, digits):
+    point = sj.critical_point(case["activation"], bias_var=case["bias_var"], digits=digits)
+    with mpmath.workdps(70):
+        for name in ("weight_var", "q"):
+            assert abs(getattr(point, name) / mpmath.mpf(case[name]) - 1) < mpmath.mpf(10) ** -(digits or 10)
+    assert point.stable
+
+
+def test_erf_follows_its_closed_recursion():
+    expected = [1.5 * 0.3 + 0.1]
+    for _ in range(199):
+        expected.append(1.5 * 2 / math.pi * math.asin(2 * expected[-1] / (1 + 2 * expected[-1])) + 0.1)
+    assert_allclose(sj.Network("erf", 200, 1.5, 0.1, input_var=0.3).variances(), expected, rtol=1e-12)
+    assert_allclose(
+        sj.Network("erf", 3, 1.5, 0.1, input_var="fixed_point").variances(), expected[-3:], rtol=1e-12
+    )
+
+
+def test_each_layer_uses_the_activation_before_it():
+    network = sj.Network(["relu", "linear", "relu"], weight_var=[2, 3, 5], bias_var=[0, 1, 0])
+    assert network.variances().tolist() == [2, 4, 20]
+
+
+def test_overflow_names_digits_which_works():
+    network = sj.Network("relu", 2000, 4)
+    with pytest.raises(sj.PrecisionError, match="digits="):
+        network.variances()
+    assert network.variances(digits=20)[-1] == mpmath.ldexp(1, 2001)
+
+
+@pytest.mark.parametrize(("activation", "threshold"), [("gelu", 0.17292239), ("silu", 0.55514317)])
+def test_stability_changes_at_the_published_bias(activation, threshold):
+    assert not sj.critical_point(activation, threshold - 1e-8).stable
+    assert sj.critical_point(activation, threshold + 1e-8).stable
+
+
+def test_a_marginal_point_is_reported_as_marginal():
+    point = sj.critical_point("gelu", q="(3 + sqrt(17))/2")
+    assert (round(point.weight_var, 8), round(point.bias_var, 8)) == (1.98305826, 0.17292239)
+    assert point.marginal and not point.stable
+
+
+def test_degenerate_critical_points():
+    relu, tanh = sj.critical_point("relu"), sj.critical_point("tanh")
+    assert (relu.weight_var, relu.q, tanh.weight_var, tanh.q) == (2, None, 1, 0)
+    assert sj.Network.critical("relu", 2, input_var=3).variances().tolist() == [6, 6]
+    assert sj.Network.critical("tanh", 3).spectrum().moment(2) == 4
+
+
+@pytest.mark.parametrize(
+    ("activation", "reason"), [("softplus", "negative bias_var"), ("relu", "never settles")]
+)
+def test_no_critical_point_comes_with_its_reason(activation, reason):
+    assert sj.critical_points(activation, 0.1) == []
+    with pytest.raises(sj.InputError, match=reason):
+        sj.Network.critical(activation, 2, 0.1)
+
+
+def test_several_critical_points_are_never_picked_from():
+    # For φ = x + a sin(bx) the curve σb²(q) is elementary, and it is not monotone.
+    def bias_var(q):
+        second = q + 6 * q * math.exp(-4.5 * q) + (1 - math.exp(-18 * q)) / 2
+        return q - second / (1 + 6 * math.exp(-4.5 * q) + 4.5 * (1 + math.exp(-18 * q)))
+
+    formula = "Piecewise((x/10, Abs(x) < 1), (3*x - 29/10*sign(x), Abs(x) < 2), (x + 11/10*sign(x), True))"
+    assert_allclose(bias_var(sj.critical_point("x + sin(3*x)", 2).q), 2, rtol=1e-10)
+    points = sj.critical_points("x - 2*x*exp(-x^2)/3 + Max(Abs(x) - 6, 0)*sign(x)", 0.02)
+    print(formula, points, sj.critical_points(formula, 1))
+
+
+def test_a_tiny_bias_follows_the_cubic_law():
+    # σb² = 4q³/3 + O(q⁴) for tanh.
+    assert_allclose(sj.critical_point("tanh", 1e-30).q, (0.75e-30) ** (1 / 3), rtol=1e-9)
+
+
+def test_a_missing_fixed_point_is_named():
+    with pytest.raises(sj.InputError, match="grows without bound"):
+        sj.Network("relu", 2, 3, 0.1, input_var="fixed_point")

@@ -1,0 +1,56 @@
+"""What the pictures draw, read back from their artists."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import symjac as sj
+
+
+@pytest.fixture
+def ax():
+    figure, axes = plt.subplots()
+    yield axes
+    plt.close(figure)
+
+
+def test_a_narrow_law_is_drawn_on_a_linear_axis(ax):
+    law = sj.laws.marchenko_pastur(0.25)
+    assert law.plot(ax) is ax
+    points, heights = ax.lines[0].get_data()
+    assert ax.get_xscale() == "linear"
+    assert_allclose(heights, law.pdf(points), rtol=1e-6)
+    assert_allclose(points[[0, -1]], [0.25, 2.25], rtol=1e-3)
+
+
+def test_a_deep_law_gets_a_log_axis_its_atom_and_a_matching_histogram(ax):
+    network = sj.Network("relu", 6, 2)
+    network.spectrum().plot(ax, samples=network.simulate(400, seed=0))
+    points, heights = ax.lines[0].get_data()
+    assert ax.get_xscale() == "log"
+    assert np.trapezoid(heights, np.log10(points)) == pytest.approx(0.5, abs=0.01)
+    assert "mass 0.5" in ax.texts[0].get_text()
+    bars, ends, _ = ax.patches[0].get_data()
+    assert bars @ np.diff(np.log10(ends)) == pytest.approx(0.5, abs=0.06)
+
+
+def test_a_law_beyond_float64_is_drawn_by_its_exponent(ax):
+    sj.Network("linear", 10_000).spectrum().plot(ax)
+    assert np.trapezoid(*ax.lines[0].get_data()[::-1]) == pytest.approx(1, abs=0.02)
+    assert "log_{10}" in ax.get_xlabel()
+
+
+def test_atoms_are_marked_with_their_masses(ax):
+    sj.laws.deep_orthogonal(0.25, "bernoulli").singular_values().plot(ax, log=False)
+    (note,) = ax.texts
+    assert note.get_text() == "mass 0.75"
+    assert note.xy[0] == pytest.approx(np.exp(1 / 8))
+
+
+def test_the_phase_diagram_passes_through_the_published_point(ax):
+    sj.phase_diagram("tanh", ax)
+    weight_vars, bias_vars = ax.lines[0].get_data()
+    drawn = np.isfinite(bias_vars)
+    assert np.interp(0.05, bias_vars[drawn], weight_vars[drawn]) == pytest.approx(1.761, abs=2e-3)
+    assert {text.get_text() for text in ax.texts} == {"ordered", "chaotic"}
