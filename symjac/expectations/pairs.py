@@ -61,6 +61,7 @@ class Pairs:
     def __init__(self, ar: Arithmetic, formula: Formula, method: str = "auto") -> None:
         self.ar, self.formula, self.method = ar, formula, method
         self._is_homogeneous = formula.is_homogeneous and method == "auto"
+        self._moments: dict[bool, tuple[Values, Values]] = {}  # the latest, which a layer asks for twice
         self._last: tuple[object, Expansion] | None = None  # φ and φ' share an expansion
 
     def mean(self, q: Values) -> Values:
@@ -79,7 +80,9 @@ class Pairs:
         if self._is_homogeneous and (np.ndim(q) or q != 1):
             return self.second_moment(self.ar.number(1), slope) * (q * 0 + 1 if slope else q)
         if np.ndim(q):
-            return second_moments(self.ar, self.formula, q, slope, self.method)
+            if slope not in self._moments or not np.array_equal(self._moments[slope][0], q):
+                self._moments[slope] = q, second_moments(self.ar, self.formula, q, slope, self.method)
+            return self._moments[slope][1]
         return _scalar_mean(self.ar, self.formula, q, (0, 2) if slope else (2, 0), self.method)
 
     def correlate(self, q: Values, correlation: Correlation, slope: bool) -> Correlation:
