@@ -6,9 +6,13 @@ from pathlib import Path
 
 import mpmath
 import pytest
+import sympy as sp
 from numpy.testing import assert_allclose
 
 import symjac as sj
+from symjac.formulas.formula import read
+from symjac.propagation import criticality
+from symjac.propagation.fixed_points import BiasCurve, positive_roots
 
 CRITICAL = json.loads((Path(__file__).parents[1] / "reference" / "critical.json").read_text())
 
@@ -73,16 +77,27 @@ def test_no_critical_point_comes_with_its_reason(activation, reason):
         sj.Network.critical(activation, 2, 0.1)
 
 
-def test_several_critical_points_are_never_picked_from():
-    # For φ = x + a sin(bx) the curve σb²(q) is elementary, and it is not monotone.
-    def bias_var(q):
-        second = q + 6 * q * math.exp(-4.5 * q) + (1 - math.exp(-18 * q)) / 2
-        return q - second / (1 + 6 * math.exp(-4.5 * q) + 4.5 * (1 + math.exp(-18 * q)))
+def test_an_oscillating_activation_has_its_elementary_critical_point():
+    q = sj.critical_point("x + sin(3*x)", 2).q
+    second = q + 6 * q * math.exp(-4.5 * q) + (1 - math.exp(-18 * q)) / 2
+    assert_allclose(q - second / (1 + 6 * math.exp(-4.5 * q) + 4.5 * (1 + math.exp(-18 * q))), 2, rtol=1e-10)
 
-    formula = "Piecewise((x/10, Abs(x) < 1), (3*x - 29/10*sign(x), Abs(x) < 2), (x + 11/10*sign(x), True))"
-    assert_allclose(bias_var(sj.critical_point("x + sin(3*x)", 2).q), 2, rtol=1e-10)
-    points = sj.critical_points("x - 2*x*exp(-x^2)/3 + Max(Abs(x) - 6, 0)*sign(x)", 0.02)
-    print(formula, points, sj.critical_points(formula, 1))
+
+def test_every_root_is_found_even_two_that_nearly_touch():
+    # For φ = x², q = 3q² + σb² has the roots (1 ± √(1 - 12σb²))/6.
+    roots = positive_roots(BiasCurve(read("x^2"), sp.S.One), (1 - sp.Rational(1, 10**8)) / 12)
+    assert_allclose([float(q) for q in roots], [0.9999 / 6, 1.0001 / 6], rtol=1e-12)
+    network = sj.Network("x^2", 2, 1, "1/16", input_var="fixed_point")
+    assert_allclose(network.variances(), 1 / 12, rtol=1e-12)  # the stable one; the other is 1/4
+
+
+def test_several_critical_points_are_never_picked_from(monkeypatch):
+    # No activation with two is known, so the search is made to return two.
+    points = [*criticality.with_bias(read("tanh"), sp.S.Half), *criticality.with_bias(read("tanh"), sp.S.One)]
+    monkeypatch.setattr(criticality, "with_bias", lambda *_: points)
+    assert len(sj.critical_points("tanh", 1)) == 2
+    with pytest.raises(sj.InputError, match=r"has 2 critical points.*Choose one with q="):
+        sj.Network.critical("tanh", 3, 1)
 
 
 def test_a_tiny_bias_follows_the_cubic_law():

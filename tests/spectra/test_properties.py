@@ -40,7 +40,9 @@ def integrals(law, low, high):
         (1 + np.sin(nodes * np.pi / 2)) / 2,
         np.cos(nodes * np.pi / 2) * np.pi / 4,
     )  # tames square roots
-    levels = np.linspace(law.cdf(low), law.cdf(high), 12)[1:-1]
+    levels = law.cdf(high) - (law.cdf(high) - law.cdf(low)) * np.append(
+        np.arange(1, 10) / 10, [0.03, 1e-2, 1e-3, 1e-4]
+    )
     cuts, total = [*law.icdf(levels), *np.linspace(low, high, 8)], np.zeros(3)
     for start, end in law.intervals():
         if start < high and end > low:

@@ -1,0 +1,53 @@
+"""Run the benchmarks: `python -m benchmarks [--seed N] [TOPIC ...]`. The output is Markdown."""
+
+import argparse
+import importlib
+import os
+import platform
+import secrets
+
+import numpy as np
+
+from benchmarks import survey
+from benchmarks.harness import Comparison
+
+GOALS = ("spectra", "closed_forms", "kernels", "proofs", "command")
+
+
+def _row(comparison: Comparison) -> str:
+    ratio, cells = comparison.ratio, [comparison.task, f"{comparison.seconds:.3g}", comparison.baseline_name]
+    if ratio is None:
+        cells += ["not installed", "", f"{comparison.goal:.3g}", "not run"]
+    else:
+        verdict = "met" if ratio >= comparison.goal else "**missed**"
+        cells += [
+            f"{comparison.baseline:.3g}",
+            f"{ratio:,.1f}" if ratio > 10 else f"{ratio:.2f}",
+            f"{comparison.goal:.3g}",
+            verdict,
+        ]
+    return f"| {' | '.join(cells)} |"
+
+
+def main() -> None:
+    os.environ.setdefault("MPLBACKEND", "Agg")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("topics", nargs="*", metavar="TOPIC", help=f"any of {', '.join(GOALS)} and survey")
+    parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
+    options = parser.parse_args()
+    if unknown := set(options.topics) - {*GOALS, "survey"}:
+        parser.error(f"unknown topic {', '.join(sorted(unknown))}")
+    print(f"Seed {options.seed}; Python {platform.python_version()}; {os.cpu_count()} cores.")
+    for topic in options.topics or (*GOALS, "survey"):
+        rng = np.random.default_rng(options.seed)
+        print(f"\n### {topic}\n")
+        if topic == "survey":
+            survey.report(rng)
+            continue
+        print("| Task | Seconds | Against | Its seconds | Ratio | Goal | |\n|---|---|---|---|---|---|---|")
+        for comparison in importlib.import_module(f"benchmarks.{topic}").comparisons(rng):
+            print(_row(comparison), flush=True)
+
+
+if __name__ == "__main__":
+    main()
