@@ -9,6 +9,7 @@ from itertools import islice, pairwise
 import numpy as np
 
 from symjac.expectations.correlation import Correlation
+from symjac.expectations.hermite import far_coefficients, first_far_degree, hermite_functions
 from symjac.expectations.panels import octave, panel_nodes, panel_order
 from symjac.expectations.profiles import (
     Floats,
@@ -24,9 +25,12 @@ from symjac.expectations.profiles import (
 from symjac.expectations.quadrature import gaussian_density, parity
 from symjac.expectations.single import power_integrand
 from symjac.formulas.formula import Formula
-from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.arithmetic import Arithmetic, Mask, Values
 
-_LENGTHS = 2 ** np.arange(5, 16)
+_LENGTHS = 2 ** np.arange(5, 21)
+_MOST_INTEGRATED = 2**15  # terms found by quadrature
+_MOST_STORED = 2**24  # coefficients of a longer series, over all its variances
+_LONG = 2**9  # terms from which a float64 series is summed for one pair of variances at a time
 _BLOCK = 32  # terms computed between tests for the end of a series
 _GROUP = 32  # variances that share their nodes
 
@@ -55,16 +59,30 @@ def is_short(ar: Arithmetic, formula: Formula, q: Values) -> bool:
     return _full_length(profile(ar, formula, q)) <= (2**14 if ar.is_float else min(ar.bits**2 // 2, 2**15))
 
 
+def _head(ar: Arithmetic, formula: Formula, q: Values) -> float:
+    """Terms to integrate before the kinks take over, with one block in which to compare the two.
+
+    Mass that lies far out, at x, shows only around the degree x²/4.
+    """
+    if (shape := profile(ar, formula, q)).bandwidth:
+        return math.inf
+    return max(first_far_degree(ar, formula, q), _BLOCK * math.ceil(shape.reach**2 / 4 / _BLOCK)) + _BLOCK
+
+
 def best_length(ar: Arithmetic, formula: Formula, q: Values, needed: Floats) -> int:
     """Balance the series' cost against that of integrating over the plane for each entry that it misses."""
     missed = len(needed) - np.searchsorted(np.sort(needed), _LENGTHS, side="right")
     if is_short(ar, formula, q[-1]):
-        return int(_LENGTHS[-1 if ar.is_float or missed[-1] else missed.argmin()])
-    shape, roots = profile(ar, formula, q[-1]), np.sqrt(_LENGTHS)
+        return _MOST_INTEGRATED if ar.is_float else int(_LENGTHS[missed == 0].min(initial=_MOST_INTEGRATED))
+    shape, integrated = profile(ar, formula, q[-1]), np.minimum(_LENGTHS, _head(ar, formula, q[-1]))
+    roots = np.sqrt(integrated)
     nodes = shape.reach * (
         3 * (roots + shape.reach) if shape.bandwidth is None else (roots + shape.bandwidth) / 6
     )
-    work = _LENGTHS * (2500 + nodes * (1 + len(q) / 16) if ar.is_float else nodes * (1 + len(q) / 2))
+    work = integrated * (2500 + nodes * (1 + len(q) / 16) if ar.is_float else nodes * (1 + len(q) / 2))
+    work += (_LENGTHS - integrated) * len(q) * 20 * len(formula.kinks)
+    most = _MOST_STORED // len(q) // (1 if ar.is_float else 64)
+    work[(integrated > _MOST_INTEGRATED) | (max(most, _MOST_INTEGRATED) < _LENGTHS)] = np.inf
     if len(q) == 1:  # then small angles share their samples
         missed = np.minimum(missed, 3) + [np.sum((needed > n) & (needed < 2.4 * ar.bits)) for n in _LENGTHS]
     return int(_LENGTHS[np.argmin(work / ((2500 if ar.is_float else 400) * panel_order(ar) ** 2) + missed)])
@@ -99,22 +117,15 @@ def _panels(ar: Arithmetic, formula: Formula, q: Values, reach: float, terms: in
     return nodes.ravel(), rows.reshape(len(q), -1)
 
 
-def _hermite_functions(ar: Arithmetic, nodes: Values) -> Iterator[Values]:
-    """The orthonormal Hermite polynomials in turn, times the root of the Gaussian density."""
-    before, current, root = 0 * nodes, ar.sqrt(gaussian_density(ar, nodes, ar.number(1))), ar.number(0)
-    for degree in range(1, 2**31):
-        yield current
-        last_root, root = root, ar.sqrt(ar.number(degree))
-        before, current = current, (nodes * current - last_root * before) * (1 / root)
-        if degree % 4 == 0:
-            before, current = ar.settle(before), ar.settle(current)
+def _integrated(
+    ar: Arithmetic, formula: Formula, q: Values, norms: list[Values], terms: int, *, is_head: bool = False
+) -> tuple[Values, Values, Mask]:
+    """By quadrature: E φ, the normalised coefficients of φ', and which of their series are complete.
 
-
-def _expand_group(ar: Arithmetic, formula: Formula, q: Values, terms: int, method: str) -> Expansion:
-    """Integrates φ' alone: a_(k+1) = √q b_k/√(k+1) then stays accurate when φ is nearly constant."""
+    A whole series may be that of φ' cut off where its square is negligible. A head must be that of φ' itself.
+    """
     shapes = [profile(ar, formula, variance) for variance in (q[0], q[-1])]
     reach, scales = max(shape.reach for shape in shapes), ar.sqrt(q)[:, None]
-    norms = [ar.sqrt(second_moments(ar, formula, q, slope, method))[:, None] for slope in (False, True)]
 
     def sampled(nodes: Values, weights: Values, slope: bool) -> Values:
         used = np.broadcast_to(np.asarray(weights != 0, dtype=bool), (len(q), len(nodes)))
@@ -130,10 +141,10 @@ def _expand_group(ar: Arithmetic, formula: Formula, q: Values, terms: int, metho
         by_parity = right + left, right - left
         values = sampled(nodes, step, False) + sampled(-nodes, step, False)
     else:
-        nodes, weights = _panels(ar, formula, q, reach, terms)
+        nodes, weights = _panels(ar, formula, q, reach * (math.sqrt(2) if is_head else 1), terms)
         by_parity, values = (sampled(nodes, weights, True),) * 2, sampled(nodes, weights, False)
 
-    blocks, functions, total = [], _hermite_functions(ar, nodes), ar.zeros(len(q))
+    blocks, functions, total = [], hermite_functions(ar, nodes), ar.zeros(len(q))
     complete, to_unit = np.zeros(len(q), dtype=bool), reciprocal(norms[1])
     for length in range(_BLOCK, terms + _BLOCK, _BLOCK):
         table, block = np.array(list(islice(functions, _BLOCK))).T, ar.zeros((len(q), _BLOCK))
@@ -146,8 +157,30 @@ def _expand_group(ar: Arithmetic, formula: Formula, q: Values, terms: int, metho
         complete = accounted & np.asarray(squares * length < ar.eps, dtype=bool) & (len(bandwidths) == 2)
         if complete.all():
             break
-    slopes = np.hstack(blocks)
-    mean = (values * next(_hermite_functions(ar, nodes))).sum(axis=1, keepdims=True)
+    mean = (values * next(hermite_functions(ar, nodes))).sum(axis=1, keepdims=True)
+    return mean, np.hstack(blocks), complete
+
+
+def _continued(
+    ar: Arithmetic, formula: Formula, q: Values, norms: list[Values], terms: int
+) -> tuple[Values, Values, Mask]:
+    """`_integrated`, but the kinks give the rest of the series once they have matched a whole block."""
+    head = _head(ar, formula, q[-1])
+    while head < min(terms, _MOST_INTEGRATED):
+        mean, near, complete = _integrated(ar, formula, q, norms, int(head), is_head=True)
+        far = ar.settle(far_coefficients(ar, formula, q, int(head) - _BLOCK, terms) * reciprocal(norms[1]))
+        if np.all(
+            ar.settle(abs(far[:, :_BLOCK] - near[:, -_BLOCK:])) <= ar.eps * (8 if ar.is_float else 256)
+        ):
+            return mean, np.hstack([near, far[:, _BLOCK:]]), complete
+        head *= 4
+    return _integrated(ar, formula, q, norms, min(terms, _MOST_INTEGRATED))
+
+
+def _expand_group(ar: Arithmetic, formula: Formula, q: Values, terms: int, method: str) -> Expansion:
+    """Expands φ' alone: a_(k+1) = √q b_k/√(k+1) then stays accurate when φ is nearly constant."""
+    norms = [ar.sqrt(second_moments(ar, formula, q, slope, method))[:, None] for slope in (False, True)]
+    (mean, slopes, complete), scales = _continued(ar, formula, q, norms, terms), ar.sqrt(q)[:, None]
     higher = slopes[:, :-1] * (scales * norms[1]) / ar.sqrt(ar.array(np.arange(1, slopes.shape[1])))
     lengths = np.where(complete, np.inf, slopes.shape[1])
     expansion = Expansion(ar.settle(np.hstack([mean, higher]) * reciprocal(norms[0])), slopes, lengths)
@@ -182,6 +215,12 @@ def expand(ar: Arithmetic, formula: Formula, q: Values, terms: int, method: str)
     )
 
 
+def _powers(points: Floats, count: int) -> Floats:
+    powers = np.repeat(points[:, None], count, axis=1)
+    powers[:, 0] = 1
+    return np.cumprod(powers, axis=1, out=powers)
+
+
 def _power_sums(ar: Arithmetic, coefficients: Values, rows: Indices, points: Values) -> Values:
     """Σ_k coefficients[row, k] point^k for each point."""
     if not ar.is_float:
@@ -189,17 +228,28 @@ def _power_sums(ar: Arithmetic, coefficients: Values, rows: Indices, points: Val
 
         polynomials = [arb_poly(list(row)) for row in coefficients]
         return ar.array([polynomials[row](point) for row, point in zip(rows, points, strict=True)])
-    powers = np.repeat(points[:, None], coefficients.shape[1], axis=1)
-    powers[:, 0] = 1
-    np.cumprod(powers, axis=1, out=powers)
+    if len(coefficients) == 1 and coefficients.size >= _LONG:  # a polynomial in point^width, of polynomials
+        width = 2 ** (coefficients.size.bit_length() // 2)
+        table = (
+            np.pad(coefficients[0], (0, -coefficients.size % width))
+            if coefficients.size % width
+            else coefficients[0]
+        )
+        inner = _powers(points, width) @ table.reshape(-1, width).T
+        return np.vecdot(inner, _powers(points**width, inner.shape[1]))
+    powers = _powers(points, coefficients.shape[1])
     return powers @ coefficients[0] if len(coefficients) == 1 else np.vecdot(powers, coefficients[rows])
 
 
 def _chunks(ar: Arithmetic, codes: Indices, terms: int) -> Iterator[tuple[Indices, Indices, Indices]]:
     """Entries that fit in the cache together, their distinct codes, and which of those each has."""
-    for chunk in np.array_split(
-        np.argsort(codes), 1 + len(codes) * terms // 2 ** (17 if ar.is_float else 22)
-    ):
+    order = np.argsort(codes)
+    changes = np.flatnonzero(np.diff(codes[order])) + 1
+    if ar.is_float and terms >= _LONG and len(codes) * terms > 16 * _LONG * len(changes):
+        chunks = np.split(order, np.union1d(changes, np.arange(512, len(codes), 512)))
+    else:
+        chunks = np.array_split(order, 1 + len(codes) * terms // 2 ** (17 if ar.is_float else 22))
+    for chunk in chunks:
         yield chunk, *np.unique(codes[chunk], return_inverse=True)
 
 

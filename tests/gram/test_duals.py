@@ -145,6 +145,26 @@ def test_a_narrow_bump_off_centre_gives_the_same_by_series_and_over_the_plane(rh
         assert plane.correlation(np.float64(0.6))[0] == pytest.approx(series.rho[0], abs=1e-12)
 
 
+@pytest.mark.parametrize(
+    "name", ["selu", "hard_swish", "softsign", "relu6", "abs(x - 1) + tanh(2*x)", "abs(x) + exp(x)"]
+)
+@pytest.mark.parametrize("variances", [(0.3, 0.31), (2, 2), (6, 7)])
+def test_a_series_continued_from_its_kinks_gives_the_same_as_the_plane(name, variances):
+    formula, q, distances = (
+        sj.activation(name).formula,
+        np.array(variances, float),
+        np.geomspace(1e-4, 0.1, 400),
+    )
+    left = np.zeros(len(distances), dtype=int)
+    with FLOAT.working() as ar:
+        pairs = Pairs(ar, formula)
+        for slope in (False, True):
+            series = pairs.between(q, left, left + 1, Correlation.near_end(1 - distances, distances), slope)
+            plane = Plane(ar, formula, slope, q, np.sqrt(pairs.second_moment(q, slope)), 1)
+            expected = [plane.correlation(distance)[0] for distance in distances[::133]]
+            np.testing.assert_allclose(series.rho[::133], expected, rtol=0, atol=1e-13)
+
+
 def test_a_variable_of_variance_zero_is_a_constant():
     phi = sj.activation("softplus")
     assert phi.dual(0, 2, 0) == pytest.approx(math.log(2) * phi.mean(2), rel=1e-12)
