@@ -44,8 +44,11 @@ def _critical_tanh(rng: Rng, depth: int = 32) -> sj.Network:
     return sj.Network.critical("tanh", depth, _near(rng, 0.05))
 
 
-def _plain_mpmath(network: sj.Network, point: float) -> float:
-    """Seconds for findroot over quad on (1.23), with everything but the last 35 digits given."""
+def _plain_mpmath(network: sj.Network, point: float, folded: bool) -> float:
+    """Seconds for findroot over quad on (1.23), from symjac's own float64 root.
+
+    ``folded`` is the best that a user could do for tanh: half the line, cut where the integrand changes.
+    """
     law, layer = network.spectrum(), network.architecture.runs[0][0]
     with mpmath.workdps(50):
         q, weight_var = network.variances(digits=50)[0], mpmath.mpf(layer.weight_var.evalf(50))
@@ -56,8 +59,9 @@ def _plain_mpmath(network: sj.Network, point: float) -> float:
 
         def residual(m: mpmath.mpc) -> mpmath.mpc:
             w = argument(m)
-            return m - 2 * mpmath.quad(
-                lambda t: mpmath.npdf(t) * w / (mpmath.cosh(mpmath.sqrt(q) * t) ** 4 - w), [0, 1, 3, 8, 16]
+            cuts = [0, 1, 3, 8, 16] if folded else [-mpmath.inf, 0, mpmath.inf]
+            return m - (1 + folded) * mpmath.quad(
+                lambda t: mpmath.npdf(t) * w / (mpmath.cosh(mpmath.sqrt(q) * t) ** 4 - w), cuts
             )
 
         roots = []
@@ -141,8 +145,9 @@ def comparisons(rng: Rng) -> Iterator[Comparison]:
         "Critical tanh, depth 32, 1,000 densities", ours, "simulating width 1,000", simulated, 20
     )
     ours = seconds(lambda: _critical_tanh(rng).spectrum().pdf(points[::10], digits=50), 3) / 100
-    peer = median(_plain_mpmath(_critical_tanh(rng), point) for point in (1.0, 20.0, 80.0))
-    yield Comparison("The same at 50 digits, each of 100", ours, "mpmath findroot and quad", peer, 100)
+    for folded, name in ((False, "mpmath findroot over quad"), (True, "the same, folded and cut for tanh")):
+        peer = median(_plain_mpmath(_critical_tanh(rng), point, folded) for point in (1.0, 20.0, 80.0))
+        yield Comparison("The same at 50 digits, each of 100", ours, name, peer, 100)
     ours = seconds(lambda: _critical_tanh(rng).spectrum().pdf(1, digits=1000))
     yield Comparison(
         f"One value at 1,000 digits (process peak {peak_megabytes():.0f} MB)", ours, "60 s", 60, 1

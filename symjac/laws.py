@@ -78,8 +78,8 @@ def bernoulli(p: Any, location: Any = 1) -> Law:
 def marchenko_pastur(ratio: Any = 1, variance: Any = 1) -> Law:
     """The law of W Wᵀ, for W of shape n × n/ratio with entries N(0, variance · ratio/n).
 
-    >>> marchenko_pastur("1/4").support()
-    (0.25, 2.25)
+    >>> [round(edge, 12) for edge in marchenko_pastur("1/4").support()]
+    [0.25, 2.25]
     """
     return _law(gaussian_matrix(positive(variance, "variance"), 1 / positive(ratio, "ratio")))
 

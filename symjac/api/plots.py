@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 
 Array = NDArray[np.float64]
 
-_POINTS = 320
-_TAIL = 0.004  # the share of the density's mass that may fall off each open end
+_POINTS = 200
+_TAIL = 0.005  # the share of the density's mass that may fall off each open end
 _LINEAR_SPAN = math.log(60)  # wider than this between the tails, a law needs a logarithmic axis
 _DECADE = math.log(10)
 
@@ -64,7 +64,7 @@ class _Sketch:
         unit = min(1.0, abs(top - float(eq.log_mean)) + 1e-12)
         for _ in range(6):
             reach = min(reach, top - low)
-            logs = top - np.geomspace(min(unit, reach) / 256, reach * (1 - 1e-4), 80)[::-1]
+            logs = top - np.geomspace(min(unit, reach) / 256, reach * (1 - 1e-4), 40)[::-1]
             density = np.nan_to_num(self.density_at(logs))
             mass = np.append(0, np.cumsum(np.diff(logs) * (density[1:] + density[:-1]) / 2))
             if reach == top - low or density[0] * reach < 16 * _TAIL * mass[-1]:
@@ -149,7 +149,7 @@ def _histogram(ax: "Axes", samples: Any, sketch: _Sketch, frame: _Frame) -> None
         # Samples that sit on an atom belong to its stem, not to the density.
         logs = logs[(np.abs(logs[:, None] - sketch.atom_logs) > 1e-8).all(axis=1)]
         ends = frame.measured(sketch.logs[[0, -1]])
-        bins = np.linspace(*ends, int(np.clip(np.sqrt(logs.size) * 1.2, 12, 80)))
+        bins = np.linspace(ends[0], ends[1], int(np.clip(np.sqrt(logs.size) * 1.2, 12, 80)))
         heights = np.histogram(frame.measured(logs), bins)[0] / (values.size * np.diff(bins))
         ax.stairs(heights, frame.placed(bins), fill=True, color="0.82", label="simulation", zorder=0)
 

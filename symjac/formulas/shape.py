@@ -12,7 +12,7 @@ from symjac.formulas.pieces import Piece
 from symjac.formulas.validation import one_sided
 from symjac.formulas.zeros import Zero, landmarks, sample_points, sign_changes
 from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
-from symjac.numbers.computed import Computed
+from symjac.numbers.computed import Computed, Recipe
 from symjac.numbers.errors import LostPrecision, PrecisionError
 from symjac.numbers.evaluation import evaluator
 from symjac.numbers.precision import multi
@@ -72,6 +72,36 @@ def limit_at_infinity(ar: Arithmetic, expression: sp.Expr, side: int) -> Values:
     raise LostPrecision(f"{expression} approaches its limit too slowly")
 
 
+@dataclass(frozen=True)
+class _Limit(Recipe):
+    expression: sp.Expr
+    side: int
+
+    def value(self, ar: Arithmetic) -> Values:
+        return limit_at_infinity(ar, self.expression, self.side)
+
+
+def _settled(node: sp.Expr, side: int) -> sp.Expr:
+    """An oscillating expression with each part that converges replaced by its limit."""
+    if not node.has(x) or isinstance(node, _WAVES):
+        return node
+    if tail(node, side).kind == "converges":
+        limit = _Limit(node, side)
+        return sp.S.Zero if limit.value(FLOAT) == 0 else Computed(limit)
+    return node.func(*(_settled(part, side) for part in node.args)) if node.args else node
+
+
+def _independent_waves(expression: sp.Expr) -> list[sp.Expr]:
+    """A sum as one periodic part, or two of unrelated periods, which come as near as one likes to any two phases."""
+    parts = [sp.S.Zero, sp.S.Zero]
+    for term in sorted(sp.Add.make_args(sp.expand_mul(expression)), key=lambda term: not term.has(x)):
+        home = next((i for i, part in enumerate(parts) if _period(part + term)), None)
+        if home is None:
+            raise PrecisionError(f"Can't bound {expression}, which oscillates for ever without repeating.")
+        parts[home] += term
+    return [part for part in parts if part != 0]
+
+
 def _period(expression: sp.Expr) -> float | None:
     """A period, if x enters only through waves of commensurate frequencies."""
     waves = [wave for wave in expression.atoms(*_WAVES) if wave.has(x) and not wave.args[0].diff(x).has(x)]
@@ -122,7 +152,10 @@ def value_range(ar: Arithmetic, piece: Piece) -> tuple[Values, Values]:
             far = _far_values(expression, side, 30, 24 if expression.has(*_WAVES) else 1)
             heights += [ar.number(np.inf if value > 0 else -np.inf) for value in far]
         elif _period(expression) is None:
-            raise PrecisionError(f"Can't bound {expression}, which oscillates for ever without repeating.")
+            waves = _independent_waves(_settled(expression, side))
+            heights += map(
+                sum, zip(*(value_range(ar, Piece(-sp.oo, sp.oo, wave)) for wave in waves), strict=True)
+            )
     heights += [evaluator(height)(ar) for height in exact]
     return min(heights), max(heights)
 

@@ -11,15 +11,16 @@ from symjac.numbers.precision import multi
 _Choice = tuple[sp.Expr, sp.Expr]  # an atom's location, and the mass that is not in it
 
 
+def _is_point_mass(factor: Factor) -> bool:
+    return [deficit for _, deficit in _choices(factor)] == [0]
+
+
 def is_atomic(factors: Factors) -> bool:
-    """Whether the product has no density: all its factors are point masses, but for one discrete law at most."""
-    spread = list(
-        islice(((f, count) for f, count in factors if [deficit for _, deficit in _choices(f)] != [0]), 2)
+    """Whether the product has no density: its factors are point masses, but for one discrete law at most."""
+    spread = list(islice((pair for pair in factors if not _is_point_mass(pair[0])), 2))
+    return len(spread) < 2 and all(
+        count == 1 and isinstance(f, Diagonal) and f.law.is_discrete for f, count in spread
     )
-    if len(spread) != 1:
-        return not spread
-    factor, count = spread[0]
-    return count == 1 and isinstance(factor, Diagonal) and factor.law.is_discrete
 
 
 def _choices(factor: Factor) -> list[_Choice]:
@@ -44,23 +45,24 @@ def complement(mass: sp.Expr) -> sp.Expr:
 
 def positive_atoms(factors: Factors) -> Atoms:
     """Atoms of the factors multiply to an atom of mass 1 - Σ (1 - mass), when that is positive."""
-    if not all(
-        _choices(factor) for factor, _ in sorted(factors, key=lambda pair: isinstance(pair[0], Diagonal))
-    ):
+    matrices_first = sorted(
+        factors, key=lambda pair: isinstance(pair[0], Diagonal)
+    )  # they rule atoms out soonest
+    if not all(_choices(factor) for factor, _ in matrices_first):
         return ()
-    options = [(_choices(factor), count) for factor, count in factors]
     if is_atomic(factors):  # the masses stay as they are, however small
-        scale = sp.Mul(*(choices[0][0] ** count for choices, count in options if choices[0][1] == 0))
-        spread = [
-            f.law.atoms
-            for (f, _), (c, _) in zip(factors, options, strict=True)
-            if isinstance(f, Diagonal) and c[0][1] != 0
-        ]
-        return tuple((at * scale, mass) for at, mass in (spread[0] if spread else [(1, sp.S.One)]) if at != 0)
+        scale = sp.S.One
+        atoms: Atoms = ((scale, scale),)
+        for factor, count in factors:
+            if _is_point_mass(factor):
+                scale *= _choices(factor)[0][0] ** count
+            elif isinstance(factor, Diagonal):
+                atoms = factor.law.atoms
+        return tuple((at * scale, mass) for at, mass in atoms if at != 0)
     partial: list[tuple[list[sp.Expr], list[sp.Expr], float]] = [([], [], 0.0)]
-    for choices, count in options:
+    for factor, count in factors:
         # Copies of one law can't choose different atoms: those two deficits alone add up to 1.
-        costs = [(at**count, count * deficit) for at, deficit in choices]
+        costs = [(at**count, count * deficit) for at, deficit in _choices(factor)]
         sized = [(at, deficit, approximate(deficit)) for at, deficit in costs]
         partial = [
             ([*locations, at], [*deficits, deficit], used + size)
@@ -68,8 +70,8 @@ def positive_atoms(factors: Factors) -> Atoms:
             for at, deficit, size in sized
             if used + size < 1 + 1e-9
         ]
-    atoms = [(sp.Mul(*locations), 1 - sp.Add(*deficits), used) for locations, deficits, used in partial]
-    return gathered([(at, mass) for at, mass, used in atoms if used < 1 - 1e-9 or not mass.is_nonpositive])
+    found = [(sp.Mul(*locations), 1 - sp.Add(*deficits), used) for locations, deficits, used in partial]
+    return gathered([(at, mass) for at, mass, used in found if used < 1 - 1e-9 or not mass.is_nonpositive])
 
 
 def approximate(number: sp.Expr) -> float:

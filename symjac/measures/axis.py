@@ -26,19 +26,20 @@ class OnAxis:
         self.is_real = np.asarray(self.ar.imag(solution.v) == 0, dtype=bool)
 
     @cached_property
-    def trusted(self) -> Values:
-        """A real solution proves a gap only if it is clear of an edge, and no density has underflowed."""
+    def doubt(self) -> Values:
+        """An error to add: infinite unless a real solution is clear of an edge, and tiny if a tail underflowed."""
         ar, solution = self.ar, self.solution
+        doubt = ar.array(np.where(solution.found, 0.0, np.inf))
         real = np.flatnonzero(solution.found & self.is_real)
-        trusted = solution.found.copy()
         if real.size:
-            trusted[real] = abs(solution.slope[real] * solution.slope[real]) > 256 * solution.noise[real]
             if self.eq.laws is not None and ar.is_float:
-                trusted[real] &= ~self.eq.laws.meets_density(solution.w[:, real])
-        return trusted
+                doubt[real] = ar.negligible * self.eq.laws.meets_density(solution.w[:, real])
+            clear = np.asarray(abs(solution.slope[real]) ** 2 > 256 * solution.noise[real], dtype=bool)
+            doubt[real[~clear]] = ar.number(np.inf)
+        return doubt
 
     def _estimate(self, value: Values, error: Values) -> Estimate:
-        return Estimate(value, np.where(self.trusted, error, self.ar.number(np.inf)))
+        return Estimate(value, error + self.doubt)
 
     def _imaginary_noise(self) -> Values:
         return self.solution.noise * abs(self.ar.imag(self.speed)) + self.solution.angle_noise * abs(

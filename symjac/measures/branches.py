@@ -100,7 +100,7 @@ class Branches:
         """The y at which A and B take these values, which each branch must reach. Rows in ``known`` keep ``start``."""
         ar, shape = self.laws.ar, mgf.shape
         by_rest = np.asarray(abs(rest) < abs(mgf), dtype=bool)
-        goal = np.where(by_rest, rest, mgf)
+        goal: Values = np.where(by_rest, rest, mgf)
         low, high = (np.broadcast_to(limit, shape) for limit in self.limits())
         negative, top = ~ar.isfinite(self.lower), np.asarray(self.lower == 0, dtype=bool)
         inner = ar.isfinite(self.upper) & ~negative & ~top

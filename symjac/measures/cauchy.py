@@ -64,7 +64,7 @@ class _Integration:
         self.totals = known.reshape(w.size, -1).copy()
         self.size = abs(self.w)
         self.thin = np.asarray(abs(self.ar.imag(self.w)) < _THIN * self.ar.real(self.w), dtype=bool)
-        self.least_angle = self.ar.zeros(w.size) if line else None  # a bound, until steep panels are resolved
+        self.least_angle = self.ar.zeros(w.size if line else 0)  # a bound, until steep panels are resolved
         self.open = np.ones(w.size, dtype=bool)  # points that the base panels alone don't serve
 
     def run(self) -> Values:
@@ -125,8 +125,13 @@ class _Integration:
                 [(low < height) & (height < high) for low, high in self.mesh.ranges], axis=0
             )
             share = np.where(crossed, share + self.thin_share(points, mass), share)
-            if self.line is not None:  # with no crossing, a real w has the angle 0 or π throughout
-                known &= crossed | (self.totals[:, ANGLE] != 0)
+            if self.line is not None:  # for a real w the angle is 0 until K gets past 1/w
+                lowest, highest = (
+                    min(low for low, _ in self.mesh.ranges),
+                    max(high for _, high in self.mesh.ranges),
+                )
+                passed = np.where(self.line.slope == 1, lowest < height, (highest > height) & (height > 0))
+                known &= passed.astype(bool) | (self.totals[:, ANGLE] != 0)
         return points[known & ~np.asarray(share <= ar.eps, dtype=bool)]
 
     def measure(self, panels: Panels, points: Values) -> tuple[Values, Values]:
@@ -177,7 +182,10 @@ class _Integration:
                 self.least_angle, points, np.where(crossing, 0 * mass, ar.settle(mass * at_end / 2**36))
             )
         varying = mass * np.minimum(1, 4 * self.size[points] * panels.highest[rows])
-        share, pole_share = self.share(points, mass, varying), self.share(points, varying, varying)
+        # Where |wK| is large throughout, the integrand is as nearly constant as where it is small.
+        least = np.where(panels.is_monotone()[rows], self.size[points] * panels.lowest[rows], 0)
+        unsettled = np.minimum(varying, mass * 4 / np.maximum(least, 4))
+        share, pole_share = self.share(points, mass, varying), self.share(points, unsettled, unsettled)
         if self.line is not None:  # where a real w gives the angle 0, it does so throughout
             mass = np.where(~crossing & (sums[:, ANGLE] == 0), 0 * mass, mass)
         else:

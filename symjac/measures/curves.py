@@ -93,6 +93,10 @@ class Panels:
     def __getitem__(self, rows: Values) -> "Panels":
         return Panels(*(column[rows] for column in vars(self).values()))
 
+    def is_monotone(self) -> Values:
+        rising = np.asarray(self.root[:, 1:] >= self.root[:, :-1], dtype=bool)
+        return rising.all(axis=1) | np.asarray(self.root[:, 1:] <= self.root[:, :-1], dtype=bool).all(axis=1)
+
     def is_narrow(self, ar: Arithmetic, bits: int) -> Values:
         """Whether a panel's ends share all but this many of their bits."""
         return np.asarray(self.right - self.left <= 2**bits * ar.eps * abs(self.left), dtype=bool)

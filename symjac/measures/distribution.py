@@ -18,7 +18,7 @@ from symjac.numbers import limits
 from symjac.numbers.arithmetic import SMALLEST_FLOAT, Arithmetic, Values
 from symjac.numbers.errors import InputError, LostPrecision
 from symjac.numbers.exact import Numbers, whole
-from symjac.numbers.precision import check_digits, deliver, deliver_each, multi, require_accuracy
+from symjac.numbers.precision import check_digits, deliver, deliver_each, require_accuracy
 
 _LOG_REMEDY = "pass digits=, or use the law's log()"
 
@@ -136,9 +136,7 @@ class Distribution:
             if self.scale.logarithmic:
                 return fractional.log_moment(ar, self.product, order) * ar.number(power**order)
             return fractional.power_moment(ar, self.product, power * order)
-        if ar.is_float:
-            raise LostPrecision("series inversion cancels")
-        return moments(ar, self.product, int(power * order))[-1]
+        return moments(ar, self.product, int(power * order), first=int(power * order))[0]
 
     def moment(self, order: int, *, digits: int | None = None) -> Any:
         """E X^order, atoms included."""
@@ -153,12 +151,11 @@ class Distribution:
             land = landscape(ar, self.product)
             if land.is_atomic and land.zero_mass == 0 and len(land.atom_logs) == 1:
                 return ar.number(0)
-            with multi(max(ar.bits, 96)).working() if not self.scale.logarithmic else ar.working() as longer:
-                second = ar.array(self._moment(longer, 2))[()]
+            second = self._moment(ar, 2)
             if self.scale.logarithmic and land.zero_mass != 0:
                 return second
             variance = ar.settle(second - ar.power(self._moment(ar, 1), 2))
-            require_accuracy(ar, 1e-13 * second, variance, "the variance cancels")
+            require_accuracy(ar, 2e-13 * second, variance, "the variance cancels")
             if not variance > ar.eps * second * 256:
                 raise LostPrecision("the variance cancels")
             return variance

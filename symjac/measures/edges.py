@@ -196,7 +196,7 @@ def _blocks(ar: Arithmetic, product: Product, inner: bool, strict: bool) -> tupl
     for gap in _surveyed(other_gaps, ar, product, inner, strict=strict):
         walk = _Walk(eq, gap)
         position = -walk(walk.enter(gap.inside)[0] if eq.laws else ar.array([gap.inside])).size[0]
-        found.append((position, *(_edge(ar, product, gap, direction)[0] for direction in (1, -1))))
+        found.append((position, _edge(ar, product, gap, 1)[0], _edge(ar, product, gap, -1)[0]))
     found.sort(key=lambda gap: gap[0])
     result, below = [], Edge.open(ar, -1)
     for _, low, high in found:

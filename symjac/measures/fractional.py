@@ -96,7 +96,8 @@ def log_moment(ar: Arithmetic, product: Product, order: int) -> Values:
         )
         if not solution.found[0] or ar.log(abs(solution.v[0])) > near:
             break
-    mixed, found = [0, *_along_negative_axis(ar, product, integrand, (near, float(reach)))], []
+    mixed = [0, *_along_negative_axis(ar, product, integrand, (near, float(reach)))]
+    found: list[Values] = []
     logistic = [ar.number((2**j - 2) * abs(sp.bernoulli(j))) * ar.power(ar.pi, j) for j in range(order + 1)]
     size = 0
     for k in range(order + 1):

@@ -7,6 +7,8 @@ With G(m) = log(S(0)/S(m)), which adds over the factors,
 The same code runs on series of balls, of fractions and of polynomials in symbols.
 """
 
+import itertools
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -15,10 +17,11 @@ import flint
 import sympy as sp
 
 from symjac.measures.base import Measure
-from symjac.measures.factors import Explicit, Factor, Product
-from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.measures.factors import Diagonal, Explicit, Factor, Product
+from symjac.numbers.arithmetic import SMALLEST_FLOAT, Arithmetic, Values
+from symjac.numbers.errors import LostPrecision
 from symjac.numbers.multi import series_length
-from symjac.numbers.precision import multi
+from symjac.numbers.precision import multi, require_accuracy
 
 SeriesType = Callable[..., Any]  # called with coefficients and prec=
 
@@ -81,16 +84,38 @@ def lagrange(gain: Any, series: SeriesType, order: int, *, cumulant: bool = Fals
     return (exponent * order).exp()[order - 1] * flint.fmpq(1, order)
 
 
+def _inverted(parts: list[tuple[Any, Shape]], number: Callable[[Any], Any], orders: range) -> list[Values]:
+    shapes = [shape.converted(number) for _, shape in parts]
+    mean = math.prod(number(scale) ** shape.count for (scale, _), shape in zip(parts, shapes, strict=True))
+    gain = log_gain(shapes, flint.arb_series, orders[-1])
+    return [mean**k * lagrange(gain, flint.arb_series, k) for k in orders]
+
+
 def moments(ar: Arithmetic, product: Product, order: int, *, first: int = 1) -> list[Values]:
-    """m_first, ..., m_order in a multiprecision arithmetic."""
-    factors = product.factors(ar)
+    """m_first, ..., m_order. Only the factors' own moments are taken in ``ar``; the series need more."""
+    factors, orders = product.factors(ar), range(first, order + 1)
+    if ar.is_float and not any(isinstance(factor, Diagonal) and factor.law.curves for factor, _ in factors):
+        raise LostPrecision("with no integrals to take, more bits cost nothing")
     parts = [mean_and_shape(*pair, lambda law: law.moments(ar, order)) for pair in factors]
     # The series alternate and grow geometrically, so they cancel by a few bits for each term.
     longer = ar if ar.is_rigorous else multi(ar.bits + 32 + 8 * order)
     with longer.working(), series_length(order + 1):
-        shapes = [shape.converted(ar.number).converted(ar.settle) for _, shape in parts]
-        mean = longer.number(1)
-        for (scale, _), shape in zip(parts, shapes, strict=True):
-            mean *= ar.number(scale) ** shape.count
-        gain = log_gain(shapes, flint.arb_series, order)
-        return [ar.settle(mean**k * lagrange(gain, flint.arb_series, k)) for k in range(first, order + 1)]
+        values = ar.settle(
+            longer.array(
+                _inverted(parts, lambda value: longer.settle(longer.number(ar.number(value))), orders)
+            )
+        )
+        if ar.is_float:  # shake the rounded inputs by far more than their errors, to see what gets through
+            shakes = (1 + 2.0**-47 * math.cos(k * k) for k in itertools.count())
+            shaken = _inverted(
+                parts,
+                lambda v: longer.number(ar.number(v)) * (1 if isinstance(v, sp.Rational) else next(shakes)),
+                orders,
+            )
+            require_accuracy(
+                ar, abs(longer.floats(shaken / values - 1)), 1, "the series for the moments cancel"
+            )
+            if not all(SMALLEST_FLOAT < value < 1e308 for value in values):
+                raise LostPrecision("a moment is outside the range of float64")
+            return list(ar.array(values))
+        return list(values)

@@ -145,9 +145,8 @@ def follow(
         keep = ~leap.found & (stride > 1e-4)
         if not keep.any():
             break
-        active, here, goal, size, angle, stride = (
-            part[keep] for part in (active, here, goal, size, angle, stride)
-        )
+        active, here, goal = active[keep], here[keep], goal[keep]
+        size, angle, stride = size[keep], angle[keep], stride[keep]
         size_to = ar.settle(size + stride * (goal.size - size))
         angle_to = ar.settle(angle + stride * (goal.angle + ar.pi * goal.turns - angle))
         negative = (goal.turns == 1) & np.asarray(abs(angle - ar.pi) < 1e-9, dtype=bool)
@@ -157,7 +156,8 @@ def follow(
         size, angle = np.where(leg.found, size_to, size), np.where(leg.found, angle_to, angle)
         stride = np.where(leg.found, np.minimum(2 * stride, 7 / 8), stride / 4)
         if ar.is_float:  # a longer arithmetic will have to go on from here
-            stride[np.abs(np.concatenate([here.v[None], here.w])).max(axis=0) > 1e200] = 0
+            too_large = np.abs(np.concatenate([here.v[None], here.w])).max(axis=0) > 1e200
+            stride[too_large], result.v[active[too_large]] = 0, np.inf
         # Rounding has the last word this close to the axis.
         stride[~negative & np.asarray(abs(angle - goal.angle - ar.pi * goal.turns) < ar.eps, dtype=bool)] = 0
     return result

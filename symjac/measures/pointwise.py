@@ -1,6 +1,7 @@
 """pdf, logpdf, cdf and ccdf at a user's points, wherever those lie."""
 
 import math
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
@@ -62,7 +63,7 @@ class Pointwise:
         size = value if self.quantity == "cdf" else estimate.value
         error = np.where(estimate.error == 0, estimate.error, estimate.error / abs(size))
         if ar.is_float:  # out of range, on the way or at the end
-            fits = (estimate.value > ar.negligible) & (abs(value) >= SMALLEST_FLOAT) & np.isfinite(value)
+            fits = (size > ar.negligible) & (abs(value) >= SMALLEST_FLOAT) & np.isfinite(value)
             error = np.where(fits | (estimate.value == 0) & axis.is_real, error, np.inf)
         return Estimate(value, error / np.minimum(abs(value), 1e4) if self.quantity == "logpdf" else error)
 
@@ -91,10 +92,8 @@ class Pointwise:
                 values[self.above_top], errors[self.above_top] = self.finish(ar, 0.0, land.rank, 0.0), 0
         self.doubtful = ~(errors < 1e-7)
         if self.rounded and not inside.all():
-            try:
+            with suppress(LostPrecision):
                 values[~inside], errors[~inside] = self.outside(ar, points[~inside]), 0
-            except LostPrecision:
-                pass
         return values, errors <= FLOAT_TOLERANCE
 
     def in_gap(self, land: Landscape, region: int) -> Values:

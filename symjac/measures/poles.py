@@ -42,8 +42,7 @@ def locate(mesh: Mesh, panels: Panels, w: Values) -> Poles:
     low, high = panels.root.min(axis=1)[rows], panels.root.max(axis=1)[rows]
     span, height = high - low, ar.real(level)
     near = (abs(ar.imag(level)) < 4 * _NEAR * span) & (height > low - span / 4) & (height < high + span / 4)
-    rising = np.asarray(panels.root[:, 1:] > panels.root[:, :-1], dtype=bool)
-    near &= (rising.all(axis=1) | ~rising.any(axis=1))[rows]  # so that each level is met once
+    near &= panels.is_monotone()[rows]  # so that each level is met once
     rows, level, span = rows[near], level[near], span[near]
     nearest = np.abs(ar.floats((panels.root[rows] - ar.real(level)[:, None]) / span[:, None])).argmin(axis=1)
     other = np.where(nearest > 0, nearest - 1, 1)
@@ -53,12 +52,11 @@ def locate(mesh: Mesh, panels: Panels, w: Values) -> Poles:
     at = ar.settle(panels.nodes[rows, nearest] + (level - panels.root[rows, nearest]) / slope)
     half = (panels.right - panels.left)[rows] / 2
     straight = (abs(slope) * half * 6 > span) & (abs(ar.imag(at)) < _NEAR * half)
-    rows, level, at, half = rows[straight], level[straight], at[straight], half[straight]
+    rows, level, at, half, slope = (column[straight] for column in (rows, level, at, half, slope))
     found = np.zeros(len(rows), dtype=bool)
-    slope = at
     for _ in range(3 + int(np.log2(ar.bits)) if len(rows) else 0):
-        slope = mesh.roots(panels.piece[rows], at, 1)
-        size = abs(level) + abs(slope * at) / 256
+        slope = mesh.roots(panels.piece[rows], at, 1, 8 * abs(slope))
+        size = 8 * abs(level) + abs(slope * at) / 16
         step = ar.settle((level - mesh.roots(panels.piece[rows], at, floor=size)) / slope)
         at = ar.settle(at + np.where(abs(step) < half, step, 0 * half))
         settled = abs(step) <= half * ar.two_to(-ar.bits * 3 // 5)
@@ -85,7 +83,8 @@ def cauchy_corrections(mesh: Mesh, panels: Panels, poles: Poles, scales: Values)
     below, above = panels.left[rows] - at, panels.right[rows] - at
     inside = np.asarray((ar.real(below) < 0) & (ar.real(above) > 0), dtype=bool)
     # A real pole is the limit from Im w > 0, which moves it along residue/w.
-    side = np.where(np.where(ar.imag(at) == 0, ar.real(residue), ar.imag(at)) > 0, 1, -1) * inside
+    height: Values = np.where(ar.imag(at) == 0, ar.real(residue), ar.imag(at))
+    side = np.where(height > 0, 1, -1) * inside
     logarithm = ar.log(above / below * np.where(inside, -1, 1)) + ar.complex(ar.number(0), ar.pi * side)
     inverse = 1 / (nodes - at[:, None])
     missed = logarithm - (weights * inverse).sum(axis=1)

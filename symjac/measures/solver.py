@@ -1,6 +1,7 @@
 """Solve a product's equation at many points, from the best start that is at hand."""
 
 import math
+from contextlib import suppress
 from functools import lru_cache
 
 import numpy as np
@@ -48,9 +49,19 @@ class Atlas:
         )
         self.unit = 2.0**-7 * min(1.0, max(-self.origin - self.eq.log_mean, 1e-12))
         self.knots: dict[int, Values] = {}
+        self.overflow = math.inf  # a log z from which on the unknowns are too large for float64
 
     def _distance(self, knots: Values) -> Values:
         return self.unit * 2.0 ** (knots / self.density)
+
+    def _from_scratch(self, targets: Targets) -> Solution:
+        hopeless = targets.size > self.overflow
+        result = from_scratch(
+            self.eq, Targets(np.where(hopeless, self.origin - 1, targets.size), targets.angle, targets.turns)
+        )
+        result.found &= ~hopeless
+        self.overflow = targets.size[np.isinf(result.v)].min(initial=self.overflow)
+        return result
 
     def _table(self, knots: Values) -> Values:
         """The logs of the unknowns at these knots, and their derivatives in the coordinate."""
@@ -61,7 +72,7 @@ class Atlas:
             distance = self._distance(missing)
             targets = Targets.at_angle(FLOAT, self.origin + distance)
             refine = self.density == _FINE and self.eq.laws is not None
-            found = atlas(self.product, _COARSE).solve(targets) if refine else from_scratch(self.eq, targets)
+            found = atlas(self.product, _COARSE).solve(targets) if refine else self._from_scratch(targets)
             values = np.where(found.found, np.log(np.concatenate([found.v[None], found.w])), np.nan)
             slopes = np.concatenate([np.ones((1, len(missing))), found.w_slope]) * (
                 2 * np.sqrt(distance) / found.slope
@@ -100,7 +111,7 @@ class Atlas:
         )
         if not result.found.all():
             missed = np.flatnonzero(~result.found)
-            result[missed] = from_scratch(self.eq, targets[missed])
+            result[missed] = self._from_scratch(targets[missed])
         return result
 
 
@@ -130,44 +141,36 @@ class Solver:
 
     def __init__(self, product: Product) -> None:
         self.product = product
-        self.last: dict[int, tuple[Values, Values]] = {}
-        self.previous: Equation | None = None
+        self.last: dict[
+            int, tuple[Values, Values, Equation]
+        ] = {}  # v and w at each point, and whose they are
+        self.bits = 0
 
     def __call__(self, ar: Arithmetic, targets: Targets, labels: Values) -> Solution:
         """``labels`` tell which points these are."""
         if ar.is_float:
             return solve_in_float(self.product, targets)
-        if equation(ar, self.product).is_one_law:
-            return directly(equation(ar, self.product), targets)
-        if ar.bits > 400 and (
-            self.previous is None or self.previous.ar.bits < ar.bits // 2 - 32
-        ):  # each Newton step doubles the digits
+        eq = equation(ar, self.product)
+        if eq.is_one_law:
+            return directly(eq, targets)
+        if ar.bits > 400 and self.bits < ar.bits // 2 - 32:  # each Newton step doubles the digits
             with multi(ar.bits // 64 * 32).working() as shorter:
                 self(shorter, targets, labels)
-        eq = equation(ar, self.product)
-        result = Solution.guess(
-            ar,
-            ar.zeros(len(labels), is_complex=True),
-            ar.zeros((len(eq.counts), len(labels)), is_complex=True),
-        )
+        unknowns = ar.zeros((1 + len(eq.counts), len(labels)), is_complex=True)
         known = np.array([label in self.last for label in labels.tolist()], dtype=bool)
-        if self.previous is not None and known.any():
-            v, w = (
-                np.array(part, dtype=object)
-                for part in zip(*(self.last[label] for label in labels[known].tolist()), strict=True)
-            )
-            result[known] = newton(
-                eq, Solution.guess(ar, v, w.T[eq.rows_in(self.previous.diagonals)]), targets[known]
-            )
+        for i in np.flatnonzero(known):
+            v, w, owner = self.last[labels[i]]
+            unknowns[0, i], unknowns[1:, i] = v, w[eq.rows_in(owner.diagonals)]
+        result = Solution.guess(ar, unknowns[0], unknowns[1:])
+        if known.any():
+            result[known] = newton(eq, result[known], targets[known], iterations=24)
         for attempt in (self._from_float, self._from_beside, self._from_scratch):
             if not result.found.all():
                 rows = np.flatnonzero(~result.found)
-                try:
+                with suppress(LostPrecision):
                     result[rows] = attempt(ar, targets[rows])
-                except LostPrecision:
-                    continue
-        self.previous = eq
-        self.last = {int(labels[i]): (result.v[i], result.w[:, i]) for i in np.flatnonzero(result.found)}
+        self.bits = ar.bits
+        self.last.update((labels[i], (result.v[i], result.w[:, i], eq)) for i in np.flatnonzero(result.found))
         return result
 
     def _float_start(self, ar: Arithmetic, targets: Targets, least_angle: float) -> Solution:

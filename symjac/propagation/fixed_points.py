@@ -5,6 +5,7 @@ Both are roots of ``q - σw² E φ² = σb²``: with σw² given, or with σw² 
 
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -209,7 +210,7 @@ def positive_roots(curve: VarianceCurve, level: sp.Expr) -> list[sp.Expr]:
         PositiveComputed(
             FixedVariance(curve, level, (float(a), float(b)) if gap < 0 else (float(b), float(a)))
         )
-        for (a, gap), (b, next_gap) in zip(points, points[1:], strict=False)
+        for (a, gap), (b, next_gap) in pairwise(points)
         if (gap < 0) != (next_gap < 0)
     ]
 

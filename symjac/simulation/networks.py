@@ -80,16 +80,16 @@ def forward(architecture: Architecture, width: int, rng: np.random.Generator) ->
 
 def jacobian_eigenvalues(architecture: Architecture, width: int, rng: np.random.Generator) -> Array:
     """The eigenvalues of J Jᵀ, ascending. Those that vanish for lack of rank are exactly 0."""
-    jacobian, rank, log_scale = None, np.inf, 0.0
+    jacobian, rank, log_scale = None, width, 0.0
     for layer in forward(architecture, width, rng):
         step = layer.slopes[:, None] * layer.weights
         jacobian = step if jacobian is None else step @ jacobian
-        rank = min(rank, np.count_nonzero(layer.slopes), layer.weights.shape[1])
+        rank = min(rank, int(np.count_nonzero(layer.slopes)), layer.weights.shape[1])
         size = np.abs(jacobian).max() or 1.0
         jacobian /= size
         log_scale += np.log(size)
     assert jacobian is not None
-    singular = np.linalg.svd(jacobian, compute_uv=False)[: int(rank)]
+    singular = np.linalg.svd(jacobian, compute_uv=False)[:rank]
     if singular.size and abs(log_scale + np.log(singular[0])) > 350:
         raise PrecisionError(
             "The simulated eigenvalues are outside the range of float64. Use spectrum().log()."

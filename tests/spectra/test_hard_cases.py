@@ -164,3 +164,21 @@ def test_variances_that_underflow_leave_the_spectrum_usable(activation, weight_v
         sj.Network(activation, depth, weight_var).spectrum().log().support()[1] for depth in (5000, 10_000)
     ]
     assert top[1] - top[0] == pytest.approx(5000 * math.log(gain) + math.log(2), abs=0.01)
+
+
+def test_a_slope_that_only_settles_into_a_wave_has_its_range():
+    # sech² + cos(x)/2 peaks at 0, and tends to -1/2 far away.
+    assert_allclose(sj.laws.slope_law("tanh(x) + sin(x)/2").support(), (0, 2.25), rtol=1e-10)
+    assert_allclose(sj.laws.slope_law("2*x + sin(x) - tanh(x)").support()[1], 9, rtol=1e-10)
+    assert_allclose(
+        sj.laws.slope_law("sin(x) - sin(sqrt(2)*x)", 30).support()[1], 3 + 2 * math.sqrt(2), rtol=1e-10
+    )
+
+
+def test_a_tail_that_underflows_does_not_hold_up_the_other():
+    assert sj.Network("atan(x)", 2, input_var=0.1, weights="orthogonal").spectrum().ccdf(1e-22) == 1
+
+
+def test_a_far_piece_beyond_a_gap_keeps_its_tiny_mass():
+    law = sj.laws.slope_law("Piecewise((x, x < 20), (x^2/2 - 180, True))")  # K is 1, or at least 400
+    assert_allclose(law.ccdf(5), math.erfc(20 / math.sqrt(2)) / 2, rtol=1e-10)
