@@ -11,6 +11,7 @@ from symjac.api.specification import at_variance, specify
 from symjac.api.spectra import Law
 from symjac.formulas.formula import read
 from symjac.numbers import limits
+from symjac.numbers.computed import Computed
 from symjac.numbers.errors import InputError
 from symjac.numbers.exact import variance, whole
 from symjac.numbers.precision import deliver
@@ -85,7 +86,9 @@ class Network:
         runs = self.architecture.runs
 
         def shown(values: list[Any]) -> str:
-            return str(values[0]) if len(set(values)) == 1 else "[...]"
+            if len(set(values)) > 1:
+                return "[...]"
+            return f"{float(values[0]):.10g}" if isinstance(values[0], Computed) else str(values[0])
 
         parts = [
             shown([repr(layer.formula.label) for layer, _ in runs]),

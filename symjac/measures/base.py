@@ -10,6 +10,7 @@ from symjac.formulas.formula import Formula
 from symjac.formulas.validation import one_sided
 from symjac.measures.curves import Curve, slope_curve
 from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.errors import InputError
 
 Atoms = tuple[tuple[sp.Expr, sp.Expr], ...]  # (location, mass)
 
@@ -121,5 +122,10 @@ def slope_law(formula: Formula, q: sp.Expr) -> Measure:
     """The law of K at variance q. At q = 0 it is the limit, and where q doesn't matter it forgets q."""
     if formula.has_fixed_slope_law or q == 0:
         slopes = [one_sided(piece.slope, sp.S.Zero, side) for piece, side in formula.around_zero]
+        if all(slope == 0 for slope in slopes):
+            raise InputError(
+                f"A layer has the variance 0, where the slope of {formula.label} is 0, so the Jacobian is zero. "
+                "Raise input_var or bias_var."
+            )
         return Discrete(gathered([(slope**2, sp.S.Half) for slope in slopes]))
     return SlopeLaw(formula, q)

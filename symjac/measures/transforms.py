@@ -155,6 +155,8 @@ def inverse_at(eq: Equation, m: Values, rest: Values, w: Values) -> tuple[Values
 def s_transform(ar: Arithmetic, product: Product, m: Values) -> Values:
     """S(m) = (1 + m) z(m)/m."""
     eq, (points, below) = equation(ar, product), upper_half(ar, np.ravel(m))
+    if not points.size:
+        return points.reshape(np.shape(m))
     # S is analytic at 0 and at -1, where z is not.
     origin = np.asarray(points == 0, dtype=bool)
     points = np.where(origin, points - eq.rank / 2, points)

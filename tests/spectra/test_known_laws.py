@@ -63,7 +63,7 @@ def test_the_density_is_defined_everywhere():
         law.singular_values().pdf([0, 1, 2]), [2 / math.pi, math.sqrt(3) / math.pi, 0], rtol=1e-10
     )
     assert law.pdf([[1, 2], [3, 5]]).shape == (2, 2)
-    assert law.pdf([]).shape == (0,)
+    assert law.pdf([]).shape == laws.slope_law("tanh").s_transform([]).shape == (0,)
     assert isinstance(law.pdf(1), float)
 
 
@@ -219,6 +219,7 @@ def test_laws_survive_pickling():
         (lambda law: laws.from_eigenvalues([1, -1]), "zero or positive"),
         (lambda law: laws.from_density("x", (0, 2)), "integrates to 2"),
         (lambda law: laws.from_density("1 - x", (0, 2)), "negative"),
+        (lambda law: sj.Network("x^3", input_var=0).spectrum().pdf(1), "Jacobian is zero"),
         (lambda law: laws.slope_law("softplus", 0.1).s_transform(5), "outside the range"),
     ],
 )
