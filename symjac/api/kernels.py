@@ -177,7 +177,7 @@ class _Covariances:
             )
         rho = np.where(cov == 0, cov, cov / np.where(cov == 0, size + 1, size))
         distance = 1 - abs(rho)
-        if (close := np.flatnonzero(np.asarray(distance < 2.0**-20, dtype=bool))).size:
+        if (close := np.flatnonzero(np.asarray(distance < 2.0**-16, dtype=bool))).size:
             a, b, c = self._flat((part.exact for part in self.parts), entries[close])
             sines = ar.array([sp.Max(sp.expand(square), 0) for square in 1 - c * c / (a * b)])
             distance[close] = sines / (1 + abs(rho[close]))
