@@ -1,7 +1,9 @@
-"""Hermite functions, and the far Hermite coefficients of a kinked φ', which depend on its kinks alone.
+"""Hermite functions, and the far Hermite coefficients of φ', which depend on its kinks alone.
 
 With H_k = h_k γ for the orthonormal polynomials h_k and the Gaussian density γ, integration by parts gives
 √k b_k(f) = Σ jump(f) H_(k-1)(kink) + b_(k-1)(f'). Each repetition gains another factor of √k.
+
+At a large variance the whole curved part of φ is one blunt kink, and its moments stand in for the jumps.
 """
 
 import math
@@ -12,15 +14,18 @@ from itertools import islice
 import numpy as np
 import sympy as sp
 
+from symjac.expectations.asymptotes import WIDE_VARIANCE, Asymptotes, asymptotes
 from symjac.expectations.panels import octave
 from symjac.expectations.profiles import Floats, kinks
-from symjac.expectations.quadrature import gaussian_density
+from symjac.expectations.quadrature import gaussian_density, resolve
 from symjac.formulas.formula import Formula
-from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.formulas.pieces import Piece
+from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
 from symjac.numbers.precision import multi
 from symjac.symbols import x
 
 _LONGEST_DERIVATIVE = 300  # operations
+_MOMENTS = 32
 _DEGREES = sorted(factor * 2**j - 32 for factor in (2, 3) for j in range(5, 14))
 
 
@@ -111,3 +116,50 @@ def far_coefficients(ar: Arithmetic, formula: Formula, q: Values, start: int, st
             result[:, low:high] += total
             low = high
     return ar.settle(result[:, start:])
+
+
+@lru_cache(maxsize=64)
+def _blunt_kink(lines: Asymptotes) -> tuple[float, Floats, Floats]:
+    """φ' is a step at 0 plus a local δ. The step's height, ∫ δ x^m / m! for each m, and bounds on those."""
+    first, *inner, last = lines.formula.pieces
+    local = tuple(
+        Piece(lower, upper, piece.slope - line.slope)
+        for piece in inner
+        for lower, upper, line in (
+            (piece.lower, sp.Min(piece.upper, 0), first),
+            (sp.Max(piece.lower, 0), piece.upper, last),
+        )
+        if lower < upper
+    )
+    rule = resolve(
+        FLOAT,
+        (Piece(first.lower, first.upper, sp.S.Zero), *local, Piece(last.lower, last.upper, sp.S.Zero)),
+        WIDE_VARIANCE,
+    )
+    steps = rule.nodes.ravel() / np.arange(1, _MOMENTS)[:, None]
+    terms = np.cumprod(np.vstack([rule.terms.ravel(), steps]), axis=0)
+    return float(last.slope - first.slope), terms.sum(axis=1), np.abs(terms).sum(axis=1)
+
+
+def blunt_orders(ar: Arithmetic, formula: Formula, q: Values, stop: int) -> int:
+    """How many moments `blunt_coefficients` takes at variances from q up; 0 if they don't converge."""
+    if not (lines := asymptotes(ar, formula, q)):
+        return 0
+    bounds = _blunt_kink(lines)[2]
+    sizes = bounds / bounds[0] * ((stop + _MOMENTS) / q) ** (np.arange(_MOMENTS) / 2)
+    return int(np.count_nonzero(sizes > ar.eps / 16)) if sizes[-1] <= ar.eps / 16 and sizes.max() <= 2 else 0
+
+
+def blunt_coefficients(ar: Arithmetic, formula: Formula, q: Values, start: int, stop: int) -> Floats:
+    """`far_coefficients` from Taylor's series of H_k about 0, where H_k' = -√(k + 1) H_(k+1)."""
+    lines, orders = asymptotes(ar, formula, q), blunt_orders(ar, formula, q[0], stop)
+    assert lines is not None
+    (height, moments, _), roots = _blunt_kink(lines), np.sqrt(np.arange(start, stop + _MOMENTS))
+    functions, count = _at_point(ar, 0.0, stop + _MOMENTS), stop - start
+    table, derivative = [functions[start - 1 : stop - 1] / roots[:count]], functions[start:]
+    for _ in range(orders):
+        table.append(derivative[:count])
+        derivative = -roots[1 : len(derivative)] * derivative[1:]
+    return (np.append(height, moments[:orders]) * q[:, None] ** (-np.arange(orders + 1) / 2)) @ np.array(
+        table
+    )

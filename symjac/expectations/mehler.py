@@ -9,7 +9,13 @@ from itertools import islice, pairwise
 import numpy as np
 
 from symjac.expectations.correlation import Correlation
-from symjac.expectations.hermite import far_coefficients, first_far_degree, hermite_functions
+from symjac.expectations.hermite import (
+    blunt_coefficients,
+    blunt_orders,
+    far_coefficients,
+    first_far_degree,
+    hermite_functions,
+)
 from symjac.expectations.panels import octave, panel_nodes, panel_order
 from symjac.expectations.profiles import (
     Floats,
@@ -72,15 +78,19 @@ def _head(ar: Arithmetic, formula: Formula, q: Values) -> float:
 def best_length(ar: Arithmetic, formula: Formula, q: Values, needed: Floats) -> int:
     """Balance the series' cost against that of integrating over the plane for each entry that it misses."""
     missed = len(needed) - np.searchsorted(np.sort(needed), _LENGTHS, side="right")
+    shape = profile(ar, formula, q[-1])
     if is_short(ar, formula, q[-1]):
-        return _MOST_INTEGRATED if ar.is_float else int(_LENGTHS[missed == 0].min(initial=_MOST_INTEGRATED))
-    shape, integrated = profile(ar, formula, q[-1]), np.minimum(_LENGTHS, _head(ar, formula, q[-1]))
+        enough = int(_LENGTHS[missed == 0].min(initial=_MOST_INTEGRATED))
+        # A complete series serves every later call too.
+        return _MOST_INTEGRATED if ar.is_float or 4 * enough > _full_length(shape) else enough
+    integrated = np.minimum(_LENGTHS, float(_head(ar, formula, q[-1])))
+    integrated[[blunt_orders(ar, formula, q[0], length) > 0 for length in _LENGTHS.tolist()]] = _BLOCK
     roots = np.sqrt(integrated)
     nodes = shape.reach * (
         3 * (roots + shape.reach) if shape.bandwidth is None else (roots + shape.bandwidth) / 6
     )
     work = integrated * (2500 + nodes * (1 + len(q) / 16) if ar.is_float else nodes * (1 + len(q) / 2))
-    work += (_LENGTHS - integrated) * len(q) * 20 * len(formula.kinks)
+    work += (_LENGTHS - integrated) * len(q) * 20 * max(1, len(formula.kinks))
     most = _MOST_STORED // len(q) // (1 if ar.is_float else 64)
     work[(integrated > _MOST_INTEGRATED) | (max(most, _MOST_INTEGRATED) < _LENGTHS)] = np.inf
     if len(q) == 1:  # then small angles share their samples
@@ -165,10 +175,12 @@ def _continued(
     ar: Arithmetic, formula: Formula, q: Values, norms: list[Values], terms: int
 ) -> tuple[Values, Values, Mask]:
     """`_integrated`, but the kinks give the rest of the series once they have matched a whole block."""
-    head = _head(ar, formula, q[-1])
+    head, continuation = _head(ar, formula, q[-1]), far_coefficients
+    if blunt_orders(ar, formula, q[0], terms):
+        head, continuation = 2 * _BLOCK, blunt_coefficients
     while head < min(terms, _MOST_INTEGRATED):
         mean, near, complete = _integrated(ar, formula, q, norms, int(head), is_head=True)
-        far = ar.settle(far_coefficients(ar, formula, q, int(head) - _BLOCK, terms) * reciprocal(norms[1]))
+        far = ar.settle(continuation(ar, formula, q, int(head) - _BLOCK, terms) * reciprocal(norms[1]))
         if np.all(
             ar.settle(abs(far[:, :_BLOCK] - near[:, -_BLOCK:])) <= ar.eps * (8 if ar.is_float else 256)
         ):

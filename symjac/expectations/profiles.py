@@ -8,11 +8,11 @@ import numpy as np
 import sympy as sp
 from numpy.typing import NDArray
 
+from symjac.expectations.asymptotes import LARGEST_BANDED, asymptotes, banded_mean, bends, straightened
 from symjac.expectations.panels import gaussian_reach, octave, panel_order
 from symjac.expectations.quadrature import gaussian_density, largest_variance, resolve
 from symjac.expectations.single import power_integrand, power_mean
 from symjac.formulas.formula import Formula
-from symjac.formulas.pieces import Piece
 from symjac.numbers.arithmetic import Arithmetic, Mask, Values
 from symjac.numbers.errors import LostPrecision
 from symjac.numbers.evaluation import evaluator
@@ -26,7 +26,10 @@ _HIGHEST_BANDWIDTH = 4000  # beyond it, graded panels need fewer nodes than a un
 
 def second_moments(ar: Arithmetic, formula: Formula, q: Values, slope: bool, method: str) -> Values:
     """E φ², or E φ'²."""
-    return ar.settle(power_mean(ar, formula, q, *((0, 2) if slope else (2, 0)), method=method))
+    powers = (0, 2) if slope else (2, 0)
+    if (lines := asymptotes(ar, formula, q)) and np.max(q) < LARGEST_BANDED:
+        return banded_mean(power_integrand(lines.formula, *powers), q)
+    return ar.settle(power_mean(ar, formula, q, *powers, method=method))
 
 
 def agrees(ar: Arithmetic, found: Values, exact: Values) -> Mask:
@@ -51,7 +54,11 @@ def sample(
     ar: Arithmetic, formula: Formula, points: Values, slope: bool, size: Values, inside: Values = None
 ) -> Values:
     """φ or φ', accurate beside ``size``. If given, ``inside`` has a point of each row's piece."""
-    which = np.searchsorted(kinks(ar, formula), ar.settle(points if inside is None else inside))
+    which: Values = np.searchsorted(kinks(ar, formula), ar.settle(points if inside is None else inside))
+    # No rule reaches much past 16 standard deviations.
+    if ar.is_float and (lines := asymptotes(ar, formula, (np.abs(points).max(initial=0) / 16) ** 2)):
+        formula, within = lines.formula, 1 + (which if inside is None else which[:, None])
+        which = np.where(points < -lines.edge, 0, np.where(points > lines.edge, len(formula.kinks), within))
     result = np.empty_like(points)
     for index in np.unique(which):
         piece, here = formula.pieces[index], which == index
@@ -96,6 +103,10 @@ def profile(ar: Arithmetic, formula: Formula, q: Values) -> Profile:
     """The profile at one variance. Variances within a factor of 2 share the work."""
     if q == 0:
         return Profile(np.empty(0), np.empty(0), gaussian_reach(ar), gaussian_reach(ar) + 2)
+    if (lines := asymptotes(ar, formula, q)) and q > (low := 4096.0 * lines.edge**2):
+        shape = _profile(ar, formula, low, 2)
+        if shape.bandwidth is None and np.abs(shape.cuts).max(initial=0) < 1:  # only the curved part is cut
+            return shape.scaled(math.sqrt(low / q))
     low = ar.two_to(math.floor(octave(ar, q)))
     if not 2 * low < largest_variance(power_integrand(formula, 2, 0)):
         return _profile(ar, formula, ar.settle(q), 1)
@@ -107,7 +118,7 @@ def _profile(ar: Arithmetic, formula: Formula, low: Values, ratio: int) -> Profi
     q, unit = ar.settle(ar.array([low, low * ratio])), ar.sqrt(low)
     cuts, reach = [np.empty(0)], gaussian_reach(ar) + 1
     for powers in ((2, 0), (0, 2), (1, 0), (0, 1)):
-        rule = resolve(ar, power_integrand(formula, *powers), q)
+        rule = resolve(ar, power_integrand(straightened(ar, formula, q), *powers), q)
         sizes = abs(rule.weighted(ar, q)).reshape(2, -1)
         for size, variance in zip(sizes, q, strict=True):
             matters = np.asarray(size > size.sum() * ar.eps / 4096, dtype=bool)
@@ -124,14 +135,11 @@ def _profile(ar: Arithmetic, formula: Formula, low: Values, ratio: int) -> Profi
 
 def _where_curved(ar: Arithmetic, formula: Formula, q: Values, cuts: Floats) -> Floats:
     """Where φ is a polynomial, or has straightened out, only the Gaussian needs resolving."""
-    bends = tuple(
-        Piece(p.lower, p.upper, sp.S.Zero if p.value.is_polynomial(x) else p.slope.diff(x))
-        for p in formula.pieces
-    )
-    if all(piece.value == 0 for piece in bends):
+    curved = bends(straightened(ar, formula, q))
+    if all(piece.value == 0 for piece in curved):
         return np.empty(0)
     try:
-        rule = resolve(ar, bends, q)
+        rule = resolve(ar, curved, q)
     except LostPrecision:  # the curved pieces are out of reach
         return cuts
     low, high = (float(end / ar.sqrt(q[0])) for end in (rule.left.min(), rule.right.max()))

@@ -14,6 +14,7 @@ from symjac.numbers.chebyshev import Curve, curve_order
 from symjac.numbers.errors import LostPrecision
 
 _SLACK = 700  # keeps the noise of an interpolant below 2e-11
+_CLOSEST = 2.0**-16  # to ±1, for a multiprecision interpolant
 _EDGES = np.array([1.0, 2.5, 5, 9, 15, 25, 50, 100, 200])  # of an interpolant's first patches, in ±rapidity
 
 
@@ -67,7 +68,10 @@ class Entries:
         )  # monotonic, and exact near 0 and ±1
         _, distinct, index = np.unique(ar.settle(keys), return_index=True, return_inverse=True)
         inputs, result = inputs[distinct], ar.zeros(len(distinct))
-        crowded = ~special[distinct] & np.asarray(64 * inputs.distance > 1, dtype=bool)
+        distances = np.where(special[distinct], 0, ar.floats(inputs.distance))
+        # Closer to ±1 a curve costs more, so it goes on only as far as entries are plentiful.
+        close = np.sort(distances[(distances > _CLOSEST) & (distances <= 1 / 64)])
+        crowded = distances > (close[curve_order(ar)] if len(close) > 8 * curve_order(ar) else 1 / 64)
         if self.layer and crowded.sum() > 6 * curve_order(ar):
             rapidities = ar.settle(inputs[crowded].rapidity(ar))
             curve = self._curve(float(rapidities[0]) - 1e-9, float(rapidities[-1]) + 1e-9)

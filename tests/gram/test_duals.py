@@ -9,7 +9,7 @@ from scipy import integrate, special
 
 import symjac as sj
 from symjac.expectations.correlation import Correlation
-from symjac.expectations.pairs import Pairs
+from symjac.expectations.pairs import Pairs, pair_mean
 from symjac.expectations.plane import Plane
 from symjac.numbers.arithmetic import FLOAT
 
@@ -163,6 +163,26 @@ def test_a_series_continued_from_its_kinks_gives_the_same_as_the_plane(name, var
             plane = Plane(ar, formula, slope, q, np.sqrt(pairs.second_moment(q, slope)), 1)
             expected = [plane.correlation(distance)[0] for distance in distances[::133]]
             np.testing.assert_allclose(series.rho[::133], expected, rtol=0, atol=1e-13)
+
+
+@pytest.mark.parametrize("q", [2.0**12, 2.0**24, 2.0**130])
+@pytest.mark.parametrize("slope", [False, True])
+def test_duals_at_huge_variances_match_the_closed_form(q, slope):
+    rho, variances = np.array([-0.99, 0.3, 0.999, 1 - 2.0**-20]), np.full(4, q)
+    with FLOAT.working() as ar:
+        formula = sj.activation("erf").formula
+        found, sizes = pair_mean(
+            ar, formula, variances, 4 * variances, Correlation.of(rho), slope, "quadrature"
+        )
+    with mpmath.workdps(80):
+        expected = [float(erf_dual(mpmath.mpf(q), 4 * q, mpmath.mpf(2 * q * r), slope)) for r in rho]
+    np.testing.assert_allclose(found / sizes, expected / sizes, rtol=0, atol=1e-13)
+
+
+def test_a_steep_dual_keeps_ten_digits_close_to_one():
+    q, cov = 1e7, 2e7 * (1 - 2.0**-20)
+    expected = float(exact_values(erf_dual, q, 4 * q, [cov], True)[0])
+    assert sj.activation("erf").slope_dual(q, 4 * q, cov) == pytest.approx(expected, rel=1e-10, abs=0)
 
 
 def test_a_variable_of_variance_zero_is_a_constant():
