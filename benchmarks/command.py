@@ -36,9 +36,7 @@ def _start_up(rng: np.random.Generator) -> Iterator[Comparison]:
         ["critical", "tanh", bias_var],
     ):
         task = f"first answer: symjac {' '.join(arguments)}"
-        yield Comparison(
-            task, _symjac(*arguments), "importing NumPy, SymPy, scipy.special + 0.5 s", allowed, 1
-        )
+        yield Comparison(task, _symjac(*arguments), "importing NumPy, SymPy, scipy.special + 0.5 s", allowed, 1)
 
 
 def _sweep(rng: np.random.Generator) -> Comparison:

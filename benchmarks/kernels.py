@@ -71,9 +71,7 @@ def comparisons(rng: np.random.Generator) -> Iterator[Comparison]:
 
     points = cloud(1000) * rng.uniform(0.5, 2, (1000, 1))
     tanh = peer_seconds(points, "tanh", 1.5)
-    yield Comparison(
-        "kernels, tanh, 1,000 points of differing norms", kernel_seconds(points, "tanh"), PEER, tanh, 50
-    )
+    yield Comparison("kernels, tanh, 1,000 points of differing norms", kernel_seconds(points, "tanh"), PEER, tanh, 50)
 
     for name in ("tanh", "softplus"):
         taken = seconds(lambda name=name: sj.gram(points, name, DEPTH, normalize=True).terminal)
@@ -83,9 +81,7 @@ def comparisons(rng: np.random.Generator) -> Iterator[Comparison]:
     tracemalloc.start()
     size, peak = g.terminal.nbytes, tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    yield Comparison(
-        "gram, softplus, 10,000 points: peak GB", peak / 1e9, "3 times the result", 3 * size / 1e9, 1
-    )
+    yield Comparison("gram, softplus, 10,000 points: peak GB", peak / 1e9, "3 times the result", 3 * size / 1e9, 1)
 
     g = sj.gram(cloud(100), "softplus", 5, normalize=True, digits=50)
     taken = seconds(lambda: (g.terminal, g.least_eigenvalue()))

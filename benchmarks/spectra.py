@@ -80,13 +80,9 @@ def _against_pdf(build: Callable[[], sj.Network], name: str) -> Iterator[Compari
         return seconds(run, 11)
 
     pdf = timed(lambda law, points: law.pdf(points))
-    yield Comparison(
-        f"{name}: 2,000 values of cdf", timed(lambda law, points: law.cdf(points)), "pdf", pdf, 1 / 3
-    )
+    yield Comparison(f"{name}: 2,000 values of cdf", timed(lambda law, points: law.cdf(points)), "pdf", pdf, 1 / 3)
     levels = np.linspace(0.505, 0.995, 100)
-    yield Comparison(
-        f"{name}: 100 quantiles", timed(lambda law, _: law.icdf(levels)), "2,000 densities", pdf, 1
-    )
+    yield Comparison(f"{name}: 100 quantiles", timed(lambda law, _: law.icdf(levels)), "2,000 densities", pdf, 1)
 
 
 def _depth(rng: Rng) -> Iterator[Comparison]:
@@ -141,17 +137,13 @@ def comparisons(rng: Rng) -> Iterator[Comparison]:
     points = np.linspace(0.01, 110, 1000)
     ours = seconds(lambda: _critical_tanh(rng).spectrum().pdf(points), 7)
     simulated = seconds(lambda: _critical_tanh(rng).simulate(1000, rng))
-    yield Comparison(
-        "Critical tanh, depth 32, 1,000 densities", ours, "simulating width 1,000", simulated, 20
-    )
+    yield Comparison("Critical tanh, depth 32, 1,000 densities", ours, "simulating width 1,000", simulated, 20)
     ours = seconds(lambda: _critical_tanh(rng).spectrum().pdf(points[::10], digits=50), 3) / 100
     for folded, name in ((False, "mpmath findroot over quad"), (True, "the same, folded and cut for tanh")):
         peer = median(_plain_mpmath(_critical_tanh(rng), point, folded) for point in (1.0, 20.0, 80.0))
         yield Comparison("The same at 50 digits, each of 100", ours, name, peer, 100)
     ours = seconds(lambda: _critical_tanh(rng).spectrum().pdf(1, digits=1000))
-    yield Comparison(
-        f"One value at 1,000 digits (process peak {peak_megabytes():.0f} MB)", ours, "60 s", 60, 1
-    )
+    yield Comparison(f"One value at 1,000 digits (process peak {peak_megabytes():.0f} MB)", ours, "60 s", 60, 1)
     for name, network in (("ReLU", sj.Network("relu", 8, 2)), ("tanh", _critical_tanh(rng))):
         law = network.spectrum()
         scalar = seconds(lambda law=law: law.pdf(rng.uniform(0.5, 30)), 301)

@@ -96,10 +96,7 @@ def _library_calls() -> dict[str, tuple[Callable[[Inputs], object], Callable[[In
         ),
         "isometry": (lambda i: sj.isometry("tanh", 30 * i.scale, i.bias_var, digits=i.digits), lambda i: 20),
         "net.variances": (lambda i: i.network(5 * i.scale).variances(digits=i.digits), lambda i: 5 * i.scale),
-        **{
-            f"law.{name}": (of_law(name), lambda i: 6 * i.count)
-            for name in ("pdf", "logpdf", "cdf", "ccdf", "icdf")
-        },
+        **{f"law.{name}": (of_law(name), lambda i: 6 * i.count) for name in ("pdf", "logpdf", "cdf", "ccdf", "icdf")},
         **{f"law.{name}": (of_law(name, 0.5j), lambda i: 6 * i.count) for name in ("stieltjes", "mgf")},
         "law.s_transform": (of_law("s_transform", -1), lambda i: 6 * i.count),
         **{
@@ -124,9 +121,7 @@ def _library_calls() -> dict[str, tuple[Callable[[Inputs], object], Callable[[In
             lambda i: 3 * i.rows**2,
         ),
         "table": (
-            lambda i: sj.table(
-                i.activation, depth=range(1, 1 + 2 * i.scale), quantities=["variance"], digits=i.digits
-            ),
+            lambda i: sj.table(i.activation, depth=range(1, 1 + 2 * i.scale), quantities=["variance"], digits=i.digits),
             lambda i: 6 * i.scale**2,
         ),
     }
@@ -138,9 +133,7 @@ def _library_calls() -> dict[str, tuple[Callable[[Inputs], object], Callable[[In
         "net.simulate": lambda i: i.network().simulate(100 * i.scale, 0),
         "law.plot": lambda i: i.network(3 * i.scale).spectrum().plot(),
         "phase_diagram": lambda i: sj.phase_diagram(i.activation),
-        "check.gram": lambda i: sj.check.gram(
-            sj.gram(i.data()[: 4 * i.scale], i.activation, depth=3, normalize=True)
-        ),
+        "check.gram": lambda i: sj.check.gram(sj.gram(i.data()[: 4 * i.scale], i.activation, depth=3, normalize=True)),
         "check.least_eigenvalue": lambda i: sj.check.least_eigenvalue(
             sj.gram(i.data()[: 4 * i.scale], i.activation, depth=3, normalize=True), digits=20
         ),
@@ -195,9 +188,7 @@ def _in_child(name: str, inputs: Inputs, command: list[str] | None, results: Con
 def _measured(name: str, inputs: Inputs, command: list[str] | None) -> tuple[float, float, str]:
     """A library call starts with its imports made. A command makes its own."""
     context = multiprocessing.get_context("spawn" if command else "forkserver")
-    context.set_forkserver_preload(
-        ["symjac.api.networks", "scipy.special", "scipy.linalg", "matplotlib.pyplot"]
-    )
+    context.set_forkserver_preload(["symjac.api.networks", "scipy.special", "scipy.linalg", "matplotlib.pyplot"])
     receiver, sender = context.Pipe(duplex=False)
     child = context.Process(target=_in_child, args=(name, inputs, command, sender))
     child.start()
@@ -230,9 +221,7 @@ def report(rng: np.random.Generator) -> None:
             with tempfile.TemporaryDirectory() as folder:
                 for name, command in _commands(inputs := draw(digits, scale), folder):
                     record(name, inputs, 30 * scale, command)
-    print(
-        "| Distance | Call | Activation | Digits | Size | Seconds | Peak MB | |\n|---|---|---|---|---|---|---|---|"
-    )
+    print("| Distance | Call | Activation | Digits | Size | Seconds | Peak MB | |\n|---|---|---|---|---|---|---|---|")
     for distance, name, inputs, elapsed, memory, note in sorted(rows, key=lambda row: -row[0]):
         cells = f"{name} | `{inputs.activation}` | {inputs.digits or 'float64'} | ×{inputs.scale}"
         print(f"| {distance:.0f} | {cells} | {elapsed:.3g} | {memory:.0f} | {note} |")

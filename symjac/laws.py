@@ -95,9 +95,7 @@ def deep_orthogonal(variance: Any, kind: str = "smooth") -> Law:
     "smooth" is the limit for erf and tanh, S = exp(-v m). "bernoulli" is hard tanh's, S = exp(-v m/(1 + m)).
     """
     if kind not in ("smooth", "bernoulli"):
-        raise InputError(
-            f"kind must be 'smooth' (as for erf) or 'bernoulli' (as for hard tanh); got {kind!r}."
-        )
+        raise InputError(f"kind must be 'smooth' (as for erf) or 'bernoulli' (as for hard tanh); got {kind!r}.")
     spread = positive(variance, "variance")
     return _law(Explicit(sp.S.One, drift=spread) if kind == "smooth" else Explicit(sp.S.One, jumps=spread))
 
@@ -123,8 +121,6 @@ def from_density(density: Any, support: tuple[Any, Any], *, normalize: bool = Fa
     mass = PositiveComputed(TotalMass(law))
     if abs(mass.evalf(40) - 1) > 1e-35:
         if not normalize:
-            raise InputError(
-                f"The density integrates to {mass.evalf(20)}, not 1. Correct it, or pass normalize=True."
-            )
+            raise InputError(f"The density integrates to {mass.evalf(20)}, not 1. Correct it, or pass normalize=True.")
         law = Density(expression / mass, *ends.exact)
     return _law(Diagonal(law))

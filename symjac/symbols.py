@@ -15,15 +15,10 @@ L, n = sp.symbols("L n", positive=True, integer=True)  # depth, order
 mu = sp.IndexedBase("mu", positive=True)  # mu[n] = E φ'(√q γ)^(2n)
 
 BY_NAME: dict[str, sp.Symbol] = {
-    symbol.name: symbol
-    for symbol in (x, m, z, zeta, lam, h, k, rho, cov, q, q_u, q_v, weight_var, bias_var, L, n)
+    symbol.name: symbol for symbol in (x, m, z, zeta, lam, h, k, rho, cov, q, q_u, q_v, weight_var, bias_var, L, n)
 } | {"lam": lam}
 
 
 def counting(symbol: sp.Symbol) -> sp.Symbol:
     """The symbol, or its namesake, as a positive integer."""
-    return (
-        symbol
-        if symbol.is_positive and symbol.is_integer
-        else sp.Symbol(symbol.name, positive=True, integer=True)
-    )
+    return symbol if symbol.is_positive and symbol.is_integer else sp.Symbol(symbol.name, positive=True, integer=True)

@@ -24,15 +24,13 @@ def run_python(block, namespace):
         return
     example = doctest.DocTestParser().get_doctest(block, {}, "example", None, 0)
     example.globs, failures = namespace, []
-    doctest.DocTestRunner(optionflags=FLAGS, verbose=False).run(
-        example, out=failures.append, clear_globs=False
-    )
+    doctest.DocTestRunner(optionflags=FLAGS, verbose=False).run(example, out=failures.append, clear_globs=False)
     assert not failures, "".join(failures)
 
 
 def run_console(block, symjac_command):
-    for session in re.split(r"^\$ ", block.replace("\\\n", ""), flags=re.MULTILINE)[1:]:
-        line, _, shown = session.partition("\n")
+    for exchange in re.split(r"^\$ ", block.replace("\\\n", ""), flags=re.MULTILINE)[1:]:
+        line, _, shown = exchange.partition("\n")
         program, *arguments = shlex.split(line, comments=True)
         if program == "cat":
             file = Path(*arguments)
@@ -65,9 +63,7 @@ def test_examples_print_what_they_show(page, symjac_command, capsys, tmp_path, m
     run_page(page.read_text(encoding="utf-8"), symjac_command, capsys)
 
 
-@pytest.mark.parametrize(
-    "text", ["```python\n>>> 1 + 1\n3\n```", "```console\n$ symjac --version\nsymjac 0\n```"]
-)
+@pytest.mark.parametrize("text", ["```python\n>>> 1 + 1\n3\n```", "```console\n$ symjac --version\nsymjac 0\n```"])
 def test_a_wrong_example_fails(text, symjac_command, capsys):
     with pytest.raises(AssertionError):
         run_page(text, symjac_command, capsys)

@@ -8,9 +8,7 @@ import pytest
 from nbclient import NotebookClient
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
-MACHINE_PATH = re.compile(
-    r"(?<![\w.:/)])/(home|Users|root|tmp|work|var|opt|usr)/|\b[A-Z]:\\\\?Users|site-packages"
-)
+MACHINE_PATH = re.compile(r"(?<![\w.:/)])/(home|Users|root|tmp|work|var|opt|usr)/|\b[A-Z]:\\\\?Users|site-packages")
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
 
@@ -25,9 +23,7 @@ def test_a_notebook_is_saved_with_the_outputs_of_one_clean_run(path):
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
     assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
     outputs = [output for cell in cells for output in cell.outputs]
-    assert not [
-        output for output in outputs if output.output_type == "error" or output.get("name") == "stderr"
-    ]
+    assert not [output for output in outputs if output.output_type == "error" or output.get("name") == "stderr"]
     assert any("image/png" in output.get("data", {}) for output in outputs)
     texts = [cell.source for cell in notebook.cells] + [output.get("text", "") for output in outputs]
     texts += [str(text) for o in outputs for kind, text in o.get("data", {}).items() if kind != "image/png"]

@@ -58,9 +58,7 @@ class Activation:
     def slope(self, points: Any, *, digits: int | None = None) -> Any:
         """φ', in the same way. At a kink it is the mean of the slopes on either side."""
         if isinstance(points, sp.Expr) and points.free_symbols:
-            return sp.Piecewise(*((piece.slope, x < piece.upper) for piece in self.formula.pieces)).subs(
-                x, points
-            )
+            return sp.Piecewise(*((piece.slope, x < piece.upper) for piece in self.formula.pieces)).subs(x, points)
         return self._at(points, digits, slope=True)
 
     def _at(self, points: Any, digits: int | None, *, slope: bool) -> Any:
@@ -72,10 +70,7 @@ class Activation:
             for left, right in pairwise(formula.pieces):
                 here = np.asarray(at == ar.number(left.upper), dtype=bool)
                 if here.any():
-                    sides = (
-                        (p.slope if slope else p.value, left.upper, side)
-                        for p, side in ((left, -1), (right, 1))
-                    )
+                    sides = ((p.slope if slope else p.value, left.upper, side) for p, side in ((left, -1), (right, 1)))
                     result[here], smooth[here] = ar.number(sum(one_sided(*side) for side in sides) / 2), False
             result[smooth] = sample(ar, formula, at[smooth], slope, 0.0)
             if ar.is_float:
@@ -102,9 +97,7 @@ class Activation:
         variances, formula, method = Numbers(q, "q"), self.formula.require_numeric(), check_method(method)
         if np.any(variances.signs < 0):
             raise InputError("q is a variance, so it must be zero or positive.")
-        return deliver(
-            lambda ar: power_mean(ar, formula, variances.to(ar), *powers, method=method), digits, what
-        )
+        return deliver(lambda ar: power_mean(ar, formula, variances.to(ar), *powers, method=method), digits, what)
 
     def mean(self, q: Any = 1, *, digits: int | None = None, method: str = "auto") -> Any:
         """E φ."""
@@ -129,9 +122,7 @@ class Activation:
 
         return dual(self.formula, q_u, q_v, cov, slope=False, digits=digits, method=method)
 
-    def slope_dual(
-        self, q_u: Any, q_v: Any, cov: Any, *, digits: int | None = None, method: str = "auto"
-    ) -> Any:
+    def slope_dual(self, q_u: Any, q_v: Any, cov: Any, *, digits: int | None = None, method: str = "auto") -> Any:
         """E φ'(u) φ'(v)."""
         from symjac.api.kernels import dual
 

@@ -34,20 +34,14 @@ class CriticalPoint:
 
     def __repr__(self) -> str:
         values = {"weight_var": self.weight_var, "bias_var": self.bias_var, "q": self.q}
-        shown = ", ".join(
-            f"{name}={v if v is None else to_text(v, self.digits)}" for name, v in values.items()
-        )
+        shown = ", ".join(f"{name}={v if v is None else to_text(v, self.digits)}" for name, v in values.items())
         return f"CriticalPoint({shown}, stability={self.stability!r})"
 
 
 def rounded(point: Critical, digits: int | None) -> CriticalPoint:
     values = {"weight_var": point.weight_var, "bias_var": point.bias_var, "q": point.q}
-    weight_var, bias_var, q = (
-        v if v is None else deliver_exact(v, digits, name) for name, v in values.items()
-    )
-    return CriticalPoint(
-        weight_var, bias_var, q, stability(point.formula, point.weight_var, point.q), digits, point
-    )
+    weight_var, bias_var, q = (v if v is None else deliver_exact(v, digits, name) for name, v in values.items())
+    return CriticalPoint(weight_var, bias_var, q, stability(point.formula, point.weight_var, point.q), digits, point)
 
 
 def locate(formula: Formula, bias_var: Any, q: Any, *, symbols: bool = True) -> Critical:
@@ -68,9 +62,7 @@ def locate(formula: Formula, bias_var: Any, q: Any, *, symbols: bool = True) -> 
     return Critical(formula, weight_var, given if q is None else on_curve, fixed)
 
 
-def critical_point(
-    activation: Any, bias_var: Any = None, *, q: Any = None, digits: int | None = None
-) -> CriticalPoint:
+def critical_point(activation: Any, bias_var: Any = None, *, q: Any = None, digits: int | None = None) -> CriticalPoint:
     """The critical point with this σb², or with this fixed variance. None or several is an `InputError`.
 
     >>> critical_point("tanh", bias_var=0.05)
@@ -83,7 +75,5 @@ def critical_point(
 def critical_points(activation: Any, bias_var: Any = 0, *, digits: int | None = None) -> list[CriticalPoint]:
     """Every critical point with this σb², by rising q. The list may be empty."""
     digits = check_digits(digits)
-    points = criticality.with_bias(
-        read(activation).require_numeric(), variance(bias_var, "bias_var", zero_ok=True)
-    )
+    points = criticality.with_bias(read(activation).require_numeric(), variance(bias_var, "bias_var", zero_ok=True))
     return [rounded(point, digits) for point in points]

@@ -1,7 +1,6 @@
 """`gram` and `Gram`: the population Gram matrices of a fully connected or residual network."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import mpmath
@@ -19,6 +18,7 @@ from symjac.matrices.points import Points, read_table
 from symjac.matrices.recursion import Recursion
 from symjac.numbers import limits
 from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
+from symjac.numbers.caching import cached_property
 from symjac.numbers.errors import InputError, LostPrecision, PrecisionError
 from symjac.numbers.exact import exact, variance, whole
 from symjac.numbers.precision import FLOAT_DIGITS, as_float, check_digits, converge, deliver, multi
@@ -117,9 +117,7 @@ class Gram:
     def mean(self, h: int) -> Any:
         """b^h, the mean feature of each point, times the root of the width. It is 0 at the input."""
         recursion, layer = self._numeric(), self.recursion.layer_number(h)
-        value = deliver(
-            lambda ar: Entries(ar, recursion, layer).state().mean, self.digits, "The mean", use_float=False
-        )
+        value = deliver(lambda ar: Entries(ar, recursion, layer).state().mean, self.digits, "The mean", use_float=False)
         return np.full(self.size, value) if self.digits is None else [value] * self.size
 
     @cached_property
@@ -150,9 +148,7 @@ class Gram:
         width = whole(width, "width", most=limits.SIMULATED_FEATURES // self.size)
         gain = deliver(lambda ar: self._numeric().gain(ar, Pairs(ar, self.formula)), None, "c_sigma")
         c_res = None if self.c_res is None else float(self.c_res)
-        return draw_gram(
-            self.formula, self.points.directions, self.depth, gain, c_res, width, generator(seed)
-        )
+        return draw_gram(self.formula, self.points.directions, self.depth, gain, c_res, width, generator(seed))
 
     def plot_matrix(self, ax: Any = None, layer: int | None = None) -> Any:
         """A heat map of the terminal matrix, or of a layer. Returns the axes."""
@@ -173,9 +169,7 @@ class Gram:
         shown = np.isfinite(heights)
         ax.plot(depths[shown], heights[shown], **{"marker": "o", "markersize": 4, **style})
         missing = {"exactly 0": np.isinf(heights), "too small to compute": np.isnan(heights)}
-        notes = [
-            f"{why} at depth {', '.join(map(str, depths[at]))}" for why, at in missing.items() if at.any()
-        ]
+        notes = [f"{why} at depth {', '.join(map(str, depths[at]))}" for why, at in missing.items() if at.any()]
         ax.text(0.02, 0.02, "\n".join(notes), transform=ax.transAxes, fontsize="small", wrap=True)
         ax.set(title="Least eigenvalue", xlabel="depth", ylabel=r"$\log_{10} \lambda_{\min}$")
         ax.locator_params(axis="x", integer=True)
@@ -193,9 +187,7 @@ def _axes(ax: Any) -> Any:
 def _log_least(matrices: Gram) -> float:
     for digits in (None, 3):  # the second reaches beyond the range of float64
         try:
-            return float(
-                mpmath.log10(least_eigenvalue(matrices._numeric(), matrices.points, digits, tolerance=1e-3))
-            )
+            return float(mpmath.log10(least_eigenvalue(matrices._numeric(), matrices.points, digits, tolerance=1e-3)))
         except PrecisionError:
             continue
     return np.nan
@@ -207,9 +199,7 @@ def _read_depth(depth: Any) -> int:
 
 def _require_directions(points: Points, normalize: bool) -> None:
     if points.is_zero.any():
-        raise InputError(
-            f"Row {points.is_zero.argmax() + 1} of points is zero, so it has no direction. Remove it."
-        )
+        raise InputError(f"Row {points.is_zero.argmax() + 1} of points is zero, so it has no direction. Remove it.")
     logs = points.log_norms
     astray = np.flatnonzero(np.abs(np.expm1(np.minimum(logs, 1))) > _UNIT_TOLERANCE * (1 + 1e-9))
     if astray.size and not normalize:
@@ -240,9 +230,7 @@ def gram(
            [0.31831, 1.     ]])
     """
     if c_res is not None and not 0 < (c_res := exact(c_res, "c_res")) < 1:
-        raise InputError(
-            f"c_res must lie strictly between 0 and 1, or be None for no skip connections; got {c_res}."
-        )
+        raise InputError(f"c_res must lie strictly between 0 and 1, or be None for no skip connections; got {c_res}.")
     if not isinstance(normalize, bool | np.bool_):
         raise InputError(f"normalize must be True or False; got {shorten(normalize)}.")
     recursion = Recursion(

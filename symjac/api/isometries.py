@@ -44,9 +44,7 @@ def isometry(activation: Any, depth: Any, spectrum_var: Any, *, digits: int | No
     (0.016641, 0.25)
     """
     depth, digits = whole(depth, "depth", most=limits.DEPTH), check_digits(digits)
-    point = isometric(
-        read(activation).require_numeric(), depth, variance(spectrum_var, "spectrum_var", zero_ok=True)
-    )
+    point = isometric(read(activation).require_numeric(), depth, variance(spectrum_var, "spectrum_var", zero_ok=True))
     network = Isometry._at(point, depth, "orthogonal")
     object.__setattr__(network, "point", rounded(point, digits))
     return network

@@ -88,38 +88,28 @@ def _joined(points: Any, others: Any) -> tuple[Points, range, range]:
         return Points(first), range(len(first)), range(len(first))
     second = read_table(others, "others")
     if first.shape[1] != second.shape[1]:
-        raise InputError(
-            f"points has {first.shape[1]} columns and others has {second.shape[1]}. They must agree."
-        )
+        raise InputError(f"points has {first.shape[1]} columns and others has {second.shape[1]}. They must agree.")
     table = np.vstack([first, second])
     if first.dtype != second.dtype:
         table = np.frompyfunc(lambda cell: exact(cell, "points"), 1, 1)(table)
     return Points(table), range(len(first)), range(len(first), len(table))
 
 
-def _precise_kernels(
-    architecture: Architecture, points: Points, rows: range, columns: range, digits: int
-) -> Values:
+def _precise_kernels(architecture: Architecture, points: Points, rows: range, columns: range, digits: int) -> Values:
     size, square = len(points), rows == columns
-    left, right = (
-        np.triu_indices(size, 1) if square else (i.ravel() for i in np.meshgrid(rows, columns, indexing="ij"))
-    )
+    left, right = np.triu_indices(size, 1) if square else (i.ravel() for i in np.meshgrid(rows, columns, indexing="ij"))
 
     def compute(ar: Arithmetic) -> Values:
         inputs = points.correlations(ar, left, right)
         found = propagate(ar, architecture, points.mean_squares(ar, range(size)), left, right, inputs)
         return np.hstack([found.diagonals, found.correlations])
 
-    found = converge(
-        compute, digits + 1, lambda values: np.hstack([values[:, :size], values[:, size:] * 0 + 1])
-    )
+    found = converge(compute, digits + 1, lambda values: np.hstack([values[:, :size], values[:, size:] * 0 + 1]))
     with multi(bits_for(digits) + 32).working() as ar:
         roots = ar.sqrt(found[:, :size])
         entries = found[:, size:] * roots[:, left] * roots[:, right]
     if square:
-        return np.array(
-            [symmetric(upper, row[:size], size) for upper, row in zip(entries, found, strict=True)]
-        )
+        return np.array([symmetric(upper, row[:size], size) for upper, row in zip(entries, found, strict=True)])
     return entries.reshape(2, len(rows), len(columns))
 
 
@@ -162,9 +152,7 @@ class _Covariances:
         return [np.broadcast_to(part, self.shape).ravel()[entries] for part in parts]
 
     def to(self, ar: Arithmetic, entries: NDArray[np.intp]) -> tuple[Values, Values, Correlation]:
-        indices = self._flat(
-            (np.arange(np.prod(p.shape, dtype=int)).reshape(p.shape) for p in self.parts), entries
-        )
+        indices = self._flat((np.arange(np.prod(p.shape, dtype=int)).reshape(p.shape) for p in self.parts), entries)
         first, second, cov = (
             np.reshape(part.to(ar, np.unravel_index(index, part.shape) if part.shape else ...), -1)
             + ar.zeros(len(entries))
@@ -172,9 +160,7 @@ class _Covariances:
         )
         size = ar.sqrt(first) * ar.sqrt(second)
         if not np.all(abs(cov) <= size * (1 + 2.0**-49)):
-            raise InputError(
-                "cov must lie between -√(q_u q_v) and √(q_u q_v), or no such Gaussian pair exists."
-            )
+            raise InputError("cov must lie between -√(q_u q_v) and √(q_u q_v), or no such Gaussian pair exists.")
         rho = np.where(cov == 0, cov, cov / np.where(cov == 0, size + 1, size))
         distance = 1 - abs(rho)
         if (close := np.flatnonzero(np.asarray(distance < 2.0**-16, dtype=bool))).size:

@@ -69,17 +69,13 @@ class Network:
         point = locate(read(activation), bias_var, q)
         if point.q is not None and input_var not in (None, "fixed_point"):
             raise InputError("A critical network's input is at the fixed point: drop input_var.")
-        free_input = variance(
-            1 if input_var in (None, "fixed_point") else input_var, "input_var", symbols=True
-        )
+        free_input = variance(1 if input_var in (None, "fixed_point") else input_var, "input_var", symbols=True)
         return cls._at(point, depth, weights, widths, free_input)
 
     @classmethod
     def _at(cls, point: Critical, depth: Any, weights: Any, widths: Any = None, input_var: Any = 1) -> Self:
         network = cls(point.formula, depth, point.weight_var, point.bias_var, 1, weights, widths)
-        object.__setattr__(
-            network, "architecture", at_variance(network.architecture.runs, point.q, input_var)
-        )
+        object.__setattr__(network, "architecture", at_variance(network.architecture.runs, point.q, input_var))
         return network
 
     def __repr__(self) -> str:
@@ -98,9 +94,7 @@ class Network:
             f"input_var={self.architecture.input_var if self.architecture.fixed_point is None else repr('fixed_point')}",
             f"weights={shown([repr(layer.weights) for layer, _ in runs])}",
         ]
-        return (
-            f"Network({', '.join(parts)}{', widths=[...]' * any(layer.width_in != 1 for layer, _ in runs)})"
-        )
+        return f"Network({', '.join(parts)}{', widths=[...]' * any(layer.width_in != 1 for layer, _ in runs)})"
 
     @property
     def depth(self) -> Any:
@@ -131,16 +125,12 @@ class Network:
 
         return network_kernels(self.architecture, points, others, digits)
 
-    def simulate(
-        self, width: int = 1000, seed: int | np.random.Generator | None = None
-    ) -> NDArray[np.float64]:
+    def simulate(self, width: int = 1000, seed: int | np.random.Generator | None = None) -> NDArray[np.float64]:
         """The eigenvalues of J Jᵀ, ascending, for one real network whose last layer has this width.
 
         Float64 rounds away eigenvalues below about 1e-30 of the largest.
         """
-        return jacobian_eigenvalues(
-            self.architecture, whole(width, "width", most=limits.WIDTH), generator(seed)
-        )
+        return jacobian_eigenvalues(self.architecture, whole(width, "width", most=limits.WIDTH), generator(seed))
 
 
 def generator(seed: Any) -> np.random.Generator:

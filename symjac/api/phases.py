@@ -27,9 +27,7 @@ def _moments(formula: Formula) -> tuple[Array, Array, Array, Array]:
         return q, second, change / q, power_mean(ar, formula, q, 0, 2)
 
 
-def _settled_gain(
-    q: Array, second: Array, slope: Array, weight_var: Array, bias_var: float, input_var: float
-) -> Array:
+def _settled_gain(q: Array, second: Array, slope: Array, weight_var: Array, bias_var: float, input_var: float) -> Array:
     """χ at the fixed point that the recursion runs into from its input; NaN where the variance explodes."""
     drift = (weight_var[:, None] * second + bias_var) / q - 1
     start = np.clip(np.searchsorted(q, weight_var * input_var + bias_var), 1, len(q) - 1)
@@ -40,9 +38,7 @@ def _settled_gain(
         rising, above.argmax(axis=1), np.where(below.any(axis=1), len(q) - below[:, ::-1].argmax(axis=1), 0)
     )
     before = np.maximum(after - 1, 0)
-    share = np.where(
-        after > 0, drift[rows, before] / (drift[rows, before] - drift[rows, after] + (after == 0)), 0
-    )
+    share = np.where(after > 0, drift[rows, before] / (drift[rows, before] - drift[rows, after] + (after == 0)), 0)
     gain = weight_var * (slope[before] + share * (slope[after] - slope[before]))
     return np.where(rising & ~above.any(axis=1), np.nan, gain)
 

@@ -91,15 +91,9 @@ def _sketch(law: Distribution, log: bool | None) -> tuple[_Sketch, bool]:
         try:
             with ar.working():
                 sketch = _Sketch(ar, law)
-                spots = np.append(
-                    sketch.atom_logs, [] if sketch.land.is_atomic else [sketch.low, sketch.high]
-                )
-                wide = (
-                    np.ptp(spots) if sketch.land.is_atomic else sketch.bulk
-                ) * law.scale.power > _LINEAR_SPAN
-                logarithmic = (
-                    law.scale.logarithmic or np.abs(spots).max() > 600 or (wide if log is None else log)
-                )
+                spots = np.append(sketch.atom_logs, [] if sketch.land.is_atomic else [sketch.low, sketch.high])
+                wide = (np.ptp(spots) if sketch.land.is_atomic else sketch.bulk) * law.scale.power > _LINEAR_SPAN
+                logarithmic = law.scale.logarithmic or np.abs(spots).max() > 600 or (wide if log is None else log)
                 if not sketch.land.is_atomic:
                     sketch.curve(law.scale, logarithmic)
                 return sketch, bool(logarithmic)
@@ -176,9 +170,7 @@ def _mark_atoms(ax: "Axes", sketch: _Sketch, frame: _Frame, color: Any, labelled
         upright, heights = ax.get_xaxis_transform(), 0.9 * np.array(masses)
         ax.vlines(places, 0, heights, transform=upright, color=color)
         ax.plot(places, heights, "o", transform=upright, color=color, markersize=5 if len(places) < 20 else 1)
-        for place, mass, height in (
-            zip(places, masses, heights, strict=True) if labelled and len(places) <= 8 else ()
-        ):
+        for place, mass, height in zip(places, masses, heights, strict=True) if labelled and len(places) <= 8 else ():
             style: dict[str, Any] = {
                 "textcoords": "offset points",
                 "ha": "center" if place else "left",
@@ -188,9 +180,7 @@ def _mark_atoms(ax: "Axes", sketch: _Sketch, frame: _Frame, color: Any, labelled
             ax.annotate(f"mass {mass:.3g}", (place, height), (0, 6), xycoords=upright, **style)
 
 
-def plot_law(
-    law: Distribution, ax: "Axes | None", samples: Any, log: bool | None, style: dict[str, Any]
-) -> "Axes":
+def plot_law(law: Distribution, ax: "Axes | None", samples: Any, log: bool | None, style: dict[str, Any]) -> "Axes":
     fresh = ax is None or not ax.lines
     if ax is not None and not fresh and log is None:  # share the axis of what is already drawn
         log = "log" in ax.get_ylabel() or "ln" in ax.get_ylabel()

@@ -21,9 +21,7 @@ def read_depth(depth: Any) -> sp.Expr:
     number = exact(depth, "depth", symbols=True)
     if number.free_symbols and number.is_integer and number.is_positive:
         return number
-    return (
-        symbols.counting(number) if number.is_Symbol else sp.Integer(whole(depth, "depth", most=limits.DEPTH))
-    )
+    return symbols.counting(number) if number.is_Symbol else sp.Integer(whole(depth, "depth", most=limits.DEPTH))
 
 
 def _read_weights(weights: Any) -> str:
@@ -65,9 +63,7 @@ def _runs(activation: Any, depth: Any, weight_var: Any, bias_var: Any, weights: 
     layers = [Layer(*(column[i % len(column)] for column in columns)) for i in range(count)]
     if any(layer.weights == "orthogonal" and layer.width_in != layer.width_out for layer in layers):
         raise InputError("Orthogonal weights need equal widths. Drop widths, or use weights='gaussian'.")
-    return tuple(
-        (layer, depth if count == 1 else sp.Integer(len(list(run)))) for layer, run in groupby(layers)
-    )
+    return tuple((layer, depth if count == 1 else sp.Integer(len(list(run)))) for layer, run in groupby(layers))
 
 
 def specify(
@@ -80,18 +76,12 @@ def specify(
     if len({(layer.formula, layer.weight_var, layer.bias_var) for layer, _ in runs}) > 1:
         raise InputError("input_var='fixed_point' needs the same activation and variances in every layer.")
     formula = first.formula
-    symbolic = (
-        formula.is_generic
-        or formula.parameters
-        or not (first.weight_var.is_number and first.bias_var.is_number)
-    )
+    symbolic = formula.is_generic or formula.parameters or not (first.weight_var.is_number and first.bias_var.is_number)
     q = symbols.q if symbolic else fixed_point(formula, first.weight_var, first.bias_var)
     return at_variance(runs, q, sp.S.One)
 
 
-def at_variance(
-    runs: tuple[tuple[Layer, sp.Expr], ...], q: sp.Expr | None, input_var: sp.Expr
-) -> Architecture:
+def at_variance(runs: tuple[tuple[Layer, sp.Expr], ...], q: sp.Expr | None, input_var: sp.Expr) -> Architecture:
     """Layers at the fixed point ``q``. If every variance is fixed, ``input_var`` picks it."""
     first = runs[0][0]
     if q is None:

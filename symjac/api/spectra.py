@@ -36,9 +36,7 @@ class Law(Distribution):
 
         return ProductDerivation(_eigenvalue_product(self))
 
-    def plot(
-        self, ax: "Axes | None" = None, *, samples: Any = None, log: bool | None = None, **style: Any
-    ) -> "Axes":
+    def plot(self, ax: "Axes | None" = None, *, samples: Any = None, log: bool | None = None, **style: Any) -> "Axes":
         """Draw the density with its atoms marked, on a logarithmic axis if the law needs one.
 
         ``samples``, such as `Network.simulate` returns, are eigenvalues whatever this law is of, and are drawn as

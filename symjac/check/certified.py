@@ -224,7 +224,5 @@ def subordination(subject: Any, zeta: Any, digits: int = 30) -> Report:
             return {"h": h.real, "k": k.real}
         return {"Re h": h.real, "Im h": side * h.imag, "Re k": k.real, "Im k": side * k.imag}
 
-    method = (
-        "Krawczyk's test on every layer's equations at once, with the root proved to lie in the class (3.14)."
-    )
+    method = "Krawczyk's test on every layer's equations at once, with the root proved to lie in the class (3.14)."
     return _report("The solution of (3.11) and (3.12)", f"ζ = {zeta}", method, digits, enclose)

@@ -100,9 +100,7 @@ class Chain:
         base_slope = base_slope / (points[0] * points[0])
         jacobian = np.diag(product_slope) - np.diag((product_slope / ratio)[:-1], -1)
         jacobian[0] += base_slope * points[0] * k_slope / k
-        return System(
-            h, k, k_slope, np.append(points[1:], zeta), np.append(-base, -m[:-1]), base_slope, jacobian
-        )
+        return System(h, k, k_slope, np.append(points[1:], zeta), np.append(-base, -m[:-1]), base_slope, jacobian)
 
     def means(self, ar: Arithmetic) -> Values:
         """The first moment of the base, and of the law after each layer."""
@@ -136,9 +134,7 @@ class Chain:
                 return cmath.exp(logarithm) if zeta.imag else complex(-math.exp(logarithm.real))
 
             gains = means[1:] / means[:-1] * [float(link.ratio) for link in self.links]
-            system = self._newton(
-                transform, point(at), -means[:-1] * np.cumprod(gains[::-1])[::-1] / gains / point(at)
-            )
+            system = self._newton(transform, point(at), -means[:-1] * np.cumprod(gains[::-1])[::-1] / gains / point(at))
             stride = 4.0
             for _ in range(_MOST_STRIDES):
                 if system is None or stride < 1e-9:
@@ -150,9 +146,7 @@ class Chain:
                 push = np.eye(len(gains))[0] * system.base_slope * system.zeta[0] / system.k[0]
                 tangent = np.linalg.solve(system.jacobian * system.h, push)
                 found = self._newton(transform, point(ahead), system.h * np.exp(tangent * (ahead - at)))
-                at, system, stride = (
-                    (at, system, stride / 3) if found is None else (ahead, found, stride * 1.6)
-                )
+                at, system, stride = (at, system, stride / 3) if found is None else (ahead, found, stride * 1.6)
         raise PrecisionError(
             f"No solution of (3.11) and (3.12) was found at ζ = {zeta:.6g} to start the enclosure from."
         )
@@ -177,9 +171,7 @@ class Chain:
         contraction = np.eye(len(box), dtype=int).astype(object) - inverse @ on_box.jacobian
         h = centre - inverse @ at_centre.residual + contraction @ offsets
         if not all(outer.contains_interior(inner) for outer, inner in zip(box, h, strict=True)):
-            raise PrecisionError(
-                f"Krawczyk's test failed at ζ = {zeta}, which may be too near the spectrum's edge."
-            )
+            raise PrecisionError(f"Krawczyk's test failed at ζ = {zeta}, which may be too near the spectrum's edge.")
         if point.imag == 0:  # the box is its own mirror image, so its only root is real
             h = ar.complex(ar.real(h))
         # The mean value theorem carries k from the centre to the root.

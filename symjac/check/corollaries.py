@@ -34,9 +34,7 @@ def by_algebra(name: str, scope: str, detail: str, *differences: sp.Expr) -> Cla
 def _transforms(m: sp.Expr, inverses: dict[str, sp.Expr]) -> dict[sp.Symbol, sp.Expr]:
     """m, and each law's z(m), σ(m) = z(m)/m and S(m) = (1 + m) σ(m)."""
     factors = {"z": 1, "sigma": 1 / m, "S": (1 + m) / m}
-    named = {
-        f"{kind}_{law}": factor * value for kind, factor in factors.items() for law, value in inverses.items()
-    }
+    named = {f"{kind}_{law}": factor * value for kind, factor in factors.items() for law, value in inverses.items()}
     return {_M: m} | {sp.Symbol(name, real=True): value for name, value in named.items()}
 
 
@@ -45,9 +43,7 @@ def _inverted() -> dict[sp.Symbol, sp.Expr]:
     applied = sorted(set().union(*(r.atoms(*_MGF.values()) for r in _RELATIONS)), key=str)
     (values,) = sp.solve(_RELATIONS, applied, dict=True)
     m = values[_MGF["M"](z)]
-    return _transforms(
-        m, {str(call.func)[-1]: call.args[0] for call in applied if vanishes(values[call] - m)}
-    )
+    return _transforms(m, {str(call.func)[-1]: call.args[0] for call in applied if vanishes(values[call] - m)})
 
 
 def corollary(statement: Any = COROLLARY) -> Claim:
@@ -88,8 +84,7 @@ def corollary(statement: Any = COROLLARY) -> Claim:
     witness = Witness({s: example[s].subs(point) for s in sorted(equation.free_symbols | {_M}, key=str)})
     sides = " and ".join(str(side.subs(witness)) for side in equation.args)
     detail = (
-        f"For ν_K = δ_{point[a]} and ν_R = δ_{point[b]}, ν_M is a Marchenko-Pastur law, and the two sides "
-        f"are {sides}."
+        f"For ν_K = δ_{point[a]} and ν_R = δ_{point[b]}, ν_M is a Marchenko-Pastur law, and the two sides are {sides}."
     )
     return Claim(name, Status.REFUTED, _ALL_LAWS, detail, witness=witness)
 
@@ -125,9 +120,7 @@ def corollary_claims() -> Iterator[Claim]:
         "x == m/(1 + m) * (z_K/m)^n",
         domain={"m": sp.Interval.open(0, 1), "z_K": sp.Interval.open(0, sp.oo)},
     )
-    yield replace(
-        claim, name="(1.23) follows from (3.87) by induction", scope="all depths, with equal layers"
-    )
+    yield replace(claim, name="(1.23) follows from (3.87) by induction", scope="all depths, with equal layers")
 
 
 def determinant_identity() -> Claim:

@@ -54,9 +54,7 @@ class Comparison:
         value = substituted(self.difference, point)
         if is_undefined(value):
             return False
-        return number_sign(value) not in (None, *_SIGNS[self.operator]) or (
-            self.operator == "==" and _nonzero(value)
-        )
+        return number_sign(value) not in (None, *_SIGNS[self.operator]) or (self.operator == "==" and _nonzero(value))
 
 
 @dataclass(frozen=True)
@@ -71,8 +69,7 @@ def comparisons(statement: Any, name: str) -> list[Comparison]:
     parts = sp.And.make_args(statement) if isinstance(statement, sp.And) else (statement,)
     if not all(isinstance(part, Relational) for part in parts):
         raise InputError(
-            f"{name} must be a relation such as 'tanh(x) <= x', or several joined by 'and'; got "
-            f"{shorten(statement)}."
+            f"{name} must be a relation such as 'tanh(x) <= x', or several joined by 'and'; got {shorten(statement)}."
         )
     found = [Comparison.of(part) for part in sorted(parts, key=sp.default_sort_key)]
     if any(is_undefined(part.difference) for part in found):
@@ -94,17 +91,13 @@ def _is_real(prover: Prover, expression: sp.Expr, region: Region) -> Finding:
 
     def settle(smooth: sp.Expr, part: Region) -> Finding:
         inners = [inner for node in smooth.atoms(sp.Pow, sp.Function) for inner in _cuts(node)]
-        return (
-            every(prover.positive(inner, part, False) for inner in inners) if None not in inners else UNKNOWN
-        )
+        return every(prover.positive(inner, part, False) for inner in inners) if None not in inners else UNKNOWN
 
     if expression.has(sp.I) or (
         expression.is_number and not expression.is_extended_real and number_sign(expression) is None
     ):
         return UNKNOWN
-    return (
-        prover.by_cases(expression, region, settle) if expression.has(*JUMPS) else settle(expression, region)
-    )
+    return prover.by_cases(expression, region, settle) if expression.has(*JUMPS) else settle(expression, region)
 
 
 def _cuts(node: sp.Expr) -> list[sp.Expr | None]:
@@ -115,11 +108,7 @@ def _cuts(node: sp.Expr) -> list[sp.Expr | None]:
         return [] if node.exp.is_Integer else [node.base]
     u = sp.Dummy()
     conditions = singularities(node.func(u)) if len(node.args) == 1 else None
-    return (
-        [None]
-        if conditions is None
-        else [inner.subs(u, node.args[0]) for inner, is_cut in conditions if is_cut]
-    )
+    return [None] if conditions is None else [inner.subs(u, node.args[0]) for inner, is_cut in conditions if is_cut]
 
 
 def _on_face(prover: Prover, comparison: Comparison, region: Region) -> Finding:
@@ -147,9 +136,7 @@ def _simplest(comparison: Comparison, point: Point, domain: Domain) -> Point | N
     return None
 
 
-def _on_domain(
-    prover: Prover, domain: Domain, ends: bool, settle: Callable[[Point, Region], Finding]
-) -> Finding:
+def _on_domain(prover: Prover, domain: Domain, ends: bool, settle: Callable[[Point, Region], Finding]) -> Finding:
     return every(settle(fixed, region).through(fixed, region) for fixed, region in domain.faces(ends=ends))
 
 
@@ -164,9 +151,7 @@ def decide(comparison: Comparison, domain: Domain) -> Verdict:
     comparison = replace(comparison, difference=difference)
     # A continuous function that is not negative inside a box is not negative on its boundary.
     ends = comparison.operator in (">", "!=") or difference.has(*JUMPS, sp.atan) or len(domain.extents) < 3
-    finding = _on_domain(
-        prover, domain, ends, lambda fixed, part: _on_face(prover, comparison.at(fixed), part)
-    )
+    finding = _on_domain(prover, domain, ends, lambda fixed, part: _on_face(prover, comparison.at(fixed), part))
     if finding.point is not None and (point := _simplest(comparison, finding.point, domain)) is not None:
         return _refuted(comparison, point)
     if comparison.operator == "==" and not finding.proved:
@@ -214,9 +199,7 @@ def _sampled_identity(comparison: Comparison, domain: Domain) -> Verdict:
             continue
         if comparison.fails_at(point):
             return _refuted(comparison, point)
-        terms = [
-            term.subs(point).evalf(_SAMPLE_DIGITS + 10) for term in sp.Add.make_args(comparison.difference)
-        ]
+        terms = [term.subs(point).evalf(_SAMPLE_DIGITS + 10) for term in sp.Add.make_args(comparison.difference)]
         if not all(part.is_Float or part.is_Rational for term in terms for part in term.as_real_imag()):
             continue
         with mpmath.workdps(_SAMPLE_DIGITS + 10):
@@ -227,9 +210,7 @@ def _sampled_identity(comparison: Comparison, domain: Domain) -> Verdict:
     if vanishes(comparison.difference.xreplace({symbol: sp.Dummy(integer=True) for symbol in whole})):
         return Verdict(Status.PROVED, "By exact algebra.")
     if not count:
-        return Verdict(
-            Status.UNDECIDED, "Algebra doesn't reduce the difference to 0, and it can't be evaluated."
-        )
+        return Verdict(Status.UNDECIDED, "Algebra doesn't reduce the difference to 0, and it can't be evaluated.")
     return Verdict(
         Status.SUPPORTED,
         f"The sides agree to {_SAMPLE_DIGITS} digits at {count} point{'s' * (count > 1)}, but algebra "
@@ -244,9 +225,7 @@ def decide_all(parts: list[Comparison], domain: Domain) -> Verdict:
         own = domain.restricted(part.difference)
         verdicts.append(decide(part, own))
         if verdicts[-1].point is not None:
-            others = {
-                s: next(p for p in (*e.ends, *e.span.samples()) if p in e) for s, e in domain.extents.items()
-            }
+            others = {s: next(p for p in (*e.ends, *e.span.samples()) if p in e) for s, e in domain.extents.items()}
             return replace(verdicts[-1], point=others | verdicts[-1].point)
     weakest = next(
         (s for s in (Status.UNDECIDED, Status.SUPPORTED) if any(v.status == s for v in verdicts)),

@@ -32,9 +32,7 @@ _COARSE = arb(2) ** -24  # relative accuracy of the bounds that come with a verd
 
 def square_array(matrix: Any) -> Values:
     """A user's matrix as an array of its own entries."""
-    array = as_array(
-        matrix.tolist() if hasattr(matrix, "nrows") or hasattr(matrix, "is_Matrix") else matrix, "matrix"
-    )
+    array = as_array(matrix.tolist() if hasattr(matrix, "nrows") or hasattr(matrix, "is_Matrix") else matrix, "matrix")
     if array.ndim != 2 or array.shape[0] != array.shape[1] or not array.size:
         raise InputError(f"matrix must be square, with rows of equal length; got the shape {array.shape}.")
     limits.at_most(len(array), MOST_ROWS, "a checked matrix's rows")
@@ -108,9 +106,7 @@ class Question:
     scope: str
 
     def answer(self, status: Status, detail: str, **findings: Any) -> Claim:
-        return Claim(
-            f"positive {'' if self.strict else 'semi'}definite", status, self.scope, detail, **findings
-        )
+        return Claim(f"positive {'' if self.strict else 'semi'}definite", status, self.scope, detail, **findings)
 
     def in_balls(self, ar: Arithmetic, matrix: Values) -> Claim:
         estimate = estimate_least(ar, matrix, _COARSE, arb(0))
@@ -122,11 +118,7 @@ class Question:
                 "eigenvalue above 0."
             )
             return self.answer(Status.PROVED, detail, bounds=bounds, digits=4)
-        witness = (
-            round_vector(estimate.vector, lambda v: quadratic_form(matrix, v) < 0, ar.bits)
-            if high < 0
-            else None
-        )
+        witness = round_vector(estimate.vector, lambda v: quadratic_form(matrix, v) < 0, ar.bits) if high < 0 else None
         if witness is not None:
             value = quadratic_form(matrix, ar.array(witness)).str(6, radius=False)
             return self.answer(
@@ -136,9 +128,7 @@ class Question:
                 witness=witness,
                 digits=4,
             )
-        return self.answer(
-            Status.UNDECIDED, "The least eigenvalue can't be told from 0.", bounds=bounds, digits=4
-        )
+        return self.answer(Status.UNDECIDED, "The least eigenvalue can't be told from 0.", bounds=bounds, digits=4)
 
     def at_rising_precision(self, entries: Values, lengths: Any) -> Claim:
         for bits in lengths:
@@ -194,15 +184,9 @@ class Question:
         if claim.status != Status.UNDECIDED or len(entries) > MOST_SYMBOLIC_ROWS:
             return claim
         signs = [number_sign(total) for total in _minor_sums(entries)]
-        null = (
-            sp.Matrix(entries).nullspace(iszerofunc=lambda e: number_sign(e) == 0)
-            if set(signs) <= {0, 1}
-            else []
-        )
+        null = sp.Matrix(entries).nullspace(iszerofunc=lambda e: number_sign(e) == 0) if set(signs) <= {0, 1} else []
         if null and all(number_sign(e) == 0 for e in sp.Matrix(entries) * null[0]):
-            return self.singular(
-                null[0], "The sums of its principal minors are exactly 0 or provably positive."
-            )
+            return self.singular(null[0], "The sums of its principal minors are exactly 0 or provably positive.")
         return claim
 
     def of_formulas(self, entries: Values, reader: Reader, given: Any) -> Claim:
@@ -215,29 +199,20 @@ class Question:
             [Comparison(total, ">" if self.strict else ">=") for total in _minor_sums(entries)], domain
         )
         if verdict.point is None:
-            detail = (
-                "The sums of its principal minors, the coefficients of det(A + t I), decide it. "
-                f"{verdict.detail}"
-            )
+            detail = f"The sums of its principal minors, the coefficients of det(A + t I), decide it. {verdict.detail}"
             return question.answer(verdict.status, detail)
         claim = question.of_numbers(_each(lambda entry: entry.subs(verdict.point), entries))
         at = ", ".join(f"{symbol} = {value}" for symbol, value in verdict.point.items())
-        return replace(
-            claim, detail=f"At {at}: {claim.detail}", bounds=None, evidence=reader.witness(verdict.point)
-        )
+        return replace(claim, detail=f"At {at}: {claim.detail}", bounds=None, evidence=reader.witness(verdict.point))
 
     def of_rounded(self, array: Values, bits: int, tol: Any) -> Claim:
         """Each entry may be off by ``tol`` times the largest."""
         tolerance = (
-            sp.Integer(2) ** (min(20, bits * 2 // 5) - bits)
-            if tol is None
-            else variance(tol, "tol", zero_ok=True)
+            sp.Integer(2) ** (min(20, bits * 2 // 5) - bits) if tol is None else variance(tol, "tol", zero_ok=True)
         )
         with Balls(2 * bits + 64).working() as ar:
             given = _each(
-                lambda e: (
-                    arb(e) if isinstance(e, float | mpmath.mpf) else ar.number(_exact_entry(e, Reader()))
-                ),
+                lambda e: arb(e) if isinstance(e, float | mpmath.mpf) else ar.number(_exact_entry(e, Reader())),
                 array,
             )
             if not ar.isfinite(given).all():
@@ -256,8 +231,7 @@ class Question:
             figures = {"least_eigenvalue": to_mpmath(estimate.value, 53), "entry_error": to_mpmath(slack, 53)}
             if witness is not None:
                 detail = (
-                    f"The least eigenvalue is {least}. The witness has vᵀAv < 0 even if each entry is off "
-                    f"by {error}."
+                    f"The least eigenvalue is {least}. The witness has vᵀAv < 0 even if each entry is off by {error}."
                 )
                 return self.answer(Status.REFUTED, detail, witness=witness, evidence=figures)
             unclear = self.strict and not estimate.value > slack * len(array)

@@ -1,7 +1,6 @@
 """A `Gram`'s matrices in ball arithmetic, and the exact reasons for which they can be singular."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -17,6 +16,7 @@ from symjac.matrices.entries import symmetric
 from symjac.matrices.recursion import State
 from symjac.numbers import limits
 from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.caching import cached_property
 from symjac.numbers.errors import InputError
 from symjac.numbers.exact import whole
 from symjac.numbers.syntax import shorten
@@ -84,9 +84,7 @@ class EnclosedGram:
 
     def matrix(self, state: State, layer: int) -> Values:
         (rows, places), signs = self._distinct, np.array(self._signs(layer), dtype=object)
-        return symmetric(state.entries, state.variance, len(rows))[np.ix_(places, places)] * np.outer(
-            signs, signs
-        )
+        return symmetric(state.entries, state.variance, len(rows))[np.ix_(places, places)] * np.outer(signs, signs)
 
     @cached_property
     def _parity(self) -> int:
@@ -99,9 +97,7 @@ class EnclosedGram:
         (rows, places), signs = self._distinct, self._signs(layer)
         for row, first in enumerate(rows[places].tolist()):
             if row != first:
-                vector = tuple(
-                    sp.Integer((i == first) - signs[row] * (i == row)) for i in range(self.gram.size)
-                )
+                vector = tuple(sp.Integer((i == first) - signs[row] * (i == row)) for i in range(self.gram.size))
                 same = self._lines[row] == self._lines[first]
                 cause = (
                     "have the same direction"

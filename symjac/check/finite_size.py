@@ -22,9 +22,7 @@ _MOST_UNEQUAL = 128
 TRIALS = 80
 _RESAMPLES = 200
 _SIGMAS = 3
-_PREASYMPTOTIC = (
-    0.2  # by which a fitted exponent may fall short, relative to the claimed one, at these widths
-)
+_PREASYMPTOTIC = 0.2  # by which a fitted exponent may fall short, relative to the claimed one, at these widths
 _ROUNDING = 1e-12
 
 Statistic = Callable[[Array], Array]  # over the first axis, which runs over trials
@@ -41,9 +39,7 @@ class Rate:
     error: float
 
     @staticmethod
-    def fitted(
-        widths: Any, samples: Array, statistic: Statistic, floor: Array, rng: np.random.Generator
-    ) -> "Rate":
+    def fitted(widths: Any, samples: Array, statistic: Statistic, floor: Array, rng: np.random.Generator) -> "Rate":
         """``samples`` has a row for each trial and a column for each width."""
         picks = rng.integers(len(samples), size=(len(samples), _RESAMPLES, len(widths)))
         values, resampled = statistic(samples), statistic(samples[picks, np.arange(len(widths))])
@@ -51,9 +47,7 @@ class Rate:
         return Rate(widths, values, resampled.std(axis=0), float(slopes[0]), float(slopes[1:].std()))
 
     def claim(self, name: str, what: str, bound: float, scope: str, negligible: float) -> Claim:
-        figures = {name: getattr(self, name).tolist() for name in ("widths", "values", "errors")} | {
-            "claimed": bound
-        }
+        figures = {name: getattr(self, name).tolist() for name in ("widths", "values", "errors")} | {"claimed": bound}
         if self.values[-1] <= negligible:
             return Claim(
                 name,
@@ -202,10 +196,7 @@ def finite_size_claims(subject: Subject) -> Iterator[Claim]:
     widths = first * 2 ** np.arange(_DOUBLINGS + 1)
     with FLOAT.working():
         samples = np.array([[experiment.trial(int(width), rng) for width in widths] for _ in range(TRIALS)])
-    scope = (
-        f"{TRIALS} networks at each width from {widths[0]} to {widths[-1]}, "
-        f"{subject.scope_of(experiment.depth)}"
-    )
+    scope = f"{TRIALS} networks at each width from {widths[0]} to {widths[-1]}, {subject.scope_of(experiment.depth)}"
     for column, (name, what, statistic, degree, bound) in enumerate(_LEMMAS):
         # A mass moves in steps of 1/n, so a resample may have no spread at all.
         floor = (_ROUNDING if degree < 4 else 0.1 / widths) ** degree * np.ones(len(widths))

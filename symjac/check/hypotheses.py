@@ -29,9 +29,7 @@ _HIGHEST_JUMP = 8  # the order of a derivative that is looked at for a jump
 _FAR = sp.Dummy("t", positive=True)
 
 
-def hypothesis(
-    name: str, status: Status, detail: str, scope: str = "all real x", **findings: object
-) -> Claim:
+def hypothesis(name: str, status: Status, detail: str, scope: str = "all real x", **findings: object) -> Claim:
     return Claim(name, status, scope, detail, "hypothesis", **findings)  # type: ignore[arg-type]
 
 
@@ -73,9 +71,7 @@ def _bound(function: sp.Expr, piece: Piece) -> sp.Expr | None:
     unit, region = sp.Integer(10) ** (math.floor(math.log10(seen)) - 3), {x: Span(piece.lower, piece.upper)}
     for margin in (1 - 1e-12, 1.01, 2):
         bound = math.ceil(seen * margin / float(unit)) * unit
-        if all(
-            Prover(boxes=1500).positive(bound + sign * function, region, False).proved for sign in (-1, 1)
-        ):
+        if all(Prover(boxes=1500).positive(bound + sign * function, region, False).proved for sign in (-1, 1)):
             return bound
     return None
 
@@ -138,9 +134,7 @@ def lipschitz(formula: Formula, order: int, letter: str) -> Claim:
 def analytic(formula: Formula, letter: str) -> Claim:
     name = f"{letter} is analytic"
     if not formula.kinks and Prover(boxes=1500).is_analytic(formula.expression, {x: Span(-sp.oo, sp.oo)}):
-        return hypothesis(
-            name, Status.PROVED, "No pole or branch point of its formula lies on the real line."
-        )
+        return hypothesis(name, Status.PROVED, "No pole or branch point of its formula lies on the real line.")
     for order in range(1, _HIGHEST_JUMP + 1):
         for sign, sides in _jumps(formula, order):
             if sign:

@@ -62,8 +62,7 @@ def _recurrence(base: Any, step: Any, invariant: Any, start: int, domain: Any, r
         assumed = Extent.assumed(reader.given.get(symbol, symbol))
         if statement in (sp.true, sp.false) and assumed != Extent():
             raise InputError(
-                f"SymPy has already evaluated the invariant from the assumptions on {symbol}. Write it as "
-                "text."
+                f"SymPy has already evaluated the invariant from the assumptions on {symbol}. Write it as text."
             )
     parts = comparisons(statement, "invariant")
     hidden = dict.fromkeys((*steps, INDEX), sp.Dummy())
@@ -80,19 +79,11 @@ def _verdict_of(answer: Any) -> Verdict:
     if isinstance(answer, Report):
         return _verdict_of(answer.failures[0]) if answer.failures else Verdict(Status.SUPPORTED, "")
     if isinstance(answer, Claim):
-        return Verdict(
-            answer.status, answer.detail, None if answer.witness is None else {"cause": answer.witness}
-        )
+        return Verdict(answer.status, answer.detail, None if answer.witness is None else {"cause": answer.witness})
     if isinstance(answer, bool | np.bool_) or answer is sp.true or answer is sp.false:
-        return (
-            Verdict(Status.SUPPORTED, "")
-            if answer
-            else Verdict(Status.REFUTED, "The invariant returned False.")
-        )
+        return Verdict(Status.SUPPORTED, "") if answer else Verdict(Status.REFUTED, "The invariant returned False.")
     if not isinstance(answer, sp.Basic | str):
-        raise InputError(
-            f"invariant must return True or False, a relation or a claim; got {shorten(answer)}."
-        )
+        raise InputError(f"invariant must return True or False, a relation or a claim; got {shorten(answer)}.")
     reader = Reader()
     statement = reader.read(answer, "invariant")
     return decide_all(comparisons(statement, "invariant"), reader.domain(None, statement))
@@ -115,11 +106,7 @@ def _finite(trials: Iterator[Trial], start: int, steps: int) -> Claim:
                 else f"The first step that {word} is the one to n = {n}."
             )
             values = state if isinstance(state, Mapping) else {"state": state}
-            witness = (
-                Witness({"n": n, **(verdict.point or {}), **values})
-                if verdict.status == Status.REFUTED
-                else None
-            )
+            witness = Witness({"n": n, **(verdict.point or {}), **values}) if verdict.status == Status.REFUTED else None
             return Claim(
                 _NAME,
                 verdict.status,
@@ -134,8 +121,7 @@ def _finite(trials: Iterator[Trial], start: int, steps: int) -> Claim:
         _NAME,
         Status.SUPPORTED,
         scope,
-        f"A finite check: the invariant {how} at each of these {steps + 1} values of n, and later ones are "
-        "open.",
+        f"A finite check: the invariant {how} at each of these {steps + 1} values of n, and later ones are open.",
     )
 
 
@@ -176,9 +162,7 @@ def _traced(function: Any, name: str) -> Any:
         ) from None
 
 
-def induction(
-    base: Any, step: Any, invariant: Any, steps: Any = None, *, start: Any = 0, domain: Any = None
-) -> Claim:
+def induction(base: Any, step: Any, invariant: Any, steps: Any = None, *, start: Any = 0, domain: Any = None) -> Claim:
     """Whether ``invariant`` holds for x_n at every n, where x_start = ``base`` and x_(n+1) = ``step``.
 
     ``step`` and ``invariant`` are formulas in x and n, or functions of the state and perhaps n. Several
@@ -199,9 +183,7 @@ def induction(
             start,
             steps,
         )
-    recurrence = _recurrence(
-        base, _traced(step, "step"), _traced(invariant, "invariant"), start, domain, reader
-    )
+    recurrence = _recurrence(base, _traced(step, "step"), _traced(invariant, "invariant"), start, domain, reader)
     if steps is None:
         return _for_all(recurrence)
     return _finite(recurrence.trials(256 + min(8 * steps, 8192)), start, steps)

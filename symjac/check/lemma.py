@@ -51,9 +51,7 @@ def diagonal_claim(enclosed: EnclosedGram, layer: int) -> Claim:
                 if not diagonal.contains(1):
                     detail = f"Every diagonal entry is {diagonal.str(20, radius=False)}, in ball arithmetic."
                     witness = {"row": 0, "diagonal": to_mpmath(diagonal, bits)}
-                    return Claim(
-                        name, Status.REFUTED, scope, detail, bounds=enclosure(diagonal), witness=witness
-                    )
+                    return Claim(name, Status.REFUTED, scope, detail, bounds=enclosure(diagonal), witness=witness)
                 second = EnclosedPairs(ar, enclosed.formula).second_moment(arb(1), False)
             if layer < enclosed.depth and not enclosed.is_residual(layer) and is_normalised(enclosed):
                 detail = (
@@ -129,16 +127,13 @@ class Induction:
             )
         else:
             finite, mirrored, argument = self._arguments(layer, before)
-        yield Claim(
-            f"{name} is finite", Status.PROVED, self.scope, finite, bounds=enclosure(state.variance), digits=8
-        )
+        yield Claim(f"{name} is finite", Status.PROVED, self.scope, finite, bounds=enclosure(state.variance), digits=8)
         yield Claim(f"{name} is symmetric", Status.PROVED, self.scope, mirrored)
         if self.gram.c_res is not None and 0 < layer < enclosed.depth:
             centred = None if matrix is None else matrix - state.mean * state.mean
             yield self._semidefinite(f"{name} - b bᵀ", argument, centred, None)
             argument = (
-                f"It is ({name} - b bᵀ) + b bᵀ with b = {_shown(state.mean)} throughout: a sum of two such "
-                "matrices."
+                f"It is ({name} - b bᵀ) + b bᵀ with b = {_shown(state.mean)} throughout: a sum of two such matrices."
             )
         yield self._semidefinite(name, argument, matrix, layer)
         if layer < enclosed.depth and not enclosed.is_residual(layer):
@@ -158,8 +153,7 @@ class Induction:
             "tail bounded, so by Cauchy-Schwarz no entry exceeds the diagonal."
         )
         mirrored = (
-            f"{previous} is symmetric with a constant diagonal, and each entry is one function of the "
-            "entry there."
+            f"{previous} is symmetric with a constant diagonal, and each entry is one function of the entry there."
         )
         powers = f"by Schur's theorem for the powers of ρ = {previous}/{_shown(before.variance)}"
         if is_terminal:
@@ -212,9 +206,7 @@ class Induction:
                     "computed": matrix[i, j],
                     "enclosure": enclosure(balls[i, j]),
                 }
-                return Claim(
-                    name, Status.REFUTED, self.scope, "An entry is outside its enclosure.", witness=witness
-                )
+                return Claim(name, Status.REFUTED, self.scope, "An entry is outside its enclosure.", witness=witness)
             agreement = " Every entry agrees with its enclosure."
         least, tool = _least_eigenvalue(self.ar, matrix, slack)
         detail = (
@@ -224,9 +216,7 @@ class Induction:
         figures = {"least_eigenvalue": to_mpmath(least, bits_for(digits))}
         if least < -size * slack:
             return Claim(name, Status.REFUTED, self.scope, detail, witness=figures, digits=digits)
-        return Claim(
-            name, Status.SUPPORTED, f"{self.scope}, {digits} digits", detail, evidence=figures, digits=digits
-        )
+        return Claim(name, Status.SUPPORTED, f"{self.scope}, {digits} digits", detail, evidence=figures, digits=digits)
 
 
 def _least_eigenvalue(ar: Arithmetic, matrix: Any, slack: arb) -> tuple[arb, str]:

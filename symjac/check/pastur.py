@@ -26,9 +26,7 @@ Margin = tuple[arb, dict[str, Any]]  # a number that should be positive, and whe
 
 def _positive(name: str, scope: str, what: str, margins: list[Margin], *, slack: float = 0.0) -> Claim:
     """That every margin is positive. With ``slack``, one that is within it of 0 may be an equality."""
-    least, where = min(
-        margins, key=lambda margin: margin[0].lower() if margin[0].is_finite() else arb.neg_inf()
-    )
+    least, where = min(margins, key=lambda margin: margin[0].lower() if margin[0].is_finite() else arb.neg_inf())
     if not least.is_finite():
         raise PrecisionError("An enclosure is infinite.")
     bounds = as_bounds(least.lower(), min(margin.upper() for margin, _ in margins), 6)
@@ -45,8 +43,7 @@ def _positive(name: str, scope: str, what: str, margins: list[Margin], *, slack:
             )
     status = Status.PROVED if least > 0 else Status.SUPPORTED if least > -slack else Status.UNDECIDED
     detail = (
-        f"In ball arithmetic, on solutions enclosed by Krawczyk's test. The least {what}, at layer "
-        f"{where['layer']}:"
+        f"In ball arithmetic, on solutions enclosed by Krawczyk's test. The least {what}, at layer {where['layer']}:"
     )
     return Claim(name, status, scope, detail, bounds=bounds, digits=4)
 
@@ -67,9 +64,7 @@ def _hypotheses(subject: Subject) -> Iterator[Claim]:
     ):
         witness = {key: min(other)} if other else None
         detail = (
-            "The paper has only this case; the claims below are checked all the same."
-            if other
-            else "By construction."
+            "The paper has only this case; the claims below are checked all the same." if other else "By construction."
         )
         yield hypotheses.hypothesis(
             name, Status.REFUTED if other else Status.PROVED, detail, "every layer", witness=witness
@@ -104,9 +99,7 @@ def _uniqueness(subject: Subject) -> Iterator[Claim]:
     for at in subject.off_axis:
         # Partial fractions turn B and C into imaginary parts of s g_R(s) and g_R(s), at s = ζ/k.
         point, big_a = at.zeta / at.k, absolute_slope(subject.ar, subject.chain.links[at.layer - 1], at.h)
-        big_b, big_c = (
-            value.imag / (point.imag * abs(at.k) ** 2) for value in (point * at.earlier, at.earlier)
-        )
+        big_b, big_c = (value.imag / (point.imag * abs(at.k) ** 2) for value in (point * at.earlier, at.earlier))
         gap = 1 - big_a * big_b
         if not gap.overlaps(big_c * at.zeta.imag / at.h.imag):
             yield Claim(
@@ -155,12 +148,8 @@ def _continuity(subject: Subject) -> Iterator[Claim]:
         moved = (chain.solve(zeta, _contaminated(chain, layer, share)) for share in shares)
         moves[name] = [float(abs(s.h[-1] / start.h[-1] - 1) + abs(s.k[-1] / start.k[-1] - 1)) for s in moved]
     shrinks = all(c < b / 10 + 1e-11 and b < a / 10 + 1e-11 for a, b, c in moves.values())
-    listed = "; ".join(
-        f"{', '.join(f'{move:.1e}' for move in found)} for {name}" for name, found in moves.items()
-    )
-    detail = (
-        f"Moving a share 1e-4, 1e-6 and 1e-8 of a layer's slope law to a far atom moves (h, k) by {listed}."
-    )
+    listed = "; ".join(f"{', '.join(f'{move:.1e}' for move in found)} for {name}" for name, found in moves.items())
+    detail = f"Moving a share 1e-4, 1e-6 and 1e-8 of a layer's slope law to a far atom moves (h, k) by {listed}."
     status = Status.SUPPORTED if shrinks else Status.UNDECIDED
     yield Claim(
         "Lemma 3.12 (ii): (h, k) is continuous in ν_K and ν_R",

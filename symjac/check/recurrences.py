@@ -88,16 +88,10 @@ class Recurrence:
     def inductive(self) -> Verdict:
         """Whether the invariant at n implies the invariant at n + 1, on a set that contains all it allows."""
         state, extents = self._allowed()
-        domain = Domain(
-            {**self.parameters.extents, INDEX: Extent(sp.Integer(self.start), is_integer=True), **extents}
-        )
+        domain = Domain({**self.parameters.extents, INDEX: Extent(sp.Integer(self.start), is_integer=True), **extents})
         following = self._next(state, INDEX)
         goals = self._at(following, INDEX + 1)
-        goals = [
-            goal
-            for goal, before in zip(goals, self._at(state, INDEX), strict=True)
-            if not _carried(goal, before)
-        ]
+        goals = [goal for goal, before in zip(goals, self._at(state, INDEX), strict=True) if not _carried(goal, before)]
         goals += [
             Comparison(p.base, "!=")
             for v in following.values()
@@ -145,9 +139,7 @@ def _bounds(part: Comparison, symbol: sp.Symbol) -> Iterator[tuple[int, sp.Expr]
     for absolute in difference.atoms(sp.Abs):  # c - |u| ≥ 0 is two linear bounds
         if part.operator in _OPPOSITE and not (difference + absolute).has(symbol):
             for side in (1, -1):
-                yield from _bounds(
-                    Comparison(difference + absolute + side * absolute.args[0], part.operator), symbol
-                )
+                yield from _bounds(Comparison(difference + absolute + side * absolute.args[0], part.operator), symbol)
     polynomial = difference.as_poly(symbol)
     if polynomial is None or part.operator == "!=":
         return
@@ -163,6 +155,5 @@ def _bounds(part: Comparison, symbol: sp.Symbol) -> Iterator[tuple[int, sp.Expr]
 def _carried(goal: Comparison, before: Comparison) -> bool:
     """Whether the step leaves a difference as it was or, in an equation, only changes its sign."""
     return any(
-        vanishes(goal.difference - sign * before.difference)
-        for sign in ((1, -1) if goal.operator == "==" else (1,))
+        vanishes(goal.difference - sign * before.difference) for sign in ((1, -1) if goal.operator == "==" else (1,))
     )

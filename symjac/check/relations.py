@@ -22,15 +22,9 @@ def _claim(name: str, parts: list[Comparison], reader: Reader, domain: Domain) -
 
 
 def _is_finite(expression: sp.Expr, domain: Domain) -> bool:
-    poles = [
-        power.base
-        for power in expression.atoms(sp.Pow)
-        if not power.exp.is_positive and power.base.free_symbols
-    ]
+    poles = [power.base for power in expression.atoms(sp.Pow) if not power.exp.is_positive and power.base.free_symbols]
     poles += [logarithm.args[0] for logarithm in expression.atoms(sp.log)]
-    poles += [
-        1 / node for node in expression.atoms(sp.tan, sp.cot, sp.sec, sp.csc, sp.coth, sp.csch, sp.atanh)
-    ]
+    poles += [1 / node for node in expression.atoms(sp.tan, sp.cot, sp.sec, sp.csc, sp.coth, sp.csch, sp.atanh)]
     prover, faces = Prover(boxes=300), list(domain.faces(ends=len(domain.extents) < 4))
     return all(prover.nonzero(substituted(pole, fixed), region) for pole in poles for fixed, region in faces)
 
@@ -51,13 +45,10 @@ def identity(a: Any, b: Any, domain: Any = None) -> Claim:
     if (left is not None or right is not None) and getattr(a, "shape", None) != getattr(b, "shape", None):
         raise InputError("a and b must be two formulas, or two SymPy matrices of one shape.")
     sides = [
-        (reader.expression(u, "a"), reader.expression(v, "b"))
-        for u, v in zip(left or [a], right or [b], strict=True)
+        (reader.expression(u, "a"), reader.expression(v, "b")) for u, v in zip(left or [a], right or [b], strict=True)
     ]
     parts = [part for u, v in sides for part in comparisons(sp.Eq(u, v, evaluate=False), "The identity")]
-    return _claim(
-        f"{a} = {b}", parts, reader, reader.domain(domain, *(side for pair in sides for side in pair))
-    )
+    return _claim(f"{a} = {b}", parts, reader, reader.domain(domain, *(side for pair in sides for side in pair)))
 
 
 def inequality(relation: Any, domain: Any = None) -> Claim:
@@ -72,9 +63,7 @@ def inequality(relation: Any, domain: Any = None) -> Claim:
     {x: 0}
     """
     if isinstance(relation, bool):
-        raise InputError(
-            f"Python has already evaluated the relation to {relation}. Write it as text, or with SymPy."
-        )
+        raise InputError(f"Python has already evaluated the relation to {relation}. Write it as text, or with SymPy.")
     reader = Reader()
     statement = reader.read(relation, "relation")
     if statement in (sp.true, sp.false):
@@ -87,16 +76,13 @@ def _decided_by_sympy(truth: Any, reader: Reader, domain: Any) -> Claim:
     """SymPy reduces ``exp(x) > 0`` to True as it is built, from the assumptions on its symbols."""
     keys = list(domain) if isinstance(domain, Mapping) else []
     symbols = [
-        reader.expression(reader.theirs(reader.symbol(key)) if isinstance(key, str) else key, "domain")
-        for key in keys
+        reader.expression(reader.theirs(reader.symbol(key)) if isinstance(key, str) else key, "domain") for key in keys
     ]
     extents = reader.domain(domain, *symbols)
     name, detail = "a relation that SymPy has evaluated", f"SymPy reduced it to {truth} when it was built"
     if truth == sp.false:
         verdict = decide_all([Comparison(sp.S.Zero, ">")], extents)
-        return Claim(
-            name, Status.REFUTED, str(extents), f"{detail}.", witness=reader.witness(verdict.point or {})
-        )
+        return Claim(name, Status.REFUTED, str(extents), f"{detail}.", witness=reader.witness(verdict.point or {}))
     if keys and not any(isinstance(key, str) for key in keys):  # a name alone says nothing of assumptions
         return Claim(name, Status.PROVED, str(extents), f"{detail}, from the assumptions on its symbols.")
     return Claim(

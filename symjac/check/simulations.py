@@ -52,8 +52,7 @@ def simulation(
         "standard_error": float(error[i, j]),
     }
     detail = (
-        f"The worst entry is {scores.max():.1f} standard errors of {error[i, j]:.1e} off; chance allows "
-        f"{allowed:.1f}."
+        f"The worst entry is {scores.max():.1f} standard errors of {error[i, j]:.1e} off; chance allows {allowed:.1f}."
     )
     name, scope = (
         f"the matrix is {enclosed.name(layer)} of real networks",

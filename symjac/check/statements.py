@@ -60,9 +60,7 @@ class Extent:
         if not self.is_integer:
             return self
         low = sp.floor(self.low) + 1 if self.low_open else sp.ceiling(self.low)
-        return Extent(
-            low, sp.ceiling(self.high) - 1 if self.high_open else sp.floor(self.high), is_integer=True
-        )
+        return Extent(low, sp.ceiling(self.high) - 1 if self.high_open else sp.floor(self.high), is_integer=True)
 
     def __contains__(self, value: sp.Expr) -> bool:
         return bool(value.is_Integer or not self.is_integer) and (value in self.ends or value in self.span)
@@ -82,9 +80,7 @@ class Extent:
         kind = "integer" if self.is_integer else "real"
         below, above = ("<" if is_open else "≤" for is_open in (self.low_open, self.high_open))
         if self.high.is_infinite:
-            return f"all {kind} {name}" + (
-                f" {'>' if self.low_open else '≥'} {self.low}" if self.low.is_finite else ""
-            )
+            return f"all {kind} {name}" + (f" {'>' if self.low_open else '≥'} {self.low}" if self.low.is_finite else "")
         if self.low.is_infinite:
             return f"all {kind} {name} {above} {self.high}"
         return f"{self.low} {below} {name} {above} {self.high}" + ", an integer" * self.is_integer
@@ -104,9 +100,7 @@ class Domain:
         """Open boxes that together are the domain, each with the values of the symbols that it fixes."""
         columns = [extent.parts(len(self.extents) == 1) for extent in self.extents.values()]
         if not ends:
-            columns = [
-                c if e.is_integer else c[-1:] for c, e in zip(columns, self.extents.values(), strict=True)
-            ]
+            columns = [c if e.is_integer else c[-1:] for c, e in zip(columns, self.extents.values(), strict=True)]
         for parts in product(*columns):
             face = dict(zip(self.extents, parts, strict=True))
             region = {symbol: part for symbol, part in face.items() if isinstance(part, Span)}
@@ -130,9 +124,7 @@ def _extent(given: Any, name: str) -> Extent:
         return replace(closed, low_open=bool(given.left_open), high_open=bool(given.right_open))
     ends = given if isinstance(given, tuple | list) else (given, given)
     if len(ends) != 2:
-        raise InputError(
-            f"The domain of {name} must be (low, high) or a SymPy Interval; got {shorten(given)}."
-        )
+        raise InputError(f"The domain of {name} must be (low, high) or a SymPy Interval; got {shorten(given)}.")
     low, high = (exact(end, f"the domain of {name}", infinite=True) for end in ends)
     return Extent(low, high)
 
@@ -172,9 +164,7 @@ class Reader:
 
     def domain(self, given: Any, *expressions: sp.Basic) -> Domain:
         if not isinstance(given, Mapping | None):
-            raise InputError(
-                f"domain must map symbols to intervals, as in {{x: (0, 1)}}; got {shorten(given)}."
-            )
+            raise InputError(f"domain must map symbols to intervals, as in {{x: (0, 1)}}; got {shorten(given)}.")
         stated = {self.symbol(key): _extent(value, str(key)) for key, value in (given or {}).items()}
         symbols = sorted(set().union(*(expression.free_symbols for expression in expressions)), key=str)
         limits.at_most(len(symbols), MOST_SYMBOLS, "the symbols in a statement")
@@ -202,9 +192,7 @@ class Reader:
             is_integer=stated.is_integer or assumed.is_integer,
         ).rounded()
         width = extent.high - extent.low
-        if not (
-            width is sp.oo or (width.is_finite and number_sign(width) == 1) or (width == 0 and extent.ends)
-        ):
+        if not (width is sp.oo or (width.is_finite and number_sign(width) == 1) or (width == 0 and extent.ends)):
             raise InputError(f"The domain of {symbol} is empty. Give it as (low, high), with low ≤ high.")
         return extent
 

@@ -1,7 +1,6 @@
 """A network under examination, with the enclosures that several of Pastur's claims share."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import chain, groupby, islice, repeat
 from typing import Any
 
@@ -14,6 +13,7 @@ from symjac.check.certified import network_chain
 from symjac.check.chains import Chain, Link
 from symjac.expectations.enclosures import proved_pieces
 from symjac.numbers.arithmetic import FLOAT
+from symjac.numbers.caching import cached_property
 from symjac.numbers.errors import PrecisionError
 from symjac.numbers.multi import Balls, series_length
 from symjac.propagation.architecture import Architecture
@@ -54,17 +54,12 @@ class Subject:
 
     def first(self, depth: int, **changes: Any) -> Architecture:
         """The network's first layers."""
-        layers = list(
-            islice(chain.from_iterable(repeat(layer, int(n)) for layer, n in self.whole.runs), depth)
-        )
+        layers = list(islice(chain.from_iterable(repeat(layer, int(n)) for layer, n in self.whole.runs), depth))
         unit = layers[-1].width_out
         layers = [
-            replace(old, width_in=old.width_in / unit, width_out=old.width_out / unit, **changes)
-            for old in layers
+            replace(old, width_in=old.width_in / unit, width_out=old.width_out / unit, **changes) for old in layers
         ]
-        return replace(
-            self.whole, runs=tuple((layer, sp.Integer(len(list(run)))) for layer, run in groupby(layers))
-        )
+        return replace(self.whole, runs=tuple((layer, sp.Integer(len(list(run)))) for layer, run in groupby(layers)))
 
     @cached_property
     def gaussian(self) -> Architecture:
@@ -82,9 +77,7 @@ class Subject:
         return self.scope_of(self.depth)
 
     def scope_of(self, depth: int) -> str:
-        return (
-            "every layer" if depth == self.whole.depth else f"the first {depth} of {self.whole.depth} layers"
-        )
+        return "every layer" if depth == self.whole.depth else f"the first {depth} of {self.whole.depth} layers"
 
     def scope(self, solutions: list[Solution]) -> str:
         twin = "" if self.gaussian == self.first(self.depth) else ", with Gaussian weights instead"
@@ -109,9 +102,7 @@ class Subject:
     def _solutions(self, point: sp.Expr) -> list[Solution]:
         system, solutions = self.chain.enclose(self.ar, point), []
         slope = system.base_slope  # g_R', carried from layer to layer by implicit differentiation
-        columns = zip(
-            self.chain.links, system.zeta, system.h, system.k, system.k_slope, system.earlier, strict=True
-        )
+        columns = zip(self.chain.links, system.zeta, system.h, system.k, system.k_slope, system.earlier, strict=True)
         for layer, (link, zeta, h, k, k_slope, earlier) in enumerate(columns, 1):
             determinant = 1 + k_slope * (earlier + slope * zeta / k) / (k * k)
             slope *= (k + h * k_slope) / (k * k * determinant * enclosed(self.ar, link.ratio))
@@ -122,9 +113,7 @@ class Subject:
         """The first moments of σw² K."""
         if link not in self._slope_moments:
             scale = enclosed(self.ar, link.scale)
-            self._slope_moments[link] = [
-                law_mean(self.ar, link.law, K**j) * scale**j for j in range(1, ORDER + 1)
-            ]
+            self._slope_moments[link] = [law_mean(self.ar, link.law, K**j) * scale**j for j in range(1, ORDER + 1)]
         return self._slope_moments[link]
 
     @cached_property
@@ -140,9 +129,7 @@ class Subject:
         """Each pass through the two equations fixes one more term. Orthogonal weights divide k by 1 + m."""
 
         def series_in(coefficients: list[arb], argument: arb_series) -> arb_series:
-            return sum(
-                (argument**j * c for j, c in enumerate(coefficients) if j), arb_series([coefficients[0]])
-            )
+            return sum((argument**j * c for j, c in enumerate(coefficients) if j), arb_series([coefficients[0]]))
 
         z, minus_h, ratio = arb_series([0, 1]), arb_series([0]), enclosed(self.ar, link.ratio)
         for _ in range(ORDER + 1):

@@ -25,9 +25,7 @@ def _agreement(
     name: str, scope: str, what: str, subject: Subject, pairs: list[tuple[Any, Any, dict[str, Any]]]
 ) -> Claim:
     """Enclosures from the layers, against the product formula's values."""
-    errors = [
-        (abs(acb(ball) / subject.ar.number(value) - 1), ball, value, place) for ball, value, place in pairs
-    ]
+    errors = [(abs(acb(ball) / subject.ar.number(value) - 1), ball, value, place) for ball, value, place in pairs]
     for error, ball, value, place in errors:
         if error > arb(10) ** (1 - subject.digits):
             witness = place | {"layer by layer": to_mpmath(ball, 64), "product formula": value}
@@ -50,9 +48,7 @@ def induction_at_points(subject: Subject) -> Iterator[Claim]:
     )
     ratio = enclosed(subject.ar, subject.chain.links[-1].ratio)
     values = law.stieltjes([at.point for at in last], digits=subject.digits)
-    pairs = [
-        ((at.h * at.k / ratio - 1) / at.zeta, value, at.place) for at, value in zip(last, values, strict=True)
-    ]
+    pairs = [((at.h * at.k / ratio - 1) / at.zeta, value, at.place) for at, value in zip(last, values, strict=True)]
     name = "Theorem 2.1: (3.10)-(3.12) layer by layer give the Stieltjes transform of (2.4)"
     yield _agreement(
         name,
@@ -77,9 +73,7 @@ def induction_by_moments(subject: Subject) -> Iterator[Claim]:
         f"The first {ORDER} moments, from solving each layer's equations as power series and from the "
         "product of S-transforms,"
     )
-    yield _agreement(
-        "Theorem 2.1: (3.10)-(3.12) layer by layer give the moments of (2.4)", scope, what, subject, pairs
-    )
+    yield _agreement("Theorem 2.1: (3.10)-(3.12) layer by layer give the moments of (2.4)", scope, what, subject, pairs)
     error, place = max(((abs(mass - 1), place) for mass, place in masses), key=lambda pair: pair[0])
     detail = f"The mass is the limit of ξ f(-ξ), which is within {error:.1e} of 1 at ξ = 1e12 times the mean."
     yield Claim(
@@ -107,9 +101,7 @@ def _hankel(subject: Subject, laws: list[list[arb]]) -> Claim:
             )
             found = Question(False, scope).in_balls(subject.ar, matrix)
             if found.status == Status.REFUTED:
-                return replace(
-                    found, name=name, detail=f"At layer {layer}, scaled to a unit diagonal: {found.detail}"
-                )
+                return replace(found, name=name, detail=f"At layer {layer}, scaled to a unit diagonal: {found.detail}")
             singular += [-found.bounds[0]] * (found.status != Status.PROVED)  # type: ignore[index]
     if not singular:
         return Claim(

@@ -80,9 +80,7 @@ def critical(
 
 
 def psd(
-    file: Annotated[
-        Path, Argument(help="A symmetric matrix. Text is read exactly; .npy is taken as rounded.")
-    ],
+    file: Annotated[Path, Argument(help="A symmetric matrix. Text is read exactly; .npy is taken as rounded.")],
     strict: Annotated[bool, Option("--strict", help="Claim that it is positive definite.")] = False,
     tol: Annotated[str | None, number("The accuracy of the entries, if they are rounded.")] = None,
     exact: Annotated[bool, Option("--exact", help="Read the floats of a .npy file literally.")] = False,

@@ -30,12 +30,8 @@ ColumnsOption = Annotated[
 _DELIMITERS = {"tab": "\t", r"\t": "\t", "space": " ", "whitespace": " ", "comma": ",", "semicolon": ";"}
 _DECIMAL = r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?"
 # Not any formula: a date such as 2024-01-02 or 1/2/2024 would be one.
-_NUMBER = re.compile(
-    rf"{_DECIMAL}(\s*/\s*{_DECIMAL})?|[-+*/^().\d\s]*((sqrt\(|pi)[-+*/^().\d\s]*)+", re.ASCII
-)
-_LOOKS_LIKE_DATA = re.compile(
-    r"[-+$€£(]*([.,]?\d[-+\d.,eE/%)\s]*|nan|inf(inity)?|#?n/?a|null|none|#\S+[!?])", re.I
-)
+_NUMBER = re.compile(rf"{_DECIMAL}(\s*/\s*{_DECIMAL})?|[-+*/^().\d\s]*((sqrt\(|pi)[-+*/^().\d\s]*)+", re.ASCII)
+_LOOKS_LIKE_DATA = re.compile(r"[-+$€£(]*([.,]?\d[-+\d.,eE/%)\s]*|nan|inf(inity)?|#?n/?a|null|none|#\S+[!?])", re.I)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 Row = tuple[int, list[str]]  # a line's number, and its cells
@@ -52,9 +48,7 @@ class DataFile:
 def _guess_delimiter(lines: list[str]) -> str:
     """The mark that most lines have. A comma comes last, because it may be a decimal mark."""
     unquoted = (re.sub(r'"[^"]*"', "0", line).strip(" ") for line in lines if line.strip())
-    votes = Counter(
-        next((mark for mark in ";\t|," if mark in line), " ") for line in reversed(list(unquoted))
-    )
+    votes = Counter(next((mark for mark in ";\t|," if mark in line), " ") for line in reversed(list(unquoted)))
     return votes.most_common(1)[0][0] if votes else ","
 
 
@@ -99,9 +93,7 @@ def _column_list(columns: str, width: int) -> list[int]:
     for part in columns.split(","):
         match = re.fullmatch(r"\s*([0-9]{1,9})(?:-([0-9]{1,9}))?\s*", part)
         if not match or not 1 <= int(match[1]) <= int(match[2] or match[1]) <= width:
-            raise InputError(
-                f"--columns must list columns from 1 to {width}, as in 1-{width}; got {columns!r}."
-            )
+            raise InputError(f"--columns must list columns from 1 to {width}, as in 1-{width}; got {columns!r}.")
         chosen += range(int(match[1]) - 1, int(match[2] or match[1]))
     return chosen
 
@@ -129,9 +121,7 @@ def _refuse_numbering(rows: list[Row], has_header: bool, skip_rows: int | None, 
 
 def _decimal_mark(rows: list[Row]) -> str:
     """A comma, if some cell can only be read that way."""
-    marked = [
-        (line, cell) for line, cells in rows for cell in cells if "," in cell and _NUMBER.fullmatch(cell)
-    ]
+    marked = [(line, cell) for line, cells in rows for cell in cells if "," in cell and _NUMBER.fullmatch(cell)]
     if marked and all(_GROUPED.fullmatch(cell) for _, cell in marked):
         raise InputError(
             f"line {marked[0][0]}: the comma in {marked[0][1]} could mark decimals or thousands. "
@@ -154,8 +144,7 @@ def _number(cell: str, decimal: str) -> Any:
         )
     if (other := "," if decimal == "." else ".") in cell:
         raise InputError(
-            f"{cell} has {other!r}, but the decimal mark is {decimal!r}. "
-            "Use one mark, and no thousands separators."
+            f"{cell} has {other!r}, but the decimal mark is {decimal!r}. Use one mark, and no thousands separators."
         )
     cell = cell.replace(",", ".")
     is_short = len(cell) < 30 and re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?", cell)
@@ -216,18 +205,14 @@ def read_file(
         except (ValueError, EOFError) as error:
             raise InputError(f"{path} is not an array of numbers saved by numpy.save ({error}).") from None
         if array.ndim != 2:
-            raise InputError(
-                f"{path} must hold a table, with one point to a row; it has shape {array.shape}."
-            )
+            raise InputError(f"{path} must hold a table, with one point to a row; it has shape {array.shape}.")
         wanted = slice(None) if columns is None else _column_list(columns, array.shape[1])
         return DataFile(np.array(array[skip_rows:, wanted]))
     try:
         rows, notes = _read_text(path.read_text("utf-8-sig"), delimiter, decimal, skip_rows, columns)
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
-        raise InputError(
-            f"{path}: line {line} is not UTF-8 text. Save it as 'CSV UTF-8', or as .npy."
-        ) from None
+        raise InputError(f"{path}: line {line} is not UTF-8 text. Save it as 'CSV UTF-8', or as .npy.") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     for note in notes:

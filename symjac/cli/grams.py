@@ -23,9 +23,7 @@ def build_gram(
     depth: Annotated[str, number("The number of layers, H.")] = "1",
     c_res: Annotated[str | None, number("Between 0 and 1: makes the network residual.")] = None,
     c_sigma: Annotated[str | None, number("The layers' gain. Without it, 1/E σ².")] = None,
-    normalize: Annotated[
-        bool, Option("--normalize", help="Use the rows' directions, whatever their norms.")
-    ] = False,
+    normalize: Annotated[bool, Option("--normalize", help="Use the rows' directions, whatever their norms.")] = False,
     delimiter: DelimiterOption = None,
     decimal: DecimalOption = None,
     skip_rows: SkipRowsOption = None,
@@ -54,9 +52,7 @@ def _facts(g: "Gram", layer: int | None) -> dict[str, Any]:
         "activation": g.formula.label,
         "depth": g.depth,
     }
-    facts |= {
-        name: str(value) for name, value in (("c_res", g.c_res), ("c_sigma", g.c_sigma)) if value is not None
-    }
+    facts |= {name: str(value) for name, value in (("c_res", g.c_res), ("c_sigma", g.c_sigma)) if value is not None}
     if layer is not None:
         return facts | {"layer": layer, "mean": to_text(g.mean(layer)[0], g.digits)}
     try:
@@ -68,9 +64,7 @@ def _facts(g: "Gram", layer: int | None) -> dict[str, Any]:
 @built_by(build_gram)
 def gram(
     g: "Gram",
-    layer: Annotated[
-        int | None, Option(metavar="H", help="Show this layer instead of the terminal matrix.")
-    ] = None,
+    layer: Annotated[int | None, Option(metavar="H", help="Show this layer instead of the terminal matrix.")] = None,
     format: FormatOption = Format.text,
     plot: PlotOption = None,
 ) -> None:

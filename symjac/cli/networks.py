@@ -171,9 +171,7 @@ def spectrum(
     if simulate is not None and not plot:
         raise InputError("--simulate adds a histogram to a picture: give --plot FILE too.")
     law: Any = net.spectrum()
-    law, variable = (
-        (law.singular_values(), "√λ") if singular_values else (law.log(), "log λ") if log else (law, "λ")
-    )
+    law, variable = (law.singular_values(), "√λ") if singular_values else (law.log(), "log λ") if log else (law, "λ")
     samples = None if simulate is None else net.simulate(simulate, seed)
     _plot_law(law, samples, plot)
 
@@ -183,10 +181,7 @@ def spectrum(
         if points := with_ranges(given):
             values = getattr(law, "icdf" if name == "quantile" else name)(points, digits=digits)
             rows += [(name, point, value) for point, value in zip(points, values, strict=True)]
-    cells = (
-        [c if isinstance(c, str) else to_text(c, digits) for c in row]
-        for row in rows or _summary(law, digits)
-    )
+    cells = ([c if isinstance(c, str) else to_text(c, digits) for c in row] for row in rows or _summary(law, digits))
     show(
         Sheet.of(
             ("quantity", "at", "value"),

@@ -30,9 +30,7 @@ def _draw(result: "Table", figure: Any) -> None:
     across = next((name for name in reversed(varying) if None not in result.values(name)), None)
     drawn = [c for c in map(str, result.plan.columns) if any(v is not None for v in result.values(c))]
     if across is None or not 0 < len(drawn) <= _MOST_PANELS:
-        raise InputError(
-            f"--plot needs a list of depths or variances, and 1 to {_MOST_PANELS} numerical columns."
-        )
+        raise InputError(f"--plot needs a list of depths or variances, and 1 to {_MOST_PANELS} numerical columns.")
     labels = [", ".join(f"{name} = {row[name]}" for name in varying if name != across) for row in result.rows]
     abscissas = [float(value) for value in result.values(across)]
     order = sorted(range(len(result)), key=lambda index: (labels[index], abscissas[index]))
@@ -65,9 +63,7 @@ def table(
     format: Annotated[
         Format | None, Option(case_sensitive=False, help="Default: by the file's ending, or text.")
     ] = None,
-    overwrite: Annotated[
-        bool, Option("--overwrite", help="Replace a file that holds something else.")
-    ] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a file that holds something else.")] = False,
     jobs: Annotated[int, Option("--jobs", "-j", metavar="N", help="Local processes.")] = 1,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
     progress: Annotated[
@@ -105,7 +101,5 @@ def table(
         with picture(plot) as figure:
             _draw(result, figure)
     if errors := result.errors:
-        print(
-            f"{len(errors)} of {len(result) * len(result.plan.columns)} cells hold an error.", file=sys.stderr
-        )
+        print(f"{len(errors)} of {len(result) * len(result.plan.columns)} cells hold an error.", file=sys.stderr)
         raise Exit(NOT_OK)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import sympy as sp
@@ -27,6 +27,7 @@ from symjac.formulas.formula import Formula, read
 from symjac.formulas.pieces import Piece
 from symjac.measures.base import slope_law
 from symjac.numbers import limits
+from symjac.numbers.caching import cached_property
 from symjac.numbers.deferred import Subject, ordered
 from symjac.numbers.errors import InputError, NoClosedForm
 from symjac.numbers.exact import exact, whole
@@ -42,9 +43,7 @@ _SERIES = ("mean", "second_moment", "slope_moment", "weight_var", "bias_var")
 
 
 def stand_in_moments(trial: Trial) -> dict[str, Any]:
-    return {
-        str(mu[k]): singles.mean_form(STAND_IN, 0, 2 * k).subs(q, trial.values["q"]) for k in (1, 2, 3, 4)
-    }
+    return {str(mu[k]): singles.mean_form(STAND_IN, 0, 2 * k).subs(q, trial.values["q"]) for k in (1, 2, 3, 4)}
 
 
 def _numeric(formula: Formula, trial: Trial) -> Formula:
@@ -156,9 +155,7 @@ class ActivationDerivation(Derivation):
             return taylor.root_series(algebra, singles.powers(self.formula, *powers), terms)
 
         if quantity in _SERIES[:3]:
-            return taylor.in_variance(
-                algebra, expansion(*((1, 0), (2, 0), (0, 2 * n))[_SERIES.index(quantity)]), q
-            )
+            return taylor.in_variance(algebra, expansion(*((1, 0), (2, 0), (0, 2 * n))[_SERIES.index(quantity)]), q)
         slope = expansion(0, 2)
         if slope[0] == 0:
             raise NoClosedForm(
@@ -179,10 +176,7 @@ class ActivationDerivation(Derivation):
             Line(narration.SECOND_MOMENT, self.second_moment),
             *[Line(mu[1], self.slope_moment(1))] * (not self.formula.is_generic),
         )
-        pairs = (
-            Named(f"E[phi{p}(u)*phi{p}(v)]", rf"\mathbb{{E}}\,\varphi{p}(u)\,\varphi{p}(v)")
-            for p in ("", "'")
-        )
+        pairs = (Named(f"E[phi{p}(u)*phi{p}(v)]", rf"\mathbb{{E}}\,\varphi{p}(u)\,\varphi{p}(v)") for p in ("", "'"))
         duals = [form.args[0].expr if form.is_Piecewise else form for form in (self.dual, self.slope_dual)]
         numerical = " A dual shown by name is computed by quadrature." * isinstance(self.dual, Dual)
         numerical += " These formulas need cov² < q_u q_v." * self.dual.is_Piecewise
@@ -225,9 +219,7 @@ class ActivationDerivation(Derivation):
         }
         known = trial_values(self.symbols) | pair | read_values(sp.S.Zero, values, self.symbols)[1]
         trial = Trial(self._completed(known, set()), digits)
-        return Report(
-            self.title, (*mean_claims(self.formula, trial, known["q"], self), *self._other_claims(trial))
-        )
+        return Report(self.title, (*mean_claims(self.formula, trial, known["q"], self), *self._other_claims(trial)))
 
     def _other_claims(self, trial: Trial) -> Iterator[Claim]:
         numeric, point = (
@@ -237,9 +229,7 @@ class ActivationDerivation(Derivation):
         subject, law = Subject("phi", numeric), slope_law(numeric, trial.values["q"])
 
         def claim(name: str, formula: sp.Expr, reference: sp.Expr, **at: Any) -> Claim:
-            return trial.claim(
-                name, "quadrature", lambda: [(trial.value(formula, **at), trial.value(reference, **at))]
-            )
+            return trial.claim(name, "quadrature", lambda: [(trial.value(formula, **at), trial.value(reference, **at))])
 
         for order in (1, 2):
             weight = sp.hermite_prob(order, x / sp.sqrt(q)) / sp.sqrt(order)

@@ -42,9 +42,7 @@ def _piece_orders(piece: Piece, q: sp.Expr) -> list[sp.Expr]:
     if piece.slope.has(sp.sin, sp.cos):
         low, high = max(low, min(high, 0) - _WINDOW), min(high, max(low, 0) + _WINDOW)
     zeros = candidate_zeros(piece.slope, low, high, touching=True)
-    orders = [
-        2 * _vanishing_order(piece.slope, zero, 1) for zero in zeros if zero.is_real and low < zero < high
-    ]
+    orders = [2 * _vanishing_order(piece.slope, zero, 1) for zero in zeros if zero.is_real and low < zero < high]
     for end, side in ((piece.lower, -1), (piece.upper, 1)):
         if end.is_finite:
             orders.append(2 * _vanishing_order(piece.slope, end, -side))
@@ -57,20 +55,14 @@ def _pole_order(law: Measure) -> sp.Expr:
     """Of z_K(m) at m = -P(K ≠ 0). It is 1 unless E 1/K is infinite, by more than a logarithm."""
     if isinstance(law, Density):
         first = law.pieces[0]
-        return (
-            sp.Max(1, 1 / (1 + _vanishing_order(first.value, first.lower, 1)))
-            if first.lower == 0
-            else sp.S.One
-        )
+        return sp.Max(1, 1 / (1 + _vanishing_order(first.value, first.lower, 1))) if first.lower == 0 else sp.S.One
     if law.is_discrete or not isinstance(law, SlopeLaw):
         return sp.S.One
     if law.formula.is_generic or law.formula.parameters:
         raise NoClosedForm(
             f"The power law depends on where the slope vanishes: give the activation its values. {_NUMERICAL}"
         )
-    return sp.Max(
-        1, *(o for piece in law.formula.pieces if not piece.is_linear for o in _piece_orders(piece, law.q))
-    )
+    return sp.Max(1, *(o for piece in law.formula.pieces if not piece.is_linear for o in _piece_orders(piece, law.q)))
 
 
 def power_law(split: Split) -> sp.Expr:

@@ -124,9 +124,7 @@ def _closed(split: Split) -> sp.Expr | None:
             if a == 0:
                 return sp.S.Zero
             scale = lam ** int(polynomial.degrees()[0])
-            square, leading = (
-                sp.factor(part.subs(z, 1 / lam)) for part in ((4 * a * c - b * b) * scale**2, a * scale)
-            )
+            square, leading = (sp.factor(part.subs(z, 1 / lam)) for part in ((4 * a * c - b * b) * scale**2, a * scale))
             return sp.Piecewise((sp.sqrt(square) / (2 * sp.pi * lam * abs(leading)), square > 0), (0, True))
     return None
 
@@ -136,9 +134,7 @@ def exact_density(split: Split) -> sp.Expr:
     if (closed := _closed(split)) is not None:
         return closed
     if (curve := _curve(split)) is None:
-        raise NoClosedForm(
-            "This density has no closed or parametric form. The law's pdf gives it to any digits."
-        )
+        raise NoClosedForm("This density has no closed or parametric form. The law's pdf gives it to any digits.")
     location = split.explicit.mean * curve[0]
     content = sp.Tuple(curve[1] / (sp.pi * location), location, *curve[2:])
     return ParametricDensity.of(Subject("density", content, ordered(content.free_symbols - {t, _R})), lam)

@@ -73,9 +73,7 @@ def _location(split: Split, point: sp.Expr) -> sp.Expr:
             is_negative = substituted(inner, trial_values(inner.free_symbols)).is_negative
             for part in (sp.S.NegativeOne, -inner) if is_negative else (inner,):
                 exponents[part] = exponents.get(part, 0) + power * exponent
-    return _multiplied_out(sp.Mul(*(held(b, e) ** e for b, e in exponents.items()))) * sp.exp(
-        sp.factor(growth)
-    )
+    return _multiplied_out(sp.Mul(*(held(b, e) ** e for b, e in exponents.items()))) * sp.exp(sp.factor(growth))
 
 
 def _multiplied_out(number: sp.Expr) -> sp.Expr:
@@ -116,9 +114,7 @@ def _algebraic_candidates(split: Split) -> list[Candidate]:
     ring, polynomial = eliminated(split)
     if any(polynomial.degrees()[2:]):
         raise NoClosedForm(f"The edges have a formula only for rational slopes and masses. {_NUMERICAL}")
-    limits.at_most(
-        2 * int(polynomial.degrees()[0] * polynomial.degrees()[1]), 4 * MOST_DEGREE, "the edges' degree"
-    )
+    limits.at_most(2 * int(polynomial.degrees()[0] * polynomial.degrees()[1]), 4 * MOST_DEGREE, "the edges' degree")
     name = ring.context.names()[1]
     terms = {powers[0]: c for powers, c in polynomial.resultant(polynomial.derivative(name), name).terms()}
     reversal = flint.fmpq_poly([terms.get(j, 0) for j in range(max(terms), min(terms) - 1, -1)])
@@ -142,9 +138,7 @@ def _chosen(split: Split, candidates: list[Candidate], values: dict[sp.Expr, sp.
 def exact_edges(split: Split) -> list[sp.Expr]:
     """The ends of the density's intervals, ascending."""
     if split.laws and not split.is_algebraic:
-        raise NoClosedForm(
-            f"The edges have no closed form unless each slope's law is made of atoms. {_NUMERICAL}"
-        )
+        raise NoClosedForm(f"The edges have no closed form unless each slope's law is made of atoms. {_NUMERICAL}")
     scale, split = split.explicit.mean, split.unscaled()
     if not all(count.is_number for _, count in split.laws):
         raise NoClosedForm(f"These edges have no formula in a symbolic depth. {_NUMERICAL}")

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import sympy as sp
@@ -15,6 +14,7 @@ from symjac.expectations.correlation import Correlation
 from symjac.matrices.recursion import Recursion, State
 from symjac.numbers import limits
 from symjac.numbers.arithmetic import Arithmetic
+from symjac.numbers.caching import cached_property
 from symjac.numbers.deferred import Deferred
 from symjac.numbers.errors import InputError
 from symjac.numbers.evaluation import evaluator
@@ -37,9 +37,7 @@ class _Exact(Arithmetic):
 
 
 def _named(letter: str, layer: Any, entry: str = "") -> Named:
-    return Named(
-        f"{letter}^{layer}{entry and '_' + entry}", f"{letter}^{{{layer}}}{entry and f'_{{{entry}}}'}"
-    )
+    return Named(f"{letter}^{layer}{entry and '_' + entry}", f"{letter}^{{{layer}}}{entry and f'_{{{entry}}}'}")
 
 
 @dataclass(frozen=True)
@@ -53,11 +51,7 @@ class _Forms:
         return mean_form(self.recursion.formula, *((0, 2) if slope else (2, 0))).subs(q, variance)
 
     def dual(self, variance: sp.Expr, entry: sp.Expr, slope: bool) -> sp.Expr:
-        return (
-            dual_form(self.recursion.formula, slope)
-            .xreplace({q_u: q, q_v: q})
-            .xreplace({q: variance, cov: entry})
-        )
+        return dual_form(self.recursion.formula, slope).xreplace({q_u: q, q_v: q}).xreplace({q: variance, cov: entry})
 
     def correlate(self, variance: sp.Expr, correlation: Correlation, slope: bool) -> Correlation:
         dual = self.dual(variance, variance * correlation.rho, slope)
@@ -76,9 +70,7 @@ class GramDerivation(Derivation):
     @property
     def title(self) -> str:
         kind = "fully connected" if self.recursion.c_res is None else "residual"
-        return (
-            f"Gram matrices of a {kind} network: {self.recursion.formula.label}, depth {self.recursion.depth}"
-        )
+        return f"Gram matrices of a {kind} network: {self.recursion.formula.label}, depth {self.recursion.depth}"
 
     @property
     def symbols(self) -> tuple[sp.Symbol, ...]:
@@ -97,18 +89,14 @@ class GramDerivation(Derivation):
             return super().evaluate(formula, digits=digits, **values)
         # Substitution would visit every copy of the earlier layers; the evaluator computes each once.
         compiled = evaluator(formula, rho)
-        return deliver(
-            lambda ar: compiled(ar, ar.number(value)), digits, "The formula's value", use_float=False
-        )
+        return deliver(lambda ar: compiled(ar, ar.number(value)), digits, "The formula's value", use_float=False)
 
     def _state(self, layer: int) -> State:
         form = dual_form(self.recursion.formula, False)
         # SymPy evaluates an integral's argument many times over, which costs as much as copies of it would.
         copies = 12 if form.has(Deferred) else form.count(cov) + (self.recursion.c_res is not None)
         deepest = int(math.log(_LONGEST, copies)) if copies > 1 else _DEEPEST
-        limits.at_most(
-            layer, deepest, "layers nested in one formula for this activation (the steps have none)"
-        )
+        limits.at_most(layer, deepest, "layers nested in one formula for this activation (the steps have none)")
         return self.recursion.state(_Exact(), _Forms(self.recursion), Correlation.of(rho), layer)
 
     def layer(self, h: int) -> sp.Expr:

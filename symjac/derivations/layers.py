@@ -34,9 +34,7 @@ def symbols_of(architecture: Architecture) -> tuple[sp.Symbol, ...]:
     parts = [architecture.input_var, architecture.first_variance]
     for layer, length in architecture.runs:
         parts += [length, layer.weight_var, layer.bias_var, *layer.formula.parameters]
-    return ordered(
-        {symbol for part in parts for symbol in part.free_symbols if symbol.is_Symbol} - {mu.label}
-    )
+    return ordered({symbol for part in parts for symbol in part.free_symbols if symbol.is_Symbol} - {mu.label})
 
 
 def with_values(architecture: Architecture, values: dict[str, Any]) -> Architecture:
@@ -91,9 +89,7 @@ def derivable(architecture: Architecture) -> Architecture:
         return architecture
     if any(formula.is_generic for formula in varying):
         if len(varying) > 1:
-            raise InputError(
-                "The generic activation passes on no known variance, so it can't be mixed with others."
-            )
+            raise InputError("The generic activation passes on no known variance, so it can't be mixed with others.")
         return replace(architecture, fixed_point=q)
     if not architecture.depth.is_number:
         raise InputError(

@@ -32,17 +32,13 @@ def grouped_product(powers: Iterable[tuple[sp.Expr, sp.Expr]]) -> sp.Expr:
 @lru_cache(maxsize=64)
 def shapes(factors: Factors, order: int) -> tuple[sp.Expr, tuple[Shape, ...]]:
     """The product's mean, and the shapes of its factors."""
-    parts = [
-        mean_and_shape(*pair, lambda law: [law_moment(law, k + 1) for k in range(order)]) for pair in factors
-    ]
+    parts = [mean_and_shape(*pair, lambda law: [law_moment(law, k + 1) for k in range(order)]) for pair in factors]
     return grouped_product((mean, shape.count) for mean, shape in parts), tuple(shape for _, shape in parts)
 
 
 @lru_cache(maxsize=16)
 def _rational_gain(factors: Factors, terms: int) -> Any:
-    exact = (
-        shape.converted(lambda number: flint.fmpq(number.p, number.q)) for shape in shapes(factors, terms)[1]
-    )
+    exact = (shape.converted(lambda number: flint.fmpq(number.p, number.q)) for shape in shapes(factors, terms)[1])
     return log_gain(exact, flint.fmpq_series, terms)
 
 
@@ -62,9 +58,7 @@ def _check_size(order: int, weights: Iterable[int]) -> None:
 
 def _symbolic_gain(group: tuple[Shape, ...], terms: int) -> tuple[Polynomials, Series]:
     unknowns = {(ratio, j) for shape in group for j, ratio in enumerate(shape.ratios)}
-    unknowns |= {
-        (n, 1) for shape in group for n in (shape.drift, shape.jumps, *(rate for rate, _ in shape.powers))
-    }
+    unknowns |= {(n, 1) for shape in group for n in (shape.drift, shape.jumps, *(rate for rate, _ in shape.powers))}
     _check_size(terms, (weight for number, weight in unknowns if not number.is_Rational))
     ring = Polynomials.holding(number for shape in group for number in shape.numbers())
     return ring, log_gain((shape.converted(ring.element) for shape in group), Series, terms)

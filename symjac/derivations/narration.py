@@ -91,9 +91,7 @@ LAYER_RULE = Step(
     "A matrix of width n_l enters at m n_L/n_l in place of m.",
     (
         Line(Named("z_M(m)", "z_M(m)"), Named("z_K(m)*z_R(m)/m", r"\frac{z_K(m)\,z_R(m)}{m}")),
-        Line(
-            Named("sigma_M(m)", r"\sigma_M(m)"), Named("sigma_K(m)*sigma_R(m)", r"\sigma_K(m)\,\sigma_R(m)")
-        ),
+        Line(Named("sigma_M(m)", r"\sigma_M(m)"), Named("sigma_K(m)*sigma_R(m)", r"\sigma_K(m)\,\sigma_R(m)")),
     ),
 )
 PRODUCT_RULE = Step(

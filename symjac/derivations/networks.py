@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import sympy as sp
@@ -29,6 +28,7 @@ from symjac.formulas.formula import Formula
 from symjac.formulas.shape import is_bounded
 from symjac.measures.base import slope_law
 from symjac.measures.factors import Diagonal, Factors
+from symjac.numbers.caching import cached_property
 from symjac.numbers.computed import Computed
 from symjac.numbers.errors import InputError, NoClosedForm
 from symjac.propagation import criticality
@@ -74,9 +74,7 @@ class NetworkDerivation(ProductDerivation):
     def title(self) -> str:
         labels = [formula.label for formula in self._formulas]
         shown = ", ".join(labels[:3]) + ", ..." * (len(labels) > 3)
-        weights = " and ".join(dict.fromkeys(layer.weights for layer in self._layers)).replace(
-            "gauss", "Gauss"
-        )
+        weights = " and ".join(dict.fromkeys(layer.weights for layer in self._layers)).replace("gauss", "Gauss")
         return f"The spectrum of J Jᵀ for {shown}, depth {self.architecture.depth}, {weights} weights"
 
     @cached_property
@@ -116,13 +114,8 @@ class NetworkDerivation(ProductDerivation):
     @cached_property
     def steps(self) -> tuple[Step, ...]:
         laws = {narration.kind(f.law): f.law for f, _ in self.factors if isinstance(f, Diagonal)}
-        named = [
-            (slope_law(key, q) if isinstance(key, Formula) else law, self._name(law))
-            for key, law in laws.items()
-        ]
-        about = (
-            "D = diag φ'(y) has D² distributed as K = φ'(√q γ)², with q the layer's variance and μ_n = E K^n."
-        )
+        named = [(slope_law(key, q) if isinstance(key, Formula) else law, self._name(law)) for key, law in laws.items()]
+        about = "D = diag φ'(y) has D² distributed as K = φ'(√q γ)², with q the layer's variance and μ_n = E K^n."
         laws_of_slopes = narration.law_steps(named, about)
         return (
             self._network_step(),
@@ -136,25 +129,17 @@ class NetworkDerivation(ProductDerivation):
         return [(formula, str(i) * (len(shown) > 1)) for i, formula in enumerate(shown, 1)]
 
     def _network_step(self) -> Step:
-        lines = [
-            line for formula, mark in self._marked() for line in narration.activation_lines(formula, mark)
-        ]
+        lines = [line for formula, mark in self._marked() for line in narration.activation_lines(formula, mark)]
         settings = {L: [self.architecture.depth]}
         settings |= {s: [getattr(layer, s.name) for layer in self._layers] for s in (weight_var, bias_var)}
         for symbol, values in settings.items():
             if len(set(values)) == 1:
                 lines += _stated(symbol, values[0])
             elif self.architecture.depth <= narration.MOST_SHOWN:
-                lines.append(
-                    Line(symbol, sp.Tuple(*(getattr(a, symbol.name) for a in self.architecture.layers())))
-                )
-        conditions = " and ".join(
-            str(condition) for formula in self._formulas for condition in formula.conditions
-        )
+                lines.append(Line(symbol, sp.Tuple(*(getattr(a, symbol.name) for a in self.architecture.layers()))))
+        conditions = " and ".join(str(condition) for formula in self._formulas for condition in formula.conditions)
         text = "Each layer is y = W x + b, then φ(y), and J is the product of the layers' D W."
-        return Step(
-            "The network", text + f" The pieces of φ assume {conditions}." * bool(conditions), tuple(lines)
-        )
+        return Step("The network", text + f" The pieces of φ assume {conditions}." * bool(conditions), tuple(lines))
 
     def _variance_step(self) -> Step:
         architecture, second = self.architecture, narration.SECOND_MOMENT
@@ -179,10 +164,7 @@ class NetworkDerivation(ProductDerivation):
         if all(formula.has_fixed_slope_law for formula in self._formulas):
             text += " The law of this slope is the same at every variance."
         elif not self.symbols:
-            later = (
-                variance_of(architecture, i)
-                for i in range(2, min(architecture.depth, narration.MOST_SHOWN) + 1)
-            )
+            later = (variance_of(architecture, i) for i in range(2, min(architecture.depth, narration.MOST_SHOWN) + 1))
             lines += [Line(value, value.evalf(10)) for value in later if value != 0]
         return Step("The variances", text, tuple(lines))
 
@@ -193,9 +175,7 @@ class NetworkDerivation(ProductDerivation):
         if not isinstance(getattr(first.weight_var, "recipe", None), CriticalWeightVar):
             return self.factors
         critical = critical_curve(first.formula, point)[0]
-        return tuple(
-            (f if isinstance(f, Diagonal) else replace(f, mean=critical), count) for f, count in self.factors
-        )
+        return tuple((f if isinstance(f, Diagonal) else replace(f, mean=critical), count) for f, count in self.factors)
 
     def _only_layer(self, what: str) -> Layer:
         if len(self._layers) > 1:
@@ -243,9 +223,7 @@ class NetworkDerivation(ProductDerivation):
         values = self._completed(trial_values(self.symbols) | given, set())
         if "q" in values and "q" not in given:
             with suppress(InputError):  # with no fixed point, the formulas still hold at any q
-                found = self._completed({name: v for name, v in values.items() if name != "q"}, {"q"}).get(
-                    "q", q
-                )
+                found = self._completed({name: v for name, v in values.items() if name != "q"}, {"q"}).get("q", q)
                 values |= {"q": found} if found.is_number and found != 0 else {}
         return values
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -22,6 +22,7 @@ from symjac.measures.atoms import approximate, complement, positive_atoms
 from symjac.measures.base import Measure
 from symjac.measures.factors import Diagonal, Factors, Product
 from symjac.numbers import limits
+from symjac.numbers.caching import cached_property
 from symjac.numbers.errors import InputError, NoClosedForm
 from symjac.numbers.exact import exact, whole
 from symjac.reports.claims import Claim, Report
@@ -38,9 +39,7 @@ class ProductDerivation(Derivation):
     def factors(self) -> Factors:
         factors = self.product.factors()
         if any(isinstance(factor, Diagonal) and factor.law.positive_mass == 0 for factor, _ in factors):
-            raise InputError(
-                "A factor is zero, so the law is δ_0 and has no S-transform. Use a positive variance."
-            )
+            raise InputError("A factor is zero, so the law is δ_0 and has no S-transform. Use a positive variance.")
         return factors
 
     @cached_property
@@ -107,9 +106,7 @@ class ProductDerivation(Derivation):
         exponents[1 + m / factor.width] = exponents.get(1 + m / factor.width, 0) - 1
         powers = sp.Mul(*(base ** sp.expand(exponent) for base, exponent in exponents.items()))
         scale = sp.powdenest(split.explicit.mean ** (1 / count), force=True) / factor.width
-        point = (
-            scale * z ** (1 / count) * m ** (1 - 1 / count) * powers * sp.exp(split.exponential(m) / count)
-        )
+        point = scale * z ** (1 / count) * m ** (1 - 1 / count) * powers * sp.exp(split.exponential(m) / count)
         return Equation(m, factor.width * mgf(factor.law, point, self._name(factor.law)))
 
     @cached_property
@@ -124,9 +121,7 @@ class ProductDerivation(Derivation):
         split = Split.of(self.factors, keep_laws=True)
         pairs = list(zip(split.laws, self.unknowns[1:], strict=True))
         means = [Equation(mgf_integral(factor.law, point), m / factor.width) for (factor, _), point in pairs]
-        parts = [
-            part**count for (f, count), point in pairs for part in (point * f.width, 1 + m / f.width, 1 / m)
-        ]
+        parts = [part**count for (f, count), point in pairs for part in (point * f.width, 1 + m / f.width, 1 / m)]
         total = sp.Mul(m / (1 + m), split.explicit.s_transform(m), *parts)
         return (*means, Equation(z, sp.powsimp(total, combine="exp")))
 
@@ -136,9 +131,7 @@ class ProductDerivation(Derivation):
 
     def moments(self, order: int) -> list[sp.Expr]:
         """m_1, ..., m_order."""
-        return [self.moment(k) for k in range(whole(order, "order", most=limits.ORDER), 0, -1)][
-            ::-1
-        ]  # refusals first
+        return [self.moment(k) for k in range(whole(order, "order", most=limits.ORDER), 0, -1)][::-1]  # refusals first
 
     def cumulant(self, order: Any) -> sp.Expr:
         """The free cumulant κ_order."""
@@ -171,9 +164,7 @@ class ProductDerivation(Derivation):
         """(location, mass) for each atom. A mass with symbols may be zero at some of their values."""
         deficits = [complement(rank) for rank in self._split.ranks]
         zero = [(sp.S.Zero, sp.Max(*deficits, evaluate=False))] if deficits else []
-        positive = [
-            (at, mass if mass.is_number else sp.Max(0, mass)) for at, mass in positive_atoms(self.factors)
-        ]
+        positive = [(at, mass if mass.is_number else sp.Max(0, mass)) for at, mass in positive_atoms(self.factors)]
         return zero + sorted(positive, key=lambda atom: approximate(sp.log(atom[0])))
 
     def density(self) -> sp.Expr:
@@ -224,10 +215,7 @@ class ProductDerivation(Derivation):
         def system() -> Iterator[tuple[Any, Any]]:
             laws = [factor for factor, _ in self.factors if isinstance(factor, Diagonal)]
             inverses = (trial.value(m / f.width * sigma(f.law, m / f.width), **at) for f in laws)
-            points = {
-                str(u): exact(v, "w", complex_ok=True)
-                for u, v in zip(self.unknowns[1:], inverses, strict=True)
-            }
+            points = {str(u): exact(v, "w", complex_ok=True) for u, v in zip(self.unknowns[1:], inverses, strict=True)}
             return (sides(equation, **points) for equation in self.system)
 
         def polynomial() -> list[tuple[Any, Any]]:
@@ -247,20 +235,14 @@ class ProductDerivation(Derivation):
             return [(len(formulas), len(flat)), *zip(formulas, flat, strict=False)]
 
         atoms = sorted(atom for pair in self.atoms() if (atom := [*map(trial.value, pair)])[1] > 0)
-        yield trial.claim(
-            "atoms", "the solver", lambda: matched([*chain(*atoms)], law.atoms(digits=trial.working))
-        )
+        yield trial.claim("atoms", "the solver", lambda: matched([*chain(*atoms)], law.atoms(digits=trial.working)))
         with suppress(NoClosedForm, InputError):
             edges, intervals = self.edges(), law.intervals(digits=trial.working)
             if intervals:
-                yield trial.claim(
-                    "edges", "the solver", lambda: matched([*map(trial.value, edges)], intervals)
-                )
+                yield trial.claim("edges", "the solver", lambda: matched([*map(trial.value, edges)], intervals))
         with suppress(NoClosedForm):
             density = self.density()
             points = [(3 * exact(a, "a") + exact(b, "b")) / 4 for a, b in law.intervals(digits=6)]
-            pairs = (
-                (trial.value(density, **{"lambda": p}), law.pdf(p, digits=trial.working)) for p in points
-            )
+            pairs = ((trial.value(density, **{"lambda": p}), law.pdf(p, digits=trial.working)) for p in points)
             if points:
                 yield trial.claim("density", "the solver", lambda: pairs, "a point in each interval")

@@ -20,9 +20,7 @@ class Split:
     @classmethod
     def of(cls, factors: Factors, *, keep_laws: bool = False) -> "Split":
         """With ``keep_laws``, no law is absorbed into the explicit part."""
-        parts = [
-            (f if isinstance(f, Explicit) or keep_laws else f.explicit() or f, count) for f, count in factors
-        ]
+        parts = [(f if isinstance(f, Explicit) or keep_laws else f.explicit() or f, count) for f, count in factors]
         explicit = [(factor, count) for factor, count in parts if isinstance(factor, Explicit)]
         exponents: dict[sp.Expr, sp.Expr] = {}
         for factor, count in explicit:
@@ -60,9 +58,7 @@ class Split:
         if not second:
             return coefficient(first, order - 1) / order
         j = sp.Symbol("j", integer=True)
-        return (
-            sp.Sum(coefficient(first, j) * coefficient(second[0], order - 1 - j), (j, 0, order - 1)) / order
-        )
+        return sp.Sum(coefficient(first, j) * coefficient(second[0], order - 1 - j), (j, 0, order - 1)) / order
 
     @property
     def is_algebraic(self) -> bool:
@@ -85,9 +81,7 @@ class Split:
         found += [factor.law.positive_mass * factor.width for factor, _ in self.laws]
         found = [rank for rank in dict.fromkeys(found) if not (rank - 1).is_nonnegative]
         if all(rank.is_number for rank in found):
-            return sorted(
-                found, key=lambda rank: (approximate(sp.log(rank)), -approximate(complement(rank)))
-            )[:1]
+            return sorted(found, key=lambda rank: (approximate(sp.log(rank)), -approximate(complement(rank))))[:1]
         return found
 
     @property

@@ -62,9 +62,7 @@ class Step:
         return "\n\n".join([heading, *(f"$${line.latex}$$" for line in self.formulas)])
 
     def latex(self) -> str:
-        heading = (
-            rf"\paragraph{{{latex_text(self.title)}.}} {_typeset(self.text, latex_text, _LATEX_SCRIPTS)}"
-        )
+        heading = rf"\paragraph{{{latex_text(self.title)}.}} {_typeset(self.text, latex_text, _LATEX_SCRIPTS)}"
         return "\n".join([heading, *(rf"\[ {line.latex} \]" for line in self.formulas)])
 
 
@@ -143,8 +141,7 @@ class Derivation:
                 "title": step.title,
                 "text": step.text,
                 "formulas": [
-                    {"name": str(line.left), "formula": str(line.right), "latex": line.latex}
-                    for line in step.formulas
+                    {"name": str(line.left), "formula": str(line.right), "latex": line.latex} for line in step.formulas
                 ],
             }
             for step in self.steps
@@ -169,14 +166,10 @@ class Derivation:
         """
         if isinstance(formula, list | tuple):
             return type(formula)(self.evaluate(part, digits=digits, **values) for part in formula)
-        if arrays := {
-            name: as_array(v, name) for name, v in values.items() if is_sequence(v) and name != "mu"
-        }:
+        if arrays := {name: as_array(v, name) for name, v in values.items() if is_sequence(v) and name != "mu"}:
 
             def at(*entries: Any) -> Any:
-                return self.evaluate(
-                    formula, digits=digits, **values | dict(zip(arrays, entries, strict=True))
-                )
+                return self.evaluate(formula, digits=digits, **values | dict(zip(arrays, entries, strict=True)))
 
             if len({array.shape for array in arrays.values()}) > 1:
                 raise InputError(f"The arrays for {', '.join(arrays)} must have one shape.")

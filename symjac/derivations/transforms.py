@@ -37,9 +37,7 @@ def law_moment(law: Measure, order: int | sp.Expr) -> sp.Expr:
             if scale.has(x) or piece.upper.is_infinite or (power + order + 1).is_zero is not False:
                 return Moment.at(law, "K", sp.S.One * order)
             total += (
-                scale
-                * (piece.upper ** (power + order + 1) - piece.lower ** (power + order + 1))
-                / (power + order + 1)
+                scale * (piece.upper ** (power + order + 1) - piece.lower ** (power + order + 1)) / (power + order + 1)
             )
     return total
 
@@ -54,9 +52,7 @@ def mgf_integral(law: Measure, w: sp.Expr) -> sp.Expr:
         return Mgf.at(law, "K", w)
     total = sp.Add(*(mass * integrand(location) for location, mass in law.atoms))
     if isinstance(law, SlopeLaw):
-        curved = (
-            Piece(p.lower, p.upper, integrand(p.slope**2)) for p in law.formula.pieces if not p.is_linear
-        )
+        curved = (Piece(p.lower, p.upper, integrand(p.slope**2)) for p in law.formula.pieces if not p.is_linear)
         total += sp.Add(*(gaussian_integral(piece, law.q) for piece in curved))
     return total
 
@@ -128,11 +124,7 @@ class _OfLaw(Deferred):
         powers = [sp.S.One]
         for _ in parts:
             powers.append(sp.expand(powers[-1] * change))
-        summands = (
-            part * term
-            for part, power in zip(parts, powers, strict=False)
-            for term in sp.Add.make_args(power)
-        )
+        summands = (part * term for part, power in zip(parts, powers, strict=False) for term in sp.Add.make_args(power))
         return sp.Add(*summands) + sp.Order(powers[-1], variable)
 
     def _eval_as_leading_term(self, variable: sp.Symbol, logx: Any = None, cdir: int = 0) -> sp.Expr:

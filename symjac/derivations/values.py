@@ -71,10 +71,7 @@ class _Fraction(Recipe):
 def held(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
     """``base``, in a form that SymPy won't multiply out if that power has thousands of digits."""
     scale, rest = base.as_coeff_Mul(rational=True)
-    if (
-        not exponent.is_Rational
-        or abs(exponent) * (max(abs(scale.p), scale.q).bit_length() - 1) < _LONGEST_POWER
-    ):
+    if not exponent.is_Rational or abs(exponent) * (max(abs(scale.p), scale.q).bit_length() - 1) < _LONGEST_POWER:
         return base
     return sp.sign(scale) * PositiveComputed(_Fraction(abs(scale))) * rest
 
@@ -89,13 +86,9 @@ def read_order(order: Any, least: int = 0) -> sp.Expr:
     return sp.Integer(whole(order, "order", least=least, most=limits.ORDER))
 
 
-def read_values(
-    formula: Any, values: dict[str, Any], symbols: tuple[sp.Symbol, ...]
-) -> tuple[Any, dict[str, Any]]:
+def read_values(formula: Any, values: dict[str, Any], symbols: tuple[sp.Symbol, ...]) -> tuple[Any, dict[str, Any]]:
     """A formula, and exact values by name that meet the assumptions of their symbols."""
-    formula = (
-        adopt(formula) if isinstance(formula, sp.Expr | sp.Eq) else exact(formula, "formula", symbols=True)
-    )
+    formula = adopt(formula) if isinstance(formula, sp.Expr | sp.Eq) else exact(formula, "formula", symbols=True)
     known = BY_NAME | {"depth": L} | {str(symbol): symbol for symbol in (*formula.free_symbols, *symbols)}
     result: dict[str, Any] = {}
     for name, value in values.items():
@@ -103,9 +96,7 @@ def read_values(
             result |= {str(mu[i]): exact(moment, "mu") for i, moment in enumerate(value, 1)}
             continue
         if name not in known or name == "mu":
-            raise InputError(
-                f"There is no symbol {shorten(name)} to give one value to.{suggestion(name, list(known))}"
-            )
+            raise InputError(f"There is no symbol {shorten(name)} to give one value to.{suggestion(name, list(known))}")
         symbol, number = known[name], exact(value, name, complex_ok=True)
         for quality in _ASSUMPTIONS:
             if getattr(symbol, f"is_{quality}") and not getattr(number, f"is_{quality}"):
@@ -127,9 +118,7 @@ def substituted(formula: Any, values: dict[str, Any]) -> Any:
 
 def evaluate(formula: Any, values: dict[str, Any], digits: int | None) -> Any:
     integers = {name: value for name, value in values.items() if value.is_Integer}
-    sides = [
-        substituted(side, integers) for side in (formula.args if isinstance(formula, sp.Eq) else [formula])
-    ]
+    sides = [substituted(side, integers) for side in (formula.args if isinstance(formula, sp.Eq) else [formula])]
     highest = max((abs(p.exp) for side in sides for p in side.atoms(sp.Pow) if p.exp.is_Integer), default=0)
     rest = {name: held(value, highest) if highest > 500 else value for name, value in values.items()}
     sides = [substituted(side, rest) for side in sides]
@@ -152,9 +141,7 @@ def evaluate(formula: Any, values: dict[str, Any], digits: int | None) -> Any:
 def check_parameters(formula: Formula) -> Formula:
     """Refuse a parameter that would be taken for one of the derivation's own variables."""
     if taken := _RESERVED & set(map(str, formula.parameters)):
-        raise InputError(
-            f"The activation's parameter {min(taken)} is a variable of the derivation. Rename it."
-        )
+        raise InputError(f"The activation's parameter {min(taken)} is a variable of the derivation. Rename it.")
     return formula
 
 

@@ -37,8 +37,7 @@ class Asymptotes:
 def bends(formula: Formula) -> Integrand:
     """φ'', where φ is not a polynomial."""
     return tuple(
-        Piece(p.lower, p.upper, sp.S.Zero if p.value.is_polynomial(x) else p.slope.diff(x))
-        for p in formula.pieces
+        Piece(p.lower, p.upper, sp.S.Zero if p.value.is_polynomial(x) else p.slope.diff(x)) for p in formula.pieces
     )
 
 

@@ -66,11 +66,7 @@ def _tame(value: sp.Expr, side: int) -> sp.Expr:
     """The same real function, with 1 + exp(u) as exp(u) (1 + exp(-u)) where u grows, for wide balls."""
 
     def large(node: sp.Expr) -> sp.Expr | None:
-        rising = [
-            t
-            for t in sp.Add.make_args(node)
-            if isinstance(t, sp.exp) and (side * t.args[0].diff(x)).is_positive
-        ]
+        rising = [t for t in sp.Add.make_args(node) if isinstance(t, sp.exp) and (side * t.args[0].diff(x)).is_positive]
         return rising[0] if node.is_Add and rising and not (node - rising[0]).has(x) else None
 
     def rewritten(node: sp.Expr) -> sp.Expr:
@@ -109,9 +105,7 @@ class BoundedRule:
 
     def values(self, value: sp.Expr, nodes: Values) -> Values:
         """A formula at √q times the nodes."""
-        return evaluator(value, x, *self.parameters).plain(
-            self.ar, nodes * self.scale, *self.parameters.values()
-        )
+        return evaluator(value, x, *self.parameters).plain(self.ar, nodes * self.scale, *self.parameters.values())
 
     def _halves(self, piece: Piece) -> Iterator[tuple[sp.Expr, arb, arb, int]]:
         """The parts of a piece on each side of 0: the formula, the inner and outer ends, and the side."""
@@ -137,9 +131,7 @@ class BoundedRule:
         """A bound on the integral over a real interval that needs no analyticity."""
         size = self.ceiling
         if size is None:
-            size = abs(
-                Ranges(self.ar, {x: Interval.around(left * self.scale, right * self.scale)})(value)
-            ).high
+            size = abs(Ranges(self.ar, {x: Interval.around(left * self.scale, right * self.scale)})(value)).high
         return size * (right - left) * kernel_bound(self.terms, left, right, arb(0))
 
     def _beyond(self, value: sp.Expr, side: int, distance: arb) -> arb:
@@ -170,8 +162,7 @@ class BoundedRule:
                 far = (far * 1.125 + 1).floor()
                 if far > _FARTHEST + 4 * near and far * self.scale > 64:
                     raise PrecisionError(
-                        "No bound on the activation's growth could be proved that makes its Gaussian tail "
-                        "small."
+                        "No bound on the activation's growth could be proved that makes its Gaussian tail small."
                     )
             self.error += rest
         cuts = [
@@ -204,11 +195,7 @@ class BoundedRule:
             self.terms, centre - width, centre + width, height
         )
         bound = size * half * 64 * _RHO**2 / (15 * (_RHO**2 - 1))
-        needed = (
-            float((bound.upper() / self.tolerance).log()) / (2 * math.log(_RHO))
-            if bound.is_finite()
-            else math.inf
-        )
+        needed = float((bound.upper() / self.tolerance).log()) / (2 * math.log(_RHO)) if bound.is_finite() else math.inf
         if not needed < self.ar.bits / 3 + 2 * math.sqrt(self.terms) + 8:
             return False
         step = 8 if needed < 48 else 32  # few orders, so that their nodes are shared
@@ -224,9 +211,7 @@ class BoundedRule:
             raise PrecisionError(f"The singularities of {value} are not known, so it can't be enclosed.")
         rows = _ACROSS if self.parameters else _ACROSS[2:]  # a real formula is symmetric about the axis
         cell = acb(arb(0, width / 4), arb(0, height / 4))
-        cells = np.array(
-            [cell + acb(centre + a * width, b * height) for a in _ACROSS for b in rows], dtype=object
-        )
+        cells = np.array([cell + acb(centre + a * width, b * height) for a in _ACROSS for b in rows], dtype=object)
         for inner, is_cut in conditions:
             balls = self.values(inner, cells)
             if not all(

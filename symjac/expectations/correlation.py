@@ -61,9 +61,7 @@ class Correlation:
         if not where.any():
             return self
         rho, gap, cogap = self.parts
-        return Correlation(
-            np.where(where, -rho, rho), np.where(where, cogap, gap), np.where(where, gap, cogap)
-        )
+        return Correlation(np.where(where, -rho, rho), np.where(where, cogap, gap), np.where(where, gap, cogap))
 
     @property
     def parts(self) -> tuple[Values, Values, Values]:

@@ -50,15 +50,9 @@ def _owen_form(formula: Formula, slope: bool, side: int) -> sp.Expr | None:
     form, odds = dual_form(formula, slope), sp.Dummy("t", positive=True)
     form = form.args[0][0] if isinstance(form, sp.Piecewise) else form
     # In these terms SymPy can tell the signs that turn a bivariate normal probability into Owen's T.
-    form = (
-        form.subs({q_u: _Q, q_v: _Q, cov: side * _Q / (1 + odds)})
-        if form.has(OwenT, BivariateNormal)
-        else form
-    )
+    form = form.subs({q_u: _Q, q_v: _Q, cov: side * _Q / (1 + odds)}) if form.has(OwenT, BivariateNormal) else form
     form = form.replace(BivariateNormal, lambda *arguments: BivariateNormal(*map(sp.factor, arguments)))
-    return (
-        form.xreplace({odds: side / _RHO - 1}) if form.has(OwenT) and not form.has(BivariateNormal) else None
-    )
+    return form.xreplace({odds: side / _RHO - 1}) if form.has(OwenT) and not form.has(BivariateNormal) else None
 
 
 def _times_reflection(integrand: Integrand) -> Integrand:
@@ -112,13 +106,10 @@ class EnclosedPairs:
             if pending.any():
                 result[pending] = method(q, rho[pending], slope)
         result[at_end] = [
-            ball.union(arb(1)) if rises else arb(0, 1)
-            for ball, rises in zip(result[at_end], from_below, strict=True)
+            ball.union(arb(1)) if rises else arb(0, 1) for ball, rises in zip(result[at_end], from_below, strict=True)
         ]
         # By Cauchy and Schwarz, a ball that is wider than this says nothing.
-        return Correlation.of(
-            np.array([ball if ball.rad() < 1 else arb(0, 1) for ball in result], dtype=object)
-        )
+        return Correlation.of(np.array([ball if ball.rad() < 1 else arb(0, 1) for ball in result], dtype=object))
 
     def _noise(self, q: arb) -> arb:
         return ((self.ar.eps + q.rad() / q) * 2**_SPARE_BITS).upper()
@@ -145,9 +136,7 @@ class EnclosedPairs:
         if not (opposite := np.asarray(rho == -1, dtype=bool)).any():
             return arb.nan()
         integrand = _times_reflection(proved_integrand(self.formula, int(not slope), int(slope)))
-        return np.where(
-            opposite, BoundedRule(self.ar, integrand, q).mean() / self.second_moment(q, slope), arb.nan()
-        )
+        return np.where(opposite, BoundedRule(self.ar, integrand, q).mean() / self.second_moment(q, slope), arb.nan())
 
     def _owen(self, q: arb, rho: Values, slope: bool) -> Values:
         result = np.full(len(rho), arb.nan(), dtype=object)
@@ -182,8 +171,6 @@ class EnclosedPairs:
             tails = np.array([(rest * size**terms).upper() for size in sizes[pending]])
             done = np.asarray(tails <= noise, dtype=bool) | is_last
             values = series.evaluate(rho[pending[done]].tolist(), algorithm="iter")
-            result[pending[done]] = [
-                value + arb(0, tail) for value, tail in zip(values, tails[done], strict=True)
-            ]
+            result[pending[done]] = [value + arb(0, tail) for value, tail in zip(values, tails[done], strict=True)]
             pending = pending[~done]
         return result

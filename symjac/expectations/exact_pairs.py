@@ -21,9 +21,7 @@ def _constants(ar: Arithmetic, formula: Formula) -> tuple[Values, Values, list[V
     """The shares of E φ² in φ's even and odd parts, and the Taylor coefficients of sin θ - θ cos θ."""
     below, above = formula.pieces[0].slope, formula.pieces[-1].slope
     even = (above - below) ** 2 / (2 * (above**2 + below**2))
-    taylor = [
-        sp.Rational((-1) ** (k + 1) * 2 * k, math.factorial(2 * k + 1)) for k in range(1, ar.bits // 10 + 2)
-    ]
+    taylor = [sp.Rational((-1) ** (k + 1) * 2 * k, math.factorial(2 * k + 1)) for k in range(1, ar.bits // 10 + 2)]
     return ar.number(even), ar.number(1 - even), [ar.number(term) for term in taylor]
 
 
@@ -75,9 +73,7 @@ def closed_pairs(
     return Correlation(*result)
 
 
-def rounded_dual(
-    formula: Formula, slope: bool, first: Values, second: Values, rho: Values
-) -> tuple[Values, Values]:
+def rounded_dual(formula: Formula, slope: bool, first: Values, second: Values, rho: Values) -> tuple[Values, Values]:
     """E φ(u) φ(v) in one float64 pass, and a bound on its error."""
     form = closed_dual(formula, slope)
     return evaluator(form, q_u, q_v, cov).with_error(first, second, rho * np.sqrt(first) * np.sqrt(second))

@@ -110,9 +110,7 @@ def far_coefficients(ar: Arithmetic, formula: Formula, q: Values, start: int, st
             for order in reversed(range(min(_orders(ar, formula, q[-1], low), low))):
                 if column[order] != 0 or np.ndim(total):
                     window = slice(low - order - 1, high - order - 1)
-                    total = (total * scales[:, None] + table[:, window] * column[order]) * inverse_roots[
-                        window
-                    ]
+                    total = (total * scales[:, None] + table[:, window] * column[order]) * inverse_roots[window]
             result[:, low:high] += total
             low = high
     return ar.settle(result[:, start:])
@@ -160,6 +158,4 @@ def blunt_coefficients(ar: Arithmetic, formula: Formula, q: Values, start: int, 
     for _ in range(orders):
         table.append(derivative[:count])
         derivative = -roots[1 : len(derivative)] * derivative[1:]
-    return (np.append(height, moments[:orders]) * q[:, None] ** (-np.arange(orders + 1) / 2)) @ np.array(
-        table
-    )
+    return (np.append(height, moments[:orders]) * q[:, None] ** (-np.arange(orders + 1) / 2)) @ np.array(table)

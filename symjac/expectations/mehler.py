@@ -86,9 +86,7 @@ def best_length(ar: Arithmetic, formula: Formula, q: Values, needed: Floats) -> 
     integrated = np.minimum(_LENGTHS, float(_head(ar, formula, q[-1])))
     integrated[[blunt_orders(ar, formula, q[0], length) > 0 for length in _LENGTHS.tolist()]] = _BLOCK
     roots = np.sqrt(integrated)
-    nodes = shape.reach * (
-        3 * (roots + shape.reach) if shape.bandwidth is None else (roots + shape.bandwidth) / 6
-    )
+    nodes = shape.reach * (3 * (roots + shape.reach) if shape.bandwidth is None else (roots + shape.bandwidth) / 6)
     work = integrated * (2500 + nodes * (1 + len(q) / 16) if ar.is_float else nodes * (1 + len(q) / 2))
     work += (_LENGTHS - integrated) * len(q) * 20 * max(1, len(formula.kinks))
     most = _MOST_STORED // len(q) // (1 if ar.is_float else 64)
@@ -107,9 +105,7 @@ def _grid(ar: Arithmetic, bandwidth: float, reach: float, terms: int) -> tuple[V
 def _panels(ar: Arithmetic, formula: Formula, q: Values, reach: float, terms: int) -> tuple[Values, Values]:
     """Nodes, and a row of weights for each variance. Only the panels near a kink or a steep part differ."""
     order = panel_order(ar)
-    width = 2.0 ** math.floor(
-        math.log2(2 * order * 2 ** (-ar.bits / (2 * order)) / (math.sqrt(terms) + reach))
-    )
+    width = 2.0 ** math.floor(math.log2(2 * order * 2 ** (-ar.bits / (2 * order)) / (math.sqrt(terms) + reach)))
     common = width * np.arange(-math.ceil(reach / width), math.ceil(reach / width) + 1)
     numbers: dict[tuple[Values, Values], int] = {}
     chosen = []
@@ -181,9 +177,7 @@ def _continued(
     while head < min(terms, _MOST_INTEGRATED):
         mean, near, complete = _integrated(ar, formula, q, norms, int(head), is_head=True)
         far = ar.settle(continuation(ar, formula, q, int(head) - _BLOCK, terms) * reciprocal(norms[1]))
-        if np.all(
-            ar.settle(abs(far[:, :_BLOCK] - near[:, -_BLOCK:])) <= ar.eps * (8 if ar.is_float else 256)
-        ):
+        if np.all(ar.settle(abs(far[:, :_BLOCK] - near[:, -_BLOCK:])) <= ar.eps * (8 if ar.is_float else 256)):
             return mean, np.hstack([near, far[:, _BLOCK:]]), complete
         head *= 4
     return _integrated(ar, formula, q, norms, min(terms, _MOST_INTEGRATED))
@@ -216,9 +210,7 @@ def expand(ar: Arithmetic, formula: Formula, q: Values, terms: int, method: str)
     length = max(group.values.shape[1] for group in groups)
 
     def stacked(parts: list[Values]) -> Values:
-        return np.vstack(
-            [np.pad(p, ((0, 0), (0, length - p.shape[1])), constant_values=ar.number(0)) for p in parts]
-        )
+        return np.vstack([np.pad(p, ((0, 0), (0, length - p.shape[1])), constant_values=ar.number(0)) for p in parts])
 
     return Expansion(
         stacked([group.values for group in groups]),
@@ -243,9 +235,7 @@ def _power_sums(ar: Arithmetic, coefficients: Values, rows: Indices, points: Val
     if len(coefficients) == 1 and coefficients.size >= _LONG:  # a polynomial in point^width, of polynomials
         width = 2 ** (coefficients.size.bit_length() // 2)
         table = (
-            np.pad(coefficients[0], (0, -coefficients.size % width))
-            if coefficients.size % width
-            else coefficients[0]
+            np.pad(coefficients[0], (0, -coefficients.size % width)) if coefficients.size % width else coefficients[0]
         )
         inner = _powers(points, width) @ table.reshape(-1, width).T
         return np.vecdot(inner, _powers(points**width, inner.shape[1]))

@@ -48,9 +48,7 @@ class _Batch:
         self.result[:, entries], self.pending[entries] = found.parts, False
 
     def finish_unless_cancelled(self, ar: Arithmetic, entries: Indices, rho: Values, error: Values) -> None:
-        distances = np.maximum(
-            np.minimum(ar.floats(1 - abs(rho)), ar.floats(self.correlation.distance[entries])), 0
-        )
+        distances = np.maximum(np.minimum(ar.floats(1 - abs(rho)), ar.floats(self.correlation.distance[entries])), 0)
         good = error <= (_GAP_ERROR * distances if len(self.q) == 1 else _ANGLE_ERROR * np.sqrt(distances))
         self.finish(entries[good], Correlation.of(rho[good]))
 
@@ -72,9 +70,7 @@ class Pairs:
             return _scalar_mean(self.ar, self.formula, q, (1, 0), self.method)
         except LostPrecision:  # it cancels, as SELU's does, which need not cost the whole matrix its float64
             with multi(self.ar.bits + 32).working() as longer:
-                return self.ar.array(
-                    _scalar_mean(longer, self.formula, longer.number(q), (1, 0), self.method)
-                )[()]
+                return self.ar.array(_scalar_mean(longer, self.formula, longer.number(q), (1, 0), self.method))[()]
 
     def second_moment(self, q: Values, slope: bool) -> Values:
         if self._is_homogeneous and (np.ndim(q) or q != 1):
@@ -89,9 +85,7 @@ class Pairs:
         same = np.zeros(len(correlation.rho), dtype=np.intp)
         return self.between(self.ar.array([q]), same, same, correlation, slope)
 
-    def between(
-        self, q: Values, left: Indices, right: Indices, correlation: Correlation, slope: bool
-    ) -> Correlation:
+    def between(self, q: Values, left: Indices, right: Indices, correlation: Correlation, slope: bool) -> Correlation:
         """The correlations of φ(u) and φ(v), where u and v have the variances q[left] and q[right]."""
         ar, correlation = self.ar, correlation.settled(self.ar)
         if self._is_homogeneous:
@@ -103,9 +97,7 @@ class Pairs:
         sign = parity(power_integrand(self.formula, int(not slope), int(slope)))
         mirrored = correlation.is_negative & (sign != 0)
         correlation, count = correlation.negated(mirrored), len(left)
-        batch = _Batch(
-            slope, q, index[left], index[right], correlation, ar.zeros((3, count)), np.ones(count, bool)
-        )
+        batch = _Batch(slope, q, index[left], index[right], correlation, ar.zeros((3, count)), np.ones(count, bool))
         identical = batch.select((batch.left == batch.right) & np.asarray(correlation.gap == 0, dtype=bool))
         batch.finish(identical, correlation[identical])
         for rule in (
@@ -140,9 +132,7 @@ class Pairs:
                 return
         entries = batch.select(allowed)
         variances = batch.q[batch.left[entries]], batch.q[batch.right[entries]]
-        batch.finish(
-            entries, closed_pairs(self.ar, self.formula, batch.slope, *variances, batch.correlation[entries])
-        )
+        batch.finish(entries, closed_pairs(self.ar, self.formula, batch.slope, *variances, batch.correlation[entries]))
 
     def _by_series(self, batch: _Batch) -> None:
         ar, needed = self.ar, mehler.terms_needed(self.ar, batch.correlation)
@@ -167,9 +157,7 @@ class Pairs:
         for sign, gaps in ((1, batch.correlation.gap), (-1, batch.correlation.cogap)):
             entries = batch.select(np.asarray((gaps > 0) & (gaps <= small_angles.WIDEST_GAP), dtype=bool))
             if len(batch.q) == 1 and entries.size > (0 if sign > 0 else 3):
-                gaps = small_angles.small_gaps(
-                    self.ar, self.formula, batch.slope, batch.q[0], sign, gaps[entries]
-                )
+                gaps = small_angles.small_gaps(self.ar, self.formula, batch.slope, batch.q[0], sign, gaps[entries])
                 good = np.asarray(gaps < 1.98, dtype=bool)  # or the other gap cancels
                 found = Correlation(1 - gaps, gaps, 2 - gaps).negated(np.full(len(gaps), sign < 0))
                 batch.finish(entries[good], found[good])
@@ -197,9 +185,7 @@ class Pairs:
     def _by_plane(self, batch: _Batch) -> None:
         entries = batch.select()
         sides = np.stack([batch.left[entries], batch.right[entries]], axis=1)
-        found = self._integrate(
-            batch.slope, batch.q[sides], self._norms(batch)[sides], batch.correlation[entries]
-        )
+        found = self._integrate(batch.slope, batch.q[sides], self._norms(batch)[sides], batch.correlation[entries])
         batch.finish(entries, found)
 
     def _integrate(self, slope: bool, q: Values, norms: Values, correlation: Correlation) -> Correlation:

@@ -23,9 +23,7 @@ def legendre_rule(ar: Arithmetic, order: int) -> tuple[Values, Values]:
     from symjac.numbers.multi import Balls
 
     with Balls(ar.bits + 20).working():
-        nodes, weights = zip(
-            *(arb.legendre_p_root(order, i, weight=True) for i in range(order // 2)), strict=True
-        )
+        nodes, weights = zip(*(arb.legendre_p_root(order, i, weight=True) for i in range(order // 2)), strict=True)
         mirrored = [-node for node in nodes] + list(nodes[::-1])
     return ar.settle(ar.array(mirrored)), ar.settle(ar.array(weights + weights[::-1]))
 

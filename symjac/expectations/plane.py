@@ -7,7 +7,6 @@ and sin²(θ/2). So nothing sharpens as the angle θ closes, and each kink is a 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from symjac.expectations.profiles import Floats, Indices, kinks, profile, recipr
 from symjac.expectations.quadrature import gaussian_density
 from symjac.formulas.formula import Formula
 from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.caching import cached_property
 from symjac.numbers.errors import PrecisionError
 
 _CHUNK = 2**15  # nodes evaluated at once
@@ -70,9 +70,7 @@ class Samples:
 class Plane:
     """The rule for the two variances ``q``, at correlations of this sign. ``norms`` are root mean squares."""
 
-    def __init__(
-        self, ar: Arithmetic, formula: Formula, slope: bool, q: Values, norms: Values, sign: int
-    ) -> None:
+    def __init__(self, ar: Arithmetic, formula: Formula, slope: bool, q: Values, norms: Values, sign: int) -> None:
         self.ar, self.formula, self.slope, self.norms = ar, formula, slope, norms
         self.scales, self.is_symmetric = ar.sqrt(q) * np.array([1, sign]), bool(sign > 0 and q[0] == q[1])
         self.shapes = profile(ar, formula, q[0]), profile(ar, formula, q[1]).scaled(sign)
@@ -104,12 +102,8 @@ class Plane:
         cuts = _march(ar, -reach, reach, math.sqrt(float(variance)), meshes)
         count = (cuts.size + len(d) * sum(map(len, self.breaks))) * panel_order(ar)
         if count > (50_000_000 if ar.is_float else 10_000_000):
-            raise PrecisionError(
-                "The activation varies too fast for quadrature over pairs at this precision."
-            )
-        row, left, right = _split(
-            ar, cuts, np.hstack([self.breaks[0] - d[:, None], self.breaks[1] + d[:, None]])
-        )
+            raise PrecisionError("The activation varies too fast for quadrature over pairs at this precision.")
+        row, left, right = _split(ar, cuts, np.hstack([self.breaks[0] - d[:, None], self.breaks[1] + d[:, None]]))
         for part in np.array_split(np.arange(len(row)), 1 + len(row) * panel_order(ar) // _CHUNK)[: len(row)]:
             (s, weights), middle, at = (
                 panel_nodes(ar, left[part], right[part]),
@@ -117,9 +111,7 @@ class Plane:
                 d[row[part]],
             )
             f, g = (
-                sample(
-                    ar, self.formula, (s + side[:, None]) * scale, self.slope, norm, (middle + side) * scale
-                )
+                sample(ar, self.formula, (s + side[:, None]) * scale, self.slope, norm, (middle + side) * scale)
                 * factor
                 for side, scale, norm, factor in zip((at, -at), self.scales, self.norms, to_unit, strict=True)
             )

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 import sympy as sp
@@ -14,6 +14,7 @@ from symjac.expectations.quadrature import gaussian_density, largest_variance, r
 from symjac.expectations.single import power_integrand, power_mean
 from symjac.formulas.formula import Formula
 from symjac.numbers.arithmetic import Arithmetic, Mask, Values
+from symjac.numbers.caching import cached_property
 from symjac.numbers.errors import LostPrecision
 from symjac.numbers.evaluation import evaluator
 from symjac.symbols import x
@@ -34,9 +35,7 @@ def second_moments(ar: Arithmetic, formula: Formula, q: Values, slope: bool, met
 
 def agrees(ar: Arithmetic, found: Values, exact: Values) -> Mask:
     """Whether two rules give the same integral, within the error of either."""
-    return np.asarray(
-        ar.settle(abs(found - exact)) <= exact * ar.eps * (256 if ar.is_float else 2**14), dtype=bool
-    )
+    return np.asarray(ar.settle(abs(found - exact)) <= exact * ar.eps * (256 if ar.is_float else 2**14), dtype=bool)
 
 
 def reciprocal(values: Values) -> Values:
@@ -176,9 +175,7 @@ def _bandwidth(ar: Arithmetic, formula: Formula, q: Values, reach: float, finest
     exact = second_moments(ar, formula, q, True, "quadrature")
     while bandwidth < _HIGHEST_BANDWIDTH:
         count, step = math.ceil(reach * bandwidth / (2 * math.pi)), ar.number(2 * math.pi / bandwidth)
-        nodes = (
-            ar.array(np.arange(-count, count + 1)) + 0.15625
-        ) * step  # off centre, so that nothing cancels
+        nodes = (ar.array(np.arange(-count, count + 1)) + 0.15625) * step  # off centre, so that nothing cancels
         slopes = sample(ar, formula, nodes * ar.sqrt(q), True, ar.sqrt(exact))
         total = (slopes * slopes * gaussian_density(ar, nodes, ar.number(1))).sum() * step
         if agrees(ar, total, exact):

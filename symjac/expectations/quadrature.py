@@ -41,17 +41,13 @@ def parity(integrand: Integrand) -> int:
     if any(a.lower != -b.upper for a, b in pairs):
         return 0
     for sign in (1, -1):
-        if all(
-            is_zero(a.value - sign * b.value.subs(x, -x), float(a.lower), float(a.upper)) for a, b in pairs
-        ):
+        if all(is_zero(a.value - sign * b.value.subs(x, -x), float(a.lower), float(a.upper)) for a, b in pairs):
             return sign
     return 0
 
 
 def right_half(integrand: Integrand) -> Integrand:
-    return tuple(
-        Piece(p.lower if p.lower > 0 else sp.S.Zero, p.upper, p.value) for p in integrand if p.upper > 0
-    )
+    return tuple(Piece(p.lower if p.lower > 0 else sp.S.Zero, p.upper, p.value) for p in integrand if p.upper > 0)
 
 
 @lru_cache(maxsize=1024)
@@ -92,9 +88,7 @@ class Rule:
         if ar.bits < 500 or not len(self.piece):
             return self.terms * gaussian_density(ar, self.nodes, q[:, None, None])
         panels = list(zip(ar.settle(self.left), ar.settle(self.right), strict=True))
-        return self.terms * np.array(
-            [[_panel_density(ar, *ends, v) for ends in panels] for v in ar.settle(q)]
-        )
+        return self.terms * np.array([[_panel_density(ar, *ends, v) for ends in panels] for v in ar.settle(q)])
 
 
 @lru_cache(maxsize=128)
@@ -106,9 +100,7 @@ def _panel_density(ar: Arithmetic, left: Values, right: Values, q: Values) -> Va
 def _sample(ar: Arithmetic, integrand: Integrand, piece: Values, left: Values, right: Values) -> Rule:
     nodes, terms = panel_nodes(ar, left, right)
     for index in np.unique(piece):
-        terms[piece == index] *= evaluator(integrand[index].value, x)(
-            ar, nodes[piece == index], floor=ar.negligible
-        )
+        terms[piece == index] *= evaluator(integrand[index].value, x)(ar, nodes[piece == index], floor=ar.negligible)
     if not ar.isfinite(terms).all():
         raise LostPrecision("an integrand overflows")
     return Rule(piece, left, right, nodes, terms)
@@ -203,9 +195,7 @@ def expect(ar: Arithmetic, integrand: Integrand, q: Values, *, log_derivative: b
         if rule is None:
             order = np.argsort(levels)
             probes = order if len(order) <= 256 else order[np.unique(levels[order], return_index=True)[1]]
-            rule = resolve(
-                ar, half, variances[np.append(probes, order[-1:] if len(order) > 256 else probes[:0])]
-            )
+            rule = resolve(ar, half, variances[np.append(probes, order[-1:] if len(order) > 256 else probes[:0])])
         step = max(1, 500_000 // max(1, rule.nodes.size))
         for start in range(0, len(variances), step):
             rows, part = np.flatnonzero(positive)[start : start + step], variances[start : start + step]

@@ -74,9 +74,7 @@ def _cut(side: Interval) -> arb:
         return (
             arb(2)
             if side.low < 2
-            else (
-                side.low * (2 if side.low < 64 else min(side.low, (side.high / side.low).sqrt().mid()))
-            ).mid()
+            else (side.low * (2 if side.low < 64 else min(side.low, (side.high / side.low).sqrt().mid()))).mid()
         )
     return ((side.low + side.high) / 2).mid()
 

@@ -4,7 +4,7 @@ import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import sympy as sp
@@ -14,6 +14,7 @@ from symjac.formulas.pieces import Piece, around_zero
 from symjac.formulas.splitting import Splitter
 from symjac.formulas.validation import straightened, validate
 from symjac.numbers import limits
+from symjac.numbers.caching import cached_property
 from symjac.numbers.errors import InputError
 from symjac.numbers.exact import adopt, exact, require_numbers
 from symjac.numbers.guards import substitute, within_limits
@@ -68,9 +69,7 @@ class Formula:
     @cached_property
     def has_fixed_slope_law(self) -> bool:
         """Whether the law of φ'(√q γ)² is the same for every q."""
-        return self.is_piecewise_linear and (
-            self.kinks in ((), (0,)) or len({p.slope**2 for p in self.pieces}) == 1
-        )
+        return self.is_piecewise_linear and (self.kinks in ((), (0,)) or len({p.slope**2 for p in self.pieces}) == 1)
 
     @cached_property
     def is_homogeneous(self) -> bool:
@@ -113,8 +112,7 @@ def read(source: Any, **parameters: Any) -> Formula:
         source = source(x)
     if not isinstance(source, str | sp.Expr):
         raise InputError(
-            "activation must be a name such as 'tanh', a formula in x or a SymPy expression; "
-            f"got {shorten(source)}."
+            f"activation must be a name such as 'tanh', a formula in x or a SymPy expression; got {shorten(source)}."
         )
     return _read(source, tuple((key, exact(value, key, symbols=True)) for key, value in parameters.items()))
 
@@ -130,14 +128,10 @@ def _read(source: Any, parameters: tuple[tuple[str, sp.Expr], ...]) -> Formula:
     if plain_name(text) == "generic":
         return Formula((Piece(-sp.oo, sp.oo, _GENERIC_FUNCTION(x)),), _GENERIC_FUNCTION(x), "generic")
     if name := _SPELLINGS.get(plain_name(text).replace(" ", "")):
-        return from_expression(
-            ACTIVATION_FUNCTIONS[name](x, **values), f"{name}(x, {settings})" if values else name
-        )
+        return from_expression(ACTIVATION_FUNCTIONS[name](x, **values), f"{name}(x, {settings})" if values else name)
     if re.fullmatch(r"([a-zA-Z][a-zA-Z0-9_ -]*)?", text) and not re.search(r"\b[xX]\b", text):
         hint = suggestion(text, list(ACTIVATION_FUNCTIONS)) or f" The names are {', '.join(NAMED)}."
-        raise InputError(
-            f"Unknown activation {shorten(text)}.{hint} A formula in x, such as 'x*tanh(x)', works too."
-        )
+        raise InputError(f"Unknown activation {shorten(text)}.{hint} A formula in x, such as 'x*tanh(x)', works too.")
     expression = parse(text, {**FUNCTIONS, **ACTIVATION_FUNCTIONS})
     if not isinstance(expression, sp.Expr):
         raise InputError(f"The activation {shorten(text)} is a condition, not a function of x.")

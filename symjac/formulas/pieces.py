@@ -1,7 +1,6 @@
 """A smooth piece of an activation, and numerical probes of one."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -11,6 +10,7 @@ import sympy as sp
 
 from symjac.formulas.zeros import is_small_polynomial, sample_points
 from symjac.numbers.arithmetic import FLOAT
+from symjac.numbers.caching import cached_property
 from symjac.numbers.evaluation import evaluator
 from symjac.numbers.guards import degree_bound
 from symjac.numbers.precision import as_mpmath, multi

@@ -47,9 +47,7 @@ def tail(expression: sp.Expr, side: int) -> Tail:
             return Tail("diverges", np.inf)
         near_size, far_size = abs(near).max(), abs(far).max()
         if far_size > 1.05 * near_size and far_size > 1e-20:
-            rates = [
-                float(ar.log(size + 1) / ar.two_to(2 * o)) for size, o in ((near_size, 30), (far_size, 60))
-            ]
+            rates = [float(ar.log(size + 1) / ar.two_to(2 * o)) for size, o in ((near_size, 30), (far_size, 60))]
             rate = np.inf if rates[1] > 5 * rates[0] else rates[1] if rates[1] > rates[0] / 5 else 0.0
             return Tail("diverges", rate / 4 if count > 1 else rate)
         spread = [values.max() - values.min() for values in (near, far)]
@@ -129,9 +127,7 @@ def turning_points(expression: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> tuple
             heights = evaluator(expression, x)(FLOAT, np.array([sum(turn.bracket) / 2 for turn in turns]))
         margin = 0.01 * np.ptp(heights)
         turns = [
-            t
-            for t, h in zip(turns, heights, strict=True)
-            if not heights.min() + margin < h < heights.max() - margin
+            t for t, h in zip(turns, heights, strict=True) if not heights.min() + margin < h < heights.max() - margin
         ]
     at_origin = low < 0 < high and slope.subs(x, 0) == 0
     return tuple(sp.S.Zero if at_origin and t.bracket[0] * t.bracket[1] < 0 else Computed(t) for t in turns)
@@ -153,9 +149,7 @@ def value_range(ar: Arithmetic, piece: Piece) -> tuple[Values, Values]:
             heights += [ar.number(np.inf if value > 0 else -np.inf) for value in far]
         elif _period(expression) is None:
             waves = _independent_waves(_settled(expression, side))
-            heights += map(
-                sum, zip(*(value_range(ar, Piece(-sp.oo, sp.oo, wave)) for wave in waves), strict=True)
-            )
+            heights += map(sum, zip(*(value_range(ar, Piece(-sp.oo, sp.oo, wave)) for wave in waves), strict=True))
     heights += [evaluator(height)(ar) for height in exact]
     return min(heights), max(heights)
 
@@ -163,6 +157,4 @@ def value_range(ar: Arithmetic, piece: Piece) -> tuple[Values, Values]:
 def is_bounded(formula: Formula, order: int) -> bool:
     """Whether φ (``order`` = 0) or its derivative of that order stays bounded as x → ±∞."""
     ends = ((formula.pieces[0], -1), (formula.pieces[-1], 1))
-    return all(
-        tail(p.slope.diff(x, order - 1) if order else p.value, side).kind != "diverges" for p, side in ends
-    )
+    return all(tail(p.slope.diff(x, order - 1) if order else p.value, side).kind != "diverges" for p, side in ends)

@@ -152,13 +152,7 @@ class Prover:
         if not region:
             sign = number_sign(expression)
             method = "exact algebra" if expression.is_Rational or sign == 0 else "interval arithmetic"
-            return (
-                UNKNOWN
-                if sign is None
-                else TRIVIAL.by(method)
-                if sign >= strict
-                else Finding(False, point={})
-            )
+            return UNKNOWN if sign is None else TRIVIAL.by(method) if sign >= strict else Finding(False, point={})
         quick = self._by_sampling(expression, region, strict)
         if quick.is_final:
             return quick
@@ -166,9 +160,7 @@ class Prover:
             [self._by_factors, self._by_period],
             [self._by_square, self._by_isolation, self._by_slope, self._by_diagonal, self._by_inversion],
         )
-        rules = (
-            [*cheap, self._by_bisection, *dear] if len(region) == 1 else [*cheap, *dear, self._by_bisection]
-        )
+        rules = [*cheap, self._by_bisection, *dear] if len(region) == 1 else [*cheap, *dear, self._by_bisection]
         for rule in rules:
             if self.depth < _DEEPEST or rule == self._by_bisection:
                 with self._deeper():
@@ -193,11 +185,7 @@ class Prover:
         for point in unsure[:4] if strict else ():
             if number_sign(substituted(expression, point)) == 0:
                 return Finding(False, point=point)
-        return (
-            self._smooth_zero(expression, region).sufficient("exact algebra")
-            if flat and not strict
-            else UNKNOWN
-        )
+        return self._smooth_zero(expression, region).sufficient("exact algebra") if flat and not strict else UNKNOWN
 
     def _by_factors(self, expression: sp.Expr, region: Region, strict: bool) -> Finding:
         for form in _factorings(expression):
@@ -209,11 +197,7 @@ class Prover:
                 if not (exponent.is_Integer and exponent.is_even and (exponent < 0 or not strict)):
                     sign = self.sign(base, region, strict and not exponent.is_negative)
                     known = sign == 1 or (sign == -1 and exponent.is_Integer)
-                    total = (
-                        total * (1 if sign == 1 else sign ** abs(exponent))
-                        if known and sign and total
-                        else None
-                    )
+                    total = total * (1 if sign == 1 else sign ** abs(exponent)) if known and sign and total else None
                 if total is None:
                     break
             if total == 1:
@@ -222,18 +206,12 @@ class Prover:
 
     def _by_period(self, expression: sp.Expr, region: Region, strict: bool) -> Finding:
         for symbol, span in region.items():
-            waves = [
-                wave.args[0].diff(symbol) for wave in expression.atoms(sp.sin, sp.cos) if wave.has(symbol)
-            ]
+            waves = [wave.args[0].diff(symbol) for wave in expression.atoms(sp.sin, sp.cos) if wave.has(symbol)]
             if waves and all(rate.is_Rational for rate in waves) and (span.high - span.low).is_infinite:
                 period = 2 * sp.pi * sp.ilcm(1, *(rate.q for rate in waves))
                 if expression.subs(symbol, symbol + period).expand() == expression.expand():
                     start = (
-                        span.high - 3 * period
-                        if span.high.is_finite
-                        else span.low
-                        if span.low.is_finite
-                        else -period
+                        span.high - 3 * period if span.high.is_finite else span.low if span.low.is_finite else -period
                     )
                     whole_period = {**region, symbol: Span(start, start + 3 * period / 2)}
                     return self.positive(expression, whole_period, strict).by("periodicity")
@@ -337,7 +315,5 @@ class Prover:
         """Whether substituting an end gives the limit there: no denominator vanishes on that face."""
         conditions = singularities(expression) or ()
         return not is_undefined(expression.subs(symbol, end)) and all(
-            self.nonzero(inner.subs(symbol, end), without(region, symbol))
-            for inner, is_cut in conditions
-            if not is_cut
+            self.nonzero(inner.subs(symbol, end), without(region, symbol)) for inner, is_cut in conditions if not is_cut
         )

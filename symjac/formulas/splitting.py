@@ -49,9 +49,7 @@ def _require_real_constants(node: sp.Expr) -> None:
 
 
 def _relations(condition: Any) -> list[Any]:
-    return (
-        [condition] if condition.is_Relational else [r for part in condition.args for r in _relations(part)]
-    )
+    return [condition] if condition.is_Relational else [r for part in condition.args for r in _relations(part)]
 
 
 class Splitter:
@@ -102,18 +100,14 @@ class Splitter:
         """The real zeros in an interval, and perhaps some outside it."""
         ends = (float(self.position(end)) for end in (lower, upper))
         zeros = candidate_zeros(expression, *ends, touching=touching)
-        for root in (
-            p for zero in zeros for p in zero.atoms(sp.Pow) if p.free_symbols and p.exp == sp.S.Half
-        ):
+        for root in (p for zero in zeros for p in zero.atoms(sp.Pow) if p.free_symbols and p.exp == sp.S.Half):
             self.assume(root.base * sp.sign(self.position(root.base)))  # which zeros are real
         return [zero for zero in zeros if self.position(zero).is_real]
 
     def sign(self, expression: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> int:
         """The sign of an expression that keeps one sign on the interval."""
         if not self.trial:  # a numerical kink need not be computed again
-            lower, upper = (
-                end if end.is_infinite else sp.Rational(self.position(end)) for end in (lower, upper)
-            )
+            lower, upper = (end if end.is_infinite else sp.Rational(self.position(end)) for end in (lower, upper))
         if lower is -sp.oo or upper is sp.oo:
             start = lower if lower is not -sp.oo else upper if upper is not sp.oo else sp.S.Zero
             step = (1 + int(abs(self.position(start))) // 2**20) * (1 if upper is sp.oo else -1)
@@ -142,9 +136,7 @@ class Splitter:
             if inner.free_symbols - {x} and algebraic_zeros(inner) is None:
                 continue  # checked when the symbols get values
             try:
-                intervals = [
-                    i for a, b in intervals for i in self.between(a, self.zeros(inner, a, b, True), b)
-                ]
+                intervals = [i for a, b in intervals for i in self.between(a, self.zeros(inner, a, b, True), b)]
             except TooManyZeros as error:
                 for zero in error.nearest:
                     if limit_near(piece.value.xreplace(self.trial), zero, 1) is None:
@@ -155,9 +147,7 @@ class Splitter:
                 raise
             for a, b in intervals if must_be_positive else ():
                 if self.sign(inner, a, b) < 0:
-                    raise InputError(
-                        f"The activation has complex values between x = {a} and {b}. It must be real."
-                    )
+                    raise InputError(f"The activation has complex values between x = {a} and {b}. It must be real.")
         return [Piece(a, b, piece.value) for a, b in intervals]
 
     def signs(self, test: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> list[Piece]:
@@ -166,9 +156,7 @@ class Splitter:
             Piece(a, b, sp.Integer(self.sign(part.value, a, b)))
             for piece in self.split(test, lower, upper)
             for part in self.analytic(piece)
-            for a, b in self.between(
-                part.lower, self.zeros(part.value, part.lower, part.upper, False), part.upper
-            )
+            for a, b in self.between(part.lower, self.zeros(part.value, part.lower, part.upper, False), part.upper)
         ]
 
     def overlay(self, lower: sp.Expr, upper: sp.Expr, layers: list[list[Piece]]) -> Iterator[tuple[Any, ...]]:
@@ -239,9 +227,7 @@ class Splitter:
                     else:
                         open_intervals.append((a, b))
         for a, b in open_intervals:
-            raise InputError(
-                f"The activation is undefined for x between {a} and {b}. End Piecewise with True."
-            )
+            raise InputError(f"The activation is undefined for x between {a} and {b}. End Piecewise with True.")
         return sorted(pieces, key=lambda piece: self.position(piece.lower))
 
     def merged(self, pieces: list[Piece]) -> list[Piece]:

@@ -26,9 +26,7 @@ def tests(switch: sp.Expr) -> list[sp.Expr]:
 
 def branch(switch: sp.Expr, signs: dict[sp.Expr, Any]) -> sp.Expr:
     if isinstance(switch, sp.Piecewise):
-        truths = {
-            r: r.func(signs[r.lhs - r.rhs], 0) for _, test in switch.args for r in test.atoms(Relational)
-        }
+        truths = {r: r.func(signs[r.lhs - r.rhs], 0) for _, test in switch.args for r in test.atoms(Relational)}
         return next((value for value, test in switch.args if test.xreplace(truths) == sp.true), sp.nan)
     if isinstance(switch, sp.Max | sp.Min):
         loses = -1 if isinstance(switch, sp.Max) else 1

@@ -42,9 +42,7 @@ def _check_kink(left: Piece, right: Piece, trial: dict[sp.Symbol, sp.Expr]) -> N
     jump = mpmath.fsub(values[1], values[0], prec=64)
     if abs(jump) > 1e-100 * (abs(values[0]) + abs(values[1])) + 1e-120:
         size = "" if trial else f" by {mpmath.nstr(jump, 6)}"
-        raise InputError(
-            f"The activation jumps{size} {where}, so it has no Jacobian there. It must be continuous."
-        )
+        raise InputError(f"The activation jumps{size} {where}, so it has no Jacobian there. It must be continuous.")
     if None in limits(left.slope, right.slope):
         raise InputError(f"The activation's slope has a pole {where}. It must be finite for every x.")
 
@@ -80,10 +78,6 @@ def straightened(piece: Piece) -> Piece:
     lower, upper = float(piece.lower), float(piece.upper)
     if not (_looks_linear(piece.value, lower, upper) and is_zero(piece.slope.diff(x), lower, upper)):
         return piece
-    inside = sp.Rational(
-        (lower + upper) / 2 if np.isfinite(upper - lower) else np.clip(0, lower + 1, upper - 1)
-    )
+    inside = sp.Rational((lower + upper) / 2 if np.isfinite(upper - lower) else np.clip(0, lower + 1, upper - 1))
     slope = sp.simplify(piece.slope.subs(x, inside))
-    return Piece(
-        piece.lower, piece.upper, slope * x + sp.simplify(piece.value.subs(x, inside) - slope * inside)
-    )
+    return Piece(piece.lower, piece.upper, slope * x + sp.simplify(piece.value.subs(x, inside) - slope * inside))

@@ -43,9 +43,7 @@ def _numerator(expression: sp.Expr) -> sp.Expr:
 
 
 def _exponentials(expression: sp.Expr) -> sp.Expr:
-    expression = expression.rewrite(sp.erfc, sp.erf).rewrite(
-        [HyperbolicFunction, TrigonometricFunction], sp.exp
-    )
+    expression = expression.rewrite(sp.erfc, sp.erf).rewrite([HyperbolicFunction, TrigonometricFunction], sp.exp)
     return _numerator(sp.expand(expression))
 
 
@@ -53,9 +51,7 @@ def _logarithms(expression: sp.Expr) -> sp.Expr:
     if not is_small(expression, _LONGEST_SIMPLIFIED):
         return expression
     logarithmic = expression.rewrite([sp.asinh, sp.acosh, sp.atanh, HyperbolicFunction], sp.log)
-    return _numerator(
-        logarithmic.replace(sp.log, lambda u: sp.log(sp.factor(u.rewrite(HyperbolicFunction, sp.exp))))
-    )
+    return _numerator(logarithmic.replace(sp.log, lambda u: sp.log(sp.factor(u.rewrite(HyperbolicFunction, sp.exp)))))
 
 
 def _algebraic(expression: sp.Expr) -> sp.Expr:

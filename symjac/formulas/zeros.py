@@ -169,9 +169,7 @@ def algebraic_zeros(expression: sp.Expr) -> list[sp.Expr] | None:
 
 def _recognised(zero: Zero) -> sp.Expr:
     """A numerical zero as a simple number, if it provably is one."""
-    value = (
-        0.0 if min(zero.bracket) < 0 < max(zero.bracket) and zero.function.subs(x, 0) == 0 else float(zero)
-    )
+    value = 0.0 if min(zero.bracket) < 0 < max(zero.bracket) and zero.function.subs(x, 0) == 0 else float(zero)
     guesses = [
         sp.Rational(value).limit_denominator(1000),
         sp.pi * sp.Rational(value / np.pi).limit_denominator(100),
@@ -215,9 +213,7 @@ def _turns(expression: sp.Expr, points: NDArray[np.float64]) -> tuple[list[Zero]
     return [Zero(slope, bracket) for bracket in brackets], places
 
 
-def candidate_zeros(
-    expression: sp.Expr, lower: float, upper: float, *, touching: bool = False
-) -> list[sp.Expr]:
+def candidate_zeros(expression: sp.Expr, lower: float, upper: float, *, touching: bool = False) -> list[sp.Expr]:
     """Every zero in the interval at which the sign changes (with ``touching``, the others too).
 
     Algebra may return more: zeros outside the interval, and complex ones.
@@ -227,9 +223,7 @@ def candidate_zeros(
         return algebraic
     if expression.free_symbols - {x}:
         raise InputError(f"Can't locate where {expression} = 0 while it has symbols. Give them values.")
-    points = np.union1d(
-        sample_points(expression, lower, upper), _BEYOND[(lower < _BEYOND) & (upper > _BEYOND)]
-    )
+    points = np.union1d(sample_points(expression, lower, upper), _BEYOND[(lower < _BEYOND) & (upper > _BEYOND)])
     points, blurred = _following_waves(expression, points)
     # Two zeros may lie between neighbouring points, but then so does a turn.
     turns, places = _turns(expression, points)
@@ -240,9 +234,7 @@ def candidate_zeros(
             sides = evaluator(expression, x).plain(FLOAT, np.array([turn.bracket[0] for turn in turns]))
         zeros += [
             turn
-            for turn, touches in zip(
-                turns, abs(heights) <= 4 * errors + 1e-18 * np.minimum(1, abs(sides)), strict=True
-            )
+            for turn, touches in zip(turns, abs(heights) <= 4 * errors + 1e-18 * np.minimum(1, abs(sides)), strict=True)
             if touches
         ]
     zeros.sort(key=lambda zero: (round(abs(sum(zero.bracket)), 9), -zero.bracket[0]))

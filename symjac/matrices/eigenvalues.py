@@ -87,9 +87,7 @@ def _from_floats(recursion: Recursion, points: Points, tolerance: float) -> floa
     _require_size(points, limits.PRECISE_ROWS)
     with multi(96).working() as ar:
         entries = Entries(ar, recursion, recursion.depth, gaps=True)
-        value, _ = _rayleigh_quotient(
-            ar, symmetric(entries.precise(points), ar.number(0), len(points)), vectors[:, 1]
-        )
+        value, _ = _rayleigh_quotient(ar, symmetric(entries.precise(points), ar.number(0), len(points)), vectors[:, 1])
         return float(as_float(value * entries.state().variance, _WHAT))
 
 

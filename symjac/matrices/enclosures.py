@@ -36,9 +36,7 @@ def estimate_least(ar: Arithmetic, matrix: Values, relative: arb, absolute: arb)
     size, identity = len(matrix), np.eye(len(matrix), dtype=int).astype(object)
     scale, centre = largest_entry(matrix), _midpoints(matrix)
     scale = scale if scale > 0 else arb(1)
-    noise = (
-        size * (scale * ar.eps * 64 + max(entry.rad() for entry in matrix.flat) / 256) + absolute
-    ).upper()
+    noise = (size * (scale * ar.eps * 64 + max(entry.rad() for entry in matrix.flat) / 256) + absolute).upper()
     values, vectors = np.linalg.eigh(ar.floats(centre / scale))
     value, gap, vector = (
         (scale * values[0]).mid(),
@@ -47,9 +45,7 @@ def estimate_least(ar: Arithmetic, matrix: Values, relative: arb, absolute: arb)
     )
     while gap > noise and gap > relative * abs(value):
         shift = (value - gap).mid()
-        inverse = arb_mat((centre - identity * shift).tolist()).solve(
-            arb_mat(identity.tolist()), algorithm="approx"
-        )
+        inverse = arb_mat((centre - identity * shift).tolist()).solve(arb_mat(identity.tolist()), algorithm="approx")
         inverse = np.array((inverse * gap).tolist())
         values, vectors = np.linalg.eigh(ar.floats(inverse))
         vector = _midpoints(inverse @ _midpoints(inverse @ ar.array(vectors[:, -1])))

@@ -48,9 +48,7 @@ class Entries:
             return ratios[None], self._tolerance * ratios.min()
 
         inside = np.sort([edge for edge in (*_EDGES, *-_EDGES) if low + 0.5 < edge < high - 0.5])
-        curve = Curve.fit(
-            self.ar, values, [low, *inside.tolist(), high], slack=_SLACK / math.sqrt(1 + self.layer)
-        )
+        curve = Curve.fit(self.ar, values, [low, *inside.tolist(), high], slack=_SLACK / math.sqrt(1 + self.layer))
         self.error = self._tolerance * max(patch.error for patch in curve.patches)
         return curve
 
@@ -63,9 +61,7 @@ class Entries:
         ar, inputs = self.ar, points.correlations(self.ar, *np.triu_indices(len(points), 1)).settled(self.ar)
         special = np.asarray((inputs.rho == 0) | (inputs.distance == 0), dtype=bool)
         keys = np.where(inputs.distance == 0, inputs.rho * 10**9, inputs.rho)
-        keys[~special] = (
-            inputs[~special].rapidity(ar) + inputs.rho[~special]
-        )  # monotonic, and exact near 0 and ±1
+        keys[~special] = inputs[~special].rapidity(ar) + inputs.rho[~special]  # monotonic, and exact near 0 and ±1
         _, distinct, index = np.unique(ar.settle(keys), return_index=True, return_inverse=True)
         inputs, result = inputs[distinct], ar.zeros(len(distinct))
         distances = np.where(special[distinct], 0, ar.floats(inputs.distance))

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from fractions import Fraction
-from functools import cached_property
 from typing import Any
 
 import mpmath
@@ -15,6 +14,7 @@ from symjac.expectations.correlation import Correlation
 from symjac.expectations.profiles import Floats, Indices, reciprocal
 from symjac.numbers import limits
 from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.caching import cached_property
 from symjac.numbers.errors import InputError, LostPrecision
 from symjac.numbers.exact import as_array, exact, is_sequence
 from symjac.numbers.precision import multi
@@ -158,9 +158,7 @@ class Points:
             products = np.array(list(map(int, (matrix * matrix.transpose()).entries())), dtype=object)
             dots = products[first * len(used) + second]
         else:
-            dots = np.array(
-                [vectors[i] @ vectors[j] for i, j in zip(first, second, strict=True)], dtype=object
-            )
+            dots = np.array([vectors[i] @ vectors[j] for i, j in zip(first, second, strict=True)], dtype=object)
         return dots * (signs[first] * signs[second]).astype(object), squares[first] * squares[second]
 
     def correlations(self, ar: Arithmetic, left: Indices, right: Indices) -> Correlation:
@@ -189,9 +187,7 @@ class Points:
             result[across, down] = np.log((1 + rho) / (1 - rho)) / 2
             if (close := np.abs(rho) > 1 - CHORD_GAP).any():
                 i, j = np.nonzero(close)
-                result[across, down][close] = self._close(
-                    i + top.start, j + left.start, np.sign(rho[close]), exactly
-                )
+                result[across, down][close] = self._close(i + top.start, j + left.start, np.sign(rho[close]), exactly)
         return result
 
     def _close(self, left: Indices, right: Indices, signs: Floats, exactly: bool) -> Floats:
@@ -221,6 +217,4 @@ class Points:
         from flint import fmpz_mat
 
         vectors = self._vectors(indices)
-        return int(
-            (fmpz_mat if set(map(type, vectors.flat)) == {int} else sp.Matrix)(vectors.tolist()).rank()
-        )
+        return int((fmpz_mat if set(map(type, vectors.flat)) == {int} else sp.Matrix)(vectors.tolist()).rank())

@@ -24,10 +24,7 @@ def _odd_part_is_linear(recursion: Recursion) -> bool:
     """At depth 1 with σ' a constant plus an odd function, as for ReLU and softplus."""
     formula = recursion.formula
     centre = sum(one_sided(piece.slope, sp.S.Zero, side) for piece, side in formula.around_zero) / 2
-    return (
-        recursion.depth == 1
-        and parity(tuple(Piece(p.lower, p.upper, p.slope - centre) for p in formula.pieces)) < 0
-    )
+    return recursion.depth == 1 and parity(tuple(Piece(p.lower, p.upper, p.slope - centre) for p in formula.pieces)) < 0
 
 
 def _feature_count(recursion: Recursion, rank: int) -> float:

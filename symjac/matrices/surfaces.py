@@ -63,11 +63,7 @@ class _Cover:
 
     def _patch(self, box: Box, count: int) -> Patch | int:
         excess = np.ptp(np.array(box), axis=1) / _WIDEST
-        return (
-            int(excess.argmax())
-            if excess.max() > 1
-            else fit(FLOAT, self._on_grid, box, _ORDERS, 56, count / 2)
-        )
+        return int(excess.argmax()) if excess.max() > 1 else fit(FLOAT, self._on_grid, box, _ORDERS, 56, count / 2)
 
     def fill(self, block: Floats, rows: Indices, columns: Indices) -> None:
         wanted = ~np.isnan(block)
@@ -117,9 +113,7 @@ class _Cover:
             rapidities, rows, columns = map(np.concatenate, zip(*self.sparse, strict=True))
             for start in range(0, len(rows), _BATCH):
                 i, j, part = (array[start : start + _BATCH] for array in (rows, columns, rapidities))
-                self.result[:, i, j] = _directly(
-                    self.architecture, part, self.squares[0][i], self.squares[1][j]
-                )
+                self.result[:, i, j] = _directly(self.architecture, part, self.squares[0][i], self.squares[1][j])
         return self.result
 
 

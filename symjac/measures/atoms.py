@@ -18,23 +18,15 @@ def _is_point_mass(factor: Factor) -> bool:
 def is_atomic(factors: Factors) -> bool:
     """Whether the product has no density: its factors are point masses, but for one discrete law at most."""
     spread = list(islice((pair for pair in factors if not _is_point_mass(pair[0])), 2))
-    return len(spread) < 2 and all(
-        count == 1 and isinstance(f, Diagonal) and f.law.is_discrete for f, count in spread
-    )
+    return len(spread) < 2 and all(count == 1 and isinstance(f, Diagonal) and f.law.is_discrete for f, count in spread)
 
 
 def _choices(factor: Factor) -> list[_Choice]:
     if isinstance(factor, Diagonal):
-        return [
-            (location, factor.width * complement(mass))
-            for location, mass in factor.law.atoms
-            if location != 0
-        ]
+        return [(location, factor.width * complement(mass)) for location, mass in factor.law.atoms if location != 0]
     if factor.drift != 0 or sum(exponent for _, exponent in factor.powers) != 0:
         return []
-    location = (
-        factor.mean * sp.exp(factor.jumps) / sp.Mul(*(root**exponent for root, exponent in factor.powers))
-    )
+    location = factor.mean * sp.exp(factor.jumps) / sp.Mul(*(root**exponent for root, exponent in factor.powers))
     return [(location, factor.jumps - sum(root * exponent for root, exponent in factor.powers))]
 
 
@@ -45,9 +37,7 @@ def complement(mass: sp.Expr) -> sp.Expr:
 
 def positive_atoms(factors: Factors) -> Atoms:
     """Atoms of the factors multiply to an atom of mass 1 - Σ (1 - mass), when that is positive."""
-    matrices_first = sorted(
-        factors, key=lambda pair: isinstance(pair[0], Diagonal)
-    )  # they rule atoms out soonest
+    matrices_first = sorted(factors, key=lambda pair: isinstance(pair[0], Diagonal))  # they rule atoms out soonest
     if not all(_choices(factor) for factor, _ in matrices_first):
         return ()
     if is_atomic(factors):  # the masses stay as they are, however small

@@ -1,13 +1,13 @@
 """Density and distribution function on the real axis, each with an estimate of its relative error."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from symjac.measures.equation import Equation, split_angle
 from symjac.measures.newton import Solution
 from symjac.numbers.arithmetic import Values
+from symjac.numbers.caching import cached_property
 
 
 @dataclass(frozen=True)
@@ -42,17 +42,13 @@ class OnAxis:
         return Estimate(value, error + self.doubt)
 
     def _imaginary_noise(self) -> Values:
-        return self.solution.noise * abs(self.ar.imag(self.speed)) + self.solution.angle_noise * abs(
-            self.speed
-        )
+        return self.solution.noise * abs(self.ar.imag(self.speed)) + self.solution.angle_noise * abs(self.speed)
 
     def density(self) -> Estimate:
         """The density of log λ."""
         ar = self.ar
         height = abs(ar.imag(self.m))
-        error = np.where(
-            height == 0, height, self._imaginary_noise() + 8 * ar.eps * height * (1 + abs(self.m))
-        )
+        error = np.where(height == 0, height, self._imaginary_noise() + 8 * ar.eps * height * (1 + abs(self.m)))
         return self._estimate(height / ar.pi, error / ar.pi)
 
     def tails(self) -> tuple[Estimate, Estimate]:
@@ -83,9 +79,7 @@ class OnAxis:
             lower += [drift * ar.real(self.rest) * one, turn * one, eq.zero_mass * pull * one]
         if eq.laws is not None:
             w = self.solution.w
-            from_above = np.asarray(
-                abs(m) < abs(eq.shifted(m, self.rest, eq.law_ranks, eq.law_offsets)), dtype=bool
-            )
+            from_above = np.asarray(abs(m) < abs(eq.shifted(m, self.rest, eq.law_ranks, eq.law_offsets)), dtype=bool)
             mean = eq.counts * eq.widths * eq.laws.mean_angles(w, from_above)
             turn = eq.counts * ar.angle(-ar.real(w), ar.imag(w))  # π - arg w
             whole = eq.law_ranks * turn  # the two mean angles add up to this
@@ -102,18 +96,12 @@ class OnAxis:
         ar, height = self.ar, self.ar.imag(self.m)
         total, rounding = ar.settle(terms.sum(axis=0) / ar.pi), ar.eps * abs(terms).sum(axis=0)
         # T is stationary in the unknowns but for the term m log z, so only the noise in log z gets through.
-        noise = self.solution.noise * height + self.solution.angle_noise * np.minimum(
-            abs(self.m), abs(self.rest)
-        )
+        noise = self.solution.noise * height + self.solution.angle_noise * np.minimum(abs(self.m), abs(self.rest))
         empty = (height == 0) & (abs(total) <= rounding)
-        return Estimate(
-            np.where(empty, 0 * total, total), np.where(empty, 0 * total, rounding + noise / ar.pi)
-        )
+        return Estimate(np.where(empty, 0 * total, total), np.where(empty, 0 * total, rounding + noise / ar.pi))
 
     def _better(self, direct: Estimate, other: Estimate) -> Estimate:
         rank = self.eq.rank
         indirect = other.error + 2 * self.ar.eps * rank
         swap = (indirect < direct.error) | (other.value == 0)
-        return self._estimate(
-            np.where(swap, rank - other.value, direct.value), np.where(swap, indirect, direct.error)
-        )
+        return self._estimate(np.where(swap, rank - other.value, direct.value), np.where(swap, indirect, direct.error))

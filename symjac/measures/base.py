@@ -1,7 +1,6 @@
 """Laws on [0, ∞) that are known directly: atoms, a continuous part, or both. All data is exact."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import sympy as sp
 
@@ -10,6 +9,7 @@ from symjac.formulas.formula import Formula
 from symjac.formulas.validation import one_sided
 from symjac.measures.curves import Curve, slope_curve
 from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.caching import cached_property
 from symjac.numbers.errors import InputError
 
 Atoms = tuple[tuple[sp.Expr, sp.Expr], ...]  # (location, mass)
@@ -39,11 +39,7 @@ class Measure:
     @property
     def positive_mass(self) -> sp.Expr:
         """P(K ≠ 0), as a sum of masses and not as a difference from 1, so that it doesn't cancel."""
-        return (
-            sp.Add(*(mass for location, mass in self.atoms if location != 0))
-            if self.is_discrete
-            else sp.S.One
-        )
+        return sp.Add(*(mass for location, mass in self.atoms if location != 0)) if self.is_discrete else sp.S.One
 
     def moments(self, ar: Arithmetic, order: int) -> list[Values]:
         """E K, ..., E K^order."""

@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
 from symjac.measures.resolvent import Resolvents, Sums
 from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.caching import cached_property
 from symjac.numbers.errors import LostPrecision
 from symjac.numbers.roots import solve_bracketed
 
@@ -24,9 +25,7 @@ def _ends(ar: Arithmetic, blocks: list[tuple[Values, Values]], branch: int) -> t
     if branch == NEGATIVE:
         return ar.number(-math.inf), ar.number(0)
     lower = ar.number(0) if branch == 0 else 1 / blocks[branch - 1][0]
-    return ar.settle(lower), ar.number(math.inf) if branch == len(blocks) else ar.settle(
-        1 / blocks[branch][1]
-    )
+    return ar.settle(lower), ar.number(math.inf) if branch == len(blocks) else ar.settle(1 / blocks[branch][1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,9 +76,7 @@ class Branches:
         """Whether each branch takes these values of A and B."""
         (low, low_rest), (high, high_rest) = self.ends[-1], self.ends[1]
         by_rest = abs(rest) < abs(mgf)
-        return np.where(by_rest, (low_rest < rest) & (rest < high_rest), (low < mgf) & (mgf < high)).astype(
-            bool
-        )
+        return np.where(by_rest, (low_rest < rest) & (rest < high_rest), (low < mgf) & (mgf < high)).astype(bool)
 
     def _end_values(self, side: int) -> tuple[Values, Values]:
         """A and B = A + P(K ≠ 0) at the lower (-1) or upper (1) end of each branch."""
@@ -106,9 +103,7 @@ class Branches:
         inner = ar.isfinite(self.upper) & ~negative & ~top
         if start is None:  # as if K were constant
             guess = abs(mgf / rest * self.laws.positive_mass / self.laws.moments[:, :1])
-            start = np.where(
-                top, np.minimum(ar.log(guess / self.upper), 2), np.where(negative, -ar.log(guess), 0)
-            )
+            start = np.where(top, np.minimum(ar.log(guess / self.upper), 2), np.where(negative, -ar.log(guess), 0))
         y = np.minimum(np.maximum(ar.settle(start), low), high).copy()
         known = np.broadcast_to(known, shape)
 
@@ -123,13 +118,7 @@ class Branches:
             asinh, ratio = ar.function("asinh"), own / unit
             logarithm = np.where(wanted > 0, 1, -1) * ar.log(own / wanted)
             miss = np.where(inner, asinh(ratio) - asinh(wanted / unit), logarithm)
-            gain = (
-                ar.real(sums.change)
-                / w
-                * speed
-                / unit
-                / np.where(inner, ar.sqrt(1 + ratio * ratio), abs(ratio))
-            )
+            gain = ar.real(sums.change) / w * speed / unit / np.where(inner, ar.sqrt(1 + ratio * ratio), abs(ratio))
             blur = 2 * ar.eps * (abs(ratio) + sums.noise / unit) / np.maximum(abs(ratio), 1)
             miss = np.where(known[:, columns] | (abs(miss) <= np.minimum(blur, 1e-3)), ar.number(0), miss)
             where = active // shape[1], np.searchsorted(columns, active % shape[1])

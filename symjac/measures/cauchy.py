@@ -91,8 +91,7 @@ class _Integration:
         """Whether the base panels' errors add up to no more than rounding: the usual case, and quick to see."""
         base, sizes = self.mesh.base, abs(totals)
         varying = (
-            np.minimum(1, self.size.reshape(self.shape) * (4 * base.highest)[:, None, None])
-            * base.mass[..., None]
+            np.minimum(1, self.size.reshape(self.shape) * (4 * base.highest)[:, None, None]) * base.mass[..., None]
         )
         error = (np.minimum(abs(roughness), 1) ** self.mesh.power * varying).sum(axis=0).ravel()
         mass, moment = self.mesh.base_error[:, self.member]
@@ -121,9 +120,7 @@ class _Integration:
         share = self.share(points, mass, np.minimum(mass, self.size * moment))
         if self.thin.any() or self.line is not None:
             height = 1 / ar.real(self.w)
-            crossed = self.thin & np.any(
-                [(low < height) & (height < high) for low, high in self.mesh.ranges], axis=0
-            )
+            crossed = self.thin & np.any([(low < height) & (height < high) for low, high in self.mesh.ranges], axis=0)
             share = np.where(crossed, share + self.thin_share(points, mass), share)
             if self.line is not None:  # for a real w the angle is 0 until K gets past 1/w
                 lowest, highest = (
@@ -154,18 +151,14 @@ class _Integration:
             where = np.nonzero(pending)
             own = np.broadcast_to(points, pending.shape)[where]
             good = np.zeros_like(pending)
-            good[where], sums[where] = self.settle_rough(
-                panels, where[:2], own, sums[where], roughness[where]
-            )
+            good[where], sums[where] = self.settle_rough(panels, where[:2], own, sums[where], roughness[where])
             self.accumulate(points, sums, good)
             pending &= ~good
         return pending
 
     def accumulate(self, points: Values, sums: Values, chosen: Values) -> None:
         if len(points) == 1:
-            self.totals[points.ravel()] += (
-                np.where(chosen[..., None], sums, 0).sum(axis=0).reshape(points.size, -1)
-            )
+            self.totals[points.ravel()] += np.where(chosen[..., None], sums, 0).sum(axis=0).reshape(points.size, -1)
         else:
             np.add.at(self.totals, points[chosen], sums[chosen])
 
@@ -178,9 +171,7 @@ class _Integration:
         crossing = self.thin[points] & (panels.lowest[rows] <= height) & (height <= panels.highest[rows])
         if self.line is not None:
             at_end = self.line[points].angles(ar, panels.square[rows][:, [0, -1]]).min(axis=1)
-            np.maximum.at(
-                self.least_angle, points, np.where(crossing, 0 * mass, ar.settle(mass * at_end / 2**36))
-            )
+            np.maximum.at(self.least_angle, points, np.where(crossing, 0 * mass, ar.settle(mass * at_end / 2**36)))
         varying = mass * np.minimum(1, 4 * self.size[points] * panels.highest[rows])
         # Where |wK| is large throughout, the integrand is as nearly constant as where it is small.
         least = np.where(panels.is_monotone()[rows], self.size[points] * panels.lowest[rows], 0)
@@ -251,9 +242,7 @@ class _Integration:
             rising = np.asarray(ar.real(slope[lone.rows] * lone.root * lone.root_slope) > 0, dtype=bool)
             missed[lone.rows] = near_poles.angle_corrections(self.mesh, panels, lone, scales, rising)
         if (pairs := np.flatnonzero(counts == 2)).size:
-            pinch = near_poles.paired_angle_corrections(
-                self.mesh, panels[pairs], self.w[points][pairs], scales[pairs]
-            )
+            pinch = near_poles.paired_angle_corrections(self.mesh, panels[pairs], self.w[points][pairs], scales[pairs])
             missed[pairs] = np.where(slope[pairs] == 1, pinch, -pinch)
         return missed
 
@@ -289,6 +278,4 @@ def integrate(mesh: Mesh, w: Values, line: Line | None, known: Values) -> Values
         return np.where(usable[..., None], sums, mesh.ar.complex(np.nan, np.nan))
     count = max(1, _VALUES_AT_ONCE // (mesh.base.nodes.size * len(w)))
     batches = [np.s_[:, start : start + count] for start in range(0, w.shape[1], count)]
-    return np.concatenate(
-        [_Integration(mesh, w[b], line and line[b], known[b]).run() for b in batches], axis=1
-    )
+    return np.concatenate([_Integration(mesh, w[b], line and line[b], known[b]).run() for b in batches], axis=1)

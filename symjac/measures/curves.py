@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 import sympy as sp
@@ -24,6 +24,7 @@ from symjac.formulas.pieces import Piece
 from symjac.formulas.shape import turning_points, value_range
 from symjac.formulas.zeros import landmarks
 from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.caching import cached_property
 from symjac.numbers.errors import InputError, LostPrecision, PrecisionError
 from symjac.numbers.evaluation import evaluator
 from symjac.symbols import q, x
@@ -183,10 +184,7 @@ class Mesh:
         if len(piece) > 64 and self.ar.is_float:
             return self.sample(piece, left, right)
         known = self._known
-        if (
-            len(known) * panel_order(self.ar) * (5 * len(self.scales) + 3)
-            > _CACHED_VALUES * 53 // self.ar.bits
-        ):
+        if len(known) * panel_order(self.ar) * (5 * len(self.scales) + 3) > _CACHED_VALUES * 53 // self.ar.bits:
             known = self._known = {}
         keys = list(zip(piece.tolist(), left.tolist(), right.tolist(), strict=True))
         new = [row for row, key in enumerate(keys) if key not in known]
@@ -201,9 +199,7 @@ class Mesh:
     def shell(self, inner: int | None, outer: int) -> tuple[Values, Values, Values]:
         """The dyadic panels within radius(outer) and beyond radius(inner)."""
         ar, limit = self.ar, self.radius(outer)
-        cuts = [
-            ar.settle(cut * _STRETCH) for cut in dyadic_cuts(ar, self.marks, min(self.finest, outer), outer)
-        ]
+        cuts = [ar.settle(cut * _STRETCH) for cut in dyadic_cuts(ar, self.marks, min(self.finest, outer), outer)]
         cuts = [cut if cut != 0 else self.radius(min(self.finest, outer) - 3) for cut in cuts]
         cuts = sorted([*cuts, *(turn for turn in self.turns if abs(turn) < limit)])
         parts = [clipped(ar, cuts, *ends) for ends in self.ends]
@@ -263,9 +259,7 @@ class Mesh:
             if not split.any():
                 return Panels.joined(kept)
             if sum(map(len, kept)) + 2 * split.sum() > MAX_NODES / 10 / panel_order(ar):
-                raise PrecisionError(
-                    "The activation's slope varies too fast for quadrature at this variance."
-                )
+                raise PrecisionError("The activation's slope varies too fast for quadrature at this variance.")
             panels = self.sample(*halved(ar, panels.piece[split], panels.left[split], panels.right[split]))
 
 

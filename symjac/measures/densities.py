@@ -1,7 +1,6 @@
 """A law given by a formula for its density."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import sympy as sp
@@ -12,6 +11,7 @@ from symjac.formulas.zeros import sample_points
 from symjac.measures.base import Measure
 from symjac.measures.curves import Curve, Mesh
 from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
+from symjac.numbers.caching import cached_property
 from symjac.numbers.computed import Recipe
 from symjac.numbers.errors import InputError
 from symjac.numbers.evaluation import evaluator
@@ -42,9 +42,7 @@ class Density(Measure):
                 point, speed = piece.lower + width / (1 + sp.exp(-x)), width * sp.sech(x / 2) ** 2 / 4
             else:
                 point, speed = piece.lower + sp.exp(x), sp.exp(x)
-            curves.append(
-                Curve((Piece(-sp.oo, sp.oo, sp.sqrt(point)),), piece.value.xreplace({x: point}) * speed)
-            )
+            curves.append(Curve((Piece(-sp.oo, sp.oo, sp.sqrt(point)),), piece.value.xreplace({x: point}) * speed))
         return tuple(curves)
 
     def integral(self, ar: Arithmetic, order: int) -> Values:
@@ -66,9 +64,7 @@ class Density(Measure):
             points = sample_points(piece.value, float(piece.lower), float(piece.upper))
             with FLOAT.working():
                 values, errors = evaluator(piece.value, x).with_error(points)
-                wrong = np.broadcast_to(
-                    (np.imag(values) != 0) | (np.real(values) < -4 * errors), points.shape
-                )
+                wrong = np.broadcast_to((np.imag(values) != 0) | (np.real(values) < -4 * errors), points.shape)
             if wrong.any():
                 raise InputError(f"The density is negative or complex at x = {points[wrong][0]:.6g}.")
 

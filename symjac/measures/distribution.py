@@ -67,21 +67,15 @@ class Distribution:
         return self.icdf(0.5, digits=digits)
 
     def _positions(self, ar: Arithmetic, edges: list[Edge]) -> Values:
-        logs, errors = (
-            ar.array([getattr(edge, name) for edge in edges]) for name in ("log_position", "error")
-        )
+        logs, errors = (ar.array([getattr(edge, name) for edge in edges]) for name in ("log_position", "error"))
         values = self.scale.from_log(ar, logs)
-        require_accuracy(
-            ar, errors, abs(logs) if self.scale.logarithmic else 1, "an edge is lost in rounding"
-        )
+        require_accuracy(ar, errors, abs(logs) if self.scale.logarithmic else 1, "an edge is lost in rounding")
         if ar.is_float and np.any(
             np.isfinite(logs) & ~(np.isfinite(values) & ((abs(values) >= SMALLEST_FLOAT) | (logs == 0)))
         ):
             raise LostPrecision("an edge is outside the range of float64")
         # At the level of rounding, log λ = 0 is λ = 1 exactly, as for many an atom.
-        return np.where(
-            (abs(logs) <= errors) & self.scale.logarithmic & (not ar.is_float), 0 * errors, values
-        )
+        return np.where((abs(logs) <= errors) & self.scale.logarithmic & (not ar.is_float), 0 * errors, values)
 
     def support(self, *, digits: int | None = None) -> tuple[Any, Any]:
         """The lowest and highest points, atoms included."""
@@ -91,9 +85,7 @@ class Distribution:
             low = land.extreme(-1) if land.zero_mass == 0 else Edge.open(ar, -1)
             return self._positions(ar, [low, land.extreme(1)])
 
-        low, high = _listed(
-            deliver(compute, digits, "An end of the support", infinite=True, remedy=_LOG_REMEDY)
-        )
+        low, high = _listed(deliver(compute, digits, "An end of the support", infinite=True, remedy=_LOG_REMEDY))
         return low, high
 
     def intervals(self, *, digits: int | None = None) -> list[tuple[Any, Any]]:
@@ -104,8 +96,7 @@ class Distribution:
             return self._positions(ar, [edge for pair in pairs for edge in pair]).reshape(-1, 2)
 
         return [
-            (low, high)
-            for low, high in _listed(deliver(compute, digits, "An edge", infinite=True, remedy=_LOG_REMEDY))
+            (low, high) for low, high in _listed(deliver(compute, digits, "An edge", infinite=True, remedy=_LOG_REMEDY))
         ]
 
     def atoms(self, *, digits: int | None = None) -> list[tuple[Any, Any]]:
@@ -120,8 +111,7 @@ class Distribution:
             return ar.array([*at_zero, *zip(locations, land.atom_masses, strict=True)]).reshape(-1, 2)
 
         return [
-            (at, mass)
-            for at, mass in _listed(deliver(compute, digits, "An atom", infinite=True, remedy=_LOG_REMEDY))
+            (at, mass) for at, mass in _listed(deliver(compute, digits, "An atom", infinite=True, remedy=_LOG_REMEDY))
         ]
 
     def _moment(self, ar: Arithmetic, order: int) -> Values:
@@ -190,9 +180,7 @@ class Distribution:
     def singular_values(self) -> Self:
         """The law of √λ."""
         if self.scale != Scale():
-            raise InputError(
-                "singular_values() applies to the law of the eigenvalues, once, and before log()."
-            )
+            raise InputError("singular_values() applies to the law of the eigenvalues, once, and before log().")
         return replace(self, scale=Scale(self.scale.power / 2))
 
     def log(self) -> Self:

@@ -143,21 +143,15 @@ def _searched(eq: Equation, gap: Gap, direction: int) -> tuple[Edge, _Turn | Non
             if not falls and rise(eq, walk(probe))[0] < -flatness(ar):
                 falls, outer = True, probe
         if not falls:
-            error = 2 * flatness(ar) * (1 + eq.counts.sum()) + ar.eps * (
-                abs(last.size[0]) + eq.log_scale_size
-            )
+            error = 2 * flatness(ar) * (1 + eq.counts.sum()) + ar.eps * (abs(last.size[0]) + eq.log_scale_size)
             return Edge(ar.settle(-last.size[0]), error, "pole" if far else "boundary"), None
     tolerance = ar.two_to(-ar.bits * 3 // 5)
-    logs = walk(
-        solve_bracketed(ar, lambda at, _: rise(eq, walk(at)), outer, inner, tolerance=tolerance, floor=1)
-    )
+    logs = walk(solve_bracketed(ar, lambda at, _: rise(eq, walk(at)), outer, inner, tolerance=tolerance, floor=1))
     w = ar.complex(walk.branches.point(walk.y)[0]) if walk.branches else ar.zeros((0, 1), is_complex=True)
     return _soft(eq, logs), _Turn(logs.m / logs.rest, w, eq.diagonals)
 
 
-def _surveyed(
-    find: Callable[..., T], ar: Arithmetic, product: Product, *options: bool, strict: bool = False
-) -> T:
+def _surveyed(find: Callable[..., T], ar: Arithmetic, product: Product, *options: bool, strict: bool = False) -> T:
     """Gaps are located in the shortest arithmetic that can hold the equation."""
     for survey in (FLOAT,) if ar.is_float else (FLOAT, multi(96), ar):
         with survey.working():
@@ -221,7 +215,6 @@ def intervals(ar: Arithmetic, product: Product, *, strict: bool = False) -> list
         (low, high)
         for low, high in _blocks(ar, product, True, strict)
         if not (
-            low.kind == high.kind == "pole"
-            and high.log_position - low.log_position < 16 * (low.error + high.error)
+            low.kind == high.kind == "pole" and high.log_position - low.log_position < 16 * (low.error + high.error)
         )
     ]

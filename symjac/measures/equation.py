@@ -9,7 +9,7 @@ the turns cancel exactly at any depth and tiny imaginary parts survive.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from symjac.measures.atoms import complement
 from symjac.measures.factors import Diagonal, Explicit, Product
 from symjac.measures.resolvent import Resolvents, Sums
 from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.caching import cached_property
 from symjac.numbers.errors import LostPrecision
 
 
@@ -113,9 +114,7 @@ class Equation:
     def has_near_ties(self) -> bool:
         """Whether rounding blurs which rank is the least, on which the lowest edge depends."""
         pairs = ((self.root_offsets, self.root_spreads), (self.law_offsets, self.law_spreads))
-        return any(
-            np.any(offsets < spreads * self.ar.two_to(-self.ar.bits // 3)) for offsets, spreads in pairs
-        )
+        return any(np.any(offsets < spreads * self.ar.two_to(-self.ar.bits // 3)) for offsets, spreads in pairs)
 
     @cached_property
     def law_means(self) -> Values:
@@ -240,9 +239,7 @@ def _offsets(ar: Arithmetic, ranks: list[sp.Expr], blurred: set[sp.Expr]) -> tup
     close = np.asarray(values < values.min() * (1 + 1 / 64), dtype=bool)
     # Near-ties are told apart by their small parts: 1 - erfc(20) is not 1.
     parts = [
-        (1 - complement(rank)).as_coeff_Add()
-        if tie and not rank.is_Rational and value > 0.25
-        else (rank, sp.S.Zero)
+        (1 - complement(rank)).as_coeff_Add() if tie and not rank.is_Rational and value > 0.25 else (rank, sp.S.Zero)
         for rank, value, tie in zip(distinct, values, close, strict=True)
     ]
     large, small = [part[0] for part in parts], ar.array([part[1] for part in parts])
@@ -250,9 +247,7 @@ def _offsets(ar: Arithmetic, ranks: list[sp.Expr], blurred: set[sp.Expr]) -> tup
     def excess(over: int) -> tuple[Values, Values]:
         exact = [rank.is_Rational and large[over].is_Rational for rank in large]
         rounded = ar.array(large)
-        steps = ar.array(
-            [rank - large[over] if known else 0 for rank, known in zip(large, exact, strict=True)]
-        )
+        steps = ar.array([rank - large[over] if known else 0 for rank, known in zip(large, exact, strict=True)])
         steps = np.where(exact, steps, rounded - rounded[over])
         spreads = abs(small) + abs(small[over]) + np.where(exact, abs(steps), rounded)
         if distinct[over] not in blurred:

@@ -20,9 +20,7 @@ from symjac.numbers.precision import multi, require_accuracy
 Integrand = Callable[[Values, Values, Values], tuple[Values, Values]]
 
 
-def _along_negative_axis(
-    ar: Arithmetic, product: Product, integrand: Integrand, reach: tuple[float, float]
-) -> Values:
+def _along_negative_axis(ar: Arithmetic, product: Product, integrand: Integrand, reach: tuple[float, float]) -> Values:
     """∫ ds by the trapezoid rule after s = centre + sinh τ, halving the step until half the digits agree."""
     eq = equation(ar, product)
     centre, ends = -eq.log_mean - ar.log(eq.spread), [math.asinh(side) for side in reach]
@@ -91,9 +89,7 @@ def log_moment(ar: Arithmetic, product: Product, order: int) -> Values:
     steepness = 1 + float(abs(eq.exponents).sum()) + eq.counts.sum()
     near = math.log(2) * ar.bits + 5 * order
     for reach in near * steepness * 4.0 ** np.arange(8):  # until the far tail holds no mass
-        solution = Solver(product)(
-            ar, Targets.at_angle(ar, ar.array([reach]) - eq.log_mean, turns=1), np.arange(1)
-        )
+        solution = Solver(product)(ar, Targets.at_angle(ar, ar.array([reach]) - eq.log_mean, turns=1), np.arange(1))
         if not solution.found[0] or ar.log(abs(solution.v[0])) > near:
             break
     mixed = [0, *_along_negative_axis(ar, product, integrand, (near, float(reach)))]
@@ -105,7 +101,5 @@ def log_moment(ar: Arithmetic, product: Product, order: int) -> Values:
         found.append(sum(terms))
         size = sum(map(abs, terms))
     moment = found[order] + ar.power(eq.log_mean, order)
-    require_accuracy(
-        ar, 1e-13 * (size + abs(eq.log_mean) ** order), abs(moment), "a moment of the logarithm cancels"
-    )
+    require_accuracy(ar, 1e-13 * (size + abs(eq.log_mean) ** order), abs(moment), "a moment of the logarithm cancels")
     return moment

@@ -57,9 +57,7 @@ class Stretch:
         centres = [0.0]
         for end, sign in ((self.lower, 1), (self.upper, -1)):
             others = [
-                abs(offset - offsets[end])
-                for offset in offsets.values()
-                if end is not None and offset != offsets[end]
+                abs(offset - offsets[end]) for offset in offsets.values() if end is not None and offset != offsets[end]
             ]
             centres += [sign * min(0.0, float(ar.log(min(others) / span)))] if others else []
         marks = np.round(np.array(centres)[:, None] / _STEP + np.arange(-48, 49)) * _STEP
@@ -112,9 +110,7 @@ class _Search:
     def __init__(self, eq: Equation, inner: bool = False) -> None:
         self.eq, self.ar = eq, eq.ar
         self.blocks = eq.laws.blocks if eq.laws else []
-        self.numbers = [
-            [j for j in branch_numbers(own) if inner or not 0 < j < len(own)] for own in self.blocks
-        ]
+        self.numbers = [[j for j in branch_numbers(own) if inner or not 0 < j < len(own)] for own in self.blocks]
         self.counts = eq.counts[:, 0]
 
     def stretches(self) -> Iterator[tuple[Stretch, Values]]:
@@ -191,12 +187,8 @@ class _Search:
                 return self.around(stretch, numbers, t, rises, int(heights.argmax()))
             # A peak may still pass 0 between two points, or just before its branch ends.
             left, middle, right = heights[:-2], heights[1:-1], heights[2:]
-            drop = np.minimum(
-                middle - np.minimum(left, right), np.where(np.abs(t[1:-1]) < 12, 4 * _GRAZING, 0)
-            )
-            hopeful = np.flatnonzero(
-                (middle >= np.maximum(left, right)) & (middle < -16 * flat) & (-middle < drop)
-            )
+            drop = np.minimum(middle - np.minimum(left, right), np.where(np.abs(t[1:-1]) < 12, 4 * _GRAZING, 0))
+            hopeful = np.flatnonzero((middle >= np.maximum(left, right)) & (middle < -16 * flat) & (-middle < drop))
             if not hopeful.size:
                 return None
             peak = 1 + hopeful[np.argmax(middle[hopeful] / drop[hopeful])]
@@ -228,10 +220,7 @@ class _Search:
                 explicit = eq.explicit_logs(logs.m, logs.rest)
                 base = np.stack([ar.real(explicit.slope) * scale, explicit.slope_size * abs(scale)])
             parts.update(
-                {
-                    (row, j): np.where(reached[row], terms[row], ar.number(-np.inf))
-                    for row, j in enumerate(numbers)
-                }
+                {(row, j): np.where(reached[row], terms[row], ar.number(-np.inf)) for row, j in enumerate(numbers)}
             )
         return base, parts
 
@@ -262,9 +251,7 @@ class _Search:
             if row < len(options):
                 visited += len(options[row]) > 1
                 if visited > MAX_COMBINATIONS:
-                    raise PrecisionError(
-                        "The support may have too many gaps to list. The density and cdf still work."
-                    )
+                    raise PrecisionError("The support may have too many gaps to list. The density and cdf still work.")
                 stack += [
                     ((*chosen, j), left - self.counts[row] * (j == NEGATIVE), hope + hopes[row, j])
                     for j in options[row]

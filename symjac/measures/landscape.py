@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from symjac.measures.newton import Targets
 from symjac.measures.scales import Scale
 from symjac.measures.solver import Solver
 from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.caching import cached_property
 from symjac.numbers.errors import LostPrecision
 from symjac.numbers.precision import require_accuracy
 
@@ -61,11 +62,7 @@ class Landscape:
         if self.is_atomic:
             return atoms[0]
         edge = (edges.top_edge if side > 0 else edges.bottom_edge)(self.ar, self.product)
-        return (
-            atoms[0]
-            if atoms and side * (atoms[0].log_position - edge.log_position) > -16 * edge.error
-            else edge
-        )
+        return atoms[0] if atoms and side * (atoms[0].log_position - edge.log_position) > -16 * edge.error else edge
 
     @cached_property
     def marks(self) -> list[Edge]:
@@ -97,9 +94,7 @@ class Landscape:
 
     def solved(self, positions: list[Values]) -> OnAxis:
         ar = self.ar
-        solution = Solver(self.product)(
-            ar, Targets.at_angle(ar, -ar.array(positions)), np.arange(len(positions))
-        )
+        solution = Solver(self.product)(ar, Targets.at_angle(ar, -ar.array(positions)), np.arange(len(positions)))
         if not solution.found.all():
             raise LostPrecision("the solver did not converge beside an edge")
         return OnAxis(equation(ar, self.product), solution)
@@ -120,9 +115,9 @@ class Landscape:
         return self.tails_at(self.middle(region))
 
     def mass_at(self, mark: int) -> Values:
-        return self.atom_masses[
-            np.asarray(self.atom_logs == self.positions[mark], dtype=bool)
-        ].sum() + self.ar.number(0)
+        return self.atom_masses[np.asarray(self.atom_logs == self.positions[mark], dtype=bool)].sum() + self.ar.number(
+            0
+        )
 
     def mark_tails(self, mark: int) -> tuple[Values, Values]:
         """The same at a mark, its own atom counted below."""
@@ -165,9 +160,7 @@ class Landscape:
         ar = self.ar
         if ar.is_float:
             raise LostPrecision("a limit needs more than float64")
-        far, near = scale.density(
-            self.solved(positions).density().value, scale.from_log(ar, ar.array(positions))
-        )
+        far, near = scale.density(self.solved(positions).density().value, scale.from_log(ar, ar.array(positions)))
         if abs(near - far) <= near * ar.two_to(-ar.bits // 8):
             return near
         return ar.number(math.inf if near > far else 0)

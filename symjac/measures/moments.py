@@ -58,9 +58,7 @@ class Shape:
         return total * self.count
 
 
-def mean_and_shape(
-    factor: Factor, count: sp.Expr, law_moments: Callable[[Measure], list[Any]]
-) -> tuple[Any, Shape]:
+def mean_and_shape(factor: Factor, count: sp.Expr, law_moments: Callable[[Measure], list[Any]]) -> tuple[Any, Shape]:
     """The mean of one copy of a factor, and the shape of ``count`` copies."""
     factor = factor if isinstance(factor, Explicit) else factor.explicit() or factor
     if isinstance(factor, Explicit):
@@ -101,9 +99,7 @@ def moments(ar: Arithmetic, product: Product, order: int, *, first: int = 1) -> 
     longer = ar if ar.is_rigorous else multi(ar.bits + 32 + 8 * order)
     with longer.working(), series_length(order + 1):
         values = ar.settle(
-            longer.array(
-                _inverted(parts, lambda value: longer.settle(longer.number(ar.number(value))), orders)
-            )
+            longer.array(_inverted(parts, lambda value: longer.settle(longer.number(ar.number(value))), orders))
         )
         if ar.is_float:  # shake the rounded inputs by far more than their errors, to see what gets through
             shakes = (1 + 2.0**-47 * math.cos(k * k) for k in itertools.count())
@@ -112,9 +108,7 @@ def moments(ar: Arithmetic, product: Product, order: int, *, first: int = 1) -> 
                 lambda v: longer.number(ar.number(v)) * (1 if isinstance(v, sp.Rational) else next(shakes)),
                 orders,
             )
-            require_accuracy(
-                ar, abs(longer.floats(shaken / values - 1)), 1, "the series for the moments cancel"
-            )
+            require_accuracy(ar, abs(longer.floats(shaken / values - 1)), 1, "the series for the moments cancel")
             if not all(SMALLEST_FLOAT < value < 1e308 for value in values):
                 raise LostPrecision("a moment is outside the range of float64")
             return list(ar.array(values))

@@ -61,9 +61,7 @@ def _step(eq: Equation, logs: Logs, target: Targets) -> tuple[Values, Values]:
     return step, (ar.settle(logs.w_slope * step + logs.w_shift) if eq.laws else logs.w_slope)
 
 
-def newton(
-    eq: Equation, start: Solution, target: Targets, *, rough: bool = False, iterations: int = 14
-) -> Solution:
+def newton(eq: Equation, start: Solution, target: Targets, *, rough: bool = False, iterations: int = 14) -> Solution:
     """Iterate from ``start``. ``rough`` stops early, for a waypoint."""
     ar, result = eq.ar, start.fresh(eq.ar)
     # A step's square is the error that it leaves, and a longer arithmetic has guard bits to spend.
@@ -92,9 +90,7 @@ def newton(
         elif lengths.min(initial=1, where=alive) < 1 / 64:
             on_real_axis = np.asarray(target.angle == 0, dtype=bool)
             # An imaginary part that is collapsing is rounding's. If it is real, the next step restores it.
-            collapsing = (
-                on_real_axis & (abs(after) * 256 < before) & (before < size / 64) & (lengths < 1 / 64)
-            )
+            collapsing = on_real_axis & (abs(after) * 256 < before) & (before < size / 64) & (lengths < 1 / 64)
             blur = 64 * noise / steepness / np.minimum(steepness, 1)
             blur = np.minimum(blur + 64 * ar.eps * logs.angle_noise / steepness * size / abs(after), 0.01)
             settled = abs(after - before) <= np.where(after == 0, 0, (tolerance + blur) * after)
@@ -170,9 +166,7 @@ def directly(eq: Equation, goal: Targets) -> Solution:
     w = ar.settle(ar.exp(ar.complex(goal.size + eq.log_scale, goal.angle)) * (1 - 2 * goal.turns))[None]
     sums = eq.laws(w)
     logs, v = eq.logs(sums.mgf[0], sums.rest[0], w, sums), sums.mgf[0] / sums.rest[0]
-    v = _upper(
-        ar, ar.complex(ar.real(v), ar.imag(sums.mgf[0]) * eq.rank / abs(sums.rest[0]) / abs(sums.rest[0]))
-    )
+    v = _upper(ar, ar.complex(ar.real(v), ar.imag(sums.mgf[0]) * eq.rank / abs(sums.rest[0]) / abs(sums.rest[0])))
     noise = ar.eps * (logs.noise + abs(goal.size))
     return Solution(v, w, ar.isfinite(v), logs.slope, logs.w_slope, noise, ar.eps * logs.angle_noise)
 
@@ -189,9 +183,7 @@ def from_scratch(eq: Equation, goal: Targets) -> Solution:
     if rows.size:
         # A first stop short of the axis keeps Newton's method away from the false real roots.
         angle = ar.floats(goal.angle + ar.pi * goal.turns)[rows]
-        near = Targets(
-            goal.size[rows], ar.array(np.where(angle > 3, 0, np.maximum(angle, 0.25))), 1 * (angle > 3)
-        )
+        near = Targets(goal.size[rows], ar.array(np.where(angle > 3, 0, np.maximum(angle, 0.25))), 1 * (angle > 3))
         result[rows] = turned = follow(eq, result[rows], behind[rows], near, rough=True)
         rows = rows[turned.found]
         result[rows] = follow(eq, turned[turned.found], near[turned.found], goal[rows], rough=False)

@@ -31,9 +31,7 @@ def at_rows(points: Numbers, ar: Arithmetic, rows: Values) -> Values:
 class Pointwise:
     """One quantity at some points, for `precision.deliver_each`."""
 
-    def __init__(
-        self, product: Product, scale: Scale, points: Numbers, quantity: Quantity, *, rounded: bool
-    ) -> None:
+    def __init__(self, product: Product, scale: Scale, points: Numbers, quantity: Quantity, *, rounded: bool) -> None:
         self.product, self.scale, self.points, self.quantity = product, scale, points, quantity
         self.rounded = rounded  # whether the input may move by its last bit, as in a float64 call
         self.solver = Solver(product)
@@ -74,9 +72,7 @@ class Pointwise:
         values, errors = np.zeros(len(points)), np.full(len(points), np.inf)
         inside = np.isfinite(logs)
         clear = (
-            inside & (np.abs(logs[:, None] - land.atom_logs) > _CLOSE).all(axis=1)
-            if land.atom_logs.size
-            else inside
+            inside & (np.abs(logs[:, None] - land.atom_logs) > _CLOSE).all(axis=1) if land.atom_logs.size else inside
         )
         if land.is_atomic:
             rows = np.flatnonzero(clear)
@@ -166,9 +162,7 @@ class Pointwise:
         pending &= ~self.above_top[rows]
         logs = ar.settle(self.scale.to_log(ar, points))
         suspects = np.flatnonzero(pending & (self.doubtful[rows] | land.is_atomic))
-        for i in (
-            suspects[land.is_atomic | self.near_marks(ar.floats(logs[suspects]))] if suspects.size else ()
-        ):
+        for i in suspects[land.is_atomic | self.near_marks(ar.floats(logs[suspects]))] if suspects.size else ():
             values[i] = self.special(land, rows[i], logs[i])
             pending[i] = values[i] is None
         if pending.any():

@@ -119,9 +119,7 @@ def angle_corrections(mesh: Mesh, panels: Panels, poles: Poles, scales: Values, 
     total = -(panels.weights[rows, 0] * angles).sum(axis=1)
     for end, direction in ((panels.left, -1), (panels.right, 1)):
         length = end[rows] - at
-        density = mesh.density(
-            ar.settle(at[:, None] + length[:, None] * ((nodes + 1) / 2)), scales[rows, None]
-        )
+        density = mesh.density(ar.settle(at[:, None] + length[:, None] * ((nodes + 1) / 2)), scales[rows, None])
         logarithm = ar.complex(ar.log(abs(length)), ar.angle(sign * ar.real(length), height))
         mean, weighted = (
             (density * (weights / 2)).sum(axis=1),
@@ -141,9 +139,7 @@ def paired_angle_corrections(mesh: Mesh, panels: Panels, w: Values, scales: Valu
     shares, rows = np.tile((nodes + 1) / 2, len(w)), np.repeat(np.arange(len(w)), len(nodes))
     copies = panels[rows]
     poles = locate(mesh, copies, ar.settle(w[rows] / (shares * shares)))
-    landmarks = np.concatenate([copies.nodes, copies.left[:, None], copies.right[:, None]], axis=1)[
-        poles.rows
-    ]
+    landmarks = np.concatenate([copies.nodes, copies.left[:, None], copies.right[:, None]], axis=1)[poles.rows]
     pinched = abs(poles.residue) * 64 < abs(landmarks - poles.at[:, None]).min(axis=1)
     terms = ar.zeros(len(rows))
     np.add.at(terms, poles.rows, ar.imag(cauchy_corrections(mesh, copies, poles, scales[rows])[0]))

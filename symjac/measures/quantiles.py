@@ -101,9 +101,7 @@ class Quantiles:
         width = np.diff(values)[row]
         terms = hermite_cubic(grid[row], grid[row + 1], width / slopes[row], width / slopes[row + 1])
         inside = (values[0] <= goal) & (goal <= values[-1])
-        return np.where(
-            inside, np.clip(horner(terms, (goal - values[row]) / width), grid[row], grid[row + 1]), guess
-        )
+        return np.where(inside, np.clip(horner(terms, (goal - values[row]) / width), grid[row], grid[row + 1]), guess)
 
     def search(self, span: Span, lower: Values, upper: Values, rows: Values) -> tuple[Values, Values]:
         """log λ with these masses below and above it inside the span, and its error."""
@@ -126,9 +124,7 @@ class Quantiles:
         y = solve_bracketed(
             ar, residual, *ends, start=start, tolerance=ar.two_to(2 - ar.bits // 2), floor=1, stride=4 * reach
         )
-        self.starts.update(
-            (row, at) for row, at, error in zip(rows.tolist(), y, errors, strict=True) if error < 1e-3
-        )
+        self.starts.update((row, at) for row, at, error in zip(rows.tolist(), y, errors, strict=True) if error < 1e-3)
         return span.position(y)[0], errors
 
     def positions(self, ar: Arithmetic, levels: Values, rows: Values) -> tuple[Values, Values]:

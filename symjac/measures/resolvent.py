@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from symjac.measures.base import Measure
 from symjac.measures.cauchy import ANGLE, CHANGE, INVERSE, MGF, NOISE, Line, integrate, rational_sums
 from symjac.measures.curves import Mesh, sum_columns
 from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.caching import cached_property
 
 _OCTAVES_PER_MESH = 8  # of the variance: laws within this span share their nodes
 
@@ -83,9 +83,7 @@ class Resolvents:
         for row, law in enumerate(laws):
             band = math.floor(octave(ar, ar.number(law.scale)) / _OCTAVES_PER_MESH + 0.5) if law.curves else 0
             groups.setdefault((law.curves, band, tuple(at for at, _ in law.atoms)), []).append(row)
-        self.families = [
-            (np.array(rows), Family(ar, [laws[row] for row in rows])) for rows in groups.values()
-        ]
+        self.families = [(np.array(rows), Family(ar, [laws[row] for row in rows])) for rows in groups.values()]
         self.positive_mass = ar.array([law.positive_mass for law in laws])[:, None]
 
     def _gather(self, parts: list[Values]) -> Values:

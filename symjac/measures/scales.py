@@ -24,9 +24,7 @@ class Scale:
 
     def to_log(self, ar: Arithmetic, points: Values) -> Values:
         """log λ at these points."""
-        return (
-            (points if self.logarithmic else ar.log(points)) * self.power.denominator / self.power.numerator
-        )
+        return (points if self.logarithmic else ar.log(points)) * self.power.denominator / self.power.numerator
 
     def from_log(self, ar: Arithmetic, logs: Values) -> Values:
         logs = logs * self.power.numerator / self.power.denominator

@@ -22,9 +22,7 @@ _NUDGE = 1e-6  # an angle off the axis at which float64 is safe even beside an e
 def hermite_cubic(first: Values, last: Values, first_slope: Values, last_slope: Values) -> Values:
     """The coefficients, highest first, of the cubic on [0, 1] with these ends."""
     rise = last - first
-    return np.stack(
-        [first_slope + last_slope - 2 * rise, 3 * rise - 2 * first_slope - last_slope, first_slope, first]
-    )
+    return np.stack([first_slope + last_slope - 2 * rise, 3 * rise - 2 * first_slope - last_slope, first_slope, first])
 
 
 def horner(terms: Values, t: Values) -> Values:
@@ -44,9 +42,7 @@ class Atlas:
         except PrecisionError:
             top = None
         self.top = top.log_position + 4 * top.error if top else math.inf
-        self.origin = -(
-            self.top if math.isfinite(self.top) else self.eq.log_mean + math.log(self.eq.spread) + 6
-        )
+        self.origin = -(self.top if math.isfinite(self.top) else self.eq.log_mean + math.log(self.eq.spread) + 6)
         self.unit = 2.0**-7 * min(1.0, max(-self.origin - self.eq.log_mean, 1e-12))
         self.knots: dict[int, Values] = {}
         self.overflow = math.inf  # a log z from which on the unknowns are too large for float64
@@ -74,9 +70,7 @@ class Atlas:
             refine = self.density == _FINE and self.eq.laws is not None
             found = atlas(self.product, _COARSE).solve(targets) if refine else self._from_scratch(targets)
             values = np.where(found.found, np.log(np.concatenate([found.v[None], found.w])), np.nan)
-            slopes = np.concatenate([np.ones((1, len(missing))), found.w_slope]) * (
-                2 * np.sqrt(distance) / found.slope
-            )
+            slopes = np.concatenate([np.ones((1, len(missing))), found.w_slope]) * (2 * np.sqrt(distance) / found.slope)
             self.knots.update(zip(missing.tolist(), np.stack([values.T, slopes.T], axis=1), strict=True))
         return np.array([self.knots[knot] for knot in knots.tolist()])
 
@@ -95,9 +89,7 @@ class Atlas:
         if knots[0] == 0 and (near := np.flatnonzero(distance < self.unit)).size:
             # Nearer to a soft edge, the real parts are linear in the distance and the imaginary ones in its root.
             ratio, (value, slope) = distance[near] / self.unit, table[0, :, :, None]
-            logs[:, near] = (
-                value.real + slope.real * places[0] * (ratio - 1) / 2 + 1j * value.imag * np.sqrt(ratio)
-            )
+            logs[:, near] = value.real + slope.real * places[0] * (ratio - 1) / 2 + 1j * value.imag * np.sqrt(ratio)
         # A start on the real axis could never leave it.
         unknowns = np.exp(FLOAT.complex(logs.real, np.clip(np.abs(logs.imag), 1e-12, math.pi - 1e-12)))
         return Solution.guess(FLOAT, unknowns[0], unknowns[1:])
@@ -106,9 +98,7 @@ class Atlas:
         near_axis = (targets.turns == 0) & (targets.angle < 0.01)
         if not near_axis.any():
             return from_scratch(self.eq, targets)
-        result = newton(
-            self.eq, self.start(np.where(near_axis, targets.size, -np.inf)), targets, iterations=10
-        )
+        result = newton(self.eq, self.start(np.where(near_axis, targets.size, -np.inf)), targets, iterations=10)
         if not result.found.all():
             missed = np.flatnonzero(~result.found)
             result[missed] = self._from_scratch(targets[missed])
@@ -131,9 +121,7 @@ def solve_in_float(product: Product, targets: Targets) -> Solution:
     if count <= _BATCH:
         return chart.solve(targets)
     parts = [chart.solve(targets[start : start + _BATCH]) for start in range(0, count, _BATCH)]
-    return Solution(
-        *(np.concatenate(c, axis=-1) for c in zip(*(vars(p).values() for p in parts), strict=True))
-    )
+    return Solution(*(np.concatenate(c, axis=-1) for c in zip(*(vars(p).values() for p in parts), strict=True)))
 
 
 class Solver:
@@ -141,9 +129,7 @@ class Solver:
 
     def __init__(self, product: Product) -> None:
         self.product = product
-        self.last: dict[
-            int, tuple[Values, Values, Equation]
-        ] = {}  # v and w at each point, and whose they are
+        self.last: dict[int, tuple[Values, Values, Equation]] = {}  # v and w at each point, and whose they are
         self.bits = 0
 
     def __call__(self, ar: Arithmetic, targets: Targets, labels: Values) -> Solution:

@@ -20,9 +20,7 @@ from symjac.numbers.errors import InputError, LostPrecision
 from symjac.numbers.exact import Numbers
 from symjac.numbers.precision import FLOAT_TOLERANCE, multi, require_accuracy
 
-_OUT_OF_RANGE = (
-    "m is outside the range of m(z), so it has no inverse or S-transform there. Try an m nearer to 0."
-)
+_OUT_OF_RANGE = "m is outside the range of m(z), so it has no inverse or S-transform there. Try an m nearer to 0."
 
 
 def reflected(ar: Arithmetic, values: Values, below: Values) -> Values:
@@ -62,9 +60,7 @@ def _real_inverse(laws: Resolvents, values: Values, rests: Values) -> Values:
     region = np.where(values > 0, 0, np.where(rests > 0, 1, 2))
     for pattern in np.unique(region, axis=1).T:
         columns = (region == pattern[:, None]).all(axis=0)
-        numbers = tuple(
-            (0, NEGATIVE, len(blocks))[own] for own, blocks in zip(pattern, laws.blocks, strict=True)
-        )
+        numbers = tuple((0, NEGATIVE, len(blocks))[own] for own, blocks in zip(pattern, laws.blocks, strict=True))
         goal, start = (values[:, columns], rests[:, columns]), None
         if not all(own in branch_numbers(blocks) for own, blocks in zip(numbers, laws.blocks, strict=True)):
             raise InputError(_OUT_OF_RANGE)
@@ -147,9 +143,7 @@ def inverse_at(eq: Equation, m: Values, rest: Values, w: Values) -> tuple[Values
     ar, logs = eq.ar, eq.logs(m, rest, w)
     whole = np.asarray(logs.turns == np.round(logs.turns))
     angle = logs.angle + ar.pi * np.where(whole, 0, logs.turns)
-    return ar.exp(ar.complex(logs.size, angle)) * np.where(
-        whole & (logs.turns % 2 == 1), -1, 1
-    ), ar.eps * logs.noise
+    return ar.exp(ar.complex(logs.size, angle)) * np.where(whole & (logs.turns % 2 == 1), -1, 1), ar.eps * logs.noise
 
 
 def s_transform(ar: Arithmetic, product: Product, m: Values) -> Values:
@@ -167,9 +161,7 @@ def s_transform(ar: Arithmetic, product: Product, m: Values) -> Values:
     rest = points + eq.rank
     w = np.empty((0, len(points)), dtype=points.dtype)
     if eq.laws is not None:
-        w = inverse(
-            eq.laws, points / eq.widths, eq.shifted(points, rest, eq.law_ranks, eq.law_offsets) / eq.widths
-        )
+        w = inverse(eq.laws, points / eq.widths, eq.shifted(points, rest, eq.law_ranks, eq.law_offsets) / eq.widths)
     z, error = inverse_at(eq, points, rest, w)
     require_accuracy(ar, error + ar.eps * eq.rank / abs(rest), 1, "m is close to a pole of the S-transform")
     result = reflected(

@@ -68,9 +68,7 @@ class Form:
         if len(self.terms) != 1:
             return self.algebra.atom(self.expression() ** exponent)
         [(monomial, (top, bottom))] = self.terms.items()
-        return (
-            Form(self.algebra, {sp.S.One: (bottom, top)}) * self.algebra.normal(1 / monomial)
-        ) ** -exponent
+        return (Form(self.algebra, {sp.S.One: (bottom, top)}) * self.algebra.normal(1 / monomial)) ** -exponent
 
     @property
     def is_rational(self) -> bool:
@@ -125,9 +123,7 @@ class Form:
         return sp.Add(*parts)
 
 
-def _accumulate(
-    terms: dict[sp.Expr, Quotient], monomial: sp.Expr, top: Polynomial, bottom: Polynomial
-) -> None:
+def _accumulate(terms: dict[sp.Expr, Quotient], monomial: sp.Expr, top: Polynomial, bottom: Polynomial) -> None:
     if monomial in terms:
         other_top, other_bottom = terms.pop(monomial)
         top, bottom = top * other_bottom + other_top * bottom, bottom * other_bottom

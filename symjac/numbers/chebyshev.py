@@ -56,9 +56,7 @@ class Patch:
         return _unit(points, *self.box[axis])
 
     def basis(self, axis: int, points: Values) -> Values:
-        return np.polynomial.chebyshev.chebvander(
-            self.unit(axis, points), self.coefficients.shape[axis + 1] - 1
-        )
+        return np.polynomial.chebyshev.chebvander(self.unit(axis, points), self.coefficients.shape[axis + 1] - 1)
 
     def __call__(self, *coordinates: Values) -> Values:
         """Values at scattered points. Several variables need float64."""
@@ -69,9 +67,7 @@ class Patch:
             values = self.coefficients
             for axis in range(len(others), 0, -1):
                 basis = self.basis(axis, others[axis - 1]).T
-                values = (
-                    np.tensordot(values, basis, 1) if axis == len(others) else (values * basis).sum(axis=-2)
-                )
+                values = np.tensordot(values, basis, 1) if axis == len(others) else (values * basis).sum(axis=-2)
             for output, series in zip(result, values, strict=True):
                 output[start : start + step] = clenshaw(series[::-1], self.unit(0, first))
         return result
@@ -133,9 +129,7 @@ def _order_needed(decay: NDArray[np.float64]) -> int:
 
 def halves(box: Box, axis: int) -> list[Box]:
     low, high = box[axis]
-    return [
-        (*box[:axis], side, *box[axis + 1 :]) for side in ((low, (low + high) / 2), ((low + high) / 2, high))
-    ]
+    return [(*box[:axis], side, *box[axis + 1 :]) for side in ((low, (low + high) / 2), ((low + high) / 2, high))]
 
 
 def curve_order(ar: Arithmetic) -> int:

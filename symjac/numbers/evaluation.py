@@ -62,12 +62,8 @@ class Evaluator:
     def _add(self, node: sp.Expr) -> int:
         if node not in self.slots:
             if node.is_Symbol:
-                raise InputError(
-                    f"The symbol {node} has no value. Give it one, or use derive() for a formula."
-                )
-            known = (
-                node.is_Add or node.is_Mul or node.is_Pow or node.func in _GAINS or isinstance(node, sp.Abs)
-            )
+                raise InputError(f"The symbol {node} has no value. Give it one, or use derive() for a formula.")
+            known = node.is_Add or node.is_Mul or node.is_Pow or node.func in _GAINS or isinstance(node, sp.Abs)
             known = known or (node.is_Function and hasattr(node, "in_arithmetic"))
             if not known and not node.is_number:
                 raise InputError(f"symjac can't evaluate the function {node.func}.")
@@ -153,9 +149,7 @@ class Evaluator:
         result, pending, extra = np.empty(count, dtype=object), np.arange(count), 75
         while pending.size:
             with multi(bits + extra).working() as ar:
-                balls = np.broadcast_to(
-                    self.plain(ar, *(ar.array(a[pending]) for a in arguments)), pending.shape
-                )
+                balls = np.broadcast_to(self.plain(ar, *(ar.array(a[pending]) for a in arguments)), pending.shape)
                 done = _accurate(balls, bits, 0.0)
                 result[pending] = ar.settle(balls)
                 if extra > 2 * bits + 2000:
@@ -193,9 +187,7 @@ def _inherited(node: sp.Expr, value: Values, arguments: list[Values], errors: li
         return abs(value) * gain + np.where(base == 0, errors[0] ** abs(exponent), 0.0)
     if node.func in _GAINS:
         return errors[0] * _GAINS[node.func](arguments[0], value) + 2.0**-52 * abs(value)
-    return abs(value) * (
-        2.0**-50 + sum(e / (abs(a) + 5e-324) for a, e in zip(arguments, errors, strict=True))
-    )
+    return abs(value) * (2.0**-50 + sum(e / (abs(a) + 5e-324) for a, e in zip(arguments, errors, strict=True)))
 
 
 def _accurate(balls: Values, bits: int, floor: Values) -> Values:

@@ -3,7 +3,6 @@
 import re
 from decimal import Context, Decimal, Inexact, localcontext
 from fractions import Fraction
-from functools import cached_property
 from typing import Any
 
 import mpmath
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from symjac.numbers import limits
 from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.caching import cached_property
 from symjac.numbers.errors import InputError
 from symjac.numbers.guards import substitute
 from symjac.numbers.syntax import decimal_to_rational, parse, shorten
@@ -66,9 +66,7 @@ def _convert(value: Any) -> Any:
     return _from_mpf(value) if hasattr(value, "_mpf_") else None
 
 
-def exact(
-    value: Any, name: str, *, symbols: bool = False, complex_ok: bool = False, infinite: bool = False
-) -> sp.Expr:
+def exact(value: Any, name: str, *, symbols: bool = False, complex_ok: bool = False, infinite: bool = False) -> sp.Expr:
     """The exact value of the argument called ``name``: real, finite and free of symbols unless allowed.
 
     >>> exact(0.05, "bias_var"), exact("32/17", "q"), exact("sqrt(2)", "q")
@@ -99,9 +97,7 @@ def exact_text(number: sp.Expr) -> str:
     ['0.05', '1e-30', '1/3', 'sqrt(2)']
     """
     if number.is_Rational:
-        with localcontext(
-            Context(number.p.bit_length() + number.q.bit_length(), flags=[], traps=[])
-        ) as context:
+        with localcontext(Context(number.p.bit_length() + number.q.bit_length(), flags=[], traps=[])) as context:
             decimal = Decimal(number.p) / Decimal(number.q)
             if not context.flags[Inexact]:
                 return format(decimal.normalize() if decimal.adjusted() > 20 else decimal, "g")
@@ -148,9 +144,7 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
     """One number or many as an array, with no value converted or rounded."""
     if isinstance(values, mpmath.matrix):
         values = values.tolist()
-    limits.at_most(
-        len(values) if isinstance(values, list | tuple | range) else 0, limits.POINTS, f"points in {name}"
-    )
+    limits.at_most(len(values) if isinstance(values, list | tuple | range) else 0, limits.POINTS, f"points in {name}")
     array = np.asarray(values) if hasattr(values, "__array__") else np.array(values, dtype=object)
     limits.at_most(array.size, limits.POINTS, f"points in {name}")
     return array
@@ -162,19 +156,11 @@ class Numbers:
     def __init__(self, values: Any, name: str, *, complex_ok: bool = False, infinite: bool = False) -> None:
         self._read = lambda value: exact(value, name, complex_ok=complex_ok, infinite=infinite)
         given = as_array(values, name)
-        if (
-            given.dtype == object
-            and given.size
-            and all(type(value) in (float, np.float64) for value in given.flat)
-        ):
+        if given.dtype == object and given.size and all(type(value) in (float, np.float64) for value in given.flat):
             given = given.astype(float)
         self._given, self.shape = given, given.shape
         self._floats = None  # set when float64 holds the input as it came
-        if (
-            given.dtype.kind in "iu"
-            or given.dtype == np.float64
-            or (complex_ok and given.dtype == np.complex128)
-        ):
+        if given.dtype.kind in "iu" or given.dtype == np.float64 or (complex_ok and given.dtype == np.complex128):
             self._floats = given.astype(np.result_type(given.dtype, float), copy=False)
         if self._floats is None or not np.isfinite(self._floats).all():
             suspects = given if self._floats is None else given[~np.isfinite(self._floats)]
@@ -184,9 +170,7 @@ class Numbers:
     def exact(self) -> NDArray[Any]:
         """The values as SymPy numbers."""
         result = np.empty(self._given.size, dtype=object)
-        result[:] = (
-            self._checked if self._floats is None else [self._read(value) for value in self._given.flat]
-        )
+        result[:] = self._checked if self._floats is None else [self._read(value) for value in self._given.flat]
         return result.reshape(self.shape)
 
     @cached_property

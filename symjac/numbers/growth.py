@@ -112,11 +112,7 @@ class Tail:
             size, sign = values.sign * argument, -1 if name == "sinh" else 1
             lead = sp.Rational(values.sign if name == "sinh" else 1, 2)
             rest = self._values(lead * (1 + sign * sp.exp(-2 * size)))
-            return (
-                self._exp(-size) * Growth(rest.reciprocal())
-                if name == "sech"
-                else self._exp(size) * Growth(rest)
-            )
+            return self._exp(-size) * Growth(rest.reciprocal()) if name == "sech" else self._exp(size) * Growth(rest)
         if name == "erfc" and values.low > 0:  # Mills' ratio: u² / (u² + 1/2) < √π u exp(u²) erfc u < 1
             least = 1 / (1 + 1 / (2 * values.low * values.low))
             ratio = Interval.around(least, ONE) * Interval.around(arb.pi().rsqrt())
@@ -137,9 +133,7 @@ class Tail:
 
     def _exp(self, argument: sp.Expr) -> Growth:
         t = self.variable
-        terms = [
-            term.as_independent(t, as_Add=False) for term in sp.Add.make_args(sp.expand(argument, deep=False))
-        ]
+        terms = [term.as_independent(t, as_Add=False) for term in sp.Add.make_args(sp.expand(argument, deep=False))]
         known = Growth(_EXACTLY_ONE, _order(*(sum(c for c, part in terms if part == p) for p in (t**2, t))))
         rest = sp.Add(*(c * part for c, part in terms if part not in (t**2, t)))
         if self._values(rest).is_bounded:
@@ -149,11 +143,7 @@ class Tail:
         rate = self._relative(growth, _order(c=degree))
         for end, factor in ((rate.high, Interval(ZERO, ONE)), (rate.low, Interval(ONE, INFINITY))):
             if end.is_finite() and abs(end) < 2**4096:
-                end = (
-                    end
-                    if abs(end) > 2**-512
-                    else arb(2**-512 if factor.high == 1 else -(2**-512)) * (end != 0)
-                )
+                end = end if abs(end) > 2**-512 else arb(2**-512 if factor.high == 1 else -(2**-512)) * (end != 0)
                 return known * Growth(factor, _order(**{"a" if degree == 2 else "b": rational(end)}))
         return known * Growth(Interval(ZERO, INFINITY))
 

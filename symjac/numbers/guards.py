@@ -22,9 +22,7 @@ def _length(number: sp.Expr) -> float:
 
 def _magnitude(exponent: sp.Expr) -> Any:
     """An exponent's size. One with symbols is tried near 0, where later steps put exact numbers in it."""
-    trials = (
-        substitute(exponent, dict.fromkeys(exponent.free_symbols, at)) for at in map(sp.Integer, (0, 1, -1))
-    )
+    trials = (substitute(exponent, dict.fromkeys(exponent.free_symbols, at)) for at in map(sp.Integer, (0, 1, -1)))
     return max((abs(value.evalf(5)) for value in trials if value.is_finite), default=0)
 
 
@@ -34,9 +32,7 @@ def power(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
         return exponential(sp.exp, exponent)
     size = _magnitude(exponent)
     length = _length(base.as_independent(*base.free_symbols, as_Add=False)[0] if base.free_symbols else base)
-    if size > (limits.NUMBER_DIGITS if base.is_Rational else limits.EXPONENT) or (
-        size * length > limits.NUMBER_DIGITS
-    ):
+    if size > (limits.NUMBER_DIGITS if base.is_Rational else limits.EXPONENT) or (size * length > limits.NUMBER_DIGITS):
         raise InputError(
             f"A power is too large: the limit on exponents is {limits.EXPONENT:,}, "
             f"and on a number's digits {limits.NUMBER_DIGITS:,}."

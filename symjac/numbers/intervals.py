@@ -181,9 +181,7 @@ class Ranges:
         stand_ins = _stand_ins(len(arguments))
         try:
             if arguments:
-                value = evaluator(node.func(*stand_ins), *stand_ins).plain(
-                    self.ar, *(a.ball for a in arguments)
-                )
+                value = evaluator(node.func(*stand_ins), *stand_ins).plain(self.ar, *(a.ball for a in arguments))
             else:
                 value = self.ar.number(node)
         except SymjacError:

@@ -117,13 +117,7 @@ class Balls(Arithmetic):
     def power(self, values: Values, exponent: int) -> Values:
         # flint's own power is NaN on a real ball that contains 0.
         if exponent <= 1:
-            return (
-                values
-                if exponent == 1
-                else values * 0 + 1
-                if exponent == 0
-                else 1 / self.power(values, -exponent)
-            )
+            return values if exponent == 1 else values * 0 + 1 if exponent == 0 else 1 / self.power(values, -exponent)
         half = self.power(values, exponent // 2)
         return half * half * values if exponent % 2 else half * half
 

@@ -57,12 +57,7 @@ class Polynomials:
         groups: dict[tuple[int, ...], dict[tuple[int, ...], Any]] = {}
         for powers, coefficient in polynomial.terms():
             outer = tuple(0 if hidden else p for p, hidden in zip(powers, mask, strict=True))
-            groups.setdefault(outer, {})[tuple(p - o for p, o in zip(powers, outer, strict=True))] = (
-                coefficient
-            )
+            groups.setdefault(outer, {})[tuple(p - o for p, o in zip(powers, outer, strict=True))] = coefficient
         return sp.Add(
-            *(
-                self.factored(self.context.from_dict(part)) * self.monomial(key)
-                for key, part in groups.items()
-            )
+            *(self.factored(self.context.from_dict(part)) * self.monomial(key) for key, part in groups.items())
         )

@@ -87,9 +87,7 @@ def as_float(balls: Values, what: str, remedy: str = "pass digits=") -> Any:
     for ball, size in zip(balls.flat, np.abs(rounded).flat, strict=True):
         if not SMALLEST_FLOAT <= size < math.inf and ball != 0 and ball.is_finite():
             shown = mpmath.nstr(as_mpmath(ball, 6), 6)
-            raise PrecisionError(
-                f"{what} is {shown}, which {'over' if size > 1 else 'under'}flows float64: {remedy}."
-            )
+            raise PrecisionError(f"{what} is {shown}, which {'over' if size > 1 else 'under'}flows float64: {remedy}.")
     return rounded
 
 
@@ -178,12 +176,8 @@ def to_text(value: Any, digits: int | None) -> str:
         return f"{to_text(value.real, digits)}{'' if imag.startswith('-') else '+'}{imag}j"
     if value == 0 or not mpmath.isfinite(value):
         return f"{float(value) + 0.0:g}"
-    number = (
-        value if isinstance(value, mpmath.mpf) else mpmath.mp.make_mpf(mpmath.libmp.from_float(float(value)))
-    )
+    number = value if isinstance(value, mpmath.mpf) else mpmath.mp.make_mpf(mpmath.libmp.from_float(float(value)))
     shown = digits or 10
     return (
-        str(mpmath.nstr(number, shown, strip_zeros=False, min_fixed=-5, max_fixed=shown))
-        .replace(".e", "e")
-        .rstrip(".")
+        str(mpmath.nstr(number, shown, strip_zeros=False, min_fixed=-5, max_fixed=shown)).replace(".e", "e").rstrip(".")
     )

@@ -54,9 +54,7 @@ def solve_bracketed(
         small = tolerance * (abs(point) + floor)
         informed = slope is not None or (earlier_point is not None and abs(last) <= width + 2**30 * small)
         done = (value == 0) | (width <= small) | (informed & (abs(step) <= small) & (step != 0))
-        inside = (np.minimum(negative, positive) <= point + step) & (
-            point + step <= np.maximum(negative, positive)
-        )
+        inside = (np.minimum(negative, positive) <= point + step) & (point + step <= np.maximum(negative, positive))
         step = np.where(inside & (abs(step) <= before / 2), step, np.where(done, 0 * point, middle - point))
         if stride is not None:
             step, stride = np.minimum(np.maximum(step, ar.number(-stride)), ar.number(stride)), 2 * stride

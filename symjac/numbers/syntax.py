@@ -74,9 +74,7 @@ _LOGIC: dict[type, Builder] = {ast.BitAnd: sp.And, ast.And: sp.And, ast.BitOr: s
 _RELATIONS: dict[type, Builder] = {
     ast.Lt: sp.Lt, ast.LtE: sp.Le, ast.Gt: sp.Gt, ast.GtE: sp.Ge, ast.Eq: sp.Eq, ast.NotEq: sp.Ne,
 }  # fmt: skip
-_TYPOGRAPHY = str.maketrans(
-    {"^": "**", "−": "-", "×": "*", "·": "*", "≤": "<=", "≥": ">=", "²": "**2", "³": "**3"}
-)
+_TYPOGRAPHY = str.maketrans({"^": "**", "−": "-", "×": "*", "·": "*", "≤": "<=", "≥": ">=", "²": "**2", "³": "**3"})
 
 
 def plain_name(name: str) -> str:
@@ -94,9 +92,7 @@ def suggestion(name: str, known: list[str]) -> str:
 
 def decimal_to_rational(number: Decimal) -> sp.Rational:
     """The exact value of a finite decimal."""
-    limits.at_most(
-        abs(number.adjusted()) if number else 0, limits.NUMBER_DIGITS, "a number's decimal exponent"
-    )
+    limits.at_most(abs(number.adjusted()) if number else 0, limits.NUMBER_DIGITS, "a number's decimal exponent")
     return sp.Rational(*number.as_integer_ratio())
 
 
@@ -160,9 +156,7 @@ class _Reader:
         except InputError:
             raise
         except (TypeError, ValueError, AttributeError, ArithmeticError, NotImplementedError):
-            raise InputError(
-                f"Can't make sense of {shorten(self.quote(node))}: check its arguments."
-            ) from None
+            raise InputError(f"Can't make sense of {shorten(self.quote(node))}: check its arguments.") from None
 
     def build(self, node: ast.expr, read: Callable[[ast.expr], Any]) -> Any:
         def number(child: ast.expr) -> sp.Expr:
@@ -202,9 +196,7 @@ class _Reader:
                 return _connect(_LOGIC[type(op)], read(left), read(right))
             case ast.BoolOp(op=connective, values=values):
                 return _connect(_LOGIC[type(connective)], *map(read, values))
-            case ast.Compare(left=left, ops=ops, comparators=rights) if all(
-                type(o) in _RELATIONS for o in ops
-            ):
+            case ast.Compare(left=left, ops=ops, comparators=rights) if all(type(o) in _RELATIONS for o in ops):
                 sides = [number(side) for side in (left, *rights)]
                 links = zip(ops, sides, sides[1:], strict=False)
                 return sp.And(*(_RELATIONS[type(o)](a, b, evaluate=self.decide) for o, a, b in links))
@@ -217,9 +209,7 @@ class _Reader:
                     raise TypeError
                 return function(*map(read if function in _TAKE_CONDITIONS else number, args), **options)
             case ast.Call(func=ast.Attribute(attr=name)) if plain_name(name) in self.functions:
-                raise InputError(
-                    f"Write {name}(...) with no module before it, in {shorten(self.quote(node))}."
-                )
+                raise InputError(f"Write {name}(...) with no module before it, in {shorten(self.quote(node))}.")
         raise InputError(
             f"{shorten(self.quote(node))} is not allowed in a formula. "
             "Use numbers, + - * / ^, comparisons and functions such as tanh(x)."

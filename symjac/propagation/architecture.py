@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import repeat
 
 import sympy as sp
 
 from symjac.formulas.formula import Formula
 from symjac.numbers import limits
+from symjac.numbers.caching import cached_property
 from symjac.numbers.exact import require_numbers
 
 
@@ -50,11 +50,7 @@ class Architecture:
     def first_variance(self) -> sp.Expr:
         """q^1, equation (2.2)."""
         first = self.runs[0][0]
-        return (
-            first.weight_var * self.input_var + first.bias_var
-            if self.fixed_point is None
-            else self.fixed_point
-        )
+        return first.weight_var * self.input_var + first.bias_var if self.fixed_point is None else self.fixed_point
 
     def layers(self) -> Iterator[Layer]:
         """Every layer in order, for work that must visit each."""

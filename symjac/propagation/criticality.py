@@ -55,9 +55,7 @@ def with_variance(formula: Formula, q: sp.Expr) -> Critical:
     if q == 0:
         if slope := slope_moment_at_zero(formula.require_numeric()):
             return Critical(formula, 1 / slope, sp.S.Zero, q)
-        raise InputError(
-            f"q = 0 is no critical point of {formula.label}: that needs φ(0) = 0 and a slope there."
-        )
+        raise InputError(f"q = 0 is no critical point of {formula.label}: that needs φ(0) = 0 and a slope there.")
     bias_var = Computed(CriticalBiasVar(formula.require_numeric(), q))
     if bias_var.evalf(15) < 0:
         raise InputError(
@@ -99,9 +97,7 @@ def isometric(formula: Formula, depth: int, spectrum_var: sp.Expr) -> Critical:
         try:
             points.append(with_variance(formula, q))
         except InputError:
-            reasons.append(
-                f"the slopes are right at q = {float(q):.6g}, but χ = 1 there needs a negative bias_var"
-            )
+            reasons.append(f"the slopes are right at q = {float(q):.6g}, but χ = 1 there needs a negative bias_var")
     if len(points) > 1:
         listed = ", ".join(f"{float(point.q or 0):.10g}" for point in points)
         raise InputError(
@@ -110,9 +106,7 @@ def isometric(formula: Formula, depth: int, spectrum_var: sp.Expr) -> Critical:
     if points:
         return points[0]
     heights = depth * scan(SlopeSpread(formula))[1]
-    reasons.append(
-        f"as q varies, the variance stays between about {max(heights.min(), 0):.4g} and {heights.max():.4g}"
-    )
+    reasons.append(f"as q varies, the variance stays between about {max(heights.min(), 0):.4g} and {heights.max():.4g}")
     raise InputError(f"{wanted} spectrum_var = {float(spectrum_var):.10g}: {reasons[0]}.")
 
 
@@ -123,9 +117,7 @@ def only(formula: Formula, bias_var: sp.Expr) -> Critical:
         return points[0]
     where = f"at bias_var = {float(bias_var):.10g}"
     if points:
-        listed = "; ".join(
-            f"q = {float(p.q or 0):.10g} with weight_var = {float(p.weight_var):.10g}" for p in points
-        )
+        listed = "; ".join(f"q = {float(p.q or 0):.10g} with weight_var = {float(p.weight_var):.10g}" for p in points)
         raise InputError(
             f"{formula.label} has {len(points)} critical points {where}: {listed}. "
             "Choose one with q=, or get them all from critical_points."

@@ -94,17 +94,10 @@ def law_mean(
     """E function(K). With ``parameters``, ``ceiling`` must bound the function for K ≥ 0."""
     parameters = parameters or {}
     if isinstance(law, SlopeLaw):
-        pieces = tuple(
-            Piece(p.lower, p.upper, function.subs(K, p.value)) for p in proved_integrand(law.formula, 0, 2)
-        )
+        pieces = tuple(Piece(p.lower, p.upper, function.subs(K, p.value)) for p in proved_integrand(law.formula, 0, 2))
         if not law.is_discrete:
             return BoundedRule(ar, pieces, enclosed(ar, law.q), 1, parameters, ceiling).mean()
     if not law.is_discrete:
-        raise PrecisionError(
-            "Only laws made of atoms, and the laws of an activation's slopes, can be enclosed."
-        )
+        raise PrecisionError("Only laws made of atoms, and the laws of an activation's slopes, can be enclosed.")
     formula = evaluator(function, K, *parameters)
-    return sum(
-        enclosed(ar, mass) * formula.plain(ar, enclosed(ar, at), *parameters.values())
-        for at, mass in law.atoms
-    )
+    return sum(enclosed(ar, mass) * formula.plain(ar, enclosed(ar, at), *parameters.values()) for at, mass in law.atoms)

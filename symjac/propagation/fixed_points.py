@@ -86,9 +86,7 @@ class FixedVariance(Recipe):
             return ar.array([height - level]), ar.array([slope])
 
         negative, positive = (ar.array([end]) for end in self.bracket)
-        return solve_bracketed(
-            ar, residual, negative, positive, start=start, tolerance=ar.two_to(-ar.bits * 3 // 5)
-        )[0]
+        return solve_bracketed(ar, residual, negative, positive, start=start, tolerance=ar.two_to(-ar.bits * 3 // 5))[0]
 
 
 @lru_cache(maxsize=256)
@@ -207,9 +205,7 @@ def positive_roots(curve: VarianceCurve, level: sp.Expr) -> list[sp.Expr]:
             points += _beyond(curve, target, q[end], stride)[1:]
     points.sort()
     return [
-        PositiveComputed(
-            FixedVariance(curve, level, (float(a), float(b)) if gap < 0 else (float(b), float(a)))
-        )
+        PositiveComputed(FixedVariance(curve, level, (float(a), float(b)) if gap < 0 else (float(b), float(a))))
         for (a, gap), (b, next_gap) in pairwise(points)
         if (gap < 0) != (next_gap < 0)
     ]
@@ -263,6 +259,4 @@ def fixed_point(formula: Formula, weight_var: sp.Expr, bias_var: sp.Expr) -> sp.
             "grows without bound. Lower weight_var or bias_var, or give input_var a number."
         )
     listed = ", ".join(f"{float(q):.10g}" for q in roots)
-    raise InputError(
-        f"There are several fixed points, q = {listed}. Give input_var = (q - bias_var)/weight_var."
-    )
+    raise InputError(f"There are several fixed points, q = {listed}. Give input_var = (q - bias_var)/weight_var.")

@@ -56,9 +56,7 @@ def _slope_law_has_settled(ar: Arithmetic, layer: Layer, before: Values, after: 
 
 
 @lru_cache(maxsize=32)
-def variance_steps(
-    ar: Arithmetic, architecture: Architecture, slopes_only: bool
-) -> tuple[list[int], list[Values]]:
+def variance_steps(ar: Arithmetic, architecture: Architecture, slopes_only: bool) -> tuple[list[int], list[Values]]:
     """The layers (from 0) at which the variance changes, and its value from each on.
 
     Once a run of equal layers has converged to rounding, the rest of it costs nothing. With ``slopes_only``
@@ -80,12 +78,7 @@ def variance_steps(
             if index > position and abs(q - values[-1]) <= 8 * ar.eps * q * (gain < 0.99):
                 break
             is_last = position + int(length) == architecture.depth
-            if (
-                slopes_only
-                and is_last
-                and index > position
-                and _slope_law_has_settled(ar, layer, values[-1], q)
-            ):
+            if slopes_only and is_last and index > position and _slope_law_has_settled(ar, layer, values[-1], q):
                 break
             drift = math.hypot(gain * drift, 4e-16)
             costly += not source.is_homogeneous

@@ -74,8 +74,7 @@ def sheet(rows: list[Row], facts: Mapping[str, Any]) -> Sheet:
     """One claim to a row, with nothing cut short."""
     words = ("status", "kind", "name", "scope", "detail")
     cells = (
-        [*(row[word] for word in words), *(row["bounds"] or ("", "")), _inline(row["witness"] or "")]
-        for row in rows
+        [*(row[word] for word in words), *(row["bounds"] or ("", "")), _inline(row["witness"] or "")] for row in rows
     )
     return Sheet.of([*words, "low", "high", "witness"], cells, facts)
 
@@ -97,17 +96,10 @@ def text_claim(row: Row) -> str:
 def text_table(title: str, rows: list[Row], summary: str) -> str:
     def lines_of(cells: list[list[str]]) -> list[str]:
         columns = [
-            [
-                line
-                for text in cell
-                for line in wrap(text, width, break_long_words=False, break_on_hyphens=False)
-            ]
+            [line for text in cell for line in wrap(text, width, break_long_words=False, break_on_hyphens=False)]
             for cell, width in zip(cells, _WIDTHS, strict=True)
         ]
-        return [
-            "  ".join(map(str.ljust, parts, _WIDTHS)).rstrip()
-            for parts in zip_longest(*columns, fillvalue="")
-        ]
+        return ["  ".join(map(str.ljust, parts, _WIDTHS)).rstrip() for parts in zip_longest(*columns, fillvalue="")]
 
     rule = "  ".join("-" * width for width in _WIDTHS)
     lines = [title]
@@ -121,9 +113,7 @@ def text_table(title: str, rows: list[Row], summary: str) -> str:
 def html_table(title: str, rows: list[Row], summary: str) -> str:
     def line(cells: list[str], tag: str = "td", span: int = 1) -> str:
         style = "text-align:left;vertical-align:top;overflow-wrap:break-word"
-        return (
-            "<tr>" + "".join(f'<{tag} colspan="{span}" style="{style}">{c}</{tag}>' for c in cells) + "</tr>"
-        )
+        return "<tr>" + "".join(f'<{tag} colspan="{span}" style="{style}">{c}</{tag}>' for c in cells) + "</tr>"
 
     lines = [line([html_text(title)], "th", 4)] if title else []
     lines.append(line(list(_HEADINGS), "th"))

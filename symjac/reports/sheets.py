@@ -54,9 +54,7 @@ class Sheet:
     def csv(self) -> str:
         """The header and the rows alone, so that any CSV reader takes it."""
         output = io.StringIO()
-        csv.writer(output, lineterminator="\n").writerows(
-            map(csv_text, line) for line in (self.columns, *self.rows)
-        )
+        csv.writer(output, lineterminator="\n").writerows(map(csv_text, line) for line in (self.columns, *self.rows))
         return output.getvalue()
 
     def json(self) -> str:
@@ -67,9 +65,7 @@ class Sheet:
         header, *body = (" & ".join(map(latex_text, line)) + r" \\" for line in (self.columns, *self.rows))
         comments = [f"% {name}: {' '.join(value.split())}" for name, value in self.facts]
         begin = rf"\begin{{tabular}}{{{'l' * len(self.columns)}}}"
-        return "\n".join(
-            [*comments, begin, r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}", ""]
-        )
+        return "\n".join([*comments, begin, r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
 
     def html(self) -> str:
         def line(cells: Sequence[str], tag: str) -> str:

@@ -24,9 +24,7 @@ def apply(formula: Formula, points: Array, *, slope: bool = False) -> Array:
     result = np.empty_like(points)
     with FLOAT.working():
         for index, piece in enumerate(formula.pieces):
-            result[which == index] = evaluator(piece.slope if slope else piece.value, x)(
-                FLOAT, points[which == index]
-            )
+            result[which == index] = evaluator(piece.slope if slope else piece.value, x)(FLOAT, points[which == index])
     return result
 
 
@@ -56,9 +54,7 @@ class DrawnLayer:
 def forward(architecture: Architecture, width: int, rng: np.random.Generator) -> Iterator[DrawnLayer]:
     """The layers of one network whose output has this width, each as the input passes through it."""
     layers = list(architecture.require_numeric().layers())
-    sizes = [
-        round(float(share * width)) for share in (layers[0].width_in, *(layer.width_out for layer in layers))
-    ]
+    sizes = [round(float(share * width)) for share in (layers[0].width_in, *(layer.width_out for layer in layers))]
     limits.at_most(max(sizes), limits.WIDTH, "a simulated layer's width")
     if min(sizes) < 1:
         raise InputError(f"width = {width} leaves a layer with no units. Raise it.")
@@ -69,9 +65,7 @@ def forward(architecture: Architecture, width: int, rng: np.random.Generator) ->
         with np.errstate(all="ignore"):
             preactivations = weights @ signal + np.sqrt(float(layer.bias_var)) * rng.standard_normal(rows)
         if not np.isfinite(preactivations).all():
-            raise PrecisionError(
-                "The simulated signal overflows float64. Use spectrum().log() for such a network."
-            )
+            raise PrecisionError("The simulated signal overflows float64. Use spectrum().log() for such a network.")
         # A signal of exactly 0 stands for a vanishing one, which falls on either side of a kink at 0.
         vanishing = np.where(preactivations == 0, 1e-300 * rng.standard_normal(rows), preactivations)
         yield DrawnLayer(weights, signal, preactivations, apply(layer.formula, vanishing, slope=True))
@@ -91,7 +85,5 @@ def jacobian_eigenvalues(architecture: Architecture, width: int, rng: np.random.
     assert jacobian is not None
     singular = np.linalg.svd(jacobian, compute_uv=False)[:rank]
     if singular.size and abs(log_scale + np.log(singular[0])) > 350:
-        raise PrecisionError(
-            "The simulated eigenvalues are outside the range of float64. Use spectrum().log()."
-        )
+        raise PrecisionError("The simulated eigenvalues are outside the range of float64. Use spectrum().log().")
     return np.sort(np.pad((singular * np.exp(log_scale)) ** 2, (0, len(jacobian) - singular.size)))

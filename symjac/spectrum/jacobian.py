@@ -31,13 +31,10 @@ def layer_factors(
                 limits.at_most(end, limits.DISTINCT_LAYERS, "layers with different variances")
             changes = range(end) if ar is None else variance_steps(ar, architecture, True)[0]
             starts = [position, *changes[bisect_right(changes, position) : bisect_left(changes, end)]]
-            laws = [
-                (variance(a + 1), sp.Integer(b - a)) for a, b in zip(starts, [*starts[1:], end], strict=True)
-            ]
+            laws = [(variance(a + 1), sp.Integer(b - a)) for a, b in zip(starts, [*starts[1:], end], strict=True)]
         varying = not layer.formula.has_fixed_slope_law and architecture.fixed_point is None
         factors += [
-            (Diagonal(slope_law(layer.formula, q), layer.width_out, varying and count != 1), count)
-            for q, count in laws
+            (Diagonal(slope_law(layer.formula, q), layer.width_out, varying and count != 1), count) for q, count in laws
         ]
         factors.append((WEIGHTS[layer.weights](layer.weight_var, layer.width_in), length))
         position += int(length) if length.is_number else 0

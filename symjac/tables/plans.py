@@ -118,9 +118,7 @@ def make_plan(inputs: Mapping[str, Any], quantities: Any, digits: Any) -> Plan:
 def compute_row(row: Inputs, asked: tuple[Column, ...], digits: int | None, version: str) -> Cells:
     """One row's cells, in this process or a worker's. A cell that fails holds its error."""
     if version != __version__:
-        raise InputError(
-            f"A worker has symjac {__version__}, but the table is for {version}. Install the same."
-        )
+        raise InputError(f"A worker has symjac {__version__}, but the table is for {version}. Install the same.")
     built: dict[Subject, Any] = {}
 
     def cell(column: Column) -> str:
@@ -132,9 +130,7 @@ def compute_row(row: Inputs, asked: tuple[Column, ...], digits: int | None, vers
         except MemoryError:
             raise  # no fact about this row: another run may succeed
         except Exception as error:  # even a fault of ours must not cost a sweep its other cells
-            return ERROR + (
-                str(error) if isinstance(error, SymjacError) else f"{type(error).__name__}: {error}"
-            )
+            return ERROR + (str(error) if isinstance(error, SymjacError) else f"{type(error).__name__}: {error}")
         return value if isinstance(value, str) else to_text(value, digits)
 
     return tuple(map(cell, asked))

@@ -133,9 +133,7 @@ def _of_law(method: str, argument: Callable[[str], str] | None = None) -> Quanti
 QUANTITIES = {
     "activation_mean": Quantity(GAUSSIAN, lambda at, digits: at[0].mean(at[1], digits=digits)),
     "second_moment": Quantity(GAUSSIAN, lambda at, digits: at[0].second_moment(at[1], digits=digits)),
-    "slope_moment": Quantity(
-        GAUSSIAN, lambda at, k, digits: at[0].slope_moment(k, at[1], digits=digits), _order
-    ),
+    "slope_moment": Quantity(GAUSSIAN, lambda at, k, digits: at[0].slope_moment(k, at[1], digits=digits), _order),
     "c_sigma": Quantity(GAUSSIAN, lambda at, digits: _gain(at, digits=digits, centred=False, root=False)),
     "gain_rms": Quantity(GAUSSIAN, lambda at, digits: _gain(at, digits=digits, centred=False, root=True)),
     "gain_sd": Quantity(GAUSSIAN, lambda at, digits: _gain(at, digits=digits, centred=True, root=True)),
@@ -162,9 +160,7 @@ SHORTHANDS = {
     "median": ("quantile(0.5)",),
 }
 _ALIASES = {"density": "pdf", "icdf": "quantile", "mu": "slope_moment", "support": "edges"}
-_NAMES = {
-    plain_name(name): _ALIASES.get(name, name) for name in (*QUANTITIES, *SHORTHANDS, *_ALIASES, "variances")
-}
+_NAMES = {plain_name(name): _ALIASES.get(name, name) for name in (*QUANTITIES, *SHORTHANDS, *_ALIASES, "variances")}
 
 
 @dataclass(frozen=True)
@@ -201,8 +197,4 @@ def columns(text: Any, deepest: int) -> list[Column]:
     if name == "variances":
         limits.at_most(deepest, limits.TABLE_COLUMNS, "a table's columns")
         return [Column("layer_variance", (str(layer + 1),)) for layer in range(deepest)]
-    return (
-        [c for part in SHORTHANDS[name] for c in columns(part, deepest)]
-        if name in SHORTHANDS
-        else [Column(name)]
-    )
+    return [c for part in SHORTHANDS[name] for c in columns(part, deepest)] if name in SHORTHANDS else [Column(name)]

@@ -88,8 +88,7 @@ def test_equal_correlations_are_possible_down_to_minus_one_half():
 def test_the_least_eigenvalue_of_an_exact_matrix_is_enclosed(least):
     claim = least_eigenvalue(with_eigenvalues(5, 1, 1, least), digits=70)
     low, high = (
-        sp.Integer(int(end.man) * int(mpmath.sign(end))) * sp.Integer(2) ** int(end.exp)
-        for end in claim.bounds
+        sp.Integer(int(end.man) * int(mpmath.sign(end))) * sp.Integer(2) ** int(end.exp) for end in claim.bounds
     )
     assert claim.status == "proved" and low <= least <= high and high - low <= abs(least) / 10**70
 

@@ -58,9 +58,7 @@ def test_hermite_coefficients_of_exp_and_relu():
     for k, claim in enumerate(check.hermite("exp(x)", 12)):
         assert encloses(claim, mpmath.sqrt(mpmath.e / mpmath.factorial(k)))
     report = check.hermite("relu", 201, digits=15)
-    assert encloses(
-        report["a_200"], -mpmath.fac2(197) / mpmath.sqrt(2 * mpmath.pi * mpmath.factorial(200)), 15
-    )
+    assert encloses(report["a_200"], -mpmath.fac2(197) / mpmath.sqrt(2 * mpmath.pi * mpmath.factorial(200)), 15)
     assert report["a_199"].bounds[0] <= 0 <= report["a_199"].bounds[1]
 
 
@@ -102,9 +100,7 @@ def test_one_linear_layer_has_the_marchenko_pastur_pair(zeta):
     roots = mpmath.polyroots([point, point, 1], extraprec=200)  # h = 1/(k - ζ) and k = 1/(1 + h)
     h = max(roots, key=lambda root: root.imag * point.imag if point.imag else root.real)
     k, report = 1 / (1 + h), check.subordination(sj.Network("linear"), zeta)
-    parts = (
-        {"Re h": h.real, "Im h": h.imag, "Re k": k.real, "Im k": k.imag} if point.imag else {"h": h, "k": k}
-    )
+    parts = {"Re h": h.real, "Im h": h.imag, "Re k": k.real, "Im k": k.imag} if point.imag else {"h": h, "k": k}
     assert all(encloses(report[name], value.real) for name, value in parts.items())
 
 

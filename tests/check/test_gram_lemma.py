@@ -49,9 +49,7 @@ def test_enclosures_at_different_precisions_overlap(seed):
 def test_balls_stay_narrow_through_a_deep_kinked_network():
     g = sj.gram(POINTS, "relu", 200)
     claim = check.least_eigenvalue(g)
-    assert claim.status == "proved" and float(claim.bounds[0]) == pytest.approx(
-        g.least_eigenvalue(), rel=1e-9
-    )
+    assert claim.status == "proved" and float(claim.bounds[0]) == pytest.approx(g.least_eigenvalue(), rel=1e-9)
 
 
 def test_precision_rises_for_two_points_that_almost_coincide():

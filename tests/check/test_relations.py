@@ -131,9 +131,7 @@ def test_intervals_and_growth_bounds_contain_the_true_values(seed):
             assert not (ratio < growth.factor.low or ratio > growth.factor.high)
 
 
-@pytest.mark.parametrize(
-    "relation", ["sqrt(x) >= 0", "exp(I*x) >= 0", "exp(log(x - 5)/3) >= 0", "asin(2*x) < 2"]
-)
+@pytest.mark.parametrize("relation", ["sqrt(x) >= 0", "exp(I*x) >= 0", "exp(log(x - 5)/3) >= 0", "asin(2*x) < 2"])
 def test_nothing_is_proved_where_a_formula_is_not_real(relation):
     assert inequality(relation, {"x": (-1, 1)}).status == "undecided"
 

@@ -24,10 +24,7 @@ ELEMENTARY = [
     "x**3 - x + 1",
     "Max(x, 0)**2",
 ]
-POINTS = [
-    {q_u: sp.Rational(4, 5), q_v: sp.Rational(3, 2), cov: c}
-    for c in (sp.Rational(-9, 10), 0, sp.Rational(1, 3))
-]
+POINTS = [{q_u: sp.Rational(4, 5), q_v: sp.Rational(3, 2), cov: c} for c in (sp.Rational(-9, 10), 0, sp.Rational(1, 3))]
 
 
 def by_polar_rule(function, point):
@@ -43,9 +40,7 @@ def by_polar_rule(function, point):
         values = function(np.sqrt(first) * radius * np.cos(angle)) * function(
             np.sqrt(second) * radius * np.cos(angle - shift)
         )
-        total += (
-            weights @ (values * radius * np.exp(-(radius**2) / 2)) @ weights * 7 * (high - low) / (4 * np.pi)
-        )
+        total += weights @ (values * radius * np.exp(-(radius**2) / 2)) @ weights * 7 * (high - low) / (4 * np.pi)
     return total
 
 
@@ -70,24 +65,16 @@ def test_duals_match_a_rule_in_the_plane(name):
     for point in POINTS:
         for formula, function in ((f.dual, value), (f.slope_dual, slope)):
             assert not formula.subs(point).has(Dual)
-            assert float(formula.subs(point)) == pytest.approx(
-                by_polar_rule(function, point), rel=1e-11, abs=1e-13
-            )
+            assert float(formula.subs(point)) == pytest.approx(by_polar_rule(function, point), rel=1e-11, abs=1e-13)
 
 
 @pytest.mark.parametrize("name", [*ELEMENTARY, "hard_tanh", "hard_swish", "elu"])
 def test_prices_theorem_and_the_diagonal(name):
     f = sj.activation(name).derive()
-    assert float(f.dual.diff(cov).subs(POINTS[0])) == pytest.approx(
-        float(f.slope_dual.subs(POINTS[0])), rel=1e-12
-    )
-    assert f.evaluate(f.dual, q_u=2, q_v=2, cov=2) == pytest.approx(
-        float(f.second_moment.subs(q, 2)), rel=1e-12
-    )
+    assert float(f.dual.diff(cov).subs(POINTS[0])) == pytest.approx(float(f.slope_dual.subs(POINTS[0])), rel=1e-12)
+    assert f.evaluate(f.dual, q_u=2, q_v=2, cov=2) == pytest.approx(float(f.second_moment.subs(q, 2)), rel=1e-12)
     independent = float(f.mean.subs(q, 2) * f.mean.subs(q, 3))
-    assert float(f.dual.subs({q_u: 2, q_v: 3, cov: 0}).evalf(chop=True)) == pytest.approx(
-        independent, abs=1e-14
-    )
+    assert float(f.dual.subs({q_u: 2, q_v: 3, cov: 0}).evalf(chop=True)) == pytest.approx(independent, abs=1e-14)
 
 
 def test_a_dual_with_no_closed_form_still_evaluates():

@@ -86,9 +86,7 @@ def random_activation(draw):
     return sp.Piecewise(*zip(pieces, [*(x < kink for kink in kinks), True], strict=True))
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(1, 5), *(pytest.param(s, marks=pytest.mark.slow) for s in range(5, 45))]
-)
+@pytest.mark.parametrize("seed", [*range(1, 5), *(pytest.param(s, marks=pytest.mark.slow) for s in range(5, 45))])
 def test_random_activations_of_the_class_have_closed_forms_that_match_quadrature(seed):
     draw = random.Random(seed)
     phi, variance = sj.activation(random_activation(draw)), Rational(draw.randint(1, 30), 10)
@@ -99,9 +97,7 @@ def test_random_activations_of_the_class_have_closed_forms_that_match_quadrature
         assert agrees(f, formula, value, q=variance)
 
 
-@pytest.mark.parametrize(
-    "name", ["Max(x, 0)*erf(x - 1)", "erf(x - 1)*erf(2*x + 1/2)", "Max(x + 1, 0)*erf(x + 1)/(1)"]
-)
+@pytest.mark.parametrize("name", ["Max(x, 0)*erf(x - 1)", "erf(x - 1)*erf(2*x + 1/2)", "Max(x + 1, 0)*erf(x + 1)/(1)"])
 def test_an_erf_on_an_interval_or_beside_another_gives_owens_t(name):
     phi = sj.activation(f"({name})*exp(x/3)")
     f = phi.derive()
@@ -130,9 +126,7 @@ def test_selu_constants_follow_from_zero_mean_and_unit_variance():
     assert str(scale_value.evalf(32)) == "1.0507009873554804934193349852946"
 
 
-@pytest.mark.parametrize(
-    "name", ["sin", "cos(2*x)", "Max(x, 0)**2", "x**3", "exp(-x)", "relu6", "selu", "gelu"]
-)
+@pytest.mark.parametrize("name", ["sin", "cos(2*x)", "Max(x, 0)**2", "x**3", "exp(-x)", "relu6", "selu", "gelu"])
 def test_a_symbolic_order_gives_every_slope_moment(name):
     phi = sj.activation(name)
     f = phi.derive()
@@ -166,9 +160,7 @@ def test_tanh_stays_an_integral_that_evaluates_differentiates_and_pickles():
 
 def test_an_integral_follows_the_activations_own_parameter():
     f = sj.activation("tanh(a*x)").derive()
-    assert f.evaluate(f.second_moment, a=2, q=1) == pytest.approx(
-        sj.activation("tanh").second_moment(4), rel=1e-12
-    )
+    assert f.evaluate(f.second_moment, a=2, q=1) == pytest.approx(sj.activation("tanh").second_moment(4), rel=1e-12)
 
 
 def test_kinks_may_be_symbols_but_a_series_needs_their_signs():
@@ -195,9 +187,7 @@ def test_small_variance_series_of_tanh():
     assert f.series("bias_var", 4) == 4 * q**3 / 3 + sp.O(q**4)
 
 
-@pytest.mark.parametrize(
-    "name", ["tanh", "softplus", "mish", "gelu_tanh", "softsign", "elu", "sinc(x) + atan(x)"]
-)
+@pytest.mark.parametrize("name", ["tanh", "softplus", "mish", "gelu_tanh", "softsign", "elu", "sinc(x) + atan(x)"])
 def test_series_approach_quadrature_at_small_variance(name):
     phi, small = sj.activation(name), Rational(1, 10**4)
     f = phi.derive()

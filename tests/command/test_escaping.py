@@ -42,7 +42,5 @@ def test_html_shows_the_text_and_gains_no_tag():
 def test_any_text_compiles_in_latex(tmp_path):
     source = f"\\documentclass{{article}}\\begin{{document}}\n{SHEET.latex()}\\end{{document}}"
     (tmp_path / "sheet.tex").write_text(source, encoding="ascii")
-    done = subprocess.run(
-        ["pdflatex", "-halt-on-error", "sheet"], cwd=tmp_path, capture_output=True, input=b""
-    )
+    done = subprocess.run(["pdflatex", "-halt-on-error", "sheet"], cwd=tmp_path, capture_output=True, input=b"")
     assert done.returncode == 0, done.stdout

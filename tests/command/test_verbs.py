@@ -69,9 +69,7 @@ def test_derive_prints_the_librarys_derivation(symjac_command):
 
 
 def test_derive_takes_symbols_and_verifies(symjac_command):
-    assert "**L" in symjac_command("derive", "relu", "--depth", "L", "--weight-var", "s").out.replace(
-        "^", "**"
-    )
+    assert "**L" in symjac_command("derive", "relu", "--depth", "L", "--weight-var", "s").out.replace("^", "**")
     assert "asin" in symjac_command("derive", "erf", "--expectations").out
     status, out, _ = symjac_command("derive", "relu", "--depth", 2, "--verify", "--format", "json")
     assert (status, json.loads(out)["ok"]) == (0, True)
@@ -144,9 +142,7 @@ def test_critical_lists_points_by_bias_or_by_variance(rows):
 
 
 def test_table_says_by_its_status_that_a_cell_failed(symjac_command):
-    status, out, err = symjac_command(
-        "table", "--activation", "softplus,max(x, 0)", "--quantities", "critical_q"
-    )
+    status, out, err = symjac_command("table", "--activation", "softplus,max(x, 0)", "--quantities", "critical_q")
     assert (status, err) == (1, "1 of 2 cells hold an error.\n")
     assert "any" in out
 

@@ -49,10 +49,7 @@ def test_the_equation_holds_for_real_z_of_either_sign():
     network = sj.Network.critical("tanh", 5, 0.05)
     d = network.derive()
     for point in ("0.01", -7):
-        assert (
-            abs(d.evaluate(d.equation, z=point, m=network.spectrum().mgf(point, digits=50), digits=50))
-            < 1e-48
-        )
+        assert abs(d.evaluate(d.equation, z=point, m=network.spectrum().mgf(point, digits=50), digits=50)) < 1e-48
 
 
 def test_the_system_is_solved_by_the_inverse_function():
@@ -126,9 +123,7 @@ def test_symbolic_variances_pass_through_every_layer():
 
     assert float(moment.subs({weight_var: 2, bias_var: 0.1})) == pytest.approx(numerical(2), rel=1e-12)
     quotient = (numerical(2.0001) - numerical(1.9999)) / 2e-4
-    assert d.evaluate(moment.diff(weight_var), weight_var=2, bias_var=0.1) == pytest.approx(
-        quotient, rel=1e-6
-    )
+    assert d.evaluate(moment.diff(weight_var), weight_var=2, bias_var=0.1) == pytest.approx(quotient, rel=1e-6)
 
 
 def test_evaluate_solves_for_a_symbolic_fixed_point():
@@ -137,9 +132,7 @@ def test_evaluate_solves_for_a_symbolic_fixed_point():
     assert abs(critical.evaluate(critical.variance(), L=32, bias_var=0.05, digits=30) - expected) < 1e-28
     fixed = sj.Network("tanh", L, weight_var, bias_var, "fixed_point").derive()
     expected = sj.Network("tanh", 3, 2, 0.1, "fixed_point").spectrum().mean()
-    assert fixed.evaluate(fixed.mean(), depth=3, weight_var=2, bias_var=0.1) == pytest.approx(
-        expected, rel=1e-12
-    )
+    assert fixed.evaluate(fixed.mean(), depth=3, weight_var=2, bias_var=0.1) == pytest.approx(expected, rel=1e-12)
 
 
 @pytest.mark.parametrize("name", ["erf", "gelu", "hard_tanh", "tanh"])

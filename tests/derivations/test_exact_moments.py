@@ -54,9 +54,7 @@ def test_one_generic_layer_has_the_slope_moments_as_moments_or_as_cumulants():
 def test_generic_moments_specialise_to_a_leak_with_a_symbolic_slope():
     generic, leaky = (sj.Network(name, L, weight_var).derive() for name in ("generic", "leaky_relu(x, a)"))
     values = {"L": 3, "weight_var": "3/2", "digits": 40}
-    expected = generic.evaluate(
-        generic.moment(8), mu=[(1 + sp.Rational(1, 9) ** k) / 2 for k in range(1, 9)], **values
-    )
+    expected = generic.evaluate(generic.moment(8), mu=[(1 + sp.Rational(1, 9) ** k) / 2 for k in range(1, 9)], **values)
     assert abs(leaky.evaluate(leaky.moment(8), a="1/3", **values) - expected) < 1e-39 * expected
 
 

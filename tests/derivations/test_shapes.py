@@ -41,9 +41,7 @@ def test_a_real_critical_point_inside_the_support_is_no_edge():
 
 def test_a_leak_has_algebraic_edges_around_its_gap():
     edges = sj.Network("leaky_relu(x, 0.1)", 1, 2).derive().edges()
-    assert [float(edge) for edge in edges[:3]] == pytest.approx(
-        [0, 0.0395874477586, 0.1819265037903], rel=1e-11
-    )
+    assert [float(edge) for edge in edges[:3]] == pytest.approx([0, 0.0395874477586, 0.1819265037903], rel=1e-11)
     edges = sj.Network("leaky_relu(x, 0.1)", 2, 2, widths=[8, 8, 1]).derive().edges()
     assert [float(edge) for edge in edges[1:3]] == pytest.approx([0.036050, 0.714013], abs=1e-6)
 
@@ -58,9 +56,7 @@ def test_deep_orthogonal_limits_have_penningtons_singular_values():
 def test_hard_tanh_keeps_a_top_atom_only_while_it_is_shallow():
     d = sj.Network.critical("hard_tanh", L, q=q, weights="orthogonal").derive()
     p = float(sp.erf(1))
-    assert sum(d.evaluate(d.atoms(), L=3, q=0.5), ()) == pytest.approx(
-        (0, 1 - p, p**-3, 1 - 3 * (1 - p)), rel=1e-12
-    )
+    assert sum(d.evaluate(d.atoms(), L=3, q=0.5), ()) == pytest.approx((0, 1 - p, p**-3, 1 - 3 * (1 - p)), rel=1e-12)
     assert d.evaluate(d.atoms(), L=30, q=0.5)[1][1] == 0
 
 

@@ -122,8 +122,7 @@ def test_a_bad_network_is_refused(options, pattern, symjac_command):
     with pytest.raises(sj.InputError, match=pattern):
         sj.Network("tanh", **options).spectrum()
     arguments = [
-        f"--{name.replace('_', '-')}={','.join(map(str, np.atleast_1d(value)))}"
-        for name, value in options.items()
+        f"--{name.replace('_', '-')}={','.join(map(str, np.atleast_1d(value)))}" for name, value in options.items()
     ]
     assert_one_message(symjac_command("spectrum", "tanh", *arguments), pattern)
 

@@ -108,9 +108,7 @@ def test_kinks_are_found_to_any_precision(text, kinks):
 def test_symbolic_pieces_hold_wherever_their_conditions_do(text):
     formula, rng, tried = read(text), random.Random(0), 0
     for _ in range(60):
-        values = {
-            s: sp.Rational(rng.randint(-40, 40) * 2 + 1, 47) for s in sorted(formula.parameters, key=str)
-        }
+        values = {s: sp.Rational(rng.randint(-40, 40) * 2 + 1, 47) for s in sorted(formula.parameters, key=str)}
         if not all(condition.subs(values) for condition in formula.conditions):
             continue
         tried += 1

@@ -57,18 +57,16 @@ def test_duals_match_closed_forms_up_to_both_ends(name, form, q_u, q_v, slope, m
 @pytest.mark.parametrize("method", ["auto", "quadrature"])
 def test_a_dual_far_below_its_integrand_keeps_its_digits(method):
     found = sj.activation("sin").dual(30, 30, [1, 29.5], method=method)
-    np.testing.assert_allclose(
-        found, np.array(exact_values(sin_dual, 30, 30, [1, 29.5], False), float), 1e-10
-    )
+    np.testing.assert_allclose(found, np.array(exact_values(sin_dual, 30, 30, [1, 29.5], False), float), 1e-10)
 
 
 def clipped_mean(centre, deviation):
     """E hard_tanh(centre + deviation γ)."""
 
     def ramp(at):
-        return at * special.ndtr(at / deviation) + deviation * math.exp(
-            -((at / deviation) ** 2) / 2
-        ) / math.sqrt(2 * math.pi)
+        return at * special.ndtr(at / deviation) + deviation * math.exp(-((at / deviation) ** 2) / 2) / math.sqrt(
+            2 * math.pi
+        )
 
     return ramp(centre + 1) - ramp(centre - 1) - 1
 
@@ -90,9 +88,7 @@ def elu_mean(centre, deviation):
 @pytest.mark.parametrize("rho", [-0.9999, -0.9, 0.3, 0.97, 0.9995, 1 - 1e-7])
 def test_kinked_duals_match_the_conditional_expectation(name, function, smoothed, kinks, q_u, q_v, rho):
     first, second, spread = math.sqrt(q_u), math.sqrt(q_v), math.sqrt(1 - rho**2)
-    cuts = {k / first for k in kinks} | {
-        k / second / rho + j * spread for k in kinks for j in (-8, -2, 0, 2, 8)
-    }
+    cuts = {k / first for k in kinks} | {k / second / rho + j * spread for k in kinks for j in (-8, -2, 0, 2, 8)}
     expected, _ = integrate.quad(
         lambda z: function(first * z) * smoothed(rho * second * z, second * spread) * math.exp(-z * z / 2),
         -12,
@@ -171,9 +167,7 @@ def test_duals_at_huge_variances_match_the_closed_form(q, slope):
     rho, variances = np.array([-0.99, 0.3, 0.999, 1 - 2.0**-20]), np.full(4, q)
     with FLOAT.working() as ar:
         formula = sj.activation("erf").formula
-        found, sizes = pair_mean(
-            ar, formula, variances, 4 * variances, Correlation.of(rho), slope, "quadrature"
-        )
+        found, sizes = pair_mean(ar, formula, variances, 4 * variances, Correlation.of(rho), slope, "quadrature")
     with mpmath.workdps(80):
         expected = [float(erf_dual(mpmath.mpf(q), 4 * q, mpmath.mpf(2 * q * r), slope)) for r in rho]
     np.testing.assert_allclose(found / sizes, expected / sizes, rtol=0, atol=1e-13)

@@ -36,9 +36,7 @@ def test_matrices_match_a_brute_force_computation(case, digits, tolerance):
     with mpmath.workdps(60):
         for found, name in ((g.terminal, "terminal"), (g.layer(g.depth - 1), "last_hidden")):
             expected = mpmath.matrix(case[name])
-            assert (
-                mpmath.norm(mpmath.matrix(found.tolist()) - expected, mpmath.inf) < tolerance * expected[0, 0]
-            )
+            assert mpmath.norm(mpmath.matrix(found.tolist()) - expected, mpmath.inf) < tolerance * expected[0, 0]
         assert abs(g.least_eigenvalue() / mpmath.mpf(case["least_eigenvalue"]) - 1) < tolerance
 
 
@@ -77,16 +75,12 @@ def test_close_points_separate_at_the_rate_that_the_slope_sets(activation):
     phi, small = sj.activation(activation), "1e-40"
     shallow, deep = (sj.gram([[1, 0], [1, small]], activation, depth).least_eigenvalue() for depth in (1, 2))
     growth = phi.slope_moment(1) / phi.second_moment()
-    assert deep / shallow == pytest.approx(
-        math.sqrt(growth) if activation == "hard_tanh" else growth, rel=1e-10
-    )
+    assert deep / shallow == pytest.approx(math.sqrt(growth) if activation == "hard_tanh" else growth, rel=1e-10)
 
 
 def test_a_jump_in_the_slope_makes_the_least_eigenvalue_linear_in_the_angle():
     phi = sj.activation("hard_tanh")
-    crossing = (
-        2 * math.exp(-1 / 2) / (2 * math.pi)
-    )  # half the chance that a kink lies between u and v, per radian
+    crossing = 2 * math.exp(-1 / 2) / (2 * math.pi)  # half the chance that a kink lies between u and v, per radian
     found = sj.gram([[1, 0], [1, 1e-12]], phi).least_eigenvalue()
     assert found == pytest.approx(1e-12 * crossing / phi.second_moment(), rel=1e-10, abs=0)
 
@@ -122,9 +116,7 @@ def test_an_eigenvalue_lost_in_rounding_is_computed_again(count, dimension, dept
         matrix = mpmath.matrix([[(u.T * v)[0] / mpmath.norm(u) / mpmath.norm(v) for v in rows] for u in rows])
         for _ in range(depth - 1):
             matrix = matrix.apply(lambda cosine: mpmath.exp((cosine - 1) / 4))
-        expected = min(
-            mpmath.eigsy(matrix.apply(lambda c: c * mpmath.exp((c - 1) / 4) / 4), eigvals_only=True)
-        )
+        expected = min(mpmath.eigsy(matrix.apply(lambda c: c * mpmath.exp((c - 1) / 4) / 4), eigvals_only=True))
         assert expected < 1e-7
         assert abs(g.least_eigenvalue() / expected - 1) < 1e-10
         assert abs(g.at(25).least_eigenvalue() / expected - 1) < 1e-25
@@ -151,9 +143,7 @@ CROSS = [[1, 0], [-1, 0], [0, 1], [0, -1], [0.6, 0.8], [-0.6, -0.8]]
         (cloud(3, 2), "x^2", 1, False),
     ],
 )
-def test_least_eigenvalue_is_exactly_zero_just_when_the_matrix_is_singular(
-    points, activation, depth, singular
-):
+def test_least_eigenvalue_is_exactly_zero_just_when_the_matrix_is_singular(points, activation, depth, singular):
     g = sj.gram(points, activation, depth, normalize=True)
     assert (g.least_eigenvalue() == 0) is singular
     assert g.least_eigenvalue() == pytest.approx(np.linalg.eigvalsh(g.terminal)[0], abs=1e-13)
@@ -184,9 +174,7 @@ def test_many_points_keep_all_their_digits():
     terminal = sj.gram(points, "relu", 3, normalize=True, digits=25).terminal
     with mpmath.workdps(40):
         for u, v in ((0, 1), (7, 30), (38, 39)):
-            cosine = int(points[u] @ points[v]) / mpmath.sqrt(
-                int(points[u] @ points[u] * (points[v] @ points[v]))
-            )
+            cosine = int(points[u] @ points[v]) / mpmath.sqrt(int(points[u] @ points[u] * (points[v] @ points[v])))
             assert abs(terminal[u, v] - relu_terminal(cosine, 3)) < 1e-25
 
 
@@ -212,9 +200,7 @@ def test_a_diagonal_beyond_float64_names_digits():
         assert abs(g.at(20).terminal[0, 0] / 10**400 - 1) < 1e-20
 
 
-@pytest.mark.parametrize(
-    ("activation", "c_res"), [("relu", None), ("erf", "1/2"), ("gelu", "1/3"), ("tanh", None)]
-)
+@pytest.mark.parametrize(("activation", "c_res"), [("relu", None), ("erf", "1/2"), ("gelu", "1/3"), ("tanh", None)])
 def test_derived_formulas_give_the_computed_entries(activation, c_res):
     g = sj.gram(POINTS, activation, 3, c_res=c_res)
     d = g.derive()

@@ -26,8 +26,7 @@ def erf_kernels(u, v, depth, weight_var, bias_var):
     for _ in range(depth):
         slope = 4 / mpmath.pi / mpmath.sqrt((1 + 2 * q_u) * (1 + 2 * q_v) - 4 * cov**2)
         q_u, q_v, cov = (
-            weight_var * 2 / mpmath.pi * mpmath.asin(2 * c / mpmath.sqrt((1 + 2 * a) * (1 + 2 * b)))
-            + bias_var
+            weight_var * 2 / mpmath.pi * mpmath.asin(2 * c / mpmath.sqrt((1 + 2 * a) * (1 + 2 * b))) + bias_var
             for a, b, c in ((q_u, q_u, q_u), (q_v, q_v, q_v), (q_u, q_v, cov))
         )
         tangent = cov + weight_var * tangent * slope
@@ -75,9 +74,7 @@ def test_overflow_names_digits_which_works():
         assert abs(kernels.ntk[1, 1] / 2**2002 / 2001 - 1) < 1e-20
 
 
-@pytest.mark.parametrize(
-    ("depth", "weight_var", "bias_var"), [(3, 9, "0.1"), (50, 6, "0.05"), (40, 1, "0.5")]
-)
+@pytest.mark.parametrize(("depth", "weight_var", "bias_var"), [(3, 9, "0.1"), (50, 6, "0.05"), (40, 1, "0.5")])
 def test_erf_kernels_match_the_arcsine_recursion_in_both_phases(depth, weight_var, bias_var):
     others = [[0.3, -1.2, 0.500001], [-4, -0.2, 0]]
     network = sj.Network("erf", depth=depth, weight_var=weight_var, bias_var=bias_var)

@@ -49,9 +49,7 @@ def test_a_known_zero_is_exactly_zero():
     assert sj.activation("tanh").mean(2, digits=30) == sj.activation("tanh").mean(2) == 0
 
 
-@pytest.mark.parametrize(
-    ("formula", "q", "word"), [("exp(x)", 400, "overflows"), ("Max(x - 50, 0)", 1, "underflows")]
-)
+@pytest.mark.parametrize(("formula", "q", "word"), [("exp(x)", 400, "overflows"), ("Max(x - 50, 0)", 1, "underflows")])
 def test_a_result_out_of_range_is_refused(formula, q, word):
     with pytest.raises(sj.PrecisionError, match=f"{word} float64: pass digits="):
         sj.activation(formula).second_moment(q)

@@ -32,9 +32,7 @@ def test_erf_follows_its_closed_recursion():
     for _ in range(199):
         expected.append(1.5 * 2 / math.pi * math.asin(2 * expected[-1] / (1 + 2 * expected[-1])) + 0.1)
     assert_allclose(sj.Network("erf", 200, 1.5, 0.1, input_var=0.3).variances(), expected, rtol=1e-12)
-    assert_allclose(
-        sj.Network("erf", 3, 1.5, 0.1, input_var="fixed_point").variances(), expected[-3:], rtol=1e-12
-    )
+    assert_allclose(sj.Network("erf", 3, 1.5, 0.1, input_var="fixed_point").variances(), expected[-3:], rtol=1e-12)
 
 
 def test_each_layer_uses_the_activation_before_it():
@@ -68,9 +66,7 @@ def test_degenerate_critical_points():
     assert sj.Network.critical("tanh", 3).spectrum().moment(2) == 4
 
 
-@pytest.mark.parametrize(
-    ("activation", "reason"), [("softplus", "negative bias_var"), ("relu", "never settles")]
-)
+@pytest.mark.parametrize(("activation", "reason"), [("softplus", "negative bias_var"), ("relu", "never settles")])
 def test_no_critical_point_comes_with_its_reason(activation, reason):
     assert sj.critical_points(activation, 0.1) == []
     with pytest.raises(sj.InputError, match=reason):

@@ -11,9 +11,7 @@ import symjac as sj
 
 
 def test_a_false_real_root_is_not_taken():
-    law = sj.Network(
-        "leaky_relu(x, 1/2)", 2, 1.6
-    ).spectrum()  # m = 1.619237 also solves the equation at λ = 1
+    law = sj.Network("leaky_relu(x, 1/2)", 2, 1.6).spectrum()  # m = 1.619237 also solves the equation at λ = 1
     assert round(law.pdf(1), 5) == 0.14371
     assert law.mgf(1).imag > 0.4
 
@@ -83,9 +81,7 @@ def test_an_unbounded_slope_gives_an_unbounded_support():
     assert law.support() == (0, math.inf)
     assert law.icdf(1) == math.inf
     # Far out, an eigenvalue is one large K = 4γ² plus the mean of the rest, which is 2.
-    assert_allclose(
-        law.logpdf(40_000), -(40_000 - 2) / 8 - math.log(4 * math.sqrt(2 * math.pi * 40_000)), atol=1e-2
-    )
+    assert_allclose(law.logpdf(40_000), -(40_000 - 2) / 8 - math.log(4 * math.sqrt(2 * math.pi * 40_000)), atol=1e-2)
     with pytest.raises(sj.PrecisionError, match="logpdf"):
         law.pdf(40_000)
 
@@ -116,9 +112,7 @@ def test_ranks_that_differ_by_less_than_rounding_still_open_a_gap():
     network = sj.Network("hard_tanh", 2, input_var=0.01, weights="orthogonal")
     with mpmath.workdps(90):
         a, b = (mpmath.sqrt(mpmath.erfc(1 / mpmath.sqrt(2 * q))) for q in network.variances(digits=80))
-        assert_allclose(
-            network.spectrum().intervals(), [(float((a - b) ** 2), float((a + b) ** 2))], rtol=1e-10
-        )
+        assert_allclose(network.spectrum().intervals(), [(float((a - b) ** 2), float((a + b) ** 2))], rtol=1e-10)
 
 
 def test_a_zero_of_the_slope_sets_the_power_law_at_zero():
@@ -140,9 +134,7 @@ def test_the_solution_satisfies_the_equation_in_plain_integrals(formula):
     m = sj.Network(phi).spectrum().mgf(z, digits=30)
     with mpmath.workdps(35):
         w, cuts = z * (1 + m), sorted({*range(-13, 14), *(mpmath.mpf(kink.evalf(40)) for kink in phi.kinks)})
-        integral = mpmath.quad(
-            lambda t: mpmath.npdf(t) / (1 - w * slopes(t) ** 2), cuts, method="gauss-legendre"
-        )
+        integral = mpmath.quad(lambda t: mpmath.npdf(t) / (1 - w * slopes(t) ** 2), cuts, method="gauss-legendre")
         assert abs(integral - 1 - m) < 1e-28
 
 
@@ -160,9 +152,7 @@ def test_a_thousand_different_layers():
 
 @pytest.mark.parametrize(("activation", "weight_var", "gain"), [("tanh", 0.5, 0.5), ("silu", 1, 0.25)])
 def test_variances_that_underflow_leave_the_spectrum_usable(activation, weight_var, gain):
-    top = [
-        sj.Network(activation, depth, weight_var).spectrum().log().support()[1] for depth in (5000, 10_000)
-    ]
+    top = [sj.Network(activation, depth, weight_var).spectrum().log().support()[1] for depth in (5000, 10_000)]
     assert top[1] - top[0] == pytest.approx(5000 * math.log(gain) + math.log(2), abs=0.01)
 
 
@@ -170,9 +160,7 @@ def test_a_slope_that_only_settles_into_a_wave_has_its_range():
     # sech² + cos(x)/2 peaks at 0, and tends to -1/2 far away.
     assert_allclose(sj.laws.slope_law("tanh(x) + sin(x)/2").support(), (0, 2.25), rtol=1e-10)
     assert_allclose(sj.laws.slope_law("2*x + sin(x) - tanh(x)").support()[1], 9, rtol=1e-10)
-    assert_allclose(
-        sj.laws.slope_law("sin(x) - sin(sqrt(2)*x)", 30).support()[1], 3 + 2 * math.sqrt(2), rtol=1e-10
-    )
+    assert_allclose(sj.laws.slope_law("sin(x) - sin(sqrt(2)*x)", 30).support()[1], 3 + 2 * math.sqrt(2), rtol=1e-10)
 
 
 def test_a_tail_that_underflows_does_not_hold_up_the_other():

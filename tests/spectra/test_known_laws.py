@@ -27,18 +27,12 @@ def test_linear_network_has_the_fuss_catalan_density_from_1e_minus_200_to_the_ed
             low, high = end / 10**6, end
             for _ in range(360):
                 middle = (low + high) / 2
-                low, high = (
-                    (middle, high) if fuss_catalan(depth, middle)[0] > 10.0**exponent else (low, middle)
-                )
+                low, high = (middle, high) if fuss_catalan(depth, middle)[0] > 10.0**exponent else (low, middle)
             angles.append(high)
-        points, expected = zip(
-            *(fuss_catalan(depth, t) for t in [*angles, end / 50, end / 10**8]), strict=True
-        )
+        points, expected = zip(*(fuss_catalan(depth, t) for t in [*angles, end / 50, end / 10**8]), strict=True)
         assert points[0] <= 1e-200
         assert all(abs(a / b - 1) < 1e-40 for a, b in zip(law.pdf(points, digits=40), expected, strict=True))
-        assert_allclose(
-            law.pdf(np.array(points[:-1], dtype=float)), np.array(expected[:-1], dtype=float), rtol=1e-10
-        )
+        assert_allclose(law.pdf(np.array(points[:-1], dtype=float)), np.array(expected[:-1], dtype=float), rtol=1e-10)
         edge = mpmath.mpf(depth + 1) ** (depth + 1) / mpmath.mpf(depth) ** depth
         assert abs(law.support(digits=40)[1] / edge - 1) < 1e-40
 
@@ -59,9 +53,7 @@ def test_the_density_is_defined_everywhere():
     assert law.pdf([-1, 0, 4, 5, math.inf]).tolist() == [0, math.inf, 0, 0, 0]
     assert law.cdf([-math.inf, -1, 0, 4, 5, math.inf]).tolist() == [0, 0, 0, 1, 1, 1]
     assert law.logpdf(5) == -math.inf
-    assert_allclose(
-        law.singular_values().pdf([0, 1, 2]), [2 / math.pi, math.sqrt(3) / math.pi, 0], rtol=1e-10
-    )
+    assert_allclose(law.singular_values().pdf([0, 1, 2]), [2 / math.pi, math.sqrt(3) / math.pi, 0], rtol=1e-10)
     assert law.pdf([[1, 2], [3, 5]]).shape == (2, 2)
     assert law.pdf([]).shape == laws.slope_law("tanh").s_transform([]).shape == (0,)
     assert isinstance(law.pdf(1), float)
@@ -117,9 +109,7 @@ def test_isometry_has_erfs_closed_form():
         assert abs(network.weight_var * 4 / mpmath.pi / mpmath.sqrt(1 + 4 * network.q) - 1) < 1e-29
 
 
-@pytest.mark.parametrize(
-    ("activation", "reason"), [("relu", "always 128"), ("softplus", "negative bias_var")]
-)
+@pytest.mark.parametrize(("activation", "reason"), [("relu", "always 128"), ("softplus", "negative bias_var")])
 def test_isometry_says_why_there_is_none(activation, reason):
     with pytest.raises(sj.InputError, match=reason):
         sj.isometry(activation, depth=128, spectrum_var=0.25)
@@ -142,9 +132,7 @@ def test_depth_ten_thousand_stays_usable_through_the_log():
     law = sj.Network("linear", 10_000).spectrum()
     # λ^(1/L) tends to the uniform law on [0, 1].
     assert_allclose(law.log().icdf([0.1, 0.5]) / 10_000, np.log([0.1, 0.5]), atol=1e-3)
-    with pytest.raises(
-        sj.PrecisionError, match=r"underflows float64: pass digits=, or use the law's log\(\)"
-    ):
+    with pytest.raises(sj.PrecisionError, match=r"underflows float64: pass digits=, or use the law's log\(\)"):
         law.median()
     assert_allclose(float(mpmath.log(law.median(digits=15))), law.log().median(), rtol=1e-10)
 
@@ -171,9 +159,7 @@ def test_a_list_of_eigenvalues_is_a_step_function():
 
 def test_diamond_is_one_more_gaussian_layer():
     slopes, points = laws.slope_law("tanh", 1), [0.05, 1]
-    assert_allclose(
-        sj.diamond(slopes, laws.point_mass()).pdf(points), sj.Network("tanh").spectrum().pdf(points)
-    )
+    assert_allclose(sj.diamond(slopes, laws.point_mass()).pdf(points), sj.Network("tanh").spectrum().pdf(points))
     twice = sj.free_product(laws.marchenko_pastur(), laws.marchenko_pastur())
     assert_allclose(twice.cdf(points), laws.fuss_catalan(2).cdf(points), rtol=1e-12)
 

@@ -40,9 +40,7 @@ def integrals(law, low, high):
         (1 + np.sin(nodes * np.pi / 2)) / 2,
         np.cos(nodes * np.pi / 2) * np.pi / 4,
     )  # tames square roots
-    levels = law.cdf(high) - (law.cdf(high) - law.cdf(low)) * np.append(
-        np.arange(1, 10) / 10, [0.03, 1e-2, 1e-3, 1e-4]
-    )
+    levels = law.cdf(high) - (law.cdf(high) - law.cdf(low)) * np.append(np.arange(1, 10) / 10, [0.03, 1e-2, 1e-3, 1e-4])
     cuts, total = [*law.icdf(levels), *np.linspace(low, high, 8)], np.zeros(3)
     for start, end in law.intervals():
         if start < high and end > low:
@@ -73,9 +71,7 @@ def test_a_drawn_law_is_consistent(seed):
     assert_allclose(logs.cdf(points[off_atoms]), levels[off_atoms], rtol=1e-9)
     assert np.all(logs.cdf(points + 1e-12) >= levels - 1e-9)
     point = logs.icdf(1 - (1 - sum(mass for at, mass in atoms if at == -math.inf)) * 0.37)
-    assert np.all(
-        np.diff(logs.cdf(np.linspace(logs.icdf(0.02 + 0.98 * logs.cdf(-math.inf)), point + 5, 60))) >= -1e-13
-    )
+    assert np.all(np.diff(logs.cdf(np.linspace(logs.icdf(0.02 + 0.98 * logs.cdf(-math.inf)), point + 5, 60))) >= -1e-13)
     if all(abs(point - at) > 1e-9 for at, _ in atoms):
         for method in (logs.pdf, logs.cdf, logs.ccdf):
             assert method(point) == pytest.approx(float(method(point, digits=30)), rel=1e-10)

@@ -10,9 +10,7 @@ from named_definitions import DEFINITIONS
 from symjac.numbers import limits
 
 DOCS = Path(__file__).parents[2] / "docs"
-ROWS = [
-    line.split() or [""] for line in (DOCS / "reference-values.md").read_text(encoding="utf-8").splitlines()
-]
+ROWS = [line.split() or [""] for line in (DOCS / "reference-values.md").read_text(encoding="utf-8").splitlines()]
 KINKS = [-3, -1, 0, 1, 3, 6]
 
 

@@ -57,13 +57,9 @@ def test_one_linear_layer_gives_marchenko_pastur(digits):
 def test_relu_follows_its_closed_forms_across_the_grid():
     asked = ["mean", "last_variance", "variances", "mass_at_zero", "activation_mean", "second_moment"]
     table = sj.table("relu", asked, depth=range(1, 4), weight_var=[1, "7/3"], q=[4], digits=25)
-    assert list(zip(table["depth"], table["weight_var"], strict=True)) == [
-        (d, w) for d in "123" for w in ("1", "7/3")
-    ]
+    assert list(zip(table["depth"], table["weight_var"], strict=True)) == [(d, w) for d in "123" for w in ("1", "7/3")]
     with mp.workdps(40):
-        for row, depth, weight_var in zip(
-            table.rows, table.values("depth"), table.values("weight_var"), strict=True
-        ):
+        for row, depth, weight_var in zip(table.rows, table.values("depth"), table.values("weight_var"), strict=True):
             assert close(row["mean"], (weight_var / 2) ** depth, 25)
             assert close(row["last_variance"], 2 * (weight_var / 2) ** depth, 25)
             assert row["layer_variance(3)"] == (row["last_variance"] if depth == 3 else "")
@@ -105,9 +101,7 @@ def test_a_failed_cell_holds_its_error_and_the_others_go_on():
 def test_the_same_call_gives_the_same_bytes_however_numbers_are_spelt():
     first = sj.table("ReLU", "pdf(0.5)", depth=2, weight_var=1.5, bias_var=0.05)
     with mp.workdps(5):
-        second = sj.table(
-            ["relu"], ["PDF(1/2)"], depth=np.array([2]), weight_var=Fraction(3, 2), bias_var="5e-2"
-        )
+        second = sj.table(["relu"], ["PDF(1/2)"], depth=np.array([2]), weight_var=Fraction(3, 2), bias_var="5e-2")
     assert (first.to_csv(), first.to_json(), first.to_latex()) == (
         second.to_csv(),
         second.to_json(),
@@ -131,9 +125,7 @@ def test_a_file_holds_all_that_is_needed_to_make_it_again():
 
 @pytest.fixture(scope="module")
 def awkward():
-    return sj.table(
-        ["-x^3*(x<0) + relu(x)", "where((x>0)&(x<9), x, clip(x, 0, 9))"], "critical_q", bias_var=9e9
-    )
+    return sj.table(["-x^3*(x<0) + relu(x)", "where((x>0)&(x<9), x, clip(x, 0, 9))"], "critical_q", bias_var=9e9)
 
 
 def test_users_text_stays_text_in_csv_and_html(awkward):
@@ -146,9 +138,7 @@ def test_users_text_stays_text_in_csv_and_html(awkward):
 def test_the_latex_compiles(awkward, tmp_path):
     text = rf"\documentclass{{article}}\begin{{document}}{chr(10)}{awkward.to_latex()}\end{{document}}"
     (tmp_path / "table.tex").write_text(text, encoding="utf-8")
-    done = subprocess.run(
-        ["pdflatex", "-halt-on-error", "table"], cwd=tmp_path, capture_output=True, input=b""
-    )
+    done = subprocess.run(["pdflatex", "-halt-on-error", "table"], cwd=tmp_path, capture_output=True, input=b"")
     assert done.returncode == 0, done.stdout
 
 

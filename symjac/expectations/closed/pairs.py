@@ -45,9 +45,7 @@ def closed_dual(formula: Formula, slope: bool = False) -> sp.Expr | None:
     """
     form = _derived(formula, slope, owen=False)
     return (
-        form
-        if form is not None and is_elementary(form) and not (formula.kinks and form.has(sp.erf, sp.erfc))
-        else None
+        form if form is not None and is_elementary(form) and not (formula.kinks and form.has(sp.erf, sp.erfc)) else None
     )
 
 
@@ -80,9 +78,7 @@ class Dual(Deferred):
         correlation = Correlation(*(ar.array([part]) for part in (rho, 1 - rho, 1 + rho)))
         # Where there is a closed form, this is the independent route that checks it.
         method = "auto" if closed_dual(formula.require_numeric(), self.slope) is None else "quadrature"
-        return pair_mean(ar, formula, ar.array([first]), ar.array([second]), correlation, self.slope, method)[
-            0
-        ][0]
+        return pair_mean(ar, formula, ar.array([first]), ar.array([second]), correlation, self.slope, method)[0][0]
 
 
 class SlopeDual(Dual):

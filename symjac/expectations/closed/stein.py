@@ -86,12 +86,7 @@ class Gaussian:
             if column[placed[0]]:
                 weight, law = self._conditioned(placed)
                 at = switches.index(placed)
-                total += (
-                    column[placed[0]]
-                    * count
-                    * weight
-                    * law.moment(powers, switches[:at] + switches[at + 1 :])
-                )
+                total += column[placed[0]] * count * weight * law.moment(powers, switches[:at] + switches[at + 1 :])
         return total
 
     def _signs(self, switches: tuple[Placed, ...]) -> Form:
@@ -114,9 +109,7 @@ class Gaussian:
         singles = algebra.form(sum(sp.erf(end / sp.sqrt(2)) for end in ends))
         if len(switches) == 1:
             return singles
-        rho = (
-            slopes[0] * slopes[1] * self.covariance[switches[0][0]][switches[1][0]] / (scales[0] * scales[1])
-        )
+        rho = slopes[0] * slopes[1] * self.covariance[switches[0][0]][switches[1][0]] / (scales[0] * scales[1])
         return algebra.form(BivariateNormal(*ends, rho.expression())) * 4 - singles - 1
 
     def expect(self, *functions: Terms) -> Form:

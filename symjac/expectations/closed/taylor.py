@@ -62,9 +62,7 @@ class Taylor:
         """The coefficients of E f(√q γ) in powers of √q."""
         for kink in (piece.upper for piece in pieces[:-1]):
             if not (kink.is_zero or kink.is_positive or kink.is_negative):
-                raise NoClosedForm(
-                    f"The series depends on the sign of the kink at {kink}. Use positive symbols."
-                )
+                raise NoClosedForm(f"The series depends on the sign of the kink at {kink}. Use positive symbols.")
         below, above = (self(piece.value) for piece, _ in around_zero(pieces))
         coefficients, moments = [], [self.algebra.one / 2, self.algebra.form(1 / sp.sqrt(2 * sp.pi))]
         for j in range(self.terms - _SPARE_TERMS):
@@ -95,8 +93,5 @@ def root_series(algebra: Algebra, pieces: tuple[Piece, ...], terms: int) -> Seri
 
 def in_variance(algebra: Algebra, series: Series, variance: sp.Symbol) -> sp.Expr:
     """A series in √q as an expression, with its order term."""
-    terms = (
-        algebra.form(c).expression() * variance ** sp.Rational(j, 2)
-        for j, c in enumerate(series.coefficients)
-    )
+    terms = (algebra.form(c).expression() * variance ** sp.Rational(j, 2) for j, c in enumerate(series.coefficients))
     return sp.Add(*terms) + sp.Order(variance ** sp.Rational(series.prec, 2), variance)

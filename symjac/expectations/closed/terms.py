@@ -92,20 +92,14 @@ def expand(algebra: Algebra, node: sp.Expr) -> Terms:
     if node.is_Add or node.is_Mul:
         return reduce(added if node.is_Add else multiplied, (expand(algebra, part) for part in node.args))
     if node.func in _EXPONENTIALS:
-        return reduce(
-            added, (_exponential(algebra, *pair) for pair in _EXPONENTIALS[node.func](node.args[0]))
-        )
+        return reduce(added, (_exponential(algebra, *pair) for pair in _EXPONENTIALS[node.func](node.args[0])))
     if node.func in (sp.erf, sp.erfc):
         offset, slope = _coefficients(node.args[0], 1)
         step = Term(switches=(Switch(slope, offset, sp.S.Half),))
         return {step: algebra.one} if node.func == sp.erf else {Term(): algebra.one, step: -algebra.one}
     if node.is_Pow and node.base.is_positive and not node.base.has(x):
         return _exponential(algebra, sp.S.One, node.exp * sp.log(node.base))
-    if (
-        node.is_Pow
-        and node.exp.is_Integer
-        and 0 < node.exp <= MOST_DEGREE // (2 if node.base.has(sp.Add) else 1)
-    ):
+    if node.is_Pow and node.exp.is_Integer and 0 < node.exp <= MOST_DEGREE // (2 if node.base.has(sp.Add) else 1):
         return reduce(multiplied, [expand(algebra, node.base)] * int(node.exp))
     raise OutsideClass
 
