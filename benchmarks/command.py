@@ -46,7 +46,6 @@ def _sweep(rng: np.random.Generator) -> Comparison:
         "--depth=1:5",
         f"--weight-var={','.join(f'{value:.4f}' for value in weight_vars)}",
         f"--bias-var={','.join(f'{value:.4f}' for value in bias_vars)}",
-        "--quantities=mean,variance,last_variance",
     ]
     with tempfile.TemporaryDirectory() as folder:
         files = {jobs: Path(folder, f"{jobs}.csv") for jobs in (1, 2)}

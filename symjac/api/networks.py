@@ -86,12 +86,13 @@ class Network:
                 return "[...]"
             return f"{float(values[0]):.10g}" if isinstance(values[0], Computed) else str(values[0])
 
+        input_var = self.architecture.input_var if self.architecture.fixed_point is None else "'fixed_point'"
         parts = [
             shown([repr(layer.formula.label) for layer, _ in runs]),
             f"depth={self.architecture.depth}",
             f"weight_var={shown([layer.weight_var for layer, _ in runs])}",
             f"bias_var={shown([layer.bias_var for layer, _ in runs])}",
-            f"input_var={self.architecture.input_var if self.architecture.fixed_point is None else repr('fixed_point')}",
+            f"input_var={input_var}",
             f"weights={shown([repr(layer.weights) for layer, _ in runs])}",
         ]
         return f"Network({', '.join(parts)}{', widths=[...]' * any(layer.width_in != 1 for layer, _ in runs)})"

@@ -276,6 +276,6 @@ def integrate(mesh: Mesh, w: Values, line: Line | None, known: Values) -> Values
     if not usable.all():
         sums = integrate(mesh, np.where(usable, w, mesh.ar.complex(-1.0)), line, known)
         return np.where(usable[..., None], sums, mesh.ar.complex(np.nan, np.nan))
-    count = max(1, _VALUES_AT_ONCE // (mesh.base.nodes.size * len(w)))
+    count = max(1, _VALUES_AT_ONCE * 53 // mesh.ar.bits // (mesh.base.nodes.size * len(w)))
     batches = [np.s_[:, start : start + count] for start in range(0, w.shape[1], count)]
     return np.concatenate([_Integration(mesh, w[b], line and line[b], known[b]).run() for b in batches], axis=1)

@@ -200,7 +200,7 @@ class Mesh:
         """The dyadic panels within radius(outer) and beyond radius(inner)."""
         ar, limit = self.ar, self.radius(outer)
         cuts = [ar.settle(cut * _STRETCH) for cut in dyadic_cuts(ar, self.marks, min(self.finest, outer), outer)]
-        cuts = [cut if cut != 0 else self.radius(min(self.finest, outer) - 3) for cut in cuts]
+        cuts = [cut if cut != 0 else -self.radius(min(self.finest, outer) - 3) for cut in cuts]
         cuts = sorted([*cuts, *(turn for turn in self.turns if abs(turn) < limit)])
         parts = [clipped(ar, cuts, *ends) for ends in self.ends]
         piece = np.concatenate([np.full(len(left), index) for index, (left, _) in enumerate(parts)])

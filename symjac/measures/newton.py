@@ -65,7 +65,7 @@ def newton(eq: Equation, start: Solution, target: Targets, *, rough: bool = Fals
     """Iterate from ``start``. ``rough`` stops early, for a waypoint."""
     ar, result = eq.ar, start.fresh(eq.ar)
     # A step's square is the error that it leaves, and a longer arithmetic has guard bits to spend.
-    tolerance = _WAYPOINT_TOLERANCE if rough else ar.two_to(-(ar.bits - min(ar.bits // 6 - 3, 36)) // 2)
+    tolerance = _WAYPOINT_TOLERANCE if rough else ar.two_to(-(ar.bits - min(ar.bits // 4 - 8, 48)) // 2)
     active, v, w = np.arange(len(start.v)), result.v, result.w
     reach = np.full(len(v), 3.0)
     for _ in range(iterations):
