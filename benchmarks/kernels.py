@@ -20,7 +20,8 @@ from benchmarks.harness import Comparison, seconds
 DEPTH, DIMENSION, BIAS_VAR = 10, 50, 0.05
 PEER = "neural-tangents"
 
-# Its 100-point rule for tanh needs 50 GB for 1,000 points at once, so that kernel goes in batches.
+# Its 100-point rule for tanh needs 50 GB for 1,000 points at once, so that kernel goes in 100 equal blocks.
+# Five of them are timed.
 PEER_SCRIPT = """
 import json, sys, time
 import jax, numpy as np
@@ -39,9 +40,9 @@ blocks = np.split(points, max(1, len(points) // 100))
 calls = [(a, b) for a in blocks for b in blocks] if name == "tanh" else [(points, None)]
 jax.block_until_ready(compiled(*calls[0]))
 start = time.perf_counter()
-for call in calls:
+for call in calls[:5]:
     jax.block_until_ready(compiled(*call))
-print(time.perf_counter() - start)
+print((time.perf_counter() - start) * len(calls) / len(calls[:5]))
 """
 
 

@@ -3,6 +3,7 @@
 Both are roots of ``q - σw² E φ² = σb²``: with σw² given, or with σw² = 1/μ_1(q), which makes χ = 1.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
@@ -92,9 +93,10 @@ class FixedVariance(Recipe):
 @lru_cache(maxsize=256)
 def _fixed_variance(recipe: FixedVariance, ar: Arithmetic) -> Values:
     if not ar.is_float:
-        with multi(max(96, ar.bits // 128 * 32)).working() as shorter:
-            start = _fixed_variance(recipe, shorter) if ar.bits > 400 else None
-        return recipe.solve(ar, None if start is None else ar.array([start]))
+        start = None
+        with (multi(ar.bits // 128 * 32) if ar.bits > 400 else FLOAT).working() as shorter, suppress(LostPrecision):
+            start = [recipe.solve(shorter, None) if shorter.is_float else _fixed_variance(recipe, shorter)]
+        return recipe.solve(ar, start and ar.array(start))
     try:
         q = recipe.solve(ar, None)
         if abs(recipe.curve(ar, q)[1]) * q > 1e-3 * recipe.curve.terms(q):
