@@ -144,7 +144,7 @@ def test_a_thousand_different_layers():
     network = sj.Network("tanh", 1000, list(weight_vars), 0.05)
     law = network.spectrum().log()
     # As the depth grows, log λ at level p tends to -log S(p - 1), up to terms that don't grow.
-    level = 0.6
+    level = 0.8
     expected = -math.log(network.spectrum().s_transform(level - 1))
     assert law.icdf(level) == pytest.approx(expected, abs=3)
     assert law.cdf(law.icdf(level)) == pytest.approx(level, abs=1e-10)

@@ -42,13 +42,23 @@ def integrals(law, low, high):
     )  # tames square roots
     levels = law.cdf(high) - (law.cdf(high) - law.cdf(low)) * np.append(np.arange(1, 10) / 10, [0.03, 1e-2, 1e-3, 1e-4])
     cuts, total = [*law.icdf(levels), *np.linspace(low, high, 8)], np.zeros(3)
+
+    def rule(left, right):
+        widths = (right - left)[:, None]
+        points = left[:, None] + widths * share
+        masses = np.where(widths > 1e-9, widths * weights * speed * law.pdf(points), 0)
+        return np.array([(masses * np.exp(k * points)).sum(axis=1) for k in range(3)])
+
     for start, end in law.intervals():
         if start < high and end > low:
             ends = np.unique(np.clip([start, *cuts, end], max(start, low), min(end, high)))
-            widths = np.diff(ends)[:, None]
-            points = ends[:-1, None] + widths * share
-            masses = np.where(widths > 1e-9, widths * weights * speed * law.pdf(points), 0)
-            total += [(masses * np.exp(k * points)).sum() for k in range(3)]
+            left, right = ends[:-1], ends[1:]
+            for level in range(5):  # a density can have a sharp peak inside its support
+                middle = (left + right) / 2
+                halves = rule(left, middle) + rule(middle, right)
+                rough = (abs(halves - rule(left, right))[0] > 1e-6) & (level < 4)
+                total += halves[:, ~rough].sum(axis=1)
+                left, right = np.append(left[rough], middle[rough]), np.append(middle[rough], right[rough])
     return total
 
 
