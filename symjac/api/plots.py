@@ -60,7 +60,7 @@ class _Sketch:
         eq = equation(self.ar, self.product)
         low, high = (float(self.land.extreme(side).log_position) for side in (-1, 1))
         top = high if math.isfinite(high) else float(eq.log_mean + self.ar.log(eq.spread)) + 4
-        reach = 8 * (1 + float(abs(eq.exponents).sum()) + eq.counts.sum())
+        reach = 8 * eq.steepness
         unit = min(1.0, abs(top - float(eq.log_mean)) + 1e-12)
         for _ in range(6):
             reach = min(reach, top - low)

@@ -26,6 +26,7 @@ from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.errors import InputError, LostPrecision, PrecisionError
 from symjac.numbers.evaluation import evaluator
 from symjac.numbers.precision import require_accuracy
+from symjac.numbers.rows import Rows
 from symjac.symbols import x
 
 Integrand = tuple[Piece, ...]  # covers the line from left to right
@@ -67,7 +68,7 @@ def gaussian_density(ar: Arithmetic, points: Values, q: Values) -> Values:
 
 
 @dataclass(frozen=True)
-class Rule:
+class Rule(Rows):
     """Panels on which an integrand is resolved. ``terms`` holds weight × value, one panel to a row."""
 
     piece: Values
@@ -75,13 +76,6 @@ class Rule:
     right: Values
     nodes: Values
     terms: Values
-
-    def __getitem__(self, rows: Values) -> "Rule":
-        return Rule(*(column[rows] for column in vars(self).values()))
-
-    @staticmethod
-    def joined(rules: list["Rule"]) -> "Rule":
-        return Rule(*map(np.concatenate, zip(*(vars(rule).values() for rule in rules), strict=True)))
 
     def weighted(self, ar: Arithmetic, q: Values) -> Values:
         """Terms times the Gaussian density, indexed by variance, panel and node."""

@@ -12,6 +12,7 @@ from symjac.expectations.panels import halved, last_coefficients
 from symjac.measures import poles as near_poles
 from symjac.measures.curves import Mesh, Panels
 from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.rows import Rows
 
 _MAX_LEVELS = 4000
 _THIN = 2.0**-10  # arg w below which the imaginary part needs a tolerance of its own
@@ -22,14 +23,11 @@ INVERSE, MGF, CHANGE, NOISE, ANGLE = range(5)
 
 
 @dataclass(frozen=True)
-class Line:
+class Line(Rows):
     """α + βK at each point: its mean angle, taken in [0, π], gives the distribution function."""
 
     offset: Values
     slope: Values
-
-    def __getitem__(self, index: Values) -> "Line":
-        return Line(self.offset[index], self.slope[index])
 
     def angles(self, ar: Arithmetic, square: Values) -> Values:
         real, imag = (

@@ -27,6 +27,7 @@ from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.caching import cached_property
 from symjac.numbers.errors import InputError, LostPrecision, PrecisionError
 from symjac.numbers.evaluation import evaluator
+from symjac.numbers.rows import Rows
 from symjac.symbols import q, x
 
 _STRETCH = 1.0137  # keeps cuts off the round numbers where a user's point puts a pole
@@ -69,7 +70,7 @@ def slope_curve(formula: Formula) -> Curve:
 
 
 @dataclass(frozen=True)
-class Panels:
+class Panels(Rows):
     """One panel to a row. ``columns``, ``mass`` and ``roughness`` have a second axis: one law for each scale."""
 
     piece: Values
@@ -91,9 +92,6 @@ class Panels:
     def __len__(self) -> int:
         return len(self.piece)
 
-    def __getitem__(self, rows: Values) -> "Panels":
-        return Panels(*(column[rows] for column in vars(self).values()))
-
     def is_monotone(self) -> Values:
         rising = np.asarray(self.root[:, 1:] >= self.root[:, :-1], dtype=bool)
         return rising.all(axis=1) | np.asarray(self.root[:, 1:] <= self.root[:, :-1], dtype=bool).all(axis=1)
@@ -106,10 +104,6 @@ class Panels:
         """These rows, each for one law alone."""
         columns = list(vars(self).values())
         return Panels(*(c[rows] for c in columns[:-3]), *(c[rows, members][:, None] for c in columns[-3:]))
-
-    @staticmethod
-    def joined(parts: list["Panels"]) -> "Panels":
-        return Panels(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
 def sum_columns(ar: Arithmetic, square: Values, weights: Values, extra: Values) -> Values:

@@ -139,6 +139,11 @@ class Equation:
             raise LostPrecision("a slope law's moments overflow")
         return self.ar.settle(spread)
 
+    @property
+    def steepness(self) -> float:
+        """Roughly the most that log z moves for a unit step in log v, which sets the length of the lower tail."""
+        return 1 + float(abs(self.exponents).sum()) + self.counts.sum()
+
     def rows_in(self, others: Sequence[Diagonal]) -> list[int]:
         """Each law's row among another arithmetic's laws. One that was merged there takes its predecessor's."""
         theirs, rows = {factor: row for row, factor in enumerate(others)}, [0]

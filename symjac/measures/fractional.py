@@ -86,9 +86,8 @@ def log_moment(ar: Arithmetic, product: Product, order: int) -> Values:
             small + np.where(low, -m, rest)
         )
 
-    steepness = 1 + float(abs(eq.exponents).sum()) + eq.counts.sum()
     near = math.log(2) * ar.bits + 5 * order
-    for reach in near * steepness * 4.0 ** np.arange(8):  # until the far tail holds no mass
+    for reach in near * eq.steepness * 4.0 ** np.arange(8):  # until the far tail holds no mass
         solution = Solver(product)(ar, Targets.at_angle(ar, ar.array([reach]) - eq.log_mean, turns=1), np.arange(1))
         if not solution.found[0] or ar.log(abs(solution.v[0])) > near:
             break

@@ -10,7 +10,6 @@ from symjac.formulas.shape import value_range
 from symjac.measures import edges
 from symjac.measures.atoms import is_atomic, positive_atoms
 from symjac.measures.axis import OnAxis
-from symjac.measures.base import Atoms
 from symjac.measures.edges import Edge
 from symjac.measures.equation import equation
 from symjac.measures.factors import Product
@@ -23,19 +22,13 @@ from symjac.numbers.errors import LostPrecision
 from symjac.numbers.precision import require_accuracy
 
 
-@lru_cache(maxsize=64)
-def exact_atoms(ar: Arithmetic, product: Product) -> tuple[Atoms, bool]:
-    """The atoms away from 0, and whether there is nothing else."""
-    factors = product.factors(ar)
-    return positive_atoms(factors), is_atomic(factors)
-
-
 class Landscape:
     """Positions are values of log λ. Build one with `landscape`."""
 
     def __init__(self, ar: Arithmetic, product: Product) -> None:
         self.ar, self.product = ar, product
-        self.exact_atoms, self.is_atomic = exact_atoms(ar, product)
+        factors = product.factors(ar)
+        self.exact_atoms, self.is_atomic = positive_atoms(factors), is_atomic(factors)
         atoms = sorted(
             ((ar.settle(ar.log(ar.number(at))), ar.number(mass)) for at, mass in self.exact_atoms),
             key=lambda a: a[0],

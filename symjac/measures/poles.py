@@ -13,21 +13,19 @@ import numpy as np
 from symjac.expectations.panels import legendre_rule, panel_nodes, panel_order
 from symjac.measures.curves import Mesh, Panels
 from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.rows import Rows
 
 _NEAR = 1 / 16  # of a panel's half-width; farther poles cost less to resolve by halving
 
 
 @dataclass(frozen=True)
-class Poles:
+class Poles(Rows):
     """Points p with root(p) = ±1/√w, each beside the panel in ``rows``."""
 
     rows: Values
     at: Values
     root: Values
     root_slope: Values
-
-    def __getitem__(self, chosen: Values) -> "Poles":
-        return Poles(*(column[chosen] for column in vars(self).values()))
 
     @property
     def residue(self) -> Values:
