@@ -10,13 +10,13 @@ from itertools import count
 import sympy as sp
 from flint import arb
 
-from symjac.formulas.regions import UNKNOWN, Finding, Region
-from symjac.formulas.switches import SWITCHES, substituted
-from symjac.formulas.vanishing import is_undefined, number_sign
 from symjac.numbers.arithmetic import Arithmetic
-from symjac.numbers.growth import Tail
 from symjac.numbers.intervals import ONE, Interval, Ranges, rational
 from symjac.numbers.multi import Balls
+from symjac.prover.growth import Tail
+from symjac.prover.regions import UNKNOWN, Finding, Region
+from symjac.prover.switches import SWITCHES, substituted
+from symjac.prover.vanishing import is_undefined, number_sign
 
 Box = dict[sp.Symbol, Interval]
 

@@ -1,0 +1,1 @@
+"""Proofs about the sign of an expression over a region, by exact algebra and interval arithmetic."""
