@@ -18,6 +18,7 @@ LAYERS = [  # from the top; parts of one layer don't import each other, except i
     {"propagation"},
     {"measures"},
     {"expectations"},
+    {"prover"},
     {"formulas"},
     {"reports"},
     {"numbers"},

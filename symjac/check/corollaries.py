@@ -9,9 +9,9 @@ import sympy as sp
 from symjac.check.inductions import induction
 from symjac.check.relations import identity
 from symjac.check.statements import Reader, Witness
-from symjac.formulas.vanishing import vanishes
 from symjac.numbers.errors import InputError
 from symjac.numbers.syntax import shorten
+from symjac.prover.vanishing import vanishes
 from symjac.reports.claims import Claim, Status
 from symjac.symbols import h, k, lam, z
 

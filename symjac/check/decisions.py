@@ -9,7 +9,11 @@ import sympy as sp
 from sympy.core.relational import Relational
 
 from symjac.check.statements import Domain
-from symjac.formulas.regions import (
+from symjac.formulas.singularities import singularities
+from symjac.numbers.errors import InputError, SymjacError
+from symjac.numbers.multi import Balls
+from symjac.numbers.syntax import shorten
+from symjac.prover.regions import (
     TRIVIAL,
     UNKNOWN,
     Finding,
@@ -20,13 +24,9 @@ from symjac.formulas.regions import (
     parts_at_zeros,
     simple_points,
 )
-from symjac.formulas.signs import Prover
-from symjac.formulas.singularities import singularities
-from symjac.formulas.switches import JUMPS, SWITCHES, substituted
-from symjac.formulas.vanishing import is_undefined, number_sign, vanishes
-from symjac.numbers.errors import InputError, SymjacError
-from symjac.numbers.multi import Balls
-from symjac.numbers.syntax import shorten
+from symjac.prover.signs import Prover
+from symjac.prover.switches import JUMPS, SWITCHES, substituted
+from symjac.prover.vanishing import is_undefined, number_sign, vanishes
 from symjac.reports.claims import Status
 
 _SAMPLES, _SAMPLE_DIGITS = 12, 40

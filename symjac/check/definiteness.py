@@ -14,14 +14,14 @@ from flint import arb
 from symjac.check.bounds import EXACT_ZERO, as_bounds
 from symjac.check.decisions import Comparison, decide_all
 from symjac.check.statements import Reader
-from symjac.formulas.vanishing import is_undefined, number_sign, vanishes
 from symjac.matrices.enclosures import bracket_least, estimate_least, largest_entry, quadratic_form
 from symjac.numbers import limits
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.errors import InputError, SymjacError
 from symjac.numbers.exact import as_array, exact, variance
-from symjac.numbers.intervals import rational
 from symjac.numbers.multi import Balls, to_mpmath
+from symjac.prover.intervals import rational
+from symjac.prover.vanishing import is_undefined, number_sign, vanishes
 from symjac.reports.claims import Claim, Status
 
 MOST_ROWS = 2000

@@ -9,9 +9,6 @@ import sympy as sp
 
 from symjac.api.grams import Gram
 from symjac.expectations.enclosed_pairs import EnclosedPairs
-from symjac.formulas.regions import Span
-from symjac.formulas.signs import Prover
-from symjac.formulas.vanishing import number_sign
 from symjac.matrices.entries import symmetric
 from symjac.matrices.recursion import State
 from symjac.numbers import limits
@@ -20,6 +17,9 @@ from symjac.numbers.caching import cached_property
 from symjac.numbers.errors import InputError
 from symjac.numbers.exact import whole
 from symjac.numbers.syntax import shorten
+from symjac.prover.regions import Span
+from symjac.prover.signs import Prover
+from symjac.prover.vanishing import number_sign
 from symjac.symbols import x
 
 MOST_LAYERS = 1000

@@ -13,15 +13,15 @@ from flint import arb
 from symjac.expectations.enclosures import proved_pieces
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece
-from symjac.formulas.regions import Span
-from symjac.formulas.signs import Prover
-from symjac.formulas.vanishing import is_undefined, number_sign
 from symjac.formulas.zeros import sample_points
 from symjac.numbers.arithmetic import FLOAT
 from symjac.numbers.errors import PrecisionError
 from symjac.numbers.evaluation import evaluator
-from symjac.numbers.growth import Tail
 from symjac.numbers.multi import Balls
+from symjac.prover.growth import Tail
+from symjac.prover.regions import Span
+from symjac.prover.signs import Prover
+from symjac.prover.vanishing import is_undefined, number_sign
 from symjac.reports.claims import Claim, Status
 from symjac.symbols import x
 

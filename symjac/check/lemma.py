@@ -18,13 +18,13 @@ from symjac.check.definiteness import Question
 from symjac.check.enclosed_grams import EnclosedGram
 from symjac.expectations.closed.singles import closed_mean
 from symjac.expectations.enclosed_pairs import EnclosedPairs
-from symjac.formulas.vanishing import number_sign
 from symjac.matrices.enclosures import estimate_least
 from symjac.matrices.recursion import State
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.errors import PrecisionError, SymjacError
 from symjac.numbers.multi import Balls, to_mpmath
 from symjac.numbers.precision import bits_for
+from symjac.prover.vanishing import number_sign
 from symjac.reports.claims import Claim, Report, Status
 from symjac.symbols import q
 

@@ -9,11 +9,11 @@ import sympy as sp
 
 from symjac.check.decisions import Comparison, Verdict, decide_all
 from symjac.check.statements import Domain, Extent
-from symjac.formulas.regions import Point
-from symjac.formulas.switches import substituted
-from symjac.formulas.vanishing import is_undefined, number_sign, vanishes
-from symjac.numbers.intervals import Interval, Ranges
 from symjac.numbers.multi import Balls
+from symjac.prover.intervals import Interval, Ranges
+from symjac.prover.regions import Point
+from symjac.prover.switches import substituted
+from symjac.prover.vanishing import is_undefined, number_sign, vanishes
 from symjac.reports.claims import Status
 
 _LONGEST_STATE = 1500  # digits and operations; a longer state goes on as an interval

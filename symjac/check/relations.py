@@ -7,9 +7,9 @@ import sympy as sp
 
 from symjac.check.decisions import Comparison, comparisons, decide_all
 from symjac.check.statements import Domain, Reader
-from symjac.formulas.signs import Prover
-from symjac.formulas.switches import substituted
 from symjac.numbers.errors import InputError
+from symjac.prover.signs import Prover
+from symjac.prover.switches import substituted
 from symjac.reports.claims import Claim, Status
 
 

@@ -8,12 +8,12 @@ from typing import Any
 import sympy as sp
 
 from symjac.formulas.formula import ACTIVATION_FUNCTIONS
-from symjac.formulas.regions import Point, Region, Span
-from symjac.formulas.vanishing import number_sign
 from symjac.numbers import limits
 from symjac.numbers.errors import InputError
 from symjac.numbers.exact import exact
 from symjac.numbers.syntax import FUNCTIONS, parse, shorten
+from symjac.prover.regions import Point, Region, Span
+from symjac.prover.vanishing import number_sign
 from symjac.symbols import BY_NAME
 
 MOST_SYMBOLS = 12

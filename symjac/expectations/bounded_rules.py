@@ -22,8 +22,8 @@ from symjac.formulas.singularities import singularities
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.errors import PrecisionError
 from symjac.numbers.evaluation import evaluator
-from symjac.numbers.growth import Tail
-from symjac.numbers.intervals import INFINITY, Interval, Ranges, rational
+from symjac.prover.growth import Tail
+from symjac.prover.intervals import INFINITY, Interval, Ranges, rational
 from symjac.symbols import x
 
 _RHO = 4

@@ -14,11 +14,11 @@ from symjac.expectations.enclosures import enclosed_mean, hermite_coefficients, 
 from symjac.expectations.quadrature import Integrand
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece
-from symjac.formulas.vanishing import number_sign
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.errors import PrecisionError
 from symjac.numbers.evaluation import evaluator
 from symjac.numbers.special import BivariateNormal, OwenT
+from symjac.prover.vanishing import number_sign
 from symjac.symbols import cov, q_u, q_v, x
 
 _LENGTHS = (32, 128, 320, 640, 1024, 1600, 2500, 4096)  # of the series, tried in turn

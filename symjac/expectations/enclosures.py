@@ -15,11 +15,11 @@ from symjac.expectations.quadrature import Integrand, at_origin
 from symjac.expectations.single import power_integrand
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece
-from symjac.formulas.regions import Span
-from symjac.formulas.signs import Prover
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.errors import PrecisionError
 from symjac.numbers.multi import Balls
+from symjac.prover.regions import Span
+from symjac.prover.signs import Prover
 from symjac.symbols import x
 
 
@@ -42,9 +42,15 @@ def proved_integrand(formula: Formula, value_power: int, slope_power: int) -> In
     return power_integrand(formula, value_power, slope_power)
 
 
-def enclosed_mean(ar: Arithmetic, formula: Formula, q: arb, value_power: int, slope_power: int = 0) -> arb:
-    """E φ^a φ'^b at √q γ. At q = 0 it is the limit."""
-    return _mean(ar, proved_integrand(formula, value_power, slope_power), q.mid(), q.rad())
+def enclosed_mean(
+    ar: Arithmetic, formula: Formula, q: arb, value_power: int, slope_power: int = 0, *, log_derivative: bool = False
+) -> Values:
+    """E φ^a φ'^b at √q γ, or its limit at q = 0. With ``log_derivative``, also q d/dq of it, which is a_2/√2."""
+    integrand = proved_integrand(formula, value_power, slope_power)
+    if not log_derivative:
+        return _mean(ar, integrand, q.mid(), q.rad())
+    mean, _, second = hermite_coefficients(ar, integrand, q, 3)
+    return mean, second / arb(2).sqrt()
 
 
 @lru_cache(maxsize=1024)

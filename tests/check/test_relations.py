@@ -108,9 +108,9 @@ def test_a_bound_just_past_a_sampled_value_is_never_proved(seed):
 def test_intervals_and_growth_bounds_contain_the_true_values(seed):
     from flint import arb
 
-    from symjac.numbers.growth import Tail
-    from symjac.numbers.intervals import Interval, Ranges
     from symjac.numbers.multi import Balls
+    from symjac.prover.growth import Tail
+    from symjac.prover.intervals import Interval, Ranges
 
     rng = np.random.default_rng(seed)
     formula = random_formula(rng, 3)
