@@ -58,9 +58,9 @@ class ParametricDensity(Deferred):
         text = rf"{pdf} \quad\text{{where}}\quad \begin{{cases}} {cases} \end{{cases}}"
         return rf"\left({text}\right)^{{{exp}}}" if exp else text
 
-    def in_arithmetic(self, ar: Arithmetic, point: Values) -> Values:
+    def in_arithmetic(self, ar: Arithmetic) -> Values:
         location, pdf = evaluator(self.location, t), evaluator(self.pdf, t)
-        end = self.interval[1]
+        point, end = ar.number(*self.operands), self.interval[1]
         # A tiny λ lies about as close to the interval's end, where λ(t) is at its lowest.
         octaves = abs(ar.log(point / location(ar, ar.number(end) / 2))) * 2
         with multi(ar.bits + 64 + int(min(float(octaves), 20_000))).working() as work:

@@ -144,7 +144,7 @@ class Moment(_OfLaw):
     def names(self) -> tuple[str, str]:
         return f"moment_{self.subject.name}", rf"\mu^{{{self.subject.name}}}"
 
-    def in_arithmetic(self, ar: Arithmetic, order: Values) -> Values:
+    def in_arithmetic(self, ar: Arithmetic) -> Values:
         return self.law.moments(ar, int(self.operands[0]))[-1]
 
 
@@ -169,9 +169,10 @@ class Mgf(_OfLaw):
     def _coefficients(self, terms: int) -> list[sp.Expr]:
         return [sp.S.Zero, *(law_moment(self.law, k) for k in range(1, terms))]
 
-    def in_arithmetic(self, ar: Arithmetic, w: Values) -> Values:
+    def in_arithmetic(self, ar: Arithmetic) -> Values:
         from symjac.measures import transforms
 
+        w = ar.number(*self.operands)
         return _like(ar, w, transforms.mgf(ar, self.law, ar.array([w]))[0])
 
 
@@ -181,9 +182,10 @@ class MgfSlope(_OfLaw):
     def names(self) -> tuple[str, str]:
         return f"m_{self.subject.name}'", f"m_{{{self.subject.name}}}'"
 
-    def in_arithmetic(self, ar: Arithmetic, w: Values) -> Values:
+    def in_arithmetic(self, ar: Arithmetic) -> Values:
         from symjac.measures import transforms
 
+        w = ar.number(*self.operands)
         return _like(ar, w, transforms.mgf(ar, self.law, ar.array([w]))[1])
 
 
@@ -210,7 +212,8 @@ class Sigma(_OfLaw):
         inverse = Series([0, *map(ring.element, ratios)], terms + 1).reversion()
         return [ring.expression(inverse[j + 1]) / mean for j in range(terms)]
 
-    def in_arithmetic(self, ar: Arithmetic, m: Values) -> Values:
+    def in_arithmetic(self, ar: Arithmetic) -> Values:
         from symjac.measures import transforms
 
+        m = ar.number(*self.operands)
         return _like(ar, m, transforms.inverse_mgf(ar, self.law, ar.array([m]))) / m

@@ -8,6 +8,7 @@ import mpmath
 import numpy as np
 import sympy as sp
 
+from symjac.formulas.derivatives import derivative
 from symjac.formulas.zeros import is_small_polynomial, sample_points
 from symjac.numbers.arithmetic import FLOAT
 from symjac.numbers.caching import cached_property
@@ -29,8 +30,8 @@ class Piece:
 
     @cached_property
     def slope(self) -> sp.Expr:
-        slope = self.value.diff(x)
-        is_fraction = slope.is_rational_function(x) and not slope.is_polynomial(x)
+        slope = derivative(self.value)
+        is_fraction = slope.is_algebraic_expr(x) and not slope.is_polynomial(x)
         is_short = is_fraction and degree_bound(slope) <= 24 and slope.count_ops() <= 60
         return sp.factor(slope) if is_short else slope
 

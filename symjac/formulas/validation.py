@@ -7,6 +7,7 @@ import mpmath
 import numpy as np
 import sympy as sp
 
+from symjac.formulas.derivatives import derivative
 from symjac.formulas.pieces import Piece, is_zero, limit_near, value_at
 from symjac.formulas.splitting import Splitter, domains
 from symjac.formulas.zeros import is_small_polynomial, sample_points
@@ -76,7 +77,7 @@ def straightened(piece: Piece) -> Piece:
     if piece.value.free_symbols != {x} or piece.lower.free_symbols or piece.upper.free_symbols:
         return piece
     lower, upper = float(piece.lower), float(piece.upper)
-    if not (_looks_linear(piece.value, lower, upper) and is_zero(piece.slope.diff(x), lower, upper)):
+    if not (_looks_linear(piece.value, lower, upper) and is_zero(derivative(piece.slope), lower, upper)):
         return piece
     inside = sp.Rational((lower + upper) / 2 if np.isfinite(upper - lower) else np.clip(0, lower + 1, upper - 1))
     slope = sp.simplify(piece.slope.subs(x, inside))

@@ -7,6 +7,7 @@ import numpy as np
 import sympy as sp
 from numpy.typing import NDArray
 
+from symjac.formulas.derivatives import derivative
 from symjac.numbers import limits
 from symjac.numbers.arithmetic import FLOAT, Arithmetic, Mask, Values
 from symjac.numbers.computed import Computed, Recipe
@@ -50,11 +51,11 @@ class Zero(Recipe):
 
 @lru_cache(maxsize=1024)
 def _refine(zero: Zero, ar: Arithmetic) -> Values:
-    value, slope = evaluator(zero.function, x), evaluator(zero.function.diff(x), x)
+    value = evaluator(zero.function, x)
     with (FLOAT if ar.is_float else multi(ar.bits + 32)).working() as work:
         ends = [work.array([end]) for end in zero.bracket]
         start = None if ar.is_float else work.array([float(zero)])
-        root = solve_bracketed(work, lambda at, _: (value(work, at), slope(work, at)), *ends, start=start)[0]
+        root = solve_bracketed(work, lambda at, _: value(work, at), *ends, start=start)[0]
         if not ar.is_rigorous:
             return root
         radius = abs(root) * work.two_to(-ar.bits)
@@ -199,7 +200,7 @@ def _following_waves(expression: sp.Expr, points: NDArray[np.float64]) -> tuple[
 
 def _turns(expression: sp.Expr, points: NDArray[np.float64]) -> tuple[list[Zero], NDArray[np.float64]]:
     """The local extrema among these points, and their places in float64."""
-    slope = expression.diff(x)
+    slope = derivative(expression)
     brackets = sign_changes(slope, points)
     if not brackets:
         return [], np.empty(0)

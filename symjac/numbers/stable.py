@@ -1,6 +1,8 @@
-"""Rewrite an expression into one that is equal and cancels less."""
+"""Rewrite an expression into one that is equal and cancels less. It is for evaluating, and not for display."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import lru_cache
+from itertools import product
 
 import sympy as sp
 
@@ -16,34 +18,39 @@ class Log1p(sp.Function):
 _RECIPROCALS = {sp.cot: sp.tan, sp.sec: sp.cos, sp.csc: sp.sin, sp.coth: sp.tanh, sp.csch: sp.sinh}
 
 
-def _paired(factor: sp.Expr, sign: int) -> Any:
-    """``1 + sign * factor`` in a form that doesn't cancel, if there is one."""
+def _raw(kind: type[sp.Expr], *arguments: sp.Expr | int) -> sp.Expr:
+    """A node as it stands. SymPy's search for a simpler form would cost more than all the rest."""
+    return kind(*arguments, evaluate=False)
+
+
+def _merger(factor: sp.Expr, sign: int) -> Callable[[], sp.Expr] | None:
+    """What builds ``1 + sign * factor`` in a form that doesn't cancel, if there is one."""
     if isinstance(factor, sp.erf):
-        return sp.erfc(-sign * factor.args[0], evaluate=False)
+        return lambda: _raw(sp.erfc, -sign * factor.args[0])
     if isinstance(factor, sp.tanh):
-        return 2 / (1 + sp.exp(-2 * sign * factor.args[0]))
+        return lambda: 2 * _raw(sp.Pow, 1 + _raw(sp.exp, -2 * sign * factor.args[0]), -1)
     if sign < 0 and isinstance(factor, sp.exp):
-        return -Expm1(factor.args[0])
+        return lambda: -_raw(Expm1, factor.args[0])
     if sign < 0 and factor.is_Pow and factor.exp == 2 and isinstance(factor.base, sp.tanh):
-        return sp.sech(factor.base.args[0]) ** 2
+        return lambda: _raw(sp.Pow, _raw(sp.sech, factor.base.args[0]), 2)
     return None
 
 
-def _merge_pairs(total: sp.Expr) -> sp.Expr:
+def _merge_pairs(total: sp.Expr) -> list[sp.Expr]:
     terms = list(total.args)
     for term in total.args:
         factors = sp.Mul.make_args(term)
-        for factor, sign in ((f, s) for f in factors if f.is_Function or f.is_Pow for s in (1, -1)):
-            merged = _paired(factor, sign)
-            if merged is None or term not in terms:
+        for factor, sign in product(factors, (1, -1)):
+            if (merged := _merger(factor, sign)) is None or term not in terms:
                 continue
             partner = sign * sp.Mul(*(other for other in factors if other is not factor))
             if partner in terms and partner != term:
                 terms.remove(partner)
-                terms[terms.index(term)] = partner * merged
-    return sp.Add(*terms)
+                terms[terms.index(term)] = merged() if partner == 1 else _raw(sp.Mul, partner, merged())
+    return terms
 
 
+@lru_cache(maxsize=8192)
 def stabilise(node: sp.Expr) -> sp.Expr:
     """
     >>> x = sp.Symbol("x")
@@ -52,11 +59,10 @@ def stabilise(node: sp.Expr) -> sp.Expr:
     """
     if not (node.is_Add or node.is_Mul or node.is_Pow or node.is_Function) or hasattr(node, "operands"):
         return node
-    arguments = [stabilise(argument) if isinstance(argument, sp.Expr) else argument for argument in node.args]
-    if tuple(arguments) != node.args:
-        node = node.func(*arguments)
     if node.func in _RECIPROCALS:
-        return 1 / _RECIPROCALS[node.func](node.args[0])
+        return _raw(sp.Pow, _raw(_RECIPROCALS[node.func], stabilise(node.args[0])), -1)
     if isinstance(node, sp.log) and node.args[0].is_Add and sp.S.One in node.args[0].args:
-        return Log1p(node.args[0] - 1)
-    return _merge_pairs(node) if node.is_Add else node
+        return _raw(Log1p, stabilise(node.args[0] - 1))
+    parts = _merge_pairs(node) if node.is_Add else node.args
+    arguments = tuple(stabilise(part) if isinstance(part, sp.Expr) else part for part in parts)
+    return node if arguments == node.args else _raw(node.func, *arguments)

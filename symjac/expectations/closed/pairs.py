@@ -68,7 +68,7 @@ class Dual(Deferred):
             raise ArgumentIndexError(self, argindex)
         return SlopeDual(*self.args)  # Price's theorem
 
-    def in_arithmetic(self, ar: Arithmetic, *values: Values) -> Values:
+    def in_arithmetic(self, ar: Arithmetic) -> Values:
         from symjac.expectations.pairs import pair_mean  # which reads the closed forms here
 
         formula, (first, second, covariance) = bound(self.subject.content, self.values), self.operands
