@@ -152,7 +152,7 @@ class ActivationDerivation(Derivation):
         algebra = singles.algebra_for(self.formula.pieces)
 
         def expansion(*powers: int) -> Series:
-            return taylor.root_series(algebra, singles.powers(self.formula, *powers), terms)
+            return taylor.root_series(algebra, self.formula.powers(*powers), terms)
 
         if quantity in _SERIES[:3]:
             return taylor.in_variance(algebra, expansion(*((1, 0), (2, 0), (0, 2 * n))[_SERIES.index(quantity)]), q)

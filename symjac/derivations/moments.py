@@ -1,6 +1,7 @@
 """Exact moments and free cumulants of a product, as fractions or as polynomials in its symbols."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -10,14 +11,17 @@ import sympy as sp
 from symjac.derivations.transforms import law_moment
 from symjac.derivations.values import held
 from symjac.measures.factors import Factors
-from symjac.measures.moments import Shape, lagrange, log_gain, mean_and_shape
-from symjac.numbers.errors import InputError
+from symjac.measures.moments import Share, lagrange, log_gain, mean_and_share
+from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.deferred import Deferred, Subject, ordered
+from symjac.numbers.errors import InputError, LostPrecision
 from symjac.numbers.multi import series_length
 from symjac.numbers.polynomials import Polynomials, rational
 from symjac.numbers.series import Series
 
 MOST_SYMBOLIC_ORDER = 150
 MOST_TERMS = 2_500
+_MOST_WRITTEN = 100_000  # terms, with each copy of G's coefficients counted; past it these go by name
 _FEW_FACTORS = 6  # with more, the factors' shares of G are added up before they are multiplied out
 
 
@@ -30,25 +34,36 @@ def grouped_product(powers: Iterable[tuple[sp.Expr, sp.Expr]]) -> sp.Expr:
 
 
 @lru_cache(maxsize=64)
-def shapes(factors: Factors, order: int) -> tuple[sp.Expr, tuple[Shape, ...]]:
-    """The product's mean, and the shapes of its factors."""
-    parts = [mean_and_shape(*pair, lambda law: [law_moment(law, k + 1) for k in range(order)]) for pair in factors]
-    return grouped_product((mean, shape.count) for mean, shape in parts), tuple(shape for _, shape in parts)
+def shares(factors: Factors, order: int) -> tuple[sp.Expr, tuple[Share, ...]]:
+    """The product's mean, and the shares of its factors."""
+    parts = [mean_and_share(*pair, lambda law: [law_moment(law, k + 1) for k in range(order)]) for pair in factors]
+    return grouped_product((mean, share.count) for mean, share in parts), tuple(share for _, share in parts)
 
 
 @lru_cache(maxsize=16)
 def _rational_gain(factors: Factors, terms: int) -> Any:
-    exact = (shape.converted(lambda number: flint.fmpq(number.p, number.q)) for shape in shapes(factors, terms)[1])
+    exact = (share.converted(lambda number: flint.fmpq(number.p, number.q)) for share in shares(factors, terms)[1])
     return log_gain(exact, flint.fmpq_series, terms)
 
 
-def _check_size(order: int, weights: Iterable[int]) -> None:
-    """Count the monomials of the right weight, in unknowns of these weights."""
+def _monomials(order: int, weights: Iterable[int]) -> int:
+    """How many terms a moment can have, in unknowns that first enter G at these powers of m."""
     counts = [1] + [0] * (order - 1)
     for weight in weights:
         for total in range(weight, order):
             counts[total] += counts[total - weight]
-    if order > MOST_SYMBOLIC_ORDER or sum(counts) > MOST_TERMS:
+    return sum(counts)
+
+
+def _length(group: Iterable[Share], order: int) -> int:
+    """How many terms a moment can have when it is multiplied out."""
+    unknowns = {(ratio, j) for share in group for j, ratio in enumerate(share.ratios)}
+    unknowns |= {(n, 1) for share in group for n in (share.drift, share.jumps, *(rate for rate, _ in share.powers))}
+    return _monomials(order, (weight for number, weight in unknowns if not number.is_Rational))
+
+
+def _require_short(order: int, terms: int) -> None:
+    if order > MOST_SYMBOLIC_ORDER or terms > MOST_TERMS:
         raise InputError(
             f"The exact formula of order {order} is too long: with symbols or irrational numbers, "
             f"the limits are order {MOST_SYMBOLIC_ORDER} and {MOST_TERMS:,} terms. "
@@ -56,42 +71,97 @@ def _check_size(order: int, weights: Iterable[int]) -> None:
         )
 
 
-def _symbolic_gain(group: tuple[Shape, ...], terms: int) -> tuple[Polynomials, Series]:
-    unknowns = {(ratio, j) for shape in group for j, ratio in enumerate(shape.ratios)}
-    unknowns |= {(n, 1) for shape in group for n in (shape.drift, shape.jumps, *(rate for rate, _ in shape.powers))}
-    _check_size(terms, (weight for number, weight in unknowns if not number.is_Rational))
-    ring = Polynomials.holding(number for shape in group for number in shape.numbers())
-    return ring, log_gain((shape.converted(ring.element) for shape in group), Series, terms)
+def _in_ring(group: tuple[Share, ...]) -> tuple[Polynomials, list[Share]]:
+    ring = Polynomials.holding(number for share in group for number in share.numbers())
+    return ring, [share.converted(ring.element) for share in group]
 
 
-def gain_coefficients(group: tuple[Shape, ...], terms: int) -> list[sp.Expr]:
+def gain_coefficients(group: tuple[Share, ...], terms: int) -> list[sp.Expr]:
     """G's coefficients, as sums over the factors."""
-    gains = [_symbolic_gain((shape,), terms) for shape in group]
+    gains = [(ring, log_gain(own, Series, terms)) for ring, own in (_in_ring((share,)) for share in group)]
     return [sp.Add(*(ring.expression(gain[j]) for ring, gain in gains)) for j in range(terms)]
 
 
-def _is_rational(group: tuple[Shape, ...]) -> bool:
-    return all(number.is_Rational for shape in group for number in shape.numbers())
+class GainCoefficient(Deferred):
+    """The coefficient of m^j in G, by name. ``doit()`` writes it out."""
+
+    is_real = True
+
+    def names(self) -> tuple[str, str]:
+        return "g", "g"
+
+    def doit(self, **hints: Any) -> sp.Expr:
+        power = int(*self.operands)
+        return gain_coefficients(self.subject.content, power + 1)[power].subs(self.values, simultaneous=True)
+
+    def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
+        return self.doit().diff(symbol)
+
+    def in_arithmetic(self, ar: Arithmetic) -> Values:
+        power = int(*self.operands)
+        terms = max(power + 1, *(len(share.ratios) for share in self.subject.content))
+        return _numerical_gain(ar, self.subject.content, tuple(self.values.items()), terms)[power]
+
+
+@lru_cache(maxsize=16)
+def _numerical_gain(ar: Arithmetic, group: tuple[Share, ...], values: tuple[Any, ...], terms: int) -> Any:
+    if ar.is_float:
+        raise LostPrecision("the series for G cancel")
+    with series_length(terms + 1):
+        numerical = (share.converted(lambda number: ar.number(number.subs(values))) for share in group)
+        return log_gain(numerical, flint.arb_series, terms)
+
+
+def _lagrange_in_ring(gain: Series, poles: list[tuple[Any, Any]], order: int, cumulant: bool) -> Any:
+    """As `lagrange`, for G = ``gain`` + Σ e log(1 + r m) over the pairs (r, e) in ``poles``.
+
+    E = exp(order G) solves E' = order G' E, and dividing E by 1 + r m takes one step for each term.
+    """
+    poles = [*poles, *[(1, 1)] * (not cumulant)]
+    rates = [(i, rate) for i, rate in enumerate(gain.derivative().coefficients) if rate != 0]
+    series: list[Any] = [flint.fmpq(1)]
+    quotients = [0] * len(poles)
+    for j in range(order - 1):
+        quotients = [series[j] - rate * last for (rate, _), last in zip(poles, quotients, strict=True)]
+        change = sum(rate * exponent * last for (rate, exponent), last in zip(poles, quotients, strict=True))
+        change += sum(rate * series[j - i] for i, rate in rates if i <= j)
+        series.append(change * flint.fmpq(order, j + 1))
+    return series[-1] * flint.fmpq(1, order)
+
+
+def _is_rational(group: tuple[Share, ...]) -> bool:
+    return all(number.is_Rational for share in group for number in share.numbers())
+
+
+def _symbolic_moment(group: tuple[Share, ...], order: int, cumulant: bool) -> sp.Expr:
+    """Multiplied out if that is short, and otherwise a polynomial in G's coefficients, written out or by name."""
+    if len(group) <= _FEW_FACTORS and _length(group, order) <= MOST_TERMS:
+        ring, own = _in_ring(group)
+        poles = [(rate, exponent * share.count) for share in own for rate, exponent in share.powers]
+        gain = log_gain((replace(share, powers=()) for share in own), Series, order)
+        return ring.collected(_lagrange_in_ring(gain, poles, order, cumulant), (share.count for share in group))
+    terms = _monomials(order, range(1, order))
+    _require_short(order, terms)
+    if terms * sum(_length([share], order) for share in group) <= _MOST_WRITTEN:
+        coefficients = gain_coefficients(group, order)
+    else:
+        numbers = sp.Tuple(*(number for share in group for number in share.numbers()))
+        subject = Subject("g", group, ordered(numbers.free_symbols))
+        coefficients = [sp.S.Zero, *(GainCoefficient.of(subject, sp.Integer(j)) for j in range(1, order))]
+    ring = Polynomials.holding(coefficients)
+    return ring.expression(_lagrange_in_ring(Series(map(ring.element, coefficients), order), [], order, cumulant))
 
 
 def exact_moment(factors: Factors, order: int, *, cumulant: bool = False) -> sp.Expr:
     """m_order, or κ_order."""
-    mean, group = shapes(factors, min(order, 3))
+    mean, group = shares(factors, min(order, 3))
     if not _is_rational(group):  # refuse before the laws' higher moments are derived
-        _check_size(order, range(1, order) if any(not r.is_Rational for s in group for r in s.ratios) else ())
+        has_irrational_law = any(not ratio.is_Rational for share in group for ratio in share.ratios)
+        _require_short(order, _monomials(order, range(1, order)) if has_irrational_law else 0)
     # Rational moments are cheap, so a run of orders shares one longer series.
-    terms = order + -order % 25 if order > 8 and _is_rational(shapes(factors, 8)[1]) else order
-    if _is_rational(shapes(factors, terms)[1]):
-        with series_length(terms + 1):
-            value = lagrange(_rational_gain(factors, terms), flint.fmpq_series, order, cumulant=cumulant)
-        return mean**order * rational(value)
-    group = shapes(factors, order)[1]
-    if len(group) <= _FEW_FACTORS:
-        ring, gain = _symbolic_gain(group, order)
-    else:
-        coefficients = gain_coefficients(group, order)
-        _check_size(order, (j for j, number in enumerate(coefficients) if not number.is_Rational))
-        ring = Polynomials.holding(coefficients)
-        gain = Series(map(ring.element, coefficients), order)
-    value = lagrange(gain, Series, order, cumulant=cumulant)
-    return mean**order * ring.collected(value, (shape.count for shape in group))
+    terms = order + -order % 25 if order > 8 and _is_rational(shares(factors, 8)[1]) else order
+    if not _is_rational(shares(factors, terms)[1]):
+        return mean**order * _symbolic_moment(shares(factors, order)[1], order, cumulant)
+    with series_length(terms + 1):
+        value = lagrange(_rational_gain(factors, terms), flint.fmpq_series, order, cumulant=cumulant)
+    return mean**order * rational(value)

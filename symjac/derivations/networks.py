@@ -17,7 +17,7 @@ from symjac.derivations.layers import (
     variance_of,
     with_values,
 )
-from symjac.derivations.moments import gain_coefficients, shapes
+from symjac.derivations.moments import gain_coefficients, shares
 from symjac.derivations.printing import Named
 from symjac.derivations.products import ProductDerivation
 from symjac.derivations.steps import Hypothesis, Line, Step
@@ -193,7 +193,7 @@ class NetworkDerivation(ProductDerivation):
             raise NoClosedForm("The growth of the top edge needs equal layers: pass input_var='fixed_point'.")
         if _bounded(layer.formula, 1) is False:
             raise NoClosedForm("The slope is unbounded, so the spectrum has no top edge. Use the law's icdf.")
-        chi, group = shapes(tuple((factor, sp.S.One) for factor, _ in factors), 2)
+        chi, group = shares(tuple((factor, sp.S.One) for factor, _ in factors), 2)
         spread = gain_coefficients(group, 2)[1]
         depth = L if self.architecture.depth.is_number else self.architecture.depth
         return chi**depth * (sp.E * spread * depth if spread != 0 else 1)

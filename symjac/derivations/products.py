@@ -12,7 +12,7 @@ import sympy as sp
 from symjac.derivations import asymptotics, elimination, narration
 from symjac.derivations.densities import exact_density
 from symjac.derivations.edges import exact_edges
-from symjac.derivations.moments import exact_moment, shapes
+from symjac.derivations.moments import exact_moment, shares
 from symjac.derivations.splitting import Split
 from symjac.derivations.steps import Derivation, Step
 from symjac.derivations.transforms import mgf, mgf_integral, sigma
@@ -147,7 +147,7 @@ class ProductDerivation(Derivation):
         return self.factors
 
     def mean(self) -> sp.Expr:
-        return shapes(self._moment_factors, 1)[0]
+        return shares(self._moment_factors, 1)[0]
 
     def variance(self) -> sp.Expr:
         return self.cumulant(2)

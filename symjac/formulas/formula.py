@@ -76,6 +76,10 @@ class Formula:
         """Whether φ(cx) = c φ(x) for c > 0, as for ReLU."""
         return self.kinks in ((), (0,)) and all(piece.value == piece.slope * x for piece in self.pieces)
 
+    def powers(self, value_power: sp.Expr | int, slope_power: sp.Expr | int) -> tuple[Piece, ...]:
+        """φ^a φ'^b, piece by piece."""
+        return tuple(Piece(p.lower, p.upper, p.value**value_power * p.slope**slope_power) for p in self.pieces)
+
     def require_numeric(self) -> "Formula":
         """This formula, if numbers can be computed from it."""
         if self.is_generic:

@@ -27,7 +27,7 @@ SeriesType = Callable[..., Any]  # called with coefficients and prec=
 
 
 @dataclass(frozen=True)
-class Shape:
+class Share:
     """All that a factor adds to G, in numbers of some ring: see `Explicit` for the first three."""
 
     count: Any
@@ -40,10 +40,10 @@ class Shape:
     def numbers(self) -> list[Any]:
         return [self.count, self.drift, self.jumps, *sum(self.powers, ()), *self.ratios, self.shrink]
 
-    def converted(self, number: Callable[[Any], Any]) -> "Shape":
+    def converted(self, number: Callable[[Any], Any]) -> "Share":
         powers = tuple((number(rate), number(exponent)) for rate, exponent in self.powers)
         scalars = map(number, (self.count, self.drift, self.jumps))
-        return Shape(*scalars, powers, tuple(map(number, self.ratios)), number(self.shrink))  # type: ignore[call-arg]
+        return Share(*scalars, powers, tuple(map(number, self.ratios)), number(self.shrink))  # type: ignore[call-arg]
 
     def log_gain(self, series: SeriesType, terms: int) -> Any:
         total = series([0, self.drift], prec=terms)
@@ -58,20 +58,20 @@ class Shape:
         return total * self.count
 
 
-def mean_and_shape(factor: Factor, count: sp.Expr, law_moments: Callable[[Measure], list[Any]]) -> tuple[Any, Shape]:
-    """The mean of one copy of a factor, and the shape of ``count`` copies."""
+def mean_and_share(factor: Factor, count: sp.Expr, law_moments: Callable[[Measure], list[Any]]) -> tuple[Any, Share]:
+    """The mean of one copy of a factor, and the share of ``count`` copies."""
     factor = factor if isinstance(factor, Explicit) else factor.explicit() or factor
     if isinstance(factor, Explicit):
         powers = tuple((1 / root, exponent) for root, exponent in factor.powers)
-        return factor.mean, Shape(count, factor.drift, factor.jumps, powers, shrink=sp.S.One)
+        return factor.mean, Share(count, factor.drift, factor.jumps, powers, shrink=sp.S.One)
     mean, *higher = law_moments(factor.law)
     ratios = () if mean == 0 else (sp.S.One, *(value / mean**k for k, value in enumerate(higher, 2)))
-    return mean, Shape(count, sp.S.Zero, sp.S.Zero, (), ratios, 1 / factor.width)
+    return mean, Share(count, sp.S.Zero, sp.S.Zero, (), ratios, 1 / factor.width)
 
 
-def log_gain(shapes: Iterable[Shape], series: SeriesType, terms: int) -> Any:
+def log_gain(shares: Iterable[Share], series: SeriesType, terms: int) -> Any:
     """G, to this many terms."""
-    return sum((shape.log_gain(series, terms) for shape in shapes), series([0], prec=terms))
+    return sum((share.log_gain(series, terms) for share in shares), series([0], prec=terms))
 
 
 def lagrange(gain: Any, series: SeriesType, order: int, *, cumulant: bool = False) -> Any:
@@ -82,10 +82,10 @@ def lagrange(gain: Any, series: SeriesType, order: int, *, cumulant: bool = Fals
     return (exponent * order).exp()[order - 1] * flint.fmpq(1, order)
 
 
-def _inverted(parts: list[tuple[Any, Shape]], number: Callable[[Any], Any], orders: range) -> list[Values]:
-    shapes = [shape.converted(number) for _, shape in parts]
-    mean = math.prod(number(scale) ** shape.count for (scale, _), shape in zip(parts, shapes, strict=True))
-    gain = log_gain(shapes, flint.arb_series, orders[-1])
+def _inverted(parts: list[tuple[Any, Share]], number: Callable[[Any], Any], orders: range) -> list[Values]:
+    shares = [share.converted(number) for _, share in parts]
+    mean = math.prod(number(scale) ** share.count for (scale, _), share in zip(parts, shares, strict=True))
+    gain = log_gain(shares, flint.arb_series, orders[-1])
     return [mean**k * lagrange(gain, flint.arb_series, k) for k in orders]
 
 
@@ -94,7 +94,7 @@ def moments(ar: Arithmetic, product: Product, order: int, *, first: int = 1) -> 
     factors, orders = product.factors(ar), range(first, order + 1)
     if ar.is_float and not any(isinstance(factor, Diagonal) and factor.law.curves for factor, _ in factors):
         raise LostPrecision("with no integrals to take, more bits cost nothing")
-    parts = [mean_and_shape(*pair, lambda law: law.moments(ar, order)) for pair in factors]
+    parts = [mean_and_share(*pair, lambda law: law.moments(ar, order)) for pair in factors]
     # The series alternate and grow geometrically, so they cancel by a few bits for each term.
     longer = ar if ar.is_rigorous else multi(ar.bits + 32 + 8 * order)
     with longer.working(), series_length(order + 1):

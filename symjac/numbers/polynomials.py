@@ -1,6 +1,7 @@
 """Polynomials with rational coefficients on flint, to and from SymPy."""
 
 from collections.abc import Iterable
+from functools import cmp_to_key, lru_cache
 from typing import Any
 
 import flint
@@ -10,7 +11,22 @@ Polynomial = Any  # flint.fmpq_mpoly
 
 
 def rational(fraction: Any) -> sp.Rational:
-    return sp.Rational(int(fraction.numerator), int(fraction.denominator))
+    return sp.Rational.from_coprime_ints(int(fraction.numerator), int(fraction.denominator))
+
+
+@lru_cache(maxsize=4096)
+def _monomial(powers: tuple[tuple[sp.Expr, int], ...]) -> sp.Expr:
+    return sp.Mul(*(generator**power for generator, power in powers))
+
+
+def _combination(terms: list[tuple[sp.Rational, sp.Expr]]) -> sp.Expr:
+    """Σ scale × monomial. If no two terms can merge, SymPy needn't examine each, which is most of its time."""
+    monomials = {monomial for _, monomial in terms}
+    if len(monomials) < len(terms) or any(m.is_Add or m.as_coeff_Mul()[0] is not sp.S.One for m in monomials):
+        return sp.Add(*(scale * monomial for scale, monomial in terms))
+    factors = ([f for f in (scale, *sp.Mul.make_args(monomial)) if f is not sp.S.One] for scale, monomial in terms)
+    products = (sp.Mul(*own, evaluate=False) for own in factors)
+    return sp.Add(*sorted(products, key=cmp_to_key(sp.Basic.compare)), evaluate=False)
 
 
 class Polynomials:
@@ -38,11 +54,11 @@ class Polynomials:
         return constant if generator == 1 else constant * self.variables[generator]
 
     def monomial(self, powers: Iterable[int]) -> sp.Expr:
-        return sp.Mul(*(g ** int(p) for g, p in zip(self.generators, powers, strict=False) if p))
+        return _monomial(tuple((g, int(p)) for g, p in zip(self.generators, powers, strict=False) if p))
 
     def expression(self, polynomial: Polynomial) -> sp.Expr:
         polynomial = self.context.constant(0) + polynomial  # a series may hold plain numbers too
-        return sp.Add(*(rational(c) * self.monomial(powers) for powers, c in polynomial.terms()))
+        return _combination([(rational(c), self.monomial(powers)) for powers, c in polynomial.terms()])
 
     def factored(self, polynomial: Polynomial) -> sp.Expr:
         scale, factors = polynomial.factor()

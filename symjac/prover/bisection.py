@@ -11,9 +11,9 @@ import sympy as sp
 from flint import arb
 
 from symjac.numbers.arithmetic import Arithmetic
-from symjac.numbers.intervals import ONE, Interval, Ranges, rational
 from symjac.numbers.multi import Balls
 from symjac.prover.growth import Tail
+from symjac.prover.intervals import ONE, Interval, Ranges, rational
 from symjac.prover.regions import UNKNOWN, Finding, Region
 from symjac.prover.switches import SWITCHES, substituted
 from symjac.prover.vanishing import is_undefined, number_sign

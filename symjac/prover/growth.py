@@ -10,7 +10,7 @@ import sympy as sp
 from flint import arb
 
 from symjac.numbers.arithmetic import Arithmetic
-from symjac.numbers.intervals import INFINITY, LINE, ONE, ZERO, Interval, Ranges, monotone, rational, steady
+from symjac.prover.intervals import INFINITY, LINE, ONE, ZERO, Interval, Ranges, monotone, rational, steady
 
 Order = tuple[sp.Expr, ...]  # (a, b, c, d), the fastest first
 

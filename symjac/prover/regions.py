@@ -10,7 +10,7 @@ import sympy as sp
 from symjac.formulas.zeros import candidate_zeros
 from symjac.numbers.arithmetic import Arithmetic
 from symjac.numbers.errors import SymjacError
-from symjac.numbers.intervals import INFINITY, Interval, Ranges
+from symjac.prover.intervals import INFINITY, Interval, Ranges
 from symjac.prover.vanishing import number_sign
 from symjac.symbols import x
 

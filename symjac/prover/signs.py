@@ -12,9 +12,9 @@ from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 from sympy.polys.polyerrors import BasePolynomialError
 
 from symjac.formulas.singularities import singularities
-from symjac.numbers.intervals import Ranges
 from symjac.numbers.multi import Balls
 from symjac.prover.bisection import Bisection, Touch
+from symjac.prover.intervals import Ranges
 from symjac.prover.regions import (
     TRIVIAL,
     UNKNOWN,

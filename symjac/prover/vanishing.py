@@ -11,8 +11,8 @@ from sympy.polys.polyerrors import BasePolynomialError
 
 from symjac.formulas.zeros import Zero
 from symjac.numbers.computed import Computed
-from symjac.numbers.intervals import Ranges
 from symjac.numbers.multi import Balls
+from symjac.prover.intervals import Ranges
 from symjac.symbols import x
 
 _HIGHEST_DEGREE = 64

@@ -5,6 +5,7 @@ import pytest
 import sympy as sp
 
 import symjac as sj
+from symjac.derivations.moments import GainCoefficient
 from symjac.symbols import L, m, mu, n, q, weight_var, z
 
 a = sp.Symbol("a", real=True)
@@ -98,3 +99,19 @@ def test_a_density_that_is_a_polynomial_has_exact_moments():
 def test_a_formula_too_long_to_use_is_refused():
     with pytest.raises(sj.InputError, match="too long"):
         sj.Network.critical("tanh", L, q=q).derive().moment(100)
+
+
+def test_a_long_moment_of_different_layers_names_its_coefficients():
+    d = sj.Network("erf", 12, weight_var, 0.1).derive()
+    moment, law = d.moment(12), sj.Network("erf", 12, 1.5, 0.1).spectrum()
+    assert len(str(moment)) < 20_000
+    assert d.evaluate(moment, weight_var=1.5) == pytest.approx(law.moment(12), rel=1e-10)
+    named = min(moment.atoms(GainCoefficient), key=lambda g: g.operands[0])
+    assert not named.doit().has(GainCoefficient)
+    assert d.evaluate(named.doit(), weight_var=1.5) == pytest.approx(d.evaluate(named, weight_var=1.5), rel=1e-12)
+
+
+def test_hard_tanh_moments_are_binomial_sums_in_canonical_form():
+    d, p = sj.Network.critical("hard_tanh", 3, q=1).derive(), sp.erf(1 / sp.sqrt(2))
+    for k in (1, 2, 9, 40):
+        assert d.moment(k) == sum(sp.binomial(3 * k, j) * sp.binomial(k, k - 1 - j) / k / p**j for j in range(k))

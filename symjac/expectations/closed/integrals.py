@@ -4,10 +4,10 @@ from typing import Any
 
 import sympy as sp
 
+from symjac.expectations.closed.algebra import Algebra
 from symjac.expectations.closed.taylor import in_variance, root_series
 from symjac.expectations.quadrature import expect
 from symjac.formulas.pieces import Piece
-from symjac.numbers.algebra import Algebra
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.errors import InputError, PrecisionError
 from symjac.numbers.special import Evaluated, ImagPart, RealPart, latex_call

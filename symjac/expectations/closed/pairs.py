@@ -5,7 +5,7 @@ from functools import lru_cache, reduce
 import sympy as sp
 from sympy.core.function import ArgumentIndexError
 
-from symjac.expectations.closed.singles import algebra_for, is_elementary, powers
+from symjac.expectations.closed.singles import algebra_for, is_elementary
 from symjac.expectations.closed.stein import Gaussian, written
 from symjac.expectations.closed.terms import OutsideClass, Terms, added, piece_terms
 from symjac.expectations.correlation import Correlation
@@ -23,7 +23,7 @@ def _needs_owen(terms: Terms) -> bool:
 
 
 def _derived(formula: Formula, slope: bool, *, owen: bool) -> sp.Expr | None:
-    pieces = powers(formula, int(not slope), int(slope))
+    pieces = formula.powers(int(not slope), int(slope))
     algebra = algebra_for(pieces, q_u, q_v, cov)
     covariance = [[algebra.form(entry) for entry in row] for row in ((q_u, cov), (cov, q_v))]
     try:

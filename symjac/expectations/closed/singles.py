@@ -4,13 +4,13 @@ from functools import lru_cache
 
 import sympy as sp
 
+from symjac.expectations.closed.algebra import Algebra, Form, compact
 from symjac.expectations.closed.integrals import gaussian_integral
 from symjac.expectations.closed.stein import Gaussian, written
 from symjac.expectations.closed.terms import OutsideClass, Term, expand, piece_terms
 from symjac.expectations.quadrature import Integrand, parity
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece
-from symjac.numbers.algebra import Algebra, Form
 from symjac.numbers.special import BivariateNormal, OwenT
 from symjac.symbols import mu, q, x
 
@@ -20,9 +20,7 @@ def algebra_for(integrand: Integrand, *variances: sp.Symbol) -> Algebra:
     return Algebra({*variances, *(symbol for part in parts for symbol in part.free_symbols)} - {x})
 
 
-def powers(formula: Formula, value_power: sp.Expr | int, slope_power: sp.Expr | int) -> Integrand:
-    """φ^a φ'^b, piece by piece."""
-    return tuple(Piece(p.lower, p.upper, p.value**value_power * p.slope**slope_power) for p in formula.pieces)
+powers = Formula.powers
 
 
 def _real_powers(algebra: Algebra, piece: Piece) -> Form:
@@ -87,7 +85,7 @@ def mean_form(formula: Formula, value_power: int = 0, slope_power: int = 0) -> s
     sign = symmetry(formula) if value_power % 2 or slope_power % 2 else 0
     if sign**value_power * (-sign) ** slope_power < 0:
         return sp.S.Zero
-    return expectation(powers(formula, value_power, slope_power))
+    return expectation(formula.powers(value_power, slope_power))
 
 
 def is_elementary(form: sp.Expr) -> bool:
@@ -96,10 +94,14 @@ def is_elementary(form: sp.Expr) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def closed_mean(formula: Formula, value_power: int = 0, slope_power: int = 0) -> sp.Expr | None:
-    """E φ^a φ'^b for q > 0, if it is elementary."""
-    form, left = _integrated(powers(formula, value_power, slope_power))
-    return form if not left and is_elementary(form) else None
+def closed_mean(
+    formula: Formula, value_power: int = 0, slope_power: int = 0, log_derivative: bool = False
+) -> sp.Expr | None:
+    """E φ^a φ'^b for q > 0, or q d/dq of it, if it is elementary."""
+    form, left = _integrated(formula.powers(value_power, slope_power))
+    if left or not is_elementary(form):
+        return None
+    return compact(q * form.diff(q)) if log_derivative else form
 
 
 def _slope_power(algebra: Algebra, piece: Piece, order: sp.Expr) -> sp.Expr:
@@ -129,7 +131,7 @@ def slope_moment(formula: Formula, order: sp.Expr) -> sp.Expr:
     if formula.is_generic:
         return mu[order]
     algebra, parts = algebra_for(formula.pieces, q), []
-    for piece, power in zip(formula.pieces, powers(formula, 0, 2 * order), strict=True):
+    for piece, power in zip(formula.pieces, formula.powers(0, 2 * order), strict=True):
         try:
             parts.append(_slope_power(algebra, piece, order))
         except OutsideClass:

@@ -10,8 +10,8 @@ from itertools import product
 
 import sympy as sp
 
+from symjac.expectations.closed.algebra import Algebra, Form
 from symjac.expectations.closed.terms import MOST_DEGREE, MOST_TERMS, OutsideClass, Switch, Terms
-from symjac.numbers.algebra import Algebra, Form
 from symjac.numbers.special import BivariateNormal
 
 Placed = tuple[int, Switch]  # a switch, and the variable that it is a function of

@@ -5,8 +5,8 @@ from operator import add, mul
 
 import sympy as sp
 
+from symjac.expectations.closed.algebra import Algebra, Form
 from symjac.formulas.pieces import Piece, around_zero
-from symjac.numbers.algebra import Algebra, Form
 from symjac.numbers.errors import NoClosedForm
 from symjac.numbers.series import Series
 from symjac.symbols import x

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import sympy as sp
 
+from symjac.expectations.closed.algebra import Algebra, Form
 from symjac.formulas.pieces import Piece
-from symjac.numbers.algebra import Algebra, Form
 from symjac.symbols import x
 
 MOST_TERMS = 1_024  # past these, a closed form is too long to be of use

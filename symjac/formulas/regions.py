@@ -1,1 +1,0 @@
-from symjac.prover.regions import *  # noqa: F403

@@ -1,1 +1,0 @@
-from symjac.prover.signs import *  # noqa: F403

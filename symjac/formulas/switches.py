@@ -1,1 +1,0 @@
-from symjac.prover.switches import *  # noqa: F403

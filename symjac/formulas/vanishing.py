@@ -1,1 +1,0 @@
-from symjac.prover.vanishing import *  # noqa: F403

@@ -1,1 +1,0 @@
-from symjac.prover.growth import *  # noqa: F403

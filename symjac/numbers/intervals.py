@@ -1,1 +1,0 @@
-from symjac.prover.intervals import *  # noqa: F403
