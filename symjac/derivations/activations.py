@@ -1,6 +1,5 @@
 """The Gaussian expectations of one activation, as formulas."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,63 +10,27 @@ from symjac.derivations import narration
 from symjac.derivations.layers import critical_curve
 from symjac.derivations.printing import Named
 from symjac.derivations.steps import Derivation, Line, Step
-from symjac.derivations.transforms import mgf, mgf_integral, sigma
-from symjac.derivations.values import (
-    check_conditions,
-    check_parameters,
-    read_order,
-    read_values,
-    trial_values,
-)
-from symjac.derivations.verification import Trial
+from symjac.derivations.transforms import mgf, sigma
+from symjac.derivations.trials import Trial, trial_values
+from symjac.derivations.values import check_conditions, check_parameters, read_order, read_values
+from symjac.derivations.verification import activation_claims
 from symjac.expectations.closed import singles, taylor
-from symjac.expectations.closed.integrals import gaussian_integral
-from symjac.expectations.closed.pairs import Dual, SlopeDual, bound, dual_form
-from symjac.formulas.formula import Formula, read
-from symjac.formulas.pieces import Piece
+from symjac.expectations.closed.pairs import Dual, dual_form
+from symjac.formulas.formula import Formula
 from symjac.measures.base import slope_law
 from symjac.numbers import limits
 from symjac.numbers.caching import cached_property
-from symjac.numbers.deferred import Subject, ordered
+from symjac.numbers.deferred import ordered
 from symjac.numbers.errors import InputError, NoClosedForm
-from symjac.numbers.exact import exact, whole
+from symjac.numbers.exact import whole
 from symjac.numbers.series import Series
 from symjac.numbers.syntax import shorten
-from symjac.reports.claims import Claim, Report
-from symjac.symbols import bias_var, cov, m, mu, n, q, q_u, q_v, weight_var, x, z
+from symjac.reports.claims import Report
+from symjac.symbols import bias_var, m, mu, n, q, weight_var, z
 
 MOST_SERIES_ORDER = 100
-STAND_IN = read("tanh")  # for the generic activation, when its formulas are verified
 
 _SERIES = ("mean", "second_moment", "slope_moment", "weight_var", "bias_var")
-
-
-def stand_in_moments(trial: Trial) -> dict[str, Any]:
-    return {str(mu[k]): singles.mean_form(STAND_IN, 0, 2 * k).subs(q, trial.values["q"]) for k in (1, 2, 3, 4)}
-
-
-def _numeric(formula: Formula, trial: Trial) -> Formula:
-    return bound(formula, {symbol: trial.values[str(symbol)] for symbol in formula.parameters})
-
-
-def mean_claims(formula: Formula, trial: Trial, variance: sp.Expr, source: Any = None) -> Iterator[Claim]:
-    """E φ, E φ² and the slope's moments against quadrature."""
-    source = source or ActivationDerivation(formula)
-    forms = {
-        "E φ": (source.mean, (1, 0)),
-        "E φ²": (source.second_moment, (2, 0)),
-        "μ_1": (source.slope_moment(1), (0, 2)),
-        "μ_2": (source.slope_moment(2), (0, 4)),
-        "μ_n at n = 3": (source.slope_moment(n), (0, 6)),
-    }
-    where = f"q = {variance}" * ("q" not in trial.values)
-
-    def pairs(form: sp.Expr, powers: tuple[int, int]) -> list[tuple[Any, Any]]:
-        value = trial.value(form, q=variance, n=sp.Integer(3))
-        return [(value, trial.quadrature(_numeric(formula, trial), variance, *powers))]
-
-    for name, entry in forms.items():
-        yield trial.claim(f"{name} of {formula.label}", "quadrature", partial(pairs, *entry), where)
 
 
 @dataclass(frozen=True, repr=False)
@@ -145,10 +108,7 @@ class ActivationDerivation(Derivation):
         """
         if quantity not in _SERIES:
             raise InputError(f"quantity must be one of {', '.join(_SERIES)}; got {shorten(quantity)}.")
-        terms, n = (
-            2 * whole(order, "order", most=MOST_SERIES_ORDER),
-            whole(n, "n", least=0, most=limits.ORDER),
-        )
+        terms, n = (2 * whole(order, "order", most=MOST_SERIES_ORDER), whole(n, "n", least=0, most=limits.ORDER))
         algebra = singles.algebra_for(self.formula.pieces)
 
         def expansion(*powers: int) -> Series:
@@ -211,35 +171,7 @@ class ActivationDerivation(Derivation):
         """Hold the formulas against quadrature. Symbols that you give no value get trial ones."""
         if self.formula.is_generic:
             raise InputError("The generic activation has no values to verify. Name a real one.")
-        pair = {
-            "q": sp.Rational(7, 10),
-            "q_u": sp.Rational(4, 5),
-            "q_v": sp.Rational(3, 2),
-            "cov": sp.Rational(1, 3),
-        }
+        pair = {"q": sp.Rational(7, 10), "q_u": sp.Rational(4, 5), "q_v": sp.Rational(3, 2), "cov": sp.Rational(1, 3)}
         known = trial_values(self.symbols) | pair | read_values(sp.S.Zero, values, self.symbols)[1]
         trial = Trial(self._completed(known, set()), digits)
-        return Report(self.title, (*mean_claims(self.formula, trial, known["q"], self), *self._other_claims(trial)))
-
-    def _other_claims(self, trial: Trial) -> Iterator[Claim]:
-        numeric, point = (
-            _numeric(self.formula, trial),
-            (2 * sp.I - 1) / 20 / self.slope_moment(2) * self.slope_moment(1),
-        )
-        subject, law = Subject("phi", numeric), slope_law(numeric, trial.values["q"])
-
-        def claim(name: str, formula: sp.Expr, reference: sp.Expr, **at: Any) -> Claim:
-            return trial.claim(name, "quadrature", lambda: [(trial.value(formula, **at), trial.value(reference, **at))])
-
-        for order in (1, 2):
-            weight = sp.hermite_prob(order, x / sp.sqrt(q)) / sp.sqrt(order)
-            parts = [gaussian_integral(Piece(p.lower, p.upper, p.value * weight), q) for p in numeric.pieces]
-            # One is added to each, since a coefficient may vanish.
-            yield claim(f"Hermite coefficient {order}", 1 + self.hermite(order), 1 + sp.Add(*parts))
-        for name, formula, kind in (("dual", self.dual, Dual), ("slope dual", self.slope_dual, SlopeDual)):
-            if not isinstance(formula, kind):  # else it is the quadrature itself
-                yield claim(name, formula, kind.of(subject, q_u, q_v, cov))
-        at = exact(Trial(trial.values, 1).value(point), "z", complex_ok=True)
-        yield claim("m_K", self.mgf, mgf_integral(law, z), z=at)
-        height = exact(trial.value(mgf_integral(law, z), z=at), "m", complex_ok=True)
-        yield claim("S_K", self.s_transform, (1 + m) * z / m, z=at, m=height)
+        return Report(self.title, trial.run(partial(activation_claims, self)))

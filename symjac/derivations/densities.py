@@ -88,12 +88,7 @@ def _curve(split: Split) -> tuple[sp.Expr, ...] | None:
     if list(powers) == [1]:  # t = arg(1 + m), and arg m = (L + 1) t
         depth = powers[1]
         ahead, behind = sin((depth + 1) * t), sin(depth * t)
-        return (
-            ahead ** (depth + 1) / (sin(t) * behind**depth),
-            ahead * sin(t) / behind,
-            sp.pi / (depth + 1),
-            0,
-        )
+        return (ahead ** (depth + 1) / (sin(t) * behind**depth), ahead * sin(t) / behind, sp.pi / (depth + 1), 0)
     unit = powers.pop(1, 0)
     if len(powers) != 1:
         return None

@@ -9,8 +9,8 @@ import sympy as sp
 
 from symjac.derivations.elimination import eliminated
 from symjac.derivations.splitting import Split
-from symjac.derivations.values import held, substituted, trial_values
-from symjac.derivations.verification import solved
+from symjac.derivations.trials import solved, trial_values
+from symjac.derivations.values import held, substituted
 from symjac.measures.factors import FixedProduct
 from symjac.numbers import limits
 from symjac.numbers.errors import NoClosedForm, PrecisionError
@@ -59,10 +59,7 @@ def _rational_roots(polynomial: Any) -> list[Candidate]:
 
 def _location(split: Split, point: sp.Expr) -> sp.Expr:
     """λ(m) at a point, with the factors that its powers share cancelled."""
-    powers = [
-        (point, sp.S.NegativeOne),
-        *((1 + point / root, e) for root, e in split.location_powers.items()),
-    ]
+    powers = [(point, sp.S.NegativeOne), *((1 + point / root, e) for root, e in split.location_powers.items())]
     growth = split.exponential(point)
     if point.has(sp.CRootOf, sp.Float) or not all(exponent.is_integer for _, exponent in powers):
         return sp.Mul(*(held(base, exponent) ** exponent for base, exponent in powers), sp.exp(growth))
@@ -89,12 +86,7 @@ def _explicit_candidates(split: Split) -> list[Candidate]:
     limits.at_most(len(powers), MOST_DEGREE, "the degree of the edges' polynomial")
     if len(powers) > 3 and not all(root.is_Rational for root in powers):
         raise NoClosedForm(_NO_FORMULA)
-    fractions = [
-        (-1, m),
-        (explicit.drift, 1),
-        (explicit.jumps, (1 + m) ** 2),
-        *((e, a + m) for a, e in powers.items()),
-    ]
+    fractions = [(-1, m), (explicit.drift, 1), (explicit.jumps, (1 + m) ** 2), *((e, a + m) for a, e in powers.items())]
     top, bottom = sp.Poly(0, m), sp.Poly(1, m)
     for weight, pole in (pair for pair in fractions if pair[0] != 0):
         top, bottom = top * sp.Poly(pole, m) + bottom * sp.Poly(weight, m), bottom * sp.Poly(pole, m)

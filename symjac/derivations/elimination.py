@@ -17,10 +17,7 @@ MOST_BRANCHES = 48  # the degree in z
 MOST_DEGREE = 2_000  # in m
 MOST_TERMS = 500_000  # by a rough upper bound
 
-_S, _TOTAL = (
-    sp.Dummy("s"),
-    sp.Dummy("total"),
-)  # one law's S-transform, and the product of those not yet eliminated
+_S, _TOTAL = (sp.Dummy("s"), sp.Dummy("total"))  # one law's S-transform, and the product of those not yet eliminated
 
 
 def _check(split: Split) -> None:

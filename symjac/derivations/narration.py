@@ -103,7 +103,7 @@ _CONVENTION = (
     "m = m(z) = Σ m_k z^k generates the moments, and the Stieltjes transform is f(1/z) = -z (1 + m). "
     "The solution is the one with m ≈ m_1 z for small z; powers are principal."
 )
-_SHEETS = " Far from z = 0 an inverse can pass to another of its branches; the system holds there too."
+_SHEETS = " Each σ follows the solution: far from z = 0 it can pass to another branch of the inverse."
 ABRIDGED_ENDING = (
     Step(
         "The S-transform",

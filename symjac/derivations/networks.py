@@ -8,23 +8,24 @@ from typing import Any
 import sympy as sp
 
 from symjac.derivations import narration
-from symjac.derivations.activations import STAND_IN, mean_claims, stand_in_moments
-from symjac.derivations.layers import (
-    SymbolicJacobian,
-    critical_curve,
-    derivable,
-    symbols_of,
-    variance_of,
-    with_values,
-)
+from symjac.derivations.activations import ActivationDerivation
+from symjac.derivations.layers import SymbolicJacobian, critical_curve, derivable, symbols_of, variance_of, with_values
 from symjac.derivations.moments import gain_coefficients, shares
 from symjac.derivations.printing import Named
 from symjac.derivations.products import ProductDerivation
 from symjac.derivations.steps import Hypothesis, Line, Step
-from symjac.derivations.values import check_conditions, substituted, trial_values
-from symjac.derivations.verification import Trial, solved
+from symjac.derivations.trials import Trial, solved, trial_values
+from symjac.derivations.values import check_conditions, substituted
+from symjac.derivations.verification import (
+    STAND_IN,
+    mean_claims,
+    moment_claims,
+    shape_claims,
+    stand_in_moments,
+    transform_claims,
+)
 from symjac.expectations.closed.singles import mean_form
-from symjac.formulas.formula import Formula
+from symjac.formulas.formula import Formula, read
 from symjac.formulas.shape import is_bounded
 from symjac.measures.base import slope_law
 from symjac.measures.factors import Diagonal, Factors
@@ -101,11 +102,7 @@ class NetworkDerivation(ProductDerivation):
                 len({(a.formula, a.weight_var, a.bias_var) for a in layers}) == 1,
                 "each layer gives its own factor",
             ),
-            (
-                "φ is piecewise differentiable, and φ' is not identically zero",
-                None if is_generic else True,
-                "",
-            ),
+            ("φ is piecewise differentiable, and φ' is not identically zero", None if is_generic else True, ""),
             ("φ is bounded", bounded(0), beyond),
             ("φ' is bounded", bounded(1), "the support is unbounded"),
         ]
@@ -232,19 +229,19 @@ class NetworkDerivation(ProductDerivation):
         if is_generic:
             trial = replace(trial, values=stand_in_moments(trial) | trial.values)
             runs = tuple(
-                (replace(a, formula=STAND_IN, bias_var=sp.S.Zero) if a.formula.is_generic else a, n)
+                (replace(a, formula=read(STAND_IN), bias_var=sp.S.Zero) if a.formula.is_generic else a, n)
                 for a, n in architecture.runs
             )
             architecture = Architecture(runs, sp.S.One, architecture.fixed_point)
         numeric = with_values(architecture, trial.values).require_numeric()
         law = solved(JacobianProduct(numeric))
-        yield from self._moment_claims(trial, law)
+        yield from moment_claims(self, trial, law)
         if is_generic:
             return
         for formula in self._formulas[: narration.MOST_SHOWN]:
-            yield from mean_claims(formula, trial, numeric.first_variance or sp.S.One)
-        yield from self._transform_claims(trial, law)
-        yield from self._shape_claims(trial, law)
+            yield from mean_claims(ActivationDerivation(formula), trial, numeric.first_variance or sp.S.One)
+        yield from transform_claims(self, trial, law)
+        yield from shape_claims(self, trial, law)
 
 
 def _stated(symbol: sp.Symbol, value: sp.Expr) -> list[Line]:

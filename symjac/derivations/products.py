@@ -1,30 +1,30 @@
 """The exact mathematics of any product of factors."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
-from itertools import chain
 from typing import Any
 
 import sympy as sp
 
 from symjac.derivations import asymptotics, elimination, narration
+from symjac.derivations.branches import FollowingSigma
 from symjac.derivations.densities import exact_density
 from symjac.derivations.edges import exact_edges
 from symjac.derivations.moments import exact_moment, shares
 from symjac.derivations.splitting import Split
 from symjac.derivations.steps import Derivation, Step
 from symjac.derivations.transforms import mgf, mgf_integral, sigma
-from symjac.derivations.values import Equation, read_order, read_values, trial_values
-from symjac.derivations.verification import Trial, solved
+from symjac.derivations.trials import Trial, solved, trial_values
+from symjac.derivations.values import Equation, read_order, read_values
+from symjac.derivations.verification import moment_claims, shape_claims, transform_claims
 from symjac.measures.atoms import approximate, complement, positive_atoms
 from symjac.measures.base import Measure
 from symjac.measures.factors import Diagonal, Factors, Product
 from symjac.numbers import limits
 from symjac.numbers.caching import cached_property
-from symjac.numbers.errors import InputError, NoClosedForm
-from symjac.numbers.exact import exact, whole
+from symjac.numbers.deferred import Subject
+from symjac.numbers.errors import InputError
+from symjac.numbers.exact import whole
 from symjac.reports.claims import Claim, Report
 from symjac.symbols import m, w, z
 
@@ -71,36 +71,33 @@ class ProductDerivation(Derivation):
         system = self.system if self._split.laws else ()
         return [rule, *narration.ending(self.s_transform, self.inverse_mgf, system, self.equation)]
 
+    def _s_transform(self, sigmas: Iterable[sp.Expr]) -> sp.Expr:
+        pairs = zip(self._split.laws, sigmas, strict=True)
+        parts = (part**count for (factor, count), own in pairs for part in (1 + m / factor.width, own))
+        return sp.powsimp(sp.Mul(self._split.explicit.s_transform(m), *parts), combine="exp")
+
     @cached_property
     def s_transform(self) -> sp.Expr:
         """S(m) = (1 + m) z(m)/m."""
-        parts = (
-            part**count
-            for factor, count in self._split.laws
-            for part in (1 + m / factor.width, sigma(factor.law, m / factor.width, self._name(factor.law)))
-        )
-        return sp.powsimp(sp.Mul(self._split.explicit.s_transform(m), *parts), combine="exp")
+        return self._s_transform(sigma(f.law, m / f.width, self._name(f.law)) for f, _ in self._split.laws)
 
     @cached_property
     def inverse_mgf(self) -> sp.Expr:
         """z(m), the inverse of m(z) through 0."""
-        return m * self._gain**-1
-
-    @cached_property
-    def _gain(self) -> sp.Expr:
-        return sp.powsimp((1 + m) / self.s_transform, combine="exp")
+        return m / _gain(self.s_transform)
 
     @cached_property
     def equation(self) -> sp.Eq:
         """The functional equation that m(z) solves.
 
         With one law that is not a single atom it has the form of (1.23), which needs no inverse function and
-        holds, with principal powers, for every z off the positive axis. With several, it has their inverses
-        on the branch through 0. Far from z = 0 the solution can leave that branch; `system` always holds.
+        holds with principal powers. With several, it has their inverses, each on the branch that z calls for.
         """
         split = self._split
         if len(split.laws) != 1:
-            return Equation(m, z * self._gain)
+            subjects = {name: Subject(name, split.factors, self.symbols) for name in self._names.values()}
+            sigmas = (FollowingSigma.at(subjects[self._name(f.law)], i) for i, (f, _) in enumerate(split.laws, 1))
+            return Equation(m, z * _gain(self._s_transform(sigmas)))
         [(factor, count)] = split.laws
         exponents = {1 + m / root: exponent / count for root, exponent in split.location_powers.items()}
         exponents[1 + m / factor.width] = exponents.get(1 + m / factor.width, 0) - 1
@@ -178,71 +175,18 @@ class ProductDerivation(Derivation):
     def verify(self, digits: int = 30, **values: Any) -> Report:
         """Hold the formulas against quadrature and the solver. Symbols without a value get trial ones."""
         given = read_values(sp.S.Zero, values, self.symbols)[1]
-        return Report(f"{self.title}: its formulas", tuple(self._claims(Trial(self._trial(given), digits))))
+        return Report(f"{self.title}: its formulas", Trial(self._trial(given), digits).run(self._claims))
 
     def _trial(self, given: dict[str, Any]) -> dict[str, Any]:
         return trial_values(self.symbols) | given
 
     def _claims(self, trial: Trial) -> Iterator[Claim]:
         law = solved(self.product)
-        yield from self._moment_claims(trial, law)
-        yield from self._transform_claims(trial, law)
-        yield from self._shape_claims(trial, law)
+        yield from moment_claims(self, trial, law)
+        yield from transform_claims(self, trial, law)
+        yield from shape_claims(self, trial, law)
 
-    def _moment_claims(self, trial: Trial, law: Any) -> Iterator[Claim]:
-        moment = partial(law.moment, digits=trial.working)
-        yield trial.claim(
-            "moments 1 to 4",
-            "the solver",
-            lambda: ((trial.value(self.moment(k)), moment(k)) for k in (1, 2, 3, 4)),
-        )
-        yield trial.claim(
-            "variance",
-            "the solver",
-            lambda: [(trial.value(self.variance()), law.variance(digits=trial.working))],
-        )
 
-    def _transform_claims(self, trial: Trial, law: Any) -> Iterator[Claim]:
-        # A point with m near -1/10 + i/20, or less, where every inverse is on its principal branch.
-        mean, second = (exact(law.moment(k, digits=3), "moment") for k in (1, 2))
-        point = sp.Rational(str((mean / second / 20).evalf(2))) * (sp.I - 2)
-        height = law.mgf(point, digits=trial.working + 5)
-        at, where = {"z": point, "m": exact(height, "m", complex_ok=True)}, f"z = {point.evalf(3)}"
-
-        def sides(equation: sp.Eq, **more: Any) -> tuple[Any, Any]:
-            return trial.value(equation.rhs, **at, **more), trial.value(equation.lhs, **at, **more)
-
-        def system() -> Iterator[tuple[Any, Any]]:
-            laws = [factor for factor, _ in self.factors if isinstance(factor, Diagonal)]
-            inverses = (trial.value(m / f.width * sigma(f.law, m / f.width), **at) for f in laws)
-            points = {str(u): exact(v, "w", complex_ok=True) for u, v in zip(self.unknowns[1:], inverses, strict=True)}
-            return (sides(equation, **points) for equation in self.system)
-
-        def polynomial() -> list[tuple[Any, Any]]:
-            return [sides(Equation(-form.subs(z, 0), form - form.subs(z, 0)))]
-
-        inverses = [Equation(z, self.inverse_mgf), Equation((1 + m) * z / m, self.s_transform)]
-        yield trial.claim("functional equation", "the solver", lambda: [sides(self.equation)], where)
-        yield trial.claim("inverse and S-transform", "the solver", lambda: map(sides, inverses), where)
-        yield trial.claim("system of integrals", "the solver", system, where)
-        with suppress(NoClosedForm, InputError):
-            form = self.polynomial()
-            yield trial.claim("polynomial", "the solver", polynomial, where)
-
-    def _shape_claims(self, trial: Trial, law: Any) -> Iterator[Claim]:
-        def matched(formulas: list[Any], numbers: list[Any]) -> list[tuple[Any, Any]]:
-            flat = [*chain(*numbers)]
-            return [(len(formulas), len(flat)), *zip(formulas, flat, strict=False)]
-
-        atoms = sorted(atom for pair in self.atoms() if (atom := [*map(trial.value, pair)])[1] > 0)
-        yield trial.claim("atoms", "the solver", lambda: matched([*chain(*atoms)], law.atoms(digits=trial.working)))
-        with suppress(NoClosedForm, InputError):
-            edges, intervals = self.edges(), law.intervals(digits=trial.working)
-            if intervals:
-                yield trial.claim("edges", "the solver", lambda: matched([*map(trial.value, edges)], intervals))
-        with suppress(NoClosedForm):
-            density = self.density()
-            points = [(3 * exact(a, "a") + exact(b, "b")) / 4 for a, b in law.intervals(digits=6)]
-            pairs = ((trial.value(density, **{"lambda": p}), law.pdf(p, digits=trial.working)) for p in points)
-            if points:
-                yield trial.claim("density", "the solver", lambda: pairs, "a point in each interval")
+def _gain(s_transform: sp.Expr) -> sp.Expr:
+    """m/z(m)"""
+    return sp.powsimp((1 + m) / s_transform, combine="exp")

@@ -1,6 +1,6 @@
 """Numbers for a derivation's symbols, and the values of its formulas."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,6 @@ import numpy as np
 import sympy as sp
 
 from symjac.formulas.formula import Formula
-from symjac.formulas.splitting import Splitter
 from symjac.numbers import limits
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.computed import PositiveComputed, Recipe
@@ -20,7 +19,6 @@ from symjac.numbers.syntax import shorten, suggestion
 from symjac.symbols import BY_NAME, L, counting, mu
 
 _ASSUMPTIONS = ("integer", "positive", "nonnegative", "negative", "nonpositive", "real")
-_TRIALS = {"weight_var": sp.Rational(3, 2), "bias_var": sp.Rational(1, 10), "q": sp.Rational(7, 10)}
 _LONGEST_POWER = 12_000  # bits
 _RESERVED = {"w", "n", "t", "lambda", "mu"}  # beside those that no activation may have
 
@@ -116,7 +114,8 @@ def substituted(formula: Any, values: dict[str, Any]) -> Any:
     return formula
 
 
-def evaluate(formula: Any, values: dict[str, Any], digits: int | None) -> Any:
+def numerical_sides(formula: Any, values: dict[str, Any]) -> list[sp.Expr]:
+    """A formula, or the two sides of an equation, with these values for all the symbols."""
     integers = {name: value for name, value in values.items() if value.is_Integer}
     sides = [substituted(side, integers) for side in (formula.args if isinstance(formula, sp.Eq) else [formula])]
     highest = max((abs(p.exp) for side in sides for p in side.atoms(sp.Pow) if p.exp.is_Integer), default=0)
@@ -125,6 +124,11 @@ def evaluate(formula: Any, values: dict[str, Any], digits: int | None) -> Any:
     require_numbers("The formula", *sides)
     if any(side.has(sp.nan, sp.zoo) for side in sides):
         raise InputError("The formula has a pole, or is 0/0, at these values.")
+    return sides
+
+
+def evaluate(formula: Any, values: dict[str, Any], digits: int | None) -> Any:
+    sides = numerical_sides(formula, values)
 
     def compute(ar: Arithmetic) -> Values:
         left, *right = map(ar.number, sides)
@@ -153,9 +157,3 @@ def check_conditions(formula: Formula, values: dict[str, Any]) -> None:
                 f"These formulas assume {condition}, to split {shorten(formula.label)} at its kinks. "
                 "Give the activation its values first, and derive again."
             )
-
-
-def trial_values(symbols: Iterable[sp.Symbol]) -> dict[str, Any]:
-    """Unremarkable values by name. An activation's parameters get those at which its kinks were ordered."""
-    others = Splitter(sp.Tuple(*(s for s in symbols if not s.is_integer))).trial
-    return {str(s): _TRIALS.get(str(s), sp.Integer(5) if s.is_integer else others.get(s)) for s in symbols}

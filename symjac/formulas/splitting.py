@@ -52,16 +52,22 @@ def _relations(condition: Any) -> list[Any]:
     return [condition] if condition.is_Relational else [r for part in condition.args for r in _relations(part)]
 
 
+def trial_parameters(expression: sp.Basic) -> dict[sp.Symbol, sp.Expr]:
+    """Unremarkable values for the symbols other than x."""
+    in_exponents = {symbol for power in expression.atoms(sp.Pow) for symbol in power.exp.free_symbols}
+    trial = {}
+    for i, symbol in enumerate(sorted(expression.free_symbols - {x}, key=str)):
+        size = sp.Integer(2 + i) if symbol.is_integer else sp.Rational(3 + i, 17 + i)
+        size += 2 * (symbol in in_exponents)  # Max(x, 0)^p has a finite slope only from p = 1
+        trial[symbol] = -size if symbol.is_nonpositive else size
+    return trial
+
+
 class Splitter:
     """Symbols other than x are given trial values; ``conditions`` records what was assumed of them."""
 
     def __init__(self, expression: sp.Expr) -> None:
-        self.trial: dict[sp.Symbol, sp.Expr] = {}
-        in_exponents = {symbol for power in expression.atoms(sp.Pow) for symbol in power.exp.free_symbols}
-        for i, symbol in enumerate(sorted(expression.free_symbols - {x}, key=str)):
-            size = sp.Integer(2 + i) if symbol.is_integer else sp.Rational(3 + i, 17 + i)
-            size += 2 * (symbol in in_exponents)  # Max(x, 0)^p has a finite slope only from p = 1
-            self.trial[symbol] = -size if symbol.is_nonpositive else size
+        self.trial = trial_parameters(expression)
         self.conditions: list[Any] = []
         self._positions: dict[sp.Expr, Any] = {}
         self._pieces: dict[tuple[sp.Expr, ...], list[Piece]] = {}

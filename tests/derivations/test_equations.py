@@ -45,6 +45,26 @@ def test_the_polynomial_holds_where_an_inverse_has_left_its_first_branch():
     assert abs(sum(terms)) < 1e-11 * max(map(abs, terms))
 
 
+@pytest.mark.parametrize("leaky", ["leaky_relu(x, a)", "a*x + (1 - a)*hard_tanh(x)", "a*x + (1 - a)*softplus(x, 12)"])
+def test_the_equation_follows_the_solution_to_another_branch(leaky):
+    d = sj.Network(leaky, 2, 2, widths=[3, 2, 1]).derive()
+    law = sj.Network(sj.activation(leaky, a=0.1), 2, 2, widths=[3, 2, 1]).spectrum()
+    point = (10 - 0.5j) / law.mean()
+    at = {"z": point, "m": law.mgf(point, digits=20), "a": 0.1}
+    assert abs(d.evaluate(d.equation, **at)) < 1e-13
+    assert abs(d.evaluate(d.equation, **at | {"m": at["m"] * 1.001})) > 1e-5
+    assert abs(d.evaluate(d.inverse_mgf, **at) / point - 1) > 0.01  # the first branch is not the one
+
+
+def test_the_equation_has_the_derivative_of_the_branch_that_it_follows():
+    network = sj.Network("leaky_relu(x, 0.1)", 2, 2, widths=[3, 2, 1])
+    d, height, step = network.derive(), network.spectrum().mgf(10 - 0.5j), 1e-6
+    below, above = d.evaluate(d.equation.rhs, z=10 - 0.5j, m=[height - step, height + step])
+    slope = d.evaluate(d.equation.rhs.diff(m), z=10 - 0.5j, m=height)
+    assert slope == pytest.approx((above - below) / (2 * step), rel=1e-7)
+    assert d.equation.rhs.series(m, 0, 1).removeO() == d.mean() * z
+
+
 def test_the_equation_holds_for_real_z_of_either_sign():
     network = sj.Network.critical("tanh", 5, 0.05)
     d = network.derive()

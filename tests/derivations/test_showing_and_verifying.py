@@ -42,10 +42,7 @@ def test_every_formula_agrees_with_quadrature_and_the_solver(source):
 @pytest.mark.skipif(shutil.which("pdflatex") is None, reason="needs pdflatex")
 def test_the_latex_compiles(tmp_path):
     first, *others = (getattr(source, "values", [source]) for source in SOURCES)
-    extra = [
-        sj.Network("relu", L, 2).derive().density(),
-        sj.activation("erf(x + 1)*sin(x)").derive().second_moment,
-    ]
+    extra = [sj.Network("relu", L, 2).derive().density(), sj.activation("erf(x + 1)*sin(x)").derive().second_moment]
     body = "".join([*(source.derive().latex() for [source] in others), *(rf"\[{as_latex(e)}\]" for e in extra)])
     document = first[0].derive().latex(document=True).replace(r"\end{document}", body + r"\end{document}")
     (tmp_path / "all.tex").write_text(document, encoding="ascii")
@@ -103,11 +100,7 @@ NUDGE = 1 + sp.Rational(1, 10**25)
         ("edges", lambda d: [edge * NUDGE for edge in NetworkDerivation.edges(d)], "edges"),
         ("atoms", lambda d: [], "atoms"),
         ("density", lambda d: NetworkDerivation.density(d) * NUDGE, "density"),
-        (
-            "equation",
-            property(lambda d: sj.Network("relu", 3, 2 * NUDGE).derive().equation),
-            "functional equation",
-        ),
+        ("equation", property(lambda d: sj.Network("relu", 3, 2 * NUDGE).derive().equation), "functional equation"),
     ],
 )
 def test_verify_refutes_a_corrupted_formula_and_no_other(name, corrupted, claim):
