@@ -9,7 +9,8 @@ from symjac.api.spectra import Law
 from symjac.formulas.formula import read
 from symjac.measures import base
 from symjac.measures.densities import Density, TotalMass
-from symjac.measures.factors import Diagonal, Explicit, Factor, FixedProduct, gaussian_matrix
+from symjac.measures.ensembles import gaussian_matrix
+from symjac.measures.factors import Diagonal, Explicit, Factor, FixedProduct
 from symjac.numbers import limits
 from symjac.numbers.computed import PositiveComputed
 from symjac.numbers.errors import InputError

@@ -8,7 +8,7 @@ import sympy as sp
 
 from symjac import symbols
 from symjac.formulas.formula import read
-from symjac.measures.factors import WEIGHTS
+from symjac.measures.ensembles import WEIGHTS
 from symjac.numbers import limits
 from symjac.numbers.errors import InputError
 from symjac.numbers.exact import exact, is_sequence, variance, whole
@@ -61,8 +61,9 @@ def _runs(activation: Any, depth: Any, weight_var: Any, bias_var: Any, weights: 
     ]
     count = max(map(len, columns))
     layers = [Layer(*(column[i % len(column)] for column in columns)) for i in range(count)]
-    if any(layer.weights == "orthogonal" and layer.width_in != layer.width_out for layer in layers):
-        raise InputError("Orthogonal weights need equal widths. Drop widths, or use weights='gaussian'.")
+    for kind in {layer.weights for layer in layers if layer.width_in != layer.width_out}:
+        if WEIGHTS[kind].square_only:
+            raise InputError(f"{kind.capitalize()} weights need equal widths. Drop widths, or use weights='gaussian'.")
     return tuple((layer, depth if count == 1 else sp.Integer(len(list(run)))) for layer, run in groupby(layers))
 
 

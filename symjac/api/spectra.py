@@ -8,7 +8,8 @@ import sympy as sp
 
 from symjac.measures import transforms
 from symjac.measures.distribution import Distribution
-from symjac.measures.factors import FixedProduct, JointProduct, Product, gaussian_matrix
+from symjac.measures.ensembles import gaussian_matrix
+from symjac.measures.factors import FixedProduct, JointProduct, Product
 from symjac.measures.scales import Scale
 from symjac.measures.solver import Solver
 from symjac.numbers.errors import InputError

@@ -1,13 +1,20 @@
 """Gauss-Legendre panels: the rule, and the dyadic cuts that every mesh starts from."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from symjac.formulas.zeros import Landmark
 from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.precision import multi
+from symjac.numbers.rows import Rows
+
+R = TypeVar("R", bound=Rows)
+
+_REMEMBERED_BITS = 50_000_000  # by one `PanelMemory`
 
 
 def panel_order(ar: Arithmetic) -> int:
@@ -50,6 +57,61 @@ def panel_nodes(ar: Arithmetic, left: Values, right: Values) -> tuple[Values, Va
     nodes, weights = legendre_rule(ar, panel_order(ar))
     centre, half = ((left + right) / 2)[:, None], ((right - left) / 2)[:, None]
     return ar.settle(centre + half * nodes), half * weights
+
+
+class PanelMemory(Generic[R]):
+    """Samples panels, given as (piece, left, right), and keeps them for later calls."""
+
+    def __init__(self, ar: Arithmetic, sample: Callable[[Values, Values, Values], R], values_per_node: int) -> None:
+        self.ar, self.sample = ar, sample
+        self.capacity = _REMEMBERED_BITS // (ar.bits * panel_order(ar) * values_per_node)
+        self.known: dict[tuple[int, Values, Values], R] = {}
+
+    def __call__(self, piece: Values, left: Values, right: Values) -> R:
+        if not len(piece) or (len(piece) > 64 and self.ar.is_float):
+            return self.sample(piece, left, right)
+        if len(self.known) > self.capacity:
+            self.known.clear()
+        keys = list(zip(piece.tolist(), left.tolist(), right.tolist(), strict=True))
+        found: list[Any] = [self.known.get(key) for key in keys]
+        if new := [row for row, panel in enumerate(found) if panel is None]:
+            fresh = self.sample(piece[new], left[new], right[new])
+            for i, row in enumerate(new):
+                found[row] = self.known[keys[row]] = fresh[i : i + 1]
+        return type(found[0]).joined(found)
+
+
+def gaussian_density(ar: Arithmetic, points: Values, q: Values) -> Values:
+    return ar.exp(points * points * (-0.5 / q)) / ar.sqrt(2 * ar.pi * q)
+
+
+def gaussian_on_panels(ar: Arithmetic, left: Values, right: Values, nodes: Values, q: Values) -> Values:
+    """The Gaussian density, indexed by variance, panel and node.
+
+    Long exponentials cost more than all the rest. So a panel reads its values from its mirror image, or as the
+    fourth powers of those an octave lower, where it can.
+    """
+    if ar.is_float:
+        return gaussian_density(ar, nodes, q[:, None, None])
+    bell, rate = np.empty((len(q), *nodes.shape), dtype=object), (-0.5 / q)[:, None]
+    ends, rows = ar.floats(np.stack([left, right], axis=1)), {}
+
+    def copy_of(row: int, ratio: float) -> int | None:
+        other = rows.get(frozenset((ends[row] * ratio).tolist()))
+        wanted = sorted((left[row] * ratio, right[row] * ratio))
+        return other if other is not None and [left[other], right[other]] == wanted else None
+
+    with multi(ar.bits + 32).working():  # each fourth power costs two bits
+        for row in np.argsort(np.abs(ends.sum(axis=1))).tolist():
+            if (mirror := copy_of(row, -1)) is not None:
+                bell[:, row] = bell[:, mirror, ::-1]
+            elif (lower := copy_of(row, 0.5)) is not None and left[row] * right[row] * 2**26 > q.max():
+                squared = bell[:, lower] * bell[:, lower]
+                bell[:, row] = squared * squared
+            else:
+                bell[:, row] = ar.exp(nodes[row] * nodes[row] * rate)
+            rows[frozenset(ends[row].tolist())] = row
+    return bell * (1 / ar.sqrt(2 * ar.pi * q))[:, None, None]
 
 
 def gaussian_reach(ar: Arithmetic) -> float:

@@ -1,6 +1,7 @@
 """E f(√q γ) by adaptive quadrature, for a piecewise analytic f, in float64 or multiprecision."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -8,8 +9,10 @@ import numpy as np
 import sympy as sp
 
 from symjac.expectations.panels import (
+    PanelMemory,
     clipped,
     dyadic_cuts,
+    gaussian_on_panels,
     gaussian_reach,
     halved,
     last_coefficients,
@@ -18,6 +21,7 @@ from symjac.expectations.panels import (
     panel_nodes,
     panel_order,
 )
+from symjac.expectations.panels import gaussian_density as gaussian_density
 from symjac.formulas.pieces import Piece, around_zero, is_zero
 from symjac.formulas.shape import tail
 from symjac.formulas.validation import one_sided
@@ -32,6 +36,9 @@ from symjac.symbols import x
 Integrand = tuple[Piece, ...]  # covers the line from left to right
 
 MAX_NODES = 2_000_000
+_FIRST = range(1, 2)  # the powers of an integrand that is taken as it is
+_POWERS_AT_ONCE = 32
+_SHARED_BITS = 256  # beyond these, making a rule for other variances too costs more than it saves
 _FAST_GROWERS = (sp.exp, sp.cosh, sp.sinh, sp.erfi, sp.gamma, sp.sech, sp.erfc)
 
 
@@ -63,10 +70,6 @@ def largest_variance(integrand: Integrand) -> float:
     return (1 - 1e-9) / (2 * rate) if rate else math.inf
 
 
-def gaussian_density(ar: Arithmetic, points: Values, q: Values) -> Values:
-    return ar.exp(points * points * (-0.5 / q)) / ar.sqrt(2 * ar.pi * q)
-
-
 @dataclass(frozen=True)
 class Rule(Rows):
     """Panels on which an integrand is resolved. ``terms`` holds weight × value, one panel to a row."""
@@ -75,33 +78,41 @@ class Rule(Rows):
     left: Values
     right: Values
     nodes: Values
+    values: Values
     terms: Values
 
-    def weighted(self, ar: Arithmetic, q: Values) -> Values:
-        """Terms times the Gaussian density, indexed by variance, panel and node."""
-        if ar.bits < 500 or not len(self.piece):
-            return self.terms * gaussian_density(ar, self.nodes, q[:, None, None])
-        panels = list(zip(ar.settle(self.left), ar.settle(self.right), strict=True))
-        return self.terms * np.array([[_panel_density(ar, *ends, v) for ends in panels] for v in ar.settle(q)])
+    def weighted(self, ar: Arithmetic, q: Values, powers: range = _FIRST) -> Values:
+        """Terms of each power times the Gaussian density, indexed by (power, variance), panel and node."""
+        found = [self.terms * gaussian_on_panels(ar, self.left, self.right, self.nodes, q)]
+        if powers.start > 1:
+            found[0] *= ar.power(self.values, powers.start - 1)
+        for _ in powers[1:]:
+            found.append(found[-1] * self.values)
+        if len(found) == 1:
+            return found[0]
+        if ar.is_float and not np.isfinite(found[-1]).all():
+            raise LostPrecision("an integrand overflows")
+        return np.concatenate(found)
 
 
-@lru_cache(maxsize=128)
-def _panel_density(ar: Arithmetic, left: Values, right: Values, q: Values) -> Values:
-    """Long exponentials cost more than all the rest, and integrands share their panels."""
-    return gaussian_density(ar, panel_nodes(ar, ar.array([left]), ar.array([right]))[0][0], q)
+@lru_cache(maxsize=32)
+def _sampler(ar: Arithmetic, integrand: Integrand) -> PanelMemory[Rule]:
+    def sample(piece: Values, left: Values, right: Values) -> Rule:
+        nodes, weights = panel_nodes(ar, left, right)
+        values = np.empty_like(nodes)
+        for index in np.unique(piece):
+            rows = piece == index
+            values[rows] = evaluator(integrand[index].value, x)(ar, nodes[rows], floor=ar.negligible)
+        terms = weights * values
+        if not ar.isfinite(terms.sum()):
+            raise LostPrecision("an integrand overflows")
+        return Rule(piece, left, right, nodes, values, terms)
+
+    return PanelMemory(ar, sample, 3)
 
 
-def _sample(ar: Arithmetic, integrand: Integrand, piece: Values, left: Values, right: Values) -> Rule:
-    nodes, terms = panel_nodes(ar, left, right)
-    for index in np.unique(piece):
-        terms[piece == index] *= evaluator(integrand[index].value, x)(ar, nodes[piece == index], floor=ar.negligible)
-    if not ar.isfinite(terms).all():
-        raise LostPrecision("an integrand overflows")
-    return Rule(piece, left, right, nodes, terms)
-
-
-def _starting_rule(ar: Arithmetic, integrand: Integrand, q: Values) -> Rule:
-    """Dyadic panels, out to where the integrand is negligible for every variance."""
+def _starting_rule(ar: Arithmetic, integrand: Integrand, q: Values, powers: range) -> tuple[Rule, Values]:
+    """Dyadic panels, out to where the integrand is negligible for every variance, and their weighted terms."""
     scales = octave(ar, q) / 2
     marks = {mark for piece in integrand for mark in landmarks(piece.value)}
     features = [abs(float(piece.upper)) for piece in integrand[:-1]] + [abs(centre) for centre, _ in marks]
@@ -111,11 +122,12 @@ def _starting_rule(ar: Arithmetic, integrand: Integrand, q: Values) -> Rule:
     for _ in range(40):
         cuts = dyadic_cuts(ar, marks, math.floor(scales.min()) + 1, widest)
         panels = [(i, *clipped(ar, cuts, *ends[i])) for i, piece in enumerate(integrand) if piece.value != 0]
-        rule = Rule.joined([_sample(ar, integrand, np.full(len(a), i), a, b) for i, a, b in panels])
-        sizes = abs(rule.weighted(ar, q[[scales.argmax()]])[0]).sum(axis=1)
+        rule = Rule.joined([_sampler(ar, integrand)(np.full(len(a), i), a, b) for i, a, b in panels])
+        weighted = rule.weighted(ar, q, powers)
+        sizes = abs(weighted[scales.argmax() - len(q)]).sum(axis=1)
         outer = np.asarray(np.maximum(abs(rule.left), abs(rule.right)) > ar.two_to(widest - 1), dtype=bool)
         if sizes[outer].sum() < ar.eps * sizes.sum():
-            return rule
+            return rule, weighted
         if ar.is_float and not sizes.sum() > 0:
             break
         widest = math.ceil(max(widest + 1, 0 if sizes.size else math.log2(min(f for f in features if f)) + 2))
@@ -123,46 +135,98 @@ def _starting_rule(ar: Arithmetic, integrand: Integrand, q: Values) -> Rule:
 
 
 def resolve(ar: Arithmetic, integrand: Integrand, q: Values) -> Rule:
-    """Halve panels until the integrand's Legendre series has died out on each, for every variance in ``q``."""
+    """A rule that serves every variance in ``q``."""
+    return _resolved(ar, integrand, q, _FIRST)[0]
+
+
+def _resolved(ar: Arithmetic, integrand: Integrand, q: Values, powers: range) -> tuple[Rule, Values]:
+    """Halve panels until the Legendre series has died out on each. Returns the rule and its weighted terms."""
     # Float64 has no second run to check it, so it trusts the squaring of the error much less.
-    power = 1.25 if ar.is_float else 1.875
-    rule, weights = _starting_rule(ar, integrand, q), legendre_rule(ar, panel_order(ar))[1]
-    kept, kept_size, count = [], 0, 0
+    squaring = 1.25 if ar.is_float else 1.875
+    (rule, weighted), unweighting = _starting_rule(ar, integrand, q, powers), 1 / legendre_rule(ar, panel_order(ar))[1]
+    kept, kept_terms, kept_size, count = [], [], 0, 0
     while True:
-        weighted = rule.weighted(ar, q)
         sizes = ar.settle(abs(weighted).sum(axis=2))
         total = (kept_size + sizes.sum(axis=1))[:, None]
         relevant = np.asarray(sizes > total * ar.eps / 256, dtype=bool)
-        roughness = ar.settle(2 * last_coefficients(ar, weighted / weights)[1] / sizes)
+        roughness = ar.settle(2 * last_coefficients(ar, weighted * unweighting)[1] / sizes)
         # Rounding moves a node by its own size times eps, which is much beside a panel that is narrow.
         jitter = ar.eps * (64 + 32 * abs(rule.left) / (rule.right - rule.left))
-        rough = relevant & (roughness**power * sizes > ar.eps * total) & (roughness > jitter)
+        rough = relevant & (roughness**squaring * sizes > ar.eps * total) & (roughness > jitter)
         split = rough.any(axis=0)
-        kept.append(rule[relevant.any(axis=0) & ~split])
+        keep = relevant.any(axis=0) & ~split
+        kept.append(rule[keep])
+        kept_terms.append(weighted[:, keep])
         if not split.any():
-            return Rule.joined(kept)
+            return Rule.joined(kept), np.concatenate(kept_terms, axis=1)
         kept_size = kept_size + sizes[:, ~split].sum(axis=1)
         count += 2 * int(split.sum()) * panel_order(ar)
         if count > MAX_NODES // (1 if ar.is_float else 4):
             raise PrecisionError("The activation varies too fast for quadrature at this variance.")
-        rule = _sample(ar, integrand, *halved(ar, rule.piece[split], rule.left[split], rule.right[split]))
+        rule = _sampler(ar, integrand)(*halved(ar, rule.piece[split], rule.left[split], rule.right[split]))
+        weighted = rule.weighted(ar, q, powers)
 
 
 @lru_cache(maxsize=256)
-def _shared_rule(ar: Arithmetic, integrand: Integrand, level: int) -> Rule | None:
+def _shared_rule(ar: Arithmetic, integrand: Integrand, level: int, powers: range) -> Rule | None:
     """One rule for all variances in [2^level, 2^(level+1)], unless the mass is far out and moves with q."""
     q = ar.array([ar.two_to(level), ar.two_to(level + 1)])
-    if not q[1] < largest_variance(integrand):
+    if not q[1] * powers[-1] < largest_variance(integrand):
         return None
-    rule = resolve(ar, integrand, q)
-    sizes = abs(rule.weighted(ar, q[1:]))[0]
-    central = np.asarray(rule.nodes * rule.nodes < 16 * q[0], dtype=bool)
+    rule, weighted = _resolved(ar, integrand, q, powers)
+    sizes, central = abs(weighted[-1]), np.asarray(abs(rule.nodes) < 4 * ar.sqrt(q[0]), dtype=bool)
     return rule if 2 * sizes[central].sum() > sizes.sum() else None
 
 
-def at_origin(integrand: Integrand) -> sp.Expr:
+def _weighted_terms(ar: Arithmetic, integrand: Integrand, q: Values, powers: range) -> Iterator[tuple[Rule, Values]]:
+    """A rule with its weighted terms, for one batch of the positive variances after another."""
+    levels = np.floor(octave(ar, q))
+    if ar.is_float and not np.all(np.abs(levels) < 900):
+        raise LostPrecision("a variance is near the end of float64's range")
+    is_shared = np.ptp(levels) == 0 and ar.bits <= _SHARED_BITS and len(powers) <= 4
+    rule = _shared_rule(ar, integrand, int(levels[0]), powers) if is_shared else None
+    if rule is None and len(q) <= 256:
+        yield _resolved(ar, integrand, q, powers)
+        return
+    if rule is None:
+        order = np.argsort(levels)
+        probes = np.append(order[np.unique(levels[order], return_index=True)[1]], order[-1])
+        rule = _resolved(ar, integrand, q[probes], powers)[0]
+    step = max(1, 500_000 // max(1, rule.nodes.size))
+    for start in range(0, len(q), step):
+        yield rule, rule.weighted(ar, q[start : start + step], powers)
+
+
+def at_origin(integrand: Integrand, power: int = 1) -> sp.Expr:
     """The limit as q → 0."""
-    return sum(one_sided(piece.value, sp.S.Zero, side) for piece, side in around_zero(integrand)) / 2
+    return sum(one_sided(piece.value, sp.S.Zero, side) ** power for piece, side in around_zero(integrand)) / 2
+
+
+def _means(ar: Arithmetic, integrand: Integrand, q: Values, powers: range, log_derivative: bool) -> Values:
+    """E f^k and q d/dq of it, indexed by which of the two, by power and by variance."""
+    if not np.all(q * powers[-1] < largest_variance(integrand)):
+        raise InputError(
+            f"The activation grows too fast to integrate against a Gaussian of variance {float(q.max()):.6g}: "
+            "the expectation is infinite."
+        )
+    means, symmetry = ar.zeros((2, len(powers), len(q))), parity(integrand)
+    positive = np.asarray(q > 0, dtype=bool)
+    if not positive.all():
+        means[0][:, ~positive] = ar.array([at_origin(integrand, k) for k in powers])[:, None]
+    rows = np.flatnonzero(positive)
+    if not rows.size or symmetry < 0 or all(piece.value == 0 for piece in integrand):
+        return means
+    for rule, weighted in _weighted_terms(ar, right_half(integrand) if symmetry else integrand, q[rows], powers):
+        count = len(weighted) // len(powers)
+        batch, rows, weighted = rows[:count], rows[count:], weighted.reshape(len(powers), count, -1)
+        means[0][:, batch] = value = weighted.sum(axis=2)
+        if ar.is_float:
+            error = 1e-14 * abs(weighted).sum(axis=2) + ar.negligible / 2**40
+            require_accuracy(ar, error, abs(value), "an integral cancels or underflows")
+        if log_derivative:
+            squares = (rule.nodes * rule.nodes).ravel()
+            means[1][:, batch] = ((weighted * squares).sum(axis=2) / q[batch] - value) / 2
+    return ar.settle(np.where(positive, means * (1 + symmetry), means))
 
 
 def expect(ar: Arithmetic, integrand: Integrand, q: Values, *, log_derivative: bool = False) -> Values:
@@ -170,36 +234,12 @@ def expect(ar: Arithmetic, integrand: Integrand, q: Values, *, log_derivative: b
 
     The value has full relative accuracy, or `LostPrecision` is raised. The derivative is accurate beside E|f|.
     """
-    shape, q = np.shape(q), np.ravel(q)
-    if not np.all(q < largest_variance(integrand)):
-        raise InputError(
-            f"The activation grows too fast to integrate against a Gaussian of variance {float(q.max()):.6g}: "
-            "the expectation is infinite."
-        )
-    value, change = ar.zeros(q.shape), ar.zeros(q.shape)
-    positive = np.asarray(q > 0, dtype=bool)
-    if not positive.all():
-        value[~positive] = ar.number(at_origin(integrand))
-    if positive.any() and parity(integrand) >= 0 and any(piece.value != 0 for piece in integrand):
-        half, variances = (right_half(integrand) if parity(integrand) else integrand), q[positive]
-        levels = np.floor(octave(ar, variances))
-        if ar.is_float and not np.all(np.abs(levels) < 900):
-            raise LostPrecision("a variance is near the end of float64's range")
-        rule = _shared_rule(ar, half, int(levels[0])) if np.ptp(levels) == 0 else None
-        if rule is None:
-            order = np.argsort(levels)
-            probes = order if len(order) <= 256 else order[np.unique(levels[order], return_index=True)[1]]
-            rule = resolve(ar, half, variances[np.append(probes, order[-1:] if len(order) > 256 else probes[:0])])
-        step = max(1, 500_000 // max(1, rule.nodes.size))
-        for start in range(0, len(variances), step):
-            rows, part = np.flatnonzero(positive)[start : start + step], variances[start : start + step]
-            weighted = rule.weighted(ar, part).reshape(len(part), -1) * (1 + parity(integrand))
-            value[rows] = weighted.sum(axis=1)
-            if ar.is_float:
-                error = 1e-14 * abs(weighted).sum(axis=1) + ar.negligible / 2**40
-                require_accuracy(ar, error, abs(value[rows]), "an integral cancels or underflows")
-            if log_derivative:
-                squares = rule.nodes.ravel() * rule.nodes.ravel()
-                change[rows] = ((weighted * squares).sum(axis=1) / part - value[rows]) / 2
-    value, change = ar.settle(value).reshape(shape)[()], ar.settle(change).reshape(shape)[()]
+    means = _means(ar, integrand, np.ravel(q), _FIRST, log_derivative)
+    value, change = (row.reshape(np.shape(q))[()] for row in means)
     return (value, change) if log_derivative else value
+
+
+def expect_powers(ar: Arithmetic, integrand: Integrand, q: Values, order: int) -> list[Values]:
+    """E f, ..., E f^order for an f ≥ 0 at one variance. The powers share their nodes and exponentials."""
+    batches = (range(first, min(first + _POWERS_AT_ONCE, order + 1)) for first in range(1, order + 1, _POWERS_AT_ONCE))
+    return [mean for powers in batches for mean in _means(ar, integrand, np.ravel(q), powers, False)[0, :, 0]]

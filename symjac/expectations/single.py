@@ -7,10 +7,8 @@ import numpy as np
 import sympy as sp
 
 from symjac import symbols
-from symjac.expectations.closed.singles import closed_mean, powers
-from symjac.expectations.quadrature import Integrand, expect
+from symjac.expectations.quadrature import Integrand, expect, expect_powers
 from symjac.formulas.formula import Formula
-from symjac.numbers.algebra import compact
 from symjac.numbers.arithmetic import Arithmetic, Mask, Values
 from symjac.numbers.errors import InputError
 from symjac.numbers.evaluation import Evaluator, evaluator
@@ -31,16 +29,23 @@ def check_method(method: Any) -> str:
 @lru_cache(maxsize=1024)
 def power_integrand(formula: Formula, value_power: int, slope_power: int) -> Integrand:
     """φ^a φ'^b, piece by piece."""
-    return powers(formula.require_numeric(), value_power, slope_power)
+    return formula.require_numeric().powers(value_power, slope_power)
 
 
 @lru_cache(maxsize=1024)
 def _compiled(formula: Formula, value_power: int, slope_power: int, change: bool) -> Evaluator | None:
     """The closed form, or q d/dq of it."""
-    form = closed_mean(formula.require_numeric(), value_power, slope_power)
-    if form is None:
-        return None
-    return evaluator(compact(symbols.q * form.diff(symbols.q)) if change else form, symbols.q)
+    from symjac.expectations.closed.singles import closed_mean
+
+    form = closed_mean(formula.require_numeric(), value_power, slope_power, log_derivative=change)
+    return None if form is None else evaluator(form, symbols.q)
+
+
+def _has_quick_form(ar: Arithmetic, formula: Formula, count: int, value_power: int, slope_power: int) -> bool:
+    """At few digits one rule serves a few variances sooner than a formula is derived, unless φ oscillates."""
+    pays = ar.bits > _SHORT or count >= _MANY or formula.expression.has(sp.sin, sp.cos)
+    is_low = value_power + slope_power <= _HIGHEST_CLOSED_POWER
+    return pays and is_low and _compiled(formula, value_power, slope_power, False) is not None
 
 
 def _closed(ar: Arithmetic, forms: list[Evaluator], q: Values) -> tuple[list[Values], Mask]:
@@ -64,11 +69,12 @@ def power_mean(
     log_derivative: bool = False,
 ) -> Values:
     """E φ^a φ'^b at √q γ, for one variance or an array; with ``log_derivative``, also q d/dq of it."""
+    if ar.is_rigorous:
+        from symjac.expectations.enclosures import enclosed_mean
+
+        return enclosed_mean(ar, formula, q, value_power, slope_power, log_derivative=log_derivative)
     integrand, key = power_integrand(formula, value_power, slope_power), (formula, value_power, slope_power)
-    # At few digits one rule serves a few variances sooner than a formula is derived, unless φ oscillates.
-    pays = ar.bits > _SHORT or ar.is_rigorous or np.size(q) >= _MANY or formula.expression.has(sp.sin, sp.cos)
-    pays = pays and value_power + slope_power <= _HIGHEST_CLOSED_POWER
-    if method != "auto" or not pays or _compiled(*key, False) is None:
+    if method != "auto" or not _has_quick_form(ar, formula, np.size(q), value_power, slope_power):
         return expect(ar, integrand, q, log_derivative=log_derivative)
     forms: list[Any] = [_compiled(*key, change) for change in (False, True)[: 1 + log_derivative]]
     shape, q = np.shape(q), np.ravel(q)
@@ -82,3 +88,10 @@ def power_mean(
         results[:, ~done] = expect(ar, integrand, q[~done], log_derivative=log_derivative)
     shaped = tuple(row.reshape(shape)[()] for row in results)
     return shaped if log_derivative else shaped[0]
+
+
+def slope_moments(ar: Arithmetic, formula: Formula, q: Values, order: int) -> list[Values]:
+    """μ_1, ..., μ_order at one variance."""
+    if ar.is_rigorous or all(_has_quick_form(ar, formula, 1, 0, 2 * k) for k in range(order, 0, -1)):
+        return [power_mean(ar, formula, q, 0, 2 * k) for k in range(1, order + 1)]
+    return expect_powers(ar, power_integrand(formula, 0, 2), q, order)

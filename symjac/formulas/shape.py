@@ -1,5 +1,6 @@
 """How a smooth expression behaves: its turning points, its limits and its growth, found numerically."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
@@ -7,6 +8,7 @@ from typing import Literal
 import numpy as np
 import sympy as sp
 
+from symjac.formulas.derivatives import derivative
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece
 from symjac.formulas.validation import one_sided
@@ -93,33 +95,33 @@ def _independent_waves(expression: sp.Expr) -> list[sp.Expr]:
     """A sum as one periodic part, or two of unrelated periods, which come as near as one likes to any two phases."""
     parts = [sp.S.Zero, sp.S.Zero]
     for term in sorted(sp.Add.make_args(sp.expand_mul(expression)), key=lambda term: not term.has(x)):
-        home = next((i for i, part in enumerate(parts) if _period(part + term)), None)
+        home = next((i for i, part in enumerate(parts) if period(part + term)), None)
         if home is None:
             raise PrecisionError(f"Can't bound {expression}, which oscillates for ever without repeating.")
         parts[home] += term
     return [part for part in parts if part != 0]
 
 
-def _period(expression: sp.Expr) -> float | None:
+def period(expression: sp.Expr) -> sp.Expr | None:
     """A period, if x enters only through waves of commensurate frequencies."""
-    waves = [wave for wave in expression.atoms(*_WAVES) if wave.has(x) and not wave.args[0].diff(x).has(x)]
+    waves = [wave for wave in expression.atoms(*_WAVES) if wave.has(x) and not derivative(wave.args[0]).has(x)]
     if not waves or expression.xreplace({wave: sp.Dummy() for wave in waves}).has(x):
         return None
-    first, *others = (wave.args[0].diff(x) for wave in waves)
+    first, *others = (derivative(wave.args[0]) for wave in waves)
     ratios = [other / first for other in others]
     if not all(ratio.is_Rational for ratio in ratios):
         return None
-    return float(2 * sp.pi / abs(first)) * int(sp.ilcm(1, 1, *(ratio.q for ratio in ratios)))
+    return 2 * sp.pi / abs(first) * sp.ilcm(1, 1, *(ratio.q for ratio in ratios))
 
 
 @lru_cache(maxsize=1024)
 def turning_points(expression: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> tuple[sp.Expr, ...]:
     """The local extrema at which an expression is highest and lowest inside an interval."""
     low, high = float(lower), float(upper)
-    points, slope = sample_points(expression, low, high), expression.diff(x)
+    points, slope = sample_points(expression, low, high), derivative(expression)
     if expression.has(*_WAVES):
         centre = np.clip(0, low, high)
-        reach = 1.1 * (_period(expression) or 64 * min(width for _, width in landmarks(expression)))
+        reach = 1.1 * float(period(expression) or 64 * min(width for _, width in landmarks(expression)))
         points = np.linspace(max(low, centre - reach), min(high, centre + reach), 4002)[1:-1]
     turns = [Zero(slope, bracket) for bracket in sign_changes(slope, points)]
     if len(turns) > 2:
@@ -129,16 +131,16 @@ def turning_points(expression: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> tuple
         turns = [
             t for t, h in zip(turns, heights, strict=True) if not heights.min() + margin < h < heights.max() - margin
         ]
-    at_origin = low < 0 < high and slope.subs(x, 0) == 0
-    return tuple(sp.S.Zero if at_origin and t.bracket[0] * t.bracket[1] < 0 else Computed(t) for t in turns)
+    return tuple(sp.S.Zero if math.prod(t.bracket) < 0 and slope.subs(x, 0) == 0 else Computed(t) for t in turns)
 
 
 @lru_cache(maxsize=1024)
 def value_range(ar: Arithmetic, piece: Piece) -> tuple[Values, Values]:
     """The infimum and supremum of a piece's value; either may be infinite."""
     expression = piece.value
-    exact = [expression.subs(x, turn) for turn in turning_points(expression, piece.lower, piece.upper)]
-    heights = []
+    turns = turning_points(expression, piece.lower, piece.upper)
+    exact = [expression.subs(x, turn) for turn in turns if turn == 0]
+    heights = [evaluator(expression, x)(ar, ar.number(turn)) for turn in turns if turn != 0]
     for end, side in ((piece.lower, -1), (piece.upper, 1)):
         if end.is_finite:
             exact.append(one_sided(expression, end, -side))
@@ -147,7 +149,7 @@ def value_range(ar: Arithmetic, piece: Piece) -> tuple[Values, Values]:
         elif kind == "diverges":
             far = _far_values(expression, side, 30, 24 if expression.has(*_WAVES) else 1)
             heights += [ar.number(np.inf if value > 0 else -np.inf) for value in far]
-        elif _period(expression) is None:
+        elif period(expression) is None:
             waves = _independent_waves(_settled(expression, side))
             heights += map(sum, zip(*(value_range(ar, Piece(-sp.oo, sp.oo, wave)) for wave in waves), strict=True))
     heights += [evaluator(height)(ar) for height in exact]
@@ -157,4 +159,4 @@ def value_range(ar: Arithmetic, piece: Piece) -> tuple[Values, Values]:
 def is_bounded(formula: Formula, order: int) -> bool:
     """Whether φ (``order`` = 0) or its derivative of that order stays bounded as x → ±∞."""
     ends = ((formula.pieces[0], -1), (formula.pieces[-1], 1))
-    return all(tail(p.slope.diff(x, order - 1) if order else p.value, side).kind != "diverges" for p, side in ends)
+    return all(tail(derivative(p.slope, order - 1) if order else p.value, side).kind != "diverges" for p, side in ends)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from symjac.expectations.single import power_mean
+from symjac.expectations.single import slope_moments
 from symjac.formulas.formula import Formula
 from symjac.formulas.validation import one_sided
 from symjac.measures.curves import Curve, slope_curve
@@ -111,7 +111,7 @@ class SlopeLaw(Measure):
     def moments(self, ar: Arithmetic, order: int) -> list[Values]:
         if self.is_discrete:
             return super().moments(ar, order)
-        return [power_mean(ar, self.formula, ar.number(self.q), 0, 2 * k) for k in range(1, order + 1)]
+        return slope_moments(ar, self.formula, ar.number(self.q), order)
 
 
 def slope_law(formula: Formula, q: sp.Expr) -> Measure:

@@ -4,52 +4,17 @@ All points share one pass over the base panels. Each then halves the few panels 
 rough, and corrects for a pole that halving can't escape.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from symjac.expectations.panels import halved, last_coefficients
 from symjac.measures import poles as near_poles
-from symjac.measures.curves import Mesh, Panels
-from symjac.numbers.arithmetic import Arithmetic, Values
-from symjac.numbers.rows import Rows
+from symjac.measures.meshes import Mesh, Panels
+from symjac.measures.sums import ANGLE, CHANGE, INVERSE, MGF, Line, rational_sums
+from symjac.numbers.arithmetic import Values
 
 _MAX_LEVELS = 4000
 _THIN = 2.0**-10  # arg w below which the imaginary part needs a tolerance of its own
 _VALUES_AT_ONCE = 60_000  # keeps a pass inside the processor's cache
-
-# E 1/(1 - wK); E wK/(1 - wK); w d/dw of either; their rounding error in units of eps; E arg(α + βK)
-INVERSE, MGF, CHANGE, NOISE, ANGLE = range(5)
-
-
-@dataclass(frozen=True)
-class Line(Rows):
-    """α + βK at each point: its mean angle, taken in [0, π], gives the distribution function."""
-
-    offset: Values
-    slope: Values
-
-    def angles(self, ar: Arithmetic, square: Values) -> Values:
-        real, imag = (
-            part(self.offset)[..., None] + part(self.slope)[..., None] * square for part in (ar.real, ar.imag)
-        )
-        return ar.angle(real, abs(imag))
-
-
-def rational_sums(
-    ar: Arithmetic, square: Values, columns: Values, w: Values, line: Line | None
-) -> tuple[Values, Values]:
-    """The sums over the last axis of K, indexed by panel, law and point; and the extra columns' of |w| K/(1 - wK)²."""
-    square, pole, scale = square[:, None, None, :], 1 / w, ar.sqrt(abs(w))
-    inverse = (1 / scale)[..., None] / (pole[..., None] - square)  # scaled so that its square can't underflow
-    first, second = ar.matmul(inverse, columns[..., :2]), ar.matmul(inverse * inverse, columns[..., 1:])
-    sums = np.empty((*first.shape[:-1], ANGLE + (line is not None)), dtype=first.dtype)
-    sums[..., INVERSE], sums[..., MGF] = first[..., 0] * (pole * scale), first[..., 1] * scale
-    sums[..., CHANGE] = second[..., 0] * (pole * scale * scale)
-    sums[..., NOISE] = abs(sums[..., CHANGE])
-    if line is not None:
-        sums[..., ANGLE] = ar.matmul(line.angles(ar, square), columns[..., :1])[..., 0]
-    return sums, second[..., 1:]
 
 
 class _Integration:
@@ -131,8 +96,8 @@ class _Integration:
 
     def measure(self, panels: Panels, points: Values) -> tuple[Values, Values]:
         """Each panel's sums, and how rough the integrand is on it."""
-        ar, w = self.ar, self.w[points]
-        sums, probed = rational_sums(ar, panels.square, panels.columns, w, self.line and self.line[points])
+        ar, w, line = self.ar, self.w[points], self.line and self.line[points]
+        sums, (probed,) = rational_sums(ar, panels.square, panels.columns, w, line, panels.probes)
         probed = abs(probed)
         mean, last = probed[..., 0], probed[..., 1] + probed[..., 2]
         # 1 - wK has the absolute error eps, so beside a pole the values themselves are only so smooth.

@@ -1,49 +1,30 @@
-"""The continuous part of a law, as the image of a weight on the line, and its panels for quadrature."""
+"""The continuous part of a law, as the image of a weight on the line."""
 
-import math
 from dataclasses import dataclass
 from functools import lru_cache
 
-import numpy as np
 import sympy as sp
 
-from symjac.expectations.panels import (
-    clipped,
-    dyadic_cuts,
-    gaussian_reach,
-    halved,
-    last_coefficients,
-    octave,
-    panel_nodes,
-    panel_order,
-    probes,
-)
-from symjac.expectations.quadrature import MAX_NODES, parity, right_half
+from symjac.expectations.panels import gaussian_reach
+from symjac.expectations.quadrature import parity, right_half
 from symjac.formulas.formula import Formula
-from symjac.formulas.pieces import Piece
-from symjac.formulas.shape import turning_points, value_range
-from symjac.formulas.zeros import landmarks
+from symjac.formulas.pieces import Piece, is_zero
+from symjac.formulas.shape import period, value_range
+from symjac.measures.curve_weights import Gaussian, Weight, WrappedGaussian
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.caching import cached_property
-from symjac.numbers.errors import InputError, LostPrecision, PrecisionError
-from symjac.numbers.evaluation import evaluator
-from symjac.numbers.rows import Rows
-from symjac.symbols import q, x
+from symjac.symbols import x
 
-_STRETCH = 1.0137  # keeps cuts off the round numbers where a user's point puts a pole
-_CACHED_VALUES = 1_000_000
+_SEAM = sp.Rational(5637, 10_000)  # of a period: the ends of a wound curve keep off its zeros and turning points
 
 
 @dataclass(frozen=True)
 class Curve:
-    """K = root(x)², where x has the density ``weight``. The weight may depend on a squared scale q."""
+    """K = root(x)², where x has the density ``weight``."""
 
     roots: tuple[Piece, ...]
-    weight: sp.Expr
-
-    @cached_property
-    def weight_slope(self) -> sp.Expr:
-        return self.weight.diff(x)
+    weight: Weight
+    period: sp.Expr | None = None  # of K, if it repeats along the whole line under a Gaussian
 
     def ranges(self, ar: Arithmetic) -> list[tuple[Values, Values]]:
         """The interval that K sweeps on each piece."""
@@ -51,13 +32,28 @@ class Curve:
         for piece in self.roots:
             low, high = value_range(ar, piece)
             small, large = sorted((abs(low), abs(high)))
-            found.append(
-                (
-                    ar.number(0) if low < 0 < high else small * small,
-                    large * large if ar.isfinite(large) else large,
-                )
-            )
-        return [(ar.settle(low), ar.settle(high)) for low, high in found]
+            lowest = ar.number(0) if low < 0 < high else small * small
+            found.append((ar.settle(lowest), ar.settle(large * large if ar.isfinite(large) else large)))
+        return found
+
+    def wound_if_wide(self, ar: Arithmetic, q: Values) -> "Curve":
+        """The same law on one period, if this variance spans more. Its cost then doesn't grow with the variance."""
+        return self._wound if self.period and gaussian_reach(ar) * ar.sqrt(q) > ar.number(self.period) else self
+
+    @cached_property
+    def _wound(self) -> "Curve":
+        root = Piece((_SEAM - 1) * self.period, _SEAM * self.period, self.roots[0].value)
+        return Curve((root,), WrappedGaussian(self.period))
+
+
+def _period_of_square(root: sp.Expr) -> sp.Expr | None:
+    length = period(root)
+    for _ in range(2 if length else 0):
+        shifted = root.xreplace({x: x + length / 2})
+        if not (is_zero(shifted - root) or is_zero(shifted + root)):
+            break
+        length /= 2
+    return length
 
 
 @lru_cache(maxsize=256)
@@ -66,197 +62,4 @@ def slope_curve(formula: Formula) -> Curve:
     slopes = tuple(Piece(piece.lower, piece.upper, piece.slope) for piece in formula.pieces)
     folded = parity(slopes) != 0
     roots = tuple(piece for piece in (right_half(slopes) if folded else slopes) if piece.value.has(x))
-    return Curve(roots, (1 + folded) * sp.exp(-(x**2) / (2 * q)) / sp.sqrt(2 * sp.pi * q))
-
-
-@dataclass(frozen=True)
-class Panels(Rows):
-    """One panel to a row. ``columns``, ``mass`` and ``roughness`` have a second axis: one law for each scale."""
-
-    piece: Values
-    left: Values
-    right: Values
-    nodes: Values
-    root: Values
-    square: Values  # K
-    lowest: Values  # of K
-    highest: Values
-    columns: Values  # see `sum_columns`
-    mass: Values
-    roughness: Values  # of the weight: its interpolation error
-
-    @property
-    def weights(self) -> Values:
-        return self.columns[..., 0]
-
-    def __len__(self) -> int:
-        return len(self.piece)
-
-    def is_monotone(self) -> Values:
-        rising = np.asarray(self.root[:, 1:] >= self.root[:, :-1], dtype=bool)
-        return rising.all(axis=1) | np.asarray(self.root[:, 1:] <= self.root[:, :-1], dtype=bool).all(axis=1)
-
-    def is_narrow(self, ar: Arithmetic, bits: int) -> Values:
-        """Whether a panel's ends share all but this many of their bits."""
-        return np.asarray(self.right - self.left <= 2**bits * ar.eps * abs(self.left), dtype=bool)
-
-    def pairs(self, rows: Values, members: Values) -> "Panels":
-        """These rows, each for one law alone."""
-        columns = list(vars(self).values())
-        return Panels(*(c[rows] for c in columns[:-3]), *(c[rows, members][:, None] for c in columns[-3:]))
-
-
-def sum_columns(ar: Arithmetic, square: Values, weights: Values, extra: Values) -> Values:
-    """What the integrands are summed against, on a last axis: the weight, then K times it and the extra columns."""
-    square = square[:, None, :, None]
-    rest = np.broadcast_to(square * extra, (*weights.shape, extra.shape[-1]))
-    return ar.settle(np.concatenate([weights[..., None], weights[..., None] * square, rest], axis=-1))
-
-
-class Mesh:
-    """Panels for one curve at several scales. The root is evaluated once for each node, however many ask."""
-
-    def __init__(self, ar: Arithmetic, curve: Curve, scales: Values) -> None:
-        self.ar, self.curve, self.scales = ar, curve, scales
-        self.ends = [(ar.number(piece.lower), ar.number(piece.upper)) for piece in curve.roots]
-        octaves = octave(ar, scales) / 2
-        self.finest = math.floor(octaves.min()) + 1
-        self.marks = {mark for piece in curve.roots for mark in landmarks(piece.value)}
-        self.turns = [ar.number(t) for p in curve.roots for t in turning_points(p.value, p.lower, p.upper)]
-        self._known: dict[tuple[int, Values, Values], Panels] = {}
-        self._beyond: dict[int, Values] = {}
-        self.widest = math.ceil(octaves.max() + math.log2(gaussian_reach(ar)))
-        self.power = 1.625 if ar.is_float else 1.75  # quadrature's error is this power of interpolation's
-        self.base = base = self._base()
-        unresolved = np.minimum(base.roughness, 1) ** self.power * base.mass
-        # What the base panels miss of the weight, and of E K.
-        self.base_error = self.mass_beyond(self.widest) + np.stack(
-            [unresolved, unresolved * base.highest[:, None]]
-        ).sum(axis=1)
-
-    @cached_property
-    def ranges(self) -> list[tuple[Values, Values]]:
-        return self.curve.ranges(self.ar)
-
-    def density(self, points: Values, scales: Values, expression: sp.Expr | None = None) -> Values:
-        return evaluator(self.curve.weight if expression is None else expression, x, q)(
-            self.ar, points, scales, floor=self.ar.negligible
-        )
-
-    def roots(self, piece: Values, points: Values, order: int = 0, floor: Values = None) -> Values:
-        """The root, or its derivative of this order, at points that lie in rows of the given pieces."""
-        result, floor = np.empty_like(points), self.ar.negligible**0.55 if floor is None else floor
-        for index in np.unique(piece):
-            compiled = evaluator(_derivative(self.curve.roots[index].value, order), x)
-            rows = piece == index
-            result[rows] = compiled(self.ar, points[rows], floor=floor[rows] if np.ndim(floor) else floor)
-        return result
-
-    def sample(self, piece: Values, left: Values, right: Values) -> Panels:
-        ar = self.ar
-        nodes, weights = panel_nodes(ar, left, right)
-        inset = (right - left) * ar.eps * 4  # the formula may be singular at the very end
-        rim = np.stack([left + inset + abs(left) * ar.eps, right - inset - abs(right) * ar.eps], axis=1)
-        root = self.roots(piece, ar.settle(np.concatenate([nodes, rim], axis=1)))
-        square = ar.settle(root * root)
-        crosses_zero = np.asarray(root.min(axis=1) * root.max(axis=1) < 0, dtype=bool)
-        lowest = np.where(crosses_zero, ar.number(0), square.min(axis=1))
-        density = self.density(nodes[:, None], self.scales[:, None])
-        mean, last = last_coefficients(ar, density)
-        # The nodes can miss the mass of a steep tail, so its ends count too.
-        at_rim = self.density(ar.settle(rim)[:, None], self.scales[:, None]).max(axis=2)
-        steep = np.asarray(at_rim > 2**20 * mean, dtype=bool)
-        mass = ar.settle(np.where(steep, at_rim, mean) * (right - left)[:, None])
-        roughness = np.where(steep | (mean == 0), ar.number(1), ar.settle(last / mean))
-        return Panels(
-            piece, left, right, nodes, root[:, :-2], square[:, :-2], lowest, square.max(axis=1),
-            sum_columns(ar, square[:, :-2], weights[:, None] * density, probes(ar)), mass, roughness,
-        )  # fmt: skip
-
-    def remembered(self, piece: Values, left: Values, right: Values) -> Panels:
-        """`sample`, reusing panels that an earlier Newton step asked for."""
-        if len(piece) > 64 and self.ar.is_float:
-            return self.sample(piece, left, right)
-        known = self._known
-        if len(known) * panel_order(self.ar) * (5 * len(self.scales) + 3) > _CACHED_VALUES * 53 // self.ar.bits:
-            known = self._known = {}
-        keys = list(zip(piece.tolist(), left.tolist(), right.tolist(), strict=True))
-        new = [row for row, key in enumerate(keys) if key not in known]
-        if new:
-            fresh = self.sample(piece[new], left[new], right[new])
-            known.update({keys[row]: fresh[i : i + 1] for i, row in enumerate(new)})
-        return Panels.joined([known[key] for key in keys])
-
-    def radius(self, level: int) -> Values:
-        return self.ar.two_to(level) * _STRETCH
-
-    def shell(self, inner: int | None, outer: int) -> tuple[Values, Values, Values]:
-        """The dyadic panels within radius(outer) and beyond radius(inner)."""
-        ar, limit = self.ar, self.radius(outer)
-        cuts = [ar.settle(cut * _STRETCH) for cut in dyadic_cuts(ar, self.marks, min(self.finest, outer), outer)]
-        cuts = [cut if cut != 0 else -self.radius(min(self.finest, outer) - 3) for cut in cuts]
-        cuts = sorted([*cuts, *(turn for turn in self.turns if abs(turn) < limit)])
-        parts = [clipped(ar, cuts, *ends) for ends in self.ends]
-        piece = np.concatenate([np.full(len(left), index) for index, (left, _) in enumerate(parts)])
-        left, right = (np.concatenate(side) for side in zip(*parts, strict=True))
-        wanted = np.asarray(inner is None or abs(left + right) > 2 * self.radius(inner), dtype=bool)
-        wanted = np.broadcast_to(wanted, piece.shape)
-        return piece[wanted], left[wanted], right[wanted]
-
-    def mass_beyond(self, level: int) -> Values:
-        """For each law, upper estimates of the weight beyond radius(level), and of its share of E K."""
-        if level not in self._beyond:
-            self._beyond[level] = self._mass_beyond(level)
-        return self._beyond[level]
-
-    def _mass_beyond(self, level: int) -> Values:
-        ar, radius = self.ar, self.radius(level)
-        total = ar.zeros((2, len(self.scales)))
-        for index, (lower, upper) in enumerate(self.ends):
-            for side, near, far in ((-1, -upper, -lower), (1, lower, upper)):
-                if far > radius:
-                    start = max(radius, near)
-                    mass = self.density(ar.array([side * start]), self.scales) * radius
-                    inside = min(start * _STRETCH, (start + far) / 2)
-                    root = self.roots(np.array([index]), ar.array([side * inside]))
-                    total = total + np.stack([mass, np.where(mass == 0, mass, mass * root * root)])
-        return ar.settle(total)
-
-    def _base(self) -> Panels:
-        """Panels that resolve K and the weight wherever either E K or the mass notices."""
-        ar = self.ar
-        while not len(self.shell(None, self.widest)[0]):
-            self.widest += 1
-        panels = self.sample(*self.shell(None, self.widest))
-        for _ in range(12):
-            mean = (panels.weights * panels.square[:, None]).sum(axis=(0, 2))
-            if not ar.isfinite(mean).all():
-                raise LostPrecision("the slope overflows")
-            mass, moment = self.mass_beyond(self.widest)
-            if np.all((mass < ar.eps) & (moment <= ar.eps * mean)) or not np.all(mean > 0):
-                break
-            self.widest += 1
-            panels = Panels.joined([panels, self.sample(*self.shell(self.widest - 1, self.widest))])
-        else:
-            raise InputError("The law's tail is too heavy: the mean or moment that is needed is infinite.")
-        kept: list[Panels] = []
-        totals = panels.mass.sum(axis=0), (panels.weights * panels.square[:, None]).sum(axis=(0, 2))
-        while True:
-            mean, last = last_coefficients(ar, panels.square)
-            power = 1.3125 if ar.is_float else self.power
-            of_mean = ar.settle(panels.mass * panels.highest[:, None] / totals[1])
-            error = panels.roughness**self.power * (panels.mass / totals[0] + of_mean)
-            error = error + np.minimum(ar.settle(last / mean), 1)[:, None] ** power * of_mean
-            narrow = panels.is_narrow(ar, ar.bits - 20)
-            split = np.asarray(error > ar.eps, dtype=bool).any(axis=1) & ~narrow
-            kept.append(panels[~split])
-            if not split.any():
-                return Panels.joined(kept)
-            if sum(map(len, kept)) + 2 * split.sum() > MAX_NODES / 10 / panel_order(ar):
-                raise PrecisionError("The activation's slope varies too fast for quadrature at this variance.")
-            panels = self.sample(*halved(ar, panels.piece[split], panels.left[split], panels.right[split]))
-
-
-@lru_cache(maxsize=512)
-def _derivative(expression: sp.Expr, order: int) -> sp.Expr:
-    return _derivative(expression, order - 1).diff(x) if order else expression
+    return Curve(roots, Gaussian(1 + folded), _period_of_square(slopes[0].value) if len(slopes) == 1 else None)

@@ -9,7 +9,9 @@ from symjac.formulas.pieces import Piece
 from symjac.formulas.splitting import Splitter
 from symjac.formulas.zeros import sample_points
 from symjac.measures.base import Measure
-from symjac.measures.curves import Curve, Mesh
+from symjac.measures.curve_weights import Written
+from symjac.measures.curves import Curve
+from symjac.measures.meshes import Mesh
 from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
 from symjac.numbers.caching import cached_property
 from symjac.numbers.computed import Recipe
@@ -42,7 +44,8 @@ class Density(Measure):
                 point, speed = piece.lower + width / (1 + sp.exp(-x)), width * sp.sech(x / 2) ** 2 / 4
             else:
                 point, speed = piece.lower + sp.exp(x), sp.exp(x)
-            curves.append(Curve((Piece(-sp.oo, sp.oo, sp.sqrt(point)),), piece.value.xreplace({x: point}) * speed))
+            weight = Written(piece.value.xreplace({x: point}) * speed)
+            curves.append(Curve((Piece(-sp.oo, sp.oo, sp.sqrt(point)),), weight))
         return tuple(curves)
 
     def integral(self, ar: Arithmetic, order: int) -> Values:

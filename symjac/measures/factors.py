@@ -3,7 +3,6 @@
 The derivation, the moments and the solver all read these, so the equation shown is the equation solved.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import sympy as sp
@@ -46,21 +45,6 @@ class Diagonal:
 
 Factor = Explicit | Diagonal
 
-
-def gaussian_matrix(variance: sp.Expr, columns: sp.Expr) -> Explicit:
-    """Entries N(0, variance/n), for a matrix with n columns, ``columns`` times the product's size."""
-    return Explicit(variance, ((columns, sp.S.One),))
-
-
-def orthogonal_matrix(variance: sp.Expr, columns: sp.Expr) -> Explicit:
-    """√variance times a Haar orthogonal matrix."""
-    return Explicit(variance)
-
-
-WEIGHTS: dict[str, Callable[[sp.Expr, sp.Expr], Factor]] = {
-    "gaussian": gaussian_matrix,
-    "orthogonal": orthogonal_matrix,
-}
 
 Factors = tuple[tuple[Factor, sp.Expr], ...]  # each with the number of times that it occurs
 

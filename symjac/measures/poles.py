@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 
 from symjac.expectations.panels import legendre_rule, panel_nodes, panel_order
-from symjac.measures.curves import Mesh, Panels
+from symjac.measures.meshes import Mesh, Panels
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.rows import Rows
 
@@ -64,14 +64,14 @@ def locate(mesh: Mesh, panels: Panels, w: Values) -> Poles:
     centre = (panels.right + panels.left)[rows] / 2
     nodes, weights = panel_nodes(ar, panels.left[rows], panels.right[rows])
     # Beside a node the sum would cancel. The panel's halves have other nodes.
-    clear = np.asarray(abs(nodes - at[:, None]) > weights / 8, dtype=bool).all(axis=1)
+    clear = np.asarray(abs(at[:, None] - nodes) > weights / 8, dtype=bool).all(axis=1)
     keep = found & clear & (abs(ar.real(at) - centre) < 2 * half) & (abs(ar.imag(at)) < 4 * _NEAR * half)
     return Poles(rows[keep], at[keep], level[keep], slope[keep])
 
 
 def singular_part(panels: Panels, poles: Poles) -> Values:
     """residue/(x - p) at the nodes, one pole to a row."""
-    return poles.residue[:, None] / (panels.nodes[poles.rows] - poles.at[:, None])
+    return -poles.residue[:, None] / (poles.at[:, None] - panels.nodes[poles.rows])
 
 
 def cauchy_corrections(mesh: Mesh, panels: Panels, poles: Poles, scales: Values) -> tuple[Values, Values]:
@@ -84,11 +84,11 @@ def cauchy_corrections(mesh: Mesh, panels: Panels, poles: Poles, scales: Values)
     height: Values = np.where(ar.imag(at) == 0, ar.real(residue), ar.imag(at))
     side = np.where(height > 0, 1, -1) * inside
     logarithm = ar.log(above / below * np.where(inside, -1, 1)) + ar.complex(ar.number(0), ar.pi * side)
-    inverse = 1 / (nodes - at[:, None])
-    missed = logarithm - (weights * inverse).sum(axis=1)
-    missed_slope = 1 / below - 1 / above - (weights * inverse * inverse).sum(axis=1)
-    density = mesh.density(at, scales[rows])
-    density_slope = mesh.density(at, scales[rows], mesh.curve.weight_slope)
+    inverse = -1 / (at[:, None] - nodes)  # flint is several times faster with the complex operand first
+    missed = logarithm - (inverse * weights).sum(axis=1)
+    missed_slope = 1 / below - 1 / above - (inverse * inverse * weights).sum(axis=1)
+    density = mesh.curve.weight.density(ar, at, scales[rows])
+    density_slope = mesh.curve.weight.slope(ar, at, scales[rows])
     bend = mesh.roots(panels.piece[rows], at, 2, abs(poles.root_slope / (above - below)))
     residue_slope = -0.5 - residue * bend / poles.root_slope
     change = (residue_slope * density + residue * density_slope) * missed + residue * density * missed_slope
@@ -117,7 +117,8 @@ def angle_corrections(mesh: Mesh, panels: Panels, poles: Poles, scales: Values, 
     total = -(panels.weights[rows, 0] * angles).sum(axis=1)
     for end, direction in ((panels.left, -1), (panels.right, 1)):
         length = end[rows] - at
-        density = mesh.density(ar.settle(at[:, None] + length[:, None] * ((nodes + 1) / 2)), scales[rows, None])
+        along = ar.settle(at[:, None] + length[:, None] * ((nodes + 1) / 2))
+        density = mesh.curve.weight.density(ar, along, scales[rows, None])
         logarithm = ar.complex(ar.log(abs(length)), ar.angle(sign * ar.real(length), height))
         mean, weighted = (
             (density * (weights / 2)).sum(axis=1),
@@ -138,7 +139,7 @@ def paired_angle_corrections(mesh: Mesh, panels: Panels, w: Values, scales: Valu
     copies = panels[rows]
     poles = locate(mesh, copies, ar.settle(w[rows] / (shares * shares)))
     landmarks = np.concatenate([copies.nodes, copies.left[:, None], copies.right[:, None]], axis=1)[poles.rows]
-    pinched = abs(poles.residue) * 64 < abs(landmarks - poles.at[:, None]).min(axis=1)
+    pinched = abs(poles.residue) * 64 < abs(poles.at[:, None] - landmarks).min(axis=1)
     terms = ar.zeros(len(rows))
     np.add.at(terms, poles.rows, ar.imag(cauchy_corrections(mesh, copies, poles, scales[rows])[0]))
     complete = np.bincount(poles.rows, pinched, len(rows)) == 2

@@ -9,8 +9,10 @@ import numpy as np
 
 from symjac.expectations.panels import octave
 from symjac.measures.base import Measure
-from symjac.measures.cauchy import ANGLE, CHANGE, INVERSE, MGF, NOISE, Line, integrate, rational_sums
-from symjac.measures.curves import Mesh, sum_columns
+from symjac.measures.cauchy import integrate
+from symjac.measures.curves import Curve
+from symjac.measures.meshes import Mesh
+from symjac.measures.sums import ANGLE, CHANGE, INVERSE, MGF, NOISE, Line, moment_columns, rational_sums
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.caching import cached_property
 
@@ -30,13 +32,13 @@ class Sums:
 class Family:
     """Laws with the same curve and the same atoms' locations, which differ only in their weights."""
 
-    def __init__(self, ar: Arithmetic, laws: list[Measure]) -> None:
+    def __init__(self, ar: Arithmetic, laws: list[Measure], curves: tuple[Curve, ...]) -> None:
         self.ar = ar
         atoms = [[atom for atom in law.atoms if atom[0] != 0] for law in laws]
         self.locations = ar.array([location for location, _ in atoms[0]])
         self.masses = ar.array([[mass for _, mass in row] for row in atoms])
-        self.columns = sum_columns(ar, self.locations[None], self.masses[None], ar.zeros(0))
-        self.meshes = [Mesh(ar, curve, ar.array([law.scale for law in laws])) for curve in laws[0].curves]
+        self.columns = moment_columns(ar, self.locations[None], self.masses[None]) if self.locations.size else None
+        self.meshes = [Mesh(ar, curve, ar.array([law.scale for law in laws])) for curve in curves]
 
     def sums(self, w: Values, line: Line | None = None) -> Values:
         ar = self.ar
@@ -81,9 +83,11 @@ class Resolvents:
         self.ar, self.measures = ar, tuple(laws)
         groups: dict[Any, list[int]] = {}
         for row, law in enumerate(laws):
-            band = math.floor(octave(ar, ar.number(law.scale)) / _OCTAVES_PER_MESH + 0.5) if law.curves else 0
-            groups.setdefault((law.curves, band, tuple(at for at, _ in law.atoms)), []).append(row)
-        self.families = [(np.array(rows), Family(ar, [laws[row] for row in rows])) for rows in groups.values()]
+            scale = ar.number(law.scale if law.curves else 1)
+            curves = tuple(curve.wound_if_wide(ar, scale) for curve in law.curves)
+            band = math.floor(octave(ar, scale) / _OCTAVES_PER_MESH + 0.5) if curves == law.curves else 0
+            groups.setdefault((curves, band, tuple(at for at, _ in law.atoms)), []).append(row)
+        self.families = [(np.array(rows), Family(ar, [laws[i] for i in rows], key[0])) for key, rows in groups.items()]
         self.positive_mass = ar.array([law.positive_mass for law in laws])[:, None]
 
     def _gather(self, parts: list[Values]) -> Values:

@@ -120,6 +120,14 @@ class Arithmetic:
     def matmul(self, left: Values, right: Values) -> Values:
         return left @ right
 
+    def pack(self, matrices: Values) -> Values:
+        """A stack of real matrices, made ready for many calls of `times_packed`. Only its leading axes are indexed."""
+        return matrices
+
+    def times_packed(self, left: Values, *packed: Values) -> list[Values]:
+        """A stack of matrices times each packed stack. Outside float64 it must be real."""
+        return [left @ right for right in packed]
+
     def function(self, name: str) -> Unary:
         """An elementwise function by its flint name: exp, log1p, atan, sech, erfc, ..."""
         if name in ("erf", "erfc", "erfi", "gamma"):

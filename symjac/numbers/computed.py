@@ -1,5 +1,6 @@
 """SymPy numbers that keep their defining computation, so that they serve any precision."""
 
+from functools import lru_cache
 from typing import Any
 
 import mpmath
@@ -8,6 +9,8 @@ import sympy as sp
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.errors import PrecisionError
 from symjac.numbers.precision import as_mpmath, converge
+
+_sort_key = lru_cache(maxsize=4096)(repr)
 
 
 class Recipe:
@@ -24,10 +27,10 @@ class Recipe:
 
     # SymPy orders the terms of a sum by comparing their contents.
     def __lt__(self, other: object) -> bool:
-        return repr(self) < repr(other)
+        return _sort_key(self) < _sort_key(other)
 
     def __gt__(self, other: object) -> bool:
-        return repr(self) > repr(other)
+        return _sort_key(self) > _sort_key(other)
 
 
 class Computed(sp.AtomicExpr):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from functools import cache
+from itertools import chain
 from operator import attrgetter, methodcaller
 from typing import Any
 
@@ -18,8 +19,8 @@ from numpy.typing import NDArray
 from symjac.numbers.arithmetic import LOCK, Arithmetic, Mask, Unary, Values
 from symjac.numbers.errors import LostPrecision
 
-_real, _imag = np.frompyfunc(attrgetter("real"), 1, 1), np.frompyfunc(attrgetter("imag"), 1, 1)
 _complex, _angle = np.frompyfunc(acb, 2, 1), np.frompyfunc(arb.atan2, 2, 1)
+_real, _imag = np.frompyfunc(attrgetter("real"), 1, 1), np.frompyfunc(attrgetter("imag"), 1, 1)
 
 
 @cache
@@ -33,6 +34,16 @@ def _method(name: str) -> Any:
             return each(values + arb(0))
 
     return apply
+
+
+def _midpoints(values: Values) -> Values:
+    """The most frequent method, spelt out because that is twice as fast."""
+    try:
+        if not isinstance(values, np.ndarray):
+            return values.mid()
+        return np.fromiter([ball.mid() for ball in values.flat], object, values.size).reshape(values.shape)[()]
+    except AttributeError:
+        return _method("mid")(values)
 
 
 @contextmanager
@@ -136,6 +147,21 @@ class Balls(Arithmetic):
             product = acb_mat(*left.shape, entries[0]) * acb_mat(*right.shape, entries[1])
         return np.fromiter(product.entries(), dtype=object).reshape(left.shape[0], right.shape[1])
 
+    def pack(self, matrices: Values) -> Values:
+        *batch, rows, columns = matrices.shape
+        each = (arb_mat(rows, columns, entries) for entries in matrices.reshape(-1, rows * columns).tolist())
+        return np.fromiter(each, object).reshape(batch)
+
+    def times_packed(self, left: Values, *packed: Values) -> list[Values]:
+        *batch, rows, inner = left.shape
+        lefts = [arb_mat(rows, inner, entries) for entries in left.reshape(-1, rows * inner).tolist()]
+        products = []
+        for rights in packed:
+            pairs = zip(lefts, np.broadcast_to(rights, batch).flat, strict=True)
+            entries = chain.from_iterable((one * other).entries() for one, other in pairs)
+            products.append(np.fromiter(entries, object).reshape(*batch, rows, -1))
+        return products
+
     def function(self, name: str) -> Unary:
         return _method(name)
 
@@ -146,7 +172,7 @@ class Multi(Balls):
     is_rigorous = False
 
     def settle(self, values: Values) -> Values:
-        return _method("mid")(values)
+        return _midpoints(values)
 
 
 def to_mpmath(ball: Any, bits: int) -> Any:

@@ -19,7 +19,7 @@ class Layer:
     formula: Formula
     weight_var: sp.Expr
     bias_var: sp.Expr
-    weights: str  # a key of `measures.factors.WEIGHTS`
+    weights: str  # a key of `measures.ensembles.WEIGHTS`
     width_in: sp.Expr
     width_out: sp.Expr
 

@@ -69,6 +69,8 @@ class BiasCurve(VarianceCurve):
 
 @dataclass(frozen=True)
 class FixedVariance(Recipe):
+    encloses = True
+
     curve: VarianceCurve
     level: sp.Expr
     bracket: tuple[float, float]  # variances at which the curve is below and above the level
@@ -89,9 +91,22 @@ class FixedVariance(Recipe):
         negative, positive = (ar.array([end]) for end in self.bracket)
         return solve_bracketed(ar, residual, negative, positive, start=start, tolerance=ar.two_to(-ar.bits * 3 // 5))[0]
 
+    def enclose(self, ar: Arithmetic, centre: Values) -> Values:
+        """Interval Newton: if the step from a ball's centre lands inside the ball, that holds exactly one root."""
+        margin = centre * ar.two_to(-ar.bits // 2)
+        ball = (centre - margin).union(centre + margin)
+        root = centre - (self.curve(ar, centre)[0] - ar.number(self.level)) / self.curve(ar, ball)[1]
+        if not ball.contains_interior(root):
+            raise PrecisionError("The interval Newton test failed: the fixed point may be a double root.")
+        return root
+
 
 @lru_cache(maxsize=256)
 def _fixed_variance(recipe: FixedVariance, ar: Arithmetic) -> Values:
+    if ar.is_rigorous:
+        with multi(ar.bits).working() as rounded:
+            centre = _fixed_variance(recipe, rounded)
+        return recipe.enclose(ar, centre)
     if not ar.is_float:
         start = None
         with (multi(ar.bits // 128 * 32) if ar.bits > 400 else FLOAT).working() as shorter, suppress(LostPrecision):
@@ -108,6 +123,8 @@ def _fixed_variance(recipe: FixedVariance, ar: Arithmetic) -> Values:
 
 @dataclass(frozen=True)
 class CriticalWeightVar(Recipe):
+    encloses = True
+
     formula: Formula
     q: sp.Expr
 
@@ -120,6 +137,8 @@ class CriticalWeightVar(Recipe):
 
 @dataclass(frozen=True)
 class CriticalBiasVar(Recipe):
+    encloses = True
+
     formula: Formula
     q: sp.Expr
 

@@ -75,10 +75,11 @@ def variance_steps(ar: Arithmetic, architecture: Architecture, slopes_only: bool
             if ar.is_float and values[-1] + bias_var != 0 and not 1e-250 < q < 1e250:
                 raise LostPrecision("a variance leaves the range of float64")
             gain = abs(float(weight_var * change / q)) if q != 0 else 0.0
-            if index > position and abs(q - values[-1]) <= 8 * ar.eps * q * (gain < 0.99):
+            may_stop = index > position and not ar.is_rigorous
+            if may_stop and abs(q - values[-1]) <= 8 * ar.eps * q * (gain < 0.99):
                 break
             is_last = position + int(length) == architecture.depth
-            if slopes_only and is_last and index > position and _slope_law_has_settled(ar, layer, values[-1], q):
+            if may_stop and slopes_only and is_last and _slope_law_has_settled(ar, layer, values[-1], q):
                 break
             drift = math.hypot(gain * drift, 4e-16)
             costly += not source.is_homogeneous
@@ -99,6 +100,8 @@ def variances(ar: Arithmetic, architecture: Architecture) -> Values:
 
 @dataclass(frozen=True)
 class LayerVariance(Recipe):
+    encloses = True
+
     architecture: Architecture
     layer: int  # from 1
 

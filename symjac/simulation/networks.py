@@ -1,12 +1,13 @@
 """Draw one finite network, run an input through it, and multiply out its Jacobian."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from symjac.formulas.formula import Formula
+from symjac.measures.ensembles import WEIGHTS
 from symjac.numbers import limits
 from symjac.numbers.arithmetic import FLOAT
 from symjac.numbers.errors import InputError, PrecisionError
@@ -28,21 +29,6 @@ def apply(formula: Formula, points: Array, *, slope: bool = False) -> Array:
     return result
 
 
-def _gaussian(rng: np.random.Generator, rows: int, columns: int) -> Array:
-    return rng.standard_normal((rows, columns)) / np.sqrt(columns)
-
-
-def _orthogonal(rng: np.random.Generator, rows: int, columns: int) -> Array:
-    basis, triangle = np.linalg.qr(rng.standard_normal((rows, columns)))
-    return basis * np.sign(np.diag(triangle))  # QR alone is not Haar distributed
-
-
-DRAW: dict[str, Callable[[np.random.Generator, int, int], Array]] = {
-    "gaussian": _gaussian,
-    "orthogonal": _orthogonal,
-}
-
-
 @dataclass(frozen=True)
 class DrawnLayer:
     weights: Array
@@ -61,7 +47,7 @@ def forward(architecture: Architecture, width: int, rng: np.random.Generator) ->
     signal = rng.standard_normal(sizes[0])
     signal *= np.sqrt(float(architecture.input_var) / np.mean(signal**2))
     for layer, rows, columns in zip(layers, sizes[1:], sizes, strict=False):
-        weights = DRAW[layer.weights](rng, rows, columns) * np.sqrt(float(layer.weight_var))
+        weights = WEIGHTS[layer.weights].draw(rng, rows, columns) * np.sqrt(float(layer.weight_var))
         with np.errstate(all="ignore"):
             preactivations = weights @ signal + np.sqrt(float(layer.bias_var)) * rng.standard_normal(rows)
         if not np.isfinite(preactivations).all():

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import sympy as sp
 
 from symjac.measures.base import slope_law
-from symjac.measures.factors import WEIGHTS, Diagonal, Factor, Factors, Product, counted
+from symjac.measures.ensembles import WEIGHTS
+from symjac.measures.factors import Diagonal, Factor, Factors, Product, counted
 from symjac.numbers import limits
 from symjac.numbers.arithmetic import Arithmetic
 from symjac.propagation.architecture import Architecture
@@ -36,7 +37,7 @@ def layer_factors(
         factors += [
             (Diagonal(slope_law(layer.formula, q), layer.width_out, varying and count != 1), count) for q, count in laws
         ]
-        factors.append((WEIGHTS[layer.weights](layer.weight_var, layer.width_in), length))
+        factors.append((WEIGHTS[layer.weights].factor(layer.weight_var, layer.width_in), length))
         position += int(length) if length.is_number else 0
     return counted(factors)
 
