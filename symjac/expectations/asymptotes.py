@@ -11,6 +11,7 @@ import numpy as np
 import sympy as sp
 
 from symjac.expectations.quadrature import Integrand, Rule, resolve
+from symjac.formulas.derivatives import derivative
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece
 from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
@@ -33,11 +34,15 @@ class Asymptotes:
     formula: Formula
 
 
+def has_waves(formula: Formula) -> bool:
+    return any(piece.value.has(sp.sin, sp.cos, sp.tan) for piece in formula.pieces)
+
+
 @lru_cache(maxsize=256)
 def bends(formula: Formula) -> Integrand:
     """φ'', where φ is not a polynomial."""
     return tuple(
-        Piece(p.lower, p.upper, sp.S.Zero if p.value.is_polynomial(x) else p.slope.diff(x)) for p in formula.pieces
+        Piece(p.lower, p.upper, sp.S.Zero if p.value.is_polynomial(x) else derivative(p.slope)) for p in formula.pieces
     )
 
 
@@ -56,10 +61,10 @@ def _line(piece: Piece, edge: int) -> sp.Expr:
 @lru_cache(maxsize=256)
 def _find(formula: Formula) -> Asymptotes | None:
     curved, (first, last) = bends(formula), (formula.pieces[0], formula.pieces[-1])
-    if all(piece.value == 0 for piece in curved) or any(p.value.has(sp.sin, sp.cos, sp.tan) for p in curved):
+    if all(piece.value == 0 for piece in curved) or has_waves(formula):
         return None
     try:
-        if any(_at(piece.slope.diff(x), far) != 0 for piece, far in ((first, -_FAR), (last, _FAR))):
+        if any(_at(derivative(piece.slope), far) != 0 for piece, far in ((first, -_FAR), (last, _FAR))):
             return None
         rule = resolve(FLOAT, curved, WIDE_VARIANCE)
     except (LostPrecision, PrecisionError):

@@ -1,35 +1,80 @@
-"""Hermite functions, and the far Hermite coefficients of φ', which depend on its kinks alone.
-
-With H_k = h_k γ for the orthonormal polynomials h_k and the Gaussian density γ, integration by parts gives
-√k b_k(f) = Σ jump(f) H_(k-1)(kink) + b_(k-1)(f'). Each repetition gains another factor of √k.
-
-At a large variance the whole curved part of φ is one blunt kink, and its moments stand in for the jumps.
-"""
+"""The Hermite coefficients a_k of φ(√q γ) and b_k of φ'(√q γ), and how many of them are worth finding."""
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
-import sympy as sp
 
-from symjac.expectations.asymptotes import WIDE_VARIANCE, Asymptotes, asymptotes
-from symjac.expectations.panels import octave
-from symjac.expectations.profiles import Floats, kinks
-from symjac.expectations.quadrature import gaussian_density, resolve
+from symjac.expectations.far_terms import blunt_coefficients, blunt_orders, far_coefficients, first_far_degree
+from symjac.expectations.panels import gaussian_density, octave, panel_nodes, panel_order
+from symjac.expectations.profiles import Profile, agrees, outline, profile
+from symjac.expectations.quadrature import parity
+from symjac.expectations.sampling import Floats, kinks, reciprocal, sample, second_moments
+from symjac.expectations.single import power_integrand
 from symjac.formulas.formula import Formula
-from symjac.formulas.pieces import Piece
-from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
-from symjac.numbers.precision import multi
-from symjac.symbols import x
+from symjac.numbers.arithmetic import FLOAT, Arithmetic, Mask, Values
 
-_LONGEST_DERIVATIVE = 300  # operations
-_MOMENTS = 32
-_DEGREES = sorted(factor * 2**j - 32 for factor in (2, 3) for j in range(5, 14))
+MOST_INTEGRATED = 2**15  # terms found by quadrature
+_LENGTHS = 2 ** np.arange(7, 21)
+_MOST_STORED = 2**24  # coefficients of a longer series, over all its variances
+_BLOCK = 32  # terms computed between tests for the end of a series
+_GROUP = 32  # variances that share their nodes
 
 
-def hermite_functions(ar: Arithmetic, nodes: Values) -> Iterator[Values]:
+@dataclass(frozen=True)
+class Expansion:
+    """Coefficients of φ and of φ', a row for each variance, scaled so that all their squares add up to 1."""
+
+    values: Values
+    slopes: Values
+    lengths: Floats  # terms known; infinite if the rest are below rounding even at ρ = ±1
+
+
+def full_length(shape: Profile) -> float:
+    """An upper estimate of the length of a complete series."""
+    return math.inf if shape.bandwidth is None else (0.6 * shape.bandwidth) ** 2 + 2 * _BLOCK
+
+
+def is_short(formula: Formula, q: float) -> bool:
+    """Whether the complete series is cheap in float64, at variances up to q."""
+    return full_length(profile(FLOAT, formula, q)) <= MOST_INTEGRATED / 2
+
+
+def _head(formula: Formula, q: float) -> float:
+    """Terms to integrate before the kinks take over, with one block in which to compare the two.
+
+    Mass that lies far out, at x, shows only around the degree x²/4.
+    """
+    if (shape := profile(FLOAT, formula, q)).bandwidth:
+        return math.inf
+    return max(first_far_degree(formula, q), _BLOCK * math.ceil(shape.reach**2 / 4 / _BLOCK)) + _BLOCK
+
+
+def best_length(formula: Formula, q: Floats, needed: Floats) -> int:
+    """In float64, balance the series' cost against that of the plane for the entries that it misses."""
+    if is_short(formula, q[-1]):
+        return MOST_INTEGRATED
+    shape, integrated = profile(FLOAT, formula, q[-1]), np.minimum(_LENGTHS, float(_head(formula, q[-1])))
+    integrated[[blunt_orders(formula, q[0], length) > 0 for length in _LENGTHS.tolist()]] = _BLOCK
+    roots = np.sqrt(integrated)
+    nodes = shape.reach * (3 * (roots + shape.reach) if shape.bandwidth is None else (roots + shape.bandwidth) / 6)
+    work = integrated * (2500 + nodes * (1 + len(q) / 16))
+    work += (_LENGTHS - integrated) * len(q) * 20 * max(1, len(formula.kinks))
+    work[(integrated > MOST_INTEGRATED) | (max(_MOST_STORED // len(q), MOST_INTEGRATED) < _LENGTHS)] = np.inf
+    # In planes. Entries share one for each cell of strips, and cells get narrower towards ρ = ±1.
+    missed, span = (
+        len(needed) - np.searchsorted(np.sort(needed), _LENGTHS, side="right"),
+        np.log2(q[-1] / q[0] if q[0] else 1e3),
+    )
+    cells = (1 + 2 * span) * (1 + span * np.sqrt(_LENGTHS) / 16)
+    planes = np.minimum(missed, 3 if len(q) == 1 else 10 * cells + missed / 200) * (1 + len(shape.cuts) / 8) ** 2
+    return int(_LENGTHS[np.argmin(work / 1.4e6 + planes)])
+
+
+def _hermite_functions(ar: Arithmetic, nodes: Values) -> Iterator[Values]:
     """The orthonormal Hermite polynomials in turn, times the root of the Gaussian density."""
     before, current, root = 0 * nodes, ar.sqrt(gaussian_density(ar, nodes, ar.number(1))), ar.number(0)
     for degree in range(1, 2**31):
@@ -40,122 +85,124 @@ def hermite_functions(ar: Arithmetic, nodes: Values) -> Iterator[Values]:
             before, current = ar.settle(before), ar.settle(current)
 
 
-@lru_cache(maxsize=32)
-def _at_point(ar: Arithmetic, point: Values, terms: int) -> Values:
-    """H_k for k < terms. In float64 the recurrence is a triangular system, which LAPACK runs far faster."""
-    density = gaussian_density(ar, point, ar.number(1))
-    if not ar.is_float:
-        return ar.array(list(islice(hermite_functions(ar, point), terms))) * ar.sqrt(density)
-    from scipy.linalg.lapack import dtbtrs
-
-    roots, start = np.sqrt(np.arange(terms + 1)), np.zeros(terms)
-    bands = np.stack([roots[:-1], np.full(terms, -point), roots[1:]], axis=1).T
-    bands[0, 0], start[0] = 1, density
-    return dtbtrs(bands, start, uplo="L")[0]
+def _grid(ar: Arithmetic, bandwidth: float, reach: float, terms: int) -> tuple[Values, Values]:
+    """The positive half of a trapezoidal rule."""
+    step = 2 * math.pi / (bandwidth + 1.1 * math.sqrt(terms))
+    return (ar.array(np.arange(math.ceil(reach / step))) + 0.5) * step, ar.number(step)
 
 
-@lru_cache(maxsize=64)
-def _jumps(ar: Arithmetic, formula: Formula) -> Values:
-    """The jumps of φ', φ'', ..., a row for each, while they are finite and their formulas are short."""
-    derivatives, rows = [piece.slope for piece in formula.pieces], list[list[sp.Expr]]()
-    while len(rows) < min(ar.bits // 2 + 4, 80) and sp.count_ops(derivatives) < _LONGEST_DERIVATIVE:
-        sides = zip(derivatives, derivatives[1:], formula.kinks, strict=False)
-        row = [above.subs(x, kink) - below.subs(x, kink) for below, above, kink in sides]
-        if not all(jump.is_real for jump in row):
-            break
-        rows.append(row)
-        derivatives = [derivative.diff(x) for derivative in derivatives]
-    with multi(ar.bits).working() as wide:  # factorials leave the range of float64
-        return wide.array(rows)
+def _panels(ar: Arithmetic, formula: Formula, q: Values, reach: float, terms: int) -> tuple[Values, Values]:
+    """Nodes, and a row of weights for each variance. Only the panels near a kink or a steep part differ."""
+    order = panel_order(ar)
+    width = 2.0 ** math.floor(math.log2(2 * order * 2 ** (-ar.bits / (2 * order)) / (math.sqrt(terms) + reach)))
+    common = width * np.arange(-math.ceil(reach / width), math.ceil(reach / width) + 1)
+    numbers: dict[tuple[Values, Values], int] = {}
+    chosen = []
+    for variance in q:
+        own = profile(ar, formula, variance).cuts
+        gaps = np.diff(own, prepend=-np.inf, append=np.inf)
+        cuts = list(ar.array(np.append(common, own[np.minimum(gaps[1:], gaps[:-1]) < 4 * width])))
+        cuts += [] if variance == 0 else list(ar.settle(kinks(ar, formula) / ar.sqrt(variance)))
+        inside = sorted({cut for cut in cuts if abs(cut) <= float(common[-1])})
+        chosen.append([numbers.setdefault(panel, len(numbers)) for panel in pairwise(inside)])
+    nodes, weights = panel_nodes(ar, *ar.array(list(numbers)).T)
+    rows = ar.zeros((len(q), *weights.shape))
+    for row, panels in zip(rows, chosen, strict=True):
+        row[panels] = weights[panels]
+    return nodes.ravel(), rows.reshape(len(q), -1)
 
 
-@lru_cache(maxsize=64)
-def _jump_octaves(ar: Arithmetic, formula: Formula) -> Floats:
-    """log₂ of each derivative's jumps, beside the first that has any."""
-    with multi(ar.bits).working() as wide:
-        sizes = abs(_jumps(ar, formula)).sum(axis=1)
-        octaves = np.array([-np.inf if size == 0 else octave(wide, size) for size in sizes])
-    return octaves - octaves[np.isfinite(octaves).argmax()]
+def _integrated(
+    ar: Arithmetic, formula: Formula, q: Values, norms: list[Values], terms: int, *, is_head: bool = False
+) -> tuple[Values, Values, Mask]:
+    """By quadrature: E φ, the normalised coefficients of φ', and which of their series are complete.
 
-
-def _orders(ar: Arithmetic, formula: Formula, q: Values, degree: int) -> int:
-    """How many derivatives matter from this degree on."""
-    octaves = _jump_octaves(ar, formula)
-    falls = np.log2(np.maximum(degree - np.arange(len(octaves)), 1))
-    sizes = octaves + (np.arange(len(octaves)) * octave(ar, q) - np.cumsum(falls)) / 2
-    return int(np.flatnonzero(sizes > -ar.bits - 2).max(initial=0)) + 1
-
-
-def first_far_degree(ar: Arithmetic, formula: Formula, q: Values) -> float:
-    """An estimate of where `far_coefficients` begins to hold, at variances up to q; or infinity.
-
-    A wave has coefficients of its own around one high degree, which no kink shows.
+    A whole series may be that of φ' cut off where its square is negligible. A head must be that of φ' itself.
     """
-    if not formula.kinks or q == 0 or any(p.value.has(sp.sin, sp.cos, sp.tan) for p in formula.pieces):
-        return math.inf
-    if (known := len(_jumps(ar, formula))) < 4 or np.abs(ar.floats(_jumps(ar, formula))).max() > 1e200:
-        return math.inf
-    return next((k for k in _DEGREES if _orders(ar, formula, q, k) < min(known - 1, k)), math.inf)
+    shapes = [outline(ar, formula, variance) for variance in (q[0], q[-1])]
+    reach, scales = max(shape.reach for shape in shapes), ar.sqrt(q)[:, None]
+
+    def sampled(nodes: Values, weights: Values, slope: bool) -> Values:
+        used = np.broadcast_to(np.asarray(weights != 0, dtype=bool), (len(q), len(nodes)))
+        values, sizes = ar.zeros(used.shape), np.broadcast_to(norms[slope], used.shape)[used]
+        values[used] = sample(ar, formula, (scales * nodes)[used], slope, sizes)
+        return values * weights * ar.sqrt(gaussian_density(ar, nodes, ar.number(1)))
+
+    bandwidths = [shape.bandwidth for shape in shapes if shape.bandwidth]
+    if len(bandwidths) == 2:
+        terms = min(terms, math.ceil(max(map(full_length, shapes))))
+        nodes, step = _grid(ar, max(bandwidths), reach, terms)
+        right, left = sampled(nodes, step, True), sampled(-nodes, step, True)
+        by_parity = right + left, right - left
+        values = sampled(nodes, step, False) + sampled(-nodes, step, False)
+    else:
+        nodes, weights = _panels(ar, formula, q, reach * (math.sqrt(2) if is_head else 1), terms)
+        by_parity, values = (sampled(nodes, weights, True),) * 2, sampled(nodes, weights, False)
+
+    blocks, functions, total = [], _hermite_functions(ar, nodes), ar.zeros(len(q))
+    complete, to_unit = np.zeros(len(q), dtype=bool), reciprocal(norms[1])
+    for length in range(_BLOCK, terms + _BLOCK, _BLOCK):
+        table, block = np.array(list(islice(functions, _BLOCK))).T, ar.zeros((len(q), _BLOCK))
+        for odd in (0, 1):
+            block[:, odd::2] = ar.settle(ar.matmul(by_parity[odd], table[:, odd::2]) * to_unit)
+        blocks.append(block)
+        squares = (block * block).sum(axis=1)
+        total = total + squares
+        accounted = agrees(ar, total, ar.number(1)) | (to_unit[:, 0] == 0)
+        complete = accounted & np.asarray(squares * length < ar.eps, dtype=bool) & (len(bandwidths) == 2)
+        if complete.all():
+            break
+    mean = (values * next(_hermite_functions(ar, nodes))).sum(axis=1, keepdims=True)
+    return mean, np.hstack(blocks), complete
 
 
-def far_coefficients(ar: Arithmetic, formula: Formula, q: Values, start: int, stop: int) -> Values:
-    """b_k of φ'(√q γ) for start ≤ k < stop, a row for each of the ascending positive variances."""
-    scales, result = ar.sqrt(q), ar.zeros((len(q), stop))
-    jumps, inverse_roots = ar.array(_jumps(ar, formula)), 1 / ar.sqrt(ar.array(np.arange(1, stop + 1)))
-    for kink, column in zip(kinks(ar, formula), jumps.T, strict=True):
-        points = ar.settle(kink / scales[: 1 if kink == 0 else None])
-        table, low = np.array([_at_point(ar, point, stop) for point in points]), start
-        while low < stop:
-            high, total = min(4 * low, stop), 0
-            for order in reversed(range(min(_orders(ar, formula, q[-1], low), low))):
-                if column[order] != 0 or np.ndim(total):
-                    window = slice(low - order - 1, high - order - 1)
-                    total = (total * scales[:, None] + table[:, window] * column[order]) * inverse_roots[window]
-            result[:, low:high] += total
-            low = high
-    return ar.settle(result[:, start:])
+def _continued(
+    ar: Arithmetic, formula: Formula, q: Values, norms: list[Values], terms: int
+) -> tuple[Values, Values, Mask]:
+    """`_integrated`, but the kinks give the rest of the series once they have matched a whole block."""
+    head, continuation = _head(formula, q[-1]) if ar.is_float else math.inf, far_coefficients
+    if ar.is_float and blunt_orders(formula, q[0], terms):
+        head, continuation = 2 * _BLOCK, blunt_coefficients
+    while head < min(terms, MOST_INTEGRATED):
+        mean, near, complete = _integrated(ar, formula, q, norms, int(head), is_head=True)
+        far = continuation(formula, q, int(head) - _BLOCK, terms) * reciprocal(norms[1])
+        if np.all(abs(far[:, :_BLOCK] - near[:, -_BLOCK:]) <= 8 * ar.eps):
+            return mean, np.hstack([near, far[:, _BLOCK:]]), complete
+        head *= 4
+    return _integrated(ar, formula, q, norms, min(terms, MOST_INTEGRATED))
+
+
+def _expand_group(ar: Arithmetic, formula: Formula, q: Values, terms: int, method: str) -> Expansion:
+    """Expands φ' alone: a_(k+1) = √q b_k/√(k+1) then stays accurate when φ is nearly constant."""
+    norms = [ar.sqrt(second_moments(ar, formula, q, slope, method))[:, None] for slope in (False, True)]
+    (mean, slopes, complete), scales = _continued(ar, formula, q, norms, terms), ar.sqrt(q)[:, None]
+    higher = slopes[:, :-1] * (scales * norms[1]) / ar.sqrt(ar.array(np.arange(1, slopes.shape[1])))
+    lengths = np.where(complete, np.inf, slopes.shape[1])
+    expansion = Expansion(ar.settle(np.hstack([mean, higher]) * reciprocal(norms[0])), slopes, lengths)
+    if sign := parity(power_integrand(formula, 1, 0)):
+        expansion.values[:, int(sign > 0) :: 2] = expansion.slopes[:, int(sign < 0) :: 2] = ar.number(0)
+    return expansion
 
 
 @lru_cache(maxsize=64)
-def _blunt_kink(lines: Asymptotes) -> tuple[float, Floats, Floats]:
-    """φ' is a step at 0 plus a local δ. The step's height, ∫ δ x^m / m! for each m, and bounds on those."""
-    first, *inner, last = lines.formula.pieces
-    local = tuple(
-        Piece(lower, upper, piece.slope - line.slope)
-        for piece in inner
-        for lower, upper, line in (
-            (piece.lower, sp.Min(piece.upper, 0), first),
-            (sp.Max(piece.lower, 0), piece.upper, last),
-        )
-        if lower < upper
+def _expand_one(ar: Arithmetic, formula: Formula, q: Values, terms: int, method: str) -> Expansion:
+    return _expand_group(ar, formula, ar.array([q]), terms, method)
+
+
+def expand(ar: Arithmetic, formula: Formula, q: Values, terms: int, method: str) -> Expansion:
+    """The series at ascending variances, each to its end or to at least ``terms`` terms."""
+    if len(q) == 1:
+        return _expand_one(ar, formula, q[0], terms, method)
+    levels = np.where(q == 0, -np.inf, np.floor(octave(ar, np.where(q == 0, q + 1, q)) / 2))
+    starts = np.union1d(np.unique(levels, return_index=True)[1], np.arange(0, len(q), _GROUP))
+    groups = [_expand_group(ar, formula, part, terms, method) for part in np.split(q, starts[1:])]
+    length = max(group.values.shape[1] for group in groups)
+
+    def stacked(parts: list[Values]) -> Values:
+        return np.vstack([np.pad(p, ((0, 0), (0, length - p.shape[1])), constant_values=ar.number(0)) for p in parts])
+
+    return Expansion(
+        stacked([group.values for group in groups]),
+        stacked([group.slopes for group in groups]),
+        np.concatenate([group.lengths for group in groups]),
     )
-    rule = resolve(
-        FLOAT,
-        (Piece(first.lower, first.upper, sp.S.Zero), *local, Piece(last.lower, last.upper, sp.S.Zero)),
-        WIDE_VARIANCE,
-    )
-    steps = rule.nodes.ravel() / np.arange(1, _MOMENTS)[:, None]
-    terms = np.cumprod(np.vstack([rule.terms.ravel(), steps]), axis=0)
-    return float(last.slope - first.slope), terms.sum(axis=1), np.abs(terms).sum(axis=1)
-
-
-def blunt_orders(ar: Arithmetic, formula: Formula, q: Values, stop: int) -> int:
-    """How many moments `blunt_coefficients` takes at variances from q up; 0 if they don't converge."""
-    if not (lines := asymptotes(ar, formula, q)):
-        return 0
-    bounds = _blunt_kink(lines)[2]
-    sizes = bounds / bounds[0] * ((stop + _MOMENTS) / q) ** (np.arange(_MOMENTS) / 2)
-    return int(np.count_nonzero(sizes > ar.eps / 16)) if sizes[-1] <= ar.eps / 16 and sizes.max() <= 2 else 0
-
-
-def blunt_coefficients(ar: Arithmetic, formula: Formula, q: Values, start: int, stop: int) -> Floats:
-    """`far_coefficients` from Taylor's series of H_k about 0, where H_k' = -√(k + 1) H_(k+1)."""
-    lines, orders = asymptotes(ar, formula, q), blunt_orders(ar, formula, q[0], stop)
-    assert lines is not None
-    (height, moments, _), roots = _blunt_kink(lines), np.sqrt(np.arange(start, stop + _MOMENTS))
-    functions, count = _at_point(ar, 0.0, stop + _MOMENTS), stop - start
-    table, derivative = [functions[start - 1 : stop - 1] / roots[:count]], functions[start:]
-    for _ in range(orders):
-        table.append(derivative[:count])
-        derivative = -roots[1 : len(derivative)] * derivative[1:]
-    return (np.append(height, moments[:orders]) * q[:, None] ** (-np.arange(orders + 1) / 2)) @ np.array(table)

@@ -1,27 +1,31 @@
 """E φ(u) φ(v) and E φ'(u) φ'(v): each entry goes to the cheapest rule that is accurate for it."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
-from symjac.expectations import mehler, small_angles
+from symjac.expectations import fourier, hermite, mehler, strips
 from symjac.expectations.closed.pairs import closed_dual
 from symjac.expectations.correlation import Correlation
 from symjac.expectations.exact_pairs import closed_pairs, homogeneous_pairs, rounded_dual
-from symjac.expectations.mehler import Expansion
+from symjac.expectations.lattice import Lattice, lattice_size
 from symjac.expectations.plane import Plane
-from symjac.expectations.profiles import Indices, reciprocal, second_moments
+from symjac.expectations.profiles import outline
 from symjac.expectations.quadrature import parity
+from symjac.expectations.sampling import Indices, reciprocal, second_moments
 from symjac.expectations.single import power_integrand, power_mean
 from symjac.formulas.formula import Formula
 from symjac.numbers.arithmetic import Arithmetic, Mask, Values
-from symjac.numbers.chebyshev import scattered
+from symjac.numbers.caching import cached_property
 from symjac.numbers.errors import LostPrecision
 from symjac.numbers.precision import multi
 
 # What a gap found as 1 - ρ may lose. At unequal variances, the inputs fix the angle only to rounding.
 _GAP_ERROR, _ANGLE_ERROR = 2.0**-46, 2.0**-43
+_LONG_ERROR = 2.0**-59  # stands for the rounding of a longer arithmetic, whose guard bits let it lose more
+_EXTRA_BITS = 32  # for a lattice whose gaps cancel
 
 
 @lru_cache(maxsize=4096)
@@ -31,7 +35,7 @@ def _scalar_mean(ar: Arithmetic, formula: Formula, q: Values, powers: tuple[int,
 
 @dataclass
 class _Batch:
-    """Entries on their way through the rules. ``left`` and ``right`` index the distinct variances ``q``."""
+    """Entries on their way through the rules. ``left`` ≤ ``right`` index the ascending variances ``q``."""
 
     slope: bool
     q: Values
@@ -40,6 +44,11 @@ class _Batch:
     correlation: Correlation
     result: Values
     pending: Mask
+
+    @property
+    def both_vary(self) -> Mask:
+        positive = np.asarray(self.q > 0, dtype=bool)
+        return positive[self.left] & positive[self.right]
 
     def select(self, wanted: Mask | bool = True) -> Indices:
         return np.flatnonzero(self.pending & wanted)
@@ -60,7 +69,9 @@ class Pairs:
         self.ar, self.formula, self.method = ar, formula, method
         self._is_homogeneous = formula.is_homogeneous and method == "auto"
         self._moments: dict[bool, tuple[Values, Values]] = {}  # the latest, which a layer asks for twice
-        self._last: tuple[object, Expansion] | None = None  # φ and φ' share an expansion
+        self._last: tuple[object, hermite.Expansion] | None = None  # φ and φ' share an expansion
+        self._lattices = {slope: Lattice(ar, formula, slope) for slope in (False, True)}
+        self._spent: tuple[object, float] = None, 0.0  # the latest variances, and what their entries have cost
 
     def mean(self, q: Values) -> Values:
         """E φ, accurate beside √(E φ²)."""
@@ -69,7 +80,7 @@ class Pairs:
         try:
             return _scalar_mean(self.ar, self.formula, q, (1, 0), self.method)
         except LostPrecision:  # it cancels, as SELU's does, which need not cost the whole matrix its float64
-            with multi(self.ar.bits + 32).working() as longer:
+            with self._longer.ar.working() as longer:
                 return self.ar.array(_scalar_mean(longer, self.formula, longer.number(q), (1, 0), self.method))[()]
 
     def second_moment(self, q: Values, slope: bool) -> Values:
@@ -97,16 +108,12 @@ class Pairs:
         sign = parity(power_integrand(self.formula, int(not slope), int(slope)))
         mirrored = correlation.is_negative & (sign != 0)
         correlation, count = correlation.negated(mirrored), len(left)
-        batch = _Batch(slope, q, index[left], index[right], correlation, ar.zeros((3, count)), np.ones(count, bool))
+        left, right = np.sort([index[left], index[right]], axis=0)
+        batch = _Batch(slope, q, left, right, correlation, ar.zeros((3, count)), np.ones(count, bool))
         identical = batch.select((batch.left == batch.right) & np.asarray(correlation.gap == 0, dtype=bool))
         batch.finish(identical, correlation[identical])
-        for rule in (
-            self._by_closed_form,
-            self._by_series,
-            self._by_strips,
-            self._by_interpolation,
-            self._by_plane,
-        ):
+        by_precision = (self._by_best_series,) if ar.is_float else (self._by_means, self._by_grids)
+        for rule in (self._by_closed_form, *by_precision, self._by_strips, self._by_plane):
             if batch.pending.any():
                 rule(batch)
         return Correlation(*batch.result).negated(mirrored & (sign < 0))
@@ -115,11 +122,14 @@ class Pairs:
         q = batch.q if len(batch.q) > 1 else batch.q[0]
         return np.reshape(self.ar.sqrt(self.second_moment(q, batch.slope)), -1)
 
+    @cached_property
+    def _longer(self) -> "Pairs":
+        return Pairs(multi(self.ar.bits + _EXTRA_BITS), self.formula, self.method)
+
     def _by_closed_form(self, batch: _Batch) -> None:
         if self.method != "auto" or closed_dual(self.formula, batch.slope) is None:
             return
-        positive = np.asarray(batch.q > 0, dtype=bool)
-        allowed = positive[batch.left] & positive[batch.right]
+        allowed = batch.both_vary
         if self.ar.is_float:
             entries, to_unit = batch.select(allowed), reciprocal(self._norms(batch))
             left, right = batch.left[entries], batch.right[entries]
@@ -128,17 +138,20 @@ class Pairs:
             )
             factor = to_unit[left] * to_unit[right]
             batch.finish_unless_cancelled(self.ar, entries, value * factor, error * factor / 8 + self.ar.eps)
-            if not batch.pending.any() or mehler.is_short(self.ar, self.formula, batch.q[-1]):
+            if not batch.pending.any() or hermite.is_short(self.formula, batch.q[-1]):
                 return
         entries = batch.select(allowed)
         variances = batch.q[batch.left[entries]], batch.q[batch.right[entries]]
         batch.finish(entries, closed_pairs(self.ar, self.formula, batch.slope, *variances, batch.correlation[entries]))
 
-    def _by_series(self, batch: _Batch) -> None:
+    def _by_best_series(self, batch: _Batch) -> None:
+        needed = mehler.terms_needed(self.ar, batch.correlation)
+        self._by_series(batch, hermite.best_length(self.formula, batch.q, needed[batch.pending]))
+
+    def _by_series(self, batch: _Batch, terms: int = hermite.MOST_INTEGRATED) -> None:
         ar, needed = self.ar, mehler.terms_needed(self.ar, batch.correlation)
-        terms = mehler.best_length(ar, self.formula, batch.q, needed[batch.pending])
         if self._last is None or self._last[0] != (terms, *batch.q):
-            self._last = (terms, *batch.q), mehler.expand(ar, self.formula, batch.q, terms, self.method)
+            self._last = (terms, *batch.q), hermite.expand(ar, self.formula, batch.q, terms, self.method)
         expansion = self._last[1]
         coefficients = expansion.slopes if batch.slope else expansion.values
         known = np.minimum(expansion.lengths[batch.left], expansion.lengths[batch.right])
@@ -148,50 +161,96 @@ class Pairs:
 
         entries = batch.select(needed <= np.minimum(known, coefficients.shape[1]))
         rho = mehler.truncated_sums(*arguments(entries))
-        batch.finish_unless_cancelled(ar, entries, rho, 2.0**-52 if ar.is_float else 2.0**-59)
+        batch.finish_unless_cancelled(ar, entries, rho, ar.eps if ar.is_float else _LONG_ERROR)
         if (entries := batch.select(known == np.inf)).size:
             batch.finish(entries, mehler.complete_sums(*arguments(entries)))
 
-    def _by_strips(self, batch: _Batch) -> None:
-        """For a whole layer at one variance."""
-        for sign, gaps in ((1, batch.correlation.gap), (-1, batch.correlation.cogap)):
-            entries = batch.select(np.asarray((gaps > 0) & (gaps <= small_angles.WIDEST_GAP), dtype=bool))
-            if len(batch.q) == 1 and entries.size > (0 if sign > 0 else 3):
-                gaps = small_angles.small_gaps(self.ar, self.formula, batch.slope, batch.q[0], sign, gaps[entries])
-                good = np.asarray(gaps < 1.98, dtype=bool)  # or the other gap cancels
-                found = Correlation(1 - gaps, gaps, 2 - gaps).negated(np.full(len(gaps), sign < 0))
-                batch.finish(entries[good], found[good])
+    def _by_means(self, batch: _Batch) -> None:
+        """Where u and v are independent."""
+        if (entries := batch.select(~batch.both_vary | np.asarray(batch.correlation.rho == 0, dtype=bool))).size:
+            means = power_mean(
+                self.ar, self.formula, batch.q, int(not batch.slope), int(batch.slope), method=self.method
+            )
+            means = means * reciprocal(self._norms(batch))
+            rho = means[batch.left[entries]] * means[batch.right[entries]]
+            batch.finish_unless_cancelled(self.ar, entries, rho, _LONG_ERROR)
 
-    def _by_interpolation(self, batch: _Batch) -> None:
-        """Deep layers crowd their entries into a small range of variances and angles."""
-        if not self.ar.is_float:
+    def _by_grids(self, batch: _Batch) -> None:
+        """In multiprecision an entry costs a lattice or a transform, until so many have that it pays to share.
+
+        Costs are in nodes of a lattice. They add up over the layers that have the same variances.
+        """
+        ar, sizes = self.ar, lattice_size(self.ar, batch.correlation)
+        transform = 2 * fourier.fourier_grid(ar, self.formula, batch.q)[1]
+        costs = np.minimum(sizes, transform)[batch.pending]
+        spent = costs[np.isfinite(costs)].sum() + (self._spent[1] if self._spent[0] == tuple(batch.q) else 0)
+        self._spent = tuple(batch.q), spent
+        terms = hermite.full_length(outline(ar, self.formula, batch.q[-1]))
+        is_short = terms <= hermite.MOST_INTEGRATED and math.isfinite(transform)
+        pairs = len(np.unique(batch.left * len(batch.q) + batch.right))
+        if is_short and spent > terms * (transform / 30 * (1 + len(batch.q) / 8) + pairs / 4):
+            self._by_series(batch)
+        close = np.asarray(batch.correlation.distance <= fourier.WIDEST_GAP, dtype=bool)
+        # Strips cost more to set up than a lattice, and less for each entry.
+        largest = min(transform, ar.bits * (200 if spent < 50 * ar.bits**2 else 8))
+        wanted = batch.both_vary & (~close | (sizes <= largest))
+        self._by_lattice(batch, wanted & (sizes < 64 * ar.bits), self)
+        if math.isfinite(transform):
+            self._by_fourier(batch, batch.select(close))
+        if is_short and batch.pending.any():
+            self._by_series(batch)
+        self._by_lattice(batch, wanted, self._longer)
+
+    def _by_lattice(self, batch: _Batch, wanted: Mask, source: "Pairs") -> None:
+        if not (entries := batch.select(wanted)).size:
             return
-        ar = self.ar
+        left, right = batch.left[entries], batch.right[entries]
+        with source.ar.working():
+            norms = source._norms(batch)
+            means = source._lattices[batch.slope].means(batch.q, norms, left, right, batch.correlation[entries])
+            rho, error = (
+                means * reciprocal(norms[left] * norms[right]),
+                _LONG_ERROR * 2.0 ** (self.ar.bits - source.ar.bits),
+            )
+            batch.finish_unless_cancelled(source.ar, entries, rho, error)
 
-        def rapidities(*grid: Values) -> tuple[Values, Values]:
-            first, second, rapidity = (axis.ravel() for axis in np.broadcast_arrays(*grid))
-            q = np.exp([first, second]).T
-            norms = np.sqrt(self.second_moment(q, batch.slope))
-            found = self._integrate(batch.slope, q, norms, Correlation.at_rapidity(ar, rapidity)).rapidity(ar)
-            shape = np.broadcast_shapes(*(axis.shape for axis in grid))
-            return found.reshape(1, *shape), 1e-13 + ar.eps * np.exp(np.abs(found).max())
+    def _by_fourier(self, batch: _Batch, entries: Indices) -> None:
+        if entries.size:
+            grid = fourier.Fourier(self.ar, self.formula, batch.slope, batch.q, self._norms(batch))
+            inputs = batch.correlation[entries]
+            found = map(
+                grid.correlation, batch.left[entries], batch.right[entries], inputs.is_negative, inputs.distance
+            )
+            batch.finish(entries, Correlation(*np.array(list(found)).T))
 
-        sides = np.log(batch.q[np.sort([batch.left, batch.right], axis=0)])
-        coordinates = np.vstack([sides, batch.correlation.rapidity(ar)])
-        entries = batch.select(np.isfinite(coordinates).all(axis=0))
-        for chosen, values in scattered(ar, rapidities, coordinates[:, entries], (4, 4, 10)):
-            batch.finish(entries[chosen], Correlation.at_rapidity(ar, values[0]))
+    def _by_strips(self, batch: _Batch) -> None:
+        for sign, distance in ((1, batch.correlation.gap), (-1, batch.correlation.cogap)):
+            entries = batch.select(
+                batch.both_vary & np.asarray((distance > 0) & (distance <= strips.WIDEST_GAP), dtype=bool)
+            )
+            if entries.size <= (0 if sign > 0 else 3):
+                continue
+            subject, sides = (self.ar, self.formula, batch.slope), np.array([batch.left[entries], batch.right[entries]])
+            if len(batch.q) == 1:
+                gaps, served = (
+                    strips.equal_gaps(*subject, batch.q[0], sign, distance[entries]),
+                    np.ones(entries.size, bool),
+                )
+            else:
+                norms = self._norms(batch)[sides]
+                gaps, served = strips.unequal_gaps(*subject, batch.q[sides], norms, sign, distance[entries])
+            served &= np.asarray(gaps < 1.98, dtype=bool)  # or the other gap cancels
+            found = Correlation(1 - gaps, gaps, 2 - gaps).negated(np.full(len(gaps), sign < 0))
+            batch.finish(entries[served], found[served])
 
     def _by_plane(self, batch: _Batch) -> None:
-        entries = batch.select()
+        entries, norms = batch.select(), self._norms(batch)
+        inputs, found = batch.correlation[entries], []
         sides = np.stack([batch.left[entries], batch.right[entries]], axis=1)
-        found = self._integrate(batch.slope, batch.q[sides], self._norms(batch)[sides], batch.correlation[entries])
-        batch.finish(entries, found)
-
-    def _integrate(self, slope: bool, q: Values, norms: Values, correlation: Correlation) -> Correlation:
-        signs = np.where(correlation.is_negative, -1, 1).tolist()
-        planes = (Plane(self.ar, self.formula, slope, *case) for case in zip(q, norms, signs, strict=True))
-        return Correlation(*np.array(list(map(Plane.correlation, planes, correlation.distance))).T)
+        for pair, is_negative, distance in zip(sides, inputs.is_negative, inputs.distance, strict=True):
+            plane = Plane(self.ar, self.formula, batch.slope, batch.q[pair], norms[pair], -1 if is_negative else 1)
+            found.append(plane.correlation(distance))
+        batch.finish(entries, Correlation(*np.array(found).T))
 
 
 def pair_mean(

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from symjac.expectations.panels import panel_nodes, panel_order
-from symjac.expectations.profiles import Floats, Indices, kinks, profile, reciprocal, sample
-from symjac.expectations.quadrature import gaussian_density
+from symjac.expectations.panels import gaussian_density, panel_nodes, panel_order
+from symjac.expectations.profiles import gaussian_width, profile
+from symjac.expectations.sampling import Floats, Indices, kinks, reciprocal, sample
 from symjac.formulas.formula import Formula
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.caching import cached_property
@@ -21,17 +21,11 @@ from symjac.numbers.errors import PrecisionError
 _CHUNK = 2**15  # nodes evaluated at once
 
 
-def _gaussian_width(ar: Arithmetic) -> float:
-    """The widest panel that integrates a standard Gaussian to rounding."""
-    order = panel_order(ar)
-    return math.sqrt(10 * order * 2 ** (-(ar.bits + 10) / order))
-
-
 def _march(
     ar: Arithmetic, start: Floats, stop: Floats, deviation: float, meshes: list[tuple[Floats, Values]]
 ) -> Floats:
     """Rows of cuts, as fine as a Gaussian of this deviation and every shifted mesh require."""
-    widest = deviation * _gaussian_width(ar)
+    widest = deviation * gaussian_width(ar)
     meshes = [(np.sort(np.append(cuts, [-1e6, 1e6])), shift) for cuts, shift in meshes if cuts.size]
     ends = [start]
     while np.any(ends[-1] < stop):
@@ -89,7 +83,7 @@ class Plane:
         ar, (lows, highs, widths), cuts = self.ar, self._meetings / max(float(unit), 1e-30), [start]
         while cuts[-1] < stop:
             steps = np.maximum(widths, lows - cuts[-1])[highs > cuts[-1]]
-            cuts.append(min(stop, cuts[-1] + steps.min(initial=_gaussian_width(ar))))
+            cuts.append(min(stop, cuts[-1] + steps.min(initial=gaussian_width(ar))))
         crossings = (self.breaks[0][:, None] - self.breaks[1]).reshape(1, -1) / (2 * unit)
         _, left, right = _split(ar, np.array([cuts]), crossings)
         nodes, weights = panel_nodes(ar, left, right)
@@ -105,11 +99,8 @@ class Plane:
             raise PrecisionError("The activation varies too fast for quadrature over pairs at this precision.")
         row, left, right = _split(ar, cuts, np.hstack([self.breaks[0] - d[:, None], self.breaks[1] + d[:, None]]))
         for part in np.array_split(np.arange(len(row)), 1 + len(row) * panel_order(ar) // _CHUNK)[: len(row)]:
-            (s, weights), middle, at = (
-                panel_nodes(ar, left[part], right[part]),
-                (left + right)[part] / 2,
-                d[row[part]],
-            )
+            s, weights = panel_nodes(ar, left[part], right[part])
+            middle, at = (left[part] + right[part]) / 2, d[row[part]]
             f, g = (
                 sample(ar, self.formula, (s + side[:, None]) * scale, self.slope, norm, (middle + side) * scale)
                 * factor

@@ -1,36 +1,23 @@
 """An activation at a variance, as the rules for pairs see it: where it matters, and how fast it varies."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-import sympy as sp
-from numpy.typing import NDArray
 
-from symjac.expectations.asymptotes import LARGEST_BANDED, asymptotes, banded_mean, bends, straightened
-from symjac.expectations.panels import gaussian_reach, octave, panel_order
-from symjac.expectations.quadrature import gaussian_density, largest_variance, resolve
-from symjac.expectations.single import power_integrand, power_mean
+from symjac.expectations.asymptotes import asymptotes, bends, has_waves, straightened
+from symjac.expectations.panels import gaussian_density, gaussian_reach, octave, panel_order
+from symjac.expectations.quadrature import largest_variance, resolve
+from symjac.expectations.sampling import Floats, kinks, sample, second_moments
+from symjac.expectations.single import power_integrand
 from symjac.formulas.formula import Formula
-from symjac.numbers.arithmetic import Arithmetic, Mask, Values
+from symjac.numbers.arithmetic import FLOAT, Arithmetic, Mask, Values
 from symjac.numbers.caching import cached_property
-from symjac.numbers.errors import LostPrecision
-from symjac.numbers.evaluation import evaluator
-from symjac.symbols import x
-
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
+from symjac.numbers.errors import LostPrecision, PrecisionError
 
 _HIGHEST_BANDWIDTH = 4000  # beyond it, graded panels need fewer nodes than a uniform grid
-
-
-def second_moments(ar: Arithmetic, formula: Formula, q: Values, slope: bool, method: str) -> Values:
-    """E φ², or E φ'²."""
-    powers = (0, 2) if slope else (2, 0)
-    if (lines := asymptotes(ar, formula, q)) and np.max(q) < LARGEST_BANDED:
-        return banded_mean(power_integrand(lines.formula, *powers), q)
-    return ar.settle(power_mean(ar, formula, q, *powers, method=method))
 
 
 def agrees(ar: Arithmetic, found: Values, exact: Values) -> Mask:
@@ -38,34 +25,10 @@ def agrees(ar: Arithmetic, found: Values, exact: Values) -> Mask:
     return np.asarray(ar.settle(abs(found - exact)) <= exact * ar.eps * (256 if ar.is_float else 2**14), dtype=bool)
 
 
-def reciprocal(values: Values) -> Values:
-    """1/values, and 0 for 0: a vector of length 0 is correlated with nothing."""
-    zero = np.asarray(values == 0, dtype=bool)
-    return np.where(zero, values, 1 / np.where(zero, values + 1, values))
-
-
-@lru_cache(maxsize=256)
-def kinks(ar: Arithmetic, formula: Formula) -> Values:
-    return ar.array([ar.number(kink) for kink in formula.kinks])
-
-
-def sample(
-    ar: Arithmetic, formula: Formula, points: Values, slope: bool, size: Values, inside: Values = None
-) -> Values:
-    """φ or φ', accurate beside ``size``. If given, ``inside`` has a point of each row's piece."""
-    which: Values = np.searchsorted(kinks(ar, formula), ar.settle(points if inside is None else inside))
-    # No rule reaches much past 16 standard deviations.
-    if ar.is_float and (lines := asymptotes(ar, formula, (np.abs(points).max(initial=0) / 16) ** 2)):
-        formula, within = lines.formula, 1 + (which if inside is None else which[:, None])
-        which = np.where(points < -lines.edge, 0, np.where(points > lines.edge, len(formula.kinks), within))
-    result = np.empty_like(points)
-    for index in np.unique(which):
-        piece, here = formula.pieces[index], which == index
-        floor = size if np.ndim(size) == 0 else np.broadcast_to(size, points.shape)[here]
-        result[here] = evaluator(piece.slope if slope else piece.value, x)(ar, points[here], floor=floor)
-    if ar.is_float and not np.isfinite(result).all():
-        raise LostPrecision("an integrand overflows")
-    return result
+def gaussian_width(ar: Arithmetic) -> float:
+    """The widest panel that integrates a standard Gaussian to rounding."""
+    order = panel_order(ar)
+    return math.sqrt(10 * order * 2 ** (-(ar.bits + 10) / order))
 
 
 @dataclass(frozen=True)
@@ -110,6 +73,20 @@ def profile(ar: Arithmetic, formula: Formula, q: Values) -> Profile:
     if not 2 * low < largest_variance(power_integrand(formula, 2, 0)):
         return _profile(ar, formula, ar.settle(q), 1)
     return _profile(ar, formula, low, 2).scaled(float(ar.sqrt(low / q)))
+
+
+def outline(ar: Arithmetic, formula: Formula, q: Values) -> Profile:
+    """A profile good for its reach and bandwidth alone, found in float64 whatever the arithmetic.
+
+    With k times the bits, a Gaussian reaches as far as one of k times the variance does in float64.
+    """
+    ratio = ar.bits / FLOAT.bits
+    if ratio > 1 and 1e-100 < (wide := float(q) * ratio) < min(1e100, largest_variance(power_integrand(formula, 2, 0))):
+        with suppress(PrecisionError):
+            shape, root = profile(FLOAT, formula, np.float64(wide)), math.sqrt(ratio)
+            reach = gaussian_reach(ar) * shape.reach / (gaussian_reach(FLOAT) + 1) + 0.5
+            return Profile(shape.cuts * root, shape.kinks * root, reach, shape.bandwidth and shape.bandwidth * root)
+    return profile(ar, formula, q)
 
 
 @lru_cache(maxsize=512)
@@ -170,8 +147,7 @@ def _graded(cuts: Floats, reach: float) -> Floats:
 
 def _bandwidth(ar: Arithmetic, formula: Formula, q: Values, reach: float, finest: float) -> float | None:
     """Refine a grid until it integrates φ'². A wave could pass by aliasing, so its panels set the start."""
-    has_waves = any(piece.value.has(sp.sin, sp.cos, sp.tan) for piece in formula.pieces)
-    bandwidth = reach + (1.3 if has_waves else 0.3) * panel_order(ar) / finest
+    bandwidth = reach + (1.3 if has_waves(formula) else 0.3) * panel_order(ar) / finest
     exact = second_moments(ar, formula, q, True, "quadrature")
     while bandwidth < _HIGHEST_BANDWIDTH:
         count, step = math.ceil(reach * bandwidth / (2 * math.pi)), ar.number(2 * math.pi / bandwidth)

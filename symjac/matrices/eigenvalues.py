@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from symjac.expectations.profiles import Floats
+from symjac.expectations.sampling import Floats
 from symjac.matrices.entries import Entries, symmetric
 from symjac.matrices.points import CHORD_GAP, EXACT_GAP, Points
 from symjac.matrices.recursion import Recursion

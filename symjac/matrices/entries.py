@@ -6,7 +6,7 @@ import numpy as np
 
 from symjac.expectations.correlation import Correlation
 from symjac.expectations.pairs import Pairs
-from symjac.expectations.profiles import Floats
+from symjac.expectations.sampling import Floats
 from symjac.matrices.points import PARALLEL, Points, mirror, tiles
 from symjac.matrices.recursion import Recursion, State
 from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values

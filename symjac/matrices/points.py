@@ -11,7 +11,7 @@ import sympy as sp
 from numpy.typing import NDArray
 
 from symjac.expectations.correlation import Correlation
-from symjac.expectations.profiles import Floats, Indices, reciprocal
+from symjac.expectations.sampling import Floats, Indices, reciprocal
 from symjac.numbers import limits
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.caching import cached_property
@@ -173,12 +173,13 @@ class Points:
         distance = np.where(squares == 0, ar.number(1), ar.array(areas) * to_unit * to_unit / (1 + abs(rho)))
         return Correlation.near_end(rho, distance)
 
-    def rapidities(self, rows: range, columns: range, *, exactly: bool) -> Floats:
+    def rapidities(self, rows: range, columns: range, *, exactly: bool, out: Floats | None = None) -> Floats:
         """atanh ρ in float64, with ±PARALLEL at the ends. Equal ranges give only the upper triangle.
 
         Without ``exactly``, angles carry an absolute error of one rounding, as the rows themselves do.
         """
-        result, units = np.full((len(rows), len(columns)), np.nan), self.directions
+        result, units = np.empty((len(rows), len(columns))) if out is None else out, self.directions
+        result.fill(np.nan)
         for across, down in tiles(*result.shape, upper=rows == columns):
             top, left = rows[across], columns[down]
             rho = units[top.start : top.stop] @ units[left.start : left.stop].T

@@ -5,20 +5,23 @@ logarithms of their mean squares. Where entries are dense it is interpolated, an
 dependence on the two points is a matrix product. The other entries go through the recursion one by one.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from symjac.expectations.correlation import Correlation
-from symjac.expectations.profiles import Floats, Indices
+from symjac.expectations.sampling import Floats, Indices
 from symjac.matrices.points import Points, mirror, tiles
 from symjac.matrices.tangent import propagate
 from symjac.numbers.arithmetic import FLOAT
-from symjac.numbers.chebyshev import Box, Patch, clenshaw, fit, scattered
+from symjac.numbers.chebyshev import Box, Patch, fit, monomials, scattered
 from symjac.propagation.architecture import Architecture
 
 _TOLERANCE = 1e-12  # on each coefficient left out
 _ORDERS = (14, 10, 10)
 _WIDEST = np.array([4, 6, 6])  # no patch that is wider would converge
 _NO_LENGTH = -2000.0  # stands for log 0
+_FAR = 6.0  # in rapidity or in level
 _BATCH = 2**17
 
 
@@ -43,14 +46,43 @@ def _directly(architecture: Architecture, rapidities: Floats, first: Floats, sec
     return propagate(FLOAT, architecture, squares, left, right, inputs).correlations
 
 
-class _Cover:
-    """Fills both matrices' correlations. In a block of rapidities, NaN marks an entry that is not wanted."""
+def _products(series: Floats, left: Floats, right: Floats) -> Iterator[tuple[Floats, Floats]]:
+    """Thin matrices L and R for each power of the rapidity, from the highest down. Its coefficient is L Rᵀ.
 
-    def __init__(self, architecture: Architecture, first: Floats, second: Floats) -> None:
-        self.architecture, self.squares = architecture, (first, second)
+    What a low rank leaves out of t^k goes to the lower powers, all but a far smaller multiple of T_k.
+    """
+    chebyshev = monomials(len(series))
+    matrices = np.tensordot(chebyshev, series, 1)
+    for degree in reversed(range(len(series))):
+        across, sizes, down = np.linalg.svd(matrices[degree], full_matrices=False)
+        rank = max(1, np.count_nonzero(sizes > _TOLERANCE / 2 * chebyshev[degree, degree]))
+        rest = across[:, rank:] * sizes[rank:] @ down[rank:] / chebyshev[degree, degree]
+        matrices -= chebyshev[:, degree, None, None] * rest
+        yield left @ (across[:, :rank] * sizes[:rank]), right @ down[:rank].T
+
+
+def _horner(products: list[tuple[Floats, Floats]], tile: tuple[slice, slice], points: Floats) -> Floats:
+    from scipy.linalg.blas import dgemm  # which, unlike NumPy's, adds its product in place
+
+    total = np.zeros(points.shape)
+    for left, right in products:
+        total *= points
+        dgemm(1.0, right[tile[1]].T, left[tile[0]].T, 1.0, total.T, trans_a=1, overwrite_c=1)
+    return total
+
+
+class _Cover:
+    """Fills in both matrices. In a block of rapidities, NaN marks an entry that is not wanted."""
+
+    def __init__(self, architecture: Architecture, squares: Floats, scales: Floats, rows: range, columns: range):
+        self.architecture, self.squares = architecture, (squares[rows], squares[columns])
+        self.scales = scales[:, rows], scales[:, columns]
         self.levels = [np.maximum(np.log(side), _NO_LENGTH) for side in self.squares]
-        self.result = np.zeros((2, len(first), len(second)))
+        self.result = np.empty((2, len(rows), len(columns)))
         self.sparse: list[tuple[Floats, Indices, Indices]] = []
+
+    def _store(self, rows: Indices, columns: Indices, correlations: Floats) -> None:
+        self.result[:, rows, columns] = correlations * self.scales[0][:, rows] * self.scales[1][:, columns]
 
     def _on_grid(self, rapidities: Floats, first: Floats, second: Floats) -> tuple[Floats, float]:
         rapidities, first, second = np.broadcast_arrays(rapidities, np.exp(first), np.exp(second))
@@ -63,10 +95,15 @@ class _Cover:
 
     def _patch(self, box: Box, count: int) -> Patch | int:
         excess = np.ptp(np.array(box), axis=1) / _WIDEST
-        return int(excess.argmax()) if excess.max() > 1 else fit(FLOAT, self._on_grid, box, _ORDERS, 56, count / 2)
+        patch = int(excess.argmax()) if excess.max() > 1 else fit(FLOAT, self._on_grid, box, _ORDERS, 56, count / 2)
+        if isinstance(patch, Patch):
+            sizes = np.abs(patch.coefficients).max(axis=(0, 2, 3))
+            if sizes @ np.abs(monomials(len(sizes))).sum(axis=0) * FLOAT.eps > _TOLERANCE:
+                return 0  # powers of the rapidity would cancel
+        return patch
 
     def fill(self, block: Floats, rows: Indices, columns: Indices) -> None:
-        wanted = ~np.isnan(block)
+        wanted = block == block
         if (count := int(np.count_nonzero(wanted))) < 8 * np.prod(_ORDERS):
             i, j = np.nonzero(wanted)
             self.sparse.append((block[i, j], rows[i], columns[j]))
@@ -77,43 +114,47 @@ class _Cover:
             sides = both, both
         box = [(np.nanmin(block), np.nanmax(block)), *((side.min(), side.max()) for side in sides)]
         patch = self._patch(box, count)
-        if isinstance(patch, Patch):
-            if 16 * count > block.size:
-                self._apply(patch, block, rows, columns)
-            else:
-                i, j = np.nonzero(wanted)
-                self.result[:, rows[i], columns[j]] = patch(block[i, j], first[i], second[j])
+        if not isinstance(patch, Patch):
+            self._divide(block, rows, columns, patch, *box[patch])
+        elif 16 * count > block.size:
+            self._apply(patch, block, rows, columns)
+        else:
+            i, j = np.nonzero(wanted)
+            self._store(rows[i], columns[j], patch(block[i, j], first[i], second[j]))
+
+    def _divide(self, block: Floats, rows: Indices, columns: Indices, axis: int, low: float, high: float) -> None:
+        # Repeated points and zero rows lie far from all the others, and one cut sets them apart.
+        middle = np.clip((low + high) / 2, -_FAR, _FAR) if low < _FAR and high > -_FAR else (low + high) / 2
+        lower = (block, self.levels[0][rows], self.levels[1][columns])[axis] < max(middle, np.nextafter(low, np.inf))
+        if axis == 0:
+            upper = np.where(lower, np.nan, block)
+            self.fill(np.where(lower, block, np.nan), rows, columns)
+            self.fill(upper, rows, columns)
             return
-        lower = (block, first, second)[patch] < max(sum(box[patch]) / 2, np.nextafter(box[patch][0], np.inf))
         for half in (lower, ~lower):
-            if patch == 0:
-                self.fill(np.where(half, block, np.nan), rows, columns)
-            elif patch == 1:
-                self.fill(block[half], rows[half], columns)
-            else:
-                self.fill(block[:, half], rows, columns[half])
+            self.fill(*((block[half], rows[half], columns) if axis == 1 else (block[:, half], rows, columns[half])))
 
     def _apply(self, patch: Patch, block: Floats, rows: Indices, columns: Indices) -> None:
-        left, right = patch.basis(1, self.levels[0][rows]), patch.basis(2, self.levels[1][columns]).T.copy()
-        whole = block.shape == self.result.shape[1:]
-        for result, coefficients in zip(self.result, patch.coefficients, strict=True):
-            # Higher degrees in the rapidity need fewer in the lengths.
-            needed = (np.abs(coefficients) > _TOLERANCE / 8).any(axis=1)
-            ranks = [np.flatnonzero(row).max(initial=0) + 1 for row in needed]
-            factors = [left @ matrix[:, :rank] for matrix, rank in zip(coefficients, ranks, strict=True)]
-            for across, down in tiles(*block.shape):
-                if (wanted := ~np.isnan(block[across, down])).any():
-                    terms = (factor[across] @ right[: factor.shape[1], down] for factor in reversed(factors))
-                    values = clenshaw(terms, patch.unit(0, block[across, down]))
-                    tile = (across, down) if whole else np.ix_(rows[across], columns[down])
-                    result[tile] = values if wanted.all() else np.where(wanted, values, result[tile])
+        left, right = patch.basis(1, self.levels[0][rows]), patch.basis(2, self.levels[1][columns])
+        products = [
+            list(_products(series, left * first[rows, None], right * second[columns, None]))
+            for series, first, second in zip(patch.coefficients, *self.scales, strict=True)
+        ]
+        is_whole = block.shape == self.result.shape[1:]
+        for tile in tiles(*block.shape):
+            if (wanted := block[tile] == block[tile]).any():
+                points, is_full = patch.unit(0, block[tile]), wanted.all()
+                place = tile if is_whole else np.ix_(rows[tile[0]], columns[tile[1]])
+                for result, terms in zip(self.result, products, strict=True):
+                    values = _horner(terms, tile, points)
+                    result[place] = values if is_full else np.where(wanted, values, result[place])
 
     def finish(self) -> Floats:
         if self.sparse:
             rapidities, rows, columns = map(np.concatenate, zip(*self.sparse, strict=True))
             for start in range(0, len(rows), _BATCH):
                 i, j, part = (array[start : start + _BATCH] for array in (rows, columns, rapidities))
-                self.result[:, i, j] = _directly(self.architecture, part, self.squares[0][i], self.squares[1][j])
+                self._store(i, j, _directly(self.architecture, part, self.squares[0][i], self.squares[1][j]))
         return self.result
 
 
@@ -121,14 +162,12 @@ def kernel_matrices(architecture: Architecture, points: Points, rows: range, col
     """NNGP and NTK between two ranges of the points, which are the same or don't overlap."""
     squares = points.mean_squares(FLOAT, slice(None))
     diagonals = _diagonals(architecture, squares)
-    cover = _Cover(architecture, squares[rows], squares[columns])
-    rapidities = points.rapidities(rows, columns, exactly=len(rows) * len(columns) <= 10_000)
+    cover = _Cover(architecture, squares, np.sqrt(diagonals), rows, columns)
+    # Each rapidity is read before its entry is written, so they can share memory.
+    rapidities = points.rapidities(rows, columns, exactly=len(rows) * len(columns) <= 10_000, out=cover.result[0])
     cover.fill(rapidities, np.arange(len(rows)), np.arange(len(columns)))
     result = cover.finish()
-    for matrix, diagonal in zip(result, diagonals, strict=True):
-        first, second = np.sqrt(diagonal[rows]), np.sqrt(diagonal[columns])
-        for across, down in tiles(*matrix.shape, upper=rows == columns):
-            matrix[across, down] *= np.outer(first[across], second[down])
-        if rows == columns:
+    if rows == columns:
+        for matrix, diagonal in zip(result, diagonals, strict=True):
             mirror(matrix, diagonal)
     return result

@@ -7,7 +7,7 @@ import numpy as np
 
 from symjac.expectations.correlation import Correlation
 from symjac.expectations.pairs import Pairs
-from symjac.expectations.profiles import Indices, reciprocal
+from symjac.expectations.sampling import Indices, reciprocal
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.errors import LostPrecision
 from symjac.propagation.architecture import Architecture, Layer

@@ -44,6 +44,14 @@ def clenshaw(coefficients: Iterable[Values], points: Values) -> Values:
     return current - points * later
 
 
+def monomials(order: int) -> NDArray[np.float64]:
+    """Column k holds the coefficients of T_k, in rising powers."""
+    table = np.eye(order)
+    for degree in range(2, order):
+        table[:, degree] = 2 * np.roll(table[:, degree - 1], 1) - table[:, degree - 2]
+    return table
+
+
 @dataclass(frozen=True)
 class Patch:
     """An interpolant on a box. The coefficients' first axis runs over the outputs."""

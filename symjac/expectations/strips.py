@@ -1,0 +1,198 @@
+"""Gaps after an activation, for many entries close to ρ = ±1 at once.
+
+Over the plane, entries with like variances differ only in their Gaussian weights. So φ is sampled once for
+such a cell of entries, in strips of d that double in width. A weight is a power series in s beside the cell's
+own, so each d keeps only moments in s, and they serve every entry of every layer.
+
+Differences of φ cancel as the chord r = √(1 - |ρ|) tends to 0. But at one variance the gap is A r + r² B(r),
+where A comes from the jumps of φ' and B is smooth, so an interpolant of B is accurate down to r = 0.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from symjac.expectations.panels import gaussian_density, octave
+from symjac.expectations.plane import Plane
+from symjac.expectations.profiles import profile
+from symjac.expectations.quadrature import largest_variance
+from symjac.expectations.sampling import Floats, kinks, reciprocal, second_moments
+from symjac.expectations.single import power_integrand
+from symjac.formulas.formula import Formula
+from symjac.formulas.validation import one_sided
+from symjac.numbers.arithmetic import Arithmetic, Mask, Values
+from symjac.numbers.caching import cached_property
+from symjac.numbers.chebyshev import Curve
+from symjac.numbers.powers import power_sums
+
+WIDEST_GAP = 0.25
+_NARROWEST = 0.42  # of the variances of s at a given d in a shared cell, beside the widest
+_CROWD = 6  # entries that pay for a symmetric cell; another takes four times as many
+
+
+@dataclass(frozen=True)
+class _Cell:
+    """Entries of one sign, at variances equal to ``q`` or, if it is shared, up to half an octave below."""
+
+    ar: Arithmetic
+    formula: Formula
+    slope: bool
+    q: tuple[Values, Values]
+    sign: int
+    is_shared: bool
+
+    @cached_property
+    def plane(self) -> Plane:
+        q = self.ar.array(self.q)
+        norms = self.ar.sqrt(second_moments(self.ar, self.formula, q, self.slope, "quadrature"))
+        return Plane(self.ar, self.formula, self.slope, q, norms, self.sign)
+
+
+@lru_cache(maxsize=1024)
+def _strip(cell: _Cell, level: int, from_zero: bool) -> tuple[Values, Values, Values]:
+    """Nodes d up to 2^level, a variance V, and the weighted moments of s under (f ∓ g)² and N(0, V).
+
+    V is the least variance that s has while the strip matters, so no other's series cancels. A symmetric plane
+    folds onto d > 0, which leaves only the even moments.
+    """
+    ar, plane, unit = cell.ar, cell.plane, cell.ar.two_to(level - 2)
+    ends = [(0.0 if from_zero else 2.0, 4.0)]
+    ends += [] if plane.is_symmetric else [(-4.0, -ends[0][0])]
+    nodes, outer = np.hstack([plane.outer_rule(unit, *side) for side in ends])
+    spread = min(WIDEST_GAP / 2, 4.0 ** max(level - 1, -ar.bits // 4, -500))
+    fall = 1 - _NARROWEST * (1 - spread) if cell.is_shared else spread
+    d, variance = ar.settle(nodes * unit), 1 - ar.number(fall)
+    count = math.ceil((ar.bits + 16) / -math.log2(fall)) + 2
+    while True:
+        moments = ar.zeros((len(d), 2 * count))
+        for part in plane.samples(d, np.full(len(d), plane.reach), variance):
+            change = part.f - cell.sign * part.g
+            points, columns = (part.s * part.s, moments[:, ::2]) if plane.is_symmetric else (part.s, moments)
+            np.add.at(columns, part.row, power_sums(ar, part.weights * change * change, points, columns.shape[1]))
+        terms = ar.settle(moments[:, ::2].sum(axis=0) * _exponential_terms((1 / variance - 1) / 2, count))
+        if not terms[-1] > ar.eps * terms.sum():  # as it is when the mass lies far out
+            return d, variance, ar.settle(moments * (outer * unit * (2 // len(ends)))[:, None])
+        count += count // 2
+
+
+def _exponential_terms(points: Values, count: int) -> Values:
+    """x^k/k! along a new last axis."""
+    steps = np.asarray(points)[..., None] / np.maximum(np.arange(count), 1)
+    steps[..., 0] = points * 0 + 1
+    return np.cumprod(steps, axis=-1)
+
+
+def _mean_squares(cell: _Cell, scales: Values, distance: Values) -> Values:
+    """E (f ∓ g)², where ``scales`` has two rows: the deviations of u and v beside the cell's."""
+    ar, (first, second), result = cell.ar, 1 / scales, cell.ar.zeros(len(distance))
+    # The density is exp(-(along s² + across d²)/2 - mixed s d)/π√area.
+    area, product = distance * (2 - distance), 2 * distance * first * second
+    along, across = ((first - second) ** 2 + product) / area, ((first + second) ** 2 - product) / area
+    mixed = (first - second) * (first + second) / area
+    deviations = octave(ar, along / (along * across - mixed * mixed)) / 2  # of d
+    lowest = 2 * np.floor(deviations / 2 + 0.5).astype(int) + 1
+    for low in np.unique(lowest).tolist():
+        for level in range(low, low + 8):
+            here = np.flatnonzero((lowest == low) & (deviations + math.log2(cell.plane.reach) > level - 1))
+            if here.size:
+                strip = _strip(cell, level, level == low)
+                result[here] += _over_strip(cell, strip, along[here], across[here], mixed[here], result[here])
+    return ar.settle(result * first * second * ar.sqrt(2 / (ar.pi * area)))
+
+
+def _over_strip(
+    cell: _Cell, strip: tuple[Values, Values, Values], along: Values, across: Values, mixed: Values, floor: Values
+) -> Values:
+    """The sum, power by power of ``mixed``. An entry drops out once its terms are small beside it or ``floor``."""
+    ar, (d, variance, moments), stride = cell.ar, strip, 1 + cell.plane.is_symmetric
+    series = _exponential_terms((1 / variance - along) / 2, moments.shape[1] // 2)
+    weights = ar.exp(across[:, None] * (d * d / -2)) * ar.sqrt(variance)
+    steps = ar.power(mixed[:, None] * -d, stride)
+    total, live = ar.zeros(len(along)), np.arange(len(along))
+    for power in range(0, moments.shape[1], stride):
+        columns = moments[:, power::2]
+        terms = (ar.matmul(weights, columns) * series[:, : columns.shape[1]]).sum(axis=1)
+        total[live] += terms
+        if power % 8 == 2 or not power:
+            sizes = ar.eps * (total + floor)[live]
+            going = np.asarray(abs(terms) > sizes if power else mixed != 0, dtype=bool)
+            live, weights, steps, series = live[going], weights[going], steps[going], series[going]
+            if not live.size:
+                break
+        weights = weights * steps * (1 / ar.number(math.perm(power + stride, stride)))
+    return total
+
+
+def _at_one_variance(cell: _Cell, distance: Values) -> Values:
+    return _mean_squares(cell, cell.ar.zeros((2, len(distance))) + 1, distance) / 2
+
+
+def _jump_rate(ar: Arithmetic, formula: Formula, q: Values) -> Values:
+    """A E φ'²: u and v fall on opposite sides of a kink with a probability proportional to r."""
+    total = ar.number(0)
+    for below, above, kink in zip(formula.pieces, formula.pieces[1:], kinks(ar, formula), strict=False):
+        jump = ar.number(one_sided(above.slope, below.upper, 1) - one_sided(below.slope, below.upper, -1))
+        total = total + jump * jump * gaussian_density(ar, kink, q)
+    return total * ar.sqrt(q / ar.pi)
+
+
+def _interpolated_below(cell: _Cell) -> float:
+    return 2.0 ** (math.floor(math.log2(min(1.0, profile(cell.ar, cell.formula, cell.q[0]).finest))) - 6)
+
+
+@lru_cache(maxsize=64)
+def _near_zero(cell: _Cell) -> tuple[Values, Curve]:
+    """A and B."""
+    ar = cell.ar
+    rate = _jump_rate(ar, cell.formula, cell.q[0]) * reciprocal(cell.plane.norms).prod() if cell.slope else ar.number(0)
+
+    def remainder(chords: Values) -> tuple[Values, Values]:
+        gaps = _at_one_variance(cell, chords * chords)
+        # Rounding moves u and v, and the values of φ, by eps.
+        noise = ar.eps * (gaps * (16 + 1 / chords) + ar.sqrt(gaps) / 8) / (chords * chords) + ar.eps * ar.eps
+        return ((gaps / chords - rate) / chords)[None], np.sort(noise)[-3]
+
+    return rate, Curve.fit(ar, remainder, [0.0, _interpolated_below(cell)], ar.bits // 6 + 2, 16)
+
+
+def equal_gaps(ar: Arithmetic, formula: Formula, slope: bool, q: Values, sign: int, distance: Values) -> Values:
+    """1 - sign ρ after φ or φ' at one variance, from positive values of it before, of at most `WIDEST_GAP`."""
+    cell, chords, result = _Cell(ar, formula, slope, (q, q), sign, False), ar.sqrt(distance), ar.zeros(len(distance))
+    least = _interpolated_below(cell) / (8 if ar.is_float else 256) if sign > 0 else 0
+    if (tiny := np.asarray(chords < least, dtype=bool)).any():
+        (rate, curve), chords = _near_zero(cell), ar.settle(chords[tiny])
+        result[tiny] = chords * (rate + chords * curve(ar, chords)[0])
+    if not tiny.all():
+        result[~tiny] = _at_one_variance(cell, distance[~tiny])
+    return result
+
+
+def _cell_octaves(ar: Arithmetic, q: Values, distance: Values) -> Floats:
+    """log₂ of each entry's cell's variances. The closer to ±1, the closer their ratio is to the entry's."""
+    low, high = octave(ar, q)
+    unit = np.minimum(2 ** np.floor(octave(ar, distance) / 2 + 1), 1 / 4) * 2 / math.log(2)
+    ratio = np.round((high - low) / unit) * unit
+    top = np.ceil(2 * np.maximum(high, low + ratio)) / 2
+    return np.array([top - ratio, top])
+
+
+def unequal_gaps(
+    ar: Arithmetic, formula: Formula, slope: bool, q: Values, norms: Values, sign: int, distance: Values
+) -> tuple[Values, Mask]:
+    """The same for two rows of positive variances, the lower first; and which entries it has served."""
+    result, served = ar.zeros(len(distance)), np.zeros(len(distance), dtype=bool)
+    octaves = _cell_octaves(ar, q, distance)
+    cells, which, counts = np.unique(octaves[0] + 1j * octaves[1], return_inverse=True, return_counts=True)
+    crowded = counts >= np.where((cells.real == cells.imag) & (sign > 0), _CROWD, 4 * _CROWD)
+    for index in np.flatnonzero(crowded & (cells.imag < math.log2(largest_variance(power_integrand(formula, 2, 0))))):
+        here = np.flatnonzero(which == index)
+        variances = ar.settle(ar.number(2) ** ar.array(octaves[:, here[0]]))
+        cell = _Cell(ar, formula, slope, tuple(variances), sign, True)
+        squares = _mean_squares(cell, ar.sqrt(q[:, here] / variances[:, None]), distance[here])
+        first, second = norms[:, here] * reciprocal(cell.plane.norms)[:, None]
+        result[here] = abs(squares - (first - second) ** 2) * reciprocal(2 * first * second)
+        # Rounding in the variances already moves a gap by eps times its root.
+        served[here] = squares <= 64 * first * second * ar.sqrt(np.maximum(result[here], distance[here]))
+    return ar.settle(result), served
