@@ -1,13 +1,14 @@
 """Checks that end in a verdict: proved, supported, refuted or undecided."""
 
-from symjac.check.certified import critical_point, hermite, moments, subordination
-from symjac.check.corollaries import corollary
 from symjac.check.eigenvalues import least_eigenvalue, psd
-from symjac.check.inductions import induction
-from symjac.check.lemma import gram, unit_diagonal
-from symjac.check.pastur import jacobian
-from symjac.check.relations import identity, inequality
-from symjac.check.simulations import simulation
+from symjac.check.gaussian_moments import critical_point, hermite, moments
+from symjac.check.gram_lemma.claims import gram, unit_diagonal
+from symjac.check.gram_lemma.simulations import simulation
+from symjac.check.pastur.algebra import corollary
+from symjac.check.pastur.claims import jacobian
+from symjac.check.pastur.pairs import subordination
+from symjac.check.statements.inductions import induction
+from symjac.check.statements.relations import identity, inequality
 from symjac.reports.claims import Claim, Report, Status
 
 __all__ = [

@@ -1,14 +1,19 @@
 """Balls as the bounds that users get: pairs of mpf numbers, rounded outwards."""
 
 import math
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import mpmath
 from flint import arb
 from mpmath.libmp import from_man_exp
 
+from symjac.numbers.arithmetic import Arithmetic
+from symjac.numbers.errors import PrecisionError
 from symjac.numbers.exact import whole
+from symjac.numbers.multi import Balls
 from symjac.numbers.precision import bits_for
+from symjac.reports.claims import Claim, Report, Status
 
 Bounds = tuple[Any, Any]
 
@@ -36,3 +41,45 @@ def as_bounds(low: arb, high: arb, digits: int) -> Bounds:
 
 def enclosure(ball: arb, digits: int = 20) -> Bounds:
     return as_bounds(ball.lower(), ball.upper(), digits)
+
+
+def _narrowest(enclose: Callable[[Arithmetic], Mapping[str, arb]], digits: int) -> tuple[Arithmetic, Mapping[str, arb]]:
+    """Double the precision until each ball has its digits. A failure, or a ball around 0, gets one more try."""
+    first = bits = working_bits(digits)
+    while True:
+        try:
+            with Balls(bits).working() as ar:
+                balls = enclose(ar)
+            if not all(ball.is_finite() for ball in balls.values()):
+                raise PrecisionError("An enclosure is infinite.")
+        except PrecisionError:
+            if bits > first:
+                raise
+        else:
+            short = [ball for ball in balls.values() if ball.rel_accuracy_bits() < bits_for(digits)]
+            if not short or bits >= 2 * first + (0 if all(ball.contains(0) for ball in short) else 1024):
+                return ar, balls
+        bits *= 2
+
+
+def report_bounds(
+    title: str, scope: str, method: str, digits: Any, enclose: Callable[[Arithmetic], Mapping[str, arb]]
+) -> Report:
+    """A claim for each ball that ``enclose`` names, with bounds to ``digits``. Around 0, they count from the point."""
+    digits = read_digits(digits)
+
+    def claim(name: str, ball: arb) -> Claim:
+        status, note = Status.PROVED, ""
+        if ball.rel_accuracy_bits() < bits_for(digits):
+            if ball.contains(0) and ball.abs_upper() < arb(10) ** -digits:
+                note = " It can't be told from 0."
+            else:
+                status, note = Status.UNDECIDED, f" The bounds agree to fewer than {digits} digits."
+        return Claim(name, status, scope, method + note, bounds=enclosure(ball, digits), digits=digits)
+
+    try:
+        ar, balls = _narrowest(enclose, digits)
+    except PrecisionError as error:
+        return Report(title, (Claim(title, Status.UNDECIDED, scope, str(error)),))
+    with ar.working():
+        return Report(title, tuple(claim(name, ball) for name, ball in balls.items()))

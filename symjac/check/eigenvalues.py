@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 import mpmath
@@ -11,18 +10,18 @@ from flint import arb
 
 from symjac.api.grams import Gram
 from symjac.check.bounds import EXACT_ZERO, as_bounds, read_digits, working_bits
-from symjac.check.definiteness import (
+from symjac.check.definiteness import Question
+from symjac.check.gram_lemma.claims import semidefinite_by_lemma
+from symjac.check.gram_lemma.enclosed import EnclosedGram
+from symjac.check.matrix_entries import (
     MOST_PROVED_ROWS,
-    Question,
     exact_entries,
-    in_balls,
-    matrix_claim,
+    has_symbols,
     rounded_bits,
     square_array,
+    symmetric_balls,
 )
-from symjac.check.enclosed_grams import EnclosedGram
-from symjac.check.lemma import Induction
-from symjac.check.statements import Reader
+from symjac.check.statements.reading import Reader
 from symjac.matrices.enclosures import bracket_least, estimate_least
 from symjac.matrices.singular import why_singular
 from symjac.numbers import limits
@@ -52,14 +51,8 @@ def _narrowed(enclose: Callable[[Arithmetic], Values], digits: int, ceiling: int
         bits = min(ar.bits + max(32, math.ceil(missing)), needed + ceiling)
 
 
-def _by_lemma(enclosed: EnclosedGram, layer: int) -> Claim:
-    """Semidefiniteness by the induction alone."""
-    *_, claims = islice(Induction(enclosed, 15, False).layers(), layer + 1)
-    return [claim for claim in claims if "semidefinite" in claim.name][-1]
-
-
 def _of_gram(enclosed: EnclosedGram, layer: int, digits: int) -> Claim:
-    gram, lemma = enclosed.gram, _by_lemma(enclosed, layer)
+    gram, lemma = enclosed.gram, semidefinite_by_lemma(enclosed, layer)
     claim = Claim(_NAME, Status.PROVED, f"{enclosed.name(layer)} of these {gram.size} points", digits=digits)
     if not lemma.ok:
         return replace(claim, status=lemma.status, detail=lemma.detail)
@@ -86,10 +79,9 @@ def _of_gram(enclosed: EnclosedGram, layer: int, digits: int) -> Claim:
         )
     if suspicion:
         return replace(
-            claim,
-            detail=f"The lemma bounds it below, and balls above. It appears to be 0, since {suspicion}.",
+            claim, detail=f"The lemma bounds it below, and balls above. It appears to be 0, since {suspicion}."
         )
-    reason = "it is 0 or too small" if not low > 0 else "Mehler's series is too slow at these correlations"
+    reason = "it is 0 or too small" if not low > 0 else "too many correlations are close to ±1"
     return replace(
         claim,
         status=Status.UNDECIDED,
@@ -105,13 +97,13 @@ def _of_matrix(matrix: Any, digits: int, exact: bool) -> Claim:
             "them literally, or pass the result of symjac.gram() itself."
         )
     entries, scope = exact_entries(array, Reader()), f"this {len(array)} × {len(array)} matrix"
-    if any(getattr(entry, "free_symbols", None) for entry in entries.flat):
+    if has_symbols(entries):
         raise InputError("The matrix has symbols. Give them values, or use check.psd with a domain.")
     sign = Question(False, scope).of_numbers(entries)
     if sign.bounds == (0, 0):
         return replace(sign, name=_NAME, detail=f"It is exactly 0. {sign.detail}")
     low, high, reached = _narrowed(
-        lambda ar: in_balls(ar, entries),
+        lambda ar: symmetric_balls(ar, entries),
         digits,
         40 * _EXTRA_BITS_CEILING if sign.status != Status.UNDECIDED else 0,
     )
@@ -148,6 +140,17 @@ def _no_layer(layer: Any) -> None:
         raise InputError("layer is for the result of symjac.gram(), not for a matrix.")
 
 
+def _matrix_is_psd(matrix: Any, strict: bool, tol: Any, literal: bool, domain: Any) -> Claim:
+    array, reader = square_array(matrix), Reader()
+    question, bits = Question(strict, f"this {len(array)} × {len(array)} matrix"), rounded_bits(array)
+    if literal and tol is not None:
+        raise InputError("Give tol or exact=True, not both: literal entries have no error.")
+    if (bits is not None or tol is not None) and not (literal or has_symbols(array)):
+        return question.of_rounded(array, bits or 256, tol)
+    entries = exact_entries(array, reader)
+    return question.of_formulas(entries, reader, domain) if has_symbols(entries) else question.of_numbers(entries)
+
+
 def psd(
     matrix: Any,
     strict: bool = False,
@@ -169,10 +172,10 @@ def psd(
     """
     if not isinstance(matrix, Gram):
         _no_layer(layer)
-        return matrix_claim(matrix, strict, tol, exact, domain)
+        return _matrix_is_psd(matrix, strict, tol, exact, domain)
     enclosed = EnclosedGram(matrix)
     layer = enclosed.layer_number(layer)
-    lemma = _by_lemma(enclosed, layer)
+    lemma = semidefinite_by_lemma(enclosed, layer)
     if not (strict and lemma.ok):
         return lemma
     question = Question(True, f"{enclosed.name(layer)} of these {matrix.size} points")

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import sympy as sp
 from flint import arb
 
 from symjac.expectations.enclosures import proved_pieces
+from symjac.formulas.derivatives import derivative
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece
 from symjac.formulas.zeros import sample_points
@@ -29,12 +31,20 @@ _HIGHEST_JUMP = 8  # the order of a derivative that is looked at for a jump
 _FAR = sp.Dummy("t", positive=True)
 
 
-def hypothesis(name: str, status: Status, detail: str, scope: str = "all real x", **findings: object) -> Claim:
-    return Claim(name, status, scope, detail, "hypothesis", **findings)  # type: ignore[arg-type]
+def _hypothesis(name: str, status: Status, detail: str, **findings: Any) -> Claim:
+    return Claim(name, status, "all real x", detail, "hypothesis", **findings)
+
+
+def _pieces(formula: Formula) -> tuple[Piece, ...]:
+    """None at all, unless they are proved to make up the formula."""
+    try:
+        return proved_pieces(formula)
+    except PrecisionError:
+        return ()
 
 
 def _derivative(piece: Piece, order: int) -> sp.Expr:
-    return piece.slope.diff(x, order - 1) if order > 1 else piece.slope if order else piece.value
+    return derivative(piece.slope, order - 1) if order > 1 else piece.slope if order else piece.value
 
 
 def _primed(letter: str, order: int) -> str:
@@ -78,15 +88,14 @@ def _bound(function: sp.Expr, piece: Piece) -> sp.Expr | None:
 
 @lru_cache(maxsize=256)
 def supremum(formula: Formula, order: int) -> Supremum:
-    try:
-        functions = [(_derivative(piece, order), piece) for piece in proved_pieces(formula)]
-    except PrecisionError:
-        return Supremum()
+    functions = [(_derivative(piece, order), piece) for piece in _pieces(formula)]
     for function, piece in functions:
         if (end := _diverges_at(function, piece)) is not None:
             return Supremum(diverges_at=end)
     bounds = [_bound(function, piece) for function, piece in functions]
-    return Supremum() if None in bounds or not _analytic_between_kinks(formula) else Supremum(sp.Max(*bounds))
+    return (
+        Supremum(sp.Max(*bounds)) if bounds and None not in bounds and _analytic_between_kinks(formula) else Supremum()
+    )
 
 
 @lru_cache(maxsize=64)
@@ -96,7 +105,7 @@ def _analytic_between_kinks(formula: Formula) -> bool:
 
 def _jumps(formula: Formula, order: int) -> Iterator[tuple[int | None, dict[str, sp.Expr]]]:
     """At each kink, the sign of a derivative's jump if it is known, and its values on the two sides."""
-    for left, right in pairwise(formula.pieces):
+    for left, right in pairwise(_pieces(formula)):
         below, above = (_derivative(piece, order).subs(x, left.upper) for piece in (left, right))
         sign = None if is_undefined(above - below) else number_sign(above - below)
         yield sign, {"x": left.upper, "left": below, "right": above}
@@ -106,81 +115,73 @@ def bounded(formula: Formula, order: int, letter: str) -> Claim:
     shown, found = _primed(letter, order), supremum(formula, order)
     name = f"{shown} is bounded"
     if found.bound is not None:
-        return hypothesis(
+        return _hypothesis(
             name, Status.PROVED, f"|{shown}| ≤ {float(found.bound):.10g}.", evidence={"bound": found.bound}
         )
     if found.diverges_at is not None:
         detail = f"|{shown}| → ∞ as x → {found.diverges_at}, by a proved lower bound on its growth."
-        return hypothesis(name, Status.REFUTED, detail, witness={"x": found.diverges_at})
-    return hypothesis(name, Status.UNDECIDED, f"No bound on {shown} was proved, and no divergence.")
+        return _hypothesis(name, Status.REFUTED, detail, witness={"x": found.diverges_at})
+    return _hypothesis(name, Status.UNDECIDED, f"No bound on {shown} was proved, and no divergence.")
 
 
 def lipschitz(formula: Formula, order: int, letter: str) -> Claim:
     """Continuous at the kinks, with a bounded derivative between them."""
-    shown, slope, jumps = (
-        _primed(letter, order),
-        bounded(formula, order + 1, letter),
-        list(_jumps(formula, order)),
-    )
+    shown, slope, jumps = (_primed(letter, order), bounded(formula, order + 1, letter), list(_jumps(formula, order)))
     name = f"{shown} is Lipschitz"
     for sign, sides in jumps:
         if sign:
-            return hypothesis(name, Status.REFUTED, f"{shown} jumps at x = {sides['x']}.", witness=sides)
+            return _hypothesis(name, Status.REFUTED, f"{shown} jumps at x = {sides['x']}.", witness=sides)
     if slope.ok and any(sign is None for sign, _ in jumps):
-        return hypothesis(name, Status.UNDECIDED, f"{shown} could not be proved continuous at every kink.")
+        return _hypothesis(name, Status.UNDECIDED, f"{shown} could not be proved continuous at every kink.")
     return replace(slope, name=name)
 
 
 def analytic(formula: Formula, letter: str) -> Claim:
     name = f"{letter} is analytic"
     if not formula.kinks and Prover(boxes=1500).is_analytic(formula.expression, {x: Span(-sp.oo, sp.oo)}):
-        return hypothesis(name, Status.PROVED, "No pole or branch point of its formula lies on the real line.")
+        return _hypothesis(name, Status.PROVED, "No pole or branch point of its formula lies on the real line.")
     for order in range(1, _HIGHEST_JUMP + 1):
         for sign, sides in _jumps(formula, order):
             if sign:
-                return hypothesis(
-                    name,
-                    Status.REFUTED,
-                    f"{_primed(letter, order)} jumps at x = {sides['x']}.",
-                    witness=sides,
+                return _hypothesis(
+                    name, Status.REFUTED, f"{_primed(letter, order)} jumps at x = {sides['x']}.", witness=sides
                 )
-        for piece in formula.pieces if formula.kinks else ():
+        for piece in _pieces(formula) if formula.kinks else ():
             if (end := _diverges_at(_derivative(piece, order), piece)) is not None and end.is_finite:
-                return hypothesis(
-                    name,
-                    Status.REFUTED,
-                    f"{_primed(letter, order)} diverges at x = {end}.",
-                    witness={"x": end},
+                return _hypothesis(
+                    name, Status.REFUTED, f"{_primed(letter, order)} diverges at x = {end}.", witness={"x": end}
                 )
-    return hypothesis(name, Status.UNDECIDED, "Its formula has a singular point that may be removable.")
+    return _hypothesis(name, Status.UNDECIDED, "Its formula has a singular point that may be removable.")
 
 
 def not_polynomial(formula: Formula, letter: str) -> Claim:
     name, first = f"{letter} is not a polynomial", formula.pieces[0]
+    if not _pieces(formula):
+        return _hypothesis(name, Status.UNDECIDED, "Its kinks could not be proved to be all of them.")
     if not formula.kinks and first.value.is_polynomial(x):
-        return hypothesis(name, Status.REFUTED, "It is one.", witness={"degree": sp.degree(first.value, x)})
+        return _hypothesis(name, Status.REFUTED, "It is one.", witness={"degree": sp.degree(first.value, x)})
     if analytic(formula, letter).status == Status.REFUTED:
-        return hypothesis(name, Status.PROVED, "It is not analytic.")
+        return _hypothesis(name, Status.PROVED, "It is not analytic.")
     with Balls(128).working() as ar:
         growths = [
             Tail(ar, x, arb(2**20)).growth(p.value.subs(x, side * x))
             for p, side in ((first, -1), (formula.pieces[-1], 1))
         ]
     if any(growth.factor.sign and any(growth.order[:2]) for growth in growths):
-        return hypothesis(name, Status.PROVED, "It grows or decays exponentially.")
+        return _hypothesis(name, Status.PROVED, "It grows or decays exponentially.")
     for order in (1, 2, 3):  # a polynomial with a bounded derivative of one order has none of the next
         if (
             supremum(formula, order).bound is not None
             and Prover().zero(_derivative(first, order + 1), {x: Span(first.lower, first.upper)}).point
         ):
-            return hypothesis(name, Status.PROVED, f"{_primed(letter, order)} is bounded and not constant.")
-    return hypothesis(name, Status.UNDECIDED, "Its growth doesn't rule that out.")
+            return _hypothesis(name, Status.PROVED, f"{_primed(letter, order)} is bounded and not constant.")
+    return _hypothesis(name, Status.UNDECIDED, "Its growth doesn't rule that out.")
 
 
 def not_constant(formula: Formula, letter: str) -> Claim:
     name = f"{letter}' is not identically 0"
-    for piece in formula.pieces:
+    for piece in _pieces(formula):
         region = {x: Span(piece.lower, piece.upper)}
         if (point := Prover().zero(piece.slope, region).through({}, region).point) is not None:
-            return hypothesis(name, Status.PROVED, f"It is not 0 at x = {point[x]}.")
-    return hypothesis(name, Status.UNDECIDED, "No point was found at which it is provably not 0.")
+            return _hypothesis(name, Status.PROVED, f"It is not 0 at x = {point[x]}.")
+    return _hypothesis(name, Status.UNDECIDED, "No point was found at which it is provably not 0.")

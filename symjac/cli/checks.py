@@ -107,13 +107,4 @@ def inequality(relation: str, domain: DomainOption = None, format: FormatOption 
     show_report(sj.check.inequality(relation, domain=_domain(domain)), format)
 
 
-SUBCOMMANDS: tuple[Any, ...] = (
-    jacobian,
-    gram,
-    least_eigenvalue,
-    moments,
-    critical,
-    psd,
-    identity,
-    inequality,
-)
+SUBCOMMANDS: tuple[Any, ...] = (jacobian, gram, least_eigenvalue, moments, critical, psd, identity, inequality)

@@ -20,8 +20,7 @@ DelimiterOption = Annotated[
 ]
 DecimalOption = Annotated[str | None, Option(metavar="CHAR", help="The decimal mark: '.' or ','.")]
 SkipRowsOption = Annotated[
-    int | None,
-    Option(metavar="N", min=0, help="Lines above the data. Without it, lines of text are skipped."),
+    int | None, Option(metavar="N", min=0, help="Lines above the data. Without it, lines of text are skipped.")
 ]
 ColumnsOption = Annotated[
     str | None, Option(metavar="LIST", help="The columns to use, from 1, such as 2-5,7. Without it, all.")

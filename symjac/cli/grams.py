@@ -46,12 +46,7 @@ def build_gram(
 def _facts(g: "Gram", layer: int | None) -> dict[str, Any]:
     from symjac.numbers.precision import to_text
 
-    facts = {
-        "points": g.size,
-        "dimension": g.points.table.shape[1],
-        "activation": g.formula.label,
-        "depth": g.depth,
-    }
+    facts = {"points": g.size, "dimension": g.points.table.shape[1], "activation": g.formula.label, "depth": g.depth}
     facts |= {name: str(value) for name, value in (("c_res", g.c_res), ("c_sigma", g.c_sigma)) if value is not None}
     if layer is not None:
         return facts | {"layer": layer, "mean": to_text(g.mean(layer)[0], g.digits)}

@@ -27,8 +27,7 @@ if TYPE_CHECKING:
 
 def choose_activation(
     name: Annotated[
-        str | None,
-        Argument(metavar="ACTIVATION", help="A name such as tanh, or a formula such as 'x*tanh(x)'."),
+        str | None, Argument(metavar="ACTIVATION", help="A name such as tanh, or a formula such as 'x*tanh(x)'.")
     ] = None,
     activation: Annotated[str | None, Option(metavar="TEXT", help="The same, as an option.")] = None,
 ) -> str:
@@ -184,9 +183,7 @@ def spectrum(
     cells = ([c if isinstance(c, str) else to_text(c, digits) for c in row] for row in rows or _summary(law, digits))
     show(
         Sheet.of(
-            ("quantity", "at", "value"),
-            cells,
-            {"network": net, "law": f"{variable}, for the eigenvalues λ of J Jᵀ"},
+            ("quantity", "at", "value"), cells, {"network": net, "law": f"{variable}, for the eigenvalues λ of J Jᵀ"}
         ),
         format,
     )
@@ -226,7 +223,4 @@ def critical(
         [*("any" if v is None else to_text(v, digits) for v in (p.weight_var, p.bias_var, p.q)), p.stability]
         for p in points
     )
-    show(
-        Sheet.of(("weight_var", "bias_var", "q", "stability"), rows, {"activation": phi.formula.label}),
-        format,
-    )
+    show(Sheet.of(("weight_var", "bias_var", "q", "stability"), rows, {"activation": phi.formula.label}), format)

@@ -36,8 +36,7 @@ DigitsOption = Annotated[
     int | None, Option("--digits", metavar="N", help="Correct digits. Without it, float64 and 10 digits.")
 ]
 PlotOption = Annotated[
-    Path | None,
-    Option("--plot", metavar="FILE", callback=_check_picture, help="Save a picture: .png, .pdf or .svg."),
+    Path | None, Option("--plot", metavar="FILE", callback=_check_picture, help="Save a picture: .png, .pdf or .svg.")
 ]
 
 

@@ -57,8 +57,7 @@ def table(
     q: Annotated[Several, several("The variance for Gaussian moments and gains. Default: 1.")] = None,
     digits: DigitsOption = None,
     output: Annotated[
-        Path | None,
-        Option("--output", "-o", metavar="FILE", help="Save to a .csv, .json, .tex or .txt file."),
+        Path | None, Option("--output", "-o", metavar="FILE", help="Save to a .csv, .json, .tex or .txt file.")
     ] = None,
     format: Annotated[
         Format | None, Option(case_sensitive=False, help="Default: by the file's ending, or text.")
@@ -67,8 +66,7 @@ def table(
     jobs: Annotated[int, Option("--jobs", "-j", metavar="N", help="Local processes.")] = 1,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
     progress: Annotated[
-        bool | None,
-        Option("--progress/--no-progress", help="Default: only in a terminal.", show_default=False),
+        bool | None, Option("--progress/--no-progress", help="Default: only in a terminal.", show_default=False)
     ] = None,
     plot: PlotOption = None,
 ) -> None:

@@ -1,24 +1,22 @@
 """Gauss-Legendre rules for E f(√q γ) h_k(γ) whose error is proved, for all k < N at once.
 
-h_k are the orthonormal Hermite polynomials. On a panel of half-width w, if the integrand is analytic and at
-most M on the Bernstein ellipse of parameter ρ, n nodes err by at most 64 w M ρ^(2 - 2n) / (15 (ρ² - 1)).
-Analyticity is itself proved: no pole or branch cut may meet any of the complex boxes that cover the ellipse.
+h_k are the orthonormal Hermite polynomials. The negative half-line is reflected onto the positive one, so an even
+or odd f is covered only once.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
 import sympy as sp
-from flint import acb, arb
+from flint import arb
 
+from symjac.expectations import ellipses
 from symjac.expectations.panels import legendre_rule
 from symjac.expectations.quadrature import Integrand
-from symjac.formulas.pieces import Piece
-from symjac.formulas.singularities import singularities
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.errors import PrecisionError
 from symjac.numbers.evaluation import evaluator
@@ -26,28 +24,66 @@ from symjac.prover.growth import Tail
 from symjac.prover.intervals import INFINITY, Interval, Ranges, rational
 from symjac.symbols import x
 
-_RHO = 4
-_LONG_AXIS, _SHORT_AXIS = (_RHO + 1 / _RHO) / 2, (_RHO - 1 / _RHO) / 2
-_ACROSS = (-0.75, -0.25, 0.25, 0.75)
 _MOST_PANELS = 6000
 _FARTHEST = 2.0**14  # standard deviations
 
 
 @dataclass(frozen=True)
-class Panel:
-    """Exact ends in units of √q, with the formula that holds between them and its number of nodes."""
+class Stretch:
+    """A formula between two ends, with the number of times that it counts towards even and towards odd k."""
 
     value: sp.Expr
+    lower: sp.Expr
+    upper: sp.Expr
+    even: int
+    odd: int
+
+    @property
+    def copies(self) -> int:
+        return max(abs(self.even), abs(self.odd))
+
+
+@lru_cache(maxsize=1024)
+def _folded(integrand: Integrand) -> tuple[Stretch, ...]:
+    """Each piece's part on either side of 0, as a function of |x|. Parts that are equal up to a sign are one."""
+    counts: dict[tuple[sp.Expr, sp.Expr, sp.Expr], tuple[int, int]] = {}
+    for side in (1, -1):
+        for piece in (piece for piece in integrand if piece.value != 0):
+            value, ends = piece.value.subs(x, side * x), (side * piece.lower, side * piece.upper)[::side]
+            sign = -1 if (-value, *ends) in counts else 1
+            even, odd = counts.get((sign * value, *ends), (0, 0))
+            counts[sign * value, *ends] = even + sign, odd + sign * side
+    return tuple(Stretch(*key, *count) for key, count in counts.items())
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Exact ends in units of √q, and the number of nodes between them."""
+
+    stretch: Stretch
     left: arb
     right: arb
     order: int
 
     def nodes(self, ar: Arithmetic) -> tuple[Values, Values]:
         """Nodes, and weights that include the Gaussian density."""
-        nodes, weights = legendre_rule(ar, self.order)
-        half = (self.right - self.left) / 2
-        nodes = nodes * half + (self.left + half)
-        return nodes, weights * ar.exp(nodes * nodes / -2) * (half / (2 * ar.pi).sqrt())
+        return _gaussian_nodes(ar, self.left, self.right, self.order)
+
+
+@lru_cache(maxsize=128)
+def _gaussian_nodes(ar: Arithmetic, left: arb, right: arb, order: int) -> tuple[Values, Values]:
+    nodes, weights = legendre_rule(ar, order)
+    half = (right - left) / 2
+    nodes = nodes * half + (left + half)
+    return nodes, weights * ar.exp(nodes * nodes / -2) * (half / (2 * ar.pi).sqrt())
+
+
+@dataclass(frozen=True)
+class Envelope:
+    """Bounds on functions G of a positive f, for a rule that is to serve E G(f) for all of them. G(0) is 0."""
+
+    on_balls: Callable[[Values], Values]  # at least each |G| there, and not finite unless each G is analytic
+    ceiling: arb  # at least each |G| on the whole positive axis
 
 
 def kernel_bound(terms: int, left: arb, right: arb, height: arb) -> arb:
@@ -61,88 +97,81 @@ def kernel_bound(terms: int, left: arb, right: arb, height: arb) -> arb:
     return (exponent.exp() / (r ** (terms - 1) * (1 - r * r).sqrt() * 2 * arb.pi()).sqrt()).upper()
 
 
-@lru_cache(maxsize=512)
-def _tame(value: sp.Expr, side: int) -> sp.Expr:
-    """The same real function, with 1 + exp(u) as exp(u) (1 + exp(-u)) where u grows, for wide balls."""
-
-    def large(node: sp.Expr) -> sp.Expr | None:
-        rising = [t for t in sp.Add.make_args(node) if isinstance(t, sp.exp) and (side * t.args[0].diff(x)).is_positive]
-        return rising[0] if node.is_Add and rising and not (node - rising[0]).has(x) else None
-
-    def rewritten(node: sp.Expr) -> sp.Expr:
-        if isinstance(node, sp.log) and (term := large(node.args[0])) is not None:
-            return term.args[0] + sp.log(1 + (node.args[0] - term) / term)
-        if node.is_Pow and node.exp.is_Integer and (term := large(node.base)) is not None:
-            return term**node.exp * (1 + (node.base - term) / term) ** node.exp
-        return node
-
-    return value.replace(lambda node: node.is_Pow or isinstance(node, sp.log), rewritten)
-
-
 class BoundedRule:
-    """Panels for a piecewise formula in x and ``parameters``, and a bound on all that they miss.
-
-    A formula with parameters comes with a ``ceiling`` on its size for real x.
-    """
+    """``panels`` for a piecewise formula in x, and a bound ``error`` on all that they miss."""
 
     def __init__(
-        self,
-        ar: Arithmetic,
-        integrand: Integrand,
-        q: arb,
-        terms: int = 1,
-        parameters: Mapping[sp.Symbol, Values] | None = None,
-        ceiling: arb | None = None,
+        self, ar: Arithmetic, integrand: Integrand, q: arb, terms: int = 1, envelope: Envelope | None = None
     ) -> None:
-        self.ar, self.q, self.scale, self.terms = ar, q, q.sqrt(), terms
-        self.parameters, self.ceiling = dict(parameters or {}), ceiling
+        if not q > 0:
+            raise PrecisionError("A variance can't be told from 0.")
+        self.ar, self.q, self.scale, self.terms, self.envelope = ar, q, q.sqrt(), terms, envelope
         self.panels: list[Panel] = []
         self.error = arb(0)
-        halves = [half for piece in integrand if piece.value != 0 for half in self._halves(piece)]
-        self.tolerance = max((self._typical(*half[:3]) for half in halves), default=arb(0)) * ar.eps
-        for value, start, end, side in halves:
-            self._cover(value, start, end, side)
+        parts = list(self._positive_parts(integrand))
+        self.tolerance = max((self._typical(*part) for part in parts), default=arb(0)) * ar.eps
+        for part in parts:
+            self._cover(*part)
 
-    def values(self, value: sp.Expr, nodes: Values) -> Values:
-        """A formula at √q times the nodes."""
-        return evaluator(value, x, *self.parameters).plain(self.ar, nodes * self.scale, *self.parameters.values())
+    def values(self, stretch: Stretch, nodes: Values) -> Values:
+        """The formula at √q times the nodes."""
+        return evaluator(stretch.value, x).plain(self.ar, nodes * self.scale)
 
-    def _halves(self, piece: Piece) -> Iterator[tuple[sp.Expr, arb, arb, int]]:
-        """The parts of a piece on each side of 0: the formula, the inner and outer ends, and the side."""
-        for side, inner, outer in ((1, piece.lower, piece.upper), (-1, piece.upper, piece.lower)):
+    def samples(self) -> tuple[Values, Values]:
+        """f at every node, and the weights for its mean."""
+        values, weights = [self.ar.zeros(0)], [self.ar.zeros(0)]
+        for panel in (panel for panel in self.panels if panel.stretch.even):
+            nodes, own = panel.nodes(self.ar)
+            values.append(self.values(panel.stretch, nodes))
+            weights.append(own * panel.stretch.even)
+        return np.concatenate(values), np.concatenate(weights)
+
+    def mean(self) -> arb:
+        """E f(√q γ)."""
+        values, weights = self.samples()
+        return arb(0, self.error) + values @ weights
+
+    def _positive_parts(self, integrand: Integrand) -> Iterator[tuple[Stretch, arb, arb]]:
+        """The stretches that reach past 0, with their ends in units of √q."""
+        for stretch in _folded(integrand):
             start, end = (
-                self.ar.number(side * at) / self.scale if at.is_finite else float(side * at) * INFINITY
-                for at in (inner, outer)
+                self.ar.number(at) / self.scale if at.is_finite else float(at) * INFINITY
+                for at in (stretch.lower, stretch.upper)
             )
             if not end <= 0:
                 if not (end > 0 and (start <= 0 or start > 0)):
                     raise PrecisionError("A kink can't be told from 0.")
-                yield _tame(piece.value, side), side * (start if start > 0 else arb(0)), side * end, side
+                yield stretch, start if start > 0 else arb(0), end
 
-    def _typical(self, value: sp.Expr, start: arb, end: arb) -> arb:
+    def _enveloped(self, values: Values) -> Values:
+        return values if self.envelope is None else self.envelope.on_balls(values)
+
+    def _typical(self, stretch: Stretch, start: arb, end: arb) -> arb:
         """A rough size of the integral. It sets the tolerance, and no bound rests on it."""
-        reach = (end - start) / (1 + abs(end - start) / 3) if end.is_finite() else arb(3 if end > 0 else -3)
+        reach = (end - start) / (1 + (end - start) / 3) if end.is_finite() else arb(3)
         shares = self.ar.array([0.003, 0.11, 0.37, 0.83, *(1.2 ** np.arange(1, 30))])
         nodes = start + shares[shares < (end - start) / reach] * reach
-        sizes = abs(self.values(value, nodes)) * self.ar.exp(nodes * nodes / -2) * abs(reach) / 8
+        sizes = abs(self._enveloped(self.values(stretch, nodes))) * self.ar.exp(nodes * nodes / -2) * reach / 8
         return max((size.upper() for size in sizes if size.is_finite()), default=arb(0))
 
-    def _size(self, value: sp.Expr, left: arb, right: arb) -> arb:
+    def _between(self, stretch: Stretch, left: arb, right: arb) -> arb:
         """A bound on the integral over a real interval that needs no analyticity."""
-        size = self.ceiling
-        if size is None:
-            size = abs(Ranges(self.ar, {x: Interval.around(left * self.scale, right * self.scale)})(value)).high
+        if self.envelope is None:
+            where = Interval.around(left * self.scale, right * self.scale)
+            size = abs(Ranges(self.ar, {x: where})(stretch.value)).high
+        else:
+            size = self.envelope.ceiling
         return size * (right - left) * kernel_bound(self.terms, left, right, arb(0))
 
-    def _beyond(self, value: sp.Expr, side: int, distance: arb) -> arb:
+    def _beyond(self, stretch: Stretch, distance: arb) -> arb:
         """A bound on the integral past a distance. With Hermite polynomials, by Cauchy and Schwarz."""
         power, start = 1 if self.terms == 1 else 2, (distance * self.scale).lower()
-        if self.ceiling is not None:
-            return self.ceiling * (distance / arb(2).sqrt()).erfc().root(power)
+        if self.envelope is not None:
+            return self.envelope.ceiling * (distance / arb(2).sqrt()).erfc().root(power)
         if not start >= 2:
             return INFINITY
         tail = Tail(self.ar, x, start)
-        growth = tail.growth(value.subs(x, side * x))
+        growth = tail.growth(stretch.value)
         order = tuple(power * part for part in growth.order)
         order = (order[0] - rational((1 / (2 * self.q)).lower()), *order[1:])
         decay = tail.decay(order)
@@ -151,31 +180,31 @@ class BoundedRule:
         mass = abs(growth.factor).high ** power * tail.scale(order) / (decay * (2 * arb.pi() * self.q).sqrt())
         return mass.upper() if power == 1 else mass.upper().sqrt()
 
-    def _cover(self, value: sp.Expr, start: arb, end: arb, side: int) -> None:
-        near, far = (side * start).upper(), (side * end).lower()
+    def _tail_start(self, stretch: Stretch, near: arb) -> arb:
+        """A distance past which the integral is negligible. What lies there is charged to the error."""
+        far = max(near + 4, arb(math.sqrt(1.4 * self.ar.bits))).floor()
+        while not (rest := self._beyond(stretch, far)) <= self.tolerance:
+            far = (far * 1.125 + 1).floor()
+            if far > _FARTHEST + 4 * near and far * self.scale > 64:
+                raise PrecisionError(
+                    "No bound on the activation's growth could be proved that makes its Gaussian tail small."
+                )
+        self.error += stretch.copies * rest
+        return far
+
+    def _cover(self, stretch: Stretch, start: arb, end: arb) -> None:
         for kink in (start, end):  # a kink is known only to within a ball
             if not kink.is_exact():
-                self.error += self._size(value, kink.lower(), kink.upper())
-        if not far.is_finite():
-            far = (near + 4).floor()
-            while not (rest := self._beyond(value, side, far)) <= self.tolerance:
-                far = (far * 1.125 + 1).floor()
-                if far > _FARTHEST + 4 * near and far * self.scale > 64:
-                    raise PrecisionError(
-                        "No bound on the activation's growth could be proved that makes its Gaussian tail small."
-                    )
-            self.error += rest
-        cuts = [
-            near,
-            *(arb(c) for c in (*range(2, 32, 2), *(2**j for j in range(5, 64))) if near < c < far),
-            far,
-        ]
-        pending = [tuple(sorted((side * a, side * b))) for a, b in pairwise(cuts)]
+                self.error += stretch.copies * self._between(stretch, kink.lower(), kink.upper())
+        near = start.upper()
+        far = end.lower() if end.is_finite() else self._tail_start(stretch, near)
+        cuts = (arb(cut) for cut in (*range(2, 32, 2), *(2**j for j in range(5, 64))))
+        pending = list(pairwise([near, *(cut for cut in cuts if near < cut < far), far]))
         for _ in range(_MOST_PANELS):
             if not pending:
                 return
             left, right = pending.pop()
-            if not self._accept(value, left, right):
+            if not self._accept(stretch, left, right):
                 middle = ((left + right) / 2).mid()
                 if not left < middle < right:
                     break
@@ -184,49 +213,22 @@ class BoundedRule:
             "The integrand could not be bounded: it has a singularity on the real line, or varies too fast."
         )
 
-    def _accept(self, value: sp.Expr, left: arb, right: arb) -> bool:
-        size = self._size(value, left, right)
+    def _accept(self, stretch: Stretch, left: arb, right: arb) -> bool:
+        """Whether an interval is negligible, or is served by one panel of a moderate order."""
+        size = self._between(stretch, left, right)
         if size <= self.tolerance:
-            self.error += size
+            self.error += stretch.copies * size
             return True
         half = (right - left) / 2
-        centre, width, height = left + half, half * _LONG_AXIS, half * _SHORT_AXIS
-        size = self._complex_size(value, centre, width, height) * kernel_bound(
-            self.terms, centre - width, centre + width, height
-        )
-        bound = size * half * 64 * _RHO**2 / (15 * (_RHO**2 - 1))
-        needed = float((bound.upper() / self.tolerance).log()) / (2 * math.log(_RHO)) if bound.is_finite() else math.inf
+        centre, width, height = left + half, half * ellipses.LONG_AXIS, half * ellipses.SHORT_AXIS
+        values = ellipses.analytic_values(self.ar, stretch.value, (centre + half * ellipses.BOXES) * self.scale)
+        size = ellipses.largest(self._enveloped(values)) * half
+        size *= kernel_bound(self.terms, centre - width, centre + width, height)
+        needed = ellipses.needed_order(size, self.tolerance)
         if not needed < self.ar.bits / 3 + 2 * math.sqrt(self.terms) + 8:
             return False
         step = 8 if needed < 48 else 32  # few orders, so that their nodes are shared
         order = step * math.ceil(max(needed, 1) / step)
-        self.panels.append(Panel(value, left, right, order))
-        self.error += bound / arb(_RHO) ** (2 * order)
+        self.panels.append(Panel(stretch, left, right, order))
+        self.error += stretch.copies * ellipses.quadrature_error(size, order)
         return True
-
-    def _complex_size(self, value: sp.Expr, centre: arb, width: arb, height: arb) -> arb:
-        """A bound on a rectangle, or infinity unless the formula is analytic there."""
-        conditions = singularities(value)
-        if conditions is None:
-            raise PrecisionError(f"The singularities of {value} are not known, so it can't be enclosed.")
-        rows = _ACROSS if self.parameters else _ACROSS[2:]  # a real formula is symmetric about the axis
-        cell = acb(arb(0, width / 4), arb(0, height / 4))
-        cells = np.array([cell + acb(centre + a * width, b * height) for a in _ACROSS for b in rows], dtype=object)
-        for inner, is_cut in conditions:
-            balls = self.values(inner, cells)
-            if not all(
-                ball.is_finite() and (ball.real > 0 or ball.imag != 0 or (not is_cut and ball.real < 0))
-                for ball in balls
-            ):
-                return INFINITY
-        balls = self.values(value, cells)
-        return max(ball.abs_upper() for ball in balls) if self.ar.isfinite(balls).all() else INFINITY
-
-    def mean(self) -> Values:
-        """E f(√q γ)."""
-        total = arb(0)
-        for panel in self.panels:
-            nodes, weights = panel.nodes(self.ar)
-            total += (self.values(panel.value, nodes) * weights).sum()
-        slack = arb(0, self.error)
-        return total + (acb(slack, slack) if isinstance(total, acb) else slack)

@@ -1,5 +1,7 @@
-"""E σ(u) σ(v) at equal variances in balls: from a closed form, or from Mehler's series and its tail."""
+"""E σ(u) σ(v) at equal variances in balls: from a closed form, Mehler's series and its tail, or quadrature."""
 
+import math
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -7,22 +9,24 @@ import numpy as np
 import sympy as sp
 from flint import arb, arb_poly
 
-from symjac.expectations.bounded_rules import BoundedRule
 from symjac.expectations.closed.pairs import closed_dual, dual_form
 from symjac.expectations.correlation import Correlation
+from symjac.expectations.enclosed_plane import PlaneRule, opposite_mean
 from symjac.expectations.enclosures import enclosed_mean, hermite_coefficients, proved_integrand
 from symjac.expectations.quadrature import Integrand
 from symjac.formulas.formula import Formula
-from symjac.formulas.pieces import Piece
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.errors import PrecisionError
 from symjac.numbers.evaluation import evaluator
 from symjac.numbers.special import BivariateNormal, OwenT
-from symjac.prover.vanishing import number_sign
-from symjac.symbols import cov, q_u, q_v, x
+from symjac.prover.intervals import INFINITY
+from symjac.symbols import cov, q_u, q_v
 
-_LENGTHS = (32, 128, 320, 640, 1024, 1600, 2500, 4096)  # of the series, tried in turn
-_OWEN_COST = 12  # terms of a series that cost as much as one entry by Owen's T
+_LENGTHS = (32, 128, 320, 640, 1024, 1600, 2500, 4096, 6400, 10_000)  # of the series, tried in turn
+# A series costs about the square of its length. These lengths cost as much as one entry by another method.
+_OWEN_COST, _PLANE_COST = 150, 2200
+_ROUGH_TERMS, _UNFINISHED_TERMS = 1024, 4096
+_MOST_PLANE_ENTRIES = 200  # in one layer
 _Q, _RHO = sp.Dummy("q", positive=True), sp.Dummy("rho", real=True)
 _SPARE_BITS = 16  # a tail may be this much larger than rounding
 
@@ -55,35 +59,13 @@ def _owen_form(formula: Formula, slope: bool, side: int) -> sp.Expr | None:
     return form.xreplace({odds: side / _RHO - 1}) if form.has(OwenT) and not form.has(BivariateNormal) else None
 
 
-def _times_reflection(integrand: Integrand) -> Integrand:
-    """f(x) f(-x), as the overlaps of the two lists of pieces."""
-
-    def before(left: sp.Expr, right: sp.Expr) -> bool:
-        if left.is_infinite or right.is_infinite:
-            return bool(left < right)
-        if (sign := number_sign(right - left)) is None:
-            raise PrecisionError("Two kinks can't be told apart.")
-        return sign > 0
-
-    overlaps = (
-        Piece(
-            -b.upper if before(a.lower, -b.upper) else a.lower,
-            a.upper if before(a.upper, -b.lower) else -b.lower,
-            a.value * b.value.subs(x, -x),
-        )
-        for a in integrand
-        for b in reversed(integrand)
-    )
-    return tuple(piece for piece in overlaps if before(piece.lower, piece.upper))
-
-
 @dataclass(frozen=True)
 class EnclosedPairs:
-    """What `matrices.recursion` asks of an activation, as enclosures. A slow series gives wide ones."""
+    """What `matrices.recursion` asks of an activation, as enclosures. Unless ``narrow``, costly ones stay wide."""
 
     ar: Arithmetic
     formula: Formula
-    most_terms: int = _LENGTHS[-1]
+    narrow: bool = True
 
     def mean(self, q: arb) -> arb:
         return enclosed_mean(self.ar, self.formula, q, 1)
@@ -95,48 +77,50 @@ class EnclosedPairs:
         return second
 
     def correlate(self, q: arb, correlation: Correlation, slope: bool) -> Correlation:
-        """Each method fills in the entries that it can, and leaves the others NaN."""
-        rho, result = correlation.rho.copy(), np.full(len(correlation.rho), arb.nan(), dtype=object)
-        # Formulas are singular at ρ = 1. The result rises to 1 there, so a point just below bounds it.
-        at_end = np.flatnonzero(~np.asarray(rho < 1 - self._noise(q), dtype=bool))
-        rho[at_end] = [(entry - 2 * self._noise(q)).lower() for entry in rho[at_end]]
-        from_below = np.asarray(rho[at_end] >= 0, dtype=bool)
-        for method in (self._closed, self._opposite, self._short_series, self._owen, self._long_series):
+        """On [0, 1] the result is convex and rises to 1, so the chord from a point to (1, 1) bounds its change nearby.
+
+        A positive ball is therefore replaced by one point. A formula would widen it at every layer, and is
+        singular at 1.
+        """
+        rho, noise = correlation.rho, self._noise(q)
+        positive = np.array([ball > 0 and ball.rad() + noise < 1 for ball in rho], dtype=bool)
+        points = np.where(positive, [min(ball.mid(), (1 - ball.rad() - noise).lower()) for ball in rho], rho)
+        result = self._at(q, points, slope)
+        for i in np.flatnonzero(positive):
+            distance = (points[i] - rho[i].lower()).max(rho[i].upper().min(arb(1)) - points[i])
+            result[i] += arb(0, (distance * (1 - result[i]) / (1 - points[i])).abs_upper())
+        # By Cauchy and Schwarz, a ball that is wider than this says nothing.
+        return Correlation.of(np.array([ball if ball.rad() < 1 else arb(0, 1) for ball in result], dtype=object))
+
+    def _at(self, q: arb, rho: Values, slope: bool) -> Values:
+        """The cheapest method first. Each fills in the entries that it can, and leaves the others NaN."""
+        result = np.full(len(rho), arb.nan(), dtype=object)
+        methods = (self._closed, self._opposite, self._short_series, self._owen, self._long_series, self._plane)
+        for method in (*methods, self._unfinished_series):
             pending = ~self.ar.isfinite(result)
             if pending.any():
                 result[pending] = method(q, rho[pending], slope)
-        result[at_end] = [
-            ball.union(arb(1)) if rises else arb(0, 1) for ball, rises in zip(result[at_end], from_below, strict=True)
-        ]
-        # By Cauchy and Schwarz, a ball that is wider than this says nothing.
-        return Correlation.of(np.array([ball if ball.rad() < 1 else arb(0, 1) for ball in result], dtype=object))
+        return result
 
     def _noise(self, q: arb) -> arb:
         return ((self.ar.eps + q.rad() / q) * 2**_SPARE_BITS).upper()
 
+    def _integrand(self, slope: bool) -> Integrand:
+        return proved_integrand(self.formula, int(not slope), int(slope))
+
     def _by_formula(self, form: sp.Expr | None, q: arb, rho: Values, slope: bool) -> Values:
         if form is None:
             return arb.nan()
-        # A formula widens a ball at every layer. For ρ > 0 the result rises, so its ends bound a wide one.
-        wide = np.array([entry > 0 and entry.rad() > self._noise(q) for entry in rho], dtype=bool)
-        ends = [
-            *np.where(wide, [entry.lower() for entry in rho], rho),
-            *(entry.upper() for entry in rho[wide]),
-        ]
-        values = self.ar.real(evaluator(form, _Q, _RHO).plain(self.ar, q, np.array(ends)))
-        values, above = values[: len(rho)], values[len(rho) :]
-        values[wide] = [low.union(high) for low, high in zip(values[wide], above, strict=True)]
-        return values / self.second_moment(q, slope)
+        return self.ar.real(evaluator(form, _Q, _RHO).plain(self.ar, q, rho)) / self.second_moment(q, slope)
 
     def _closed(self, q: arb, rho: Values, slope: bool) -> Values:
         return self._by_formula(_closed_form(self.formula, slope), q, rho, slope)
 
     def _opposite(self, q: arb, rho: Values, slope: bool) -> Values:
-        """At ρ = -1 it is an integral in one variable."""
         if not (opposite := np.asarray(rho == -1, dtype=bool)).any():
             return arb.nan()
-        integrand = _times_reflection(proved_integrand(self.formula, int(not slope), int(slope)))
-        return np.where(opposite, BoundedRule(self.ar, integrand, q).mean() / self.second_moment(q, slope), arb.nan())
+        value = opposite_mean(self.ar, self._integrand(slope), q) / self.second_moment(q, slope)
+        return np.where(opposite, value, arb.nan())
 
     def _owen(self, q: arb, rho: Values, slope: bool) -> Values:
         result = np.full(len(rho), arb.nan(), dtype=object)
@@ -145,32 +129,41 @@ class EnclosedPairs:
                 result[here] = self._by_formula(_owen_form(self.formula, slope, side), q, rho[here], slope)
         return result
 
+    def _plane(self, q: arb, rho: Values, slope: bool) -> Values:
+        result, second = np.full(len(rho), arb.nan(), dtype=object), self.second_moment(q, slope)
+        if self.narrow and len(rho) <= _MOST_PLANE_ENTRIES:
+            with suppress(PrecisionError):  # a series that is cut short still encloses
+                rule = PlaneRule(self.ar, self._integrand(slope), q, second)
+                for i in np.flatnonzero(np.asarray(abs(rho) < 1, dtype=bool)):
+                    # No power ρ^k is steeper than 1/(1 - |ρ|).
+                    result[i] = rule.mean(rho[i].mid()) / second + arb(0, (rho[i].rad() / (1 - abs(rho[i]))).upper())
+        return result
+
     def _short_series(self, q: arb, rho: Values, slope: bool) -> Values:
-        """As many terms as cost less than Owen's T for every entry."""
-        return self._series(q, rho, slope, min(max(128, _OWEN_COST * len(rho)), _LENGTHS[-2]))
+        return self._series(q, rho, slope, _OWEN_COST)
 
     def _long_series(self, q: arb, rho: Values, slope: bool) -> Values:
-        return self._series(q, rho, slope, self.most_terms, to_the_end=True)
+        return self._series(q, rho, slope, _PLANE_COST * math.sqrt(self.ar.bits / 160))
 
-    def _series(self, q: arb, rho: Values, slope: bool, most: int, to_the_end: bool = False) -> Values:
-        """Since |ρ| ≤ 1, the terms left out add up to at most |ρ|^N times their share of E σ²."""
-        result, pending = np.full(len(rho), arb.nan(), dtype=object), np.arange(len(rho))
-        sizes = np.array([min(entry.abs_upper(), arb(1)) for entry in rho])
-        noise, lengths = (
-            self._noise(q),
-            [n for n in _LENGTHS if n <= min(most, self.most_terms)],
-        )
-        for terms in lengths:
-            is_last = to_the_end and terms == lengths[-1]
-            # With a kink the share falls only as a power of N, so a length that ends no entry is skipped.
-            if not len(pending) or (
-                self.formula.kinks and not is_last and not min(sizes[pending]) ** terms < noise * 2**40
-            ):
-                continue
-            series, rest = _squares(self.ar, self.formula, slope, q.mid(), q.rad(), terms)
-            tails = np.array([(rest * size**terms).upper() for size in sizes[pending]])
-            done = np.asarray(tails <= noise, dtype=bool) | is_last
-            values = series.evaluate(rho[pending[done]].tolist(), algorithm="iter")
-            result[pending[done]] = [value + arb(0, tail) for value, tail in zip(values, tails[done], strict=True)]
-            pending = pending[~done]
+    def _series(self, q: arb, rho: Values, slope: bool, cost: float) -> Values:
+        """Ever longer ones, for as long as they cost less than another method would for the entries left."""
+        result, pending, noise = np.full(len(rho), arb.nan(), dtype=object), np.arange(len(rho)), self._noise(q)
+        for terms in (terms for terms in _LENGTHS if self.narrow or terms <= _ROUGH_TERMS):
+            # With a kink the share left out falls only as a power of N, so the power of ρ must do the work.
+            hopeful = sum(not self.formula.kinks or ball.abs_upper() ** terms < noise * 2**20 for ball in rho[pending])
+            if hopeful and terms <= cost * math.sqrt(hopeful):
+                result[pending] = self._partial_sums(q, rho[pending], slope, terms, noise)
+                pending = pending[~self.ar.isfinite(result[pending])]
+        return result
+
+    def _unfinished_series(self, q: arb, rho: Values, slope: bool) -> Values:
+        return self._partial_sums(q, rho, slope, _UNFINISHED_TERMS if self.narrow else _ROUGH_TERMS, INFINITY)
+
+    def _partial_sums(self, q: arb, rho: Values, slope: bool, terms: int, tolerance: arb) -> Values:
+        """Since |ρ| ≤ 1, the terms left out add up to at most |ρ|^N times their share of E σ². Too much gives NaN."""
+        series, rest = _squares(self.ar, self.formula, slope, q.mid(), q.rad(), terms)
+        tails = np.array([(rest * min(ball.abs_upper(), arb(1)) ** terms).upper() for ball in rho])
+        done, result = np.asarray(tails <= tolerance, dtype=bool), np.full(len(rho), arb.nan(), dtype=object)
+        values = series.evaluate(rho[done].tolist(), algorithm="iter")
+        result[done] = [value + arb(0, tail) for value, tail in zip(values, tails[done], strict=True)]
         return result

@@ -57,13 +57,7 @@ def enclosed_mean(
 def _mean(ar: Arithmetic, integrand: Integrand, centre: arb, radius: arb) -> arb:
     if centre == 0 and radius == 0:
         return ar.number(at_origin(integrand))
-    return BoundedRule(ar, integrand, _positive(arb(centre, radius))).mean()
-
-
-def _positive(q: arb) -> arb:
-    if not q > 0:
-        raise PrecisionError("A variance can't be told from 0.")
-    return q
+    return BoundedRule(ar, integrand, arb(centre, radius)).mean()
 
 
 def hermite_coefficients(ar: Arithmetic, integrand: Integrand, q: arb, terms: int) -> list[arb]:
@@ -72,22 +66,23 @@ def hermite_coefficients(ar: Arithmetic, integrand: Integrand, q: arb, terms: in
     They come from power sums, since Σ a_k t^k/√k! = exp(-t²/2) Σ E[f γ^j] t^j/j!. That cancels, so it is done
     in a longer arithmetic on the midpoints of f, and the radii of f are charged to the error beforehand.
     """
-    rule = BoundedRule(ar, integrand, _positive(q), terms)
+    rule = BoundedRule(ar, integrand, q, terms)
     if not rule.panels:
         return [arb(0, rule.error)] * terms
-    reach = min(max(float(max(-p.left, p.right)) for p in rule.panels), 2 * math.sqrt(terms))
-    error, nodes, masses = rule.error, [], []
+    reach = min(max(float(panel.right) for panel in rule.panels), 2 * math.sqrt(terms))
+    error, nodes, masses, counts = rule.error, [], [], []
     longer = Balls(128 * math.ceil((ar.bits + 32 + 1.5 * reach * (math.sqrt(terms) - reach / 4)) / 128))
     for panel in rule.panels:
-        values = rule.values(panel.value, panel.nodes(ar)[0])
-        spread = max(value.rad() for value in values) * (panel.right - panel.left)
+        values = rule.values(panel.stretch, panel.nodes(ar)[0])
+        spread = max(value.rad() for value in values) * (panel.right - panel.left) * panel.stretch.copies
         error += spread * kernel_bound(terms, panel.left, panel.right, arb(0))
         with longer.working():
             points, weights = panel.nodes(longer)
             nodes.append(points)
             masses.append(weights * np.array([value.mid() for value in values]))
+        counts += [(panel.stretch.even, panel.stretch.odd)] * panel.order
     with longer.working():
-        sums = _power_sums(longer, np.concatenate(nodes), np.concatenate(masses), terms)
+        sums = _power_sums(longer, np.concatenate(nodes), np.concatenate(masses), counts, terms)
         factorials = [arb.fac_ui(j) for j in range(terms)]
         gaussian = [0 if j % 2 else arb(-2) ** -(j // 2) / factorials[j // 2] for j in range(terms)]
         series = arb_poly([s / f for s, f in zip(sums, factorials, strict=False)]) * arb_poly(gaussian)
@@ -95,12 +90,12 @@ def hermite_coefficients(ar: Arithmetic, integrand: Integrand, q: arb, terms: in
     return [value + arb(0, error) for value in exact]
 
 
-def _power_sums(ar: Arithmetic, nodes: Values, masses: Values, terms: int) -> Values:
-    """Σ_i mass_i node_i^j for j < terms at least, as one product of matrices."""
-    side = math.isqrt(terms - 1) + 1
+def _power_sums(ar: Arithmetic, nodes: Values, masses: Values, counts: list[tuple[int, int]], terms: int) -> Values:
+    """Σ_i counts[i][j mod 2] mass_i node_i^j for j < terms at least, as one product of matrices."""
+    side = 2 * math.ceil(math.sqrt(terms) / 2)
     low, high = [nodes * 0 + 1], [masses]
     for _ in range(side):
         low.append(low[-1] * nodes)
-    for _ in range(side - 1):
+    for _ in range((terms - 1) // side):
         high.append(high[-1] * low[-1])
-    return ar.matmul(np.array(high), np.array(low[:-1]).T).ravel()
+    return ar.matmul(np.array(high), np.array(low[:-1]).T * np.tile(counts, side // 2).astype(object)).ravel()

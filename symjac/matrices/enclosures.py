@@ -27,22 +27,21 @@ def _midpoints(balls: Values) -> Values:
     return np.frompyfunc(arb.mid, 1, 1)(balls)
 
 
-def largest_entry(matrix: Values) -> arb:
+def _largest_entry(matrix: Values) -> arb:
     return max(entry.abs_upper() for entry in matrix.flat)
 
 
 def estimate_least(ar: Arithmetic, matrix: Values, relative: arb, absolute: arb) -> Estimate:
     """Each round inverts just below the estimate and gains float64's digits, whatever clusters there are."""
+    if ar.is_float:
+        values, vectors = np.linalg.eigh(matrix)
+        return Estimate(arb(values[0]), arb(len(matrix) * _FLOAT_ERROR), np.array([arb(v) for v in vectors[:, 0]]))
     size, identity = len(matrix), np.eye(len(matrix), dtype=int).astype(object)
-    scale, centre = largest_entry(matrix), _midpoints(matrix)
+    scale, centre = _largest_entry(matrix), _midpoints(matrix)
     scale = scale if scale > 0 else arb(1)
     noise = (size * (scale * ar.eps * 64 + max(entry.rad() for entry in matrix.flat) / 256) + absolute).upper()
     values, vectors = np.linalg.eigh(ar.floats(centre / scale))
-    value, gap, vector = (
-        (scale * values[0]).mid(),
-        (scale * size * _FLOAT_ERROR).mid(),
-        ar.array(vectors[:, 0]),
-    )
+    value, gap, vector = ((scale * values[0]).mid(), (scale * size * _FLOAT_ERROR).mid(), ar.array(vectors[:, 0]))
     while gap > noise and gap > relative * abs(value):
         shift = (value - gap).mid()
         inverse = arb_mat((centre - identity * shift).tolist()).solve(arb_mat(identity.tolist()), algorithm="approx")
@@ -76,5 +75,5 @@ def bracket_least(ar: Arithmetic, matrix: Values, estimate: Estimate) -> tuple[a
         shifted = matrix - identity * shift
         if (factor := _cholesky(shifted)) is not None:
             residual = abs(shifted - ar.matmul(factor, factor.T)).sum(axis=1)
-            return (shift - largest_entry(residual)).lower(), high
+            return (shift - _largest_entry(residual)).lower(), high
         gap *= 256

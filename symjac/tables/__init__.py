@@ -56,11 +56,7 @@ def table(
         return finished
 
     journal: Any = destination.journalled() if destination else nullcontext(({}, lambda index, cells: None))
-    with (
-        pool as chosen,
-        journal as (done, record),
-        workers.progress_bar(len(plan), len(done), progress) as step,
-    ):
+    with pool as chosen, journal as (done, record), workers.progress_bar(len(plan), len(done), progress) as step:
 
         def save(index: int, cells: Cells) -> None:
             record(index, cells)

@@ -69,11 +69,7 @@ class Table:
 
     def _provenance(self) -> dict[str, str]:
         plan = self.plan
-        return {
-            "digits": str(plan.digits or "float64"),
-            "symjac": plan.version,
-            "conventions": plan.conventions,
-        }
+        return {"digits": str(plan.digits or "float64"), "symjac": plan.version, "conventions": plan.conventions}
 
     def _with_footnotes(self) -> tuple[Sheet, list[str]]:
         """For the eye, each message stands once, below the rows."""

@@ -9,7 +9,8 @@ import sympy as sp
 import symjac as sj
 from symjac import check
 from symjac.expectations.bounded_rules import BoundedRule
-from symjac.expectations.enclosures import proved_pieces
+from symjac.expectations.enclosed_plane import PlaneRule
+from symjac.expectations.enclosures import proved_integrand, proved_pieces
 from symjac.formulas.formula import Formula
 from symjac.formulas.named import NAMED
 from symjac.formulas.pieces import Piece
@@ -74,6 +75,17 @@ def test_a_coarse_rule_still_encloses_beside_a_branch_point_or_a_pole(value, bit
     with Balls(bits).working() as ar:
         ball = BoundedRule(ar, (Piece(-sp.oo, sp.oo, value),), flint.arb(1)).mean()
         assert ball.contains(flint.arb(truth)) and ball.rad() < 2.0 ** (12 - bits)
+
+
+@pytest.mark.parametrize("bits", [16, 60])
+@pytest.mark.parametrize("rho", [0.5, 1 - 2**-7, 1 - 2**-30, 2**-9 - 1])
+def test_quadrature_in_the_plane_encloses_the_arc_cosine_kernels(rho, bits):
+    angle, relu = mpmath.acos(rho), sj.activation("relu").formula
+    truths = 3 * (mpmath.sin(angle) + (mpmath.pi - angle) * rho) / (2 * mpmath.pi), (1 - angle / mpmath.pi) / 2
+    with Balls(bits + 30 * (rho > 0.9999)).working() as ar:
+        for powers, truth in zip(((1, 0), (0, 1)), truths, strict=True):
+            ball = PlaneRule(ar, proved_integrand(relu, *powers), flint.arb(3), flint.arb(2)).mean(flint.arb(rho))
+            assert ball.contains(flint.arb(truth)) and ball.rad() < 2.0 ** (14 - bits)
 
 
 def test_a_divergent_moment_is_undecided():

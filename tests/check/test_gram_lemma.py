@@ -9,17 +9,12 @@ import pytest
 
 import symjac as sj
 from symjac import check
+from symjac.check.gram_lemma import claims
 from symjac.matrices import recursion
 
 REFERENCE = json.loads((Path(__file__).parents[1] / "reference" / "gram.json").read_text())
 POINTS = REFERENCE[0]["points"]
-CROWDED = [
-    [1, 0],
-    [3, 4],
-    [-5, 12],
-    [1, 0],
-    [-3, -4],
-]  # more points than dimensions, one repeated, two opposite
+CROWDED = [[1, 0], [3, 4], [-5, 12], [1, 0], [-3, -4]]  # more points than dimensions, one repeated, two opposite
 
 
 @pytest.mark.parametrize("case", REFERENCE, ids=lambda case: f"{case['activation']}-{case['depth']}")
@@ -50,6 +45,25 @@ def test_balls_stay_narrow_through_a_deep_kinked_network():
     g = sj.gram(POINTS, "relu", 200)
     claim = check.least_eigenvalue(g)
     assert claim.status == "proved" and float(claim.bounds[0]) == pytest.approx(g.least_eigenvalue(), rel=1e-9)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_kinked_activation_with_no_closed_form_is_enclosed_at_close_points(sign):
+    g = sj.gram([[1, 0], [sign, "1e-3"]], "softsign" if sign > 0 else "softsign(x - 1/3)", 2, normalize=True)
+    claim = check.least_eigenvalue(g, digits=3)
+    assert claim.status == "proved" and claim.bounds[0] < g.least_eigenvalue() * (1 + 1e-9)
+    assert claim.bounds[1] > g.least_eigenvalue() * (1 - 1e-9)
+
+
+def test_a_claim_about_each_layer_is_added_in_one_place(monkeypatch):
+    monkeypatch.setattr(claims, "OF_EACH_LAYER", [])
+
+    @claims.of_each_layer
+    def positive_entries(layer):
+        yield layer.claim("has positive entries", "proved" if (layer.matrix > 0).all() else "undecided", "In balls.")
+
+    report = check.gram(sj.gram([[1, 0], [0, 1]], "relu", 2)).select("positive entries")
+    assert [claim.status for claim in report] == ["undecided", "proved", "proved"]
 
 
 def test_precision_rises_for_two_points_that_almost_coincide():

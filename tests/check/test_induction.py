@@ -82,3 +82,10 @@ def test_schur_powers_stay_semidefinite_and_entrywise_shifts_do_not():
 def test_bad_inductions_are_refused(arguments, message):
     with pytest.raises(sj.InputError, match=message):
         induction(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("base", "step", "domain"), [(1, "log(x)^2", None), ("a", "1/x^2", {"a": (0, 1)}), (0, "atanh(1/(1 + x))^2", None)]
+)
+def test_a_step_that_reaches_infinity_proves_nothing(base, step, domain):
+    assert not induction(base, step, "x >= 0", domain=domain).ok

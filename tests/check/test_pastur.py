@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import pytest
 import sympy as sp
 
 import symjac as sj
 from symjac import check
-from symjac.check import finite_size
-from symjac.measures import factors
+from symjac.check.pastur import claims, finite_size
+from symjac.measures import ensembles
 
 ROWS = ["(3.14)", "(3.103)", "(3.110)", "(3.111)", "Lemma 3.12", "Corollary 3.7", "Theorem 2.1", "(2.17)"]
 LEMMAS = ["Lemma 3.3", "Lemma 3.9", "Lemma 3.11"]
@@ -27,10 +29,7 @@ def test_every_claim_holds_for_a_tanh_network():
         (lambda: sj.Network("linear"), ["φ is bounded"]),
         (lambda: sj.Network("relu(x)^2", 1, 0.5), ["φ is bounded", "φ' is bounded"]),
         (lambda: sj.Network.critical("tanh", 3), []),
-        (
-            lambda: sj.Network.critical("hard_tanh", 3, 0.05, weights="orthogonal"),
-            ["the weights are Gaussian"],
-        ),
+        (lambda: sj.Network.critical("hard_tanh", 3, 0.05, weights="orthogonal"), ["the weights are Gaussian"]),
         (lambda: sj.Network("hard_tanh", 3, [2, 1, 3], 0.1, widths=[1, 4, 2, 3]), ["the widths are equal"]),
     ],
 )
@@ -54,9 +53,8 @@ def test_real_networks_support_the_finite_size_lemmas(network):
 
 
 def test_a_wrong_product_formula_is_refuted_layer_by_layer(monkeypatch):
-    monkeypatch.setitem(
-        factors.WEIGHTS, "gaussian", lambda variance, columns: factors.gaussian_matrix(variance, 2 * columns)
-    )
+    wrong = replace(ensembles.WEIGHTS["gaussian"], factor=lambda v, columns: ensembles.gaussian_matrix(v, 2 * columns))
+    monkeypatch.setitem(ensembles.WEIGHTS, "gaussian", wrong)
     report = check.jacobian(sj.Network("relu", 2, "1.77"), digits=12, simulate=False)
     assert [claim.status for claim in report.select("layer by layer")] == ["refuted", "refuted"]
     assert report["the moments of"].witness["order"] == 2
@@ -68,6 +66,30 @@ def test_wrong_variances_are_not_supported(monkeypatch):
     monkeypatch.setattr(finite_size, "TRIALS", 30)
     report = check.jacobian(sj.Network("relu", 1, 2), digits=10)
     assert [claim.name for claim in report.failures] == [report["converge to q"].name]
+
+
+def test_a_law_with_another_mean_than_the_layers_give_has_the_wrong_mass(monkeypatch):
+    wrong = replace(ensembles.WEIGHTS["gaussian"], factor=lambda v, columns: ensembles.gaussian_matrix(2 * v, columns))
+    monkeypatch.setitem(ensembles.WEIGHTS, "gaussian", wrong)
+    assert check.jacobian(sj.Network("relu", 1, "1.79"), simulate=False)["mass 1"].status == "refuted"
+
+
+def test_weights_drawn_from_another_law_than_their_factors_are_not_supported(monkeypatch):
+    mixed = replace(ensembles.WEIGHTS["orthogonal"], draw=ensembles.WEIGHTS["gaussian"].draw)
+    monkeypatch.setitem(ensembles.WEIGHTS, "orthogonal", mixed)
+    monkeypatch.setattr(finite_size, "TRIALS", 12)
+    report = check.jacobian(sj.Network("linear", weights="orthogonal"), digits=10)
+    assert report["spectrum converges"].status == "undecided"
+
+
+def test_a_claim_is_added_in_one_place(monkeypatch):
+    monkeypatch.setattr(claims, "STEPS", {})
+
+    @claims.step("the mean")
+    def mean_is_one(net):
+        yield check.Claim("the mean is 1", "supported" if net.moments[-1][1].contains(1) else "refuted")
+
+    assert [check.jacobian(sj.Network("relu", 2, v))["mean is 1"].status for v in (2, 3)] == ["supported", "refuted"]
 
 
 def test_corollary_3_7_needs_its_one_over_m():
@@ -83,11 +105,7 @@ def test_corollary_3_7_needs_its_one_over_m():
 
 
 def test_bad_subjects_are_refused():
-    for call in (
-        lambda: check.jacobian("tanh"),
-        lambda: check.gram([[1]]),
-        lambda: check.corollary("y == 1"),
-    ):
+    for call in (lambda: check.jacobian("tanh"), lambda: check.gram([[1]]), lambda: check.corollary("y == 1")):
         with pytest.raises(sj.InputError):
             call()
     with pytest.raises(sj.InputError, match="L"):

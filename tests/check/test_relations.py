@@ -120,10 +120,7 @@ def test_intervals_and_growth_bounds_contain_the_true_values(seed):
         def near(point):
             return arb(mpmath.re(function(mpmath.mpf(point)))) * (1 + arb(0, 1e-20)) + arb(0, "1e-350")
 
-        values, growth = (
-            Ranges(ar, {x: Interval(arb(low), arb(high))})(formula),
-            Tail(ar, x, arb(3)).growth(formula),
-        )
+        values, growth = (Ranges(ar, {x: Interval(arb(low), arb(high))})(formula), Tail(ar, x, arb(3)).growth(formula))
         for point in np.linspace(low, high, 7):
             assert not (near(point) < values.low or near(point) > values.high)
         for point in (3, 4.5, 11, 60):

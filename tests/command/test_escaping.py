@@ -9,14 +9,7 @@ import pytest
 
 from symjac.reports.sheets import Sheet
 
-TEXTS = [
-    r"\undefined{x} $ % & # _ ^ ~",
-    "[1cm] *",
-    "<b>x</b> &amp;",
-    "a\nb\x00",
-    "σ_w² ≤ √λ Jᵀ 漢",
-    string.punctuation,
-]
+TEXTS = [r"\undefined{x} $ % & # _ ^ ~", "[1cm] *", "<b>x</b> &amp;", "a\nb\x00", "σ_w² ≤ √λ Jᵀ 漢", string.punctuation]
 SHEET = Sheet.of(["}{"], [[text] for text in TEXTS], {"note": "one\n\\undefined"})
 
 

@@ -13,17 +13,7 @@ from matplotlib.image import imread
 import symjac as sj
 
 COMMAND = [sys.executable, "-m", "symjac"]
-VERBS = [
-    "derive",
-    "spectrum",
-    "critical",
-    "gram",
-    "table",
-    "check",
-    "check jacobian",
-    "check gram",
-    "check psd",
-]
+VERBS = ["derive", "spectrum", "critical", "gram", "table", "check", "check jacobian", "check gram", "check psd"]
 
 
 @pytest.fixture
@@ -91,16 +81,7 @@ def test_spectrum_of_one_relu_layer_is_half_an_atom_and_half_marchenko_pastur(ro
 
 def test_spectrum_prints_every_digit_of_each_point(rows):
     found = rows(
-        "spectrum",
-        "--activation",
-        "linear",
-        "--at",
-        "1:2",
-        "--stieltjes=-1/2",
-        "--moments",
-        3,
-        "--digits",
-        40,
+        "spectrum", "--activation", "linear", "--at", "1:2", "--stieltjes=-1/2", "--moments", 3, "--digits", 40
     )
     values = {(row["quantity"], row["at"]): row["value"] for row in found}
     with mp.workdps(50):
@@ -129,10 +110,7 @@ def test_options_reach_the_network(arguments, quantity, value, rows):
 
 
 def test_critical_lists_points_by_bias_or_by_variance(rows):
-    assert [row["stability"] for row in rows("critical", "gelu", "--bias-var", "0.17,0.2")] == [
-        "unstable",
-        "stable",
-    ]
+    assert [row["stability"] for row in rows("critical", "gelu", "--bias-var", "0.17,0.2")] == ["unstable", "stable"]
     assert rows("critical", "relu") == [
         {"weight_var": "2.000000000", "bias_var": "0", "q": "any", "stability": "marginal"}
     ]

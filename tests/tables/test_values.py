@@ -22,17 +22,7 @@ def close(cell, value, digits):
 
 @pytest.mark.parametrize("digits", [None, 40])
 def test_one_linear_layer_gives_marchenko_pastur(digits):
-    asked = [
-        "moments",
-        "variance",
-        "edges",
-        "mass_at_zero",
-        "pdf(3)",
-        "logpdf(3)",
-        "cdf(6)",
-        "ccdf(6)",
-        "median",
-    ]
+    asked = ["moments", "variance", "edges", "mass_at_zero", "pdf(3)", "logpdf(3)", "cdf(6)", "ccdf(6)", "median"]
     (row,) = sj.table("linear", asked, weight_var=3, digits=digits).rows
     with mp.workdps(60):
 
@@ -70,10 +60,7 @@ def test_relu_follows_its_closed_forms_across_the_grid():
 def test_published_values():
     assert round(sj.table("tanh", "critical", bias_var=0.05).values("critical_weight_var")[0], 2) == 1.76
     (gelu,) = sj.table("gelu", "critical", q="(3 + sqrt(17))/2", digits=20).rows
-    assert [f"{float(gelu[f'critical_{v}_var']):.8f}" for v in ("weight", "bias")] == [
-        "1.98305826",
-        "0.17292239",
-    ]
+    assert [f"{float(gelu[f'critical_{v}_var']):.8f}" for v in ("weight", "bias")] == ["1.98305826", "0.17292239"]
     (relu,) = sj.table("relu", "gains", digits=11).rows
     assert (relu["gain_rms"], relu["gain_sd"]) == ("1.4142135624", "1.7128585504")
 
@@ -102,11 +89,7 @@ def test_the_same_call_gives_the_same_bytes_however_numbers_are_spelt():
     first = sj.table("ReLU", "pdf(0.5)", depth=2, weight_var=1.5, bias_var=0.05)
     with mp.workdps(5):
         second = sj.table(["relu"], ["PDF(1/2)"], depth=np.array([2]), weight_var=Fraction(3, 2), bias_var="5e-2")
-    assert (first.to_csv(), first.to_json(), first.to_latex()) == (
-        second.to_csv(),
-        second.to_json(),
-        second.to_latex(),
-    )
+    assert (first.to_csv(), first.to_json(), first.to_latex()) == (second.to_csv(), second.to_json(), second.to_latex())
     assert pickle.loads(pickle.dumps(first)) == first
 
 

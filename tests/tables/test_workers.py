@@ -81,13 +81,7 @@ def test_a_dask_sweep_survives_a_killed_worker(tmp_path, symjac_command):
     from distributed import Client, LocalCluster
 
     path, journal = tmp_path / "sweep.csv", tmp_path / "sweep.csv.partial"
-    arguments = [
-        "table",
-        "--activation=tanh",
-        "--quantities=variance",
-        "--weight-var=0.5:2.49:0.01",
-        "--digits=30",
-    ]
+    arguments = ["table", "--activation=tanh", "--quantities=variance", "--weight-var=0.5:2.49:0.01", "--digits=30"]
     with (
         LocalCluster(
             n_workers=2,

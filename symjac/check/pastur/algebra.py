@@ -6,9 +6,9 @@ from typing import Any
 
 import sympy as sp
 
-from symjac.check.inductions import induction
-from symjac.check.relations import identity
-from symjac.check.statements import Reader, Witness
+from symjac.check.statements.inductions import induction
+from symjac.check.statements.reading import Reader, Witness
+from symjac.check.statements.relations import identity
 from symjac.numbers.errors import InputError
 from symjac.numbers.syntax import shorten
 from symjac.prover.vanishing import vanishes
@@ -64,10 +64,7 @@ def corollary(statement: Any = COROLLARY) -> Claim:
     if vanishes(difference.xreplace(known)):
         found = ", ".join(f"{symbol} = {known[symbol]}" for symbol in list(known)[:4])
         return Claim(
-            name,
-            Status.PROVED,
-            _ALL_LAWS,
-            f"Inverting (3.89) gives {found}, and with these the two sides are equal.",
+            name, Status.PROVED, _ALL_LAWS, f"Inverting (3.89) gives {found}, and with these the two sides are equal."
         )
     a, b = sp.symbols("a b", positive=True)
     gate = _M / (1 + _M)
@@ -126,10 +123,7 @@ def corollary_claims() -> Iterator[Claim]:
 def determinant_identity() -> Claim:
     """(3.110), from the imaginary parts of the two integrands."""
     parts = sp.symbols("h1 h2 k1 k2 z1 z2 A B C", real=True)
-    (h_value, k_value, zeta), (big_a, big_b, big_c) = (
-        (parts[i] + sp.I * parts[i + 1] for i in (0, 2, 4)),
-        parts[6:],
-    )
+    (h_value, k_value, zeta), (big_a, big_b, big_c) = ((parts[i] + sp.I * parts[i + 1] for i in (0, 2, 4)), parts[6:])
     im_h, im_k, im_zeta = parts[1:6:2]
 
     def imaginary_part(denominator: sp.Expr) -> sp.Expr:

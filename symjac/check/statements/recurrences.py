@@ -7,8 +7,8 @@ from typing import Any
 
 import sympy as sp
 
-from symjac.check.decisions import Comparison, Verdict, decide_all
-from symjac.check.statements import Domain, Extent
+from symjac.check.statements.comparisons import Comparison, Verdict, decide_all, never_zero, poles
+from symjac.check.statements.domains import Domain, Extent
 from symjac.numbers.multi import Balls
 from symjac.prover.intervals import Interval, Ranges
 from symjac.prover.regions import Point
@@ -80,10 +80,7 @@ class Recurrence:
             elif all(value.sign or (op == "==" and abs(value).high < 2.0**-150) for value, op in values):
                 yield Verdict(Status.SUPPORTED, ""), shown
             else:
-                yield (
-                    Verdict(Status.UNDECIDED, "The enclosures of the state are too wide to decide it."),
-                    shown,
-                )
+                yield Verdict(Status.UNDECIDED, "The enclosures of the state are too wide to decide it."), shown
 
     def inductive(self) -> Verdict:
         """Whether the invariant at n implies the invariant at n + 1, on a set that contains all it allows."""
@@ -92,19 +89,20 @@ class Recurrence:
         following = self._next(state, INDEX)
         goals = self._at(following, INDEX + 1)
         goals = [goal for goal, before in zip(goals, self._at(state, INDEX), strict=True) if not _carried(goal, before)]
-        goals += [
-            Comparison(p.base, "!=")
-            for v in following.values()
-            for p in v.atoms(sp.Pow)
-            if p.exp.is_negative and p.base.free_symbols & {INDEX, *extents} and not self.parameters.extents
-        ]
         verdict = decide_all(goals, domain) if goals else Verdict(Status.PROVED, "By exact algebra.")
-        if verdict.point is None:
+        if verdict.point is not None:
+            at = {INDEX: verdict.point[INDEX]} | {s: value.subs(verdict.point) for s, value in state.items()}
+            return replace(verdict, point=at)
+        if verdict.status != Status.PROVED:
             return verdict
-        return replace(
-            verdict,
-            point={INDEX: verdict.point[INDEX]} | {s: v.subs(verdict.point) for s, v in state.items()},
-        )
+        # A parameter's value can be left out of the claim, but a state that the orbit may reach can't.
+        moving = [pole for pole in poles(*self.step.values()) if pole.has(INDEX, *self.step)]
+        if not never_zero((substituted(pole, state) for pole in moving), domain):
+            return Verdict(Status.UNDECIDED, "It may lead to an infinite state from one that the invariant allows.")
+        formulas = (*self.base.values(), *following.values(), *(part.difference for part in self._at(state, INDEX)))
+        if not never_zero(poles(*formulas), domain):
+            return replace(verdict, detail=f"{verdict.detail} Values that make a formula infinite are left out.")
+        return verdict
 
     def _allowed(self) -> tuple[Point, dict[sp.Symbol, Extent]]:
         """The states that the invariant allows, or more, in terms of symbols that range over extents."""
@@ -116,10 +114,7 @@ class Recurrence:
                 for side, end in _bounds(part, symbol):
                     if not end.has(*(other for other in self.step if other not in state)):
                         bounds.setdefault(side, (end.subs(state, simultaneous=True), part.operator == ">"))
-            (low, low_open), (high, high_open) = (
-                bounds.get(1, (-sp.oo, False)),
-                bounds.get(-1, (sp.oo, False)),
-            )
+            (low, low_open), (high, high_open) = (bounds.get(1, (-sp.oo, False)), bounds.get(-1, (sp.oo, False)))
             if 0 in bounds:
                 state[symbol] = bounds[0][0]
             elif low.is_number and high.is_number:

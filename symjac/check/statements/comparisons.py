@@ -1,6 +1,6 @@
 """A comparison over a domain: a proof, a point at which it fails, or the reason for neither."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import mpmath
 import sympy as sp
 from sympy.core.relational import Relational
 
-from symjac.check.statements import Domain
+from symjac.check.statements.domains import Domain
 from symjac.formulas.singularities import singularities
 from symjac.numbers.errors import InputError, SymjacError
 from symjac.numbers.multi import Balls
@@ -228,7 +228,24 @@ def decide_all(parts: list[Comparison], domain: Domain) -> Verdict:
             others = {s: next(p for p in (*e.ends, *e.span.samples()) if p in e) for s, e in domain.extents.items()}
             return replace(verdicts[-1], point=others | verdicts[-1].point)
     weakest = next(
-        (s for s in (Status.UNDECIDED, Status.SUPPORTED) if any(v.status == s for v in verdicts)),
-        Status.PROVED,
+        (s for s in (Status.UNDECIDED, Status.SUPPORTED) if any(v.status == s for v in verdicts)), Status.PROVED
     )
     return Verdict(weakest, " ".join(dict.fromkeys(v.detail for v in verdicts if v.status == weakest)))
+
+
+def poles(*expressions: sp.Expr) -> set[sp.Expr]:
+    """What must not be 0 for these to be finite. `decide` claims nothing where they are not."""
+    whole = sp.Tuple(*expressions)
+    found = {power.base for power in whole.atoms(sp.Pow) if not power.exp.is_positive}
+    found |= {node.args[0] for node in whole.atoms(sp.log)} | {1 - node.args[0] ** 2 for node in whole.atoms(sp.atanh)}
+    found |= {1 / node for node in whole.atoms(sp.tan, sp.cot, sp.sec, sp.csc, sp.coth, sp.csch, sp.gamma)}
+    return {pole for pole in found if pole.free_symbols}
+
+
+def never_zero(expressions: Iterable[sp.Expr], domain: Domain) -> bool:
+    prover = Prover(boxes=300)
+    return all(
+        prover.nonzero(substituted(expression, fixed), region)
+        for expression in expressions
+        for fixed, region in domain.restricted(expression).faces()
+    )

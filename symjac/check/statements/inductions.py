@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from symjac.check.decisions import Verdict, comparisons, decide_all
-from symjac.check.recurrences import INDEX, Recurrence, Trial
-from symjac.check.statements import Extent, Reader, Witness
+from symjac.check.statements.comparisons import Verdict, comparisons, decide_all
+from symjac.check.statements.domains import Extent
+from symjac.check.statements.reading import Reader, Witness
+from symjac.check.statements.recurrences import INDEX, Recurrence, Trial
 from symjac.numbers.errors import InputError
 from symjac.numbers.exact import whole
 from symjac.numbers.syntax import shorten
@@ -108,12 +109,7 @@ def _finite(trials: Iterator[Trial], start: int, steps: int) -> Claim:
             values = state if isinstance(state, Mapping) else {"state": state}
             witness = Witness({"n": n, **(verdict.point or {}), **values}) if verdict.status == Status.REFUTED else None
             return Claim(
-                _NAME,
-                verdict.status,
-                scope,
-                f"{where} {verdict.detail}",
-                witness=witness,
-                evidence={"step": n},
+                _NAME, verdict.status, scope, f"{where} {verdict.detail}", witness=witness, evidence={"step": n}
             )
         statuses.add(verdict.status)
     how = "is proved" if statuses == {Status.PROVED} else "holds"
@@ -179,9 +175,7 @@ def induction(base: Any, step: Any, invariant: Any, steps: Any = None, *, start:
     is_function = [callable(part) and not isinstance(part, sp.Basic) for part in (step, invariant)]
     if steps is not None and all(is_function):
         return _finite(
-            _called_trials(base, _with_index(step, "step"), _with_index(invariant, "invariant"), start),
-            start,
-            steps,
+            _called_trials(base, _with_index(step, "step"), _with_index(invariant, "invariant"), start), start, steps
         )
     recurrence = _recurrence(base, _traced(step, "step"), _traced(invariant, "invariant"), start, domain, reader)
     if steps is None:

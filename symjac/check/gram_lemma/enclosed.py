@@ -28,15 +28,15 @@ NullVector = tuple[tuple[sp.Expr, ...], str]  # with the reason that it is one
 
 
 class EnclosedGram:
-    """Layer ``depth`` is the terminal matrix."""
+    """Layer ``depth`` is the terminal matrix. Unless ``narrow``, entries that are costly to enclose stay wide."""
 
-    def __init__(self, matrices: Any, most_terms: int = EnclosedPairs.most_terms) -> None:
+    def __init__(self, matrices: Any, narrow: bool = True) -> None:
         if not isinstance(matrices, Gram):
             raise InputError(f"Expected the result of symjac.gram(); got {shorten(matrices)}.")
         limits.at_most(matrices.depth, MOST_LAYERS, "the depth of a checked Gram matrix")
         self.gram, self.formula, self.depth = matrices, matrices.formula.require_numeric(), matrices.depth
-
-        self._most_terms = most_terms
+        self.narrow = narrow
+        self.scope = f"these {matrices.size} points"
 
     def layer_number(self, layer: Any) -> int:
         return self.depth if layer in (None, "terminal") else whole(layer, "layer", least=0, most=self.depth)
@@ -66,16 +66,15 @@ class EnclosedGram:
         """Every layer and then the terminal matrix; without ``entries``, their diagonals and means alone."""
         rows = self._distinct[0][: None if entries else 1]
         left, right = np.triu_indices(len(rows), 1)
-        pairs, recursion = EnclosedPairs(ar, self.formula, self._most_terms), self.gram.recursion
+        pairs, recursion = EnclosedPairs(ar, self.formula, self.narrow), self.gram.recursion
         state = State(ar.number(1), ar.number(0), self.gram.points.correlations(ar, rows[left], rows[right]))
         yield state  # before the recursion asks for c_σ, which may be infinite
-        later = islice(recursion.layers(ar, pairs, state.correlation), 1, None)
-        for state in later:
-            yield state
+        for later in islice(recursion.layers(ar, pairs, state.correlation), 1, None):
+            yield (state := later)
         yield recursion.terminal(ar, pairs, state)
 
     def state(self, ar: Arithmetic, layer: int, *, entries: bool = True) -> State:
-        return next(state for h, state in enumerate(self.states(ar, entries=entries)) if h == layer)
+        return next(islice(self.states(ar, entries=entries), layer, None))
 
     def _signs(self, layer: int) -> list[int]:
         """The sign with which each row copies its distinct row."""
@@ -98,17 +97,10 @@ class EnclosedGram:
         for row, first in enumerate(rows[places].tolist()):
             if row != first:
                 vector = tuple(sp.Integer((i == first) - signs[row] * (i == row)) for i in range(self.gram.size))
-                same = self._lines[row] == self._lines[first]
-                cause = (
-                    "have the same direction"
-                    if same
-                    else f"are opposite and σ is {'even' if self._parity > 0 else 'odd'}"
-                )
-                return (
-                    vector,
-                    f"Points {first + 1} and {row + 1} {cause}, so their rows are "
-                    f"{'equal' if signs[row] > 0 else 'opposite'}.",
-                )
+                opposite = f"are opposite and σ is {'even' if self._parity > 0 else 'odd'}"
+                cause = "have the same direction" if self._lines[row] == self._lines[first] else opposite
+                effect = "equal" if signs[row] > 0 else "opposite"
+                return vector, f"Points {first + 1} and {row + 1} {cause}, so their rows are {effect}."
         is_linear = self.formula.expression == self.formula.expression.subs(x, 1) * x
         return self._dependence() if layer == 0 or is_linear else None
 
@@ -120,14 +112,8 @@ class EnclosedGram:
         rows = sp.Matrix(self.gram.rows[: points.table.shape[1] + 1])
         for weights in rows.T.nullspace()[:1]:
             if all(number_sign(total) == 0 for total in rows.T * weights):
-                vector = [
-                    weight * sp.sqrt(rows[i, :].dot(rows[i, :]), evaluate=rows[i, :].dot(rows[i, :]) == 1)
-                    if weight != 0
-                    else weight
-                    for i, weight in enumerate(weights)
-                ]
-                return (
-                    *vector,
-                    *[sp.S.Zero] * (len(points) - len(vector)),
-                ), "The points are linearly dependent, and the matrix is a multiple of their inner products."
+                squares = (rows[i, :].dot(rows[i, :]) for i in range(rows.rows))
+                vector = [c * sp.sqrt(square, evaluate=square == 1) for c, square in zip(weights, squares, strict=True)]
+                reason = "The points are linearly dependent, and the matrix is a multiple of their inner products."
+                return (*vector, *[sp.S.Zero] * (len(points) - len(vector))), reason
         return None

@@ -6,8 +6,8 @@ import numpy as np
 import scipy.special
 
 from symjac.api.networks import generator
-from symjac.check.definiteness import square_array
-from symjac.check.enclosed_grams import EnclosedGram
+from symjac.check.gram_lemma.enclosed import EnclosedGram
+from symjac.check.matrix_entries import square_array
 from symjac.numbers.arithmetic import FLOAT
 from symjac.numbers.errors import InputError
 from symjac.numbers.exact import Numbers, whole
@@ -18,13 +18,7 @@ _BIAS = 4  # a real network is off by about this many times depth/width, relativ
 
 
 def simulation(
-    g: Any,
-    matrix: Any = None,
-    *,
-    layer: int | None = None,
-    width: int = 20_000,
-    trials: int = 32,
-    seed: Any = 0,
+    g: Any, matrix: Any = None, *, layer: int | None = None, width: int = 20_000, trials: int = 32, seed: Any = 0
 ) -> Claim:
     """Whether ``matrix`` is the mean terminal matrix, or the mean ``layer``, of real networks like ``g``'s.
 
@@ -54,10 +48,7 @@ def simulation(
     detail = (
         f"The worst entry is {scores.max():.1f} standard errors of {error[i, j]:.1e} off; chance allows {allowed:.1f}."
     )
-    name, scope = (
-        f"the matrix is {enclosed.name(layer)} of real networks",
-        f"{trials} networks of width {width}",
-    )
+    name, scope = (f"the matrix is {enclosed.name(layer)} of real networks", f"{trials} networks of width {width}")
     if scores.max() > allowed:
         return Claim(name, Status.REFUTED, scope, detail, witness=worst)
     return Claim(name, Status.SUPPORTED, scope, detail, evidence=worst)

@@ -5,28 +5,19 @@ from typing import Any
 
 import sympy as sp
 
-from symjac.check.decisions import Comparison, comparisons, decide_all
-from symjac.check.statements import Domain, Reader
+from symjac.check.statements.comparisons import Comparison, comparisons, decide_all, never_zero, poles
+from symjac.check.statements.domains import Domain
+from symjac.check.statements.reading import Reader
 from symjac.numbers.errors import InputError
-from symjac.prover.signs import Prover
-from symjac.prover.switches import substituted
 from symjac.reports.claims import Claim, Status
 
 
 def _claim(name: str, parts: list[Comparison], reader: Reader, domain: Domain) -> Claim:
     verdict, scope = decide_all(parts, domain), str(domain)
     witness = None if verdict.point is None else reader.witness(verdict.point)
-    if verdict.status == Status.PROVED and not all(_is_finite(part.difference, domain) for part in parts):
+    if verdict.status == Status.PROVED and not never_zero(poles(*(part.difference for part in parts)), domain):
         scope += ", wherever both sides are finite"
     return Claim(name, verdict.status, scope, verdict.detail, witness=witness)
-
-
-def _is_finite(expression: sp.Expr, domain: Domain) -> bool:
-    poles = [power.base for power in expression.atoms(sp.Pow) if not power.exp.is_positive and power.base.free_symbols]
-    poles += [logarithm.args[0] for logarithm in expression.atoms(sp.log)]
-    poles += [1 / node for node in expression.atoms(sp.tan, sp.cot, sp.sec, sp.csc, sp.coth, sp.csch, sp.atanh)]
-    prover, faces = Prover(boxes=300), list(domain.faces(ends=len(domain.extents) < 4))
-    return all(prover.nonzero(substituted(pole, fixed), region) for pole in poles for fixed, region in faces)
 
 
 def _entries(side: Any) -> list[Any] | None:
@@ -86,8 +77,5 @@ def _decided_by_sympy(truth: Any, reader: Reader, domain: Any) -> Claim:
     if keys and not any(isinstance(key, str) for key in keys):  # a name alone says nothing of assumptions
         return Claim(name, Status.PROVED, str(extents), f"{detail}, from the assumptions on its symbols.")
     return Claim(
-        name,
-        Status.SUPPORTED,
-        "as SymPy read it",
-        f"{detail}, perhaps numerically. Write it as text for a proof.",
+        name, Status.SUPPORTED, "as SymPy read it", f"{detail}, perhaps numerically. Write it as text for a proof."
     )
