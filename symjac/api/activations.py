@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import sympy as sp
 
-from symjac.expectations.profiles import kinks, sample
+from symjac.expectations.sampling import kinks, sample
 from symjac.expectations.single import check_method, power_mean
 from symjac.formulas.formula import Formula, read
-from symjac.formulas.validation import one_sided
+from symjac.formulas.pieces import one_sided
 from symjac.numbers import limits
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.errors import InputError, LostPrecision

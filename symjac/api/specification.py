@@ -12,7 +12,7 @@ from symjac.measures.ensembles import WEIGHTS
 from symjac.numbers import limits
 from symjac.numbers.errors import InputError
 from symjac.numbers.exact import exact, is_sequence, variance, whole
-from symjac.numbers.syntax import shorten, suggestion
+from symjac.numbers.messages import shorten, suggestion
 from symjac.propagation.architecture import Architecture, Layer
 from symjac.propagation.fixed_points import fixed_point
 

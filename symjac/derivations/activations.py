@@ -23,8 +23,8 @@ from symjac.numbers.caching import cached_property
 from symjac.numbers.deferred import ordered
 from symjac.numbers.errors import InputError, NoClosedForm
 from symjac.numbers.exact import whole
+from symjac.numbers.messages import shorten
 from symjac.numbers.series import Series
-from symjac.numbers.syntax import shorten
 from symjac.reports.claims import Report
 from symjac.symbols import bias_var, m, mu, n, q, weight_var, z
 

@@ -6,6 +6,7 @@ from fractions import Fraction
 import sympy as sp
 
 from symjac.derivations.splitting import Split
+from symjac.formulas.landmarks import landmarks
 from symjac.formulas.pieces import Piece
 from symjac.formulas.zeros import candidate_zeros
 from symjac.measures.base import Measure, SlopeLaw
@@ -16,7 +17,7 @@ from symjac.numbers.precision import multi
 from symjac.symbols import x
 
 _NUMERICAL = "The law's logpdf gives the density however close to 0."
-_WINDOW = 40.0  # a slope that oscillates for ever shows all its kinds of zero within this
+_WINDOW = 40  # a slope that oscillates for ever shows all its kinds of zero within this many of its own widths
 
 
 def _vanishing_order(function: sp.Expr, point: sp.Expr, side: int) -> sp.Rational:
@@ -40,7 +41,8 @@ def _piece_orders(piece: Piece, q: sp.Expr) -> list[sp.Expr]:
     """1/α for each place that gives P(K < ε) a share like ε^α: a zero of the slope, or a Gaussian tail."""
     low, high = float(piece.lower), float(piece.upper)
     if piece.slope.has(sp.sin, sp.cos):
-        low, high = max(low, min(high, 0) - _WINDOW), min(high, max(low, 0) + _WINDOW)
+        window = _WINDOW * min(width for _, width in landmarks(piece.slope))
+        low, high = max(low, min(high, 0) - window), min(high, max(low, 0) + window)
     zeros = candidate_zeros(piece.slope, low, high, touching=True)
     orders = [2 * _vanishing_order(piece.slope, zero, 1) for zero in zeros if zero.is_real and low < zero < high]
     for end, side in ((piece.lower, -1), (piece.upper, 1)):

@@ -9,7 +9,6 @@ import numpy as np
 import sympy as sp
 
 from symjac.derivations.transforms import Sigma, mgf, sigma
-from symjac.expectations.closed.pairs import bound
 from symjac.measures.base import Discrete, Measure, SlopeLaw, gathered, slope_law
 from symjac.measures.factors import Diagonal, Factor, FixedProduct
 from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
@@ -79,7 +78,7 @@ def _numerical(factor: Any, values: Settings) -> Any:
     if not isinstance(factor, Diagonal):
         return replace(factor, mean=factor.mean.subs(values))
     if isinstance(law := factor.law, SlopeLaw):
-        return replace(factor, law=slope_law(bound(law.formula, dict(values)), law.q.subs(values)))
+        return replace(factor, law=slope_law(law.formula.given(dict(values)), law.q.subs(values)))
     if isinstance(law, Discrete):
         return replace(factor, law=Discrete(gathered([(at.subs(values), mass) for at, mass in law.atoms])))
     return factor

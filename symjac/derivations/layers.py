@@ -7,7 +7,6 @@ import sympy as sp
 
 from symjac.derivations.transforms import law_moment
 from symjac.derivations.values import check_parameters, substituted
-from symjac.expectations.closed.pairs import bound
 from symjac.expectations.closed.singles import mean_form
 from symjac.formulas.formula import Formula
 from symjac.measures.base import slope_law
@@ -41,7 +40,7 @@ def with_values(architecture: Architecture, values: dict[str, Any]) -> Architect
     """The same network with numbers for its symbols."""
     runs = []
     for layer, length in architecture.runs:
-        formula = bound(layer.formula, {s: values.get(str(s), s) for s in layer.formula.parameters})
+        formula = layer.formula.given({s: values.get(str(s), s) for s in layer.formula.parameters})
         variances = {name: substituted(getattr(layer, name), values) for name in ("weight_var", "bias_var")}
         runs.append((replace(layer, formula=formula, **variances), substituted(length, values)))
     fixed = None if architecture.fixed_point is None else substituted(architecture.fixed_point, values)

@@ -6,7 +6,6 @@ from typing import Any
 import sympy as sp
 
 from symjac.expectations.closed.integrals import gaussian_integral
-from symjac.expectations.closed.pairs import bound
 from symjac.expectations.closed.singles import slope_moment
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece
@@ -105,7 +104,7 @@ class _OfLaw(Deferred):
     @property
     def law(self) -> Measure:
         content, values = self.subject.content, self.values
-        return slope_law(bound(content, values), values[q]) if isinstance(content, Formula) else content
+        return slope_law(content.given(values), values[q]) if isinstance(content, Formula) else content
 
     def _coefficients(self, terms: int) -> list[sp.Expr]:
         raise NotImplementedError

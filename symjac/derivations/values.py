@@ -14,8 +14,8 @@ from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.computed import PositiveComputed, Recipe
 from symjac.numbers.errors import InputError
 from symjac.numbers.exact import adopt, exact, is_sequence, require_numbers, whole
+from symjac.numbers.messages import shorten, suggestion
 from symjac.numbers.precision import deliver
-from symjac.numbers.syntax import shorten, suggestion
 from symjac.symbols import BY_NAME, L, counting, mu
 
 _ASSUMPTIONS = ("integer", "positive", "nonnegative", "negative", "nonpositive", "real")

@@ -12,7 +12,7 @@ from symjac.derivations.transforms import mgf_integral, sigma
 from symjac.derivations.trials import Trial
 from symjac.derivations.values import Equation
 from symjac.expectations.closed.integrals import gaussian_integral
-from symjac.expectations.closed.pairs import Dual, SlopeDual, bound
+from symjac.expectations.closed.pairs import Dual, SlopeDual
 from symjac.expectations.closed.singles import mean_form
 from symjac.expectations.single import power_mean
 from symjac.formulas.formula import Formula, read
@@ -39,7 +39,7 @@ def stand_in_moments(trial: Trial) -> dict[str, Any]:
 
 
 def _numeric(formula: Formula, trial: Trial) -> Formula:
-    return bound(formula, {symbol: trial.values[str(symbol)] for symbol in formula.parameters})
+    return formula.given({symbol: trial.values[str(symbol)] for symbol in formula.parameters})
 
 
 def mean_claims(derivation: "ActivationDerivation", trial: Trial, variance: sp.Expr) -> Iterator[Claim]:

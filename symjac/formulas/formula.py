@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -10,15 +10,16 @@ from typing import Any
 import sympy as sp
 
 from symjac.formulas.named import ALIASES, NAMED, PARAMETER_ALIASES
-from symjac.formulas.pieces import Piece, around_zero
+from symjac.formulas.pieces import Piece, around_zero, straightened
 from symjac.formulas.splitting import Splitter
-from symjac.formulas.validation import straightened, validate
+from symjac.formulas.validation import validate
 from symjac.numbers import limits
 from symjac.numbers.caching import cached_property
 from symjac.numbers.errors import InputError
 from symjac.numbers.exact import adopt, exact, require_numbers
 from symjac.numbers.guards import substitute, within_limits
-from symjac.numbers.syntax import FUNCTIONS, parse, plain_name, shorten, suggestion
+from symjac.numbers.messages import plain_name, shorten, suggestion
+from symjac.numbers.syntax import FUNCTIONS, parse
 from symjac.symbols import x
 
 _GENERIC_FUNCTION = sp.Function("phi", real=True)
@@ -80,6 +81,10 @@ class Formula:
         """φ^a φ'^b, piece by piece."""
         return tuple(Piece(p.lower, p.upper, p.value**value_power * p.slope**slope_power) for p in self.pieces)
 
+    def given(self, values: Mapping[sp.Symbol, sp.Expr]) -> "Formula":
+        """With these values for its parameters, split afresh. Other symbols among them are ignored."""
+        return read(self, **{str(s): values[s] for s in self.parameters if values.get(s, s) != s})
+
     def require_numeric(self) -> "Formula":
         """This formula, if numbers can be computed from it."""
         if self.is_generic:
@@ -133,13 +138,21 @@ def _read(source: Any, parameters: tuple[tuple[str, sp.Expr], ...]) -> Formula:
         return Formula((Piece(-sp.oo, sp.oo, _GENERIC_FUNCTION(x)),), _GENERIC_FUNCTION(x), "generic")
     if name := _SPELLINGS.get(plain_name(text).replace(" ", "")):
         return from_expression(ACTIVATION_FUNCTIONS[name](x, **values), f"{name}(x, {settings})" if values else name)
+    if plain_name(text) in FUNCTIONS:
+        text += "(x)"
     if re.fullmatch(r"([a-zA-Z][a-zA-Z0-9_ -]*)?", text) and not re.search(r"\b[xX]\b", text):
         hint = suggestion(text, list(ACTIVATION_FUNCTIONS)) or f" The names are {', '.join(NAMED)}."
         raise InputError(f"Unknown activation {shorten(text)}.{hint} A formula in x, such as 'x*tanh(x)', works too.")
-    expression = parse(text, {**FUNCTIONS, **ACTIVATION_FUNCTIONS})
+    expression = parse(_with_argument(text), {**FUNCTIONS, **ACTIVATION_FUNCTIONS})
     if not isinstance(expression, sp.Expr):
         raise InputError(f"The activation {shorten(text)} is a condition, not a function of x.")
     return from_expression(_bind(expression, values), None if values else " ".join(text.split()))
+
+
+def _with_argument(text: str) -> str:
+    """PyTorch's ``LeakyReLU(0.2)`` gives the parameters alone, and means ``LeakyReLU(x, 0.2)``."""
+    call = re.fullmatch(r"(\w+)\(([-+0-9.][-+0-9.eE/, ]*)\)", text)
+    return f"{call[1]}(x, {call[2]})" if call and plain_name(call[1]) in _SPELLINGS else text
 
 
 def _bind(expression: sp.Expr, values: dict[str, sp.Expr]) -> sp.Expr:

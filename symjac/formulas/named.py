@@ -63,5 +63,5 @@ NAMED: dict[str, Any] = {
     "silu": _silu,
     "mish": lambda u: u * sp.tanh(_softplus(u)),
 }
-ALIASES = {"swish": "silu", "identity": "linear"}
+ALIASES = {"swish": "silu", "identity": "linear", "expit": "sigmoid", "gelu_new": "gelu_tanh"}
 PARAMETER_ALIASES = {"slope": "negative_slope"}

@@ -1,4 +1,4 @@
-"""A smooth piece of an activation, and numerical probes of one."""
+"""A smooth piece of an activation, and what probing one can tell: its limits, and whether it is zero or linear."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,11 +9,12 @@ import numpy as np
 import sympy as sp
 
 from symjac.formulas.derivatives import derivative
-from symjac.formulas.zeros import is_small_polynomial, sample_points
+from symjac.formulas.landmarks import sample_points
+from symjac.formulas.singularities import real_singularities
 from symjac.numbers.arithmetic import FLOAT
 from symjac.numbers.caching import cached_property
 from symjac.numbers.evaluation import evaluator
-from symjac.numbers.guards import degree_bound
+from symjac.numbers.guards import degree_bound, is_small_polynomial
 from symjac.numbers.precision import as_mpmath, multi
 from symjac.symbols import x
 
@@ -64,6 +65,21 @@ def limit_near(expression: sp.Expr, point: sp.Expr, side: int) -> Any:
     return values[-1] if all(later <= 0.95 * step for step, later in pairwise(steps)) else None
 
 
+def one_sided(expression: sp.Expr, point: sp.Expr, side: int) -> sp.Expr:
+    """The limit of an expression from the right (``side`` = 1) or the left (-1); ``zoo`` if there is none."""
+    value = expression.subs(x, point)
+    inexact = point.is_number and any(
+        value_at(inner, point) == 0 for inner, _ in real_singularities(expression) if not inner.free_symbols - {x}
+    )
+    if not inexact and not value.has(sp.nan, sp.zoo, sp.oo, -sp.oo, sp.AccumBounds):
+        return value
+    try:
+        value = sp.limit(expression, x, point, "+" if side > 0 else "-")
+    except (NotImplementedError, ValueError, TypeError, sp.PoleError):
+        return sp.zoo
+    return sp.zoo if value.has(sp.nan, sp.oo, -sp.oo, sp.AccumBounds, sp.Limit) else value
+
+
 def is_zero(expression: sp.Expr, lower: float = -np.inf, upper: float = np.inf) -> bool:
     """Whether an analytic expression in x is identically 0: by algebra, or to 140 digits at seven points."""
     if expression.is_Rational:
@@ -79,6 +95,31 @@ def is_zero(expression: sp.Expr, lower: float = -np.inf, upper: float = np.inf) 
             return False
     nearest = points[np.argsort(np.abs(np.abs(points) - 0.7))[:70:10]]
     return bool(nearest.size) and all(value_at(expression, sp.Rational(point)) == 0 for point in nearest)
+
+
+def _looks_linear(expression: sp.Expr, lower: float, upper: float) -> bool:
+    """Whether float64 can evaluate an expression, and sees no bend in it."""
+    points = sample_points(expression, lower, upper)
+    with FLOAT.working():
+        values, errors = evaluator(expression, x).with_error(points)
+        slopes, doubts = np.diff(values) / np.diff(points), (errors[1:] + errors[:-1]) / np.diff(points)
+        bends = abs(np.diff(slopes)) > 8 * (doubts[1:] + doubts[:-1]) + 1e-300
+    return bool(np.isfinite(doubts).any() and not bends.any())
+
+
+def straightened(piece: Piece) -> Piece:
+    """A piece that is linear in disguise, as log(exp(x)) or sin² + cos² are, written plainly."""
+    if is_small_polynomial(piece.value):
+        is_linear = sp.degree(piece.value, x) <= 1
+        return Piece(piece.lower, piece.upper, sp.expand(piece.value)) if is_linear else piece
+    if piece.value.free_symbols != {x} or piece.lower.free_symbols or piece.upper.free_symbols:
+        return piece
+    lower, upper = float(piece.lower), float(piece.upper)
+    if not (_looks_linear(piece.value, lower, upper) and is_zero(derivative(piece.slope), lower, upper)):
+        return piece
+    inside = sp.Rational((lower + upper) / 2 if np.isfinite(upper - lower) else np.clip(0, lower + 1, upper - 1))
+    slope = sp.simplify(piece.slope.subs(x, inside))
+    return Piece(piece.lower, piece.upper, slope * x + sp.simplify(piece.value.subs(x, inside) - slope * inside))
 
 
 def around_zero(pieces: tuple[Piece, ...]) -> tuple[tuple[Piece, int], ...]:

@@ -1,6 +1,7 @@
 """Split an expression at its kinks into smooth pieces, however the kinks are spelt."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cmp_to_key
 from itertools import pairwise
 from typing import Any
 
@@ -8,33 +9,15 @@ import mpmath
 import sympy as sp
 
 from symjac.formulas.pieces import Piece, is_zero, limit_near, value_at
-from symjac.formulas.zeros import TooManyZeros, algebraic_zeros, candidate_zeros, is_small_polynomial
+from symjac.formulas.singularities import SWITCHES, real_singularities
+from symjac.formulas.zeros import TooManyZeros, Zero, algebraic_zeros, candidate_zeros
 from symjac.numbers import limits
+from symjac.numbers.computed import Computed
 from symjac.numbers.errors import InputError
-from symjac.numbers.guards import substitute
+from symjac.numbers.guards import is_small_polynomial, substitute
 from symjac.symbols import x
 
-_SWITCHES = (sp.Max, sp.Min, sp.Abs, sp.sign, sp.Heaviside, sp.Piecewise)
-_POLES = {sp.tan: sp.cos, sp.sec: sp.cos, sp.cot: sp.sin, sp.csc: sp.sin, sp.coth: sp.sinh, sp.csch: sp.sinh}
 _SAME = sp.Float("1e-50")  # points closer than this, relatively, are one point
-
-
-def domains(expression: sp.Expr) -> list[tuple[sp.Expr, bool]]:
-    """Expressions at whose zeros analyticity may fail, innermost first, and whether each must be positive."""
-    found = []
-    for node in sp.postorder_traversal(expression):
-        if not node.args or not node.args[0].has(x):
-            continue
-        inner = node.args[0]
-        if node.is_Pow and not (node.exp.is_integer and node.exp.is_nonnegative):
-            found.append((inner, not node.exp.is_integer))
-        elif node.func in _POLES:
-            found.append((_POLES[node.func](inner), False))
-        elif node.func in (sp.asin, sp.acos, sp.atanh):
-            found += [(1 - inner, True), (1 + inner, True)]
-        elif node.func is sp.log:
-            found.append((inner, True))
-    return list(dict.fromkeys(found))
 
 
 def _require_real_constants(node: sp.Expr) -> None:
@@ -70,16 +53,35 @@ class Splitter:
         self.trial = trial_parameters(expression)
         self.conditions: list[Any] = []
         self._positions: dict[sp.Expr, Any] = {}
+        self._floats: dict[sp.Expr, float] = {}
         self._pieces: dict[tuple[sp.Expr, ...], list[Piece]] = {}
 
     def position(self, point: sp.Expr) -> Any:
+        """To 60 digits, which is costly for a numerical zero."""
         if point not in self._positions:
             self._positions[point] = point.xreplace(self.trial).evalf(60)
         return self._positions[point]
 
+    def rough(self, point: sp.Expr) -> float:
+        if point not in self._floats:
+            self._floats[point] = float(
+                point.recipe if isinstance(getattr(point, "recipe", None), Zero) else self.position(point)
+            )
+        return self._floats[point]
+
+    def _are_apart(self, left: sp.Expr, right: sp.Expr) -> bool:
+        """Whether float64 tells two points apart with room to spare."""
+        low, high = self.rough(left), self.rough(right)
+        return abs(high - low) > 1e-9 * min(abs(low), abs(high)) + 1e-290
+
     def before(self, left: sp.Expr, right: sp.Expr) -> bool:
+        if left == right or self._are_apart(left, right):
+            return self.rough(left) < self.rough(right)
         low, high = self.position(left), self.position(right)
         return bool(low < high and (low.is_infinite or high - low > abs(low) * _SAME))
+
+    def _ascending(self, points: Iterable[sp.Expr]) -> list[sp.Expr]:
+        return sorted(dict.fromkeys(points), key=cmp_to_key(lambda a, b: -1 if self.before(a, b) else 1))
 
     def assume(self, positive: sp.Expr) -> None:
         if positive.free_symbols and not positive.has(sp.oo, -sp.oo):
@@ -91,7 +93,7 @@ class Splitter:
     def between(self, lower: sp.Expr, points: Sequence[sp.Expr], upper: sp.Expr) -> list[tuple[Any, Any]]:
         """The intervals into which points, in any order, cut an interval."""
         ends = [lower]
-        for point in sorted(dict.fromkeys(points), key=self.position):
+        for point in self._ascending(points):
             if self.before(ends[-1], point) and self.before(point, upper):
                 ends.append(point)
             elif self.trial:
@@ -104,16 +106,17 @@ class Splitter:
 
     def zeros(self, expression: sp.Expr, lower: sp.Expr, upper: sp.Expr, touching: bool) -> list[sp.Expr]:
         """The real zeros in an interval, and perhaps some outside it."""
-        ends = (float(self.position(end)) for end in (lower, upper))
+        ends = map(self.rough, (lower, upper))
         zeros = candidate_zeros(expression, *ends, touching=touching)
         for root in (p for zero in zeros for p in zero.atoms(sp.Pow) if p.free_symbols and p.exp == sp.S.Half):
             self.assume(root.base * sp.sign(self.position(root.base)))  # which zeros are real
-        return [zero for zero in zeros if self.position(zero).is_real]
+        return [zero for zero in zeros if isinstance(zero, Computed) or self.position(zero).is_real]
 
     def sign(self, expression: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> int:
         """The sign of an expression that keeps one sign on the interval."""
         if not self.trial:  # a numerical kink need not be computed again
-            lower, upper = (end if end.is_infinite else sp.Rational(self.position(end)) for end in (lower, upper))
+            place = self.rough if self._are_apart(lower, upper) else self.position
+            lower, upper = (sp.Rational(place(end)) if isinstance(end, Computed) else end for end in (lower, upper))
         if lower is -sp.oo or upper is sp.oo:
             start = lower if lower is not -sp.oo else upper if upper is not sp.oo else sp.S.Zero
             step = (1 + int(abs(self.position(start))) // 2**20) * (1 if upper is sp.oo else -1)
@@ -138,7 +141,7 @@ class Splitter:
         """Cut a piece wherever a denominator, a root or a logarithm meets zero."""
         _require_real_constants(piece.value)
         intervals = [(piece.lower, piece.upper)]
-        for inner, must_be_positive in domains(piece.value):
+        for inner, must_be_positive in real_singularities(piece.value):
             if inner.free_symbols - {x} and algebraic_zeros(inner) is None:
                 continue  # checked when the symbols get values
             try:
@@ -176,7 +179,7 @@ class Splitter:
 
     def split(self, node: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> list[Piece]:
         """Pieces that contain no switch on x. Equal neighbours are joined."""
-        if not any(switch.has(x) for switch in node.atoms(*_SWITCHES)):
+        if not any(switch.has(x) for switch in node.atoms(*SWITCHES)):
             return [Piece(lower, upper, node)]
         if (node, lower, upper) not in self._pieces:
             if isinstance(node, sp.Piecewise):
@@ -189,8 +192,12 @@ class Splitter:
         return self._pieces[node, lower, upper]
 
     def _composition(self, node: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> list[Piece]:
-        layers = [self.split(argument, lower, upper) for argument in node.args]
-        if isinstance(node, _SWITCHES):
+        layers, kinks = [], set[str]()
+        for argument in node.args:  # a long sum is refused before all its kinks are located
+            layers.append(self.split(argument, lower, upper))
+            kinks |= {f"{self.rough(piece.upper):.9g}" for piece in layers[-1]}
+            limits.at_most(len(kinks), limits.FORMULA_PIECES, "an activation's pieces")
+        if isinstance(node, SWITCHES):
             cells = self.overlay(lower, upper, [layers[0], self.signs(node.args[0], lower, upper)])
             return [
                 Piece(a, b, sign * value if isinstance(node, sp.Abs) else node.func(sign, *node.args[1:]))
@@ -234,14 +241,15 @@ class Splitter:
                         open_intervals.append((a, b))
         for a, b in open_intervals:
             raise InputError(f"The activation is undefined for x between {a} and {b}. End Piecewise with True.")
-        return sorted(pieces, key=lambda piece: self.position(piece.lower))
+        by_start = {piece.lower: piece for piece in pieces}
+        return [by_start[start] for start in self._ascending(by_start)]
 
     def merged(self, pieces: list[Piece]) -> list[Piece]:
         """Join neighbours that are the same function, so that only real kinks remain."""
         result = pieces[:1]
         for piece in pieces[1:]:
             last, gap = result[-1], piece.value - result[-1].value
-            ends = (float(self.position(end)) for end in (piece.lower, piece.upper))
+            ends = map(self.rough, (piece.lower, piece.upper))
             # The numerical test comes first: expanding a gap that isn't zero can take minutes.
             if is_zero(gap.xreplace(self.trial), *ends) and is_zero(gap):
                 result[-1] = Piece(last.lower, piece.upper, last.value)

@@ -1,6 +1,9 @@
 """Real zeros of smooth expressions in x: exact where algebra finds them, and otherwise to any precision."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from fractions import Fraction
 from functools import lru_cache
 
 import numpy as np
@@ -8,17 +11,19 @@ import sympy as sp
 from numpy.typing import NDArray
 
 from symjac.formulas.derivatives import derivative
+from symjac.formulas.landmarks import Landmark as Landmark
+from symjac.formulas.landmarks import landmarks as landmarks
+from symjac.formulas.landmarks import sample_points
 from symjac.numbers import limits
 from symjac.numbers.arithmetic import FLOAT, Arithmetic, Mask, Values
 from symjac.numbers.computed import Computed, Recipe
 from symjac.numbers.errors import InputError, LostPrecision
 from symjac.numbers.evaluation import evaluator
-from symjac.numbers.guards import degree_bound
+from symjac.numbers.guards import is_small_polynomial
 from symjac.numbers.precision import multi
 from symjac.numbers.roots import solve_bracketed
 from symjac.symbols import x
 
-Landmark = tuple[float, float]  # where a function changes, and over what distance
 _WAVE_POINTS = 20_000
 _BEYOND = 1.0137 * np.outer([-1, 1], 2.0 ** np.arange(21, 1000)).ravel()
 
@@ -29,89 +34,39 @@ class TooManyZeros(InputError):
     nearest: list[sp.Expr]
 
 
-def is_small_polynomial(expression: sp.Expr, degree: int = 12) -> bool:
-    """Whether an expression is a polynomial in x that is cheap to expand."""
-    return degree_bound(expression) <= degree and bool(expression.is_polynomial(x))
-
-
 @dataclass(frozen=True)
 class Zero(Recipe):
     """The point at which ``function`` goes from negative at one float to positive at another."""
 
     function: sp.Expr
     bracket: tuple[float, float]
+    place: float | None = field(default=None, compare=False, repr=False)  # if float64 has found it already
     encloses = True
 
     def value(self, ar: Arithmetic) -> Values:
-        return _refine(self, ar)
+        return np.float64(float(self)) if ar.is_float else _refine(self, ar)
 
     def __float__(self) -> float:
-        return float(_refine(self, FLOAT))
+        return float(_refine(self, FLOAT)) if self.place is None else self.place
+
+
+def _solve(ar: Arithmetic, function: sp.Expr, ends: Values, start: Values = None) -> Values:
+    with ar.working():
+        return solve_bracketed(ar, lambda at, _: evaluator(function, x)(ar, at), *ar.array(ends), start=start)
 
 
 @lru_cache(maxsize=1024)
 def _refine(zero: Zero, ar: Arithmetic) -> Values:
     value = evaluator(zero.function, x)
     with (FLOAT if ar.is_float else multi(ar.bits + 32)).working() as work:
-        ends = [work.array([end]) for end in zero.bracket]
         start = None if ar.is_float else work.array([float(zero)])
-        root = solve_bracketed(work, lambda at, _: value(work, at), *ends, start=start)[0]
+        [root] = _solve(work, zero.function, np.transpose([zero.bracket]), start)
         if not ar.is_rigorous:
             return root
         radius = abs(root) * work.two_to(-ar.bits)
         if not value.plain(work, root - radius) * value.plain(work, root + radius) < 0:
             raise LostPrecision("a kink could not be enclosed")
         return (root - radius).union(root + radius)
-
-
-def _rounded(node: sp.Expr) -> sp.Expr:
-    """An expression with rationals for its other constants, over which SymPy's polynomials are slow."""
-    if node.is_number:
-        return node if node.is_Rational else sp.Rational(float(node))
-    return node.func(*map(_rounded, node.args)) if node.args else node
-
-
-def _coefficients(polynomial: sp.Poly) -> list[float]:
-    return [float(coefficient) for coefficient in polynomial.all_coeffs()]
-
-
-@lru_cache(maxsize=1024)
-def _polynomial_landmarks(argument: sp.Expr) -> tuple[Landmark, ...]:
-    try:
-        exact = sp.Poly(_rounded(argument), x)
-        polynomial = np.poly1d(_coefficients(exact))
-        # Rounding would split a multiple root into a cluster of false, narrow features.
-        simple = (p.sqf_part() if p.degree() > 1 else p for p in (exact, exact.diff()))
-        roots = np.concatenate([np.roots(_coefficients(p)) for p in simple])
-    except (TypeError, OverflowError, np.linalg.LinAlgError):  # constants that float64 can't hold
-        return ()
-    found = []
-    for root in roots[np.abs(roots) < 1e12]:
-        taylor = np.abs(polynomial(np.poly1d([1, root.real])).coeffs[::-1][1:])
-        width = 1 / max(taylor ** (1 / np.arange(1, taylor.size + 1)))
-        width = min(width, abs(root.imag)) if abs(root.imag) > 1e-7 * abs(root) else width
-        found.append((float(f"{root.real:.12g}"), 2.0 ** np.round(np.log2(width))))
-    return tuple(found)
-
-
-@lru_cache(maxsize=1024)
-def landmarks(expression: sp.Expr) -> tuple[Landmark, ...]:
-    """Where the arguments of an expression's functions, and its denominators, pass near zero."""
-    inner = {f.args[0] for f in expression.atoms(sp.Function)}
-    inner |= {p.base for p in expression.atoms(sp.Pow) if not (p.exp.is_Integer and p.exp > 0)}
-    polynomials = (u for u in inner - {x} if u.free_symbols == {x} and is_small_polynomial(u))
-    return tuple(sorted({(0.0, 1.0), *(mark for u in polynomials for mark in _polynomial_landmarks(u))}))
-
-
-def sample_points(expression: sp.Expr, lower: float, upper: float) -> NDArray[np.float64]:
-    """Points inside an interval, dense near its ends and near the expression's landmarks."""
-    offsets = np.concatenate(
-        [2.0 ** np.arange(-20, -4), np.arange(1 / 16, 16, 1 / 16), 2.0 ** np.arange(4, 20.1, 1 / 4)]
-    )
-    offsets = np.concatenate([-offsets, offsets]) * 1.0137  # off the round numbers where zeros lie
-    centres = [*landmarks(expression), *((end, min(1.0, (upper - lower) / 16)) for end in (lower, upper))]
-    points = np.unique(np.concatenate([c + width * offsets for c, width in centres if np.isfinite(c)]))
-    return points[(points > lower) & (points < upper)]
 
 
 def sign_changes(expression: sp.Expr, points: NDArray[np.float64]) -> list[tuple[float, float]]:
@@ -168,19 +123,41 @@ def algebraic_zeros(expression: sp.Expr) -> list[sp.Expr] | None:
     return None
 
 
+def simple_numbers_near(value: float) -> Iterator[sp.Expr]:
+    """Exact numbers such as 2/3, π/2, log 2 or √3 that agree with a float to twelve digits."""
+    if not abs(value) < 1e9:
+        return
+    sign = 1 if value > 0 else -1
+    forms = [
+        (value, lambda r: r),
+        (value / math.pi, lambda r: r * sp.pi),
+        (math.exp(min(value, 30)), sp.log),
+        (value * value, lambda r: sign * sp.sqrt(r)),
+        (math.log(abs(value) or 1), lambda r: sign * sp.exp(r)),
+        (value * math.e, lambda r: r / sp.E),
+    ]
+    for image, back in forms:
+        simple = Fraction(image).limit_denominator(10_000)
+        if abs(simple - image) <= 1e-12 * max(1, abs(image)) and (guess := back(sp.Rational(simple))).is_finite:
+            yield guess
+
+
 def _recognised(zero: Zero) -> sp.Expr:
     """A numerical zero as a simple number, if it provably is one."""
-    value = 0.0 if min(zero.bracket) < 0 < max(zero.bracket) and zero.function.subs(x, 0) == 0 else float(zero)
-    guesses = [
-        sp.Rational(value).limit_denominator(1000),
-        sp.pi * sp.Rational(value / np.pi).limit_denominator(100),
-    ]
-    if abs(value) < 20:
-        guesses.append(sp.log(sp.Rational(np.exp(value)).limit_denominator(1000) or 1))
-    for guess in guesses:
-        if abs(float(guess) - value) <= 1e-9 * abs(value) < 1e-5 and zero.function.subs(x, guess) == 0:
-            return guess
-    return Computed(zero)
+    value = float(zero)
+    guesses = (guess for guess in simple_numbers_near(value) if abs(float(guess) - value) <= 1e-9 * abs(value) < 1e-5)
+    return next((guess for guess in guesses if zero.function.subs(x, guess) == 0), Computed(zero))
+
+
+def _written(zeros: list[Zero]) -> list[sp.Expr]:
+    """Zeros as SymPy numbers, in no order. All those of one function are located at once."""
+    at_origin = [z for z in zeros if min(z.bracket) < 0 < max(z.bracket) and z.function.subs(x, 0) == 0]
+    points = [sp.S.Zero for _ in at_origin]
+    for function in dict.fromkeys(zero.function for zero in zeros if zero not in at_origin):
+        brackets = [zero.bracket for zero in zeros if zero.function == function and zero not in at_origin]
+        places = _solve(FLOAT, function, np.transpose(brackets)).tolist()
+        points += [_recognised(Zero(function, *found)) for found in zip(brackets, places, strict=True)]
+    return points
 
 
 def _following_waves(expression: sp.Expr, points: NDArray[np.float64]) -> tuple[NDArray[np.float64], Mask]:
@@ -246,6 +223,6 @@ def candidate_zeros(expression: sp.Expr, lower: float, upper: float, *, touching
             f"{expression} is zero too often: the limit on an activation's pieces is "
             f"{limits.FORMULA_PIECES}. Make it smooth outside a finite interval."
         )
-        error.nearest = [_recognised(zero) for zero in zeros[:4]]
+        error.nearest = [point for zero in zeros[:4] for point in _written([zero])]
         raise error
-    return [_recognised(zero) for zero in zeros]
+    return _written(zeros)

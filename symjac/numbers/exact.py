@@ -15,7 +15,8 @@ from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.caching import cached_property
 from symjac.numbers.errors import InputError
 from symjac.numbers.guards import substitute
-from symjac.numbers.syntax import decimal_to_rational, parse, shorten
+from symjac.numbers.messages import shorten
+from symjac.numbers.syntax import decimal_to_rational, parse
 from symjac.symbols import BY_NAME
 
 _DECIMAL = re.compile(r"\s*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,9})?\s*")

@@ -10,6 +10,7 @@ from sympy.functions.elementary.piecewise import ExprCondPair
 
 from symjac.numbers import limits
 from symjac.numbers.errors import InputError
+from symjac.symbols import x
 
 Builder = Callable[..., Any]
 EXPONENTIALS = (sp.exp, sp.sinh, sp.cosh, sp.sech, sp.csch)
@@ -90,6 +91,11 @@ def _extent(node: sp.Basic) -> tuple[int, float]:
 def degree_bound(expression: sp.Expr) -> float:
     """At least the degree of a polynomial, found without expanding it."""
     return _extent(expression)[1]
+
+
+def is_small_polynomial(expression: sp.Expr, degree: int = 12) -> bool:
+    """Whether an expression is a polynomial in x that is cheap to expand."""
+    return degree_bound(expression) <= degree and bool(expression.is_polynomial(x))
 
 
 def within_limits(expression: Any) -> Any:

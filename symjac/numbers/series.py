@@ -57,4 +57,4 @@ class Series:
 
 
 def _convolved(left: Any, right: Any, power: int, start: int) -> Any:
-    return sum(left[j] * right[power - j] for j in range(start, power + 1) if left[j] != 0)
+    return sum(left[j] * right[power - j] for j in range(start, power + 1) if left[j])

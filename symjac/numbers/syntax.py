@@ -1,7 +1,6 @@
 """Text → SymPy, through an allow-list over Python's syntax tree. Nothing is ever evaluated as code."""
 
 import ast
-import difflib
 import operator
 import warnings
 from collections.abc import Callable, Mapping
@@ -23,11 +22,16 @@ from symjac.numbers.guards import (
     power,
     within_limits,
 )
+from symjac.numbers.messages import plain_name, shorten, suggestion
 from symjac.symbols import BY_NAME
 
 
-def _clip(value: sp.Expr, low: sp.Expr, high: sp.Expr) -> sp.Expr:
-    return extremum(sp.Min, extremum(sp.Max, value, low), high)
+def _clip(value: sp.Expr, min: sp.Expr | None = None, max: sp.Expr | None = None) -> sp.Expr:
+    """The keywords are PyTorch's."""
+    if min is None and max is None:
+        raise TypeError("no bound")
+    value = value if min is None else extremum(sp.Max, value, min)
+    return value if max is None else extremum(sp.Min, value, max)
 
 
 def _connect(connective: Builder, *conditions: Any) -> Any:
@@ -48,7 +52,11 @@ FUNCTIONS: dict[str, Builder] = {
     "expm1": lambda u: exponential(sp.exp, u) - 1,
     "sqrt": lambda u: power(u, sp.S.Half),
     "cbrt": lambda u: sp.sign(u) * power(sp.Abs(u), sp.Rational(1, 3)),  # the real root
-    "pow": power,
+    "square": lambda u: power(u, sp.Integer(2)),
+    "hypot": lambda u, v: power(u * u + v * v, sp.S.Half),
+    "logaddexp": lambda u, v: sp.log(exponential(sp.exp, u) + exponential(sp.exp, v)),
+    **dict.fromkeys(("pow", "power"), power),
+    **dict.fromkeys(("ncdf", "normcdf", "ndtr"), lambda u: (1 + sp.erf(u / sp.sqrt(2))) / 2),
     "abs": sp.Abs,
     **dict.fromkeys(("max", "maximum"), partial(extremum, sp.Max)),
     **dict.fromkeys(("min", "minimum"), partial(extremum, sp.Min)),
@@ -77,32 +85,10 @@ _RELATIONS: dict[type, Builder] = {
 _TYPOGRAPHY = str.maketrans({"^": "**", "−": "-", "×": "*", "·": "*", "≤": "<=", "≥": ">=", "²": "**2", "³": "**3"})
 
 
-def plain_name(name: str) -> str:
-    """A name without the letter case, ``_`` and ``-`` that don't matter."""
-    return name.lower().replace("_", "").replace("-", "")
-
-
-def suggestion(name: str, known: list[str]) -> str:
-    """A sentence that offers the nearest known name, or nothing."""
-    by_plain = {plain_name(candidate): candidate for candidate in known}
-    close = difflib.get_close_matches(plain_name(name), by_plain, cutoff=0.6)
-    close.sort(key=lambda candidate: sorted(candidate) != sorted(plain_name(name)))  # swapped letters first
-    return f" Did you mean {by_plain[close[0]]!r}?" if close else ""
-
-
 def decimal_to_rational(number: Decimal) -> sp.Rational:
     """The exact value of a finite decimal."""
     limits.at_most(abs(number.adjusted()) if number else 0, limits.NUMBER_DIGITS, "a number's decimal exponent")
     return sp.Rational(*number.as_integer_ratio())
-
-
-def shorten(text: object) -> str:
-    """Input as it is quoted in a message."""
-    try:
-        shown = repr(text)
-    except ValueError:  # Python won't print an integer of over 4,300 digits
-        return "a very long number"
-    return shown if len(shown) <= 80 else f"{shown[:77]}..."
 
 
 def parse(

@@ -1,21 +1,20 @@
 """Branch and bound: cover a region by boxes on each of which a function is provably positive."""
 
 import heapq
-import math
-from collections.abc import Iterator
-from fractions import Fraction
 from functools import lru_cache
 from itertools import count
 
 import sympy as sp
 from flint import arb
 
+from symjac.formulas.singularities import SWITCHES
+from symjac.formulas.zeros import simple_numbers_near
 from symjac.numbers.arithmetic import Arithmetic
 from symjac.numbers.multi import Balls
 from symjac.prover.growth import Tail
 from symjac.prover.intervals import ONE, Interval, Ranges, rational
 from symjac.prover.regions import UNKNOWN, Finding, Region
-from symjac.prover.switches import SWITCHES, substituted
+from symjac.prover.switches import substituted
 from symjac.prover.vanishing import is_undefined, number_sign
 
 Box = dict[sp.Symbol, Interval]
@@ -46,22 +45,6 @@ def _contact(function: sp.Expr, symbol: sp.Symbol, end: sp.Expr) -> tuple[int, s
             return order, function
         function = function.diff(symbol)
     return None
-
-
-def _guesses(value: float) -> Iterator[sp.Expr]:
-    """Simple exact numbers that are close to a float."""
-    forms = [
-        (value, lambda r: r),
-        (value / math.pi, lambda r: r * sp.pi),
-        (value * value, lambda r: sp.sqrt(r) * (1 if value > 0 else -1)),
-        (math.exp(min(value, 30)), sp.log),
-        (math.log(abs(value) or 1), lambda r: sp.exp(r) * (1 if value > 0 else -1)),
-        (value * math.e, lambda r: r / sp.E),
-    ]
-    for image, back in forms:
-        simple = Fraction(image).limit_denominator(10_000)
-        if abs(simple - image) <= 1e-10 * max(1, abs(image)):
-            yield back(sp.Rational(simple))
 
 
 def _cut(side: Interval) -> arb:
@@ -157,10 +140,6 @@ class Bisection:
         return False
 
     def _look_for_touch(self, symbol: sp.Symbol, near: arb) -> None:
-        for guess in _guesses(float(near)) if abs(near) < 1e9 else ():
-            if (
-                guess.is_finite
-                and guess in self.region[symbol]
-                and number_sign(substituted(self.function, {symbol: guess})) == 0
-            ):
+        for guess in simple_numbers_near(float(near)):
+            if guess in self.region[symbol] and number_sign(substituted(self.function, {symbol: guess})) == 0:
                 raise Touch(symbol, guess)

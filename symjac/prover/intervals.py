@@ -29,9 +29,10 @@ class Interval:
 
     @staticmethod
     def around(*balls: arb) -> "Interval":
-        if any(ball.is_nan() or not ball.rad().is_finite() for ball in balls):
-            return LINE
-        return Interval(min(ball.lower() for ball in balls), max(ball.upper() for ball in balls))
+        for ball in balls:
+            if not ball.is_finite() and (ball.is_nan() or not ball.rad().is_finite()):
+                return LINE
+        return Interval(min(map(arb.lower, balls)), max(map(arb.upper, balls)))
 
     @property
     def is_bounded(self) -> bool:
@@ -53,7 +54,9 @@ class Interval:
         return Interval(self.high.neg(exact=True), self.low.neg(exact=True))
 
     def __mul__(self, other: "Interval") -> "Interval":
-        ends = ((a, b) for a in (self.low, self.high) for b in (other.low, other.high))
+        ends = [(self.low, other.low), (self.high, other.high)]
+        if not (self.low >= ZERO and other.low >= ZERO):
+            ends += [(self.low, other.high), (self.high, other.low)]
         return Interval.around(*(ZERO if a.is_zero() or b.is_zero() else a * b for a, b in ends))
 
     def __abs__(self) -> "Interval":

@@ -16,26 +16,7 @@ from symjac.symbols import x
 
 Point = dict[sp.Symbol, sp.Expr]
 
-_SIMPLE = [
-    sp.Rational(text)
-    for text in [
-        "0",
-        "1",
-        "-1",
-        "1/2",
-        "-1/2",
-        "2",
-        "-2",
-        "3",
-        "-3",
-        "1/10",
-        "-1/10",
-        "10",
-        "-10",
-        "100",
-        "-100",
-    ]
-]
+_SIMPLE = [sp.S.Zero, *(sign * sp.Rational(size) for size in (1, "1/2", 2, 3, "1/10", 10, 100) for sign in (1, -1))]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import sympy as sp
 from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 from sympy.polys.polyerrors import BasePolynomialError
 
-from symjac.formulas.singularities import singularities
+from symjac.formulas.singularities import JUMPS, SWITCHES, singularities
 from symjac.numbers.multi import Balls
 from symjac.prover.bisection import Bisection, Touch
 from symjac.prover.intervals import Ranges
@@ -31,7 +31,7 @@ from symjac.prover.regions import (
     used,
     without,
 )
-from symjac.prover.switches import JUMPS, SWITCHES, branch, substituted, tests
+from symjac.prover.switches import branch, substituted, tests
 from symjac.prover.vanishing import is_small, is_undefined, number_sign, vanishes
 
 Settle = Callable[[sp.Expr, Region], Finding]
@@ -226,7 +226,9 @@ class Prover:
         try:
             if len(region) == 1:
                 self._touch_at_round_points(expression, region)
-            return bisection.run(min(self.boxes, 4000 if self.depth == 1 else 600))
+            # In several variables nothing but plain intervals reaches infinity, and they succeed soon or never.
+            is_vast = len(region) > 1 and any((span.high - span.low).is_infinite for span in region.values())
+            return bisection.run(min(self.boxes, 4000 if self.depth == 1 else 100 if is_vast else 600))
         except Touch as touch:
             return self._on_parts(expression, cut_at(region, touch.symbol, [touch.point]), settle)
         finally:

@@ -8,11 +8,10 @@ from typing import Any
 import sympy as sp
 from sympy.core.relational import Relational
 
+from symjac.formulas.singularities import JUMPS as JUMPS
+from symjac.formulas.singularities import SWITCHES
 from symjac.numbers.guards import piecewise
 from symjac.prover.vanishing import is_undefined, number_sign
-
-JUMPS = (sp.sign, sp.Heaviside, sp.Piecewise)
-SWITCHES = (sp.Max, sp.Min, sp.Abs, *JUMPS)
 
 
 def tests(switch: sp.Expr) -> list[sp.Expr]:

@@ -54,6 +54,11 @@ def _logarithms(expression: sp.Expr) -> sp.Expr:
     return _numerator(logarithmic.replace(sp.log, lambda u: sp.log(sp.factor(u.rewrite(HyperbolicFunction, sp.exp)))))
 
 
+def _arctangents(expression: sp.Expr) -> sp.Expr:
+    steep = (angle for angle in expression.atoms(sp.atan) if angle.is_number and (angle.args[0] - 1).is_positive)
+    return _numerator(expression.xreplace({angle: sp.pi / 2 - sp.atan(1 / angle.args[0]) for angle in steep}))
+
+
 def _algebraic(expression: sp.Expr) -> sp.Expr:
     if expression.is_number and expression.is_algebraic and sp.minimal_polynomial(expression, x) == x:
         return sp.S.Zero
@@ -76,7 +81,7 @@ def _simplified(expression: sp.Expr) -> sp.Expr:
 
 
 _REWRITINGS: tuple[Callable[[sp.Expr], sp.Expr], ...] = (
-    _numerator, _at_own_root, _exponentials, _logarithms, _algebraic, _simplified,
+    _numerator, _at_own_root, _exponentials, _logarithms, _arctangents, _algebraic, _simplified,
 )  # fmt: skip
 
 
@@ -84,6 +89,8 @@ _REWRITINGS: tuple[Callable[[sp.Expr], sp.Expr], ...] = (
 def vanishes(expression: sp.Expr) -> bool:
     """Whether exact rewriting takes an expression to 0. False means only that it didn't.
 
+    >>> vanishes(sp.atan(3) + sp.atan(sp.S.One / 3) - sp.pi / 2), vanishes(sp.atan(3) + sp.atan(3) - sp.pi / 2)
+    (True, False)
     >>> vanishes(sp.tanh(x) - 2 / (1 + sp.exp(-2 * x)) + 1), vanishes(sp.exp(-1000))
     (True, False)
     """

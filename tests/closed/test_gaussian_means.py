@@ -187,7 +187,9 @@ def test_small_variance_series_of_tanh():
     assert f.series("bias_var", 4) == 4 * q**3 / 3 + sp.O(q**4)
 
 
-@pytest.mark.parametrize("name", ["tanh", "softplus", "mish", "gelu_tanh", "softsign", "elu", "sinc(x) + atan(x)"])
+@pytest.mark.parametrize(
+    "name", ["tanh", "softplus", "mish", "gelu_tanh", "softsign", "elu", "sinc(x) + atan(x)", "tanh(x + 1)"]
+)
 def test_series_approach_quadrature_at_small_variance(name):
     phi, small = sj.activation(name), Rational(1, 10**4)
     f = phi.derive()

@@ -107,9 +107,7 @@ def assert_one_message(outcome, pattern):
 
 
 @pytest.mark.parametrize(
-    ("text", "pattern"),
-    BAD_ACTIVATIONS + [(text, "limit") for text in PAST_THE_LIMITS],
-    ids=lambda text: text[:30],
+    ("text", "pattern"), BAD_ACTIVATIONS + [(text, "limit") for text in PAST_THE_LIMITS], ids=lambda text: text[:30]
 )
 def test_a_bad_activation_is_refused(text, pattern, symjac_command):
     with pytest.raises(sj.InputError, match=pattern):
@@ -170,6 +168,11 @@ def test_a_size_past_its_limit_is_refused(call):
 )
 def test_a_large_formula_within_the_limits_is_read(text, pieces):
     assert len(sj.activation(text).kinks) == pieces - 1
+
+
+def test_a_sum_with_too_many_kinks_is_refused_before_they_are_all_located():
+    with pytest.raises(sj.InputError, match=r"pieces is 200; got [23]\d\d\."):  # of over 1,400
+        sj.activation("+".join(f"abs(sin(x) - x/{150 + 7 * i})" for i in range(12)))
 
 
 @pytest.mark.parametrize("source", [None, 3, np.tanh, lambda v: v, ["relu"], sp.floor(sp.Symbol("x"))])

@@ -1,10 +1,14 @@
+import re
+from inspect import signature
+from pathlib import Path
+
 import mpmath as mp
 import pytest
 import sympy as sp
 from named_definitions import DEFINITIONS
 
 import symjac as sj
-from symjac.formulas.named import NAMED
+from symjac.formulas.named import ALIASES, NAMED
 from symjac.symbols import x
 
 WITH_PARAMETERS = [
@@ -18,8 +22,17 @@ WITH_PARAMETERS = [
 ]
 
 
-def test_every_name_has_a_definition_here():
-    assert set(DEFINITIONS) == set(NAMED)
+def test_every_name_has_an_independent_definition():
+    assert set(DEFINITIONS) == set(NAMED), "Define each name in tests/named_definitions.py too."
+
+
+def test_the_manual_lists_every_name_and_its_parameters():
+    page = (Path(__file__).parents[2] / "docs" / "activations.md").read_text(encoding="utf-8")
+    rows = [line.split("|") for line in page.splitlines() if line.startswith("| `")]
+    listed = {name: row[3] for row in rows for name in re.findall(r"`(\w+)`", row[1])}
+    assert set(listed) == {*NAMED, *ALIASES, "generic"}, "Give each name a row in docs/activations.md."
+    for name, build in NAMED.items():
+        assert all(f"`{parameter}`" in listed[name] for parameter in list(signature(build).parameters)[1:]), name
 
 
 @pytest.mark.parametrize(("name", "parameters"), [(name, {}) for name in DEFINITIONS] + WITH_PARAMETERS)
@@ -46,8 +59,15 @@ def test_values_and_slopes_are_pytorchs(name, parameters):
         (" Hard Swish ", "hard_swish"),
         ("swish", "silu"),
         ("GELU(X)", "gelu"),
+        ("normcdf(x)", "(1 + erf(x/sqrt(2)))/2"),
+        ("LeakyReLU(0.2)", "leaky_relu(x, 1/5)"),
+        ("Hardtanh(-2, 2.5)", "clamp(x, min=-2, max=2.5)"),
+        ("clamp(x, min=0)", "relu"),
+        ("logaddexp(x, 0)", "softplus"),
+        ("ArcTan", "atan(x)"),
+        ("square", "x^2"),
         ("leaky_relu(negative_slope=0.01)", "leaky_relu"),
     ],
 )
-def test_letter_case_and_punctuation_dont_matter(spelling, name):
+def test_spellings_mean_the_same(spelling, name):
     assert sj.activation(spelling) == sj.activation(name)

@@ -8,7 +8,7 @@ import sympy as sp
 
 import symjac as sj
 from symjac.formulas.formula import read
-from symjac.formulas.zeros import landmarks
+from symjac.formulas.landmarks import landmarks
 
 user_x = sp.Symbol("x")
 

@@ -127,7 +127,11 @@ def _accumulate(terms: dict[sp.Expr, Quotient], monomial: sp.Expr, top: Polynomi
     if monomial in terms:
         other_top, other_bottom = terms.pop(monomial)
         top, bottom = top * other_bottom + other_top * bottom, bottom * other_bottom
-    if not top.is_zero():
+    if top.is_zero():
+        return
+    if bottom.is_one():
+        terms[monomial] = (top, bottom)
+    else:
         common = top.gcd(bottom) * bottom.leading_coefficient()
         terms[monomial] = (top / common, bottom / common)
 

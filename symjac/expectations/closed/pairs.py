@@ -9,7 +9,7 @@ from symjac.expectations.closed.singles import algebra_for, is_elementary
 from symjac.expectations.closed.stein import Gaussian, written
 from symjac.expectations.closed.terms import OutsideClass, Terms, added, piece_terms
 from symjac.expectations.correlation import Correlation
-from symjac.formulas.formula import Formula, read
+from symjac.formulas.formula import Formula
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.deferred import Deferred, Subject, ordered
 from symjac.numbers.errors import InputError
@@ -49,12 +49,6 @@ def closed_dual(formula: Formula, slope: bool = False) -> sp.Expr | None:
     )
 
 
-def bound(formula: Formula, values: dict[sp.Symbol, sp.Expr]) -> Formula:
-    """A formula with the values that its parameters have been given."""
-    given = {symbol: values[symbol] for symbol in formula.parameters if values.get(symbol, symbol) != symbol}
-    return read(formula, **{str(symbol): value for symbol, value in given.items()})
-
-
 class Dual(Deferred):
     """E φ(u) φ(v) with no closed form, as a function of q_u, q_v and cov that evaluates by quadrature."""
 
@@ -71,7 +65,7 @@ class Dual(Deferred):
     def in_arithmetic(self, ar: Arithmetic) -> Values:
         from symjac.expectations.pairs import pair_mean  # which reads the closed forms here
 
-        formula, (first, second, covariance) = bound(self.subject.content, self.values), self.operands
+        formula, (first, second, covariance) = self.subject.content.given(self.values), self.operands
         rho = covariance / sp.sqrt(first * second) if covariance != 0 else covariance
         if (1 - rho**2).is_negative or first.is_negative or second.is_negative:
             raise InputError("q_u and q_v must be variances, with cov² at most q_u q_v.")

@@ -20,9 +20,6 @@ def algebra_for(integrand: Integrand, *variances: sp.Symbol) -> Algebra:
     return Algebra({*variances, *(symbol for part in parts for symbol in part.free_symbols)} - {x})
 
 
-powers = Formula.powers
-
-
 def _real_powers(algebra: Algebra, piece: Piece) -> Form:
     """The mean over half-lines of Gaussians times any powers of x, by the gamma function."""
     exponents = [power.exp for power in piece.value.atoms(sp.Pow) if power.has(x)]

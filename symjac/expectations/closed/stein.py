@@ -43,21 +43,14 @@ class Gaussian:
             widening = 2 * a * variance + 1
             exponent = (b * b * variance / 2 + b * centre - a * centre * centre) / widening
             weight = self.algebra.form(sp.exp(exponent.expression())) / widening.sqrt()
-            self._tilts[i, decay, rate] = (
-                weight,
-                self._updated(i, (b - 2 * a * centre) / widening, 2 * a / widening),
-            )
+            self._tilts[i, decay, rate] = (weight, self._updated(i, (b - 2 * a * centre) / widening, 2 * a / widening))
         return self._tilts[i, decay, rate]
 
     def _argument(self, placed: Placed) -> tuple[Form, Form, Form]:
         """A switch's slope, and the mean and variance of its argument."""
         i, switch = placed
         slope = self.algebra.form(switch.slope)
-        return (
-            slope,
-            slope * self.mean[i] + switch.offset,
-            slope * slope * self.covariance[i][i] + switch.noise,
-        )
+        return (slope, slope * self.mean[i] + switch.offset, slope * slope * self.covariance[i][i] + switch.noise)
 
     def _conditioned(self, placed: Placed) -> tuple[Form, "Gaussian"]:
         """The mean of a switch's derivative, and the law weighted by that derivative."""

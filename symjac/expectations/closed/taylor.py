@@ -1,5 +1,6 @@
 """Series in small q: expand the function at 0 from each side, and take Gaussian moments of half-lines."""
 
+from contextlib import suppress
 from functools import reduce
 from operator import add, mul
 
@@ -11,16 +12,16 @@ from symjac.numbers.errors import NoClosedForm
 from symjac.numbers.series import Series
 from symjac.symbols import x
 
-_SPARE_TERMS = 12  # for the zeros that numerators and denominators share
+_SPARE_TERMS = (0, 3, 12)  # tried in turn, for the zeros that numerators and denominators share
 _EXPONENTIAL = (sp.sin, sp.cos, sp.tan, sp.sec, sp.sinh, sp.cosh, sp.tanh, sp.sech)
 
 
 class Taylor:
     """Taylor series at x = 0, of one length, with shared subexpressions expanded once."""
 
-    def __init__(self, algebra: Algebra, terms: int) -> None:
-        self.algebra, self.terms, self._spare = algebra, terms, _SPARE_TERMS
-        self._known = {x: Series([algebra.zero, algebra.one], terms)}
+    def __init__(self, algebra: Algebra, wanted: int, spare: int) -> None:
+        self.algebra, self.wanted, self.terms, self._spare = algebra, wanted, wanted + spare, spare
+        self._known = {x: Series([algebra.zero, algebra.one], self.terms)}
 
     def __call__(self, node: sp.Expr) -> Series:
         if node not in self._known:
@@ -39,6 +40,8 @@ class Taylor:
             return reduce(add if node.is_Add else mul, map(self, node.args))
         if node.is_Pow and node.exp.is_Integer and 0 < node.exp < 8:
             return reduce(mul, [self(node.base)] * int(node.exp))
+        if node.func == sp.tanh and not node.args[0].subs(x, 0).has(sp.log, sp.nan):
+            return self._tanh(self(node.args[0]))
         if node.func in _EXPONENTIAL:
             return self(node.rewrite(node.func, sp.exp, deep=False))
         if node.is_Pow and node.exp.has(x):
@@ -58,6 +61,13 @@ class Taylor:
             return change.integral() + self.algebra.form(node.func(start.expression()))
         raise NoClosedForm(f"{node} has no Taylor series at x = 0, so there is no series in small q.")
 
+    def _tanh(self, inner: Series) -> Series:
+        """By the addition formula, so that the coefficients are polynomials in the tanh of the starting value."""
+        start = self.algebra.form(inner[0])
+        growth = ((inner + -start) * 2).exp() * self.algebra.one
+        rest, height = quotient(growth + -1, growth + 1), self.algebra.form(sp.tanh(start.expression()))
+        return quotient(rest + height, rest * height + self.algebra.one)
+
     def expectation(self, pieces: tuple[Piece, ...]) -> list[Form]:
         """The coefficients of E f(√q γ) in powers of √q."""
         for kink in (piece.upper for piece in pieces[:-1]):
@@ -65,7 +75,7 @@ class Taylor:
                 raise NoClosedForm(f"The series depends on the sign of the kink at {kink}. Use positive symbols.")
         below, above = (self(piece.value) for piece, _ in around_zero(pieces))
         coefficients, moments = [], [self.algebra.one / 2, self.algebra.form(1 / sp.sqrt(2 * sp.pi))]
-        for j in range(self.terms - _SPARE_TERMS):
+        for j in range(self.wanted):
             coefficients.append((moments[j] * (above[j] + below[j] * (-1) ** j)).real())
             moments.append(moments[j] * (j + 1))
         return coefficients
@@ -88,7 +98,10 @@ def quotient(top: Series, bottom: Series) -> Series:
 
 def root_series(algebra: Algebra, pieces: tuple[Piece, ...], terms: int) -> Series:
     """E f(√q γ) as a series in √q. Kinks away from 0 add only terms that are smaller than any power."""
-    return Series(Taylor(algebra, terms + _SPARE_TERMS).expectation(pieces), terms)
+    for spare in _SPARE_TERMS[:-1]:
+        with suppress(NoClosedForm):
+            return Series(Taylor(algebra, terms, spare).expectation(pieces), terms)
+    return Series(Taylor(algebra, terms, _SPARE_TERMS[-1]).expectation(pieces), terms)
 
 
 def in_variance(algebra: Algebra, series: Series, variance: sp.Symbol) -> sp.Expr:

@@ -1,1 +1,0 @@
-from symjac.expectations.closed.algebra import compact  # noqa: F401
