@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -178,23 +179,27 @@ def _shared_rule(ar: Arithmetic, integrand: Integrand, level: int, powers: range
     return rule if 2 * sizes[central].sum() > sizes.sum() else None
 
 
-def _weighted_terms(ar: Arithmetic, integrand: Integrand, q: Values, powers: range) -> Iterator[tuple[Rule, Values]]:
-    """A rule with its weighted terms, for one batch of the positive variances after another."""
+def _weighted_terms(
+    ar: Arithmetic, integrand: Integrand, q: Values, powers: range
+) -> Iterator[tuple[Values, Rule, Values]]:
+    """Some of the positive variances by their indices, a rule for them and its weighted terms; and then some more."""
     levels = np.floor(octave(ar, q))
     if ar.is_float and not np.all(np.abs(levels) < 900):
         raise LostPrecision("a variance is near the end of float64's range")
-    is_shared = np.ptp(levels) == 0 and ar.bits <= _SHARED_BITS and len(powers) <= 4
-    rule = _shared_rule(ar, integrand, int(levels[0]), powers) if is_shared else None
-    if rule is None and len(q) <= 256:
-        yield _resolved(ar, integrand, q, powers)
-        return
-    if rule is None:
-        order = np.argsort(levels)
-        probes = np.append(order[np.unique(levels[order], return_index=True)[1]], order[-1])
-        rule = _resolved(ar, integrand, q[probes], powers)[0]
-    step = max(1, 500_000 // max(1, rule.nodes.size))
-    for start in range(0, len(q), step):
-        yield rule, rule.weighted(ar, q[start : start + step], powers)
+    distinct, firsts = np.unique(levels, return_index=True)
+    rules: list[Any] = [None]
+    if len(distinct) <= (8 if ar.is_float else 1) and ar.bits <= _SHARED_BITS and len(powers) <= 4:
+        rules = [_shared_rule(ar, integrand, int(level), powers) for level in distinct]
+    groups = [np.flatnonzero(levels == level) for level in distinct]
+    if None in rules:
+        groups = [np.arange(len(q))]
+        if len(q) <= 256:
+            yield groups[0], *_resolved(ar, integrand, q, powers)
+            return
+        rules = [_resolved(ar, integrand, np.append(q[firsts], q.max()), powers)[0]]
+    for rows, rule in zip(groups, rules, strict=True):
+        for batch in np.array_split(rows, min(len(rows), 1 + len(rows) * rule.nodes.size // 500_000)):
+            yield batch, rule, rule.weighted(ar, q[batch], powers)
 
 
 def at_origin(integrand: Integrand, power: int = 1) -> sp.Expr:
@@ -216,9 +221,8 @@ def _means(ar: Arithmetic, integrand: Integrand, q: Values, powers: range, log_d
     rows = np.flatnonzero(positive)
     if not rows.size or symmetry < 0 or all(piece.value == 0 for piece in integrand):
         return means
-    for rule, weighted in _weighted_terms(ar, right_half(integrand) if symmetry else integrand, q[rows], powers):
-        count = len(weighted) // len(powers)
-        batch, rows, weighted = rows[:count], rows[count:], weighted.reshape(len(powers), count, -1)
+    for some, rule, weighted in _weighted_terms(ar, right_half(integrand) if symmetry else integrand, q[rows], powers):
+        batch, weighted = rows[some], weighted.reshape(len(powers), len(some), -1)
         means[0][:, batch] = value = weighted.sum(axis=2)
         if ar.is_float:
             error = 1e-14 * abs(weighted).sum(axis=2) + ar.negligible / 2**40

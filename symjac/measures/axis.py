@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from symjac.measures.equation import Equation, split_angle
+from symjac.measures.equation import Equation
+from symjac.measures.halfplane import split_angle
 from symjac.measures.newton import Solution
 from symjac.numbers.arithmetic import Values
 from symjac.numbers.caching import cached_property

@@ -93,7 +93,9 @@ class Branches:
             at_zero, mass, np.where(at_infinity, zero, rest)
         )
 
-    def invert(self, mgf: Values, rest: Values, start: Values = None, known: Values = False) -> Values:
+    def invert(
+        self, mgf: Values, rest: Values, start: Values = None, known: Values = False, tolerance: Values = None
+    ) -> Values:
         """The y at which A and B take these values, which each branch must reach. Rows in ``known`` keep ``start``."""
         ar, shape = self.laws.ar, mgf.shape
         by_rest = np.asarray(abs(rest) < abs(mgf), dtype=bool)
@@ -130,7 +132,7 @@ class Branches:
             low.ravel(),
             high.ravel(),
             start=y.ravel(),
-            tolerance=ar.two_to(-ar.bits * 3 // 5),
+            tolerance=ar.two_to(-ar.bits * 3 // 5) if tolerance is None else tolerance,
             floor=1,
             stride=8,
         ).reshape(shape)

@@ -1,24 +1,23 @@
 """A law on [0, ∞), read as users read a distribution. Every method keeps the accuracy contract."""
 
-import math
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
-from symjac.measures import fractional, transforms
+from symjac.measures import inverses, summaries, transforms
 from symjac.measures.edges import Edge, intervals
 from symjac.measures.factors import Product
 from symjac.measures.landscape import landscape
-from symjac.measures.moments import moments
-from symjac.measures.pointwise import Pointwise, Quantity
+from symjac.measures.pointwise import Pointwise
 from symjac.measures.quantiles import Quantiles
+from symjac.measures.quantities import Ccdf, Cdf, LogPdf, Pdf
 from symjac.measures.scales import Scale
 from symjac.numbers import limits
-from symjac.numbers.arithmetic import SMALLEST_FLOAT, Arithmetic, Values
+from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.errors import InputError, LostPrecision
 from symjac.numbers.exact import Numbers, whole
-from symjac.numbers.precision import check_digits, deliver, deliver_each, require_accuracy
+from symjac.numbers.precision import check_digits, deliver, deliver_each, fits_float, require_accuracy
 
 _LOG_REMEDY = "pass digits=, or use the law's log()"
 
@@ -30,32 +29,26 @@ class Distribution:
     product: Product
     scale: Scale = field(default_factory=Scale)
 
-    def _at(self, x: Any, quantity: Quantity, digits: int | None) -> Any:
+    def _at(self, kind: type[Pointwise], x: Any, digits: int | None, what: str, remedy: str = "pass digits=") -> Any:
         points, digits = Numbers(x, "x", infinite=True), check_digits(digits)
-        job = Pointwise(self.product, self.scale, points, quantity, rounded=digits is None)
-        return deliver_each(
-            job,
-            points.shape,
-            digits,
-            f"The {quantity}",
-            "pass digits=" + ", or use logpdf" * (quantity == "pdf"),
-        )
+        job = kind(self.product, self.scale, points, rounded=digits is None)
+        return deliver_each(job, points.shape, digits, what, remedy)
 
     def pdf(self, x: Any, *, digits: int | None = None) -> Any:
         """The density, without the atoms: 0 outside the support, and its limit, perhaps infinite, at an edge."""
-        return self._at(x, "pdf", digits)
+        return self._at(Pdf, x, digits, "The pdf", "pass digits=, or use logpdf")
 
     def logpdf(self, x: Any, *, digits: int | None = None) -> Any:
         """The logarithm of the density."""
-        return self._at(x, "logpdf", digits)
+        return self._at(LogPdf, x, digits, "The logpdf")
 
     def cdf(self, x: Any, *, digits: int | None = None) -> Any:
         """P(X ≤ x), atoms included."""
-        return self._at(x, "cdf", digits)
+        return self._at(Cdf, x, digits, "The cdf")
 
     def ccdf(self, x: Any, *, digits: int | None = None) -> Any:
         """P(X > x), accurate in the upper tail."""
-        return self._at(x, "ccdf", digits)
+        return self._at(Ccdf, x, digits, "The ccdf")
 
     def icdf(self, p: Any, *, digits: int | None = None) -> Any:
         """The quantile: the least x with cdf(x) ≥ p. At 0 and 1 it is an end of the support."""
@@ -70,9 +63,7 @@ class Distribution:
         logs, errors = (ar.array([getattr(edge, name) for edge in edges]) for name in ("log_position", "error"))
         values = self.scale.from_log(ar, logs)
         require_accuracy(ar, errors, abs(logs) if self.scale.logarithmic else 1, "an edge is lost in rounding")
-        if ar.is_float and np.any(
-            np.isfinite(logs) & ~(np.isfinite(values) & ((abs(values) >= SMALLEST_FLOAT) | (logs == 0)))
-        ):
+        if ar.is_float and not np.all(fits_float(values) | np.isinf(logs) | (logs == 0)):
             raise LostPrecision("an edge is outside the range of float64")
         # At the level of rounding, log λ = 0 is λ = 1 exactly, as for many an atom.
         return np.where((abs(logs) <= errors) & self.scale.logarithmic & (not ar.is_float), 0 * errors, values)
@@ -114,43 +105,20 @@ class Distribution:
             (at, mass) for at, mass in _listed(deliver(compute, digits, "An atom", infinite=True, remedy=_LOG_REMEDY))
         ]
 
-    def _moment(self, ar: Arithmetic, order: int) -> Values:
-        power, land = self.scale.power, landscape(ar, self.product)
-        if order == 0:
-            return ar.number(1)
-        if self.scale.logarithmic and land.zero_mass != 0:
-            return ar.number((-1) ** order * math.inf)
-        if self.scale.logarithmic or (power * order).denominator != 1:
-            if land.is_atomic:
-                return (land.atom_masses * ar.power(self.scale.from_log(ar, land.atom_logs), order)).sum()
-            if self.scale.logarithmic:
-                return fractional.log_moment(ar, self.product, order) * ar.number(power**order)
-            return fractional.power_moment(ar, self.product, power * order)
-        return moments(ar, self.product, int(power * order), first=int(power * order))[0]
-
     def moment(self, order: int, *, digits: int | None = None) -> Any:
         """E X^order, atoms included."""
         order = whole(order, "order", least=0, most=limits.ORDER)
-        return deliver(lambda ar: self._moment(ar, order), digits, f"Moment {order}")
+
+        def compute(ar: Arithmetic) -> Values:
+            return summaries.scaled_moments(ar, self.product, self.scale, range(order, order + 1))[0] if order else 1.0
+
+        return deliver(compute, digits, f"Moment {order}")
 
     def mean(self, *, digits: int | None = None) -> Any:
         return self.moment(1, digits=digits)
 
     def variance(self, *, digits: int | None = None) -> Any:
-        def compute(ar: Arithmetic) -> Values:
-            land = landscape(ar, self.product)
-            if land.is_atomic and land.zero_mass == 0 and len(land.atom_logs) == 1:
-                return ar.number(0)
-            second = self._moment(ar, 2)
-            if self.scale.logarithmic and land.zero_mass != 0:
-                return second
-            variance = ar.settle(second - ar.power(self._moment(ar, 1), 2))
-            require_accuracy(ar, 2e-13 * second, variance, "the variance cancels")
-            if not variance > ar.eps * second * 256:
-                raise LostPrecision("the variance cancels")
-            return variance
-
-        return deliver(compute, digits, "The variance")
+        return deliver(lambda ar: summaries.variance(ar, self.product, self.scale), digits, "The variance")
 
     def _complex_points(self, values: Any, name: str, call: str) -> Numbers:
         if self.scale != Scale():
@@ -174,7 +142,7 @@ class Distribution:
     def s_transform(self, m: Any, *, digits: int | None = None) -> Any:
         """S(m) = (1 + m) z(m)/m, where z(m) is the inverse of m(z) through 0."""
         points = self._complex_points(m, "m", "s_transform")
-        values = deliver(lambda ar: transforms.s_transform(ar, self.product, points.to(ar)), digits, "S(m)")
+        values = deliver(lambda ar: inverses.s_transform(ar, self.product, points.to(ar)), digits, "S(m)")
         return _real_if_possible(values)
 
     def singular_values(self) -> Self:

@@ -12,7 +12,7 @@ import numpy as np
 from symjac.measures.branches import Branches
 from symjac.measures.equation import Equation, Logs, equation
 from symjac.measures.factors import Diagonal, Product
-from symjac.measures.gaps import End, Gap, flatness, law_values, other_gaps, real_logs, rise, top_gap
+from symjac.measures.gaps import End, Gap, flatness, other_gaps, real_logs, rise, top_gap
 from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
 from symjac.numbers.errors import LostPrecision
 from symjac.numbers.precision import multi
@@ -44,7 +44,7 @@ class _Walk:
     def enter(self, t: float) -> Values:
         """Every law's y at a point of the stretch."""
         assert self.branches is not None
-        values = law_values(self.eq, *self.gap.stretch.point(self.eq, self.ar.array([t])))
+        values = self.eq.law_values(*self.gap.stretch.point(self.eq, self.ar.array([t])))
         self.y = self.branches.invert(*values, self.y)
         return self.y
 
@@ -60,7 +60,7 @@ class _Walk:
         rest = np.where(abs(rest) < abs(m), rest - eq.law_offsets[self.lead], m + eq.rank)
         if len(self.y) == 1:
             return eq.logs(ar.complex(m), ar.complex(rest), w, sums)
-        self.y = self.branches.invert(*law_values(eq, m, rest), self.y, known=leading)
+        self.y = self.branches.invert(*eq.law_values(m, rest), self.y, known=leading)
         return real_logs(eq, m, rest, self.branches, self.y)
 
     def bracket(self, end: End, direction: int) -> tuple[Values, Values] | None:

@@ -17,6 +17,7 @@ import sympy as sp
 
 from symjac.measures.atoms import complement
 from symjac.measures.factors import Diagonal, Explicit, Product
+from symjac.measures.halfplane import split_angle
 from symjac.measures.resolvent import Resolvents, Sums
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.caching import cached_property
@@ -51,13 +52,6 @@ class Logs:
     slope_size: Values  # of the terms that make up the slope
     noise: Values  # rounding error in log z, and in its imaginary part alone
     angle_noise: Values
-
-
-def split_angle(ar: Arithmetic, values: Values) -> tuple[Values, Values]:
-    """arg as a part in [-π/2, π/2] and a flag for π more, on the closed upper half-plane."""
-    real, imag = ar.real(values), ar.imag(values)
-    negative = np.asarray(real < 0, dtype=bool)
-    return ar.angle(abs(real), np.where(negative, -imag, imag)), negative
 
 
 class Equation:
@@ -99,7 +93,6 @@ class Equation:
         self.turn_counts = ar.floats(self.exponents)[:, 0]
         self.counts = np.array([int(count) for _, count in implicit], dtype=int)[:, None]
         self.widths = ar.array([factor.width for factor, _ in implicit])[:, None]
-        self.laws = Resolvents(ar, [factor.law for factor, _ in implicit]) if implicit else None
         self.diagonals = tuple(factor for factor, _ in implicit)
         self.m_exponent = 1 - int(self.counts.sum())
         logs = [ar.number(count) * ar.log(ar.number(factor.mean)) for factor, count in explicit]
@@ -109,6 +102,10 @@ class Equation:
         self.is_limit_law = bool(self.drift != 0 or self.jumps != 0)
         # One orthogonal layer is no convolution: its w is a multiple of z.
         self.is_one_law = self.m_exponent == 0 and not roots and not self.is_limit_law
+
+    @cached_property
+    def laws(self) -> Resolvents | None:
+        return Resolvents(self.ar, [factor.law for factor in self.diagonals]) if self.diagonals else None
 
     @property
     def has_near_ties(self) -> bool:
@@ -159,6 +156,10 @@ class Equation:
     def shifted(self, m: Values, rest: Values, roots: Values, offsets: Values) -> Values:
         """root + m, from whichever of m and m + c is the smaller."""
         return np.where(abs(m) < abs(rest), roots + m, offsets + rest)
+
+    def law_values(self, m: Values, rest: Values) -> tuple[Values, Values]:
+        """What m_K(w), and that plus P(K ≠ 0), must be for each law at these m."""
+        return m / self.widths, self.shifted(m, rest, self.law_ranks, self.law_offsets) / self.widths
 
     def logs(self, m: Values, rest: Values, w: Values, sums: Sums | None = None) -> Logs:
         logs = self.explicit_logs(m, rest)

@@ -1,104 +1,115 @@
-"""Moments of powers and of the logarithm of λ, as integrals of m(z) along the negative axis, where it is tame."""
+"""Moments of powers and of the logarithm of λ, as integrals of z(m) over the negative m, where it is tame.
+
+With m = -c/(1 + e^-u) and z = -e^s, both rest on ∫ e^(-γs) d(-m) = (πγ/sin πγ) E λ^γ.
+"""
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
 import sympy as sp
 
-from symjac.measures.equation import equation
+from symjac.measures.equation import Equation, equation
 from symjac.measures.factors import Product
+from symjac.measures.inverses import inverse_logs
 from symjac.measures.moments import moments
-from symjac.measures.newton import Targets
-from symjac.measures.solver import Solver
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.errors import LostPrecision
 from symjac.numbers.precision import multi, require_accuracy
 
-# Maps s, m(-e^s) and m + c to terms, with a row for each integral, and to their rounding errors.
-Integrand = Callable[[Values, Values, Values], tuple[Values, Values]]
+_WIDTH = 1.5  # u = centre + _WIDTH sinh τ
 
 
-def _along_negative_axis(ar: Arithmetic, product: Product, integrand: Integrand, reach: tuple[float, float]) -> Values:
-    """∫ ds by the trapezoid rule after s = centre + sinh τ, halving the step until half the digits agree."""
-    eq = equation(ar, product)
-    centre, ends = -eq.log_mean - ar.log(eq.spread), [math.asinh(side) for side in reach]
-    total = error = previous = 0
-    for level in range(1, 12):
-        step = 2.0**-level
-        k = np.arange(-math.ceil(ends[0] / step), math.ceil(ends[1] / step) + 1)
-        tau = ar.array(step * (k if level == 1 else k[k % 2 == 1]))
-        s = ar.settle(centre + ar.function("sinh")(tau))
-        solution = Solver(product)(ar, Targets.at_angle(ar, s, turns=1), np.arange(len(s)))
-        if not solution.found.all():
-            raise LostPrecision("the solver did not converge on the negative axis")
-        m, rest = eq.moment_function(solution.v)
-        terms, errors = integrand(s, ar.real(m), ar.real(rest))
-        weights = ar.function("cosh")(tau) * step
-        total, error = total / 2 + (terms * weights).sum(axis=1), error / 2 + (errors * weights).sum(axis=1)
-        size = (abs(terms) * weights).sum(axis=1)
-        if level > 2 and np.all(abs(total - previous) <= ar.two_to(-ar.bits * 3 // 4) * size + error):
-            require_accuracy(ar, error, size, "a fractional moment cancels")
-            return ar.settle(total)
-        previous = total
-    raise LostPrecision("an integral along the negative axis did not converge")
+@dataclass(frozen=True)
+class _Points:
+    s: Values
+    s_slope: Values  # ds/du
+    mass: Values  # d(-m)/du
+
+
+# Gives the terms, with a row for each integral, and their rounding errors.
+Integrand = Callable[[_Points], tuple[Values, Values]]
+
+
+def _over_negative_m(eq: Equation, integrand: Integrand, reach: float, *, needs_slope: bool = False) -> Values:
+    """∫ du by the trapezoid rule in τ, from u = -reach up to where the terms have died out."""
+    ar, centre = eq.ar, 1 - eq.ar.log(eq.spread * eq.rank) / 2
+
+    def sums(tau: Values) -> Values:
+        """Of the terms, their sizes and their errors."""
+        odds = ar.settle(ar.exp(centre + _WIDTH * ar.function("sinh")(ar.array(tau))))
+        rest = eq.rank / (1 + odds)
+        logs = inverse_logs(eq, ar.complex(-rest * odds), ar.complex(rest), exact=needs_slope)
+        points = _Points(logs.size + ar.real(logs.shift), ar.real(logs.slope), rest * odds / (1 + odds))
+        terms, errors = integrand(points)
+        errors = errors + abs(terms) * ar.eps * logs.noise
+        speed = _WIDTH * ar.function("cosh")(ar.array(tau))
+        return ar.settle((np.stack([terms, abs(terms), errors]) * speed).sum(axis=-1))
+
+    step = round(2**22 / ar.bits * 2 ** (ar.bits.bit_length() - 1)) / 2**24  # each precision has its own nodes
+    last = 4 * step
+    first = -step * math.ceil(math.asinh((reach + float(abs(centre))) / _WIDTH) / step)
+    total = latest = sums(np.arange(first, last + step / 2, step))
+    while not np.all(latest[1] <= ar.eps * total[1]):  # one by one, since the unknowns soon overflow
+        last += step
+        latest = sums(np.array([last]))
+        total = total + latest
+        if last > 13:
+            raise LostPrecision("an integral over the negative m does not die out")
+    total = total * step
+    for _ in range(10):
+        previous, total = total, (total + step * sums(np.arange(first + step / 2, last, step))) / 2
+        step /= 2
+        # Each halving nearly squares the error. Float64 has no second run to check that.
+        tolerance = 2.0**-32 if ar.is_float else ar.two_to(-ar.bits * 7 // 16)
+        if np.all(abs(total[0] - previous[0]) <= tolerance * total[1] + total[2]):
+            require_accuracy(ar, total[2], total[1], "a fractional moment cancels")
+            return ar.settle(total[0])
+    raise LostPrecision("an integral over the negative m did not converge")
 
 
 def power_moment(ar: Arithmetic, product: Product, power: Fraction) -> Values:
-    """E λ^(j + α) = (sin πα/π) ∫ t^(1 - α) E[λ^(j+1)/(1 + tλ)] d log t, for 0 < α < 1."""
-    whole, part = divmod(power, 1)
-    extra = 8 + 4 * whole if whole else 0
-    with multi(max(ar.bits, 96)).working() as longer:
-        series = ar.array(moments(longer, product, whole + extra + 1))
-    alpha = ar.number(sp.Rational(part))
+    """E λ^γ for γ not whole. The terms of m(z) below z^γ would diverge, and are left out."""
+    eq, whole = equation(ar, product), math.floor(power)
+    gamma, series = ar.number(sp.Rational(power)), []
+    if whole:
+        with multi(max(ar.bits, 96)).working() as longer:
+            series = ar.array(moments(longer, product, 9 + 5 * whole))
 
-    def integrand(s: Values, m: Values, _: Values) -> tuple[Values, Values]:
-        t = ar.exp(s)
-        value, size = m / -t, abs(m / t)
-        for moment in series[:whole]:
-            value, size = (value - moment) / -t, (size + moment) / t
-        error = 16 * ar.eps * size
-        if whole:  # for small t the subtraction cancels, and the series itself is better
-            tail = sum(ar.power(-t, i) * moment for i, moment in enumerate(series[whole:-1]))
-            remainder = ar.power(t, extra) * series[-1]
-            value, error = np.where(remainder < error, tail, value), np.minimum(remainder, error)
-        scale = ar.exp((1 - alpha) * s)
+    def integrand(at: _Points) -> tuple[Values, Values]:
+        t, scale = ar.exp(at.s), ar.exp(-gamma * at.s)
+        terms = [-k * moment * ar.power(-t, k) * at.s_slope for k, moment in enumerate(series, 1)]
+        value = at.mass - sum(terms[:whole])
+        error = 16 * ar.eps * (at.mass + sum(map(abs, terms[:whole])))
+        if whole:  # for small z the subtraction cancels, and the rest of the series is better
+            is_small = abs(terms[-1]) < error
+            value, error = np.where(is_small, sum(terms[whole:-1]), value), np.where(is_small, abs(terms[-1]), error)
         return (value * scale)[None], (error * scale)[None]
 
-    digits = math.log(2) * ar.bits + float(ar.log(equation(ar, product).spread))
-    reach = (digits / float(1 - part), digits / float(part))
-    return ar.function("sin")(ar.pi * alpha) / ar.pi * _along_negative_axis(ar, product, integrand, reach)[0]
+    reach = (math.log(2) * ar.bits + float(ar.log(eq.spread))) / float(1 + whole - power)
+    integral = _over_negative_m(eq, integrand, reach, needs_slope=whole > 0)[0]
+    return integral * ar.function("sin")(ar.pi * gamma) / (ar.pi * gamma)
 
 
-def log_moment(ar: Arithmetic, product: Product, order: int) -> Values:
-    """E (log λ)^order, with no atom at 0.
+def log_moments(ar: Arithmetic, product: Product, order: int) -> list[Values]:
+    """E (log λ)^k for k = 1..order, with no atom at 0.
 
-    As a function of s, -m(-e^s) is the distribution function of Y - log λ, with Y an independent logistic.
-    It is compared with that of a point mass at the mean.
+    Under d(-m), -s has the law of log λ plus an independent logistic variable, whose moments are known.
     """
-    eq = equation(ar, product)
 
-    def integrand(s: Values, m: Values, rest: Values) -> tuple[Values, Values]:
-        low, small = np.asarray(s + eq.log_mean < 0, dtype=bool), 1 / (1 + ar.exp(abs(s + eq.log_mean)))
-        powers = np.stack([-k * ar.power(-s, k - 1) for k in range(1, order + 1)])
-        return powers * np.where(low, small + m, rest - small), 64 * ar.eps * abs(powers) * (
-            small + np.where(low, -m, rest)
-        )
+    def integrand(at: _Points) -> tuple[Values, Values]:
+        terms = np.stack([ar.power(-at.s, k) * at.mass for k in range(1, order + 1)])
+        return terms, 4 * order * ar.eps * abs(terms)
 
-    near = math.log(2) * ar.bits + 5 * order
-    for reach in near * eq.steepness * 4.0 ** np.arange(8):  # until the far tail holds no mass
-        solution = Solver(product)(ar, Targets.at_angle(ar, ar.array([reach]) - eq.log_mean, turns=1), np.arange(1))
-        if not solution.found[0] or ar.log(abs(solution.v[0])) > near:
-            break
-    mixed = [0, *_along_negative_axis(ar, product, integrand, (near, float(reach)))]
-    found: list[Values] = []
+    mixed = [1, *_over_negative_m(equation(ar, product), integrand, math.log(2) * ar.bits + 5 * order)]
     logistic = [ar.number((2**j - 2) * abs(sp.bernoulli(j))) * ar.power(ar.pi, j) for j in range(order + 1)]
-    size = 0
-    for k in range(order + 1):
+    found: list[Values] = [1]
+    for k in range(1, order + 1):
         terms = [mixed[k], *(-math.comb(k, j) * logistic[j] * found[k - j] for j in range(2, k + 1, 2))]
         found.append(sum(terms))
-        size = sum(map(abs, terms))
-    moment = found[order] + ar.power(eq.log_mean, order)
-    require_accuracy(ar, 1e-13 * (size + abs(eq.log_mean) ** order), abs(moment), "a moment of the logarithm cancels")
-    return moment
+        # An odd moment may itself be a small difference, so the even one below it sets the scale.
+        size = sum(map(abs, terms)) + (2 + abs(mixed[1])) * abs(mixed[k - 1])
+        require_accuracy(ar, 1e-13 * size, abs(found[k]), "a moment of the logarithm cancels")
+    return found[1:]

@@ -90,11 +90,6 @@ def real_logs(eq: Equation, m: Values, rest: Values, branches: Branches | None, 
     return eq.logs(ar.complex(ar.settle(m)), ar.complex(ar.settle(rest)), w, sums)
 
 
-def law_values(eq: Equation, m: Values, rest: Values) -> tuple[Values, Values]:
-    """What A and B must be for each law, at these m."""
-    return m / eq.widths, eq.shifted(m, rest, eq.law_ranks, eq.law_offsets) / eq.widths
-
-
 def rise(eq: Equation, logs: Logs) -> Values:
     """dz/dm, scaled into [-1, 1]."""
     ar = eq.ar
@@ -141,7 +136,7 @@ class _Search:
         m, rest = stretch.point(eq, t)
         if eq.laws is None:
             return real_logs(eq, m, rest, None, None), np.ones((0, len(t)), dtype=bool)
-        branches, values = Branches.chosen(eq.laws, numbers), law_values(eq, m, rest)
+        branches, values = Branches.chosen(eq.laws, numbers), eq.law_values(m, rest)
         reached = branches.reaches(*values)
         y = branches.invert(*values, known=~reached)
         return real_logs(eq, m, rest, branches, np.where(reached, y, self.ar.number(0))), reached

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from symjac.measures.equation import Columns, Equation, Logs
+from symjac.measures.halfplane import upper
 from symjac.numbers.arithmetic import Arithmetic, Values
 
 _WAYPOINT_TOLERANCE = 0.03
@@ -46,10 +47,6 @@ class Solution(Columns):
     def fresh(self, ar: Arithmetic) -> "Solution":
         """A copy of the unknowns, not yet found."""
         return self.guess(ar, self.v.copy(), self.w.copy())
-
-
-def _upper(ar: Arithmetic, values: Values) -> Values:
-    return ar.settle(ar.complex(ar.real(values), abs(ar.imag(values))))
 
 
 def _step(eq: Equation, logs: Logs, target: Targets) -> tuple[Values, Values]:
@@ -98,7 +95,7 @@ def newton(eq: Equation, start: Solution, target: Targets, *, rough: bool = Fals
             if collapsing.any():
                 next_v = np.where(collapsing, ar.complex(ar.real(next_v)), next_v)
                 next_w = np.where(collapsing, ar.complex(ar.real(next_w)), next_w)
-        v, w = _upper(ar, next_v), (_upper(ar, next_w) if eq.laws else w)
+        v, w = upper(ar, next_v), (upper(ar, next_w) if eq.laws else w)
         if done.any():
             right = _on_right_branch(eq, logs, next_v, next_w, target)
             angle_noise = ar.eps * (logs.angle_noise + abs(target.angle))
@@ -166,7 +163,7 @@ def directly(eq: Equation, goal: Targets) -> Solution:
     w = ar.settle(ar.exp(ar.complex(goal.size + eq.log_scale, goal.angle)) * (1 - 2 * goal.turns))[None]
     sums = eq.laws(w)
     logs, v = eq.logs(sums.mgf[0], sums.rest[0], w, sums), sums.mgf[0] / sums.rest[0]
-    v = _upper(ar, ar.complex(ar.real(v), ar.imag(sums.mgf[0]) * eq.rank / abs(sums.rest[0]) / abs(sums.rest[0])))
+    v = upper(ar, ar.complex(ar.real(v), ar.imag(sums.mgf[0]) * eq.rank / abs(sums.rest[0]) / abs(sums.rest[0])))
     noise = ar.eps * (logs.noise + abs(goal.size))
     return Solution(v, w, ar.isfinite(v), logs.slope, logs.w_slope, noise, ar.eps * logs.angle_noise)
 

@@ -1,8 +1,7 @@
-"""pdf, logpdf, cdf and ccdf at a user's points, wherever those lie."""
+"""Sort a user's points into those on the density, in a gap, on an edge or atom, and beyond (0, ∞)."""
 
 import math
 from contextlib import suppress
-from typing import Literal
 
 import numpy as np
 
@@ -13,12 +12,10 @@ from symjac.measures.landscape import Landscape, landscape
 from symjac.measures.newton import Targets
 from symjac.measures.scales import Scale
 from symjac.measures.solver import Solver, atlas
-from symjac.numbers.arithmetic import FLOAT, SMALLEST_FLOAT, Arithmetic, Values
+from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
 from symjac.numbers.errors import LostPrecision, PrecisionError
 from symjac.numbers.exact import Numbers
-from symjac.numbers.precision import FLOAT_TOLERANCE
-
-Quantity = Literal["pdf", "logpdf", "cdf", "ccdf"]
+from symjac.numbers.precision import FLOAT_TOLERANCE, fits_float
 
 _CLOSE = 1e-9  # in log λ: nearer than this to an atom or an edge, float64 doesn't decide the side
 
@@ -29,41 +26,42 @@ def at_rows(points: Numbers, ar: Arithmetic, rows: Values) -> Values:
 
 
 class Pointwise:
-    """One quantity at some points, for `precision.deliver_each`."""
+    """One quantity at some points, for `precision.deliver_each`. Its subclasses are in `quantities`."""
 
-    def __init__(self, product: Product, scale: Scale, points: Numbers, quantity: Quantity, *, rounded: bool) -> None:
-        self.product, self.scale, self.points, self.quantity = product, scale, points, quantity
+    def __init__(self, product: Product, scale: Scale, points: Numbers, *, rounded: bool) -> None:
+        self.product, self.scale, self.points = product, scale, points
         self.rounded = rounded  # whether the input may move by its last bit, as in a float64 call
         self.solver = Solver(product)
         self.doubtful = np.ones(math.prod(points.shape), dtype=bool)  # perhaps at an edge or an atom
         self.above_top = ~self.doubtful
-        self.is_density = quantity in ("pdf", "logpdf")
 
-    def finish(self, ar: Arithmetic, density: Values, lower: Values, upper: Values) -> Values:
-        if self.quantity == "cdf":
-            return np.where(upper == 0, ar.number(1), lower + landscape(ar, self.product).zero_mass)[()]
-        if self.quantity == "logpdf":
-            return np.where(
-                density == 0, ar.number(-math.inf), np.where(ar.isfinite(density), ar.log(density), density)
-            )[()]
-        return density if self.quantity == "pdf" else upper
+    def on_axis(self, axis: OnAxis, points: Values) -> tuple[Values, Estimate]:
+        """The values, and the estimate that they are made from."""
+        raise NotImplementedError
+
+    def in_gap(self, land: Landscape, region: int | None) -> Values:
+        """The value throughout a gap. None stands for the one above the support, which needs no list of edges."""
+        raise NotImplementedError
+
+    def on_mark(self, land: Landscape, mark: int) -> Values:
+        raise NotImplementedError
+
+    def outside(self, land: Landscape, at_origin: Values, infinite: Values) -> Values:
+        """The values at λ = 0 and λ = ∞, and where neither is set, below 0."""
+        raise NotImplementedError
+
+    def _outside(self, land: Landscape, points: Values) -> Values:
+        return self.outside(land, (points == self.scale.origin).astype(bool), (points > 0).astype(bool))
 
     def solved(self, ar: Arithmetic, points: Values, logs: Values, rows: Values) -> Estimate:
         """Values with their relative errors."""
         axis = OnAxis(equation(ar, self.product), self.solver(ar, Targets.at_angle(ar, -logs), rows))
-        if self.is_density:
-            estimate = axis.density()
-            value = self.finish(ar, self.scale.density(estimate.value, points), None, None)
-        else:
-            lower, upper = axis.tails()
-            estimate = upper if self.quantity == "ccdf" else lower
-            value = self.finish(ar, None, lower.value, upper.value)
-        size = value if self.quantity == "cdf" else estimate.value
-        error = np.where(estimate.error == 0, estimate.error, estimate.error / abs(size))
+        value, source = self.on_axis(axis, points)
+        error = np.where(source.error == 0, source.error, source.error / abs(source.value))
         if ar.is_float:  # out of range, on the way or at the end
-            fits = (size > ar.negligible) & (abs(value) >= SMALLEST_FLOAT) & np.isfinite(value)
-            error = np.where(fits | (estimate.value == 0) & axis.is_real, error, np.inf)
-        return Estimate(value, error / np.minimum(abs(value), 1e4) if self.quantity == "logpdf" else error)
+            fits = (source.value > ar.negligible) & fits_float(value)
+            error = np.where(fits | (source.value == 0) & axis.is_real, error, np.inf)
+        return Estimate(value, error)
 
     def in_float(self) -> tuple[Values, Values]:
         """The values, and which of them keep float64's promise."""
@@ -85,33 +83,12 @@ class Pointwise:
                 estimate = self.solved(ar, points[rows], logs[rows], rows)
                 values[rows], errors[rows] = estimate.value, estimate.error
             if self.above_top.any():
-                values[self.above_top], errors[self.above_top] = self.finish(ar, 0.0, land.rank, 0.0), 0
+                values[self.above_top], errors[self.above_top] = self.in_gap(land, None), 0
         self.doubtful = ~(errors < 1e-7)
         if self.rounded and not inside.all():
             with suppress(LostPrecision):
-                values[~inside], errors[~inside] = self.outside(ar, points[~inside]), 0
+                values[~inside], errors[~inside] = self._outside(land, points[~inside]), 0
         return values, errors <= FLOAT_TOLERANCE
-
-    def in_gap(self, land: Landscape, region: int) -> Values:
-        tails = (None, None) if self.is_density else land.gap_tails(region)
-        return self.finish(land.ar, land.ar.number(0), *tails)
-
-    def outside(self, ar: Arithmetic, points: Values) -> Values:
-        """At λ = 0, below it, and at infinity."""
-        land, zero = landscape(ar, self.product), ar.zeros(len(points))
-        at_origin, far = (
-            np.asarray(points == self.scale.origin, dtype=bool),
-            np.asarray(points > 0, dtype=bool),
-        )
-        if self.is_density:
-            return self.finish(
-                ar,
-                np.where(at_origin, land.origin_density(self.scale), zero) if at_origin.any() else zero,
-                None,
-                None,
-            )
-        below = np.where(far, zero + 1, np.where(at_origin, zero + land.zero_mass, zero))
-        return below if self.quantity == "cdf" else np.where(at_origin, zero + land.rank, 1 - below)
 
     def near_marks(self, logs: Values) -> Values:
         """Whether float64's edges leave it open where each point lies."""
@@ -147,9 +124,7 @@ class Pointwise:
             length = point.p.bit_length() + point.q.bit_length() if point.is_Rational else 64
             if not self.rounded and 0.7 * ar.bits < min(2 * length, length + 400) + 64:
                 raise LostPrecision("a point is too close to an edge to tell its side")
-            if self.is_density:
-                return self.finish(ar, land.mark_density(index, self.scale), None, None)
-            return self.finish(ar, None, *land.mark_tails(index))
+            return self.on_mark(land, index)
         return self.in_gap(land, region) if land.is_gap(region) else None
 
     def in_multi(self, ar: Arithmetic, rows: Values) -> Values:
@@ -157,8 +132,8 @@ class Pointwise:
         values = np.empty(len(rows), dtype=object)
         pending = ar.isfinite(points) & np.asarray(points > self.scale.origin, dtype=bool)
         if not pending.all():
-            values[~pending] = self.outside(ar, points[~pending])
-        values[self.above_top[rows]] = self.finish(ar, ar.number(0), land.rank, ar.number(0))
+            values[~pending] = self._outside(land, points[~pending])
+        values[self.above_top[rows]] = self.in_gap(land, None)
         pending &= ~self.above_top[rows]
         logs = ar.settle(self.scale.to_log(ar, points))
         suspects = np.flatnonzero(pending & (self.doubtful[rows] | land.is_atomic))

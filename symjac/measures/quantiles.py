@@ -14,10 +14,10 @@ from symjac.measures.newton import Targets
 from symjac.measures.pointwise import at_rows
 from symjac.measures.scales import Scale
 from symjac.measures.solver import Solver, hermite_cubic, horner
-from symjac.numbers.arithmetic import FLOAT, SMALLEST_FLOAT, Arithmetic, Values
+from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
 from symjac.numbers.errors import InputError, LostPrecision
 from symjac.numbers.exact import Numbers
-from symjac.numbers.precision import FLOAT_TOLERANCE
+from symjac.numbers.precision import FLOAT_TOLERANCE, fits_float
 from symjac.numbers.roots import solve_bracketed
 
 _FARTHEST = 1e9  # in log λ
@@ -64,6 +64,7 @@ class Quantiles:
         self.product, self.scale, self.levels = product, scale, levels
         self.solver = Solver(product)
         self.starts: dict[int, Values] = {}
+        self.clear = np.zeros(math.prod(levels.shape), dtype=bool)  # float64 found these far from any edge or atom
 
     def logit(self, span: Span, y: Values, labels: Values) -> tuple[Values, Values, Values]:
         """The logit of the span's mass below y, its derivative, and the error in log λ that its own amounts to."""
@@ -170,11 +171,21 @@ class Quantiles:
         levels = np.ravel(self.levels.to(FLOAT))
         logs, errors = self.positions(FLOAT, levels, np.arange(len(levels)))
         values = self.scale.from_log(FLOAT, logs)
-        fits = np.isinf(logs) | (np.isfinite(values) & (np.abs(values) >= SMALLEST_FLOAT))
+        fits = np.isinf(logs) | fits_float(values)
+        self.clear = (levels > 0) & (levels < 1) & np.isfinite(logs) & (errors < 1e-9)
+        if self.clear.any():
+            self.clear &= (np.abs(logs[:, None] - landscape(FLOAT, self.product).positions) > 1e-4).all(axis=1)
+        self.starts.update(zip(np.flatnonzero(self.clear).tolist(), logs[self.clear], strict=True))
         return values, fits & (errors <= FLOAT_TOLERANCE * (np.abs(logs) if self.scale.logarithmic else 1))
 
     def in_multi(self, ar: Arithmetic, rows: Values) -> Values:
-        logs, errors = self.positions(ar, at_rows(self.levels, ar, rows), rows)
+        levels, clear = at_rows(self.levels, ar, rows), self.clear[rows]
+        logs, errors = ar.zeros((2, len(rows)))
+        if clear.any():  # these need no edges at this precision
+            line, lower = Span(ar, None, None, 0, 0, 0), levels[clear] - landscape(ar, self.product).zero_mass
+            logs[clear], errors[clear] = self.search(line, ar.settle(lower), 1 - levels[clear], rows[clear])
+        if not clear.all():
+            logs[~clear], errors[~clear] = self.positions(ar, levels[~clear], rows[~clear])
         if not np.all(errors < 2.0**-24):
             raise LostPrecision("a quantile is lost in rounding")
         return self.scale.from_log(ar, logs)

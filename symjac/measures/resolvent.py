@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -126,3 +127,8 @@ class Resolvents:
             for low, high in family.ranges:
                 met |= np.asarray((low < height[rows]) & (height[rows] < high), dtype=bool).any(axis=0)
         return met
+
+
+@lru_cache(maxsize=64)
+def resolvents(ar: Arithmetic, measures: tuple[Measure, ...]) -> Resolvents:
+    return Resolvents(ar, measures)

@@ -1,14 +1,15 @@
 """SymPy numbers that keep their defining computation, so that they serve any precision."""
 
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 import mpmath
 import sympy as sp
 
-from symjac.numbers.arithmetic import Arithmetic, Values
-from symjac.numbers.errors import PrecisionError
-from symjac.numbers.precision import as_mpmath, converge
+from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
+from symjac.numbers.errors import LostPrecision, PrecisionError
+from symjac.numbers.precision import as_mpmath, converge, fits_float
 
 _sort_key = lru_cache(maxsize=4096)(repr)
 
@@ -56,6 +57,10 @@ class Computed(sp.AtomicExpr):
         return self.recipe.value(ar)
 
     def _eval_evalf(self, prec: int) -> sp.Float:
+        if prec <= 32:  # SymPy's assumptions ask for a few bits, again and again
+            with FLOAT.working(), suppress(LostPrecision):
+                if fits_float(rough := self.recipe.value(FLOAT)):
+                    return sp.Float(float(rough), precision=prec)
         digits = max(18, prec * 302 // 1000 + 1)
         return sp.Float(as_mpmath(converge(self.recipe.value, digits), digits), precision=prec)
 

@@ -9,7 +9,7 @@ import mpmath
 import numpy as np
 
 from symjac.numbers import limits
-from symjac.numbers.arithmetic import FLOAT, SMALLEST_FLOAT, Arithmetic, Values
+from symjac.numbers.arithmetic import FLOAT, SMALLEST_FLOAT, Arithmetic, Mask, Values
 from symjac.numbers.errors import LostPrecision, PrecisionError
 from symjac.numbers.exact import whole
 
@@ -80,12 +80,18 @@ def as_mpmath(balls: Values, digits: int) -> Any:
     return rounded.tolist() if isinstance(rounded, np.ndarray) else rounded
 
 
+def fits_float(values: Values) -> Mask:
+    """Whether float64 results have neither overflowed nor underflowed. A true 0 is for the caller to allow."""
+    size = np.abs(values)
+    return (size >= SMALLEST_FLOAT) & (size < np.inf)
+
+
 def as_float(balls: Values, what: str, remedy: str = "pass digits=") -> Any:
     """Multiprecision results in float64, refusing those that it can't hold."""
     balls = np.asarray(balls, dtype=object)
     rounded = FLOAT.array(balls)
     for ball, size in zip(balls.flat, np.abs(rounded).flat, strict=True):
-        if not SMALLEST_FLOAT <= size < math.inf and ball != 0 and ball.is_finite():
+        if not fits_float(size) and ball != 0 and ball.is_finite():
             shown = mpmath.nstr(as_mpmath(ball, 6), 6)
             raise PrecisionError(f"{what} is {shown}, which {'over' if size > 1 else 'under'}flows float64: {remedy}.")
     return rounded
@@ -121,8 +127,7 @@ def deliver(
         try:
             with FLOAT.working():
                 result = np.asarray(compute(FLOAT))
-                size = np.abs(result)
-            if np.all(((size < np.inf) | infinite) & ((size >= SMALLEST_FLOAT) | (size == 0))):
+            if np.all(fits_float(result) | (result == 0) | (infinite & np.isinf(result))):
                 return unwrap(result)
         except LostPrecision:
             pass
