@@ -21,8 +21,8 @@ from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
 from symjac.numbers.caching import cached_property
 from symjac.numbers.errors import InputError, LostPrecision, PrecisionError
 from symjac.numbers.exact import exact, variance, whole
+from symjac.numbers.messages import shorten
 from symjac.numbers.precision import FLOAT_DIGITS, as_float, check_digits, converge, deliver, multi
-from symjac.numbers.syntax import shorten
 from symjac.simulation.grams import DrawnGram, draw_gram
 
 if TYPE_CHECKING:
@@ -88,13 +88,13 @@ class Gram:
         return self.recursion
 
     def _matrix(self, layer: int) -> NDArray[Any]:
-        recursion, everyone = self._numeric(), range(self.size)
+        recursion = self._numeric()
         if self.digits is None:
             try:
                 with FLOAT.working():
                     entries = Entries(FLOAT, recursion, layer)
                     diagonal = entries.state().variance
-                    matrix = entries.rounded(self.points.rapidities(everyone, everyone, exactly=True))
+                    matrix = entries.rounded(self.points.rapidities())
                     matrix *= diagonal
                 return frozen(matrix, None)
             except LostPrecision:

@@ -6,7 +6,8 @@ from typing import Any
 
 import sympy as sp
 
-from symjac.derivations.steps import Derivation, Line, Named, Step
+from symjac.derivations.printing import Named
+from symjac.derivations.steps import Derivation, Line, Step
 from symjac.derivations.values import check_conditions, check_parameters
 from symjac.expectations.closed.pairs import dual_form
 from symjac.expectations.closed.singles import mean_form

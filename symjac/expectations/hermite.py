@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice, pairwise
+from itertools import islice
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from symjac.expectations.far_terms import blunt_coefficients, blunt_orders, far_
 from symjac.expectations.panels import gaussian_density, octave, panel_nodes, panel_order
 from symjac.expectations.profiles import Profile, agrees, outline, profile
 from symjac.expectations.quadrature import parity
-from symjac.expectations.sampling import Floats, kinks, reciprocal, sample, second_moments
+from symjac.expectations.sampling import Floats, kinks, reciprocal, sample
 from symjac.expectations.single import power_integrand
 from symjac.formulas.formula import Formula
 from symjac.numbers.arithmetic import FLOAT, Arithmetic, Mask, Values
@@ -64,11 +64,11 @@ def best_length(formula: Formula, q: Floats, needed: Floats) -> int:
     work = integrated * (2500 + nodes * (1 + len(q) / 16))
     work += (_LENGTHS - integrated) * len(q) * 20 * max(1, len(formula.kinks))
     work[(integrated > MOST_INTEGRATED) | (max(_MOST_STORED // len(q), MOST_INTEGRATED) < _LENGTHS)] = np.inf
+    needed = np.sort(needed)
+    served = np.searchsorted(needed, _LENGTHS, side="right")
+    work += np.append(0, np.cumsum(needed))[served] / 2
     # In planes. Entries share one for each cell of strips, and cells get narrower towards ρ = ±1.
-    missed, span = (
-        len(needed) - np.searchsorted(np.sort(needed), _LENGTHS, side="right"),
-        np.log2(q[-1] / q[0] if q[0] else 1e3),
-    )
+    missed, span = len(needed) - served, np.log2(q[-1] / q[0]) if q[0] else 10
     cells = (1 + 2 * span) * (1 + span * np.sqrt(_LENGTHS) / 16)
     planes = np.minimum(missed, 3 if len(q) == 1 else 10 * cells + missed / 200) * (1 + len(shape.cuts) / 8) ** 2
     return int(_LENGTHS[np.argmin(work / 1.4e6 + planes)])
@@ -93,27 +93,23 @@ def _grid(ar: Arithmetic, bandwidth: float, reach: float, terms: int) -> tuple[V
 
 def _panels(ar: Arithmetic, formula: Formula, q: Values, reach: float, terms: int) -> tuple[Values, Values]:
     """Nodes, and a row of weights for each variance. Only the panels near a kink or a steep part differ."""
-    order = panel_order(ar)
+    order, own = panel_order(ar), profile(ar, formula, q[-1]).cuts
     width = 2.0 ** math.floor(math.log2(2 * order * 2 ** (-ar.bits / (2 * order)) / (math.sqrt(terms) + reach)))
     common = width * np.arange(-math.ceil(reach / width), math.ceil(reach / width) + 1)
-    numbers: dict[tuple[Values, Values], int] = {}
-    chosen = []
-    for variance in q:
-        own = profile(ar, formula, variance).cuts
-        gaps = np.diff(own, prepend=-np.inf, append=np.inf)
-        cuts = list(ar.array(np.append(common, own[np.minimum(gaps[1:], gaps[:-1]) < 4 * width])))
-        cuts += [] if variance == 0 else list(ar.settle(kinks(ar, formula) / ar.sqrt(variance)))
-        inside = sorted({cut for cut in cuts if abs(cut) <= float(common[-1])})
-        chosen.append([numbers.setdefault(panel, len(numbers)) for panel in pairwise(inside)])
-    nodes, weights = panel_nodes(ar, *ar.array(list(numbers)).T)
-    rows = ar.zeros((len(q), *weights.shape))
-    for row, panels in zip(rows, chosen, strict=True):
-        row[panels] = weights[panels]
+    gaps = np.diff(own, prepend=-np.inf, append=np.inf)
+    moving = np.append(own[np.minimum(gaps[1:], gaps[:-1]) < 4 * width] * np.sqrt(q[-1]), kinks(ar, formula))
+    moving = np.clip(moving * reciprocal(np.sqrt(q))[:, None], common[0], common[-1])
+    ends = np.sort(np.hstack([np.tile(common, (len(q), 1)), moving]), axis=1)
+    wide = ends[:, 1:] > ends[:, :-1]
+    panels, which = np.unique(ends[:, :-1][wide] + 1j * ends[:, 1:][wide], return_inverse=True)
+    nodes, weights = panel_nodes(ar, panels.real, panels.imag)
+    rows = np.zeros((len(q), *weights.shape))
+    rows[np.nonzero(wide)[0], which] = weights[which]
     return nodes.ravel(), rows.reshape(len(q), -1)
 
 
 def _integrated(
-    ar: Arithmetic, formula: Formula, q: Values, norms: list[Values], terms: int, *, is_head: bool = False
+    ar: Arithmetic, formula: Formula, q: Values, norms: Values, terms: int, *, is_head: bool = False
 ) -> tuple[Values, Values, Mask]:
     """By quadrature: E φ, the normalised coefficients of φ', and which of their series are complete.
 
@@ -124,7 +120,7 @@ def _integrated(
 
     def sampled(nodes: Values, weights: Values, slope: bool) -> Values:
         used = np.broadcast_to(np.asarray(weights != 0, dtype=bool), (len(q), len(nodes)))
-        values, sizes = ar.zeros(used.shape), np.broadcast_to(norms[slope], used.shape)[used]
+        values, sizes = ar.zeros(used.shape), np.broadcast_to(norms[int(slope)], used.shape)[used]
         values[used] = sample(ar, formula, (scales * nodes)[used], slope, sizes)
         return values * weights * ar.sqrt(gaussian_density(ar, nodes, ar.number(1)))
 
@@ -156,9 +152,7 @@ def _integrated(
     return mean, np.hstack(blocks), complete
 
 
-def _continued(
-    ar: Arithmetic, formula: Formula, q: Values, norms: list[Values], terms: int
-) -> tuple[Values, Values, Mask]:
+def _continued(ar: Arithmetic, formula: Formula, q: Values, norms: Values, terms: int) -> tuple[Values, Values, Mask]:
     """`_integrated`, but the kinks give the rest of the series once they have matched a whole block."""
     head, continuation = _head(formula, q[-1]) if ar.is_float else math.inf, far_coefficients
     if ar.is_float and blunt_orders(formula, q[0], terms):
@@ -172,9 +166,8 @@ def _continued(
     return _integrated(ar, formula, q, norms, min(terms, MOST_INTEGRATED))
 
 
-def _expand_group(ar: Arithmetic, formula: Formula, q: Values, terms: int, method: str) -> Expansion:
+def _expand_group(ar: Arithmetic, formula: Formula, q: Values, norms: Values, terms: int) -> Expansion:
     """Expands φ' alone: a_(k+1) = √q b_k/√(k+1) then stays accurate when φ is nearly constant."""
-    norms = [ar.sqrt(second_moments(ar, formula, q, slope, method))[:, None] for slope in (False, True)]
     (mean, slopes, complete), scales = _continued(ar, formula, q, norms, terms), ar.sqrt(q)[:, None]
     higher = slopes[:, :-1] * (scales * norms[1]) / ar.sqrt(ar.array(np.arange(1, slopes.shape[1])))
     lengths = np.where(complete, np.inf, slopes.shape[1])
@@ -185,17 +178,21 @@ def _expand_group(ar: Arithmetic, formula: Formula, q: Values, terms: int, metho
 
 
 @lru_cache(maxsize=64)
-def _expand_one(ar: Arithmetic, formula: Formula, q: Values, terms: int, method: str) -> Expansion:
-    return _expand_group(ar, formula, ar.array([q]), terms, method)
+def _expand_one(ar: Arithmetic, formula: Formula, q: Values, norms: tuple[Values, ...], terms: int) -> Expansion:
+    return _expand_group(ar, formula, ar.array([q]), ar.array(norms)[:, None, None], terms)
 
 
-def expand(ar: Arithmetic, formula: Formula, q: Values, terms: int, method: str) -> Expansion:
-    """The series at ascending variances, each to its end or to at least ``terms`` terms."""
+def expand(ar: Arithmetic, formula: Formula, q: Values, norms: Values, terms: int) -> Expansion:
+    """The series at ascending variances, each to its end or to at least ``terms`` terms.
+
+    ``norms`` has two rows: the root mean squares of φ and of φ'.
+    """
     if len(q) == 1:
-        return _expand_one(ar, formula, q[0], terms, method)
+        return _expand_one(ar, formula, q[0], tuple(ar.settle(norms[:, 0])), terms)
     levels = np.where(q == 0, -np.inf, np.floor(octave(ar, np.where(q == 0, q + 1, q)) / 2))
     starts = np.union1d(np.unique(levels, return_index=True)[1], np.arange(0, len(q), _GROUP))
-    groups = [_expand_group(ar, formula, part, terms, method) for part in np.split(q, starts[1:])]
+    parts = np.split(np.arange(len(q)), starts[1:])
+    groups = [_expand_group(ar, formula, q[rows], norms[:, rows, None], terms) for rows in parts]
     length = max(group.values.shape[1] for group in groups)
 
     def stacked(parts: list[Values]) -> Values:

@@ -2,7 +2,8 @@
 
 A Gaussian pair is a narrower pair plus independent noise. Averaging φ over that noise leaves an entire
 function, which a coarse trapezoidal rule integrates and which depends on no variance. So φ is smoothed once for
-each level of noise, and an entry is a sum Σ F_i G_j exp(c i j): one product of polynomials.
+each level of noise, and an entry is a sum Σ F_i G_j exp(c i j): one product of polynomials. Where many entries
+share their variances, Mehler's series expands the same sum.
 """
 
 import math
@@ -11,14 +12,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from symjac.expectations.correlation import Correlation
+from symjac.expectations.mehler import terms_needed, truncated_sums
 from symjac.expectations.panels import octave, panel_nodes
 from symjac.expectations.profiles import gaussian_width, outline
 from symjac.expectations.quadrature import resolve
-from symjac.expectations.sampling import Floats, Indices, sample
+from symjac.expectations.sampling import Floats, Indices, kinks, sample
 from symjac.expectations.single import power_integrand
 from symjac.formulas.formula import Formula
 from symjac.numbers.arithmetic import Arithmetic, Values
-from symjac.numbers.powers import power_sums
+from symjac.numbers.powers import exponential_terms, power_sums
 from symjac.numbers.precision import multi
 
 _GUARD_BITS = 32  # for the rounding that long running products gather
@@ -54,8 +56,22 @@ def _blurred(ar: Arithmetic, values: Values, variance: Values, reach: float, str
 
 
 def lattice_size(ar: Arithmetic, correlation: Correlation) -> Floats:
-    """About how many nodes each entry takes."""
+    """About how many nodes each entry takes. A node is the unit of cost."""
     return 1.15 * ar.bits / np.sqrt(ar.floats(correlation.gap * correlation.cogap))
+
+
+def _paying_length(ar: Arithmetic, correlation: Correlation, variances: int, reuse: int) -> int:
+    """The length of Mehler's series that saves the most convolutions; 0 if none pays."""
+    lengths = 2 ** np.arange(6, 14)
+    sizes = 1.15 * ar.bits / np.sqrt(_area_served(ar, lengths))
+    saved = reuse * (terms_needed(ar, correlation) <= lengths[:, None]) @ lattice_size(ar, correlation)
+    saved -= variances * sizes * (2 + lengths * (ar.bits + lengths / 2) / 60_000)
+    return int(lengths[saved.argmax()]) if saved.max() > 0 else 0
+
+
+def _area_served(ar: Arithmetic, terms: Values) -> Values:
+    """1 - ρ² where ρ^terms is at rounding."""
+    return 1 - 2.0 ** (-2 * ar.bits / terms)
 
 
 @dataclass(frozen=True)
@@ -80,28 +96,58 @@ class _Smoothed:
 class Lattice:
     """φ or φ', smoothed by noise of variance 2^level for each level that is asked for."""
 
-    def __init__(self, ar: Arithmetic, formula: Formula, slope: bool) -> None:
-        self.ar, self.formula, self.slope = ar, formula, slope
+    def __init__(self, ar: Arithmetic, formula: Formula, slope: bool, reuse: int) -> None:
+        self.ar, self.formula, self.slope, self.reuse = ar, formula, slope, reuse
         # In squared steps. Aliasing is then below rounding while the noise is at most q (1 - ρ²)/3.
-        self._noise = ar.number(3 * math.log(2) * ar.bits / (2 * math.pi) ** 2)
+        self._noise = ar.number(3 * math.log(2) * (ar.bits + 2) / (2 * math.pi) ** 2)
         self._levels: dict[int, _Smoothed] = {}
+        self._series: tuple[tuple[Values, ...], Values] = (), np.empty((0, 0))  # at the latest variances
 
     def means(self, q: Values, norms: Values, left: Indices, right: Indices, correlation: Correlation) -> Values:
         """The expectations, for |ρ| < 1 and the positive ascending variances q[left] and q[right]."""
-        ar, sides, spacing = self.ar, np.array([left, right]), 1 if len(left) >= _MANY else 2
-        levels = octave(ar, q[sides] * (correlation.gap * correlation.cogap / 3))
-        levels = spacing * np.floor(levels / spacing).astype(int)
-        reach = max(outline(ar, self.formula, variance).reach for variance in q[np.unique(sides)])
+        used, sides = np.unique([left, right], return_inverse=True)
+        ar, q, norms, sides = self.ar, q[used], norms[used], sides.reshape(2, -1)
+        known = self._series[1].shape[1] if self._series[0] == tuple(q) else 0
+        terms = max(known, _paying_length(ar, correlation, len(q), self.reuse))
+        short, result = terms_needed(ar, correlation) <= terms, ar.zeros(len(left))
+        long = np.flatnonzero(~short)
+        # Which variance each smoothing is for, and its noise: both sides of the long entries, then the series.
+        owners = np.append(sides[:, long], np.arange(len(q) * (terms > known)))
+        areas = np.tile((correlation.gap * correlation.cogap)[long], 2)
+        areas = np.append(areas, np.full(len(owners) - len(areas), _area_served(ar, max(terms, 1))))
+        spacing = 1 if len(long) >= _MANY else 2
+        levels = spacing * np.floor(octave(ar, q[owners] * areas / 3) / spacing).astype(int)
+        reach = max(outline(ar, self.formula, variance).reach for variance in q)
         with multi(ar.bits + _GUARD_BITS).working() as work:
             for level in np.unique(levels).tolist():
-                users = sides[(levels >= level) & (levels <= level + 2)]
+                users = owners[(levels >= level) & (levels <= level + 2)]
                 self._prepare(work, level, q[[users.min(), users.max()]], norms[users].min(), reach)
-            result = ar.zeros(len(left))
-            for entry, (pair, distance) in enumerate(zip(q[sides].T, correlation.distance, strict=True)):
-                first, second = (self._levels[level] for level in levels[:, entry])
+            smoothed = [self._levels[level] for level in levels.tolist()]
+            for entry, first, second in zip(long, smoothed, smoothed[len(long) :], strict=False):
                 second = second.mirrored() if correlation.rho[entry] < 0 else second
-                result[entry] = self._sum(work, first, second, pair, distance, reach)
+                result[entry] = self._sum(work, first, second, q[sides[:, entry]], correlation.distance[entry], reach)
+        if terms > known:
+            rows = (self._hermite(side, q[row], terms, reach) for row, side in enumerate(smoothed[2 * len(long) :]))
+            self._series = tuple(q), np.array(list(rows))
+        result[short] = truncated_sums(ar, self._series[1], *sides[:, short], correlation[short])
         return ar.settle(result)
+
+    def _hermite(self, side: _Smoothed, q: Values, terms: int, reach: float) -> Values:
+        """Coefficients at the variance q, from the lattice's moments. Those cancel by half a bit for each term."""
+        with multi(self.ar.bits + _GUARD_BITS + terms // 2).working() as work:
+            variance = q / (side.step * side.step) - self._noise
+            nodes = side.within(range(math.ceil(reach * math.sqrt(float(variance))) + 1))
+            weights = _gaussians(work, -1 / (2 * variance), 0, nodes) / work.sqrt(2 * work.pi * variance)
+            weights[0] /= 2
+            above, below, points = side.at(nodes), side.mirrored().at(nodes), work.array(nodes) / work.sqrt(variance)
+            parts = np.array([above + below, (above - below) * points]) * weights
+            moments = power_sums(work, work.settle(parts), work.settle(np.array([points * points] * 2)), terms // 2)
+            # Σ E He_k t^k/k! = exp(-t²/2) Σ E x^k t^k/k!, and the smoothing has shrunk each term.
+            moments = moments.T.ravel() * exponential_terms(work.number(1), terms)
+            bell = exponential_terms(work.number(-0.5), terms // 2)
+            series = np.array([_convolve(work, moments[odd::2], bell)[: terms // 2] for odd in (0, 1)]).T.ravel()
+            scales = work.sqrt(exponential_terms(variance / (variance + self._noise), terms))
+        return self.ar.settle(series / scales)
 
     def _prepare(self, work: Arithmetic, level: int, q: Values, norm: Values, reach: float) -> None:
         """Smooth φ for variances between these two, from a finer level if there is one."""
@@ -123,29 +169,33 @@ class Lattice:
             values = self._from_panels(work, step, math.ceil(steps), q, norm, reach)
         self._levels[level] = _Smoothed(step, values, q[1], reach)
 
+    def _panels(self, work: Arithmetic, q: Values, regular: Values) -> Values:
+        """The regular cuts, with more at the kinks and wherever φ needs narrower panels."""
+        with self.ar.working() as ar:
+            rule = resolve(ar, power_integrand(self.formula, int(not self.slope), int(self.slope)), np.unique(q))
+        narrow = np.asarray(rule.right - rule.left < 2 * (regular[1] - regular[0]), dtype=bool)
+        cuts = np.concatenate([regular, kinks(work, self.formula), rule.left[narrow], rule.right[narrow]])
+        return np.unique(cuts[np.asarray(abs(cuts) <= regular[-1], dtype=bool)])
+
     def _from_panels(self, work: Arithmetic, step: Values, steps: int, q: Values, norm: Values, reach: float) -> Values:
         """Smooth a kinked or steep φ. Each panel spreads its nodes' weights over the lattice near it."""
-        ar, deviation = self.ar, math.sqrt(float(self._noise))
-        with ar.working():
-            rule = resolve(ar, power_integrand(self.formula, int(not self.slope), int(self.slope)), np.unique(q))
-        width = math.floor(0.9 * gaussian_width(ar) * deviation)
-        regular = work.array(_around(0, steps / width)) * (width * step)
-        cuts = np.unique(work.settle(np.concatenate([regular, rule.left, rule.right])))
-        cuts = cuts[np.asarray(abs(cuts) <= work.settle(regular[-1]), dtype=bool)]
-        (nodes, weights), middles = panel_nodes(ar, cuts[:-1], cuts[1:]), (cuts[:-1] + cuts[1:]) / 2
+        deviation, rate = math.sqrt(float(self._noise)), 1 / (2 * self._noise)
+        width = math.floor(gaussian_width(self.ar) * deviation)
+        regular = work.settle(work.array(_around(0, steps / width)) * (width * step))
+        cuts = self._panels(work, q, regular)
+        (nodes, weights), middles = panel_nodes(self.ar, cuts[:-1], cuts[1:]), (cuts[:-1] + cuts[1:]) / 2
         terms = weights * sample(work, self.formula, nodes, self.slope, norm, middles)
 
-        rate, half = 1 / (2 * self._noise), steps + 2 * width + math.ceil(reach * deviation) + 2
-        values = work.zeros(2 * half + 1)
-        for row in np.flatnonzero((terms != 0).any(axis=1)):
-            centre, length = round(float(middles[row] / step)), float((cuts[row + 1] - cuts[row]) / step)
-            inner = max(0, abs(centre) - length) / steps  # both Gaussians share the reach
-            window = _around(0, reach * deviation * math.sqrt(max(0, 1 - inner**2)) + length / 2 + 1)
-            offsets = nodes[row] / step - centre
-            heights = terms[row] * work.exp(rate * offsets * (2 * window.start - offsets))
-            sums = power_sums(work, heights[None], work.exp(2 * rate * offsets)[None], len(window))[0]
-            place = slice(half + centre + window.start, half + centre + window.stop)
-            values[place] += sums * _gaussians(work, -rate, 0, window)
+        window = _around(0, reach * deviation + width / 2 + 1)
+        centres, half = np.floor(work.floats(middles / step) + 0.25).astype(int), steps + width + window.stop
+        values, falls = work.zeros(2 * half + 1), _gaussians(work, -rate, 0, window)
+        on_grid, matters = np.diff(np.searchsorted(regular, cuts, side="right")) > 0, (terms != 0).any(axis=1)
+        alike = on_grid & np.append(True, on_grid[:-1])  # whole regular panels, which share their exponentials
+        for rows in filter(len, [np.flatnonzero(alike & matters), *np.argwhere(~alike & matters)]):
+            offsets = nodes[rows[:1]] / step - int(centres[rows[0]])
+            heights = terms[rows] * work.exp(rate * offsets * (2 * window.start - offsets))
+            spread = power_sums(work, heights, work.exp(2 * rate * offsets), len(window)) * falls
+            np.add.at(values, half + centres[rows, None] + np.array(window), spread)
         return values / (step * work.sqrt(2 * work.pi * self._noise))
 
     def _sum(

@@ -8,7 +8,7 @@ import numpy as np
 from symjac.expectations.correlation import Correlation
 from symjac.expectations.sampling import Floats, Indices
 from symjac.numbers.arithmetic import Arithmetic, Values
-from symjac.numbers.powers import polynomial_values, powers
+from symjac.numbers.powers import polynomial_values
 
 _SHORTEST = 32  # terms
 _LONG = 2**9  # terms from which a float64 series is summed for one pair of variances at a time
@@ -19,16 +19,6 @@ def terms_needed(ar: Arithmetic, correlation: Correlation) -> Floats:
     return 1 + (ar.bits - 2) * math.log(2) / np.abs(np.log1p(-np.minimum(ar.floats(correlation.distance), 1)))
 
 
-def _row_values(ar: Arithmetic, coefficients: Values, rows: Indices, points: Values) -> Values:
-    """Σ_k coefficients[row, k] point^k for each point."""
-    if ar.is_float and len(coefficients) > 1:
-        return np.vecdot(powers(points, coefficients.shape[1]), coefficients[rows])
-    result = np.empty_like(points)
-    for index, row in enumerate(coefficients):
-        result[rows == index] = polynomial_values(ar, row, points[rows == index])
-    return result
-
-
 def _chunks(ar: Arithmetic, codes: Indices, terms: int) -> Iterator[tuple[Indices, Indices, Indices]]:
     """Entries that fit in the cache together, their distinct codes, and which of those each has."""
     order = np.argsort(codes)
@@ -36,7 +26,7 @@ def _chunks(ar: Arithmetic, codes: Indices, terms: int) -> Iterator[tuple[Indice
     if ar.is_float and terms >= _LONG and len(codes) * terms > 16 * _LONG * len(changes):
         chunks = np.split(order, np.union1d(changes, np.arange(512, len(codes), 512)))
     else:
-        chunks = np.array_split(order, 1 + len(codes) * terms // 2 ** (17 if ar.is_float else 22))
+        chunks = np.array_split(order, 1 + len(codes) * terms // 2 ** (16 if ar.is_float else 22))
     for chunk in chunks:
         yield chunk, *np.unique(codes[chunk], return_inverse=True)
 
@@ -51,7 +41,7 @@ def truncated_sums(
         entries = np.flatnonzero(lengths == length)
         for chunk, distinct, rows in _chunks(ar, codes[entries], length):
             a, b = (coefficients[side, :length] for side in np.divmod(distinct, len(coefficients)))
-            result[entries[chunk]] = _row_values(ar, a * b, rows, correlation.rho[entries[chunk]])
+            result[entries[chunk]] = polynomial_values(ar, a * b, rows, correlation.rho[entries[chunk]])
     return result
 
 
@@ -68,7 +58,7 @@ def complete_sums(
         b[distinct % 2 == 1, 1::2] *= -1
         products, size = a * b, abs(correlation.rho[chunk])
         tails = np.cumsum(products[:, :0:-1], axis=1)[:, ::-1]
-        fall = _row_values(ar, tails, rows, size) * correlation.distance[chunk]
+        fall = polynomial_values(ar, tails, rows, size) * correlation.distance[chunk]
         apart, together = ((part * part).sum(axis=1)[rows] / 2 for part in (a - b, a + b))
         result[:, chunk] = products.sum(axis=1)[rows] - fall, apart + fall, together - fall
     return Correlation(*result)

@@ -63,15 +63,17 @@ class _Batch:
 
 
 class Pairs:
-    """The expectations of one activation in one arithmetic. One object serves one computation."""
+    """The expectations of one activation in one arithmetic. One object serves one computation.
 
-    def __init__(self, ar: Arithmetic, formula: Formula, method: str = "auto") -> None:
-        self.ar, self.formula, self.method = ar, formula, method
+    ``reuse`` is how many batches of entries it will see at the same variances, which can share their set-up.
+    """
+
+    def __init__(self, ar: Arithmetic, formula: Formula, method: str = "auto", reuse: int = 1) -> None:
+        self.ar, self.formula, self.method, self.reuse = ar, formula, method, reuse
         self._is_homogeneous = formula.is_homogeneous and method == "auto"
         self._moments: dict[bool, tuple[Values, Values]] = {}  # the latest, which a layer asks for twice
-        self._last: tuple[object, hermite.Expansion] | None = None  # φ and φ' share an expansion
-        self._lattices = {slope: Lattice(ar, formula, slope) for slope in (False, True)}
-        self._spent: tuple[object, float] = None, 0.0  # the latest variances, and what their entries have cost
+        self._last: tuple[tuple[Values, ...], hermite.Expansion] | None = None  # φ and φ' share an expansion
+        self._lattices = {slope: Lattice(ar, formula, slope, 1 if slope else reuse) for slope in (False, True)}
 
     def mean(self, q: Values) -> Values:
         """E φ, accurate beside √(E φ²)."""
@@ -88,9 +90,19 @@ class Pairs:
             return self.second_moment(self.ar.number(1), slope) * (q * 0 + 1 if slope else q)
         if np.ndim(q):
             if slope not in self._moments or not np.array_equal(self._moments[slope][0], q):
-                self._moments[slope] = q, second_moments(self.ar, self.formula, q, slope, self.method)
+                self._moments[slope] = q, self._second_moments(q, slope)
             return self._moments[slope][1]
         return _scalar_mean(self.ar, self.formula, q, (0, 2) if slope else (2, 0), self.method)
+
+    def _second_moments(self, q: Values, slope: bool) -> Values:
+        if self.ar.is_float and self._is_closed(slope):
+            values, errors = rounded_dual(self.formula, slope, q, q, 1.0)
+            if np.all(errors < 16 * self.ar.eps * values):
+                return values + 0 * q
+        return second_moments(self.ar, self.formula, q, slope, self.method)
+
+    def _is_closed(self, slope: bool) -> bool:
+        return self.method == "auto" and closed_dual(self.formula, slope) is not None
 
     def correlate(self, q: Values, correlation: Correlation, slope: bool) -> Correlation:
         same = np.zeros(len(correlation.rho), dtype=np.intp)
@@ -98,6 +110,8 @@ class Pairs:
 
     def between(self, q: Values, left: Indices, right: Indices, correlation: Correlation, slope: bool) -> Correlation:
         """The correlations of φ(u) and φ(v), where u and v have the variances q[left] and q[right]."""
+        if not len(left):
+            return correlation
         ar, correlation = self.ar, correlation.settled(self.ar)
         if self._is_homogeneous:
             return homogeneous_pairs(ar, self.formula, slope, correlation)
@@ -118,20 +132,19 @@ class Pairs:
                 rule(batch)
         return Correlation(*batch.result).negated(mirrored & (sign < 0))
 
-    def _norms(self, batch: _Batch) -> Values:
-        q = batch.q if len(batch.q) > 1 else batch.q[0]
-        return np.reshape(self.ar.sqrt(self.second_moment(q, batch.slope)), -1)
+    def _norms(self, q: Values, slope: bool) -> Values:
+        return np.reshape(self.ar.sqrt(self.second_moment(q if len(q) > 1 else q[0], slope)), -1)
 
     @cached_property
     def _longer(self) -> "Pairs":
-        return Pairs(multi(self.ar.bits + _EXTRA_BITS), self.formula, self.method)
+        return Pairs(multi(self.ar.bits + _EXTRA_BITS), self.formula, self.method, self.reuse)
 
     def _by_closed_form(self, batch: _Batch) -> None:
-        if self.method != "auto" or closed_dual(self.formula, batch.slope) is None:
+        if not self._is_closed(batch.slope):
             return
         allowed = batch.both_vary
         if self.ar.is_float:
-            entries, to_unit = batch.select(allowed), reciprocal(self._norms(batch))
+            entries, to_unit = batch.select(allowed), reciprocal(self._norms(batch.q, batch.slope))
             left, right = batch.left[entries], batch.right[entries]
             value, error = rounded_dual(
                 self.formula, batch.slope, batch.q[left], batch.q[right], batch.correlation.rho[entries]
@@ -148,10 +161,14 @@ class Pairs:
         needed = mehler.terms_needed(self.ar, batch.correlation)
         self._by_series(batch, hermite.best_length(self.formula, batch.q, needed[batch.pending]))
 
+    def _has_series(self, batch: _Batch, terms: int) -> bool:
+        return self._last is not None and self._last[0] == (terms, *batch.q)
+
     def _by_series(self, batch: _Batch, terms: int = hermite.MOST_INTEGRATED) -> None:
         ar, needed = self.ar, mehler.terms_needed(self.ar, batch.correlation)
-        if self._last is None or self._last[0] != (terms, *batch.q):
-            self._last = (terms, *batch.q), hermite.expand(ar, self.formula, batch.q, terms, self.method)
+        if self._last is None or not self._has_series(batch, terms):
+            norms = np.array([self._norms(batch.q, slope) for slope in (False, True)])
+            self._last = (terms, *batch.q), hermite.expand(ar, self.formula, batch.q, norms, terms)
         expansion = self._last[1]
         coefficients = expansion.slopes if batch.slope else expansion.values
         known = np.minimum(expansion.lengths[batch.left], expansion.lengths[batch.right])
@@ -171,33 +188,28 @@ class Pairs:
             means = power_mean(
                 self.ar, self.formula, batch.q, int(not batch.slope), int(batch.slope), method=self.method
             )
-            means = means * reciprocal(self._norms(batch))
+            means = means * reciprocal(self._norms(batch.q, batch.slope))
             rho = means[batch.left[entries]] * means[batch.right[entries]]
             batch.finish_unless_cancelled(self.ar, entries, rho, _LONG_ERROR)
 
     def _by_grids(self, batch: _Batch) -> None:
-        """In multiprecision an entry costs a lattice or a transform, until so many have that it pays to share.
-
-        Costs are in nodes of a lattice. They add up over the layers that have the same variances.
-        """
+        """Multiprecision. Near ±1 a lattice grows, and gives way to a transform, a complete series or strips."""
         ar, sizes = self.ar, lattice_size(self.ar, batch.correlation)
-        transform = 2 * fourier.fourier_grid(ar, self.formula, batch.q)[1]
-        costs = np.minimum(sizes, transform)[batch.pending]
-        spent = costs[np.isfinite(costs)].sum() + (self._spent[1] if self._spent[0] == tuple(batch.q) else 0)
-        self._spent = tuple(batch.q), spent
-        terms = hermite.full_length(outline(ar, self.formula, batch.q[-1]))
-        is_short = terms <= hermite.MOST_INTEGRATED and math.isfinite(transform)
-        pairs = len(np.unique(batch.left * len(batch.q) + batch.right))
-        if is_short and spent > terms * (transform / 30 * (1 + len(batch.q) / 8) + pairs / 4):
-            self._by_series(batch)
+        transform = 2 * fourier.fourier_grid(ar, self.formula, batch.q)[1]  # costs are in nodes of a lattice
+        terms = hermite.full_length(outline(ar, self.formula, batch.q[-1])) if math.isfinite(transform) else math.inf
         close = np.asarray(batch.correlation.distance <= fourier.WIDEST_GAP, dtype=bool)
-        # Strips cost more to set up than a lattice, and less for each entry.
-        largest = min(transform, ar.bits * (200 if spent < 50 * ar.bits**2 else 8))
+        costly = batch.select(sizes > 4 * ar.bits)
+        cost = self.reuse * np.minimum(sizes[costly], min(transform, 200 * ar.bits)).sum()
+        has_series = terms <= hermite.MOST_INTEGRATED
+        series = transform * (len(batch.q) + terms * (1 + len(batch.q) / 8) / 24) + terms * len(costly) / 32
+        if has_series and (cost > series or self._has_series(batch, hermite.MOST_INTEGRATED)):
+            self._by_series(batch)
+        largest = min(transform, ar.bits * (200 if cost < 50 * ar.bits**2 else 8))
         wanted = batch.both_vary & (~close | (sizes <= largest))
         self._by_lattice(batch, wanted & (sizes < 64 * ar.bits), self)
         if math.isfinite(transform):
             self._by_fourier(batch, batch.select(close))
-        if is_short and batch.pending.any():
+        if has_series and batch.pending.any():
             self._by_series(batch)
         self._by_lattice(batch, wanted, self._longer)
 
@@ -206,7 +218,7 @@ class Pairs:
             return
         left, right = batch.left[entries], batch.right[entries]
         with source.ar.working():
-            norms = source._norms(batch)
+            norms = source._norms(batch.q, batch.slope)
             means = source._lattices[batch.slope].means(batch.q, norms, left, right, batch.correlation[entries])
             rho, error = (
                 means * reciprocal(norms[left] * norms[right]),
@@ -216,7 +228,7 @@ class Pairs:
 
     def _by_fourier(self, batch: _Batch, entries: Indices) -> None:
         if entries.size:
-            grid = fourier.Fourier(self.ar, self.formula, batch.slope, batch.q, self._norms(batch))
+            grid = fourier.Fourier(self.ar, self.formula, batch.slope, batch.q, self._norms(batch.q, batch.slope))
             inputs = batch.correlation[entries]
             found = map(
                 grid.correlation, batch.left[entries], batch.right[entries], inputs.is_negative, inputs.distance
@@ -237,14 +249,14 @@ class Pairs:
                     np.ones(entries.size, bool),
                 )
             else:
-                norms = self._norms(batch)[sides]
+                norms = self._norms(batch.q, batch.slope)[sides]
                 gaps, served = strips.unequal_gaps(*subject, batch.q[sides], norms, sign, distance[entries])
             served &= np.asarray(gaps < 1.98, dtype=bool)  # or the other gap cancels
             found = Correlation(1 - gaps, gaps, 2 - gaps).negated(np.full(len(gaps), sign < 0))
             batch.finish(entries[served], found[served])
 
     def _by_plane(self, batch: _Batch) -> None:
-        entries, norms = batch.select(), self._norms(batch)
+        entries, norms = batch.select(), self._norms(batch.q, batch.slope)
         inputs, found = batch.correlation[entries], []
         sides = np.stack([batch.left[entries], batch.right[entries]], axis=1)
         for pair, is_negative, distance in zip(sides, inputs.is_negative, inputs.distance, strict=True):

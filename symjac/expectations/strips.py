@@ -21,11 +21,11 @@ from symjac.expectations.quadrature import largest_variance
 from symjac.expectations.sampling import Floats, kinks, reciprocal, second_moments
 from symjac.expectations.single import power_integrand
 from symjac.formulas.formula import Formula
-from symjac.formulas.validation import one_sided
+from symjac.formulas.pieces import one_sided
 from symjac.numbers.arithmetic import Arithmetic, Mask, Values
 from symjac.numbers.caching import cached_property
 from symjac.numbers.chebyshev import Curve
-from symjac.numbers.powers import power_sums
+from symjac.numbers.powers import exponential_terms, power_sums
 
 WIDEST_GAP = 0.25
 _NARROWEST = 0.42  # of the variances of s at a given d in a shared cell, beside the widest
@@ -71,17 +71,10 @@ def _strip(cell: _Cell, level: int, from_zero: bool) -> tuple[Values, Values, Va
             change = part.f - cell.sign * part.g
             points, columns = (part.s * part.s, moments[:, ::2]) if plane.is_symmetric else (part.s, moments)
             np.add.at(columns, part.row, power_sums(ar, part.weights * change * change, points, columns.shape[1]))
-        terms = ar.settle(moments[:, ::2].sum(axis=0) * _exponential_terms((1 / variance - 1) / 2, count))
+        terms = ar.settle(moments[:, ::2].sum(axis=0) * exponential_terms((1 / variance - 1) / 2, count))
         if not terms[-1] > ar.eps * terms.sum():  # as it is when the mass lies far out
             return d, variance, ar.settle(moments * (outer * unit * (2 // len(ends)))[:, None])
         count += count // 2
-
-
-def _exponential_terms(points: Values, count: int) -> Values:
-    """x^k/k! along a new last axis."""
-    steps = np.asarray(points)[..., None] / np.maximum(np.arange(count), 1)
-    steps[..., 0] = points * 0 + 1
-    return np.cumprod(steps, axis=-1)
 
 
 def _mean_squares(cell: _Cell, scales: Values, distance: Values) -> Values:
@@ -107,7 +100,7 @@ def _over_strip(
 ) -> Values:
     """The sum, power by power of ``mixed``. An entry drops out once its terms are small beside it or ``floor``."""
     ar, (d, variance, moments), stride = cell.ar, strip, 1 + cell.plane.is_symmetric
-    series = _exponential_terms((1 / variance - along) / 2, moments.shape[1] // 2)
+    series = exponential_terms((1 / variance - along) / 2, moments.shape[1] // 2)
     weights = ar.exp(across[:, None] * (d * d / -2)) * ar.sqrt(variance)
     steps = ar.power(mixed[:, None] * -d, stride)
     total, live = ar.zeros(len(along)), np.arange(len(along))

@@ -59,8 +59,7 @@ def _rayleigh_quotient(ar: Arithmetic, gaps: Values, reflected: Floats) -> tuple
 
 def _from_floats(recursion: Recursion, points: Points, tolerance: float) -> float:
     """In float64, or with a float64 eigenvector, whose error counts only squared, and longer entries."""
-    entries, everyone = Entries(FLOAT, recursion, recursion.depth, gaps=True), range(len(points))
-    rapidities = points.rapidities(everyone, everyone, exactly=True)
+    entries, rapidities = Entries(FLOAT, recursion, recursion.depth, gaps=True), points.rapidities()
     inputs = np.nan_to_num(2 / (1 + np.exp(2 * np.fmax(rapidities, rapidities.T))), nan=1.0)
     gaps = entries.rounded(rapidities)
     input_errors = np.where(inputs < EXACT_GAP, 0, np.where(inputs < CHORD_GAP, inputs**-0.5, 1 / inputs))

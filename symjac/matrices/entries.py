@@ -23,7 +23,7 @@ class Entries:
 
     def __init__(self, ar: Arithmetic, recursion: Recursion, layer: int, *, gaps: bool = False) -> None:
         self.ar, self.recursion, self.layer, self.gaps = ar, recursion, layer, gaps
-        self._pairs = Pairs(ar, recursion.formula)
+        self._pairs = Pairs(ar, recursion.formula, reuse=max(1, layer) if recursion.keeps_variance else 1)
         # An estimate, beside the diagonal for an entry and beside itself for a gap.
         self.error = self._tolerance = ar.eps * 32 * math.sqrt(1 + layer)
 

@@ -19,7 +19,7 @@ from symjac.numbers.errors import InputError, LostPrecision
 from symjac.numbers.exact import as_array, exact, is_sequence
 from symjac.numbers.precision import multi
 
-TILE = 128  # rows and columns of a block that fits in the cache
+TILE = 200  # rows and columns of a block that fits in the cache
 PARALLEL = 400.0  # the rapidity that stands for ρ = 1: its gap is 0 in float64
 CHORD_GAP = 2.0**-7  # a smaller gap is measured as a distance, not from an inner product
 EXACT_GAP = 2.0**-30  # and a smaller one still from the exact rows
@@ -173,8 +173,8 @@ class Points:
         distance = np.where(squares == 0, ar.number(1), ar.array(areas) * to_unit * to_unit / (1 + abs(rho)))
         return Correlation.near_end(rho, distance)
 
-    def rapidities(self, rows: range, columns: range, *, exactly: bool, out: Floats | None = None) -> Floats:
-        """atanh ρ in float64, with ±PARALLEL at the ends. Equal ranges give only the upper triangle.
+    def cotangents(self, rows: range, columns: range, *, exactly: bool, out: Floats | None = None) -> Floats:
+        """cot(θ/2) for the angles θ, which is exp of the rapidity. Equal ranges give only the upper triangle.
 
         Without ``exactly``, angles carry an absolute error of one rounding, as the rows themselves do.
         """
@@ -184,11 +184,18 @@ class Points:
             top, left = rows[across], columns[down]
             rho = units[top.start : top.stop] @ units[left.start : left.stop].T
             if top == left:
-                rho[np.tril_indices(len(top))] = np.nan
-            result[across, down] = np.log((1 + rho) / (1 - rho)) / 2
+                rho[np.tri(len(top), dtype=bool)] = np.nan
+            block = np.sqrt((1 + rho) / (1 - rho), out=result[across, down])
             if (close := np.abs(rho) > 1 - CHORD_GAP).any():
                 i, j = np.nonzero(close)
-                result[across, down][close] = self._close(i + top.start, j + left.start, np.sign(rho[close]), exactly)
+                block[close] = self._close(i + top.start, j + left.start, np.sign(rho[close]), exactly)
+        return result
+
+    def rapidities(self) -> Floats:
+        """atanh ρ above the diagonal, with ±PARALLEL at the ends, and NaN elsewhere."""
+        result = self.cotangents(range(len(self)), range(len(self)), exactly=True)
+        for tile in tiles(*result.shape, upper=True):
+            np.log(result[tile], out=result[tile])
         return result
 
     def _close(self, left: Indices, right: Indices, signs: Floats, exactly: bool) -> Floats:
@@ -200,7 +207,7 @@ class Points:
         if doubtful.size:
             with multi(64).working() as ar:
                 gaps[doubtful] = ar.floats(self.correlations(ar, left[doubtful], right[doubtful]).distance)
-        return signs * np.where(gaps > 1e-300, np.log((2 - gaps) / gaps) / 2, PARALLEL)
+        return np.where(gaps > 1e-300, np.sqrt((2 - gaps) / gaps), math.exp(PARALLEL)) ** signs
 
     def parallel_pairs(self) -> list[tuple[int, int, int]]:
         """(i, j, sign) for each row i that is an exact multiple of an earlier row, the first being j."""

@@ -15,7 +15,7 @@ from symjac.formulas.formula import Formula
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.errors import InputError
 from symjac.numbers.exact import exact
-from symjac.numbers.syntax import shorten
+from symjac.numbers.messages import shorten
 
 
 class Expectations(Protocol):
@@ -52,6 +52,10 @@ class Recursion:
     depth: int
     c_res: sp.Expr | None
     c_sigma: sp.Expr | None
+
+    @property
+    def keeps_variance(self) -> bool:
+        return self.c_res is None and self.c_sigma is None
 
     def layer_number(self, h: Any) -> int:
         """A user's ``h``, validated."""

@@ -6,8 +6,7 @@ import sympy as sp
 
 from symjac.expectations.quadrature import parity
 from symjac.expectations.single import power_integrand
-from symjac.formulas.pieces import Piece
-from symjac.formulas.validation import one_sided
+from symjac.formulas.pieces import Piece, one_sided
 from symjac.matrices.points import Points
 from symjac.matrices.recursion import Recursion
 from symjac.symbols import x

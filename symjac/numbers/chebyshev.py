@@ -132,7 +132,7 @@ def _order_needed(decay: NDArray[np.float64]) -> int:
         return order
     middle = order // 2 - 1
     rate = (decay[middle:].max() - last) / (order - 2 - middle)
-    return min(3 * order, order + 3 + math.ceil(1.15 * last / max(rate, 1e-3)))
+    return min(3 * order, order + 1 + math.ceil(1.05 * last / max(rate, 1e-3)))
 
 
 def halves(box: Box, axis: int) -> list[Box]:

@@ -1,7 +1,5 @@
 """Long runs of powers, arranged so that most of the work is a matrix product."""
 
-import math
-
 import numpy as np
 
 from symjac.numbers.arithmetic import Arithmetic, Values
@@ -14,30 +12,41 @@ def powers(points: Values, count: int) -> Values:
     return np.cumprod(table, axis=-1, out=table)
 
 
+def exponential_terms(points: Values, count: int) -> Values:
+    """x^k/k! along a new last axis."""
+    steps = np.asarray(points)[..., None] / np.maximum(np.arange(count), 1)
+    steps[..., 0] = points * 0 + 1
+    return np.cumprod(steps, axis=-1)
+
+
 def _split_powers(points: Values, count: int) -> tuple[Values, Values]:
     """x^(wi) and x^j, for j < w ≈ √count. Their products are all the powers."""
-    low = powers(points, width := math.isqrt(count - 1) + 1)
+    low = powers(points, width := 2 ** (count.bit_length() // 2))
     return powers(low[..., -1] * points, -(-count // width)), low
 
 
 def power_sums(ar: Arithmetic, weights: Values, points: Values, count: int) -> Values:
-    """Σ w x^k along each row, for k < count.
+    """Σ w x^k along each row, for k < count. Rows may share one row of points.
 
     >>> from symjac.numbers.arithmetic import FLOAT
     >>> power_sums(FLOAT, np.array([[1.0, 1.0]]), np.array([[2.0, 3.0]]), 5)
     array([[ 2.,  5., 13., 35., 97.]])
     """
+    if len(points) < len(weights):
+        return ar.matmul(weights, powers(points[0], count))
     high, low = _split_powers(points, count)
     return ar.matmul(np.swapaxes(high * weights[..., None], 1, 2), low).reshape(len(points), -1)[:, :count]
 
 
-def polynomial_values(ar: Arithmetic, coefficients: Values, points: Values) -> Values:
-    """Σ c_k x^k at each point."""
+def polynomial_values(ar: Arithmetic, coefficients: Values, rows: Values, points: Values) -> Values:
+    """Σ_k coefficients[row, k] x^k, for each point x and its row."""
     if not ar.is_float:
         from flint import arb_poly
 
-        return np.frompyfunc(arb_poly(list(coefficients)), 1, 1)(points)
-    high, low = _split_powers(points, len(coefficients))
-    table = np.zeros((high.shape[1], low.shape[1]))
-    table.flat[: len(coefficients)] = coefficients
-    return np.vecdot(low @ table.T, high)
+        polynomials = [arb_poly(row) for row in coefficients.tolist()]
+        return np.fromiter((polynomials[row](point) for row, point in zip(rows, points, strict=True)), dtype=object)
+    high, low = _split_powers(points, coefficients.shape[1])
+    if spare := high.shape[1] * low.shape[1] - coefficients.shape[1]:
+        coefficients = np.hstack([coefficients, np.zeros((len(coefficients), spare))])
+    tables = coefficients.reshape(len(coefficients), high.shape[1], low.shape[1])
+    return np.vecdot(low @ tables[0].T if len(tables) == 1 else (tables[rows] @ low[:, :, None])[:, :, 0], high)
