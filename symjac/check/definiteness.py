@@ -159,7 +159,7 @@ class Question:
                 vector, margin = ar.array(vector), share + 2 * len(matrix) * ar.eps
                 return bool(quadratic_form(matrix, vector) + margin * abs(vector).sum() ** 2 < 0)
 
-            witness = round_vector(estimate.vector, beyond_rounding, ar.bits) if estimate.value < 0 else None
+            witness = round_vector(estimate.vector, beyond_rounding, ar.bits) if estimate.value < -share else None
             unclear = self.strict and not estimate.value > share * len(array)
             value, slack = estimate.value * largest, largest * share
         least, error = value.str(4, radius=False), slack.str(2, radius=False)

@@ -42,6 +42,8 @@ def _exact_entry(entry: Any, reader: Reader) -> Any:
             raise InputError("matrix must be finite; it has a ball that is not.")
         return entry
     number = reader.expression(str(entry) if isinstance(entry, flint.fmpq | flint.fmpz) else entry, "matrix")
+    if number.is_Rational:
+        return number
     if number.has(sp.I) or is_undefined(number) or (number.is_number and number.is_extended_real is False):
         raise InputError(f"matrix must be real and finite; it has the entry {number}.")
     return number

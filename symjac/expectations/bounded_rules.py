@@ -227,7 +227,7 @@ class BoundedRule:
         needed = ellipses.needed_order(size, self.tolerance)
         if not needed < self.ar.bits / 3 + 2 * math.sqrt(self.terms) + 8:
             return False
-        step = 8 if needed < 48 else 32  # few orders, so that their nodes are shared
+        step = 8 if needed < 48 else 32 if needed < 192 else 96  # few orders, so that their nodes are shared
         order = step * math.ceil(max(needed, 1) / step)
         self.panels.append(Panel(stretch, left, right, order))
         self.error += stretch.copies * ellipses.quadrature_error(size, order)

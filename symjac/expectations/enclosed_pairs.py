@@ -22,7 +22,7 @@ from symjac.numbers.special import BivariateNormal, OwenT
 from symjac.prover.intervals import INFINITY
 from symjac.symbols import cov, q_u, q_v
 
-_LENGTHS = (32, 128, 320, 640, 1024, 1600, 2500, 4096, 6400, 10_000)  # of the series, tried in turn
+_LENGTHS = (64, 128, 200, 320, 500, 720, 1024, 1600, 2500, 4096, 6400, 10_000)  # of the series
 # A series costs about the square of its length. These lengths cost as much as one entry by another method.
 _OWEN_COST, _PLANE_COST = 150, 2200
 _ROUGH_TERMS, _UNFINISHED_TERMS = 1024, 4096
@@ -140,21 +140,27 @@ class EnclosedPairs:
         return result
 
     def _short_series(self, q: arb, rho: Values, slope: bool) -> Values:
-        return self._series(q, rho, slope, _OWEN_COST)
+        return self._series(q, rho, slope, _OWEN_COST) if self.formula.kinks else arb.nan()
 
     def _long_series(self, q: arb, rho: Values, slope: bool) -> Values:
         return self._series(q, rho, slope, _PLANE_COST * math.sqrt(self.ar.bits / 160))
 
     def _series(self, q: arb, rho: Values, slope: bool, cost: float) -> Values:
-        """Ever longer ones, for as long as they cost less than another method would for the entries left."""
-        result, pending, noise = np.full(len(rho), arb.nan(), dtype=object), np.arange(len(rho)), self._noise(q)
-        for terms in (terms for terms in _LENGTHS if self.narrow or terms <= _ROUGH_TERMS):
-            # With a kink the share left out falls only as a power of N, so the power of ρ must do the work.
-            hopeful = sum(not self.formula.kinks or ball.abs_upper() ** terms < noise * 2**20 for ball in rho[pending])
-            if hopeful and terms <= cost * math.sqrt(hopeful):
-                result[pending] = self._partial_sums(q, rho[pending], slope, terms, noise)
-                pending = pending[~self.ar.isfinite(result[pending])]
-        return result
+        """The length that saves most, if an entry that it leaves costs as much as a series of the length ``cost``."""
+        result, noise, terms = np.full(len(rho), arb.nan(), dtype=object), self._noise(q), _LENGTHS[0]
+        logarithms = np.array([float((ball.abs_upper() + noise).log()) for ball in rho])
+        while True:
+            pending = ~self.ar.isfinite(result)
+            result[pending] = self._partial_sums(q, rho[pending], slope, terms, noise)
+            rest = float(_squares(self.ar, self.formula, slope, q.mid(), q.rad(), terms)[1].max(noise).log())
+            left, savings = logarithms[~self.ar.isfinite(result)], {terms: 0.0}
+            for longer in (n for n in _LENGTHS if n > terms and (self.narrow or n <= _ROUGH_TERMS)):
+                # With a kink the share left out hardly falls. Without one, it falls at least as exp(-c √N).
+                tails = rest * (1 if self.formula.kinks else math.sqrt(longer / terms)) + longer * left
+                savings[longer] = cost**2 * np.count_nonzero(tails < float(noise.log())) - longer**2
+            if (best := max(savings, key=savings.__getitem__)) == terms:
+                return result
+            terms = best
 
     def _unfinished_series(self, q: arb, rho: Values, slope: bool) -> Values:
         return self._partial_sums(q, rho, slope, _UNFINISHED_TERMS if self.narrow else _ROUGH_TERMS, INFINITY)

@@ -5,6 +5,7 @@ kink cut the plane into trapezoids, and those are halved until a product of two 
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cmp_to_key
@@ -27,7 +28,7 @@ from symjac.prover.vanishing import number_sign
 from symjac.symbols import x
 
 _MOST_CELLS = 20_000
-_WIDEST = 5  # standard deviations, for a side of a cell
+_WIDEST = 8  # standard deviations, for a side of a cell
 
 
 def _compare(left: sp.Expr, right: sp.Expr) -> int:
@@ -90,17 +91,32 @@ class Cell:
         ]
 
 
-def _trapezoids(ar: Arithmetic, first: Integrand, second: Integrand) -> Iterator[Cell]:
-    """The half-plane u > v, for pieces with finite ends."""
-    for a, b in product(first, second):
-        if a.value == 0 or b.value == 0:
-            continue
-        corners = (a.lower - b.upper, a.lower - b.lower, a.upper - b.upper, a.upper - b.lower)
-        for ends in pairwise(sorted((max(d, sp.S.Zero, key=_exactly) for d in corners), key=_exactly)):
-            if _compare(*ends):
-                low = [max(b.lower, a.lower - d, key=_exactly) for d in ends]
-                high = [min(b.upper, a.upper - d, key=_exactly) for d in ends]
-                yield Cell(a.value, b.value, *((ar.number(start), ar.number(end)) for start, end in (ends, low, high)))
+def _distinct_pairs(first: Integrand, second: Integrand) -> Counter[tuple[Piece, Piece]]:
+    """Pairs of pieces whose integrals over u > v add up to the whole, each with the number of times that it counts.
+
+    The density is the same at (u, v), (v, u) and (-v, -u).
+    """
+
+    def unsigned(piece: Piece) -> tuple[Piece, int]:
+        sign = -1 if piece.value.could_extract_minus_sign() else 1
+        return replace(piece, value=sign * piece.value), sign
+
+    counts: Counter[tuple[Piece, Piece]] = Counter()
+    for pair in (*product(first, second), *product(second, first)):
+        forms = [tuple(map(unsigned, form)) for form in (pair, _reflected(pair))]
+        (a, a_sign), (b, b_sign) = next((form for form in forms if (form[0][0], form[1][0]) in counts), forms[0])
+        counts[a, b] += a_sign * b_sign * (a.value != 0 and b.value != 0)
+    return counts
+
+
+def _trapezoids(ar: Arithmetic, a: Piece, b: Piece) -> Iterator[Cell]:
+    """Where u is in one finite piece, v is in another, and u > v."""
+    corners = (a.lower - b.upper, a.lower - b.lower, a.upper - b.upper, a.upper - b.lower)
+    for ends in pairwise(sorted((max(d, sp.S.Zero, key=_exactly) for d in corners), key=_exactly)):
+        if _compare(*ends):
+            low = [max(b.lower, a.lower - d, key=_exactly) for d in ends]
+            high = [min(b.upper, a.upper - d, key=_exactly) for d in ends]
+            yield Cell(a.value, b.value, *((ar.number(start), ar.number(end)) for start, end in (ends, low, high)))
 
 
 class PlaneRule:
@@ -120,15 +136,13 @@ class PlaneRule:
 
     def mean(self, rho: arb) -> arb:
         """E f(u) f(v), for an exact ρ strictly between -1 and 1."""
-        first, second, size = self.inside, self.inside if rho > 0 else _reflected(self.inside), abs(rho)
-        total = self._half_plane(first, second, size)
-        is_symmetric = second in (first, tuple(replace(piece, value=-piece.value) for piece in first))
-        total += total if is_symmetric else self._half_plane(second, first, size)
-        return total + arb(0, self.cut_off)
+        pairs = _distinct_pairs(self.inside, self.inside if rho > 0 else _reflected(self.inside))
+        variances = 2 * self.q * (1 - abs(rho)), self.q * (1 + abs(rho)) / 2  # of d and v + d/2, which are independent
+        parts = (count * self._integral(*pair, variances) for pair, count in pairs.items() if count)
+        return sum(parts, arb(0, self.cut_off))
 
-    def _half_plane(self, first: Integrand, second: Integrand, rho: arb) -> arb:
-        variances = 2 * self.q * (1 - rho), self.q * (1 + rho) / 2  # of d, and of v + d/2, which is independent of it
-        total, pending = arb(0), list(_trapezoids(self.ar, first, second))
+    def _integral(self, a: Piece, b: Piece, variances: tuple[arb, arb]) -> arb:
+        total, pending = arb(0), list(_trapezoids(self.ar, a, b))
         for _ in range(_MOST_CELLS):
             if not pending:
                 return total / (2 * arb.pi())

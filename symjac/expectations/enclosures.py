@@ -67,35 +67,34 @@ def hermite_coefficients(ar: Arithmetic, integrand: Integrand, q: arb, terms: in
     in a longer arithmetic on the midpoints of f, and the radii of f are charged to the error beforehand.
     """
     rule = BoundedRule(ar, integrand, q, terms)
-    if not rule.panels:
-        return [arb(0, rule.error)] * terms
-    reach = min(max(float(panel.right) for panel in rule.panels), 2 * math.sqrt(terms))
-    error, nodes, masses, counts = rule.error, [], [], []
+    reach = min(max((float(panel.right) for panel in rule.panels), default=0), 2 * math.sqrt(terms))
     longer = Balls(128 * math.ceil((ar.bits + 32 + 1.5 * reach * (math.sqrt(terms) - reach / 4)) / 128))
+    error, sums, samples = rule.error, ar.zeros(terms), []
     for panel in rule.panels:
-        values = rule.values(panel.stretch, panel.nodes(ar)[0])
+        with longer.working():
+            nodes, weights = panel.nodes(longer)
+        values = rule.values(panel.stretch, nodes)
         spread = max(value.rad() for value in values) * (panel.right - panel.left) * panel.stretch.copies
         error += spread * kernel_bound(terms, panel.left, panel.right, arb(0))
-        with longer.working():
-            points, weights = panel.nodes(longer)
-            nodes.append(points)
-            masses.append(weights * np.array([value.mid() for value in values]))
-        counts += [(panel.stretch.even, panel.stretch.odd)] * panel.order
+        samples.append((nodes, weights, ar.function("mid")(values), (panel.stretch.even, panel.stretch.odd)))
     with longer.working():
-        sums = _power_sums(longer, np.concatenate(nodes), np.concatenate(masses), counts, terms)
+        for odd in range(min(2, terms)):
+            parts = [(at * at, w * f * at**odd * counts[odd]) for at, w, f, counts in samples if counts[odd]]
+            if parts:
+                sums[odd::2] = _power_sums(longer, *np.concatenate(parts, axis=1), len(sums[odd::2]))
         factorials = [arb.fac_ui(j) for j in range(terms)]
         gaussian = [0 if j % 2 else arb(-2) ** -(j // 2) / factorials[j // 2] for j in range(terms)]
-        series = arb_poly([s / f for s, f in zip(sums, factorials, strict=False)]) * arb_poly(gaussian)
+        series = arb_poly([s / f for s, f in zip(sums, factorials, strict=True)]) * arb_poly(gaussian)
         exact = [series[k] * factorials[k].sqrt() for k in range(terms)]
     return [value + arb(0, error) for value in exact]
 
 
-def _power_sums(ar: Arithmetic, nodes: Values, masses: Values, counts: list[tuple[int, int]], terms: int) -> Values:
-    """Σ_i counts[i][j mod 2] mass_i node_i^j for j < terms at least, as one product of matrices."""
-    side = 2 * math.ceil(math.sqrt(terms) / 2)
+def _power_sums(ar: Arithmetic, nodes: Values, masses: Values, terms: int) -> Values:
+    """Σ_i mass_i node_i^j for j < terms, as one product of matrices."""
+    side = math.isqrt(terms - 1) + 1
     low, high = [nodes * 0 + 1], [masses]
     for _ in range(side):
         low.append(low[-1] * nodes)
-    for _ in range((terms - 1) // side):
+    for _ in range(side - 1):
         high.append(high[-1] * low[-1])
-    return ar.matmul(np.array(high), np.array(low[:-1]).T * np.tile(counts, side // 2).astype(object)).ravel()
+    return ar.matmul(np.array(high), np.array(low[:-1]).T).ravel()[:terms]

@@ -11,6 +11,7 @@ from flint import arb, arb_mat
 
 from symjac.numbers.arithmetic import Arithmetic, Values
 
+_BLOCK = 16
 _FLOAT_ERROR = 2.0**-47  # of a float64 eigenvalue, for each row, relative to the largest entry
 
 
@@ -56,13 +57,17 @@ def quadratic_form(matrix: Values, vector: Values) -> arb:
     return vector @ (matrix @ vector)
 
 
-def _cholesky(matrix: Values) -> Values | None:
+def _cholesky(ar: Arithmetic, matrix: Values) -> Values | None:
+    """An approximate factor, in blocks of columns so that flint's products do most of the work."""
     factor = np.full(matrix.shape, arb(0), dtype=object)
-    for j in range(len(matrix)):
-        column = _midpoints(matrix[j:, j] - factor[j:, :j] @ factor[j, :j])
-        if not column[0] > 0:
-            return None
-        factor[j:, j] = _midpoints(column * column[0].rsqrt())
+    for start in range(0, len(matrix), _BLOCK):
+        done = factor[start:, :start]
+        block = matrix[start:, start : start + _BLOCK] - ar.matmul(done, done[:_BLOCK].T)
+        for j in range(start, start + block.shape[1]):
+            column = _midpoints(block[j - start :, j - start] - factor[j:, start:j] @ factor[j, start:j])
+            if not column[0] > 0:
+                return None
+            factor[j:, j] = _midpoints(column * column[0].rsqrt())
     return factor
 
 
@@ -73,7 +78,7 @@ def bracket_least(ar: Arithmetic, matrix: Values, estimate: Estimate) -> tuple[a
     while True:
         shift = (estimate.value - gap).mid()
         shifted = matrix - identity * shift
-        if (factor := _cholesky(shifted)) is not None:
+        if (factor := _cholesky(ar, shifted)) is not None:
             residual = abs(shifted - ar.matmul(factor, factor.T)).sum(axis=1)
             return (shift - _largest_entry(residual)).lower(), high
         gap *= 256
