@@ -89,12 +89,12 @@ def _solution(subject: Subject, values: Settings, point: sp.Expr) -> dict[Factor
     """Each law's w at z = ``point``, to a few digits."""
     from symjac.measures.equation import equation
     from symjac.measures.solver import Solver
-    from symjac.measures.transforms import solve_off_axis, upper_half
+    from symjac.measures.transforms import solve_off_axis
 
     product = FixedProduct(tuple((_numerical(f, values), count.subs(values)) for f, count in subject.content))
     for ar in (FLOAT, multi(128)):
         with ar.working(), suppress(LostPrecision):
-            solution = solve_off_axis(Solver(product), ar, upper_half(ar, ar.array([point]))[0], np.arange(1))
+            solution = solve_off_axis(Solver(product), ar, ar.array([point]), np.arange(1))
             if solution.found.all():
                 return dict(zip(equation(ar, product).diagonals, solution.w[:, 0], strict=True))
     raise LostPrecision("the solver did not converge on the right branch; z may be at an edge")

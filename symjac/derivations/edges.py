@@ -1,6 +1,7 @@
 """The edges of the density, exactly. Algebra lists the candidates, and the solver says which are edges."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import flint
@@ -19,6 +20,8 @@ from symjac.numbers.precision import multi
 from symjac.symbols import m
 
 MOST_DEGREE = 200
+MOST_ELIMINATED = 36  # the time of a discriminant grows as the sixth power of this degree
+_SHALLOW = 4  # up to this degree, an edge reads better as a root than as a function of one
 _NUMERICAL = "The law's intervals() gives the edges to any number of digits."
 _NO_FORMULA = f"The edges are roots of a polynomial with no formula. {_NUMERICAL}"
 
@@ -57,6 +60,11 @@ def _rational_roots(polynomial: Any) -> list[Candidate]:
     return found
 
 
+def _image(candidate: Candidate, function: Callable[[sp.Expr], sp.Expr]) -> Candidate:
+    near, exact = candidate
+    return function(near), lambda: function(exact())
+
+
 def _location(split: Split, point: sp.Expr) -> sp.Expr:
     """λ(m) at a point, with the factors that its powers share cancelled."""
     powers = [(point, sp.S.NegativeOne), *((1 + point / root, e) for root, e in split.location_powers.items())]
@@ -91,22 +99,48 @@ def _explicit_candidates(split: Split) -> list[Candidate]:
     for weight, pole in (pair for pair in fractions if pair[0] != 0):
         top, bottom = top * sp.Poly(pole, m) + bottom * sp.Poly(weight, m), bottom * sp.Poly(pole, m)
     coefficients = (top.quo(sp.Poly(1 + m)) if explicit.jumps != 0 and 1 in powers else top).all_coeffs()
-    found: list[Candidate] = [
-        (_location(split, point), lambda exact=exact: _location(split, exact()))  # type: ignore[misc]
-        for point, exact in (_real_roots(coefficients) if len(coefficients) > 1 else [])
-    ]
+    roots = _real_roots(coefficients) if len(coefficients) > 1 else []
+    found = [_image(root, partial(_location, split)) for root in roots]
     if explicit.drift == 0 and sum(powers.values()) == 1:
         farthest = sp.exp(explicit.jumps) / sp.Mul(*(root**exponent for root, exponent in powers.items()))
         found.append((farthest, lambda: farthest))
     return found
 
 
+def _parametric_candidates(split: Split) -> list[Candidate]:
+    """With one law, m and λ are rational in u = 1/w, and λ's logarithmic derivative has one degree at any depth."""
+    [(factor, count)], u = split.laws, sp.Symbol("t")
+    own = sum(mass * at / (u - at) for at, mass in factor.law.atoms)
+    powers = [(own * factor.width, -1), (own * u / (1 + own), count)]
+    powers += [(1 + own * factor.width / root, exponent) for root, exponent in split.location_powers.items()]
+    exponents: dict[sp.Expr, sp.Expr] = {}
+    for base, exponent in powers:
+        for part in sp.Mul.make_args(sp.factor(base)):
+            inner, power = part.as_base_exp() if part.is_Pow else (part, 1)
+            exponents[inner] = exponents.get(inner, 0) + power * exponent
+
+    def location(point: sp.Expr) -> sp.Expr:
+        values = ((base.subs(u, point), exponent) for base, exponent in exponents.items() if exponent != 0)
+        return sp.Mul(*(held(value, exponent) ** exponent for value, exponent in values))
+
+    # A factor that cancels marks m = ∞, where an edge can be too.
+    change = sp.numer(sp.together(sum(exponent * base.diff(u) / base for base, exponent in exponents.items())))
+    polynomial = sp.Poly(change * sp.Mul(*(base for base, exponent in exponents.items() if exponent == 0)), u)
+    roots = _real_roots(polynomial.all_coeffs()) if polynomial.degree() > 0 else []
+    return [_image(root, location) for root in roots]
+
+
 def _algebraic_candidates(split: Split) -> list[Candidate]:
     """The values of 1/z at which P has a double root in m, or loses one."""
+    numbers = [number for factor, _ in split.laws for atom in factor.law.atoms for number in (*atom, factor.width)]
+    if not all(number.is_Rational for number in (*numbers, *sum(split.location_powers.items(), ()))):
+        raise NoClosedForm(f"The edges have a formula only for rational slopes, masses and widths. {_NUMERICAL}")
+    if len(split.laws) == 1 and split.laws[0][1] + sum(map(abs, split.location_powers.values())) > _SHALLOW:
+        return _parametric_candidates(split)
     ring, polynomial = eliminated(split)
-    if any(polynomial.degrees()[2:]):
-        raise NoClosedForm(f"The edges have a formula only for rational slopes and masses. {_NUMERICAL}")
-    limits.at_most(2 * int(polynomial.degrees()[0] * polynomial.degrees()[1]), 4 * MOST_DEGREE, "the edges' degree")
+    in_z, in_m = map(int, polynomial.degrees()[:2])
+    limits.at_most(in_m, MOST_ELIMINATED, "the degree in m of P, for the edges of several slope laws,")
+    limits.at_most(in_z * in_m, MOST_DEGREE, "the product of P's degrees, for the edges of several slope laws,")
     name = ring.context.names()[1]
     terms = {powers[0]: c for powers, c in polynomial.resultant(polynomial.derivative(name), name).terms()}
     reversal = flint.fmpq_poly([terms.get(j, 0) for j in range(max(terms), min(terms) - 1, -1)])

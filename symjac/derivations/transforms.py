@@ -212,7 +212,7 @@ class Sigma(_OfLaw):
         return [ring.expression(inverse[j + 1]) / mean for j in range(terms)]
 
     def in_arithmetic(self, ar: Arithmetic) -> Values:
-        from symjac.measures import transforms
+        from symjac.measures.inverses import inverse_mgf
 
         m = ar.number(*self.operands)
-        return _like(ar, m, transforms.inverse_mgf(ar, self.law, ar.array([m]))) / m
+        return _like(ar, m, inverse_mgf(ar, self.law, ar.array([m]))) / m

@@ -6,12 +6,15 @@ from itertools import combinations
 from typing import Any
 
 import sympy as sp
+from sympy.concrete.expr_with_limits import ExprWithLimits
 from sympy.core.relational import Relational
 
 from symjac.formulas.singularities import JUMPS as JUMPS
 from symjac.formulas.singularities import SWITCHES
 from symjac.numbers.guards import piecewise
 from symjac.prover.vanishing import is_undefined, number_sign
+
+_BINDERS = (ExprWithLimits, sp.Derivative, sp.Subs, sp.Limit, sp.Lambda, sp.RootSum, sp.CRootOf, sp.Order)
 
 
 def tests(switch: sp.Expr) -> list[sp.Expr]:
@@ -41,7 +44,8 @@ def substituted(node: Any, change: Mapping[Any, sp.Expr]) -> Any:
     if not (change and node.has(*change)):
         return node
     if isinstance(node, sp.Expr) and (not node.has(*SWITCHES) or hasattr(node, "variables")):
-        return node.subs(change, simultaneous=True)
+        is_plain = all(key.is_Symbol for key in change) and not node.has(*_BINDERS)
+        return node.xreplace(change) if is_plain else node.subs(change, simultaneous=True)
     if isinstance(node, sp.Piecewise):
         return piecewise(*(tuple(substituted(part, change) for part in pair.args) for pair in node.args))
     arguments = [substituted(argument, change) for argument in node.args]

@@ -46,6 +46,19 @@ def test_a_leak_has_algebraic_edges_around_its_gap():
     assert [float(edge) for edge in edges[1:3]] == pytest.approx([0.036050, 0.714013], abs=1e-6)
 
 
+@pytest.mark.parametrize(("depth", "weights"), [(3, "gaussian"), (40, "gaussian"), (6, "orthogonal")])
+def test_a_leak_has_short_exact_edges_at_any_depth(depth, weights):
+    network = sj.Network("leaky_relu(x, 0.17)", depth, 2, weights=weights)
+    edges = network.derive().edges()
+    assert [float(edge) for edge in edges] == pytest.approx(network.spectrum().intervals()[0], rel=1e-10)
+    assert len(str(edges)) < 1000
+
+
+def test_edges_that_would_take_minutes_are_refused():
+    with pytest.raises(sj.InputError, match="several slope laws"):
+        sj.Network(["leaky_relu(x, 0.17)", "leaky_relu(x, 0.5)"] * 10).derive().edges()
+
+
 def test_deep_orthogonal_limits_have_penningtons_singular_values():
     smooth, gated = (sj.laws.deep_orthogonal("1/4", kind).derive() for kind in ("smooth", "bernoulli"))
     assert [round(float(sqrt(edge)), 2) for edge in smooth.edges()] == [0.57, 1.56]
