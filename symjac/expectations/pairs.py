@@ -204,7 +204,8 @@ class Pairs:
         series = transform * (len(batch.q) + terms * (1 + len(batch.q) / 8) / 24) + terms * len(costly) / 32
         if has_series and (cost > series or self._has_series(batch, hermite.MOST_INTEGRATED)):
             self._by_series(batch)
-        largest = min(transform, ar.bits * (200 if cost < 50 * ar.bits**2 else 8))
+        largest = np.where((len(batch.q) == 1) & ~batch.correlation.is_negative, 32, 200) * ar.bits
+        largest = np.minimum(transform, largest if cost < 50 * ar.bits**2 else 8 * ar.bits)
         wanted = batch.both_vary & (~close | (sizes <= largest))
         self._by_lattice(batch, wanted & (sizes < 64 * ar.bits), self)
         if math.isfinite(transform):

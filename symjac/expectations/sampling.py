@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from symjac.expectations.asymptotes import LARGEST_BANDED, asymptotes, banded_mean
-from symjac.expectations.panels import octave
 from symjac.expectations.single import power_integrand, power_mean
 from symjac.formulas.formula import Formula
 from symjac.numbers.arithmetic import Arithmetic, Values
@@ -19,16 +18,11 @@ Indices = NDArray[np.intp]
 
 
 def second_moments(ar: Arithmetic, formula: Formula, q: Values, slope: bool, method: str) -> Values:
-    """E φ², or E φ'². Variances in one octave share a rule, which later layers find ready."""
+    """E φ², or E φ'²."""
     powers = (0, 2) if slope else (2, 0)
     if (lines := asymptotes(ar, formula, q)) and np.max(q) < LARGEST_BANDED:
         return banded_mean(power_integrand(lines.formula, *powers), q)
-    flat, result = np.ravel(q), ar.zeros(np.size(q))
-    octaves = np.floor(octave(ar, np.where(flat == 0, flat + 1, flat)))
-    groups = octaves if len(np.unique(octaves)) <= 8 else 0 * octaves
-    for group in np.unique(groups):
-        result[groups == group] = power_mean(ar, formula, flat[groups == group], *powers, method=method)
-    return ar.settle(result).reshape(np.shape(q))[()]
+    return ar.settle(power_mean(ar, formula, q, *powers, method=method))
 
 
 def reciprocal(values: Values) -> Values:

@@ -4,28 +4,28 @@ Over the plane, entries with like variances differ only in their Gaussian weight
 such a cell of entries, in strips of d that double in width. A weight is a power series in s beside the cell's
 own, so each d keeps only moments in s, and they serve every entry of every layer.
 
-Differences of φ cancel as the chord r = √(1 - |ρ|) tends to 0. But at one variance the gap is A r + r² B(r),
-where A comes from the jumps of φ' and B is smooth, so an interpolant of B is accurate down to r = 0.
+Differences of φ cancel as d → 0. But at one variance the moments are A d + d² B(d), where A comes from the
+jumps of φ' and B is smooth. So a polynomial for B gives the smallest gaps, with full relative accuracy.
 """
 
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 
 from symjac.expectations.panels import gaussian_density, octave
 from symjac.expectations.plane import Plane
-from symjac.expectations.profiles import profile
 from symjac.expectations.quadrature import largest_variance
-from symjac.expectations.sampling import Floats, kinks, reciprocal, second_moments
+from symjac.expectations.sampling import Floats, reciprocal, second_moments
 from symjac.expectations.single import power_integrand
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import one_sided
 from symjac.numbers.arithmetic import Arithmetic, Mask, Values
 from symjac.numbers.caching import cached_property
-from symjac.numbers.chebyshev import Curve
-from symjac.numbers.powers import exponential_terms, power_sums
+from symjac.numbers.chebyshev import Curve, monomials
+from symjac.numbers.powers import exponential_terms, power_sums, powers
 
 WIDEST_GAP = 0.25
 _NARROWEST = 0.42  # of the variances of s at a given d in a shared cell, beside the widest
@@ -50,20 +50,12 @@ class _Cell:
         return Plane(self.ar, self.formula, self.slope, q, norms, self.sign)
 
 
-@lru_cache(maxsize=1024)
-def _strip(cell: _Cell, level: int, from_zero: bool) -> tuple[Values, Values, Values]:
-    """Nodes d up to 2^level, a variance V, and the weighted moments of s under (f ∓ g)² and N(0, V).
+def _moments(cell: _Cell, d: Values, fall: float) -> Values:
+    """At each d, the moments of s under (f ∓ g)² and N(0, 1 - fall): enough for variances of s up to 1.
 
-    V is the least variance that s has while the strip matters, so no other's series cancels. A symmetric plane
-    folds onto d > 0, which leaves only the even moments.
+    In a symmetric plane the odd ones cancel between d and -d, and are left 0.
     """
-    ar, plane, unit = cell.ar, cell.plane, cell.ar.two_to(level - 2)
-    ends = [(0.0 if from_zero else 2.0, 4.0)]
-    ends += [] if plane.is_symmetric else [(-4.0, -ends[0][0])]
-    nodes, outer = np.hstack([plane.outer_rule(unit, *side) for side in ends])
-    spread = min(WIDEST_GAP / 2, 4.0 ** max(level - 1, -ar.bits // 4, -500))
-    fall = 1 - _NARROWEST * (1 - spread) if cell.is_shared else spread
-    d, variance = ar.settle(nodes * unit), 1 - ar.number(fall)
+    ar, plane, variance = cell.ar, cell.plane, 1 - cell.ar.number(fall)
     count = math.ceil((ar.bits + 16) / -math.log2(fall)) + 2
     while True:
         moments = ar.zeros((len(d), 2 * count))
@@ -71,10 +63,25 @@ def _strip(cell: _Cell, level: int, from_zero: bool) -> tuple[Values, Values, Va
             change = part.f - cell.sign * part.g
             points, columns = (part.s * part.s, moments[:, ::2]) if plane.is_symmetric else (part.s, moments)
             np.add.at(columns, part.row, power_sums(ar, part.weights * change * change, points, columns.shape[1]))
-        terms = ar.settle(moments[:, ::2].sum(axis=0) * exponential_terms((1 / variance - 1) / 2, count))
+        terms = ar.settle(moments[:, ::2].sum(axis=0) * exponential_terms(fall / variance / 2, count))
         if not terms[-1] > ar.eps * terms.sum():  # as it is when the mass lies far out
-            return d, variance, ar.settle(moments * (outer * unit * (2 // len(ends)))[:, None])
+            return moments
         count += count // 2
+
+
+@lru_cache(maxsize=256)
+def _strip(cell: _Cell, level: int, from_zero: bool) -> tuple[Values, Values, Values]:
+    """Nodes d up to 2^level, a variance V, and `_moments` times the nodes' weights.
+
+    V is the least variance that s has while the strip matters, so no other's series cancels.
+    """
+    ar, plane, unit = cell.ar, cell.plane, cell.ar.two_to(level - 2)
+    ends = [(0.0 if from_zero else 2.0, 4.0)]
+    ends += [] if plane.is_symmetric else [(-4.0, -ends[0][0])]
+    nodes, weights = np.hstack([plane.outer_rule(unit, *side) for side in ends])
+    spread = min(WIDEST_GAP / 2, 4.0 ** max(level - 1, -ar.bits // 4, -500))
+    d, fall = ar.settle(nodes * unit), 1 - _NARROWEST * (1 - spread) if cell.is_shared else spread
+    return d, 1 - ar.number(fall), ar.settle(_moments(cell, d, fall) * (weights * unit * (2 // len(ends)))[:, None])
 
 
 def _mean_squares(cell: _Cell, scales: Values, distance: Values) -> Values:
@@ -118,47 +125,56 @@ def _over_strip(
     return total
 
 
-def _at_one_variance(cell: _Cell, distance: Values) -> Values:
-    return _mean_squares(cell, cell.ar.zeros((2, len(distance))) + 1, distance) / 2
-
-
-def _jump_rate(ar: Arithmetic, formula: Formula, q: Values) -> Values:
-    """A E φ'²: u and v fall on opposite sides of a kink with a probability proportional to r."""
-    total = ar.number(0)
-    for below, above, kink in zip(formula.pieces, formula.pieces[1:], kinks(ar, formula), strict=False):
-        jump = ar.number(one_sided(above.slope, below.upper, 1) - one_sided(below.slope, below.upper, -1))
-        total = total + jump * jump * gaussian_density(ar, kink, q)
-    return total * ar.sqrt(q / ar.pi)
-
-
-def _interpolated_below(cell: _Cell) -> float:
-    return 2.0 ** (math.floor(math.log2(min(1.0, profile(cell.ar, cell.formula, cell.q[0]).finest))) - 6)
+@lru_cache(maxsize=64)
+def _jumps(cell: _Cell) -> tuple[Values, Values]:
+    """Each kink's s, and its share of A: for a length 2 d of s, u and v lie on opposite sides of it."""
+    ar, pairs = cell.ar, pairwise(cell.formula.pieces)
+    jumps = ar.array([one_sided(b.slope, a.upper, 1) - one_sided(a.slope, a.upper, -1) for a, b in pairs])
+    jumps = jumps * reciprocal(cell.plane.norms)[0] * int(cell.slope)
+    return cell.plane.breaks[0], 2 * jumps * jumps
 
 
 @lru_cache(maxsize=64)
-def _near_zero(cell: _Cell) -> tuple[Values, Curve]:
-    """A and B."""
-    ar = cell.ar
-    rate = _jump_rate(ar, cell.formula, cell.q[0]) * reciprocal(cell.plane.norms).prod() if cell.slope else ar.number(0)
+def _remainder(cell: _Cell, widest: float) -> tuple[float, float, Values]:
+    """B up to some d = D ≤ widest. Returns D, the fall of the moments, and coefficients by moment and power of d/D."""
+    ar, (places, rates), fall = cell.ar, _jumps(cell), max((widest / cell.plane.reach) ** 2, 1e-100)
+    variance = 1 - ar.number(fall)
 
-    def remainder(chords: Values) -> tuple[Values, Values]:
-        gaps = _at_one_variance(cell, chords * chords)
+    def remainders(d: Values) -> tuple[Values, Values]:
+        moments = _moments(cell, d, fall)[:, ::2]
+        count, sizes = moments.shape[1], moments[:, 0]
+        linear = (rates * gaussian_density(ar, places, variance)) @ powers(places * places, count)
+        rest = (moments - d[:, None] * linear) * exponential_terms(fall / variance / 2, count)
         # Rounding moves u and v, and the values of φ, by eps.
-        noise = ar.eps * (gaps * (16 + 1 / chords) + ar.sqrt(gaps) / 8) / (chords * chords) + ar.eps * ar.eps
-        return ((gaps / chords - rate) / chords)[None], np.sort(noise)[-3]
+        noise = ar.eps * (sizes * (16 + 1 / d) + ar.sqrt(sizes) / 8) / (d * d) + ar.eps * ar.eps
+        return rest.T / (d * d), np.sort(noise)[-3]
 
-    return rate, Curve.fit(ar, remainder, [0.0, _interpolated_below(cell)], ar.bits // 6 + 2, 16)
+    patch = Curve.fit(ar, remainders, [0.0, widest], ar.bits // 4 + 2, 16).patches[0]
+    return patch.box[0][1], fall, ar.matmul(patch.coefficients, monomials(ar, patch.coefficients.shape[1], 0.0).T)
+
+
+def _smallest_gaps(cell: _Cell, widest: float, fall: float, table: Values, distance: Values) -> Values:
+    """From the `_remainder`, whose powers of d have Gaussian means in closed form."""
+    ar, (places, rates), variance = cell.ar, _jumps(cell), 1 - distance / 2
+    size, means = ar.sqrt(distance / 2), [ar.sqrt(2 / ar.pi), ar.number(1)]  # E |γ|, E γ², ...
+    for power in range(2, table.shape[1] + 1):
+        means.append(power * means[-2])
+    moments = ar.matmul(powers(size / widest, table.shape[1]), (table * ar.array(means[1:])).T)
+    rest = (moments * powers((1 - distance / (2 * fall)) / variance, len(table))).sum(axis=1)
+    linear = gaussian_density(ar, places, variance[:, None]) @ rates
+    return ar.settle(size * (means[0] * linear + size * rest * ar.sqrt((1 - ar.number(fall)) / variance)) / 2)
 
 
 def equal_gaps(ar: Arithmetic, formula: Formula, slope: bool, q: Values, sign: int, distance: Values) -> Values:
     """1 - sign ρ after φ or φ' at one variance, from positive values of it before, of at most `WIDEST_GAP`."""
-    cell, chords, result = _Cell(ar, formula, slope, (q, q), sign, False), ar.sqrt(distance), ar.zeros(len(distance))
-    least = _interpolated_below(cell) / (8 if ar.is_float else 256) if sign > 0 else 0
-    if (tiny := np.asarray(chords < least, dtype=bool)).any():
-        (rate, curve), chords = _near_zero(cell), ar.settle(chords[tiny])
-        result[tiny] = chords * (rate + chords * curve(ar, chords)[0])
-    if not tiny.all():
-        result[~tiny] = _at_one_variance(cell, distance[~tiny])
+    cell, result = _Cell(ar, formula, slope, (q, q), sign, False), ar.zeros(len(distance))
+    extents = ar.floats(ar.sqrt(distance / 2)) * cell.plane.reach  # of d
+    widest = 2.0 ** math.floor(math.log2(min(1.0, cell.plane.shapes[0].finest)) - 1)
+    if (small := (extents < widest) & (sign > 0)).any():
+        remainder = _remainder(cell, widest)
+        small = extents < remainder[0]
+        result[small] = _smallest_gaps(cell, *remainder, distance[small])
+    result[~small] = _mean_squares(cell, ar.zeros((2, np.count_nonzero(~small))) + 1, distance[~small]) / 2
     return result
 
 

@@ -45,7 +45,7 @@ class Sheet:
         if not isinstance(patch, Patch):
             return patch
         sizes = np.abs(patch.coefficients).max(axis=(0, 2, 3))
-        powers_cancel = sizes @ np.abs(monomials(len(sizes))).sum(axis=0) * FLOAT.eps > _TOLERANCE
+        powers_cancel = sizes @ np.abs(monomials(FLOAT, len(sizes))).sum(axis=0) * FLOAT.eps > _TOLERANCE
         return 0 if powers_cancel else Sheet(patch, math.exp(middle))
 
     def _variable(self, cotangents: Floats) -> Floats:
@@ -68,7 +68,7 @@ class Sheet:
 
         What a low rank leaves out of w^k goes to the lower powers, all but a far smaller multiple of T_k.
         """
-        chebyshev = monomials(len(series))
+        chebyshev = monomials(FLOAT, len(series))
         matrices = np.tensordot(chebyshev, series, 1)
         for degree in reversed(range(len(series))):
             across, sizes, down = np.linalg.svd(matrices[degree], full_matrices=False)

@@ -44,11 +44,13 @@ def clenshaw(coefficients: Iterable[Values], points: Values) -> Values:
     return current - points * later
 
 
-def monomials(order: int) -> NDArray[np.float64]:
-    """Column k holds the coefficients of T_k, in rising powers."""
-    table = np.eye(order)
-    for degree in range(2, order):
-        table[:, degree] = 2 * np.roll(table[:, degree - 1], 1) - table[:, degree - 2]
+def monomials(ar: Arithmetic, order: int, low: float = -1.0) -> Values:
+    """Column k holds the coefficients of T_k for the interval [low, 1], in rising powers."""
+    table = ar.zeros((order, order))
+    table[0, 0] = ar.number(1)
+    for degree in range(1, order):
+        product = (2 * np.roll(table[:, degree - 1], 1) - (1 + low) * table[:, degree - 1]) / (1 - low)
+        table[:, degree] = product if degree == 1 else 2 * product - table[:, degree - 2]
     return table
 
 
