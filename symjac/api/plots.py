@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from symjac.measures.axis import OnAxis
 from symjac.measures.distribution import Distribution
 from symjac.measures.equation import equation
+from symjac.measures.inverses import inverse_logs
 from symjac.measures.landscape import Landscape, landscape
 from symjac.measures.newton import Targets
 from symjac.measures.scales import Scale
@@ -55,28 +56,31 @@ class _Sketch:
             raise LostPrecision("the law is outside the range of float64")
         return np.where(solution.found, density, np.nan)
 
+    def far_below(self) -> float:
+        """A position with little of the density below it. At z = -1/λ, m + c is a blurred distribution function."""
+        ar, eq = self.ar, equation(self.ar, self.product)
+        rest = ar.complex(ar.array([max(eq.rank - self.land.atom_masses.sum(), eq.rank / 1024) * _TAIL / 2]))
+        return -float(inverse_logs(eq, rest - eq.rank, rest).size[0])
+
     def trace(self) -> None:
         """Find where the mass is on a coarse geometric grid, and then sample that range evenly."""
         eq = equation(self.ar, self.product)
         low, high = (float(self.land.extreme(side).log_position) for side in (-1, 1))
         top = high if math.isfinite(high) else float(eq.log_mean + self.ar.log(eq.spread)) + 4
-        reach = 8 * eq.steepness
+        reach = min(top - low, top - self.far_below())
         unit = min(1.0, abs(top - float(eq.log_mean)) + 1e-12)
-        for _ in range(6):
-            reach = min(reach, top - low)
-            logs = top - np.geomspace(min(unit, reach) / 256, reach * (1 - 1e-4), 40)[::-1]
-            density = np.nan_to_num(self.density_at(logs))
-            mass = np.append(0, np.cumsum(np.diff(logs) * (density[1:] + density[:-1]) / 2))
-            if reach == top - low or density[0] * reach < 16 * _TAIL * mass[-1]:
-                break
-            reach *= 4
-        first, last = np.interp([_TAIL, 1 - _TAIL], mass / mass[-1], logs)
+        logs = top - np.geomspace(min(unit, reach) / 256, reach * (1 - 1e-4), 40)[::-1]
+        density = np.nan_to_num(self.density_at(logs))
+        mass = np.append(0, np.cumsum(np.diff(logs) * (density[1:] + density[:-1]) / 2))
+        first, last = np.interp([_TAIL / 2, 1 - _TAIL], mass / mass[-1], logs)
         self.bulk, self.bottom = last - first, low
         self.low = low if first - low < self.bulk / 2 else first
         self.high = high if high - last < max(self.bulk / 2, 0.2 * unit) else last + self.bulk / 8
 
     def curve(self, scale: Scale, logarithmic: bool) -> None:
-        share = (1 - np.cos(np.linspace(0, math.pi, _POINTS + 2)[1:-1])) / 2
+        # Many different smooth layers cost more for each point, and make a smoother law.
+        layers = sum(bool(factor.law.curves) for factor in equation(self.ar, self.product).diagonals)
+        share = (1 - np.cos(np.linspace(0, math.pi, (_POINTS if layers < 12 else _POINTS // 2) + 2)[1:-1])) / 2
         if logarithmic:
             self.logs = self.low + (self.high - self.low) * share
         else:

@@ -1,5 +1,6 @@
 """E f(√q γ) by adaptive quadrature, for a piecewise analytic f, in float64 or multiprecision."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -39,7 +40,6 @@ Integrand = tuple[Piece, ...]  # covers the line from left to right
 MAX_NODES = 2_000_000
 _FIRST = range(1, 2)  # the powers of an integrand that is taken as it is
 _POWERS_AT_ONCE = 32
-_SHARED_BITS = 256  # beyond these, making a rule for other variances too costs more than it saves
 _FAST_GROWERS = (sp.exp, sp.cosh, sp.sinh, sp.erfi, sp.gamma, sp.sech, sp.erfc)
 
 
@@ -179,6 +179,11 @@ def _shared_rule(ar: Arithmetic, integrand: Integrand, level: int, powers: range
     return rule if 2 * sizes[central].sum() > sizes.sum() else None
 
 
+@lru_cache(maxsize=256)
+def _requests(ar: Arithmetic, integrand: Integrand, level: float) -> Iterator[int]:
+    return itertools.count()
+
+
 def _weighted_terms(
     ar: Arithmetic, integrand: Integrand, q: Values, powers: range
 ) -> Iterator[tuple[Values, Rule, Values]]:
@@ -188,7 +193,11 @@ def _weighted_terms(
         raise LostPrecision("a variance is near the end of float64's range")
     distinct, firsts = np.unique(levels, return_index=True)
     rules: list[Any] = [None]
-    if len(distinct) <= (8 if ar.is_float else 1) and ar.bits <= _SHARED_BITS and len(powers) <= 4:
+    # A long rule for a whole octave costs as much as three for one variance, so it waits for the third request.
+    pays = (
+        len(distinct) <= 8 if ar.is_float else len(distinct) == 1 and next(_requests(ar, integrand, distinct[0])) >= 2
+    )
+    if pays and len(powers) <= 4:
         rules = [_shared_rule(ar, integrand, int(level), powers) for level in distinct]
     groups = [np.flatnonzero(levels == level) for level in distinct]
     if None in rules:

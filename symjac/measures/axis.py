@@ -33,7 +33,9 @@ class OnAxis:
         doubt = ar.array(np.where(solution.found, 0.0, np.inf))
         real = np.flatnonzero(solution.found & self.is_real)
         if real.size:
-            if self.eq.laws is not None and ar.is_float:
+            if self.eq.is_flushed:
+                doubt[real] = ar.negligible
+            elif self.eq.laws is not None and ar.is_float:
                 doubt[real] = ar.negligible * self.eq.laws.meets_density(solution.w[:, real])
             clear = np.asarray(abs(solution.slope[real]) ** 2 > 256 * solution.noise[real], dtype=bool)
             doubt[real[~clear]] = ar.number(np.inf)

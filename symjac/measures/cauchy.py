@@ -14,7 +14,7 @@ from symjac.numbers.arithmetic import Values
 
 _MAX_LEVELS = 4000
 _THIN = 2.0**-10  # arg w below which the imaginary part needs a tolerance of its own
-_VALUES_AT_ONCE = 60_000  # keeps a pass inside the processor's cache
+_VALUES_AT_ONCE = 200_000  # keeps a pass inside the processor's cache
 
 
 class _Integration:
@@ -26,7 +26,10 @@ class _Integration:
         self.line = line and Line(line.offset.ravel(), line.slope.ravel())
         self.totals = known.reshape(w.size, -1).copy()
         self.size = abs(self.w)
-        self.thin = np.asarray(abs(self.ar.imag(self.w)) < _THIN * self.ar.real(self.w), dtype=bool)
+        real, imag = self.ar.real(self.w), self.ar.imag(self.w)
+        self.thin = np.asarray(abs(imag) < _THIN * real, dtype=bool)
+        if line is None and self.thin.any():  # a real w beyond the curve has no imaginary part to lose
+            self.thin &= (imag != 0) | mesh.sweeps(1 / real)
         self.least_angle = self.ar.zeros(w.size if line else 0)  # a bound, until steep panels are resolved
         self.open = np.ones(w.size, dtype=bool)  # points that the base panels alone don't serve
 
@@ -83,8 +86,7 @@ class _Integration:
         share = self.share(points, mass, np.minimum(mass, self.size * moment))
         if self.thin.any() or self.line is not None:
             height = 1 / ar.real(self.w)
-            crossed = self.thin & np.any([(low < height) & (height < high) for low, high in self.mesh.ranges], axis=0)
-            share = np.where(crossed, share + self.thin_share(points, mass), share)
+            share = np.where(self.thin & self.mesh.sweeps(height), share + self.thin_share(points, mass), share)
             if self.line is not None:  # for a real w the angle is 0 until K gets past 1/w
                 lowest, highest = (
                     min(low for low, _ in self.mesh.ranges),

@@ -60,7 +60,7 @@ class _Walk:
         rest = np.where(abs(rest) < abs(m), rest - eq.law_offsets[self.lead], m + eq.rank)
         if len(self.y) == 1:
             return eq.logs(ar.complex(m), ar.complex(rest), w, sums)
-        self.y = self.branches.invert(*eq.law_values(m, rest), self.y, known=leading)
+        self.y = self.branches.invert(*eq.law_values(m, rest), self.y, leading, ar.two_to(-ar.bits * 2 // 5))
         return real_logs(eq, m, rest, self.branches, self.y)
 
     def bracket(self, end: End, direction: int) -> tuple[Values, Values] | None:
@@ -145,7 +145,7 @@ def _searched(eq: Equation, gap: Gap, direction: int) -> tuple[Edge, _Turn | Non
         if not falls:
             error = 2 * flatness(ar) * (1 + eq.counts.sum()) + ar.eps * (abs(last.size[0]) + eq.log_scale_size)
             return Edge(ar.settle(-last.size[0]), error, "pole" if far else "boundary"), None
-    tolerance = ar.two_to(-ar.bits * 3 // 5)
+    tolerance = ar.two_to(-ar.bits * 2 // 5)
     logs = walk(solve_bracketed(ar, lambda at, _: rise(eq, walk(at)), outer, inner, tolerance=tolerance, floor=1))
     w = ar.complex(walk.branches.point(walk.y)[0]) if walk.branches else ar.zeros((0, 1), is_complex=True)
     return _soft(eq, logs), _Turn(logs.m / logs.rest, w, eq.diagonals)

@@ -15,9 +15,10 @@ from typing import Self
 import numpy as np
 import sympy as sp
 
-from symjac.measures.atoms import complement
+from symjac.formulas.shape import value_range
 from symjac.measures.factors import Diagonal, Explicit, Product
 from symjac.measures.halfplane import split_angle
+from symjac.measures.ranks import compare
 from symjac.measures.resolvent import Resolvents, Sums
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.caching import cached_property
@@ -75,16 +76,13 @@ class Equation:
                 exponents[root] = exponents.get(root, 0) - count * exponent
         roots = [root for root, exponent in exponents.items() if exponent != 0]
         law_ranks = [factor.law.positive_mass * factor.width for factor, _ in implicit]
-        self.rank, offsets, spreads = _offsets(ar, [sp.S.One, *roots, *law_ranks], blurred)
-        self.zero_mass = offsets[0]
-        self.root_offsets, self.law_offsets = (
-            offsets[1 : 1 + len(roots), None],
-            offsets[1 + len(roots) :, None],
-        )
-        self.root_spreads, self.law_spreads = (
-            spreads[1 : 1 + len(roots), None],
-            spreads[1 + len(roots) :, None],
-        )
+        ranks = compare(ar, [sp.S.One, *roots, *law_ranks], blurred)
+        self.rank, self.is_flushed, offsets = ranks.least, ranks.flushed.any(), ranks.offsets
+        least_is_flushed = np.any(offsets[ranks.flushed] == 0)
+        # An atom at 0 that underflows must still be told from none.
+        self.zero_mass = max(offsets[0], 5e-324) if least_is_flushed else offsets[0]
+        self.root_offsets, self.law_offsets = np.split(offsets[1:, None], [len(roots)])
+        self.root_spreads, self.law_spreads = np.split(ranks.spreads[1:, None], [len(roots)])
         self.roots, self.law_ranks = ar.array(roots)[:, None], ar.array(law_ranks)[:, None]
         # Where m or a factor a + m changes sign: each a exactly, as a number, and as an offset from c.
         exact = [sp.S.Zero, sp.S.One, *roots, *law_ranks]
@@ -102,6 +100,17 @@ class Equation:
         self.is_limit_law = bool(self.drift != 0 or self.jumps != 0)
         # One orthogonal layer is no convolution: its w is a multiple of z.
         self.is_one_law = self.m_exponent == 0 and not roots and not self.is_limit_law
+        if least_is_flushed and self.origin_steepness < 2:
+            raise LostPrecision("the lower part of the law has a mass that underflows")
+
+    @cached_property
+    def origin_steepness(self) -> float:
+        """z grows at least like this power of 1/(m + c), and the mass below λ = 1/z is about m + c."""
+        steepness = -float(self.exponents[np.asarray(self.root_offsets == 0, dtype=bool)].sum())
+        for factor, count, offset in zip(self.diagonals, self.counts[:, 0], self.law_offsets[:, 0], strict=True):
+            ranges = [value_range(self.ar, piece) for curve in factor.law.curves for piece in curve.roots]
+            steepness += (offset == 0) * count * (1 + any(low < 0 < high for low, high in ranges))
+        return steepness
 
     @cached_property
     def laws(self) -> Resolvents | None:
@@ -111,7 +120,8 @@ class Equation:
     def has_near_ties(self) -> bool:
         """Whether rounding blurs which rank is the least, on which the lowest edge depends."""
         pairs = ((self.root_offsets, self.root_spreads), (self.law_offsets, self.law_spreads))
-        return any(np.any(offsets < spreads * self.ar.two_to(-self.ar.bits // 3)) for offsets, spreads in pairs)
+        margin = self.ar.two_to(-self.ar.bits // 3)
+        return self.is_flushed or any(np.any(offsets < spreads * margin) for offsets, spreads in pairs)
 
     @cached_property
     def law_means(self) -> Values:
@@ -126,15 +136,20 @@ class Equation:
         return self.log_scale + (self.counts * self.ar.log(self.law_means)).sum()
 
     @cached_property
-    def spread(self) -> Values:
-        """Roughly m_2/m_1², so that m ≈ m_1 z holds while |m| is well below its reciprocal."""
-        spread = 1 + (abs(self.exponents) / self.roots).sum() + self.drift + self.jumps
+    def dispersion(self) -> Values:
+        """m_2/m_1², roughly."""
+        total = self.drift + self.jumps - (self.exponents / self.roots).sum()
         if self.laws is not None:
             kurtosis = self.laws.moments[:, 1:] / self.law_means / self.law_means
-            spread = spread + (self.counts * kurtosis / self.widths).sum()
-        if not self.ar.isfinite(spread):
+            total = total + (self.counts * kurtosis / self.widths).sum()
+        if not self.ar.isfinite(total):
             raise LostPrecision("a slope law's moments overflow")
-        return self.ar.settle(spread)
+        return self.ar.settle(total)
+
+    @cached_property
+    def spread(self) -> Values:
+        """The same with no term cancelling, so that each is linear in m while |m| is well below its reciprocal."""
+        return self.ar.settle(1 + self.dispersion + ((abs(self.exponents) + self.exponents) / self.roots).sum())
 
     @property
     def steepness(self) -> float:
@@ -236,35 +251,6 @@ class Equation:
         blur = (3 + self.law_spreads / abs(bases)) / abs(gain) + sums.noise / abs(sums.change)
         logs.noise = logs.noise + (abs(sizes) + counts * blur).sum(axis=0)
         logs.angle_noise = logs.angle_noise + (counts * abs(angles) * (1 + blur)).sum(axis=0)
-
-
-def _offsets(ar: Arithmetic, ranks: list[sp.Expr], blurred: set[sp.Expr]) -> tuple[Values, Values, Values]:
-    """The least rank c, each rank's excess over it, and the size of the terms whose rounding blurs that excess."""
-    distinct = list(dict.fromkeys(ranks))
-    values = ar.array(distinct)
-    close = np.asarray(values < values.min() * (1 + 1 / 64), dtype=bool)
-    # Near-ties are told apart by their small parts: 1 - erfc(20) is not 1.
-    parts = [
-        (1 - complement(rank)).as_coeff_Add() if tie and not rank.is_Rational and value > 0.25 else (rank, sp.S.Zero)
-        for rank, value, tie in zip(distinct, values, close, strict=True)
-    ]
-    large, small = [part[0] for part in parts], ar.array([part[1] for part in parts])
-
-    def excess(over: int) -> tuple[Values, Values]:
-        exact = [rank.is_Rational and large[over].is_Rational for rank in large]
-        rounded = ar.array(large)
-        steps = ar.array([rank - large[over] if known else 0 for rank, known in zip(large, exact, strict=True)])
-        steps = np.where(exact, steps, rounded - rounded[over])
-        spreads = abs(small) + abs(small[over]) + np.where(exact, abs(steps), rounded)
-        if distinct[over] not in blurred:
-            spreads[over] = ar.number(0)
-        return ar.settle(steps + (small - small[over])), ar.settle(spreads)
-
-    least = int(np.argmin(excess(int(np.argmin(values)))[0]))
-    offsets, spreads = excess(least)
-    position = {rank: row for row, rank in enumerate(distinct)}
-    rows = [position[rank] for rank in ranks]
-    return values[least], np.maximum(offsets, ar.number(0))[rows], spreads[rows]
 
 
 @lru_cache(maxsize=24)

@@ -106,7 +106,7 @@ def inverse_logs(eq: Equation, m: Values, rest: Values, *, exact: bool = False) 
     """The equation at these m. Unless ``exact``, the w have half their digits, and log z needs its shift."""
     w = np.empty((0, len(m)), dtype=m.dtype)
     if eq.laws is not None:
-        w = inverse(eq.laws, *eq.law_values(m, rest), exact=exact or eq.ar.is_float)
+        w = inverse(eq.laws, *eq.law_values(m, rest), exact=exact)
     return eq.logs(m, rest, w)
 
 

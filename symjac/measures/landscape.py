@@ -6,7 +6,6 @@ from functools import lru_cache
 
 import numpy as np
 
-from symjac.formulas.shape import value_range
 from symjac.measures import edges
 from symjac.measures.atoms import is_atomic, positive_atoms
 from symjac.measures.axis import OnAxis
@@ -137,13 +136,10 @@ class Landscape:
         if scale.logarithmic or self.is_atomic or self.extreme(-1).kind != "open":
             return ar.number(0)
         eq = equation(ar, self.product)
-        # z grows at least like this power of 1/(m + c), and the mass below λ is about m + c.
-        steepness = -float(eq.exponents[np.asarray(eq.root_offsets == 0, dtype=bool)].sum())
-        widest = 1.0
-        for factor, count, offset in zip(eq.diagonals, eq.counts[:, 0], eq.law_offsets[:, 0], strict=True):
-            ranges = [value_range(ar, piece) for curve in factor.law.curves for piece in curve.roots]
-            steepness += (offset == 0) * count * (1 + any(low < 0 < high for low, high in ranges))
-            widest = max(widest, float(ar.number(factor.law.scale)))
+        if eq.is_flushed:
+            raise LostPrecision("the density at 0 depends on masses that underflow")
+        steepness = eq.origin_steepness
+        widest = max([1.0, *(float(ar.number(factor.law.scale)) for factor in eq.diagonals)])
         if steepness * scale.power > 1:
             return ar.number(math.inf)
         depth = ar.bits * math.log(2) * max(steepness, 1) * widest

@@ -93,6 +93,10 @@ class Mesh:
     def ranges(self) -> list[tuple[Values, Values]]:
         return self.curve.ranges(self.ar)
 
+    def sweeps(self, heights: Values) -> Values:
+        """Whether each height is inside the range of K."""
+        return np.any([(low < heights) & (heights < high) for low, high in self.ranges], axis=0)
+
     def roots(self, piece: Values, points: Values, order: int = 0, floor: Values = None) -> Values:
         """The root, or its derivative of this order, at points that lie in rows of the given pieces."""
         result, floor = np.empty_like(points), self.ar.negligible**0.55 if floor is None else floor

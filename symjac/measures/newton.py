@@ -11,6 +11,7 @@ import numpy as np
 from symjac.measures.equation import Columns, Equation, Logs
 from symjac.measures.halfplane import upper
 from symjac.numbers.arithmetic import Arithmetic, Values
+from symjac.numbers.precision import GUARD_BITS
 
 _WAYPOINT_TOLERANCE = 0.03
 _MAX_LEGS = 400
@@ -58,53 +59,66 @@ def _step(eq: Equation, logs: Logs, target: Targets) -> tuple[Values, Values]:
     return step, (ar.settle(logs.w_slope * step + logs.w_shift) if eq.laws else logs.w_slope)
 
 
+def _damping(ar: Arithmetic, steps: Values, reach: Values) -> tuple[Values, Values]:
+    """A factor that keeps each step within ``reach`` in size and a fixed angle, and the reach for the next one."""
+    along, across = (np.abs(ar.floats(part(steps))).max(axis=0) for part in (ar.real, ar.imag))
+    return np.minimum(1, np.minimum(reach / along, 1.2 / across)), np.where(along > reach, 2 * reach, reach)
+
+
+def _has_converged(
+    ar: Arithmetic, logs: Logs, target: Targets, length: Values, v: Values, next_v: Values
+) -> tuple[Values, Values]:
+    """Whether a step was the last one needed, by the imaginary part too, and whether that part is about to vanish."""
+    # A step's square is the error that it leaves, and a longer arithmetic has guard bits to spend.
+    tolerance = ar.two_to(-(ar.bits - (5 if ar.is_float else GUARD_BITS)) // 2)
+    steepness = abs(logs.slope)
+    flatness, noise = np.minimum(steepness, 1), ar.eps * (logs.noise + abs(target.size)) / steepness
+    before, after, size, is_short = ar.imag(v), ar.imag(next_v), abs(next_v), length < 1 / 64
+    # An imaginary part that is collapsing is rounding's. If it is real, the next step restores it.
+    collapsing = is_short & (target.angle == 0) & (abs(after) * 256 < before) & (before < size / 64)
+    blur = np.minimum(64 * (noise / flatness + ar.eps * logs.angle_noise / steepness * size / abs(after)), 0.01)
+    settled = abs(after - before) <= np.where(after == 0, 0, (tolerance + blur) * after)
+    done = is_short & (length <= np.maximum(tolerance * flatness, 8 * noise))
+    return done & ((settled & ~collapsing) | (target.turns == 1)), collapsing
+
+
 def newton(eq: Equation, start: Solution, target: Targets, *, rough: bool = False, iterations: int = 14) -> Solution:
     """Iterate from ``start``. ``rough`` stops early, for a waypoint."""
     ar, result = eq.ar, start.fresh(eq.ar)
-    # A step's square is the error that it leaves, and a longer arithmetic has guard bits to spend.
-    tolerance = _WAYPOINT_TOLERANCE if rough else ar.two_to(-(ar.bits - min(ar.bits // 4 - 8, 48)) // 2)
     active, v, w = np.arange(len(start.v)), result.v, result.w
     reach = np.full(len(v), 3.0)
-    for _ in range(iterations):
+    # A few points with no integrals cost less to carry along than to test and set aside.
+    together = min(8, iterations - 4) if ar.is_float and not eq.laws and len(v) <= 512 else 0
+    for iteration in range(iterations):
         logs = eq.logs(*eq.moment_function(v), w)
         step, w_step = _step(eq, logs, target)
         length = np.maximum(abs(step), abs(w_step).max(axis=0)) if eq.laws else abs(step)
-        alive, lengths = ar.isfinite(length), ar.floats(length)
-        if not np.all(lengths < 1):
-            steps = np.concatenate([step[None], w_step])
-            along, across = (np.abs(ar.floats(part(steps))).max(axis=0) for part in (ar.real, ar.imag))
-            damping = np.minimum(1, np.minimum(reach / along, 1.2 / across))
-            reach = np.where(along > reach, 2 * reach, reach)
+        going, lengths = ar.isfinite(length), ar.floats(length)
+        longest = lengths.max(initial=0, where=going)
+        if longest >= 1:
+            damping, reach = _damping(ar, np.concatenate([step[None], w_step]), reach)
             step, w_step = step * damping, w_step * damping
         next_v, next_w = v * ar.exp(step), (w * ar.exp(w_step) if eq.laws else w)
-
-        before, after, size = ar.imag(v), ar.imag(next_v), abs(next_v)
-        steepness, noise = abs(logs.slope), ar.eps * (logs.noise + abs(target.size))
-        small = np.maximum(tolerance * np.minimum(steepness, 1), 8 * noise / steepness)
-        done = alive & (length <= small) & (lengths < (0.1 if rough else 1 / 64))
+        if iteration < together and longest > (_WAYPOINT_TOLERANCE if rough else 2**-20):
+            v = upper(ar, next_v)
+            continue
         if rough:
-            done &= (after > 0) | (target.turns == 1)
-        elif lengths.min(initial=1, where=alive) < 1 / 64:
-            on_real_axis = np.asarray(target.angle == 0, dtype=bool)
-            # An imaginary part that is collapsing is rounding's. If it is real, the next step restores it.
-            collapsing = on_real_axis & (abs(after) * 256 < before) & (before < size / 64) & (lengths < 1 / 64)
-            blur = 64 * noise / steepness / np.minimum(steepness, 1)
-            blur = np.minimum(blur + 64 * ar.eps * logs.angle_noise / steepness * size / abs(after), 0.01)
-            settled = abs(after - before) <= np.where(after == 0, 0, (tolerance + blur) * after)
-            done &= (settled & ~collapsing) | (target.turns == 1)
+            done = length <= _WAYPOINT_TOLERANCE * np.minimum(abs(logs.slope), 1)
+            done &= (ar.imag(next_v) > 0) | (target.turns == 1)
+        else:
+            done, collapsing = _has_converged(ar, logs, target, length, v, next_v)
             if collapsing.any():
-                next_v = np.where(collapsing, ar.complex(ar.real(next_v)), next_v)
-                next_w = np.where(collapsing, ar.complex(ar.real(next_w)), next_w)
+                next_v, next_w = (np.where(collapsing, ar.complex(ar.real(z)), z) for z in (next_v, next_w))
         v, w = upper(ar, next_v), (upper(ar, next_w) if eq.laws else w)
         if done.any():
-            right = _on_right_branch(eq, logs, next_v, next_w, target)
-            angle_noise = ar.eps * (logs.angle_noise + abs(target.angle))
-            reached = Solution(v, w, right & done, logs.slope, logs.w_slope, noise, angle_noise)
+            right = done & _on_right_branch(eq, logs, next_v, next_w, target)
+            noises = ar.eps * (logs.noise + abs(target.size)), ar.eps * (logs.angle_noise + abs(target.angle))
+            reached = Solution(v, w, right, logs.slope, logs.w_slope, *noises)
             if len(active) == len(result.v):
                 result = reached
             else:
                 result[active[done]] = reached[done]
-        going = alive & ~done
+        going &= ~done
         if not going.any():
             break
         if not going.all():
@@ -169,19 +183,20 @@ def directly(eq: Equation, goal: Targets) -> Solution:
 
 
 def from_scratch(eq: Equation, goal: Targets) -> Solution:
-    """Start where m ≈ m_1 z, go out along the negative axis, where all is real, and then turn to the goal."""
+    """Start where m ≈ m_1 z. If one leap fails, go out along the negative axis, where all is real, and then turn."""
     ar = eq.ar
     size = ar.settle(np.minimum(goal.size, -eq.log_mean - ar.log(2 * eq.spread)))
     m = ar.complex(-ar.exp(size + eq.log_mean))
     start = Solution.guess(ar, m / (m + eq.rank), m / (eq.widths * eq.law_means))
-    behind = Targets.at_angle(ar, goal.size, turns=1)
-    result = follow(eq, start, Targets.at_angle(ar, size, turns=1), behind, rough=True, iterations=40)
-    rows = np.flatnonzero(result.found)
-    if rows.size:
-        # A first stop short of the axis keeps Newton's method away from the false real roots.
-        angle = ar.floats(goal.angle + ar.pi * goal.turns)[rows]
-        near = Targets(goal.size[rows], ar.array(np.where(angle > 3, 0, np.maximum(angle, 0.25))), 1 * (angle > 3))
-        result[rows] = turned = follow(eq, result[rows], behind[rows], near, rough=True)
-        rows = rows[turned.found]
-        result[rows] = follow(eq, turned[turned.found], near[turned.found], goal[rows], rough=False)
+    # A first stop short of the axis keeps Newton's method away from the false real roots.
+    angle = ar.floats(goal.angle + ar.pi * goal.turns)
+    near = Targets(goal.size, ar.array(np.where(angle > 3, 0, np.maximum(angle, 0.25))), 1 * (angle > 3))
+    result = newton(eq, start, near, rough=True)
+    if (rows := np.flatnonzero(~result.found)).size:
+        origin, behind = (Targets.at_angle(ar, at[rows], turns=1) for at in (size, goal.size))
+        result[rows] = out = follow(eq, start[rows], origin, behind, rough=True, iterations=40)
+        if (rows := rows[out.found]).size:
+            result[rows] = follow(eq, out[out.found], behind[out.found], near[rows], rough=True)
+    if (rows := np.flatnonzero(result.found)).size:
+        result[rows] = follow(eq, result[rows], near[rows], goal[rows], rough=False)
     return result

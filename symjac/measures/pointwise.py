@@ -5,13 +5,14 @@ from contextlib import suppress
 
 import numpy as np
 
+from symjac.measures.atlas import atlas
 from symjac.measures.axis import Estimate, OnAxis
 from symjac.measures.equation import equation
 from symjac.measures.factors import Product
 from symjac.measures.landscape import Landscape, landscape
 from symjac.measures.newton import Targets
 from symjac.measures.scales import Scale
-from symjac.measures.solver import Solver, atlas
+from symjac.measures.solver import Solver
 from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
 from symjac.numbers.errors import LostPrecision, PrecisionError
 from symjac.numbers.exact import Numbers
@@ -87,7 +88,8 @@ class Pointwise:
         self.doubtful = ~(errors < 1e-7)
         if self.rounded and not inside.all():
             with suppress(LostPrecision):
-                values[~inside], errors[~inside] = self._outside(land, points[~inside]), 0
+                values[~inside] = found = self._outside(land, points[~inside])
+                errors[~inside] = np.where(fits_float(found) | (found == 0) | np.isinf(found), 0, np.inf)
         return values, errors <= FLOAT_TOLERANCE
 
     def near_marks(self, logs: Values) -> Values:

@@ -13,7 +13,7 @@ from symjac.measures.landscape import Landscape, landscape
 from symjac.measures.newton import Targets
 from symjac.measures.pointwise import at_rows
 from symjac.measures.scales import Scale
-from symjac.measures.solver import Solver, hermite_cubic, horner
+from symjac.measures.solver import Solver
 from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
 from symjac.numbers.errors import InputError, LostPrecision
 from symjac.numbers.exact import Numbers
@@ -100,9 +100,10 @@ class Quantiles:
             return guess
         row = np.clip(np.searchsorted(values, goal) - 1, 0, len(grid) - 2)
         width = np.diff(values)[row]
-        terms = hermite_cubic(grid[row], grid[row + 1], width / slopes[row], width / slopes[row + 1])
+        t, rise = (goal - values[row]) / width, np.diff(grid)[row]
+        bow = (1 - t) * (width / slopes[row] - rise) - t * (width / slopes[row + 1] - rise)  # Hermite's cubic
         inside = (values[0] <= goal) & (goal <= values[-1])
-        return np.where(inside, np.clip(horner(terms, (goal - values[row]) / width), grid[row], grid[row + 1]), guess)
+        return np.where(inside, grid[row] + np.clip(t * (rise + (1 - t) * bow), 0, rise), guess)
 
     def search(self, span: Span, lower: Values, upper: Values, rows: Values) -> tuple[Values, Values]:
         """log λ with these masses below and above it inside the span, and its error."""

@@ -1,12 +1,12 @@
 """m_K(w) = E wK/(1 - wK) for many laws at once, with the quantities that Newton's method needs beside it."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import sympy as sp
 
 from symjac.expectations.panels import octave
 from symjac.measures.base import Measure
@@ -16,8 +16,7 @@ from symjac.measures.meshes import Mesh
 from symjac.measures.sums import ANGLE, CHANGE, INVERSE, MGF, NOISE, Line, moment_columns, rational_sums
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.caching import cached_property
-
-_OCTAVES_PER_MESH = 8  # of the variance: laws within this span share their nodes
+from symjac.numbers.errors import LostPrecision
 
 
 @dataclass(frozen=True)
@@ -37,9 +36,18 @@ class Family:
         self.ar = ar
         atoms = [[atom for atom in law.atoms if atom[0] != 0] for law in laws]
         self.locations = ar.array([location for location, _ in atoms[0]])
-        self.masses = ar.array([[mass for _, mass in row] for row in atoms])
-        self.columns = moment_columns(ar, self.locations[None], self.masses[None]) if self.locations.size else None
         self.meshes = [Mesh(ar, curve, ar.array([law.scale for law in laws])) for curve in curves]
+        self.masses = ar.array([[self._mass(*atom) for atom in row] for row in atoms])
+        self.columns = moment_columns(ar, self.locations[None], self.masses[None]) if self.locations.size else None
+
+    def _mass(self, location: sp.Expr, mass: sp.Expr) -> Values:
+        """An atom too light for float64 can be left out where the density covers it."""
+        try:
+            return self.ar.number(mass)
+        except LostPrecision:
+            if not any(mesh.sweeps(self.ar.number(location)) for mesh in self.meshes):
+                raise
+            return self.ar.number(0)
 
     def sums(self, w: Values, line: Line | None = None) -> Values:
         ar = self.ar
@@ -61,13 +69,9 @@ class Family:
         return np.stack([(weight * square).sum(axis=1), (weight * square * square).sum(axis=1)], axis=1)
 
     @cached_property
-    def ranges(self) -> list[tuple[Values, Values]]:
-        return [swept for mesh in self.meshes for swept in mesh.ranges]
-
-    @cached_property
     def blocks(self) -> list[tuple[Values, Values]]:
         """The support away from an atom at 0, as disjoint closed intervals from the highest down."""
-        parts = [(at, at) for at in self.locations] + self.ranges
+        parts = [(at, at) for at in self.locations] + [swept for mesh in self.meshes for swept in mesh.ranges]
         blocks: list[tuple[Values, Values]] = []
         for low, high in sorted(parts, key=lambda part: part[1], reverse=True):
             if blocks and high >= blocks[-1][0] * (1 - 64 * self.ar.eps):
@@ -83,10 +87,13 @@ class Resolvents:
     def __init__(self, ar: Arithmetic, laws: Sequence[Measure]) -> None:
         self.ar, self.measures = ar, tuple(laws)
         groups: dict[Any, list[int]] = {}
+        scales = ar.array([law.scale if law.curves else 1 for law in laws])
+        octaves = octave(ar, scales)
+        # Laws whose variances are within a span share their nodes. A wide one saves calls, and a narrow one nodes.
+        bands = (octaves - octaves.min()) // (16 if ar.is_float and len(laws) <= 64 else 8)
         for row, law in enumerate(laws):
-            scale = ar.number(law.scale if law.curves else 1)
-            curves = tuple(curve.wound_if_wide(ar, scale) for curve in law.curves)
-            band = math.floor(octave(ar, scale) / _OCTAVES_PER_MESH + 0.5) if curves == law.curves else 0
+            curves = tuple(curve.wound_if_wide(ar, scales[row]) for curve in law.curves)
+            band = bands[row] if curves == law.curves else 0
             groups.setdefault((curves, band, tuple(at for at, _ in law.atoms)), []).append(row)
         self.families = [(np.array(rows), Family(ar, [laws[i] for i in rows], key[0])) for key, rows in groups.items()]
         self.positive_mass = ar.array([law.positive_mass for law in laws])[:, None]
@@ -124,8 +131,8 @@ class Resolvents:
         """For real w: whether 1/w lies inside the continuous part of any law."""
         height, met = 1 / self.ar.real(w), np.zeros(w.shape[1], dtype=bool)
         for rows, family in self.families:
-            for low, high in family.ranges:
-                met |= np.asarray((low < height[rows]) & (height[rows] < high), dtype=bool).any(axis=0)
+            for mesh in family.meshes:
+                met |= mesh.sweeps(height[rows]).any(axis=0)
         return met
 
 

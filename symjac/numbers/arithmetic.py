@@ -14,6 +14,7 @@ import numpy as np
 import sympy as sp
 from numpy.typing import NDArray
 
+from symjac.numbers.caching import cached_property
 from symjac.numbers.errors import LostPrecision
 
 Values = Any  # an array or a scalar of some arithmetic
@@ -47,7 +48,7 @@ class Arithmetic:
         with LOCK, np.errstate(all="ignore"):
             yield self
 
-    @property
+    @cached_property
     def eps(self) -> Values:
         return self.two_to(1 - self.bits)
 
