@@ -14,8 +14,8 @@ from flint import arb
 from symjac.expectations.enclosures import proved_pieces
 from symjac.formulas.derivatives import derivative
 from symjac.formulas.formula import Formula
+from symjac.formulas.landmarks import sample_points
 from symjac.formulas.pieces import Piece
-from symjac.formulas.zeros import sample_points
 from symjac.numbers.arithmetic import FLOAT
 from symjac.numbers.errors import PrecisionError
 from symjac.numbers.evaluation import evaluator

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from symjac import __version__
-from symjac.cli import checks, grams, networks, tables
+from symjac.cli import checks, grams, spectra, tables
 from symjac.numbers.errors import SymjacError
 
 BAD_INPUT = 2
@@ -34,11 +34,13 @@ _group = partial(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app = _group()
-for _verb in (networks.derive, networks.spectrum, networks.critical, grams.gram, tables.table):
+for _verb in (spectra.derive, spectra.spectrum, spectra.critical, grams.gram, tables.table):
     app.command()(_verb)
 _check = _group(help="Check claims. The exit status is 0 if all conclusions stand, and 1 if not.")
-for _verb in checks.SUBCOMMANDS:
+for _verb in checks.OF_OBJECTS:
     _check.command()(_verb)
+for _verb in checks.OF_FORMULAS:
+    _check.command(cls=checks.FormulaCommand)(_verb)
 app.add_typer(_check, name="check")
 
 

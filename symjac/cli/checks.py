@@ -1,13 +1,15 @@
 """The verb `check`, with a subcommand for each kind of claim."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 import symjac as sj
 from symjac.cli.datafiles import DecimalOption, DelimiterOption, SkipRowsOption, read_file
-from symjac.cli.grams import build_gram
+from symjac.cli.grams import LayerOption, build_gram
 from symjac.cli.networks import build_network, choose_activation
 from symjac.cli.options import Format, FormatOption, Several, built_by, number, several
 from symjac.cli.output import show_report
@@ -51,9 +53,9 @@ def gram(g: "Gram", format: FormatOption = Format.text) -> None:
 
 
 @built_by(build_gram)
-def least_eigenvalue(g: "Gram", format: FormatOption = Format.text) -> None:
+def least_eigenvalue(g: "Gram", layer: LayerOption = None, format: FormatOption = Format.text) -> None:
     """Proved bounds on a Gram matrix's least eigenvalue."""
-    show_report(sj.check.least_eigenvalue(g, digits=g.digits or 30), format)
+    show_report(sj.check.least_eigenvalue(g, digits=g.digits or 30, layer=layer), format)
 
 
 @built_by(choose_activation)
@@ -97,14 +99,35 @@ def psd(
     show_report(sj.check.psd(matrix, strict=strict, tol=tol, exact=exact), format)
 
 
+class FormulaCommand(TyperCommand):
+    """Its arguments are formulas, so -x is one of them and not an option."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, [f" {arg}" if re.match(r"-(?!-|h$)", arg) else arg for arg in args])
+
+
 def identity(left: str, right: str, domain: DomainOption = None, format: FormatOption = Format.text) -> None:
     """That two formulas are equal."""
-    show_report(sj.check.identity(left, right, domain=_domain(domain)), format)
+    show_report(sj.check.identity(left.strip(), right.strip(), domain=_domain(domain)), format)
 
 
 def inequality(relation: str, domain: DomainOption = None, format: FormatOption = Format.text) -> None:
     """That a relation such as 'tanh(x) <= x' holds."""
-    show_report(sj.check.inequality(relation, domain=_domain(domain)), format)
+    show_report(sj.check.inequality(relation.strip(), domain=_domain(domain)), format)
 
 
-SUBCOMMANDS: tuple[Any, ...] = (jacobian, gram, least_eigenvalue, moments, critical, psd, identity, inequality)
+def induction(
+    base: Annotated[str, Argument(help="The first value of x.")],
+    step: Annotated[str, Argument(help="The next x, as a formula in x and n.")],
+    invariant: Annotated[str, Argument(help="A relation in x and n.")],
+    steps: Annotated[int | None, Option(metavar="N", help="Check only this many steps. Default: all n.")] = None,
+    start: Annotated[int, Option(metavar="N", help="The first n.")] = 0,
+    domain: DomainOption = None,
+    format: FormatOption = Format.text,
+) -> None:
+    """That a recurrence keeps an invariant."""
+    show_report(sj.check.induction(base, step, invariant, steps, start=start, domain=_domain(domain)), format)
+
+
+OF_OBJECTS: tuple[Any, ...] = (jacobian, gram, least_eigenvalue, moments, critical, psd)
+OF_FORMULAS: tuple[Any, ...] = (identity, inequality, induction)

@@ -23,7 +23,7 @@ SkipRowsOption = Annotated[
     int | None, Option(metavar="N", min=0, help="Lines above the data. Without it, lines of text are skipped.")
 ]
 ColumnsOption = Annotated[
-    str | None, Option(metavar="LIST", help="The columns to use, from 1, such as 2-5,7. Without it, all.")
+    str | None, Option(metavar="LIST", help="The columns to use, from 1, such as 2-5,7. Without it, all but labels.")
 ]
 
 _DELIMITERS = {"tab": "\t", r"\t": "\t", "space": " ", "whitespace": " ", "comma": ",", "semicolon": ";"}
@@ -31,6 +31,7 @@ _DECIMAL = r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?"
 # Not any formula: a date such as 2024-01-02 or 1/2/2024 would be one.
 _NUMBER = re.compile(rf"{_DECIMAL}(\s*/\s*{_DECIMAL})?|[-+*/^().\d\s]*((sqrt\(|pi)[-+*/^().\d\s]*)+", re.ASCII)
 _LOOKS_LIKE_DATA = re.compile(r"[-+$€£(]*([.,]?\d[-+\d.,eE/%)\s]*|nan|inf(inity)?|#?n/?a|null|none|#\S+[!?])", re.I)
+_WORDS = re.compile(r"[^\W\d][\w.-]*( [^\W\d][\w.-]*)*")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 Row = tuple[int, list[str]]  # a line's number, and its cells
@@ -79,12 +80,18 @@ def _is_text(cells: list[str]) -> bool:
     return not any(_LOOKS_LIKE_DATA.fullmatch(cell) or _NUMBER.fullmatch(cell) for cell in cells)
 
 
-def _chosen(columns: str | None, rows: list[Row]) -> list[int]:
-    """Columns from 0. Without a choice, all but those on the left that are empty throughout."""
+def _is_label(cell: str) -> bool:
+    return bool(_WORDS.fullmatch(cell)) and _is_text([cell])
+
+
+def _chosen(columns: str | None, rows: list[Row]) -> tuple[list[int], list[int]]:
+    """The columns to read, from 0, and those of labels. Without a choice, empty ones on the left go too."""
     width = max(len(cells) for _, cells in rows)
-    if columns is None:
-        return list(range(min(next(i for i, cell in enumerate(cells) if cell) for _, cells in rows), width))
-    return _column_list(columns, width)
+    if columns is not None:
+        return _column_list(columns, width), []
+    filled = range(min(next(i for i, cell in enumerate(cells) if cell) for _, cells in rows), width)
+    labels = [i for i in filled if all(i < len(cells) and _is_label(cells[i]) for _, cells in rows)]
+    return [i for i in filled if i not in labels], labels
 
 
 def _column_list(columns: str, width: int) -> list[int]:
@@ -132,7 +139,7 @@ def _decimal_mark(rows: list[Row]) -> str:
 def _number(cell: str, decimal: str) -> Any:
     """A float where that says exactly the same, which is faster."""
     from symjac.numbers.exact import exact
-    from symjac.numbers.syntax import shorten
+    from symjac.numbers.messages import shorten
 
     if not cell:
         raise InputError("the cell is empty. Fill it in, or remove the line.")
@@ -163,13 +170,14 @@ def _read_text(
     if not rows:
         raise InputError("no line has numbers on it. If it should, check --delimiter and --skip-rows.")
     _refuse_numbering(rows, header is not None, skip_rows, columns)
-    chosen, usual = _chosen(columns, rows), Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
+    chosen, labels = _chosen(columns, rows)
+    usual = Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
     for line, cells in rows:
         if len(cells) != usual and (columns is None or len(cells) > usual or len(cells) <= max(chosen)):
             model = next(number for number, others in rows if len(others) == usual)
             hint = f" If it is not data, pass --skip-rows {line}." if line == rows[0][0] else ""
             raise InputError(f"line {line} has {len(cells)} cells, but line {model} has {usual}.{hint}")
-    notes = []
+    notes = [f"skipped column {column + 1} as text" for column in labels]
     if header and columns is None and len(header[1]) > usual:
         notes.append(f"line {header[0]} has {len(header[1])} cells, but only {usual} columns have values")
     rows = [(line, [cells[column] for column in chosen]) for line, cells in rows]

@@ -14,6 +14,8 @@ from symjac.numbers.errors import InputError, PrecisionError
 if TYPE_CHECKING:
     from symjac.api.grams import Gram
 
+LayerOption = Annotated[int | None, Option(metavar="H", help="Take this layer instead of the terminal matrix.")]
+
 _SHOWN = 8  # rows and columns that fit in a terminal
 
 
@@ -57,12 +59,7 @@ def _facts(g: "Gram", layer: int | None) -> dict[str, Any]:
 
 
 @built_by(build_gram)
-def gram(
-    g: "Gram",
-    layer: Annotated[int | None, Option(metavar="H", help="Show this layer instead of the terminal matrix.")] = None,
-    format: FormatOption = Format.text,
-    plot: PlotOption = None,
-) -> None:
+def gram(g: "Gram", layer: LayerOption = None, format: FormatOption = Format.text, plot: PlotOption = None) -> None:
     """The population Gram matrix of a data set, and its least eigenvalue."""
     from symjac.numbers.precision import to_text
     from symjac.reports.sheets import Sheet, json_text

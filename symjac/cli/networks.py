@@ -1,23 +1,15 @@
-"""The options that describe a network, and the verbs `derive`, `spectrum` and `critical`."""
+"""The options that describe a network, which several verbs share."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 import symjac as sj
 from symjac.cli.options import (
-    DigitsOption,
-    Format,
-    FormatOption,
-    PlotOption,
-    Several,
     built_by,
     number,
     several,
-    with_ranges,
 )
-from symjac.cli.output import picture, show, show_report, write
 from symjac.numbers.errors import InputError
 from symjac.numbers.lists import split_list
 
@@ -48,7 +40,7 @@ def build_network(
     weight_var: Annotated[str | None, several("σw², or one for each layer. Default: 1.")] = None,
     bias_var: Annotated[str | None, several("σb², or one for each layer. Default: 0.")] = None,
     input_var: Annotated[str | None, number("|x|²/n of the input, or fixed_point. Default: 1.")] = None,
-    weights: Annotated[str | None, several("gaussian (the default) or orthogonal.")] = None,
+    weights: Annotated[str | None, several("The kind of matrix, such as orthogonal. Default: gaussian.")] = None,
     widths: Annotated[str | None, several("n_0..n_L. Default: all equal.")] = None,
     critical: Annotated[
         bool, Option("--critical", help="Choose σw² and the input for χ = 1, from --bias-var or --q.")
@@ -59,11 +51,11 @@ def build_network(
     ] = None,
 ) -> "Network":
     activations = _per_layer(source)
-    shape = {"weights": _per_layer(weights, "gaussian"), "widths": split_list(widths) or None}
+    shape = {"widths": split_list(widths) or None} | ({"weights": _per_layer(weights)} if weights else {})
     # A list of variances doesn't set the depth, or 1,5 for 1.5 would pass as two layers.
     layers = 1 if depth is None and not widths and isinstance(activations, str) else depth
     if spectrum_var is not None:
-        if any((weight_var, bias_var, input_var, widths, q, weights not in (None, "orthogonal"))):
+        if any((weight_var, bias_var, input_var, widths, q, weights and weights.lower() != "orthogonal")):
             raise InputError("--spectrum-var fixes the weights and variances. Give only --depth with it.")
         return sj.isometry(activations, depth=layers, spectrum_var=spectrum_var)
     if critical or weight_var == "critical" or q is not None:
@@ -72,155 +64,3 @@ def build_network(
         return sj.Network.critical(activations, layers, bias_var, q=q, input_var=input_var, **shape)
     variances = _per_layer(weight_var, 1), _per_layer(bias_var, 0), 1 if input_var is None else input_var
     return sj.Network(activations, layers, *variances, **shape)
-
-
-def _plot_law(law: Any, samples: Any, path: Path | None) -> None:
-    if path:
-        with picture(path) as figure:
-            law.plot(ax=figure.subplots(), samples=samples)
-
-
-@built_by(build_network)
-def derive(
-    net: "Network",
-    expectations: Annotated[
-        bool, Option("--expectations", help="Derive the activation's Gaussian expectations instead.")
-    ] = False,
-    verify: Annotated[
-        bool, Option("--verify", help="Report on the formulas against quadrature and the solver instead.")
-    ] = False,
-    digits: Annotated[int, Option(metavar="N", help="The digits to which --verify compares.")] = 30,
-    format: FormatOption = Format.text,
-    plot: PlotOption = None,
-) -> None:
-    """Show the steps from an activation to the spectrum's equation.
-
-    Example: symjac derive relu --depth 3 --weight-var 2
-    """
-    from symjac.reports.sheets import json_text
-
-    if plot:
-        _plot_law(net.spectrum(), None, plot)
-    formulas = {layer.formula for layer, _ in net.architecture.runs}
-    if expectations and len(formulas) > 1:
-        raise InputError("--expectations takes one activation.")
-    derivation = (sj.activation(*formulas) if expectations else net).derive()
-    if verify:
-        show_report(derivation.verify(digits=digits), format)
-    elif format is Format.csv:
-        show(derivation.sheet(), format)
-    elif format is Format.json:
-        write(json_text(derivation.to_dict()))
-    else:
-        write(derivation.latex() if format is Format.latex else str(derivation))
-
-
-def _summary(law: Any, digits: int | None) -> list[tuple[str, Any, Any]]:
-    intervals = law.intervals(digits=digits)
-    return [
-        ("mean", "", law.mean(digits=digits)),
-        ("variance", "", law.variance(digits=digits)),
-        *zip(("lowest", "highest"), ("", ""), law.support(digits=digits), strict=True),
-        *(("atom", location, mass) for location, mass in law.atoms(digits=digits)),
-        *(
-            (f"density_{side}", str(index), edge)
-            for index, interval in enumerate(intervals, 1)
-            for side, edge in zip(("from", "to"), interval, strict=True)
-        ),
-    ]
-
-
-@built_by(build_network)
-def spectrum(
-    net: "Network",
-    at: Annotated[Several, several("Points for both the density and the distribution function.")] = None,
-    pdf: Annotated[Several, several("Points for the density.")] = None,
-    logpdf: Annotated[Several, several("Points for its logarithm.")] = None,
-    cdf: Annotated[Several, several("Points for the distribution function.")] = None,
-    ccdf: Annotated[Several, several("Points for the upper tail, 1 - cdf.")] = None,
-    quantile: Annotated[Several, several("Probabilities.", "--quantile", "--icdf")] = None,
-    stieltjes: Annotated[Several, several("Complex points, such as 0.5+0.25j.")] = None,
-    moments: Annotated[int | None, Option(metavar="N", help="The first N moments.")] = None,
-    singular_values: Annotated[bool, Option("--singular-values", help="Use the law of √λ.")] = False,
-    log: Annotated[bool, Option("--log", help="Use the law of log λ.")] = False,
-    simulate: Annotated[
-        int | None, Option(metavar="WIDTH", help="Draw one real network's histogram in the --plot.")
-    ] = None,
-    seed: Annotated[int, Option(metavar="N", help="The seed of --simulate.")] = 0,
-    digits: DigitsOption = None,
-    format: FormatOption = Format.text,
-    plot: PlotOption = None,
-) -> None:
-    """Compute the law of the eigenvalues λ of J Jᵀ.
-
-    Without points or --moments it prints the mean, variance, edges and atoms. A list of points has commas
-    and ranges: 0.1,0.5,1:4:0.5.
-
-    Example: symjac spectrum tanh --depth 8 --critical --bias-var 0.05 --pdf 0.3 --digits 50
-    """
-    from symjac.numbers import limits
-    from symjac.numbers.exact import whole
-    from symjac.numbers.precision import check_digits, to_text
-    from symjac.reports.sheets import Sheet
-
-    check_digits(digits)
-    orders = range(1, 1 + (0 if moments is None else whole(moments, "moments", most=limits.ORDER)))
-    if singular_values and log:
-        raise InputError("Give --singular-values or --log, not both.")
-    if simulate is not None and not plot:
-        raise InputError("--simulate adds a histogram to a picture: give --plot FILE too.")
-    law: Any = net.spectrum()
-    law, variable = (law.singular_values(), "√λ") if singular_values else (law.log(), "log λ") if log else (law, "λ")
-    samples = None if simulate is None else net.simulate(simulate, seed)
-    _plot_law(law, samples, plot)
-
-    asked = {"pdf": (at or []) + (pdf or []), "logpdf": logpdf, "cdf": (at or []) + (cdf or []), "ccdf": ccdf}
-    rows: list[tuple[str, Any, Any]] = [("moment", str(k), law.moment(k, digits=digits)) for k in orders]
-    for name, given in (asked | {"quantile": quantile, "stieltjes": stieltjes}).items():
-        if points := with_ranges(given):
-            values = getattr(law, "icdf" if name == "quantile" else name)(points, digits=digits)
-            rows += [(name, point, value) for point, value in zip(points, values, strict=True)]
-    cells = ([c if isinstance(c, str) else to_text(c, digits) for c in row] for row in rows or _summary(law, digits))
-    show(
-        Sheet.of(
-            ("quantity", "at", "value"), cells, {"network": net, "law": f"{variable}, for the eigenvalues λ of J Jᵀ"}
-        ),
-        format,
-    )
-
-
-@built_by(choose_activation)
-def critical(
-    source: str,
-    bias_var: Annotated[Several, several("σb². Default: 0.")] = None,
-    q: Annotated[Several, several("The fixed variance q*, instead of σb².")] = None,
-    digits: DigitsOption = None,
-    format: FormatOption = Format.text,
-    plot: PlotOption = None,
-) -> None:
-    """Find every point on the edge of chaos.
-
-    --plot draws the phase diagram.
-
-    Example: symjac critical tanh --bias-var 0.05 --digits 50
-    """
-    from symjac.numbers.precision import to_text
-    from symjac.reports.sheets import Sheet
-
-    if bias_var and q:
-        raise InputError("Give --bias-var or --q, not both: on the edge of chaos each fixes the other.")
-    phi = sj.activation(source)
-    if plot:
-        with picture(plot) as figure:
-            sj.phase_diagram(phi, ax=figure.subplots())
-        if not (bias_var or q or sj.critical_points(phi)):
-            raise Exit  # the picture is all that was asked for
-    points = [sj.critical_point(phi, q=value, digits=digits) for value in with_ranges(q)]
-    for value in [] if q else with_ranges(bias_var) or ["0"]:
-        # Where there is none, critical_point raises the reason.
-        points += sj.critical_points(phi, value, digits=digits) or [sj.critical_point(phi, value)]
-    rows = (
-        [*("any" if v is None else to_text(v, digits) for v in (p.weight_var, p.bias_var, p.q)), p.stability]
-        for p in points
-    )
-    show(Sheet.of(("weight_var", "bias_var", "q", "stability"), rows, {"activation": phi.formula.label}), format)

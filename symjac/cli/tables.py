@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from symjac.tables import Table
 
 _MOST_PANELS = 12
+_NO_PLOT = f"--plot needs a list of depths or variances, and 1 to {_MOST_PANELS} numerical columns."
 _QUANTITIES = (
     "mean, variance, moment(k), edges, mass_at_zero, quantile(p), pdf(λ), logpdf(λ), cdf(λ), ccdf(λ), "
     "variances, last_variance, critical, activation_mean, second_moment, slope_moment(k), c_sigma, gains. "
@@ -30,7 +31,7 @@ def _draw(result: "Table", figure: Any) -> None:
     across = next((name for name in reversed(varying) if None not in result.values(name)), None)
     drawn = [c for c in map(str, result.plan.columns) if any(v is not None for v in result.values(c))]
     if across is None or not 0 < len(drawn) <= _MOST_PANELS:
-        raise InputError(f"--plot needs a list of depths or variances, and 1 to {_MOST_PANELS} numerical columns.")
+        raise InputError(_NO_PLOT)
     labels = [", ".join(f"{name} = {row[name]}" for name in varying if name != across) for row in result.rows]
     abscissas = [float(value) for value in result.values(across)]
     order = sorted(range(len(result)), key=lambda index: (labels[index], abscissas[index]))
@@ -53,7 +54,7 @@ def table(
     weight_var: Annotated[Several, several("σw², or critical. Default: 1.")] = None,
     bias_var: Annotated[Several, several("σb². Default: 0.")] = None,
     input_var: Annotated[Several, several("|x|²/n of the input, or fixed_point. Default: 1.")] = None,
-    weights: Annotated[Several, several("gaussian (the default), orthogonal or both.")] = None,
+    weights: Annotated[Several, several("Kinds of matrix, such as orthogonal. Default: gaussian.")] = None,
     q: Annotated[Several, several("The variance for Gaussian moments and gains. Default: 1.")] = None,
     digits: DigitsOption = None,
     output: Annotated[
@@ -79,6 +80,8 @@ def table(
     """
     lists = {"depth": depth, "weight_var": weight_var, "bias_var": bias_var, "input_var": input_var, "q": q}
     options: dict[str, Any] = {name: with_ranges(given) for name, given in lists.items() if given}
+    if plot and all(len(values) == 1 for values in options.values()):
+        raise InputError(_NO_PLOT)
     if quantities:
         options["quantities"] = split_list(quantities)
     result = sj.table(

@@ -9,12 +9,13 @@ from typing import Any
 from symjac import __version__
 from symjac.api.networks import Network
 from symjac.formulas.formula import read
+from symjac.measures.ensembles import GAUSSIAN
 from symjac.numbers import limits
 from symjac.numbers.errors import InputError, SymjacError
 from symjac.numbers.exact import exact_text, is_sequence, variance, whole
 from symjac.numbers.lists import split_list
+from symjac.numbers.messages import plain_name, shorten
 from symjac.numbers.precision import check_digits, to_text
-from symjac.numbers.syntax import plain_name, shorten
 from symjac.tables.quantities import LAW, NETWORK, Column, Inputs, Subject, columns
 
 ERROR = "error: "  # starts a cell that could not be computed
@@ -40,7 +41,7 @@ def _variance_text(name: str, word: str | None = None) -> Callable[[Any], str]:
 # Each input's reader and default, in the order of the columns. The last varies fastest.
 _AXES: dict[str, tuple[Callable[[Any], str], Any]] = {
     "activation": (_activation_text, None),
-    "weights": (lambda kind: Network("linear", weights=[kind]).architecture.runs[0][0].weights, "gaussian"),
+    "weights": (lambda kind: Network("linear", weights=[kind]).architecture.runs[0][0].weights, GAUSSIAN),
     "depth": (lambda depth: str(whole(depth, "depth", most=limits.DEPTH)), 1),
     "weight_var": (_variance_text("weight_var", "critical"), 1),
     "bias_var": (_variance_text("bias_var"), 0),

@@ -14,8 +14,8 @@ from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.errors import InputError
 from symjac.numbers.exact import exact, exact_text, whole
 from symjac.numbers.lists import split_list
+from symjac.numbers.messages import plain_name, shorten, suggestion
 from symjac.numbers.precision import deliver, deliver_exact, require_accuracy
-from symjac.numbers.syntax import plain_name, shorten, suggestion
 from symjac.propagation.variances import layer_variance
 
 Inputs = Mapping[str, str]  # one row of the grid, as text

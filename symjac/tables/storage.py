@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from symjac.numbers.errors import InputError
-from symjac.numbers.syntax import shorten
+from symjac.numbers.messages import shorten
 from symjac.tables.plans import Cells, Plan
 from symjac.tables.results import FORMATS, Table, recover
 

@@ -7,7 +7,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ProcessPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from queue import SimpleQueue
 from typing import Any
@@ -15,8 +15,9 @@ from typing import Any
 from symjac.numbers import limits
 from symjac.numbers.errors import InputError, SymjacError
 from symjac.numbers.exact import whole
-from symjac.numbers.syntax import shorten
+from symjac.numbers.messages import shorten
 
+_PATIENCE = 10  # seconds, for a scheduler to answer
 _IN_FLIGHT = 4096  # tasks handed over at once: enough for a large cluster, with bounded memory
 
 
@@ -53,15 +54,18 @@ def _processes(jobs: int) -> Iterator[Executor]:
 @contextmanager
 def _cluster(address: str) -> Iterator[Executor]:
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
     except ImportError:
         raise InputError("A scheduler needs Dask. Install symjac with its extra: symjac[dask].") from None
     try:
-        client = Client(address, set_as_default=False, timeout=10)
+        client = Client(address, set_as_default=False, timeout=_PATIENCE)
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"Can't use the Dask scheduler at {shorten(address)}: {error}") from None
     with client:
-        yield client.get_executor(pure=False)
+        try:
+            yield client.get_executor(pure=False)
+        except (CancelledError, KilledWorker):
+            raise SymjacError(f"The Dask cluster at {shorten(address)} lost its scheduler or its workers.") from None
 
 
 def choose(jobs: Any, executor: Any, scheduler: Any) -> AbstractContextManager[Executor | None]:
@@ -75,6 +79,8 @@ def choose(jobs: Any, executor: Any, scheduler: Any) -> AbstractContextManager[E
             f"got {shorten(executor)}."
         )
     if scheduler is not None:
+        if not (isinstance(scheduler, str) and scheduler.strip()):
+            raise InputError(f"scheduler must be an address, as in tcp://HOST:PORT; got {shorten(scheduler)}.")
         return _cluster(scheduler)
     return _processes(jobs) if jobs > 1 else nullcontext(executor)
 

@@ -205,3 +205,17 @@ def test_output_is_utf8_in_any_locale():
     environment = os.environ | {"PYTHONIOENCODING": "ascii"}
     done = subprocess.run([*COMMAND, "spectrum", "--help"], capture_output=True, env=environment, check=True)
     assert "σw²".encode() in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [
+        (["identity", "-tanh(x)", "tanh(-x)"], 0),
+        (["inequality", "-hard_tanh(x) <= 1"], 0),
+        (["induction", "-1", "-x/2", "abs(x) <= 1"], 0),
+        (["induction", "1", "x + n", "x < 40", "--steps", "5"], 0),
+        (["induction", "1", "x + n", "x < 40"], 1),
+    ],
+)
+def test_a_checked_formula_may_start_with_a_minus(arguments, status, symjac_command):
+    assert symjac_command("check", *arguments).status == status

@@ -2,9 +2,12 @@
 
 import os
 import signal
+import socket
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import flint
 import mpmath as mp
@@ -107,6 +110,42 @@ def test_a_dask_sweep_survives_a_killed_worker(tmp_path, symjac_command):
 def test_a_scheduler_without_dask_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(sj.InputError, match=r"symjac\[dask\]"):
+        sj.table("relu", scheduler="cluster")
+
+
+@pytest.mark.slow
+def test_an_unreachable_scheduler_gets_one_message(symjac_command, monkeypatch):
+    monkeypatch.setattr(workers, "_PATIENCE", 0.3)
+    with socket.socket() as silent:  # it holds the port and never listens
+        silent.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        status, out, err = symjac_command("table", "--activation=relu", "--scheduler", address)
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert f"Can't use the Dask scheduler at '{address}'" in err
+
+
+@pytest.fixture
+def client(monkeypatch):
+    """Stands in for Dask's, so that nothing is contacted."""
+    dask = SimpleNamespace(Client=MagicMock(), KilledWorker=LookupError)
+    dask.Client.return_value.__exit__.return_value = False
+    monkeypatch.setitem(sys.modules, "distributed", dask)
+    return dask.Client
+
+
+@pytest.mark.parametrize("address", ["", 8786])
+def test_what_is_no_address_is_refused_before_connecting(address, client):
+    with pytest.raises(sj.InputError, match="must be an address"):
+        sj.table("relu", scheduler=address)
+    client.assert_not_called()
+
+
+@pytest.mark.parametrize("failure", [CancelledError, LookupError])
+def test_a_cluster_that_is_lost_part_way_gets_a_message(failure, client):
+    lost = Future()
+    lost.set_exception(failure())
+    client.return_value.get_executor.return_value.submit.return_value = lost
+    with pytest.raises(sj.SymjacError, match="lost its scheduler"):
         sj.table("relu", scheduler="cluster")
 
 

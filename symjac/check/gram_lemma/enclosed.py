@@ -16,7 +16,7 @@ from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.caching import cached_property
 from symjac.numbers.errors import InputError
 from symjac.numbers.exact import whole
-from symjac.numbers.syntax import shorten
+from symjac.numbers.messages import shorten
 from symjac.prover.regions import Span
 from symjac.prover.signs import Prover
 from symjac.prover.vanishing import number_sign

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import scipy.special
 
 from symjac.api.networks import generator
 from symjac.check.gram_lemma.enclosed import EnclosedGram
@@ -24,6 +23,8 @@ def simulation(
 
     ``matrix`` is by default ``g``'s own. A refutation's witness is the entry that is furthest off.
     """
+    from scipy.special import stdtrit
+
     enclosed, rng = EnclosedGram(g), generator(seed)
     layer, trials = enclosed.layer_number(layer), whole(trials, "trials", least=8, most=10_000)
     if matrix is None:
@@ -36,7 +37,7 @@ def simulation(
     mean, scale = draws.mean(axis=0), draws[:, 0, 0].mean()
     error = draws.std(axis=0, ddof=1) / np.sqrt(trials) + 1e-10 * scale + 1e-300
     scores = np.maximum(np.abs(claimed - mean) - _BIAS * layer * scale / width, 0) / error
-    allowed = -scipy.special.stdtrit(trials - 1, _FALSE_ALARM / (g.size * (g.size + 1)))
+    allowed = -stdtrit(trials - 1, _FALSE_ALARM / (g.size * (g.size + 1)))
     i, j = np.unravel_index(scores.argmax(), scores.shape)
     worst = {
         "row": int(i),

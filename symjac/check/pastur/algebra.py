@@ -10,7 +10,7 @@ from symjac.check.statements.inductions import induction
 from symjac.check.statements.reading import Reader, Witness
 from symjac.check.statements.relations import identity
 from symjac.numbers.errors import InputError
-from symjac.numbers.syntax import shorten
+from symjac.numbers.messages import shorten
 from symjac.prover.vanishing import vanishes
 from symjac.reports.claims import Claim, Status
 from symjac.symbols import h, k, lam, z

@@ -27,8 +27,8 @@ from symjac.measures.ensembles import GAUSSIAN, WEIGHTS
 from symjac.measures.factors import FixedProduct
 from symjac.numbers.arithmetic import FLOAT, Values
 from symjac.numbers.errors import InputError, PrecisionError
+from symjac.numbers.messages import shorten
 from symjac.numbers.multi import to_mpmath
-from symjac.numbers.syntax import shorten
 from symjac.reports.claims import Claim, Report, Status
 from symjac.spectrum.jacobian import JacobianProduct
 

@@ -16,7 +16,7 @@ from symjac.numbers import limits
 from symjac.numbers.arithmetic import Arithmetic
 from symjac.numbers.errors import InputError
 from symjac.numbers.exact import exact
-from symjac.numbers.syntax import shorten
+from symjac.numbers.messages import shorten
 from symjac.reports.claims import Report
 
 MOST_LINKS = 64

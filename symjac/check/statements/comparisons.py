@@ -9,10 +9,10 @@ import sympy as sp
 from sympy.core.relational import Relational
 
 from symjac.check.statements.domains import Domain
-from symjac.formulas.singularities import singularities
+from symjac.formulas.singularities import JUMPS, SWITCHES, singularities
 from symjac.numbers.errors import InputError, SymjacError
+from symjac.numbers.messages import shorten
 from symjac.numbers.multi import Balls
-from symjac.numbers.syntax import shorten
 from symjac.prover.regions import (
     TRIVIAL,
     UNKNOWN,
@@ -25,7 +25,7 @@ from symjac.prover.regions import (
     simple_points,
 )
 from symjac.prover.signs import Prover
-from symjac.prover.switches import JUMPS, SWITCHES, substituted
+from symjac.prover.switches import substituted
 from symjac.prover.vanishing import is_undefined, number_sign, vanishes
 from symjac.reports.claims import Status
 

@@ -15,7 +15,7 @@ from symjac.check.statements.reading import Reader, Witness
 from symjac.check.statements.recurrences import INDEX, Recurrence, Trial
 from symjac.numbers.errors import InputError
 from symjac.numbers.exact import whole
-from symjac.numbers.syntax import shorten
+from symjac.numbers.messages import shorten
 from symjac.reports.claims import Claim, Report, Status
 
 MOST_STEPS = 100_000

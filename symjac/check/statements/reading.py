@@ -11,7 +11,8 @@ from symjac.formulas.formula import ACTIVATION_FUNCTIONS
 from symjac.numbers import limits
 from symjac.numbers.errors import InputError
 from symjac.numbers.exact import exact
-from symjac.numbers.syntax import FUNCTIONS, parse, shorten
+from symjac.numbers.messages import shorten
+from symjac.numbers.syntax import FUNCTIONS, parse
 from symjac.prover.regions import Point
 from symjac.prover.vanishing import number_sign
 from symjac.symbols import BY_NAME

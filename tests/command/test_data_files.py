@@ -35,6 +35,7 @@ def run(symjac_command, tmp_path):
         ('1,0,0\n"0,6","-0,8",0\n0,"0,28","0,96"', ()),
         ("1,0,0\n3/5,−4/5,0\n0,7/25,9.6E-1", ()),
         (CLEAN.replace(",", " ").replace(".", ","), ("--delimiter", "space", "--decimal", ",")),
+        ("name,x,y,z,kind\np1,1,0,0,Iris setosa\np2,0.6,-0.8,0,b\np3,0,0.28,0.96,a", ()),
         ("0,1,2\n" + CLEAN, ("--skip-rows", 1)),
         ("id,x,y,z,kind\n1,1,0,0,a\n2,0.6,-0.8,0,b\n3,0,0.28,0.96,a", ("--columns", "2-4")),
     ],
@@ -59,6 +60,8 @@ def test_a_file_as_people_save_it_gives_the_clean_result(run, content, options):
         ("0,1,2\n" + CLEAN, "--skip-rows 1"),
         (",x,y\n0,1,0\n1,0.6,0.8\n2,0,1\n", "--columns 2-3"),
         ("x,y\n\n1,0\n0,0\n", "line 4: Row 2 of points is zero"),
+        ("1,NaN\n2,NaN\n", "line 1, column 2"),
+        ("1,about 2\n2,about 3\n", "line 1, column 2"),
         ("x,y\n", "no line has numbers"),
         ("größe,y\n1,0\n".encode("cp1252"), "line 1 is not UTF-8"),
     ],
@@ -71,6 +74,10 @@ def test_a_doubtful_file_is_refused_by_line(run, content, message):
 
 def test_skipped_lines_are_reported(run):
     assert "skipped lines 1, 3 as text" in run("Title\n\nx,y,z\n" + CLEAN).err
+
+
+def test_a_skipped_column_of_labels_is_reported(run):
+    assert "skipped column 4 as text" in run(CLEAN.replace("\n", ",cat\n")).err
 
 
 def test_a_named_column_with_no_values_is_reported(run):
