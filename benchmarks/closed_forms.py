@@ -68,5 +68,7 @@ def comparisons(rng: np.random.Generator) -> Iterator[Comparison]:
     for name in ("relu", "leaky_relu"):
         time = _cold(lambda: sj.Network(name, depth, 2).derive().moments(100))  # noqa: B023
         yield Comparison(f"100 exact moments, {name} at depth {depth}", time, "1 s", 1, 1)
+    time = _cold(lambda: sj.Network("hard_tanh", depth, 2, 0.1, input_var="fixed_point").derive().moments(100))
+    yield Comparison(f"100 exact moments, hard_tanh at depth {depth}", time, "1 s", 1, 1)
     time = _cold(lambda: sj.Network("generic", L, weight_var).derive().moments(8))
     yield Comparison("8 moments in L and the μ_k", time, "5 s", 5, 1)

@@ -108,14 +108,16 @@ class ActivationDerivation(Derivation):
         """
         if quantity not in _SERIES:
             raise InputError(f"quantity must be one of {', '.join(_SERIES)}; got {shorten(quantity)}.")
-        terms, n = (2 * whole(order, "order", most=MOST_SERIES_ORDER), whole(n, "n", least=0, most=limits.ORDER))
+        terms = 2 * whole(order, "order", most=MOST_SERIES_ORDER)
+        n = whole(n, "n", least=0, most=limits.ORDER)
+        powers = {"mean": (1, 0), "second_moment": (2, 0), "slope_moment": (0, 2 * n)}
         algebra = singles.algebra_for(self.formula.pieces)
 
-        def expansion(*powers: int) -> Series:
-            return taylor.root_series(algebra, self.formula.powers(*powers), terms)
+        def expansion(value_power: int, slope_power: int) -> Series:
+            return taylor.root_series(algebra, self.formula.powers(value_power, slope_power), terms)
 
-        if quantity in _SERIES[:3]:
-            return taylor.in_variance(algebra, expansion(*((1, 0), (2, 0), (0, 2 * n))[_SERIES.index(quantity)]), q)
+        if quantity in powers:
+            return taylor.in_variance(algebra, expansion(*powers[quantity]), q)
         slope = expansion(0, 2)
         if slope[0] == 0:
             raise NoClosedForm(
@@ -130,36 +132,38 @@ class ActivationDerivation(Derivation):
 
     @cached_property
     def steps(self) -> tuple[Step, ...]:
-        conditions = " and ".join(map(str, self.formula.conditions))
-        means = (
-            Line(Named("E[phi]", r"\mathbb{E}\,\varphi(\sqrt{q}\,\gamma)"), self.mean),
-            Line(narration.SECOND_MOMENT, self.second_moment),
-            *[Line(mu[1], self.slope_moment(1))] * (not self.formula.is_generic),
-        )
-        pairs = (Named(f"E[phi{p}(u)*phi{p}(v)]", rf"\mathbb{{E}}\,\varphi{p}(u)\,\varphi{p}(v)") for p in ("", "'"))
-        duals = [form.args[0].expr if form.is_Piecewise else form for form in (self.dual, self.slope_dual)]
-        numerical = " A dual shown by name is computed by quadrature." * isinstance(self.dual, Dual)
-        numerical += " These formulas need cov² < q_u q_v." * self.dual.is_Piecewise
+        formula = self.formula
+        text = "Any activation." if formula.is_generic else "Split at its kinks."
+        if formula.conditions:
+            text += f" The pieces assume {' and '.join(map(str, formula.conditions))}."
         return (
-            Step(
-                "The activation",
-                ("Any activation." if self.formula.is_generic else "Split at its kinks.")
-                + f" The pieces assume {conditions}." * bool(conditions),
-                tuple(narration.activation_lines(self.formula)),
-            ),
-            Step("One point", "Means over √q γ, with γ a standard normal, and μ_n = E φ'^(2n).", means),
-            Step(
-                "Two points",
-                "u and v are centred Gaussians with variances q_u and q_v and covariance cov." + numerical,
-                tuple(map(Line, pairs, duals)),
-            ),
-            *narration.law_steps([(slope_law(self.formula, q), "K")], "K = φ'(√q γ)² is the squared slope."),
+            Step("The activation", text, tuple(narration.activation_lines(formula))),
+            self._one_point_step(),
+            self._two_points_step(),
+            *narration.law_steps([(slope_law(formula, q), "K")], "K = φ'(√q γ)² is the squared slope."),
             Step(
                 "The edge of chaos",
                 "These variances make q a fixed point with χ = σw² μ_1 = 1.",
                 tuple(map(Line, (weight_var, bias_var), self.critical_curve())),
             ),
         )
+
+    def _one_point_step(self) -> Step:
+        mean = Named("E[phi]", r"\mathbb{E}\,\varphi(\sqrt{q}\,\gamma)")
+        lines = [Line(mean, self.mean), Line(narration.second_moment(), self.second_moment)]
+        if not self.formula.is_generic:
+            lines.append(Line(mu[1], self.slope_moment(1)))
+        return Step("One point", "Means over √q γ, with γ a standard normal, and μ_n = E φ'^(2n).", tuple(lines))
+
+    def _two_points_step(self) -> Step:
+        text = "u and v are centred Gaussians with variances q_u and q_v and covariance cov."
+        if isinstance(self.dual, Dual):
+            text += " A dual shown by name is computed by quadrature."
+        elif self.dual.is_Piecewise:
+            text += " These formulas need cov² < q_u q_v."
+        names = (Named(f"E[phi{p}(u)*phi{p}(v)]", rf"\mathbb{{E}}\,\varphi{p}(u)\,\varphi{p}(v)") for p in ("", "'"))
+        duals = (form.args[0].expr if form.is_Piecewise else form for form in (self.dual, self.slope_dual))
+        return Step("Two points", text, tuple(map(Line, names, duals)))
 
     def _completed(self, values: dict[str, Any], wanted: set[str]) -> dict[str, Any]:
         check_conditions(self.formula, values)

@@ -45,7 +45,7 @@ class ParametricDensity(Deferred):
 
     def _lines(self, printer: Any) -> list[str]:
         pdf, location, end, radius = map(printer._print, self._parts())
-        radii = [f"r = {radius}"] * self._parts().has(_R)
+        radii = [f"r = {radius}"] if self._parts().has(_R) else []
         return [pdf, f"{printer._print(*self.operands)} = {location}", *radii, f"0 < t < {end}"]
 
     def _sympystr(self, printer: Any) -> str:

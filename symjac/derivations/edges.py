@@ -11,7 +11,7 @@ import sympy as sp
 from symjac.derivations.elimination import eliminated
 from symjac.derivations.splitting import Split
 from symjac.derivations.trials import solved, trial_values
-from symjac.derivations.values import held, substituted
+from symjac.derivations.values import assigned, held
 from symjac.measures.factors import FixedProduct
 from symjac.numbers import limits
 from symjac.numbers.errors import NoClosedForm, PrecisionError
@@ -75,7 +75,7 @@ def _location(split: Split, point: sp.Expr) -> sp.Expr:
     for base, exponent in powers:
         for factor in sp.Mul.make_args(sp.factor(base)):
             inner, power = factor.as_base_exp() if factor.is_Pow and factor.exp.is_Integer else (factor, 1)
-            is_negative = substituted(inner, trial_values(inner.free_symbols)).is_negative
+            is_negative = assigned(inner, trial_values(inner.free_symbols)).is_negative
             for part in (sp.S.NegativeOne, -inner) if is_negative else (inner,):
                 exponents[part] = exponents.get(part, 0) + power * exponent
     return _multiplied_out(sp.Mul(*(held(b, e) ** e for b, e in exponents.items()))) * sp.exp(sp.factor(growth))

@@ -97,8 +97,7 @@ def polynomial(split: Split) -> sp.Expr:
         ring, result = eliminated(split)
         return ring.collected(result, [m])
     _check(split)
-    sides = [z * split.explicit.mean, m]
-    for root, exponent in split.location_powers.items():
-        is_below = exponent.is_nonpositive
-        sides[bool(is_below)] *= (1 + m / root) ** (-exponent if is_below else exponent)
-    return sides[0] - sides[1]
+    powers = [(1 + m / root, exponent) for root, exponent in split.location_powers.items()]
+    above = (base**exponent for base, exponent in powers if not exponent.is_nonpositive)
+    below = (base**-exponent for base, exponent in powers if exponent.is_nonpositive)
+    return sp.Mul(z * split.explicit.mean, *above) - sp.Mul(m, *below)

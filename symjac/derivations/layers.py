@@ -6,7 +6,7 @@ from typing import Any
 import sympy as sp
 
 from symjac.derivations.transforms import law_moment
-from symjac.derivations.values import check_parameters, substituted
+from symjac.derivations.values import assigned, check_parameters
 from symjac.expectations.closed.singles import mean_form
 from symjac.formulas.formula import Formula
 from symjac.measures.base import slope_law
@@ -41,10 +41,10 @@ def with_values(architecture: Architecture, values: dict[str, Any]) -> Architect
     runs = []
     for layer, length in architecture.runs:
         formula = layer.formula.given({s: values.get(str(s), s) for s in layer.formula.parameters})
-        variances = {name: substituted(getattr(layer, name), values) for name in ("weight_var", "bias_var")}
-        runs.append((replace(layer, formula=formula, **variances), substituted(length, values)))
-    fixed = None if architecture.fixed_point is None else substituted(architecture.fixed_point, values)
-    return Architecture(tuple(runs), substituted(architecture.input_var, values), fixed)
+        variances = {name: assigned(getattr(layer, name), values) for name in ("weight_var", "bias_var")}
+        runs.append((replace(layer, formula=formula, **variances), assigned(length, values)))
+    fixed = None if architecture.fixed_point is None else assigned(architecture.fixed_point, values)
+    return Architecture(tuple(runs), assigned(architecture.input_var, values), fixed)
 
 
 class LayerVariance(Deferred):

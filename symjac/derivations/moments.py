@@ -117,7 +117,7 @@ def _lagrange_in_ring(gain: Series, poles: list[tuple[Any, Any]], order: int, cu
 
     E = exp(order G) solves E' = order G' E, and dividing E by 1 + r m takes one step for each term.
     """
-    poles = [*poles, *[(1, 1)] * (not cumulant)]
+    poles = poles if cumulant else [*poles, (1, 1)]
     rates = [(i, rate) for i, rate in enumerate(gain.derivative().coefficients) if rate != 0]
     series: list[Any] = [flint.fmpq(1)]
     quotients = [0] * len(poles)

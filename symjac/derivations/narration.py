@@ -15,7 +15,6 @@ from symjac.symbols import m, n, w, x, z
 
 MOST_SHOWN = 12  # factors, layers or atoms that are written out
 
-SECOND_MOMENT = Named("E[phi**2]", r"\mathbb{E}\,\varphi(\sqrt{q}\,\gamma)^2")
 _S_TRANSFORM, _INVERSE = Named("S(m)", "S(m)"), Named("z(m)", "z(m)")
 
 
@@ -24,13 +23,22 @@ def kind(law: Measure) -> Any:
     return law.formula if isinstance(law, SlopeLaw) else law
 
 
+def _phi(mark: str) -> tuple[str, str]:
+    """φ in text and in LaTeX, with the mark that tells a network's activations apart."""
+    return f"phi{mark}", rf"\varphi_{{{mark}}}" if mark else r"\varphi"
+
+
+def second_moment(mark: str = "") -> Named:
+    text, tex = _phi(mark)
+    return Named(f"E[{text}**2]", rf"\mathbb{{E}}\,{tex}(\sqrt{{q}}\,\gamma)^2")
+
+
 def activation_lines(formula: Formula, mark: str = "") -> list[Line]:
     """φ and φ', piece by piece."""
-    lines = []
+    lines, (text, tex) = [], _phi(mark)
     for prime, part in (("", "value"), ("'", "slope")):
         cases = [(getattr(piece, part), x < piece.upper) for piece in formula.pieces]
-        name = Named(f"phi{mark}{prime}(x)", rf"\varphi{mark and f'_{{{mark}}}'}{prime}(x)")
-        lines.append(Line(name, sp.Piecewise(*cases)))
+        lines.append(Line(Named(f"{text}{prime}(x)", f"{tex}{prime}(x)"), sp.Piecewise(*cases)))
     return [] if formula.is_generic else lines
 
 
@@ -60,10 +68,10 @@ def law_steps(laws: Sequence[tuple[Measure, str]], about: str = "") -> list[Step
         described += _describing(law, name)
         generating, inverse = mgf(law, w, name), sigma(law, m, name)
         left = Named(f"m_{name}(w)", f"m_{{{_tex(name)}}}(w)")
-        if isinstance(generating, Mgf):
-            forward += [Line(generating, mgf_integral(law, w))] * isinstance(law, SlopeLaw)
-        else:
+        if not isinstance(generating, Mgf):
             forward.append(Line(left, generating))
+        elif isinstance(law, SlopeLaw):
+            forward.append(Line(generating, mgf_integral(law, w)))
         if isinstance(inverse, Sigma):
             backward.append(Line(Mgf.at(law, name, m * inverse), m))
         for letter, formula in (("z", m * inverse), ("S", (1 + m) * inverse)):
@@ -127,6 +135,6 @@ def ending(s_transform: sp.Expr, inverse: sp.Expr, system: Sequence[sp.Eq], equa
             "With an unknown w = z_K(m) for each law, no inverse is needed.",
             tuple(Line(*e.args) for e in system),
         ),
-        Step("The functional equation", _CONVENTION + _SHEETS * (len(system) > 2), (Line(*equation.args),)),
+        Step("The functional equation", _CONVENTION + (_SHEETS if len(system) > 2 else ""), (Line(*equation.args),)),
     ]
     return [step for step in steps if step.formulas]

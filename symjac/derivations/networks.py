@@ -15,7 +15,7 @@ from symjac.derivations.printing import Named
 from symjac.derivations.products import ProductDerivation
 from symjac.derivations.steps import Hypothesis, Line, Step
 from symjac.derivations.trials import Trial, solved, trial_values
-from symjac.derivations.values import check_conditions, substituted
+from symjac.derivations.values import assigned, check_conditions
 from symjac.derivations.verification import (
     STAND_IN,
     mean_claims,
@@ -74,7 +74,7 @@ class NetworkDerivation(ProductDerivation):
     @property
     def title(self) -> str:
         labels = [formula.label for formula in self._formulas]
-        shown = ", ".join(labels[:3]) + ", ..." * (len(labels) > 3)
+        shown = ", ".join(labels if len(labels) <= 3 else [*labels[:3], "..."])
         weights = " and ".join(dict.fromkeys(layer.weights for layer in self._layers)).replace("gauss", "Gauss")
         return f"The spectrum of J Jᵀ for {shown}, depth {self.architecture.depth}, {weights} weights"
 
@@ -123,7 +123,7 @@ class NetworkDerivation(ProductDerivation):
 
     def _marked(self) -> list[tuple[Formula, str]]:
         shown = self._formulas[: narration.MOST_SHOWN]
-        return [(formula, str(i) * (len(shown) > 1)) for i, formula in enumerate(shown, 1)]
+        return [(formula, str(i) if len(shown) > 1 else "") for i, formula in enumerate(shown, 1)]
 
     def _network_step(self) -> Step:
         lines = [line for formula, mark in self._marked() for line in narration.activation_lines(formula, mark)]
@@ -136,20 +136,13 @@ class NetworkDerivation(ProductDerivation):
                 lines.append(Line(symbol, sp.Tuple(*(getattr(a, symbol.name) for a in self.architecture.layers()))))
         conditions = " and ".join(str(condition) for formula in self._formulas for condition in formula.conditions)
         text = "Each layer is y = W x + b, then φ(y), and J is the product of the layers' D W."
-        return Step("The network", text + f" The pieces of φ assume {conditions}." * bool(conditions), tuple(lines))
+        if conditions:
+            text += f" The pieces of φ assume {conditions}."
+        return Step("The network", text, tuple(lines))
 
     def _variance_step(self) -> Step:
-        architecture, second = self.architecture, narration.SECOND_MOMENT
-        lines = [
-            Line(
-                Named(
-                    second.name.replace("phi", f"phi{mark}"),
-                    second.tex.replace("phi", f"phi_{{{mark}}}" if mark else "phi"),
-                ),
-                mean_form(formula, 2),
-            )
-            for formula, mark in self._marked()
-        ]
+        architecture, second = self.architecture, narration.second_moment()
+        lines = [Line(narration.second_moment(mark), mean_form(formula, 2)) for formula, mark in self._marked()]
         text = (
             "By (2.5), each layer's variance is σw² E φ(√q γ)² + σb², with q that of the layer before "
             "and γ a standard normal."
@@ -201,9 +194,9 @@ class NetworkDerivation(ProductDerivation):
         if "q" in values or "q" not in wanted or self._layers[0].formula.is_generic:
             return values
         point = self.architecture.fixed_point
-        if point is None or (point != q and not substituted(point, values).is_number):
+        if point is None or (point != q and not assigned(point, values).is_number):
             return values
-        return values | {"q": substituted(point, values) if point != q else self._fixed_point(values)}
+        return values | {"q": assigned(point, values) if point != q else self._fixed_point(values)}
 
     def _fixed_point(self, values: dict[str, Any]) -> sp.Expr:
         """The variance that these values fix, or still q if they don't."""
@@ -246,5 +239,5 @@ class NetworkDerivation(ProductDerivation):
 
 def _stated(symbol: sp.Symbol, value: sp.Expr) -> list[Line]:
     """symbol = value, and the leading digits of a value that is known by name."""
-    lines = [Line(symbol, value)] * (value != symbol)
+    lines = [] if value == symbol else [Line(symbol, value)]
     return [*lines, Line(value, value.evalf(10))] if isinstance(value, Computed) else lines

@@ -74,7 +74,7 @@ class ProductDerivation(Derivation):
     def _s_transform(self, sigmas: Iterable[sp.Expr]) -> sp.Expr:
         pairs = zip(self._split.laws, sigmas, strict=True)
         parts = (part**count for (factor, count), own in pairs for part in (1 + m / factor.width, own))
-        return sp.powsimp(sp.Mul(self._split.explicit.s_transform(m), *parts), combine="exp")
+        return _merged(sp.Mul(self._split.explicit.s_transform(m), *parts))
 
     @cached_property
     def s_transform(self) -> sp.Expr:
@@ -120,7 +120,7 @@ class ProductDerivation(Derivation):
         means = [Equation(mgf_integral(factor.law, point), m / factor.width) for (factor, _), point in pairs]
         parts = [part**count for (f, count), point in pairs for part in (point * f.width, 1 + m / f.width, 1 / m)]
         total = sp.Mul(m / (1 + m), split.explicit.s_transform(m), *parts)
-        return (*means, Equation(z, sp.powsimp(total, combine="exp")))
+        return (*means, Equation(z, _merged(total)))
 
     def moment(self, order: Any) -> sp.Expr:
         """m_order = ∫ λ^order ν(dλ). The order may be a symbol for linear, ReLU and hard tanh layers."""
@@ -189,4 +189,10 @@ class ProductDerivation(Derivation):
 
 def _gain(s_transform: sp.Expr) -> sp.Expr:
     """m/z(m)"""
-    return sp.powsimp((1 + m) / s_transform, combine="exp")
+    return _merged((1 + m) / s_transform)
+
+
+def _merged(product: sp.Expr) -> sp.Expr:
+    """With the powers of one base combined. SymPy does that itself unless an exponent has symbols."""
+    has_symbolic_power = any(not factor.as_base_exp()[1].is_Rational for factor in sp.Mul.make_args(product))
+    return sp.powsimp(product, combine="exp") if has_symbolic_power else product

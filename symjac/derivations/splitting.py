@@ -79,11 +79,15 @@ class Split:
         """What may be the mass away from 0, if that is below 1: one value, unless symbols leave it open."""
         found = [root for root, exponent in self.explicit.powers if exponent.is_positive]
         found += [factor.law.positive_mass * factor.width for factor, _ in self.laws]
-        found = [rank for rank in dict.fromkeys(found) if not (rank - 1).is_nonnegative]
         if all(rank.is_number for rank in found):
-            return sorted(found, key=lambda rank: (approximate(sp.log(rank)), -approximate(complement(rank))))[:1]
-        return found
+            found = sorted(dict.fromkeys(found), key=_size)[:1]
+        return [rank for rank in dict.fromkeys(found) if not (rank - 1).is_nonnegative]
 
     @property
     def factors(self) -> Factors:
         return ((self.explicit, sp.S.One), *self.laws)
+
+
+def _size(rank: sp.Expr) -> tuple[float, float]:
+    """Orders ranks however close to 0 or to 1 they are."""
+    return approximate(sp.log(rank, evaluate=False)), -approximate(complement(rank))

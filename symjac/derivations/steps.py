@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from symjac.derivations.printing import Named as Named
 from symjac.derivations.printing import as_latex, as_text
 from symjac.derivations.values import evaluate, read_values
 from symjac.numbers.errors import InputError
@@ -116,8 +115,9 @@ class Derivation:
         return (Step(f"{i}. {step.title}", step.text, step.formulas) for i, step in enumerate(self.steps, 1))
 
     def __repr__(self) -> str:
-        listed = "\n".join([f"Hypotheses of {self.theorem}", *(f"   {h}" for h in self.hypotheses)])
-        return "\n\n".join([self.title, *[listed] * bool(self.hypotheses), *map(repr, self._numbered())])
+        items = "".join(f"\n   {hypothesis}" for hypothesis in self.hypotheses)
+        listed = [f"Hypotheses of {self.theorem}{items}"] if items else []
+        return "\n\n".join([self.title, *listed, *map(repr, self._numbered())])
 
     def _repr_markdown_(self) -> str:
         items = "\n".join(f"- {_markdown(repr(hypothesis))}" for hypothesis in self.hypotheses)

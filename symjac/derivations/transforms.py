@@ -9,6 +9,7 @@ from symjac.expectations.closed.integrals import gaussian_integral
 from symjac.expectations.closed.singles import slope_moment
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece
+from symjac.measures.atoms import approximate
 from symjac.measures.base import Measure, SlopeLaw, slope_law
 from symjac.measures.densities import Density
 from symjac.measures.factors import Diagonal
@@ -216,3 +217,37 @@ class Sigma(_OfLaw):
 
         m = ar.number(*self.operands)
         return _like(ar, m, inverse_mgf(ar, self.law, ar.array([m]))) / m
+
+
+class _JointSigma(Deferred):
+    """One of several laws' σ_K at the same m. Its operands are m and the law's index."""
+
+    def names(self) -> tuple[str, str]:
+        return "sigma", r"\sigma"
+
+    def in_arithmetic(self, ar: Arithmetic) -> Values:
+        m = ar.number(self.operands[0])
+        return _like(ar, m, _inverses(ar, self.subject, self.operands[0])[int(self.operands[1])]) / m
+
+
+@lru_cache(maxsize=16)
+def _inverses(ar: Arithmetic, subject: Subject, m: sp.Expr) -> Values:
+    from symjac.measures.halfplane import reflected, upper_half
+    from symjac.measures.inverses import inverse
+    from symjac.measures.resolvent import resolvents
+
+    laws, (points, below) = resolvents(ar, subject.content), upper_half(ar, ar.array([[m]] * len(subject.content)))
+    return reflected(ar, inverse(laws, points, points + laws.positive_mass), below)
+
+
+def with_shared_meshes(formula: Any) -> Any:
+    """A formula with no symbols, in which the layers' inverses are found together, as the solver finds them."""
+    groups: dict[tuple[Subject, sp.Expr], list[Sigma]] = {}
+    for node in formula.atoms(Sigma):
+        groups.setdefault((node.subject, *node.operands), []).append(node)
+    swaps = {}
+    for (_, m), nodes in (pair for pair in groups.items() if len(pair[1]) > 1):
+        nodes.sort(key=lambda node: approximate(node.law.scale))
+        subject = Subject("sigma", tuple(node.law for node in nodes))
+        swaps |= {node: _JointSigma.of(subject, m, sp.Integer(i)) for i, node in enumerate(nodes)}
+    return formula.xreplace(swaps) if swaps else formula

@@ -8,6 +8,7 @@ import mpmath
 import numpy as np
 import sympy as sp
 
+from symjac.derivations.transforms import with_shared_meshes
 from symjac.formulas.formula import Formula
 from symjac.numbers import limits
 from symjac.numbers.arithmetic import Arithmetic, Values
@@ -107,24 +108,26 @@ def read_values(formula: Any, values: dict[str, Any], symbols: tuple[sp.Symbol, 
     return formula, result
 
 
-def substituted(formula: Any, values: dict[str, Any]) -> Any:
+def assigned(formula: Any, values: dict[str, Any]) -> Any:
     """With values for the symbols of these names."""
-    for _ in range(2):  # mu[n] has its name only once n has a value
-        formula = formula.subs({s: values[str(s)] for s in formula.free_symbols if str(s) in values})
-    return formula
+    symbols = formula.free_symbols if values else ()
+    result = formula.subs({s: values[str(s)] for s in symbols if str(s) in values})
+    if not any(s.is_Indexed and s.indices[0].free_symbols for s in symbols):
+        return result
+    return result.subs({s: values[str(s)] for s in result.free_symbols if str(s) in values})  # mu[n], now named
 
 
 def numerical_sides(formula: Any, values: dict[str, Any]) -> list[sp.Expr]:
     """A formula, or the two sides of an equation, with these values for all the symbols."""
     integers = {name: value for name, value in values.items() if value.is_Integer}
-    sides = [substituted(side, integers) for side in (formula.args if isinstance(formula, sp.Eq) else [formula])]
+    sides = [assigned(side, integers) for side in (formula.args if isinstance(formula, sp.Eq) else [formula])]
     highest = max((abs(p.exp) for side in sides for p in side.atoms(sp.Pow) if p.exp.is_Integer), default=0)
     rest = {name: held(value, highest) if highest > 500 else value for name, value in values.items()}
-    sides = [substituted(side, rest) for side in sides]
+    sides = [assigned(side, rest) for side in sides]
     require_numbers("The formula", *sides)
     if any(side.has(sp.nan, sp.zoo) for side in sides):
         raise InputError("The formula has a pole, or is 0/0, at these values.")
-    return sides
+    return list(map(with_shared_meshes, sides))
 
 
 def evaluate(formula: Any, values: dict[str, Any], digits: int | None) -> Any:
@@ -152,7 +155,7 @@ def check_parameters(formula: Formula) -> Formula:
 def check_conditions(formula: Formula, values: dict[str, Any]) -> None:
     """Refuse values at which the activation's pieces are not those that the formulas were derived from."""
     for condition in formula.conditions:
-        if substituted(condition, values) == sp.false:
+        if assigned(condition, values) == sp.false:
             raise InputError(
                 f"These formulas assume {condition}, to split {shorten(formula.label)} at its kinks. "
                 "Give the activation its values first, and derive again."

@@ -10,7 +10,7 @@ import sympy as sp
 
 from symjac.derivations.transforms import mgf_integral, sigma
 from symjac.derivations.trials import Trial
-from symjac.derivations.values import Equation
+from symjac.derivations.values import Equation, numerical_sides
 from symjac.expectations.closed.integrals import gaussian_integral
 from symjac.expectations.closed.pairs import Dual, SlopeDual
 from symjac.expectations.closed.singles import mean_form
@@ -52,7 +52,7 @@ def mean_claims(derivation: "ActivationDerivation", trial: Trial, variance: sp.E
         "μ_2": (derivation.slope_moment(2), (0, 4)),
         "μ_n at n = 3": (derivation.slope_moment(n), (0, 6)),
     }
-    where = f"q = {variance}" * ("q" not in trial.values)
+    where = "" if "q" in trial.values else f"q = {variance}"
 
     def pairs(form: sp.Expr, powers: tuple[int, int]) -> list[tuple[Any, Any]]:
         def quadrature(ar: Arithmetic) -> Values:
@@ -110,8 +110,9 @@ def transform_claims(derivation: "ProductDerivation", trial: Trial, law: Any) ->
 
     def system() -> Iterator[tuple[Any, Any]]:
         laws = [factor for factor, _ in derivation.factors if isinstance(factor, Diagonal)]
-        inverses = (trial.value(m / f.width * sigma(f.law, m / f.width), **at) for f in laws)
-        values = (exact(inverse, "w", complex_ok=True) for inverse in inverses)
+        formulas = sp.Tuple(*(m / f.width * sigma(f.law, m / f.width) for f in laws))
+        [inverses] = numerical_sides(formulas, trial.values | at)
+        values = (exact(trial.value(inverse), "w", complex_ok=True) for inverse in inverses)
         points = dict(zip(map(str, derivation.unknowns[1:]), values, strict=True))
         return (sides(equation, **points) for equation in derivation.system)
 

@@ -7,7 +7,6 @@ import mpmath
 import sympy as sp
 
 from symjac.formulas.pieces import Piece, limit_near
-from symjac.formulas.pieces import one_sided as one_sided
 from symjac.formulas.splitting import Splitter
 from symjac.numbers.errors import InputError
 

@@ -11,8 +11,6 @@ import sympy as sp
 from numpy.typing import NDArray
 
 from symjac.formulas.derivatives import derivative
-from symjac.formulas.landmarks import Landmark as Landmark
-from symjac.formulas.landmarks import landmarks as landmarks
 from symjac.formulas.landmarks import sample_points
 from symjac.numbers import limits
 from symjac.numbers.arithmetic import FLOAT, Arithmetic, Mask, Values

@@ -155,5 +155,6 @@ class Tail:
         # log log t lies between log log 2 and log t.
         parts = [(a, _order(c=2)), (b, _order(c=1)), (c, _order(d=1))]
         terms = [Growth(self._ranges.of(size), order) for size, order in parts if size != 0]
-        terms += [Growth(self._ranges.of(d) * Interval(-ONE, ONE), _order(d=1))] * (d != 0)
+        if d != 0:
+            terms.append(Growth(self._ranges.of(d) * Interval(-ONE, ONE), _order(d=1)))
         return self._sum([*terms, Growth(monotone("log", growth.factor))])

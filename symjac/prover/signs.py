@@ -180,7 +180,8 @@ class Prover:
                 sign = ranges(expression).sign
                 if sign < 0 and ranges.regular:
                     return Finding(False, point=point)
-                unsure += [point] * (sign == 0)
+                if sign == 0:
+                    unsure.append(point)
             flat = not any(ranges_at(ar, point)(expression).sign for point in generic_points(region, 2))
         for point in unsure[:4] if strict else ():
             if number_sign(substituted(expression, point)) == 0:

@@ -9,7 +9,6 @@ import sympy as sp
 from sympy.concrete.expr_with_limits import ExprWithLimits
 from sympy.core.relational import Relational
 
-from symjac.formulas.singularities import JUMPS as JUMPS
 from symjac.formulas.singularities import SWITCHES
 from symjac.numbers.guards import piecewise
 from symjac.prover.vanishing import is_undefined, number_sign
