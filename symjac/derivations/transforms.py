@@ -245,7 +245,7 @@ def with_shared_meshes(formula: Any) -> Any:
     groups: dict[tuple[Subject, sp.Expr], list[Sigma]] = {}
     for node in formula.atoms(Sigma):
         groups.setdefault((node.subject, *node.operands), []).append(node)
-    swaps = {}
+    swaps: dict[sp.Expr, sp.Expr] = {}
     for (_, m), nodes in (pair for pair in groups.items() if len(pair[1]) > 1):
         nodes.sort(key=lambda node: approximate(node.law.scale))
         subject = Subject("sigma", tuple(node.law for node in nodes))
