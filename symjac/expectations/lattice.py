@@ -24,6 +24,7 @@ from symjac.numbers.powers import exponential_terms, power_sums
 from symjac.numbers.precision import multi
 
 _GUARD_BITS = 32  # for the rounding that long running products gather
+_REMEMBERED_BITS = 2**27
 _MANY = 16  # entries, for which it pays to have levels between the usual ones
 _FINEST_STRIDE = 40  # panels are cheaper than more samples of φ than this to a step
 
@@ -101,13 +102,13 @@ class Lattice:
         # In squared steps. Aliasing is then below rounding while the noise is at most q (1 - ρ²)/3.
         self._noise = ar.number(3 * math.log(2) * (ar.bits + 2) / (2 * math.pi) ** 2)
         self._levels: dict[int, _Smoothed] = {}
-        self._series: tuple[tuple[Values, ...], Values] = (), np.empty((0, 0))  # at the latest variances
+        self._series: dict[Values, Values] = {}  # by variance, for the passes that an interpolant makes
 
     def means(self, q: Values, norms: Values, left: Indices, right: Indices, correlation: Correlation) -> Values:
         """The expectations, for |ρ| < 1 and the positive ascending variances q[left] and q[right]."""
         used, sides = np.unique([left, right], return_inverse=True)
         ar, q, norms, sides = self.ar, q[used], norms[used], sides.reshape(2, -1)
-        known = self._series[1].shape[1] if self._series[0] == tuple(q) else 0
+        known = min(len(self._series.get(variance, ())) for variance in q)
         terms = max(known, _paying_length(ar, correlation, len(q), self.reuse))
         short, result = terms_needed(ar, correlation) <= terms, ar.zeros(len(left))
         long = np.flatnonzero(~short)
@@ -126,10 +127,11 @@ class Lattice:
             for entry, first, second in zip(long, smoothed, smoothed[len(long) :], strict=False):
                 second = second.mirrored() if correlation.rho[entry] < 0 else second
                 result[entry] = self._sum(work, first, second, q[sides[:, entry]], correlation.distance[entry], reach)
-        if terms > known:
-            rows = (self._hermite(side, q[row], terms, reach) for row, side in enumerate(smoothed[2 * len(long) :]))
-            self._series = tuple(q), np.array(list(rows))
-        result[short] = truncated_sums(ar, self._series[1], *sides[:, short], correlation[short])
+        series = [self._hermite(side, q[row], terms, reach) for row, side in enumerate(smoothed[2 * len(long) :])]
+        series = series or [self._series.get(variance, result[:0])[:terms] for variance in q]
+        if len(q) == 1 and len(self._series) * terms * ar.bits < _REMEMBERED_BITS:
+            self._series[q[0]] = series[0]
+        result[short] = truncated_sums(ar, np.array(series), *sides[:, short], correlation[short])
         return ar.settle(result)
 
     def _hermite(self, side: _Smoothed, q: Values, terms: int, reach: float) -> Values:
@@ -151,15 +153,17 @@ class Lattice:
 
     def _prepare(self, work: Arithmetic, level: int, q: Values, norm: Values, reach: float) -> None:
         """Smooth φ for variances between these two, from a finer level if there is one."""
-        step, extent = work.settle(work.sqrt(work.two_to(level) / self._noise)), reach * work.sqrt(q[1])
+        step = work.settle(work.sqrt(work.two_to(level) / self._noise))
         for finer in range(level, level - 12, -2):
             if (known := self._levels.get(finer)) and known.q >= q[1] and known.reach >= reach:
                 if (stride := 2 ** ((level - finer) // 2)) > 1:
                     values = _blurred(work, known.values, self._noise * (stride**2 - 1), reach, stride)
                     self._levels[level] = _Smoothed(step, values, known.q, reach)
                 return
-        steps = float(extent / step)
-        bandwidth = (outline(self.ar, self.formula, q[1]).bandwidth or math.inf) * reach / steps
+        # Variances that creep up with depth would otherwise need a new lattice at every layer.
+        widest = q[1] * (1.5 if level in self._levels else 1)
+        steps = reach * float(work.sqrt(widest) / step)
+        bandwidth = (outline(self.ar, self.formula, q[1]).bandwidth or math.inf) * float(step / work.sqrt(q[1]))
         if (stride := (bandwidth + reach / math.sqrt(float(self._noise))) / (2 * math.pi)) < _FINEST_STRIDE:
             stride = math.ceil(stride)
             nodes = work.array(_around(0, steps * stride)) * (step / stride)
@@ -167,7 +171,7 @@ class Lattice:
             values = _blurred(work, samples, self._noise * stride**2, reach, stride)
         else:
             values = self._from_panels(work, step, math.ceil(steps), q, norm, reach)
-        self._levels[level] = _Smoothed(step, values, q[1], reach)
+        self._levels[level] = _Smoothed(step, values, work.settle(widest), reach)
 
     def _panels(self, work: Arithmetic, q: Values, regular: Values) -> Values:
         """The regular cuts, with more at the kinks and wherever φ needs narrower panels."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.powers import polynomial_values
 
 _SHORTEST = 32  # terms
-_LONG = 2**9  # terms from which a float64 series is summed for one pair of variances at a time
+_CACHED = 2**16  # numbers
 
 
 def terms_needed(ar: Arithmetic, correlation: Correlation) -> Floats:
@@ -19,27 +20,25 @@ def terms_needed(ar: Arithmetic, correlation: Correlation) -> Floats:
     return 1 + (ar.bits - 2) * math.log(2) / np.abs(np.log1p(-np.minimum(ar.floats(correlation.distance), 1)))
 
 
-def _chunks(ar: Arithmetic, codes: Indices, terms: int) -> Iterator[tuple[Indices, Indices, Indices]]:
+def _chunks(codes: Indices, terms: int) -> Iterator[tuple[Indices, Indices, Indices]]:
     """Entries that fit in the cache together, their distinct codes, and which of those each has."""
     order = np.argsort(codes)
-    changes = np.flatnonzero(np.diff(codes[order])) + 1
-    if ar.is_float and terms >= _LONG and len(codes) * terms > 16 * _LONG * len(changes):
-        chunks = np.split(order, np.union1d(changes, np.arange(512, len(codes), 512)))
-    else:
-        chunks = np.array_split(order, 1 + len(codes) * terms // 2 ** (16 if ar.is_float else 22))
-    for chunk in chunks:
-        yield chunk, *np.unique(codes[chunk], return_inverse=True)
+    distinct, rows = np.unique(codes[order], return_inverse=True)
+    load = (rows * terms + np.arange(len(rows)) * math.isqrt(terms)) // _CACHED
+    for start, stop in pairwise([0, *(np.flatnonzero(np.diff(load)) + 1).tolist(), len(rows)]):
+        yield order[start:stop], distinct[rows[start] : rows[stop - 1] + 1], rows[start:stop] - rows[start]
 
 
 def truncated_sums(
     ar: Arithmetic, coefficients: Values, left: Indices, right: Indices, correlation: Correlation
 ) -> Values:
-    """Σ a_k b_k ρ^k, where |ρ|^k ends the series. Entries with a small |ρ| pay for few terms."""
-    lengths = 2 ** np.ceil(np.log2(np.maximum(terms_needed(ar, correlation), _SHORTEST))).astype(int)
+    """Σ a_k b_k ρ^k, where the series is complete or |ρ|^k ends it. Entries with a small |ρ| pay for few terms."""
+    needed = np.minimum(np.maximum(terms_needed(ar, correlation), _SHORTEST), coefficients.shape[1])
+    lengths = 2 ** np.ceil(np.log2(np.maximum(needed, 1))).astype(int)
     result, codes = ar.zeros(len(left)), left * len(coefficients) + right
-    for length in np.unique(lengths):
+    for length in np.unique(lengths).tolist():
         entries = np.flatnonzero(lengths == length)
-        for chunk, distinct, rows in _chunks(ar, codes[entries], length):
+        for chunk, distinct, rows in _chunks(codes[entries], length):
             a, b = (coefficients[side, :length] for side in np.divmod(distinct, len(coefficients)))
             result[entries[chunk]] = polynomial_values(ar, a * b, rows, correlation.rho[entries[chunk]])
     return result
@@ -53,7 +52,7 @@ def complete_sums(
     With (-1)^k b_k for b_k where ρ < 0: 1 ∓ Σ a_k b_k ρ^k = ½ |a ∓ b|² ± (1 - ρ) Σ_j ρ^j Σ_(k>j) a_k b_k.
     """
     result, codes = ar.zeros((3, len(left))), 2 * (left * len(coefficients) + right) + correlation.is_negative
-    for chunk, distinct, rows in _chunks(ar, codes, coefficients.shape[1]):
+    for chunk, distinct, rows in _chunks(codes, coefficients.shape[1]):
         a, b = (coefficients[side] for side in np.divmod(distinct // 2, len(coefficients)))
         b[distinct % 2 == 1, 1::2] *= -1
         products, size = a * b, abs(correlation.rho[chunk])

@@ -14,7 +14,7 @@ from symjac.expectations.lattice import Lattice, lattice_size
 from symjac.expectations.plane import Plane
 from symjac.expectations.profiles import outline
 from symjac.expectations.quadrature import parity
-from symjac.expectations.sampling import Indices, reciprocal, second_moments
+from symjac.expectations.sampling import Floats, Indices, reciprocal, second_moments
 from symjac.expectations.single import power_integrand, power_mean
 from symjac.formulas.formula import Formula
 from symjac.numbers.arithmetic import Arithmetic, Mask, Values
@@ -56,9 +56,12 @@ class _Batch:
     def finish(self, entries: Indices, found: Correlation) -> None:
         self.result[:, entries], self.pending[entries] = found.parts, False
 
+    def allows(self, error: Values, distances: Floats) -> Mask:
+        """Whether gaps of this size may have this error."""
+        return error <= (_GAP_ERROR * distances if len(self.q) == 1 else _ANGLE_ERROR * np.sqrt(np.abs(distances)))
+
     def finish_unless_cancelled(self, ar: Arithmetic, entries: Indices, rho: Values, error: Values) -> None:
-        distances = np.maximum(np.minimum(ar.floats(1 - abs(rho)), ar.floats(self.correlation.distance[entries])), 0)
-        good = error <= (_GAP_ERROR * distances if len(self.q) == 1 else _ANGLE_ERROR * np.sqrt(distances))
+        good = self.allows(error, np.minimum(ar.floats(1 - abs(rho)), ar.floats(self.correlation.distance[entries])))
         self.finish(entries[good], Correlation.of(rho[good]))
 
 
@@ -161,7 +164,7 @@ class Pairs:
         needed = mehler.terms_needed(self.ar, batch.correlation)
         self._by_series(batch, hermite.best_length(self.formula, batch.q, needed[batch.pending]))
 
-    def _has_series(self, batch: _Batch, terms: int) -> bool:
+    def _has_series(self, batch: _Batch, terms: int = hermite.MOST_INTEGRATED) -> bool:
         return self._last is not None and self._last[0] == (terms, *batch.q)
 
     def _by_series(self, batch: _Batch, terms: int = hermite.MOST_INTEGRATED) -> None:
@@ -176,9 +179,9 @@ class Pairs:
         def arguments(entries: Indices) -> tuple[Arithmetic, Values, Indices, Indices, Correlation]:
             return ar, coefficients, batch.left[entries], batch.right[entries], batch.correlation[entries]
 
-        entries = batch.select(needed <= np.minimum(known, coefficients.shape[1]))
-        rho = mehler.truncated_sums(*arguments(entries))
-        batch.finish_unless_cancelled(ar, entries, rho, ar.eps if ar.is_float else _LONG_ERROR)
+        error = ar.eps if ar.is_float else _LONG_ERROR
+        entries = batch.select((needed <= known) & batch.allows(error, ar.floats(batch.correlation.distance)))
+        batch.finish_unless_cancelled(ar, entries, mehler.truncated_sums(*arguments(entries)), error)
         if (entries := batch.select(known == np.inf)).size:
             batch.finish(entries, mehler.complete_sums(*arguments(entries)))
 
@@ -197,16 +200,18 @@ class Pairs:
         ar, sizes = self.ar, lattice_size(self.ar, batch.correlation)
         transform = 2 * fourier.fourier_grid(ar, self.formula, batch.q)[1]  # costs are in nodes of a lattice
         terms = hermite.full_length(outline(ar, self.formula, batch.q[-1])) if math.isfinite(transform) else math.inf
-        close = np.asarray(batch.correlation.distance <= fourier.WIDEST_GAP, dtype=bool)
-        costly = batch.select(sizes > 4 * ar.bits)
-        cost = self.reuse * np.minimum(sizes[costly], min(transform, 200 * ar.bits)).sum()
-        has_series = terms <= hermite.MOST_INTEGRATED
-        series = transform * (len(batch.q) + terms * (1 + len(batch.q) / 8) / 24) + terms * len(costly) / 32
-        if has_series and (cost > series or self._has_series(batch, hermite.MOST_INTEGRATED)):
+        has_series, costly = terms <= hermite.MOST_INTEGRATED, batch.pending & (sizes > 4 * ar.bits)
+        cost = self.reuse * (np.minimum(sizes[costly], transform) - terms / 32).sum() if has_series else 0
+        if cost > transform * (len(batch.q) + terms * (1 + len(batch.q) / 8) / 24) or self._has_series(batch):
             self._by_series(batch)
-        largest = np.where((len(batch.q) == 1) & ~batch.correlation.is_negative, 32, 200) * ar.bits
-        largest = np.minimum(transform, largest if cost < 50 * ar.bits**2 else 8 * ar.bits)
-        wanted = batch.both_vary & (~close | (sizes <= largest))
+        # Strips cost more to set up, above all near -1 or at unequal variances, and less for each entry.
+        symmetric = ~batch.correlation.is_negative & (len(batch.q) == 1)
+        wanted = sizes <= np.minimum(transform, np.where(symmetric, 32, 200) * ar.bits)
+        for side, budget in ((symmetric, 100 / self.reuse), (~symmetric, 1000)):
+            if math.isinf(transform) and sizes[costly & wanted & side].sum() > budget * ar.bits**2:
+                wanted &= ~side | (sizes <= 8 * ar.bits)
+        close = np.asarray(batch.correlation.distance <= fourier.WIDEST_GAP, dtype=bool)
+        wanted = batch.both_vary & (wanted | ~close)
         self._by_lattice(batch, wanted & (sizes < 64 * ar.bits), self)
         if math.isfinite(transform):
             self._by_fourier(batch, batch.select(close))

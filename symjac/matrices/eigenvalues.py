@@ -81,10 +81,11 @@ def _from_floats(recursion: Recursion, points: Points, tolerance: float) -> floa
     allowed = tolerance * value / gaps.max()
     if not disturbance * min(1, disturbance / separation) <= allowed:
         raise LostPrecision("rounding hides the least eigenvalue")
-    if math.sqrt(vector**2 @ (errors * errors) @ vector**2) <= allowed:
+    if (shortfall := math.sqrt(vector**2 @ (errors * errors) @ vector**2) / allowed) <= 1:
         return float(as_float(multi(64).array(value * entries.state().variance), _WHAT))
     _require_size(points, limits.PRECISE_ROWS)
-    with multi(96).working() as ar:
+    # A longer arithmetic lets its gaps lose 13 bits, and its errors are smooth, so they may add up.
+    with multi(FLOAT.bits + 16 + math.ceil(math.log2(shortfall))).working() as ar:
         entries = Entries(ar, recursion, recursion.depth, gaps=True)
         value, _ = _rayleigh_quotient(ar, symmetric(entries.precise(points), ar.number(0), len(points)), vectors[:, 1])
         return float(as_float(value * entries.state().variance, _WHAT))

@@ -58,24 +58,23 @@ class Entries:
 
     def precise(self, points: Points) -> Values:
         """The upper triangle, row by row, in multiprecision."""
-        ar, inputs = self.ar, points.correlations(self.ar, *np.triu_indices(len(points), 1)).settled(self.ar)
-        special = np.asarray((inputs.rho == 0) | (inputs.distance == 0), dtype=bool)
-        keys = np.where(inputs.distance == 0, inputs.rho * 10**9, inputs.rho)
-        keys[~special] = inputs[~special].rapidity(ar) + inputs.rho[~special]  # monotonic, and exact near 0 and ±1
-        _, distinct, index = np.unique(ar.settle(keys), return_index=True, return_inverse=True)
-        inputs, result = inputs[distinct], ar.zeros(len(distinct))
-        distances = np.where(special[distinct], 0, ar.floats(inputs.distance))
+        ar, inputs = self.ar, points.correlations(self.ar, *np.triu_indices(len(points), 1))
+        distances = np.where(inputs.rho == 0, 0, ar.floats(inputs.distance))  # exact zeros must stay exact
+        distinct, result = np.unique(distances), ar.zeros(len(distances))
         # Closer to ±1 a curve costs more, so it goes on only as far as entries are plentiful.
-        close = np.sort(distances[(distances > _CLOSEST) & (distances <= 1 / 64)])
-        crowded = distances > (close[curve_order(ar)] if len(close) > 8 * curve_order(ar) else 1 / 64)
-        if self.layer and crowded.sum() > 6 * curve_order(ar):
+        close = distinct[(distinct > _CLOSEST) & (distinct <= 1 / 64)]
+        least = close[curve_order(ar)] if len(close) > 8 * curve_order(ar) else 1 / 64
+        crowded = (distances > least) & bool(self.layer and np.sum(distinct > least) > 3 * curve_order(ar))
+        if crowded.any():
             rapidities = ar.settle(inputs[crowded].rapidity(ar))
-            curve = self._curve(float(rapidities[0]) - 1e-9, float(rapidities[-1]) + 1e-9)
-            result[crowded] = self._from_curve(curve, rapidities)
-        else:
-            crowded[:] = False
-        result[~crowded] = self._direct(inputs[~crowded])
-        return ar.settle(result)[index]
+            low, high = np.sort(ar.floats(rapidities))[[0, -1]].tolist()
+            result[crowded] = self._from_curve(self._curve(low - 1e-9, high + 1e-9), rapidities)
+        rest = inputs[~crowded].settled(ar)
+        known: dict[tuple[Values, ...], int] = {}
+        firsts = [known.setdefault(parts, index) for index, parts in enumerate(zip(*rest.parts, strict=True))]
+        firsts, index = np.unique(np.array(firsts, dtype=int), return_inverse=True)
+        result[~crowded] = self._direct(rest[firsts])[index]
+        return ar.settle(result)
 
     def rounded(self, rapidities: Floats) -> Floats:
         """Turn a strict upper triangle of rapidities into the whole float64 matrix, in place."""

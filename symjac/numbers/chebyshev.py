@@ -1,7 +1,7 @@
 """Chebyshev interpolation in one variable or several, checked by the decay of its coefficients."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.errors import LostPrecision
+from symjac.numbers.precision import multi
 
 Box = Sequence[tuple[float, float]]
 # Maps coordinates, which broadcast, to values with an axis of outputs in front, and to the error allowed.
@@ -33,10 +34,16 @@ def _unit(points: Values, low: float, high: float) -> Values:
     return (points - (low + high) / 2) / ((high - low) / 2 or 1.0)
 
 
-def clenshaw(coefficients: Iterable[Values], points: Values) -> Values:
-    """Σ c_k T_k(points), from the coefficients in order of falling degree."""
+def _sum_series(series: Values, points: Values) -> Values:
+    """Σ c_k T_k(points). A float64 coefficient may differ from point to point."""
+    if series.dtype == object:  # flint sums powers far faster, in the extra bits that they cancel
+        from flint import arb_poly, ctx, fmpz_poly
+
+        with multi(ctx.prec + 2 * len(series)).working():
+            polynomial = sum((arb_poly(fmpz_poly.chebyshev_t(k)) * c for k, c in enumerate(series)), arb_poly())
+            return np.frompyfunc(polynomial, 1, 1)(points)
     twice, later, current = 2 * points, 0 * points, 0 * points
-    for coefficient in coefficients:
+    for coefficient in series[::-1]:
         following = twice * current
         following -= later
         following += coefficient
@@ -79,7 +86,7 @@ class Patch:
                 basis = self.basis(axis, others[axis - 1]).T
                 values = np.tensordot(values, basis, 1) if axis == len(others) else (values * basis).sum(axis=-2)
             for output, series in zip(result, values, strict=True):
-                output[start : start + step] = clenshaw(series[::-1], self.unit(0, first))
+                output[start : start + step] = _sum_series(series, self.unit(0, first))
         return result
 
 

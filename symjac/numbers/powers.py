@@ -1,5 +1,7 @@
 """Long runs of powers, arranged so that most of the work is a matrix product."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from symjac.numbers.arithmetic import Arithmetic, Values
@@ -39,7 +41,7 @@ def power_sums(ar: Arithmetic, weights: Values, points: Values, count: int) -> V
 
 
 def polynomial_values(ar: Arithmetic, coefficients: Values, rows: Values, points: Values) -> Values:
-    """Σ_k coefficients[row, k] x^k, for each point x and its row."""
+    """Σ_k coefficients[row, k] x^k, for each point x and its row. The rows ascend, and none is left out."""
     if not ar.is_float:
         from flint import arb_poly
 
@@ -49,4 +51,7 @@ def polynomial_values(ar: Arithmetic, coefficients: Values, rows: Values, points
     if spare := high.shape[1] * low.shape[1] - coefficients.shape[1]:
         coefficients = np.hstack([coefficients, np.zeros((len(coefficients), spare))])
     tables = coefficients.reshape(len(coefficients), high.shape[1], low.shape[1])
-    return np.vecdot(low @ tables[0].T if len(tables) == 1 else (tables[rows] @ low[:, :, None])[:, :, 0], high)
+    if len(tables) == len(points) or (len(points) < 4 * len(tables) and tables[0].size < 4096):
+        return np.vecdot(((tables if len(tables) == len(points) else tables[rows]) @ low[:, :, None])[:, :, 0], high)
+    runs = pairwise(np.searchsorted(rows, np.arange(len(tables) + 1)).tolist())
+    return np.vecdot(np.vstack([low[a:b] @ table.T for (a, b), table in zip(runs, tables, strict=True)]), high)
