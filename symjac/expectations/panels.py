@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from symjac.formulas.zeros import Landmark
+from symjac.formulas.landmarks import Landmark
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.precision import multi
 from symjac.numbers.rows import Rows

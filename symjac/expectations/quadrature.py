@@ -24,10 +24,9 @@ from symjac.expectations.panels import (
     panel_order,
 )
 from symjac.expectations.panels import gaussian_density as gaussian_density
-from symjac.formulas.pieces import Piece, around_zero, is_zero
-from symjac.formulas.shape import tail
-from symjac.formulas.validation import one_sided
-from symjac.formulas.zeros import landmarks
+from symjac.formulas.landmarks import landmarks
+from symjac.formulas.pieces import Piece, around_zero, is_zero, one_sided
+from symjac.formulas.shape import period, tail
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.errors import InputError, LostPrecision, PrecisionError
 from symjac.numbers.evaluation import evaluator
@@ -55,6 +54,7 @@ def parity(integrand: Integrand) -> int:
     return 0
 
 
+@lru_cache(maxsize=1024)
 def right_half(integrand: Integrand) -> Integrand:
     return tuple(Piece(p.lower if p.lower > 0 else sp.S.Zero, p.upper, p.value) for p in integrand if p.upper > 0)
 
@@ -162,7 +162,7 @@ def _resolved(ar: Arithmetic, integrand: Integrand, q: Values, powers: range) ->
             return Rule.joined(kept), np.concatenate(kept_terms, axis=1)
         kept_size = kept_size + sizes[:, ~split].sum(axis=1)
         count += 2 * int(split.sum()) * panel_order(ar)
-        if count > MAX_NODES // (1 if ar.is_float else 4):
+        if count * math.sqrt(len(powers)) > MAX_NODES // (1 if ar.is_float else 4):
             raise PrecisionError("The activation varies too fast for quadrature at this variance.")
         rule = _sampler(ar, integrand)(*halved(ar, rule.piece[split], rule.left[split], rule.right[split]))
         weighted = rule.weighted(ar, q, powers)
@@ -223,6 +223,9 @@ def _means(ar: Arithmetic, integrand: Integrand, q: Values, powers: range, log_d
             f"The activation grows too fast to integrate against a Gaussian of variance {float(q.max()):.6g}: "
             "the expectation is infinite."
         )
+    if len(integrand) == 1 and (length := period(integrand[0].value)):
+        # From this variance on, the phase is uniform to working accuracy, and more periods add only work.
+        q = np.minimum(q, ar.number((gaussian_reach(ar) * float(length) / (2 * math.pi)) ** 2))
     means, symmetry = ar.zeros((2, len(powers), len(q))), parity(integrand)
     positive = np.asarray(q > 0, dtype=bool)
     if not positive.all():

@@ -10,9 +10,9 @@ import sympy as sp
 
 from symjac.formulas.derivatives import derivative
 from symjac.formulas.formula import Formula
-from symjac.formulas.pieces import Piece
-from symjac.formulas.validation import one_sided
-from symjac.formulas.zeros import Zero, landmarks, sample_points, sign_changes
+from symjac.formulas.landmarks import landmarks, sample_points
+from symjac.formulas.pieces import Piece, one_sided
+from symjac.formulas.zeros import Zero, sign_changes
 from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
 from symjac.numbers.computed import Computed, Recipe
 from symjac.numbers.errors import LostPrecision, PrecisionError
@@ -102,6 +102,7 @@ def _independent_waves(expression: sp.Expr) -> list[sp.Expr]:
     return [part for part in parts if part != 0]
 
 
+@lru_cache(maxsize=1024)
 def period(expression: sp.Expr) -> sp.Expr | None:
     """A period, if x enters only through waves of commensurate frequencies."""
     waves = [wave for wave in expression.atoms(*_WAVES) if wave.has(x) and not derivative(wave.args[0]).has(x)]

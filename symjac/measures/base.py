@@ -6,7 +6,7 @@ import sympy as sp
 
 from symjac.expectations.single import slope_moments
 from symjac.formulas.formula import Formula
-from symjac.formulas.validation import one_sided
+from symjac.formulas.pieces import one_sided
 from symjac.measures.curves import Curve, slope_curve
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.caching import cached_property

@@ -15,6 +15,11 @@ from symjac.numbers.roots import solve_bracketed
 NEGATIVE = -1  # the branch w < 0. Branch j ≥ 0 has j blocks of the support above 1/w
 
 
+def nearness(ar: Arithmetic) -> Values:
+    """How close to the support a branch is followed. A relative change this small is taken for rounding."""
+    return ar.two_to((11 if ar.is_float else 14) - ar.bits)
+
+
 def branch_numbers(blocks: list[tuple[Values, Values]]) -> list[int]:
     """The branches of a law with this support."""
     positive = range(0 if blocks[0][1] < math.inf else 1, len(blocks) + bool(blocks[-1][0] > 0))
@@ -47,7 +52,7 @@ class Branches:
     def limits(self) -> tuple[Values, Values]:
         """The range of y. At the support it stops short by less than the working tolerance."""
         ar = self.laws.ar
-        near, far = 0.8 * math.log(2) * ar.bits, 690.0 if ar.is_float else 1e7
+        near, far = -float(ar.log(nearness(ar))), 690.0 if ar.is_float else 1e7
         low, high = (np.where(ar.isfinite(end) & (end != 0), near, far) for end in (self.lower, self.upper))
         # A short branch has less room for y before w stops changing.
         room = np.where(high + low == 2 * near, ar.floats(ar.log(1 - self.lower / self.upper)), 0.0)

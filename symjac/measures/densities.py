@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import sympy as sp
 
+from symjac.formulas.landmarks import sample_points
 from symjac.formulas.pieces import Piece
 from symjac.formulas.splitting import Splitter
-from symjac.formulas.zeros import sample_points
 from symjac.measures.base import Measure
 from symjac.measures.curve_weights import Written
 from symjac.measures.curves import Curve

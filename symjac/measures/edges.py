@@ -9,10 +9,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from symjac.measures.branches import Branches
+from symjac.measures.branches import Branches, nearness
 from symjac.measures.equation import Equation, Logs, equation
 from symjac.measures.factors import Diagonal, Product
-from symjac.measures.gaps import End, Gap, flatness, other_gaps, real_logs, rise, top_gap
+from symjac.measures.gaps import End, Gap, other_gaps, real_logs, rise, top_gap
 from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
 from symjac.numbers.errors import LostPrecision
 from symjac.numbers.precision import multi
@@ -70,7 +70,7 @@ class _Walk:
         if self.branches is None:
             if end.falling is None and beyond is not None:
                 return None
-            far = direction * max(0.8 * math.log(2) * ar.bits, direction * end.rising)
+            far = direction * max(-float(ar.log(nearness(ar))), direction * end.rising)
             return ar.array([end.rising]), ar.array([far if end.falling is None else end.falling])
         if end.falling is not None:
             outer = self.enter(end.falling)
@@ -137,13 +137,13 @@ def _searched(eq: Equation, gap: Gap, direction: int) -> tuple[Edge, _Turn | Non
     if end.falling is None:
         last = walk(outer)
         far = abs(last.m[0]) > ar.two_to(ar.bits // 4)
-        falls = rise(eq, last)[0] < -flatness(ar)
+        falls = rise(eq, last)[0] < -nearness(ar)
         # A longer arithmetic may see z turn where the survey saw it flatten out.
         for probe in ((inner + outer) / 2, (3 * inner + outer) / 4) if far and not ar.is_float else ():
-            if not falls and rise(eq, walk(probe))[0] < -flatness(ar):
+            if not falls and rise(eq, walk(probe))[0] < -nearness(ar):
                 falls, outer = True, probe
         if not falls:
-            error = 2 * flatness(ar) * (1 + eq.counts.sum()) + ar.eps * (abs(last.size[0]) + eq.log_scale_size)
+            error = 2 * nearness(ar) * (1 + eq.counts.sum()) + ar.eps * (abs(last.size[0]) + eq.log_scale_size)
             return Edge(ar.settle(-last.size[0]), error, "pole" if far else "boundary"), None
     tolerance = ar.two_to(-ar.bits * 2 // 5)
     logs = walk(solve_bracketed(ar, lambda at, _: rise(eq, walk(at)), outer, inner, tolerance=tolerance, floor=1))

@@ -13,7 +13,7 @@ from itertools import pairwise
 import numpy as np
 import sympy as sp
 
-from symjac.measures.branches import NEGATIVE, Branches, branch_numbers
+from symjac.measures.branches import NEGATIVE, Branches, branch_numbers, nearness
 from symjac.measures.equation import Equation, Logs, equation
 from symjac.measures.factors import Diagonal, Product
 from symjac.numbers.arithmetic import Arithmetic, Values
@@ -96,11 +96,6 @@ def rise(eq: Equation, logs: Logs) -> Values:
     return ar.settle(ar.real(logs.slope) / logs.slope_size * np.where(ar.real(logs.m * logs.rest) < 0, -1, 1))
 
 
-def flatness(ar: Arithmetic) -> Values:
-    """A rise this small is rounding, and z is constant there to working accuracy."""
-    return ar.two_to(-ar.bits * 4 // 5)
-
-
 class _Search:
     def __init__(self, eq: Equation, inner: bool = False) -> None:
         self.eq, self.ar = eq, eq.ar
@@ -157,13 +152,13 @@ class _Search:
         if not rises[0] > 0:  # a thin tail ends the gap far below the scale of the moments
             start = End(-math.inf, None)
             return Gap(stretch, self.ar.bits, self.eq.diagonals, numbers, -math.inf, (start, start))
-        while np.all(rises > -float(flatness(self.ar))) and len(rises) < len(grid):
+        while np.all(rises > -float(nearness(self.ar))) and len(rises) < len(grid):
             more = self.ar.array(grid[len(rises) :][: 2 * width])
             rises = np.append(rises, self.rises(stretch, numbers, more))
         return self.around(stretch, numbers, grid[: len(rises)], rises, 0)
 
     def around(self, stretch: Stretch, numbers: tuple[int, ...], t: Values, rises: Values, peak: int) -> Gap:
-        ends, flat = [], float(flatness(self.ar))
+        ends, flat = [], float(nearness(self.ar))
         for direction in (-1, 1):
             last = i = peak
             while 0 <= i + direction < len(t) and rises[i + direction] > -flat:
@@ -175,7 +170,7 @@ class _Search:
 
     def examine(self, stretch: Stretch, numbers: tuple[int, ...], t: Values, rises: Values) -> Gap | None:
         """The gap on one choice of branches. There is at most one, since they fix its distribution function."""
-        flat = float(flatness(self.ar))
+        flat = float(nearness(self.ar))
         for _ in range(12):
             heights = np.nan_to_num(rises, nan=-np.inf)
             if heights.max() > flat:

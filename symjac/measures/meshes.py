@@ -19,8 +19,8 @@ from symjac.expectations.panels import (
 )
 from symjac.expectations.quadrature import MAX_NODES
 from symjac.formulas.derivatives import derivative
+from symjac.formulas.landmarks import landmarks
 from symjac.formulas.shape import turning_points
-from symjac.formulas.zeros import landmarks
 from symjac.measures.curves import Curve
 from symjac.measures.sums import moment_columns
 from symjac.numbers.arithmetic import Arithmetic, Values

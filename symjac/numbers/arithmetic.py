@@ -85,7 +85,7 @@ class Arithmetic:
         return np.array(rounded).reshape(array.shape)
 
     def zeros(self, shape: int | tuple[int, ...], *, is_complex: bool = False) -> Values:
-        return self.array(np.zeros(shape, dtype=complex if is_complex else float))
+        return np.zeros(shape, dtype=complex if is_complex else float)
 
     def floats(self, values: Values) -> NDArray[np.float64]:
         """Real values as float64, for decisions that need no accuracy. They may over- or underflow."""

@@ -26,12 +26,20 @@ class Recipe:
         """The number's name in text and in LaTeX. Without one it prints as its leading digits."""
         return None
 
+    def __float__(self) -> float:
+        return float(_converged(self, 18))
+
     # SymPy orders the terms of a sum by comparing their contents.
     def __lt__(self, other: object) -> bool:
         return _sort_key(self) < _sort_key(other)
 
     def __gt__(self, other: object) -> bool:
         return _sort_key(self) > _sort_key(other)
+
+
+@lru_cache(maxsize=1024)
+def _converged(recipe: Recipe, digits: int) -> mpmath.mpf:
+    return as_mpmath(converge(recipe.value, digits), digits)
 
 
 class Computed(sp.AtomicExpr):
@@ -61,8 +69,10 @@ class Computed(sp.AtomicExpr):
             with FLOAT.working(), suppress(LostPrecision):
                 if fits_float(rough := self.recipe.value(FLOAT)):
                     return sp.Float(float(rough), precision=prec)
-        digits = max(18, prec * 302 // 1000 + 1)
-        return sp.Float(as_mpmath(converge(self.recipe.value, digits), digits), precision=prec)
+        return sp.Float(_converged(self.recipe, max(18, prec * 302 // 1000 + 1)), precision=prec)
+
+    def __float__(self) -> float:
+        return float(self.recipe)
 
     def _sympystr(self, printer: Any) -> str:
         names = self.recipe.names()

@@ -100,9 +100,11 @@ class Balls(Arithmetic):
 
     def array(self, values: Any) -> Values:
         array = np.asarray(values)
-        result = np.empty(array.size, dtype=object)
-        result[:] = [self.number(value) for value in array.ravel().tolist()]
-        return result.reshape(array.shape)
+        convert = arb if array.dtype.kind in "if" else self.number
+        return np.fromiter(map(convert, array.ravel().tolist()), object, array.size).reshape(array.shape)
+
+    def zeros(self, shape: int | tuple[int, ...], *, is_complex: bool = False) -> Values:
+        return np.full(shape, acb(0) if is_complex else arb(0), dtype=object)
 
     def floats(self, values: Values) -> NDArray[np.float64]:
         return np.asarray(values, dtype=object).astype(float)
@@ -128,7 +130,7 @@ class Balls(Arithmetic):
     def power(self, values: Values, exponent: int) -> Values:
         # flint's own power is NaN on a real ball that contains 0.
         if exponent <= 1:
-            return values if exponent == 1 else values * 0 + 1 if exponent == 0 else 1 / self.power(values, -exponent)
+            return values if exponent == 1 else values * 0 + 1 if exponent == 0 else self.power(1 / values, -exponent)
         half = self.power(values, exponent // 2)
         return half * half * values if exponent % 2 else half * half
 

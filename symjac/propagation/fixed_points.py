@@ -15,7 +15,7 @@ import sympy as sp
 from symjac.expectations.quadrature import largest_variance
 from symjac.expectations.single import power_integrand, power_mean
 from symjac.formulas.formula import Formula
-from symjac.formulas.validation import one_sided
+from symjac.formulas.pieces import one_sided
 from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
 from symjac.numbers.computed import PositiveComputed, Recipe
 from symjac.numbers.errors import InputError, LostPrecision, PrecisionError

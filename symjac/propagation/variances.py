@@ -10,8 +10,8 @@ import sympy as sp
 
 from symjac.expectations.single import power_mean
 from symjac.formulas.formula import Formula
+from symjac.formulas.pieces import one_sided
 from symjac.formulas.shape import limit_at_infinity, tail
-from symjac.formulas.validation import one_sided
 from symjac.numbers import limits
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.computed import PositiveComputed, Recipe

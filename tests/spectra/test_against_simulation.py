@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
+import sympy as sp
 
 import symjac as sj
 from symjac.formulas.named import NAMED
+from symjac.measures.ensembles import WEIGHTS, Ensemble
+from symjac.measures.factors import Explicit
 
 
 def assert_agrees(network, width=400, draws=3):
@@ -47,3 +50,15 @@ def test_a_seed_fixes_the_draw_and_rank_loss_gives_exact_zeros():
     network = sj.Network("linear", widths=[1, 4])
     assert np.array_equal(network.simulate(40, seed=1), network.simulate(40, seed=1))
     assert np.count_nonzero(network.simulate(40, seed=1)) == 10
+
+
+def test_a_new_kind_of_weights_needs_one_entry(monkeypatch):
+    def draw(rng, rows, columns):
+        return rng.standard_normal((rows, rows)) @ rng.standard_normal((rows, rows)) / rows
+
+    product = Ensemble(lambda variance, size: Explicit(variance, ((size, sp.Integer(2)),)), draw, square_only=True)
+    monkeypatch.setitem(WEIGHTS, "factored", product)
+    assert_agrees(sj.Network("tanh", 2, 1.5, 0.1, weights="factored"))
+    assert sj.Network("linear", 1, weights="factored").derive().moment(3) == 12
+    with pytest.raises(sj.InputError, match="equal widths"):
+        sj.Network("relu", weights="factored", widths=[1, 2])

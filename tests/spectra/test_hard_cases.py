@@ -170,3 +170,20 @@ def test_a_tail_that_underflows_does_not_hold_up_the_other():
 def test_a_far_piece_beyond_a_gap_keeps_its_tiny_mass():
     law = sj.laws.slope_law("Piecewise((x, x < 20), (x^2/2 - 180, True))")  # K is 1, or at least 400
     assert_allclose(law.ccdf(5), math.erfc(20 / math.sqrt(2)) / 2, rtol=1e-10)
+
+
+def test_a_gate_that_all_but_never_closes_leaves_the_linear_law():
+    law = sj.Network("hard_tanh", 3, input_var=1e-4).spectrum()  # it closes with the probability erfc(70.7)
+    assert_allclose(law.pdf([1e-9, 1, 9]), sj.laws.fuss_catalan(3).pdf([1e-9, 1, 9]), rtol=1e-10)
+    for ask in (law.atoms, lambda: law.cdf(0)):
+        with pytest.raises(sj.PrecisionError, match="underflows"):
+            ask()
+    assert law.log().mean() == -math.inf
+
+
+@pytest.mark.parametrize("activation", ["hard_swish", "relu6"])
+def test_pieces_whose_masses_underflow_change_nothing_in_the_bulk(activation):
+    law = sj.Network(activation, 3, input_var=1e-3, weights="orthogonal").spectrum()
+    point = law.icdf(0.8)
+    expected = [float(ask(point, digits=14)) for ask in (law.pdf, law.cdf)]
+    assert_allclose([law.pdf(point), 0.8], expected, rtol=1e-10)

@@ -20,8 +20,8 @@ def test_a_narrow_law_is_drawn_on_a_linear_axis(ax):
     assert law.plot(ax) is ax
     points, heights = ax.lines[0].get_data()
     assert ax.get_xscale() == "linear"
-    assert_allclose(heights, law.pdf(points), rtol=1e-6)
-    assert_allclose(points[[0, -1]], [0.25, 2.25], rtol=1e-3)
+    assert_allclose(heights[1:-1], law.pdf(points[1:-1]), rtol=1e-6)
+    assert_allclose([points[[0, -1]], heights[[0, -1]]], [[0.25, 2.25], [0, 0]])
 
 
 def test_a_deep_law_gets_a_log_axis_its_atom_and_a_matching_histogram(ax):
@@ -39,6 +39,14 @@ def test_a_law_beyond_float64_is_drawn_by_its_exponent(ax):
     sj.Network("linear", 10_000).spectrum().plot(ax)
     assert np.trapezoid(*ax.lines[0].get_data()[::-1]) == pytest.approx(1, abs=0.02)
     assert "log_{10}" in ax.get_xlabel()
+
+
+def test_mass_that_is_too_far_left_to_draw_is_named(ax):
+    sj.Network("tanh", 1, input_var=1e4).spectrum().plot(ax)
+    points, heights = ax.lines[0].get_data()
+    drawn = np.trapezoid(heights, np.log10(points))
+    assert float(ax.texts[0].get_text().split()[2]) == pytest.approx(1 - drawn, abs=0.005)
+    assert drawn < 0.2
 
 
 def test_atoms_are_marked_with_their_masses(ax):
