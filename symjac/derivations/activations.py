@@ -176,6 +176,6 @@ class ActivationDerivation(Derivation):
         if self.formula.is_generic:
             raise InputError("The generic activation has no values to verify. Name a real one.")
         pair = {"q": sp.Rational(7, 10), "q_u": sp.Rational(4, 5), "q_v": sp.Rational(3, 2), "cov": sp.Rational(1, 3)}
-        known = trial_values(self.symbols) | pair | read_values(sp.S.Zero, values, self.symbols)[1]
+        known = trial_values(self.symbols, [self.formula]) | pair | read_values(sp.S.Zero, values, self.symbols)[1]
         trial = Trial(self._completed(known, set()), digits)
         return Report(self.title, trial.run(partial(activation_claims, self)))

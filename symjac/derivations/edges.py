@@ -117,7 +117,7 @@ def _parametric_candidates(split: Split) -> list[Candidate]:
     for base, exponent in powers:
         for part in sp.Mul.make_args(sp.factor(base)):
             inner, power = part.as_base_exp() if part.is_Pow else (part, 1)
-            exponents[inner] = exponents.get(inner, 0) + power * exponent
+            exponents[inner] = exponents.get(inner, sp.S.Zero) + power * exponent
 
     def location(point: sp.Expr) -> sp.Expr:
         values = ((base.subs(u, point), exponent) for base, exponent in exponents.items() if exponent != 0)

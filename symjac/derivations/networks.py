@@ -210,7 +210,7 @@ class NetworkDerivation(ProductDerivation):
         return sp.S.One if found is None else found
 
     def _trial(self, given: dict[str, Any]) -> dict[str, Any]:
-        values = self._completed(trial_values(self.symbols) | given, set())
+        values = self._completed(trial_values(self.symbols, self._formulas) | given, set())
         if "q" in values and "q" not in given:
             with suppress(InputError):  # with no fixed point, the formulas still hold at any q
                 found = self._completed({name: v for name, v in values.items() if name != "q"}, {"q"}).get("q", q)

@@ -9,6 +9,7 @@ import mpmath
 import sympy as sp
 
 from symjac.derivations.values import evaluate, numerical_sides
+from symjac.formulas.formula import Formula
 from symjac.formulas.splitting import trial_parameters
 from symjac.measures.factors import Product
 from symjac.numbers.errors import InputError, LostPrecision, PrecisionError
@@ -21,10 +22,13 @@ _USUAL = {"weight_var": sp.Rational(3, 2), "bias_var": sp.Rational(1, 10), "q": 
 Pairs = Iterable[tuple[Any, Any]]  # a formula's value, and the other route's
 
 
-def trial_values(symbols: Iterable[sp.Symbol]) -> dict[str, Any]:
-    """Unremarkable values by name. An activation's parameters get those at which its kinks were ordered."""
-    others = trial_parameters(sp.Tuple(*(s for s in symbols if not s.is_integer)))
-    return {str(s): _USUAL.get(str(s), sp.Integer(5) if s.is_integer else others.get(s)) for s in symbols}
+def trial_values(symbols: Iterable[sp.Symbol], formulas: Iterable[Formula] = ()) -> dict[str, Any]:
+    """Unremarkable values by name. These activations' parameters get those at which their kinks were ordered."""
+    values = trial_parameters(sp.Tuple(*symbols))
+    values |= {symbol: sp.Integer(5) for symbol in values if symbol.is_integer}
+    for formula in formulas:
+        values |= trial_parameters(formula.expression)
+    return {str(symbol): _USUAL.get(str(symbol), value) for symbol, value in values.items()}
 
 
 def solved(product: Product) -> Any:

@@ -1,5 +1,6 @@
 """Numbers for a derivation's symbols, and the values of its formulas."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,15 +10,18 @@ import numpy as np
 import sympy as sp
 
 from symjac.derivations.transforms import with_shared_meshes
+from symjac.expectations.quadrature import largest_variance
 from symjac.formulas.formula import Formula
+from symjac.formulas.singularities import real_singularities
 from symjac.numbers import limits
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.computed import PositiveComputed, Recipe
 from symjac.numbers.errors import InputError
 from symjac.numbers.exact import adopt, exact, is_sequence, require_numbers, whole
+from symjac.numbers.guards import degree_bound
 from symjac.numbers.messages import shorten, suggestion
 from symjac.numbers.precision import deliver
-from symjac.symbols import BY_NAME, L, counting, mu
+from symjac.symbols import BY_NAME, L, counting, mu, x
 
 _ASSUMPTIONS = ("integer", "positive", "nonnegative", "negative", "nonpositive", "real")
 _LONGEST_POWER = 12_000  # bits
@@ -153,10 +157,23 @@ def check_parameters(formula: Formula) -> Formula:
 
 
 def check_conditions(formula: Formula, values: dict[str, Any]) -> None:
-    """Refuse values at which the activation's pieces are not those that the formulas were derived from."""
+    """Refuse values at which the activation, or its pieces, are not what the formulas were derived from."""
     for condition in formula.conditions:
-        if assigned(condition, values) == sp.false:
+        margin = assigned(condition.gts - condition.lts, values)
+        if margin.is_negative or margin.has(sp.zoo, sp.nan, sp.I):
             raise InputError(
                 f"These formulas assume {condition}, to split {shorten(formula.label)} at its kinks. "
+                "Give the activation its values first, and derive again."
+            )
+    if not formula.parameters or not all(str(symbol) in values for symbol in formula.parameters):
+        return
+    # Poles, branch cuts and growth that no condition describes are checked on the activation itself.
+    inners = [inner for piece in formula.pieces for inner, _ in real_singularities(piece.value)]
+    inners += [growth.args[0] for growth in formula.expression.atoms(sp.exp) if degree_bound(growth) > 2]
+    if any(inner.has(x) and inner.has(*formula.parameters) for inner in inners):
+        numeric = formula.given({symbol: values[str(symbol)] for symbol in formula.parameters})
+        if largest_variance(numeric.pieces) < math.inf:
+            raise InputError(
+                f"At these values {shorten(formula.label)} grows like exp(x²), so its formulas fail for large q. "
                 "Give the activation its values first, and derive again."
             )

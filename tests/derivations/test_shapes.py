@@ -54,6 +54,11 @@ def test_a_leak_has_short_exact_edges_at_any_depth(depth, weights):
     assert len(str(edges)) < 1000
 
 
+def test_a_leak_among_gates_has_exact_edges():
+    network = sj.Network(["leaky_relu(x, 0.7)"] * 5 + ["relu"], weights="orthogonal")
+    assert [float(edge) for edge in network.derive().edges()] == pytest.approx(sum(network.spectrum().intervals(), ()))
+
+
 def test_edges_that_would_take_minutes_are_refused():
     with pytest.raises(sj.InputError, match="several slope laws"):
         sj.Network(["leaky_relu(x, 0.17)", "leaky_relu(x, 0.5)"] * 10).derive().edges()

@@ -115,3 +115,28 @@ def test_verify_refutes_a_corrupted_expectation():
 
     [failure] = Corrupted(sj.activation("erf").formula).verify(digits=30).failures
     assert failure.name == "E φ² of erf" and set(failure.witness) == {"formula", "quadrature"}
+
+
+@pytest.mark.parametrize("text", ["max(x, 0)^p", "abs(x)^p"])
+def test_a_symbolic_exponent_is_tried_and_evaluated_only_where_the_slope_is_finite(text):
+    f = sj.activation(text).derive()
+    assert f.verify(digits=8).ok
+    with pytest.raises(sj.InputError, match="assume p - 1 >= 0"):
+        f.evaluate(f.slope_moment(1), p=0.3, q=1)
+
+
+@pytest.mark.parametrize(
+    ("text", "value", "reason"),
+    [("x*exp(-a*x^2)", -1, "grows"), ("log(a + exp(x))", -1, "complex"), ("hard_tanh(a*x)", 0, "assume")],
+)
+def test_a_formula_is_not_evaluated_where_its_activation_is_none(text, value, reason):
+    f = sj.activation(text).derive()
+    assert f.evaluate(f.slope_moment(2), a=2, q=1) == pytest.approx(sj.activation(text, a=2).slope_moment(2), rel=1e-10)
+    with pytest.raises(sj.InputError, match=reason):
+        f.evaluate(f.slope_moment(2), a=value, q=1)
+
+
+@pytest.mark.parametrize("text", ["hard_tanh(a*x)", "max(x - 1, a*x)"])
+def test_a_kink_may_have_a_symbol_in_its_denominator(text):
+    d, law = sj.Network(text, 2, 1.3).derive(), sj.Network(sj.activation(text, a=0.4), 2, 1.3).spectrum()
+    assert d.evaluate(d.moment(3), a=0.4) == pytest.approx(law.moment(3), rel=1e-10)
