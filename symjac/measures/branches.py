@@ -75,7 +75,22 @@ class Branches:
 
     @cached_property
     def ends(self) -> dict[int, tuple[Values, Values]]:
-        return {side: self._end_values(side) for side in (-1, 1)}
+        return {side: self._end_values(side, self.limits()[side > 0]) for side in (-1, 1)}
+
+    def first_to_end(self, side: int, widths: Values) -> tuple[int, Values]:
+        """The law whose m = A × width gets the least far towards this side, and how far it gets.
+
+        An end is costly to approach. A stop short of it is a bound, which rules out most laws.
+        """
+        limits = self.limits()[side > 0]
+        y = side * np.minimum(side * limits, self.laws.ar.number(12))
+        while True:
+            reach = (self._end_values(side, y)[0] * widths)[:, 0]
+            row = int(np.argmin(side * reach))
+            if y[row, 0] == limits[row, 0]:
+                return row, reach[row]
+            close = np.asarray(abs(reach - reach[row]) <= abs(reach[row]) / 64, dtype=bool)
+            y[close] = limits[close]
 
     def reaches(self, mgf: Values, rest: Values) -> Values:
         """Whether each branch takes these values of A and B."""
@@ -83,14 +98,14 @@ class Branches:
         by_rest = abs(rest) < abs(mgf)
         return np.where(by_rest, (low_rest < rest) & (rest < high_rest), (low < mgf) & (mgf < high)).astype(bool)
 
-    def _end_values(self, side: int) -> tuple[Values, Values]:
-        """A and B = A + P(K ≠ 0) at the lower (-1) or upper (1) end of each branch."""
+    def _end_values(self, side: int, y: Values) -> tuple[Values, Values]:
+        """A and B = A + P(K ≠ 0) at the lower (-1) or upper (1) end of each branch, where y stands for an end of K."""
         ar, end = self.laws.ar, self.upper if side > 0 else self.lower
         at_zero, at_infinity = np.asarray(end == 0, dtype=bool), ~ar.isfinite(end)
         mass, zero = self.laws.positive_mass, ar.number(0)
         mgf = rest = 0 * mass
         if not (at_zero | at_infinity).all():
-            sums = self.sums(np.where(at_zero | at_infinity, zero, self.limits()[side > 0]))[1]
+            sums = self.sums(np.where(at_zero | at_infinity, zero, y))[1]
             mgf, rest = ar.real(sums.mgf), ar.real(sums.rest)
             if not ar.isfinite(mgf).all():
                 raise LostPrecision("m_K can't be evaluated beside the support of K")

@@ -134,17 +134,17 @@ class _Integration:
         ar, rows = self.ar, where[0]
         mass, height = panels.mass[where], 1 / ar.real(self.w[points])
         crossing = self.thin[points] & (panels.lowest[rows] <= height) & (height <= panels.highest[rows])
-        if self.line is not None:
-            at_end = self.line[points].angles(ar, panels.square[rows][:, [0, -1]]).min(axis=1)
-            np.maximum.at(self.least_angle, points, np.where(crossing, 0 * mass, ar.settle(mass * at_end / 2**36)))
+        if self.line is not None:  # the angle is monotone in K, so it lies between its values at the extremes
+            angles = self.line[points].angles(ar, np.stack([panels.lowest[rows], panels.highest[rows]], axis=1))
+            least = np.where(crossing, 0 * mass, ar.settle(mass * angles.min(axis=1) / 2**36))
+            np.maximum.at(self.least_angle, points, least)
+            mass = ar.settle(mass * np.where(crossing, 1, angles.max(axis=1)))
         varying = mass * np.minimum(1, 4 * self.size[points] * panels.highest[rows])
         # Where |wK| is large throughout, the integrand is as nearly constant as where it is small.
         least = np.where(panels.is_monotone()[rows], self.size[points] * panels.lowest[rows], 0)
         unsettled = np.minimum(varying, mass * 4 / np.maximum(least, 4))
         share, pole_share = self.share(points, mass, varying), self.share(points, unsettled, unsettled)
-        if self.line is not None:  # where a real w gives the angle 0, it does so throughout
-            mass = np.where(~crossing & (sums[:, ANGLE] == 0), 0 * mass, mass)
-        else:
+        if self.line is None:
             pole_share = np.where(crossing, pole_share + self.thin_share(points, mass), pole_share)
         # A panel as narrow as rounding can't be halved, and is let off lightly.
         tolerance = ar.eps * np.where(panels.is_narrow(ar, 10)[rows], 1024, 1)

@@ -39,7 +39,8 @@ class _Walk:
         self.eq, self.ar, self.gap = eq, eq.ar, gap
         numbers = tuple(gap.branches[row] for row in eq.rows_in(gap.laws))
         self.branches = Branches.chosen(eq.laws, numbers) if eq.laws else None
-        self.lead, self.y = 0, None
+        self.lead = 0
+        self.y: Values = None
 
     def enter(self, t: float) -> Values:
         """Every law's y at a point of the stretch."""
@@ -52,7 +53,6 @@ class _Walk:
         eq, ar = self.eq, self.ar
         if self.branches is None:
             return real_logs(eq, *self.gap.stretch.point(eq, coordinate), None, None)
-        assert self.y is not None
         leading = (np.arange(len(self.y)) == self.lead)[:, None]
         self.y = np.where(leading, coordinate, self.y)
         w, sums = self.branches.sums(self.y)
@@ -63,43 +63,45 @@ class _Walk:
         self.y = self.branches.invert(*eq.law_values(m, rest), self.y, leading, ar.two_to(-ar.bits * 2 // 5))
         return real_logs(eq, m, rest, self.branches, self.y)
 
-    def bracket(self, end: End, direction: int) -> tuple[Values, Values] | None:
-        """Coordinates at which z rises, and at which it falls or can go no farther. None: the stretch ends first."""
+    def outer(self, end: End, direction: int) -> Values | None:
+        """A coordinate at which z falls or can go no farther. None: the stretch ends first."""
         ar, stretch = self.ar, self.gap.stretch
         beyond = stretch.upper if direction > 0 else stretch.lower
         if self.branches is None:
             if end.falling is None and beyond is not None:
                 return None
             far = direction * max(-float(ar.log(nearness(ar))), direction * end.rising)
-            return ar.array([end.rising]), ar.array([far if end.falling is None else end.falling])
+            return ar.array([far if end.falling is None else end.falling])
         if end.falling is not None:
-            outer = self.enter(end.falling)
-            self.lead = int(np.argmax(direction * ar.floats(outer)))
-        else:
-            reach = self.branches.ends[direction][0] * self.eq.widths
-            self.lead = int(np.argmin(direction * reach))
-            own_end = (self.branches.upper if direction > 0 else self.branches.lower)[self.lead, 0]
-            limit = None if beyond is None else stretch.point(self.eq, ar.array([direction * 1e3]))[0][0]
-            if (
-                own_end == 0
-                or not ar.isfinite(own_end)
-                or (limit is not None and direction * (reach[self.lead, 0] - limit) >= 0)
-            ):
-                return None
-            outer = self.branches.limits()[direction > 0]
+            self.lead = int(np.argmax(direction * ar.floats(self.enter(end.falling))))
+            return self.y[self.lead]
+        self.lead, reach = self.branches.first_to_end(direction, self.eq.widths)
+        own_end = (self.branches.upper if direction > 0 else self.branches.lower)[self.lead, 0]
+        limit = None if beyond is None else stretch.point(self.eq, ar.array([direction * 1e3]))[0][0]
+        if own_end == 0 or not ar.isfinite(own_end) or (limit is not None and direction * (reach - limit) >= 0):
+            return None
+        if self.y is None:
+            self.inner(end)
+        return self.branches.limits()[direction > 0][self.lead]
+
+    def inner(self, end: End) -> Values:
+        """A coordinate at which z rises."""
+        if self.branches is None:
+            return self.ar.array([end.rising])
         if math.isinf(end.rising):
-            self.y = self.branches.limits()[0] * 0 - 40
-            return self.y[self.lead] - 40, outer[self.lead]
-        return self.enter(end.rising)[self.lead], outer[self.lead]
+            self.y = self.ar.zeros(self.branches.lower.shape) - 40
+            return self.y[self.lead] - 40
+        return self.enter(end.rising)[self.lead]
 
 
 @dataclass(frozen=True)
-class _Turn:
-    """The unknowns at a critical point, from which a longer arithmetic can go on."""
+class _Unknowns:
+    """The unknowns at an edge, from which a longer arithmetic can go on."""
 
-    v: Values
-    w: Values
     laws: tuple[Diagonal, ...]
+    y: Values  # on each law's branch
+    v: Values = None  # these are known only at a critical point
+    w: Values = None
     bend: Values = None  # d² log z/d (log v)²
 
 
@@ -108,10 +110,10 @@ def _soft(eq: Equation, logs: Logs) -> Edge:
     return Edge(ar.settle(-logs.size[0] - ar.real(np.ravel(logs.shift)[0])), ar.eps * logs.noise[0], "soft")
 
 
-def _polished(eq: Equation, turn: _Turn) -> tuple[Edge, _Turn] | None:
+def _polished(eq: Equation, known: _Unknowns) -> tuple[Edge, _Unknowns] | None:
     """Secant steps on the slope, with each w carried along by its own Newton step."""
-    ar, bend, before, step = eq.ar, turn.bend, None, None
-    v, w = ar.array(turn.v), ar.array(turn.w)[eq.rows_in(turn.laws)]
+    ar, bend, before, step = eq.ar, known.bend, None, None
+    v, w = ar.array(known.v), ar.array(known.w)[eq.rows_in(known.laws)]
     for _ in range(12):
         logs = eq.logs(*eq.moment_function(v), w)
         slope, stray = ar.real(logs.slope), abs(logs.w_shift).max() if eq.laws else 0
@@ -121,34 +123,35 @@ def _polished(eq: Equation, turn: _Turn) -> tuple[Edge, _Turn] | None:
             return None
         # z is stationary here, so half the digits of the unknowns are enough.
         if bend is not None and max(abs(step[0] * slope[0]), stray * stray) < ar.eps:
-            return _soft(eq, logs), _Turn(v, w, eq.diagonals, bend)
+            return _soft(eq, logs), _Unknowns(eq.diagonals, None, v, w, bend)
         v, w = ar.settle(v * ar.exp(step)), ar.settle(w * ar.exp(logs.w_slope * step + logs.w_shift))
         before = slope if stray * 2**8 < abs(step[0]) else None
     return None
 
 
-def _searched(eq: Equation, gap: Gap, direction: int) -> tuple[Edge, _Turn | None]:
+def _searched(eq: Equation, gap: Gap, direction: int, start: _Unknowns | None) -> tuple[Edge, _Unknowns | None]:
     """The end of a gap towards rising (1) or falling (-1) m."""
     ar, walk, end = eq.ar, _Walk(eq, gap), gap.ends[direction > 0]
-    bracket = walk.bracket(end, direction)
-    if bracket is None:
+    if start and start.y is not None:
+        walk.y = ar.array(start.y)[eq.rows_in(start.laws)]
+    if (outer := walk.outer(end, direction)) is None:
         return Edge.open(ar, -direction), None
-    inner, outer = bracket
     if end.falling is None:
         last = walk(outer)
         far = abs(last.m[0]) > ar.two_to(ar.bits // 4)
         falls = rise(eq, last)[0] < -nearness(ar)
         # A longer arithmetic may see z turn where the survey saw it flatten out.
-        for probe in ((inner + outer) / 2, (3 * inner + outer) / 4) if far and not ar.is_float else ():
-            if not falls and rise(eq, walk(probe))[0] < -nearness(ar):
+        for share in (0.5, 0.75) if far and not ar.is_float else ():
+            if not falls and rise(eq, walk(probe := outer + (walk.inner(end) - outer) * share))[0] < -nearness(ar):
                 falls, outer = True, probe
         if not falls:
             error = 2 * nearness(ar) * (1 + eq.counts.sum()) + ar.eps * (abs(last.size[0]) + eq.log_scale_size)
-            return Edge(ar.settle(-last.size[0]), error, "pole" if far else "boundary"), None
-    tolerance = ar.two_to(-ar.bits * 2 // 5)
+            edge = Edge(_soft(eq, last).log_position, error, "pole" if far else "boundary")
+            return edge, None if far else _Unknowns(eq.diagonals, walk.y)
+    inner, tolerance = walk.inner(end), ar.two_to(-ar.bits * 2 // 5)
     logs = walk(solve_bracketed(ar, lambda at, _: rise(eq, walk(at)), outer, inner, tolerance=tolerance, floor=1))
     w = ar.complex(walk.branches.point(walk.y)[0]) if walk.branches else ar.zeros((0, 1), is_complex=True)
-    return _soft(eq, logs), _Turn(logs.m / logs.rest, w, eq.diagonals)
+    return _soft(eq, logs), _Unknowns(eq.diagonals, walk.y, logs.m / logs.rest, w)
 
 
 def _surveyed(find: Callable[..., T], ar: Arithmetic, product: Product, *options: bool, strict: bool = False) -> T:
@@ -166,15 +169,15 @@ def _surveyed(find: Callable[..., T], ar: Arithmetic, product: Product, *options
 
 
 @lru_cache(maxsize=256)
-def _edge(ar: Arithmetic, product: Product, gap: Gap, direction: int) -> tuple[Edge, _Turn | None]:
-    shorter = FLOAT if ar.bits <= 160 else multi(max(96, ar.bits // 64 * 32))
+def _edge(ar: Arithmetic, product: Product, gap: Gap, direction: int) -> tuple[Edge, _Unknowns | None]:
+    known, shorter = None, FLOAT if ar.bits <= 160 else multi(max(96, ar.bits // 64 * 32))
     if gap.bits <= shorter.bits < ar.bits:
         with shorter.working(), suppress(LostPrecision):
-            turn = _edge(shorter, product, gap, direction)[1]
+            known = _edge(shorter, product, gap, direction)[1]
             with ar.working():
-                if turn and (polished := _polished(equation(ar, product), turn)):
+                if known and known.v is not None and (polished := _polished(equation(ar, product), known)):
                     return polished
-    return _searched(equation(ar, product), gap, direction)
+    return _searched(equation(ar, product), gap, direction, known)
 
 
 def top_edge(ar: Arithmetic, product: Product) -> Edge:

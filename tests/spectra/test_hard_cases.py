@@ -187,3 +187,10 @@ def test_pieces_whose_masses_underflow_change_nothing_in_the_bulk(activation):
     point = law.icdf(0.8)
     expected = [float(ask(point, digits=14)) for ask in (law.pdf, law.cdf)]
     assert_allclose([law.pdf(point), 0.8], expected, rtol=1e-10)
+
+
+def test_the_distribution_function_rises_by_the_density_even_at_1e_minus_8202():
+    law = sj.Network("softsign", 3, 1.76, 0.0014, 0.012, weights="orthogonal").spectrum()
+    with mpmath.workdps(30):
+        below, above = law.cdf(["1.139999999999e-6", "1.140000000001e-6"], digits=16)
+        assert abs((above - below) / mpmath.mpf("2e-18") / law.pdf("1.14e-6", digits=8) - 1) < 1e-6

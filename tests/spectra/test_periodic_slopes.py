@@ -49,10 +49,8 @@ def test_a_huge_variance_spreads_the_phase_evenly():
 @pytest.mark.parametrize(("q", "order"), [("0.7", 40), ("1e8", 6)])
 def test_high_moments_of_the_squared_cosine_are_binomial_sums(q, order):
     with mpmath.workdps(40):
-        waves = (
-            mpmath.binomial(2 * order, order + j) * mpmath.exp(-2 * j * j * mpmath.mpf(q))
-            for j in range(-order, order + 1)
-        )
+        decay = mpmath.exp(-2 * mpmath.mpf(q))
+        waves = (mpmath.binomial(2 * order, order + j) * decay ** (j * j) for j in range(-order, order + 1))
         expected = mpmath.fsum(waves) / 4**order
         assert abs(sj.laws.slope_law("sin", q).moment(order, digits=25) / expected - 1) < 1e-24
     assert_allclose(sj.laws.slope_law("sin", q).moment(order), float(expected), rtol=1e-10)
