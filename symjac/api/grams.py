@@ -14,7 +14,8 @@ from symjac.expectations.pairs import Pairs
 from symjac.formulas.formula import Formula, read
 from symjac.matrices.eigenvalues import least_eigenvalue
 from symjac.matrices.entries import Entries, symmetric
-from symjac.matrices.points import Points, read_table
+from symjac.matrices.points import Points
+from symjac.matrices.reading import read_table
 from symjac.matrices.recursion import Recursion
 from symjac.numbers import limits
 from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
@@ -152,7 +153,9 @@ class Gram:
 
     def plot_matrix(self, ax: Any = None, layer: int | None = None) -> Any:
         """A heat map of the terminal matrix, or of a layer. Returns the axes."""
-        ax = _axes(ax)
+        from symjac.api.plots import new_axes
+
+        ax = ax or new_axes()
         matrix = self._terminal if layer is None else self._matrix(self.recursion.layer_number(layer))
         unit = matrix[0, 0] if not 1e-300 < matrix[0, 0] < 1e300 else 1
         edges = 0.5, self.size + 0.5
@@ -164,7 +167,9 @@ class Gram:
 
     def plot_least_eigenvalue(self, ax: Any = None, **style: Any) -> Any:
         """log₁₀ of the least eigenvalue, in networks of each depth up to this one's. Returns the axes."""
-        ax, depths = _axes(ax), np.unique(np.linspace(1, self.depth, _PLOTTED_DEPTHS).round().astype(int))
+        from symjac.api.plots import new_axes
+
+        ax, depths = ax or new_axes(), np.unique(np.linspace(1, self.depth, _PLOTTED_DEPTHS).round().astype(int))
         heights = np.array([_log_least(self.at_depth(depth)) for depth in depths.tolist()])
         shown = np.isfinite(heights)
         ax.plot(depths[shown], heights[shown], **{"marker": "o", "markersize": 4, **style})
@@ -174,14 +179,6 @@ class Gram:
         ax.set(title="Least eigenvalue", xlabel="depth", ylabel=r"$\log_{10} \lambda_{\min}$")
         ax.locator_params(axis="x", integer=True)
         return ax
-
-
-def _axes(ax: Any) -> Any:
-    if ax is not None:
-        return ax
-    from matplotlib import pyplot
-
-    return pyplot.subplots(layout="constrained")[1]
 
 
 def _log_least(matrices: Gram) -> float:

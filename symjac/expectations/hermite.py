@@ -18,7 +18,7 @@ from symjac.formulas.formula import Formula
 from symjac.numbers.arithmetic import FLOAT, Arithmetic, Mask, Values
 
 MOST_INTEGRATED = 2**15  # terms found by quadrature
-_LENGTHS = 2 ** np.arange(7, 21)
+_LENGTHS = 2 ** np.arange(7, 21)  # the first serves all but the entries that strips do
 _MOST_STORED = 2**24  # coefficients of a longer series, over all its variances
 _BLOCK = 32  # terms computed between tests for the end of a series
 _GROUP = 32  # variances that share their nodes
@@ -53,10 +53,8 @@ def _head(formula: Formula, q: float) -> float:
     return max(first_far_degree(formula, q), _BLOCK * math.ceil(shape.reach**2 / 4 / _BLOCK)) + _BLOCK
 
 
-def best_length(formula: Formula, q: Floats, needed: Floats) -> int:
-    """In float64, balance the series' cost against that of the plane for the entries that it misses."""
-    if is_short(formula, q[-1]):
-        return MOST_INTEGRATED
+def best_length(formula: Formula, q: Floats, needed: Floats, costs: Floats) -> int:
+    """In float64, balance the series' cost against the ``costs``, in planes, of the entries that it misses."""
     shape, integrated = profile(FLOAT, formula, q[-1]), np.minimum(_LENGTHS, float(_head(formula, q[-1])))
     integrated[[blunt_orders(formula, q[0], length) > 0 for length in _LENGTHS.tolist()]] = _BLOCK
     roots = np.sqrt(integrated)
@@ -64,14 +62,9 @@ def best_length(formula: Formula, q: Floats, needed: Floats) -> int:
     work = integrated * (2500 + nodes * (1 + len(q) / 16))
     work += (_LENGTHS - integrated) * len(q) * 20 * max(1, len(formula.kinks))
     work[(integrated > MOST_INTEGRATED) | (max(_MOST_STORED // len(q), MOST_INTEGRATED) < _LENGTHS)] = np.inf
-    needed = np.sort(needed)
-    served = np.searchsorted(needed, _LENGTHS, side="right")
-    work += np.append(0, np.cumsum(needed))[served] / 2
-    # In planes. Entries share one for each cell of strips, and cells get narrower towards ρ = ±1.
-    missed, span = len(needed) - served, np.log2(q[-1] / q[0]) if q[0] else 10
-    cells = (1 + 2 * span) * (1 + span * np.sqrt(_LENGTHS) / 16)
-    planes = np.minimum(missed, 3 if len(q) == 1 else 10 * cells + missed / 200) * (1 + len(shape.cuts) / 8) ** 2
-    return int(_LENGTHS[np.argmin(work / 1.4e6 + planes)])
+    shortest = np.searchsorted(_LENGTHS, needed)  # that serves each entry
+    summing, missing = (np.cumsum(np.bincount(shortest, part, len(_LENGTHS) + 1))[:-1] for part in (needed, -costs))
+    return int(_LENGTHS[np.argmin((work + summing / 2) / 1.4e6 + missing * (1 + len(shape.cuts) / 8) ** 2)])
 
 
 def _hermite_functions(ar: Arithmetic, nodes: Values) -> Iterator[Values]:

@@ -104,13 +104,13 @@ class Lattice:
         self._levels: dict[int, _Smoothed] = {}
         self._series: dict[Values, Values] = {}  # by variance, for the passes that an interpolant makes
 
-    def means(self, q: Values, norms: Values, left: Indices, right: Indices, correlation: Correlation) -> Values:
-        """The expectations, for |ρ| < 1 and the positive ascending variances q[left] and q[right]."""
-        used, sides = np.unique([left, right], return_inverse=True)
+    def means(self, q: Values, norms: Values, sides: Indices, correlation: Correlation) -> Values:
+        """The expectations, for |ρ| < 1. The two rows of ``sides`` index the ascending variances ``q``."""
+        used, sides = np.unique(sides, return_inverse=True)
         ar, q, norms, sides = self.ar, q[used], norms[used], sides.reshape(2, -1)
         known = min(len(self._series.get(variance, ())) for variance in q)
         terms = max(known, _paying_length(ar, correlation, len(q), self.reuse))
-        short, result = terms_needed(ar, correlation) <= terms, ar.zeros(len(left))
+        short, result = terms_needed(ar, correlation) <= terms, ar.zeros(sides.shape[1])
         long = np.flatnonzero(~short)
         # Which variance each smoothing is for, and its noise: both sides of the long entries, then the series.
         owners = np.append(sides[:, long], np.arange(len(q) * (terms > known)))
@@ -131,7 +131,7 @@ class Lattice:
         series = series or [self._series.get(variance, result[:0])[:terms] for variance in q]
         if len(q) == 1 and len(self._series) * terms * ar.bits < _REMEMBERED_BITS:
             self._series[q[0]] = series[0]
-        result[short] = truncated_sums(ar, np.array(series), *sides[:, short], correlation[short])
+        result[short] = truncated_sums(ar, np.array(series), sides[0, short], sides[1, short], correlation[short])
         return ar.settle(result)
 
     def _hermite(self, side: _Smoothed, q: Values, terms: int, reach: float) -> Values:

@@ -1,17 +1,17 @@
 """E φ(u) φ(v) and E φ'(u) φ'(v): each entry goes to the cheapest rule that is accurate for it."""
 
 import math
-from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
 from symjac.expectations import fourier, hermite, mehler, strips
+from symjac.expectations.batch import Batch, rounding
 from symjac.expectations.closed.pairs import closed_dual
 from symjac.expectations.correlation import Correlation
 from symjac.expectations.exact_pairs import closed_pairs, homogeneous_pairs, rounded_dual
 from symjac.expectations.lattice import Lattice, lattice_size
-from symjac.expectations.plane import Plane
+from symjac.expectations.plane import Plane, along_lines
 from symjac.expectations.profiles import outline
 from symjac.expectations.quadrature import parity
 from symjac.expectations.sampling import Floats, Indices, reciprocal, second_moments
@@ -22,47 +22,12 @@ from symjac.numbers.caching import cached_property
 from symjac.numbers.errors import LostPrecision
 from symjac.numbers.precision import multi
 
-# What a gap found as 1 - ρ may lose. At unequal variances, the inputs fix the angle only to rounding.
-_GAP_ERROR, _ANGLE_ERROR = 2.0**-46, 2.0**-43
-_LONG_ERROR = 2.0**-59  # stands for the rounding of a longer arithmetic, whose guard bits let it lose more
 _EXTRA_BITS = 32  # for a lattice whose gaps cancel
 
 
 @lru_cache(maxsize=4096)
 def _scalar_mean(ar: Arithmetic, formula: Formula, q: Values, powers: tuple[int, int], method: str) -> Values:
     return ar.settle(power_mean(ar, formula, q, *powers, method=method))
-
-
-@dataclass
-class _Batch:
-    """Entries on their way through the rules. ``left`` ≤ ``right`` index the ascending variances ``q``."""
-
-    slope: bool
-    q: Values
-    left: Indices
-    right: Indices
-    correlation: Correlation
-    result: Values
-    pending: Mask
-
-    @property
-    def both_vary(self) -> Mask:
-        positive = np.asarray(self.q > 0, dtype=bool)
-        return positive[self.left] & positive[self.right]
-
-    def select(self, wanted: Mask | bool = True) -> Indices:
-        return np.flatnonzero(self.pending & wanted)
-
-    def finish(self, entries: Indices, found: Correlation) -> None:
-        self.result[:, entries], self.pending[entries] = found.parts, False
-
-    def allows(self, error: Values, distances: Floats) -> Mask:
-        """Whether gaps of this size may have this error."""
-        return error <= (_GAP_ERROR * distances if len(self.q) == 1 else _ANGLE_ERROR * np.sqrt(np.abs(distances)))
-
-    def finish_unless_cancelled(self, ar: Arithmetic, entries: Indices, rho: Values, error: Values) -> None:
-        good = self.allows(error, np.minimum(ar.floats(1 - abs(rho)), ar.floats(self.correlation.distance[entries])))
-        self.finish(entries[good], Correlation.of(rho[good]))
 
 
 class Pairs:
@@ -126,7 +91,7 @@ class Pairs:
         mirrored = correlation.is_negative & (sign != 0)
         correlation, count = correlation.negated(mirrored), len(left)
         left, right = np.sort([index[left], index[right]], axis=0)
-        batch = _Batch(slope, q, left, right, correlation, ar.zeros((3, count)), np.ones(count, bool))
+        batch = Batch(slope, q, left, right, correlation, ar.zeros((3, count)), np.ones(count, bool))
         identical = batch.select((batch.left == batch.right) & np.asarray(correlation.gap == 0, dtype=bool))
         batch.finish(identical, correlation[identical])
         by_precision = (self._by_best_series,) if ar.is_float else (self._by_means, self._by_grids)
@@ -142,7 +107,7 @@ class Pairs:
     def _longer(self) -> "Pairs":
         return Pairs(multi(self.ar.bits + _EXTRA_BITS), self.formula, self.method, self.reuse)
 
-    def _by_closed_form(self, batch: _Batch) -> None:
+    def _by_closed_form(self, batch: Batch) -> None:
         if not self._is_closed(batch.slope):
             return
         allowed = batch.both_vary
@@ -157,17 +122,24 @@ class Pairs:
             if not batch.pending.any() or hermite.is_short(self.formula, batch.q[-1]):
                 return
         entries = batch.select(allowed)
-        variances = batch.q[batch.left[entries]], batch.q[batch.right[entries]]
-        batch.finish(entries, closed_pairs(self.ar, self.formula, batch.slope, *variances, batch.correlation[entries]))
+        first, second = batch.q[batch.sides(entries)]
+        batch.finish(
+            entries, closed_pairs(self.ar, self.formula, batch.slope, first, second, batch.correlation[entries])
+        )
 
-    def _by_best_series(self, batch: _Batch) -> None:
-        needed = mehler.terms_needed(self.ar, batch.correlation)
-        self._by_series(batch, hermite.best_length(self.formula, batch.q, needed[batch.pending]))
+    def _by_best_series(self, batch: Batch) -> None:
+        if hermite.is_short(self.formula, batch.q[-1]):
+            return self._by_series(batch)
+        inputs = batch.correlation[entries := batch.select()]
+        costs = strips.plane_costs(batch.q[batch.sides(entries)], inputs) / (1 if len(batch.q) > 1 else 2 * self.reuse)
+        return self._by_series(
+            batch, hermite.best_length(self.formula, batch.q, mehler.terms_needed(self.ar, inputs), costs)
+        )
 
-    def _has_series(self, batch: _Batch, terms: int = hermite.MOST_INTEGRATED) -> bool:
+    def _has_series(self, batch: Batch, terms: int = hermite.MOST_INTEGRATED) -> bool:
         return self._last is not None and self._last[0] == (terms, *batch.q)
 
-    def _by_series(self, batch: _Batch, terms: int = hermite.MOST_INTEGRATED) -> None:
+    def _by_series(self, batch: Batch, terms: int = hermite.MOST_INTEGRATED) -> None:
         ar, needed = self.ar, mehler.terms_needed(self.ar, batch.correlation)
         if self._last is None or not self._has_series(batch, terms):
             norms = np.array([self._norms(batch.q, slope) for slope in (False, True)])
@@ -179,13 +151,12 @@ class Pairs:
         def arguments(entries: Indices) -> tuple[Arithmetic, Values, Indices, Indices, Correlation]:
             return ar, coefficients, batch.left[entries], batch.right[entries], batch.correlation[entries]
 
-        error = ar.eps if ar.is_float else _LONG_ERROR
-        entries = batch.select((needed <= known) & batch.allows(error, ar.floats(batch.correlation.distance)))
-        batch.finish_unless_cancelled(ar, entries, mehler.truncated_sums(*arguments(entries)), error)
+        entries = batch.select((needed <= known) & batch.allows(rounding(ar), ar.floats(batch.correlation.distance)))
+        batch.finish_unless_cancelled(ar, entries, mehler.truncated_sums(*arguments(entries)), rounding(ar))
         if (entries := batch.select(known == np.inf)).size:
             batch.finish(entries, mehler.complete_sums(*arguments(entries)))
 
-    def _by_means(self, batch: _Batch) -> None:
+    def _by_means(self, batch: Batch) -> None:
         """Where u and v are independent."""
         if (entries := batch.select(~batch.both_vary | np.asarray(batch.correlation.rho == 0, dtype=bool))).size:
             means = power_mean(
@@ -193,62 +164,61 @@ class Pairs:
             )
             means = means * reciprocal(self._norms(batch.q, batch.slope))
             rho = means[batch.left[entries]] * means[batch.right[entries]]
-            batch.finish_unless_cancelled(self.ar, entries, rho, _LONG_ERROR)
+            batch.finish_unless_cancelled(self.ar, entries, rho, rounding(self.ar))
 
-    def _by_grids(self, batch: _Batch) -> None:
+    def _by_grids(self, batch: Batch) -> None:
         """Multiprecision. Near ±1 a lattice grows, and gives way to a transform, a complete series or strips."""
         ar, sizes = self.ar, lattice_size(self.ar, batch.correlation)
         transform = 2 * fourier.fourier_grid(ar, self.formula, batch.q)[1]  # costs are in nodes of a lattice
         terms = hermite.full_length(outline(ar, self.formula, batch.q[-1])) if math.isfinite(transform) else math.inf
-        has_series, costly = terms <= hermite.MOST_INTEGRATED, batch.pending & (sizes > 4 * ar.bits)
-        cost = self.reuse * (np.minimum(sizes[costly], transform) - terms / 32).sum() if has_series else 0
-        if cost > transform * (len(batch.q) + terms * (1 + len(batch.q) / 8) / 24) or self._has_series(batch):
-            self._by_series(batch)
-        # Strips cost more to set up, above all near -1 or at unequal variances, and less for each entry.
-        symmetric = ~batch.correlation.is_negative & (len(batch.q) == 1)
-        wanted = sizes <= np.minimum(transform, np.where(symmetric, 32, 200) * ar.bits)
-        for side, budget in ((symmetric, 100 / self.reuse), (~symmetric, 1000)):
-            if math.isinf(transform) and sizes[costly & wanted & side].sum() > budget * ar.bits**2:
-                wanted &= ~side | (sizes <= 8 * ar.bits)
+        if has_series := terms <= hermite.MOST_INTEGRATED:
+            saved = self.reuse * (np.minimum(sizes[batch.select(sizes > 4 * ar.bits)], transform) - terms / 32).sum()
+            if saved > transform * (len(batch.q) + terms * (1 + len(batch.q) / 8) / 24) or self._has_series(batch):
+                self._by_series(batch)
         close = np.asarray(batch.correlation.distance <= fourier.WIDEST_GAP, dtype=bool)
-        wanted = batch.both_vary & (wanted | ~close)
-        self._by_lattice(batch, wanted & (sizes < 64 * ar.bits), self)
+        wanted = batch.both_vary & (~close | (sizes <= min(transform, 200 * ar.bits)))
+        if math.isinf(transform):
+            wanted &= ~self._prefers_strips(batch, sizes)
+        self._by_lattice(batch, batch.select(wanted & (sizes < 64 * ar.bits)), self)
         if math.isfinite(transform):
             self._by_fourier(batch, batch.select(close))
         if has_series and batch.pending.any():
             self._by_series(batch)
-        self._by_lattice(batch, wanted, self._longer)
+        self._by_lattice(batch, batch.select(wanted), self._longer)
 
-    def _by_lattice(self, batch: _Batch, wanted: Mask, source: "Pairs") -> None:
-        if not (entries := batch.select(wanted)).size:
+    def _prefers_strips(self, batch: Batch, sizes: Floats) -> Mask:
+        """They cost less than a lattice for each entry, but more to set up: far more in a plane with no symmetry."""
+        bits, symmetric = self.ar.bits, ~batch.correlation.is_negative & (len(batch.q) == 1)
+        chosen = symmetric & (sizes > 32 * bits)
+        for side, budget in ((symmetric, 100 / self.reuse), (~symmetric, 1000)):
+            costly = batch.pending & side & ~chosen & (sizes > 8 * bits) & (sizes <= 200 * bits)
+            chosen |= costly & (sizes[costly].sum() > budget * bits**2)
+        return chosen
+
+    def _by_lattice(self, batch: Batch, entries: Indices, source: "Pairs") -> None:
+        if not entries.size:
             return
-        left, right = batch.left[entries], batch.right[entries]
-        with source.ar.working():
-            norms = source._norms(batch.q, batch.slope)
-            means = source._lattices[batch.slope].means(batch.q, norms, left, right, batch.correlation[entries])
-            rho, error = (
-                means * reciprocal(norms[left] * norms[right]),
-                _LONG_ERROR * 2.0 ** (self.ar.bits - source.ar.bits),
-            )
-            batch.finish_unless_cancelled(source.ar, entries, rho, error)
+        with source.ar.working() as ar:
+            norms, sides = source._norms(batch.q, batch.slope), batch.sides(entries)
+            means = source._lattices[batch.slope].means(batch.q, norms, sides, batch.correlation[entries])
+            error = rounding(ar) * 2.0 ** (self.ar.bits - ar.bits)
+            batch.finish_unless_cancelled(ar, entries, means * reciprocal(norms[sides].prod(axis=0)), error)
 
-    def _by_fourier(self, batch: _Batch, entries: Indices) -> None:
+    def _by_fourier(self, batch: Batch, entries: Indices) -> None:
         if entries.size:
             grid = fourier.Fourier(self.ar, self.formula, batch.slope, batch.q, self._norms(batch.q, batch.slope))
             inputs = batch.correlation[entries]
-            found = map(
-                grid.correlation, batch.left[entries], batch.right[entries], inputs.is_negative, inputs.distance
-            )
+            found = map(grid.correlation, *batch.sides(entries), inputs.is_negative, inputs.distance)
             batch.finish(entries, Correlation(*np.array(list(found)).T))
 
-    def _by_strips(self, batch: _Batch) -> None:
+    def _by_strips(self, batch: Batch) -> None:
         for sign, distance in ((1, batch.correlation.gap), (-1, batch.correlation.cogap)):
             entries = batch.select(
                 batch.both_vary & np.asarray((distance > 0) & (distance <= strips.WIDEST_GAP), dtype=bool)
             )
             if entries.size <= (0 if sign > 0 else 3):
                 continue
-            subject, sides = (self.ar, self.formula, batch.slope), np.array([batch.left[entries], batch.right[entries]])
+            subject, sides = (self.ar, self.formula, batch.slope), batch.sides(entries)
             if len(batch.q) == 1:
                 gaps, served = (
                     strips.equal_gaps(*subject, batch.q[0], sign, distance[entries]),
@@ -261,14 +231,16 @@ class Pairs:
             found = Correlation(1 - gaps, gaps, 2 - gaps).negated(np.full(len(gaps), sign < 0))
             batch.finish(entries[served], found[served])
 
-    def _by_plane(self, batch: _Batch) -> None:
-        entries, norms = batch.select(), self._norms(batch.q, batch.slope)
-        inputs, found = batch.correlation[entries], []
-        sides = np.stack([batch.left[entries], batch.right[entries]], axis=1)
-        for pair, is_negative, distance in zip(sides, inputs.is_negative, inputs.distance, strict=True):
-            plane = Plane(self.ar, self.formula, batch.slope, batch.q[pair], norms[pair], -1 if is_negative else 1)
-            found.append(plane.correlation(distance))
-        batch.finish(entries, Correlation(*np.array(found).T))
+    def _by_plane(self, batch: Batch) -> None:
+        subject, norms = (self.ar, self.formula, batch.slope), self._norms(batch.q, batch.slope)
+        signs, distances = np.where(batch.correlation.is_negative, -1, 1), batch.correlation.distance
+        if (entries := batch.select(np.asarray(distances == 0, dtype=bool))).size:
+            sides = batch.sides(entries)
+            batch.finish(entries, Correlation(*along_lines(*subject, batch.q[sides], norms[sides], signs[entries])))
+        entries = batch.select()
+        for entry, pair in zip(entries, batch.sides(entries).T, strict=True):
+            plane = Plane(*subject, batch.q[pair], norms[pair], int(signs[entry]))
+            batch.finish(entry, Correlation(*plane.correlation(distances[entry])))
 
 
 def pair_mean(

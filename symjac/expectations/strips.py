@@ -15,21 +15,21 @@ from itertools import pairwise
 
 import numpy as np
 
+from symjac.expectations.correlation import Correlation
 from symjac.expectations.panels import gaussian_density, octave
 from symjac.expectations.plane import Plane
 from symjac.expectations.quadrature import largest_variance
-from symjac.expectations.sampling import Floats, reciprocal, second_moments
+from symjac.expectations.sampling import Floats, Indices, reciprocal, second_moments
 from symjac.expectations.single import power_integrand
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import one_sided
-from symjac.numbers.arithmetic import Arithmetic, Mask, Values
+from symjac.numbers.arithmetic import FLOAT, Arithmetic, Mask, Values
 from symjac.numbers.caching import cached_property
 from symjac.numbers.chebyshev import Curve, monomials
 from symjac.numbers.powers import exponential_terms, power_sums, powers
 
 WIDEST_GAP = 0.25
 _NARROWEST = 0.42  # of the variances of s at a given d in a shared cell, beside the widest
-_CROWD = 6  # entries that pay for a symmetric cell; another takes four times as many
 
 
 @dataclass(frozen=True)
@@ -174,17 +174,29 @@ def equal_gaps(ar: Arithmetic, formula: Formula, slope: bool, q: Values, sign: i
         remainder = _remainder(cell, widest)
         small = extents < remainder[0]
         result[small] = _smallest_gaps(cell, *remainder, distance[small])
-    result[~small] = _mean_squares(cell, ar.zeros((2, np.count_nonzero(~small))) + 1, distance[~small]) / 2
+    result[~small] = _mean_squares(cell, ar.zeros((2, int(np.count_nonzero(~small)))) + 1, distance[~small]) / 2
     return result
 
 
-def _cell_octaves(ar: Arithmetic, q: Values, distance: Values) -> Floats:
-    """log₂ of each entry's cell's variances. The closer to ±1, the closer their ratio is to the entry's."""
+def _cells(ar: Arithmetic, q: Values, distance: Values, is_negative: Mask | bool) -> tuple[Floats, Indices, Floats]:
+    """log₂ of each entry's cell's variances, a number for that cell, and the entry's share of its cost in planes.
+
+    The closer an entry is to ±1, the closer the ratio of its cell's variances is to its own.
+    """
     low, high = octave(ar, q)
     unit = np.minimum(2 ** np.floor(octave(ar, distance) / 2 + 1), 1 / 4) * 2 / math.log(2)
     ratio = np.round((high - low) / unit) * unit
     top = np.ceil(2 * np.maximum(high, low + ratio)) / 2
-    return np.array([top - ratio, top])
+    _, which, counts = np.unique(top + np.divide(is_negative, 4) + 1j * ratio, return_inverse=True, return_counts=True)
+    return np.array([top - ratio, top]), which, np.where((ratio != 0) | is_negative, 30, 6) / counts[which]
+
+
+def plane_costs(q: Floats, correlation: Correlation) -> Floats:
+    """What each float64 entry would cost by strips or else on its own, in planes. ``q`` is as in `unequal_gaps`."""
+    distance = correlation.distance
+    costs, near = np.where(distance == 0, 0.02, 1), (distance > 0) & (distance <= WIDEST_GAP) & (q[0] > 0)
+    costs[near] = np.minimum(_cells(FLOAT, q[:, near], distance[near], correlation.is_negative[near])[2] + 0.005, 1)
+    return costs
 
 
 def unequal_gaps(
@@ -192,10 +204,9 @@ def unequal_gaps(
 ) -> tuple[Values, Mask]:
     """The same for two rows of positive variances, the lower first; and which entries it has served."""
     result, served = ar.zeros(len(distance)), np.zeros(len(distance), dtype=bool)
-    octaves = _cell_octaves(ar, q, distance)
-    cells, which, counts = np.unique(octaves[0] + 1j * octaves[1], return_inverse=True, return_counts=True)
-    crowded = counts >= np.where((cells.real == cells.imag) & (sign > 0), _CROWD, 4 * _CROWD)
-    for index in np.flatnonzero(crowded & (cells.imag < math.log2(largest_variance(power_integrand(formula, 2, 0))))):
+    octaves, which, shares = _cells(ar, q, distance, sign < 0)
+    is_finite = octaves[1] < math.log2(largest_variance(power_integrand(formula, 2, 0)))
+    for index in np.unique(which[is_finite & (shares <= 1)]):
         here = np.flatnonzero(which == index)
         variances = ar.settle(ar.number(2) ** ar.array(octaves[:, here[0]]))
         cell = _Cell(ar, formula, slope, tuple(variances), sign, True)

@@ -9,7 +9,6 @@ import math
 from typing import Any
 
 import numpy as np
-import scipy.linalg
 
 from symjac.expectations.sampling import Floats
 from symjac.matrices.entries import Entries, symmetric
@@ -59,6 +58,8 @@ def _rayleigh_quotient(ar: Arithmetic, gaps: Values, reflected: Floats) -> tuple
 
 def _from_floats(recursion: Recursion, points: Points, tolerance: float) -> float:
     """In float64, or with a float64 eigenvector, whose error counts only squared, and longer entries."""
+    import scipy.linalg
+
     entries, rapidities = Entries(FLOAT, recursion, recursion.depth, gaps=True), points.rapidities()
     inputs = np.nan_to_num(2 / (1 + np.exp(2 * np.fmax(rapidities, rapidities.T))), nan=1.0)
     gaps = entries.rounded(rapidities)

@@ -7,8 +7,9 @@ import numpy as np
 from symjac.expectations.correlation import Correlation
 from symjac.expectations.pairs import Pairs
 from symjac.expectations.sampling import Floats
-from symjac.matrices.points import PARALLEL, Points, mirror, tiles
+from symjac.matrices.points import PARALLEL, Points
 from symjac.matrices.recursion import Recursion, State
+from symjac.matrices.tiles import mirror, tiles
 from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
 from symjac.numbers.chebyshev import Curve, curve_order
 from symjac.numbers.errors import LostPrecision
@@ -71,8 +72,8 @@ class Entries:
             result[crowded] = self._from_curve(self._curve(low - 1e-9, high + 1e-9), rapidities)
         rest = inputs[~crowded].settled(ar)
         known: dict[tuple[Values, ...], int] = {}
-        firsts = [known.setdefault(parts, index) for index, parts in enumerate(zip(*rest.parts, strict=True))]
-        firsts, index = np.unique(np.array(firsts, dtype=int), return_inverse=True)
+        equals = [known.setdefault(parts, entry) for entry, parts in enumerate(zip(*rest.parts, strict=True))]
+        firsts, index = np.unique(np.array(equals, dtype=int), return_inverse=True)
         result[~crowded] = self._direct(rest[firsts])[index]
         return ar.settle(result)
 

@@ -1,7 +1,6 @@
 """A data set: its rows as given, their lengths, and the angles between them."""
 
 import math
-from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
 
@@ -12,63 +11,16 @@ from numpy.typing import NDArray
 
 from symjac.expectations.correlation import Correlation
 from symjac.expectations.sampling import Floats, Indices, reciprocal
-from symjac.numbers import limits
+from symjac.matrices.tiles import tiles
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.caching import cached_property
-from symjac.numbers.errors import InputError, LostPrecision
-from symjac.numbers.exact import as_array, exact, is_sequence
+from symjac.numbers.errors import LostPrecision
+from symjac.numbers.exact import exact
 from symjac.numbers.precision import multi
 
-TILE = 200  # rows and columns of a block that fits in the cache
 PARALLEL = 400.0  # the rapidity that stands for ρ = 1: its gap is 0 in float64
 CHORD_GAP = 2.0**-7  # a smaller gap is measured as a distance, not from an inner product
 EXACT_GAP = 2.0**-30  # and a smaller one still from the exact rows
-_PLAIN = {int, float, np.int64, np.float64}
-
-
-def _check_lengths(values: Any, name: str) -> None:
-    if isinstance(values, list | tuple) and any(map(is_sequence, values)):
-        lengths = [len(row) if is_sequence(row) else 1 for row in values]
-        for number, length in enumerate(lengths, 1):
-            if length != lengths[0]:
-                raise InputError(f"Row {number} of {name} has {length} values, but row 1 has {lengths[0]}.")
-
-
-def read_table(values: Any, name: str) -> NDArray[Any]:
-    """A private copy of a table: float64 where that says the same, and otherwise exact SymPy numbers."""
-    _check_lengths(values, name)
-    if np.ma.is_masked(values):
-        raise InputError(f"{name} has masked values. Fill them in, or drop their rows.")
-    table = as_array(values, name)
-    if table.ndim != 2 or not table.size:
-        raise InputError(f"{name} must be a table with one point to a row; got shape {table.shape}.")
-    limits.at_most(len(table), limits.GRAM_ROWS, f"rows in {name}")
-    if table.dtype in (np.float32, np.float16):
-        table = table.astype(str).astype(float)  # a float means the shortest decimal that prints it
-    elif table.dtype.kind in "iub" or (table.dtype == object and set(map(type, table.flat)) <= _PLAIN):
-        with np.errstate(invalid="ignore"):
-            table = table.astype(float) if np.all(np.abs(table) <= 2**53) else table
-    if table.dtype == np.float64:
-        for row, column in np.argwhere(~np.isfinite(table))[:1]:
-            exact(table[row, column], f"Row {row + 1}, column {column + 1} of {name}")
-        return table.copy()
-    cells = [exact(cell, f"Row {i + 1}, column {j + 1} of {name}") for (i, j), cell in np.ndenumerate(table)]
-    return np.array(cells, dtype=object).reshape(table.shape)
-
-
-def tiles(rows: int, columns: int, *, upper: bool = False) -> Iterator[tuple[slice, slice]]:
-    for top in range(0, rows, TILE):
-        for left in range(top if upper else 0, columns, TILE):
-            yield slice(top, top + TILE), slice(left, left + TILE)
-
-
-def mirror(matrix: Floats, diagonal: Values) -> Floats:
-    """Copy the upper triangle to the lower one, in place."""
-    for rows, columns in tiles(*matrix.shape, upper=True):
-        block = matrix[rows, columns]
-        matrix[columns, rows] = np.triu(block, 1) + np.triu(block, 1).T if rows == columns else block.T
-    np.fill_diagonal(matrix, diagonal)
-    return matrix
 
 
 class Points:

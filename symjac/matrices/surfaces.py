@@ -11,9 +11,10 @@ import numpy as np
 
 from symjac.expectations.correlation import Correlation
 from symjac.expectations.sampling import Floats, Indices
-from symjac.matrices.points import Points, mirror, tiles
+from symjac.matrices.points import Points
 from symjac.matrices.sheets import Sheet
 from symjac.matrices.tangent import propagate
+from symjac.matrices.tiles import mirror, tiles
 from symjac.numbers.arithmetic import FLOAT, Mask
 from symjac.numbers.chebyshev import Box, scattered
 from symjac.propagation.architecture import Architecture
