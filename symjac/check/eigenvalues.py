@@ -81,7 +81,7 @@ def _of_gram(enclosed: EnclosedGram, layer: int, digits: int) -> Claim:
         return replace(
             claim, detail=f"The lemma bounds it below, and balls above. It appears to be 0, since {suspicion}."
         )
-    reason = "it is 0 or too small" if not low > 0 else "too many correlations are close to ±1"
+    reason = "it is 0 or too small" if not low > 0 else "some correlations are too close to ±1"
     return replace(
         claim,
         status=Status.UNDECIDED,

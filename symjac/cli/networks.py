@@ -5,11 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import symjac as sj
-from symjac.cli.options import (
-    built_by,
-    number,
-    several,
-)
+from symjac.cli.options import built_by, number, several
 from symjac.numbers.errors import InputError
 from symjac.numbers.lists import split_list
 

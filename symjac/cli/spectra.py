@@ -7,16 +7,7 @@ from typer import Exit, Option
 
 import symjac as sj
 from symjac.cli.networks import build_network, choose_activation
-from symjac.cli.options import (
-    DigitsOption,
-    Format,
-    FormatOption,
-    PlotOption,
-    Several,
-    built_by,
-    several,
-    with_ranges,
-)
+from symjac.cli.options import DigitsOption, Format, FormatOption, PlotOption, Several, built_by, several, with_ranges
 from symjac.cli.output import picture, show, show_report, write
 from symjac.numbers.errors import InputError
 

@@ -149,9 +149,13 @@ class BoundedRule:
     def _typical(self, stretch: Stretch, start: arb, end: arb) -> arb:
         """A rough size of the integral. It sets the tolerance, and no bound rests on it."""
         reach = (end - start) / (1 + (end - start) / 3) if end.is_finite() else arb(3)
-        shares = self.ar.array([0.003, 0.11, 0.37, 0.83, *(1.2 ** np.arange(1, 30))])
-        nodes = start + shares[shares < (end - start) / reach] * reach
-        sizes = abs(self._enveloped(self.values(stretch, nodes))) * self.ar.exp(nodes * nodes / -2) * reach / 8
+        nearest = 0.003 / self.scale.max(arb(1))  # f changes on a scale of about 1, however wide the Gaussian is
+        steps = self.ar.array([0.11, 0.37, 0.83, *(1.2 ** np.arange(1, 30))]) * reach
+        steps = np.append(steps, [nearest * reach * factor for factor in (1, 10, 100)])
+        steps = steps[steps < end - start]
+        nodes, variance = start + steps, 2 - 1 / self.terms  # Hermite polynomials reach further than the density
+        sizes = abs(self._enveloped(self.values(stretch, nodes))) * self.ar.exp(nodes * nodes / (-2 * variance))
+        sizes *= np.minimum(steps, reach / 8)
         return max((size.upper() for size in sizes if size.is_finite()), default=arb(0))
 
     def _between(self, stretch: Stretch, left: arb, right: arb) -> arb:

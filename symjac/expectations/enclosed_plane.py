@@ -27,7 +27,7 @@ from symjac.prover.intervals import Interval, Ranges, rational
 from symjac.prover.vanishing import number_sign
 from symjac.symbols import x
 
-_MOST_CELLS = 20_000
+_MOST_CELLS = 8000
 _WIDEST = 8  # standard deviations, for a side of a cell
 
 
@@ -133,6 +133,10 @@ class PlaneRule:
             if self.cut_off <= self.tolerance:
                 break
             reach *= sp.Rational(5, 4)
+        for piece in self.inside:
+            ends = ar.array([piece.lower, piece.upper]) + ellipses.BOXES[0] * arb(0, 2.0**-20)
+            if not ar.isfinite(ellipses.analytic_values(ar, piece.value, ends)).all():
+                raise PrecisionError("A piece is singular at its end, and no number of cells would resolve that line.")
 
     def mean(self, rho: arb) -> arb:
         """E f(u) f(v), for an exact ρ strictly between -1 and 1."""

@@ -81,7 +81,8 @@ def hermite_coefficients(ar: Arithmetic, integrand: Integrand, q: arb, terms: in
         for odd in range(min(2, terms)):
             parts = [(at * at, w * f * at**odd * counts[odd]) for at, w, f, counts in samples if counts[odd]]
             if parts:
-                sums[odd::2] = _power_sums(longer, *np.concatenate(parts, axis=1), len(sums[odd::2]))
+                squares, masses = np.concatenate(parts, axis=1)
+                sums[odd::2] = _power_sums(longer, squares, masses, len(sums[odd::2]))
         factorials = [arb.fac_ui(j) for j in range(terms)]
         gaussian = [0 if j % 2 else arb(-2) ** -(j // 2) / factorials[j // 2] for j in range(terms)]
         series = arb_poly([s / f for s, f in zip(sums, factorials, strict=True)]) * arb_poly(gaussian)

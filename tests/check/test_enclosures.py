@@ -55,6 +55,12 @@ def test_moments_enclose_those_of_ordinary_quadrature(activation):
     assert encloses(report["μ_1"], phi.slope_moment(1, "1.3", digits=25, method="quadrature"), 12)
 
 
+def test_a_slope_is_enclosed_where_the_gaussian_is_far_wider():
+    # Of ∫ sech⁴ = 4/3, a Gaussian of variance q sees nearly all, at its central density.
+    low, high = check.moments("tanh", "1e12", digits=8, order=1)["μ_1"].bounds
+    assert low < 4 / (3 * mpmath.sqrt(2 * mpmath.pi * 10**12)) * (1 + 1e-11) < high * (1 + 1e-10)
+
+
 def test_hermite_coefficients_of_exp_and_relu():
     for k, claim in enumerate(check.hermite("exp(x)", 12)):
         assert encloses(claim, mpmath.sqrt(mpmath.e / mpmath.factorial(k)))
@@ -129,6 +135,12 @@ def test_the_enclosed_pair_contains_the_solvers(earlier):
     law = sj.diamond(sj.laws.slope_law("tanh", 1), earlier())
     (h, k), report = law.subordination("1 + I/2", digits=25), check.subordination(law, "1 + I/2", digits=12)
     assert encloses(report["Im h"], h.imag, 12) and encloses(report["Re k"], k.real, 12)
+
+
+def test_the_pair_is_enclosed_just_above_the_axis_beyond_the_spectrum():
+    law = sj.diamond(sj.laws.slope_law("sigmoid", 3), sj.laws.marchenko_pastur())
+    h, report = law.subordination("50 + I/10^12", digits=40)[0], check.subordination(law, "50 + I/10^12", digits=12)
+    assert encloses(report["Im h"], h.imag, 12)
 
 
 def test_the_pair_is_not_enclosed_on_the_spectrums_axis():

@@ -104,6 +104,11 @@ def test_corollary_3_7_needs_its_one_over_m():
     assert law.mgf(witness["z_M"]) == pytest.approx(float(witness["m"]))
 
 
+def test_a_spectrum_below_the_range_of_float64_leaves_claims_undecided():
+    report = check.jacobian(sj.Network("relu", 3, "1e-120"))
+    assert {claim.status for claim in report.failures} == {"undecided"} and report["the moments of"].ok
+
+
 def test_bad_subjects_are_refused():
     for call in (lambda: check.jacobian("tanh"), lambda: check.gram([[1]]), lambda: check.corollary("y == 1")):
         with pytest.raises(sj.InputError):

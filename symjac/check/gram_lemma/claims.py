@@ -19,7 +19,7 @@ from symjac import symbols
 from symjac.check import hypotheses
 from symjac.check.bounds import EXACT_ZERO, enclosure, read_digits, working_bits
 from symjac.check.definiteness import Question
-from symjac.check.gram_lemma.enclosed import EnclosedGram
+from symjac.check.gram_lemma.enclosed import EnclosedGram, require_gram
 from symjac.expectations.closed.singles import closed_mean
 from symjac.expectations.enclosed_pairs import EnclosedPairs
 from symjac.matrices.enclosures import estimate_least
@@ -33,6 +33,7 @@ from symjac.reports.claims import Claim, Report, Status
 
 MOST_ENCLOSED_ROWS = 300
 _FLOAT_DIGITS = 10  # promised of a float64 entry
+_CLOSER_LOOK = Balls(1024)  # at a diagonal that can't be told from 1
 _MOST_MPMATH_ROWS = 60  # mpmath's eigenvalues take n³ steps in Python
 
 
@@ -101,8 +102,8 @@ def gram(g: Any, digits: int | None = None) -> Report:
     >>> report.ok, report["σ is analytic"].status, report["K^1 is positive"].status
     (True, 'refuted', 'proved')
     """
-    digits = EnclosedGram(g).gram.digits if digits is None else digits
-    digits, entries = None if digits is None else read_digits(digits), g.size <= MOST_ENCLOSED_ROWS
+    entries, digits = require_gram(g).size <= MOST_ENCLOSED_ROWS, g.digits if digits is None else digits
+    digits = None if digits is None else read_digits(digits)
     source = EnclosedGram(g.at(digits if entries else None), narrow=False)
     claims = _induction(source, Balls(working_bits(digits or _FLOAT_DIGITS)), OF_EACH_LAYER, g.depth, entries=entries)
     kind = "fully connected" if g.c_res is None else f"residual with c_res = {g.c_res}"
@@ -118,7 +119,7 @@ def semidefinite_by_lemma(source: EnclosedGram, layer: int) -> Claim:
 def unit_diagonal(g: Any, layer: int) -> Claim:
     """Whether K^layer or S^layer has ones on its diagonal. The lemma doesn't claim it of S^h for h ≥ 2."""
     source = EnclosedGram(g)
-    return _diagonal_claim(source, source.layer_number(layer))
+    return _diagonal_alone(source, Balls(128), source.layer_number(layer))
 
 
 def _shown(ball: arb) -> str:
@@ -213,32 +214,36 @@ def _is_normalised(source: EnclosedGram) -> bool:
     return second is not None and number_sign(gain * second.subs(symbols.q, 1) - 1) == 0
 
 
-def _diagonal_claim(source: EnclosedGram, number: int) -> Claim:
-    answer = partial(Claim, f"{source.name(number)} has unit diagonal", scope=source.scope)
-    if number == 0:
-        return answer(Status.PROVED, detail="Each point stands for its direction, so <x_i, x_i> = 1.")
-    for bits in (128, 1024):
-        with Balls(bits).working() as ar:
-            try:
-                diagonal = source.state(ar, number, entries=False).variance
-                second = EnclosedPairs(ar, source.formula).second_moment(arb(1), False)
-            except PrecisionError as error:
-                return answer(Status.UNDECIDED, detail=str(error))
-            bounds = enclosure(diagonal)
-        if not diagonal.contains(1):
-            detail = f"Every diagonal entry is {diagonal.str(20, radius=False)}, in ball arithmetic."
-            witness = {"row": 0, "diagonal": to_mpmath(diagonal, bits)}
-            return answer(Status.REFUTED, detail=detail, bounds=bounds, witness=witness)
-        if number < source.depth and not source.is_residual(number) and _is_normalised(source):
-            detail = "The diagonal before is 1, so this one is c_σ E σ(γ)², and c_σ is exactly 1/E σ(γ)²"
-            return answer(Status.PROVED, detail=f"{detail} = 1/{_shown(second)}.")
-    return answer(Status.SUPPORTED, detail="Its enclosure contains 1, but no exact argument is known.", bounds=bounds)
+def _diagonal_claim(layer: Layer) -> Claim:
+    source, diagonal, answer = layer.source, layer.state.variance, partial(layer.claim, "has unit diagonal")
+    if layer.number == 0:
+        return answer(Status.PROVED, "Each point stands for its direction, so <x_i, x_i> = 1.")
+    if not diagonal.contains(1):
+        detail = f"Every diagonal entry is {diagonal.str(20, radius=False)}, in ball arithmetic."
+        witness = {"row": 0, "diagonal": to_mpmath(diagonal, layer.ar.bits)}
+        return answer(Status.REFUTED, detail, bounds=enclosure(diagonal), witness=witness)
+    if not (layer.is_terminal or source.is_residual(layer.number)) and _is_normalised(source):
+        second = EnclosedPairs(layer.ar, source.formula).second_moment(arb(1), False)
+        detail = "The diagonal before is 1, so this one is c_σ E σ(γ)², and c_σ is exactly 1/E σ(γ)²"
+        return answer(Status.PROVED, f"{detail} = 1/{_shown(second)}.")
+    if layer.ar.bits < _CLOSER_LOOK.bits:
+        return _diagonal_alone(source, _CLOSER_LOOK, layer.number)
+    detail = "Its enclosure contains 1, but no exact argument is known."
+    return answer(Status.SUPPORTED, detail, bounds=enclosure(diagonal))
+
+
+def _diagonal_alone(source: EnclosedGram, ar: Arithmetic, number: int) -> Claim:
+    with ar.working():
+        try:
+            return _diagonal_claim(Layer(source, ar, number, source.state(ar, number, entries=False), None, None))
+        except PrecisionError as error:
+            return Claim(f"{source.name(number)} has unit diagonal", Status.UNDECIDED, source.scope, str(error))
 
 
 @of_each_layer
 def _unit_diagonal(layer: Layer) -> Iterator[Claim]:
-    if not layer.is_terminal and not layer.source.is_residual(layer.number):
-        yield _diagonal_claim(layer.source, layer.number)
+    if not (layer.is_terminal or layer.source.is_residual(layer.number)):
+        yield _diagonal_claim(layer)
 
 
 def _least_eigenvalue(ar: Arithmetic, matrix: Any, slack: arb) -> tuple[arb, str]:

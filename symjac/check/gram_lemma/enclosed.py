@@ -27,15 +27,19 @@ MOST_LAYERS = 1000
 NullVector = tuple[tuple[sp.Expr, ...], str]  # with the reason that it is one
 
 
+def require_gram(given: Any) -> Gram:
+    if not isinstance(given, Gram):
+        raise InputError(f"Expected the result of symjac.gram(); got {shorten(given)}.")
+    limits.at_most(given.depth, MOST_LAYERS, "the depth of a checked Gram matrix")
+    return given
+
+
 class EnclosedGram:
     """Layer ``depth`` is the terminal matrix. Unless ``narrow``, entries that are costly to enclose stay wide."""
 
     def __init__(self, matrices: Any, narrow: bool = True) -> None:
-        if not isinstance(matrices, Gram):
-            raise InputError(f"Expected the result of symjac.gram(); got {shorten(matrices)}.")
-        limits.at_most(matrices.depth, MOST_LAYERS, "the depth of a checked Gram matrix")
-        self.gram, self.formula, self.depth = matrices, matrices.formula.require_numeric(), matrices.depth
-        self.narrow = narrow
+        self.gram, self.narrow = require_gram(matrices), narrow
+        self.formula, self.depth = matrices.formula.require_numeric(), matrices.depth
         self.scope = f"these {matrices.size} points"
 
     def layer_number(self, layer: Any) -> int:

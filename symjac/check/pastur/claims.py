@@ -21,7 +21,7 @@ from symjac.check.definiteness import Question
 from symjac.check.pastur import algebra
 from symjac.check.pastur.equations import Transform
 from symjac.check.pastur.finite_size import Draw, Experiment, stieltjes
-from symjac.check.pastur.network import ORDER, ExaminedNetwork
+from symjac.check.pastur.network import ORDER, ExaminedNetwork, in_range
 from symjac.check.pastur.verdicts import all_agree, all_positive
 from symjac.measures.ensembles import GAUSSIAN, WEIGHTS
 from symjac.measures.factors import FixedProduct
@@ -180,7 +180,7 @@ def _mass(net: ExaminedNetwork) -> Iterator[Claim]:
     """For a law of mass M, ξ f(-ξ) + m_1/ξ lies between M and M + m_2/ξ²."""
     name, worst = "Theorem 2.1: each law has mass 1", 0.0
     for layer, (_, first, second, *_) in enumerate(net.moments[1:], 1):
-        far = float(second.sqrt()) * 1e5
+        far = in_range(float(second.sqrt())) * 1e5
         mass = far * net.law(layer).stieltjes(-far) + float(first) / far
         worst = max(worst, abs(mass - 1))
         if not abs(mass - 1) < 1e-9:
@@ -263,8 +263,8 @@ def _finite_size(net: ExaminedNetwork) -> Iterator[Claim]:
     )
     yield real.rate(
         "Lemma 3.9: the mass of an interval has fourth central moment O(1/n²)",
-        "For 0.37 to 2.3 times the mean, it",
-        lambda draw: np.mean((draw.eigenvalues > 0.37) & (draw.eigenvalues < 2.3)),
+        "For 0.37 to 1.1 times the mean, it",
+        lambda draw: np.mean((draw.eigenvalues > 0.37) & (draw.eigenvalues < 1.1)),
         exponent=-2,
         moment=4,
     )

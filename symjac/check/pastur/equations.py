@@ -142,7 +142,8 @@ class Equations:
             in_class = (h.real > 0) if zeta.imag == 0 else (h.imag > 0) & (system.zeta.imag > 0)
             if not (np.abs(step).max() < 2 and in_class.all()):
                 return None
-            if np.abs(step).max() < tolerance:
+            # Beside the real axis, the small imaginary part must have settled too.
+            if np.abs(step).max() < tolerance and (zeta.imag == 0 or all(abs(step.imag) < h.imag / abs(h) / 8)):
                 return replace(system, h=h)
         return None
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from symjac.api.spectra import Law
-from symjac.check.pastur.network import ExaminedNetwork
+from symjac.check.pastur.network import ExaminedNetwork, in_range
 from symjac.measures.transforms import mgf
 from symjac.numbers.arithmetic import FLOAT
 from symjac.numbers.errors import PrecisionError
@@ -67,8 +67,7 @@ class Experiment:
         self.variances = variances(FLOAT, self.architecture)
         self.slope_means = np.array([link.law.moments(FLOAT, 1)[0] for link in links])
         self.gains = self.slope_means * [FLOAT.number(link.scale) for link in links]
-        if not 1e-250 < (mean := self.gains.prod()) < 1e250:
-            raise PrecisionError("The spectrum's mean is 0, or outside the range of float64.")
+        mean = in_range(self.gains.prod())
         self.stieltjes = mean * Law(JacobianProduct(self.architecture)).stieltjes(-mean).real
         pairs = zip(links, self.slope_means, strict=True)
         self.slope_stieltjes = np.array([1 + mgf(FLOAT, link.law, -1 / own)[0].real for link, own in pairs])
@@ -114,8 +113,8 @@ class Experiment:
         negligible = _ROUNDING ** (moment or 1)
         if values[-1] <= negligible:
             return Status.SUPPORTED, "vanishes to rounding at the largest width.", figures | {"claimed": claimed}
-        # A count moves in steps, so a resample may have no spread at all.
-        logarithms = np.log(np.maximum([values, *resampled], np.maximum(values / TRIALS, values[-1] / TRIALS)))
+        # A share of the eigenvalues moves in steps of 1/n, so a sample may have no spread at all.
+        logarithms = np.log(np.maximum([values, *resampled], (0.1 / widths) ** 4 if moment == 4 else negligible))
         rate, *others = np.polyfit(np.log(widths), logarithms.T, 1)[0].tolist()
         error = float(np.std(others))
         detail = f"goes from {values[0]:.1e} to {values[-1]:.1e}, as n^({rate:.2f} ± {error:.2f}), "

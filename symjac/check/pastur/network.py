@@ -28,6 +28,13 @@ ORDER = 8  # of the moments that are compared
 _POINTS = (1 + sp.I / 2, (1 + sp.I) / 10, 3 + sp.I / 4, -1 + 2 * sp.I, -sp.S.One / 10, sp.Integer(-4))
 
 
+def in_range(scale: float) -> float:
+    """A spectrum's scale, if float64 can work there."""
+    if not 1e-250 < scale < 1e250:
+        raise PrecisionError("The spectrum is outside the range of float64.")
+    return scale
+
+
 @dataclass(frozen=True)
 class Solution:
     """One layer's enclosed (h, k), when the last layer is asked for its value at ``point``."""
@@ -91,9 +98,7 @@ class ExaminedNetwork:
 
     @cached_property
     def points(self) -> list[sp.Expr]:
-        mean = self.chain.means()[-1]
-        if not 1e-250 < mean < 1e250:
-            raise PrecisionError("The spectrum's mean is 0, or outside the range of float64.")
+        mean = in_range(self.chain.means()[-1])
         return [sp.expand(sp.Rational(f"{mean:.0e}") * point) for point in _POINTS]
 
     @cached_property
