@@ -1,13 +1,16 @@
 """Run the benchmarks: `python -m benchmarks [--seed N] [TOPIC ...]`. The output is Markdown."""
 
 import argparse
+import compileall
 import importlib
 import os
 import platform
 import secrets
+from pathlib import Path
 
 import numpy as np
 
+import symjac
 from benchmarks import survey
 from benchmarks.harness import Comparison
 
@@ -31,9 +34,12 @@ def _row(comparison: Comparison) -> str:
 
 def main() -> None:
     os.environ.setdefault("MPLBACKEND", "Agg")
+    # An installed symjac has its bytecode, as the libraries that it is compared with do.
+    compileall.compile_dir(Path(symjac.__file__).parent, quiet=1)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("topics", nargs="*", metavar="TOPIC", help=f"any of {', '.join(GOALS)} and survey")
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
+    parser.add_argument("--match", default="", metavar="TEXT", help="survey only the calls that contain this")
     options = parser.parse_args()
     if unknown := set(options.topics) - {*GOALS, "survey"}:
         parser.error(f"unknown topic {', '.join(sorted(unknown))}")
@@ -42,7 +48,7 @@ def main() -> None:
         rng = np.random.default_rng(options.seed)
         print(f"\n### {topic}\n")
         if topic == "survey":
-            survey.report(rng)
+            survey.report(rng, options.match)
             continue
         print("| Task | Seconds | Against | Its seconds | Ratio | Goal | |\n|---|---|---|---|---|---|---|")
         for comparison in importlib.import_module(f"benchmarks.{topic}").comparisons(rng):

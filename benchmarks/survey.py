@@ -1,4 +1,4 @@
-"""Time every public call, through the library and the command, on inputs drawn from the seed.
+"""Time every call in `calls`, through the library and the command, on inputs drawn from the seed.
 
 Each runs in a process of its own, so caches are cold and the peak memory is its own. Calls are ranked by their
 distance from the arithmetic: their time over that of the elementary operations which the answer needs.
@@ -6,222 +6,127 @@ distance from the arithmetic: their time over that of the elementary operations 
 
 import io
 import multiprocessing
+import shlex
+import signal
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
 
+from benchmarks.calls import COMMANDS, NEWTON, NUMERICAL, OTHERS, PROVING, Inputs
 from benchmarks.harness import peak_megabytes, seconds
 
-TIME_LIMIT = 10  # seconds for one call
+TIME_LIMIT = 30  # seconds for one call
 PRECISIONS = (None, 30, 300)
+FIXED_COST, IMPORTS = 0.05, 0.5  # seconds to read and compile a formula, and for the command to import its libraries
+
+_PRELOADED = [
+    *(f"symjac.{name}" for name in ("api.networks", "api.grams", "api.kernels", "check", "laws", "tables")),
+    *("scipy.special", "scipy.linalg", "matplotlib.pyplot"),
+]
 
 
 @dataclass(frozen=True)
-class Inputs:
-    activation: str
-    weight_var: float
-    bias_var: float
-    digits: int | None
-    scale: int  # 1 for a usual input, and 10 for a large one
+class Run:
+    call: str
+    inputs: Inputs
+    seconds: float
+    megabytes: float
+    outcome: str  # empty, "stopped" or "refused"
+    floor: float  # the seconds that the arithmetic needs
 
     @property
-    def count(self) -> int:
-        return self.scale * {None: 100, 30: 3, 300: 1}[self.digits]
-
-    @property
-    def rows(self) -> int:
-        return self.scale * {None: 50, 30: 3, 300: 2}[self.digits]
-
-    def levels(self) -> np.ndarray:
-        return np.linspace(0.55, 0.95, self.count).round(6)
-
-    def data(self) -> np.ndarray:
-        return np.random.default_rng(0).standard_normal((self.rows, 8)).round(4)
-
-    def network(self, depth: int = 3) -> Any:
-        import symjac as sj
-
-        return sj.Network(self.activation, depth, self.weight_var, self.bias_var)
-
-    def gram(self) -> Any:
-        import symjac as sj
-
-        return sj.gram(self.data(), self.activation, depth=3, normalize=True, digits=self.digits)
-
-
-def _drawn_activation(rng: np.random.Generator, family: int) -> str:
-    a, b = (f"{value:.2f}" for value in rng.uniform(0.2, 0.9, 2))
-    return str(
-        rng.choice(
-            [
-                ["tanh", "gelu", "silu", "softplus", "mish", "erf"],
-                ["relu", "hard_tanh", "selu", "hard_swish", f"Max(x - {a}, {b}*x)"],
-                ["sin", f"x + {a}*sin(x)^2", f"tanh(x) + {a}*sin({b}*x)"],
-                [f"atan({a}*x) + {b}*x", f"x/sqrt({a} + x^2)", f"x*sigmoid({a}*x)"],
-            ][family % 4]
-        )
-    )
-
-
-def _library_calls() -> dict[str, tuple[Callable[[Inputs], object], Callable[[Inputs], int], bool]]:
-    """Each call, how many Gaussian integrals or matrix entries its answer holds, and whether it takes digits."""
-    import symjac as sj
-
-    def of_law(method: str, shift: complex = 0) -> Callable[[Inputs], object]:
-        return lambda i: getattr(i.network().spectrum(), method)(i.levels() + shift, digits=i.digits)
-
-    def whole_law(method: str) -> Callable[[Inputs], object]:
-        return lambda i: getattr(i.network(3 * i.scale).spectrum(), method)(digits=i.digits)
-
-    def of_phi(method: str, *first: float) -> Callable[[Inputs], object]:
-        return lambda i: getattr(sj.activation(i.activation), method)(*first, i.levels(), digits=i.digits)
-
-    def diamond(i: Inputs) -> Any:
-        return sj.diamond(sj.laws.slope_law(i.activation), sj.laws.marchenko_pastur(0.5))
-
-    numerical: dict[str, tuple[Callable[[Inputs], object], Callable[[Inputs], int]]] = {
-        **{f"phi.{name}": (of_phi(name), lambda i: i.count) for name in ("mean", "second_moment")},
-        "phi.slope_moment": (of_phi("slope_moment", 2), lambda i: i.count),
-        **{f"phi.{name}": (of_phi(name, 1, 1.5), lambda i: 10 * i.count) for name in ("dual", "slope_dual")},
-        "critical_points": (
-            lambda i: sj.critical_points(i.activation, i.bias_var, digits=i.digits),
-            lambda i: 20,
-        ),
-        "isometry": (lambda i: sj.isometry("tanh", 30 * i.scale, i.bias_var, digits=i.digits), lambda i: 20),
-        "net.variances": (lambda i: i.network(5 * i.scale).variances(digits=i.digits), lambda i: 5 * i.scale),
-        **{f"law.{name}": (of_law(name), lambda i: 6 * i.count) for name in ("pdf", "logpdf", "cdf", "ccdf", "icdf")},
-        **{f"law.{name}": (of_law(name, 0.5j), lambda i: 6 * i.count) for name in ("stieltjes", "mgf")},
-        "law.s_transform": (of_law("s_transform", -1), lambda i: 6 * i.count),
-        **{
-            f"law.{name}": (whole_law(name), lambda i: 12 * i.scale)
-            for name in ("support", "intervals", "atoms", "variance")
-        },
-        "law.moment": (
-            lambda i: i.network().spectrum().moment(4 * i.scale, digits=i.digits),
-            lambda i: 12 * i.scale,
-        ),
-        "singular_values().mean": (
-            lambda i: i.network().spectrum().singular_values().mean(digits=i.digits),
-            lambda i: 600,
-        ),
-        "subordination": (
-            lambda i: diamond(i).subordination(i.levels() + 1j, digits=i.digits),
-            lambda i: 2 * i.count,
-        ),
-        "gram": (lambda i: i.gram().least_eigenvalue(), lambda i: 3 * i.rows**2),
-        "net.kernels": (
-            lambda i: i.network().kernels(i.data(), digits=i.digits).ntk,
-            lambda i: 3 * i.rows**2,
-        ),
-        "table": (
-            lambda i: sj.table(i.activation, depth=range(1, 1 + 2 * i.scale), quantities=["variance"], digits=i.digits),
-            lambda i: 6 * i.scale**2,
-        ),
-    }
-    others: dict[str, Callable[[Inputs], object]] = {
-        "phi.derive": lambda i: str(sj.activation(i.activation).derive()),
-        "net.derive": lambda i: i.network(3 * i.scale).derive().latex(),
-        "d.moment": lambda i: i.network().derive().moment(2 * i.scale),
-        "d.verify": lambda i: i.network(i.scale).derive().verify(digits=20),
-        "net.simulate": lambda i: i.network().simulate(100 * i.scale, 0),
-        "law.plot": lambda i: i.network(3 * i.scale).spectrum().plot(),
-        "phase_diagram": lambda i: sj.phase_diagram(i.activation),
-        "check.gram": lambda i: sj.check.gram(sj.gram(i.data()[: 4 * i.scale], i.activation, depth=3, normalize=True)),
-        "check.least_eigenvalue": lambda i: sj.check.least_eigenvalue(
-            sj.gram(i.data()[: 4 * i.scale], i.activation, depth=3, normalize=True), digits=20
-        ),
-        "check.psd": lambda i: sj.check.psd(np.eye(10 * i.scale, dtype=int) + 1),
-        "check.jacobian": lambda i: sj.check.jacobian(i.network(1 + i.scale // 4)),
-    }
-    return {name: (*pair, True) for name, pair in numerical.items()} | {
-        name: (call, lambda i: 100 * i.scale, False) for name, call in others.items()
-    }
-
-
-def _commands(i: Inputs, folder: str) -> Iterator[tuple[str, list[str]]]:
-    network = [f"--depth={3 * i.scale}", f"--weight-var={i.weight_var}", f"--bias-var={i.bias_var}"]
-    digits, file = [f"--digits={i.digits}"] * bool(i.digits), Path(folder, "points.csv")
-    np.savetxt(file, i.data(), fmt="%.4f", delimiter=",")
-    points = [str(file), f"--activation={i.activation}", "--depth=3", "--normalize"]
-    yield "symjac spectrum", ["spectrum", i.activation, *network, "--pdf=0.5", "--cdf=0.5", *digits]
-    yield "symjac critical", ["critical", "tanh", f"--bias-var={i.bias_var}", *digits]
-    yield "symjac gram", ["gram", *points, *digits]
-    yield (
-        "symjac table",
-        ["table", f"--activation={i.activation}", *network, "--quantities=variance", *digits],
-    )
-    if not i.digits:
-        yield "symjac derive", ["derive", i.activation, *network]
-        yield "symjac check", ["check", "moments", i.activation]
+    def distance(self) -> float:
+        return self.seconds / self.floor
 
 
 def _integral_seconds(digits: int | None) -> float:
-    """One Gaussian integral's arithmetic: an exponential and a division at two nodes for each bit."""
+    """An exponential and a division at two nodes for each bit; twice with digits, which two runs must agree on."""
     from symjac.numbers.arithmetic import FLOAT
     from symjac.numbers.precision import bits_for, multi
 
     with (multi(bits_for(digits) + 32) if digits else FLOAT).working() as ar:
         nodes = ar.array(np.linspace(0, 9, 2 * ar.bits))
-        return seconds(lambda: (ar.exp(-nodes * nodes) / (1 + nodes)).sum(), 9)
+        return seconds(lambda: (ar.exp(-nodes * nodes) / (1 + nodes)).sum(), 9) * (2 if digits else 1)
 
 
-def _in_child(name: str, inputs: Inputs, command: list[str] | None, results: Connection) -> None:
-    import symjac as sj
+def _perform(call: str, inputs: Inputs) -> None:
+    if call not in COMMANDS:
+        eval(call, inputs.names())
+        return
     from symjac.cli import main
 
-    start, note = time.perf_counter(), ""
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "points.csv")
+        np.savetxt(file, inputs.data(), fmt="%.4f", delimiter=",")
+        option = f"--digits={inputs.digits}" if inputs.digits else ""
+        main(shlex.split(call.format(**vars(inputs) | inputs.sizes(), file=file, option=option)))
+
+
+def _stop(*_: Any) -> None:
+    raise TimeoutError
+
+
+def _in_child(call: str, inputs: Inputs) -> tuple[float, float, str]:
+    from symjac import SymjacError
+
+    signal.signal(signal.SIGALRM, _stop)
+    signal.alarm(TIME_LIMIT)
+    start, outcome = time.perf_counter(), ""
     try:
         with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
-            main(command) if command else _library_calls()[name][0](inputs)
-    except (sj.SymjacError, SystemExit) as error:
-        note = "" if getattr(error, "code", 1) in (0, None) else "refused"
-    results.send((time.perf_counter() - start, peak_megabytes(), note))
+            _perform(call, inputs)
+    except (SymjacError, SystemExit) as error:
+        outcome = "" if getattr(error, "code", 1) in (0, None) else "refused"
+    except TimeoutError:
+        pass
+    elapsed = time.perf_counter() - start
+    return elapsed, peak_megabytes(), "stopped" if elapsed >= TIME_LIMIT - 0.1 else outcome
 
 
-def _measured(name: str, inputs: Inputs, command: list[str] | None) -> tuple[float, float, str]:
-    """A library call starts with its imports made. A command makes its own."""
-    context = multiprocessing.get_context("spawn" if command else "forkserver")
-    context.set_forkserver_preload(["symjac.api.networks", "scipy.special", "scipy.linalg", "matplotlib.pyplot"])
-    receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=_in_child, args=(name, inputs, command, sender))
-    child.start()
-    result = receiver.recv() if receiver.poll(TIME_LIMIT) else (TIME_LIMIT, float("nan"), "stopped")
-    if child.exitcode:
-        raise RuntimeError(f"{name} crashed on {inputs}.")
-    child.kill()
-    child.join()
-    return result
-
-
-def report(rng: np.random.Generator) -> None:
-    unit, rows = {digits: _integral_seconds(digits) for digits in PRECISIONS}, []
-
-    def draw(digits: int | None, scale: int) -> Inputs:
-        variances = round(rng.uniform(1, 2), 3), round(rng.uniform(0.05, 0.4), 3)
-        return Inputs(_drawn_activation(rng, len(rows) + len(rows) // 4), *variances, digits, scale)
-
-    def record(name: str, inputs: Inputs, integrals: int, command: list[str] | None = None) -> None:
-        elapsed, memory, note = _measured(name, inputs, command)
-        # No call in Python is quicker than its fixed costs, which are taken as 10 ms, or 0.5 s with imports.
-        floor = integrals * unit[inputs.digits] + (0.5 if command else 0.01)
-        rows.append((elapsed / floor, name, inputs, elapsed, memory, note))
-
+def _runs(rng: np.random.Generator, match: str) -> Iterator[Run]:
     for digits in PRECISIONS:
-        for scale in (1, 10):
-            for name, (_, integrals, takes_digits) in _library_calls().items():
-                if takes_digits or digits is None:
-                    record(name, inputs := draw(digits, scale), integrals(inputs))
-            with tempfile.TemporaryDirectory() as folder:
-                for name, command in _commands(inputs := draw(digits, scale), folder):
-                    record(name, inputs, 30 * scale, command)
-    print("| Distance | Call | Activation | Digits | Size | Seconds | Peak MB | |\n|---|---|---|---|---|---|---|---|")
-    for distance, name, inputs, elapsed, memory, note in sorted(rows, key=lambda row: -row[0]):
-        cells = f"{name} | `{inputs.activation}` | {inputs.digits or 'float64'} | ×{inputs.scale}"
-        print(f"| {distance:.0f} | {cells} | {elapsed:.3g} | {memory:.0f} | {note} |")
+        unit = _integral_seconds(digits)
+        verbs = {call: count for call, count in COMMANDS.items() if not digits or "{option}" in call}
+        for size in (1, 10):
+            for call, integrals in (NUMERICAL | (PROVING if digits else OTHERS) | verbs).items():
+                inputs = Inputs.drawn(rng, digits, size)
+                if match not in call:
+                    continue
+                # A library call starts with its imports made. A command makes its own.
+                context = multiprocessing.get_context("spawn" if call in COMMANDS else "forkserver")
+                context.set_forkserver_preload(_PRELOADED)
+                with context.Pool(1) as pool:
+                    measured = pool.apply(_in_child, (call, inputs))
+                count = eval(integrals, {**inputs.sizes(), "digits": digits, "NEWTON": NEWTON})
+                yield Run(call, inputs, *measured, count * unit + FIXED_COST + IMPORTS * (call in COMMANDS))
+
+
+def _label(run: Run) -> str:
+    call = run.call.replace(", digits=digits", "").replace("digits=digits", "")
+    words = [word for word in call.split() if "{" not in word or word.startswith("--plot")]
+    shown = f"symjac {' '.join(words).replace('={file}.png', '')}" if run.call in COMMANDS else call
+    return f"`{shown}` | `{run.inputs.saturating if 'saturating' in call else run.inputs.activation}`"
+
+
+def report(rng: np.random.Generator, match: str = "") -> None:
+    runs = sorted(_runs(rng, match), key=lambda run: -run.distance)
+    print("| Precision | Runs | Median seconds | Median distance | Over 10 s | Stopped | Refused | Peak MB |")
+    print("|---" * 8 + "|")
+    for digits in PRECISIONS:
+        if own := [run for run in runs if run.inputs.digits == digits]:
+            middles = f"{median(r.seconds for r in own):.2g} | {median(r.distance for r in own):.1f}"
+            outcomes = [run.outcome for run in own]
+            counts = sum(run.seconds > 10 for run in own), outcomes.count("stopped"), outcomes.count("refused")
+            cells = f"{len(own)} | {middles} | {' | '.join(map(str, counts))} | {max(r.megabytes for r in own):.0f}"
+            print(f"| {f'{digits} digits' if digits else 'float64'} | {cells} |")
+    print("\n| Distance | Call | Activation | Digits | Size | Seconds | Peak MB | |\n" + "|---" * 8 + "|")
+    for run in runs:
+        cells = f"{_label(run)} | {run.inputs.digits or 'float64'} | ×{run.inputs.size} | {run.seconds:.3g}"
+        print(f"| {run.distance:.0f} | {cells} | {run.megabytes:.0f} | {run.outcome} |")

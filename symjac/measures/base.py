@@ -70,7 +70,7 @@ class Discrete(Measure):
 
 def gaussian_mass(lower: sp.Expr, upper: sp.Expr, q: sp.Expr) -> sp.Expr:
     """P(lower < √q γ < upper)."""
-    below, above = (sp.erf(end / sp.sqrt(2 * q)) if end.is_finite else sp.sign(end) for end in (lower, upper))
+    below, above = (sp.sign(end) if end.is_infinite else sp.erf(end / sp.sqrt(2 * q)) for end in (lower, upper))
     if (lower.is_positive or upper.is_negative) and not (lower.free_symbols | upper.free_symbols):
         near, far = sorted((abs(lower), abs(upper)))
         return (sp.erfc(near / sp.sqrt(2 * q)) - (sp.erfc(far / sp.sqrt(2 * q)) if far.is_finite else 0)) / 2

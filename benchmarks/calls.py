@@ -1,0 +1,153 @@
+"""Every public call and verb, with its inputs and the number of Gaussian integrals that its answer needs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+FAMILIES = {
+    "smooth": ["tanh", "gelu", "silu", "softplus", "mish", "erf"],
+    "kinked": ["relu", "hard_tanh", "selu", "hard_swish", "Max(x - {a}, {b}*x)"],
+    "oscillating": ["sin", "x + {a}*sin(x)^2", "tanh(x) + {a}*sin({b}*x)"],
+    "user-written": ["atan({a}*x) + {b}*x", "x/sqrt({a} + x^2)", "x*sigmoid({a}*x)"],
+}
+SATURATING = ["tanh", "erf", "hard_tanh", "sin", "atan({a}*x)", "x/sqrt({a} + x^2)"]  # these have an edge of chaos
+
+NEWTON = 4  # integrals for each layer and point: a solver's steps
+
+
+@dataclass(frozen=True)
+class Inputs:
+    activation: str
+    saturating: str
+    weight_var: float
+    bias_var: float
+    digits: int | None
+    size: int  # 1 for a usual input, and 10 for a large one
+
+    @classmethod
+    def drawn(cls, rng: np.random.Generator, digits: int | None, size: int) -> "Inputs":
+        a, b = (f"{value:.2f}" for value in rng.uniform(0.2, 0.9, 2))
+        formulas = (rng.choice(FAMILIES[rng.choice(list(FAMILIES))]), rng.choice(SATURATING))
+        variances = round(rng.uniform(1, 2), 3), round(rng.uniform(0.05, 0.4), 3)
+        return cls(*(str(formula).format(a=a, b=b) for formula in formulas), *variances, digits, size)
+
+    def sizes(self) -> dict[str, int]:
+        """A large input has ten times the points, layers or order; with digits, ten times a matrix's entries."""
+        count = self.size * {None: 100, 30: 3, 300: 1}[self.digits]
+        rows = {None: (100, 1000), 30: (6, 19), 300: (2, 6)}[self.digits][self.size > 1]
+        pairs = rows * (rows + 1) // 2
+        return {"size": self.size, "count": count, "depth": 3 * self.size, "rows": rows, "pairs": pairs}
+
+    def data(self) -> np.ndarray:
+        return np.random.default_rng(0).standard_normal((self.sizes()["rows"], 8)).round(4)
+
+    def names(self) -> dict[str, Any]:
+        """What the calls refer to. Nothing here has computed anything yet."""
+        import symjac as sj
+
+        sizes, data = self.sizes(), self.data()
+        network = lambda depth: sj.Network(self.activation, depth, self.weight_var, self.bias_var)  # noqa: E731
+        return {
+            **{name: getattr(sj, name) for name in sj.__all__},
+            **vars(self),
+            **sizes,
+            "phi": sj.activation(self.activation),
+            "xs": np.linspace(0.55, 0.95, sizes["count"]).round(6),
+            "X": data,
+            "net": network(3),
+            "law": network(3).spectrum(),
+            "deep": network(sizes["depth"]),
+            "g": lambda rows=None: sj.gram(data[:rows], self.activation, depth=3, normalize=True, digits=self.digits),
+        }
+
+
+# Calls that take digits, each with its integrals as a formula in the sizes.
+NUMERICAL = {
+    "phi(xs, digits=digits), phi.slope(xs, digits=digits)": "0",
+    "phi.mean(xs, digits=digits)": "count",
+    "phi.second_moment(xs, digits=digits)": "count",
+    "phi.slope_moment(2, xs, digits=digits)": "count",
+    "phi.dual(1, 1.5, xs, digits=digits)": "20 * count",
+    "phi.slope_dual(1, 1.5, xs, digits=digits)": "20 * count",
+    "critical_point(saturating, bias_var, digits=digits)": "20",
+    "critical_points(activation, bias_var, digits=digits)": "20",
+    "Network.critical(saturating, 10 * depth, bias_var).spectrum().pdf(xs, digits=digits)": "20 + NEWTON * count",
+    "isometry(saturating, 10 * depth, bias_var, digits=digits)": "20",
+    "deep.variances(digits=digits)": "depth",
+    **{f"law.{name}(xs, digits=digits)": "6 + 3 * NEWTON * count" for name in ("pdf", "logpdf", "cdf", "ccdf")},
+    "law.icdf(xs, digits=digits)": "6 + 6 * NEWTON * count",
+    "law.stieltjes(xs + 0.5j, digits=digits)": "6 + 3 * NEWTON * count",
+    "law.mgf(xs + 0.5j, digits=digits)": "6 + 3 * NEWTON * count",
+    "law.s_transform(xs - 1, digits=digits)": "6 + 3 * NEWTON * count",
+    "law.log().pdf(-10 * xs, digits=digits)": "6 + 3 * NEWTON * count",
+    "law.moment(4 * size, digits=digits)": "3 + 12 * size",
+    "law.singular_values().mean(digits=digits)": "3 * NEWTON * (digits or 16) * 4",
+    "law.log().variance(digits=digits)": "3 * NEWTON * (digits or 16) * 4",
+    **{f"deep.spectrum().{name}(digits=digits)": "depth * (2 + NEWTON)" for name in ("support", "intervals")},
+    "deep.spectrum().median(digits=digits)": "depth * (2 + 2 * NEWTON)",
+    "deep.spectrum().atoms(digits=digits)": "depth",
+    "deep.spectrum().mean(digits=digits)": "2 * depth",
+    "deep.spectrum().variance(digits=digits)": "3 * depth",
+    "diamond(laws.slope_law(activation), laws.marchenko_pastur(0.5)).subordination(xs + 1j, digits=digits)": (
+        "NEWTON * count"
+    ),
+    "free_product(law, laws.mixture([1, 2, 5]), laws.bernoulli(0.7)).cdf(xs, digits=digits)": "3 * NEWTON * count",
+    "laws.from_density('x * exp(-x)', (0, 'oo')).icdf(xs, digits=digits)": "NEWTON * count",
+    "laws.from_eigenvalues(X.ravel() ** 2).stieltjes(xs + 1j, digits=digits)": "count",
+    "free_product(laws.fuss_catalan(depth), laws.deep_orthogonal(bias_var)).pdf(xs, digits=digits)": "0",
+    "(d := net.derive()).evaluate(d.moment(3), digits=digits)": "12",
+    "g().terminal": "20 * rows + 3 * pairs",
+    "g().least_eigenvalue()": "20 * rows + 3 * pairs",
+    "net.kernels(X, digits=digits).ntk": "120 * rows + 6 * pairs",
+    "table(activation, ['mean', 'variance'], depth=range(1, depth), digits=digits)": "3 * depth",
+}
+
+# Calls that prove, which need digits.
+PROVING = {
+    "check.moments(activation, digits=digits, order=2 * size)": "2 + 2 * size",
+    "check.hermite(activation, 10 * size, digits=digits)": "10 * size",
+    "check.critical_point(saturating, bias_var, digits=digits)": "30",
+    "check.subordination(net, 1 + 1j, digits=digits)": "6 + 6 * NEWTON",
+    "check.least_eigenvalue(g(), digits=digits)": "20 * rows + 3 * pairs",
+    "net.derive().verify(digits=digits)": "30 * NEWTON",
+}
+
+# Calls that take no digits. A simulation is counted as the integrals that would take as long as its algebra.
+OTHERS = {
+    "str(phi.derive())": "0",
+    "phi.derive().hermite(4 * size), phi.derive().dual": "0",
+    "deep.derive().latex()": "0",
+    "net.derive().moment(2 * size), net.derive().cumulant(2 * size)": "0",
+    "(d := Network('relu', depth, weight_var).derive()).polynomial(), d.edges(), d.atoms()": "0",
+    "str(laws.marchenko_pastur(bias_var).derive().density())": "0",
+    "g().derive().latex()": "0",
+    "net.simulate(100 * size, 0)": "100 * size**3",
+    "g(10).simulate(1000 * size, 0)": "1000 * size",
+    "deep.spectrum().plot()": "200 * NEWTON * depth",
+    "g().plot_matrix(), g(20).plot_least_eigenvalue()": "20 * rows + 3 * pairs",
+    "phase_diagram(activation)": "1000",
+    "check.jacobian(Network(activation, size, weight_var, bias_var))": "100_000",
+    "check.gram(g(4 * size))": "10_000 * size",
+    "check.simulation(g(4), width=2000 * size)": "10_000 * size",
+    "check.unit_diagonal(g(4 * size), 1)": "100",
+    "check.psd(X @ X.T + X[0, 0] ** 2)": "size**3",
+    "check.identity('softplus(x) - softplus(-x)', 'x'), check.corollary()": "0",
+    "check.inequality(f'({saturating})^2 < 4 + x^2', {'x': (-size, size)})": "0",
+    "check.induction(0, f'sqrt({weight_var} + x)', '0 <= x < 2')": "0",
+}
+
+_NETWORK = "--depth={depth} --weight-var={weight_var} --bias-var={bias_var}"
+_POINTS = "{file} --activation='{activation}' --depth=3 --normalize"
+
+# The verbs, which take --digits if they end in {option}.
+COMMANDS = {
+    f"spectrum '{{activation}}' {_NETWORK} --pdf=0.5 --cdf=0.5 {{option}}": "depth * (2 + 2 * NEWTON)",
+    f"spectrum '{{activation}}' {_NETWORK} {{option}}": "depth * (5 + 3 * NEWTON)",
+    "critical '{saturating}' --bias-var={bias_var} {option}": "20",
+    f"gram {_POINTS} {{option}}": "20 * rows + 3 * pairs",
+    f"table --activation='{{activation}}' {_NETWORK} {{option}}": "depth * (5 + NEWTON)",
+    "check moments '{activation}' {option}": "4",
+    f"derive '{{activation}}' {_NETWORK}": "0",
+    f"spectrum '{{activation}}' {_NETWORK} --plot={{file}}.png": "200 * NEWTON * depth",
+}
