@@ -9,6 +9,8 @@ import sympy as sp
 import symjac as sj
 from symjac import check
 from symjac.expectations.bounded_rules import BoundedRule
+from symjac.expectations.correlation import Correlation
+from symjac.expectations.enclosed_pairs import EnclosedPairs
 from symjac.expectations.enclosed_plane import PlaneRule
 from symjac.expectations.enclosures import proved_integrand, proved_pieces
 from symjac.formulas.formula import Formula
@@ -92,6 +94,18 @@ def test_quadrature_in_the_plane_encloses_the_arc_cosine_kernels(rho, bits):
         for powers, truth in zip(((1, 0), (0, 1)), truths, strict=True):
             ball = PlaneRule(ar, proved_integrand(relu, *powers), flint.arb(3), flint.arb(2)).mean(flint.arb(rho))
             assert ball.contains(flint.arb(truth)) and ball.rad() < 2.0 ** (14 - bits)
+
+
+@pytest.mark.parametrize(("low", "high"), [(0.1, 0.3), (0.5, 1), (0.999, 1.001), (-0.9, -0.8), (-0.2, 0.7)])
+@pytest.mark.parametrize("activation", ["relu", "tanh"])
+def test_a_wide_correlation_is_mapped_to_a_ball_that_holds_both_its_ends(activation, low, high):
+    phi = sj.activation(activation)
+    with Balls(64).working() as ar:
+        wide = Correlation.of(ar.array([flint.arb(low).union(flint.arb(high))]))
+        (ball,) = EnclosedPairs(ar, phi.formula, narrow=False).correlate(flint.arb(1), wide, False).rho
+    images = [phi.dual(1, 1, min(end, 1)) / phi.second_moment(1) for end in (low, high)]
+    assert all(ball.overlaps(flint.arb(image, 1e-12)) for image in images)
+    assert low < 0 or ball.rad() < 2 * (high - low)
 
 
 def test_a_divergent_moment_is_undecided():
