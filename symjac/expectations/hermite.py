@@ -170,7 +170,7 @@ def _expand_group(ar: Arithmetic, formula: Formula, q: Values, norms: Values, te
     return expansion
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)
 def _expand_one(ar: Arithmetic, formula: Formula, q: Values, norms: tuple[Values, ...], terms: int) -> Expansion:
     return _expand_group(ar, formula, ar.array([q]), ar.array(norms)[:, None, None], terms)
 

@@ -21,6 +21,7 @@ from symjac.numbers.precision import multi
 PARALLEL = 400.0  # the rapidity that stands for ρ = 1: its gap is 0 in float64
 CHORD_GAP = 2.0**-7  # a smaller gap is measured as a distance, not from an inner product
 EXACT_GAP = 2.0**-30  # and a smaller one still from the exact rows
+_ROUNDED_GAP = 2.0**-104  # what rounding leaves between parallel rows
 
 
 class Points:
@@ -153,6 +154,7 @@ class Points:
     def _close(self, left: Indices, right: Indices, signs: Floats, exactly: bool) -> Floats:
         chords = self.directions[left] - signs[:, None] * self.directions[right]
         gaps = np.vecdot(chords, chords) / 2
+        gaps[gaps < _ROUNDED_GAP] = 0
         doubtful = np.flatnonzero((gaps < EXACT_GAP) & exactly)
         if self.table.dtype != object:
             doubtful = doubtful[(self.table[left[doubtful]] != self.table[right[doubtful]]).any(axis=1)]

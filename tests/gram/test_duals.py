@@ -12,6 +12,7 @@ from symjac.expectations.correlation import Correlation
 from symjac.expectations.pairs import Pairs, pair_mean
 from symjac.expectations.plane import Plane
 from symjac.numbers.arithmetic import FLOAT
+from symjac.numbers.precision import multi
 
 CORRELATIONS = np.array([-1, -1 + 1e-9, -0.99, -0.4, 0, 1e-3, 0.7, 0.98, 0.9999, 1 - 1e-9, 1])
 VARIANCES = [(1, 1), (0.25, 4), (2.0**-20, 2.0**-18), (256, 256), (64, 2.0**-6)]
@@ -122,13 +123,56 @@ def test_steep_and_oscillating_duals_match_a_fine_grid(formula, function, q):
 
 
 @pytest.mark.parametrize(("name", "form"), [("relu", relu_dual), ("erf", erf_dual)])
-@pytest.mark.parametrize(("method", "digits"), [("auto", 60), ("quadrature", 18)])
+@pytest.mark.parametrize(("method", "digits"), [("auto", 60), ("quadrature", 22)])
 def test_duals_have_all_their_digits(name, form, method, digits):
     covs = ["0.3", "1.999999999999"]
     found = sj.activation(name).slope_dual(1, 4, covs, digits=digits, method=method)
     with mpmath.workdps(80):
         for value, expected in zip(found, exact_values(form, 1, 4, covs, True), strict=True):
             assert abs(value / expected - 1) < 10.0**-digits
+
+
+@pytest.mark.parametrize(("name", "form"), [("relu", relu_dual), ("erf", erf_dual)])
+@pytest.mark.parametrize("slope", [False, True])
+@pytest.mark.parametrize("count", [3, 40])  # a few entries take convolutions, and many a series
+def test_one_pass_on_the_lattice_keeps_its_working_precision(name, form, slope, count):
+    """Two runs at rising precision would hide a rule that loses bits, and only be slow."""
+    rho, variances = np.linspace(-0.9, 0.99, count), np.ones(count)
+    with multi(192).working() as ar:
+        sides, inputs = (ar.array(variances * q) for q in (0.25, 4)), Correlation.of(ar.array(rho))
+        found, sizes = pair_mean(ar, sj.activation(name).formula, *sides, inputs, slope, "quadrature")
+        with mpmath.workdps(80):
+            expected = [form(mpmath.mpf(0.25), 4, mpmath.mpf(value), slope) for value in rho]
+        assert np.all(abs(found - ar.array(expected)) < ar.two_to(-182) * sizes)
+
+
+@pytest.mark.parametrize("cov", ["-1.1", "0.2", "1.96", "1.9999999"])
+def test_a_slope_with_poles_matches_an_integral_of_the_voigt_profile(cov):
+    found = sj.activation("atan(x)").slope_dual(4, 1, cov, digits=30)
+    with mpmath.workdps(40):
+        rho = mpmath.mpf(cov) / 2
+        width = mpmath.sqrt(2 - 2 * rho**2)
+
+        def integrand(z):
+            w = (1 - 1j * rho * z) / width
+            voigt = (mpmath.exp(w * w) * mpmath.erfc(w)).real * mpmath.sqrt(mpmath.pi) / width
+            return 2 * voigt * mpmath.npdf(z) / (1 + 4 * z * z)
+
+        expected = mpmath.quad(integrand, [0, 0.5, 1, 2, 4, 8, 14], method="gauss-legendre", maxdegree=4)
+        assert abs(found / expected - 1) < 1e-30
+
+
+@pytest.mark.parametrize("slope", [False, True])
+@pytest.mark.parametrize(("ratio", "sign"), [(1, 1), (1.7, 1), (1, -1)])
+def test_crowded_entries_at_unequal_variances_match_the_arc_cosine_kernel(ratio, sign, slope):
+    rng = np.random.default_rng(0)
+    q, distances = rng.uniform(1.5, 1.5003, (2, 200)) * [[1], [ratio]], rng.uniform(1e-7, 2e-7, 200)
+    with FLOAT.working() as ar:
+        inputs = Correlation.near_end(sign * (1 - distances), distances)
+        found, sizes = pair_mean(ar, sj.activation("relu").formula, *q, inputs, slope, "quadrature")
+    with mpmath.workdps(40):
+        expected = [2 * float(relu_dual(1, 1, sign * (1 - mpmath.mpf(distance)), slope)) for distance in distances]
+    np.testing.assert_allclose(found / sizes, expected, rtol=0, atol=1e-14)
 
 
 @pytest.mark.parametrize("rho", [-0.4, 0.4])

@@ -85,6 +85,13 @@ def test_a_jump_in_the_slope_makes_the_least_eigenvalue_linear_in_the_angle():
     assert found == pytest.approx(1e-12 * crossing / phi.second_moment(), rel=1e-10, abs=0)
 
 
+def test_a_jump_in_the_slope_keeps_all_its_digits_at_a_tiny_angle():
+    found = sj.gram([[1, 0], [1, "1e-40"]], "hard_tanh", digits=25).least_eigenvalue()
+    with mpmath.workdps(40):
+        second_moment = 1 - 2 * mpmath.npdf(1)
+        assert abs(found * 10**40 * second_moment * mpmath.pi / mpmath.exp(-0.5) - 1) < 1e-25
+
+
 def test_relu_at_depth_500_matches_the_arc_cosine_recursion():
     g = sj.gram(POINTS, "relu", 500)
     with mpmath.workdps(50):

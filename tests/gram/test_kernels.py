@@ -7,6 +7,7 @@ from pathlib import Path
 import mpmath
 import numpy as np
 import pytest
+from scipy import integrate, stats
 
 import symjac as sj
 
@@ -134,6 +135,22 @@ def test_an_entry_does_not_depend_on_the_other_points(activation, kind, bias_var
     for name in ("nngp", "ntk"):
         assert relative_error(getattr(whole, name)[np.ix_(chosen, chosen)], getattr(part, name)) < 2e-11
     assert np.array_equal(whole.ntk, whole.ntk.T)
+
+
+def test_points_on_a_line_match_an_integral_over_one_weight():
+    line = np.linspace(-3, 3, 120)
+    nngp = sj.Network("hard_tanh", depth=1, weight_var=2).kernels(line[:, None]).nngp
+    for i, j in ((0, 119), (3, 50), (60, 61), (100, 118)):
+        a, b = np.sqrt(2) * line[[i, j]]
+        expected, _ = integrate.quad(
+            lambda w, a=a, b=b: 4 * np.clip(a * w, -1, 1) * np.clip(b * w, -1, 1) * stats.norm.pdf(w),
+            0,
+            40,
+            points=[1 / abs(a), 1 / abs(b), 8],
+            epsabs=0,
+            epsrel=1e-13,
+        )
+        assert nngp[i, j] == pytest.approx(expected, rel=1e-11)
 
 
 def test_two_sets_give_a_block_of_the_joint_kernel():
