@@ -118,13 +118,13 @@ class Activation:
 
     def dual(self, q_u: Any, q_v: Any, cov: Any, *, digits: int | None = None, method: str = "auto") -> Any:
         """E φ(u) φ(v), for centred Gaussians with these variances and this covariance."""
-        from symjac.api.kernels import dual
+        from symjac.api.duals import dual
 
         return dual(self.formula, q_u, q_v, cov, slope=False, digits=digits, method=method)
 
     def slope_dual(self, q_u: Any, q_v: Any, cov: Any, *, digits: int | None = None, method: str = "auto") -> Any:
         """E φ'(u) φ'(v)."""
-        from symjac.api.kernels import dual
+        from symjac.api.duals import dual
 
         return dual(self.formula, q_u, q_v, cov, slope=True, digits=digits, method=method)
 

@@ -25,6 +25,7 @@ from symjac.symbols import BY_NAME, L, counting, mu, x
 
 _ASSUMPTIONS = ("integer", "positive", "nonnegative", "negative", "nonpositive", "real")
 _LONGEST_POWER = 12_000  # bits
+_DERIVE_AGAIN = "Give the activation its values first, and derive again."
 _RESERVED = {"w", "n", "t", "lambda", "mu"}  # beside those that no activation may have
 
 
@@ -162,9 +163,11 @@ def check_conditions(formula: Formula, values: dict[str, Any]) -> None:
         margin = assigned(condition.gts - condition.lts, values)
         if margin.is_negative or margin.has(sp.zoo, sp.nan, sp.I):
             raise InputError(
-                f"These formulas assume {condition}, to split {shorten(formula.label)} at its kinks. "
-                "Give the activation its values first, and derive again."
+                f"These formulas assume {condition}, to split {shorten(formula.label)} at its kinks. {_DERIVE_AGAIN}"
             )
+    for kink in formula.kinks:
+        if assigned(kink, values).has(sp.zoo, sp.nan):
+            raise InputError(f"These formulas assume a kink at {kink}. {_DERIVE_AGAIN}")
     if not formula.parameters or not all(str(symbol) in values for symbol in formula.parameters):
         return
     # Poles, branch cuts and growth that no condition describes are checked on the activation itself.
@@ -174,6 +177,5 @@ def check_conditions(formula: Formula, values: dict[str, Any]) -> None:
         numeric = formula.given({symbol: values[str(symbol)] for symbol in formula.parameters})
         if largest_variance(numeric.pieces) < math.inf:
             raise InputError(
-                f"At these values {shorten(formula.label)} grows like exp(x²), so its formulas fail for large q. "
-                "Give the activation its values first, and derive again."
+                f"At these values {shorten(formula.label)} grows like exp(x²), so its formulas fail for large q. {_DERIVE_AGAIN}"
             )

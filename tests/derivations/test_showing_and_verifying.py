@@ -127,7 +127,12 @@ def test_a_symbolic_exponent_is_tried_and_evaluated_only_where_the_slope_is_fini
 
 @pytest.mark.parametrize(
     ("text", "value", "reason"),
-    [("x*exp(-a*x^2)", -1, "grows"), ("log(a + exp(x))", -1, "complex"), ("hard_tanh(a*x)", 0, "assume")],
+    [
+        ("x*exp(-a*x^2)", -1, "grows"),
+        ("log(a + exp(x))", -1, "complex"),
+        ("hard_tanh(a*x)", 0, "assume"),
+        ("max(x - 1, a*x/4)", 4, "kink"),
+    ],
 )
 def test_a_formula_is_not_evaluated_where_its_activation_is_none(text, value, reason):
     f = sj.activation(text).derive()
