@@ -133,7 +133,7 @@ OTHERS = {
     "check.unit_diagonal(g(4 * size), 1)": "100",
     "check.psd(X @ X.T + X[0, 0] ** 2)": "size**3",
     "check.identity('softplus(x) - softplus(-x)', 'x'), check.corollary()": "0",
-    "check.inequality(f'({saturating})^2 < 4 + x^2', {'x': (-size, size)})": "0",
+    "check.inequality(f'gelu({weight_var} * x) > -0.17', {'x': (-size, size)})": "0",
     "check.induction(0, f'sqrt({weight_var} + x)', '0 <= x < 2')": "0",
 }
 

@@ -94,7 +94,8 @@ def gaussian_on_panels(ar: Arithmetic, left: Values, right: Values, nodes: Value
     if ar.is_float:
         return gaussian_density(ar, nodes, q[:, None, None])
     bell, rate = np.empty((len(q), *nodes.shape), dtype=object), (-0.5 / q)[:, None]
-    ends, rows = ar.floats(np.stack([left, right], axis=1)), {}
+    ends = ar.floats(np.stack([left, right], axis=1))
+    rows: dict[frozenset[float], int] = {}
 
     def copy_of(row: int, ratio: float) -> int | None:
         other = rows.get(frozenset((ends[row] * ratio).tolist()))

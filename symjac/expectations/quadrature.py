@@ -23,7 +23,6 @@ from symjac.expectations.panels import (
     panel_nodes,
     panel_order,
 )
-from symjac.expectations.panels import gaussian_density as gaussian_density
 from symjac.formulas.landmarks import landmarks
 from symjac.formulas.pieces import Piece, around_zero, is_zero, one_sided
 from symjac.formulas.shape import period, tail
@@ -255,7 +254,8 @@ def expect(ar: Arithmetic, integrand: Integrand, q: Values, *, log_derivative: b
     return (value, change) if log_derivative else value
 
 
-def expect_powers(ar: Arithmetic, integrand: Integrand, q: Values, order: int) -> list[Values]:
+@lru_cache(maxsize=1024)
+def expect_powers(ar: Arithmetic, integrand: Integrand, q: Values, order: int) -> tuple[Values, ...]:
     """E f, ..., E f^order for an f ≥ 0 at one variance. The powers share their nodes and exponentials."""
     batches = (range(first, min(first + _POWERS_AT_ONCE, order + 1)) for first in range(1, order + 1, _POWERS_AT_ONCE))
-    return [mean for powers in batches for mean in _means(ar, integrand, np.ravel(q), powers, False)[0, :, 0]]
+    return tuple(mean for powers in batches for mean in _means(ar, integrand, np.ravel(q), powers, False)[0, :, 0])

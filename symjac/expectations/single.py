@@ -94,4 +94,4 @@ def slope_moments(ar: Arithmetic, formula: Formula, q: Values, order: int) -> li
     """μ_1, ..., μ_order at one variance."""
     if ar.is_rigorous or all(_has_quick_form(ar, formula, 1, 0, 2 * k) for k in range(order, 0, -1)):
         return [power_mean(ar, formula, q, 0, 2 * k) for k in range(1, order + 1)]
-    return expect_powers(ar, power_integrand(formula, 0, 2), q, order)
+    return list(expect_powers(ar, power_integrand(formula, 0, 2), ar.settle(q), order))

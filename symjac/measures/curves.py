@@ -47,8 +47,9 @@ class Curve:
 
 
 def _period_of_square(root: sp.Expr) -> sp.Expr | None:
-    length = period(root)
-    for _ in range(2 if length else 0):
+    if (length := period(root)) is None:
+        return None
+    for _ in range(2):
         shifted = root.xreplace({x: x + length / 2})
         if not (is_zero(shifted - root) or is_zero(shifted + root)):
             break

@@ -77,7 +77,7 @@ class Equation:
         roots = [root for root, exponent in exponents.items() if exponent != 0]
         law_ranks = [factor.law.positive_mass * factor.width for factor, _ in implicit]
         ranks = compare(ar, [sp.S.One, *roots, *law_ranks], blurred)
-        self.rank, self.is_flushed, offsets = ranks.least, ranks.flushed.any(), ranks.offsets
+        self.rank, self.is_flushed, offsets = ranks.least, bool(ranks.flushed.any()), ranks.offsets
         least_is_flushed = np.any(offsets[ranks.flushed] == 0)
         # An atom at 0 that underflows must still be told from none.
         self.zero_mass = max(offsets[0], 5e-324) if least_is_flushed else offsets[0]

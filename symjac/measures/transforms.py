@@ -8,7 +8,6 @@ from symjac.measures.base import Measure
 from symjac.measures.equation import equation
 from symjac.measures.factors import Product
 from symjac.measures.halfplane import reflected, split_angle, upper, upper_half
-from symjac.measures.inverses import inverse_mgf as inverse_mgf
 from symjac.measures.inverses import z_of
 from symjac.measures.landscape import landscape
 from symjac.measures.newton import Solution, Targets

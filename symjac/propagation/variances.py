@@ -27,6 +27,11 @@ def _second_moment(ar: Arithmetic, formula: Formula, q: Values) -> tuple[Values,
     if formula.is_homogeneous:
         value = q * _homogeneous_gain(ar, formula)
         return value, value
+    return (_integrated.__wrapped__ if ar.is_rigorous else _integrated)(ar, formula, q)
+
+
+@lru_cache(maxsize=4096)  # networks that differ only in depth share their first layers; a ball can't be a key
+def _integrated(ar: Arithmetic, formula: Formula, q: Values) -> tuple[Values, Values]:
     return power_mean(ar, formula, q, 2, log_derivative=True)
 
 
