@@ -7,7 +7,6 @@ import mpmath
 import numpy as np
 from numpy.typing import NDArray
 
-from symjac.api.duals import dual as dual
 from symjac.matrices.entries import symmetric
 from symjac.matrices.points import Points
 from symjac.matrices.reading import read_table

@@ -5,13 +5,13 @@ from functools import lru_cache
 
 import numpy as np
 
-from symjac.expectations import fourier, hermite, mehler, strips
+from symjac.expectations import fourier, hermite, lines, mehler, strips
 from symjac.expectations.batch import Batch, rounding
 from symjac.expectations.closed.pairs import closed_dual
 from symjac.expectations.correlation import Correlation
 from symjac.expectations.exact_pairs import closed_pairs, homogeneous_pairs, rounded_dual
 from symjac.expectations.lattice import Lattice, lattice_size
-from symjac.expectations.plane import Plane, along_lines
+from symjac.expectations.plane import Plane
 from symjac.expectations.profiles import outline
 from symjac.expectations.quadrature import parity
 from symjac.expectations.sampling import Floats, Indices, reciprocal, second_moments
@@ -95,7 +95,7 @@ class Pairs:
         identical = batch.select((batch.left == batch.right) & np.asarray(correlation.gap == 0, dtype=bool))
         batch.finish(identical, correlation[identical])
         by_precision = (self._by_best_series,) if ar.is_float else (self._by_means, self._by_grids)
-        for rule in (self._by_closed_form, *by_precision, self._by_strips, self._by_plane):
+        for rule in (self._by_closed_form, *by_precision, self._by_strips, self._by_lines, self._by_plane):
             if batch.pending.any():
                 rule(batch)
         return Correlation(*batch.result).negated(mirrored & (sign < 0))
@@ -130,11 +130,16 @@ class Pairs:
     def _by_best_series(self, batch: Batch) -> None:
         if hermite.is_short(self.formula, batch.q[-1]):
             return self._by_series(batch)
-        inputs = batch.correlation[entries := batch.select()]
-        costs = strips.plane_costs(batch.q[batch.sides(entries)], inputs) / (1 if len(batch.q) > 1 else 2 * self.reuse)
-        return self._by_series(
-            batch, hermite.best_length(self.formula, batch.q, mehler.terms_needed(self.ar, inputs), costs)
-        )
+        entries = batch.select()
+        costs = self._plane_costs(batch, entries).min(axis=0) / (1 if len(batch.q) > 1 else 2 * self.reuse)
+        needed = mehler.terms_needed(self.ar, batch.correlation[entries])
+        return self._by_series(batch, hermite.best_length(self.formula, batch.q, needed, costs))
+
+    def _plane_costs(self, batch: Batch, entries: Indices) -> Floats:
+        """In planes: a row for each entry on its own, and a row for its share of strips."""
+        q, inputs = batch.q[batch.sides(entries)], batch.correlation[entries]
+        alone = np.where(lines.are_thin(self.ar, self.formula, q, inputs), lines.COST, 1)
+        return np.array([alone, strips.strip_costs(self.ar, q, inputs)])
 
     def _has_series(self, batch: Batch, terms: int = hermite.MOST_INTEGRATED) -> bool:
         return self._last is not None and self._last[0] == (terms, *batch.q)
@@ -212,34 +217,39 @@ class Pairs:
             batch.finish(entries, Correlation(*np.array(list(found)).T))
 
     def _by_strips(self, batch: Batch) -> None:
-        for sign, distance in ((1, batch.correlation.gap), (-1, batch.correlation.cogap)):
-            entries = batch.select(
-                batch.both_vary & np.asarray((distance > 0) & (distance <= strips.WIDEST_GAP), dtype=bool)
-            )
-            if entries.size <= (0 if sign > 0 else 3):
+        pending, subject = batch.select(), (self.ar, self.formula, batch.slope)
+        (alone, shared), is_negative = self._plane_costs(batch, pending), batch.correlation.is_negative[pending]
+        # At one variance only strips keep tiny gaps accurate.
+        chosen = (shared <= alone) | (np.isfinite(shared) & ~is_negative & (len(batch.q) == 1))
+        for sign, entries in ((1, pending[chosen & ~is_negative]), (-1, pending[chosen & is_negative])):
+            if not entries.size:
                 continue
-            subject, sides = (self.ar, self.formula, batch.slope), batch.sides(entries)
+            sides, distance = batch.sides(entries), batch.correlation.distance[entries]
             if len(batch.q) == 1:
-                gaps, served = (
-                    strips.equal_gaps(*subject, batch.q[0], sign, distance[entries]),
-                    np.ones(entries.size, bool),
-                )
+                gaps, served = strips.equal_gaps(*subject, batch.q[0], sign, distance), np.ones(entries.size, bool)
             else:
                 norms = self._norms(batch.q, batch.slope)[sides]
-                gaps, served = strips.unequal_gaps(*subject, batch.q[sides], norms, sign, distance[entries])
+                gaps, served = strips.unequal_gaps(*subject, batch.q[sides], norms, sign, distance)
             served &= np.asarray(gaps < 1.98, dtype=bool)  # or the other gap cancels
             found = Correlation(1 - gaps, gaps, 2 - gaps).negated(np.full(len(gaps), sign < 0))
             batch.finish(entries[served], found[served])
 
-    def _by_plane(self, batch: Batch) -> None:
-        subject, norms = (self.ar, self.formula, batch.slope), self._norms(batch.q, batch.slope)
-        signs, distances = np.where(batch.correlation.is_negative, -1, 1), batch.correlation.distance
-        if (entries := batch.select(np.asarray(distances == 0, dtype=bool))).size:
-            sides = batch.sides(entries)
-            batch.finish(entries, Correlation(*along_lines(*subject, batch.q[sides], norms[sides], signs[entries])))
+    def _by_lines(self, batch: Batch) -> None:
         entries = batch.select()
+        entries = entries[
+            lines.are_thin(self.ar, self.formula, batch.q[batch.sides(entries)], batch.correlation[entries])
+        ]
+        sides, norms, inputs = batch.sides(entries), self._norms(batch.q, batch.slope), batch.correlation[entries]
+        if entries.size:
+            batch.finish(
+                entries, lines.along_lines(self.ar, self.formula, batch.slope, batch.q[sides], norms[sides], inputs)
+            )
+
+    def _by_plane(self, batch: Batch) -> None:
+        entries, norms = batch.select(), self._norms(batch.q, batch.slope)
+        signs, distances = np.where(batch.correlation.is_negative, -1, 1).tolist(), batch.correlation.distance
         for entry, pair in zip(entries, batch.sides(entries).T, strict=True):
-            plane = Plane(*subject, batch.q[pair], norms[pair], int(signs[entry]))
+            plane = Plane(self.ar, self.formula, batch.slope, batch.q[pair], norms[pair], signs[entry])
             batch.finish(entry, Correlation(*plane.correlation(distances[entry])))
 
 

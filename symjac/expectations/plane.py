@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from symjac.expectations.panels import gaussian_density, octave, panel_nodes, panel_order
+from symjac.expectations.panels import gaussian_density, panel_nodes, panel_order
 from symjac.expectations.profiles import gaussian_width, profile
 from symjac.expectations.sampling import Floats, Indices, kinks, reciprocal, sample
 from symjac.formulas.formula import Formula
@@ -41,7 +41,7 @@ def _march(
     return np.array(ends).T
 
 
-def _split(ar: Arithmetic, cuts: Floats, breaks: Values) -> tuple[Indices, Values, Values]:
+def split_rows(ar: Arithmetic, cuts: Floats, breaks: Values) -> tuple[Indices, Values, Values]:
     """The row, left end and right end of each panel, once each row of cuts is also cut at its breaks."""
     ends = ar.array(cuts)
     breaks = np.minimum(np.maximum(ar.settle(breaks), ends[:, :1]), ends[:, -1:])
@@ -50,7 +50,7 @@ def _split(ar: Arithmetic, cuts: Floats, breaks: Values) -> tuple[Indices, Value
     return np.nonzero(wide)[0], ends[:, :-1][wide], ends[:, 1:][wide]
 
 
-def _chunks(ar: Arithmetic, panels: int) -> list[slice]:
+def panel_chunks(ar: Arithmetic, panels: int) -> list[slice]:
     step = _CHUNK // panel_order(ar)
     return [slice(start, start + step) for start in range(0, panels, step)]
 
@@ -90,7 +90,7 @@ class Plane:
             steps = np.maximum(widths, lows - cuts[-1])[highs > cuts[-1]]
             cuts.append(min(stop, cuts[-1] + steps.min(initial=gaussian_width(ar))))
         crossings = (self.breaks[0][:, None] - self.breaks[1]).reshape(1, -1) / (2 * unit)
-        _, left, right = _split(ar, np.array([cuts]), crossings)
+        _, left, right = split_rows(ar, np.array([cuts]), crossings)
         nodes, weights = panel_nodes(ar, left, right)
         return nodes.ravel(), weights.ravel()
 
@@ -102,8 +102,8 @@ class Plane:
         count = (cuts.size + len(d) * sum(map(len, self.breaks))) * panel_order(ar)
         if count > (50_000_000 if ar.is_float else 10_000_000):
             raise PrecisionError("The activation varies too fast for quadrature over pairs at this precision.")
-        row, left, right = _split(ar, cuts, np.hstack([self.breaks[0] - d[:, None], self.breaks[1] + d[:, None]]))
-        for part in _chunks(ar, len(row)):
+        row, left, right = split_rows(ar, cuts, np.hstack([self.breaks[0] - d[:, None], self.breaks[1] + d[:, None]]))
+        for part in panel_chunks(ar, len(row)):
             s, weights = panel_nodes(ar, left[part], right[part])
             middle, at = (left[part] + right[part]) / 2, d[row[part]]
             f, g = (
@@ -120,35 +120,11 @@ class Plane:
         outer = outer * gaussian_density(ar, nodes, ar.number(1)) * (1 + self.is_symmetric)
         disc = np.sqrt(float(variance) * np.maximum(self.reach**2 - ar.floats(nodes) ** 2, 0))
         parts = self.samples(ar.settle(nodes * spread), disc, variance)
-        return ar.settle(sum((_products(p.weights, p.f, p.g) @ outer[p.row] for p in parts), ar.zeros(3)))
+        return ar.settle(sum((shares(p.weights, p.f, p.g) @ outer[p.row] for p in parts), ar.zeros(3)))
 
 
-def _products(weights: Values, f: Values, g: Values) -> Values:
+def shares(weights: Values, f: Values, g: Values) -> Values:
     """Each panel's share of ρ, 1 - ρ and 1 + ρ."""
     apart, together = f - g, f + g
     sums = [(weights * product).sum(axis=1) for product in (f * g, apart * apart, together * together)]
     return np.array([sums[0], sums[1] / 2, sums[2] / 2])
-
-
-def along_lines(ar: Arithmetic, formula: Formula, slope: bool, q: Values, norms: Values, signs: Indices) -> Values:
-    """ρ, 1 - ρ and 1 + ρ where v is a multiple of u, so that the plane is a line. Each entry is a column."""
-    scales, result = ar.sqrt(q) * np.array([signs * signs, signs]), ar.zeros((len(signs), 3))
-    octaves = np.where(q == 0, -np.inf, np.floor(octave(ar, np.where(q == 0, q + 1, q))))
-    groups = np.unique(octaves, axis=1, return_inverse=True)[1].ravel()
-    for group in np.unique(groups):
-        members = np.flatnonzero(groups == group)
-        tops, inverse = q[:, members].max(axis=1), reciprocal(scales[:, members])
-        reach = max(profile(ar, formula, variance).reach for variance in (*tops, *q[:, members].min(axis=1)))
-        common = np.linspace(-reach, reach, math.ceil(2 * reach / gaussian_width(ar)) + 1)
-        own = [np.append(ar.array(profile(ar, formula, top).cuts) * ar.sqrt(top), kinks(ar, formula)) for top in tops]
-        breaks = np.hstack([factors[:, None] * cuts for factors, cuts in zip(inverse, own, strict=True)])
-        row, left, right = _split(ar, np.tile(common, (len(members), 1)), breaks)
-        for part in _chunks(ar, len(row)):
-            (s, weights), entries = panel_nodes(ar, left[part], right[part]), members[row[part]]
-            f, g = (
-                sample(ar, formula, s * scale[:, None], slope, norm[:, None], (left[part] + right[part]) / 2 * scale)
-                * reciprocal(norm)[:, None]
-                for scale, norm in zip(scales[:, entries], norms[:, entries], strict=True)
-            )
-            np.add.at(result, entries, _products(weights * gaussian_density(ar, s, ar.number(1)), f, g).T)
-    return ar.settle(result.T)

@@ -46,9 +46,9 @@ class Profile:
     def scaled(self, factor: float) -> "Profile":
         return Profile(np.sort(self.cuts * factor), np.sort(self.kinks * factor), self.reach, self.bandwidth)
 
-    @cached_property
-    def finest(self) -> float:
-        return float(min(_finest(self.cuts), np.diff(self.kinks).min(initial=np.inf)))
+    @property
+    def narrowest(self) -> float:
+        return _narrowest(self.cuts)
 
     @cached_property
     def stretches(self) -> tuple[Floats, Floats]:
@@ -56,7 +56,7 @@ class Profile:
         return np.append(self.cuts[:-1], self.kinks), np.append(self.cuts[1:], self.kinks)
 
 
-def _finest(cuts: Floats) -> float:
+def _narrowest(cuts: Floats) -> float:
     """The least width of a panel, read from two in a row, since a kink can cut a sliver off one."""
     return float((cuts[2:] - cuts[:-2]).min(initial=8.0) / 2)
 
@@ -105,8 +105,8 @@ def _profile(ar: Arithmetic, formula: Formula, low: Values, ratio: int) -> Profi
     ends = _graded(_thinned(np.unique(np.concatenate(cuts))), 2 * reach)
     if reach < gaussian_reach(ar) + 2:  # or the mass lies far out, where the Gaussian itself is steep
         ends = _where_curved(ar, formula, q, ends)
-    finest = _finest(ends) / math.sqrt(ratio)
-    return Profile(ends, near, reach, None if near.size else _bandwidth(ar, formula, q[1], reach, finest))
+    narrowest = _narrowest(ends) / math.sqrt(ratio)
+    return Profile(ends, near, reach, None if near.size else _bandwidth(ar, formula, q[1], reach, narrowest))
 
 
 def _where_curved(ar: Arithmetic, formula: Formula, q: Values, cuts: Floats) -> Floats:
@@ -145,9 +145,9 @@ def _graded(cuts: Floats, reach: float) -> Floats:
         cuts = np.union1d(ends, (ends[:-1] + ends[1:])[wide] / 2)
 
 
-def _bandwidth(ar: Arithmetic, formula: Formula, q: Values, reach: float, finest: float) -> float | None:
+def _bandwidth(ar: Arithmetic, formula: Formula, q: Values, reach: float, narrowest: float) -> float | None:
     """Refine a grid until it integrates φ'². A wave could pass by aliasing, so its panels set the start."""
-    bandwidth = reach + (1.3 if has_waves(formula) else 0.3) * panel_order(ar) / finest
+    bandwidth = reach + (1.3 if has_waves(formula) else 0.3) * panel_order(ar) / narrowest
     exact = second_moments(ar, formula, q, True, "quadrature")
     while bandwidth < _HIGHEST_BANDWIDTH:
         count, step = math.ceil(reach * bandwidth / (2 * math.pi)), ar.number(2 * math.pi / bandwidth)

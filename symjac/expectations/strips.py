@@ -23,7 +23,7 @@ from symjac.expectations.sampling import Floats, Indices, reciprocal, second_mom
 from symjac.expectations.single import power_integrand
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import one_sided
-from symjac.numbers.arithmetic import FLOAT, Arithmetic, Mask, Values
+from symjac.numbers.arithmetic import Arithmetic, Mask, Values
 from symjac.numbers.caching import cached_property
 from symjac.numbers.chebyshev import Curve, monomials
 from symjac.numbers.powers import exponential_terms, power_sums, powers
@@ -169,7 +169,8 @@ def equal_gaps(ar: Arithmetic, formula: Formula, slope: bool, q: Values, sign: i
     """1 - sign ρ after φ or φ' at one variance, from positive values of it before, of at most `WIDEST_GAP`."""
     cell, result = _Cell(ar, formula, slope, (q, q), sign, False), ar.zeros(len(distance))
     extents = ar.floats(ar.sqrt(distance / 2)) * cell.plane.reach  # of d
-    widest = 2.0 ** math.floor(math.log2(min(1.0, cell.plane.shapes[0].finest)) - 1)
+    shape = cell.plane.shapes[0]
+    widest = 2.0 ** math.floor(math.log2(min(shape.narrowest, np.diff(shape.kinks).min(initial=1))) - 1)
     if (small := (extents < widest) & (sign > 0)).any():
         remainder = _remainder(cell, widest)
         small = extents < remainder[0]
@@ -191,11 +192,11 @@ def _cells(ar: Arithmetic, q: Values, distance: Values, is_negative: Mask | bool
     return np.array([top - ratio, top]), which, np.where((ratio != 0) | is_negative, 30, 6) / counts[which]
 
 
-def plane_costs(q: Floats, correlation: Correlation) -> Floats:
-    """What each float64 entry would cost by strips or else on its own, in planes. ``q`` is as in `unequal_gaps`."""
-    distance = correlation.distance
-    costs, near = np.where(distance == 0, 0.02, 1), (distance > 0) & (distance <= WIDEST_GAP) & (q[0] > 0)
-    costs[near] = np.minimum(_cells(FLOAT, q[:, near], distance[near], correlation.is_negative[near])[2] + 0.005, 1)
+def strip_costs(ar: Arithmetic, q: Values, correlation: Correlation) -> Floats:
+    """What each entry would cost, in planes; infinite if strips can't serve it. ``q`` is as in `unequal_gaps`."""
+    distance, costs = correlation.distance, np.full(q.shape[1], np.inf)
+    near = np.asarray((distance > 0) & (distance <= WIDEST_GAP) & (q[0] > 0), dtype=bool)
+    costs[near] = _cells(ar, q[:, near], distance[near], correlation.is_negative[near])[2] + 0.005
     return costs
 
 
@@ -204,9 +205,9 @@ def unequal_gaps(
 ) -> tuple[Values, Mask]:
     """The same for two rows of positive variances, the lower first; and which entries it has served."""
     result, served = ar.zeros(len(distance)), np.zeros(len(distance), dtype=bool)
-    octaves, which, shares = _cells(ar, q, distance, sign < 0)
+    octaves, which, _ = _cells(ar, q, distance, sign < 0)
     is_finite = octaves[1] < math.log2(largest_variance(power_integrand(formula, 2, 0)))
-    for index in np.unique(which[is_finite & (shares <= 1)]):
+    for index in np.unique(which[is_finite]):
         here = np.flatnonzero(which == index)
         variances = ar.settle(ar.number(2) ** ar.array(octaves[:, here[0]]))
         cell = _Cell(ar, formula, slope, tuple(variances), sign, True)

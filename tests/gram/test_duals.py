@@ -8,6 +8,7 @@ import pytest
 from scipy import integrate, special
 
 import symjac as sj
+from symjac.expectations import lines
 from symjac.expectations.correlation import Correlation
 from symjac.expectations.pairs import Pairs, pair_mean
 from symjac.expectations.plane import Plane
@@ -173,6 +174,18 @@ def test_crowded_entries_at_unequal_variances_match_the_arc_cosine_kernel(ratio,
     with mpmath.workdps(40):
         expected = [2 * float(relu_dual(1, 1, sign * (1 - mpmath.mpf(distance)), slope)) for distance in distances]
     np.testing.assert_allclose(found / sizes, expected, rtol=0, atol=1e-14)
+
+
+@pytest.mark.parametrize("name", ["elu", "hard_tanh", "abs(x) + sin(9*x)"])
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_a_few_lines_give_the_same_as_the_plane_for_nearly_parallel_pairs(name, sign):
+    formula, q, distances = sj.activation(name).formula, np.array([[0.7], [3.0]]), np.geomspace(0.1, 1e-7, 60)
+    with FLOAT.working() as ar:
+        inputs, norms = Correlation.near_end(sign * (1 - distances), distances), np.ones(2)
+        widest = [lines.are_thin(ar, formula, q + 0 * distances, inputs).argmax()]
+        found = lines.along_lines(ar, formula, True, q, norms[:, None], inputs[widest])
+        expected = Plane(ar, formula, True, q[:, 0], norms, sign).correlation(distances[widest[0]])
+    np.testing.assert_allclose(np.ravel(found.parts), expected, rtol=0, atol=1e-14 * expected[1:].sum())
 
 
 @pytest.mark.parametrize("rho", [-0.4, 0.4])
