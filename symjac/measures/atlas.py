@@ -17,11 +17,10 @@ _AROUND = np.arange(-1, 3)  # the knots that an interval's polynomial fits, from
 
 
 @cache
-def _fitting(density: int) -> Values:
-    """The matrix from values and slopes at four knots to a polynomial's coefficients, highest first."""
-    ratio, powers = 2 ** (0.5 / density), np.arange(7, -1, -1)
-    places = ((ratio**_AROUND - 1) / (ratio - 1))[:, None]
-    return np.linalg.inv(np.concatenate([places**powers, powers * places ** np.maximum(powers - 1, 0)]))
+def _fitting(*places: float) -> Values:
+    """The matrix from values and slopes at four places to a polynomial's coefficients, highest first."""
+    at, powers = np.array(places)[:, None], np.arange(7, -1, -1)
+    return np.linalg.inv(np.concatenate([at**powers, powers * at ** np.maximum(powers - 1, 0)]))
 
 
 class Atlas:
@@ -36,12 +35,13 @@ class Atlas:
         self.top = top.log_position + 4 * top.error if top else math.inf
         self.origin = -(self.top if math.isfinite(self.top) else self.eq.log_mean + math.log(self.eq.spread) + 6)
         self.unit = 2.0**-7 * min(1.0, max(-self.origin - self.eq.log_mean, 1e-12))
+        self.ratio = 2 ** (0.5 / density)  # of neighbouring knots
         self.knots: dict[int, Values] = {}  # the logs of the unknowns, and their derivatives in the coordinate
-        self.polynomials: dict[int, Values] = {}  # by the interval's lower knot
+        self.polynomials: dict[int, Values] = {}  # by the interval's lower knot; -1 reaches to the edge
         self.overflow = math.inf  # a log z from which on the unknowns are too large for float64
 
     def _place(self, knots: Values) -> Values:
-        return math.sqrt(self.unit) * 2.0 ** (knots * (0.5 / self.density))
+        return math.sqrt(self.unit) * self.ratio**knots
 
     def _from_scratch(self, targets: Targets) -> Solution:
         hopeless = targets.size > self.overflow
@@ -64,37 +64,35 @@ class Atlas:
         # With few integrals a knot costs much less than a pass, so a law that is asked again gets all at once.
         if self.eq.laws is None:
             intervals = np.arange(intervals.max() + 4 * self.density)
-        elif len(self.polynomials) > 1 and len(self.eq.diagonals) <= 16:
+        elif len(self.polynomials) > 2 and len(self.eq.diagonals) <= 16:
             intervals = np.arange(intervals.max() + 1)
+        intervals = np.unique(np.maximum(intervals, 0))
         around = intervals[:, None] + _AROUND
         if missing := sorted(set(around.ravel().tolist()) - set(self.knots)):
             self._add_knots(np.array(missing))
-        table = np.array([self.knots[knot] for knot in around.ravel().tolist()]).reshape(*around.shape, 2, -1)
+        values, slopes = np.array([[self.knots[knot] for knot in row] for row in around.tolist()]).transpose(2, 0, 1, 3)
         widths = (self._place(intervals + 1) - self._place(intervals))[:, None, None]
-        data = np.concatenate([table[:, :, 0], table[:, :, 1] * widths], axis=1)
-        self.polynomials.update(zip(intervals.tolist(), _fitting(self.density) @ data, strict=True))
+        fitting = _fitting(*(self.ratio**_AROUND - 1) / (self.ratio - 1))
+        fitted = fitting @ np.concatenate([values, slopes * widths], axis=1)
+        self.polynomials.update(zip(intervals.tolist(), fitted, strict=True))
+        if intervals[0] == 0:  # across a soft edge the solution turns into its conjugate, which gives two more knots
+            places, value, slope = self.ratio ** _AROUND[::3], values[0, ::3], slopes[0, ::3] * self._place(0)
+            self.polynomials[-1] = _fitting(*places, *-places) @ np.vstack([value, value.conj(), slope, -slope.conj()])
 
     def start(self, size: Values) -> Solution:
         """A guess at each log z on the axis; NaN where there is none."""
-        distance = (size - self.origin) / self.unit
-        along = np.log2(np.maximum(distance, 1)) * self.density
-        lower = along.astype(int)
-        used = np.bincount(lower) > 0
-        intervals = used.nonzero()[0].tolist()
+        place = np.sqrt((size - self.origin) / self.unit)
+        lower = np.where(place >= 1, np.log2(place) * (2 * self.density), -1).astype(int)
+        t = np.where(lower < 0, place, (place * np.exp2(lower * (-0.5 / self.density)) - 1) / (self.ratio - 1)) + 0j
+        used = np.bincount(lower + 1) > 0
+        intervals, rows = (used.nonzero()[0] - 1).tolist(), (used.cumsum() - 1)[lower + 1]
         if missing := [interval for interval in intervals if interval not in self.polynomials]:
             self._fit(np.array(missing))
         terms = np.array([self.polynomials[interval] for interval in intervals]).transpose(1, 2, 0)
-        rows = (used.cumsum() - 1)[lower]
-        t = (2 ** ((along - lower) * (0.5 / self.density)) - 1) / (2 ** (0.5 / self.density) - 1) + 0j
         logs = terms[0].take(rows, axis=1)
         for term in terms[1:]:
             logs *= t
             logs += term.take(rows, axis=1)
-        if intervals[0] == 0 and (near := np.flatnonzero(distance < 1)).size:
-            # Nearer to a soft edge, the real parts are linear in the distance and the imaginary ones in its root.
-            ratio, (value, slope) = distance[near], self.knots[0][:, :, None]
-            real = value.real + slope.real * self._place(0) * (ratio - 1) / 2
-            logs[:, near] = real + 1j * value.imag * np.sqrt(ratio)
         # A start on the real axis could never leave it.
         logs.imag = np.minimum(np.maximum(np.abs(logs.imag), 1e-12), math.pi - 1e-12)
         unknowns = np.exp(logs)

@@ -15,7 +15,7 @@ from symjac.measures.factors import Diagonal, Product
 from symjac.measures.gaps import End, Gap, other_gaps, real_logs, rise, top_gap
 from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
 from symjac.numbers.errors import LostPrecision
-from symjac.numbers.precision import multi
+from symjac.numbers.precision import multi, preceding
 from symjac.numbers.roots import solve_bracketed
 
 T = TypeVar("T")
@@ -170,7 +170,7 @@ def _surveyed(find: Callable[..., T], ar: Arithmetic, product: Product, *options
 
 @lru_cache(maxsize=256)
 def _edge(ar: Arithmetic, product: Product, gap: Gap, direction: int) -> tuple[Edge, _Unknowns | None]:
-    known, shorter = None, FLOAT if ar.bits <= 160 else multi(max(96, ar.bits // 64 * 32))
+    known, shorter = None, preceding(ar)
     if gap.bits <= shorter.bits < ar.bits:
         with shorter.working(), suppress(LostPrecision):
             known = _edge(shorter, product, gap, direction)[1]

@@ -86,7 +86,7 @@ def newton(eq: Equation, start: Solution, target: Targets, *, rough: bool = Fals
     """Iterate from ``start``. ``rough`` stops early, for a waypoint."""
     ar, result = eq.ar, start.fresh(eq.ar)
     active, v, w = np.arange(len(start.v)), result.v, result.w
-    reach = np.full(len(v), 3.0)
+    reach = np.full(len(v), 3.0 if eq.laws else 24.0)
     # A few points with no integrals cost less to carry along than to test and set aside.
     together = min(8, iterations - 4) if ar.is_float and not eq.laws and len(v) <= 512 else 0
     for iteration in range(iterations):

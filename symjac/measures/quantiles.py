@@ -1,6 +1,7 @@
 """The quantile function: the least x with F(x) ≥ p."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,11 +18,10 @@ from symjac.measures.solver import Solver
 from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
 from symjac.numbers.errors import InputError, LostPrecision
 from symjac.numbers.exact import Numbers
-from symjac.numbers.precision import FLOAT_TOLERANCE, fits_float
+from symjac.numbers.precision import FLOAT_TOLERANCE, fits_float, preceding
 from symjac.numbers.roots import solve_bracketed
 
 _FARTHEST = 1e9  # in log λ
-_TABLE = 64
 
 
 @dataclass(frozen=True)
@@ -91,10 +91,11 @@ class Quantiles:
     def first_guess(self, span: Span, goal: Values, reach: float) -> Values:
         """From the law's depth alone, or for many levels from a table of the logit."""
         guess = np.clip(np.where(goal < 0, goal * reach, goal) / 2 - (reach - 1) / 2, -40 * reach, 3)
-        if len(goal) < _TABLE // 4 or not span.ar.is_float:
+        if len(goal) < 16 or not span.ar.is_float:
             return guess
-        grid = np.sinh(np.linspace(np.arcsinh(2.2 * guess.min() - 2), np.arcsinh(goal.max() + 2), _TABLE))
-        values, slopes, errors = self.logit(span, grid, np.arange(_TABLE))
+        count = 64 if equation(span.ar, self.product).laws else 320  # with no integrals, more points cost little
+        grid = np.sinh(np.linspace(np.arcsinh(2.2 * guess.min() - 2), np.arcsinh(goal.max() + 2), count))
+        values, slopes, errors = self.logit(span, grid, np.arange(count))
         grid, values, slopes = (column[errors < 1e-6] for column in (grid, values, slopes))
         if len(grid) < 2:
             return guess
@@ -180,6 +181,9 @@ class Quantiles:
         return values, fits & (errors <= FLOAT_TOLERANCE * (np.abs(logs) if self.scale.logarithmic else 1))
 
     def in_multi(self, ar: Arithmetic, rows: Values) -> Values:
+        if self.solver.bits < (shorter := preceding(ar)).bits:
+            with shorter.working(), suppress(LostPrecision):
+                self.in_multi(shorter, rows)
         levels, clear = at_rows(self.levels, ar, rows), self.clear[rows]
         logs, errors = ar.zeros((2, len(rows)))
         if clear.any():  # these need no edges at this precision

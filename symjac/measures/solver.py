@@ -10,7 +10,7 @@ from symjac.measures.factors import Product
 from symjac.measures.newton import Solution, Targets, directly, follow, from_scratch, newton
 from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
 from symjac.numbers.errors import LostPrecision
-from symjac.numbers.precision import multi
+from symjac.numbers.precision import preceding
 
 _BATCH = 4096  # points at once, so that a Newton step stays in the processor's cache
 _NUDGE = 1e-6  # an angle off the axis at which float64 is safe even beside an edge
@@ -35,7 +35,7 @@ class Solver:
     def __init__(self, product: Product) -> None:
         self.product = product
         self.last: dict[int, tuple[Values, Values, Equation]] = {}  # v and w at each point, and whose they are
-        self.bits = 0
+        self.bits = FLOAT.bits  # of the last answers
 
     def __call__(self, ar: Arithmetic, targets: Targets, labels: Values) -> Solution:
         """``labels`` tell which points these are."""
@@ -44,8 +44,8 @@ class Solver:
         eq = equation(ar, self.product)
         if eq.is_one_law:
             return directly(eq, targets)
-        if ar.bits > 400 and self.bits < ar.bits // 2 - 32:  # each Newton step doubles the digits
-            with multi(ar.bits // 64 * 32).working() as shorter:
+        if self.bits < (shorter := preceding(ar)).bits:
+            with shorter.working():
                 self(shorter, targets, labels)
         unknowns = ar.zeros((1 + len(eq.counts), len(labels)), is_complex=True)
         known = np.array([label in self.last for label in labels.tolist()], dtype=bool)

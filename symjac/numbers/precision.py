@@ -38,6 +38,11 @@ def multi(bits: int) -> Arithmetic:
     return Multi(bits)
 
 
+def preceding(ar: Arithmetic) -> Arithmetic:
+    """The arithmetic whose answer should start an iteration in this one. Each Newton step doubles the digits."""
+    return FLOAT if ar.bits <= 400 else multi(ar.bits // 64 * 32)
+
+
 def rising_bits(digits: int) -> Iterator[int]:
     """Working precisions to try in turn. They are multiples of 32, so that caches are shared."""
     needed = bits_for(digits)

@@ -19,7 +19,7 @@ from symjac.formulas.pieces import one_sided
 from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
 from symjac.numbers.computed import PositiveComputed, Recipe
 from symjac.numbers.errors import InputError, LostPrecision, PrecisionError
-from symjac.numbers.precision import converge, multi
+from symjac.numbers.precision import converge, multi, preceding
 from symjac.numbers.roots import solve_bracketed
 from symjac.propagation.variances import homogeneous_gain
 
@@ -109,7 +109,7 @@ def _fixed_variance(recipe: FixedVariance, ar: Arithmetic) -> Values:
         return recipe.enclose(ar, centre)
     if not ar.is_float:
         start = None
-        with (multi(ar.bits // 128 * 32) if ar.bits > 400 else FLOAT).working() as shorter, suppress(LostPrecision):
+        with preceding(ar).working() as shorter, suppress(LostPrecision):
             start = [recipe.solve(shorter, None) if shorter.is_float else _fixed_variance(recipe, shorter)]
         return recipe.solve(ar, start and ar.array(start))
     try:
