@@ -24,7 +24,8 @@ from symjac.numbers.powers import exponential_terms, power_sums
 from symjac.numbers.precision import multi
 
 _GUARD_BITS = 32  # for the rounding that long running products gather
-_REMEMBERED_BITS = 2**27
+_REMEMBERED_BITS = 2**27  # of series
+_NODES_PER_BIT = 1.15  # at ρ = 0
 _MANY = 16  # entries, for which it pays to have levels between the usual ones
 _FINEST_STRIDE = 40  # panels are cheaper than more samples of φ than this to a step
 
@@ -58,13 +59,13 @@ def _blurred(ar: Arithmetic, values: Values, variance: Values, reach: float, str
 
 def lattice_size(ar: Arithmetic, correlation: Correlation) -> Floats:
     """About how many nodes each entry takes. A node is the unit of cost."""
-    return 1.15 * ar.bits / np.sqrt(ar.floats(correlation.gap * correlation.cogap))
+    return _NODES_PER_BIT * ar.bits / np.sqrt(ar.floats(correlation.gap * correlation.cogap))
 
 
 def _paying_length(ar: Arithmetic, correlation: Correlation, variances: int, reuse: int) -> int:
     """The length of Mehler's series that saves the most convolutions; 0 if none pays."""
     lengths = 2 ** np.arange(6, 14)
-    sizes = 1.15 * ar.bits / np.sqrt(_area_served(ar, lengths))
+    sizes = _NODES_PER_BIT * ar.bits / np.sqrt(_area_served(ar, lengths))
     saved = reuse * (terms_needed(ar, correlation) <= lengths[:, None]) @ lattice_size(ar, correlation)
     saved -= variances * sizes * (2 + lengths * (ar.bits + lengths / 2) / 60_000)
     return int(lengths[saved.argmax()]) if saved.max() > 0 else 0
@@ -111,19 +112,13 @@ class Lattice:
         known = min(len(self._series.get(variance, ())) for variance in q)
         terms = max(known, _paying_length(ar, correlation, len(q), self.reuse))
         short, result = terms_needed(ar, correlation) <= terms, ar.zeros(sides.shape[1])
-        long = np.flatnonzero(~short)
-        # Which variance each smoothing is for, and its noise: both sides of the long entries, then the series.
-        owners = np.append(sides[:, long], np.arange(len(q) * (terms > known)))
-        areas = np.tile((correlation.gap * correlation.cogap)[long], 2)
-        areas = np.append(areas, np.full(len(owners) - len(areas), _area_served(ar, max(terms, 1))))
-        spacing = 1 if len(long) >= _MANY else 2
-        levels = spacing * np.floor(octave(ar, q[owners] * areas / 3) / spacing).astype(int)
-        reach = max(outline(ar, self.formula, variance).reach for variance in q)
+        long, reach = np.flatnonzero(~short), max(outline(ar, self.formula, variance).reach for variance in q)
+        # Smooth for both sides of each long entry, and then for each new series.
+        owners = np.append(sides[:, long], np.arange(len(q) if terms > known else 0))
+        areas = np.full(len(owners), _area_served(ar, max(terms, 1)), dtype=object)
+        areas[: 2 * len(long)] = np.tile((correlation.gap * correlation.cogap)[long], 2)
         with multi(ar.bits + _GUARD_BITS).working() as work:
-            for level in np.unique(levels).tolist():
-                users = owners[(levels >= level) & (levels <= level + 2)]
-                self._prepare(work, level, q[[users.min(), users.max()]], norms[users].min(), reach)
-            smoothed = [self._levels[level] for level in levels.tolist()]
+            smoothed = self._smooth(work, q[owners], areas, norms[owners], reach, len(long) >= _MANY)
             for entry, first, second in zip(long, smoothed, smoothed[len(long) :], strict=False):
                 second = second.mirrored() if correlation.rho[entry] < 0 else second
                 result[entry] = self._sum(work, first, second, q[sides[:, entry]], correlation.distance[entry], reach)
@@ -133,6 +128,17 @@ class Lattice:
             self._series[q[0]] = series[0]
         result[short] = truncated_sums(ar, np.array(series), sides[0, short], sides[1, short], correlation[short])
         return ar.settle(result)
+
+    def _smooth(
+        self, work: Arithmetic, q: Values, areas: Values, norms: Values, reach: float, all_levels: bool
+    ) -> list[_Smoothed]:
+        """The coarsest lattice for each variance and value of 1 - ρ². Alternate levels can be made from each other."""
+        spacing = 1 if all_levels else 2
+        levels = spacing * np.floor(octave(work, q * areas / 3) / spacing).astype(int)
+        for level in np.unique(levels).tolist():
+            users = (levels >= level) & (levels <= level + 2)
+            self._prepare(work, level, np.array([q[users].min(), q[users].max()]), norms[users].min(), reach)
+        return [self._levels[level] for level in levels.tolist()]
 
     def _hermite(self, side: _Smoothed, q: Values, terms: int, reach: float) -> Values:
         """Coefficients at the variance q, from the lattice's moments. Those cancel by half a bit for each term."""

@@ -11,6 +11,7 @@ from symjac.expectations.closed.pairs import closed_dual
 from symjac.expectations.correlation import Correlation
 from symjac.expectations.exact_pairs import closed_pairs, homogeneous_pairs, rounded_dual
 from symjac.expectations.lattice import Lattice, lattice_size
+from symjac.expectations.panels import gaussian_reach
 from symjac.expectations.plane import Plane
 from symjac.expectations.profiles import outline
 from symjac.expectations.quadrature import parity
@@ -22,6 +23,7 @@ from symjac.numbers.caching import cached_property
 from symjac.numbers.errors import LostPrecision
 from symjac.numbers.precision import multi
 
+_FARTHEST = 16  # times the usual reach. A grid grows with its square, when the mass of φ lies far out
 _EXTRA_BITS = 32  # for a lattice whose gaps cancel
 
 
@@ -103,6 +105,11 @@ class Pairs:
     def _norms(self, q: Values, slope: bool) -> Values:
         return np.reshape(self.ar.sqrt(self.second_moment(q if len(q) > 1 else q[0], slope)), -1)
 
+    def _columns(self, batch: Batch, entries: Indices) -> tuple[Values, Values, Correlation]:
+        """The entries' variances and root mean squares, a row for each side, and their correlations."""
+        sides = batch.sides(entries)
+        return batch.q[sides], self._norms(batch.q, batch.slope)[sides], batch.correlation[entries]
+
     @cached_property
     def _longer(self) -> "Pairs":
         return Pairs(multi(self.ar.bits + _EXTRA_BITS), self.formula, self.method, self.reuse)
@@ -110,22 +117,17 @@ class Pairs:
     def _by_closed_form(self, batch: Batch) -> None:
         if not self._is_closed(batch.slope):
             return
-        allowed = batch.both_vary
-        if self.ar.is_float:
-            entries, to_unit = batch.select(allowed), reciprocal(self._norms(batch.q, batch.slope))
-            left, right = batch.left[entries], batch.right[entries]
-            value, error = rounded_dual(
-                self.formula, batch.slope, batch.q[left], batch.q[right], batch.correlation.rho[entries]
-            )
-            factor = to_unit[left] * to_unit[right]
-            batch.finish_unless_cancelled(self.ar, entries, value * factor, error * factor / 8 + self.ar.eps)
+        ar, entries = self.ar, batch.select(batch.both_vary)
+        if ar.is_float:
+            (first, second), norms, inputs = self._columns(batch, entries)
+            value, error = rounded_dual(self.formula, batch.slope, first, second, inputs.rho)
+            to_unit = reciprocal(norms[0] * norms[1])
+            batch.finish_unless_cancelled(ar, entries, value * to_unit, error * to_unit / 8 + ar.eps)
             if not batch.pending.any() or hermite.is_short(self.formula, batch.q[-1]):
                 return
-        entries = batch.select(allowed)
-        first, second = batch.q[batch.sides(entries)]
-        batch.finish(
-            entries, closed_pairs(self.ar, self.formula, batch.slope, first, second, batch.correlation[entries])
-        )
+            entries = batch.select(batch.both_vary)
+        (first, second), inputs = batch.q[batch.sides(entries)], batch.correlation[entries]
+        batch.finish(entries, closed_pairs(ar, self.formula, batch.slope, first, second, inputs))
 
     def _by_best_series(self, batch: Batch) -> None:
         if hermite.is_short(self.formula, batch.q[-1]):
@@ -164,16 +166,16 @@ class Pairs:
     def _by_means(self, batch: Batch) -> None:
         """Where u and v are independent."""
         if (entries := batch.select(~batch.both_vary | np.asarray(batch.correlation.rho == 0, dtype=bool))).size:
-            means = power_mean(
-                self.ar, self.formula, batch.q, int(not batch.slope), int(batch.slope), method=self.method
-            )
-            means = means * reciprocal(self._norms(batch.q, batch.slope))
-            rho = means[batch.left[entries]] * means[batch.right[entries]]
+            powers = (0, 1) if batch.slope else (1, 0)
+            means = power_mean(self.ar, self.formula, batch.q, *powers, method=self.method)
+            rho = (means * reciprocal(self._norms(batch.q, batch.slope)))[batch.sides(entries)].prod(axis=0)
             batch.finish_unless_cancelled(self.ar, entries, rho, rounding(self.ar))
 
     def _by_grids(self, batch: Batch) -> None:
         """Multiprecision. Near ±1 a lattice grows, and gives way to a transform, a complete series or strips."""
         ar, sizes = self.ar, lattice_size(self.ar, batch.correlation)
+        if max(outline(ar, self.formula, q).reach for q in batch.q) > _FARTHEST * gaussian_reach(ar):
+            return
         transform = 2 * fourier.fourier_grid(ar, self.formula, batch.q)[1]  # costs are in nodes of a lattice
         terms = hermite.full_length(outline(ar, self.formula, batch.q[-1])) if math.isfinite(transform) else math.inf
         if has_series := terms <= hermite.MOST_INTEGRATED:
@@ -224,33 +226,26 @@ class Pairs:
         for sign, entries in ((1, pending[chosen & ~is_negative]), (-1, pending[chosen & is_negative])):
             if not entries.size:
                 continue
-            sides, distance = batch.sides(entries), batch.correlation.distance[entries]
+            q, norms, inputs = self._columns(batch, entries)
             if len(batch.q) == 1:
-                gaps, served = strips.equal_gaps(*subject, batch.q[0], sign, distance), np.ones(entries.size, bool)
+                gaps, served = strips.equal_gaps(*subject, q[0, 0], sign, inputs.distance), np.ones(entries.size, bool)
             else:
-                norms = self._norms(batch.q, batch.slope)[sides]
-                gaps, served = strips.unequal_gaps(*subject, batch.q[sides], norms, sign, distance)
+                gaps, served = strips.unequal_gaps(*subject, q, norms, sign, inputs.distance)
             served &= np.asarray(gaps < 1.98, dtype=bool)  # or the other gap cancels
             found = Correlation(1 - gaps, gaps, 2 - gaps).negated(np.full(len(gaps), sign < 0))
             batch.finish(entries[served], found[served])
 
     def _by_lines(self, batch: Batch) -> None:
-        entries = batch.select()
-        entries = entries[
-            lines.are_thin(self.ar, self.formula, batch.q[batch.sides(entries)], batch.correlation[entries])
-        ]
-        sides, norms, inputs = batch.sides(entries), self._norms(batch.q, batch.slope), batch.correlation[entries]
-        if entries.size:
-            batch.finish(
-                entries, lines.along_lines(self.ar, self.formula, batch.slope, batch.q[sides], norms[sides], inputs)
-            )
+        q, norms, inputs = self._columns(batch, entries := batch.select())
+        if (thin := lines.are_thin(self.ar, self.formula, q, inputs)).any():
+            found = lines.along_lines(self.ar, self.formula, batch.slope, q[:, thin], norms[:, thin], inputs[thin])
+            batch.finish(entries[thin], found)
 
     def _by_plane(self, batch: Batch) -> None:
-        entries, norms = batch.select(), self._norms(batch.q, batch.slope)
-        signs, distances = np.where(batch.correlation.is_negative, -1, 1).tolist(), batch.correlation.distance
-        for entry, pair in zip(entries, batch.sides(entries).T, strict=True):
-            plane = Plane(self.ar, self.formula, batch.slope, batch.q[pair], norms[pair], signs[entry])
-            batch.finish(entry, Correlation(*plane.correlation(distances[entry])))
+        q, norms, inputs = self._columns(batch, entries := batch.select())
+        cases = zip(q.T, norms.T, np.where(inputs.is_negative, -1, 1).tolist(), strict=True)
+        planes = (Plane(self.ar, self.formula, batch.slope, *case) for case in cases)
+        batch.finish(entries, Correlation(*np.array(list(map(Plane.correlation, planes, inputs.distance))).T))
 
 
 def pair_mean(

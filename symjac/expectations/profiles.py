@@ -97,6 +97,8 @@ def _profile(ar: Arithmetic, formula: Formula, low: Values, ratio: int) -> Profi
         rule = resolve(ar, power_integrand(straightened(ar, formula, q), *powers), q)
         sizes = abs(rule.weighted(ar, q)).reshape(2, -1)
         for size, variance in zip(sizes, q, strict=True):
+            if not size.sum() > ar.negligible:
+                raise LostPrecision("an integral underflows")
             matters = np.asarray(size > size.sum() * ar.eps / 4096, dtype=bool)
             reach = max(reach, np.abs(ar.floats(rule.nodes.ravel()[matters] / ar.sqrt(variance))).max() + 0.3)
         cuts += [ar.floats(rule.left / unit), ar.floats(rule.right / unit)]

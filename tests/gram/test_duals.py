@@ -12,7 +12,9 @@ from symjac.expectations import lines
 from symjac.expectations.correlation import Correlation
 from symjac.expectations.pairs import Pairs, pair_mean
 from symjac.expectations.plane import Plane
+from symjac.expectations.profiles import profile
 from symjac.numbers.arithmetic import FLOAT
+from symjac.numbers.errors import LostPrecision
 from symjac.numbers.precision import multi
 
 CORRELATIONS = np.array([-1, -1 + 1e-9, -0.99, -0.4, 0, 1e-3, 0.7, 0.98, 0.9999, 1 - 1e-9, 1])
@@ -234,6 +236,24 @@ def test_a_steep_dual_keeps_ten_digits_close_to_one():
     q, cov = 1e7, 2e7 * (1 - 2.0**-20)
     expected = float(exact_values(erf_dual, q, 4 * q, [cov], True)[0])
     assert sj.activation("erf").slope_dual(q, 4 * q, cov) == pytest.approx(expected, rel=1e-10, abs=0)
+
+
+@pytest.mark.slow
+def test_a_kink_far_beyond_one_variance_keeps_the_digits_of_a_tiny_dual():
+    found = sj.activation("Max(x - 4, 0)").slope_dual("0.01", 1, "0.09", digits=15)
+    with mpmath.workdps(30):  # P(u > 4, v > 4), given u = 4 + t/400
+
+        def integrand(t):
+            z = 40 + t / 40
+            return mpmath.exp(800 - z * z / 2) * mpmath.ncdf((9 * z - 40) / mpmath.sqrt(19))
+
+        expected = mpmath.quad(integrand, [0, 10, 100]) * mpmath.npdf(40) / 40
+        assert abs(found / expected - 1) < 1e-15
+
+
+def test_mass_that_underflows_float64_is_left_to_a_longer_arithmetic():
+    with FLOAT.working() as ar, pytest.raises(LostPrecision):
+        profile(ar, sj.activation("Max(x - 4, 0)").formula, 0.01)
 
 
 def test_a_variable_of_variance_zero_is_a_constant():
