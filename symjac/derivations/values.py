@@ -177,5 +177,6 @@ def check_conditions(formula: Formula, values: dict[str, Any]) -> None:
         numeric = formula.given({symbol: values[str(symbol)] for symbol in formula.parameters})
         if largest_variance(numeric.pieces) < math.inf:
             raise InputError(
-                f"At these values {shorten(formula.label)} grows like exp(x²), so its formulas fail for large q. {_DERIVE_AGAIN}"
+                f"At these values {shorten(formula.label)} grows like exp(x²), so its formulas fail for large q. "
+                + _DERIVE_AGAIN
             )

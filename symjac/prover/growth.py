@@ -15,6 +15,7 @@ from symjac.prover.intervals import INFINITY, LINE, ONE, ZERO, Interval, Ranges,
 Order = tuple[sp.Expr, ...]  # (a, b, c, d), the fastest first
 
 _EXACTLY_ONE = Interval(ONE, ONE)
+_THROUGH_ORIGIN = ("tanh", "erf", "atan", "sin", "asinh")  # each is like its argument where that decays
 
 
 def _order(a: sp.Expr = 0, b: sp.Expr = 0, c: sp.Expr = 0, d: sp.Expr = 0) -> Order:
@@ -106,6 +107,10 @@ class Tail:
             return self._sum([self._exp(argument), Growth(-_EXACTLY_ONE)])
         if name == "log1p" and values.is_bounded and values.low > -1:  # the mean value theorem
             return self._of(argument) * Growth(((values + _EXACTLY_ONE) | _EXACTLY_ONE).reciprocal())
+        decays = values.is_bounded and self._rank(self._of(argument).order) < self._rank(_order())
+        if name in _THROUGH_ORIGIN and decays:
+            between = Ranges(self.ar, {self.variable: values | Interval(ZERO, ZERO)})  # the same theorem
+            return self._of(argument) * Growth(between(node.func(self.variable).diff(self.variable)))
         if name in ("log", "log1p"):
             return self._log(argument + int(name == "log1p"))
         if name in ("cosh", "sinh", "sech") and values.sign:
