@@ -6,7 +6,10 @@ import sympy as sp
 
 from symjac.measures.base import Atoms, gathered
 from symjac.measures.factors import Diagonal, Factor, Factors
+from symjac.numbers import limits
 from symjac.numbers.precision import multi
+
+_MOST_POSSIBLE = 256
 
 _Choice = tuple[sp.Expr, sp.Expr]  # an atom's location, and the mass that is not in it
 
@@ -60,8 +63,11 @@ def positive_atoms(factors: Factors) -> Atoms:
             for at, deficit, size in sized
             if used + size < 1 + 1e-9
         ]
+        if not all(deficit.is_number for _, deficit in costs):  # symbols rule nothing out
+            limits.at_most(len(partial), _MOST_POSSIBLE, "the possible atoms of a network with symbols")
     found = [(sp.Mul(*locations), 1 - sp.Add(*deficits), used) for locations, deficits, used in partial]
-    return gathered([(at, mass) for at, mass, used in found if used < 1 - 1e-9 or not mass.is_nonpositive])
+    possible = [(at, mass) for at, mass, used in found if used < 1 - 1e-9 or not mass.is_nonpositive]
+    return gathered([(at, mass if mass.is_number else sp.Max(0, mass)) for at, mass in possible])
 
 
 def approximate(number: sp.Expr) -> float:
