@@ -161,8 +161,7 @@ class ProductDerivation(Derivation):
         """(location, mass) for each atom. A mass with symbols may be zero at some of their values."""
         deficits = [complement(rank) for rank in self._split.ranks]
         zero = [(sp.S.Zero, sp.Max(*deficits, evaluate=False))] if deficits else []
-        positive = [(at, mass if mass.is_number else sp.Max(0, mass)) for at, mass in positive_atoms(self.factors)]
-        return zero + sorted(positive, key=lambda atom: approximate(sp.log(atom[0])))
+        return zero + sorted(positive_atoms(self.factors), key=lambda atom: approximate(sp.log(atom[0])))
 
     def density(self) -> sp.Expr:
         """The density in λ: a closed formula, or a `ParametricDensity`, which evaluates like one."""

@@ -141,3 +141,15 @@ def test_the_top_edge_grows_linearly(name, options):
     d = sj.Network.critical(name, L, **options).derive()
     top = sj.Network.critical(name, 10_000, **options).spectrum().support()[1]
     assert d.evaluate(d.edge_growth(), L=10_000) == pytest.approx(top, rel=1e-3)
+
+
+def test_symbolic_atoms_at_one_place_do_not_cancel():
+    d = sj.Network("max(x - 1, a*x)", 2, 1.3, 0.1, weights="orthogonal").derive()
+    law = sj.Network("max(x - 1, -2.5*x)", 2, 1.3, 0.1, weights="orthogonal").spectrum()
+    atoms = sorted(atom for atom in d.evaluate(d.atoms(), a=-2.5) if atom[1] > 0)
+    assert sum(atoms, ()) == pytest.approx(sum(law.atoms(), ()), rel=1e-10)
+
+
+def test_too_many_symbolic_atoms_are_refused():
+    with pytest.raises(sj.InputError, match="atoms"):
+        sj.Network("max(x - 1, a*x)", 40, weights="orthogonal").derive().atoms()
