@@ -77,18 +77,8 @@ def phase_diagram(
         ax.plot(edge_weight[:1], [0], "ko", clip_on=False, label="edge of chaos")
     for part, line, label in ((stable, "-", "edge of chaos"), (~stable, "--", "edge of chaos, unstable")):
         if (part & in_view & (edge_bias > 0)).any():
-            ax.plot(
-                edge_weight,
-                np.where(part | np.roll(part, 1), edge_bias, np.nan),
-                "k",
-                linestyle=line,
-                label=label,
-            )
-    for region, name in (
-        (gain < 1, "ordered"),
-        (gain > 1, "chaotic"),
-        (np.isnan(gain), "variance\nexplodes"),
-    ):
+            ax.plot(edge_weight, np.where(part | np.roll(part, 1), edge_bias, np.nan), "k", linestyle=line, label=label)
+    for region, name in ((gain < 1, "ordered"), (gain > 1, "chaotic"), (np.isnan(gain), "variance\nexplodes")):
         if region.mean() > 0.04:
             row, column = (int(np.median(axis)) for axis in np.nonzero(region))
             box = {"facecolor": "white", "alpha": 0.75, "edgecolor": "none", "boxstyle": "round"}

@@ -60,9 +60,7 @@ class Diamond(Law):
         if np.any(points.exact == 0):
             raise InputError("zeta must not be 0.")
         pair = deliver(
-            lambda ar: transforms.subordination(ar, self.product, self.first, points.to(ar), solver),
-            digits,
-            "h or k",
+            lambda ar: transforms.subordination(ar, self.product, self.first, points.to(ar), solver), digits, "h or k"
         )
         h, k = (np.asarray(part).item() if not points.shape else part for part in pair)
         return h, k

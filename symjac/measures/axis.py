@@ -66,11 +66,7 @@ class OnAxis:
         angles, negative = split_angle(ar, eq.shifted(m, self.rest, eq.roots, eq.root_offsets))
         angles = (angles + ar.pi * negative.astype(int)) * eq.exponents
         upper = [linear * one, -eq.roots * angles]
-        lower = [
-            -linear * one,
-            eq.root_offsets * angles,
-            eq.rank * eq.m_exponent * ar.angle(-ar.real(m), height) * one,
-        ]
+        lower = [-linear * one, eq.root_offsets * angles, eq.rank * eq.m_exponent * ar.angle(-ar.real(m), height) * one]
         if eq.is_limit_law:
             above = eq.shifted(m, self.rest, 1, eq.zero_mass)
             drift, turn, pull = (
@@ -87,11 +83,7 @@ class OnAxis:
             turn = eq.counts * ar.angle(-ar.real(w), ar.imag(w))  # π - arg w
             whole = eq.law_ranks * turn  # the two mean angles add up to this
             upper += [np.where(from_above, mean, -mean), np.where(from_above, 0 * whole, whole)]
-            lower += [
-                np.where(from_above, -mean, mean),
-                np.where(from_above, whole, 0 * whole),
-                -eq.law_offsets * turn,
-            ]
+            lower += [np.where(from_above, -mean, mean), np.where(from_above, whole, 0 * whole), -eq.law_offsets * turn]
         below, above = (self._summed(np.concatenate(terms)) for terms in (lower, upper))
         return self._better(below, above), self._better(above, below)
 

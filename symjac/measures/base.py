@@ -1,6 +1,7 @@
 """Laws on [0, ∞) that are known directly: atoms, a continuous part, or both. All data is exact."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import sympy as sp
 
@@ -114,6 +115,7 @@ class SlopeLaw(Measure):
         return slope_moments(ar, self.formula, ar.number(self.q), order)
 
 
+@lru_cache(maxsize=256)
 def slope_law(formula: Formula, q: sp.Expr) -> Measure:
     """The law of K at variance q. At q = 0 it is the limit, and where q doesn't matter it forgets q."""
     if formula.has_fixed_slope_law or q == 0:

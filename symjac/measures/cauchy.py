@@ -6,9 +6,9 @@ rough, and corrects for a pole that halving can't escape.
 
 import numpy as np
 
-from symjac.expectations.panels import halved, last_coefficients
-from symjac.measures import poles as near_poles
+from symjac.expectations.panels import halved
 from symjac.measures.meshes import Mesh, Panels
+from symjac.measures.poles import without_poles
 from symjac.measures.sums import ANGLE, CHANGE, INVERSE, MGF, Line, rational_sums
 from symjac.numbers.arithmetic import Values
 
@@ -88,10 +88,7 @@ class _Integration:
             height = 1 / ar.real(self.w)
             share = np.where(self.thin & self.mesh.sweeps(height), share + self.thin_share(points, mass), share)
             if self.line is not None:  # for a real w the angle is 0 until K gets past 1/w
-                lowest, highest = (
-                    min(low for low, _ in self.mesh.ranges),
-                    max(high for _, high in self.mesh.ranges),
-                )
+                lowest, highest = (min(low for low, _ in self.mesh.ranges), max(high for _, high in self.mesh.ranges))
                 passed = np.where(self.line.slope == 1, lowest < height, (highest > height) & (height > 0))
                 known &= passed.astype(bool) | (self.totals[:, ANGLE] != 0)
         return points[known & ~np.asarray(share <= ar.eps, dtype=bool)]
@@ -167,49 +164,13 @@ class _Integration:
             chosen = np.flatnonzero(hopeful)
             pairs = panels.pairs(rows[chosen], where[1][chosen])
             roughness = roughness.copy()
-            roughness[chosen], sums[chosen] = self.without_poles(pairs, points[chosen], sums[chosen])
+            own = points[chosen]
+            scales, line = self.mesh.scales[self.member[own]], self.line and self.line[own]
+            roughness[chosen], sums[chosen] = without_poles(
+                self.mesh, pairs, self.w[own], scales, line, self.thin[own], sums[chosen]
+            )
             good[chosen] = fine(roughness, pole_share)[chosen] & np.asarray(roughness[chosen] < 1, dtype=bool)
         return good, sums
-
-    def without_poles(self, panels: Panels, points: Values, sums: Values) -> tuple[Values, Values]:
-        """The roughness that is left when each panel's poles are subtracted, and the corrected sums."""
-        ar, w, scales = self.ar, self.w[points], self.mesh.scales[self.member[points]]
-        poles = near_poles.locate(self.mesh, panels, w)
-        counts = np.bincount(poles.rows, minlength=len(w))
-        if not len(poles.rows):
-            return ar.zeros(len(w)) + 1, sums
-        remainder = 1 / (1 - w[:, None] * panels.square)
-        size = abs(remainder).mean(axis=1)
-        jitter = (panels.weights[:, 0] * abs(remainder * (remainder - 1))).sum(axis=1)[poles.rows]
-        singular = near_poles.singular_part(panels, poles)
-        np.subtract.at(remainder, poles.rows, singular)
-        noise, peak = ar.zeros(len(w)), abs(singular).max(axis=1)
-        np.add.at(noise, poles.rows, 32 * ar.eps * peak * (1 + peak * (1 + abs(poles.at / poles.residue))))
-        roughness = ar.settle(np.maximum(last_coefficients(ar, remainder)[1] - noise, 0) / size)
-        missed, change = near_poles.cauchy_corrections(self.mesh, panels, poles, scales)
-        # A node's own rounding counts as well, since the pole is placed more finely than that.
-        moved = np.minimum(abs(poles.at / poles.residue), 64) / 4
-        columns = [missed, missed, change, jitter * (1 + moved) + abs(change)]
-        np.add.at(sums[:, :ANGLE], poles.rows, np.stack(columns, axis=1))
-        if self.line is not None:
-            sums[:, ANGLE] += self.missed_angles(panels, points, poles, counts, scales)
-        usable = (counts > 0) & ar.isfinite(sums[:, CHANGE] + sums[:, -1])
-        return np.where(usable, roughness, ar.number(1)), sums
-
-    def missed_angles(
-        self, panels: Panels, points: Values, poles: near_poles.Poles, counts: Values, scales: Values
-    ) -> Values:
-        """The correction to each panel's mean angle, or NaN where only halving will do."""
-        assert self.line is not None
-        ar, slope, missed = self.ar, self.line.slope[points], self.ar.array(np.full(len(points), np.nan))
-        lone = poles[((counts == 1) & self.thin[points])[poles.rows]]
-        if len(lone.rows):
-            rising = np.asarray(ar.real(slope[lone.rows] * lone.root * lone.root_slope) > 0, dtype=bool)
-            missed[lone.rows] = near_poles.angle_corrections(self.mesh, panels, lone, scales, rising)
-        if (pairs := np.flatnonzero(counts == 2)).size:
-            pinch = near_poles.paired_angle_corrections(self.mesh, panels[pairs], self.w[points][pairs], scales[pairs])
-            missed[pairs] = np.where(slope[pairs] == 1, pinch, -pinch)
-        return missed
 
     def refine(self, panels: Panels, rows: Values, points: Values, *, split_first: bool = True) -> None:
         """Halve each panel until it is accurate for its point. A point that can't be served gets NaN."""

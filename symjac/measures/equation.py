@@ -10,7 +10,6 @@ the turns cancel exactly at any depth and tiny imaginary parts survive.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Self
 
 import numpy as np
 import sympy as sp
@@ -25,17 +24,6 @@ from symjac.numbers.caching import cached_property
 from symjac.numbers.errors import LostPrecision
 
 
-class Columns:
-    """A dataclass of arrays whose last axis runs over points, indexed as one."""
-
-    def __getitem__(self, index: Values) -> Self:
-        return type(self)(*(column[..., index] for column in vars(self).values()))
-
-    def __setitem__(self, index: Values, other: Self) -> None:
-        for column, values in zip(vars(self).values(), vars(other).values(), strict=True):
-            column[..., index] = values
-
-
 @dataclass
 class Logs:
     """log z = ``size`` + i (``angle`` + π ``turns``) and its linearisation, at given unknowns."""
@@ -46,13 +34,13 @@ class Logs:
     angle: Values
     turns: Values
     slope: Values  # d log z/d log v, with each w following its own equation
+    slope_size: Values  # of the terms that make it up
+    noise: Values  # rounding error in log z
+    angle_noise: Values  # in its imaginary part alone
     shift: Values  # the change in log z that puts each w right
+    w_shift: Values  # the change in each log w that does so
     w_slope: Values  # d log w/d log v
-    w_shift: Values
     w_slope_size: Values
-    slope_size: Values  # of the terms that make up the slope
-    noise: Values  # rounding error in log z, and in its imaginary part alone
-    angle_noise: Values
 
 
 class Equation:
@@ -193,10 +181,7 @@ class Equation:
         size = log_m - self.log_scale + sizes.sum(axis=0)
         angle = self.m_exponent * m_angle + angles.sum(axis=0)
         turns = self.m_exponent * m_negative + self.turn_counts @ negative
-        slope, slope_size = (
-            self.m_exponent + slopes.sum(axis=0),
-            abs(self.m_exponent) + abs(slopes).sum(axis=0),
-        )
+        slope, slope_size = self.m_exponent + slopes.sum(axis=0), abs(self.m_exponent) + abs(slopes).sum(axis=0)
         blur = abs(self.exponents) * (1 + self.root_spreads / base_sizes)
         noise = abs(log_m) + self.log_scale_size + (abs(sizes) + blur).sum(axis=0)
         angle_noise = abs(self.m_exponent * m_angle) + abs(angles).sum(axis=0)
@@ -207,27 +192,11 @@ class Equation:
                 (self.jumps * m / above, self.jumps * m / above / above),
             ):
                 size, angle, slope = size - ar.real(term), angle - ar.imag(term), slope - change
-                noise, angle_noise, slope_size = (
-                    noise + abs(term),
-                    angle_noise + abs(ar.imag(term)),
-                    slope_size + abs(change),
-                )
+                noise, angle_noise = noise + abs(term), angle_noise + abs(ar.imag(term))
+                slope_size = slope_size + abs(change)
         none = m[None][:0]
-        return Logs(
-            m,
-            rest,
-            size,
-            angle,
-            turns,
-            slope * growth,
-            0,
-            none,
-            none,
-            none,
-            slope_size * abs(growth),
-            noise,
-            angle_noise,
-        )
+        slopes = slope * growth, slope_size * abs(growth)
+        return Logs(m, rest, size, angle, turns, *slopes, noise, angle_noise, 0, none, none, none)
 
     def _add_laws(self, logs: Logs, w: Values, sums: Sums) -> None:
         """Newton's matrix is an arrow: each w is eliminated by its own equation, A/B = m/(rank + m)."""

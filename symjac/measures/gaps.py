@@ -105,10 +105,7 @@ class _Search:
 
     def stretches(self) -> Iterator[tuple[Stretch, Values]]:
         """Each stretch, with the offset below which a root's factor is negative on it."""
-        roots, offsets = (
-            list(self.eq.breaks),
-            self.ar.array([offset for _, offset in self.eq.breaks.values()]),
-        )
+        roots, offsets = (list(self.eq.breaks), self.ar.array([offset for _, offset in self.eq.breaks.values()]))
         order = [roots[i] for i in np.unique(offsets, return_index=True)[1]]
         for upper, lower in pairwise([None, *order, None]):
             yield Stretch(lower, upper), None if upper is None else self.eq.breaks[upper][1]
@@ -200,11 +197,7 @@ class _Search:
             logs, reached = self.sample(stretch, numbers, t)
             scale = np.where(ar.real(logs.m * logs.rest) < 0, -eq.rank, eq.rank) / abs(logs.rest)
             terms = np.stack(
-                [
-                    ar.real(logs.w_slope) * eq.counts * scale,
-                    ar.real(logs.w_slope_size) * eq.counts * abs(scale),
-                ],
-                axis=1,
+                [ar.real(logs.w_slope) * eq.counts * scale, ar.real(logs.w_slope_size) * eq.counts * abs(scale)], axis=1
             )
             if k == 0:
                 explicit = eq.explicit_logs(logs.m, logs.rest)

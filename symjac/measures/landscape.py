@@ -29,8 +29,7 @@ class Landscape:
         factors = product.factors(ar)
         self.exact_atoms, self.is_atomic = positive_atoms(factors), is_atomic(factors)
         atoms = sorted(
-            ((ar.settle(ar.log(ar.number(at))), ar.number(mass)) for at, mass in self.exact_atoms),
-            key=lambda a: a[0],
+            ((ar.settle(ar.log(ar.number(at))), ar.number(mass)) for at, mass in self.exact_atoms), key=lambda a: a[0]
         )
         self.atom_logs, self.atom_masses = (ar.array([atom[i] for atom in atoms]) for i in (0, 1))
         if not np.all(self.atom_masses > 0):
@@ -107,9 +106,8 @@ class Landscape:
         return self.tails_at(self.middle(region))
 
     def mass_at(self, mark: int) -> Values:
-        return self.atom_masses[np.asarray(self.atom_logs == self.positions[mark], dtype=bool)].sum() + self.ar.number(
-            0
-        )
+        here = np.asarray(self.atom_logs == self.positions[mark], dtype=bool)
+        return self.atom_masses[here].sum() + self.ar.number(0)
 
     def mark_tails(self, mark: int) -> tuple[Values, Values]:
         """The same at a mark, its own atom counted below."""

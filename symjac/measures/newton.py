@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from symjac.measures.equation import Columns, Equation, Logs
+from symjac.measures.equation import Equation, Logs
 from symjac.measures.halfplane import upper
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.precision import GUARD_BITS
+from symjac.numbers.rows import Columns
 
 _WAYPOINT_TOLERANCE = 0.03
 _MAX_LEGS = 400

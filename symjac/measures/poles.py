@@ -10,8 +10,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from symjac.expectations.panels import legendre_rule, panel_nodes, panel_order
+from symjac.expectations.panels import last_coefficients, legendre_rule, panel_nodes, panel_order
 from symjac.measures.meshes import Mesh, Panels
+from symjac.measures.sums import ANGLE, CHANGE, Line
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.rows import Rows
 
@@ -32,7 +33,7 @@ class Poles(Rows):
         return -self.root / (2 * self.root_slope)
 
 
-def locate(mesh: Mesh, panels: Panels, w: Values) -> Poles:
+def _locate(mesh: Mesh, panels: Panels, w: Values) -> Poles:
     """The simple poles close to each panel, for the panel's own w."""
     ar = mesh.ar
     level = 1 / ar.sqrt(w)
@@ -69,12 +70,12 @@ def locate(mesh: Mesh, panels: Panels, w: Values) -> Poles:
     return Poles(rows[keep], at[keep], level[keep], slope[keep])
 
 
-def singular_part(panels: Panels, poles: Poles) -> Values:
+def _singular_part(panels: Panels, poles: Poles) -> Values:
     """residue/(x - p) at the nodes, one pole to a row."""
     return -poles.residue[:, None] / (poles.at[:, None] - panels.nodes[poles.rows])
 
 
-def cauchy_corrections(mesh: Mesh, panels: Panels, poles: Poles, scales: Values) -> tuple[Values, Values]:
+def _cauchy_corrections(mesh: Mesh, panels: Panels, poles: Poles, scales: Values) -> tuple[Values, Values]:
     """What quadrature misses of E 1/(1 - wK) at each pole, and w d/dw of that."""
     ar, rows, at, residue = mesh.ar, poles.rows, poles.at, poles.residue
     nodes, weights = panel_nodes(ar, panels.left[rows], panels.right[rows])
@@ -107,7 +108,7 @@ def _logarithmic_weights(ar: Arithmetic) -> Values:
     return total * weights / 2
 
 
-def angle_corrections(mesh: Mesh, panels: Panels, poles: Poles, scales: Values, rising: Values) -> Values:
+def _angle_corrections(mesh: Mesh, panels: Panels, poles: Poles, scales: Values, rising: Values) -> Values:
     """What quadrature misses of E arg(±(x - p)), the angle in [0, π], with + where ``rising``."""
     ar, rows, sign = mesh.ar, poles.rows, np.where(rising, 1, -1)
     height = abs(ar.imag(poles.at))
@@ -120,15 +121,12 @@ def angle_corrections(mesh: Mesh, panels: Panels, poles: Poles, scales: Values, 
         along = ar.settle(at[:, None] + length[:, None] * ((nodes + 1) / 2))
         density = mesh.curve.weight.density(ar, along, scales[rows, None])
         logarithm = ar.complex(ar.log(abs(length)), ar.angle(sign * ar.real(length), height))
-        mean, weighted = (
-            (density * (weights / 2)).sum(axis=1),
-            (density * _logarithmic_weights(ar)).sum(axis=1),
-        )
+        mean, weighted = ((density * (weights / 2)).sum(axis=1), (density * _logarithmic_weights(ar)).sum(axis=1))
         total = total + direction * ar.imag(length * (mean * logarithm + weighted))
     return total
 
 
-def paired_angle_corrections(mesh: Mesh, panels: Panels, w: Values, scales: Values) -> Values:
+def _paired_angle_corrections(mesh: Mesh, panels: Panels, w: Values, scales: Values) -> Values:
     """What quadrature misses of E arg(K - 1/w) where two poles pinch a zero of K; NaN where they are not close.
 
     At w = ∞ nothing is missed, and the derivative in 1/w is the Cauchy correction. So that is integrated.
@@ -137,11 +135,48 @@ def paired_angle_corrections(mesh: Mesh, panels: Panels, w: Values, scales: Valu
     nodes, weights = legendre_rule(ar, 2 * (ar.bits // 24 + 1))
     shares, rows = np.tile((nodes + 1) / 2, len(w)), np.repeat(np.arange(len(w)), len(nodes))
     copies = panels[rows]
-    poles = locate(mesh, copies, ar.settle(w[rows] / (shares * shares)))
+    poles = _locate(mesh, copies, ar.settle(w[rows] / (shares * shares)))
     landmarks = np.concatenate([copies.nodes, copies.left[:, None], copies.right[:, None]], axis=1)[poles.rows]
     pinched = abs(poles.residue) * 64 < abs(poles.at[:, None] - landmarks).min(axis=1)
     terms = ar.zeros(len(rows))
-    np.add.at(terms, poles.rows, ar.imag(cauchy_corrections(mesh, copies, poles, scales[rows])[0]))
+    np.add.at(terms, poles.rows, ar.imag(_cauchy_corrections(mesh, copies, poles, scales[rows])[0]))
     complete = np.bincount(poles.rows, pinched, len(rows)) == 2
     terms = np.where(complete, terms / shares, ar.array([np.nan]))
     return (terms.reshape(len(w), -1) * weights).sum(axis=1)
+
+
+def without_poles(
+    mesh: Mesh, panels: Panels, w: Values, scales: Values, line: Line | None, thin: Values, sums: Values
+) -> tuple[Values, Values]:
+    """The roughness that is left when each panel's poles are subtracted, and its corrected sums.
+
+    Each panel has its own w, scale and line. ``thin`` tells which w are all but real.
+    """
+    ar, poles = mesh.ar, _locate(mesh, panels, w)
+    if not len(poles.rows):
+        return ar.zeros(len(w)) + 1, sums
+    counts = np.bincount(poles.rows, minlength=len(w))
+    remainder = 1 / (1 - w[:, None] * panels.square)
+    size = abs(remainder).mean(axis=1)
+    jitter = (panels.weights[:, 0] * abs(remainder * (remainder - 1))).sum(axis=1)[poles.rows]
+    singular = _singular_part(panels, poles)
+    np.subtract.at(remainder, poles.rows, singular)
+    noise, peak = ar.zeros(len(w)), abs(singular).max(axis=1)
+    np.add.at(noise, poles.rows, 32 * ar.eps * peak * (1 + peak * (1 + abs(poles.at / poles.residue))))
+    roughness = ar.settle(np.maximum(last_coefficients(ar, remainder)[1] - noise, 0) / size)
+    missed, change = _cauchy_corrections(mesh, panels, poles, scales)
+    # A node's own rounding counts as well, since the pole is placed more finely than that.
+    moved = np.minimum(abs(poles.at / poles.residue), 64) / 4
+    np.add.at(sums[:, :ANGLE], poles.rows, np.stack([missed, missed, change, jitter * (1 + moved) + abs(change)], 1))
+    if line is not None:
+        angles = ar.array(np.full(len(w), np.nan))  # where only halving will do
+        lone = poles[((counts == 1) & thin)[poles.rows]]
+        if len(lone.rows):
+            rising = np.asarray(ar.real(line.slope[lone.rows] * lone.root * lone.root_slope) > 0, dtype=bool)
+            angles[lone.rows] = _angle_corrections(mesh, panels, lone, scales, rising)
+        if (pairs := np.flatnonzero(counts == 2)).size:
+            pinch = _paired_angle_corrections(mesh, panels[pairs], w[pairs], scales[pairs])
+            angles[pairs] = np.where(line.slope[pairs] == 1, pinch, -pinch)
+        sums[:, ANGLE] += angles
+    usable = (counts > 0) & ar.isfinite(sums[:, CHANGE] + sums[:, -1])
+    return np.where(usable, roughness, ar.number(1)), sums

@@ -25,8 +25,7 @@ def solve_in_float(product: Product, targets: Targets) -> Solution:
     chart = atlas(product)
     if count <= _BATCH:
         return chart.solve(targets)
-    parts = [chart.solve(targets[start : start + _BATCH]) for start in range(0, count, _BATCH)]
-    return Solution(*(np.concatenate(c, axis=-1) for c in zip(*(vars(p).values() for p in parts), strict=True)))
+    return Solution.joined([chart.solve(targets[start : start + _BATCH]) for start in range(0, count, _BATCH)])
 
 
 class Solver:
@@ -43,6 +42,7 @@ class Solver:
             return solve_in_float(self.product, targets)
         eq = equation(ar, self.product)
         if eq.is_one_law:
+            self.bits = ar.bits
             return directly(eq, targets)
         if self.bits < (shorter := preceding(ar)).bits:
             with shorter.working():
@@ -67,9 +67,7 @@ class Solver:
     def _float_start(self, ar: Arithmetic, targets: Targets, least_angle: float) -> Solution:
         with FLOAT.working():
             angle = np.where(
-                targets.turns == 0,
-                np.maximum(ar.floats(targets.angle), least_angle),
-                ar.floats(targets.angle),
+                targets.turns == 0, np.maximum(ar.floats(targets.angle), least_angle), ar.floats(targets.angle)
             )
             rough = solve_in_float(self.product, Targets(ar.floats(targets.size), angle, targets.turns))
             rough.v[~rough.found] = np.nan

@@ -29,10 +29,7 @@ def mgf(ar: Arithmetic, measure: Measure, w: Values) -> tuple[Values, Values]:
         raise LostPrecision("m_K is evaluated at a pole")
     require_accuracy(ar, ar.eps * sums.noise, abs(sums.mgf), "m_K is evaluated beside a pole")
     mean = measure.moments(ar, 1)[0] if origin.any() else 0
-    value, slope = (
-        np.where(origin, points, sums.mgf[0]),
-        np.where(origin, points + mean, sums.change[0] / points),
-    )
+    value, slope = (np.where(origin, points, sums.mgf[0]), np.where(origin, points + mean, sums.change[0] / points))
     return reflected(ar, value, below).reshape(np.shape(w)), reflected(ar, slope, below).reshape(np.shape(w))
 
 
@@ -49,11 +46,7 @@ class Transform:
         self.product, self.points, self.kind, self.solver = product, points, kind, Solver(product)
 
     def evaluate(self, ar: Arithmetic, points: Values, rows: Values) -> tuple[Values, Values]:
-        eq, land, (points, below) = (
-            equation(ar, self.product),
-            landscape(ar, self.product),
-            upper_half(ar, points),
-        )
+        eq, land, (points, below) = (equation(ar, self.product), landscape(ar, self.product), upper_half(ar, points))
         origin, stieltjes = np.asarray(points == 0, dtype=bool), self.kind == "stieltjes"
         if stieltjes and origin.any():
             if land.zero_mass != 0 or land.extreme(-1).kind == "open":

@@ -63,11 +63,7 @@ class Architecture:
         """This architecture, if no symbol is left in it."""
         for layer, length in self.runs:
             layer.formula.require_numeric()
-            for name, value in (
-                ("depth", length),
-                ("weight_var", layer.weight_var),
-                ("bias_var", layer.bias_var),
-            ):
+            for name, value in (("depth", length), ("weight_var", layer.weight_var), ("bias_var", layer.bias_var)):
                 if not value.is_number:
                     require_numbers(name, value)
         require_numbers("input_var", self.input_var)

@@ -79,10 +79,7 @@ class SlopeSpread(VarianceCurve):
 
 def isometric(formula: Formula, depth: int, spectrum_var: sp.Expr) -> Critical:
     """The critical point at which an orthogonal network's spectrum has this variance."""
-    level, wanted = (
-        spectrum_var / depth,
-        f"No critical orthogonal {formula.label} network of depth {depth} has",
-    )
+    level, wanted = (spectrum_var / depth, f"No critical orthogonal {formula.label} network of depth {depth} has")
     if formula.has_fixed_slope_law:
         fourth = (formula.pieces[0].slope ** 4 + formula.pieces[-1].slope ** 4) / 2
         spread = fourth / homogeneous_gain(formula) ** 2 - 1

@@ -13,11 +13,7 @@ from symjac.numbers.precision import deliver, multi
 from symjac.numbers.roots import solve_bracketed
 
 KNOWN = [
-    (
-        "erf",
-        lambda q: 2 / mpmath.pi * mpmath.asin(2 * q / (1 + 2 * q)),
-        ["1e-300", "1e-6", "0.7", "1e4", "1e40"],
-    ),
+    ("erf", lambda q: 2 / mpmath.pi * mpmath.asin(2 * q / (1 + 2 * q)), ["1e-300", "1e-6", "0.7", "1e4", "1e40"]),
     ("sin", lambda q: -mpmath.expm1(-2 * q) / 2, ["1e-6", "300"]),
     ("exp(x)", lambda q: mpmath.exp(2 * q), ["0.1", "100"]),
     ("exp(x^2)", lambda q: 1 / mpmath.sqrt(1 - 4 * q), ["0.24"]),

@@ -43,10 +43,7 @@ def test_an_atom_inside_the_density_makes_the_cdf_jump():
 
 @pytest.mark.parametrize(
     ("options", "gap", "tolerance"),
-    [
-        ({"depth": 1}, (0.0395874477586, 0.1819265037903), 1e-12),
-        ({"widths": [8, 8, 1]}, (0.036050, 0.714013), 1e-6),
-    ],
+    [({"depth": 1}, (0.0395874477586, 0.1819265037903), 1e-12), ({"widths": [8, 8, 1]}, (0.036050, 0.714013), 1e-6)],
 )
 def test_gaps_are_found_and_have_no_density(options, gap, tolerance):
     law = sj.Network("Max(x, x/10)", weight_var=2, **options).spectrum()
@@ -69,8 +66,7 @@ def test_an_edge_that_is_no_critical_point():
     with mpmath.workdps(40):
         root = mpmath.sqrt(0.5)
         m = mpmath.quad(
-            lambda t: mpmath.npdf(t) / (mpmath.exp(-root * t) * (2 + mpmath.exp(-root * t))),
-            [-30, -5, 0, 5, 30],
+            lambda t: mpmath.npdf(t) / (mpmath.exp(-root * t) * (2 + mpmath.exp(-root * t))), [-30, -5, 0, 5, 30]
         )
         assert abs(law.support(digits=25)[1] / (1 + m) - 1) < 1e-25
     assert_allclose(law.support()[1], float(1 + m), rtol=1e-10)

@@ -36,10 +36,7 @@ def drawn_network(seed):
 def integrals(law, low, high):
     """∫ λ^k times the density over low < log λ < high, for k = 0, 1, 2."""
     nodes, weights = np.polynomial.legendre.leggauss(24)
-    share, speed = (
-        (1 + np.sin(nodes * np.pi / 2)) / 2,
-        np.cos(nodes * np.pi / 2) * np.pi / 4,
-    )  # tames square roots
+    share, speed = ((1 + np.sin(nodes * np.pi / 2)) / 2, np.cos(nodes * np.pi / 2) * np.pi / 4)  # tames square roots
     levels = law.cdf(high) - (law.cdf(high) - law.cdf(low)) * np.append(np.arange(1, 10) / 10, [0.03, 1e-2, 1e-3, 1e-4])
     cuts, total = [*law.icdf(levels), *np.linspace(low, high, 8)], np.zeros(3)
 
