@@ -67,7 +67,7 @@ def _paying_length(ar: Arithmetic, correlation: Correlation, variances: int, reu
     lengths = 2 ** np.arange(6, 14)
     sizes = _NODES_PER_BIT * ar.bits / np.sqrt(_area_served(ar, lengths))
     saved = reuse * (terms_needed(ar, correlation) <= lengths[:, None]) @ lattice_size(ar, correlation)
-    saved -= variances * sizes * (2 + lengths * (ar.bits + lengths / 2) / 60_000)
+    saved -= variances * sizes * (2 + lengths * (ar.bits + lengths / 2) / (45_000 + 120 * ar.bits))
     return int(lengths[saved.argmax()]) if saved.max() > 0 else 0
 
 

@@ -179,8 +179,9 @@ class Pairs:
         transform = 2 * fourier.fourier_grid(ar, self.formula, batch.q)[1]  # costs are in nodes of a lattice
         terms = hermite.full_length(outline(ar, self.formula, batch.q[-1])) if math.isfinite(transform) else math.inf
         if has_series := terms <= hermite.MOST_INTEGRATED:
-            saved = self.reuse * (np.minimum(sizes[batch.select(sizes > 4 * ar.bits)], transform) - terms / 32).sum()
-            if saved > transform * (len(batch.q) + terms * (1 + len(batch.q) / 8) / 24) or self._has_series(batch):
+            # A series usually ends at a quarter of its upper estimate.
+            saved = self.reuse * (np.minimum(sizes[batch.select(sizes > 2 * ar.bits)], transform) - terms / 128).sum()
+            if saved > transform * (len(batch.q) + terms * (1 + len(batch.q) / 8) / 96) or self._has_series(batch):
                 self._by_series(batch)
         close = np.asarray(batch.correlation.distance <= fourier.WIDEST_GAP, dtype=bool)
         wanted = batch.both_vary & (~close | (sizes <= min(transform, 200 * ar.bits)))
