@@ -24,7 +24,8 @@ def _coefficients(polynomial: sp.Poly) -> list[float]:
 
 
 @lru_cache(maxsize=1024)
-def _polynomial_landmarks(argument: sp.Expr) -> tuple[Landmark, ...]:
+def _polynomial_landmarks(argument: sp.Expr, is_base: bool) -> tuple[Landmark, ...]:
+    """A function changes as its argument moves by 1, and a power as its base moves by its own size."""
     try:
         exact = sp.Poly(_rounded(argument), x)
         polynomial = np.poly1d(_coefficients(exact))
@@ -36,6 +37,7 @@ def _polynomial_landmarks(argument: sp.Expr) -> tuple[Landmark, ...]:
     found = []
     for root in roots[np.abs(roots) < 1e12]:
         taylor = np.abs(polynomial(np.poly1d([1, root.real])).coeffs[::-1][1:])
+        taylor = taylor / max(1.0, abs(polynomial(root.real))) if is_base else taylor
         width = 1 / max(taylor ** (1 / np.arange(1, taylor.size + 1)))
         width = min(width, abs(root.imag)) if abs(root.imag) > 1e-7 * abs(root) else width
         found.append((float(f"{root.real:.12g}"), 2.0 ** np.round(np.log2(width))))
@@ -45,10 +47,10 @@ def _polynomial_landmarks(argument: sp.Expr) -> tuple[Landmark, ...]:
 @lru_cache(maxsize=1024)
 def landmarks(expression: sp.Expr) -> tuple[Landmark, ...]:
     """Where the arguments of an expression's functions, and its denominators, pass near zero."""
-    inner = {f.args[0] for f in expression.atoms(sp.Function)}
-    inner |= {p.base for p in expression.atoms(sp.Pow) if not (p.exp.is_Integer and p.exp > 0)}
-    polynomials = (u for u in inner - {x} if u.free_symbols == {x} and is_small_polynomial(u))
-    return tuple(sorted({(0.0, 1.0), *(mark for u in polynomials for mark in _polynomial_landmarks(u))}))
+    inner = {(f.args[0], False) for f in expression.atoms(sp.Function)}
+    inner |= {(p.base, True) for p in expression.atoms(sp.Pow) if not (p.exp.is_Integer and p.exp > 0)}
+    polynomials = ((u, is_base) for u, is_base in inner if u != x and u.free_symbols == {x} and is_small_polynomial(u))
+    return tuple(sorted({(0.0, 1.0), *(mark for pair in polynomials for mark in _polynomial_landmarks(*pair))}))
 
 
 def sample_points(expression: sp.Expr, lower: float, upper: float) -> NDArray[np.float64]:

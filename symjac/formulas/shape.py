@@ -139,9 +139,13 @@ def turning_points(expression: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> tuple
 def value_range(ar: Arithmetic, piece: Piece) -> tuple[Values, Values]:
     """The infimum and supremum of a piece's value; either may be infinite."""
     expression = piece.value
-    turns = turning_points(expression, piece.lower, piece.upper)
-    exact = [expression.subs(x, turn) for turn in turns if turn == 0]
-    heights = [evaluator(expression, x)(ar, ar.number(turn)) for turn in turns if turn != 0]
+    exact, heights = [], []
+    for turn in turning_points(expression, piece.lower, piece.upper):
+        height = evaluator(expression, x)(ar, ar.number(turn))
+        if turn != 0 and abs(height) > ar.two_to(-ar.bits // 2):
+            heights.append(height)
+        else:  # rounding the place would lift a value that touches 0
+            exact.append(expression.subs(x, turn))
     for end, side in ((piece.lower, -1), (piece.upper, 1)):
         if end.is_finite:
             exact.append(one_sided(expression, end, -side))

@@ -141,9 +141,11 @@ def _searched(eq: Equation, gap: Gap, direction: int, start: _Unknowns | None) -
         far = abs(last.m[0]) > ar.two_to(ar.bits // 4)
         falls = rise(eq, last)[0] < -nearness(ar)
         # A longer arithmetic may see z turn where the survey saw it flatten out.
-        for share in (0.5, 0.75) if far and not ar.is_float else ():
-            if not falls and rise(eq, walk(probe := outer + (walk.inner(end) - outer) * share))[0] < -nearness(ar):
-                falls, outer = True, probe
+        if far and not (falls or ar.is_float or eq.is_one_law):
+            inner = walk.inner(end)
+            for probe in ((inner + outer) / 2, (3 * inner + outer) / 4):
+                if not falls and rise(eq, walk(probe))[0] < -nearness(ar):
+                    falls, outer = True, probe
         if not falls:
             error = 2 * nearness(ar) * (1 + eq.counts.sum()) + ar.eps * (abs(last.size[0]) + eq.log_scale_size)
             edge = Edge(_soft(eq, last).log_position, error, "pole" if far else "boundary")
@@ -190,6 +192,9 @@ def top_edge(ar: Arithmetic, product: Product) -> Edge:
 def _blocks(ar: Arithmetic, product: Product, inner: bool, strict: bool) -> tuple[tuple[Edge, Edge], ...]:
     """What lies between the gaps, ascending: intervals with a density, and lone atoms."""
     eq, found = equation(ar, product), []
+    if not ar.is_float:  # float64 may have lost a gap above 0 with a mass that underflows
+        with FLOAT.working(), suppress(LostPrecision):
+            strict = strict or equation(FLOAT, product).is_flushed
     for gap in _surveyed(other_gaps, ar, product, inner, strict=strict):
         walk = _Walk(eq, gap)
         position = -walk(walk.enter(gap.inside)[0] if eq.laws else ar.array([gap.inside])).size[0]

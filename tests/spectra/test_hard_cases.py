@@ -190,3 +190,7 @@ def test_the_distribution_function_rises_by_the_density_even_at_1e_minus_8202():
     with mpmath.workdps(30):
         below, above = law.cdf(["1.139999999999e-6", "1.140000000001e-6"], digits=16)
         assert abs((above - below) / mpmath.mpf("2e-18") / law.pdf("1.14e-6", digits=8) - 1) < 1e-6
+
+
+def test_two_gates_whose_ranks_differ_by_an_underflow_leave_a_gap_above_zero():
+    assert sj.Network("relu6", 2, 2.47, input_var=0.0025, weights="orthogonal").spectrum().pdf(0) == 0

@@ -54,3 +54,8 @@ def test_high_moments_of_the_squared_cosine_are_binomial_sums(q, order):
         expected = mpmath.fsum(waves) / 4**order
         assert abs(sj.laws.slope_law("sin", q).moment(order, digits=25) / expected - 1) < 1e-24
     assert_allclose(sj.laws.slope_law("sin", q).moment(order), float(expected), rtol=1e-10)
+
+
+def test_a_slope_that_only_touches_zero_leaves_no_gap():
+    law = sj.Network("x + sin(x)^2", 2, 1.5, weights="orthogonal").spectrum()  # the slope is 1 + sin 2x
+    assert law.support()[0] == 0 and law.intervals(digits=20)[0][0] == 0
