@@ -52,7 +52,7 @@ def _over_negative_m(eq: Equation, integrand: Integrand, reach: float, *, needs_
     last = 4 * step
     first = -step * math.ceil(math.asinh((reach + float(abs(centre))) / _WIDTH) / step)
     total = latest = sums(np.arange(first, last + step / 2, step))
-    while not np.all(latest[1] <= ar.eps * total[1]):  # one by one, since the unknowns soon overflow
+    while not np.all(latest[1] <= 256 * ar.eps * total[1]):  # one by one, since the unknowns soon overflow
         last += step
         latest = sums(np.array([last]))
         total = total + latest
