@@ -15,7 +15,7 @@ from symjac.derivations.splitting import Split
 from symjac.derivations.steps import Derivation, Step
 from symjac.derivations.transforms import mgf, mgf_integral, sigma
 from symjac.derivations.trials import Trial, solved, trial_values
-from symjac.derivations.values import Equation, read_order, read_values
+from symjac.derivations.values import Equation, assigned, read_order, read_values
 from symjac.derivations.verification import moment_claims, shape_claims, transform_claims
 from symjac.measures.atoms import approximate, complement, positive_atoms
 from symjac.measures.base import Measure
@@ -24,7 +24,7 @@ from symjac.numbers import limits
 from symjac.numbers.caching import cached_property
 from symjac.numbers.deferred import Subject
 from symjac.numbers.errors import InputError
-from symjac.numbers.exact import whole
+from symjac.numbers.exact import is_sequence, whole
 from symjac.reports.claims import Claim, Report
 from symjac.symbols import m, w, z
 
@@ -162,6 +162,21 @@ class ProductDerivation(Derivation):
         deficits = [complement(rank) for rank in self._split.ranks]
         zero = [(sp.S.Zero, sp.Max(*deficits, evaluate=False))] if deficits else []
         return zero + sorted(positive_atoms(self.factors), key=lambda atom: approximate(sp.log(atom[0])))
+
+    def evaluate(self, formula: Any, /, *, digits: int | None = None, **values: Any) -> Any:
+        if isinstance(formula, list) and all(isinstance(part, tuple) for part in formula):  # atoms or edges
+            self._require_generic_slopes({name: value for name, value in values.items() if not is_sequence(value)})
+        return super().evaluate(formula, digits=digits, **values)
+
+    def _require_generic_slopes(self, values: dict[str, Any]) -> None:
+        given = read_values(sp.S.Zero, values, self.symbols)[1]
+        for law in (factor.law for factor, _ in self.factors if isinstance(factor, Diagonal)):
+            squares = {sp.S.Zero, *(location for location, _ in law.atoms)}
+            if len({assigned(square, given) for square in squares}) < len(squares):
+                raise InputError(
+                    "At these values a slope is 0, or equal in size to another, which gives other atoms and edges. "
+                    "Write the values into the activation, and derive again."
+                )
 
     def density(self) -> sp.Expr:
         """The density in λ: a closed formula, or a `ParametricDensity`, which evaluates like one."""

@@ -10,7 +10,7 @@ import numpy as np
 import sympy as sp
 
 from symjac.derivations.transforms import with_shared_meshes
-from symjac.expectations.quadrature import largest_variance
+from symjac.expectations.integrands import largest_variance
 from symjac.formulas.formula import Formula
 from symjac.formulas.singularities import real_singularities
 from symjac.numbers import limits

@@ -10,7 +10,8 @@ from functools import lru_cache
 import numpy as np
 import sympy as sp
 
-from symjac.expectations.quadrature import Integrand, Rule, resolve
+from symjac.expectations.integrands import Integrand
+from symjac.expectations.quadrature import Rule, resolve
 from symjac.formulas.derivatives import derivative
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece

@@ -15,8 +15,8 @@ import sympy as sp
 from flint import arb
 
 from symjac.expectations import ellipses
+from symjac.expectations.integrands import Integrand
 from symjac.expectations.panels import legendre_rule
-from symjac.expectations.quadrature import Integrand
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.errors import PrecisionError
 from symjac.numbers.evaluation import evaluator

@@ -13,7 +13,7 @@ from symjac.expectations.closed.pairs import closed_dual, dual_form
 from symjac.expectations.correlation import Correlation
 from symjac.expectations.enclosed_plane import PlaneRule, opposite_mean
 from symjac.expectations.enclosures import enclosed_mean, hermite_coefficients, proved_integrand
-from symjac.expectations.quadrature import Integrand
+from symjac.expectations.integrands import Integrand
 from symjac.formulas.formula import Formula
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.errors import PrecisionError

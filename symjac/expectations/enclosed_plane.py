@@ -17,8 +17,8 @@ from flint import arb
 
 from symjac.expectations import ellipses
 from symjac.expectations.bounded_rules import BoundedRule
+from symjac.expectations.integrands import Integrand
 from symjac.expectations.panels import legendre_rule
-from symjac.expectations.quadrature import Integrand
 from symjac.formulas.pieces import Piece
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.errors import PrecisionError

@@ -11,7 +11,7 @@ import sympy as sp
 from flint import arb, arb_poly
 
 from symjac.expectations.bounded_rules import BoundedRule, kernel_bound
-from symjac.expectations.quadrature import Integrand, at_origin
+from symjac.expectations.integrands import Integrand, at_origin
 from symjac.expectations.single import power_integrand
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece

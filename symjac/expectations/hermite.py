@@ -9,9 +9,9 @@ from itertools import islice
 import numpy as np
 
 from symjac.expectations.far_terms import blunt_coefficients, blunt_orders, far_coefficients, first_far_degree
+from symjac.expectations.integrands import parity
 from symjac.expectations.panels import gaussian_density, octave, panel_nodes, panel_order
 from symjac.expectations.profiles import Profile, agrees, outline, profile
-from symjac.expectations.quadrature import parity
 from symjac.expectations.sampling import Floats, kinks, reciprocal, sample
 from symjac.expectations.single import power_integrand
 from symjac.formulas.formula import Formula

@@ -10,11 +10,11 @@ from symjac.expectations.batch import Batch, rounding
 from symjac.expectations.closed.pairs import closed_dual
 from symjac.expectations.correlation import Correlation
 from symjac.expectations.exact_pairs import closed_pairs, homogeneous_pairs, rounded_dual
+from symjac.expectations.integrands import parity
 from symjac.expectations.lattice import Lattice, lattice_size
 from symjac.expectations.panels import gaussian_reach
 from symjac.expectations.plane import Plane
 from symjac.expectations.profiles import outline
-from symjac.expectations.quadrature import parity
 from symjac.expectations.sampling import Floats, Indices, reciprocal, second_moments
 from symjac.expectations.single import power_integrand, power_mean
 from symjac.formulas.formula import Formula

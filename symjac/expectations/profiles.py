@@ -8,8 +8,9 @@ from functools import lru_cache
 import numpy as np
 
 from symjac.expectations.asymptotes import asymptotes, bends, has_waves, straightened
+from symjac.expectations.integrands import largest_variance
 from symjac.expectations.panels import gaussian_density, gaussian_reach, octave, panel_order
-from symjac.expectations.quadrature import largest_variance, resolve
+from symjac.expectations.quadrature import resolve
 from symjac.expectations.sampling import Floats, kinks, sample, second_moments
 from symjac.expectations.single import power_integrand
 from symjac.formulas.formula import Formula

@@ -8,8 +8,8 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import sympy as sp
 
+from symjac.expectations.integrands import Integrand, at_origin, largest_variance, parity, right_half
 from symjac.expectations.panels import (
     PanelMemory,
     clipped,
@@ -24,8 +24,7 @@ from symjac.expectations.panels import (
     panel_order,
 )
 from symjac.formulas.landmarks import landmarks
-from symjac.formulas.pieces import Piece, around_zero, is_zero, one_sided
-from symjac.formulas.shape import period, tail
+from symjac.formulas.shape import period
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.errors import InputError, LostPrecision, PrecisionError
 from symjac.numbers.evaluation import evaluator
@@ -33,41 +32,9 @@ from symjac.numbers.precision import require_accuracy
 from symjac.numbers.rows import Rows
 from symjac.symbols import x
 
-Integrand = tuple[Piece, ...]  # covers the line from left to right
-
 MAX_NODES = 2_000_000
 _FIRST = range(1, 2)  # the powers of an integrand that is taken as it is
 _POWERS_AT_ONCE = 32
-_FAST_GROWERS = (sp.exp, sp.cosh, sp.sinh, sp.erfi, sp.gamma, sp.sech, sp.erfc)
-
-
-@lru_cache(maxsize=1024)
-def parity(integrand: Integrand) -> int:
-    """1 for an even function, -1 for an odd one, and otherwise 0."""
-    pairs = list(zip(integrand, reversed(integrand), strict=True))
-    if any(a.lower != -b.upper for a, b in pairs):
-        return 0
-    for sign in (1, -1):
-        if all(is_zero(a.value - sign * b.value.subs(x, -x), float(a.lower), float(a.upper)) for a, b in pairs):
-            return sign
-    return 0
-
-
-@lru_cache(maxsize=1024)
-def right_half(integrand: Integrand) -> Integrand:
-    return tuple(Piece(p.lower if p.lower > 0 else sp.S.Zero, p.upper, p.value) for p in integrand if p.upper > 0)
-
-
-@lru_cache(maxsize=1024)
-def largest_variance(integrand: Integrand) -> float:
-    """The variance from which on E|f| is infinite."""
-    rate = 0.0
-    for piece, side in ((integrand[0], -1), (integrand[-1], 1)):
-        end = piece.upper if side > 0 else piece.lower
-        in_exponent = any(power.exp.has(x) for power in piece.value.atoms(sp.Pow))
-        if not end.is_finite and (piece.value.has(*_FAST_GROWERS) or in_exponent):
-            rate = max(rate, tail(piece.value, side).gaussian_rate)
-    return (1 - 1e-9) / (2 * rate) if rate else math.inf
 
 
 @dataclass(frozen=True)
@@ -208,11 +175,6 @@ def _weighted_terms(
     for rows, rule in zip(groups, rules, strict=True):
         for batch in np.array_split(rows, min(len(rows), 1 + len(rows) * rule.nodes.size // 500_000)):
             yield batch, rule, rule.weighted(ar, q[batch], powers)
-
-
-def at_origin(integrand: Integrand, power: int = 1) -> sp.Expr:
-    """The limit as q → 0."""
-    return sum(one_sided(piece.value, sp.S.Zero, side) ** power for piece, side in around_zero(integrand)) / 2
 
 
 def _means(ar: Arithmetic, integrand: Integrand, q: Values, powers: range, log_derivative: bool) -> Values:

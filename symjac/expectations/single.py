@@ -7,7 +7,8 @@ import numpy as np
 import sympy as sp
 
 from symjac import symbols
-from symjac.expectations.quadrature import Integrand, expect, expect_powers
+from symjac.expectations.integrands import Integrand
+from symjac.expectations.quadrature import expect, expect_powers
 from symjac.formulas.formula import Formula
 from symjac.numbers.arithmetic import Arithmetic, Mask, Values
 from symjac.numbers.errors import InputError

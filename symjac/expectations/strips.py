@@ -16,9 +16,9 @@ from itertools import pairwise
 import numpy as np
 
 from symjac.expectations.correlation import Correlation
+from symjac.expectations.integrands import largest_variance
 from symjac.expectations.panels import gaussian_density, octave
 from symjac.expectations.plane import Plane
-from symjac.expectations.quadrature import largest_variance
 from symjac.expectations.sampling import Floats, Indices, reciprocal, second_moments
 from symjac.expectations.single import power_integrand
 from symjac.formulas.formula import Formula

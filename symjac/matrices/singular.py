@@ -4,7 +4,7 @@ import math
 
 import sympy as sp
 
-from symjac.expectations.quadrature import parity
+from symjac.expectations.integrands import parity
 from symjac.expectations.single import power_integrand
 from symjac.formulas.pieces import Piece, one_sided
 from symjac.matrices.points import Points

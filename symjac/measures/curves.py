@@ -5,8 +5,8 @@ from functools import lru_cache
 
 import sympy as sp
 
+from symjac.expectations.integrands import parity, right_half
 from symjac.expectations.panels import gaussian_reach
-from symjac.expectations.quadrature import parity, right_half
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece, is_zero
 from symjac.formulas.shape import period, value_range

@@ -66,12 +66,14 @@ class Solver:
 
     def _float_start(self, ar: Arithmetic, targets: Targets, least_angle: float) -> Solution:
         with FLOAT.working():
-            angle = np.where(
-                targets.turns == 0, np.maximum(ar.floats(targets.angle), least_angle), ar.floats(targets.angle)
-            )
-            rough = solve_in_float(self.product, Targets(ar.floats(targets.size), angle, targets.turns))
+            eq, angle = equation(FLOAT, self.product), ar.floats(targets.angle)
+            angle = np.where(targets.turns == 0, np.maximum(angle, least_angle), angle)
+            rounded = Targets(ar.floats(targets.size), angle, targets.turns)
+            rough = solve_in_float(self.product, rounded)
             rough.v[~rough.found] = np.nan
-            rows = equation(ar, self.product).rows_in(equation(FLOAT, self.product).diagonals)
+            last = newton(eq, rough, rounded, iterations=1)  # float64's last bits can save a long step
+            rough[last.found] = last[last.found]
+            rows = equation(ar, self.product).rows_in(eq.diagonals)
         return Solution.guess(ar, ar.array(rough.v), ar.array(rough.w[rows]))
 
     def _from_float(self, ar: Arithmetic, targets: Targets) -> Solution:

@@ -15,7 +15,7 @@ from symjac.numbers.exact import whole
 
 FLOAT_TOLERANCE = 2e-11  # on an error estimate, for a promise of 1e-10
 FLOAT_DIGITS = 14  # asked of a longer arithmetic when float64 falls short
-GUARD_BITS = 20
+GUARD_BITS = 19
 EXTRA_BITS_CEILING = 4096  # working precision stops at twice the bits asked for, plus these
 
 Computation = Callable[[Arithmetic], Values]

@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 import sympy as sp
 
-from symjac.expectations.quadrature import largest_variance
+from symjac.expectations.integrands import largest_variance
 from symjac.expectations.single import power_integrand, power_mean
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import one_sided

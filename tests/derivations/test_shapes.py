@@ -153,3 +153,10 @@ def test_symbolic_atoms_at_one_place_do_not_cancel():
 def test_too_many_symbolic_atoms_are_refused():
     with pytest.raises(sj.InputError, match="atoms"):
         sj.Network("max(x - 1, a*x)", 40, weights="orthogonal").derive().atoms()
+
+
+@pytest.mark.parametrize("leak", [0, -1])
+def test_generic_atoms_are_refused_where_a_slope_vanishes_or_two_meet(leak):
+    d = sj.Network("Max(x, a*x)", 2, weights="orthogonal").derive()
+    with pytest.raises(sj.InputError, match="other atoms"):
+        d.evaluate(d.atoms(), a=leak)

@@ -8,7 +8,7 @@ from symjac.expectations.closed.algebra import Algebra, Form, compact
 from symjac.expectations.closed.integrals import gaussian_integral
 from symjac.expectations.closed.stein import Gaussian, written
 from symjac.expectations.closed.terms import OutsideClass, Term, expand, piece_terms
-from symjac.expectations.quadrature import Integrand, parity
+from symjac.expectations.integrands import Integrand, parity
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece
 from symjac.numbers.special import BivariateNormal, OwenT

@@ -1,0 +1,48 @@
+"""A piecewise analytic function under a Gaussian: its symmetry, its growth, and its limit at variance 0."""
+
+import math
+from functools import lru_cache
+
+import sympy as sp
+
+from symjac.formulas.pieces import Piece, around_zero, is_zero, one_sided
+from symjac.formulas.shape import tail
+from symjac.symbols import x
+
+Integrand = tuple[Piece, ...]  # covers the line from left to right
+
+_FAST_GROWERS = (sp.exp, sp.cosh, sp.sinh, sp.erfi, sp.gamma, sp.sech, sp.erfc)
+
+
+@lru_cache(maxsize=1024)
+def parity(integrand: Integrand) -> int:
+    """1 for an even function, -1 for an odd one, and otherwise 0."""
+    pairs = list(zip(integrand, reversed(integrand), strict=True))
+    if any(a.lower != -b.upper for a, b in pairs):
+        return 0
+    for sign in (1, -1):
+        if all(is_zero(a.value - sign * b.value.subs(x, -x), float(a.lower), float(a.upper)) for a, b in pairs):
+            return sign
+    return 0
+
+
+@lru_cache(maxsize=1024)
+def right_half(integrand: Integrand) -> Integrand:
+    return tuple(Piece(p.lower if p.lower > 0 else sp.S.Zero, p.upper, p.value) for p in integrand if p.upper > 0)
+
+
+@lru_cache(maxsize=1024)
+def largest_variance(integrand: Integrand) -> float:
+    """The variance from which on E|f| is infinite."""
+    rate = 0.0
+    for piece, side in ((integrand[0], -1), (integrand[-1], 1)):
+        end = piece.upper if side > 0 else piece.lower
+        in_exponent = any(power.exp.has(x) for power in piece.value.atoms(sp.Pow))
+        if not end.is_finite and (piece.value.has(*_FAST_GROWERS) or in_exponent):
+            rate = max(rate, tail(piece.value, side).gaussian_rate)
+    return (1 - 1e-9) / (2 * rate) if rate else math.inf
+
+
+def at_origin(integrand: Integrand, power: int = 1) -> sp.Expr:
+    """The limit of E f^power as q → 0."""
+    return sum(one_sided(piece.value, sp.S.Zero, side) ** power for piece, side in around_zero(integrand)) / 2
