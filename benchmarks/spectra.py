@@ -106,6 +106,19 @@ def _worst(task: str, limit: float, times: dict[str, float]) -> Comparison:
     return Comparison(note, times[slowest], f"{limit:g} s", limit, 1)
 
 
+def _scalars(rng: Rng) -> Iterator[Comparison]:
+    def repeated(network: sj.Network) -> float:
+        law = network.spectrum()
+        top = law.support()[1]
+        return seconds(lambda: law.pdf(rng.uniform(0.01, 0.9) * top), 301)
+
+    yield Comparison("Repeated scalar pdf, critical tanh", repeated(_critical_tanh(rng)), "1 ms", 1e-3, 1)
+    for weights, weight_var in (("gaussian", 1.5), ("orthogonal", 1.2)):
+        networks = {name: sj.Network(name, 8, _near(rng, weight_var), 0.05, weights=weights) for name in NAMED}
+        times = {name: repeated(network) for name, network in networks.items()}
+        yield _worst(f"The same for 8 different {weights} layers", 1e-3, times)
+
+
 def _every_activation(rng: Rng) -> Iterator[Comparison]:
     import matplotlib.pyplot as plt
 
@@ -144,10 +157,7 @@ def comparisons(rng: Rng) -> Iterator[Comparison]:
         yield Comparison("The same at 50 digits, each of 100", ours, name, peer, 100)
     ours = seconds(lambda: _critical_tanh(rng).spectrum().pdf(1, digits=1000))
     yield Comparison(f"One value at 1,000 digits (process peak {peak_megabytes():.0f} MB)", ours, "60 s", 60, 1)
-    for name, network in (("ReLU", sj.Network("relu", 8, 2)), ("tanh", _critical_tanh(rng))):
-        law = network.spectrum()
-        scalar = seconds(lambda law=law: law.pdf(rng.uniform(0.5, 30)), 301)
-        yield Comparison(f"Repeated scalar pdf, {name}", scalar, "1 ms", 1e-3, 1)
+    yield from _scalars(rng)
     yield from _against_pdf(lambda: sj.Network("relu", 8, _near(rng, 2)), "ReLU")
     yield from _against_pdf(lambda: _critical_tanh(rng), "Critical tanh")
     yield from _depth(rng)
