@@ -43,9 +43,7 @@ class _Covariances:
     def to(self, ar: Arithmetic, entries: NDArray[np.intp]) -> tuple[Values, Values, Correlation]:
         indices = self._flat((np.arange(np.prod(p.shape, dtype=int)).reshape(p.shape) for p in self.parts), entries)
         first, second, cov = (
-            np.reshape(part.to(ar, np.unravel_index(index, part.shape) if part.shape else ...), -1)
-            + ar.zeros(len(entries))
-            for part, index in zip(self.parts, indices, strict=True)
+            part.at_rows(ar, index) + ar.zeros(len(entries)) for part, index in zip(self.parts, indices, strict=True)
         )
         size = ar.sqrt(first) * ar.sqrt(second)
         if not np.all(abs(cov) <= size * (1 + 2.0**-49)):

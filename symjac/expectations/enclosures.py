@@ -18,6 +18,7 @@ from symjac.formulas.pieces import Piece
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.errors import PrecisionError
 from symjac.numbers.multi import Balls
+from symjac.numbers.powers import power_sums
 from symjac.prover.regions import Span
 from symjac.prover.signs import Prover
 from symjac.symbols import x
@@ -82,20 +83,9 @@ def hermite_coefficients(ar: Arithmetic, integrand: Integrand, q: arb, terms: in
             parts = [(at * at, w * f * at**odd * counts[odd]) for at, w, f, counts in samples if counts[odd]]
             if parts:
                 squares, masses = np.concatenate(parts, axis=1)
-                sums[odd::2] = _power_sums(longer, squares, masses, len(sums[odd::2]))
+                sums[odd::2] = power_sums(longer, masses[None], squares[None], len(sums[odd::2]))[0]
         factorials = [arb.fac_ui(j) for j in range(terms)]
         gaussian = [0 if j % 2 else arb(-2) ** -(j // 2) / factorials[j // 2] for j in range(terms)]
         series = arb_poly([s / f for s, f in zip(sums, factorials, strict=True)]) * arb_poly(gaussian)
         exact = [series[k] * factorials[k].sqrt() for k in range(terms)]
     return [value + arb(0, error) for value in exact]
-
-
-def _power_sums(ar: Arithmetic, nodes: Values, masses: Values, terms: int) -> Values:
-    """Σ_i mass_i node_i^j for j < terms, as one product of matrices."""
-    side = math.isqrt(terms - 1) + 1
-    low, high = [nodes * 0 + 1], [masses]
-    for _ in range(side):
-        low.append(low[-1] * nodes)
-    for _ in range(side - 1):
-        high.append(high[-1] * low[-1])
-    return ar.matmul(np.array(high), np.array(low[:-1]).T).ravel()[:terms]

@@ -22,6 +22,7 @@ from symjac.measures.resolvent import Resolvents, Sums
 from symjac.numbers.arithmetic import Arithmetic, Values
 from symjac.numbers.caching import cached_property
 from symjac.numbers.errors import LostPrecision
+from symjac.numbers.operations import TINY
 
 
 @dataclass
@@ -68,7 +69,7 @@ class Equation:
         self.rank, self.is_flushed, offsets = ranks.least, bool(ranks.flushed.any()), ranks.offsets
         least_is_flushed = np.any(offsets[ranks.flushed] == 0)
         # An atom at 0 that underflows must still be told from none.
-        self.zero_mass = max(offsets[0], 5e-324) if least_is_flushed else offsets[0]
+        self.zero_mass = max(offsets[0], TINY) if least_is_flushed else offsets[0]
         self.root_offsets, self.law_offsets = np.split(offsets[1:, None], [len(roots)])
         self.root_spreads, self.law_spreads = np.split(ranks.spreads[1:, None], [len(roots)])
         self.roots, self.law_ranks = ar.array(roots)[:, None], ar.array(law_ranks)[:, None]
@@ -138,11 +139,6 @@ class Equation:
     def spread(self) -> Values:
         """The same with no term cancelling, so that each is linear in m while |m| is well below its reciprocal."""
         return self.ar.settle(1 + self.dispersion + ((abs(self.exponents) + self.exponents) / self.roots).sum())
-
-    @property
-    def steepness(self) -> float:
-        """Roughly the most that log z moves for a unit step in log v, which sets the length of the lower tail."""
-        return 1 + float(abs(self.exponents).sum()) + self.counts.sum()
 
     def rows_in(self, others: Sequence[Diagonal]) -> list[int]:
         """Each law's row among another arithmetic's laws. One that was merged there takes its predecessor's."""

@@ -21,11 +21,6 @@ from symjac.numbers.precision import FLOAT_TOLERANCE, fits_float
 _CLOSE = 1e-9  # in log λ: nearer than this to an atom or an edge, float64 doesn't decide the side
 
 
-def at_rows(points: Numbers, ar: Arithmetic, rows: Values) -> Values:
-    """Some of the points, by their flat indices."""
-    return np.ravel(points.to(ar, np.unravel_index(rows, points.shape) if points.shape else ...))
-
-
 class Pointwise:
     """One quantity at some points, for `precision.deliver_each`. Its subclasses are in `quantities`."""
 
@@ -130,7 +125,7 @@ class Pointwise:
         return self.in_gap(land, region) if land.is_gap(region) else None
 
     def in_multi(self, ar: Arithmetic, rows: Values) -> Values:
-        points, land = at_rows(self.points, ar, rows), landscape(ar, self.product)
+        points, land = self.points.at_rows(ar, rows), landscape(ar, self.product)
         values = np.empty(len(rows), dtype=object)
         pending = ar.isfinite(points) & np.asarray(points > self.scale.origin, dtype=bool)
         if not pending.all():

@@ -12,7 +12,6 @@ from symjac.measures.equation import equation
 from symjac.measures.factors import Product
 from symjac.measures.landscape import Landscape, landscape
 from symjac.measures.newton import Targets
-from symjac.measures.pointwise import at_rows
 from symjac.measures.scales import Scale
 from symjac.measures.solver import Solver
 from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
@@ -184,7 +183,7 @@ class Quantiles:
         if self.solver.bits < (shorter := preceding(ar)).bits:
             with shorter.working(), suppress(LostPrecision):
                 self.in_multi(shorter, rows)
-        levels, clear = at_rows(self.levels, ar, rows), self.clear[rows]
+        levels, clear = self.levels.at_rows(ar, rows), self.clear[rows]
         logs, errors = ar.zeros((2, len(rows)))
         if clear.any():  # these need no edges at this precision
             line, lower = Span(ar, None, None, 0, 0, 0), levels[clear] - landscape(ar, self.product).zero_mass

@@ -11,7 +11,6 @@ from symjac.measures.halfplane import reflected, split_angle, upper, upper_half
 from symjac.measures.inverses import z_of
 from symjac.measures.landscape import landscape
 from symjac.measures.newton import Solution, Targets
-from symjac.measures.pointwise import at_rows
 from symjac.measures.resolvent import resolvents
 from symjac.measures.solver import Solver
 from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
@@ -71,7 +70,7 @@ class Transform:
         return values, (errors <= FLOAT_TOLERANCE) & (fits_float(values) | (points == 0))
 
     def in_multi(self, ar: Arithmetic, rows: Values) -> Values:
-        values, errors = self.evaluate(ar, at_rows(self.points, ar, rows), rows)
+        values, errors = self.evaluate(ar, self.points.at_rows(ar, rows), rows)
         if not np.all(errors < 2.0**-24):
             raise LostPrecision("the solver did not converge on the right branch; the point may be an edge")
         return values

@@ -189,3 +189,7 @@ class Numbers:
             return self._floats[where]
         chosen = np.asarray(self._given[where])
         return ar.array([self._read(value) for value in chosen.flat]).reshape(chosen.shape)
+
+    def at_rows(self, ar: Arithmetic, rows: Values) -> Values:
+        """Some of the values, by their flat indices."""
+        return np.ravel(self.to(ar, np.unravel_index(rows, self.shape) if self.shape else ...))
