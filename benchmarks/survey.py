@@ -49,8 +49,8 @@ class Run:
 
 def _integral_seconds(digits: int | None) -> float:
     """An exponential and a division at two nodes for each bit; twice with digits, which two runs must agree on."""
-    from symjac.numbers.arithmetic import FLOAT
-    from symjac.numbers.precision import bits_for, multi
+    from symjac.numerics.float64 import FLOAT
+    from symjac.numerics.precision import bits_for, multi
 
     with (multi(bits_for(digits) + 32) if digits else FLOAT).working() as ar:
         nodes = ar.array(np.linspace(0, 9, 2 * ar.bits))

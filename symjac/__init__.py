@@ -7,10 +7,10 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `import symjac` and `symjac --help` don't pay for SymPy.
 _HOMES = {
-    "SymjacError": "numbers.errors",
-    "InputError": "numbers.errors",
-    "PrecisionError": "numbers.errors",
-    "NoClosedForm": "numbers.errors",
+    "SymjacError": "errors",
+    "InputError": "errors",
+    "PrecisionError": "errors",
+    "NoClosedForm": "errors",
     "Activation": "api.activations",
     "activation": "api.activations",
     "Network": "api.networks",
@@ -21,7 +21,7 @@ _HOMES = {
     "Law": "api.spectra",
     "diamond": "api.spectra",
     "free_product": "api.spectra",
-    "phase_diagram": "api.phases",
+    "phase_diagram": "plots.phases",
     "Gram": "api.grams",
     "gram": "api.grams",
     "Kernels": "api.kernels",
@@ -45,14 +45,14 @@ if TYPE_CHECKING:
     from symjac.api.isometries import isometry as isometry
     from symjac.api.kernels import Kernels as Kernels
     from symjac.api.networks import Network as Network
-    from symjac.api.phases import phase_diagram as phase_diagram
     from symjac.api.spectra import Law as Law
     from symjac.api.spectra import diamond as diamond
     from symjac.api.spectra import free_product as free_product
-    from symjac.numbers.errors import InputError as InputError
-    from symjac.numbers.errors import NoClosedForm as NoClosedForm
-    from symjac.numbers.errors import PrecisionError as PrecisionError
-    from symjac.numbers.errors import SymjacError as SymjacError
+    from symjac.errors import InputError as InputError
+    from symjac.errors import NoClosedForm as NoClosedForm
+    from symjac.errors import PrecisionError as PrecisionError
+    from symjac.errors import SymjacError as SymjacError
+    from symjac.plots.phases import phase_diagram as phase_diagram
     from symjac.tables import Table as Table
     from symjac.tables import table as table
 

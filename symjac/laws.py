@@ -5,17 +5,17 @@ from typing import Any
 
 import sympy as sp
 
+from symjac import limits
 from symjac.api.spectra import Law
+from symjac.errors import InputError
 from symjac.formulas.formula import read
-from symjac.measures import base
-from symjac.measures.densities import Density, TotalMass
-from symjac.measures.ensembles import gaussian_matrix
-from symjac.measures.factors import Diagonal, Explicit, Factor, FixedProduct
-from symjac.numbers import limits
-from symjac.numbers.computed import PositiveComputed
-from symjac.numbers.errors import InputError
-from symjac.numbers.exact import Numbers, exact, require_numbers
-from symjac.numbers.exact import variance as positive
+from symjac.free.nodes.ensembles import gaussian_matrix
+from symjac.free.nodes.factors import Diagonal, Explicit, Factor, FixedProduct
+from symjac.free.transform import measure as base
+from symjac.free.transform.densities import Density, TotalMass
+from symjac.inputs.exact import Numbers, exact, require_numbers
+from symjac.inputs.exact import variance as positive
+from symjac.symbolic.computed import PositiveComputed
 from symjac.symbols import lam, x
 
 __all__ = [

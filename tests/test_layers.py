@@ -12,17 +12,21 @@ PACKAGE = Path(symjac.__file__).parent
 LAYERS = [  # from the top; parts of one layer don't import each other, except in the public one
     {"__main__"},
     {"cli"},
-    PUBLIC := {"__init__", "api", "check", "tables", "laws"},
+    PUBLIC := {"__init__", "api", "check", "tables", "plots", "laws"},
     {"derivations"},
-    {"spectrum", "matrices", "simulation"},
+    {"jacobian", "kernels", "simulation"},
     {"propagation"},
-    {"measures"},
-    {"expectations"},
+    {"model"},
+    {"free"},
+    {"gaussian"},
     {"prover"},
     {"formulas"},
     {"reports"},
-    {"numbers"},
-    {"symbols"},
+    {"inputs"},
+    {"symbolic"},
+    {"numerics"},
+    {"limits"},
+    {"errors", "messages", "symbols"},
 ]
 LEVEL = {part: level for level, layer in enumerate(LAYERS) for part in layer}
 RUNS_TEXT = {"eval", "exec", "compile", "sympify", "parse_expr", "S"}
@@ -66,8 +70,8 @@ def test_nothing_evaluates_text():
 
 def test_these_checks_see_a_breach():
     assert forbidden_imports("formulas", "def f():\n    from symjac.api import networks") == {"api"}
-    assert forbidden_imports("simulation", "from symjac import spectrum, numbers") == {"spectrum"}
-    assert forbidden_imports("numbers", "import symjac as sj") == {"__init__"}
+    assert forbidden_imports("simulation", "from symjac import jacobian, numerics") == {"jacobian"}
+    assert forbidden_imports("numerics", "import symjac as sj") == {"__init__"}
     assert text_runners("sp.sympify(text) + eval(text)") == {"sp.sympify", "eval"}
 
 

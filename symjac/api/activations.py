@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import sympy as sp
 
-from symjac.expectations.sampling import kinks, sample
-from symjac.expectations.single import check_method, power_mean
+from symjac import limits
+from symjac.errors import InputError, LostPrecision
 from symjac.formulas.formula import Formula, read
 from symjac.formulas.pieces import one_sided
-from symjac.numbers import limits
-from symjac.numbers.arithmetic import Arithmetic, Values
-from symjac.numbers.errors import InputError, LostPrecision
-from symjac.numbers.exact import Numbers, whole
-from symjac.numbers.precision import deliver, multi
+from symjac.gaussian.dual.sampling import kinks, sample
+from symjac.gaussian.single.means import check_method, power_mean
+from symjac.inputs.exact import Numbers, whole
+from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.precision import deliver, multi
 from symjac.symbols import x
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Activation:
         return f"activation({self.formula.label!r})"
 
     def _repr_latex_(self) -> str:
-        from symjac.derivations.printing import as_latex
+        from symjac.derivations.document.printing import as_latex
 
         return rf"$\varphi(x) = {as_latex(self.expression)}$"
 

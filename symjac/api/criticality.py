@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from symjac.errors import InputError
 from symjac.formulas.formula import Formula, read
-from symjac.numbers.errors import InputError
-from symjac.numbers.exact import variance
-from symjac.numbers.precision import check_digits, deliver_exact, to_text
+from symjac.inputs.exact import variance
+from symjac.numerics.precision import check_digits, deliver_exact, to_text
 from symjac.propagation import criticality
 from symjac.propagation.criticality import Critical
 from symjac.propagation.fixed_points import Stability, stability

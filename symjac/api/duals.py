@@ -6,21 +6,16 @@ import numpy as np
 import sympy as sp
 from numpy.typing import NDArray
 
-from symjac.expectations.correlation import Correlation
-from symjac.expectations.pairs import pair_mean
-from symjac.expectations.single import check_method, power_mean
+from symjac import limits
+from symjac.errors import InputError, LostPrecision, PrecisionError
 from symjac.formulas.formula import Formula
-from symjac.numbers import limits
-from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
-from symjac.numbers.errors import InputError, LostPrecision, PrecisionError
-from symjac.numbers.exact import Numbers
-from symjac.numbers.precision import (
-    FLOAT_DIGITS,
-    bits_for,
-    check_digits,
-    deliver,
-    unwrap,
-)
+from symjac.gaussian.dual.correlation import Correlation
+from symjac.gaussian.dual.pairs import pair_mean
+from symjac.gaussian.single.means import check_method, power_mean
+from symjac.inputs.exact import Numbers
+from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.float64 import FLOAT
+from symjac.numerics.precision import FLOAT_DIGITS, bits_for, check_digits, deliver, unwrap
 
 
 class _Covariances:

@@ -8,22 +8,23 @@ import numpy as np
 import sympy as sp
 from numpy.typing import NDArray
 
+from symjac import limits
 from symjac.api.kernels import frozen, handed_out, require_precise_size
 from symjac.api.networks import generator
-from symjac.expectations.pairs import Pairs
+from symjac.errors import InputError, LostPrecision, PrecisionError
 from symjac.formulas.formula import Formula, read
-from symjac.matrices.eigenvalues import least_eigenvalue
-from symjac.matrices.entries import Entries, symmetric
-from symjac.matrices.points import Points
-from symjac.matrices.reading import read_table
-from symjac.matrices.recursion import Recursion
-from symjac.numbers import limits
-from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
-from symjac.numbers.caching import cached_property
-from symjac.numbers.errors import InputError, LostPrecision, PrecisionError
-from symjac.numbers.exact import exact, variance, whole
-from symjac.numbers.messages import shorten
-from symjac.numbers.precision import FLOAT_DIGITS, as_float, check_digits, converge, deliver, multi
+from symjac.gaussian.dual.pairs import Pairs
+from symjac.inputs.exact import exact, variance, whole
+from symjac.kernels.eigenvalues import least_eigenvalue
+from symjac.kernels.entries import Entries, symmetric
+from symjac.kernels.points import Points
+from symjac.kernels.reading import read_table
+from symjac.kernels.recursion import Recursion
+from symjac.messages import shorten
+from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.caching import cached_property
+from symjac.numerics.float64 import FLOAT
+from symjac.numerics.precision import FLOAT_DIGITS, as_float, check_digits, converge, deliver, multi
 from symjac.simulation.grams import DrawnGram, draw_gram
 
 if TYPE_CHECKING:
@@ -153,7 +154,7 @@ class Gram:
 
     def plot_matrix(self, ax: Any = None, layer: int | None = None) -> Any:
         """A heat map of the terminal matrix, or of a layer. Returns the axes."""
-        from symjac.api.plots import new_axes
+        from symjac.plots.spectra import new_axes
 
         ax = ax or new_axes()
         matrix = self._terminal if layer is None else self._matrix(self.recursion.layer_number(layer))
@@ -167,7 +168,7 @@ class Gram:
 
     def plot_least_eigenvalue(self, ax: Any = None, **style: Any) -> Any:
         """log₁₀ of the least eigenvalue, in networks of each depth up to this one's. Returns the axes."""
-        from symjac.api.plots import new_axes
+        from symjac.plots.spectra import new_axes
 
         ax, depths = ax or new_axes(), np.unique(np.linspace(1, self.depth, _PLOTTED_DEPTHS).round().astype(int))
         heights = np.array([_log_least(self.at_depth(depth)) for depth in depths.tolist()])

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
+from symjac import limits
 from symjac.api.criticality import CriticalPoint, rounded
 from symjac.api.networks import Network
 from symjac.formulas.formula import read
-from symjac.numbers import limits
-from symjac.numbers.exact import variance, whole
-from symjac.numbers.precision import check_digits
+from symjac.inputs.exact import variance, whole
+from symjac.numerics.precision import check_digits
 from symjac.propagation.criticality import isometric
 
 

@@ -7,25 +7,18 @@ import mpmath
 import numpy as np
 from numpy.typing import NDArray
 
-from symjac.matrices.entries import symmetric
-from symjac.matrices.points import Points
-from symjac.matrices.reading import read_table
-from symjac.matrices.surfaces import kernel_matrices
-from symjac.matrices.tangent import propagate
-from symjac.numbers import limits
-from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
-from symjac.numbers.errors import InputError, LostPrecision, PrecisionError
-from symjac.numbers.exact import exact
-from symjac.numbers.precision import (
-    FLOAT_DIGITS,
-    as_float,
-    as_mpmath,
-    bits_for,
-    check_digits,
-    converge,
-    multi,
-)
-from symjac.propagation.architecture import Architecture
+from symjac import limits
+from symjac.errors import InputError, LostPrecision, PrecisionError
+from symjac.inputs.exact import exact
+from symjac.kernels.entries import symmetric
+from symjac.kernels.points import Points
+from symjac.kernels.reading import read_table
+from symjac.kernels.surfaces import kernel_matrices
+from symjac.kernels.tangent import propagate
+from symjac.model.architecture import Architecture
+from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.float64 import FLOAT
+from symjac.numerics.precision import FLOAT_DIGITS, as_float, as_mpmath, bits_for, check_digits, converge, multi
 
 
 def frozen(matrix: Values, digits: int | None) -> NDArray[Any]:

@@ -6,20 +6,20 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from symjac import limits
 from symjac.api.criticality import locate
 from symjac.api.specification import at_variance, specify
 from symjac.api.spectra import Law
+from symjac.errors import InputError
 from symjac.formulas.formula import read
-from symjac.numbers import limits
-from symjac.numbers.computed import Computed
-from symjac.numbers.errors import InputError
-from symjac.numbers.exact import variance, whole
-from symjac.numbers.precision import deliver
-from symjac.propagation.architecture import Architecture
+from symjac.inputs.exact import variance, whole
+from symjac.jacobian.product import JacobianProduct
+from symjac.model.architecture import Architecture
+from symjac.numerics.precision import deliver
 from symjac.propagation.criticality import Critical
 from symjac.propagation.variances import variances
 from symjac.simulation.networks import jacobian_eigenvalues
-from symjac.spectrum.jacobian import JacobianProduct
+from symjac.symbolic.computed import Computed
 
 if TYPE_CHECKING:
     from symjac.api.kernels import Kernels

@@ -6,14 +6,13 @@ from typing import Any
 
 import sympy as sp
 
-from symjac import symbols
+from symjac import limits, symbols
+from symjac.errors import InputError
 from symjac.formulas.formula import read
-from symjac.measures.ensembles import WEIGHTS
-from symjac.numbers import limits
-from symjac.numbers.errors import InputError
-from symjac.numbers.exact import exact, is_sequence, variance, whole
-from symjac.numbers.messages import shorten, suggestion
-from symjac.propagation.architecture import Architecture, Layer
+from symjac.free.nodes.ensembles import WEIGHTS
+from symjac.inputs.exact import exact, is_sequence, variance, whole
+from symjac.messages import shorten, suggestion
+from symjac.model.architecture import Architecture, Layer
 from symjac.propagation.fixed_points import fixed_point
 
 

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import sympy as sp
 
-from symjac.measures import transforms
-from symjac.measures.distribution import Distribution
-from symjac.measures.ensembles import gaussian_matrix
-from symjac.measures.factors import FixedProduct, JointProduct, Product
-from symjac.measures.scales import Scale
-from symjac.measures.solver import Solver
-from symjac.numbers.errors import InputError
-from symjac.numbers.exact import Numbers
-from symjac.numbers.precision import deliver
+from symjac.errors import InputError
+from symjac.free.distribution.distribution import Distribution
+from symjac.free.distribution.scales import Scale
+from symjac.free.nodes.ensembles import gaussian_matrix
+from symjac.free.nodes.factors import FixedProduct, JointProduct, Product
+from symjac.free.solve import transforms
+from symjac.free.solve.solver import Solver
+from symjac.inputs.exact import Numbers
+from symjac.numerics.precision import deliver
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,7 +43,7 @@ class Law(Distribution):
         ``samples``, such as `Network.simulate` returns, are eigenvalues whatever this law is of, and are drawn as
         a histogram. ``style`` goes to the curve, as in ``label=`` or ``color=``.
         """
-        from symjac.api.plots import plot_law
+        from symjac.plots.spectra import plot_law
 
         return plot_law(self, ax, samples, log, style)
 

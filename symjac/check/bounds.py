@@ -8,11 +8,11 @@ import mpmath
 from flint import arb
 from mpmath.libmp import from_man_exp
 
-from symjac.numbers.arithmetic import Arithmetic
-from symjac.numbers.errors import PrecisionError
-from symjac.numbers.exact import whole
-from symjac.numbers.multi import Balls
-from symjac.numbers.precision import bits_for
+from symjac.errors import PrecisionError
+from symjac.inputs.exact import whole
+from symjac.numerics.arithmetic import Arithmetic
+from symjac.numerics.multi import Balls
+from symjac.numerics.precision import bits_for
 from symjac.reports.claims import Claim, Report, Status
 
 Bounds = tuple[Any, Any]

@@ -10,19 +10,20 @@ import numpy as np
 import sympy as sp
 from flint import arb
 
+from symjac import limits
 from symjac.check.bounds import EXACT_ZERO, as_bounds
 from symjac.check.matrix_entries import map_entries, rounded_entries, symmetric_balls
 from symjac.check.statements.comparisons import Comparison, decide_all
 from symjac.check.statements.reading import Reader
-from symjac.matrices.enclosures import bracket_least, estimate_least, quadratic_form
-from symjac.numbers import limits
-from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
-from symjac.numbers.errors import InputError, SymjacError
-from symjac.numbers.exact import exact, variance
-from symjac.numbers.multi import Balls, to_mpmath
-from symjac.prover.intervals import rational
-from symjac.prover.vanishing import number_sign
+from symjac.errors import InputError, SymjacError
+from symjac.inputs.exact import exact, variance
+from symjac.kernels.enclosures import bracket_least, estimate_least, quadratic_form
+from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.float64 import FLOAT
+from symjac.numerics.multi import Balls, to_mpmath
 from symjac.reports.claims import Claim, Status
+from symjac.symbolic.intervals import rational
+from symjac.symbolic.vanishing import number_sign
 
 MOST_SYMBOLIC_ROWS = 8
 _FLOAT_NOISE = 2.0**-36  # a tolerance below this needs balls

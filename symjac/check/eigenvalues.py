@@ -8,6 +8,7 @@ from typing import Any
 import mpmath
 from flint import arb
 
+from symjac import limits
 from symjac.api.grams import Gram
 from symjac.check.bounds import EXACT_ZERO, as_bounds, read_digits, working_bits
 from symjac.check.definiteness import Question
@@ -22,13 +23,12 @@ from symjac.check.matrix_entries import (
     symmetric_balls,
 )
 from symjac.check.statements.reading import Reader
-from symjac.matrices.enclosures import bracket_least, estimate_least
-from symjac.matrices.singular import why_singular
-from symjac.numbers import limits
-from symjac.numbers.arithmetic import Arithmetic, Values
-from symjac.numbers.errors import InputError, PrecisionError
-from symjac.numbers.multi import Balls
-from symjac.numbers.precision import bits_for
+from symjac.errors import InputError, PrecisionError
+from symjac.kernels.enclosures import bracket_least, estimate_least
+from symjac.kernels.singular import why_singular
+from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.multi import Balls
+from symjac.numerics.precision import bits_for
 from symjac.reports.claims import Claim, Status
 
 _EXTRA_BITS_CEILING = 1200

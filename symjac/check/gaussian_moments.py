@@ -4,13 +4,13 @@ from typing import Any
 
 from flint import arb
 
+from symjac import limits
 from symjac.api.criticality import locate
 from symjac.check.bounds import report_bounds
-from symjac.expectations.enclosures import enclosed_mean, hermite_coefficients, proved_integrand, proved_pieces
 from symjac.formulas.formula import read
-from symjac.numbers import limits
-from symjac.numbers.arithmetic import Arithmetic
-from symjac.numbers.exact import variance, whole
+from symjac.gaussian.enclosed.moments import enclosed_mean, hermite_coefficients, proved_integrand, proved_pieces
+from symjac.inputs.exact import variance, whole
+from symjac.numerics.arithmetic import Arithmetic
 from symjac.reports.claims import Report
 
 _MOST_COEFFICIENTS = 4096

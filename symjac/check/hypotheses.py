@@ -11,20 +11,20 @@ import numpy as np
 import sympy as sp
 from flint import arb
 
-from symjac.expectations.enclosures import proved_pieces
+from symjac.errors import PrecisionError
 from symjac.formulas.derivatives import derivative
 from symjac.formulas.formula import Formula
 from symjac.formulas.landmarks import sample_points
 from symjac.formulas.pieces import Piece
-from symjac.numbers.arithmetic import FLOAT
-from symjac.numbers.errors import PrecisionError
-from symjac.numbers.evaluation import evaluator
-from symjac.numbers.multi import Balls
+from symjac.gaussian.enclosed.moments import proved_pieces
+from symjac.numerics.evaluation import evaluator
+from symjac.numerics.float64 import FLOAT
+from symjac.numerics.multi import Balls
 from symjac.prover.growth import Tail
 from symjac.prover.regions import Span
 from symjac.prover.signs import Prover
-from symjac.prover.vanishing import is_undefined, number_sign
 from symjac.reports.claims import Claim, Status
+from symjac.symbolic.vanishing import is_undefined, number_sign
 from symjac.symbols import x
 
 _HIGHEST_JUMP = 8  # the order of a derivative that is looked at for a jump

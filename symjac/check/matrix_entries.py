@@ -9,13 +9,13 @@ import numpy as np
 import sympy as sp
 from flint import arb
 
+from symjac import limits
 from symjac.check.statements.reading import Reader
-from symjac.numbers import limits
-from symjac.numbers.arithmetic import Arithmetic, Values
-from symjac.numbers.errors import InputError
-from symjac.numbers.exact import as_array
-from symjac.numbers.multi import Balls
-from symjac.prover.vanishing import is_undefined, vanishes
+from symjac.errors import InputError
+from symjac.inputs.exact import as_array
+from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.multi import Balls
+from symjac.symbolic.vanishing import is_undefined, vanishes
 
 MOST_ROWS = 2000
 MOST_PROVED_ROWS = 500

@@ -12,7 +12,7 @@ import typer
 
 from symjac import __version__
 from symjac.cli import checks, grams, spectra, tables
-from symjac.numbers.errors import SymjacError
+from symjac.errors import SymjacError
 
 BAD_INPUT = 2
 

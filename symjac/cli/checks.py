@@ -13,8 +13,8 @@ from symjac.cli.grams import LayerOption, build_gram
 from symjac.cli.networks import build_network, choose_activation
 from symjac.cli.options import Format, FormatOption, Several, built_by, number, several
 from symjac.cli.output import show_report
-from symjac.numbers.errors import InputError
-from symjac.numbers.lists import split_list
+from symjac.errors import InputError
+from symjac.inputs.lists import split_list
 
 if TYPE_CHECKING:
     from symjac.api.grams import Gram
@@ -92,7 +92,7 @@ def psd(
     format: FormatOption = Format.text,
 ) -> None:
     """That a matrix is positive semidefinite."""
-    from symjac.numbers.exact import Numbers
+    from symjac.inputs.exact import Numbers
 
     data = read_file(file, delimiter, decimal, skip_rows)
     matrix = Numbers(data.values, str(file)).exact if data.lines else data.values  # only .npy is rounded

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from symjac.numbers.errors import InputError
+from symjac.errors import InputError
 
 DelimiterOption = Annotated[
     str | None, Option(metavar="CHAR", help="What separates cells: a character, 'tab' or 'space'.")
@@ -138,8 +138,8 @@ def _decimal_mark(rows: list[Row]) -> str:
 
 def _number(cell: str, decimal: str) -> Any:
     """A float where that says exactly the same, which is faster."""
-    from symjac.numbers.exact import exact
-    from symjac.numbers.messages import shorten
+    from symjac.inputs.exact import exact
+    from symjac.messages import shorten
 
     if not cell:
         raise InputError("the cell is empty. Fill it in, or remove the line.")

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from symjac.cli.datafiles import ColumnsOption, DecimalOption, DelimiterOption, SkipRowsOption, read_file
 from symjac.cli.options import DigitsOption, Format, FormatOption, PlotOption, built_by, number
 from symjac.cli.output import picture, show, write
-from symjac.numbers.errors import InputError, PrecisionError
+from symjac.errors import InputError, PrecisionError
 
 if TYPE_CHECKING:
     from symjac.api.grams import Gram
@@ -46,7 +46,7 @@ def build_gram(
 
 
 def _facts(g: "Gram", layer: int | None) -> dict[str, Any]:
-    from symjac.numbers.precision import to_text
+    from symjac.numerics.precision import to_text
 
     facts = {"points": g.size, "dimension": g.points.table.shape[1], "activation": g.formula.label, "depth": g.depth}
     facts |= {name: str(value) for name, value in (("c_res", g.c_res), ("c_sigma", g.c_sigma)) if value is not None}
@@ -61,7 +61,7 @@ def _facts(g: "Gram", layer: int | None) -> dict[str, Any]:
 @built_by(build_gram)
 def gram(g: "Gram", layer: LayerOption = None, format: FormatOption = Format.text, plot: PlotOption = None) -> None:
     """The population Gram matrix of a data set, and its least eigenvalue."""
-    from symjac.numbers.precision import to_text
+    from symjac.numerics.precision import to_text
     from symjac.reports.sheets import Sheet, json_text
 
     matrix = g.terminal if layer is None else g.layer(layer)

@@ -6,8 +6,8 @@ from typer import Argument, Option
 
 import symjac as sj
 from symjac.cli.options import built_by, number, several
-from symjac.numbers.errors import InputError
-from symjac.numbers.lists import split_list
+from symjac.errors import InputError
+from symjac.inputs.lists import split_list
 
 if TYPE_CHECKING:
     from symjac.api.networks import Network

@@ -9,9 +9,9 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from symjac.numbers import limits
-from symjac.numbers.errors import InputError
-from symjac.numbers.lists import split_list
+from symjac import limits
+from symjac.errors import InputError
+from symjac.inputs.lists import split_list
 
 
 class Format(StrEnum):
@@ -60,7 +60,7 @@ def with_ranges(given: Several) -> list[str]:
 
 
 def _range(item: str) -> list[str]:
-    from symjac.numbers.exact import exact, exact_text
+    from symjac.inputs.exact import exact, exact_text
 
     first, last, step, *extra = (exact(part, f"The range {item}") for part in [*item.split(":"), "1"])
     if len(extra) > 1 or step <= 0 or last < first:

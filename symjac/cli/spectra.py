@@ -9,7 +9,7 @@ import symjac as sj
 from symjac.cli.networks import build_network, choose_activation
 from symjac.cli.options import DigitsOption, Format, FormatOption, PlotOption, Several, built_by, several, with_ranges
 from symjac.cli.output import picture, show, show_report, write
-from symjac.numbers.errors import InputError
+from symjac.errors import InputError
 
 if TYPE_CHECKING:
     from symjac.api.networks import Network
@@ -99,9 +99,9 @@ def spectrum(
 
     Example: symjac spectrum tanh --depth 8 --critical --bias-var 0.05 --pdf 0.3 --digits 50
     """
-    from symjac.numbers import limits
-    from symjac.numbers.exact import whole
-    from symjac.numbers.precision import check_digits, to_text
+    from symjac import limits
+    from symjac.inputs.exact import whole
+    from symjac.numerics.precision import check_digits, to_text
     from symjac.reports.sheets import Sheet
 
     check_digits(digits)
@@ -145,7 +145,7 @@ def critical(
 
     Example: symjac critical tanh --bias-var 0.05 --digits 50
     """
-    from symjac.numbers.precision import to_text
+    from symjac.numerics.precision import to_text
     from symjac.reports.sheets import Sheet
 
     if bias_var and q:

@@ -10,8 +10,8 @@ from typer import Exit, Option
 import symjac as sj
 from symjac.cli.options import DigitsOption, Format, PlotOption, Several, several, with_ranges
 from symjac.cli.output import NOT_OK, picture, write
-from symjac.numbers.errors import InputError
-from symjac.numbers.lists import split_list
+from symjac.errors import InputError
+from symjac.inputs.lists import split_list
 
 if TYPE_CHECKING:
     from symjac.tables import Table

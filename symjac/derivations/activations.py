@@ -6,26 +6,26 @@ from typing import Any
 
 import sympy as sp
 
-from symjac.derivations import narration
+from symjac import limits
+from symjac.derivations.document import narration
+from symjac.derivations.document.printing import Named
+from symjac.derivations.document.steps import Derivation, Line, Step
 from symjac.derivations.layers import critical_curve
-from symjac.derivations.printing import Named
-from symjac.derivations.steps import Derivation, Line, Step
 from symjac.derivations.transforms import mgf, sigma
 from symjac.derivations.trials import Trial, trial_values
 from symjac.derivations.values import check_conditions, check_parameters, read_order, read_values
 from symjac.derivations.verification import activation_claims
-from symjac.expectations.closed import singles, taylor
-from symjac.expectations.closed.pairs import Dual, dual_form
+from symjac.errors import InputError, NoClosedForm
 from symjac.formulas.formula import Formula
-from symjac.measures.base import slope_law
-from symjac.numbers import limits
-from symjac.numbers.caching import cached_property
-from symjac.numbers.deferred import ordered
-from symjac.numbers.errors import InputError, NoClosedForm
-from symjac.numbers.exact import whole
-from symjac.numbers.messages import shorten
-from symjac.numbers.series import Series
+from symjac.free.transform.measure import slope_law
+from symjac.gaussian.closed import singles, taylor
+from symjac.gaussian.closed.pairs import Dual, dual_form
+from symjac.inputs.exact import whole
+from symjac.messages import shorten
+from symjac.numerics.caching import cached_property
+from symjac.numerics.series import Series
 from symjac.reports.claims import Report
+from symjac.symbolic.deferred import ordered
 from symjac.symbols import bias_var, m, mu, n, q, weight_var, z
 
 MOST_SERIES_ORDER = 100

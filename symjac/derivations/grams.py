@@ -6,28 +6,28 @@ from typing import Any
 
 import sympy as sp
 
-from symjac.derivations.printing import Named
-from symjac.derivations.steps import Derivation, Line, Step
+from symjac import limits
+from symjac.derivations.document.printing import Named
+from symjac.derivations.document.steps import Derivation, Line, Step
 from symjac.derivations.values import check_conditions, check_parameters
-from symjac.expectations.closed.pairs import dual_form
-from symjac.expectations.closed.singles import mean_form
-from symjac.expectations.correlation import Correlation
-from symjac.matrices.recursion import Recursion, State
-from symjac.numbers import limits
-from symjac.numbers.arithmetic import Arithmetic
-from symjac.numbers.caching import cached_property
-from symjac.numbers.deferred import Deferred
-from symjac.numbers.errors import InputError
-from symjac.numbers.evaluation import evaluator
-from symjac.numbers.exact import exact
-from symjac.numbers.precision import deliver
+from symjac.errors import InputError
+from symjac.gaussian.closed.pairs import dual_form
+from symjac.gaussian.closed.singles import mean_form
+from symjac.gaussian.dual.correlation import Correlation
+from symjac.inputs.exact import exact
+from symjac.kernels.recursion import Recursion, State
+from symjac.numerics.caching import cached_property
+from symjac.numerics.evaluation import evaluator
+from symjac.numerics.float64 import Float64
+from symjac.numerics.precision import deliver
+from symjac.symbolic.deferred import Deferred
 from symjac.symbols import cov, q, q_u, q_v, rho, x
 
 _LONGEST, _DEEPEST = 100_000, 30  # copies of ρ in one formula, and layers
 _C_SIGMA = Named("c_sigma", r"c_\sigma")
 
 
-class _Exact(Arithmetic):
+class _Exact(Float64):
     is_float = False
 
     def number(self, value: Any) -> sp.Expr:

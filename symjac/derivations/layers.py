@@ -7,17 +7,17 @@ import sympy as sp
 
 from symjac.derivations.transforms import law_moment
 from symjac.derivations.values import assigned, check_parameters
-from symjac.expectations.closed.singles import mean_form
+from symjac.errors import InputError
 from symjac.formulas.formula import Formula
-from symjac.measures.base import slope_law
-from symjac.measures.factors import Factors, Product
-from symjac.numbers.arithmetic import Arithmetic
-from symjac.numbers.deferred import Deferred, Subject, ordered
-from symjac.numbers.errors import InputError
-from symjac.numbers.exact import exact
-from symjac.propagation.architecture import Architecture
+from symjac.free.nodes.factors import Factors, Product
+from symjac.free.transform.measure import slope_law
+from symjac.gaussian.closed.singles import mean_form
+from symjac.inputs.exact import exact
+from symjac.jacobian.product import layer_factors
+from symjac.model.architecture import Architecture
+from symjac.numerics.arithmetic import Arithmetic
 from symjac.propagation.variances import layer_variance
-from symjac.spectrum.jacobian import layer_factors
+from symjac.symbolic.deferred import Deferred, Subject, ordered
 from symjac.symbols import mu, q
 
 

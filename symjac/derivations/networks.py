@@ -7,13 +7,13 @@ from typing import Any
 
 import sympy as sp
 
-from symjac.derivations import narration
 from symjac.derivations.activations import ActivationDerivation
+from symjac.derivations.document import narration
+from symjac.derivations.document.printing import Named
+from symjac.derivations.document.steps import Hypothesis, Line, Step
+from symjac.derivations.exact.moments import gain_coefficients, shares
 from symjac.derivations.layers import SymbolicJacobian, critical_curve, derivable, symbols_of, variance_of, with_values
-from symjac.derivations.moments import gain_coefficients, shares
-from symjac.derivations.printing import Named
 from symjac.derivations.products import ProductDerivation
-from symjac.derivations.steps import Hypothesis, Line, Step
 from symjac.derivations.trials import Trial, solved, trial_values
 from symjac.derivations.values import assigned, check_conditions
 from symjac.derivations.verification import (
@@ -24,19 +24,19 @@ from symjac.derivations.verification import (
     stand_in_moments,
     transform_claims,
 )
-from symjac.expectations.closed.singles import mean_form
+from symjac.errors import InputError, NoClosedForm
 from symjac.formulas.formula import Formula, read
 from symjac.formulas.shape import is_bounded
-from symjac.measures.base import slope_law
-from symjac.measures.factors import Diagonal, Factors
-from symjac.numbers.caching import cached_property
-from symjac.numbers.computed import Computed
-from symjac.numbers.errors import InputError, NoClosedForm
+from symjac.free.nodes.factors import Diagonal, Factors
+from symjac.free.transform.measure import slope_law
+from symjac.gaussian.closed.singles import mean_form
+from symjac.jacobian.product import JacobianProduct
+from symjac.model.architecture import Architecture, Layer
+from symjac.numerics.caching import cached_property
 from symjac.propagation import criticality
-from symjac.propagation.architecture import Architecture, Layer
 from symjac.propagation.fixed_points import CriticalWeightVar, fixed_point
 from symjac.reports.claims import Claim
-from symjac.spectrum.jacobian import JacobianProduct
+from symjac.symbolic.computed import Computed
 from symjac.symbols import L, bias_var, q, weight_var
 
 

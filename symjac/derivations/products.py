@@ -6,26 +6,27 @@ from typing import Any
 
 import sympy as sp
 
-from symjac.derivations import asymptotics, elimination, narration
-from symjac.derivations.branches import FollowingSigma
-from symjac.derivations.densities import exact_density
-from symjac.derivations.edges import exact_edges
-from symjac.derivations.moments import exact_moment, shares
-from symjac.derivations.splitting import Split
-from symjac.derivations.steps import Derivation, Step
+from symjac import limits
+from symjac.derivations.document import narration
+from symjac.derivations.document.steps import Derivation, Step
+from symjac.derivations.exact import asymptotics, elimination
+from symjac.derivations.exact.branches import FollowingSigma
+from symjac.derivations.exact.densities import exact_density
+from symjac.derivations.exact.edges import exact_edges
+from symjac.derivations.exact.moments import exact_moment, shares
+from symjac.derivations.exact.splitting import Split
 from symjac.derivations.transforms import mgf, mgf_integral, sigma
 from symjac.derivations.trials import Trial, solved, trial_values
 from symjac.derivations.values import Equation, assigned, read_order, read_values
 from symjac.derivations.verification import moment_claims, shape_claims, transform_claims
-from symjac.measures.atoms import approximate, complement, positive_atoms
-from symjac.measures.base import Measure
-from symjac.measures.factors import Diagonal, Factors, Product
-from symjac.numbers import limits
-from symjac.numbers.caching import cached_property
-from symjac.numbers.deferred import Subject
-from symjac.numbers.errors import InputError
-from symjac.numbers.exact import is_sequence, whole
+from symjac.errors import InputError
+from symjac.free.nodes.atoms import approximate, complement, positive_atoms
+from symjac.free.nodes.factors import Diagonal, Factors, Product
+from symjac.free.transform.measure import Measure
+from symjac.inputs.exact import is_sequence, whole
+from symjac.numerics.caching import cached_property
 from symjac.reports.claims import Claim, Report
+from symjac.symbolic.deferred import Subject
 from symjac.symbols import m, w, z
 
 

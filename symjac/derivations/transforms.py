@@ -5,19 +5,19 @@ from typing import Any
 
 import sympy as sp
 
-from symjac.expectations.closed.integrals import gaussian_integral
-from symjac.expectations.closed.singles import slope_moment
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece
-from symjac.measures.atoms import approximate
-from symjac.measures.base import Measure, SlopeLaw, slope_law
-from symjac.measures.densities import Density
-from symjac.measures.factors import Diagonal
-from symjac.numbers.arithmetic import Arithmetic, Values
-from symjac.numbers.deferred import Deferred, Subject, ordered
-from symjac.numbers.polynomials import Polynomials
-from symjac.numbers.series import Series
-from symjac.numbers.special import LerchPhi
+from symjac.free.nodes.atoms import approximate
+from symjac.free.nodes.factors import Diagonal
+from symjac.free.transform.densities import Density
+from symjac.free.transform.measure import Measure, SlopeLaw, slope_law
+from symjac.gaussian.closed.integrals import gaussian_integral
+from symjac.gaussian.closed.singles import slope_moment
+from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.polynomials import Polynomials
+from symjac.numerics.series import Series
+from symjac.symbolic.deferred import Deferred, Subject, ordered
+from symjac.symbolic.special import LerchPhi
 from symjac.symbols import n, q, x
 
 MOST_ATOMS = 12  # that are written out in m_K
@@ -170,7 +170,7 @@ class Mgf(_OfLaw):
         return [sp.S.Zero, *(law_moment(self.law, k) for k in range(1, terms))]
 
     def in_arithmetic(self, ar: Arithmetic) -> Values:
-        from symjac.measures import transforms
+        from symjac.free.solve import transforms
 
         w = ar.number(*self.operands)
         return _like(ar, w, transforms.mgf(ar, self.law, ar.array([w]))[0])
@@ -183,7 +183,7 @@ class MgfSlope(_OfLaw):
         return f"m_{self.subject.name}'", f"m_{{{self.subject.name}}}'"
 
     def in_arithmetic(self, ar: Arithmetic) -> Values:
-        from symjac.measures import transforms
+        from symjac.free.solve import transforms
 
         w = ar.number(*self.operands)
         return _like(ar, w, transforms.mgf(ar, self.law, ar.array([w]))[1])
@@ -213,7 +213,7 @@ class Sigma(_OfLaw):
         return [ring.expression(inverse[j + 1]) / mean for j in range(terms)]
 
     def in_arithmetic(self, ar: Arithmetic) -> Values:
-        from symjac.measures.inverses import inverse_mgf
+        from symjac.free.solve.inverses import inverse_mgf
 
         m = ar.number(*self.operands)
         return _like(ar, m, inverse_mgf(ar, self.law, ar.array([m]))) / m
@@ -232,9 +232,9 @@ class _JointSigma(Deferred):
 
 @lru_cache(maxsize=16)
 def _inverses(ar: Arithmetic, subject: Subject, m: sp.Expr) -> Values:
-    from symjac.measures.halfplane import reflected, upper_half
-    from symjac.measures.inverses import inverse
-    from symjac.measures.resolvent import resolvents
+    from symjac.free.solve.halfplane import reflected, upper_half
+    from symjac.free.solve.inverses import inverse
+    from symjac.free.transform.resolvent import resolvents
 
     laws, (points, below) = resolvents(ar, subject.content), upper_half(ar, ar.array([[m]] * len(subject.content)))
     return reflected(ar, inverse(laws, points, points + laws.positive_mass), below)

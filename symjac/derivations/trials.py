@@ -9,11 +9,11 @@ import mpmath
 import sympy as sp
 
 from symjac.derivations.values import evaluate, numerical_sides
+from symjac.errors import InputError, LostPrecision, PrecisionError
 from symjac.formulas.formula import Formula
 from symjac.formulas.splitting import trial_parameters
-from symjac.measures.factors import Product
-from symjac.numbers.errors import InputError, LostPrecision, PrecisionError
-from symjac.numbers.precision import GUARD_BITS, as_mpmath, bits_for, check_digits, multi
+from symjac.free.nodes.factors import Product
+from symjac.numerics.precision import GUARD_BITS, as_mpmath, bits_for, check_digits, multi
 from symjac.reports.claims import Claim, Status
 
 GUARD_DIGITS = 5
@@ -33,7 +33,7 @@ def trial_values(symbols: Iterable[sp.Symbol], formulas: Iterable[Formula] = ())
 
 def solved(product: Product) -> Any:
     """The numerical law. Deriving alone never pays for the solver's import."""
-    from symjac.measures.distribution import Distribution
+    from symjac.free.distribution.distribution import Distribution
 
     return Distribution(product)
 

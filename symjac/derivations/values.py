@@ -9,18 +9,18 @@ import mpmath
 import numpy as np
 import sympy as sp
 
+from symjac import limits
 from symjac.derivations.transforms import with_shared_meshes
-from symjac.expectations.integrands import largest_variance
+from symjac.errors import InputError
 from symjac.formulas.formula import Formula
 from symjac.formulas.singularities import real_singularities
-from symjac.numbers import limits
-from symjac.numbers.arithmetic import Arithmetic, Values
-from symjac.numbers.computed import PositiveComputed, Recipe
-from symjac.numbers.errors import InputError
-from symjac.numbers.exact import adopt, exact, is_sequence, require_numbers, whole
-from symjac.numbers.guards import degree_bound
-from symjac.numbers.messages import shorten, suggestion
-from symjac.numbers.precision import deliver
+from symjac.gaussian.single.integrands import largest_variance
+from symjac.inputs.exact import adopt, exact, is_sequence, require_numbers, whole
+from symjac.inputs.guards import degree_bound
+from symjac.messages import shorten, suggestion
+from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.precision import deliver
+from symjac.symbolic.computed import PositiveComputed, Recipe
 from symjac.symbols import BY_NAME, L, counting, mu, x
 
 _ASSUMPTIONS = ("integer", "positive", "nonnegative", "negative", "nonpositive", "real")

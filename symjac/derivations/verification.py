@@ -11,20 +11,20 @@ import sympy as sp
 from symjac.derivations.transforms import mgf_integral, sigma
 from symjac.derivations.trials import Trial
 from symjac.derivations.values import Equation, numerical_sides
-from symjac.expectations.closed.integrals import gaussian_integral
-from symjac.expectations.closed.pairs import Dual, SlopeDual
-from symjac.expectations.closed.singles import mean_form
-from symjac.expectations.single import power_mean
+from symjac.errors import InputError, NoClosedForm
 from symjac.formulas.formula import Formula, read
 from symjac.formulas.pieces import Piece
-from symjac.measures.base import slope_law
-from symjac.measures.factors import Diagonal
-from symjac.numbers.arithmetic import Arithmetic, Values
-from symjac.numbers.deferred import Subject
-from symjac.numbers.errors import InputError, NoClosedForm
-from symjac.numbers.exact import exact
-from symjac.numbers.precision import deliver
+from symjac.free.nodes.factors import Diagonal
+from symjac.free.transform.measure import slope_law
+from symjac.gaussian.closed.integrals import gaussian_integral
+from symjac.gaussian.closed.pairs import Dual, SlopeDual
+from symjac.gaussian.closed.singles import mean_form
+from symjac.gaussian.single.means import power_mean
+from symjac.inputs.exact import exact
+from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.precision import deliver
 from symjac.reports.claims import Claim
+from symjac.symbolic.deferred import Subject
 from symjac.symbols import cov, m, mu, n, q, q_u, q_v, x, z
 
 if TYPE_CHECKING:

@@ -9,17 +9,17 @@ from typing import Any
 
 import sympy as sp
 
+from symjac import limits
+from symjac.errors import InputError
 from symjac.formulas.named import ALIASES, NAMED, PARAMETER_ALIASES
 from symjac.formulas.pieces import Piece, around_zero, straightened
 from symjac.formulas.splitting import Splitter
 from symjac.formulas.validation import validate
-from symjac.numbers import limits
-from symjac.numbers.caching import cached_property
-from symjac.numbers.errors import InputError
-from symjac.numbers.exact import adopt, exact, require_numbers
-from symjac.numbers.guards import substitute, within_limits
-from symjac.numbers.messages import plain_name, shorten, suggestion
-from symjac.numbers.syntax import FUNCTIONS, parse
+from symjac.inputs.exact import adopt, exact, require_numbers
+from symjac.inputs.guards import substitute, within_limits
+from symjac.inputs.syntax import FUNCTIONS, parse
+from symjac.messages import plain_name, shorten, suggestion
+from symjac.numerics.caching import cached_property
 from symjac.symbols import x
 
 _GENERIC_FUNCTION = sp.Function("phi", real=True)

@@ -6,7 +6,7 @@ import numpy as np
 import sympy as sp
 from numpy.typing import NDArray
 
-from symjac.numbers.guards import is_small_polynomial
+from symjac.inputs.guards import is_small_polynomial
 from symjac.symbols import x
 
 Landmark = tuple[float, float]  # where a function changes, and over what distance

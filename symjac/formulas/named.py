@@ -5,7 +5,7 @@ from typing import Any
 
 import sympy as sp
 
-from symjac.numbers.guards import exponential, extremum, piecewise
+from symjac.inputs.guards import exponential, extremum, piecewise
 
 _HALF = sp.Rational(1, 2)
 _ONE = sp.S.One

@@ -11,11 +11,11 @@ import sympy as sp
 from symjac.formulas.derivatives import derivative
 from symjac.formulas.landmarks import sample_points
 from symjac.formulas.singularities import real_singularities
-from symjac.numbers.arithmetic import FLOAT
-from symjac.numbers.caching import cached_property
-from symjac.numbers.evaluation import evaluator
-from symjac.numbers.guards import degree_bound, is_small_polynomial
-from symjac.numbers.precision import as_mpmath, multi
+from symjac.inputs.guards import degree_bound, is_small_polynomial
+from symjac.numerics.caching import cached_property
+from symjac.numerics.evaluation import evaluator
+from symjac.numerics.float64 import FLOAT
+from symjac.numerics.precision import as_mpmath, multi
 from symjac.symbols import x
 
 _PROBE_BITS = 512
@@ -90,7 +90,7 @@ def is_zero(expression: sp.Expr, lower: float = -np.inf, upper: float = np.inf) 
         return bool(polynomial.is_zero)
     points = sample_points(expression, lower, upper)
     with FLOAT.working():
-        values, errors = evaluator(expression, x).with_error(points)
+        values, errors = evaluator(expression, x).with_error(FLOAT, points)
         if np.any(np.abs(values) > 4 * errors + 1e-300):
             return False
     nearest = points[np.argsort(np.abs(np.abs(points) - 0.7))[:70:10]]
@@ -101,7 +101,7 @@ def _looks_linear(expression: sp.Expr, lower: float, upper: float) -> bool:
     """Whether float64 can evaluate an expression, and sees no bend in it."""
     points = sample_points(expression, lower, upper)
     with FLOAT.working():
-        values, errors = evaluator(expression, x).with_error(points)
+        values, errors = evaluator(expression, x).with_error(FLOAT, points)
         slopes, doubts = np.diff(values) / np.diff(points), (errors[1:] + errors[:-1]) / np.diff(points)
         bends = abs(np.diff(slopes)) > 8 * (doubts[1:] + doubts[:-1]) + 1e-300
     return bool(np.isfinite(doubts).any() and not bends.any())

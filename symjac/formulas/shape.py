@@ -8,16 +8,17 @@ from typing import Literal
 import numpy as np
 import sympy as sp
 
+from symjac.errors import LostPrecision, PrecisionError
 from symjac.formulas.derivatives import derivative
 from symjac.formulas.formula import Formula
 from symjac.formulas.landmarks import landmarks, sample_points
 from symjac.formulas.pieces import Piece, one_sided
 from symjac.formulas.zeros import Zero, sign_changes
-from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
-from symjac.numbers.computed import Computed, Recipe
-from symjac.numbers.errors import LostPrecision, PrecisionError
-from symjac.numbers.evaluation import evaluator
-from symjac.numbers.precision import multi
+from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.evaluation import evaluator
+from symjac.numerics.float64 import FLOAT
+from symjac.numerics.precision import multi
+from symjac.symbolic.computed import Computed, Recipe
 from symjac.symbols import x
 
 _WAVES = (sp.sin, sp.cos, sp.tan)

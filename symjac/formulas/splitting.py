@@ -8,13 +8,13 @@ from typing import Any
 import mpmath
 import sympy as sp
 
+from symjac import limits
+from symjac.errors import InputError
 from symjac.formulas.pieces import Piece, is_zero, limit_near, value_at
 from symjac.formulas.singularities import SWITCHES, real_singularities
 from symjac.formulas.zeros import TooManyZeros, Zero, algebraic_zeros, candidate_zeros
-from symjac.numbers import limits
-from symjac.numbers.computed import Computed
-from symjac.numbers.errors import InputError
-from symjac.numbers.guards import is_small_polynomial, substitute
+from symjac.inputs.guards import is_small_polynomial, substitute
+from symjac.symbolic.computed import Computed
 from symjac.symbols import x
 
 _SAME = sp.Float("1e-50")  # points closer than this, relatively, are one point

@@ -6,9 +6,9 @@ from typing import Any
 import mpmath
 import sympy as sp
 
+from symjac.errors import InputError
 from symjac.formulas.pieces import Piece, limit_near
 from symjac.formulas.splitting import Splitter
-from symjac.numbers.errors import InputError
 from symjac.symbols import x
 
 

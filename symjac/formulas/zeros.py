@@ -10,16 +10,17 @@ import numpy as np
 import sympy as sp
 from numpy.typing import NDArray
 
+from symjac import limits
+from symjac.errors import InputError, LostPrecision
 from symjac.formulas.derivatives import derivative
 from symjac.formulas.landmarks import sample_points
-from symjac.numbers import limits
-from symjac.numbers.arithmetic import FLOAT, Arithmetic, Mask, Values
-from symjac.numbers.computed import Computed, Recipe
-from symjac.numbers.errors import InputError, LostPrecision
-from symjac.numbers.evaluation import evaluator
-from symjac.numbers.guards import is_small_polynomial
-from symjac.numbers.precision import multi
-from symjac.numbers.roots import solve_bracketed
+from symjac.inputs.guards import is_small_polynomial
+from symjac.numerics.arithmetic import Arithmetic, Mask, Values
+from symjac.numerics.evaluation import evaluator
+from symjac.numerics.float64 import FLOAT
+from symjac.numerics.precision import multi
+from symjac.numerics.roots import solve_bracketed
+from symjac.symbolic.computed import Computed, Recipe
 from symjac.symbols import x
 
 _WAVE_POINTS = 20_000
@@ -43,6 +44,9 @@ class Zero(Recipe):
 
     def value(self, ar: Arithmetic) -> Values:
         return np.float64(float(self)) if ar.is_float else _refine(self, ar)
+
+    def vanishing(self) -> sp.Expr:
+        return self.function
 
     def __float__(self) -> float:
         return float(_refine(self, FLOAT)) if self.place is None else self.place
@@ -70,7 +74,7 @@ def _refine(zero: Zero, ar: Arithmetic) -> Values:
 def sign_changes(expression: sp.Expr, points: NDArray[np.float64]) -> list[tuple[float, float]]:
     """Neighbouring points, negative one first, between which the expression surely changes sign."""
     with FLOAT.working():
-        values, errors = evaluator(expression, x).with_error(points)
+        values, errors = evaluator(expression, x).with_error(FLOAT, points)
         sure = np.broadcast_to(np.abs(values) > 4 * errors, points.shape)
     points, positive = points[sure], np.broadcast_to(values, sure.shape)[sure] > 0
     changes = np.flatnonzero(positive[1:] != positive[:-1])
@@ -206,7 +210,7 @@ def candidate_zeros(expression: sp.Expr, lower: float, upper: float, *, touching
     zeros = [Zero(expression, bracket) for bracket in sign_changes(expression, np.union1d(points, places))]
     if touching and turns:
         with FLOAT.working():
-            heights, errors = evaluator(expression, x).with_error(places)
+            heights, errors = evaluator(expression, x).with_error(FLOAT, places)
             sides = evaluator(expression, x).plain(FLOAT, np.array([turn.bracket[0] for turn in turns]))
         zeros += [
             turn

@@ -5,11 +5,10 @@ from functools import lru_cache
 
 import sympy as sp
 
-from symjac.expectations.single import power_mean
+from symjac.errors import InputError
 from symjac.formulas.formula import Formula
-from symjac.numbers.arithmetic import Arithmetic, Values
-from symjac.numbers.computed import Computed, PositiveComputed
-from symjac.numbers.errors import InputError
+from symjac.gaussian.single.means import power_mean
+from symjac.numerics.arithmetic import Arithmetic, Values
 from symjac.propagation.fixed_points import (
     BiasCurve,
     CriticalBiasVar,
@@ -20,6 +19,7 @@ from symjac.propagation.fixed_points import (
     slope_moment_at_zero,
 )
 from symjac.propagation.variances import homogeneous_gain
+from symjac.symbolic.computed import Computed, PositiveComputed
 
 
 @dataclass(frozen=True)

@@ -12,16 +12,17 @@ from typing import Literal
 import numpy as np
 import sympy as sp
 
-from symjac.expectations.integrands import largest_variance
-from symjac.expectations.single import power_integrand, power_mean
+from symjac.errors import InputError, LostPrecision, PrecisionError
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import one_sided
-from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
-from symjac.numbers.computed import PositiveComputed, Recipe
-from symjac.numbers.errors import InputError, LostPrecision, PrecisionError
-from symjac.numbers.precision import converge, multi, preceding
-from symjac.numbers.roots import solve_bracketed
+from symjac.gaussian.single.integrands import largest_variance
+from symjac.gaussian.single.means import power_integrand, power_mean
+from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.float64 import FLOAT
+from symjac.numerics.precision import converge, multi, preceding
+from symjac.numerics.roots import solve_bracketed
 from symjac.propagation.variances import homogeneous_gain
+from symjac.symbolic.computed import PositiveComputed, Recipe
 
 Stability = Literal["stable", "marginal", "unstable"]
 

@@ -8,15 +8,15 @@ from functools import lru_cache
 import numpy as np
 import sympy as sp
 
-from symjac.expectations.single import power_mean
+from symjac import limits
+from symjac.errors import LostPrecision
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import one_sided
 from symjac.formulas.shape import limit_at_infinity, tail
-from symjac.numbers import limits
-from symjac.numbers.arithmetic import Arithmetic, Values
-from symjac.numbers.computed import PositiveComputed, Recipe
-from symjac.numbers.errors import LostPrecision
-from symjac.propagation.architecture import Architecture, Layer
+from symjac.gaussian.single.means import power_mean
+from symjac.model.architecture import Architecture, Layer
+from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.symbolic.computed import PositiveComputed, Recipe
 from symjac.symbols import x
 
 _FLOAT_DRIFT = 1e-12  # beyond this relative error, the spectrum could miss its promise

@@ -9,13 +9,13 @@ from flint import arb
 
 from symjac.formulas.singularities import SWITCHES
 from symjac.formulas.zeros import simple_numbers_near
-from symjac.numbers.arithmetic import Arithmetic
-from symjac.numbers.multi import Balls
+from symjac.numerics.arithmetic import Arithmetic
+from symjac.numerics.multi import Balls
 from symjac.prover.growth import Tail
-from symjac.prover.intervals import ONE, Interval, Ranges, rational
 from symjac.prover.regions import UNKNOWN, Finding, Region
 from symjac.prover.switches import substituted
-from symjac.prover.vanishing import is_undefined, number_sign
+from symjac.symbolic.intervals import ONE, Interval, Ranges, rational
+from symjac.symbolic.vanishing import is_undefined, number_sign
 
 Box = dict[sp.Symbol, Interval]
 

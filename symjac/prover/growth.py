@@ -9,8 +9,8 @@ from functools import reduce
 import sympy as sp
 from flint import arb
 
-from symjac.numbers.arithmetic import Arithmetic
-from symjac.prover.intervals import INFINITY, LINE, ONE, ZERO, Interval, Ranges, monotone, rational, steady
+from symjac.numerics.arithmetic import Arithmetic
+from symjac.symbolic.intervals import INFINITY, LINE, ONE, ZERO, Interval, Ranges, monotone, rational, steady
 
 Order = tuple[sp.Expr, ...]  # (a, b, c, d), the fastest first
 

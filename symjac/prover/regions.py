@@ -7,11 +7,11 @@ from itertools import combinations, islice, pairwise, product
 
 import sympy as sp
 
+from symjac.errors import SymjacError
 from symjac.formulas.zeros import candidate_zeros
-from symjac.numbers.arithmetic import Arithmetic
-from symjac.numbers.errors import SymjacError
-from symjac.prover.intervals import INFINITY, Interval, Ranges
-from symjac.prover.vanishing import number_sign
+from symjac.numerics.arithmetic import Arithmetic
+from symjac.symbolic.intervals import INFINITY, Interval, Ranges
+from symjac.symbolic.vanishing import number_sign
 from symjac.symbols import x
 
 Point = dict[sp.Symbol, sp.Expr]

@@ -12,9 +12,8 @@ from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 from sympy.polys.polyerrors import BasePolynomialError
 
 from symjac.formulas.singularities import JUMPS, SWITCHES, singularities
-from symjac.numbers.multi import Balls
+from symjac.numerics.multi import Balls
 from symjac.prover.bisection import Bisection, Touch
-from symjac.prover.intervals import Ranges
 from symjac.prover.regions import (
     TRIVIAL,
     UNKNOWN,
@@ -32,7 +31,8 @@ from symjac.prover.regions import (
     without,
 )
 from symjac.prover.switches import branch, substituted, tests
-from symjac.prover.vanishing import is_small, is_undefined, number_sign, vanishes
+from symjac.symbolic.intervals import Ranges
+from symjac.symbolic.vanishing import is_small, is_undefined, number_sign, vanishes
 
 Settle = Callable[[sp.Expr, Region], Finding]
 

@@ -10,8 +10,8 @@ from sympy.concrete.expr_with_limits import ExprWithLimits
 from sympy.core.relational import Relational
 
 from symjac.formulas.singularities import SWITCHES
-from symjac.numbers.guards import piecewise
-from symjac.prover.vanishing import is_undefined, number_sign
+from symjac.inputs.guards import piecewise
+from symjac.symbolic.vanishing import is_undefined, number_sign
 
 _BINDERS = (ExprWithLimits, sp.Derivative, sp.Subs, sp.Limit, sp.Lambda, sp.RootSum, sp.CRootOf, sp.Order)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal, NoReturn
 
-from symjac.numbers.messages import suggestion
+from symjac.messages import suggestion
 from symjac.reports import layout
 from symjac.reports.sheets import Sheet, json_text
 

@@ -10,8 +10,8 @@ from typing import Any
 import mpmath
 import numpy as np
 
-from symjac.numbers.exact import exact
-from symjac.numbers.precision import to_text
+from symjac.inputs.exact import exact
+from symjac.numerics.precision import to_text
 from symjac.reports.escaping import html_text
 from symjac.reports.sheets import Sheet
 

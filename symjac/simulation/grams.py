@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from symjac.errors import PrecisionError
 from symjac.formulas.formula import Formula
-from symjac.numbers.errors import PrecisionError
 from symjac.simulation.networks import Array, apply
 
 

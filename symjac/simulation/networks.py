@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from symjac import limits
+from symjac.errors import InputError, PrecisionError
 from symjac.formulas.formula import Formula
-from symjac.measures.ensembles import WEIGHTS
-from symjac.numbers import limits
-from symjac.numbers.arithmetic import FLOAT
-from symjac.numbers.errors import InputError, PrecisionError
-from symjac.numbers.evaluation import evaluator
-from symjac.propagation.architecture import Architecture
+from symjac.free.nodes.ensembles import WEIGHTS
+from symjac.model.architecture import Architecture
+from symjac.numerics.evaluation import evaluator
+from symjac.numerics.float64 import FLOAT
 from symjac.symbols import x
 
 Array = NDArray[np.float64]

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
-from symjac.numbers.errors import InputError
+from symjac.errors import InputError
 from symjac.tables import workers
 from symjac.tables.plans import Cells, compute_row, make_plan
 from symjac.tables.results import Table

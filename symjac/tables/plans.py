@@ -6,16 +6,15 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-from symjac import __version__
+from symjac import __version__, limits
 from symjac.api.networks import Network
+from symjac.errors import InputError, SymjacError
 from symjac.formulas.formula import read
-from symjac.measures.ensembles import GAUSSIAN
-from symjac.numbers import limits
-from symjac.numbers.errors import InputError, SymjacError
-from symjac.numbers.exact import exact_text, is_sequence, variance, whole
-from symjac.numbers.lists import split_list
-from symjac.numbers.messages import plain_name, shorten
-from symjac.numbers.precision import check_digits, to_text
+from symjac.free.nodes.ensembles import GAUSSIAN
+from symjac.inputs.exact import exact_text, is_sequence, variance, whole
+from symjac.inputs.lists import split_list
+from symjac.messages import plain_name, shorten
+from symjac.numerics.precision import check_digits, to_text
 from symjac.tables.quantities import LAW, NETWORK, Column, Inputs, Subject, columns
 
 ERROR = "error: "  # starts a cell that could not be computed

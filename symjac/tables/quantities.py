@@ -5,17 +5,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from symjac import limits
 from symjac.api.activations import Activation, activation
 from symjac.api.criticality import CriticalPoint, critical_point
 from symjac.api.networks import Network
-from symjac.expectations.single import power_mean
-from symjac.numbers import limits
-from symjac.numbers.arithmetic import Arithmetic, Values
-from symjac.numbers.errors import InputError
-from symjac.numbers.exact import exact, exact_text, whole
-from symjac.numbers.lists import split_list
-from symjac.numbers.messages import plain_name, shorten, suggestion
-from symjac.numbers.precision import deliver, deliver_exact, require_accuracy
+from symjac.errors import InputError
+from symjac.gaussian.single.means import power_mean
+from symjac.inputs.exact import exact, exact_text, whole
+from symjac.inputs.lists import split_list
+from symjac.messages import plain_name, shorten, suggestion
+from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.precision import deliver, deliver_exact, require_accuracy
 from symjac.propagation.variances import layer_variance
 
 Inputs = Mapping[str, str]  # one row of the grid, as text

@@ -8,10 +8,10 @@ from typing import Any
 
 import mpmath
 
-from symjac.numbers.errors import InputError
-from symjac.numbers.exact import exact
-from symjac.numbers.messages import shorten, suggestion
-from symjac.numbers.precision import bits_for, deliver_exact
+from symjac.errors import InputError
+from symjac.inputs.exact import exact
+from symjac.messages import shorten, suggestion
+from symjac.numerics.precision import bits_for, deliver_exact
 from symjac.reports.escaping import html_text, latex_text
 from symjac.reports.sheets import Sheet, json_text
 from symjac.tables.plans import ERROR, Cells, Plan

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from symjac.numbers.errors import InputError
-from symjac.numbers.messages import shorten
+from symjac.errors import InputError
+from symjac.messages import shorten
 from symjac.tables.plans import Cells, Plan
 from symjac.tables.results import FORMATS, Table, recover
 

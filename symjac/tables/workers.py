@@ -12,10 +12,10 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from queue import SimpleQueue
 from typing import Any
 
-from symjac.numbers import limits
-from symjac.numbers.errors import InputError, SymjacError
-from symjac.numbers.exact import whole
-from symjac.numbers.messages import shorten
+from symjac import limits
+from symjac.errors import InputError, SymjacError
+from symjac.inputs.exact import whole
+from symjac.messages import shorten
 
 _PATIENCE = 10  # seconds, for a scheduler to answer
 _IN_FLIGHT = 4096  # tasks handed over at once: enough for a large cluster, with bounded memory

@@ -8,15 +8,15 @@ import sympy as sp
 
 import symjac as sj
 from symjac import check
-from symjac.expectations.bounded_rules import BoundedRule
-from symjac.expectations.correlation import Correlation
-from symjac.expectations.enclosed_pairs import EnclosedPairs
-from symjac.expectations.enclosed_plane import PlaneRule
-from symjac.expectations.enclosures import proved_integrand, proved_pieces
 from symjac.formulas.formula import Formula
 from symjac.formulas.named import NAMED
 from symjac.formulas.pieces import Piece
-from symjac.numbers.multi import Balls
+from symjac.gaussian.dual.correlation import Correlation
+from symjac.gaussian.enclosed.bounded_rules import BoundedRule
+from symjac.gaussian.enclosed.moments import proved_integrand, proved_pieces
+from symjac.gaussian.enclosed.pairs import EnclosedPairs
+from symjac.gaussian.enclosed.plane import PlaneRule
+from symjac.numerics.multi import Balls
 from symjac.symbols import x
 
 CRITICAL = json.loads((Path(__file__).parents[1] / "reference" / "critical.json").read_text())

@@ -10,7 +10,7 @@ import pytest
 import symjac as sj
 from symjac import check
 from symjac.check.gram_lemma import claims
-from symjac.matrices import recursion
+from symjac.kernels import recursion
 
 REFERENCE = json.loads((Path(__file__).parents[1] / "reference" / "gram.json").read_text())
 POINTS = REFERENCE[0]["points"]

@@ -7,7 +7,7 @@ import sympy as sp
 
 import symjac as sj
 from symjac.check import identity, inequality
-from symjac.numbers.syntax import parse
+from symjac.inputs.syntax import parse
 from symjac.symbols import mu, n, q, x
 
 POSITIVE = {"x": (0, sp.oo)}
@@ -108,9 +108,9 @@ def test_a_bound_just_past_a_sampled_value_is_never_proved(seed):
 def test_intervals_and_growth_bounds_contain_the_true_values(seed):
     from flint import arb
 
-    from symjac.numbers.multi import Balls
+    from symjac.numerics.multi import Balls
     from symjac.prover.growth import Tail
-    from symjac.prover.intervals import Interval, Ranges
+    from symjac.symbolic.intervals import Interval, Ranges
 
     rng = np.random.default_rng(seed)
     formula = random_formula(rng, 3)

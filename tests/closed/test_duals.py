@@ -9,7 +9,7 @@ import sympy as sp
 from sympy import acos, asin, pi, sqrt
 
 import symjac as sj
-from symjac.expectations.closed.pairs import Dual, closed_dual
+from symjac.gaussian.closed.pairs import Dual, closed_dual
 from symjac.symbols import cov, q, q_u, q_v
 
 ELEMENTARY = [

@@ -10,7 +10,7 @@ import sympy as sp
 from sympy import Rational, asin, erf, erfc, exp, pi, sqrt
 
 import symjac as sj
-from symjac.numbers.special import BivariateNormal, OwenT
+from symjac.symbolic.special import BivariateNormal, OwenT
 from symjac.symbols import m, n, q, x, z
 
 a = sp.Symbol("a", real=True)

@@ -5,7 +5,7 @@ import pytest
 import sympy as sp
 
 import symjac as sj
-from symjac.derivations.moments import GainCoefficient
+from symjac.derivations.exact.moments import GainCoefficient
 from symjac.symbols import L, m, mu, n, q, weight_var, z
 
 a = sp.Symbol("a", real=True)

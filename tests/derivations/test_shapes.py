@@ -6,7 +6,7 @@ import sympy as sp
 from sympy import Rational, pi, sin, sqrt
 
 import symjac as sj
-from symjac.numbers.computed import Computed
+from symjac.symbolic.computed import Computed
 from symjac.symbols import L, lam, q, t
 
 

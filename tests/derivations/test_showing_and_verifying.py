@@ -10,8 +10,8 @@ import sympy as sp
 
 import symjac as sj
 from symjac.derivations.activations import ActivationDerivation
+from symjac.derivations.document.printing import as_latex
 from symjac.derivations.networks import NetworkDerivation
-from symjac.derivations.printing import as_latex
 from symjac.symbols import L, bias_var, q, weight_var, x
 
 HOSTILE = sp.Symbol(r"\input{nowhere}_%$<b>", positive=True)

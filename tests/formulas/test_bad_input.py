@@ -5,7 +5,7 @@ import pytest
 import sympy as sp
 
 import symjac as sj
-from symjac.numbers import limits
+from symjac import limits
 
 
 def nested(template, times):

@@ -7,9 +7,9 @@ import pytest
 import sympy as sp
 
 from symjac.formulas.derivatives import derivative
-from symjac.numbers.arithmetic import FLOAT
-from symjac.numbers.evaluation import evaluator
-from symjac.numbers.multi import Balls, Multi
+from symjac.numerics.evaluation import evaluator
+from symjac.numerics.float64 import FLOAT
+from symjac.numerics.multi import Balls, Multi
 from symjac.symbols import x
 
 UNARY = [

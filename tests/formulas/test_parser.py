@@ -12,8 +12,8 @@ import sympy as sp
 
 import symjac as sj
 from symjac.formulas.formula import read
-from symjac.numbers.exact import exact
-from symjac.numbers.syntax import parse
+from symjac.inputs.exact import exact
+from symjac.inputs.syntax import parse
 from symjac.symbols import x
 
 UNARY = [

@@ -8,14 +8,14 @@ import pytest
 from scipy import integrate, special
 
 import symjac as sj
-from symjac.expectations import lines
-from symjac.expectations.correlation import Correlation
-from symjac.expectations.pairs import Pairs, pair_mean
-from symjac.expectations.plane import Plane
-from symjac.expectations.profiles import profile
-from symjac.numbers.arithmetic import FLOAT
-from symjac.numbers.errors import LostPrecision
-from symjac.numbers.precision import multi
+from symjac.errors import LostPrecision
+from symjac.gaussian.dual import lines
+from symjac.gaussian.dual.correlation import Correlation
+from symjac.gaussian.dual.pairs import Pairs, pair_mean
+from symjac.gaussian.dual.plane import Plane
+from symjac.gaussian.dual.profiles import profile
+from symjac.numerics.float64 import FLOAT
+from symjac.numerics.precision import multi
 
 CORRELATIONS = np.array([-1, -1 + 1e-9, -0.99, -0.4, 0, 1e-3, 0.7, 0.98, 0.9999, 1 - 1e-9, 1])
 VARIANCES = [(1, 1), (0.25, 4), (2.0**-20, 2.0**-18), (256, 256), (64, 2.0**-6)]

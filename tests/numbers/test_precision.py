@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import symjac as sj
-from symjac.numbers.arithmetic import FLOAT
-from symjac.numbers.precision import deliver, multi
-from symjac.numbers.roots import solve_bracketed
+from symjac.numerics.float64 import FLOAT
+from symjac.numerics.precision import deliver, multi
+from symjac.numerics.roots import solve_bracketed
 
 KNOWN = [
     ("erf", lambda q: 2 / mpmath.pi * mpmath.asin(2 * q / (1 + 2 * q)), ["1e-300", "1e-6", "0.7", "1e4", "1e40"]),

@@ -7,7 +7,7 @@ import mpmath as mp
 import pytest
 from named_definitions import DEFINITIONS
 
-from symjac.numbers import limits
+from symjac import limits
 
 DOCS = Path(__file__).parents[2] / "docs"
 ROWS = [line.split() or [""] for line in (DOCS / "reference-values.md").read_text(encoding="utf-8").splitlines()]

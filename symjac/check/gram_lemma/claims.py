@@ -20,16 +20,16 @@ from symjac.check import hypotheses
 from symjac.check.bounds import EXACT_ZERO, enclosure, read_digits, working_bits
 from symjac.check.definiteness import Question
 from symjac.check.gram_lemma.enclosed import EnclosedGram, require_gram
-from symjac.expectations.closed.singles import closed_mean
-from symjac.expectations.enclosed_pairs import EnclosedPairs
-from symjac.matrices.enclosures import estimate_least
-from symjac.matrices.recursion import State
-from symjac.numbers.arithmetic import Arithmetic, Values
-from symjac.numbers.errors import PrecisionError, SymjacError
-from symjac.numbers.multi import Balls, to_mpmath
-from symjac.numbers.precision import bits_for
-from symjac.prover.vanishing import number_sign
+from symjac.errors import PrecisionError, SymjacError
+from symjac.gaussian.closed.singles import closed_mean
+from symjac.gaussian.enclosed.pairs import EnclosedPairs
+from symjac.kernels.enclosures import estimate_least
+from symjac.kernels.recursion import State
+from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.multi import Balls, to_mpmath
+from symjac.numerics.precision import bits_for
 from symjac.reports.claims import Claim, Report, Status
+from symjac.symbolic.vanishing import number_sign
 
 MOST_ENCLOSED_ROWS = 300
 _FLOAT_DIGITS = 10  # promised of a float64 entry

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from symjac import limits
 from symjac.api.grams import Gram
-from symjac.expectations.enclosed_pairs import EnclosedPairs
-from symjac.matrices.entries import symmetric
-from symjac.matrices.recursion import State
-from symjac.numbers import limits
-from symjac.numbers.arithmetic import Arithmetic, Values
-from symjac.numbers.caching import cached_property
-from symjac.numbers.errors import InputError
-from symjac.numbers.exact import whole
-from symjac.numbers.messages import shorten
+from symjac.errors import InputError
+from symjac.gaussian.enclosed.pairs import EnclosedPairs
+from symjac.inputs.exact import whole
+from symjac.kernels.entries import symmetric
+from symjac.kernels.recursion import State
+from symjac.messages import shorten
+from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.caching import cached_property
 from symjac.prover.regions import Span
 from symjac.prover.signs import Prover
-from symjac.prover.vanishing import number_sign
+from symjac.symbolic.vanishing import number_sign
 from symjac.symbols import x
 
 MOST_LAYERS = 1000

@@ -7,9 +7,9 @@ import numpy as np
 from symjac.api.networks import generator
 from symjac.check.gram_lemma.enclosed import EnclosedGram
 from symjac.check.matrix_entries import square_array
-from symjac.numbers.arithmetic import FLOAT
-from symjac.numbers.errors import InputError
-from symjac.numbers.exact import Numbers, whole
+from symjac.errors import InputError
+from symjac.inputs.exact import Numbers, whole
+from symjac.numerics.float64 import FLOAT
 from symjac.reports.claims import Claim, Status
 
 _FALSE_ALARM = 1e-6  # the chance of refuting a true matrix

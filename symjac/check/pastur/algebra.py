@@ -9,10 +9,10 @@ import sympy as sp
 from symjac.check.statements.inductions import induction
 from symjac.check.statements.reading import Reader, Witness
 from symjac.check.statements.relations import identity
-from symjac.numbers.errors import InputError
-from symjac.numbers.messages import shorten
-from symjac.prover.vanishing import vanishes
+from symjac.errors import InputError
+from symjac.messages import shorten
 from symjac.reports.claims import Claim, Status
+from symjac.symbolic.vanishing import vanishes
 from symjac.symbols import h, k, lam, z
 
 COROLLARY = "z_M == z_K * z_R / m"

@@ -23,14 +23,15 @@ from symjac.check.pastur.equations import Transform
 from symjac.check.pastur.finite_size import Draw, Experiment, stieltjes
 from symjac.check.pastur.network import ORDER, ExaminedNetwork, in_range
 from symjac.check.pastur.verdicts import all_agree, all_positive
-from symjac.measures.ensembles import GAUSSIAN, WEIGHTS
-from symjac.measures.factors import FixedProduct
-from symjac.numbers.arithmetic import FLOAT, Values
-from symjac.numbers.errors import InputError, PrecisionError
-from symjac.numbers.messages import shorten
-from symjac.numbers.multi import to_mpmath
+from symjac.errors import InputError, PrecisionError
+from symjac.free.nodes.ensembles import GAUSSIAN, WEIGHTS
+from symjac.free.nodes.factors import FixedProduct
+from symjac.jacobian.product import JacobianProduct
+from symjac.messages import shorten
+from symjac.numerics.arithmetic import Values
+from symjac.numerics.float64 import FLOAT
+from symjac.numerics.multi import to_mpmath
 from symjac.reports.claims import Claim, Report, Status
-from symjac.spectrum.jacobian import JacobianProduct
 
 Step = Callable[[ExaminedNetwork], Iterable[Claim]]
 

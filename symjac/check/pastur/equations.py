@@ -16,13 +16,14 @@ import sympy as sp
 from flint import acb, acb_mat, arb, arb_series
 
 from symjac.check.pastur.integrals import EnclosedLaw
-from symjac.expectations.enclosures import proved_pieces
-from symjac.measures.base import Discrete, Measure, slope_law
-from symjac.measures.transforms import mgf
-from symjac.numbers.arithmetic import FLOAT, Arithmetic, Values
-from symjac.numbers.errors import LostPrecision, PrecisionError
-from symjac.numbers.multi import series_length
-from symjac.propagation.architecture import Architecture
+from symjac.errors import LostPrecision, PrecisionError
+from symjac.free.solve.transforms import mgf
+from symjac.free.transform.measure import Discrete, Measure, slope_law
+from symjac.gaussian.enclosed.moments import proved_pieces
+from symjac.model.architecture import Architecture
+from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.float64 import FLOAT
+from symjac.numerics.multi import series_length
 from symjac.propagation.variances import layer_variance
 
 Transform = Callable[[Values], tuple[Values, Values]]  # a law's m(w) and m'(w)

@@ -13,13 +13,13 @@ import numpy as np
 
 from symjac.api.spectra import Law
 from symjac.check.pastur.network import ExaminedNetwork, in_range
-from symjac.measures.transforms import mgf
-from symjac.numbers.arithmetic import FLOAT
-from symjac.numbers.errors import PrecisionError
+from symjac.errors import PrecisionError
+from symjac.free.solve.transforms import mgf
+from symjac.jacobian.product import JacobianProduct
+from symjac.numerics.float64 import FLOAT
 from symjac.propagation.variances import variances
 from symjac.reports.claims import Claim, Status
 from symjac.simulation.networks import Array, forward
-from symjac.spectrum.jacobian import JacobianProduct
 
 SIMULATED_LAYERS = 6
 TRIALS = 80

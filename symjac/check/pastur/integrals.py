@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from flint import acb, arb
 
-from symjac.expectations.bounded_rules import BoundedRule, Envelope
-from symjac.expectations.enclosures import proved_integrand
-from symjac.measures.base import Measure, SlopeLaw
-from symjac.numbers.arithmetic import Arithmetic, Values
-from symjac.numbers.errors import PrecisionError
+from symjac.errors import PrecisionError
+from symjac.free.transform.measure import Measure, SlopeLaw
+from symjac.gaussian.enclosed.bounded_rules import BoundedRule, Envelope
+from symjac.gaussian.enclosed.moments import proved_integrand
+from symjac.numerics.arithmetic import Arithmetic, Values
 
 _LEEWAY = 2.0**-16  # of a float64 guess, relative to its size
 

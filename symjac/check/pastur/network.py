@@ -12,14 +12,14 @@ from symjac.api.spectra import Law
 from symjac.check.bounds import working_bits
 from symjac.check.pastur.equations import Chain, next_moments
 from symjac.check.pastur.integrals import EnclosedLaw
-from symjac.measures.ensembles import GAUSSIAN
-from symjac.measures.moments import moments
-from symjac.numbers.caching import cached_property
-from symjac.numbers.errors import PrecisionError
-from symjac.numbers.multi import Balls
-from symjac.numbers.precision import deliver
-from symjac.propagation.architecture import Architecture
-from symjac.spectrum.jacobian import JacobianProduct
+from symjac.errors import PrecisionError
+from symjac.free.nodes.ensembles import GAUSSIAN
+from symjac.free.nodes.moments import moments
+from symjac.jacobian.product import JacobianProduct
+from symjac.model.architecture import Architecture
+from symjac.numerics.caching import cached_property
+from symjac.numerics.multi import Balls
+from symjac.numerics.precision import deliver
 
 EXAMINED_LAYERS = 12  # of a deeper network; the induction step is the same for the rest
 ORDER = 8  # of the moments that are compared

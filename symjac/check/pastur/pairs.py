@@ -5,18 +5,18 @@ from typing import Any
 import sympy as sp
 from flint import arb
 
+from symjac import limits
 from symjac.api.networks import Network
 from symjac.api.spectra import Diamond
 from symjac.check.bounds import report_bounds
 from symjac.check.pastur.equations import UNIT_MASS, Chain, Link
-from symjac.measures.base import Discrete
-from symjac.measures.ensembles import GAUSSIAN
-from symjac.measures.factors import Diagonal, Factors
-from symjac.numbers import limits
-from symjac.numbers.arithmetic import Arithmetic
-from symjac.numbers.errors import InputError
-from symjac.numbers.exact import exact
-from symjac.numbers.messages import shorten
+from symjac.errors import InputError
+from symjac.free.nodes.ensembles import GAUSSIAN
+from symjac.free.nodes.factors import Diagonal, Factors
+from symjac.free.transform.measure import Discrete
+from symjac.inputs.exact import exact
+from symjac.messages import shorten
+from symjac.numerics.arithmetic import Arithmetic
 from symjac.reports.claims import Report
 
 MOST_LINKS = 64

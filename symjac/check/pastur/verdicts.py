@@ -7,8 +7,8 @@ from flint import acb, arb
 
 from symjac.check.bounds import as_bounds
 from symjac.check.pastur.network import ExaminedNetwork
-from symjac.numbers.errors import PrecisionError
-from symjac.numbers.multi import to_mpmath
+from symjac.errors import PrecisionError
+from symjac.numerics.multi import to_mpmath
 from symjac.reports.claims import Claim, Status
 
 Place = dict[str, Any]  # where a number was taken; it becomes the witness

@@ -9,10 +9,10 @@ import sympy as sp
 from sympy.core.relational import Relational
 
 from symjac.check.statements.domains import Domain
+from symjac.errors import InputError, SymjacError
 from symjac.formulas.singularities import JUMPS, SWITCHES, singularities
-from symjac.numbers.errors import InputError, SymjacError
-from symjac.numbers.messages import shorten
-from symjac.numbers.multi import Balls
+from symjac.messages import shorten
+from symjac.numerics.multi import Balls
 from symjac.prover.regions import (
     TRIVIAL,
     UNKNOWN,
@@ -26,8 +26,8 @@ from symjac.prover.regions import (
 )
 from symjac.prover.signs import Prover
 from symjac.prover.switches import substituted
-from symjac.prover.vanishing import is_undefined, number_sign, vanishes
 from symjac.reports.claims import Status
+from symjac.symbolic.vanishing import is_undefined, number_sign, vanishes
 
 _SAMPLES, _SAMPLE_DIGITS = 12, 40
 _SIGNS = {"==": (0,), "!=": (-1, 1), ">": (1,), ">=": (0, 1)}

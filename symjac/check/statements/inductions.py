@@ -13,9 +13,9 @@ from symjac.check.statements.comparisons import Verdict, comparisons, decide_all
 from symjac.check.statements.domains import Extent
 from symjac.check.statements.reading import Reader, Witness
 from symjac.check.statements.recurrences import INDEX, Recurrence, Trial
-from symjac.numbers.errors import InputError
-from symjac.numbers.exact import whole
-from symjac.numbers.messages import shorten
+from symjac.errors import InputError
+from symjac.inputs.exact import whole
+from symjac.messages import shorten
 from symjac.reports.claims import Claim, Report, Status
 
 MOST_STEPS = 100_000

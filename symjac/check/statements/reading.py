@@ -6,15 +6,15 @@ from typing import Any
 
 import sympy as sp
 
+from symjac import limits
 from symjac.check.statements.domains import Domain, Extent
+from symjac.errors import InputError
 from symjac.formulas.formula import ACTIVATION_FUNCTIONS
-from symjac.numbers import limits
-from symjac.numbers.errors import InputError
-from symjac.numbers.exact import exact
-from symjac.numbers.messages import shorten
-from symjac.numbers.syntax import FUNCTIONS, parse
+from symjac.inputs.exact import exact
+from symjac.inputs.syntax import FUNCTIONS, parse
+from symjac.messages import shorten
 from symjac.prover.regions import Point
-from symjac.prover.vanishing import number_sign
+from symjac.symbolic.vanishing import number_sign
 from symjac.symbols import BY_NAME
 
 MOST_SYMBOLS = 12

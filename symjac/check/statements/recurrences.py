@@ -9,12 +9,12 @@ import sympy as sp
 
 from symjac.check.statements.comparisons import Comparison, Verdict, decide_all, never_zero, poles
 from symjac.check.statements.domains import Domain, Extent
-from symjac.numbers.multi import Balls
-from symjac.prover.intervals import Interval, Ranges
+from symjac.numerics.multi import Balls
 from symjac.prover.regions import Point
 from symjac.prover.switches import substituted
-from symjac.prover.vanishing import is_undefined, number_sign, vanishes
 from symjac.reports.claims import Status
+from symjac.symbolic.intervals import Interval, Ranges
+from symjac.symbolic.vanishing import is_undefined, number_sign, vanishes
 
 _LONGEST_STATE = 1500  # digits and operations; a longer state goes on as an interval
 INDEX = sp.Symbol("n", real=True)

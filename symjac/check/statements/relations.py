@@ -8,7 +8,7 @@ import sympy as sp
 from symjac.check.statements.comparisons import Comparison, comparisons, decide_all, never_zero, poles
 from symjac.check.statements.domains import Domain
 from symjac.check.statements.reading import Reader
-from symjac.numbers.errors import InputError
+from symjac.errors import InputError
 from symjac.reports.claims import Claim, Status
 
 

@@ -1,0 +1,1 @@
+"""The exact moments, polynomial, edges and density of a law."""

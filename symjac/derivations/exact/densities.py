@@ -1,0 +1,135 @@
+"""The density as a formula. It is Im m/(πλ) on the curve where λ(m) is real and Im m > 0."""
+
+from contextlib import suppress
+from typing import Any
+
+import sympy as sp
+
+from symjac.derivations.document.printing import Named
+from symjac.derivations.exact.elimination import eliminated
+from symjac.derivations.exact.splitting import Split
+from symjac.errors import InputError, NoClosedForm
+from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.evaluation import evaluator
+from symjac.numerics.precision import multi
+from symjac.numerics.roots import solve_bracketed
+from symjac.symbolic.deferred import Deferred, Subject, ordered
+from symjac.symbols import lam, m, t, z
+
+_R = Named("r", "r")
+
+
+class ParametricDensity(Deferred):
+    """The density is ``pdf`` at λ = ``location``, for ``parameter`` in ``interval``.
+
+    It is also a function of λ like any other: substitute for λ, and ``evalf`` solves for the parameter.
+    """
+
+    is_nonnegative, parameter = True, t
+
+    def _parts(self) -> sp.Tuple:
+        """The density, λ, the last t, and the r(t) that the first two are written in."""
+        return self.subject.content.subs(self.values, simultaneous=True)
+
+    @property
+    def pdf(self) -> sp.Expr:
+        return self._parts()[0].subs(_R, self._parts()[3])
+
+    @property
+    def location(self) -> sp.Expr:
+        return self._parts()[1].subs(_R, self._parts()[3])
+
+    @property
+    def interval(self) -> tuple[sp.Expr, sp.Expr]:
+        return sp.S.Zero, self._parts()[2]
+
+    def _lines(self, printer: Any) -> list[str]:
+        pdf, location, end, radius = map(printer._print, self._parts())
+        radii = [f"r = {radius}"] if self._parts().has(_R) else []
+        return [pdf, f"{printer._print(*self.operands)} = {location}", *radii, f"0 < t < {end}"]
+
+    def _sympystr(self, printer: Any) -> str:
+        pdf, *conditions = self._lines(printer)
+        return f"({pdf} where {', '.join(conditions)})"
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        pdf, *conditions = self._lines(printer)
+        cases = r" \\[1ex] ".join(rf"\displaystyle {line}" for line in conditions)
+        text = rf"{pdf} \quad\text{{where}}\quad \begin{{cases}} {cases} \end{{cases}}"
+        return rf"\left({text}\right)^{{{exp}}}" if exp else text
+
+    def in_arithmetic(self, ar: Arithmetic) -> Values:
+        location, pdf = evaluator(self.location, t), evaluator(self.pdf, t)
+        point, end = ar.number(*self.operands), self.interval[1]
+        # A tiny λ lies about as close to the interval's end, where λ(t) is at its lowest.
+        octaves = abs(ar.log(point / location(ar, ar.number(end) / 2))) * 2
+        with multi(ar.bits + 64 + int(min(float(octaves), 20_000))).working() as work:
+            target, last = work.log(work.number(self.operands[0])), work.number(end)
+
+            def excess(at: Values, _: Any = None) -> Values:
+                return work.log(location(work, at)) - target
+
+            ends = work.settle(work.array([last * (1 - 2**8 * work.eps), last * work.two_to(-ar.bits)]))
+            low, high = excess(ends)
+            if not low < 0 < high:
+                return work.number(0)
+            return pdf(work, solve_bracketed(work, excess, ends[:1], ends[1:]))[0]
+
+
+def _curve(split: Split) -> tuple[sp.Expr, ...] | None:
+    """λ over the mean, Im m, the last t and r(t), for the products whose curve has a formula."""
+    explicit, sin = split.explicit, sp.sin
+    powers = dict(explicit.powers)
+    if split.laws or explicit.drift != 0 or (powers and explicit.jumps != 0):
+        return None
+    if explicit.jumps != 0:  # λ = exp(v u)/u for u = m/(1 + m), so arg u = v Im u = t
+        v, cot = explicit.jumps, sp.cos(t) / sin(t)
+        return v * sin(t) / t * sp.exp(t * cot), v * t / ((v - t * cot) ** 2 + t**2), sp.pi, 0
+    if list(powers) == [1]:  # t = arg(1 + m), and arg m = (L + 1) t
+        depth = powers[1]
+        ahead, behind = sin((depth + 1) * t), sin(depth * t)
+        return (ahead ** (depth + 1) / (sin(t) * behind**depth), ahead * sin(t) / behind, sp.pi / (depth + 1), 0)
+    unit = powers.pop(1, 0)
+    if len(powers) != 1:
+        return None
+    [(p, depth)] = powers.items()
+    if (p - 1).is_positive or (depth - 1).is_negative:
+        return None
+    if unit == 0:  # m = r exp(it) - p sees the segment [-1, 0] under the angle L t, a quadratic in r
+        half = (sin(t) * sp.cos(depth * t) / sin(depth * t) + (2 * p - 1) * sp.cos(t)) / 2
+        ratio = _R * sin(t) / (sin(depth * t) * (_R**2 - 2 * p * _R * sp.cos(t) + p**2))
+        return (_R / p) ** depth * ratio, _R * sin(t), sp.pi / depth, half + sp.sqrt(half**2 + p * (1 - p))
+    if unit == -depth:  # u = (m + p)/(1 + m) has the argument t, and u - p has L t
+        ahead, behind = sin(depth * t), sin((depth - 1) * t)
+        location = (1 - p) * ahead**depth / (p * sin(t) * behind ** (depth - 1))
+        height = (1 - p) * _R * sin(t) / (1 - 2 * _R * sp.cos(t) + _R**2)
+        return location, height, sp.pi / depth, p * ahead / behind
+    return None
+
+
+def _closed(split: Split) -> sp.Expr | None:
+    """From the quadratic formula, when P has degree at most 2 in m."""
+    sizes = [*split.location_powers.values(), *(count for _, count in split.laws)]
+    if not all(size.is_Integer for size in sizes) or sum(map(abs, sizes)) > 8:
+        return None
+    with suppress(NoClosedForm, InputError):
+        ring, polynomial = eliminated(split)
+        if polynomial.degrees()[1] <= 2:
+            a, b, c = [0, 0, *sp.Poly(ring.expression(polynomial), m).all_coeffs()][-3:]
+            if a == 0:
+                return sp.S.Zero
+            scale = lam ** int(polynomial.degrees()[0])
+            square, leading = (sp.factor(part.subs(z, 1 / lam)) for part in ((4 * a * c - b * b) * scale**2, a * scale))
+            return sp.Piecewise((sp.sqrt(square) / (2 * sp.pi * lam * abs(leading)), square > 0), (0, True))
+    return None
+
+
+def exact_density(split: Split) -> sp.Expr:
+    """The density of the continuous part, as an expression in λ > 0."""
+    if (closed := _closed(split)) is not None:
+        return closed
+    if (curve := _curve(split)) is None:
+        raise NoClosedForm("This density has no closed or parametric form. The law's pdf gives it to any digits.")
+    location = split.explicit.mean * curve[0]
+    content = sp.Tuple(curve[1] / (sp.pi * location), location, *curve[2:])
+    return ParametricDensity.of(Subject("density", content, ordered(content.free_symbols - {t, _R})), lam)

@@ -1,0 +1,167 @@
+"""Exact moments and free cumulants of a product, as fractions or as polynomials in its symbols."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import flint
+import sympy as sp
+
+from symjac.derivations.transforms import law_moment
+from symjac.derivations.values import held
+from symjac.errors import InputError, LostPrecision
+from symjac.free.nodes.factors import Factors
+from symjac.free.nodes.moments import Share, lagrange, log_gain, mean_and_share
+from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.multi import series_length
+from symjac.numerics.polynomials import Polynomials, rational
+from symjac.numerics.series import Series
+from symjac.symbolic.deferred import Deferred, Subject, ordered
+
+MOST_SYMBOLIC_ORDER = 150
+MOST_TERMS = 2_500
+_MOST_WRITTEN = 100_000  # terms, with each copy of G's coefficients counted; past it these go by name
+_FEW_FACTORS = 6  # with more, the factors' shares of G are added up before they are multiplied out
+
+
+def grouped_product(powers: Iterable[tuple[sp.Expr, sp.Expr]]) -> sp.Expr:
+    """Π base^count, with the bases of one count under one power, so that χ = σw² μ_1 shows."""
+    groups: dict[sp.Expr, list[sp.Expr]] = {}
+    for base, count in powers:
+        groups.setdefault(count, []).append(base)
+    return sp.Mul(*(held(sp.Mul(*bases), count) ** count for count, bases in groups.items()))
+
+
+@lru_cache(maxsize=64)
+def shares(factors: Factors, order: int) -> tuple[sp.Expr, tuple[Share, ...]]:
+    """The product's mean, and the shares of its factors."""
+    parts = [mean_and_share(*pair, lambda law: [law_moment(law, k + 1) for k in range(order)]) for pair in factors]
+    return grouped_product((mean, share.count) for mean, share in parts), tuple(share for _, share in parts)
+
+
+@lru_cache(maxsize=16)
+def _rational_gain(factors: Factors, terms: int) -> Any:
+    exact = (share.converted(lambda number: flint.fmpq(number.p, number.q)) for share in shares(factors, terms)[1])
+    return log_gain(exact, flint.fmpq_series, terms)
+
+
+def _monomials(order: int, weights: Iterable[int]) -> int:
+    """How many terms a moment can have, in unknowns that first enter G at these powers of m."""
+    counts = [1] + [0] * (order - 1)
+    for weight in weights:
+        for total in range(weight, order):
+            counts[total] += counts[total - weight]
+    return sum(counts)
+
+
+def _length(group: Iterable[Share], order: int) -> int:
+    """How many terms a moment can have when it is multiplied out."""
+    unknowns = {(ratio, j) for share in group for j, ratio in enumerate(share.ratios)}
+    unknowns |= {(n, 1) for share in group for n in (share.drift, share.jumps, *(rate for rate, _ in share.powers))}
+    return _monomials(order, (weight for number, weight in unknowns if not number.is_Rational))
+
+
+def _require_short(order: int, terms: int) -> None:
+    if order > MOST_SYMBOLIC_ORDER or terms > MOST_TERMS:
+        raise InputError(
+            f"The exact formula of order {order} is too long: with symbols or irrational numbers, "
+            f"the limits are order {MOST_SYMBOLIC_ORDER} and {MOST_TERMS:,} terms. "
+            "For its value, call moment on the law."
+        )
+
+
+def _in_ring(group: tuple[Share, ...]) -> tuple[Polynomials, list[Share]]:
+    ring = Polynomials.holding(number for share in group for number in share.numbers())
+    return ring, [share.converted(ring.element) for share in group]
+
+
+def gain_coefficients(group: tuple[Share, ...], terms: int) -> list[sp.Expr]:
+    """G's coefficients, as sums over the factors."""
+    gains = [(ring, log_gain(own, Series, terms)) for ring, own in (_in_ring((share,)) for share in group)]
+    return [sp.Add(*(ring.expression(gain[j]) for ring, gain in gains)) for j in range(terms)]
+
+
+class GainCoefficient(Deferred):
+    """The coefficient of m^j in G, by name. ``doit()`` writes it out."""
+
+    is_real = True
+
+    def names(self) -> tuple[str, str]:
+        return "g", "g"
+
+    def doit(self, **hints: Any) -> sp.Expr:
+        power = int(*self.operands)
+        return gain_coefficients(self.subject.content, power + 1)[power].subs(self.values, simultaneous=True)
+
+    def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
+        return self.doit().diff(symbol)
+
+    def in_arithmetic(self, ar: Arithmetic) -> Values:
+        power = int(*self.operands)
+        terms = max(power + 1, *(len(share.ratios) for share in self.subject.content))
+        return _numerical_gain(ar, self.subject.content, tuple(self.values.items()), terms)[power]
+
+
+@lru_cache(maxsize=16)
+def _numerical_gain(ar: Arithmetic, group: tuple[Share, ...], values: tuple[Any, ...], terms: int) -> Any:
+    if ar.is_float:
+        raise LostPrecision("the series for G cancel")
+    with series_length(terms + 1):
+        numerical = (share.converted(lambda number: ar.number(number.subs(values))) for share in group)
+        return log_gain(numerical, flint.arb_series, terms)
+
+
+def _lagrange_in_ring(gain: Series, poles: list[tuple[Any, Any]], order: int, cumulant: bool) -> Any:
+    """As `lagrange`, for G = ``gain`` + Σ e log(1 + r m) over the pairs (r, e) in ``poles``.
+
+    E = exp(order G) solves E' = order G' E, and dividing E by 1 + r m takes one step for each term.
+    """
+    poles = poles if cumulant else [*poles, (1, 1)]
+    rates = [(i, rate) for i, rate in enumerate(gain.derivative().coefficients) if rate != 0]
+    series: list[Any] = [flint.fmpq(1)]
+    quotients = [0] * len(poles)
+    for j in range(order - 1):
+        quotients = [series[j] - rate * last for (rate, _), last in zip(poles, quotients, strict=True)]
+        change = sum(rate * exponent * last for (rate, exponent), last in zip(poles, quotients, strict=True))
+        change += sum(rate * series[j - i] for i, rate in rates if i <= j)
+        series.append(change * flint.fmpq(order, j + 1))
+    return series[-1] * flint.fmpq(1, order)
+
+
+def _is_rational(group: tuple[Share, ...]) -> bool:
+    return all(number.is_Rational for share in group for number in share.numbers())
+
+
+def _symbolic_moment(group: tuple[Share, ...], order: int, cumulant: bool) -> sp.Expr:
+    """Multiplied out if that is short, and otherwise a polynomial in G's coefficients, written out or by name."""
+    if len(group) <= _FEW_FACTORS and _length(group, order) <= MOST_TERMS:
+        ring, own = _in_ring(group)
+        poles = [(rate, exponent * share.count) for share in own for rate, exponent in share.powers]
+        gain = log_gain((replace(share, powers=()) for share in own), Series, order)
+        return ring.collected(_lagrange_in_ring(gain, poles, order, cumulant), (share.count for share in group))
+    terms = _monomials(order, range(1, order))
+    _require_short(order, terms)
+    if terms * sum(_length([share], order) for share in group) <= _MOST_WRITTEN:
+        coefficients = gain_coefficients(group, order)
+    else:
+        numbers = sp.Tuple(*(number for share in group for number in share.numbers()))
+        subject = Subject("g", group, ordered(numbers.free_symbols))
+        coefficients = [sp.S.Zero, *(GainCoefficient.of(subject, sp.Integer(j)) for j in range(1, order))]
+    ring = Polynomials.holding(coefficients)
+    return ring.expression(_lagrange_in_ring(Series(map(ring.element, coefficients), order), [], order, cumulant))
+
+
+def exact_moment(factors: Factors, order: int, *, cumulant: bool = False) -> sp.Expr:
+    """m_order, or κ_order."""
+    mean, group = shares(factors, min(order, 3))
+    if not _is_rational(group):  # refuse before the laws' higher moments are derived
+        has_irrational_law = any(not ratio.is_Rational for share in group for ratio in share.ratios)
+        _require_short(order, _monomials(order, range(1, order)) if has_irrational_law else 0)
+    # Rational moments are cheap, so a run of orders shares one longer series.
+    terms = order + -order % 25 if order > 8 and _is_rational(shares(factors, 8)[1]) else order
+    if not _is_rational(shares(factors, terms)[1]):
+        return mean**order * _symbolic_moment(shares(factors, order)[1], order, cumulant)
+    with series_length(terms + 1):
+        value = lagrange(_rational_gain(factors, terms), flint.fmpq_series, order, cumulant=cumulant)
+    return mean**order * rational(value)

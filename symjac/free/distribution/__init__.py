@@ -1,0 +1,1 @@
+"""A law as users read it: density, distribution function, quantiles and moments."""

@@ -1,0 +1,115 @@
+"""Moments of powers and of the logarithm of λ, as integrals of z(m) over the negative m, where it is tame.
+
+With m = -c/(1 + e^-u) and z = -e^s, both rest on ∫ e^(-γs) d(-m) = (πγ/sin πγ) E λ^γ.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+import sympy as sp
+
+from symjac.errors import LostPrecision
+from symjac.free.nodes.factors import Product
+from symjac.free.nodes.moments import moments
+from symjac.free.solve.equation import Equation, equation
+from symjac.free.solve.inverses import inverse_logs
+from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.precision import multi, require_accuracy
+
+_WIDTH = 1.5  # u = centre + _WIDTH sinh τ
+
+
+@dataclass(frozen=True)
+class _Points:
+    s: Values
+    s_slope: Values  # ds/du
+    mass: Values  # d(-m)/du
+
+
+# Gives the terms, with a row for each integral, and their rounding errors.
+Integrand = Callable[[_Points], tuple[Values, Values]]
+
+
+def _over_negative_m(eq: Equation, integrand: Integrand, reach: float, *, needs_slope: bool = False) -> Values:
+    """∫ du by the trapezoid rule in τ, from u = -reach up to where the terms have died out."""
+    ar, centre = eq.ar, 1 - eq.ar.log(eq.spread * eq.rank) / 2
+
+    def sums(tau: Values) -> Values:
+        """Of the terms, their sizes and their errors."""
+        odds = ar.settle(ar.exp(centre + _WIDTH * ar.function("sinh")(ar.array(tau))))
+        rest = eq.rank / (1 + odds)
+        logs = inverse_logs(eq, ar.complex(-rest * odds), ar.complex(rest), exact=needs_slope)
+        points = _Points(logs.size + ar.real(logs.shift), ar.real(logs.slope), rest * odds / (1 + odds))
+        terms, errors = integrand(points)
+        errors = errors + abs(terms) * ar.eps * logs.noise
+        speed = _WIDTH * ar.function("cosh")(ar.array(tau))
+        return ar.settle((np.stack([terms, abs(terms), errors]) * speed).sum(axis=-1))
+
+    step = round(2**22 / ar.bits * 2 ** (ar.bits.bit_length() - 1)) / 2**24  # each precision has its own nodes
+    last = 4 * step
+    first = -step * math.ceil(math.asinh((reach + float(abs(centre))) / _WIDTH) / step)
+    total = latest = sums(np.arange(first, last + step / 2, step))
+    while not np.all(latest[1] <= 256 * ar.eps * total[1]):  # one by one, since the unknowns soon overflow
+        last += step
+        latest = sums(np.array([last]))
+        total = total + latest
+        if last > 13:
+            raise LostPrecision("an integral over the negative m does not die out")
+    total = total * step
+    for _ in range(10):
+        previous, total = total, (total + step * sums(np.arange(first + step / 2, last, step))) / 2
+        step /= 2
+        # Each halving nearly squares the error. Float64 has no second run to check that.
+        tolerance = 2.0**-32 if ar.is_float else ar.two_to(-ar.bits * 7 // 16)
+        if np.all(abs(total[0] - previous[0]) <= tolerance * total[1] + total[2]):
+            require_accuracy(ar, total[2], total[1], "a fractional moment cancels")
+            return ar.settle(total[0])
+    raise LostPrecision("an integral over the negative m did not converge")
+
+
+def power_moment(ar: Arithmetic, product: Product, power: Fraction) -> Values:
+    """E λ^γ for γ not whole. The terms of m(z) below z^γ would diverge, and are left out."""
+    eq, whole = equation(ar, product), math.floor(power)
+    gamma, series = ar.number(sp.Rational(power)), []
+    if whole:
+        with multi(max(ar.bits, 96)).working() as longer:
+            series = ar.array(moments(longer, product, 9 + 5 * whole))
+
+    def integrand(at: _Points) -> tuple[Values, Values]:
+        t, scale = ar.exp(at.s), ar.exp(-gamma * at.s)
+        terms = [-k * moment * ar.power(-t, k) * at.s_slope for k, moment in enumerate(series, 1)]
+        value = at.mass - sum(terms[:whole])
+        error = 16 * ar.eps * (at.mass + sum(map(abs, terms[:whole])))
+        if whole:  # for small z the subtraction cancels, and the rest of the series is better
+            is_small = abs(terms[-1]) < error
+            value, error = np.where(is_small, sum(terms[whole:-1]), value), np.where(is_small, abs(terms[-1]), error)
+        return (value * scale)[None], (error * scale)[None]
+
+    reach = (math.log(2) * ar.bits + float(ar.log(eq.spread))) / float(1 + whole - power)
+    integral = _over_negative_m(eq, integrand, reach, needs_slope=whole > 0)[0]
+    return integral * ar.function("sin")(ar.pi * gamma) / (ar.pi * gamma)
+
+
+def log_moments(ar: Arithmetic, product: Product, order: int) -> list[Values]:
+    """E (log λ)^k for k = 1..order, with no atom at 0.
+
+    Under d(-m), -s has the law of log λ plus an independent logistic variable, whose moments are known.
+    """
+
+    def integrand(at: _Points) -> tuple[Values, Values]:
+        terms = np.stack([ar.power(-at.s, k) * at.mass for k in range(1, order + 1)])
+        return terms, 4 * order * ar.eps * abs(terms)
+
+    mixed = [1, *_over_negative_m(equation(ar, product), integrand, math.log(2) * ar.bits + 5 * order)]
+    logistic = [ar.number((2**j - 2) * abs(sp.bernoulli(j))) * ar.power(ar.pi, j) for j in range(order + 1)]
+    found: list[Values] = [1]
+    for k in range(1, order + 1):
+        terms = [mixed[k], *(-math.comb(k, j) * logistic[j] * found[k - j] for j in range(2, k + 1, 2))]
+        found.append(sum(terms))
+        # An odd moment may itself be a small difference, so the even one below it sets the scale.
+        size = sum(map(abs, terms)) + (2 + abs(mixed[1])) * abs(mixed[k - 1])
+        require_accuracy(ar, 1e-13 * size, abs(found[k]), "a moment of the logarithm cancels")
+    return found[1:]

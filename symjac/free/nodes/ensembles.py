@@ -1,0 +1,41 @@
+"""The kinds of weight matrix. To add one, add an entry to `WEIGHTS`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import sympy as sp
+from numpy.typing import NDArray
+
+from symjac.free.nodes.factors import Explicit, Factor
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """A random matrix W in the limit and at a finite size. The two share no formula, so each checks the other."""
+
+    factor: Callable[[sp.Expr, sp.Expr], Factor]  # of W Wᵀ, from weight_var and the columns over the product's size
+    draw: Callable[[np.random.Generator, int, int], NDArray[np.float64]]  # rows × columns, at weight_var = 1
+    square_only: bool = False
+
+
+def gaussian_matrix(variance: sp.Expr, columns: sp.Expr) -> Explicit:
+    """Entries N(0, variance/n), for a matrix with n columns, ``columns`` times the product's size."""
+    return Explicit(variance, ((columns, sp.S.One),))
+
+
+def _draw_gaussian(rng: np.random.Generator, rows: int, columns: int) -> NDArray[np.float64]:
+    return rng.standard_normal((rows, columns)) / np.sqrt(columns)
+
+
+def _draw_orthogonal(rng: np.random.Generator, rows: int, columns: int) -> NDArray[np.float64]:
+    basis, triangle = np.linalg.qr(rng.standard_normal((rows, columns)))
+    return basis * np.sign(np.diag(triangle))  # QR alone is not Haar distributed
+
+
+GAUSSIAN = "gaussian"  # the kind that Pastur's proof is about
+
+WEIGHTS = {
+    GAUSSIAN: Ensemble(gaussian_matrix, _draw_gaussian),
+    "orthogonal": Ensemble(lambda variance, _: Explicit(variance), _draw_orthogonal, square_only=True),
+}

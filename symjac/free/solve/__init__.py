@@ -1,0 +1,1 @@
+"""The functional equation of a law, and its solution."""

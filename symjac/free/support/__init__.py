@@ -1,0 +1,1 @@
+"""The intervals that hold a law's density, and the gaps between them."""

@@ -1,0 +1,1 @@
+"""A diagonal matrix's law, and its transform m_K by quadrature."""

@@ -1,0 +1,1 @@
+"""Expectations of two correlated Gaussian variables."""

@@ -1,0 +1,1 @@
+"""Gaussian expectations as balls that certainly contain them."""

@@ -1,0 +1,238 @@
+"""Gauss-Legendre rules for E f(√q γ) h_k(γ) whose error is proved, for all k < N at once.
+
+h_k are the orthonormal Hermite polynomials. The negative half-line is reflected onto the positive one, so an even
+or odd f is covered only once.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+
+import numpy as np
+import sympy as sp
+from flint import arb
+
+from symjac.errors import PrecisionError
+from symjac.gaussian.enclosed import ellipses
+from symjac.gaussian.single.integrands import Integrand
+from symjac.gaussian.single.panels import legendre_rule
+from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.evaluation import evaluator
+from symjac.prover.growth import Tail
+from symjac.symbolic.intervals import INFINITY, Interval, Ranges, rational
+from symjac.symbols import x
+
+_MOST_PANELS = 6000
+_FARTHEST = 2.0**14  # standard deviations
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """A formula between two ends, with the number of times that it counts towards even and towards odd k."""
+
+    value: sp.Expr
+    lower: sp.Expr
+    upper: sp.Expr
+    even: int
+    odd: int
+
+    @property
+    def copies(self) -> int:
+        return max(abs(self.even), abs(self.odd))
+
+
+@lru_cache(maxsize=1024)
+def _folded(integrand: Integrand) -> tuple[Stretch, ...]:
+    """Each piece's part on either side of 0, as a function of |x|. Parts that are equal up to a sign are one."""
+    counts: dict[tuple[sp.Expr, sp.Expr, sp.Expr], tuple[int, int]] = {}
+    for side in (1, -1):
+        for piece in (piece for piece in integrand if piece.value != 0):
+            value, ends = piece.value.subs(x, side * x), (side * piece.lower, side * piece.upper)[::side]
+            sign = -1 if (-value, *ends) in counts else 1
+            even, odd = counts.get((sign * value, *ends), (0, 0))
+            counts[sign * value, *ends] = even + sign, odd + sign * side
+    return tuple(Stretch(*key, *count) for key, count in counts.items())
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Exact ends in units of √q, and the number of nodes between them."""
+
+    stretch: Stretch
+    left: arb
+    right: arb
+    order: int
+
+    def nodes(self, ar: Arithmetic) -> tuple[Values, Values]:
+        """Nodes, and weights that include the Gaussian density."""
+        return _gaussian_nodes(ar, self.left, self.right, self.order)
+
+
+@lru_cache(maxsize=128)
+def _gaussian_nodes(ar: Arithmetic, left: arb, right: arb, order: int) -> tuple[Values, Values]:
+    nodes, weights = legendre_rule(ar, order)
+    half = (right - left) / 2
+    nodes = nodes * half + (left + half)
+    return nodes, weights * ar.exp(nodes * nodes / -2) * (half / (2 * ar.pi).sqrt())
+
+
+@dataclass(frozen=True)
+class Envelope:
+    """Bounds on functions G of a positive f, for a rule that is to serve E G(f) for all of them. G(0) is 0."""
+
+    on_balls: Callable[[Values], Values]  # at least each |G| there, and not finite unless each G is analytic
+    ceiling: arb  # at least each |G| on the whole positive axis
+
+
+def kernel_bound(terms: int, left: arb, right: arb, height: arb) -> arb:
+    """At least |h_k(z)| times the Gaussian density, for k < terms, left ≤ Re z ≤ right and |Im z| ≤ height.
+
+    Each term of Mehler's Σ |h_k(z)|² r^k = exp(r x²/(1 + r) + r y²/(1 - r)) / √(1 - r²) is at most the sum.
+    """
+    r = arb(1 - max(float(height) / (float(height) + math.sqrt(terms)), 1 / terms))
+    near = abs(Interval(left.lower(), right.upper())).low
+    exponent = (height * height / (1 - r) - near * near / (1 + r)) / 2
+    return (exponent.exp() / (r ** (terms - 1) * (1 - r * r).sqrt() * 2 * arb.pi()).sqrt()).upper()
+
+
+class BoundedRule:
+    """``panels`` for a piecewise formula in x, and a bound ``error`` on all that they miss."""
+
+    def __init__(
+        self, ar: Arithmetic, integrand: Integrand, q: arb, terms: int = 1, envelope: Envelope | None = None
+    ) -> None:
+        if not q > 0:
+            raise PrecisionError("A variance can't be told from 0.")
+        self.ar, self.q, self.scale, self.terms, self.envelope = ar, q, q.sqrt(), terms, envelope
+        self.panels: list[Panel] = []
+        self.error = arb(0)
+        parts = list(self._positive_parts(integrand))
+        self.tolerance = max((self._typical(*part) for part in parts), default=arb(0)) * ar.eps
+        for part in parts:
+            self._cover(*part)
+
+    def values(self, stretch: Stretch, nodes: Values) -> Values:
+        """The formula at √q times the nodes."""
+        return evaluator(stretch.value, x).plain(self.ar, nodes * self.scale)
+
+    def samples(self) -> tuple[Values, Values]:
+        """f at every node, and the weights for its mean."""
+        values, weights = [self.ar.zeros(0)], [self.ar.zeros(0)]
+        for panel in (panel for panel in self.panels if panel.stretch.even):
+            nodes, own = panel.nodes(self.ar)
+            values.append(self.values(panel.stretch, nodes))
+            weights.append(own * panel.stretch.even)
+        return np.concatenate(values), np.concatenate(weights)
+
+    def mean(self) -> arb:
+        """E f(√q γ)."""
+        values, weights = self.samples()
+        return arb(0, self.error) + values @ weights
+
+    def _positive_parts(self, integrand: Integrand) -> Iterator[tuple[Stretch, arb, arb]]:
+        """The stretches that reach past 0, with their ends in units of √q."""
+        for stretch in _folded(integrand):
+            start, end = (
+                self.ar.number(at) / self.scale if at.is_finite else float(at) * INFINITY
+                for at in (stretch.lower, stretch.upper)
+            )
+            if not end <= 0:
+                if not (end > 0 and (start <= 0 or start > 0)):
+                    raise PrecisionError("A kink can't be told from 0.")
+                yield stretch, start if start > 0 else arb(0), end
+
+    def _enveloped(self, values: Values) -> Values:
+        return values if self.envelope is None else self.envelope.on_balls(values)
+
+    def _typical(self, stretch: Stretch, start: arb, end: arb) -> arb:
+        """A rough size of the integral. It sets the tolerance, and no bound rests on it."""
+        reach = (end - start) / (1 + (end - start) / 3) if end.is_finite() else arb(3)
+        nearest = 0.003 / self.scale.max(arb(1))  # f changes on a scale of about 1, however wide the Gaussian is
+        steps = self.ar.array([0.11, 0.37, 0.83, *(1.2 ** np.arange(1, 30))]) * reach
+        steps = np.append(steps, [nearest * reach * factor for factor in (1, 10, 100)])
+        steps = steps[steps < end - start]
+        nodes, variance = start + steps, 2 - 1 / self.terms  # Hermite polynomials reach further than the density
+        sizes = abs(self._enveloped(self.values(stretch, nodes))) * self.ar.exp(nodes * nodes / (-2 * variance))
+        sizes *= np.minimum(steps, reach / 8)
+        return max((size.upper() for size in sizes if size.is_finite()), default=arb(0))
+
+    def _between(self, stretch: Stretch, left: arb, right: arb) -> arb:
+        """A bound on the integral over a real interval that needs no analyticity."""
+        if self.envelope is None:
+            where = Interval.around(left * self.scale, right * self.scale)
+            size = abs(Ranges(self.ar, {x: where})(stretch.value)).high
+        else:
+            size = self.envelope.ceiling
+        return size * (right - left) * kernel_bound(self.terms, left, right, arb(0))
+
+    def _beyond(self, stretch: Stretch, distance: arb) -> arb:
+        """A bound on the integral past a distance. With Hermite polynomials, by Cauchy and Schwarz."""
+        power, start = 1 if self.terms == 1 else 2, (distance * self.scale).lower()
+        if self.envelope is not None:
+            return self.envelope.ceiling * (distance / arb(2).sqrt()).erfc().root(power)
+        if not start >= 2:
+            return INFINITY
+        tail = Tail(self.ar, x, start)
+        growth = tail.growth(stretch.value)
+        order = tuple(power * part for part in growth.order)
+        order = (order[0] - rational((1 / (2 * self.q)).lower()), *order[1:])
+        decay = tail.decay(order)
+        if not (decay > 0 and growth.factor.is_bounded):
+            return INFINITY
+        mass = abs(growth.factor).high ** power * tail.scale(order) / (decay * (2 * arb.pi() * self.q).sqrt())
+        return mass.upper() if power == 1 else mass.upper().sqrt()
+
+    def _tail_start(self, stretch: Stretch, near: arb) -> arb:
+        """A distance past which the integral is negligible. What lies there is charged to the error."""
+        far = max(near + 4, arb(math.sqrt(1.4 * self.ar.bits))).floor()
+        while not (rest := self._beyond(stretch, far)) <= self.tolerance:
+            far = (far * 1.125 + 1).floor()
+            if far > _FARTHEST + 4 * near and far * self.scale > 64:
+                raise PrecisionError(
+                    "No bound on the activation's growth could be proved that makes its Gaussian tail small."
+                )
+        self.error += stretch.copies * rest
+        return far
+
+    def _cover(self, stretch: Stretch, start: arb, end: arb) -> None:
+        for kink in (start, end):  # a kink is known only to within a ball
+            if not kink.is_exact():
+                self.error += stretch.copies * self._between(stretch, kink.lower(), kink.upper())
+        near = start.upper()
+        far = end.lower() if end.is_finite() else self._tail_start(stretch, near)
+        cuts = (arb(cut) for cut in (*range(2, 32, 2), *(2**j for j in range(5, 64))))
+        pending = list(pairwise([near, *(cut for cut in cuts if near < cut < far), far]))
+        for _ in range(_MOST_PANELS):
+            if not pending:
+                return
+            left, right = pending.pop()
+            if not self._accept(stretch, left, right):
+                middle = ((left + right) / 2).mid()
+                if not left < middle < right:
+                    break
+                pending += [(left, middle), (middle, right)]
+        raise PrecisionError(
+            "The integrand could not be bounded: it has a singularity on the real line, or varies too fast."
+        )
+
+    def _accept(self, stretch: Stretch, left: arb, right: arb) -> bool:
+        """Whether an interval is negligible, or is served by one panel of a moderate order."""
+        size = self._between(stretch, left, right)
+        if size <= self.tolerance:
+            self.error += stretch.copies * size
+            return True
+        half = (right - left) / 2
+        centre, width, height = left + half, half * ellipses.LONG_AXIS, half * ellipses.SHORT_AXIS
+        values = ellipses.analytic_values(self.ar, stretch.value, (centre + half * ellipses.BOXES) * self.scale)
+        size = ellipses.largest(self._enveloped(values)) * half
+        size *= kernel_bound(self.terms, centre - width, centre + width, height)
+        needed = ellipses.needed_order(size, self.tolerance)
+        if not needed < self.ar.bits / 3 + 2 * math.sqrt(self.terms) + 8:
+            return False
+        step = 8 if needed < 48 else 32 if needed < 192 else 96  # few orders, so that their nodes are shared
+        order = step * math.ceil(max(needed, 1) / step)
+        self.panels.append(Panel(stretch, left, right, order))
+        self.error += stretch.copies * ellipses.quadrature_error(size, order)
+        return True

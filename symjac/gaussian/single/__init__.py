@@ -1,0 +1,1 @@
+"""Expectations of one Gaussian variable, by quadrature."""

@@ -1,0 +1,1 @@
+"""Users' numbers and text, read exactly and never run."""

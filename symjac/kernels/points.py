@@ -1,0 +1,182 @@
+"""A data set: its rows as given, their lengths, and the angles between them."""
+
+import math
+from fractions import Fraction
+from typing import Any
+
+import mpmath
+import numpy as np
+import sympy as sp
+from numpy.typing import NDArray
+
+from symjac.errors import LostPrecision
+from symjac.gaussian.dual.correlation import Correlation
+from symjac.gaussian.dual.sampling import Floats, Indices, reciprocal
+from symjac.inputs.exact import exact
+from symjac.kernels.tiles import tiles
+from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.caching import cached_property
+from symjac.numerics.precision import multi
+
+PARALLEL = 400.0  # the rapidity that stands for ρ = 1: its gap is 0 in float64
+CHORD_GAP = 2.0**-7  # a smaller gap is measured as a distance, not from an inner product
+EXACT_GAP = 2.0**-30  # and a smaller one still from the exact rows
+_ROUNDED_GAP = 2.0**-104  # what rounding leaves between parallel rows
+
+
+class Points:
+    """Rows from `read_table`. Exact work is done only for the rows that need it."""
+
+    def __init__(self, table: NDArray[Any]) -> None:
+        self.table = table
+        self.table.flags.writeable = False
+        self._whole: dict[int, tuple[Any, tuple[Any, ...]]] = {}
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Points, (self.table,)
+
+    @cached_property
+    def rows(self) -> tuple[tuple[sp.Expr, ...], ...]:
+        return tuple(tuple(exact(cell, "points") for cell in row) for row in self.table)
+
+    def _primitive(self, index: int) -> tuple[Any, tuple[Any, ...]]:
+        """A row as a factor times a vector that parallel rows share: coprime integers, if it can be."""
+        if index not in self._whole:
+            row = self.table[index].tolist()
+            row = [Fraction(repr(cell)) for cell in row] if self.table.dtype != object else row
+            factor = next((cell for cell in row if cell != 0), 0)
+            ratios = [cell / (factor or 1) for cell in row]
+            ratios = [sp.expand(sp.radsimp(r)) if not getattr(r, "is_Rational", True) else r for r in ratios]
+            if all(getattr(ratio, "is_Rational", True) for ratio in ratios):
+                common = math.lcm(*(ratio.denominator for ratio in ratios))
+                factor, ratios = factor / Fraction(common), [int(ratio * common) for ratio in ratios]
+            self._whole[index] = factor, tuple(ratios)
+        return self._whole[index]
+
+    def _vectors(self, indices: Any) -> NDArray[Any]:
+        return np.array([self._primitive(index)[1] for index in indices], dtype=object)
+
+    def _signs(self, indices: Any) -> NDArray[np.intp]:
+        return np.array([-1 if self._primitive(index)[0] < 0 else 1 for index in indices])
+
+    @cached_property
+    def _polar(self) -> tuple[Floats, Floats, Floats]:
+        """Unit rows, and each row's length as a number near 1 and a power of two."""
+        if self.table.dtype == object:
+            with multi(64).working() as ar:
+                balls = ar.array(self.table)
+                exponents = np.array([mpmath.mag(max(abs(row))) if any(row != 0) else 0 for row in balls])
+                scaled = ar.floats(balls * ar.array([ar.two_to(-int(e)) for e in exponents])[:, None])
+        else:
+            exponents = np.frexp(np.abs(self.table).max(axis=1))[1]
+            scaled = np.ldexp(self.table, -exponents[:, None])
+        lengths = np.linalg.norm(scaled, axis=1)
+        return scaled * reciprocal(lengths)[:, None], lengths, exponents
+
+    @property
+    def directions(self) -> Floats:
+        """Unit rows in float64. A zero row stays zero."""
+        return self._polar[0]
+
+    @property
+    def is_zero(self) -> NDArray[np.bool_]:
+        return self._polar[1] == 0
+
+    @property
+    def log_norms(self) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(self._polar[1]) + self._polar[2] * math.log(2)
+
+    def mean_squares(self, ar: Arithmetic, indices: Any) -> Values:
+        """|x|²/d."""
+        if ar.is_float:
+            if np.abs(self._polar[2]).max() > 450:
+                raise LostPrecision("a point's length is near the end of float64's range")
+            return np.ldexp(*self._polar[1:])[indices] ** 2 / self.table.shape[1]
+        factors, vectors = ar.array([self._primitive(index)[0] for index in indices]), self._vectors(indices)
+        return ar.settle(factors * factors * ar.array((vectors * vectors).sum(axis=1)) / self.table.shape[1])
+
+    def exact_products(self, left: Indices, right: Indices) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Exact p and s with ρ = p/√s, for each pair of rows."""
+        used, index = np.unique(np.append(left, right), return_inverse=True)
+        vectors, signs = self._vectors(used.tolist()), self._signs(used.tolist())
+        first, second, squares = index[: len(left)], index[len(left) :], (vectors * vectors).sum(axis=1)
+        if len(used) ** 2 < 16 * len(left) and set(map(type, vectors.flat)) == {int}:
+            from flint import fmpz_mat
+
+            matrix = fmpz_mat(vectors.tolist())
+            products = np.array(list(map(int, (matrix * matrix.transpose()).entries())), dtype=object)
+            dots = products[first * len(used) + second]
+        else:
+            dots = np.array([vectors[i] @ vectors[j] for i, j in zip(first, second, strict=True)], dtype=object)
+        return dots * (signs[first] * signs[second]).astype(object), squares[first] * squares[second]
+
+    def correlations(self, ar: Arithmetic, left: Indices, right: Indices) -> Correlation:
+        """The cosines between pairs of rows, from exact arithmetic, in multiprecision or in balls."""
+        if not len(left):
+            return Correlation.of(ar.zeros(0))
+        dots, squares = self.exact_products(left, right)
+        areas = [area if type(area) is int else sp.expand(area) for area in squares - dots * dots]
+        dots = ar.array([dot if type(dot) is int else sp.expand(dot) for dot in dots])
+        to_unit = reciprocal(ar.sqrt(ar.array(squares)))
+        rho = dots * to_unit
+        distance = np.where(squares == 0, ar.number(1), ar.array(areas) * to_unit * to_unit / (1 + abs(rho)))
+        return Correlation.near_end(rho, distance)
+
+    def cotangents(self, rows: range, columns: range, *, exactly: bool, out: Floats | None = None) -> Floats:
+        """cot(θ/2) for the angles θ, which is exp of the rapidity. Equal ranges give only the upper triangle.
+
+        Without ``exactly``, angles carry an absolute error of one rounding, as the rows themselves do.
+        """
+        result, units = np.empty((len(rows), len(columns))) if out is None else out, self.directions
+        result.fill(np.nan)
+        for across, down in tiles(*result.shape, upper=rows == columns):
+            top, left = rows[across], columns[down]
+            rho = units[top.start : top.stop] @ units[left.start : left.stop].T
+            if top == left:
+                rho[np.tri(len(top), dtype=bool)] = np.nan
+            block = np.sqrt((1 + rho) / (1 - rho), out=result[across, down])
+            if (close := np.abs(rho) > 1 - CHORD_GAP).any():
+                i, j = np.nonzero(close)
+                block[close] = self._close(i + top.start, j + left.start, np.sign(rho[close]), exactly)
+        return result
+
+    def rapidities(self) -> Floats:
+        """atanh ρ above the diagonal, with ±PARALLEL at the ends, and NaN elsewhere."""
+        result = self.cotangents(range(len(self)), range(len(self)), exactly=True)
+        for tile in tiles(*result.shape, upper=True):
+            np.log(result[tile], out=result[tile])
+        return result
+
+    def _close(self, left: Indices, right: Indices, signs: Floats, exactly: bool) -> Floats:
+        chords = self.directions[left] - signs[:, None] * self.directions[right]
+        gaps = np.vecdot(chords, chords) / 2
+        gaps[gaps < _ROUNDED_GAP] = 0
+        doubtful = np.flatnonzero((gaps < EXACT_GAP) & exactly)
+        if self.table.dtype != object:
+            doubtful = doubtful[(self.table[left[doubtful]] != self.table[right[doubtful]]).any(axis=1)]
+        if doubtful.size:
+            with multi(64).working() as ar:
+                gaps[doubtful] = ar.floats(self.correlations(ar, left[doubtful], right[doubtful]).distance)
+        return np.where(gaps > 1e-300, np.sqrt((2 - gaps) / gaps), math.exp(PARALLEL)) ** signs
+
+    def parallel_pairs(self) -> list[tuple[int, int, int]]:
+        """(i, j, sign) for each row i that is an exact multiple of an earlier row, the first being j."""
+        # Parallel rows project alike, so few others need an exact look.
+        heights = np.abs(self.directions @ np.cos(np.arange(1, self.table.shape[1] + 1) ** 2))
+        order = np.argsort(heights)
+        close = np.flatnonzero(np.diff(heights[order]) < 1e-12)
+        first: dict[tuple[Any, ...], int] = {}
+        suspects = np.union1d(order[close], order[close + 1]).tolist()
+        pairs = [(i, first.setdefault(self._primitive(i)[1], i)) for i in suspects]
+        return [(i, j, int(self._signs([i, j]).prod())) for i, j in pairs if i != j]
+
+    def rank(self, indices: Any) -> int:
+        """The exact rank of these rows."""
+        from flint import fmpz_mat
+
+        vectors = self._vectors(indices)
+        return int((fmpz_mat if set(map(type, vectors.flat)) == {int} else sp.Matrix)(vectors.tolist()).rank())

@@ -1,0 +1,42 @@
+"""A table of points as a user gives it, checked and copied."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from symjac import limits
+from symjac.errors import InputError
+from symjac.inputs.exact import as_array, exact, is_sequence
+
+_PLAIN = {int, float, np.int64, np.float64}
+
+
+def _check_lengths(values: Any, name: str) -> None:
+    if isinstance(values, list | tuple) and any(map(is_sequence, values)):
+        lengths = [len(row) if is_sequence(row) else 1 for row in values]
+        for number, length in enumerate(lengths, 1):
+            if length != lengths[0]:
+                raise InputError(f"Row {number} of {name} has {length} values, but row 1 has {lengths[0]}.")
+
+
+def read_table(values: Any, name: str) -> NDArray[Any]:
+    """A private copy of a table: float64 where that says the same, and otherwise exact SymPy numbers."""
+    _check_lengths(values, name)
+    if np.ma.is_masked(values):
+        raise InputError(f"{name} has masked values. Fill them in, or drop their rows.")
+    table = as_array(values, name)
+    if table.ndim != 2 or not table.size:
+        raise InputError(f"{name} must be a table with one point to a row; got shape {table.shape}.")
+    limits.at_most(len(table), limits.GRAM_ROWS, f"rows in {name}")
+    if table.dtype in (np.float32, np.float16):
+        table = table.astype(str).astype(float)  # a float means the shortest decimal that prints it
+    elif table.dtype.kind in "iub" or (table.dtype == object and set(map(type, table.flat)) <= _PLAIN):
+        with np.errstate(invalid="ignore"):
+            table = table.astype(float) if np.all(np.abs(table) <= 2**53) else table
+    if table.dtype == np.float64:
+        for row, column in np.argwhere(~np.isfinite(table))[:1]:
+            exact(table[row, column], f"Row {row + 1}, column {column + 1} of {name}")
+        return table.copy()
+    cells = [exact(cell, f"Row {i + 1}, column {j + 1} of {name}") for (i, j), cell in np.ndenumerate(table)]
+    return np.array(cells, dtype=object).reshape(table.shape)

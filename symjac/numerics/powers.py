@@ -1,0 +1,57 @@
+"""Long runs of powers, arranged so that most of the work is a matrix product."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from symjac.numerics.arithmetic import Arithmetic, Values
+
+
+def powers(points: Values, count: int) -> Values:
+    """1, x, x², ... along a new last axis."""
+    table = np.repeat(np.asarray(points)[..., None], count, axis=-1)
+    table[..., 0] = points * 0 + 1
+    return np.cumprod(table, axis=-1, out=table)
+
+
+def exponential_terms(points: Values, count: int) -> Values:
+    """x^k/k! along a new last axis."""
+    steps = np.asarray(points)[..., None] / np.maximum(np.arange(count), 1)
+    steps[..., 0] = points * 0 + 1
+    return np.cumprod(steps, axis=-1)
+
+
+def _split_powers(points: Values, count: int) -> tuple[Values, Values]:
+    """x^(wi) and x^j, for j < w ≈ √count. Their products are all the powers."""
+    low = powers(points, width := 2 ** (count.bit_length() // 2))
+    return powers(low[..., -1] * points, -(-count // width)), low
+
+
+def power_sums(ar: Arithmetic, weights: Values, points: Values, count: int) -> Values:
+    """Σ w x^k along each row, for k < count. Rows may share one row of points.
+
+    >>> from symjac.numerics.float64 import FLOAT
+    >>> power_sums(FLOAT, np.array([[1.0, 1.0]]), np.array([[2.0, 3.0]]), 5)
+    array([[ 2.,  5., 13., 35., 97.]])
+    """
+    if len(points) < len(weights):
+        return ar.matmul(weights, powers(points[0], count))
+    high, low = _split_powers(points, count)
+    return ar.matmul(np.swapaxes(high * weights[..., None], 1, 2), low).reshape(len(points), -1)[:, :count]
+
+
+def polynomial_values(ar: Arithmetic, coefficients: Values, rows: Values, points: Values) -> Values:
+    """Σ_k coefficients[row, k] x^k, for each point x and its row. The rows ascend, and none is left out."""
+    if not ar.is_float:
+        from flint import arb_poly
+
+        polynomials = [arb_poly(row) for row in coefficients.tolist()]
+        return np.fromiter((polynomials[row](point) for row, point in zip(rows, points, strict=True)), dtype=object)
+    high, low = _split_powers(points, coefficients.shape[1])
+    if spare := high.shape[1] * low.shape[1] - coefficients.shape[1]:
+        coefficients = np.hstack([coefficients, np.zeros((len(coefficients), spare))])
+    tables = coefficients.reshape(len(coefficients), high.shape[1], low.shape[1])
+    if len(tables) == len(points) or (len(points) < 4 * len(tables) and tables[0].size < 4096):
+        return np.vecdot(((tables if len(tables) == len(points) else tables[rows]) @ low[:, :, None])[:, :, 0], high)
+    runs = pairwise(np.searchsorted(rows, np.arange(len(tables) + 1)).tolist())
+    return np.vecdot(np.vstack([low[a:b] @ table.T for (a, b), table in zip(runs, tables, strict=True)]), high)

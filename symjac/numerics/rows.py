@@ -1,0 +1,34 @@
+"""Several arrays that share an axis, handled as one table."""
+
+from typing import Self
+
+import numpy as np
+
+from symjac.numerics.arithmetic import Values
+
+
+class Rows:
+    """A base for dataclasses whose fields are arrays that share their first axis."""
+
+    def __getitem__(self, rows: Values) -> Self:
+        return type(self)(*(column[rows] for column in vars(self).values()))
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+
+class Columns:
+    """The same for the last axis."""
+
+    def __getitem__(self, index: Values) -> Self:
+        return type(self)(*(array[..., index] for array in vars(self).values()))
+
+    def __setitem__(self, index: Values, other: Self) -> None:
+        for array, values in zip(vars(self).values(), vars(other).values(), strict=True):
+            array[..., index] = values
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        fields = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*(np.concatenate(arrays, axis=-1) for arrays in fields))

@@ -1,0 +1,1 @@
+"""Our own SymPy objects, and what balls and exact algebra can settle about an expression."""

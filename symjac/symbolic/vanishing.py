@@ -1,0 +1,120 @@
+"""Exact zeros and the signs of exact numbers. Neither is ever inferred from a value's being small."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import sympy as sp
+from sympy.concrete.expr_with_limits import ExprWithLimits
+from sympy.functions.elementary.hyperbolic import HyperbolicFunction
+from sympy.functions.elementary.trigonometric import TrigonometricFunction
+from sympy.polys.polyerrors import BasePolynomialError
+
+from symjac.numerics.multi import Balls
+from symjac.symbolic.computed import Computed
+from symjac.symbolic.intervals import Ranges
+from symjac.symbols import x
+
+_HIGHEST_DEGREE = 64
+_LONGEST_SIMPLIFIED = 120  # operations; SymPy's time on more is unbounded in practice
+
+
+def is_undefined(expression: sp.Basic) -> bool:
+    """Whether it has no finite value. An infinite limit of integration or an untaken branch doesn't count."""
+    if expression in (sp.nan, sp.zoo, sp.oo, -sp.oo) or isinstance(expression, sp.AccumBounds):
+        return True
+    is_lazy = isinstance(expression, sp.Piecewise | sp.Limit | ExprWithLimits)
+    return not is_lazy and any(map(is_undefined, expression.args))
+
+
+def is_small(expression: sp.Expr, operations: int) -> bool:
+    """Whether SymPy can factor it quickly. It reads exp(1000 x) as a polynomial of degree 1000."""
+    exponents = [power.exp for power in expression.atoms(sp.Pow)]
+    exponents += [f.args[0] for f in expression.atoms(sp.exp, HyperbolicFunction, TrigonometricFunction)]
+    return sp.count_ops(expression) <= operations and all(
+        abs(getattr(term.as_coeff_Mul()[0], "p", 1)) <= _HIGHEST_DEGREE
+        for exponent in exponents
+        for term in sp.Add.make_args(sp.expand(exponent))
+    )
+
+
+def _numerator(expression: sp.Expr) -> sp.Expr:
+    return sp.expand(sp.numer(sp.together(expression)))
+
+
+def _exponentials(expression: sp.Expr) -> sp.Expr:
+    expression = expression.rewrite(sp.erfc, sp.erf).rewrite([HyperbolicFunction, TrigonometricFunction], sp.exp)
+    return _numerator(sp.expand(expression))
+
+
+def _logarithms(expression: sp.Expr) -> sp.Expr:
+    if not is_small(expression, _LONGEST_SIMPLIFIED):
+        return expression
+    logarithmic = expression.rewrite([sp.asinh, sp.acosh, sp.atanh, HyperbolicFunction], sp.log)
+    return _numerator(logarithmic.replace(sp.log, lambda u: sp.log(sp.factor(u.rewrite(HyperbolicFunction, sp.exp)))))
+
+
+def _arctangents(expression: sp.Expr) -> sp.Expr:
+    steep = (angle for angle in expression.atoms(sp.atan) if angle.is_number and (angle.args[0] - 1).is_positive)
+    return _numerator(expression.xreplace({angle: sp.pi / 2 - sp.atan(1 / angle.args[0]) for angle in steep}))
+
+
+def _algebraic(expression: sp.Expr) -> sp.Expr:
+    if expression.is_number and expression.is_algebraic and sp.minimal_polynomial(expression, x) == x:
+        return sp.S.Zero
+    return expression
+
+
+def _at_own_root(expression: sp.Expr) -> sp.Expr:
+    """A numerical root is an exact zero of the function that defines it."""
+    for root in expression.atoms(Computed):
+        if (function := root.recipe.vanishing()) is not None:
+            value = function.subs(x, root)
+            if 0 in (_numerator(expression - value), _numerator(expression + value)):
+                return sp.S.Zero
+    return expression
+
+
+def _simplified(expression: sp.Expr) -> sp.Expr:
+    is_short = is_small(expression, _LONGEST_SIMPLIFIED) and not expression.has(Computed)
+    return sp.simplify(expression, doit=False) if is_short else expression
+
+
+_REWRITINGS: tuple[Callable[[sp.Expr], sp.Expr], ...] = (
+    _numerator, _at_own_root, _exponentials, _logarithms, _arctangents, _algebraic, _simplified,
+)  # fmt: skip
+
+
+@lru_cache(maxsize=1024)
+def vanishes(expression: sp.Expr) -> bool:
+    """Whether exact rewriting takes an expression to 0. False means only that it didn't.
+
+    >>> vanishes(sp.atan(3) + sp.atan(sp.S.One / 3) - sp.pi / 2), vanishes(sp.atan(3) + sp.atan(3) - sp.pi / 2)
+    (True, False)
+    >>> vanishes(sp.tanh(x) - 2 / (1 + sp.exp(-2 * x)) + 1), vanishes(sp.exp(-1000))
+    (True, False)
+    """
+    if expression.is_Rational or expression.has(sp.Float) or is_undefined(expression):
+        return expression is sp.S.Zero
+    for rewrite in _REWRITINGS:
+        try:
+            if rewrite(expression) is sp.S.Zero:
+                return True
+        except (BasePolynomialError, NotImplementedError, TypeError):
+            continue
+    return False
+
+
+@lru_cache(maxsize=4096)
+def number_sign(number: sp.Expr) -> int | None:
+    """The sign of an exact real number, or None if neither intervals nor algebra settle it."""
+    if number.is_Rational:
+        return (number.p > 0) - (number.p < 0)
+    for bits in (128, 1024, 16384):
+        with Balls(bits).working() as ar:
+            ranges = Ranges(ar, {})
+            sign = ranges(number).sign
+        if sign and (ranges.regular or number.is_extended_real):
+            return sign
+        if bits == 1024 and vanishes(number):
+            return 0
+    return None
