@@ -2,11 +2,19 @@
 
 
 class SymjacError(Exception):
-    """Base class of every error that symjac raises on purpose."""
+    """Base class of every error that symjac raises."""
 
 
 class InputError(SymjacError, ValueError):
     """An argument is invalid. The message names it and the remedy."""
+
+
+class OutOfMemory(InputError, MemoryError):
+    """The work asked for doesn't fit in this machine's memory."""
+
+
+class InternalError(SymjacError):
+    """Something failed that symjac didn't foresee. The exception that did is its ``__cause__``."""
 
 
 class PrecisionError(SymjacError, ArithmeticError):

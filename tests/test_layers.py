@@ -24,6 +24,7 @@ LAYERS = [  # from the top; parts of one layer don't import each other, except i
     {"reports"},
     {"inputs"},
     {"symbolic"},
+    {"boundary"},
     {"numerics"},
     {"limits"},
     {"errors", "messages", "symbols"},

@@ -22,8 +22,8 @@ from symjac.numerics.arithmetic import Arithmetic, Values
 from symjac.numerics.float64 import FLOAT
 from symjac.numerics.multi import Balls, to_mpmath
 from symjac.reports.claims import Claim, Status
+from symjac.symbolic.constants import try_sign
 from symjac.symbolic.intervals import rational
-from symjac.symbolic.vanishing import number_sign
 
 MOST_SYMBOLIC_ROWS = 8
 _FLOAT_NOISE = 2.0**-36  # a tolerance below this needs balls
@@ -124,9 +124,9 @@ class Question:
             return self.answer(Status.UNDECIDED, str(error))
         if claim.status != Status.UNDECIDED or len(entries) > MOST_SYMBOLIC_ROWS:
             return claim
-        signs = [number_sign(total) for total in _minor_sums(entries)]
-        null = sp.Matrix(entries).nullspace(iszerofunc=lambda e: number_sign(e) == 0) if set(signs) <= {0, 1} else []
-        if null and all(number_sign(e) == 0 for e in sp.Matrix(entries) * null[0]):
+        signs = [try_sign(total) for total in _minor_sums(entries)]
+        null = sp.Matrix(entries).nullspace(iszerofunc=lambda e: try_sign(e) == 0) if set(signs) <= {0, 1} else []
+        if null and all(try_sign(e) == 0 for e in sp.Matrix(entries) * null[0]):
             return self.singular(null[0], "The sums of its principal minors are exactly 0 or provably positive.")
         return claim
 

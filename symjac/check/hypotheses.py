@@ -24,7 +24,8 @@ from symjac.prover.growth import Tail
 from symjac.prover.regions import Span
 from symjac.prover.signs import Prover
 from symjac.reports.claims import Claim, Status
-from symjac.symbolic.vanishing import is_undefined, number_sign
+from symjac.symbolic.constants import try_sign
+from symjac.symbolic.vanishing import is_undefined
 from symjac.symbols import x
 
 _HIGHEST_JUMP = 8  # the order of a derivative that is looked at for a jump
@@ -64,7 +65,7 @@ def _diverges_at(function: sp.Expr, piece: Piece) -> sp.Expr | None:
         for end, inwards in ((piece.upper, -1), (piece.lower, 1)):
             approach = -inwards * _FAR if end.is_infinite else end + inwards * sp.exp(-_FAR)
             growth = Tail(ar, _FAR, arb(2**20)).growth(function.subs(x, approach))
-            if growth.factor.sign and next((number_sign(part) for part in growth.order if part != 0), 0) == 1:
+            if growth.factor.sign and next((try_sign(part) for part in growth.order if part != 0), 0) == 1:
                 return end
     return None
 
@@ -107,7 +108,7 @@ def _jumps(formula: Formula, order: int) -> Iterator[tuple[int | None, dict[str,
     """At each kink, the sign of a derivative's jump if it is known, and its values on the two sides."""
     for left, right in pairwise(_pieces(formula)):
         below, above = (_derivative(piece, order).subs(x, left.upper) for piece in (left, right))
-        sign = None if is_undefined(above - below) else number_sign(above - below)
+        sign = None if is_undefined(above - below) else try_sign(above - below)
         yield sign, {"x": left.upper, "left": below, "right": above}
 
 

@@ -12,21 +12,23 @@ from numpy.typing import NDArray
 
 from symjac import limits
 from symjac.errors import InputError
-from symjac.inputs.guards import substitute
+from symjac.inputs.guards import guarded, substitute
 from symjac.inputs.syntax import decimal_to_rational, parse
 from symjac.messages import shorten
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.arithmetic import Arithmetic, Indices, Numeric
 from symjac.numerics.caching import cached_property
+from symjac.symbolic import constants
 from symjac.symbols import BY_NAME
 
 _DECIMAL = re.compile(r"\s*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,9})?\s*")
+_NARROW = (np.float16, np.float32, np.complex64)
 _INFINITY = re.compile(r"\s*([+-]?)(inf|infinity|oo|∞)\s*", re.IGNORECASE)
 
 
 def adopt(expression: Any) -> Any:
     """A user's SymPy object with our symbols in place of their namesakes, and exact numbers."""
     swaps = {s: BY_NAME[s.name] for s in expression.free_symbols if s.is_Symbol and s.name in BY_NAME}
-    return substitute(expression, swaps | {f: _from_sympy_float(f) for f in expression.atoms(sp.Float)})
+    return guarded(substitute(expression, swaps | {f: _from_sympy_float(f) for f in expression.atoms(sp.Float)}))
 
 
 def _from_sympy_float(number: sp.Float) -> sp.Rational:
@@ -86,7 +88,7 @@ def exact(value: Any, name: str, *, symbols: bool = False, complex_ok: bool = Fa
         raise InputError(f"{name} must be finite; got {shorten(value)}.")
     if not symbols:
         require_numbers(name, number)
-    if number.is_number and not complex_ok and not number.is_extended_real:
+    if number.is_number and not complex_ok and not constants.is_real(number):
         raise InputError(f"{name} must be real; got {shorten(value)}.")
     return number
 
@@ -122,7 +124,8 @@ def variance(value: Any, name: str, *, zero_ok: bool = False, symbols: bool = Fa
     number = exact(value, name, symbols=symbols)
     if number.is_Symbol and number.is_nonnegative is None and number.name not in BY_NAME:
         return sp.Symbol(number.name, **{"nonnegative" if zero_ok else "positive": True})
-    if number.is_negative or (number.is_zero and not zero_ok):
+    sign = constants.sign(number) if number.is_number else -1 if number.is_negative else 1
+    if sign < 0 or (sign == 0 and not zero_ok):
         raise InputError(f"{name} must be {'zero or ' if zero_ok else ''}positive; got {shorten(value)}.")
     return number
 
@@ -141,14 +144,21 @@ def is_sequence(value: Any) -> bool:
     return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
 
 
+def widened(array: NDArray[Any]) -> NDArray[Any]:
+    """An array with float16 and float32 entries as float64. They are computed data, and were never short decimals."""
+    if array.dtype == object and any(isinstance(entry, _NARROW) for entry in array.flat):
+        return np.frompyfunc(lambda entry: entry.item() if isinstance(entry, _NARROW) else entry, 1, 1)(array)
+    return array.astype(np.result_type(array.dtype, float)) if issubclass(array.dtype.type, _NARROW) else array
+
+
 def as_array(values: Any, name: str) -> NDArray[Any]:
-    """One number or many as an array, with no value converted or rounded."""
+    """One number or many as an array, with no value rounded. Narrow floats become the float64 of equal value."""
     if isinstance(values, mpmath.matrix):
         values = values.tolist()
     limits.at_most(len(values) if isinstance(values, list | tuple | range) else 0, limits.POINTS, f"points in {name}")
     array = np.asarray(values) if hasattr(values, "__array__") else np.array(values, dtype=object)
     limits.at_most(array.size, limits.POINTS, f"points in {name}")
-    return array
+    return widened(array) if array.ndim else array
 
 
 class Numbers:
@@ -179,9 +189,9 @@ class Numbers:
         """-1, 0 or 1 for each real value."""
         if self._floats is not None:
             return np.sign(self._floats)
-        return np.array([int(sp.sign(value)) for value in self.exact.flat]).reshape(self.shape)
+        return np.array([constants.sign(value) for value in self.exact.flat]).reshape(self.shape)
 
-    def to(self, ar: Arithmetic, where: Any = ...) -> Values:
+    def to(self, ar: Arithmetic, where: Any = ...) -> Numeric:
         """The values, or those at the indices ``where``, in an arithmetic."""
         if self._floats is None:
             return ar.array(self.exact[where])
@@ -190,6 +200,6 @@ class Numbers:
         chosen = np.asarray(self._given[where])
         return ar.array([self._read(value) for value in chosen.flat]).reshape(chosen.shape)
 
-    def at_rows(self, ar: Arithmetic, rows: Values) -> Values:
+    def at_rows(self, ar: Arithmetic, rows: Indices) -> Numeric:
         """Some of the values, by their flat indices."""
         return np.ravel(self.to(ar, np.unravel_index(rows, self.shape) if self.shape else ...))

@@ -1,7 +1,12 @@
-"""SymPy constructors for users' formulas. They refuse, or step around, what would hang SymPy."""
+"""SymPy constructors for users' formulas.
+
+SymPy evaluates an expression as it is built. These constructors refuse what would make that hang, take the signs
+of constants from `symbolic.constants`, and seal the function values that SymPy would misjudge.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -9,11 +14,15 @@ import sympy as sp
 from sympy.functions.elementary.piecewise import ExprCondPair
 
 from symjac import limits
-from symjac.errors import InputError
+from symjac.errors import InputError, PrecisionError
+from symjac.symbolic import constants
+from symjac.symbolic.computed import Computed
+from symjac.symbolic.opaque import Opaque, enclosure, seal
 from symjac.symbols import x
 
 Builder = Callable[..., Any]
 EXPONENTIALS = (sp.exp, sp.sinh, sp.cosh, sp.sech, sp.csch)
+_SYMPY_BITS = 256  # SymPy follows cancellation in a sum to about 330 bits
 
 
 def _length(number: sp.Expr) -> float:
@@ -27,6 +36,51 @@ def _magnitude(exponent: sp.Expr) -> Any:
     return max((abs(value.evalf(5)) for value in trials if value.is_finite), default=0)
 
 
+def _settled(value: sp.Expr) -> sp.Expr:
+    """A sum of constants that balls can't tell from 0 becomes 0 if algebra proves that, and is otherwise sealed.
+
+    Left as it is, SymPy would take the rounding noise of such a sum for its value.
+    """
+    if not (value.is_Add and value.is_number):
+        return value
+    ball = None if value.has(Computed) else enclosure(value, 1, _SYMPY_BITS)
+    if ball is None or not ball.contains(0):
+        return value
+    return sp.S.Zero if constants.try_sign(value) == 0 else Opaque(value)
+
+
+def _inverted(function: Builder, argument: sp.Expr) -> sp.Expr | None:
+    """f(g(c)) for a sealed g(c), if f(g(t)) is free of g for every t, as exp(log t) is."""
+    sealed = [atom for atom in argument.atoms(Opaque) if atom.content.is_Function]
+    if len(sealed) != 1:
+        return None
+    inner, t = sealed[0].content, sp.Dummy()
+    generic = function(argument.xreplace({sealed[0]: inner.func(t)}))
+    return None if generic.has(inner.func) else substitute(generic, {t: inner.args[0]})
+
+
+def call(function: Builder, *arguments: sp.Expr) -> sp.Expr:
+    """``function(*arguments)``, for one of SymPy's function classes."""
+    if not arguments or not all(argument.is_number for argument in arguments):
+        return function(*arguments)
+    first, *rest = map(_settled, arguments)
+    if function in (sp.Abs, sp.sign, sp.Heaviside) and constants.is_real(first):
+        if (sign := constants.known_sign(first)) is None:
+            return function(first, *rest, evaluate=False)
+        return sign * first if function is sp.Abs else function(sign, *rest)
+    inverted = None if rest else _inverted(function, first)
+    return seal(function(first, *rest)) if inverted is None else inverted
+
+
+def relation(kind: Builder, left: sp.Expr, right: sp.Expr) -> Any:
+    """A comparison. One between real constants is decided if the sign of their difference is known."""
+    difference = left - right
+    if not (difference.is_number and constants.is_real(difference)):
+        return kind(left, right)
+    sign = constants.known_sign(difference)
+    return kind(left, right, evaluate=False) if sign is None else kind(sign, 0)
+
+
 def power(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
     """``base**exponent``, refused before SymPy starts on a number too large to write down or to factor."""
     if base is sp.E:
@@ -38,6 +92,9 @@ def power(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
             f"A power is too large: the limit on exponents is {limits.EXPONENT:,}, "
             f"and on a number's digits {limits.NUMBER_DIGITS:,}."
         )
+    base = _settled(base)
+    if isinstance(base, Opaque) and exponent.is_negative:
+        constants.sign(base)  # a division needs a divisor that is known not to be 0
     if not exponent.is_Integer:
         limits.at_most(int(length), limits.ROOT_DIGITS, "the digits of a number under a root")
     return base**exponent
@@ -51,16 +108,19 @@ def exponential(function: Builder, argument: sp.Expr) -> sp.Expr:
             power(logs[0].args[0], term / logs[0])
         elif term.is_number and _magnitude(term) > limits.NUMBER_DIGITS:
             raise InputError(f"An exponent is too large: the limit is {limits.NUMBER_DIGITS:,}.")
-    return function(argument)
+    return call(function, argument)
 
 
 def extremum(function: Builder, *values: sp.Expr) -> sp.Expr:
     """Max or Min, without SymPy's attempt to order every pair of symbolic arguments."""
     if not values:
         raise TypeError("no arguments")
-    if any(value.is_number and not value.is_extended_real for value in values):
+    if any(value.is_number and not (value.is_infinite or constants.is_real(value)) for value in values):
         raise InputError(f"{function.__name__} can't compare complex values.")
-    return function(*values, evaluate=all(value.is_number for value in values))
+    if all(value.is_number for value in values):
+        with suppress(PrecisionError):
+            return (constants.greatest if function is sp.Max else constants.least)(values)
+    return function(*values, evaluate=False)
 
 
 def is_condition(value: Any) -> bool:
@@ -119,6 +179,10 @@ def _rebuilt(node: sp.Basic, arguments: Sequence[Any]) -> Any:
         return extremum(node.func, *arguments)
     if isinstance(node, sp.Piecewise):
         return piecewise(*arguments)
+    if node.is_Relational:
+        return relation(node.func, *arguments)
+    if node.is_Function and all(isinstance(argument, sp.Expr) for argument in arguments):
+        return call(node.func, *arguments)
     return sp.Tuple(*arguments) if isinstance(node, ExprCondPair) else node.func(*arguments)
 
 
@@ -128,3 +192,10 @@ def substitute(node: sp.Basic, values: Mapping[Any, Any]) -> Any:
         return values[node]
     arguments = tuple(substitute(argument, values) for argument in node.args)
     return node if arguments == node.args else _rebuilt(node, arguments)
+
+
+def guarded(node: Any) -> Any:
+    """An expression that was built without these guards, with its constants sealed as if it had been."""
+    arguments = tuple(map(guarded, node.args))
+    is_constant = isinstance(node, sp.Expr) and node.is_number and (node.is_Function or node.is_Pow)
+    return _rebuilt(node, arguments) if is_constant or arguments != node.args else node

@@ -11,15 +11,17 @@ from typing import Any
 import sympy as sp
 
 from symjac import limits
-from symjac.errors import InputError
+from symjac.errors import InputError, SymjacError
 from symjac.inputs.guards import (
     EXPONENTIALS,
     Builder,
+    call,
     exponential,
     extremum,
     is_condition,
     piecewise,
     power,
+    relation,
     within_limits,
 )
 from symjac.messages import plain_name, shorten, suggestion
@@ -34,6 +36,10 @@ def _clip(value: sp.Expr, min: sp.Expr | None = None, max: sp.Expr | None = None
     return value if max is None else extremum(sp.Min, value, max)
 
 
+def _quotient(top: sp.Expr, bottom: sp.Expr) -> sp.Expr:
+    return top * power(bottom, sp.S.NegativeOne) if bottom.is_number and not bottom.is_Rational else top / bottom
+
+
 def _connect(connective: Builder, *conditions: Any) -> Any:
     if not conditions or not all(map(is_condition, conditions)):
         raise TypeError("not a condition")
@@ -42,31 +48,31 @@ def _connect(connective: Builder, *conditions: Any) -> Any:
 
 _PLAIN = "sin cos tan cot sec csc tanh coth asin acos atan asinh acosh atanh log erf erfc sign sinc"
 FUNCTIONS: dict[str, Builder] = {
-    **{name: getattr(sp, name) for name in _PLAIN.split()},
+    **{name: partial(call, getattr(sp, name)) for name in _PLAIN.split()},
     **{function.__name__: partial(exponential, function) for function in EXPONENTIALS},
-    **{f"arc{name}": getattr(sp, f"a{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
-    "ln": sp.log,
-    "log2": lambda u: sp.log(u, 2),
-    "log10": lambda u: sp.log(u, 10),
-    "log1p": lambda u: sp.log(1 + u),
+    **{f"arc{name}": partial(call, getattr(sp, f"a{name}")) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    "ln": partial(call, sp.log),
+    "log2": lambda u: call(sp.log, u, sp.Integer(2)),
+    "log10": lambda u: call(sp.log, u, sp.Integer(10)),
+    "log1p": lambda u: call(sp.log, 1 + u),
     "expm1": lambda u: exponential(sp.exp, u) - 1,
     "sqrt": lambda u: power(u, sp.S.Half),
-    "cbrt": lambda u: sp.sign(u) * power(sp.Abs(u), sp.Rational(1, 3)),  # the real root
+    "cbrt": lambda u: call(sp.sign, u) * power(call(sp.Abs, u), sp.Rational(1, 3)),  # the real root
     "square": lambda u: power(u, sp.Integer(2)),
     "hypot": lambda u, v: power(u * u + v * v, sp.S.Half),
-    "logaddexp": lambda u, v: sp.log(exponential(sp.exp, u) + exponential(sp.exp, v)),
+    "logaddexp": lambda u, v: call(sp.log, exponential(sp.exp, u) + exponential(sp.exp, v)),
     **dict.fromkeys(("pow", "power"), power),
-    **dict.fromkeys(("ncdf", "normcdf", "ndtr"), lambda u: (1 + sp.erf(u / sp.sqrt(2))) / 2),
-    "abs": sp.Abs,
+    **dict.fromkeys(("ncdf", "normcdf", "ndtr"), lambda u: (1 + call(sp.erf, u / sp.sqrt(2))) / 2),
+    "abs": partial(call, sp.Abs),
     **dict.fromkeys(("max", "maximum"), partial(extremum, sp.Max)),
     **dict.fromkeys(("min", "minimum"), partial(extremum, sp.Min)),
     "clip": _clip,
     "clamp": _clip,
-    "heaviside": sp.Heaviside,
+    "heaviside": partial(call, sp.Heaviside),
     "piecewise": piecewise,
     "where": lambda test, yes, no: piecewise((yes, test), (no, True)),
     **{connective.__name__.lower(): partial(_connect, connective) for connective in (sp.And, sp.Or, sp.Not)},
-    "rational": lambda top, bottom: top / bottom,
+    "rational": _quotient,
 }
 _TAKE_CONDITIONS = [FUNCTIONS[name] for name in ("piecewise", "where", "and", "or", "not")]
 _CONSTANTS = {"pi": sp.pi, "Pi": sp.pi, "PI": sp.pi, "π": sp.pi, "e": sp.E, "E": sp.E}
@@ -75,7 +81,7 @@ _ARITHMETIC: dict[type, Builder] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
+    ast.Div: _quotient,
     ast.Pow: power,
 }
 _LOGIC: dict[type, Builder] = {ast.BitAnd: sp.And, ast.And: sp.And, ast.BitOr: sp.Or, ast.Or: sp.Or}
@@ -119,7 +125,7 @@ def parse(
     if not isinstance(result, sp.Basic):
         raise InputError(f"{shorten(text)} is not one formula. Write decimals with a point, as in 0.5.")
     if result.has(sp.nan, sp.zoo, sp.oo, -sp.oo):
-        raise InputError(f"{shorten(text)} is not finite: it divides by zero or takes the log of zero.")
+        raise InputError(f"{shorten(text)} is not finite: a division by zero and the log of zero are infinite.")
     return result
 
 
@@ -139,7 +145,7 @@ class _Reader:
         try:
             value = self.build(node, lambda child: self.read(child, level + 1))
             return within_limits(value) if isinstance(value, sp.Basic) else value
-        except InputError:
+        except SymjacError:
             raise
         except (TypeError, ValueError, AttributeError, ArithmeticError, NotImplementedError):
             raise InputError(f"Can't make sense of {shorten(self.quote(node))}: check its arguments.") from None
@@ -185,7 +191,8 @@ class _Reader:
             case ast.Compare(left=left, ops=ops, comparators=rights) if all(type(o) in _RELATIONS for o in ops):
                 sides = [number(side) for side in (left, *rights)]
                 links = zip(ops, sides, sides[1:], strict=False)
-                return sp.And(*(_RELATIONS[type(o)](a, b, evaluate=self.decide) for o, a, b in links))
+                compared = relation if self.decide else lambda kind, a, b: kind(a, b, evaluate=False)
+                return sp.And(*(compared(_RELATIONS[type(o)], a, b) for o, a, b in links))
             case ast.IfExp(test=test, body=yes, orelse=no):
                 return piecewise((number(yes), read(test)), (number(no), True))
             case ast.Call(func=ast.Name(id=name), args=args, keywords=keywords):

@@ -6,14 +6,13 @@ user's own sigmoid, that value alone is computed again at a higher precision.
 
 from functools import lru_cache
 from operator import methodcaller
-from typing import Any
 
 import numpy as np
 import sympy as sp
 
 from symjac.errors import InputError
-from symjac.numerics.arithmetic import SMALLEST_FLOAT, Arithmetic, Values
-from symjac.numerics.operations import TINY, Operation, operation
+from symjac.numerics.arithmetic import SMALLEST_FLOAT, Arithmetic, Mask, Numeric, Real, Reals
+from symjac.numerics.operations import TINY, Operation, operation, own_value
 from symjac.numerics.stable import stabilise
 
 SPARE_BITS = 11  # a value may lose these to rounding before it is computed again
@@ -26,8 +25,8 @@ Steps = list[tuple[int, Operation, list[int]]]  # the slot that each fills, and 
 class Evaluator:
     """An expression compiled to a list of steps. Build one with `evaluator`.
 
-    A SymPy class takes part by defining ``in_arithmetic(self, ar, *values)``. It must accept arrays, be
-    accurate to a few units in the last place, and enclose its value when ``ar`` is not float64.
+    A SymPy class takes part by defining ``in_arithmetic(self, ar, *values)``. It must accept arrays and be
+    accurate to a few units in the last place. It serves balls only if it also sets ``encloses = True``.
     One that is no plain function of its arguments gets no values, and is computed once in each arithmetic.
     """
 
@@ -57,22 +56,22 @@ class Evaluator:
             (self._steps if is_varying else self._constant_steps).append((len(self._slots), step, arguments))
         return self._slots.setdefault(node, len(self._slots))
 
-    def plain(self, ar: Arithmetic, *arguments: Values) -> Values:
+    def plain(self, ar: Arithmetic, *arguments: Numeric) -> Numeric:
         """One pass with no check on cancellation. In ball arithmetic this is an enclosure."""
         values = [*arguments, *_constants(self, ar)[0][len(arguments) :]]
         _run(self._steps, ar, values)
         result, shape = values[self._result], _common_shape(arguments)
         return result if np.shape(result) == shape else np.broadcast_to(result, shape).copy()
 
-    def with_error(self, ar: Arithmetic, *arguments: Values) -> tuple[Values, Values]:
+    def with_error(self, ar: Arithmetic, *arguments: Numeric) -> tuple[Numeric, Numeric]:
         """The float64 value, and a first-order bound on its rounding error."""
         values, errors = map(list, _constants(self, ar))
         values[: len(arguments)] = arguments
         _run(self._steps, ar, values, errors)
         return values[self._result], errors[self._result]
 
-    def __call__(self, ar: Arithmetic, *arguments: Values, floor: Values = 0.0) -> Values:
-        """Values with a small relative error, or with an absolute error small beside ``floor``."""
+    def __call__(self, ar: Arithmetic, *arguments: Numeric, floor: Real = 0.0) -> Numeric:
+        """Numeric with a small relative error, or with an absolute error small beside ``floor``."""
         if ar.is_rigorous:
             return self.plain(ar, *arguments)
         shape = _common_shape(arguments)
@@ -95,7 +94,7 @@ class Evaluator:
             return result[()]
         return result
 
-    def _again(self, short: Arithmetic, arguments: list[Values], count: int) -> Values:
+    def _again(self, short: Arithmetic, arguments: list[Numeric], count: int) -> Reals:
         """Raise the precision until each value is accurate. One that is still not has cancelled to 0."""
         bits = short.bits
         result, pending, extra = np.empty(count, dtype=object), np.arange(count), 75
@@ -111,18 +110,18 @@ class Evaluator:
         return result
 
 
-def _last_resort(ball: Any) -> Any:
+def _last_resort(ball: Real) -> Real:
     """0 for a ball around 0, and NaN for one of infinite radius, whose midpoint means nothing."""
     if not ball.rad().is_finite():
         return ball * np.nan
     return ball * 0 if ball.is_finite() and ball.contains(0) else ball.mid()
 
 
-def _common_shape(arguments: tuple[Values, ...]) -> tuple[int, ...]:
+def _common_shape(arguments: tuple[Numeric, ...]) -> tuple[int, ...]:
     return np.shape(arguments[0]) if len(arguments) == 1 else np.broadcast_shapes(*map(np.shape, arguments))
 
 
-def _run(steps: Steps, ar: Arithmetic, values: list[Values], errors: list[Values] | None = None) -> None:
+def _run(steps: Steps, ar: Arithmetic, values: list[Numeric], errors: list[Numeric] | None = None) -> None:
     """Fill the steps' slots in ``values``, and in ``errors`` if it is given."""
     for slot, step, sources in steps:
         arguments = [values[source] for source in sources]
@@ -133,10 +132,10 @@ def _run(steps: Steps, ar: Arithmetic, values: list[Values], errors: list[Values
 
 
 @lru_cache(maxsize=4096)
-def _constants(compiled: Evaluator, ar: Arithmetic) -> tuple[list[Values], list[Values]]:
+def _constants(compiled: Evaluator, ar: Arithmetic) -> tuple[list[Numeric], list[Numeric]]:
     """The values in the slots that depend on no variable, and in float64 their errors."""
-    values: list[Values] = [None] * len(compiled._slots)
-    errors: list[Values] = [0.0] * len(values)
+    values: list[Numeric] = [None] * len(compiled._slots)
+    errors: list[Numeric] = [0.0] * len(values)
     with ar.working():
         for slot, node in compiled._leaves.items():
             values[slot] = _leaf(ar, node)
@@ -146,7 +145,7 @@ def _constants(compiled: Evaluator, ar: Arithmetic) -> tuple[list[Values], list[
     return values, errors
 
 
-def _accurate(balls: Values, bits: int, floor: Values) -> Values:
+def _accurate(balls: Numeric, bits: int, floor: Numeric) -> Mask:
     good = np.asarray(_accuracy_bits(balls) >= bits, dtype=bool)
     if good.all() or not np.any(floor != 0):
         return good
@@ -154,10 +153,10 @@ def _accurate(balls: Values, bits: int, floor: Values) -> Values:
 
 
 @lru_cache(maxsize=4096)
-def _leaf(ar: Arithmetic, node: sp.Expr) -> Values:
+def _leaf(ar: Arithmetic, node: sp.Expr) -> Real:
     """A constant that is not an `operation` on others. Except in float64, it is an enclosure."""
     if hasattr(node, "in_arithmetic"):
-        return node.in_arithmetic(ar)
+        return own_value(node, ar)
     if ar.is_float:
         rounded = complex(node.p / node.q if node.is_Rational and abs(node.p) < 2**1000 else node)
         return np.array(rounded if rounded.imag else rounded.real)[()]
@@ -187,7 +186,7 @@ def evaluator(expression: sp.Expr, *variables: sp.Symbol) -> Evaluator:
     return Evaluator(expression, variables)
 
 
-def constant(ar: Arithmetic, expression: sp.Expr) -> Values:
+def constant(ar: Arithmetic, expression: sp.Expr) -> Real:
     """The value of an expression with no symbols."""
-    in_arithmetic = getattr(expression, "in_arithmetic", None)
-    return in_arithmetic(ar) if in_arithmetic and not expression.args else evaluator(expression)(ar)
+    is_own_atom = hasattr(expression, "in_arithmetic") and not expression.args
+    return own_value(expression, ar) if is_own_atom else evaluator(expression)(ar)

@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy as sp
 
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.arithmetic import Arithmetic, Numeric
 from symjac.numerics.stable import Expm1, Log1p
 
 TINY = 5e-324  # the error of a float that underflows
 
-Several = Sequence[Values]
+Several = Sequence[Numeric]
 
 
 class Operation(NamedTuple):
-    value: Callable[..., Values]  # from an arithmetic and the arguments
-    error: Callable[[Values, Several, Several], Values]  # to first order, from the value, the arguments and theirs
+    value: Callable[..., Numeric]  # from an arithmetic and the arguments
+    error: Callable[[Numeric, Several, Several], Numeric]  # to first order, from the value, the arguments and theirs
 
 
 # |f'(u)|, from u and f(u): how much of the argument's error reaches the value.
@@ -57,15 +57,27 @@ def operation(node: sp.Expr) -> Operation | None:
             lambda f, arguments, errors: errors[0] * gain(arguments[0], f) + 2.0**-52 * abs(f),
         )
     if node.is_Function and hasattr(node, "in_arithmetic") and not hasattr(node, "operands"):
-        return Operation(node.in_arithmetic, _summed_error if hasattr(node, "passes_error") else _relative_error)
+        return Operation(partial(own_value, node), _summed_error if hasattr(node, "passes_error") else _relative_error)
     return None
 
 
-def _power(node: sp.Pow) -> Callable[..., Values]:
+def require_service(ar: Arithmetic, node: sp.Expr) -> None:
+    """Refuse balls unless one of our SymPy objects declares, by ``encloses``, that it bounds all its errors."""
+    if not getattr(node, "encloses", False):
+        ar.require_estimates(node)
+
+
+def own_value(node: sp.Expr, ar: Arithmetic, *arguments: Numeric) -> Numeric:
+    """The value of one of our SymPy objects, by its ``in_arithmetic``."""
+    require_service(ar, node)
+    return node.in_arithmetic(ar, *arguments)
+
+
+def _power(node: sp.Pow) -> Callable[..., Numeric]:
     is_constant = node.is_number
     top, bottom = (node.exp.p, node.exp.q) if node.exp.is_Rational else (0, 0)
 
-    def power(ar: Arithmetic, base: Values, exponent: Values) -> Values:
+    def power(ar: Arithmetic, base: Numeric, exponent: Numeric) -> Numeric:
         if bottom == 1:
             return ar.power(base, top)
         if is_constant and ar.imag(base) == 0 and ar.real(base) < 0:
@@ -75,22 +87,22 @@ def _power(node: sp.Pow) -> Callable[..., Values]:
     return power
 
 
-def _summed_error(value: Values, arguments: Several, errors: Several) -> Values:
+def _summed_error(value: Numeric, arguments: Several, errors: Several) -> Numeric:
     return sum(errors)
 
 
-def _relative_error(value: Values, arguments: Several, errors: Several) -> Values:
+def _relative_error(value: Numeric, arguments: Several, errors: Several) -> Numeric:
     return abs(value) * (2.0**-50 + sum(e / (abs(a) + TINY) for a, e in zip(arguments, errors, strict=True)))
 
 
-def _product_error(value: Values, factors: Several, errors: Several) -> Values:
+def _product_error(value: Numeric, factors: Several, errors: Several) -> Numeric:
     size, error = abs(factors[0]), errors[0]
     for factor, own in zip(map(abs, factors[1:]), errors[1:], strict=True):
         size, error = size * factor, error * (factor + own) + size * own + TINY
     return error
 
 
-def _power_error(is_whole: bool, value: Values, arguments: Several, errors: Several) -> Values:
+def _power_error(is_whole: bool, value: Numeric, arguments: Several, errors: Several) -> Numeric:
     (base, exponent), size = arguments, abs(arguments[0]) + TINY
     gain = abs(exponent) * errors[0] / size + (0.0 if is_whole else errors[1] * abs(np.log(size)))
     at_zero = 0.0 if np.all(base) else np.where(base == 0, errors[0] ** abs(exponent), 0.0)

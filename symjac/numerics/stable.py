@@ -15,7 +15,7 @@ class Log1p(sp.Function):
     """log(1 + u)"""
 
 
-_RECIPROCALS = {sp.cot: sp.tan, sp.sec: sp.cos, sp.csc: sp.sin, sp.coth: sp.tanh, sp.csch: sp.sinh}
+RECIPROCALS = {sp.cot: sp.tan, sp.sec: sp.cos, sp.csc: sp.sin, sp.coth: sp.tanh, sp.csch: sp.sinh}
 
 
 def _raw(kind: type[sp.Expr], *arguments: sp.Expr | int) -> sp.Expr:
@@ -59,8 +59,8 @@ def stabilise(node: sp.Expr) -> sp.Expr:
     """
     if not (node.is_Add or node.is_Mul or node.is_Pow or node.is_Function) or hasattr(node, "operands"):
         return node
-    if node.func in _RECIPROCALS:
-        return _raw(sp.Pow, _raw(_RECIPROCALS[node.func], stabilise(node.args[0])), -1)
+    if node.func in RECIPROCALS:
+        return _raw(sp.Pow, _raw(RECIPROCALS[node.func], stabilise(node.args[0])), -1)
     if isinstance(node, sp.log) and node.args[0].is_Add and sp.S.One in node.args[0].args:
         return _raw(Log1p, stabilise(node.args[0] - 1))
     parts = _merge_pairs(node) if node.is_Add else node.args

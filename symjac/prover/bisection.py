@@ -14,8 +14,9 @@ from symjac.numerics.multi import Balls
 from symjac.prover.growth import Tail
 from symjac.prover.regions import UNKNOWN, Finding, Region
 from symjac.prover.switches import substituted
+from symjac.symbolic.constants import try_sign
 from symjac.symbolic.intervals import ONE, Interval, Ranges, rational
-from symjac.symbolic.vanishing import is_undefined, number_sign
+from symjac.symbolic.vanishing import is_undefined
 
 Box = dict[sp.Symbol, Interval]
 
@@ -39,7 +40,7 @@ def _contact(function: sp.Expr, symbol: sp.Symbol, end: sp.Expr) -> tuple[int, s
     """The order and the formula of the first derivative that is not exactly 0 at an end."""
     for order in range(_HIGHEST_CONTACT + 1):
         value = function.subs(symbol, end)
-        if is_undefined(value) or sp.count_ops(function) > 3000 or (sign := number_sign(value)) is None:
+        if is_undefined(value) or sp.count_ops(function) > 3000 or (sign := try_sign(value)) is None:
             break
         if sign:
             return order, function
@@ -141,5 +142,5 @@ class Bisection:
 
     def _look_for_touch(self, symbol: sp.Symbol, near: arb) -> None:
         for guess in simple_numbers_near(float(near)):
-            if guess in self.region[symbol] and number_sign(substituted(self.function, {symbol: guess})) == 0:
+            if guess in self.region[symbol] and try_sign(substituted(self.function, {symbol: guess})) == 0:
                 raise Touch(symbol, guess)

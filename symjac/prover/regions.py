@@ -10,8 +10,8 @@ import sympy as sp
 from symjac.errors import SymjacError
 from symjac.formulas.zeros import candidate_zeros
 from symjac.numerics.arithmetic import Arithmetic
+from symjac.symbolic.constants import try_sign
 from symjac.symbolic.intervals import INFINITY, Interval, Ranges
-from symjac.symbolic.vanishing import number_sign
 from symjac.symbols import x
 
 Point = dict[sp.Symbol, sp.Expr]
@@ -28,7 +28,7 @@ class Span:
 
     def __contains__(self, point: sp.Expr) -> bool:
         gaps = ((self.low, point - self.low), (self.high, self.high - point))
-        return all(end.is_infinite or number_sign(gap) == 1 for end, gap in gaps)
+        return all(end.is_infinite or try_sign(gap) == 1 for end, gap in gaps)
 
     def closure(self, ar: Arithmetic) -> Interval:
         ranges = Ranges(ar, {})
@@ -143,7 +143,7 @@ def parts_at_zeros(test: sp.Expr, region: Region) -> list[tuple[Point, Region]]:
     except SymjacError:
         return []
     inside = sorted({zero for zero in zeros if zero.is_real and zero in span}, key=float)
-    in_order = all(number_sign(b - a) == 1 for a, b in pairwise(inside))
+    in_order = all(try_sign(b - a) == 1 for a, b in pairwise(inside))
     return cut_at(region, symbol, inside) if inside and in_order else []
 
 

@@ -31,8 +31,9 @@ from symjac.prover.regions import (
     without,
 )
 from symjac.prover.switches import branch, substituted, tests
+from symjac.symbolic.constants import try_sign
 from symjac.symbolic.intervals import Ranges
-from symjac.symbolic.vanishing import is_small, is_undefined, number_sign, vanishes
+from symjac.symbolic.vanishing import is_small, is_undefined, vanishes
 
 Settle = Callable[[sp.Expr, Region], Finding]
 
@@ -126,7 +127,7 @@ class Prover:
             symbol: side * sp.Dummy(positive=True)
             for symbol, span in region.items()
             for side, end in ((1, span.low), (-1, -span.high))
-            if end.is_finite and number_sign(end) in (0, 1)
+            if end.is_finite and try_sign(end) in (0, 1)
         }
         if vanishes(expression.xreplace(signed)):
             return _ALGEBRA
@@ -150,7 +151,7 @@ class Prover:
 
     def _smooth_positive(self, expression: sp.Expr, region: Region, strict: bool) -> Finding:
         if not region:
-            sign = number_sign(expression)
+            sign = try_sign(expression)
             method = "exact algebra" if expression.is_Rational or sign == 0 else "interval arithmetic"
             return UNKNOWN if sign is None else TRIVIAL.by(method) if sign >= strict else Finding(False, point={})
         quick = self._by_sampling(expression, region, strict)
@@ -184,7 +185,7 @@ class Prover:
                     unsure.append(point)
             flat = not any(ranges_at(ar, point)(expression).sign for point in generic_points(region, 2))
         for point in unsure[:4] if strict else ():
-            if number_sign(substituted(expression, point)) == 0:
+            if try_sign(substituted(expression, point)) == 0:
                 return Finding(False, point=point)
         return self._smooth_zero(expression, region).sufficient("exact algebra") if flat and not strict else UNKNOWN
 
@@ -240,7 +241,7 @@ class Prover:
         ((symbol, span),) = region.items()
         for point in (sp.S.Zero, sp.S.One, sp.S.NegativeOne):
             value = substituted(expression, {symbol: point})
-            if point in span and (is_undefined(value) or number_sign(value) == 0):
+            if point in span and (is_undefined(value) or try_sign(value) == 0):
                 raise Touch(symbol, point)
 
     def _by_square(self, expression: sp.Expr, region: Region, strict: bool) -> Finding:

@@ -11,7 +11,8 @@ from sympy.core.relational import Relational
 
 from symjac.formulas.singularities import SWITCHES
 from symjac.inputs.guards import piecewise
-from symjac.symbolic.vanishing import is_undefined, number_sign
+from symjac.symbolic.constants import try_sign
+from symjac.symbolic.vanishing import is_undefined
 
 _BINDERS = (ExprWithLimits, sp.Derivative, sp.Subs, sp.Limit, sp.Lambda, sp.RootSum, sp.CRootOf, sp.Order)
 
@@ -56,7 +57,7 @@ def substituted(node: Any, change: Mapping[Any, sp.Expr]) -> Any:
     if node.free_symbols or not (node.is_Relational or isinstance(node, SWITCHES)):
         return node
     if node.is_Relational:
-        sign = number_sign(node.lhs - node.rhs)
+        sign = try_sign(node.lhs - node.rhs)
         return node if sign is None else node.func(sign, 0)
-    signs = {test: number_sign(test) for test in tests(node)}
+    signs = {test: try_sign(test) for test in tests(node)}
     return node if None in signs.values() else branch(node, signs)

@@ -7,9 +7,10 @@ from typing import Any
 import mpmath
 import sympy as sp
 
-from symjac.errors import LostPrecision, PrecisionError
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.errors import LostPrecision
+from symjac.numerics.arithmetic import Arithmetic, Real
 from symjac.numerics.float64 import FLOAT
+from symjac.numerics.operations import require_service
 from symjac.numerics.precision import as_mpmath, converge, fits_float
 
 _sort_key = lru_cache(maxsize=4096)(repr)
@@ -18,9 +19,9 @@ _sort_key = lru_cache(maxsize=4096)(repr)
 class Recipe:
     """How to compute one real number. Subclasses are frozen dataclasses."""
 
-    encloses = False  # whether `value` is rigorous in ball arithmetic
+    encloses = False  # whether `value` bounds all its errors, and so serves balls
 
-    def value(self, ar: Arithmetic) -> Values:
+    def value(self, ar: Arithmetic) -> Real:
         raise NotImplementedError
 
     def vanishing(self) -> sp.Expr | None:
@@ -47,10 +48,24 @@ def _converged(recipe: Recipe, digits: int) -> mpmath.mpf:
     return as_mpmath(converge(recipe.value, digits), digits)
 
 
-class Computed(sp.AtomicExpr):
+class NumberAtom(sp.AtomicExpr):
+    """A constant that SymPy knows only through ``evalf``. Generated code holds its digits."""
+
+    is_number = is_commutative = True
+
+    def _pythoncode(self, printer: Any) -> str:
+        return str(printer._print(self.evalf(17)))
+
+    _numpycode = _lambdacode = _pythoncode
+
+    def _mpmathcode(self, printer: Any) -> str:
+        return str(printer._print(self.evalf(mpmath.mp.dps + 2)))
+
+
+class Computed(NumberAtom):
     """A real number given by a `Recipe`: a root, a fixed point or a layer's variance."""
 
-    is_number = is_real = is_finite = is_commutative = True
+    is_real = is_finite = True
     recipe: Any
 
     def __new__(cls, recipe: Recipe) -> "Computed":
@@ -64,9 +79,12 @@ class Computed(sp.AtomicExpr):
     def _hashable_content(self) -> tuple[Recipe]:
         return (self.recipe,)
 
-    def in_arithmetic(self, ar: Arithmetic) -> Values:
-        if ar.is_rigorous and not self.recipe.encloses:
-            raise PrecisionError(f"{self} is known from an error estimate, not from an enclosure.")
+    @property
+    def encloses(self) -> bool:
+        return bool(self.recipe.encloses)
+
+    def in_arithmetic(self, ar: Arithmetic) -> Real:
+        require_service(ar, self)
         return self.recipe.value(ar)
 
     def _eval_evalf(self, prec: int) -> sp.Float:
@@ -82,14 +100,6 @@ class Computed(sp.AtomicExpr):
     def _sympystr(self, printer: Any) -> str:
         names = self.recipe.names()
         return names[0] if names else f"{float(self):.10g}..."
-
-    def _pythoncode(self, printer: Any) -> str:
-        return str(printer._print(self.evalf(17)))
-
-    _numpycode = _lambdacode = _pythoncode
-
-    def _mpmathcode(self, printer: Any) -> str:
-        return str(printer._print(self.evalf(mpmath.mp.dps + 2)))
 
     def _latex(self, printer: Any) -> str:
         names = self.recipe.names()

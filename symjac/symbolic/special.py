@@ -8,7 +8,7 @@ import numpy as np
 import sympy as sp
 
 from symjac.errors import LostPrecision
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.arithmetic import Arithmetic, Numeric
 from symjac.numerics.evaluation import constant
 from symjac.numerics.precision import as_mpmath, converge
 
@@ -40,7 +40,7 @@ class Evaluated:
 class RealPart(Evaluated, sp.Function):
     """Re u. Unlike SymPy's ``re`` it never rewrites itself, so a formula stays as short as it was derived."""
 
-    is_real = passes_error = True
+    is_real = passes_error = encloses = True
 
     def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
         return self.func(self.args[0].diff(symbol)) if self.args[0].has(symbol) else sp.S.Zero
@@ -51,18 +51,18 @@ class RealPart(Evaluated, sp.Function):
     def _sympystr(self, printer: Any) -> str:
         return f"{type(self).__name__[:2].lower()}({printer._print(self.args[0])})"
 
-    def in_arithmetic(self, ar: Arithmetic, value: Values) -> Values:
+    def in_arithmetic(self, ar: Arithmetic, value: Numeric) -> Numeric:
         return ar.real(value)
 
 
 class ImagPart(RealPart):
     """Im u"""
 
-    def in_arithmetic(self, ar: Arithmetic, value: Values) -> Values:
+    def in_arithmetic(self, ar: Arithmetic, value: Numeric) -> Numeric:
         return ar.imag(value)
 
 
-def _on_balls(function: Callable[..., Any], ar: Arithmetic, *values: Values) -> Values:
+def _on_balls(function: Callable[..., Any], ar: Arithmetic, *values: Numeric) -> Numeric:
     """A function of complex balls, elementwise."""
     from flint import acb
 
@@ -77,6 +77,8 @@ class OwenT(Evaluated, sp.Function):
     >>> OwenT(1, 2).evalf(15)
     0.0784681869930841
     """
+
+    encloses = True  # FLINT's integration is rigorous, and the integrand has no branch cut
 
     @classmethod
     def eval(cls, h: sp.Expr, a: sp.Expr) -> sp.Expr | None:
@@ -100,7 +102,7 @@ class OwenT(Evaluated, sp.Function):
     def _latex(self, printer: Any, exp: str | None = None) -> str:
         return latex_call("T", printer, self.args, exp)
 
-    def in_arithmetic(self, ar: Arithmetic, h: Values, a: Values) -> Values:
+    def in_arithmetic(self, ar: Arithmetic, h: Numeric, a: Numeric) -> Numeric:
         def owen(h: Any, a: Any) -> Any:
             rate, square = h * h / 2, a * a
             area = h.integral(lambda t, _: (-rate * square * t * t).exp() / (1 + square * t * t), 0, 1)
@@ -148,6 +150,8 @@ class BivariateNormal(sp.Function):
 class LerchPhi(Evaluated, sp.lerchphi):
     """SymPy's ``lerchphi``, evaluated by flint, which keeps to the principal branch outside the unit disc."""
 
+    encloses = True
+
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return super().fdiff(argindex).replace(sp.lerchphi, LerchPhi)
 
@@ -157,10 +161,10 @@ class LerchPhi(Evaluated, sp.lerchphi):
     def _sympystr(self, printer: Any) -> str:
         return f"lerchphi({printer.stringify(self.args, ', ')})"
 
-    def in_arithmetic(self, ar: Arithmetic, z: Values, s: Values, a: Values) -> Values:
+    def in_arithmetic(self, ar: Arithmetic, z: Numeric, s: Numeric, a: Numeric) -> Numeric:
         def lerch(z: Any, s: Any, a: Any) -> Any:
             value = z.lerch_phi(s, a)
-            return value.real if z.imag == 0 and z.real < 1 else value
+            return value.real if z.imag == s.imag == a.imag == 0 and z.real < 1 and a.real > 0 else value
 
         return _on_balls(lerch, ar, z, s, a)
 

@@ -1,4 +1,7 @@
-"""Exact zeros and the signs of exact numbers. Neither is ever inferred from a value's being small."""
+"""Exact zeros, by rewriting. A zero is never inferred from a value's being small.
+
+Each rewriting is an identity, or multiplies by a denominator. Constants that SymPy would misjudge are sealed first.
+"""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -9,9 +12,8 @@ from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 from sympy.functions.elementary.trigonometric import TrigonometricFunction
 from sympy.polys.polyerrors import BasePolynomialError
 
-from symjac.numerics.multi import Balls
 from symjac.symbolic.computed import Computed
-from symjac.symbolic.intervals import Ranges
+from symjac.symbolic.opaque import Opaque, enclosure, seal
 from symjac.symbols import x
 
 _HIGHEST_DEGREE = 64
@@ -37,6 +39,16 @@ def is_small(expression: sp.Expr, operations: int) -> bool:
     )
 
 
+def _respelt(expression: sp.Expr) -> sp.Expr:
+    """Sealed values in terms that need no seal, where there are any: erfc(9) becomes 1 - erf(9)."""
+
+    def spelling(value: sp.Expr) -> sp.Expr:
+        value = value.rewrite(sp.erfc, sp.erf).rewrite([HyperbolicFunction, TrigonometricFunction], sp.exp)
+        return seal(sp.expand_log(value, deep=False) if isinstance(value, sp.log) else value)
+
+    return expression.xreplace({atom: spelling(atom.content) for atom in expression.atoms(Opaque)})
+
+
 def _numerator(expression: sp.Expr) -> sp.Expr:
     return sp.expand(sp.numer(sp.together(expression)))
 
@@ -53,8 +65,14 @@ def _logarithms(expression: sp.Expr) -> sp.Expr:
     return _numerator(logarithmic.replace(sp.log, lambda u: sp.log(sp.factor(u.rewrite(HyperbolicFunction, sp.exp)))))
 
 
+def _is_above_one(number: sp.Expr) -> bool:
+    ball = enclosure(number, 1, 0)
+    return ball is not None and bool(ball.imag.is_zero() and ball.real > 1)
+
+
 def _arctangents(expression: sp.Expr) -> sp.Expr:
-    steep = (angle for angle in expression.atoms(sp.atan) if angle.is_number and (angle.args[0] - 1).is_positive)
+    """atan c = π/2 - atan(1/c) for c > 0. It is applied to constants above 1."""
+    steep = (angle for angle in expression.atoms(sp.atan) if angle.is_number and _is_above_one(angle.args[0]))
     return _numerator(expression.xreplace({angle: sp.pi / 2 - sp.atan(1 / angle.args[0]) for angle in steep}))
 
 
@@ -95,6 +113,7 @@ def vanishes(expression: sp.Expr) -> bool:
     """
     if expression.is_Rational or expression.has(sp.Float) or is_undefined(expression):
         return expression is sp.S.Zero
+    expression = _respelt(seal(expression))
     for rewrite in _REWRITINGS:
         try:
             if rewrite(expression) is sp.S.Zero:
@@ -102,19 +121,3 @@ def vanishes(expression: sp.Expr) -> bool:
         except (BasePolynomialError, NotImplementedError, TypeError):
             continue
     return False
-
-
-@lru_cache(maxsize=4096)
-def number_sign(number: sp.Expr) -> int | None:
-    """The sign of an exact real number, or None if neither intervals nor algebra settle it."""
-    if number.is_Rational:
-        return (number.p > 0) - (number.p < 0)
-    for bits in (128, 1024, 16384):
-        with Balls(bits).working() as ar:
-            ranges = Ranges(ar, {})
-            sign = ranges(number).sign
-        if sign and (ranges.regular or number.is_extended_real):
-            return sign
-        if bits == 1024 and vanishes(number):
-            return 0
-    return None

@@ -29,7 +29,7 @@ from symjac.numerics.arithmetic import Arithmetic, Values
 from symjac.numerics.multi import Balls, to_mpmath
 from symjac.numerics.precision import bits_for
 from symjac.reports.claims import Claim, Report, Status
-from symjac.symbolic.vanishing import number_sign
+from symjac.symbolic.constants import try_sign
 
 MOST_ENCLOSED_ROWS = 300
 _FLOAT_DIGITS = 10  # promised of a float64 entry
@@ -211,7 +211,7 @@ def _is_normalised(source: EnclosedGram) -> bool:
     if (gain := source.gram.c_sigma) is None:
         return True
     second = closed_mean(source.formula, 2)
-    return second is not None and number_sign(gain * second.subs(symbols.q, 1) - 1) == 0
+    return second is not None and try_sign(gain * second.subs(symbols.q, 1) - 1) == 0
 
 
 def _diagonal_claim(layer: Layer) -> Claim:

@@ -19,7 +19,7 @@ from symjac.numerics.arithmetic import Arithmetic, Values
 from symjac.numerics.caching import cached_property
 from symjac.prover.regions import Span
 from symjac.prover.signs import Prover
-from symjac.symbolic.vanishing import number_sign
+from symjac.symbolic.constants import try_sign
 from symjac.symbols import x
 
 MOST_LAYERS = 1000
@@ -115,7 +115,7 @@ class EnclosedGram:
             return None
         rows = sp.Matrix(self.gram.rows[: points.table.shape[1] + 1])
         for weights in rows.T.nullspace()[:1]:
-            if all(number_sign(total) == 0 for total in rows.T * weights):
+            if all(try_sign(total) == 0 for total in rows.T * weights):
                 squares = (rows[i, :].dot(rows[i, :]) for i in range(rows.rows))
                 vector = [c * sp.sqrt(square, evaluate=square == 1) for c, square in zip(weights, squares, strict=True)]
                 reason = "The points are linearly dependent, and the matrix is a multiple of their inner products."

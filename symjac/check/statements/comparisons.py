@@ -27,7 +27,8 @@ from symjac.prover.regions import (
 from symjac.prover.signs import Prover
 from symjac.prover.switches import substituted
 from symjac.reports.claims import Status
-from symjac.symbolic.vanishing import is_undefined, number_sign, vanishes
+from symjac.symbolic.constants import try_sign
+from symjac.symbolic.vanishing import is_undefined, vanishes
 
 _SAMPLES, _SAMPLE_DIGITS = 12, 40
 _SIGNS = {"==": (0,), "!=": (-1, 1), ">": (1,), ">=": (0, 1)}
@@ -54,7 +55,7 @@ class Comparison:
         value = substituted(self.difference, point)
         if is_undefined(value):
             return False
-        return number_sign(value) not in (None, *_SIGNS[self.operator]) or (self.operator == "==" and _nonzero(value))
+        return try_sign(value) not in (None, *_SIGNS[self.operator]) or (self.operator == "==" and _nonzero(value))
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ def _is_real(prover: Prover, expression: sp.Expr, region: Region) -> Finding:
         return every(prover.positive(inner, part, False) for inner in inners) if None not in inners else UNKNOWN
 
     if expression.has(sp.I) or (
-        expression.is_number and not expression.is_extended_real and number_sign(expression) is None
+        expression.is_number and not expression.is_extended_real and try_sign(expression) is None
     ):
         return UNKNOWN
     return prover.by_cases(expression, region, settle) if expression.has(*JUMPS) else settle(expression, region)
@@ -183,7 +184,7 @@ def decide(comparison: Comparison, domain: Domain) -> Verdict:
 
 def _refuted(comparison: Comparison, point: Point, how: str = "in exact or ball arithmetic") -> Verdict:
     value = substituted(comparison.difference, point)
-    gap = "are equal" if number_sign(value) == 0 else f"differ by {abs(sp.N(value, 8, maxn=6000)).evalf(6)}"
+    gap = "are equal" if try_sign(value) == 0 else f"differ by {abs(sp.N(value, 8, maxn=6000)).evalf(6)}"
     return Verdict(Status.REFUTED, f"At the witness the two sides {gap}, {how}.", point)
 
 

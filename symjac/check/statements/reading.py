@@ -14,7 +14,7 @@ from symjac.inputs.exact import exact
 from symjac.inputs.syntax import FUNCTIONS, parse
 from symjac.messages import shorten
 from symjac.prover.regions import Point
-from symjac.symbolic.vanishing import number_sign
+from symjac.symbolic.constants import try_sign
 from symjac.symbols import BY_NAME
 
 MOST_SYMBOLS = 12
@@ -107,7 +107,7 @@ class Reader:
             is_integer=stated.is_integer or assumed.is_integer,
         ).rounded()
         width = extent.high - extent.low
-        if not (width is sp.oo or (width.is_finite and number_sign(width) == 1) or (width == 0 and extent.ends)):
+        if not (width is sp.oo or (width.is_finite and try_sign(width) == 1) or (width == 0 and extent.ends)):
             raise InputError(f"The domain of {symbol} is empty. Give it as (low, high), with low ≤ high.")
         return extent
 

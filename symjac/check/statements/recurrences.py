@@ -13,8 +13,9 @@ from symjac.numerics.multi import Balls
 from symjac.prover.regions import Point
 from symjac.prover.switches import substituted
 from symjac.reports.claims import Status
+from symjac.symbolic.constants import try_sign
 from symjac.symbolic.intervals import Interval, Ranges
-from symjac.symbolic.vanishing import is_undefined, number_sign, vanishes
+from symjac.symbolic.vanishing import is_undefined, vanishes
 
 _LONGEST_STATE = 1500  # digits and operations; a longer state goes on as an interval
 INDEX = sp.Symbol("n", real=True)
@@ -139,7 +140,7 @@ def _bounds(part: Comparison, symbol: sp.Symbol) -> Iterator[tuple[int, sp.Expr]
     if polynomial is None or part.operator == "!=":
         return
     lead, *rest = polynomial.all_coeffs()
-    sign = number_sign(lead) if lead.is_number else None
+    sign = try_sign(lead) if lead.is_number else None
     if sign and len(rest) == 1:
         yield sign * (part.operator != "=="), -rest[0] / lead
     elif sign == -1 and len(rest) == 2 and part.operator in _OPPOSITE and difference.free_symbols == {symbol}:

@@ -23,8 +23,8 @@ from symjac.gaussian.single.integrands import Integrand
 from symjac.gaussian.single.panels import legendre_rule
 from symjac.numerics.arithmetic import Arithmetic, Values
 from symjac.numerics.evaluation import evaluator
+from symjac.symbolic.constants import try_sign
 from symjac.symbolic.intervals import Interval, Ranges, rational
-from symjac.symbolic.vanishing import number_sign
 from symjac.symbols import x
 
 _MOST_CELLS = 8000
@@ -34,7 +34,7 @@ _WIDEST = 8  # standard deviations, for a side of a cell
 def _compare(left: sp.Expr, right: sp.Expr) -> int:
     if left.is_infinite or right.is_infinite:
         return bool(left > right) - bool(left < right)
-    if (sign := number_sign(left - right)) is None:
+    if (sign := try_sign(left - right)) is None:
         raise PrecisionError("Two kinks can't be told apart.")
     return sign
 

@@ -1,0 +1,69 @@
+"""What every public call promises, whatever happens inside it: it takes its turn, and it raises only our errors.
+
+SymPy and mpmath keep their precision in globals that all threads share, and SymPy changes them as it builds an
+expression. So a call holds the one lock from start to end, and not only while it computes.
+"""
+
+import inspect
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+from symjac.errors import InputError, InternalError, OutOfMemory, SymjacError
+from symjac.numerics.arithmetic import LOCK
+
+Public = TypeVar("Public", bound=Callable[..., Any])
+
+_PASSED_ON = (SymjacError, OSError, ImportError, Warning)  # these say what is wrong already
+_SPECIAL_METHODS = {"__init__", "__call__", "__add__", "__radd__", "__sub__", "__rsub__", "__mul__", "__rmul__"}
+
+
+def _guarded(function: Callable[..., Any], turn: AbstractContextManager[Any]) -> Callable[..., Any]:
+    name = function.__qualname__
+
+    @wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            with turn:
+                return function(*arguments, **keywords)
+        except _PASSED_ON:
+            raise
+        except MemoryError as error:
+            raise OutOfMemory(f"{name} needs more memory than there is. {error}".strip()) from None
+        except RecursionError:
+            raise InputError(f"An argument of {name} is nested too deeply.") from None
+        except Exception as error:
+            if error.__traceback__ and error.__traceback__.tb_next is None:
+                raise  # Python's own complaint about the call's arguments
+            raise InternalError(
+                f"{name} failed with {type(error).__name__}: {error}. "
+                "If the arguments are as the manual describes, this is a fault in symjac."
+            ) from error
+
+    return call
+
+
+def _guarded_member(member: Any) -> Any:
+    if isinstance(member, classmethod | staticmethod):
+        return type(member)(_guarded(member.__func__, LOCK))
+    if isinstance(member, property) and member.fget:
+        return member.getter(_guarded(member.fget, LOCK))
+    if hasattr(member, "compute"):  # a cached property
+        return type(member)(_guarded(member.compute, LOCK))
+    return _guarded(member, LOCK) if inspect.isfunction(member) else None
+
+
+def public(subject: Public) -> Public:
+    """Guard a function, or the public methods and properties that a class defines."""
+    if not isinstance(subject, type):
+        return cast(Public, _guarded(subject, LOCK))
+    for name, member in list(vars(subject).items()):
+        if (name in _SPECIAL_METHODS or not name.startswith("_")) and (guarded := _guarded_member(member)):
+            setattr(subject, name, guarded)
+    return subject
+
+
+def public_without_lock(function: Public) -> Public:
+    """The same for a function that waits for other threads, which need the lock themselves."""
+    return cast(Public, _guarded(function, nullcontext()))
