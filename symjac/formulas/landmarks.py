@@ -45,7 +45,9 @@ def _polynomial_landmarks(argument: sp.Expr, is_base: bool) -> tuple[Landmark, .
 
 
 @lru_cache(maxsize=1024)
-def landmarks(expression: sp.Expr) -> tuple[Landmark, ...]:
+def landmarks(
+    expression: sp.Expr, lower: sp.Expr = -sp.oo, upper: sp.Expr = sp.oo, *, reach: float | None = None
+) -> tuple[Landmark, ...]:
     """Where the arguments of an expression's functions, and its denominators, pass near zero."""
     inner = {(f.args[0], False) for f in expression.atoms(sp.Function)}
     inner |= {(p.base, True) for p in expression.atoms(sp.Pow) if not (p.exp.is_Integer and p.exp > 0)}
