@@ -16,6 +16,9 @@ from symjac.numerics.operations import TINY, Operation, operation, own_value
 from symjac.numerics.stable import stabilise
 
 SPARE_BITS = 11  # a value may lose these to rounding before it is computed again
+_GUARD_BITS = 16  # added to a multiprecision pass, so that mild cancellation needs no second one
+_FIRST_EXTRA_BITS = 75  # for a value that is computed again; from float64 that makes two machine words
+_ZERO_BITS = 2000  # a value that has cancelled over this many bits and twice its own is taken for 0
 
 _accuracy_bits, _radius = (np.frompyfunc(methodcaller(name), 1, 1) for name in ("rel_accuracy_bits", "rad"))
 
@@ -81,7 +84,7 @@ class Evaluator:
             good = np.isfinite(result) & (error <= 2.0 ** (SPARE_BITS - 53) * size + SMALLEST_FLOAT)
         else:
             arguments = tuple(ar.settle(argument) for argument in arguments)
-            with ar.longer(ar.bits + 16).working() as longer:
+            with ar.longer(ar.bits + _GUARD_BITS).working() as longer:
                 result = self.plain(longer, *arguments)
             good = _accurate(result, ar.bits - SPARE_BITS, floor)
             result = ar.settle(result)
@@ -97,13 +100,13 @@ class Evaluator:
     def _again(self, short: Arithmetic, arguments: list[Numeric], count: int) -> Reals:
         """Raise the precision until each value is accurate. One that is still not has cancelled to 0."""
         bits = short.bits
-        result, pending, extra = np.empty(count, dtype=object), np.arange(count), 75
+        result, pending, extra = np.empty(count, dtype=object), np.arange(count), _FIRST_EXTRA_BITS
         while pending.size:
             with short.longer(bits + extra).working() as ar:
                 balls = np.broadcast_to(self.plain(ar, *(ar.array(a[pending]) for a in arguments)), pending.shape)
                 done = _accurate(balls, bits, 0.0)
                 result[pending] = ar.settle(balls)
-                if extra > 2 * bits + 2000:
+                if extra > 2 * bits + _ZERO_BITS:
                     result[pending] = [_last_resort(ball) for ball in balls]
                     break
             pending, extra = pending[~done], 4 * extra

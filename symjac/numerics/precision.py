@@ -1,4 +1,12 @@
-"""The accuracy contract: run a computation at whatever working precision its answer needs."""
+"""The accuracy contract: run a computation at whatever working precision its answer needs.
+
+A computation is a function of an arithmetic. It raises `LostPrecision` when that arithmetic is too short, and this
+module is the only place that then tries a longer one:
+
+- `climb` returns the first result that it gets, for work whose accuracy is tested in some other way;
+- `converge` goes on until two precisions agree, which is how ``digits=`` is kept;
+- `deliver` and `deliver_each` give users their numbers: from float64 where it serves, and else by `converge`.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -12,17 +20,18 @@ import numpy as np
 from symjac import limits
 from symjac.errors import InputError, LostPrecision, PrecisionError
 from symjac.messages import shorten
-from symjac.numerics.arithmetic import SMALLEST_FLOAT, Arithmetic, Mask, Values
+from symjac.numerics.arithmetic import SMALLEST_FLOAT, Arithmetic, Indices, Mask, Numeric
 from symjac.numerics.float64 import FLOAT
 
 FLOAT_TOLERANCE = 2e-11  # on an error estimate, for a promise of 1e-10
 FLOAT_DIGITS = 14  # asked of a longer arithmetic when float64 falls short
 GUARD_BITS = 19  # beyond the digits asked for; with these, 50 digits just fit three machine words
 SHORTEST_MULTI = 96  # bits, on the first rung above float64
+_FLOAT_START_BITS = 400  # three Newton steps take a float64 answer this far
 EXTRA_BITS_CEILING = 4096  # working precision stops at twice the bits asked for, plus these
 
 Result = TypeVar("Result")
-Computation = Callable[[Arithmetic], Values]
+Computation = Callable[[Arithmetic], Numeric]
 
 
 def check_digits(digits: Any) -> int | None:
@@ -80,7 +89,7 @@ def climb(
 
 def preceding(ar: Arithmetic) -> Arithmetic:
     """The arithmetic whose answer should start an iteration in this one. Each Newton step doubles the digits."""
-    return FLOAT if ar.bits <= 400 else multi(ar.bits // 64 * 32)
+    return FLOAT if ar.bits <= _FLOAT_START_BITS else multi(ar.bits // 64 * 32)
 
 
 def rising_bits(digits: int) -> Iterator[int]:
@@ -94,7 +103,7 @@ def rising_bits(digits: int) -> Iterator[int]:
         bits = 32 * math.ceil(min(1.5 * bits, 2 * bits - needed) / 32)
 
 
-def converge(compute: Computation, digits: int, scale: Callable[[Values], Values] = abs) -> Values:
+def converge(compute: Computation, digits: int, scale: Callable[[Numeric], Numeric] = abs) -> Numeric:
     """Repeat a computation at rising precision until two runs agree; return the last, as balls.
 
     Each precision has its own quadrature rules and tolerances, so agreement tests those too.
@@ -117,7 +126,7 @@ def converge(compute: Computation, digits: int, scale: Callable[[Values], Values
     raise PrecisionError(f"Can't reach {digits} digits within {bits} bits of working precision: {reason}.")
 
 
-def as_mpmath(balls: Values, digits: int) -> Any:
+def as_mpmath(balls: Numeric, digits: int) -> Any:
     """Results at ``digits`` as users get them: an mpf or mpc, or nested lists of them."""
     from symjac.numerics.multi import to_mpmath
 
@@ -125,13 +134,13 @@ def as_mpmath(balls: Values, digits: int) -> Any:
     return rounded.tolist() if isinstance(rounded, np.ndarray) else rounded
 
 
-def fits_float(values: Values) -> Mask:
+def fits_float(values: Numeric) -> Mask:
     """Whether float64 results have neither overflowed nor underflowed. A true 0 is for the caller to allow."""
     size = np.abs(values)
     return (size >= SMALLEST_FLOAT) & (size < np.inf)
 
 
-def as_float(balls: Values, what: str, remedy: str = "pass digits=") -> Any:
+def as_float(balls: Numeric, what: str, remedy: str = "pass digits=") -> Any:
     """Multiprecision results in float64, refusing those that it can't hold."""
     balls = np.asarray(balls, dtype=object)
     rounded = FLOAT.array(balls)
@@ -142,7 +151,7 @@ def as_float(balls: Values, what: str, remedy: str = "pass digits=") -> Any:
     return rounded
 
 
-def unwrap(array: Values) -> Any:
+def unwrap(array: Numeric) -> Any:
     """A Python scalar for a scalar call, and an array otherwise."""
     array = np.asarray(array)
     return array.item() if array.ndim == 0 else array
@@ -153,7 +162,7 @@ def deliver(
     digits: Any,
     what: str,
     *,
-    scale: Callable[[Values], Values] = abs,
+    scale: Callable[[Numeric], Numeric] = abs,
     use_float: bool = True,
     infinite: bool = False,
     remedy: str = "pass digits=",
@@ -182,10 +191,10 @@ def deliver(
 class EachPoint(Protocol):
     """A computation at many points, of which float64 may serve only some."""
 
-    def in_float(self) -> tuple[Values, Values]:
-        """Values, and a mask of those that keep the promise. It also prepares the ground for `in_multi`."""
+    def in_float(self) -> tuple[Numeric, Mask]:
+        """The results, and a mask of those that keep the promise. It also prepares the ground for `in_multi`."""
 
-    def in_multi(self, ar: Arithmetic, rows: Values) -> Values: ...
+    def in_multi(self, ar: Arithmetic, rows: Indices) -> Numeric: ...
 
 
 def deliver_each(
@@ -213,7 +222,7 @@ def deliver_exact(number: Any, digits: Any, what: str) -> Any:
     return deliver(lambda ar: ar.number(number), digits, what)
 
 
-def require_accuracy(ar: Arithmetic, error: Values, size: Values, reason: str) -> None:
+def require_accuracy(ar: Arithmetic, error: Numeric, size: Numeric, reason: str) -> None:
     """In float64, hand over to a longer arithmetic if an estimated error breaks the promise."""
     if ar.is_float and not np.all(error <= FLOAT_TOLERANCE * size):
         raise LostPrecision(reason)

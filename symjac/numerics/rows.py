@@ -4,13 +4,13 @@ from typing import Self
 
 import numpy as np
 
-from symjac.numerics.arithmetic import Values
+from symjac.numerics.arithmetic import Indices, Mask
 
 
 class Rows:
     """A base for dataclasses whose fields are arrays that share their first axis."""
 
-    def __getitem__(self, rows: Values) -> Self:
+    def __getitem__(self, rows: Indices | Mask | slice) -> Self:
         return type(self)(*(column[rows] for column in vars(self).values()))
 
     @classmethod
@@ -19,12 +19,12 @@ class Rows:
 
 
 class Columns:
-    """The same for the last axis."""
+    """A base for dataclasses whose fields are arrays that share their last axis."""
 
-    def __getitem__(self, index: Values) -> Self:
+    def __getitem__(self, index: Indices | Mask | slice | int) -> Self:
         return type(self)(*(array[..., index] for array in vars(self).values()))
 
-    def __setitem__(self, index: Values, other: Self) -> None:
+    def __setitem__(self, index: Indices | Mask | slice | int, other: Self) -> None:
         for array, values in zip(vars(self).values(), vars(other).values(), strict=True):
             array[..., index] = values
 

@@ -52,7 +52,8 @@ def _merge_pairs(total: sp.Expr) -> list[sp.Expr]:
 
 @lru_cache(maxsize=8192)
 def stabilise(node: sp.Expr) -> sp.Expr:
-    """
+    """The expression with 1 ± erf, 1 ± tanh, 1 - tanh², exp - 1 and log(1 + u) each written as one function.
+
     >>> x = sp.Symbol("x")
     >>> stabilise(1 - sp.tanh(x) ** 2), stabilise(sp.log(1 + sp.exp(x)))
     (sech(x)**2, Log1p(exp(x)))
