@@ -25,12 +25,14 @@ from symjac.numerics.caching import cached_property
 
 if TYPE_CHECKING:
     from flint import acb, arb
+else:
+    acb = arb = Any  # FLINT loads only when it is needed
 
-Real: TypeAlias = "arb"  # one real number of an arithmetic; float64 uses np.float64 in the same way
-Complex: TypeAlias = "acb"  # one complex number, or np.complex128
+Real: TypeAlias = arb  # one real number of an arithmetic; float64 uses np.float64 in the same way
+Complex: TypeAlias = acb  # one complex number, or np.complex128
 Reals = NDArray[Any]  # an array of `Real`
 Complexes = NDArray[Any]  # an array of `Complex`
-Numeric: TypeAlias = "NDArray[Any] | arb"  # for elementwise code, which takes one number or many, real or complex
+Numeric: TypeAlias = NDArray[Any] | arb  # for elementwise code, which takes one number or many, real or complex
 Floats = NDArray[np.float64]  # float64 whatever the arithmetic, for decisions that need no accuracy
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
