@@ -7,21 +7,17 @@ import numpy as np
 import sympy as sp
 from numpy.typing import NDArray
 
-from symjac.free.nodes.factors import Explicit, Factor
+from symjac.free.nodes.explicit import Explicit, gaussian_matrix
+from symjac.free.nodes.node import Node
 
 
 @dataclass(frozen=True)
 class Ensemble:
     """A random matrix W in the limit and at a finite size. The two share no formula, so each checks the other."""
 
-    factor: Callable[[sp.Expr, sp.Expr], Factor]  # of W Wᵀ, from weight_var and the columns over the product's size
+    factor: Callable[[sp.Expr, sp.Expr], Node]  # of W Wᵀ, from weight_var and the columns over the product's size
     draw: Callable[[np.random.Generator, int, int], NDArray[np.float64]]  # rows × columns, at weight_var = 1
     square_only: bool = False
-
-
-def gaussian_matrix(variance: sp.Expr, columns: sp.Expr) -> Explicit:
-    """Entries N(0, variance/n), for a matrix with n columns, ``columns`` times the product's size."""
-    return Explicit(variance, ((columns, sp.S.One),))
 
 
 def _draw_gaussian(rng: np.random.Generator, rows: int, columns: int) -> NDArray[np.float64]:

@@ -1,0 +1,168 @@
+"""The free product of nodes: S-transforms multiply at equal m (Corollary 3.7).
+
+`merge` puts a product into the one normal form that the solver and the derivation both read, so the equation that
+is shown is the equation that is solved.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, Self, TypeVar
+
+import sympy as sp
+
+from symjac import limits
+from symjac.free.nodes.explicit import Explicit
+from symjac.free.nodes.node import Factors, Fresh, LawFunction, LawMoments, Node, Tree
+from symjac.free.nodes.series import Share
+from symjac.free.transform.measure import Atoms, Measure, gathered
+from symjac.numerics.arithmetic import Arithmetic, Real
+from symjac.numerics.caching import cached_property
+from symjac.numerics.precision import multi
+from symjac.symbolic.constants import sign
+from symjac.symbolic.powers import grouped_product
+
+_MOST_POSSIBLE_ATOMS = 256  # with symbols, which rule none out
+_NEAR_TIE = 1e-9  # deficits that add up to within this of 1 are compared with it exactly
+
+Key = TypeVar("Key")
+
+
+def counted(pairs: Iterable[tuple[Key, sp.Expr]]) -> tuple[tuple[Key, sp.Expr], ...]:
+    """The pairs with the counts of equal keys added up, without those that come to 0."""
+    counts: dict[Key, sp.Expr] = {}
+    for key, count in pairs:
+        counts[key] = counts[key] + count if key in counts else count
+    return tuple((key, count) for key, count in counts.items() if count != 0)
+
+
+def merge(tree: Tree, ar: Arithmetic | None = None) -> "Product":
+    """The tree as a flat product of distinct nodes."""
+    return Product(tree.factors(ar))
+
+
+def approximate(number: sp.Expr) -> float:
+    """A float near a number. An expression with symbols counts as 0, so that it rules no atom out."""
+    if not number.is_number:
+        return 0.0
+    with multi(96).working() as ar:
+        return float(ar.number(number))
+
+
+def _is_scalar(node: Node) -> bool:
+    return [deficit for _, deficit in node.atom_deficits()] == [0]
+
+
+@dataclass(frozen=True)
+class Product:
+    """The free multiplicative convolution of trees, each taken some number of times."""
+
+    parts: tuple[tuple[Tree, sp.Expr], ...]
+
+    def factors(self, ar: Arithmetic | None = None) -> Factors:
+        return counted((node, own * count) for tree, count in self.parts for node, own in tree.factors(ar))
+
+    @cached_property
+    def nodes(self) -> Factors:
+        """The distinct factors as they were written."""
+        return self.factors()
+
+    @cached_property
+    def closed(self) -> tuple[tuple[Explicit, sp.Expr], ...]:
+        """The factors whose S-transforms are formulas."""
+        return tuple((form, count) for node, count in self.nodes if (form := node.closed_form()))
+
+    @cached_property
+    def implicit(self) -> Factors:
+        """The other factors, which have unknowns of their own."""
+        return tuple((node, count) for node, count in self.nodes if not node.closed_form())
+
+    @cached_property
+    def shape(self) -> Explicit:
+        """The closed factors as one, scaled to the mean 1."""
+        return Explicit(
+            sp.S.One,
+            counted((root, count * exponent) for form, count in self.closed for root, exponent in form.powers),
+            sp.Add(*(count * form.drift for form, count in self.closed if form.drift)),
+            sp.Add(*(count * form.jumps for form, count in self.closed if form.jumps)),
+        )
+
+    @cached_property
+    def explicit(self) -> Explicit:
+        """The closed factors as one."""
+        return replace(self.shape, mean=grouped_product((form.mean, count) for form, count in self.closed))
+
+    @property
+    def z_powers(self) -> dict[sp.Expr, sp.Expr]:
+        """The exponent of each 1 + m/a in the closed part of m/z = (1 + m)/S."""
+        return dict(counted([*self.shape.powers, (sp.S.One, sp.S.One)]))
+
+    @property
+    def laws(self) -> tuple[Measure, ...]:
+        """The distinct laws of the diagonal matrices in the tree."""
+        return tuple(dict.fromkeys(law for node, _ in self.nodes for law in node.laws))
+
+    @property
+    def ranks(self) -> list[sp.Expr]:
+        """The mass away from 0 is the least of these: 1, the poles of the closed part, and the other factors' ranks."""
+        poles = (root for root, exponent in self.shape.powers if not exponent.is_negative)
+        return list(dict.fromkeys([sp.S.One, *poles, *(node.rank for node, _ in self.implicit)]))
+
+    def mapped(self, number: Callable[[sp.Expr], sp.Expr], law: Callable[[Measure], Measure]) -> Self:
+        """The product with `Node.mapped` applied to each factor."""
+        return type(self)(counted((node.mapped(number, law), number(count)) for node, count in self.nodes))
+
+    def shares(self, law_moments: LawMoments, order: int) -> list[tuple[Any, Share]]:
+        """For each factor: the mean of one copy, and the share of all its copies."""
+        own = [node.share(law_moments, order) for node, _ in self.nodes]
+        return [(mean, replace(share, count=count)) for (mean, share), (_, count) in zip(own, self.nodes, strict=True)]
+
+    def equations(self, m: sp.Expr, fresh: Fresh, mgf: LawFunction) -> tuple[sp.Expr, list[sp.Eq]]:
+        """S(m) in terms of the implicit factors' unknowns, and one equation for each of those."""
+        own = [(*node.equations(m, fresh, mgf), count) for node, count in self.implicit]
+        powers = (factor**count for s, _, count in own for factor in sp.Mul.make_args(s))
+        return sp.Mul(self.explicit.s_transform(m), *powers), [one for _, system, _ in own for one in system]
+
+    def dispersion(self, ar: Arithmetic) -> Real:
+        """The variance over the squared mean. No factor's part of it is negative, so nothing cancels."""
+        return sum((ar.number(count) * node.dispersion(ar) for node, count in self.nodes), ar.number(0))
+
+    @cached_property
+    def _spread_out(self) -> list[tuple[Node, sp.Expr]]:
+        """The first two factors that are not scalars."""
+        return list(islice((pair for pair in self.nodes if not _is_scalar(pair[0])), 2))
+
+    @property
+    def is_atomic(self) -> bool:
+        """Whether the product has no density: its factors are scalars, but for one discrete law at most."""
+        laws = [node.own_law if count == 1 else None for node, count in self._spread_out]
+        return len(laws) < 2 and all(law is not None and law.is_discrete for law in laws)
+
+    def positive_atoms(self) -> Atoms:
+        """Atoms of the factors multiply to an atom of mass 1 - Σ (1 - mass), when that is positive."""
+        matrices_first = sorted(self.nodes, key=lambda pair: bool(pair[0].laws))  # they rule atoms out soonest
+        if not all(node.atom_deficits() for node, _ in matrices_first):
+            return ()
+        if self.is_atomic:  # the masses stay as they are, however small
+            scale = sp.Mul(*(node.atom_deficits()[0][0] ** count for node, count in self.nodes if _is_scalar(node)))
+            atoms = [atom for node, _ in self._spread_out for atom in node.laws[0].atoms] or [(sp.S.One, sp.S.One)]
+            return tuple((at * scale, mass) for at, mass in atoms if at != 0)
+        partial: list[tuple[list[sp.Expr], list[sp.Expr], float]] = [([], [], 0.0)]
+        for node, count in self.nodes:
+            # Copies of one law can't choose different atoms: those two deficits alone add up to 1.
+            choices = [(at**count, count * deficit) for at, deficit in node.atom_deficits()]
+            sized = [(at, deficit, approximate(deficit)) for at, deficit in choices]
+            partial = [
+                ([*locations, at], [*deficits, deficit], used + size)
+                for locations, deficits, used in partial
+                for at, deficit, size in sized
+                if used + size < 1 + _NEAR_TIE
+            ]
+            if not all(deficit.is_number for _, deficit in choices):
+                limits.at_most(len(partial), _MOST_POSSIBLE_ATOMS, "the possible atoms of a network with symbols")
+        found = []
+        for locations, deficits, used in partial:
+            mass = 1 - sp.Add(*deficits)
+            if not mass.is_number or used < 1 - _NEAR_TIE or sign(mass) > 0:
+                found.append((sp.Mul(*locations), mass if mass.is_number else sp.Max(0, mass)))
+        return gathered(found)
