@@ -6,7 +6,7 @@ import numpy as np
 
 from symjac.errors import InputError
 from symjac.formulas.formula import Formula, read
-from symjac.gaussian.single.means import power_mean
+from symjac.gaussian.means import power_mean
 from symjac.inputs.exact import variance
 from symjac.numerics.float64 import FLOAT
 from symjac.plots.spectra import Array, new_axes

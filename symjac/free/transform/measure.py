@@ -1,26 +1,43 @@
-"""Laws on [0, ∞) that are known directly: atoms, a continuous part, or both. All data is exact."""
+"""The law of a diagonal entry K ≥ 0, given directly: its atoms, its continuous part, or both.
+
+All data is exact. A mass is always a sum of masses and never a difference from 1, so that it keeps its relative
+accuracy however small it is: hard tanh at the variance 1e-4 is closed with the probability erfc(70.7) = 1e-2174.
+"""
 
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 
+import numpy as np
 import sympy as sp
 
-from symjac.errors import InputError
+from symjac.errors import InputError, LostPrecision
 from symjac.formulas.formula import Formula
-from symjac.formulas.pieces import one_sided
+from symjac.formulas.pieces import Piece, one_sided
+from symjac.formulas.shape import value_range
 from symjac.free.transform.curves import Curve, slope_curve
-from symjac.gaussian.single.means import slope_moments
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.gaussian.means import slope_moments
+from symjac.gaussian.single.quadrature import expect
+from symjac.numerics.arithmetic import Arithmetic, Real
 from symjac.numerics.caching import cached_property
+from symjac.numerics.precision import require_accuracy
+from symjac.symbolic.constants import compare, ordered, sign
 
 Atoms = tuple[tuple[sp.Expr, sp.Expr], ...]  # (location, mass)
 
+_MOMENT_ERROR = 2**9  # of a moment from quadrature or from a long sum, in units of eps
+
 
 class Measure:
-    """A probability law. Subclasses are frozen dataclasses."""
+    """A probability law on [0, ∞). Subclasses are frozen dataclasses."""
 
     @property
     def atoms(self) -> Atoms:
+        return ()
+
+    @property
+    def curves(self) -> tuple[Curve, ...]:
+        """The continuous parts, each as the law of ±√K."""
         return ()
 
     @property
@@ -28,36 +45,88 @@ class Measure:
         return False
 
     @property
-    def curves(self) -> tuple[Curve, ...]:
-        """The continuous parts."""
-        return ()
-
-    @property
     def scale(self) -> sp.Expr:
-        """The q in the curves' weights."""
+        """The variance q in the curves' weights."""
         return sp.S.One
 
-    @property
-    def positive_mass(self) -> sp.Expr:
-        """P(K ≠ 0), as a sum of masses and not as a difference from 1, so that it doesn't cancel."""
-        return sp.Add(*(mass for location, mass in self.atoms if location != 0)) if self.is_discrete else sp.S.One
+    @cached_property
+    def _masses(self) -> dict[sp.Expr, sp.Expr]:
+        return dict(self.atoms)
 
-    def moments(self, ar: Arithmetic, order: int) -> list[Values]:
+    def mass_off(self, location: sp.Expr) -> sp.Expr:
+        """P(K ≠ location)."""
+        mass = self._masses.get(location, sp.S.Zero)
+        return 1 - mass if mass.is_Rational else sp.Add(*self._masses_off(location))
+
+    def _masses_off(self, location: sp.Expr) -> list[sp.Expr]:
+        return [mass for at, mass in self.atoms if at != location]
+
+    @cached_property
+    def positive_mass(self) -> sp.Expr:
+        """P(K ≠ 0)."""
+        return self.mass_off(sp.S.Zero)
+
+    @property
+    def zero_mass(self) -> sp.Expr:
+        """P(K = 0)."""
+        return self._masses.get(sp.S.Zero, sp.S.Zero)
+
+    def crosses_zero(self, ar: Arithmetic) -> bool:
+        """Whether ±√K changes sign, so that the density of K grows like K^(-1/2) at 0."""
+        ranges = (value_range(ar, piece) for curve in self.curves for piece in curve.roots)
+        return any(low < 0 < high for low, high in ranges)
+
+    def moments(self, ar: Arithmetic, order: int) -> list[Real]:
         """E K, ..., E K^order."""
         locations, masses = (ar.array(column) for column in zip(*self.atoms, strict=True))
         return [(masses * ar.power(locations, k)).sum() for k in range(1, order + 1)]
 
+    def variance(self, ar: Arithmetic) -> Real:
+        """Var K = E (K - c)² - (E (K - c))², about a centre c near the mass, so that little cancels."""
+        ar.require_estimates("The variance of a law")
+        first, second = self._centred_moments(ar)
+        variance, error = ar.settle(second - first * first), _MOMENT_ERROR * ar.eps * second
+        require_accuracy(ar, error, variance, "a variance cancels")
+        if variance < error:
+            raise LostPrecision("a variance cancels")
+        return variance
+
+    def _centred_moments(self, ar: Arithmetic) -> tuple[Real, Real]:
+        """E (K - c) and E (K - c)². For atoms alone, c is the heaviest."""
+        masses = ar.array([mass for _, mass in self.atoms])
+        centre = self.atoms[int(np.argmax(masses))][0]
+        distances = ar.array([at - centre for at, _ in self.atoms])
+        second = (masses * distances * distances).sum()
+        if len(masses) > 1:
+            ar.require_range(second, "a variance")
+        return (masses * distances).sum(), second
+
 
 def gathered(atoms: list[tuple[sp.Expr, sp.Expr]]) -> Atoms:
-    """Atoms with equal locations merged, and empty ones dropped."""
+    """Atoms with equal locations merged, however they are spelt, and with empty ones dropped."""
+    spellings = _equal_spellings([location for location, _ in atoms])
     masses: dict[sp.Expr, list[sp.Expr]] = {}
     for location, mass in atoms:
-        masses.setdefault(location, []).append(mass)
+        masses.setdefault(spellings.get(location, location), []).append(mass)
     return tuple((location, total) for location, parts in masses.items() if (total := sp.Add(*parts)) != 0)
+
+
+def _equal_spellings(locations: list[sp.Expr]) -> dict[sp.Expr, sp.Expr]:
+    """Maps each number that equals another, or 0, to one spelling of it: a rational one if there is any."""
+    if all(location.is_Rational or not location.is_number for location in locations):
+        return {}
+    numbers = dict.fromkeys([sp.S.Zero, *(location for location in locations if location.is_number)])
+    spellings: dict[sp.Expr, sp.Expr] = {}
+    for before, after in pairwise(ordered(sorted(numbers, key=lambda number: not number.is_Rational))):
+        if compare(before, after) == 0:
+            spellings[after] = spellings.get(before, before)
+    return spellings
 
 
 @dataclass(frozen=True)
 class Discrete(Measure):
+    """Finitely many atoms, at distinct locations."""
+
     points: Atoms
 
     @property
@@ -70,60 +139,77 @@ class Discrete(Measure):
 
 
 def gaussian_mass(lower: sp.Expr, upper: sp.Expr, q: sp.Expr) -> sp.Expr:
-    """P(lower < √q γ < upper)."""
-    below, above = (sp.sign(end) if end.is_infinite else sp.erf(end / sp.sqrt(2 * q)) for end in (lower, upper))
-    if (lower.is_positive or upper.is_negative) and not (lower.free_symbols | upper.free_symbols):
-        near, far = sorted((abs(lower), abs(upper)))
-        return (sp.erfc(near / sp.sqrt(2 * q)) - (sp.erfc(far / sp.sqrt(2 * q)) if far.is_finite else 0)) / 2
-    return (above - below) / 2
+    """P(lower < √q γ < upper). An interval on one side of 0 is written with erfc, which doesn't cancel far out."""
+    unit = sp.sqrt(2 * q)
+    if lower.is_number and upper.is_number and sign(lower) == sign(upper):
+        near, far = (lower, upper) if sign(lower) > 0 else (-upper, -lower)
+        return (sp.erfc(near / unit) - (0 if far == sp.oo else sp.erfc(far / unit))) / 2
+    below = -sp.S.One if lower == -sp.oo else sp.erf(lower / unit)
+    return ((1 if upper == sp.oo else sp.erf(upper / unit)) - below) / 2
 
 
 @dataclass(frozen=True)
 class SlopeLaw(Measure):
-    """The law of K = φ'(√q γ)². Build one with `slope_law`."""
+    """The law of K = φ'(√q γ)². Each linear piece of φ gives an atom. Build one with `slope_law`."""
 
     formula: Formula
     q: sp.Expr
 
+    def _mass_of(self, piece: Piece) -> sp.Expr:
+        return gaussian_mass(piece.lower, piece.upper, self.q)
+
     @cached_property
     def atoms(self) -> Atoms:
-        flat = [piece for piece in self.formula.pieces if piece.is_linear]
-        return gathered([(piece.slope**2, gaussian_mass(piece.lower, piece.upper, self.q)) for piece in flat])
-
-    @property
-    def is_discrete(self) -> bool:
-        return self.formula.is_piecewise_linear
+        return gathered([(piece.slope**2, self._mass_of(piece)) for piece in self.formula.pieces if piece.is_linear])
 
     @property
     def curves(self) -> tuple[Curve, ...]:
         return () if self.is_discrete else (slope_curve(self.formula),)
 
     @property
+    def is_discrete(self) -> bool:
+        return self.formula.is_piecewise_linear
+
+    @property
     def scale(self) -> sp.Expr:
         return self.q
 
-    @cached_property
-    def positive_mass(self) -> sp.Expr:
-        sloping = [piece for piece in self.formula.pieces if piece.slope != 0]
-        if len(sloping) == len(self.formula.pieces):
-            return sp.S.One
-        return sp.Add(*(gaussian_mass(piece.lower, piece.upper, self.q) for piece in sloping))
+    def _masses_off(self, location: sp.Expr) -> list[sp.Expr]:
+        curved = [self._mass_of(piece) for piece in self.formula.pieces if not piece.is_linear]
+        return curved + super()._masses_off(location)
 
-    def moments(self, ar: Arithmetic, order: int) -> list[Values]:
+    def moments(self, ar: Arithmetic, order: int) -> list[Real]:
         if self.is_discrete:
             return super().moments(ar, order)
         return slope_moments(ar, self.formula, ar.number(self.q), order)
 
+    def _centred_moments(self, ar: Arithmetic) -> tuple[Real, Real]:
+        """As q → 0 the mass gathers at φ'(0)², perhaps exponentially fast. That is c, unless 0 is nearer the mean."""
+        if self.is_discrete:
+            return super()._centred_moments(ar)
+        mean, second = self.moments(ar, 2)
+        centre = _slopes_at_zero(self.formula)[1] ** 2
+        if 2 * mean * mean < second or not abs(mean - ar.number(centre)) < mean / 2:
+            return mean, second
+        centred = tuple(Piece(piece.lower, piece.upper, piece.slope**2 - centre) for piece in self.formula.pieces)
+        squared = tuple(Piece(piece.lower, piece.upper, piece.value**2) for piece in centred)
+        return expect(ar, centred, ar.number(self.q)), expect(ar, squared, ar.number(self.q))
+
+
+def _slopes_at_zero(formula: Formula) -> list[sp.Expr]:
+    """φ'(0-) and φ'(0+)."""
+    return [one_sided(piece.slope, sp.S.Zero, side) for piece, side in formula.around_zero]
+
 
 @lru_cache(maxsize=256)
 def slope_law(formula: Formula, q: sp.Expr) -> Measure:
-    """The law of K at variance q. At q = 0 it is the limit, and where q doesn't matter it forgets q."""
-    if formula.has_fixed_slope_law or q == 0:
-        slopes = [one_sided(piece.slope, sp.S.Zero, side) for piece, side in formula.around_zero]
-        if all(slope == 0 for slope in slopes):
-            raise InputError(
-                f"A layer has the variance 0, where the slope of {formula.label} is 0, so the Jacobian is zero. "
-                "Raise input_var or bias_var."
-            )
-        return Discrete(gathered([(slope**2, sp.S.Half) for slope in slopes]))
-    return SlopeLaw(formula, q)
+    """The law of K at the variance q. At q = 0 it is the limit, and where q doesn't matter it forgets q."""
+    if not (formula.has_fixed_slope_law or q == 0):
+        return SlopeLaw(formula, q)
+    law = Discrete(gathered([(slope**2, sp.S.Half) for slope in _slopes_at_zero(formula)]))
+    if law.positive_mass == 0:
+        raise InputError(
+            f"A layer has the variance 0, where the slope of {formula.label} is 0, so the Jacobian is zero. "
+            "Raise input_var or bias_var."
+        )
+    return law

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import sympy as sp
 
+from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece, around_zero, is_zero, one_sided
 from symjac.formulas.shape import tail
 from symjac.symbols import x
@@ -12,6 +13,12 @@ from symjac.symbols import x
 Integrand = tuple[Piece, ...]  # covers the line from left to right
 
 _FAST_GROWERS = (sp.exp, sp.cosh, sp.sinh, sp.erfi, sp.gamma, sp.sech, sp.erfc)
+
+
+@lru_cache(maxsize=1024)
+def power_integrand(formula: Formula, value_power: int, slope_power: int) -> Integrand:
+    """φ^a φ'^b, piece by piece."""
+    return formula.require_numeric().powers(value_power, slope_power)
 
 
 @lru_cache(maxsize=1024)
