@@ -5,6 +5,7 @@ import gc
 import io
 import re
 import sys
+import warnings
 from functools import partial
 from typing import Annotated
 
@@ -12,13 +13,16 @@ import typer
 
 from symjac import __version__
 from symjac.cli import checks, grams, spectra, tables
+from symjac.cli.output import note
 from symjac.errors import SymjacError
 
-BAD_INPUT = 2
+BAD_INPUT = 2  # the exit status that Typer gives to a mistake in the options, too
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 
 _IN_OPTIONS = {  # remedies that the library names in Python
     "digits=": "--digits",
     "normalize=True": "--normalize",
+    "exact=True": "--exact",
     "with q=": "with --q",
     "input_var='fixed_point'": "--input-var fixed_point",
     "weights='gaussian'": "--weights gaussian",
@@ -64,8 +68,8 @@ def _prepare_process() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8")
     sys.set_int_max_str_digits(0)  # exact results can be longer than Python's default
-    # Searching SymPy's objects for garbage, while it loads and again on exit, is a tenth of a short run.
-    gc.set_threshold(50_000)
+    # Searching SymPy's objects for garbage, while it loads and again on exit, would be a tenth of a short run.
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
 
 
@@ -74,7 +78,9 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None:
         _prepare_process()
     try:
-        app(arguments, prog_name="symjac")
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *where, **more: note(message)
+            app(arguments, prog_name="symjac", windows_expand_args=False)  # a*x is a formula, not a file pattern
     except SymjacError as error:
         message = str(error)
         for keyword, option in _IN_OPTIONS.items():

@@ -1,6 +1,7 @@
 """The verb `check`, with a subcommand for each kind of claim."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,17 +9,34 @@ from typer import Argument, Option
 from typer.core import TyperCommand
 
 import symjac as sj
-from symjac.cli.datafiles import DecimalOption, DelimiterOption, SkipRowsOption, read_file
 from symjac.cli.grams import LayerOption, build_gram
 from symjac.cli.networks import build_network, choose_activation
-from symjac.cli.options import Format, FormatOption, Several, built_by, number, several
+from symjac.cli.options import (
+    ColumnsOption,
+    DecimalOption,
+    DelimiterOption,
+    Format,
+    FormatOption,
+    Several,
+    SkipRowsOption,
+    built_by,
+    number,
+    several,
+)
 from symjac.cli.output import show_report
 from symjac.errors import InputError
 from symjac.inputs.lists import split_list
 
 if TYPE_CHECKING:
+    import sympy as sp
+
     from symjac.api.grams import Gram
     from symjac.api.networks import Network
+
+_DECIMALS_ARE_EXACT = (
+    " The file's decimals were read exactly. To allow for their rounding, pass --tol with their error as a share "
+    "of the largest entry, such as 1e-10 for saved float64 results."
+)
 
 ProvedDigits = Annotated[int, Option("--digits", metavar="N", help="The digits on which the bounds agree.")]
 DomainOption = Annotated[Several, several("Each symbol's interval, as in x=0:1,a=-oo:oo.")]
@@ -84,19 +102,34 @@ def critical(
 def psd(
     file: Annotated[Path, Argument(help="A symmetric matrix. Text is read exactly; .npy is taken as rounded.")],
     strict: Annotated[bool, Option("--strict", help="Claim that it is positive definite.")] = False,
-    tol: Annotated[str | None, number("The accuracy of the entries, if they are rounded.")] = None,
-    exact: Annotated[bool, Option("--exact", help="Read the floats of a .npy file literally.")] = False,
+    tol: Annotated[str | None, number("The error of rounded entries, as a share of the largest.")] = None,
+    exact: Annotated[bool, Option("--exact", help="Take the entries literally, even those of a .npy file.")] = False,
     delimiter: DelimiterOption = None,
     decimal: DecimalOption = None,
     skip_rows: SkipRowsOption = None,
+    columns: ColumnsOption = None,
     format: FormatOption = Format.text,
 ) -> None:
     """That a matrix is positive semidefinite."""
+    from symjac.cli.datafiles import read_file
     from symjac.inputs.exact import Numbers
 
-    data = read_file(file, delimiter, decimal, skip_rows)
-    matrix = Numbers(data.values, str(file)).exact if data.lines else data.values  # only .npy is rounded
-    show_report(sj.check.psd(matrix, strict=strict, tol=tol, exact=exact), format)
+    matrix, lines = read_file(file, delimiter, decimal, skip_rows, columns)
+    caveat = ""
+    if lines:
+        matrix = Numbers(matrix, str(file)).exact
+        if tol is None and not exact and any(map(_may_be_rounded, matrix.flat)):
+            caveat = _DECIMALS_ARE_EXACT
+    try:
+        claim = sj.check.psd(matrix, strict=strict, tol=tol, exact=exact)
+    except InputError as error:  # rounding can also break the symmetry
+        raise InputError(f"{error}{caveat}") from None
+    show_report(replace(claim, detail=claim.detail + caveat), format)
+
+
+def _may_be_rounded(entry: "sp.Expr") -> bool:
+    """Whether a number has decimal places, or more digits than a float64 holds."""
+    return bool(entry.is_Rational and 10 ** entry.q.bit_length() % entry.q == 0 and (entry.q > 1 or abs(entry) > 2**53))
 
 
 class FormulaCommand(TyperCommand):

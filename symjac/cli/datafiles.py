@@ -1,97 +1,79 @@
-"""A table of numbers from a file. What is skipped is reported, and what could be read two ways is refused."""
+"""A table of numbers from a file. What is left out is reported, and what could be read two ways is refused."""
 
-import csv
-import io
 import re
-import sys
+from bisect import bisect_left
 from collections import Counter
-from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache
+from io import StringIO
+from itertools import takewhile, zip_longest
 from pathlib import Path
-from typing import Annotated, Any
+from zipfile import BadZipFile
 
-from typer import Option
+import numpy as np
+import sympy as sp
+from numpy.typing import NDArray
 
+from symjac.cli.output import note
 from symjac.errors import InputError
+from symjac.inputs.delimited import Row, guess_delimiter, split_rows
+from symjac.inputs.exact import exact
+from symjac.messages import shorten
 
-DelimiterOption = Annotated[
-    str | None, Option(metavar="CHAR", help="What separates cells: a character, 'tab' or 'space'.")
-]
-DecimalOption = Annotated[str | None, Option(metavar="CHAR", help="The decimal mark: '.' or ','.")]
-SkipRowsOption = Annotated[
-    int | None, Option(metavar="N", min=0, help="Lines above the data. Without it, lines of text are skipped.")
-]
-ColumnsOption = Annotated[
-    str | None, Option(metavar="LIST", help="The columns to use, from 1, such as 2-5,7. Without it, all but labels.")
-]
-
+_FORMATS = "symjac reads .npy, .npz with one array, and tables of numbers as UTF-8 text (CSV, TSV or with spaces)."
 _DELIMITERS = {"tab": "\t", r"\t": "\t", "space": " ", "whitespace": " ", "comma": ",", "semicolon": ";"}
 _DECIMAL = r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?"
 # Not any formula: a date such as 2024-01-02 or 1/2/2024 would be one.
 _NUMBER = re.compile(rf"{_DECIMAL}(\s*/\s*{_DECIMAL})?|[-+*/^().\d\s]*((sqrt\(|pi)[-+*/^().\d\s]*)+", re.ASCII)
-_LOOKS_LIKE_DATA = re.compile(r"[-+$€£(]*([.,]?\d[-+\d.,eE/%)\s]*|nan|inf(inity)?|#?n/?a|null|none|#\S+[!?])", re.I)
-_WORDS = re.compile(r"[^\W\d][\w.-]*( [^\W\d][\w.-]*)*")
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-
-Row = tuple[int, list[str]]  # a line's number, and its cells
-
-
-@dataclass(frozen=True)
-class DataFile:
-    """``lines`` holds each row's line number, for a text file."""
-
-    values: Any
-    lines: tuple[int, ...] = ()
-
-
-def _guess_delimiter(lines: list[str]) -> str:
-    """The mark that most lines have. A comma comes last, because it may be a decimal mark."""
-    unquoted = (re.sub(r'"[^"]*"', "0", line).strip(" ") for line in lines if line.strip())
-    votes = Counter(next((mark for mark in ";\t|," if mark in line), " ") for line in reversed(list(unquoted)))
-    return votes.most_common(1)[0][0] if votes else ","
-
-
-def _split(text: str, delimiter: str | None, skipped: int) -> list[Row]:
-    """The lines that have a cell with something in it."""
-    lines = io.StringIO(text).readlines()[skipped:]
-    mark = _guess_delimiter(lines) if delimiter is None else _DELIMITERS.get(delimiter.lower(), delimiter)
-    if len(mark) != 1 or mark in '"\r\n':
-        raise InputError(f"--delimiter must be one character, 'tab' or 'space'; got {delimiter!r}.")
-    lines = [" ".join(line.split()) for line in lines] if mark == " " else lines
-    reader, rows = csv.reader(lines, delimiter=mark, skipinitialspace=True), []
-    try:
-        for cells in reader:
-            cells = [cell.strip().replace("−", "-") for cell in cells]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
-                rows.append((skipped + reader.line_num, cells))
-    except csv.Error as error:
-        raise InputError(f"line {skipped + reader.line_num}: {error}.") from None
-    return rows
-
-
-def _is_comment(cells: list[str]) -> bool:
-    return cells[0].startswith(("#", "```")) and not _LOOKS_LIKE_DATA.fullmatch(cells[0])
+_VALUE = re.compile(r"[-+$€£(]*([.,]?\d[-+\d.,eE/%)\s]*|nan|inf(inity)?|#?n/?a|null|none|#\S+[!?])", re.I)
+_DRESSED_NUMBER = re.compile(r"(?!\d+([-/.])\d+\1\d+(\s|T|$))([\w.]+\()?\W*\d.*")  # 3 cm, <5 or exp(1), but no date
+_LABEL_NAME = re.compile(r"unnamed: \d+|(.*[_ ])?id|index|idx|label|class|target", re.I)
+_TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.I)
 
 
 def _is_text(cells: list[str]) -> bool:
-    return not any(_LOOKS_LIKE_DATA.fullmatch(cell) or _NUMBER.fullmatch(cell) for cell in cells)
+    return not any(_VALUE.fullmatch(cell) or _NUMBER.fullmatch(cell) for cell in cells)
 
 
-def _is_label(cell: str) -> bool:
-    return bool(_WORDS.fullmatch(cell)) and _is_text([cell])
+def _counts(cells: list[str]) -> bool:
+    return any(cells == [str(start + i) for i in range(len(cells))] for start in (0, 1))
 
 
-def _chosen(columns: str | None, rows: list[Row]) -> tuple[list[int], list[int]]:
-    """The columns to read, from 0, and those of labels. Without a choice, empty ones on the left go too."""
-    width = max(len(cells) for _, cells in rows)
-    if columns is not None:
-        return _column_list(columns, width), []
-    filled = range(min(next(i for i, cell in enumerate(cells) if cell) for _, cells in rows), width)
-    labels = [i for i in filled if all(i < len(cells) and _is_label(cells[i]) for _, cells in rows)]
-    return [i for i in filled if i not in labels], labels
+def _header_and_data(text: str, delimiter: str | None, skip_rows: int | None) -> tuple[list[str], list[Row]]:
+    """The columns' names, if a line above the data names at least half of them, and the rows of data."""
+    if re.search(r"\0.?\0|^(@data|%%MatrixMarket)", text, re.I | re.M | re.S):  # not text, or not a plain table
+        raise InputError(f"its format is not one that can be read. {_FORMATS}")
+    lines = StringIO(text.replace("−", "-")).readlines()
+    mark = guess_delimiter(lines[skip_rows:]) if delimiter is None else _DELIMITERS.get(delimiter.lower(), delimiter)
+    if len(mark) != 1 or mark in '"\r\n':
+        raise InputError(f"--delimiter must be one character, 'tab' or 'space'; got {delimiter!r}.")
+    found = split_rows(lines, mark, skip_rows or 0)
+    rows = [(line, c) for line, c in found if not c[0].startswith(("#", "```")) or _VALUE.fullmatch(c[0])]
+    above = split_rows(lines[:skip_rows], mark) if skip_rows is not None else []
+    if skip_rows is None:
+        above = list(takewhile(lambda row: _is_text(row[1]), rows))
+        if not above and len(rows) > 1 and not rows[0][1][0] and rows[1][1][0] and _counts(rows[0][1][1:]):
+            above = rows[:1]  # pandas' header for columns with no names
+        rows = rows[len(above) :]
+    if not rows:
+        raise InputError(f"no line has numbers on it. If one should, check --delimiter. {_FORMATS}")
+    if skipped := sorted({line for line, _ in found} - {line for line, _ in rows}):
+        note(f"skipped line{'s' * (len(skipped) > 1)} {str(skipped[:10])[1:-1]}{', ...' * (len(skipped) > 10)} as text")
+    if mark == "\t" and len({sum(map(bool, c)) for _, c in rows}) == 1 < len({len(c) for _, c in rows}):
+        above, rows = ([(n, [*filter(None, c)]) for n, c in part] for part in (above, rows))  # tabs doubled to line up
+    names = max((cells for _, cells in above), key=lambda cells: (len(cells), -cells.count("")), default=[])
+    return names if 2 * (len(names) - names.count("")) >= sum(map(bool, rows[0][1])) else [], rows
+
+
+def _why_not_data(column: int, cells: tuple[str, ...], names: list[str]) -> str | None:
+    """What a column is, unless it holds numbers. Numbers that can't be read are data, to be refused later."""
+    if not any(cells):
+        return "empty"
+    if not any(map(_NUMBER.fullmatch, cells)):
+        return None if all(_VALUE.fullmatch(c) or _DRESSED_NUMBER.fullmatch(c) for c in cells if c) else "text"
+    if column < len(names) and _LABEL_NAME.fullmatch(names[column]) and all(c.lstrip("-").isdigit() for c in cells):
+        return f"labels, since it is named {names[column]!r}"
+    return "an index, since it has no name" if names and not any(names[: column + 1]) else None
 
 
 def _column_list(columns: str, width: int) -> list[int]:
@@ -104,124 +86,113 @@ def _column_list(columns: str, width: int) -> list[int]:
     return chosen
 
 
-def _counts(cells: list[str], start: int) -> bool:
-    return len(cells) > 2 and cells == [str(start + i) for i in range(len(cells))]
+def _question_numbering(rows: list[Row], chosen: list[int], names: list[str], of_line: bool, of_column: bool) -> None:
+    """Column numbers and row numbers look like data. They are refused where likely, and else noted."""
+    table = [[cells[column] for column in chosen] for _, cells in rows]
+    (line, cells), first, leading, start = rows[0], table[0], [row[0] for row in table], chosen[0] + 1
+    whole = all(re.fullmatch(r"[+-]?\d+", cell) for row in table[1:] for cell in row[1:])
+    if of_line and not names and (_counts(first) or (len(rows) > 1 and not cells[0] and rows[1][1][0])):
+        doubt, remedy = f"line {line}, {shorten(','.join(cells))},", f"--skip-rows {line} to leave it out"
+        if len(first) > 2 and (first[0] != "1" or not whole):
+            raise InputError(f"{doubt} could be a header or data. Pass {remedy}, or --skip-rows {line - 1} to use it.")
+        note(f"{doubt} was read as data, not as a header. Pass {remedy}")
+    # R writes a header with no cell for the row names.
+    unnamed = len(names) == len(cells) - 1 and len({*filter(str.isdigit, leading)}) == len(leading)
+    if of_column and len(chosen) > 1 and ((len(leading) > 2 and _counts(leading)) or (unnamed and start == 1)):
+        doubt, remedy = f"column {start}, {', '.join(leading[:3])}, ...,", f"--columns {start + 1}-{chosen[-1] + 1}"
+        if names or not whole:
+            raise InputError(f"{doubt} could be row numbers or data. Choose the columns to use, as in {remedy}.")
+        note(f"{doubt} was read as data, not as row numbers. Pass {remedy} to leave it out")
 
 
-def _refuse_numbering(rows: list[Row], has_header: bool, skip_rows: int | None, columns: str | None) -> None:
-    """Row and column numbers look like data."""
-    (line, first), leading = rows[0], [cells[0] for _, cells in rows]
-    whole = all(re.fullmatch(r"[+-]?\d*", cell) for _, cells in rows[1:] for cell in cells[1:])
-    names = first[1:] if not first[0] else first
-    if skip_rows is None and not has_header and (_counts(names, 0) or (_counts(names, 1) and not whole)):
-        raise InputError(
-            f"line {line}: {', '.join(names[:3])}, ... could be column numbers or data. "
-            f"Pass --skip-rows {line} to leave the line out, or --skip-rows {line - 1} to use it."
-        )
-    if columns is None and (has_header or not whole) and (_counts(leading, 0) or _counts(leading, 1)):
-        raise InputError(
-            f"line {line}: column 1 counts {', '.join(leading[:3])}, ..., like row numbers. "
-            f"Pass --columns 2-{len(first)} to leave it out, or --columns 1-{len(first)} to use it."
-        )
-
-
-def _decimal_mark(rows: list[Row]) -> str:
+def _decimal_mark(rows: list[Row], chosen: list[int]) -> str:
     """A comma, if some cell can only be read that way."""
-    marked = [(line, cell) for line, cells in rows for cell in cells if "," in cell and _NUMBER.fullmatch(cell)]
-    if marked and all(_GROUPED.fullmatch(cell) for _, cell in marked):
-        raise InputError(
-            f"line {marked[0][0]}: the comma in {marked[0][1]} could mark decimals or thousands. "
-            "Pass --decimal , for decimals, or save the file without thousands separators."
-        )
+    marked = [(line, row[c]) for line, row in rows for c in chosen if "," in row[c] and _NUMBER.fullmatch(row[c])]
+    if marked and all(re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", cell) for _, cell in marked):
+        remedy = "Pass --decimal , for decimals, or save the file without thousands separators."
+        raise InputError(f"line {marked[0][0]}: the comma in {marked[0][1]} could mark decimals or thousands. {remedy}")
     return "," if marked else "."
 
 
-def _number(cell: str, decimal: str) -> Any:
-    """A float where that says exactly the same, which is faster."""
-    from symjac.inputs.exact import exact
-    from symjac.messages import shorten
-
-    if not cell:
-        raise InputError("the cell is empty. Fill it in, or remove the line.")
+def _number(cell: str, decimal: str) -> float | sp.Expr:
+    """A cell's exact value. It is a float where that says exactly the same, which is faster."""
+    if ("," if decimal == "." else ".") in cell and not _is_text([cell]):
+        raise InputError(f"{shorten(cell)} doesn't fit the decimal mark {decimal!r}. Drop any thousands separators.")
     if not _NUMBER.fullmatch(cell):
-        raise InputError(
-            f"{shorten(cell)} is not a finite number. If the file is laid out differently than it was read, "
-            "use --skip-rows, --columns, --delimiter or --decimal."
-        )
-    if (other := "," if decimal == "." else ".") in cell:
-        raise InputError(
-            f"{cell} has {other!r}, but the decimal mark is {decimal!r}. Use one mark, and no thousands separators."
-        )
+        raise InputError(f"{shorten(cell)} is not a finite number." if cell else "the cell is empty.")
     cell = cell.replace(",", ".")
     is_short = len(cell) < 30 and re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?", cell)
-    if is_short and Decimal(repr(float(cell))) == Decimal(cell):
-        return float(cell)
-    return exact(cell, "the cell")
+    return float(cell) if is_short and Decimal(repr(float(cell))) == Decimal(cell) else exact(cell, "the cell")
 
 
-def _read_text(
-    text: str, delimiter: str | None, decimal: str | None, skip_rows: int | None, columns: str | None
-) -> tuple[list[Row], list[str]]:
-    """Rows of numbers, and notes on what was left out."""
-    found = _split(text, delimiter, skip_rows or 0)
-    rows = [row for row in found if not _is_comment(row[1])]
-    start = next((i for i, row in enumerate(rows) if not _is_text(row[1])), len(rows))
-    header, rows = rows[start - 1] if start else None, rows[start if skip_rows is None else 0 :]
-    if not rows:
-        raise InputError("no line has numbers on it. If it should, check --delimiter and --skip-rows.")
-    _refuse_numbering(rows, header is not None, skip_rows, columns)
-    chosen, labels = _chosen(columns, rows)
-    usual = Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
+def _values(rows: list[Row], chosen: list[int], decimal: str, faults: dict[int, str]) -> NDArray[np.object_]:
+    """The chosen cells as numbers. ``faults`` has what is already known to be wrong, by line."""
+    values, number = [], cache(_number)
     for line, cells in rows:
-        if len(cells) != usual and (columns is None or len(cells) > usual or len(cells) <= max(chosen)):
-            model = next(number for number, others in rows if len(others) == usual)
-            hint = f" If it is not data, pass --skip-rows {line}." if line == rows[0][0] else ""
-            raise InputError(f"line {line} has {len(cells)} cells, but line {model} has {usual}.{hint}")
-    notes = [f"skipped column {column + 1} as text" for column in labels]
-    if header and columns is None and len(header[1]) > usual:
-        notes.append(f"line {header[0]} has {len(header[1])} cells, but only {usual} columns have values")
-    rows = [(line, [cells[column] for column in chosen]) for line, cells in rows]
-    mark, number = decimal or _decimal_mark(rows), cache(_number)
-    for line, cells in rows:
-        for index, column in enumerate(chosen):
+        for column in chosen:
             try:
-                cells[index] = number(cells[index], mark)
+                values.append(number(cells[column], decimal))
             except InputError as error:
-                raise InputError(f"line {line}, column {column + 1}: {error}") from None
-    if skipped := sorted({line for line, _ in found} - {line for line, _ in rows}):
-        listed = ", ".join(map(str, skipped[:10])) + ", ..." * (len(skipped) > 10)
-        notes.append(f"skipped line{'s' * (len(skipped) > 1)} {listed} as text")
-    return rows, notes
+                faults.setdefault(line, f", column {column + 1}: {error}")
+    if faults:
+        only_on_top = len(faults) < len(rows) and max(faults) == rows[len(faults) - 1][0]
+        hint = f"If the data start below line {max(faults)}, pass --skip-rows {max(faults)}." if only_on_top else ""
+        hint = hint or f"--columns, --delimiter and --decimal describe another layout. {_FORMATS}"
+        raise InputError(f"line {min(faults)}{faults[min(faults)]} {hint}")
+    return np.array(values, dtype=object).reshape(len(rows), len(chosen))
+
+
+def _read_rows(
+    names: list[str], rows: list[Row], decimal: str | None, skip_rows: int | None, columns: str | None
+) -> NDArray[np.object_]:
+    table = list(zip_longest([""] * len(names), *(cells for _, cells in rows), fillvalue=""))
+    reasons = [_why_not_data(column, cells[1:], names) for column, cells in enumerate(table)]
+    data = [column for column, reason in enumerate(reasons) if reason is None]
+    sizes = [bisect_left(data, len(cells)) for _, cells in rows]  # how many columns of data each line reaches
+    usual = Counter(sizes).most_common(1)[0][0]
+    model_line, model = rows[sizes.index(usual)]
+    faults = {
+        line: f" has {len(cells)} cells, but line {model_line} has {len(model)}."
+        for (line, cells), size in zip(rows, sizes, strict=True)
+        if size > usual or (size < usual and not columns)
+    }
+    for column, reason in enumerate([] if columns else reasons):
+        if reason and any(table[column] + (*names[: column + 1], *model[:column])):  # an empty margin needs no note
+            note(f"skipped column {column + 1} as {reason}")
+    if not (chosen := _column_list(columns, len(table)) if columns else data):
+        raise InputError(f"no column is left to use as data. Choose some with --columns. {_FORMATS}")
+    rows = [(line, cells + [""] * (len(table) - len(cells))) for line, cells in rows]
+    values = _values(rows, chosen, decimal or _decimal_mark(rows, chosen), faults)
+    if not columns and any(map(_TOTAL.fullmatch, rows[-1][1])):
+        raise InputError(f"line {rows[-1][0]} looks like totals. Remove it, or choose --columns to use it as data.")
+    _question_numbering(rows, chosen, names, of_line=skip_rows is None, of_column=not columns)
+    return values
+
+
+def _read_array(path: Path) -> NDArray[np.generic]:
+    try:
+        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
+        arrays = {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+    except (ValueError, EOFError, BadZipFile):
+        raise InputError(f"it is not an array of numbers saved by NumPy. {_FORMATS}") from None
+    if [np.ndim(array) for array in arrays.values()] != [2]:
+        found = ", ".join(f"{name} {np.shape(array)}".strip() for name, array in arrays.items())
+        raise InputError(f"it must hold one array with one point to a row; it has {found or 'none'}.")
+    return next(iter(arrays.values()))
 
 
 def read_file(
-    path: Path,
-    delimiter: str | None = None,
-    decimal: str | None = None,
-    skip_rows: int | None = None,
-    columns: str | None = None,
-) -> DataFile:
-    """Read a .npy file, or UTF-8 text with one row to a line."""
-    import numpy as np
-
+    path: Path, delimiter: str | None, decimal: str | None, skip_rows: int | None, columns: str | None
+) -> tuple[NDArray[np.generic], list[int]]:
+    """The numbers in a file and, if it is text, the line of each row."""
     if decimal not in (None, ".", ","):
         raise InputError(f"--decimal must be '.' or ','; got {decimal!r}.")
-    if path.suffix.lower() == ".npy":
-        try:
-            array = np.lib.format.open_memmap(path, mode="r")  # which never unpickles
-        except (ValueError, EOFError) as error:
-            raise InputError(f"{path} is not an array of numbers saved by numpy.save ({error}).") from None
-        if array.ndim != 2:
-            raise InputError(f"{path} must hold a table, with one point to a row; it has shape {array.shape}.")
-        wanted = slice(None) if columns is None else _column_list(columns, array.shape[1])
-        return DataFile(np.array(array[skip_rows:, wanted]))
     try:
-        rows, notes = _read_text(path.read_text("utf-8-sig"), delimiter, decimal, skip_rows, columns)
-    except UnicodeDecodeError as error:
-        line = error.object[: error.start].count(b"\n") + 1
-        raise InputError(f"{path}: line {line} is not UTF-8 text. Save it as 'CSV UTF-8', or as .npy.") from None
+        if path.suffix.lower() in (".npy", ".npz"):
+            array = _read_array(path)
+            return np.array(array[skip_rows:, _column_list(columns, array.shape[1]) if columns else slice(None)]), []
+        text = path.read_text("utf-8-sig", errors="replace")  # numbers are ASCII, whatever the encoding of the names
+        names, rows = _header_and_data(text, delimiter, skip_rows)
+        return _read_rows(names, rows, decimal, skip_rows, columns), [line for line, _ in rows]
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    for note in notes:
-        print(f"Note: {path}: {note}.", file=sys.stderr)
-    return DataFile(np.array([cells for _, cells in rows], dtype=object), tuple(line for line, _ in rows))

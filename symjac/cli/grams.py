@@ -6,8 +6,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from symjac.cli.datafiles import ColumnsOption, DecimalOption, DelimiterOption, SkipRowsOption, read_file
-from symjac.cli.options import DigitsOption, Format, FormatOption, PlotOption, built_by, number
+from symjac.cli.options import (
+    ColumnsOption,
+    DecimalOption,
+    DelimiterOption,
+    DigitsOption,
+    Format,
+    FormatOption,
+    PlotOption,
+    SkipRowsOption,
+    built_by,
+    number,
+)
 from symjac.cli.output import picture, show, write
 from symjac.errors import InputError, PrecisionError
 
@@ -20,7 +30,7 @@ _SHOWN = 8  # rows and columns that fit in a terminal
 
 
 def build_gram(
-    file: Annotated[Path, Argument(help="One point to a row: CSV, TSV, text with spaces, or .npy.")],
+    file: Annotated[Path, Argument(help="One point to a row: CSV, TSV, text with spaces, .npy or .npz.")],
     activation: Annotated[str, Option(metavar="NAME", help="A name, or a formula in x.")] = "softplus",
     depth: Annotated[str, number("The number of layers, H.")] = "1",
     c_res: Annotated[str | None, number("Between 0 and 1: makes the network residual.")] = None,
@@ -33,15 +43,14 @@ def build_gram(
     digits: DigitsOption = None,
 ) -> "Gram":
     from symjac.api import grams
+    from symjac.cli.datafiles import read_file
 
-    data = read_file(file, delimiter, decimal, skip_rows, columns)
+    points, lines = read_file(file, delimiter, decimal, skip_rows, columns)
     try:
-        return grams.gram(
-            data.values, activation, depth, c_res=c_res, c_sigma=c_sigma, normalize=normalize, digits=digits
-        )
+        return grams.gram(points, activation, depth, c_res=c_res, c_sigma=c_sigma, normalize=normalize, digits=digits)
     except InputError as error:
-        if data.lines and (row := re.match(r"Row (\d+)", str(error))):
-            raise InputError(f"{file}: line {data.lines[int(row[1]) - 1]}: {error}") from None
+        if lines and (row := re.match(r"Row (\d+)", str(error))):
+            raise InputError(f"{file}: line {lines[int(row[1]) - 1]}: {error}") from None
         raise
 
 

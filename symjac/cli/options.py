@@ -38,6 +38,16 @@ DigitsOption = Annotated[
 PlotOption = Annotated[
     Path | None, Option("--plot", metavar="FILE", callback=_check_picture, help="Save a picture: .png, .pdf or .svg.")
 ]
+DelimiterOption = Annotated[
+    str | None, Option(metavar="CHAR", help="What separates cells: a character, 'tab' or 'space'.")
+]
+DecimalOption = Annotated[str | None, Option(metavar="CHAR", help="The decimal mark: '.' or ','.")]
+SkipRowsOption = Annotated[
+    int | None, Option(metavar="N", min=0, help="Lines above the data. Without it, lines of text are skipped.")
+]
+ColumnsOption = Annotated[
+    str | None, Option(metavar="LIST", help="The columns to use, from 1, such as 2-5,7. Without it, all but labels.")
+]
 
 
 def number(help: str, *names: str) -> Any:

@@ -28,6 +28,11 @@ def write(text: str) -> None:
         raise
 
 
+def note(message: object) -> None:
+    """Tell the user how their input was read, without disturbing the results on standard output."""
+    print(f"Note: {str(message).rstrip('.')}.", file=sys.stderr)
+
+
 def show(sheet: "Sheet", format: Format) -> None:
     """Print a sheet in the format asked for."""
     write(getattr(sheet, format)())

@@ -4,13 +4,16 @@ import json
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import mpmath as mp
 import numpy as np
 import pytest
+import typer
 from matplotlib.image import imread
 
 import symjac as sj
+from symjac import cli
 
 COMMAND = [sys.executable, "-m", "symjac"]
 VERBS = ["derive", "spectrum", "critical", "gram", "table", "check", "check jacobian", "check gram", "check psd"]
@@ -199,6 +202,17 @@ def test_a_closed_pipe_ends_the_command_quietly():
     done = subprocess.run([*COMMAND, "critical", "relu"], stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_a_formula_is_no_file_pattern_on_windows(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "2x").touch()
+    monkeypatch.setattr(sys, "argv", ["symjac", "check", "identity", "2*x", "x+x"])
+    monkeypatch.setattr(cli, "_prepare_process", lambda: None)
+    monkeypatch.setattr(typer.core, "os", SimpleNamespace(**vars(os) | {"name": "nt"}))
+    with pytest.raises(SystemExit) as stop:
+        cli.main()
+    assert (stop.value.code, capsys.readouterr().err) == (0, "")
 
 
 def test_output_is_utf8_in_any_locale():
