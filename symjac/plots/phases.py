@@ -1,24 +1,26 @@
-"""The phase diagram over (σw², σb²)."""
+"""The phase diagram over (σw², σb²). Its edge of chaos is the curve σw² = 1/μ_1(q), σb² = q - E φ²/μ_1(q)."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from symjac.boundary import public
 from symjac.errors import InputError
 from symjac.formulas.formula import Formula, read
 from symjac.gaussian.means import power_mean
 from symjac.inputs.exact import variance
+from symjac.numerics.arithmetic import Floats
 from symjac.numerics.float64 import FLOAT
-from symjac.plots.spectra import Array, new_axes
+from symjac.plots.spectra import new_axes
 from symjac.propagation.fixed_points import BiasCurve, scan
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_CELLS = 220
+_CELLS = 220  # along each axis
 
 
-def _moments(formula: Formula) -> tuple[Array, Array, Array, Array]:
+def _moments(formula: Formula) -> tuple[Floats, Floats, Floats, Floats]:
     """Variances, with E φ², its derivative and μ_1 at each."""
     computable = scan(BiasCurve(formula, None))[0]
     q = np.geomspace(computable[0], computable[-1], 500)
@@ -27,7 +29,9 @@ def _moments(formula: Formula) -> tuple[Array, Array, Array, Array]:
         return q, second, change / q, power_mean(ar, formula, q, 0, 2)
 
 
-def _settled_gain(q: Array, second: Array, slope: Array, weight_var: Array, bias_var: float, input_var: float) -> Array:
+def _settled_gain(
+    q: Floats, second: Floats, slope: Floats, weight_var: Floats, bias_var: float, input_var: float
+) -> Floats:
     """χ at the fixed point that the recursion runs into from its input; NaN where the variance explodes."""
     drift = (weight_var[:, None] * second + bias_var) / q - 1
     start = np.clip(np.searchsorted(q, weight_var * input_var + bias_var), 1, len(q) - 1)
@@ -43,6 +47,7 @@ def _settled_gain(q: Array, second: Array, slope: Array, weight_var: Array, bias
     return np.where(rising & ~above.any(axis=1), np.nan, gain)
 
 
+@public
 def phase_diagram(
     activation: Any,
     ax: "Axes | None" = None,
@@ -51,7 +56,14 @@ def phase_diagram(
     max_bias_var: Any = 0.5,
     input_var: Any = 1,
 ) -> "Axes":
-    """Colour each (σw², σb²) by χ at its fixed point, and draw the edge of chaos, dashed where it is unstable."""
+    """Colour each (σw², σb²) by χ at its fixed point, and draw the edge of chaos, dashed where it is unstable.
+
+    The fixed point q* is the one that q → σw² E φ(√q γ)² + σb² reaches from ``input_var``, and χ = σw² E φ'(√q* γ)².
+    The axes run from 0 to ``max_weight_var`` and ``max_bias_var``. The figure is drawn on ``ax``, or on new axes.
+
+    >>> phase_diagram("tanh").get_title()
+    'tanh'
+    """
     from matplotlib.colors import TwoSlopeNorm
 
     formula, top = read(activation).require_numeric(), float(variance(max_bias_var, "max_bias_var"))

@@ -56,6 +56,23 @@ def test_atoms_are_marked_with_their_masses(ax):
     assert note.xy[0] == pytest.approx(np.exp(1 / 8))
 
 
+def test_a_stem_ends_at_its_mass_on_the_right_axis(ax):
+    sj.laws.marchenko_pastur(2).plot(ax)
+    ax.set_ylim(0, 3)
+    ax.figure.draw_without_rendering()
+    (right,), head = ax.child_axes, ax.lines[1]
+    on_screen = head.get_transform().transform(head.get_xydata()[0])
+    assert right.transData.inverted().transform(on_screen)[1] == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize(("view", "convert"), [(sj.Law.singular_values, np.sqrt), (sj.Law.log, np.log)])
+def test_samples_are_on_the_laws_own_scale(ax, view, convert):
+    network = sj.Network("linear", weight_var=9, widths=[4, 1])
+    law, samples = view(network.spectrum()), convert(network.simulate(300, seed=0))
+    bars, ends, _ = law.plot(ax, samples=samples).patches[0].get_data()
+    assert_allclose(np.cumsum(bars * np.diff(ends)), law.cdf(ends[1:]), atol=0.03)
+
+
 def test_the_phase_diagram_passes_through_the_published_point(ax):
     sj.phase_diagram("tanh", ax)
     weight_vars, bias_vars = ax.lines[0].get_data()

@@ -1,6 +1,6 @@
 """Moments of powers and of the logarithm of λ, as integrals of z(m) over the negative m, where it is tame.
 
-With m = -c/(1 + e^-u) and z = -e^s, both rest on ∫ e^(-γs) d(-m) = (πγ/sin πγ) E λ^γ.
+Let c be the mass away from 0. With m = -c/(1 + e^-u) and z = -e^s, both rest on ∫ e^(-γs) d(-m) = (πγ/sin πγ) E λ^γ.
 """
 
 import math
@@ -12,39 +12,41 @@ import numpy as np
 import sympy as sp
 
 from symjac.errors import LostPrecision
-from symjac.free.nodes.factors import Product
-from symjac.free.nodes.moments import moments
-from symjac.free.solve.equation import Equation, equation
-from symjac.free.solve.inverses import inverse_logs
-from symjac.numerics.arithmetic import Arithmetic, Values
-from symjac.numerics.precision import multi, require_accuracy
+from symjac.free.spectrum import Spectrum
+from symjac.numerics.arithmetic import Arithmetic, Floats, Real, Reals
+from symjac.numerics.precision import SHORTEST_MULTI, require_accuracy
 
-_WIDTH = 1.5  # u = centre + _WIDTH sinh τ
+_WIDTH = 1.5  # u = centre + _WIDTH sinh τ, so that the terms die out doubly exponentially
+_LAST_TAU = 13  # beyond it e^u has a hundred thousand digits
+_MOST_HALVINGS = 10
 
 
 @dataclass(frozen=True)
-class _Points:
-    s: Values
-    s_slope: Values  # ds/du
-    mass: Values  # d(-m)/du
+class _NegativeAxisNodes:
+    s: Reals  # log(-z)
+    s_slope: Reals  # ds/du
+    mass: Reals  # d(-m)/du
 
 
 # Gives the terms, with a row for each integral, and their rounding errors.
-Integrand = Callable[[_Points], tuple[Values, Values]]
+_Terms = Callable[[_NegativeAxisNodes], tuple[Reals, Reals]]
 
 
-def _over_negative_m(eq: Equation, integrand: Integrand, reach: float, *, needs_slope: bool = False) -> Values:
+def _over_negative_m(
+    ar: Arithmetic, spectrum: Spectrum, integrand: _Terms, reach: float, *, needs_slope: bool = False
+) -> Reals:
     """∫ du by the trapezoid rule in τ, from u = -reach up to where the terms have died out."""
-    ar, centre = eq.ar, 1 - eq.ar.log(eq.spread * eq.rank) / 2
+    ar.require_estimates("A fractional moment")
+    summary = spectrum.summary(ar)
+    centre = 1 - ar.log(summary.spread * summary.rank) / 2
 
-    def sums(tau: Values) -> Values:
-        """Of the terms, their sizes and their errors."""
+    def sums(tau: Floats) -> Reals:
+        """The sums of the terms, of their sizes and of their errors."""
         odds = ar.settle(ar.exp(centre + _WIDTH * ar.function("sinh")(ar.array(tau))))
-        rest = eq.rank / (1 + odds)
-        logs = inverse_logs(eq, ar.complex(-rest * odds), ar.complex(rest), exact=needs_slope)
-        points = _Points(logs.size + ar.real(logs.shift), ar.real(logs.slope), rest * odds / (1 + odds))
-        terms, errors = integrand(points)
-        errors = errors + abs(terms) * ar.eps * logs.noise
+        rest = summary.rank / (1 + odds)
+        axis = spectrum.negative_axis(ar, -rest * odds, rest, exact=needs_slope)
+        terms, errors = integrand(_NegativeAxisNodes(axis.log_z, axis.slope, rest * odds / (1 + odds)))
+        errors = errors + abs(terms) * ar.eps * axis.noise
         speed = _WIDTH * ar.function("cosh")(ar.array(tau))
         return ar.settle((np.stack([terms, abs(terms), errors]) * speed).sum(axis=-1))
 
@@ -56,10 +58,10 @@ def _over_negative_m(eq: Equation, integrand: Integrand, reach: float, *, needs_
         last += step
         latest = sums(np.array([last]))
         total = total + latest
-        if last > 13:
+        if last > _LAST_TAU:
             raise LostPrecision("an integral over the negative m does not die out")
     total = total * step
-    for _ in range(10):
+    for _ in range(_MOST_HALVINGS):
         previous, total = total, (total + step * sums(np.arange(first + step / 2, last, step))) / 2
         step /= 2
         # Each halving nearly squares the error. Float64 has no second run to check that.
@@ -70,15 +72,14 @@ def _over_negative_m(eq: Equation, integrand: Integrand, reach: float, *, needs_
     raise LostPrecision("an integral over the negative m did not converge")
 
 
-def power_moment(ar: Arithmetic, product: Product, power: Fraction) -> Values:
+def power_moment(ar: Arithmetic, spectrum: Spectrum, power: Fraction) -> Real:
     """E λ^γ for γ not whole. The terms of m(z) below z^γ would diverge, and are left out."""
-    eq, whole = equation(ar, product), math.floor(power)
-    gamma, series = ar.number(sp.Rational(power)), []
+    whole, gamma, series = math.floor(power), ar.number(sp.Rational(power)), []
     if whole:
-        with multi(max(ar.bits, 96)).working() as longer:
-            series = ar.array(moments(longer, product, 9 + 5 * whole))
+        with ar.longer(max(ar.bits, SHORTEST_MULTI)).working() as longer:
+            series = ar.array(spectrum.moments(longer, 9 + 5 * whole))
 
-    def integrand(at: _Points) -> tuple[Values, Values]:
+    def integrand(at: _NegativeAxisNodes) -> tuple[Reals, Reals]:
         t, scale = ar.exp(at.s), ar.exp(-gamma * at.s)
         terms = [-k * moment * ar.power(-t, k) * at.s_slope for k, moment in enumerate(series, 1)]
         value = at.mass - sum(terms[:whole])
@@ -88,24 +89,24 @@ def power_moment(ar: Arithmetic, product: Product, power: Fraction) -> Values:
             value, error = np.where(is_small, sum(terms[whole:-1]), value), np.where(is_small, abs(terms[-1]), error)
         return (value * scale)[None], (error * scale)[None]
 
-    reach = (math.log(2) * ar.bits + float(ar.log(eq.spread))) / float(1 + whole - power)
-    integral = _over_negative_m(eq, integrand, reach, needs_slope=whole > 0)[0]
+    reach = (math.log(2) * ar.bits + float(ar.log(spectrum.summary(ar).spread))) / float(1 + whole - power)
+    integral = _over_negative_m(ar, spectrum, integrand, reach, needs_slope=whole > 0)[0]
     return integral * ar.function("sin")(ar.pi * gamma) / (ar.pi * gamma)
 
 
-def log_moments(ar: Arithmetic, product: Product, order: int) -> list[Values]:
+def log_moments(ar: Arithmetic, spectrum: Spectrum, order: int) -> list[Real]:
     """E (log λ)^k for k = 1..order, with no atom at 0.
 
     Under d(-m), -s has the law of log λ plus an independent logistic variable, whose moments are known.
     """
 
-    def integrand(at: _Points) -> tuple[Values, Values]:
+    def integrand(at: _NegativeAxisNodes) -> tuple[Reals, Reals]:
         terms = np.stack([ar.power(-at.s, k) * at.mass for k in range(1, order + 1)])
         return terms, 4 * order * ar.eps * abs(terms)
 
-    mixed = [1, *_over_negative_m(equation(ar, product), integrand, math.log(2) * ar.bits + 5 * order)]
+    mixed = [1, *_over_negative_m(ar, spectrum, integrand, math.log(2) * ar.bits + 5 * order)]
     logistic = [ar.number((2**j - 2) * abs(sp.bernoulli(j))) * ar.power(ar.pi, j) for j in range(order + 1)]
-    found: list[Values] = [1]
+    found: list[Real] = [1]
     for k in range(1, order + 1):
         terms = [mixed[k], *(-math.comb(k, j) * logistic[j] * found[k - j] for j in range(2, k + 1, 2))]
         found.append(sum(terms))

@@ -1,146 +1,241 @@
-"""Sort a user's points into those on the density, in a gap, on an edge or atom, and beyond (0, ∞)."""
+"""The density and the distribution function at a user's points.
+
+The solver gives both wherever its solution is regular. The other points take their values from the support:
+those in a gap, those on a mark (an edge or an atom), and those with λ outside (0, ∞).
+"""
 
 import math
+from abc import ABC, abstractmethod
 from contextlib import suppress
 
 import numpy as np
+import sympy as sp
 
 from symjac.errors import LostPrecision, PrecisionError
 from symjac.free.distribution.scales import Scale
-from symjac.free.nodes.factors import Product
-from symjac.free.solve.atlas import atlas
 from symjac.free.solve.axis import Estimate, OnAxis
-from symjac.free.solve.equation import equation
-from symjac.free.solve.newton import Targets
-from symjac.free.solve.solver import Solver
-from symjac.free.support.landscape import Landscape, landscape
+from symjac.free.spectrum import Spectrum, Support
 from symjac.inputs.exact import Numbers
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.arithmetic import Arithmetic, Floats, Indices, Mask, Numeric, Real, Reals
 from symjac.numerics.float64 import FLOAT
 from symjac.numerics.precision import FLOAT_TOLERANCE, fits_float
 
-_CLOSE = 1e-9  # in log λ: nearer than this to an atom or an edge, float64 doesn't decide the side
+CONVERGED = 2.0**-24  # an error above this means that the solver has failed, and not just that it needs more bits
+INPUT_ROUNDING = 2.0**-51  # how far a float64 call may move its input, relatively
+
+_CLOSE = 1e-9  # in log λ: nearer than this to a mark, float64 doesn't decide the side
+_REGULAR = 1e-7  # a point that float64 solves to this relative error is on no mark
+_SEPARATION = 2.0**-64  # of a law's width: an edge that is nearer than this to λ = 1 is taken to be there
+_LOG_SLACK = 1e4  # the most that a large logarithm is allowed to excuse of its argument's error
 
 
-class Pointwise:
-    """One quantity at some points, for `precision.deliver_each`. Its subclasses are in `quantities`."""
+def tie_width(ar: Arithmetic) -> Real:
+    """Within this of a mark, or of the level of a gap, a number counts as equal to it."""
+    return ar.two_to(-ar.bits * 7 // 10)
 
-    def __init__(self, product: Product, scale: Scale, points: Numbers, *, rounded: bool) -> None:
-        self.product, self.scale, self.points = product, scale, points
-        self.rounded = rounded  # whether the input may move by its last bit, as in a float64 call
-        self.solver = Solver(product)
-        self.doubtful = np.ones(math.prod(points.shape), dtype=bool)  # perhaps at an edge or an atom
-        self.above_top = ~self.doubtful
 
-    def on_axis(self, axis: OnAxis, points: Values) -> tuple[Values, Estimate]:
-        """The values, and the estimate that they are made from."""
-        raise NotImplementedError
+def require_true_tie(ar: Arithmetic, number: sp.Expr) -> None:
+    """Ask for more bits until only a true tie could bring this number within `tie_width` of a computed one.
 
-    def in_gap(self, land: Landscape, region: int | None) -> Values:
-        """The value throughout a gap. None stands for the one above the support, which needs no list of edges."""
-        raise NotImplementedError
+    A fraction of n bits comes within about 2^(-2n) of an algebraic number at best, unless it is that number.
+    """
+    length = sum(part.p.bit_length() + part.q.bit_length() for part in number.atoms(sp.Rational))
+    length += 0 if number.is_Rational else 64
+    if tie_width(ar) > ar.two_to(-min(2 * length, length + 400) - 64):
+        raise LostPrecision("a point or a level is too close to an edge to tell its side")
 
-    def on_mark(self, land: Landscape, mark: int) -> Values:
-        raise NotImplementedError
 
-    def outside(self, land: Landscape, at_origin: Values, infinite: Values) -> Values:
-        """The values at λ = 0 and λ = ∞, and where neither is set, below 0."""
-        raise NotImplementedError
+def places(ar: Arithmetic, spectrum: Spectrum, scale: Scale, logs: Reals, errors: Reals) -> Reals:
+    """X at computed values of log λ. Many a mark is at λ = 1 exactly, where log λ is rounding alone."""
+    values = scale.from_log(ar, logs)
+    if scale.logarithmic and not ar.is_float:
+        for row in np.flatnonzero(abs(logs) <= errors):
+            product = spectrum.product(ar)
+            atoms = scale.from_exact(ar, [at for at, _ in product.positive_atoms()])
+            near = [place for place in atoms if abs(place) <= 2 * errors[row]]
+            if not near and not errors[row] < ar.sqrt(min(product.dispersion(ar), ar.number(1))) * _SEPARATION:
+                raise LostPrecision("the law is narrower than rounding")
+            values[row] = near[0] if near else ar.number(0)
+    return values
 
-    def _outside(self, land: Landscape, points: Values) -> Values:
-        return self.outside(land, (points == self.scale.origin).astype(bool), (points > 0).astype(bool))
 
-    def solved(self, ar: Arithmetic, points: Values, logs: Values, rows: Values) -> Estimate:
-        """Values with their relative errors."""
-        axis = OnAxis(equation(ar, self.product), self.solver(ar, Targets.at_angle(ar, -logs), rows))
-        value, source = self.on_axis(axis, points)
+class Pointwise(ABC):
+    """One quantity at some points, as a job for `precision.deliver_each`."""
+
+    def __init__(self, spectrum: Spectrum, scale: Scale, points: Numbers, *, rounded: bool) -> None:
+        self.spectrum, self.scale, self.points = spectrum, scale, points
+        self.rounded = rounded  # whether the input may move by `INPUT_ROUNDING`
+        self.solver = spectrum.solver()
+        # What the float64 pass has found out about each point.
+        self.is_regular = np.zeros(math.prod(points.shape), dtype=bool)
+        self.is_above_top = self.is_regular.copy()
+
+    @abstractmethod
+    def on_axis(self, ar: Arithmetic, axis: OnAxis, points: Reals) -> tuple[Reals, Estimate]:
+        """The values at the solver's solutions, and the estimate that they are made from."""
+
+    @abstractmethod
+    def in_gap(self, ar: Arithmetic, support: Support, region: int) -> Real: ...
+
+    @abstractmethod
+    def on_mark(self, ar: Arithmetic, support: Support, mark: int, point: Real) -> Real: ...
+
+    @abstractmethod
+    def at_origin(self, ar: Arithmetic, support: Support) -> Real:
+        """The value at λ = 0."""
+
+    @abstractmethod
+    def beyond(self, ar: Arithmetic, side: int) -> Real:
+        """The value below (-1) or above (1) the whole support."""
+
+    def _outside(self, ar: Arithmetic, points: Reals) -> Reals:
+        """The values where λ is not in (0, ∞)."""
+        values = np.where(points > 0, self.beyond(ar, 1), self.beyond(ar, -1))
+        if np.any(origin := np.asarray(points == self.scale.origin, dtype=bool)):
+            values[origin] = self.at_origin(ar, self.spectrum.support(ar))
+        return values
+
+    def solved(self, ar: Arithmetic, points: Reals, logs: Reals, rows: Indices) -> Estimate:
+        """The values from the solver, with their relative errors."""
+        axis = self.solver.on_axis(ar, logs, rows)
+        value, source = self.on_axis(ar, axis, points)
         error = np.where(source.error == 0, source.error, source.error / abs(source.value))
         if ar.is_float:  # out of range, on the way or at the end
             fits = (source.value > ar.negligible) & fits_float(value)
             error = np.where(fits | (source.value == 0) & axis.is_real, error, np.inf)
         return Estimate(value, error)
 
-    def in_float(self) -> tuple[Values, Values]:
-        """The values, and which of them keep float64's promise."""
-        ar, points = FLOAT, np.ravel(self.points.to(FLOAT))
-        logs, land = self.scale.to_log(ar, points), landscape(ar, self.product)
-        values, errors = np.zeros(len(points)), np.full(len(points), np.inf)
-        inside = np.isfinite(logs)
-        clear = (
-            inside & (np.abs(logs[:, None] - land.atom_logs) > _CLOSE).all(axis=1) if land.atom_logs.size else inside
-        )
-        if land.is_atomic:
-            rows = np.flatnonzero(clear)
-            regions, which = np.unique(np.searchsorted(land.atom_logs, logs[rows]), return_inverse=True)
-            values[rows], errors[rows] = np.array([self.in_gap(land, region) for region in regions])[which], 0
-        else:
-            self.above_top = logs > atlas(self.product).top + _CLOSE
-            rows = np.flatnonzero(clear & ~self.above_top)
-            if rows.size:
-                estimate = self.solved(ar, points[rows], logs[rows], rows)
-                values[rows], errors[rows] = estimate.value, estimate.error
-            if self.above_top.any():
-                values[self.above_top], errors[self.above_top] = self.in_gap(land, None), 0
-        self.doubtful = ~(errors < 1e-7)
+    def in_float(self) -> tuple[Floats, Mask]:
+        points = np.ravel(self.points.to(FLOAT))
+        logs, atom_logs = self.scale.to_log(FLOAT, points), self.spectrum.support(FLOAT).atom_logs
+        values, errors, inside = np.zeros(len(points)), np.full(len(points), np.inf), np.isfinite(logs)
+        self.is_above_top = logs > self.spectrum.top + _CLOSE
+        values[self.is_above_top], errors[self.is_above_top] = self.beyond(FLOAT, 1), 0
+        off_atoms = (np.abs(logs[:, None] - atom_logs) > _CLOSE).all(axis=1)
+        if (rows := np.flatnonzero(inside & off_atoms & ~self.is_above_top)).size:
+            estimate = self.solved(FLOAT, points[rows], logs[rows], rows)
+            values[rows], errors[rows] = estimate.value, estimate.error
+        self.is_regular = errors < _REGULAR
         if self.rounded and not inside.all():
             with suppress(LostPrecision):
-                values[~inside] = found = self._outside(land, points[~inside])
+                values[~inside] = found = self._outside(FLOAT, points[~inside])
                 errors[~inside] = np.where(fits_float(found) | (found == 0) | np.isinf(found), 0, np.inf)
         return values, errors <= FLOAT_TOLERANCE
 
-    def near_marks(self, logs: Values) -> Values:
-        """Whether float64's edges leave it open where each point lies."""
+    def in_multi(self, ar: Arithmetic, rows: Indices) -> Reals:
+        points, values = self.points.at_rows(ar, rows), np.empty(len(rows), dtype=object)
+        inside = ar.isfinite(points) & np.asarray(points > self.scale.origin, dtype=bool) & ~self.is_above_top[rows]
+        values[~inside] = self._outside(ar, np.where(self.is_above_top[rows], ar.number(math.inf), points)[~inside])
+        logs, pending = ar.settle(self.scale.to_log(ar, points)), inside
+        if (suspects := np.flatnonzero(inside & ~self.is_regular[rows])).size:
+            for i in suspects[self._may_be_special(ar.floats(logs[suspects]))]:
+                values[i] = self._special(ar, rows[i], points[i], logs[i])
+                pending[i] = values[i] is None
+        if pending.any():
+            estimate = self.solved(ar, points[pending], logs[pending], rows[pending])
+            if not np.all(estimate.error < CONVERGED):
+                raise LostPrecision("the solver did not converge on the right branch")
+            values[pending] = estimate.value
+        return values
+
+    def _may_be_special(self, logs: Floats) -> Mask:
+        """Whether each point may be in a gap or on a mark, as float64 sees the support. Longer edges are costly."""
         try:
             with FLOAT.working():
-                land = landscape(FLOAT, self.product)
-                return np.array(
-                    [
-                        land.is_gap(land.region(at))
-                        or any(abs(at - m.log_position) < _CLOSE + 4 * m.error for m in land.marks)
-                        for at in logs
-                    ]
-                )
+                support = self.spectrum.support(FLOAT)
+                blurs = np.array([_CLOSE + 4 * mark.error for mark in support.marks])
+                on_mark = (np.abs(logs[:, None] - np.array(support.positions)) < blurs).any(axis=1)
+                return on_mark | [support.is_gap(support.region(at)) for at in logs]
         except LostPrecision:
             return np.ones(len(logs), dtype=bool)
         except PrecisionError:  # the edges are unknown, but the solver may still succeed
             return np.zeros(len(logs), dtype=bool)
 
-    def special(self, land: Landscape, row: int, position: Values) -> Values | None:
-        """The value at a point that is on an edge or an atom, or in a gap."""
-        ar, region = land.ar, land.region(position)
-        for index in {max(region - 1, 0), min(region, len(land.marks) - 1)} if land.marks else ():
-            distance, blur = (
-                abs(position - land.positions[index]),
-                16 * land.marks[index].error + ar.two_to(-ar.bits * 7 // 10),
-            )
+    def _special(self, ar: Arithmetic, row: int, point: Real, position: Real) -> "Real | None":
+        """The value at a point on a mark or in a gap, and None elsewhere."""
+        support = self.spectrum.support(ar)
+        region = support.region(position)
+        neighbours = [index for index in (region - 1, region) if 0 <= index < len(support.marks)]
+        for index in sorted(neighbours, key=lambda index: abs(position - support.positions[index]))[:1]:
+            blur = 16 * support.marks[index].error + tie_width(ar)
             if self.rounded:
-                blur = blur + 2.0**-51 * (abs(position) if self.scale.logarithmic else 1)
-            if distance > blur:
-                continue
-            # Unless it is the mark itself, a number this short can't be this close to it.
-            point = self.points.exact.flat[row]
-            length = point.p.bit_length() + point.q.bit_length() if point.is_Rational else 64
-            if not self.rounded and 0.7 * ar.bits < min(2 * length, length + 400) + 64:
-                raise LostPrecision("a point is too close to an edge to tell its side")
-            return self.on_mark(land, index)
-        return self.in_gap(land, region) if land.is_gap(region) else None
+                blur = blur + INPUT_ROUNDING * (abs(position) if self.scale.logarithmic else 1)
+            if abs(position - support.positions[index]) <= blur:
+                if not self.rounded:
+                    require_true_tie(ar, self.points.exact.flat[row])
+                return self.on_mark(ar, support, index, point)
+        return self.in_gap(ar, support, region) if support.is_gap(region) else None
 
-    def in_multi(self, ar: Arithmetic, rows: Values) -> Values:
-        points, land = self.points.at_rows(ar, rows), landscape(ar, self.product)
-        values = np.empty(len(rows), dtype=object)
-        pending = ar.isfinite(points) & np.asarray(points > self.scale.origin, dtype=bool)
-        if not pending.all():
-            values[~pending] = self._outside(land, points[~pending])
-        values[self.above_top[rows]] = self.in_gap(land, None)
-        pending &= ~self.above_top[rows]
-        logs = ar.settle(self.scale.to_log(ar, points))
-        suspects = np.flatnonzero(pending & (self.doubtful[rows] | land.is_atomic))
-        for i in suspects[land.is_atomic | self.near_marks(ar.floats(logs[suspects]))] if suspects.size else ():
-            values[i] = self.special(land, rows[i], logs[i])
-            pending[i] = values[i] is None
-        if pending.any():
-            estimate = self.solved(ar, points[pending], logs[pending], rows[pending])
-            if not np.all(estimate.error < 2.0**-24):
-                raise LostPrecision("the solver did not converge on the right branch")
-            values[pending] = estimate.value
-        return values
+
+class Pdf(Pointwise):
+    """The density, which is Im m/π in the variable log λ. At a mark it is the limit from the side that has one."""
+
+    def shown(self, ar: Arithmetic, density: Numeric) -> Numeric:
+        return density
+
+    def on_axis(self, ar: Arithmetic, axis: OnAxis, points: Reals) -> tuple[Reals, Estimate]:
+        estimate = axis.density()
+        return self.shown(ar, self.scale.density(estimate.value, points)), estimate
+
+    def in_gap(self, ar: Arithmetic, support: Support, region: int) -> Real:
+        return self.beyond(ar, 1)
+
+    def on_mark(self, ar: Arithmetic, support: Support, mark: int, point: Real) -> Real:
+        density = support.mark_density(mark)
+        return self.shown(ar, self.scale.density(density, point) if ar.isfinite(density) else density)
+
+    def at_origin(self, ar: Arithmetic, support: Support) -> Real:
+        return self.shown(ar, ar.number(0) if self.scale.logarithmic else support.origin_density(self.scale.power))
+
+    def beyond(self, ar: Arithmetic, side: int) -> Real:
+        return self.shown(ar, ar.number(0))
+
+
+class LogPdf(Pdf):
+    """The logarithm of the density."""
+
+    def shown(self, ar: Arithmetic, density: Numeric) -> Numeric:
+        logs = np.where(ar.isfinite(density), ar.log(density), density)
+        return np.where(density == 0, ar.number(-math.inf), logs)[()]
+
+    def solved(self, ar: Arithmetic, points: Reals, logs: Reals, rows: Indices) -> Estimate:
+        estimate = super().solved(ar, points, logs, rows)
+        return Estimate(estimate.value, estimate.error / np.minimum(abs(estimate.value), _LOG_SLACK))
+
+
+class Ccdf(Pointwise):
+    """P(X > x). The solver and the support give it together with P(0 < λ' ≤ λ), and neither cancels."""
+
+    def shown(self, ar: Arithmetic, lower: Numeric, upper: Numeric) -> Numeric:
+        return upper
+
+    def on_axis(self, ar: Arithmetic, axis: OnAxis, points: Reals) -> tuple[Reals, Estimate]:
+        upper = axis.tails()[1]
+        return upper.value, upper
+
+    def in_gap(self, ar: Arithmetic, support: Support, region: int) -> Real:
+        return self.shown(ar, *support.gap_tails(region))
+
+    def on_mark(self, ar: Arithmetic, support: Support, mark: int, point: Real) -> Real:
+        return self.shown(ar, *support.mark_tails(mark))
+
+    def at_origin(self, ar: Arithmetic, support: Support) -> Real:
+        return self.shown(ar, ar.number(0), support.rank)
+
+    def beyond(self, ar: Arithmetic, side: int) -> Real:
+        return ar.number(int(side < 0))
+
+
+class Cdf(Ccdf):
+    """P(X ≤ x), which is P(0 < λ' ≤ λ) and the atom at 0."""
+
+    def shown(self, ar: Arithmetic, lower: Numeric, upper: Numeric) -> Numeric:
+        return np.where(upper == 0, ar.number(1), lower + self.spectrum.support(ar).zero_mass)[()]
+
+    def on_axis(self, ar: Arithmetic, axis: OnAxis, points: Reals) -> tuple[Reals, Estimate]:
+        lower, upper = axis.tails()
+        value = self.shown(ar, lower.value, upper.value)
+        return value, Estimate(value, lower.error)
+
+    def beyond(self, ar: Arithmetic, side: int) -> Real:
+        return ar.number(int(side > 0))

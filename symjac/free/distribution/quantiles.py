@@ -1,4 +1,11 @@
-"""The quantile function: the least x with F(x) ≥ p."""
+"""The quantile function: the least x with F(x) ≥ p.
+
+On an interval of the support, F rises from one level to another, and the logit of its rise is nearly linear in a
+coordinate that is logarithmic towards each edge. Newton's method solves for that coordinate.
+
+Listing the intervals can cost far more than the search, so each level is first sought across the whole support.
+That answer stands if Newton's method converged quadratically, which it does not beside an inner edge or in a gap.
+"""
 
 import math
 from contextlib import suppress
@@ -6,37 +13,36 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from symjac.errors import InputError, LostPrecision
+from symjac.errors import LostPrecision
+from symjac.free.distribution.pointwise import CONVERGED, INPUT_ROUNDING, places, require_true_tie, tie_width
 from symjac.free.distribution.scales import Scale
-from symjac.free.nodes.factors import Product
-from symjac.free.solve.axis import OnAxis
-from symjac.free.solve.equation import equation
-from symjac.free.solve.newton import Targets
-from symjac.free.solve.solver import Solver
+from symjac.free.spectrum import Spectrum, Support
 from symjac.free.support.edges import Edge
-from symjac.free.support.landscape import Landscape, landscape
 from symjac.inputs.exact import Numbers
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.arithmetic import Arithmetic, Floats, Indices, Mask, Real, Reals
 from symjac.numerics.float64 import FLOAT
 from symjac.numerics.precision import FLOAT_TOLERANCE, fits_float, preceding
 from symjac.numerics.roots import solve_bracketed
 
 _FARTHEST = 1e9  # in log λ
+_LINEAR = 1e-3  # a first-order estimate is believed while what it neglects is below this share of it
+_MOST_STEPS_ACROSS = 24  # a search across the whole support that takes longer is bisecting towards an inner edge
+_MANY_LEVELS = 16  # from here on, a table of the logit saves more steps than it costs
 
 
 @dataclass(frozen=True)
 class Span:
-    """A stretch of log λ on which F rises continuously, with a coordinate y in which logit F is nearly linear."""
+    """A stretch of log λ between two edges, either of which may be missing, and the masses on its two sides."""
 
     ar: Arithmetic
     low: Edge | None
     high: Edge | None
-    centre: Values
-    below: Values  # the mass below the span, apart from the atom at 0
-    above: Values
+    centre: Real  # a point in the bulk, which sets the scale where an edge is missing
+    below: Real  # without the atom at 0
+    above: Real
 
-    def position(self, y: Values) -> tuple[Values, Values]:
-        """log λ and its derivative."""
+    def position(self, y: Reals) -> tuple[Reals, Reals]:
+        """log λ and its derivative: a logistic curve between two edges, a softplus beside one, or a line."""
         ar = self.ar
         fall = ar.exp(-abs(y))
         if self.low and self.high:
@@ -51,151 +57,192 @@ class Span:
         distance = ar.function("log1p")(fall) + np.where(away, abs(y), 0 * y)
         return end.log_position + side * unit * distance, unit * np.where(away, 1 + 0 * y, fall) / (1 + fall)
 
-    def limits(self) -> tuple[float, float]:
-        """Nearer to an edge than this the solver is slow, and logit F is linear."""
+    def clamped(self, y: Reals) -> Reals:
+        """y, kept a third of the digits away from each edge. Nearer, the solver is slow and the logit is linear."""
         near = 0.36 * math.log(2) * self.ar.bits
-        return -near if self.low else -_FARTHEST, near if self.high else _FARTHEST
+        least, most = -near if self.low else -_FARTHEST, near if self.high else _FARTHEST
+        return np.minimum(np.maximum(y, self.ar.number(least)), self.ar.number(most))
+
+
+@dataclass(frozen=True)
+class Logit:
+    """The logit of a span's mass below each y."""
+
+    value: Reals
+    slope: Reals
+    noise: Reals  # the value's rounding error
+    error: Reals  # the error in log λ of a root here
 
 
 class Quantiles:
-    """Quantiles at some levels, for `precision.deliver_each`."""
+    """Quantiles at some levels in [0, 1], as a job for `precision.deliver_each`."""
 
-    def __init__(self, product: Product, scale: Scale, levels: Numbers) -> None:
-        self.product, self.scale, self.levels = product, scale, levels
-        self.solver = Solver(product)
-        self.starts: dict[int, Values] = {}
-        self.clear = np.zeros(math.prod(levels.shape), dtype=bool)  # float64 found these far from any edge or atom
+    def __init__(self, spectrum: Spectrum, scale: Scale, levels: Numbers, *, rounded: bool) -> None:
+        self.spectrum, self.scale, self.levels, self.rounded = spectrum, scale, levels, rounded
+        self.solver = spectrum.solver()
+        self.regular: dict[int, Real] = {}  # log λ for each level at which Newton's method has converged quadratically
 
-    def logit(self, span: Span, y: Values, labels: Values) -> tuple[Values, Values, Values]:
-        """The logit of the span's mass below y, its derivative, and the error in log λ that its own amounts to."""
-        ar, (least, most) = span.ar, span.limits()
-        inner = np.minimum(np.maximum(y, ar.number(least)), ar.number(most))
+    def _logit(self, span: Span, y: Reals, labels: Indices) -> Logit:
+        ar, inner = span.ar, span.clamped(y)
         position, speed = span.position(inner)
-        solution = self.solver(ar, Targets.at_angle(ar, ar.settle(-position)), labels)
-        axis = OnAxis(equation(ar, self.product), solution)
+        axis = self.solver.on_axis(ar, position, labels)
         (below, above), density = axis.tails(), axis.density().value
         left, right = below.value - span.below, above.value - span.above
-        error = np.minimum(below.error + ar.eps * span.below, above.error + ar.eps * span.above) / density
-        soft = np.where(y < 0, *(bool(end and end.kind == "soft") for end in (span.low, span.high)))
-        error = error + np.where(inner == y, 0 * y, np.where(soft, speed * speed, speed))
-        value, slope = ar.log(left / right), density * speed * (1 / left + 1 / right)
-        usable = ar.isfinite(value) & ar.isfinite(slope) & solution.found
+        blur = np.minimum(below.error + ar.eps * span.below, above.error + ar.eps * span.above)
+        gain = 1 / left + 1 / right
+        value, slope, noise = ar.log(left / right), density * speed * gain, ar.settle(blur * gain)
+        is_soft = np.where(y < 0, *(bool(end and end.kind == "soft") for end in (span.low, span.high)))
+        error = blur / density + np.where(inner == y, 0 * y, np.where(is_soft, speed * speed, speed))
+        usable = ar.isfinite(value) & ar.isfinite(slope) & axis.found
         # Far out in a thin tail the mass underflows, which still tells the side.
-        side = np.where(solution.found, np.where(left < right, -1e6, 1e6), np.nan)
-        return (
-            np.where(usable, value + slope * (y - inner), ar.array(side)),
+        side = ar.array(np.where(axis.found, np.where(left < right, -1e6, 1e6), np.nan))
+        return Logit(
+            np.where(usable, value + slope * (y - inner), side),
             np.where(usable, slope, ar.eps * ar.eps),
-            np.where(usable, error, ar.number(math.inf)),
+            np.where(usable & ar.isfinite(noise), noise, 0 * y),
+            np.where(usable & np.asarray(noise < _LINEAR, dtype=bool), ar.settle(error), ar.number(math.inf)),
         )
 
-    def first_guess(self, span: Span, goal: Values, reach: float) -> Values:
-        """From the law's depth alone, or for many levels from a table of the logit."""
-        guess = np.clip(np.where(goal < 0, goal * reach, goal) / 2 - (reach - 1) / 2, -40 * reach, 3)
-        if len(goal) < 16 or not span.ar.is_float:
+    def _first_guess(self, span: Span, goal: Floats, steepness: float) -> Floats:
+        """F grows like λ^(1/steepness) from an open lower end. For many levels, a table of the logit does better."""
+        guess = np.clip(np.where(goal < 0, goal * steepness, goal) / 2 - (steepness - 1) / 2, -40 * steepness, 3)
+        if len(goal) < _MANY_LEVELS or not span.ar.is_float:
             return guess
-        count = 64 if equation(span.ar, self.product).laws else 320  # with no integrals, more points cost little
+        count = 64 if self.spectrum.summary(FLOAT).integrals else 320  # with no integrals, more points cost little
         grid = np.sinh(np.linspace(np.arcsinh(2.2 * guess.min() - 2), np.arcsinh(goal.max() + 2), count))
-        values, slopes, errors = self.logit(span, grid, np.arange(count))
-        grid, values, slopes = (column[errors < 1e-6] for column in (grid, values, slopes))
+        table = self._logit(span, grid, np.arange(count))
+        grid, values, slopes = (column[table.error < 1e-6] for column in (grid, table.value, table.slope))
         if len(grid) < 2:
             return guess
         row = np.clip(np.searchsorted(values, goal) - 1, 0, len(grid) - 2)
         width = np.diff(values)[row]
         t, rise = (goal - values[row]) / width, np.diff(grid)[row]
         bow = (1 - t) * (width / slopes[row] - rise) - t * (width / slopes[row + 1] - rise)  # Hermite's cubic
-        inside = (values[0] <= goal) & (goal <= values[-1])
+        inside = (values[0] <= goal) & (goal <= values[-1]) & (width > 0)
         return np.where(inside, grid[row] + np.clip(t * (rise + (1 - t) * bow), 0, rise), guess)
 
-    def search(self, span: Span, lower: Values, upper: Values, rows: Values) -> tuple[Values, Values]:
-        """log λ with these masses below and above it inside the span, and its error."""
-        ar, eq = span.ar, equation(span.ar, self.product)
-        goal, errors = ar.log(lower / upper), ar.zeros(len(rows))
+    def _search(
+        self, span: Span, lower: Reals, upper: Reals, rows: Indices, start: Reals | None = None, most_steps: int = -1
+    ) -> tuple[Reals, Reals, Mask]:
+        """log λ with these masses below and above it in the span, its error, and whether convergence was quadratic."""
+        ar, goal = span.ar, span.ar.log(lower / upper)
+        errors, is_quadratic = ar.zeros(len(rows)), np.zeros(len(rows), dtype=bool)
+        last_y, last_slope, steps = ar.array(np.full(len(rows), np.nan)), ar.zeros(len(rows)), 0
 
-        def residual(y: Values, active: Values) -> tuple[Values, Values]:
-            value, slope, errors[active] = self.logit(span, y, rows[active])
-            # Where the solver failed, stop: the infinite error sends that level on to a longer arithmetic.
-            return np.where(ar.isfinite(value), value - goal[active], 0 * y), slope
+        def residual(y: Reals, active: Indices) -> tuple[Reals, Reals]:
+            nonlocal steps
+            at, steps = self._logit(span, y, rows[active]), steps + 1
+            miss = ar.settle(at.value - goal[active])
+            step = ar.settle((abs(miss) + at.noise) / at.slope)
+            # The slope's relative change over Newton's step is the share of that step that is left as error.
+            bend = ar.settle(step * abs((at.slope / last_slope[active] - 1) / (y - last_y[active])))
+            is_quadratic[active] = np.asarray(bend < _LINEAR, dtype=bool)
+            errors[active] = at.error + np.where(ar.isfinite(bend), bend * step * span.position(y)[1], 0 * y)
+            last_y[active], last_slope[active] = y, at.slope
+            # Stop where the solver has failed, or the level is that of a gap. The error is then infinite.
+            stop = ~ar.isfinite(miss) | np.asarray((at.slope == 0) & (abs(miss) <= 64 * at.noise), dtype=bool)
+            return np.where(stop | (steps == most_steps), 0 * y, miss), at.slope
 
-        reach = max(1.0, -float(eq.exponents.sum()) + eq.counts.sum()) if span.low is None else 1.0
-        guess = self.first_guess(span, ar.floats(goal), reach)
-        start = (
-            ar.array([self.starts.get(row, own) for row, own in zip(rows.tolist(), guess, strict=True)])
-            if self.starts
-            else ar.array(guess)
-        )
+        steepness = self.spectrum.summary(ar).steepness if span.low is None else 1.0
+        if start is None:
+            start = ar.array(self._first_guess(span, ar.floats(goal), steepness))
         ends = [ar.array(np.full(len(rows), side * _FARTHEST)) for side in (-1, 1)]
-        y = solve_bracketed(
-            ar, residual, *ends, start=start, tolerance=ar.two_to(2 - ar.bits // 2), floor=1, stride=4 * reach
-        )
-        self.starts.update((row, at) for row, at, error in zip(rows.tolist(), y, errors, strict=True) if error < 1e-3)
-        return span.position(y)[0], errors
+        tolerance = ar.two_to(2 - ar.bits // 2)  # the last step's square is the error
+        y = solve_bracketed(ar, residual, *ends, start=start, tolerance=tolerance, floor=1, stride=4 * steepness)
+        logs, is_quadratic = span.position(y)[0], is_quadratic & np.asarray(errors < CONVERGED, dtype=bool)
+        is_inner = is_quadratic & np.asarray(span.clamped(y) == y, dtype=bool)
+        self.regular.update(zip(rows[is_inner].tolist(), logs[is_inner], strict=True))
+        return logs, errors, is_quadratic
 
-    def positions(self, ar: Arithmetic, levels: Values, rows: Values) -> tuple[Values, Values]:
+    def _span(self, ar: Arithmetic, low: Edge | None, high: Edge | None, below: Real, above: Real) -> Span:
+        low, high = (edge if edge and edge.kind != "open" else None for edge in (low, high))
+        return Span(ar, low, high, self.spectrum.summary(ar).log_mean, below, above)
+
+    def _masses(self, ar: Arithmetic, support: Support, rows: Indices) -> tuple[Reals, Reals]:
+        """P(0 < λ' ≤ λ) and P(λ' > λ) at each quantile. The first is 0 or less where the atom at 0 holds the level."""
+        levels = self.levels.at_rows(ar, rows)
+        if ar.is_float:
+            lower = levels - support.zero_mass
+            return np.where(lower > INPUT_ROUNDING * levels, lower, np.minimum(lower, 0)), 1 - levels
+        exact, lower = self.levels.exact.ravel()[rows], ar.settle(levels - support.zero_mass)
+        for i in np.flatnonzero(abs(lower) < levels * tie_width(ar)):  # the atom's mass is 1 less the least rank
+            lower[i] = min(ar.number(exact[i] - 1 + rank) for rank in self.spectrum.product(ar).ranks)
+        return lower, ar.array(1 - exact)
+
+    def _positions(self, ar: Arithmetic, rows: Indices) -> tuple[Reals, Reals]:
         """log λ at each level, and its error."""
-        land = landscape(ar, self.product)
-        lower, upper = ar.settle(levels - land.zero_mass), 1 - levels
-        if np.any((levels < 0) | (upper < 0)):
-            raise InputError("p is a probability, so it must lie between 0 and 1.")
+        support, zero = self.spectrum.support(ar), ar.number(0)
+        lower, upper = self._masses(ar, support, rows)
         logs, errors = ar.array(np.full(len(rows), -math.inf)), ar.zeros(len(rows))
-        pending = np.asarray(lower > 4 * ar.eps * levels, dtype=bool)
-        for side, chosen in ((-1, (levels == 0) & (land.zero_mass == 0)), (1, upper == 0)):
-            if np.any(chosen):
-                edge = land.extreme(side)
-                logs[chosen], errors[chosen], pending[chosen] = edge.log_position, edge.error, False
-        below = ar.number(0)
-        for region in range(len(land.marks) + 1) if pending.any() else ():
-            mark = land.marks[region] if region < len(land.marks) else None
-            through, beyond = land.mark_tails(region) if mark else (land.rank, ar.number(0))
-            mass = land.mass_at(region) if mark else 0
-            # Each level is compared on the side where it is the more accurate.
-            slack = 64 * ar.eps
-            inside = np.where(
-                lower < upper, lower < (through - mass) * (1 - slack), upper > (beyond + mass) * (1 + slack)
-            )
-            chosen = np.flatnonzero(pending & inside.astype(bool))
-            if chosen.size and not land.is_gap(region):
-                span = _span(land, region, below, beyond + mass)
-                logs[chosen], errors[chosen] = self.search(
-                    span, lower[chosen] - below, upper[chosen] - span.above, rows[chosen]
-                )
-                pending[chosen] = False
+        pending = np.asarray(lower > 0, dtype=bool)
+        for side, at_end in ((-1, (lower == 0) & (support.zero_mass == 0)), (1, upper == 0)):
+            if np.any(at_end):
+                edge = support.extreme(side)
+                logs[at_end], errors[at_end], pending[at_end] = edge.log_position, edge.error, False
+        if (i := np.flatnonzero(pending & [row in self.regular for row in rows.tolist()])).size:
+            # A shorter arithmetic has placed these, so they need no edges in this one.
+            start = ar.array([self.regular[row] for row in rows[i].tolist()])
+            line = Span(ar, None, None, zero, zero, zero)
+            logs[i], errors[i], _ = self._search(line, lower[i], upper[i], rows[i], start)
+            pending[i] = ~np.asarray(errors[i] < CONVERGED, dtype=bool)
+        elif ar.is_float and not support.atom_logs.size and (i := np.flatnonzero(pending)).size:
+            whole = self._span(ar, support.extreme(-1), support.extreme(1), zero, zero)
+            logs[i], errors[i], done = self._search(whole, lower[i], upper[i], rows[i], None, _MOST_STEPS_ACROSS)
+            pending[i] = ~done
+        if (i := np.flatnonzero(pending)).size:
+            logs[i], errors[i] = self._between_marks(ar, support, lower[i], upper[i], rows[i])
+        return logs, errors
+
+    def _excess(self, ar: Arithmetic, own: tuple[Reals, Reals], mark: tuple[Real, Real], rows: Indices) -> Reals:
+        """How far each level is above that of a mark: 0 for a tie, and NaN if float64 can't tell.
+
+        Each level is a pair of masses, below and above, and the smaller is the one that is accurate.
+        """
+        excess, size = ar.settle(np.where(own[0] < own[1], own[0] - mark[0], mark[1] - own[1])), np.minimum(*own)
+        rounding = INPUT_ROUNDING * (1 - own[1]) if self.rounded else 0
+        if ar.is_float:
+            doubtful = abs(excess) < FLOAT_TOLERANCE * size
+            return np.where(abs(excess) <= rounding, 0, np.where(doubtful, np.nan, excess))
+        is_tie = np.asarray(abs(excess) <= rounding + size * tie_width(ar), dtype=bool)
+        for row in () if self.rounded else rows[is_tie]:
+            require_true_tie(ar, self.levels.exact.flat[row])
+        return np.where(is_tie, ar.number(0), excess)
+
+    def _between_marks(
+        self, ar: Arithmetic, support: Support, lower: Reals, upper: Reals, rows: Indices
+    ) -> tuple[Reals, Reals]:
+        """Walk up the marks. A level is met in the interval before one, or at the mark itself."""
+        logs, errors = ar.zeros(len(rows)), ar.array(np.full(len(rows), math.inf))
+        pending, below, marks = np.arange(len(rows)), ar.number(0), [None, *support.marks, None]
+        for region, mark in enumerate(marks[1:]):
+            own, zero = (lower[pending], upper[pending]), ar.number(0)
+            through, beyond = support.mark_tails(region) if mark else (support.rank, zero)
+            mass = support.mass_at(region) if mark else zero
+            before = self._excess(ar, own, (through - mass, beyond + mass), rows[pending]) if mark else -own[1]
+            after = self._excess(ar, own, (through, beyond), rows[pending]) if mass != 0 else before
+            inside = np.asarray(before < 0, dtype=bool) & (not support.is_gap(region))
+            if (i := pending[inside]).size:
+                span = self._span(ar, marks[region], mark, below, beyond + mass)
+                logs[i], errors[i], _ = self._search(span, lower[i] - span.below, upper[i] - span.above, rows[i])
             if mark:
-                on_mark = pending & np.where(
-                    lower < upper, lower <= through * (1 + slack), upper >= beyond * (1 - slack)
-                ).astype(bool)
-                logs[on_mark], errors[on_mark], pending[on_mark] = mark.log_position, mark.error, False
-            below = through
-            if not pending.any():
+                i = pending[~inside & ar.isfinite(before) & np.asarray(after <= 0, dtype=bool)]
+                logs[i], errors[i] = mark.log_position, mark.error
+            pending, below = pending[np.asarray(after > 0, dtype=bool)], through
+            if not pending.size:
                 break
         return logs, errors
 
-    def in_float(self) -> tuple[Values, Values]:
-        levels = np.ravel(self.levels.to(FLOAT))
-        logs, errors = self.positions(FLOAT, levels, np.arange(len(levels)))
+    def in_float(self) -> tuple[Floats, Mask]:
+        logs, errors = self._positions(FLOAT, np.arange(math.prod(self.levels.shape)))
         values = self.scale.from_log(FLOAT, logs)
         fits = np.isinf(logs) | fits_float(values)
-        self.clear = (levels > 0) & (levels < 1) & np.isfinite(logs) & (errors < 1e-9)
-        if self.clear.any():
-            self.clear &= (np.abs(logs[:, None] - landscape(FLOAT, self.product).positions) > 1e-4).all(axis=1)
-        self.starts.update(zip(np.flatnonzero(self.clear).tolist(), logs[self.clear], strict=True))
         return values, fits & (errors <= FLOAT_TOLERANCE * (np.abs(logs) if self.scale.logarithmic else 1))
 
-    def in_multi(self, ar: Arithmetic, rows: Values) -> Values:
-        if self.solver.bits < (shorter := preceding(ar)).bits:
+    def in_multi(self, ar: Arithmetic, rows: Indices) -> Reals:
+        if self.solver.bits < (shorter := preceding(ar)).bits:  # its roots start the search in this one
             with shorter.working(), suppress(LostPrecision):
                 self.in_multi(shorter, rows)
-        levels, clear = self.levels.at_rows(ar, rows), self.clear[rows]
-        logs, errors = ar.zeros((2, len(rows)))
-        if clear.any():  # these need no edges at this precision
-            line, lower = Span(ar, None, None, 0, 0, 0), levels[clear] - landscape(ar, self.product).zero_mass
-            logs[clear], errors[clear] = self.search(line, ar.settle(lower), 1 - levels[clear], rows[clear])
-        if not clear.all():
-            logs[~clear], errors[~clear] = self.positions(ar, levels[~clear], rows[~clear])
-        if not np.all(errors < 2.0**-24):
+        logs, errors = self._positions(ar, rows)
+        if not np.all(errors < CONVERGED):
             raise LostPrecision("a quantile is lost in rounding")
-        return self.scale.from_log(ar, logs)
-
-
-def _span(land: Landscape, region: int, below: Values, above: Values) -> Span:
-    low, high = (land.marks[i] if 0 <= i < len(land.marks) else None for i in (region - 1, region))
-    return Span(land.ar, low, high, equation(land.ar, land.product).log_mean, below, above)
+        return places(ar, self.spectrum, self.scale, logs, errors)
