@@ -19,6 +19,7 @@ GRAM_ROWS = 30_000  # points of a Gram matrix or a kernel
 PRECISE_ROWS = 2_000  # the same, in multiprecision
 PRECISE_EIGENVALUE_ROWS = 600  # points whose least eigenvalue needs a multiprecision inverse
 SIMULATED_FEATURES = 200_000_000  # width × points of a simulated Gram matrix
+ATOMS = 20_000  # values in a mixture, or measured eigenvalues
 TABLE_ROWS = 1_000_000
 TABLE_COLUMNS = 10_000
 RANGE = 50_000  # values in one FIRST:LAST:STEP of the command

@@ -13,7 +13,7 @@ import sympy as sp
 from symjac.errors import InputError
 from symjac.numerics.arithmetic import SMALLEST_FLOAT, Arithmetic, Mask, Numeric, Real, Reals
 from symjac.numerics.operations import TINY, Operation, operation, own_value
-from symjac.numerics.stable import stabilise
+from symjac.numerics.stable import stabilise, without_overflow
 
 SPARE_BITS = 11  # a value may lose these to rounding before it is computed again
 _GUARD_BITS = 16  # added to a multiprecision pass, so that mild cancellation needs no second one
@@ -39,7 +39,7 @@ class Evaluator:
         self._leaves: dict[int, sp.Expr] = {}
         self._constant_steps: Steps = []
         self._steps: Steps = []
-        self._result = self._add(stabilise(expression))
+        self._result = self._add(without_overflow(stabilise(expression)))
 
     def _add(self, node: sp.Expr) -> int:
         if node in self._slots:

@@ -8,7 +8,7 @@ import numpy as np
 import sympy as sp
 
 from symjac.numerics.arithmetic import Arithmetic, Numeric
-from symjac.numerics.stable import Expm1, Log1p
+from symjac.numerics.stable import Expm1, Log1p, Logistic, LogOnePlusExp
 
 TINY = 5e-324  # the error of a float that underflows
 
@@ -29,6 +29,8 @@ _GAINS: dict[Any, Callable[[Any, Any], Any]] = {
     Expm1: lambda u, f: abs(f + 1),
     sp.log: lambda u, f: 1 / abs(u),
     Log1p: lambda u, f: 1 / abs(1 + u),
+    Logistic: lambda u, f: abs(f * (1 - f)),
+    LogOnePlusExp: lambda u, f: abs(np.expm1(-f)),
     sp.tan: lambda u, f: abs(1 + f * f),
     sp.sinh: lambda u, f: 1 + abs(f),
     sp.tanh: lambda u, f: abs(1 - f * f),
@@ -37,6 +39,16 @@ _GAINS: dict[Any, Callable[[Any, Any], Any]] = {
     sp.atanh: lambda u, f: 1 / abs(1 - u * u),
     sp.erfi: lambda u, f: 1.2 * abs(np.exp(u * u)),
     sp.gamma: lambda u, f: abs(f) * (1 / abs(u) + np.log(2 + abs(u))),
+}
+
+
+def _log_one_plus_exp(ar: Arithmetic, u: Numeric) -> Numeric:
+    return np.logaddexp(0.0, u) if ar.is_float and np.isrealobj(u) else ar.function("log1p")(ar.exp(u))
+
+
+_COMPOSITES: dict[Any, Callable[..., Numeric]] = {
+    Logistic: lambda ar, u: 1 / (1 + ar.exp(-u)),
+    LogOnePlusExp: _log_one_plus_exp,
 }
 
 
@@ -53,7 +65,7 @@ def operation(node: sp.Expr) -> Operation | None:
     if node.func in _GAINS:
         name, gain = node.func.__name__.lower(), _GAINS[node.func]
         return Operation(
-            lambda ar, u: ar.function(name)(u),
+            _COMPOSITES.get(node.func, lambda ar, u: ar.function(name)(u)),
             lambda f, arguments, errors: errors[0] * gain(arguments[0], f) + 2.0**-52 * abs(f),
         )
     if node.is_Function and hasattr(node, "in_arithmetic") and not hasattr(node, "operands"):

@@ -1,4 +1,4 @@
-"""Rewrite an expression into one that is equal and cancels less. It is for evaluating, and not for display."""
+"""Rewrite an expression into one that is equal and loses less in float64. It is for evaluating, and not for display."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -13,6 +13,14 @@ class Expm1(sp.Function):
 
 class Log1p(sp.Function):
     """log(1 + u)"""
+
+
+class Logistic(sp.Function):
+    """1/(1 + exp(-u))"""
+
+
+class LogOnePlusExp(sp.Function):
+    """log(1 + exp(u))"""
 
 
 RECIPROCALS = {sp.cot: sp.tan, sp.sec: sp.cos, sp.csc: sp.sin, sp.coth: sp.tanh, sp.csch: sp.sinh}
@@ -66,4 +74,48 @@ def stabilise(node: sp.Expr) -> sp.Expr:
         return _raw(Log1p, stabilise(node.args[0] - 1))
     parts = _merge_pairs(node) if node.is_Add else node.args
     arguments = tuple(stabilise(part) if isinstance(part, sp.Expr) else part for part in parts)
+    return node if arguments == node.args else _raw(node.func, *arguments)
+
+
+def _logistic_power(factor: sp.Expr) -> tuple[sp.Expr, int] | None:
+    """(u, n), if the factor is (1 + exp(u))^-n."""
+    if not (factor.is_Pow and factor.exp.is_Integer and factor.exp < 0 and factor.base.is_Add):
+        return None
+    others = [term for term in factor.base.args if term != 1]
+    is_logistic = len(factor.base.args) == 2 and len(others) == 1 and isinstance(others[0], sp.exp)
+    return (others[0].args[0], -int(factor.exp)) if is_logistic else None
+
+
+def _with_logistics(factors: list[sp.Expr]) -> list[sp.Expr]:
+    """exp(k u)/(1 + exp(u))^n = s(u)^k s(-u)^(n - k), with s the logistic function."""
+    for factor in list(factors):
+        if (found := _logistic_power(factor)) is None:
+            continue
+        u, n = found
+        partners = ((k, f) for f in factors if isinstance(f, sp.exp) for k in range(1, n + 1) if f.args[0] == k * u)
+        k, partner = next(partners, (0, None))
+        factors = [other for other in factors if other is not factor and other is not partner]
+        for argument, exponent in ((u, k), (-u, n - k)):
+            if exponent:
+                logistic = _raw(Logistic, argument)
+                factors.append(logistic if exponent == 1 else _raw(sp.Pow, logistic, exponent))
+    return factors
+
+
+@lru_cache(maxsize=8192)
+def without_overflow(node: sp.Expr) -> sp.Expr:
+    """A stabilised expression in which no sigmoid or softplus passes through an exponential that overflows.
+
+    >>> x = sp.Symbol("x")
+    >>> without_overflow(stabilise(sp.exp(x) / (1 + sp.exp(x)) ** 2))
+    Logistic(-x)*Logistic(x)
+    """
+    if not (node.is_Add or node.is_Mul or node.is_Pow or node.is_Function) or hasattr(node, "operands"):
+        return node
+    if isinstance(node, Log1p) and isinstance(node.args[0], sp.exp):
+        return _raw(LogOnePlusExp, without_overflow(node.args[0].args[0]))
+    factors = list(sp.Mul.make_args(node))
+    if any(map(_logistic_power, factors)):
+        return _raw(sp.Mul, *map(without_overflow, _with_logistics(factors)))
+    arguments = tuple(without_overflow(part) if isinstance(part, sp.Expr) else part for part in node.args)
     return node if arguments == node.args else _raw(node.func, *arguments)

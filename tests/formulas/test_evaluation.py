@@ -2,10 +2,12 @@
 
 import random
 
+import mpmath
 import numpy as np
 import pytest
 import sympy as sp
 
+import symjac as sj
 from symjac.formulas.derivatives import derivative
 from symjac.numerics.evaluation import evaluator
 from symjac.numerics.float64 import FLOAT
@@ -48,3 +50,14 @@ def test_a_random_formula_and_its_slope_are_right_in_every_arithmetic(seed):
             balls = ar.array(expected)
         with Balls(96).working() as ar:
             assert all(map(type(balls[0]).overlaps, evaluator(ours, x)(ar, ar.array(POINTS)), balls))
+
+
+@pytest.mark.parametrize("name", ["softplus", "silu", "mish", "sigmoid"])
+def test_sigmoids_keep_their_accuracy_in_float64_far_out(name):
+    points = np.array([-1e5, -800.0, -30.0, 0.3, 30.0, 800.0, 1e5])
+    for expression in (value := sj.activation(name).expression, value.diff(x)):
+        with FLOAT.working(), mpmath.workdps(400):
+            found, errors = evaluator(expression, x).with_error(FLOAT, points)
+            expected = [float(sp.lambdify(x, expression, "mpmath")(mpmath.mpf(point))) for point in points]
+        assert found == pytest.approx(expected, rel=1e-13, abs=1e-300)
+        assert np.all(errors <= 1e-13 * abs(found) + 1e-300)
