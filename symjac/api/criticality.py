@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from symjac.boundary import public
 from symjac.errors import InputError
 from symjac.formulas.formula import Formula, read
 from symjac.inputs.exact import variance
@@ -62,6 +63,7 @@ def locate(formula: Formula, bias_var: Any, q: Any, *, symbols: bool = True) -> 
     return Critical(formula, weight_var, given if q is None else on_curve, fixed)
 
 
+@public
 def critical_point(activation: Any, bias_var: Any = None, *, q: Any = None, digits: int | None = None) -> CriticalPoint:
     """The critical point with this σb², or with this fixed variance. None or several is an `InputError`.
 
@@ -72,6 +74,7 @@ def critical_point(activation: Any, bias_var: Any = None, *, q: Any = None, digi
     return rounded(locate(read(activation).require_numeric(), bias_var, q, symbols=False), digits)
 
 
+@public
 def critical_points(activation: Any, bias_var: Any = 0, *, digits: int | None = None) -> list[CriticalPoint]:
     """Every critical point with this σb², by rising q. The list may be empty."""
     digits = check_digits(digits)

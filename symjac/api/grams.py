@@ -9,37 +9,40 @@ import sympy as sp
 from numpy.typing import NDArray
 
 from symjac import limits
-from symjac.api.kernels import frozen, handed_out, require_precise_size
+from symjac.api.kernels import deliver_matrices, handed_out
 from symjac.api.networks import generator
-from symjac.errors import InputError, LostPrecision, PrecisionError
+from symjac.boundary import public
+from symjac.errors import InputError, PrecisionError
 from symjac.formulas.formula import Formula, read
-from symjac.gaussian.dual.pairs import Pairs
 from symjac.inputs.exact import exact, variance, whole
 from symjac.kernels.eigenvalues import least_eigenvalue
-from symjac.kernels.entries import Entries, symmetric
+from symjac.kernels.grams import Entries
+from symjac.kernels.matrices import symmetric
 from symjac.kernels.points import Points
-from symjac.kernels.reading import read_table
-from symjac.kernels.recursion import Recursion
+from symjac.kernels.reading import read_points
 from symjac.messages import shorten
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.model.gram_network import GramNetwork
+from symjac.numerics.arithmetic import Arithmetic, Reals
 from symjac.numerics.caching import cached_property
 from symjac.numerics.float64 import FLOAT
-from symjac.numerics.precision import FLOAT_DIGITS, as_float, check_digits, converge, deliver, multi
-from symjac.simulation.grams import DrawnGram, draw_gram
+from symjac.numerics.precision import check_digits, converge, deliver
+from symjac.simulation.networks import DrawnGram, draw_gram
+from symjac.symbolic.constants import sign
 
 if TYPE_CHECKING:
     from symjac.derivations.grams import GramDerivation
 
-_UNIT_TOLERANCE = 1e-6
-_PLOTTED_DEPTHS = 16
+_UNIT_TOLERANCE = 1e-6  # by which a row's norm may miss 1, as data normalised in float32 does
+_PLOTTED_DEPTHS = 16  # each costs a matrix and its eigenvalue
 
 
+@public
 @dataclass(frozen=True, eq=False)
 class Gram:
     """The matrices of one data set in one network, each made when it is asked for. Build one with `gram`."""
 
     points: Points
-    recursion: Recursion
+    network: GramNetwork
     digits: int | None
 
     def __repr__(self) -> str:
@@ -48,25 +51,27 @@ class Gram:
         return f"<Gram of {self.size} points: {self.formula.label}, depth {self.depth}, {kind}{precision}>"
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Gram, (self.points, self.recursion, self.digits)
+        return Gram, (self.points, self.network, self.digits)
+
+    recursion = property(lambda self: self.network)  # FORWARD
 
     @property
     def formula(self) -> Formula:
-        return self.recursion.formula
+        return self.network.formula
 
     @property
     def depth(self) -> int:
-        return self.recursion.depth
+        return self.network.depth
 
     @property
     def c_res(self) -> sp.Expr | None:
         """None for a fully connected network."""
-        return self.recursion.c_res
+        return self.network.c_res
 
     @property
     def c_sigma(self) -> sp.Expr | None:
         """None for the default, 1/E σ(γ)²."""
-        return self.recursion.c_sigma
+        return self.network.c_sigma
 
     @property
     def size(self) -> int:
@@ -83,43 +88,40 @@ class Gram:
 
     def at_depth(self, depth: int) -> "Gram":
         """The same points in a network of another depth."""
-        return replace(self, recursion=replace(self.recursion, depth=_read_depth(depth)))
+        return replace(self, network=replace(self.network, depth=_read_depth(depth)))
 
-    def _numeric(self) -> Recursion:
+    def _numeric(self) -> GramNetwork:
         self.formula.require_numeric()
-        return self.recursion
+        return self.network
 
     def _matrix(self, layer: int) -> NDArray[Any]:
-        recursion = self._numeric()
-        if self.digits is None:
-            try:
-                with FLOAT.working():
-                    entries = Entries(FLOAT, recursion, layer)
-                    diagonal = entries.state().variance
-                    matrix = entries.rounded(self.points.rapidities())
-                    matrix *= diagonal
-                return frozen(matrix, None)
-            except LostPrecision:
-                pass
-            with multi(64).working() as ar:
-                as_float(Entries(ar, recursion, layer).state().variance, "The diagonal")
-        require_precise_size(self.size**2, self.digits)
+        network, points = self._numeric(), self.points
 
-        def compute(ar: Arithmetic) -> Values:
-            entries = Entries(ar, recursion, layer)
-            return np.append(ar.number(1), entries.precise(self.points)) * entries.state().variance
+        def diagonal_and_upper(ar: Arithmetic) -> Reals:
+            entries = Entries(ar, network, layer)
+            upper, _ = entries.at(points.correlations(ar, *np.triu_indices(self.size, 1)))
+            return np.append(ar.number(1), upper) * entries.state().variance
 
-        found = converge(compute, self.digits or FLOAT_DIGITS, lambda values: values[0])
-        return frozen(symmetric(found[1:], found[0], self.size), self.digits)
+        def precise(digits: int) -> Reals:
+            found = converge(diagonal_and_upper, digits, lambda values: values[0])
+            return symmetric(found[1:], found[0], self.size)
+
+        return deliver_matrices(
+            lambda: Entries(FLOAT, network, layer).float_matrix(points),
+            precise,
+            lambda ar: Entries(ar, network, layer).state().variance,
+            self.size**2,
+            self.digits,
+        )
 
     def layer(self, h: int) -> Any:
         """K^h, or S^h in a residual network, for 0 ≤ h < depth."""
-        return handed_out(self._matrix(self.recursion.layer_number(h)))
+        return handed_out(self._matrix(self.network.layer_number(h)))
 
     def mean(self, h: int) -> Any:
         """b^h, the mean feature of each point, times the root of the width. It is 0 at the input."""
-        recursion, layer = self._numeric(), self.recursion.layer_number(h)
-        value = deliver(lambda ar: Entries(ar, recursion, layer).state().mean, self.digits, "The mean", use_float=False)
+        network, layer = self._numeric(), self.network.layer_number(h)
+        value = deliver(lambda ar: Entries(ar, network, layer).state().mean, self.digits, "The mean", use_float=False)
         return np.full(self.size, value) if self.digits is None else [value] * self.size
 
     @cached_property
@@ -143,21 +145,19 @@ class Gram:
         """The entries as SymPy expressions in ρ = <x_i, x_j>."""
         from symjac.derivations.grams import GramDerivation
 
-        return GramDerivation(self.recursion)
+        return GramDerivation(self.network)
 
     def simulate(self, width: int = 10_000, seed: int | np.random.Generator | None = None) -> DrawnGram:
         """``.layers``, ``.means`` and ``.terminal`` of one real network of this width."""
         width = whole(width, "width", most=limits.SIMULATED_FEATURES // self.size)
-        gain = deliver(lambda ar: self._numeric().gain(ar, Pairs(ar, self.formula)), None, "c_sigma")
-        c_res = None if self.c_res is None else float(self.c_res)
-        return draw_gram(self.formula, self.points.directions, self.depth, gain, c_res, width, generator(seed))
+        return draw_gram(self._numeric(), self.points.directions, width, generator(seed))
 
     def plot_matrix(self, ax: Any = None, layer: int | None = None) -> Any:
         """A heat map of the terminal matrix, or of a layer. Returns the axes."""
         from symjac.plots.spectra import new_axes
 
         ax = ax or new_axes()
-        matrix = self._terminal if layer is None else self._matrix(self.recursion.layer_number(layer))
+        matrix = self._terminal if layer is None else self._matrix(self.network.layer_number(layer))
         unit = matrix[0, 0] if not 1e-300 < matrix[0, 0] < 1e300 else 1
         edges = 0.5, self.size + 0.5
         image = ax.imshow((matrix / unit).astype(float), cmap="viridis", extent=(*edges, *edges[::-1]))
@@ -209,6 +209,7 @@ def _require_directions(points: Points, normalize: bool) -> None:
         )
 
 
+@public
 def gram(
     points: Any,
     activation: Any,
@@ -227,13 +228,13 @@ def gram(
     array([[1.     , 0.31831],
            [0.31831, 1.     ]])
     """
-    if c_res is not None and not 0 < (c_res := exact(c_res, "c_res")) < 1:
+    if c_res is not None and not sign(c_res := exact(c_res, "c_res")) == sign(1 - c_res) == 1:
         raise InputError(f"c_res must lie strictly between 0 and 1, or be None for no skip connections; got {c_res}.")
     if not isinstance(normalize, bool | np.bool_):
         raise InputError(f"normalize must be True or False; got {shorten(normalize)}.")
-    recursion = Recursion(
+    network = GramNetwork(
         read(activation), _read_depth(depth), c_res, None if c_sigma is None else variance(c_sigma, "c_sigma")
     )
-    data = Points(read_table(points, "points"))
+    data = Points(read_points(points, "points"))
     _require_directions(data, normalize)
-    return Gram(data, recursion, check_digits(digits))
+    return Gram(data, network, check_digits(digits))

@@ -6,6 +6,7 @@ from typing import Any
 from symjac import limits
 from symjac.api.criticality import CriticalPoint, rounded
 from symjac.api.networks import Network
+from symjac.boundary import public
 from symjac.formulas.formula import read
 from symjac.inputs.exact import variance, whole
 from symjac.numerics.precision import check_digits
@@ -19,25 +20,24 @@ class Isometry(Network):
     point: CriticalPoint
 
     @property
-    def weight_var(self) -> Any:
-        return self.point.weight_var
-
-    @property
-    def bias_var(self) -> Any:
-        return self.point.bias_var
+    def _digits(self) -> int | None:
+        return self.point.digits
 
     @property
     def q(self) -> Any:
+        """The fixed variance, or None if every variance is fixed."""
         return self.point.q
 
-    def __repr__(self) -> str:
-        return f"{super().__repr__()} at {self.point}"
 
-
+@public
 def isometry(activation: Any, depth: Any, spectrum_var: Any, *, digits: int | None = None) -> Isometry:
     """The critical orthogonal network whose squared singular values have mean 1 and this variance.
 
-    If there is none, the `InputError` says why. ``digits`` applies to its ``weight_var``, ``bias_var`` and ``q``.
+    It solves depth · (μ_2/μ_1² - 1) = spectrum_var for the fixed variance q, where μ_k = E φ'(√q γ)^(2k).
+
+    If there is none, the `InputError` says why. Its inputs must have the variance ``input_var``, and if its
+    ``stability`` is not "stable", any others drift away from it. ``digits`` applies to these numbers, and to its
+    ``weight_var``, ``bias_var`` and ``q``.
 
     >>> net = isometry("erf", depth=128, spectrum_var=0.25)
     >>> round(net.q, 6), round(net.spectrum().variance(), 10)

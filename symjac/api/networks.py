@@ -4,19 +4,25 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+import sympy as sp
 
 from symjac import limits
 from symjac.api.criticality import locate
 from symjac.api.specification import at_variance, specify
 from symjac.api.spectra import Law
+from symjac.boundary import public
 from symjac.errors import InputError
 from symjac.formulas.formula import read
+from symjac.gaussian.single.means import power_mean
 from symjac.inputs.exact import variance, whole
 from symjac.jacobian.product import JacobianProduct
-from symjac.model.architecture import Architecture
-from symjac.numerics.precision import deliver
+from symjac.model.containers import series
+from symjac.model.leaves import Linear
+from symjac.model.network import Model
+from symjac.numerics.arithmetic import Floats
+from symjac.numerics.precision import deliver, deliver_exact, to_text
 from symjac.propagation.criticality import Critical
+from symjac.propagation.fixed_points import Stability, stability
 from symjac.propagation.variances import variances
 from symjac.simulation.networks import jacobian_eigenvalues
 from symjac.symbolic.computed import Computed
@@ -26,6 +32,7 @@ if TYPE_CHECKING:
     from symjac.derivations.networks import NetworkDerivation
 
 
+@public
 @dataclass(frozen=True, init=False)
 class Network:
     """y^l = W^l x^(l-1) + b^l and x^l = φ(y^l), for l = 1..depth.
@@ -35,7 +42,7 @@ class Network:
     the ratios matter. A list gives one value for each layer. Symbols are allowed, for `derive` alone.
     """
 
-    architecture: Architecture
+    model: Model
 
     def __init__(
         self,
@@ -47,8 +54,7 @@ class Network:
         weights: Any = "gaussian",
         widths: Any = None,
     ) -> None:
-        architecture = specify(activation, depth, weight_var, bias_var, input_var, weights, widths)
-        object.__setattr__(self, "architecture", architecture)
+        object.__setattr__(self, "model", specify(activation, depth, weight_var, bias_var, input_var, weights, widths))
 
     @classmethod
     def critical(
@@ -75,32 +81,98 @@ class Network:
     @classmethod
     def _at(cls, point: Critical, depth: Any, weights: Any, widths: Any = None, input_var: Any = 1) -> Self:
         network = cls(point.formula, depth, point.weight_var, point.bias_var, 1, weights, widths)
-        object.__setattr__(network, "architecture", at_variance(network.architecture.runs, point.q, input_var))
+        object.__setattr__(network, "model", at_variance(network.model.runs, point.q, input_var))
         return network
 
+    architecture = property(lambda self: self.model)  # FORWARD
+
     def __repr__(self) -> str:
-        runs = self.architecture.runs
+        model, runs = self.model, self.model.runs
 
         def shown(values: list[Any]) -> str:
             if len(set(values)) > 1:
                 return "[...]"
             return f"{float(values[0]):.10g}" if isinstance(values[0], Computed) else str(values[0])
 
-        input_var = self.architecture.input_var if self.architecture.fixed_point is None else "'fixed_point'"
         parts = [
             shown([repr(layer.formula.label) for layer, _ in runs]),
-            f"depth={self.architecture.depth}",
+            f"depth={model.depth}",
             f"weight_var={shown([layer.weight_var for layer, _ in runs])}",
             f"bias_var={shown([layer.bias_var for layer, _ in runs])}",
-            f"input_var={input_var}",
+            f"input_var={model.input_var if model.fixed_point is None else repr('fixed_point')}",
             f"weights={shown([repr(layer.weights) for layer, _ in runs])}",
         ]
-        return f"Network({', '.join(parts)}{', widths=[...]' * any(layer.width_in != 1 for layer, _ in runs)})"
+        text = f"Network({', '.join(parts)}{', widths=[...]' * any(layer.width_in != 1 for layer, _ in runs)})"
+        if self.stability is None:
+            return text
+        q, input_var = (
+            to_text(self._number(model.fixed_point, "q"), self._digits),
+            to_text(self.input_var, self._digits),
+        )
+        return f"{text} at the {self.stability} fixed point q={q}, which needs input_var={input_var}"
+
+    @property
+    def _digits(self) -> int | None:
+        return None
+
+    def _number(self, value: sp.Expr, name: str) -> Any:
+        return deliver_exact(value, self._digits, name) if value.is_number else value
+
+    def _of_linear_layers(self, name: str) -> Any:
+        linear = [layer for layer in self.model.leaves if isinstance(layer, Linear)]
+        numbers = {value: self._number(value, name) for value in {getattr(layer, name) for layer in linear}}
+        if len(numbers) == 1:
+            return next(iter(numbers.values()))
+        layers = (layer for block in self.model.require_shallow().tree.unrolled() for layer in block.leaves())
+        return tuple(numbers[getattr(layer, name)] for layer in layers if isinstance(layer, Linear))
 
     @property
     def depth(self) -> Any:
-        depth = self.architecture.depth
-        return int(depth) if depth.is_number else depth
+        """L, the number of weight matrices."""
+        return int(self.model.depth) if self.model.depth.is_number else self.model.depth
+
+    @property
+    def weight_var(self) -> Any:
+        """σw² as a number, or a tuple of one for each layer if they differ. A symbol stays a symbol.
+
+        >>> round(Network.critical("tanh", depth=8, bias_var=0.05).weight_var, 6)
+        1.760955
+        """
+        return self._of_linear_layers("weight_var")
+
+    @property
+    def bias_var(self) -> Any:
+        """σb², in the same way."""
+        return self._of_linear_layers("bias_var")
+
+    @property
+    def input_var(self) -> Any:
+        """|x^0|²/n_0. At a fixed point q it is E φ(√q γ)², and real inputs must be scaled to it."""
+        model = self.model
+        if model.fixed_point is None or not self._is_numeric:
+            return self._number(model.input_var, "input_var")
+        # The model's own (q - σb²)/σw² may cancel.
+        formula, q = model.formulas[0], model.fixed_point
+        return deliver(lambda ar: power_mean(ar, formula, ar.number(q), 2), self._digits, "input_var")
+
+    @property
+    def _is_numeric(self) -> bool:
+        """But for its depth."""
+        return not (set(self.model.symbols) - self.model.depth.free_symbols or self.model.formulas[0].is_generic)
+
+    @property
+    def stability(self) -> Stability | None:
+        """For a network at a fixed point: "stable", "marginal" or "unstable", as σw² d/dq E φ² is below 1, 1 or above.
+
+        Inputs of any other variance drift away from an unstable one. For other networks it is None.
+
+        >>> Network.critical("gelu", depth=8, bias_var=0.05).stability
+        'unstable'
+        """
+        if self.model.fixed_point is None or not self._is_numeric:
+            return None
+        layer = self.model.runs[0][0]
+        return stability(layer.formula, layer.weight_var, self.model.fixed_point)
 
     def variances(self, *, digits: int | None = None) -> Any:
         """q^1..q^L, the variances of the preactivations.
@@ -108,30 +180,31 @@ class Network:
         >>> Network("relu", depth=3, weight_var=4).variances()
         array([ 4.,  8., 16.])
         """
-        return deliver(lambda ar: variances(ar, self.architecture), digits, "A layer's variance")
+        return deliver(lambda ar: variances(ar, self.model), digits, "A layer's variance")
 
     def derive(self) -> "NetworkDerivation":
         """The exact route from φ to the functional equation of Corollary 3.7."""
         from symjac.derivations.networks import NetworkDerivation
 
-        return NetworkDerivation(self.architecture)
+        return NetworkDerivation(self.model)
 
     def spectrum(self) -> Law:
         """The limiting law of the eigenvalues of J Jᵀ, which are the squared singular values."""
-        return Law(JacobianProduct(self.architecture.require_numeric()))
+        return Law(JacobianProduct(self.model.require_numeric()))
 
     def kernels(self, points: Any, others: Any = None, *, digits: int | None = None) -> "Kernels":
         """The NNGP and NTK kernels between the rows of ``points`` and those of ``others`` (or themselves)."""
-        from symjac.api.kernels import network_kernels
+        from symjac.api.kernels import kernels_of
 
-        return network_kernels(self.architecture, points, others, digits)
+        last = self.model.require_numeric().require_shallow().runs[-1][0]
+        return kernels_of(series(self.model.tree, Linear(None, last.weight_var, last.bias_var)), points, others, digits)
 
-    def simulate(self, width: int = 1000, seed: int | np.random.Generator | None = None) -> NDArray[np.float64]:
+    def simulate(self, width: int = 1000, seed: int | np.random.Generator | None = None) -> Floats:
         """The eigenvalues of J Jᵀ, ascending, for one real network whose last layer has this width.
 
         Float64 rounds away eigenvalues below about 1e-30 of the largest.
         """
-        return jacobian_eigenvalues(self.architecture, whole(width, "width", most=limits.WIDTH), generator(seed))
+        return jacobian_eigenvalues(self.model, whole(width, "width", most=limits.WIDTH), generator(seed))
 
 
 def generator(seed: Any) -> np.random.Generator:

@@ -1,4 +1,4 @@
-"""`Network`'s arguments, checked and turned into an `Architecture`."""
+"""`Network`'s arguments, checked and turned into the tree of layers that they are shorthand for."""
 
 from collections.abc import Callable
 from itertools import groupby
@@ -9,10 +9,10 @@ import sympy as sp
 from symjac import limits, symbols
 from symjac.errors import InputError
 from symjac.formulas.formula import read
-from symjac.free.nodes.ensembles import WEIGHTS
 from symjac.inputs.exact import exact, is_sequence, variance, whole
-from symjac.messages import shorten, suggestion
-from symjac.model.architecture import Architecture, Layer
+from symjac.messages import shorten
+from symjac.model.network import Dense, Model, Runs
+from symjac.model.weights import WEIGHTS, read_weights
 from symjac.propagation.fixed_points import fixed_point
 
 
@@ -21,13 +21,6 @@ def read_depth(depth: Any) -> sp.Expr:
     if number.free_symbols and number.is_integer and number.is_positive:
         return number
     return symbols.counting(number) if number.is_Symbol else sp.Integer(whole(depth, "depth", most=limits.DEPTH))
-
-
-def _read_weights(weights: Any) -> str:
-    if not isinstance(weights, str) or weights.lower() not in WEIGHTS:
-        hint = suggestion(str(weights), list(WEIGHTS))
-        raise InputError(f"weights must be {' or '.join(map(repr, WEIGHTS))}; got {shorten(weights)}.{hint}")
-    return weights.lower()
 
 
 def _column(values: Any, name: str, length: sp.Expr, convert: Callable[[Any], Any]) -> list[Any]:
@@ -41,7 +34,7 @@ def _column(values: Any, name: str, length: sp.Expr, convert: Callable[[Any], An
     return [convert(value) for value in values]
 
 
-def _runs(activation: Any, depth: Any, weight_var: Any, bias_var: Any, weights: Any, widths: Any) -> Any:
+def _runs(activation: Any, depth: Any, weight_var: Any, bias_var: Any, weights: Any, widths: Any) -> Runs:
     if depth is None:
         lengths = [len(v) for v in (activation, weight_var, bias_var, weights) if is_sequence(v)]
         depth = lengths[0] if lengths else len(widths) - 1 if is_sequence(widths) else 1
@@ -54,12 +47,12 @@ def _runs(activation: Any, depth: Any, weight_var: Any, bias_var: Any, weights: 
         _column(activation, "activation", depth, read),
         _column(weight_var, "weight_var", depth, lambda v: variance(v, "weight_var", symbols=True)),
         _column(bias_var, "bias_var", depth, lambda v: variance(v, "bias_var", zero_ok=True, symbols=True)),
-        _column(weights, "weights", depth, _read_weights),
+        _column(weights, "weights", depth, read_weights),
         shares[:-1] or shares,
         shares[1:] or shares,
     ]
     count = max(map(len, columns))
-    layers = [Layer(*(column[i % len(column)] for column in columns)) for i in range(count)]
+    layers = [Dense(*(column[i % len(column)] for column in columns)) for i in range(count)]
     for kind in {layer.weights for layer in layers if layer.width_in != layer.width_out}:
         if WEIGHTS[kind].square_only:
             raise InputError(f"{kind.capitalize()} weights need equal widths. Drop widths, or use weights='gaussian'.")
@@ -68,11 +61,11 @@ def _runs(activation: Any, depth: Any, weight_var: Any, bias_var: Any, weights: 
 
 def specify(
     activation: Any, depth: Any, weight_var: Any, bias_var: Any, input_var: Any, weights: Any, widths: Any
-) -> Architecture:
+) -> Model:
     runs = _runs(activation, depth, weight_var, bias_var, weights, widths)
     first = runs[0][0]
     if not (isinstance(input_var, str) and input_var.replace("-", "_") == "fixed_point"):
-        return Architecture(runs, variance(input_var, "input_var", zero_ok=True, symbols=True))
+        return Model.of_runs(runs, variance(input_var, "input_var", zero_ok=True, symbols=True))
     if len({(layer.formula, layer.weight_var, layer.bias_var) for layer, _ in runs}) > 1:
         raise InputError("input_var='fixed_point' needs the same activation and variances in every layer.")
     formula = first.formula
@@ -81,9 +74,9 @@ def specify(
     return at_variance(runs, q, sp.S.One)
 
 
-def at_variance(runs: tuple[tuple[Layer, sp.Expr], ...], q: sp.Expr | None, input_var: sp.Expr) -> Architecture:
+def at_variance(runs: Runs, q: sp.Expr | None, input_var: sp.Expr) -> Model:
     """Layers at the fixed point ``q``. If every variance is fixed, ``input_var`` picks it."""
     first = runs[0][0]
     if q is None:
-        return Architecture(runs, input_var, first.weight_var * input_var)
-    return Architecture(runs, (q - first.bias_var) / first.weight_var, q)
+        return Model.of_runs(runs, input_var, first.weight_var * input_var)
+    return Model.of_runs(runs, (q - first.bias_var) / first.weight_var, q)

@@ -1,1 +1,1 @@
-"""Gram matrices and kernels: the layer recursions, and how they reach every entry."""
+"""Gram matrices and kernels: how the signal's recursion reaches every entry of a large matrix."""

@@ -1,4 +1,8 @@
-"""A data set: its rows as given, their lengths, and the angles between them."""
+"""A data set: its rows as given, their lengths, and the angles between them.
+
+An inner product loses a small angle, so the gap 1 - |ρ| comes from the first of these that is accurate for it: the
+inner product of the unit rows, half their squared distance, or Lagrange's identity on the exact rows.
+"""
 
 import math
 from fractions import Fraction
@@ -11,21 +15,31 @@ from numpy.typing import NDArray
 
 from symjac.errors import LostPrecision
 from symjac.gaussian.dual.correlation import Correlation
-from symjac.gaussian.dual.sampling import Floats, Indices, reciprocal
+from symjac.gaussian.dual.sampling import reciprocal
 from symjac.inputs.exact import exact
-from symjac.kernels.tiles import tiles
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.arithmetic import Arithmetic, Floats, Indices, Mask, Reals
 from symjac.numerics.caching import cached_property
 from symjac.numerics.precision import multi
+from symjac.symbolic.constants import is_zero, known_sign, sign
 
-PARALLEL = 400.0  # the rapidity that stands for ρ = 1: its gap is 0 in float64
+_PARALLEL = 1e170  # the cotangent that stands for ρ = 1: its gap is 0 in float64
 CHORD_GAP = 2.0**-7  # a smaller gap is measured as a distance, not from an inner product
 EXACT_GAP = 2.0**-30  # and a smaller one still from the exact rows
 _ROUNDED_GAP = 2.0**-104  # what rounding leaves between parallel rows
+_MOST_CHORD_CELLS = 2**20  # coordinates of differences that are held at once
+_FARTHEST_OCTAVE = 450  # of a length whose square float64 holds with room to spare
+
+
+def _expanded(number: int | sp.Expr) -> int | sp.Expr:
+    """An exact number, with a 0 in disguise written as 0."""
+    if isinstance(number, int):
+        return number
+    number = sp.expand(number)
+    return 0 if known_sign(number) == 0 else number
 
 
 class Points:
-    """Rows from `read_table`. Exact work is done only for the rows that need it."""
+    """Rows from `read_points`. Exact work is done only for the rows that need it."""
 
     def __init__(self, table: NDArray[Any]) -> None:
         self.table = table
@@ -59,8 +73,8 @@ class Points:
     def _vectors(self, indices: Any) -> NDArray[Any]:
         return np.array([self._primitive(index)[1] for index in indices], dtype=object)
 
-    def _signs(self, indices: Any) -> NDArray[np.intp]:
-        return np.array([-1 if self._primitive(index)[0] < 0 else 1 for index in indices])
+    def _signs(self, indices: Any) -> Indices:
+        return np.array([sign(self._primitive(index)[0]) or 1 for index in indices])
 
     @cached_property
     def _polar(self) -> tuple[Floats, Floats, Floats]:
@@ -82,7 +96,7 @@ class Points:
         return self._polar[0]
 
     @property
-    def is_zero(self) -> NDArray[np.bool_]:
+    def is_zero(self) -> Mask:
         return self._polar[1] == 0
 
     @property
@@ -90,10 +104,10 @@ class Points:
         with np.errstate(divide="ignore"):
             return np.log(self._polar[1]) + self._polar[2] * math.log(2)
 
-    def mean_squares(self, ar: Arithmetic, indices: Any) -> Values:
+    def mean_squares(self, ar: Arithmetic, indices: Any) -> Reals:
         """|x|²/d."""
         if ar.is_float:
-            if np.abs(self._polar[2]).max() > 450:
+            if np.abs(self._polar[2]).max() > _FARTHEST_OCTAVE:
                 raise LostPrecision("a point's length is near the end of float64's range")
             return np.ldexp(*self._polar[1:])[indices] ** 2 / self.table.shape[1]
         factors, vectors = ar.array([self._primitive(index)[0] for index in indices]), self._vectors(indices)
@@ -119,36 +133,25 @@ class Points:
         if not len(left):
             return Correlation.of(ar.zeros(0))
         dots, squares = self.exact_products(left, right)
-        areas = [area if type(area) is int else sp.expand(area) for area in squares - dots * dots]
-        dots = ar.array([dot if type(dot) is int else sp.expand(dot) for dot in dots])
+        areas, dots = list(map(_expanded, squares - dots * dots)), ar.array(list(map(_expanded, dots)))
         to_unit = reciprocal(ar.sqrt(ar.array(squares)))
         rho = dots * to_unit
         distance = np.where(squares == 0, ar.number(1), ar.array(areas) * to_unit * to_unit / (1 + abs(rho)))
         return Correlation.near_end(rho, distance)
 
-    def cotangents(self, rows: range, columns: range, *, exactly: bool, out: Floats | None = None) -> Floats:
-        """cot(θ/2) for the angles θ, which is exp of the rapidity. Equal ranges give only the upper triangle.
+    def cotangents(self, rows: Indices, columns: Indices, *, upper: bool, exactly: bool) -> Floats:
+        """cot(θ/2) for the angles θ between these rows and columns. With ``upper``, NaN on and below the diagonal.
 
         Without ``exactly``, angles carry an absolute error of one rounding, as the rows themselves do.
         """
-        result, units = np.empty((len(rows), len(columns))) if out is None else out, self.directions
-        result.fill(np.nan)
-        for across, down in tiles(*result.shape, upper=rows == columns):
-            top, left = rows[across], columns[down]
-            rho = units[top.start : top.stop] @ units[left.start : left.stop].T
-            if top == left:
-                rho[np.tri(len(top), dtype=bool)] = np.nan
-            block = np.sqrt((1 + rho) / (1 - rho), out=result[across, down])
-            if (close := np.abs(rho) > 1 - CHORD_GAP).any():
-                i, j = np.nonzero(close)
-                block[close] = self._close(i + top.start, j + left.start, np.sign(rho[close]), exactly)
-        return result
-
-    def rapidities(self) -> Floats:
-        """atanh ρ above the diagonal, with ±PARALLEL at the ends, and NaN elsewhere."""
-        result = self.cotangents(range(len(self)), range(len(self)), exactly=True)
-        for tile in tiles(*result.shape, upper=True):
-            np.log(result[tile], out=result[tile])
+        rho = self.directions[rows] @ self.directions[columns].T
+        if upper:
+            rho[np.tri(len(rows), dtype=bool)] = np.nan
+        result = np.sqrt((1 + rho) / (1 - rho))
+        if (close := np.abs(rho) > 1 - CHORD_GAP).any():
+            pairs = np.array(np.nonzero(close))
+            for i, j in np.array_split(pairs, 1 + pairs.shape[1] * self.table.shape[1] // _MOST_CHORD_CELLS, axis=1):
+                result[i, j] = self._close(rows[i], columns[j], np.sign(rho[i, j]), exactly)
         return result
 
     def _close(self, left: Indices, right: Indices, signs: Floats, exactly: bool) -> Floats:
@@ -161,7 +164,7 @@ class Points:
         if doubtful.size:
             with multi(64).working() as ar:
                 gaps[doubtful] = ar.floats(self.correlations(ar, left[doubtful], right[doubtful]).distance)
-        return np.where(gaps > 1e-300, np.sqrt((2 - gaps) / gaps), math.exp(PARALLEL)) ** signs
+        return np.where(gaps > 1e-300, np.sqrt((2 - gaps) / gaps), _PARALLEL) ** signs
 
     def parallel_pairs(self) -> list[tuple[int, int, int]]:
         """(i, j, sign) for each row i that is an exact multiple of an earlier row, the first being j."""
@@ -179,4 +182,6 @@ class Points:
         from flint import fmpz_mat
 
         vectors = self._vectors(indices)
-        return int((fmpz_mat if set(map(type, vectors.flat)) == {int} else sp.Matrix)(vectors.tolist()).rank())
+        if set(map(type, vectors.flat)) == {int}:
+            return int(fmpz_mat(vectors.tolist()).rank())
+        return int(sp.Matrix(vectors.tolist()).rank(iszerofunc=is_zero))

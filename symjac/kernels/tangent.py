@@ -1,69 +1,74 @@
-"""The NNGP and NTK recursions, for inputs of any norm, in float64 or multiprecision."""
+"""The NNGP and NTK kernels of a tree of layers, for points of any norm.
 
-from dataclasses import dataclass
-from itertools import pairwise
+They are the signal's two kernels at the output, from K = <x, x'>/d and Θ = 0 at the input.
+"""
+
+from functools import partial
 
 import numpy as np
 
-from symjac.errors import LostPrecision
 from symjac.gaussian.dual.correlation import Correlation
 from symjac.gaussian.dual.pairs import Pairs
-from symjac.gaussian.dual.sampling import Indices, reciprocal
-from symjac.model.architecture import Architecture, Layer
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.kernels.interpolation import TOLERANCE, Interpolant, at_cotangent
+from symjac.kernels.matrices import FloatMatrices
+from symjac.kernels.points import Points
+from symjac.model.layer import Layer
+from symjac.model.signal import Kernel, Setting, Signal
+from symjac.numerics.arithmetic import Arithmetic, Floats, Indices, Reals
+from symjac.numerics.float64 import FLOAT
+
+_ZERO_LEVEL = -2000.0  # stands for log 0, since its exponential is 0
+_PASS_IN_VARIANCES = 30  # that cost as much as the overhead of a pass through the layers: each takes integrals
+_MOST_EXACT_ANGLES = 10_000  # entries. In more, nearly parallel rows might be too many for exact arithmetic
 
 
-@dataclass(frozen=True)
-class Tangent:
-    """Both kernels, NNGP first: each point's diagonal entry, and each pair's entry over √(K_ii K_jj)."""
-
-    diagonals: Values
-    correlations: Values
-
-
-def _affine(
-    ar: Arithmetic, layer: Layer, squares: Values, left: Indices, right: Indices, before: Correlation
-) -> tuple[Values, Correlation]:
-    """Variances and correlations after W x + b. A bias is one more coordinate, which all points share."""
-    signal, bias = ar.number(layer.weight_var) * squares, ar.number(layer.bias_var)
-    q = ar.settle(signal + bias)
-    if ar.is_float and not np.all(((q > 1e-280) & (q < 1e280)) | ((squares == 0) & (bias == 0))):
-        raise LostPrecision("a variance is near the end of float64's range")
-    if layer.bias_var == 0:
-        return q, before
-    cosines, sines = ar.sqrt(signal / q), ar.sqrt(bias / q)
-    (cos_u, cos_v), (sin_u, sin_v) = ((part[left], part[right]) for part in (cosines, sines))
-    shrink, shared, along, across = cos_u * cos_v, sin_u * sin_v, cos_u - cos_v, sin_u - sin_v
-    apart = (along * along + across * across) / 2
-    return q, Correlation(
-        shrink * before.rho + shared, shrink * before.gap + apart, shrink * before.cogap + apart + 2 * shared
+def _outputs(
+    ar: Arithmetic, tree: Layer, squares: Reals, pairs: tuple[Indices, Indices] | None, inputs: Correlation | None
+) -> tuple[Kernel, Kernel]:
+    zero = ar.zeros(len(squares))
+    setting = Setting(ar, partial(Pairs, ar), pairs)
+    signal = tree.propagate(
+        Signal(setting, Kernel(squares, inputs), zero if tree.reads_mean else None, Kernel(zero, inputs))
     )
+    assert signal.tangent is not None
+    return signal.kernel, signal.tangent
 
 
-def propagate(
-    ar: Arithmetic,
-    architecture: Architecture,
-    squares: Values,
-    left: Indices | None = None,
-    right: Indices | None = None,
-    inputs: Correlation | None = None,
-) -> Tangent:
-    """For points with |x|²/d = ``squares``, and the pairs (left, right) whose cosines are ``inputs``."""
-    if left is None or right is None or inputs is None:
-        left = right = np.empty(0, dtype=np.intp)
-        inputs = Correlation.of(ar.zeros(0))
-    layers = list(architecture.layers())
-    expectations = {layer.formula: Pairs(ar, layer.formula) for layer, _ in architecture.runs}
-    q, correlation = _affine(ar, layers[0], squares, left, right, inputs)
-    tangent_diagonal, tangent = q, correlation.rho
-    for layer, following in pairwise([*layers, layers[-1]]):  # the read-out has the last layer's variances
-        pairs = expectations[layer.formula]
-        values, slopes = (pairs.between(q, left, right, correlation, slope) for slope in (False, True))
-        carried = ar.number(following.weight_var) * tangent_diagonal * pairs.second_moment(q, True)
-        q, correlation = _affine(ar, following, pairs.second_moment(q, False), left, right, values)
-        tangent_diagonal = ar.settle(q + carried)
-        if ar.is_float and not np.all(tangent_diagonal < 1e300):
-            raise LostPrecision("the NTK is near the end of float64's range")
-        new, old = (ar.sqrt(part * reciprocal(tangent_diagonal)) for part in (q, carried))
-        tangent = new[left] * new[right] * correlation.rho + old[left] * old[right] * tangent * slopes.rho
-    return Tangent(np.array([q, tangent_diagonal]), ar.settle(np.array([correlation.rho, tangent])))
+def diagonals(ar: Arithmetic, tree: Layer, squares: Reals) -> Reals:
+    """A row for each kernel, at points with these values of |x|²/d."""
+    return np.array([kernel.diagonal for kernel in _outputs(ar, tree, squares, None, None)])
+
+
+def entries(ar: Arithmetic, tree: Layer, squares: Reals, pairs: tuple[Indices, Indices], inputs: Correlation) -> Reals:
+    """The `diagonals`, followed by the entries over √(K_ii K_jj) for these pairs of points, with these cosines."""
+    found = _outputs(ar, tree, squares, pairs, inputs)
+    return np.array([np.append(diagonal, ar.settle(correlation.rho)) for diagonal, correlation in found])
+
+
+def _float_diagonals(tree: Layer, squares: Floats) -> Floats:
+    def logarithms(_: Floats, levels: Floats) -> tuple[Floats, float]:
+        values = np.log(diagonals(FLOAT, tree, np.exp(levels)))
+        return values, TOLERANCE / 10 + 4 * FLOAT.eps * np.abs(values).max()
+
+    distinct, index = np.unique(squares, return_inverse=True)
+    result, places = np.zeros((2, len(distinct))), np.array([np.ones(len(distinct)), np.log(distinct)])
+    sample = places[:, distinct > 0]
+    interpolant = Interpolant(FLOAT, logarithms, sample, sample.shape[1], overhead=_PASS_IN_VARIANCES)
+    left = interpolant.at(result, *places)
+    result = np.exp(result)
+    if left.any():
+        result[:, left] = diagonals(FLOAT, tree, distinct[left])
+    return result[:, index]
+
+
+def float_kernels(tree: Layer, points: Points, rows: range, columns: range) -> Floats:
+    """Both matrices, between two ranges of the points."""
+
+    def correlations(cotangents: Floats, *levels: Floats) -> tuple[Floats, float]:
+        distinct, index = np.unique(np.concatenate(levels), return_inverse=True)
+        found = entries(FLOAT, tree, np.exp(distinct), tuple(index.reshape(2, -1)), at_cotangent(FLOAT, cotangents))
+        return found[:, len(distinct) :], TOLERANCE
+
+    matrices = FloatMatrices(2, points, rows, columns, exactly=len(rows) * len(columns) <= _MOST_EXACT_ANGLES)
+    squares = points.mean_squares(FLOAT, slice(None))
+    return matrices.filled(correlations, _float_diagonals(tree, squares), np.maximum(np.log(squares), _ZERO_LEVEL))

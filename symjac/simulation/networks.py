@@ -1,75 +1,106 @@
-"""Draw one finite network, run an input through it, and multiply out its Jacobian."""
+"""Draw one finite network from a tree of layers, run inputs through it, and multiply out what the theory predicts."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+import sympy as sp
 
 from symjac import limits
 from symjac.errors import InputError, PrecisionError
-from symjac.formulas.formula import Formula
-from symjac.free.nodes.ensembles import WEIGHTS
-from symjac.model.architecture import Architecture
-from symjac.numerics.evaluation import evaluator
-from symjac.numerics.float64 import FLOAT
-from symjac.symbols import x
+from symjac.model.containers import chained
+from symjac.model.gram_network import GramNetwork
+from symjac.model.layer import Derivative, Layer, Source
+from symjac.model.network import Model
+from symjac.numerics.arithmetic import Floats
 
-Array = NDArray[np.float64]
+Array = Floats  # FORWARD
+
+_LARGEST_SIGNAL = 1e150  # whose square float64 still holds
+_LARGEST_LOG = 350  # of a singular value whose square it holds
 
 
-def apply(formula: Formula, points: Array, *, slope: bool = False) -> Array:
-    """φ or φ' at each point."""
-    points = np.asarray(points, dtype=float)
-    which = np.searchsorted([float(kink) for kink in formula.kinks], points)
-    result = np.empty_like(points)
-    with FLOAT.working():
-        for index, piece in enumerate(formula.pieces):
-            result[which == index] = evaluator(piece.slope if slope else piece.value, x)(FLOAT, points[which == index])
-    return result
+def _drawn(layer: Layer, x: Floats, source: Source) -> tuple[Floats, Derivative]:
+    with np.errstate(all="ignore"):
+        return layer.draw(x, source)
+
+
+def _steps(model: Model, width: int, rng: np.random.Generator) -> Iterator[tuple[Floats, Floats]]:
+    """The input and the derivative of each layer in turn, in a network whose output has this width."""
+    source = Source(rng, width / model.require_numeric().require_shallow().output_width)
+    sizes = [source.units(leaf.output_width(model.input_width)) for leaf in model.leaves]
+    sizes.append(source.units(model.input_width))
+    limits.at_most(max(sizes), limits.WIDTH, "a simulated layer's width")
+    if min(sizes) < 1:
+        raise InputError(f"width = {width} leaves a layer with no units. Raise it.")
+    x = rng.standard_normal(sizes[-1])
+    x *= np.sqrt(float(model.input_var) / np.mean(x**2))
+    for layer in model.tree.unrolled():
+        if not np.isfinite(x).all():
+            raise PrecisionError("The simulated signal overflows float64. Use spectrum().log() for such a network.")
+        y, derivative = _drawn(layer, x, source)
+        yield x, derivative()
+        x = y
 
 
 @dataclass(frozen=True)
 class DrawnLayer:
-    weights: Array
-    inputs: Array
-    preactivations: Array
-    slopes: Array
+    """One dense layer of a real network."""
+
+    inputs: Floats
+    weights: Floats
+    preactivations: Floats
+    slopes: Floats
 
 
-def forward(architecture: Architecture, width: int, rng: np.random.Generator) -> Iterator[DrawnLayer]:
-    """The layers of one network whose output has this width, each as the input passes through it."""
-    layers = list(architecture.require_numeric().layers())
-    sizes = [round(float(share * width)) for share in (layers[0].width_in, *(layer.width_out for layer in layers))]
-    limits.at_most(max(sizes), limits.WIDTH, "a simulated layer's width")
-    if min(sizes) < 1:
-        raise InputError(f"width = {width} leaves a layer with no units. Raise it.")
-    signal = rng.standard_normal(sizes[0])
-    signal *= np.sqrt(float(architecture.input_var) / np.mean(signal**2))
-    for layer, rows, columns in zip(layers, sizes[1:], sizes, strict=False):
-        weights = WEIGHTS[layer.weights].draw(rng, rows, columns) * np.sqrt(float(layer.weight_var))
-        with np.errstate(all="ignore"):
-            preactivations = weights @ signal + np.sqrt(float(layer.bias_var)) * rng.standard_normal(rows)
-        if not np.isfinite(preactivations).all():
-            raise PrecisionError("The simulated signal overflows float64. Use spectrum().log() for such a network.")
-        # A signal of exactly 0 stands for a vanishing one, which falls on either side of a kink at 0.
-        vanishing = np.where(preactivations == 0, 1e-300 * rng.standard_normal(rows), preactivations)
-        yield DrawnLayer(weights, signal, preactivations, apply(layer.formula, vanishing, slope=True))
-        signal = apply(layer.formula, preactivations)
+def forward(model: Model, width: int, rng: np.random.Generator) -> Iterator[DrawnLayer]:
+    """The layers of one plain network, each as the input passes through it."""
+    steps = _steps(model, width, rng)
+    return (DrawnLayer(*next(steps), *next(steps)) for _ in model.dense_layers())
 
 
-def jacobian_eigenvalues(architecture: Architecture, width: int, rng: np.random.Generator) -> Array:
+def jacobian_eigenvalues(model: Model, width: int, rng: np.random.Generator) -> Floats:
     """The eigenvalues of J Jᵀ, ascending. Those that vanish for lack of rank are exactly 0."""
     jacobian, rank, log_scale = None, width, 0.0
-    for layer in forward(architecture, width, rng):
-        step = layer.slopes[:, None] * layer.weights
-        jacobian = step if jacobian is None else step @ jacobian
-        rank = min(rank, int(np.count_nonzero(layer.slopes)), layer.weights.shape[1])
-        size = np.abs(jacobian).max() or 1.0
-        jacobian /= size
-        log_scale += np.log(size)
+    for x, step in _steps(model, width, rng):
+        jacobian = (np.diag(step) if step.ndim == 1 else step) if jacobian is None else chained(step, jacobian)
+        sizes = np.abs(jacobian).max(axis=1)
+        rank, size = min(rank, len(x), int(np.count_nonzero(sizes))), sizes.max() or 1.0
+        if not np.isfinite(size):
+            raise PrecisionError("The simulated Jacobian overflows float64. Use spectrum().log() for such a network.")
+        jacobian, log_scale = jacobian / size, log_scale + np.log(size)
     assert jacobian is not None
     singular = np.linalg.svd(jacobian, compute_uv=False)[:rank]
-    if singular.size and abs(log_scale + np.log(singular[0])) > 350:
+    if singular.size and abs(log_scale + np.log(singular[0])) > _LARGEST_LOG:
         raise PrecisionError("The simulated eigenvalues are outside the range of float64. Use spectrum().log().")
     return np.sort(np.pad((singular * np.exp(log_scale)) ** 2, (0, len(jacobian) - singular.size)))
+
+
+@dataclass(frozen=True)
+class DrawnGram:
+    """``layers[h]`` and ``means[h]`` estimate K^h or S^h and b^h, for 0 ≤ h < depth."""
+
+    layers: tuple[Floats, ...]
+    means: tuple[Floats, ...]
+    terminal: Floats
+
+
+def draw_gram(network: GramNetwork, directions: Floats, width: int, rng: np.random.Generator) -> DrawnGram:
+    """The Gram matrices of one network's features at these unit rows, and that of its last weights' gradients."""
+    source, x = Source(rng, sp.Integer(width)), directions.T * np.sqrt(directions.shape[1])
+    layers, means = [directions @ directions.T], [np.zeros(len(directions))]
+    for block in network.blocks[:-1]:
+        x, _ = _drawn(block, x, source)
+        if not np.all(np.abs(x) < _LARGEST_SIGNAL):
+            raise PrecisionError("The simulated features overflow float64. Lower c_sigma or the depth.")
+        layers.append(x.T @ x / width)
+        means.append(x.mean(axis=0))
+    # The gradient in the row of W that feeds one unit is that unit's slope times the layer's input.
+    linear, *elementwise = network.last_branch.unrolled()
+    (x, _), slopes = _drawn(linear, x, source), np.ones(1)
+    for layer in elementwise:
+        x, derivative = _drawn(layer, x, source)
+        slopes = slopes * derivative()
+    if not np.all(np.abs(slopes) < _LARGEST_SIGNAL / np.sqrt(layers[-1].max() + 1)):
+        raise PrecisionError("The simulated gradients overflow float64. Lower c_sigma or the depth.")
+    return DrawnGram(tuple(layers), tuple(means), layers[-1] * (slopes.T @ slopes) / width)

@@ -10,10 +10,10 @@ from symjac import __version__, limits
 from symjac.api.networks import Network
 from symjac.errors import InputError, SymjacError
 from symjac.formulas.formula import read
-from symjac.free.nodes.ensembles import GAUSSIAN
 from symjac.inputs.exact import exact_text, is_sequence, variance, whole
 from symjac.inputs.lists import split_list
 from symjac.messages import plain_name, shorten
+from symjac.model.weights import GAUSSIAN
 from symjac.numerics.precision import check_digits, to_text
 from symjac.tables.quantities import LAW, NETWORK, Column, Inputs, Subject, columns
 

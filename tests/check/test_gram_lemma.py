@@ -10,7 +10,7 @@ import pytest
 import symjac as sj
 from symjac import check
 from symjac.check.gram_lemma import claims
-from symjac.kernels import recursion
+from symjac.model.containers import Residual
 
 REFERENCE = json.loads((Path(__file__).parents[1] / "reference" / "gram.json").read_text())
 POINTS = REFERENCE[0]["points"]
@@ -162,13 +162,13 @@ def test_real_networks_refute_the_recursion_without_its_mean_terms():
 
 
 def test_a_wrong_recursion_is_not_proved(monkeypatch):
-    right = recursion._add_branch
+    right = Residual.join
 
     def with_too_large_a_mean(*arguments):
         state = right(*arguments)
         return replace(state, mean=2 * state.mean)
 
-    monkeypatch.setattr(recursion, "_add_branch", with_too_large_a_mean)
+    monkeypatch.setattr(Residual, "join", with_too_large_a_mean)
     report = check.gram(sj.gram(POINTS, "relu", 3, c_res="1/3", digits=10))
     assert [claim.name for claim in report.failures] == ["S^2 - b bᵀ is positive semidefinite"]
 

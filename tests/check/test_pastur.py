@@ -6,7 +6,7 @@ import sympy as sp
 import symjac as sj
 from symjac import check
 from symjac.check.pastur import claims, finite_size
-from symjac.free.nodes import ensembles
+from symjac.model import weights as ensembles
 
 ROWS = ["(3.14)", "(3.103)", "(3.110)", "(3.111)", "Lemma 3.12", "Corollary 3.7", "Theorem 2.1", "(2.17)"]
 LEMMAS = ["Lemma 3.3", "Lemma 3.9", "Lemma 3.11"]

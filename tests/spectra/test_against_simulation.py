@@ -6,8 +6,8 @@ import sympy as sp
 
 import symjac as sj
 from symjac.formulas.named import NAMED
-from symjac.free.nodes.ensembles import WEIGHTS, Ensemble
 from symjac.free.nodes.factors import Explicit
+from symjac.model.weights import WEIGHTS, Ensemble
 
 
 def assert_agrees(network, width=400, draws=3):

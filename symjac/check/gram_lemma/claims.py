@@ -24,7 +24,7 @@ from symjac.errors import PrecisionError, SymjacError
 from symjac.gaussian.closed.singles import closed_mean
 from symjac.gaussian.enclosed.pairs import EnclosedPairs
 from symjac.kernels.enclosures import estimate_least
-from symjac.kernels.recursion import State
+from symjac.model.signal import Signal
 from symjac.numerics.arithmetic import Arithmetic, Values
 from symjac.numerics.multi import Balls, to_mpmath
 from symjac.numerics.precision import bits_for
@@ -44,8 +44,8 @@ class Layer:
     source: EnclosedGram
     ar: Arithmetic
     number: int
-    state: State
-    before: State | None
+    state: Signal
+    before: Signal | None
     matrix: Values  # of balls, or None if the entries were not enclosed
 
     @property

@@ -12,9 +12,9 @@ from symjac.api.grams import Gram
 from symjac.errors import InputError
 from symjac.gaussian.enclosed.pairs import EnclosedPairs
 from symjac.inputs.exact import whole
-from symjac.kernels.entries import symmetric
-from symjac.kernels.recursion import State
+from symjac.kernels.matrices import symmetric
 from symjac.messages import shorten
+from symjac.model.signal import Signal
 from symjac.numerics.arithmetic import Arithmetic, Values
 from symjac.numerics.caching import cached_property
 from symjac.prover.regions import Span
@@ -66,18 +66,14 @@ class EnclosedGram:
         codes = [first * 2 + (sign < 0 and not self._parity) for first, sign in self._lines]
         return np.unique(codes, return_index=True, return_inverse=True)[1:]
 
-    def states(self, ar: Arithmetic, *, entries: bool = True) -> Iterator[State]:
+    def states(self, ar: Arithmetic, *, entries: bool = True) -> Iterator[Signal]:
         """Every layer and then the terminal matrix; without ``entries``, their diagonals and means alone."""
         rows = self._distinct[0][: None if entries else 1]
         left, right = np.triu_indices(len(rows), 1)
-        pairs, recursion = EnclosedPairs(ar, self.formula, self.narrow), self.gram.recursion
-        state = State(ar.number(1), ar.number(0), self.gram.points.correlations(ar, rows[left], rows[right]))
-        yield state  # before the recursion asks for c_σ, which may be infinite
-        for later in islice(recursion.layers(ar, pairs, state.correlation), 1, None):
-            yield (state := later)
-        yield recursion.terminal(ar, pairs, state)
+        inputs = self.gram.points.correlations(ar, rows[left], rows[right])
+        return self.gram.network.states(ar, EnclosedPairs(ar, self.formula, self.narrow), inputs)
 
-    def state(self, ar: Arithmetic, layer: int, *, entries: bool = True) -> State:
+    def state(self, ar: Arithmetic, layer: int, *, entries: bool = True) -> Signal:
         return next(islice(self.states(ar, entries=entries), layer, None))
 
     def _signs(self, layer: int) -> list[int]:
@@ -85,7 +81,7 @@ class EnclosedGram:
         flips = [sign < 0 and self._parity and (layer == 0 or self._parity < 0) for _, sign in self._lines]
         return [-1 if flip else 1 for flip in flips]
 
-    def matrix(self, state: State, layer: int) -> Values:
+    def matrix(self, state: Signal, layer: int) -> Values:
         (rows, places), signs = self._distinct, np.array(self._signs(layer), dtype=object)
         return symmetric(state.entries, state.variance, len(rows))[np.ix_(places, places)] * np.outer(signs, signs)
 

@@ -24,10 +24,10 @@ from symjac.check.pastur.finite_size import Draw, Experiment, stieltjes
 from symjac.check.pastur.network import ORDER, ExaminedNetwork, in_range
 from symjac.check.pastur.verdicts import all_agree, all_positive
 from symjac.errors import InputError, PrecisionError
-from symjac.free.nodes.ensembles import GAUSSIAN, WEIGHTS
 from symjac.free.nodes.factors import FixedProduct
 from symjac.jacobian.product import JacobianProduct
 from symjac.messages import shorten
+from symjac.model.weights import GAUSSIAN, WEIGHTS
 from symjac.numerics.arithmetic import Values
 from symjac.numerics.float64 import FLOAT
 from symjac.numerics.multi import to_mpmath

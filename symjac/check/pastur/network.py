@@ -13,10 +13,10 @@ from symjac.check.bounds import working_bits
 from symjac.check.pastur.equations import Chain, next_moments
 from symjac.check.pastur.integrals import EnclosedLaw
 from symjac.errors import PrecisionError
-from symjac.free.nodes.ensembles import GAUSSIAN
 from symjac.free.nodes.moments import moments
 from symjac.jacobian.product import JacobianProduct
 from symjac.model.architecture import Architecture
+from symjac.model.weights import GAUSSIAN
 from symjac.numerics.caching import cached_property
 from symjac.numerics.multi import Balls
 from symjac.numerics.precision import deliver
@@ -73,7 +73,8 @@ class ExaminedNetwork:
         layers = [
             replace(old, width_in=old.width_in / unit, width_out=old.width_out / unit, **changes) for old in layers
         ]
-        return replace(self.whole, runs=tuple((layer, sp.Integer(len(list(run)))) for layer, run in groupby(layers)))
+        runs = ((layer, sp.Integer(len(list(run)))) for layer, run in groupby(layers))
+        return Architecture(runs, self.whole.input_var, self.whole.fixed_point)
 
     def law(self, depth: int) -> Law:
         """After this many Gaussian layers, by the product formula."""

@@ -11,11 +11,11 @@ from symjac.api.spectra import Diamond
 from symjac.check.bounds import report_bounds
 from symjac.check.pastur.equations import UNIT_MASS, Chain, Link
 from symjac.errors import InputError
-from symjac.free.nodes.ensembles import GAUSSIAN
 from symjac.free.nodes.factors import Diagonal, Factors
 from symjac.free.transform.measure import Discrete
 from symjac.inputs.exact import exact
 from symjac.messages import shorten
+from symjac.model.weights import GAUSSIAN
 from symjac.numerics.arithmetic import Arithmetic
 from symjac.reports.claims import Report
 

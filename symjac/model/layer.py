@@ -1,0 +1,137 @@
+"""The interface of a layer. A new kind of layer is one frozen dataclass with three methods."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, fields, replace
+from typing import Any, Protocol, Self
+
+import numpy as np
+import sympy as sp
+
+from symjac.formulas.formula import Formula
+from symjac.free.nodes.node import Node
+from symjac.model.signal import Signal
+from symjac.numerics.arithmetic import Floats
+
+Counted = Iterable[tuple[Node, sp.Expr]]  # factors of J Jᵀ, each with the number of times that it occurs
+Derivative = Callable[[], Floats]  # a real layer's Jacobian, made on demand: a matrix, or a diagonal as a vector
+
+
+class ExactSignals(Protocol):
+    """A network's signal as exact numbers. Position 0 is its input, and each step of the unrolled tree adds 1."""
+
+    def variance(self, position: int) -> sp.Expr: ...
+
+    def mean(self, position: int) -> sp.Expr: ...
+
+    def distinct_passes(self, position: int, steps: int, times: sp.Expr) -> int:
+        """How many passes of the `Repeat` at this position differ by more than rounding, or 0 if all are equal."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a layer stands in a network, and what reaches it there."""
+
+    signals: ExactSignals
+    position: int
+    units: sp.Expr  # the width of the layer's input
+    product_units: sp.Expr  # the width of the matrix whose law is wanted
+    merged: bool = False  # whether it stands for several sites, whose signals differ by less than rounding
+
+    @property
+    def width(self) -> sp.Expr:
+        """The input's width, relative to the product's."""
+        return self.units / self.product_units
+
+    @property
+    def variance(self) -> sp.Expr:
+        return self.signals.variance(self.position)
+
+    @property
+    def mean(self) -> sp.Expr:
+        return self.signals.mean(self.position)
+
+    def after(self, layer: "Layer") -> "Site":
+        return replace(self, position=self.position + layer.steps, units=layer.output_width(self.units))
+
+
+@dataclass(frozen=True)
+class Source:
+    """The random numbers of one real network, and how many units it has for each unit of width."""
+
+    rng: np.random.Generator
+    scale: sp.Expr
+
+    def units(self, width: sp.Expr) -> int:
+        return round(float(width * self.scale))
+
+
+@dataclass(frozen=True)
+class Layer(ABC):
+    """A map between wide vectors. Its fields are exact: SymPy numbers, formulas, names and other layers."""
+
+    @abstractmethod
+    def propagate(self, signal: Signal) -> Signal:
+        """The signal after this layer."""
+
+    @abstractmethod
+    def factors(self, site: Site) -> Counted:
+        """The free factors that this layer's Jacobian adds to the law of J Jᵀ."""
+
+    @abstractmethod
+    def draw(self, x: Floats, source: Source) -> tuple[Floats, Derivative]:
+        """One real layer's output and its derivative, by no formula of the theory.
+
+        ``x`` is one input, or a column for each of several. Of several, only an elementwise derivative is asked.
+        """
+
+    @property
+    def steps(self) -> int:
+        """How many positions it takes in the unrolled tree."""
+        return 1
+
+    @property
+    def depth(self) -> int:
+        """How many `Linear` layers it holds."""
+        return 0
+
+    @property
+    def reads_mean(self) -> bool:
+        """Whether it needs the signal's mean, which costs an integral for each activation in the network."""
+        return True
+
+    @property
+    def reads_signal(self) -> bool:
+        """Whether its factors depend on the signal. If they don't, any number of copies cost as much as one."""
+        return True
+
+    def output_width(self, width: sp.Expr) -> sp.Expr:
+        return width
+
+    def leaves(self) -> Iterator["Layer"]:
+        """The layers in it that hold no others, as written and not unrolled."""
+        yield self
+
+    def values(self) -> Iterator[tuple[str, sp.Expr | Formula]]:
+        """Its numbers and formulas, at any depth, with the names of their fields."""
+        for field in fields(self):
+            value = getattr(self, field.name)
+            for part in value if isinstance(value, tuple) else (value,):
+                if isinstance(part, Layer):
+                    yield from part.values()
+                elif isinstance(part, sp.Expr | Formula):
+                    yield field.name, part
+
+    def mapped(self, change: Callable[[Any], Any]) -> Self:
+        """The same tree with ``change`` applied to each of its `values`."""
+
+        def changed(value: Any) -> Any:
+            if isinstance(value, tuple):
+                return tuple(map(changed, value))
+            if isinstance(value, Layer):
+                return value.mapped(change)
+            return change(value) if isinstance(value, sp.Expr | Formula) else value
+
+        layer = object.__new__(type(self))  # a subclass may have any constructor
+        vars(layer).update({field.name: changed(getattr(self, field.name)) for field in fields(self)})
+        return layer

@@ -1,0 +1,207 @@
+"""What wide layers do to a set of inputs x_i, which is all in a few kernels on those inputs.
+
+With ⟨·,·⟩ the mean over a layer's units, a signal holds K_ij = ⟨x_i, x_j⟩, the means μ_i = ⟨x_i, 1⟩ and the tangent
+kernel Θ. Layers are written in its operations, and each of those is written once:
+
+    linear      K → σw² K + σb²             μ → 0        Θ → σw² Θ + the new K
+    activated   K → E φ(u_i) φ(u_j)         μ → E φ      Θ → Θ E φ'(u_i) φ'(u_j),   with u ~ N(0, K)
+    scaled      K → c_i c_j K               μ → c μ      Θ → c_i c_j Θ
+    plus        K → K + K' + μ μ'ᵀ + μ' μᵀ  μ → μ + μ'   Θ → Θ + Θ'
+
+Nothing here branches on a value, so enclosed expectations give enclosures, and formulas give formulas.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy as sp
+
+from symjac.formulas.formula import Formula
+from symjac.gaussian.dual.correlation import Correlation
+from symjac.gaussian.dual.sampling import reciprocal
+from symjac.numerics.arithmetic import SMALLEST_FLOAT, Arithmetic, Indices, Numeric
+
+# Gaussian expectations of one activation. A signal calls only those that its parts need:
+#   second_moment(q, slope)                    E φ², or E φ'²
+#   mean(q)                                    E φ
+#   elasticity(q)                              d log E φ²/d log q, for the drift
+#   correlate(q, correlation, slope)           E φ(u) φ(v)/E φ², or the same for φ', at one variance
+#   between(q, left, right, correlation, slope)    the same at the variances q[left] and q[right]
+Expectations = Any
+
+ROUNDING = 2.0  # units of eps by which one Gaussian expectation is typically off
+
+
+class Symbolic:
+    """Stands in for an arithmetic, for a signal that is made of SymPy expressions."""
+
+    is_float = False
+    number = staticmethod(sp.S.One.__mul__)
+    sqrt = staticmethod(sp.sqrt)
+
+    @staticmethod
+    def settle(value: sp.Expr) -> sp.Expr:
+        return value
+
+
+class Kernel(NamedTuple):
+    """A kernel's diagonal and, for the pairs that are followed, its entries over √(K_ii K_jj)."""
+
+    diagonal: Numeric
+    correlation: Correlation | None = None
+
+    def scaled(self, factor: Numeric) -> "Kernel":
+        return Kernel(self.diagonal * factor, self.correlation)
+
+    def times(self, other: "Kernel") -> "Kernel":
+        """The product, entry by entry."""
+        both = self.correlation and other.correlation and self.correlation * other.correlation
+        return Kernel(self.diagonal * other.diagonal, both)
+
+
+class Setting:
+    """The arithmetic, the expectations and the pairs of one pass through a network.
+
+    Each input has a variance of its own if ``pairs`` gives the two inputs of each pair. Otherwise all share one.
+    """
+
+    def __init__(
+        self,
+        ar: Arithmetic | Symbolic,
+        expectations: Callable[[Formula], Expectations],
+        pairs: tuple[Indices, Indices] | None = None,
+    ) -> None:
+        self.ar, self.pairs = ar, pairs
+        self.expectations, self.number = cache(expectations), cache(ar.number)
+
+    def dual(self, formula: Formula, kernel: Kernel, slope: bool) -> Kernel:
+        """E φ(u_i) φ(u_j), or the same for φ', for u ~ N(0, kernel)."""
+        means, (q, correlation) = self.expectations(formula), kernel
+        if correlation is not None and self.pairs is not None:
+            correlation = means.between(q, *self.pairs, correlation, slope)
+        elif correlation is not None:
+            correlation = means.correlate(q, correlation, slope)
+        return Kernel(means.second_moment(q, slope), correlation)
+
+    def add(self, first: Kernel, second: Kernel, means: tuple[Numeric, Numeric] | None = None) -> Kernel:
+        """K + K' + μ μ'ᵀ + μ' μᵀ. The gaps 1 ∓ ρ are found as sums of their own, so that a small one is accurate."""
+        cross = 0 if means is None else 2 * means[0] * means[1]
+        total = self.ar.settle(first.diagonal + second.diagonal + cross)
+        if first.correlation is None or second.correlation is None:
+            return Kernel(total)
+        if self.pairs is None:
+            parts = zip(first.correlation.parts, second.correlation.parts, (cross, 0, 2 * cross), strict=True)
+            entries = (first.diagonal * a + second.diagonal * b + c for a, b, c in parts)
+            return Kernel(total, Correlation(*(entry / total for entry in entries)))
+        # Each input divides its variance between the two terms by an angle, and unequal angles open a gap.
+        (left, right), to_share = self.pairs, reciprocal(total)
+        cosine, sine = (self.ar.sqrt(term.diagonal * to_share) for term in (first, second))
+        along, across = cosine[left] - cosine[right], sine[left] - sine[right]
+        apart = (along * along + across * across) / 2
+        weights, common = (cosine[left] * cosine[right], sine[left] * sine[right]), (0, apart, apart)
+        if means is not None:
+            m, n = (mean * self.ar.sqrt(to_share) for mean in means)
+            common = (
+                m[left] * n[right] + m[right] * n[left],
+                apart + (m[left] - m[right]) * (n[left] - n[right]),
+                apart + (m[left] + m[right]) * (n[left] + n[right]),
+            )
+        parts = zip(first.correlation.parts, second.correlation.parts, common, strict=True)
+        return Kernel(total, Correlation(*(weights[0] * a + weights[1] * b + c for a, b, c in parts)))
+
+
+@dataclass(frozen=True)
+class Signal:
+    """The inputs as one layer passes them to the next. A part that is None is not followed.
+
+    ``drift`` estimates the relative error that rounding has left in the variance, in units of eps.
+    """
+
+    setting: Setting
+    kernel: Kernel
+    mean: Numeric | None = None
+    tangent: Kernel | None = None
+    drift: float | None = None
+
+    @property
+    def variance(self) -> Numeric:
+        """K_ii: the mean square of the units, which is their variance after a `Linear` layer."""
+        return self.kernel.diagonal
+
+    @property
+    def correlation(self) -> Correlation:
+        assert self.kernel.correlation is not None
+        return self.kernel.correlation
+
+    @property
+    def entries(self) -> Numeric:
+        """K_ij, where all inputs share one variance."""
+        return self.variance * self.correlation.rho
+
+    def _in_range(self, before: Numeric) -> "Signal":
+        """Hand over to a longer arithmetic before float64 overflows, or rounds a variance to 0."""
+        if isinstance(ar := self.setting.ar, Arithmetic) and ar.is_float:
+            ar.require_range(self.variance + (before == 0), "a variance")
+            if self.tangent is not None:
+                ar.require_range(self.tangent.diagonal + 1, "the tangent kernel")
+        return self
+
+    def _share(self, total: Numeric) -> float:
+        """The part of a variance's drift that comes from this signal."""
+        return float(self.variance / total) * self.drift if self.drift and total != 0 else 0.0
+
+    def scaled(self, factor: Numeric, square: Numeric | None = None) -> "Signal":
+        """c x, for one number c or one for each input. Give its ``square`` if that is known more exactly."""
+        square = factor * factor if square is None else square
+        mean, tangent = None if self.mean is None else self.mean * factor, self.tangent and self.tangent.scaled(square)
+        return Signal(self.setting, self.kernel.scaled(square), mean, tangent, self.drift)._in_range(self.variance)
+
+    def normalised(self) -> "Signal":
+        """x/√K_ii, whose variance is exactly 1."""
+        square = 1 / self.variance
+        scaled, one = self.scaled(self.setting.ar.sqrt(square), square), self.setting.number(sp.S.One)
+        one = np.full(np.shape(square), one) if np.ndim(square) else one
+        return replace(scaled, kernel=Kernel(one, self.kernel.correlation), drift=self.drift and 0.0)
+
+    def linear(self, weight_var: sp.Expr, bias_var: sp.Expr) -> "Signal":
+        """W x + b, for fresh weights. A bias is one more coordinate, which all inputs share."""
+        setting, gain = self.setting, self.setting.number(weight_var)
+        kernel = weighted = Kernel(setting.ar.settle(gain * self.variance), self.kernel.correlation)
+        drift = self.drift
+        if bias_var != 0:
+            kernel = setting.add(weighted, Kernel(setting.number(bias_var), Correlation(1, 0, 2)))
+            drift = drift and drift * float(weighted.diagonal / kernel.diagonal)
+        tangent = self.tangent and setting.add(kernel, self.tangent.scaled(gain))
+        mean = None if self.mean is None else 0 * self.mean
+        return Signal(setting, kernel, mean, tangent, drift)._in_range(self.variance if bias_var == 0 else 1)
+
+    def activated(self, formula: Formula) -> "Signal":
+        """φ(x), for Gaussian x of mean 0."""
+        setting, q = self.setting, self.variance
+        kernel, means = setting.dual(formula, self.kernel, False), setting.expectations(formula)
+        if setting.ar.is_float:  # what has underflowed must not pass for a true 0
+            kernel = Kernel(np.maximum(kernel.diagonal, SMALLEST_FLOAT * (q > 0)), kernel.correlation)
+        return Signal(
+            setting,
+            kernel,
+            None if self.mean is None else means.mean(q),
+            self.tangent and self.tangent.times(setting.dual(formula, self.kernel, True)),
+            None if self.drift is None else math.hypot(self.drift * means.elasticity(q), ROUNDING),
+        )
+
+    def plus(self, other: "Signal") -> "Signal":
+        """x + x', where x' has passed through fresh weights, so that only their means are correlated."""
+        assert self.mean is not None and other.mean is not None
+        setting = self.setting
+        kernel = setting.add(self.kernel, other.kernel, (self.mean, other.mean))
+        return Signal(
+            setting,
+            kernel,
+            setting.ar.settle(self.mean + other.mean),
+            self.tangent and other.tangent and setting.add(self.tangent, other.tangent),
+            None if self.drift is None else self._share(kernel.diagonal) + other._share(kernel.diagonal),
+        )

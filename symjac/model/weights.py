@@ -1,0 +1,52 @@
+"""The kinds of weight matrix. To add one, add an entry to `WEIGHTS`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from symjac.errors import InputError
+from symjac.free.nodes.explicit import Explicit, gaussian_matrix
+from symjac.messages import shorten, suggestion
+from symjac.numerics.arithmetic import Floats
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """A random matrix W in the limit and at a finite size. The two share no formula, so each checks the other."""
+
+    factor: Callable[[sp.Expr, sp.Expr], Explicit]  # of W Wᵀ, from σw² and the columns over the product's size
+    draw: Callable[[np.random.Generator, int, int], Floats]  # rows × columns, with entries of variance 1/columns
+    square_only: bool = False
+
+
+def _orthogonal_factor(variance: sp.Expr, columns: sp.Expr) -> Explicit:
+    """S = 1/σw²."""
+    return Explicit(variance)
+
+
+def _draw_gaussian(rng: np.random.Generator, rows: int, columns: int) -> Floats:
+    return rng.standard_normal((rows, columns)) / np.sqrt(columns)
+
+
+def _draw_orthogonal(rng: np.random.Generator, rows: int, columns: int) -> Floats:
+    basis, triangle = np.linalg.qr(rng.standard_normal((rows, columns)))
+    return basis * np.sign(np.diag(triangle))  # QR alone is not Haar distributed
+
+
+GAUSSIAN = "gaussian"  # the kind that Pastur's proof is about
+
+WEIGHTS = {
+    GAUSSIAN: Ensemble(gaussian_matrix, _draw_gaussian),
+    "orthogonal": Ensemble(_orthogonal_factor, _draw_orthogonal, square_only=True),
+}
+
+
+def read_weights(weights: Any) -> str:
+    """A user's name for a kind of weights, as a key of `WEIGHTS`."""
+    if not isinstance(weights, str) or weights.lower() not in WEIGHTS:
+        hint = suggestion(str(weights), list(WEIGHTS))
+        raise InputError(f"weights must be {' or '.join(map(repr, WEIGHTS))}; got {shorten(weights)}.{hint}")
+    return weights.lower()

@@ -1,0 +1,240 @@
+"""One input's signal at every position of a tree, by the recursion (2.5): q^l = σw² E φ(√q^(l-1) γ)² + σb².
+
+Depth is free. Once a pass of a `Repeat` leaves the signal as it was, the passes after it are copies, and are skipped.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import sympy as sp
+from numpy.typing import ArrayLike
+
+from symjac import limits
+from symjac.errors import LostPrecision
+from symjac.formulas.formula import Formula
+from symjac.formulas.pieces import one_sided
+from symjac.gaussian.single.means import power_mean
+from symjac.model.containers import Repeat, Residual
+from symjac.model.layer import Layer
+from symjac.model.leaves import Elementwise, Linear
+from symjac.model.network import Model
+from symjac.model.signal import ROUNDING, Kernel, Setting, Signal, Symbolic
+from symjac.numerics.arithmetic import Arithmetic, Indices, Real
+from symjac.numerics.float64 import FLOAT
+from symjac.numerics.precision import climb
+from symjac.propagation.limiting_slopes import slopes_have_settled
+from symjac.symbolic.constants import known_sign
+
+_MOST_FLOAT_DRIFT = 1e-12 / FLOAT.eps  # beyond this error in a variance, the spectrum could miss its promise
+_UNCHANGED = 8  # units of eps by which a pass may change a signal that has converged
+_CONTRACTING = 0.99  # with a gain below this, all later passes change the signal by at most 100 times as much
+_PROBE = 2.0**100  # a drift so large that what is left of it after a pass shows that pass's gain
+_EXACT_PASSES = 2  # of a `Repeat` that are followed exactly. A signal that they don't fix only grows more digits
+UNKNOWN = sp.nan  # an exact value that would take an integral; it spreads to all that depends on it
+
+
+@dataclass(frozen=True)
+class Trace:
+    """The signal at the positions that were computed. A gap after one repeats the ``period`` steps up to it."""
+
+    positions: Indices
+    periods: Indices
+    variances: tuple[Real, ...]
+    means: tuple[Real | None, ...]
+    last_valid: float  # past this position only the laws of the slopes repeat, and not the signal
+
+    def rows(self, positions: ArrayLike) -> Indices:
+        """The row that holds each position's signal."""
+        while True:
+            rows = np.searchsorted(self.positions, positions, side="right") - 1
+            if not (beyond := positions - self.positions[rows]).any():
+                return rows
+            positions = self.positions[rows] - -beyond % self.periods[rows]
+
+    def distinct_passes(self, position: int, period: int, times: int) -> int:
+        """How many passes of the `Repeat` that starts here were computed."""
+        row = np.searchsorted(self.positions, position + times * period) - 1
+        passes, rest = divmod(int(self.positions[row]) - position, period)
+        return passes if passes and not rest and self.periods[row] == period else times
+
+
+class _Walk:
+    """Runs a signal through a tree and records it. Subclasses say when a `Repeat` has no more to tell."""
+
+    def __init__(self, model: Model) -> None:
+        self.end, self.last_valid = model.tree.steps, math.inf
+        self.signals: dict[int, tuple[Real, Real | None]] = {}
+        self.periods: dict[int, int] = {}
+
+    def trace(self, model: Model, signal: Signal) -> Trace:
+        self.through(model.tree, self.record(signal, 0), 0)
+        periods = np.array([self.periods.get(position, 1) for position in self.signals])
+        return Trace(np.array(list(self.signals)), periods, *zip(*self.signals.values(), strict=True), self.last_valid)
+
+    def record(self, signal: Signal, position: int) -> Signal:
+        self.signals[position] = signal.variance, signal.mean
+        return signal
+
+    def through(self, layer: Layer, signal: Signal, position: int) -> Signal:
+        """The signal after a layer whose input is at this position."""
+        if isinstance(layer, Repeat):
+            return self._repeat(layer, signal, position)
+        if isinstance(layer, Residual):
+            return self.record(layer.join(signal, self.through(layer.branch, signal, position)), position + layer.steps)
+        if position + 1 == self.end and not layer.depth:  # no layer reads it, and it may well be infinite
+            return self.record(signal, self.end)
+        return self.record(self.step(layer, signal), position + 1)
+
+    def step(self, layer: Layer, signal: Signal) -> Signal:
+        return layer.propagate(signal)
+
+    def one_pass(self, repeat: Repeat, signal: Signal, position: int) -> Signal:
+        for layer in repeat.layers:
+            signal, position = self.through(layer, signal, position), position + layer.steps
+        return signal
+
+    def _repeat(self, repeat: Repeat, signal: Signal, position: int) -> Signal:
+        times, first, end = int(repeat.times), signal, position + repeat.steps
+        for done in range(1, times + 1):
+            before = self.entering(signal, done)
+            signal = self.one_pass(repeat, before, position)
+            position += repeat.period
+            if done < times and (last := self.settled(_Passes(repeat, position, done, first, before, signal))):
+                self.periods[position] = repeat.period
+                return self.record(last, end)
+        return signal
+
+    def entering(self, signal: Signal, number: int) -> Signal:
+        return signal
+
+    def settled(self, passes: "_Passes") -> Signal | None:
+        """The signal after all the passes of a `Repeat`, if those that are left need not be computed."""
+        raise NotImplementedError
+
+
+class _Passes(NamedTuple):
+    """A `Repeat` after some of its passes, with the signals before the first of them and around the latest."""
+
+    repeat: Repeat
+    position: int
+    done: int
+    first: Signal
+    before: Signal
+    after: Signal
+
+
+def homogeneous_gain(formula: Formula) -> sp.Expr:
+    """E φ²/q, which is also μ_1, for an activation such as ReLU."""
+    return (formula.pieces[0].slope ** 2 + formula.pieces[-1].slope ** 2) / 2
+
+
+@lru_cache(maxsize=4096)  # networks that differ only in depth share their first layers
+def _second_moment(ar: Arithmetic, formula: Formula, q: Real) -> tuple[Real, Real]:
+    """E φ² and q d/dq of it."""
+    return power_mean(ar, formula, q, 2, log_derivative=True)
+
+
+class _Means:
+    """The expectations of one activation at one variance."""
+
+    def __init__(self, ar: Arithmetic, formula: Formula) -> None:
+        self.ar, self.formula = ar, formula
+        self.gain = ar.number(homogeneous_gain(formula)) if formula.is_homogeneous else None
+
+    def second_moment(self, q: Real, slope: bool) -> Real:
+        if self.gain is not None:
+            return self.gain * q
+        return power_mean(self.ar, self.formula, q, 2) if self.ar.is_rigorous else self._with_change(q)[0]
+
+    def _with_change(self, q: Real) -> tuple[Real, Real]:
+        return _second_moment(self.ar, self.formula, self.ar.settle(q))
+
+    def elasticity(self, q: Real) -> float:
+        second, change = (1, 1) if self.gain is not None else self._with_change(q)
+        return abs(float(change / second)) if second != 0 else 0.0
+
+    def mean(self, q: Real) -> Real:
+        return self.ar.array(climb(lambda ar: power_mean(ar, self.formula, ar.array(q), 1), self.ar))[()]
+
+
+class _RoundedWalk(_Walk):
+    def __init__(self, ar: Arithmetic, model: Model, slopes_only: bool, most_drift: float) -> None:
+        super().__init__(model)
+        self.ar, self.model, self.slopes_only, self.most_drift, self.integrals = ar, model, slopes_only, most_drift, 0
+
+    def record(self, signal: Signal, position: int) -> Signal:
+        if signal.drift and signal.drift > self.most_drift:
+            raise LostPrecision("the variance recursion amplifies rounding")
+        return super().record(signal, position)
+
+    def step(self, layer: Layer, signal: Signal) -> Signal:
+        self.integrals += isinstance(layer, Elementwise) and not layer.formula.is_homogeneous
+        limits.at_most(self.integrals, limits.DISTINCT_LAYERS, "layers with different variances")
+        return layer.propagate(signal)
+
+    def settled(self, passes: _Passes) -> Signal | None:
+        if self.ar.is_rigorous:
+            return None
+        repeat, position, done, first, before, after = passes
+        left = int(repeat.times) - done
+        change = abs(after.variance - before.variance)
+        if after.mean is not None:
+            change += abs(after.mean - before.mean) * abs(after.mean + before.mean)
+        if change <= _UNCHANGED * self.ar.eps * after.variance:
+            probe = _RoundedWalk(self.ar, self.model, False, math.inf)
+            drift = probe.one_pass(repeat, replace(before, drift=_PROBE), position - repeat.period).drift
+            if (gain := (drift or 0.0) / _PROBE) < _CONTRACTING or after.variance == 0:
+                return after
+            # A fixed point that doesn't attract may be only a rounding away, so each pass could add one.
+            if change == 0 and left * math.log(gain) < 1:
+                return replace(after, drift=(after.drift or 0.0) + left * ROUNDING)
+        match repeat.layers:
+            case Linear(), Elementwise(formula) if self.slopes_only and position + left * repeat.period == self.end:
+                q = [repeat.layers[0].propagate(signal).variance for signal in (first, before, after)]
+                if slopes_have_settled(self.ar, formula, *q, done=done, left=left):
+                    self.last_valid = position
+                    return after
+        return None
+
+
+@lru_cache(maxsize=32)
+def trace(ar: Arithmetic, model: Model, slopes_only: bool) -> Trace:
+    """With ``slopes_only``, a last run of dense layers also stops once the law of its slopes no longer changes."""
+    setting = Setting(ar, lambda formula: _Means(ar, formula))
+    mean = ar.number(0) if model.require_numeric().tree.reads_mean else None
+    signal = Signal(setting, Kernel(ar.number(model.input_var)), mean, drift=None if ar.is_rigorous else 0.0)
+    return _RoundedWalk(ar, model, slopes_only, _MOST_FLOAT_DRIFT if ar.is_float else math.inf).trace(model, signal)
+
+
+class _ExactMeans(NamedTuple):
+    """The expectations that need no integral: those of a signal that is exactly 0."""
+
+    formula: Formula
+
+    def mean(self, q: sp.Expr) -> sp.Expr:
+        if q != 0:
+            return UNKNOWN
+        piece, side = self.formula.around_zero[0]
+        value = one_sided(piece.value, sp.S.Zero, side)
+        return sp.S.Zero if value.is_number and known_sign(value) == 0 else value
+
+    def second_moment(self, q: sp.Expr, slope: bool) -> sp.Expr:
+        return self.mean(q) ** 2
+
+
+class _ExactWalk(_Walk):
+    def entering(self, signal: Signal, number: int) -> Signal:
+        return signal if number <= _EXACT_PASSES else Signal(signal.setting, Kernel(UNKNOWN), UNKNOWN)
+
+    def settled(self, passes: _Passes) -> Signal | None:
+        before, after = ((signal.variance, signal.mean) for signal in (passes.before, passes.after))
+        return passes.after if before == after or passes.done > _EXACT_PASSES else None
+
+
+@lru_cache(maxsize=32)
+def exact_trace(model: Model) -> Trace:
+    """The signal in SymPy, which is `UNKNOWN` from an activation on, until a normalisation fixes it again."""
+    return _ExactWalk(model).trace(model, Signal(Setting(Symbolic(), _ExactMeans), Kernel(model.input_var), sp.S.Zero))
