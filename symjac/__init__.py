@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that `import symjac` and `symjac --help` don't pay for SymPy.
 _HOMES = {
@@ -27,6 +27,7 @@ _HOMES = {
     "Kernels": "api.kernels",
     "Table": "tables",
     "table": "tables",
+    "read_table": "tables",
 }
 _SUBMODULES = ("check", "laws", "symbols")
 __all__ = [*_HOMES, *_SUBMODULES]
@@ -54,6 +55,7 @@ if TYPE_CHECKING:
     from symjac.errors import SymjacError as SymjacError
     from symjac.plots.phases import phase_diagram as phase_diagram
     from symjac.tables import Table as Table
+    from symjac.tables import read_table as read_table
     from symjac.tables import table as table
 
 
