@@ -1,6 +1,7 @@
 """The verb `check`, with a subcommand for each kind of claim."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -38,11 +39,13 @@ _DECIMALS_ARE_EXACT = (
     "of the largest entry, such as 1e-10 for saved float64 results."
 )
 
+_PROVED_DIGITS = 30  # the default of the library's checks
 ProvedDigits = Annotated[int, Option("--digits", metavar="N", help="The digits on which the bounds agree.")]
 DomainOption = Annotated[Several, several("Each symbol's interval, as in x=0:1,a=-oo:oo.")]
 
 
-def _domain(given: Several) -> dict[str, Any] | None:
+def _domain(given: Several) -> dict[str, tuple[str, ...]] | None:
+    """Each NAME=LOW:HIGH as the name and its two ends."""
     domain = {}
     for item in split_list(given):
         name, _, ends = item.partition("=")
@@ -73,14 +76,14 @@ def gram(g: "Gram", format: FormatOption = Format.text) -> None:
 @built_by(build_gram)
 def least_eigenvalue(g: "Gram", layer: LayerOption = None, format: FormatOption = Format.text) -> None:
     """Proved bounds on a Gram matrix's least eigenvalue."""
-    show_report(sj.check.least_eigenvalue(g, digits=g.digits or 30, layer=layer), format)
+    show_report(sj.check.least_eigenvalue(g, digits=g.digits or _PROVED_DIGITS, layer=layer), format)
 
 
 @built_by(choose_activation)
 def moments(
     source: str,
     q: Annotated[str, number("The variance.")] = "1",
-    digits: ProvedDigits = 30,
+    digits: ProvedDigits = _PROVED_DIGITS,
     format: FormatOption = Format.text,
 ) -> None:
     """Proved bounds on E φ, E φ², μ_1 and μ_2."""
@@ -92,7 +95,7 @@ def critical(
     source: str,
     bias_var: Annotated[str | None, number("σb². Default: 0.")] = None,
     q: Annotated[str | None, number("The fixed variance q*, instead of σb².")] = None,
-    digits: ProvedDigits = 30,
+    digits: ProvedDigits = _PROVED_DIGITS,
     format: FormatOption = Format.text,
 ) -> None:
     """Proved bounds on a critical point."""
@@ -162,5 +165,5 @@ def induction(
     show_report(sj.check.induction(base, step, invariant, steps, start=start, domain=_domain(domain)), format)
 
 
-OF_OBJECTS: tuple[Any, ...] = (jacobian, gram, least_eigenvalue, moments, critical, psd)
-OF_FORMULAS: tuple[Any, ...] = (identity, inequality, induction)
+OF_OBJECTS: tuple[Callable[..., None], ...] = (jacobian, gram, least_eigenvalue, moments, critical, psd)
+OF_FORMULAS: tuple[Callable[..., None], ...] = (identity, inequality, induction)

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 LayerOption = Annotated[int | None, Option(metavar="H", help="Take this layer instead of the terminal matrix.")]
 
 _SHOWN = 8  # rows and columns that fit in a terminal
+_TWO_PANELS = (10, 4)  # inches
 
 
 def build_gram(
@@ -42,6 +43,7 @@ def build_gram(
     columns: ColumnsOption = None,
     digits: DigitsOption = None,
 ) -> "Gram":
+    """The Gram matrices of the points in a file. An error about a row names its line."""
     from symjac.api import grams
     from symjac.cli.datafiles import read_file
 
@@ -55,6 +57,7 @@ def build_gram(
 
 
 def _facts(g: "Gram", layer: int | None) -> dict[str, Any]:
+    """What is printed above the matrix. A least eigenvalue that is out of reach doesn't cost the matrix."""
     from symjac.numerics.precision import to_text
 
     facts = {"points": g.size, "dimension": g.points.table.shape[1], "activation": g.formula.label, "depth": g.depth}
@@ -75,7 +78,7 @@ def gram(g: "Gram", layer: LayerOption = None, format: FormatOption = Format.tex
 
     matrix = g.terminal if layer is None else g.layer(layer)
     if plot:
-        with picture(plot, size=(10, 4)) as figure:
+        with picture(plot, size=_TWO_PANELS) as figure:
             left, right = figure.subplots(1, 2)
             g.plot_matrix(left, layer)
             g.plot_least_eigenvalue(right)

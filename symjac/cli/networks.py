@@ -1,6 +1,6 @@
 """The options that describe a network, which several verbs share."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -19,12 +19,14 @@ def choose_activation(
     ] = None,
     activation: Annotated[str | None, Option(metavar="TEXT", help="The same, as an option.")] = None,
 ) -> str:
+    """The activation, from its argument or from its option, which also takes a formula that starts with a minus."""
     if (name is None) == (activation is None):
         raise InputError("Give the activation once: a name such as tanh, or a formula in x.")
     return str(activation if name is None else name)
 
 
-def _per_layer(text: str | None, default: Any = None) -> Any:
+def _per_layer(text: str | None, default: str | None = None) -> str | list[str] | None:
+    """One value for all layers, or a list with one for each."""
     items = split_list(text)
     return items if len(items) > 1 else items[0] if items else default
 
@@ -46,6 +48,7 @@ def build_network(
         str | None, number("Build the critical orthogonal network whose spectrum has this variance.")
     ] = None,
 ) -> "Network":
+    """The network that the options describe: as given, critical, or with a spectrum of a given variance."""
     activations = _per_layer(source)
     shape = {"widths": split_list(widths) or None} | ({"weights": _per_layer(weights)} if weights else {})
     # A list of variances doesn't set the depth, or 1,5 for 1.5 would pass as two layers.
@@ -58,5 +61,5 @@ def build_network(
         if weight_var not in (None, "critical"):
             raise InputError("A critical network's weight variance is computed: drop --weight-var.")
         return sj.Network.critical(activations, layers, bias_var, q=q, input_var=input_var, **shape)
-    variances = _per_layer(weight_var, 1), _per_layer(bias_var, 0), 1 if input_var is None else input_var
+    variances = _per_layer(weight_var, "1"), _per_layer(bias_var, "0"), 1 if input_var is None else input_var
     return sj.Network(activations, layers, *variances, **shape)

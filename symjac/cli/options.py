@@ -15,6 +15,8 @@ from symjac.inputs.lists import split_list
 
 
 class Format(StrEnum):
+    """The forms of a verb's output. Each is also the name of the method of `Sheet` that writes it."""
+
     text = "text"
     json = "json"
     csv = "csv"
@@ -70,10 +72,12 @@ def with_ranges(given: Several) -> list[str]:
 
 
 def _range(item: str) -> list[str]:
+    """FIRST, FIRST + STEP, ... up to LAST, with a STEP of 1 unless it is given."""
     from symjac.inputs.exact import exact, exact_text
+    from symjac.symbolic.constants import compare, sign
 
     first, last, step, *extra = (exact(part, f"The range {item}") for part in [*item.split(":"), "1"])
-    if len(extra) > 1 or step <= 0 or last < first:
+    if len(extra) > 1 or sign(step) <= 0 or compare(last, first) < 0:
         raise InputError(f"A range rises, as FIRST:LAST or FIRST:LAST:STEP; got {item}.")
     count = int((last - first) / step) + 1
     limits.at_most(count, limits.RANGE, "a range's values")

@@ -5,16 +5,20 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from symjac.cli.options import Format
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from symjac.reports.claims import Claim, Report
     from symjac.reports.sheets import Sheet
 
 NOT_OK = 1  # a claim is refuted or undecided, or a cell holds an error
 BROKEN_PIPE = 141  # what a shell reports for a command that `head` cut short
+_FIGURE_SIZE = (6.4, 4.2)  # inches: the width of a page's text
+_DOTS_PER_INCH = 200  # sharp on a screen and in a draft
 
 
 def write(text: str) -> None:
@@ -48,10 +52,10 @@ def show_report(report: "Report | Claim", format: Format) -> None:
 
 
 @contextmanager
-def picture(path: Path, size: tuple[float, float] = (6.4, 4.2)) -> Iterator[Any]:
+def picture(path: Path, size: tuple[float, float] = _FIGURE_SIZE) -> Iterator["Figure"]:
     """A Matplotlib figure, saved to ``path`` when the block ends. It needs no display."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=size, layout="constrained")
     yield figure
-    figure.savefig(path, dpi=200)
+    figure.savefig(path, dpi=_DOTS_PER_INCH)

@@ -13,9 +13,11 @@ from symjac.errors import InputError
 
 if TYPE_CHECKING:
     from symjac.api.networks import Network
+    from symjac.api.spectra import Law
+    from symjac.numerics.arithmetic import Floats
 
 
-def _plot_law(law: Any, samples: Any, path: Path | None) -> None:
+def _plot_law(law: "Law", samples: "Floats | None", path: Path | None) -> None:
     if path:
         with picture(path) as figure:
             law.plot(ax=figure.subplots(), samples=samples)
@@ -56,7 +58,8 @@ def derive(
         write(derivation.latex() if format is Format.latex else str(derivation))
 
 
-def _summary(law: Any, digits: int | None) -> list[tuple[str, Any, Any]]:
+def _summary(law: "Law", digits: int | None) -> list[tuple[str, Any, Any]]:
+    """The rows of a law that is asked nothing in particular: a quantity, where it is taken, and its value."""
     intervals = law.intervals(digits=digits)
     return [
         ("mean", "", law.mean(digits=digits)),
@@ -99,6 +102,8 @@ def spectrum(
 
     Example: symjac spectrum tanh --depth 8 --critical --bias-var 0.05 --pdf 0.3 --digits 50
     """
+    import numpy as np
+
     from symjac import limits
     from symjac.inputs.exact import whole
     from symjac.numerics.precision import check_digits, to_text
@@ -113,6 +118,9 @@ def spectrum(
     law: Any = net.spectrum()
     law, variable = (law.singular_values(), "√λ") if singular_values else (law.log(), "log λ") if log else (law, "λ")
     samples = None if simulate is None else net.simulate(simulate, seed)
+    if samples is not None and (singular_values or log):
+        with np.errstate(divide="ignore"):  # an eigenvalue 0 has the logarithm -inf
+            samples = np.log(samples) if log else np.sqrt(samples)
     _plot_law(law, samples, plot)
 
     asked = {"pdf": (at or []) + (pdf or []), "logpdf": logpdf, "cdf": (at or []) + (cdf or []), "ccdf": ccdf}
@@ -122,12 +130,8 @@ def spectrum(
             values = getattr(law, "icdf" if name == "quantile" else name)(points, digits=digits)
             rows += [(name, point, value) for point, value in zip(points, values, strict=True)]
     cells = ([c if isinstance(c, str) else to_text(c, digits) for c in row] for row in rows or _summary(law, digits))
-    show(
-        Sheet.of(
-            ("quantity", "at", "value"), cells, {"network": net, "law": f"{variable}, for the eigenvalues λ of J Jᵀ"}
-        ),
-        format,
-    )
+    facts = {"network": net, "law": f"{variable}, for the eigenvalues λ of J Jᵀ"}
+    show(Sheet.of(("quantity", "at", "value"), cells, facts), format)
 
 
 @built_by(choose_activation)

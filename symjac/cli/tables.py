@@ -1,6 +1,9 @@
 """The verb `table`."""
 
+import inspect
+import math
 import sys
+from enum import StrEnum
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,16 +11,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Exit, Option
 
 import symjac as sj
-from symjac.cli.options import DigitsOption, Format, PlotOption, Several, several, with_ranges
+from symjac.cli.options import DigitsOption, PlotOption, Several, several, with_ranges
 from symjac.cli.output import NOT_OK, picture, write
 from symjac.errors import InputError
 from symjac.inputs.lists import split_list
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from symjac.tables import Table
 
 _MOST_PANELS = 12
-_NO_PLOT = f"--plot needs a list of depths or variances, and 1 to {_MOST_PANELS} numerical columns."
+_MOST_LINES_IN_A_LEGEND = 10  # Matplotlib has no more colours
+_PANEL_HEIGHT = 2.2  # inches
+_NO_PLOT = f"--plot needs a list of depths, variances or parameters, and 1 to {_MOST_PANELS} numerical columns."
 _QUANTITIES = (
     "mean, variance, moment(k), edges, mass_at_zero, quantile(p), pdf(λ), logpdf(λ), cdf(λ), ccdf(λ), "
     "variances, last_variance, critical, activation_mean, second_moment, slope_moment(k), c_sigma, gains. "
@@ -25,43 +32,83 @@ _QUANTITIES = (
 )
 
 
-def _draw(result: "Table", figure: Any) -> None:
+class TableFormat(StrEnum):
+    """The usual formats, and LaTeX without the float and its caption."""
+
+    text = "text"
+    json = "json"
+    csv = "csv"
+    latex = "latex"
+    tabular = "tabular"
+
+
+def _floats(result: "Table", column: str) -> list[float]:
+    return [math.nan if value is None else float(value) for value in result.values(column)]
+
+
+def _draw(result: "Table", figure: "Figure") -> None:
     """Each quantity against the last numerical input that varies; the other inputs get a line each."""
     varying = [name for name, values in result.plan.axes if len(values) > 1]
-    across = next((name for name in reversed(varying) if None not in result.values(name)), None)
+    numerical = [name for name in varying if result.values(name).count(None) == result[name].count("")]
+    across = numerical[-1] if numerical else None
     drawn = [c for c in map(str, result.plan.columns) if any(v is not None for v in result.values(c))]
     if across is None or not 0 < len(drawn) <= _MOST_PANELS:
         raise InputError(_NO_PLOT)
-    labels = [", ".join(f"{name} = {row[name]}" for name in varying if name != across) for row in result.rows]
-    abscissas = [float(value) for value in result.values(across)]
+    labels = [
+        ", ".join(f"{name} = {row[name]}" for name in varying if name != across and row[name]) for row in result.rows
+    ]
+    abscissas = _floats(result, across)
+    known = [x for x in abscissas if not math.isnan(x)]
     order = sorted(range(len(result)), key=lambda index: (labels[index], abscissas[index]))
-    figure.set_size_inches(6.4, 1 + 2.2 * len(drawn))
+    figure.set_figheight(1 + _PANEL_HEIGHT * len(drawn))
     panels = figure.subplots(len(drawn), sharex=True, squeeze=False)[:, 0]
     for panel, column in zip(panels, drawn, strict=True):
-        heights = [float("nan" if value is None else value) for value in result.values(column)]
+        heights = _floats(result, column)
         for label, indices in groupby(order, labels.__getitem__):
-            panel.plot(*zip(*((abscissas[i], heights[i]) for i in indices), strict=True), ".-", label=label)
+            xs, ys = zip(*((abscissas[i], heights[i]) for i in indices), strict=True)
+            if math.isnan(xs[0]):  # an activation that lacks this parameter is a level line
+                xs, ys = (min(known), max(known)), ys[:1] * 2
+            panel.plot(xs, ys, ".-", label=label)
         panel.set_ylabel(column)
     panels[-1].set_xlabel(across)
-    if 1 < len(set(labels)) <= 10:
+    if 1 < len(set(labels)) <= _MOST_LINES_IN_A_LEGEND:
         panels[0].legend(fontsize="small", frameon=False)
+
+
+def _parameters(given: Several) -> dict[str, list[str]]:
+    """Each NAME=LIST as the name and its values. A name that is repeated gains more."""
+    parameters: dict[str, list[str]] = {}
+    for item in given or []:
+        name, _, values = (part.strip() for part in item.partition("="))
+        if not (name.isidentifier() and values):
+            raise InputError(f"--parameter takes a name and its values, as in a=0.1,0.2 or a=0:1:0.25; got {item!r}.")
+        if name in inspect.signature(sj.table).parameters:
+            raise InputError(f"{name} is an option of the table itself, so it can't be an activation's parameter.")
+        parameters.setdefault(name, []).extend(with_ranges([values]))
+    return parameters
 
 
 def table(
     activation: Annotated[list[str], several("Names or formulas.", "--activation", "--activations")],
     quantities: Annotated[Several, several(_QUANTITIES, "--quantities", "--quantity")] = None,
+    parameter: Annotated[
+        Several,
+        Option("--parameter", "--param", metavar="NAME=LIST", help="An activation's parameter, as in a=0:1:0.25."),
+    ] = None,
     depth: Annotated[Several, several("Default: 1.")] = None,
     weight_var: Annotated[Several, several("σw², or critical. Default: 1.")] = None,
     bias_var: Annotated[Several, several("σb². Default: 0.")] = None,
     input_var: Annotated[Several, several("|x|²/n of the input, or fixed_point. Default: 1.")] = None,
     weights: Annotated[Several, several("Kinds of matrix, such as orthogonal. Default: gaussian.")] = None,
-    q: Annotated[Several, several("The variance for Gaussian moments and gains. Default: 1.")] = None,
+    q: Annotated[
+        Several, several("The variance for Gaussian moments. Default: critical in critical rows, else 1.")
+    ] = None,
     digits: DigitsOption = None,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="Save to a .csv, .json, .tex or .txt file.")
     ] = None,
     format: Annotated[
-        Format | None, Option(case_sensitive=False, help="Default: by the file's ending, or text.")
+        TableFormat | None, Option(case_sensitive=False, help="Default: by the file's ending, or text.")
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a file that holds something else.")] = False,
     jobs: Annotated[int, Option("--jobs", "-j", metavar="N", help="Local processes.")] = 1,
@@ -80,6 +127,7 @@ def table(
     """
     lists = {"depth": depth, "weight_var": weight_var, "bias_var": bias_var, "input_var": input_var, "q": q}
     options: dict[str, Any] = {name: with_ranges(given) for name, given in lists.items() if given}
+    options |= _parameters(parameter)
     if plot and all(len(values) == 1 for values in options.values()):
         raise InputError(_NO_PLOT)
     if quantities:
@@ -97,7 +145,7 @@ def table(
         **options,
     )
     if output is None:
-        write(result.render(format or Format.text))
+        write(result.render(format or TableFormat.text))
     if plot:
         with picture(plot) as figure:
             _draw(result, figure)

@@ -1,20 +1,28 @@
-"""Tables of reference values over a grid of activations, depths and variances."""
+"""Tables of reference values over a grid of activations, depths and variances.
+
+A call becomes a `Plan`: the grid and the columns, as text. Workers turn each row of the grid into cells, which are
+text too, so that a table is the same wherever it was computed. A `Destination` saves the rows as they arrive.
+"""
 
 import os
 from concurrent.futures import Executor
-from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
+from symjac import __version__
+from symjac.boundary import public_without_lock
 from symjac.errors import InputError
 from symjac.tables import workers
+from symjac.tables.journal import Progress
 from symjac.tables.plans import Cells, compute_row, make_plan
+from symjac.tables.reading import read_table
 from symjac.tables.results import Table
 from symjac.tables.storage import Destination
 
-__all__ = ["Table", "table"]
+__all__ = ["Table", "read_table", "table"]
 
 
+@public_without_lock
 def table(
     activation: Any,
     quantities: Any = ("mean", "variance", "edges"),
@@ -33,39 +41,44 @@ def table(
     executor: Executor | None = None,
     scheduler: str | None = None,
     progress: bool | None = None,
+    **parameters: Any,
 ) -> Table:
     """The quantities at every combination of the inputs, each of which is one value or a list.
 
-    Inputs have `Network`'s defaults, and ``weight_var="critical"`` asks for `Network.critical`. ``q`` is the
-    variance for Gaussian moments and gains (1 by default); given without ``bias_var``, it also picks the
-    critical point. A cell that can't be computed holds its error: see `Table.ok`.
+    The inputs are `Network`'s, with its defaults, and ``weight_var="critical"`` asks for `Network.critical`. Any
+    other keyword gives the values of an activation's parameter. ``q`` is the variance at which Gaussian moments
+    and gains are taken: by default the fixed variance q* in a critical row, and 1 in any other. Given without
+    ``bias_var``, it picks the critical point. A cell that can't be computed holds its error: see `Table.ok`.
 
     With ``output``, rows are saved as they finish and the same call resumes. The file's ending gives its
-    format. Rows run in ``jobs`` local processes, in an ``executor``, or on the Dask cluster at ``scheduler``.
+    ``format``, and ``overwrite`` replaces a file that holds something else. Rows run in ``jobs`` local
+    processes, in an ``executor``, or on the Dask cluster at ``scheduler``. ``progress`` shows or hides the bar.
 
     >>> table("relu", ["moment(2)", "gain_sd"], depth=[1, 2], weight_var=2, digits=12).rows[1]["gain_sd"]
     '1.71285855045'
+    >>> table("max(x, a*x)", "slope_moment(1)", a=[0, 0.5]).values("slope_moment(1)")  # (1 + a²)/2
+    [0.5, 0.625]
     """
-    inputs = {"activation": activation, "depth": depth, "weight_var": weight_var, "bias_var": bias_var}
-    plan = make_plan(inputs | {"input_var": input_var, "weights": weights, "q": q}, quantities, digits)
+    inputs = {"activation": activation, "weights": weights, "depth": depth, "weight_var": weight_var}
+    inputs |= {"bias_var": bias_var, "input_var": input_var, "q": q}
+    plan = make_plan(inputs, parameters, quantities, digits)
     pool = workers.choose(jobs, executor, scheduler)
-    if output is None and format is not None:
-        raise InputError("format is for the output file. Without one, call to_csv, to_json or to_latex.")
-    destination = None if output is None else Destination(plan, output, format, overwrite)
-    if destination and (finished := destination.finished()):
-        return finished
 
-    journal: Any = destination.journalled() if destination else nullcontext(({}, lambda index, cells: None))
-    with pool as chosen, journal as (done, record), workers.progress_bar(len(plan), len(done), progress) as step:
+    def finish(state: Progress) -> Table:
+        compute = partial(compute_row, asked=state.plan.columns, digits=state.plan.digits, version=__version__)
+        missing = (task for task in enumerate(state.plan.rows()) if task[0] not in state.done)
+        with pool as chosen, workers.progress_bar(len(state.plan), len(state.done), progress) as step:
 
-        def save(index: int, cells: Cells) -> None:
-            record(index, cells)
-            done[index] = cells
-            step()
+            def save(index: int, cells: Cells) -> None:
+                state.add(index, cells)
+                step()
 
-        compute = partial(compute_row, asked=plan.columns, digits=plan.digits, version=plan.version)
-        workers.run(chosen, compute, (task for task in enumerate(plan.rows()) if task[0] not in done), save)
-    result = Table(plan, tuple(done[index] for index in range(len(plan))))
-    if destination:
-        destination.commit(result)
-    return result
+            workers.run(chosen, compute, missing, save)
+        return state.table()
+
+    if output is None:
+        if format is not None:
+            raise InputError("format is for the output file. Without one, call to_csv, to_json or to_latex.")
+        return finish(Progress(plan))
+    at_unit_q = partial(make_plan, inputs, parameters, quantities, digits, default_q="1")
+    return Destination(output, format, overwrite, plan, at_unit_q).make(finish)

@@ -1,88 +1,152 @@
 """A table's grid and columns, checked and written as text: all that is needed to make it again."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
+import sympy as sp
+
 from symjac import __version__, limits
-from symjac.api.networks import Network
+from symjac.boundary import public
 from symjac.errors import InputError, SymjacError
 from symjac.formulas.formula import read
-from symjac.inputs.exact import exact_text, is_sequence, variance, whole
+from symjac.inputs.exact import exact, exact_text, is_sequence, variance, whole
 from symjac.inputs.lists import split_list
-from symjac.messages import plain_name, shorten
-from symjac.model.weights import GAUSSIAN
+from symjac.messages import plain_name, shorten, suggestion
+from symjac.model.weights import read_weights
 from symjac.numerics.precision import check_digits, to_text
-from symjac.tables.quantities import LAW, NETWORK, Column, Inputs, Subject, columns
+from symjac.tables.parameters import parameter_names
+from symjac.tables.quantities import GAUSSIAN, INPUTS, LAW, NETWORK, QUANTITIES, Column, Inputs, Subject, columns
 
 ERROR = "error: "  # starts a cell that could not be computed
+PROVENANCE = ("digits", "symjac", "conventions")  # what a saved table says about all of its rows
 Cells = tuple[str, ...]
+Axes = dict[str, tuple[str, ...]]  # each input's values
 
-
-def _activation_text(source: Any) -> str:
-    formula = read(source).require_numeric()
-    if read(formula.label) != formula:
-        raise InputError(f"A table can't record {shorten(formula.label)} exactly. Give it as text.")
-    return formula.label
-
-
-def _variance_text(name: str, word: str | None = None) -> Callable[[Any], str]:
-    def text(value: Any) -> str:
-        if word and isinstance(value, str) and plain_name(value) == plain_name(word):
-            return word
-        return exact_text(variance(value, name, zero_ok=name != "weight_var"))
-
-    return text
-
-
-# Each input's reader and default, in the order of the columns. The last varies fastest.
-_AXES: dict[str, tuple[Callable[[Any], str], Any]] = {
-    "activation": (_activation_text, None),
-    "weights": (lambda kind: Network("linear", weights=[kind]).architecture.runs[0][0].weights, GAUSSIAN),
-    "depth": (lambda depth: str(whole(depth, "depth", most=limits.DEPTH)), 1),
-    "weight_var": (_variance_text("weight_var", "critical"), 1),
-    "bias_var": (_variance_text("bias_var"), 0),
-    "input_var": (_variance_text("input_var", "fixed_point"), 1),
-    "q": (_variance_text("q"), 1),
-}
+_CRITICAL_Q = "q = critical is the fixed variance of the critical point at bias_var, or 1 if every variance is fixed."
 
 
 @dataclass(frozen=True)
 class Plan:
+    """The grid is the product of the ``axes``, of which the last varies fastest.
+
+    Two inputs follow ``weight_var``. A critical row has its input at the fixed point, and ``q="auto"`` stands for
+    the critical variance there and for 1 elsewhere. An activation is not repeated for a parameter that it lacks.
+    """
+
     axes: tuple[tuple[str, tuple[str, ...]], ...]
     columns: tuple[Column, ...]
     digits: int | None
-    version: str = __version__
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(name for name, _ in self.axes)
+
+    def _grids(self) -> Iterator[Axes]:
+        """The axes of each activation in turn."""
+        axes, parameters = dict(self.axes), set(self.inputs) - set(INPUTS)
+        for activation in axes["activation"]:
+            lacking = parameters and parameters - set(parameter_names(activation))
+            yield axes | {"activation": (activation,)} | dict.fromkeys(lacking, ("",))
 
     def __len__(self) -> int:
-        return math.prod(len(values) for _, values in self.axes)
+        return sum(math.prod(map(len, grid.values())) for grid in self._grids())
 
     def rows(self) -> Iterator[dict[str, str]]:
-        names, values = zip(*self.axes, strict=True)
-        for choice in product(*values):
-            row = dict(zip(names, choice, strict=True))
-            if row.get("weight_var") == "critical" and "input_var" in row:
-                row["input_var"] = "fixed_point"
-            yield row
+        for grid in self._grids():
+            for choice in product(*grid.values()):
+                row = dict(zip(grid, choice, strict=True))
+                if row.get("weight_var") == "critical" and "input_var" in row:
+                    row["input_var"] = "fixed_point"
+                if row.get("q") == "auto":
+                    row["q"] = _automatic_q(row.get("weight_var"))
+                yield row
+
+    @classmethod
+    def spanning(cls, rows: Sequence[Inputs], columns: tuple[Column, ...], digits: int | None) -> "Plan":
+        """The smallest plan that has these rows. It undoes `rows`."""
+        axes = {name: tuple(dict.fromkeys(row[name] for row in rows if row[name])) for name in rows[0]}
+        ordinary = [row for row in rows if row.get("weight_var") != "critical"]
+        if 0 < len(ordinary) < len(rows):
+            if "input_var" in axes:
+                axes["input_var"] = tuple(dict.fromkeys(row["input_var"] for row in ordinary))
+            if all(row.get("q") == _automatic_q(row["weight_var"]) for row in rows):
+                axes["q"] = ("auto",)
+        return cls(tuple(axes.items()), columns, digits)
+
+    @property
+    def subjects(self) -> list[Subject]:
+        """What the columns are read from, in their order."""
+        return list(dict.fromkeys(column.quantity.subject for column in self.columns))
+
+    @property
+    def has_critical_q(self) -> bool:
+        """Whether some Gaussian moment is taken at a critical point's variance."""
+        return GAUSSIAN in self.subjects and not {"critical", "auto"}.isdisjoint(dict(self.axes).get("q", ()))
 
     @property
     def conventions(self) -> str:
-        subjects = dict.fromkeys(column.quantity.subject for column in self.columns)
-        return " ".join(s.convention for s in subjects if s is not NETWORK or LAW not in subjects)
+        subjects = [s for s in self.subjects if s is not NETWORK or LAW not in self.subjects]  # a law's has the layers'
+        return " ".join([subject.convention for subject in subjects] + [_CRITICAL_Q] * self.has_critical_q)
 
-    def description(self) -> dict[str, Any]:
-        """Plain data. ``sj.table(**description["call"])`` makes the table again."""
-        call = {name: list(values) for name, values in self.axes}
-        return {
-            "symjac": self.version,
-            "call": {**call, "quantities": [str(column) for column in self.columns], "digits": self.digits},
-            "conventions": self.conventions,
-        }
+    def call(self) -> dict[str, Any]:
+        """Plain data, with which ``sj.table(**call)`` makes the table again."""
+        axes = {name: list(values) for name, values in self.axes}
+        return {**axes, "quantities": [str(column) for column in self.columns], "digits": self.digits}
+
+    @classmethod
+    def from_call(cls, call: Mapping[str, Any]) -> "Plan":
+        """The plan of a saved `call`. Its inputs are not checked, so a table opens even if they are now refused."""
+        axes = {name: tuple(map(str, values)) for name, values in call.items() if name not in ("quantities", "digits")}
+        return cls(tuple(axes.items()), tuple(map(Column.named, call["quantities"])), check_digits(call["digits"]))
 
 
-def _listed(values: Any, name: str) -> Any:
+def _automatic_q(weight_var: str | None) -> str:
+    return "critical" if weight_var == "critical" else "1"
+
+
+def _activation_text(source: Any, parameters: Axes) -> str:
+    """Text that reads as this activation. With free parameters it may have no pieces until they have values."""
+    is_formula = parameters and isinstance(source, str | sp.Expr) and any(parameter_names(str(source)).values())
+    text = " ".join(str(source).split()) if is_formula else read(source).label
+    names = parameter_names(text)
+    if unbound := sorted(name for name, required in names.items() if required and name not in parameters):
+        raise InputError(
+            f"The activation {shorten(text)} has the unbound symbol {', '.join(unbound)}. "
+            f"Give its values as {unbound[0]}=[...] (--parameter {unbound[0]}=LIST)."
+        )
+    if not (is_formula and isinstance(source, str)):
+        sample = {name: values[0] for name, values in parameters.items() if names.get(name)}
+        if read(text, **sample) != read(source, **sample).require_numeric():
+            raise InputError(f"A table can't record {shorten(text)} exactly. Give it as text.")
+    return text
+
+
+def _variance_text(name: str, *words: str) -> Callable[[Any], str]:
+    """A reader of the variance called ``name``, for which one of the ``words`` may stand."""
+    spellings = {plain_name(word): word for word in words}
+
+    def text(value: Any) -> str:
+        word = isinstance(value, str) and spellings.get(plain_name(value))
+        return word or exact_text(variance(value, name, zero_ok=name != "weight_var"))
+
+    return text
+
+
+_READERS: dict[str, Callable[[Any], str]] = {
+    "weights": read_weights,
+    "depth": lambda depth: str(whole(depth, "depth", most=limits.DEPTH)),
+    "weight_var": _variance_text("weight_var", "critical"),
+    "bias_var": _variance_text("bias_var"),
+    "input_var": _variance_text("input_var", "fixed_point"),
+    "q": _variance_text("q", "critical", "auto"),
+}
+_DEFAULTS = {"weights": "gaussian", "depth": "1", "weight_var": "1", "bias_var": "0", "input_var": "1"}
+
+
+def _listed(values: Any, name: str) -> Sequence[Any]:
     if isinstance(values, Iterator | Mapping | set):
         raise InputError(f"{name} must be one value or a list; got {shorten(values)}.")
     if is_sequence(values) and len(values) == 0:
@@ -90,31 +154,60 @@ def _listed(values: Any, name: str) -> Any:
     return values if is_sequence(values) else [values]
 
 
-def make_plan(inputs: Mapping[str, Any], quantities: Any, digits: Any) -> Plan:
-    """Check everything that can be checked before the work starts. An input of None was not given."""
-    given = {name: _listed(v, name) for name, v in inputs.items() if v is not None or name == "activation"}
-    limits.at_most(math.prod(map(len, given.values())), limits.TABLE_ROWS, "a table's rows")
-    axes = {name: tuple(map(_AXES[name][0], values)) for name, values in given.items()}
+def _activation_axes(sources: Sequence[Any], parameters: Mapping[str, Sequence[Any]]) -> Axes:
+    """The activations, and then their parameters."""
+    texts = [str(source) if isinstance(source, str | sp.Expr) else read(source).label for source in sources]
+    known = [name for text in texts for name in parameter_names(text)] if parameters else []
+    for name in parameters:
+        if name not in known:
+            hint = suggestion(name, [*known, *INPUTS, "quantities", "digits", "output", "format", "overwrite", "jobs"])
+            raise InputError(f"{name} is neither an option of a table nor a parameter of its activations.{hint}")
+        if name in (*QUANTITIES, *PROVENANCE):
+            raise InputError(f"The parameter {name} has the name of a table's column. Give it another.")
+    axes = {name: tuple(exact_text(exact(value, name)) for value in parameters[name]) for name in sorted(parameters)}
+    return {"activation": tuple(_activation_text(source, axes) for source in sources)} | axes
 
-    deepest = max(map(int, axes.get("depth", "1")))
-    names = split_list(quantities) if isinstance(quantities, str) else _listed(quantities, "quantities")
-    limits.at_most(len(names), limits.TABLE_COLUMNS, "a table's columns")
-    asked = tuple(dict.fromkeys(column for name in names for column in columns(name, deepest)))
-    limits.at_most(len(asked), limits.TABLE_COLUMNS, "a table's columns")
 
+def _with_defaults(axes: Axes, asked: tuple[Column, ...], default_q: str) -> Axes:
+    """The given inputs, and those that the columns need besides."""
     needed = {name for column in asked for name in column.quantity.subject.inputs}
-    defaults = {name: (str(default),) for name, (_, default) in _AXES.items() if name in needed}
-    all_critical = set(axes.get("weight_var", ())) == {"critical"}
+    defaults = {name: (value,) for name, value in (_DEFAULTS | {"q": default_q}).items() if name in needed}
+    weight_vars = axes.get("weight_var", ("1",))
+    all_critical = set(weight_vars) == {"critical"}
     if all_critical and set(axes.get("input_var", ())) - {"fixed_point"}:
         raise InputError("A critical network's input is at the fixed point: drop input_var.")
     if all_critical and "input_var" in needed:
         defaults["input_var"] = ("fixed_point",)
-    if "q" in axes and ("weight_var" not in needed or all_critical):
+    if "auto" not in axes.get("q", ("auto",)) and ("weight_var" not in needed or all_critical):
         defaults.pop("bias_var", None)  # q picks the critical point instead
     axes = defaults | axes
-    return Plan(tuple((name, axes[name]) for name in _AXES if name in axes), asked, check_digits(digits))
+    if len(meanings := set(map(_automatic_q, weight_vars))) == 1 and "q" in axes:
+        axes["q"] = tuple(min(meanings) if value == "auto" else value for value in axes["q"])
+    if not {"critical", "auto"}.isdisjoint(axes.get("q", ())):
+        axes.setdefault("bias_var", (_DEFAULTS["bias_var"],))
+    return {name: axes[name] for name in INPUTS if name in axes}
 
 
+@public
+def make_plan(
+    inputs: Mapping[str, Any], parameters: Mapping[str, Any], quantities: Any, digits: Any, default_q: str = "auto"
+) -> Plan:
+    """Check everything that can be checked before the work starts. An input of None was not given."""
+    given = {name: _listed(v, name) for name, v in inputs.items() if v is not None or name == "activation"}
+    swept = {name: _listed(values, name) for name, values in parameters.items()}
+    limits.at_most(math.prod(map(len, (given | swept).values())), limits.TABLE_ROWS, "a table's rows")
+    activations = _activation_axes(given.pop("activation"), swept)
+    axes = {name: tuple(map(_READERS[name], values)) for name, values in given.items()}
+
+    deepest = max(map(int, axes.get("depth", ["1"])))
+    names = split_list(quantities) if isinstance(quantities, str) else _listed(quantities, "quantities")
+    limits.at_most(len(names), limits.TABLE_COLUMNS, "a table's columns")
+    asked = tuple(dict.fromkeys(column for name in names for column in columns(name, deepest)))
+    limits.at_most(len(asked), limits.TABLE_COLUMNS, "a table's columns")
+    return Plan(tuple((activations | _with_defaults(axes, asked, default_q)).items()), asked, check_digits(digits))
+
+
+@public
 def compute_row(row: Inputs, asked: tuple[Column, ...], digits: int | None, version: str) -> Cells:
     """One row's cells, in this process or a worker's. A cell that fails holds its error."""
     if version != __version__:

@@ -1,9 +1,16 @@
-"""What a table's columns can hold. To add a quantity, add a line to `QUANTITIES`."""
+"""What a table's columns can hold. To add a quantity, add a line to `QUANTITIES`.
+
+A row of inputs gives a few subjects: the activation at a variance, its critical point, the network and its law.
+Each quantity is one call on one of them.
+"""
 
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
+
+import sympy as sp
 
 from symjac import limits
 from symjac.api.activations import Activation, activation
@@ -14,39 +21,54 @@ from symjac.gaussian.single.means import power_mean
 from symjac.inputs.exact import exact, exact_text, whole
 from symjac.inputs.lists import split_list
 from symjac.messages import plain_name, shorten, suggestion
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.arithmetic import Arithmetic, Real
 from symjac.numerics.precision import deliver, deliver_exact, require_accuracy
 from symjac.propagation.variances import layer_variance
+from symjac.symbolic.constants import compare, is_zero, sign
 
 Inputs = Mapping[str, str]  # one row of the grid, as text
+Header = str | Callable[[str], str]  # LaTeX with # for the argument, or a function of the argument
+INPUTS = ("activation", "weights", "depth", "weight_var", "bias_var", "input_var", "q")  # any other is a parameter
+NUMBER = re.compile(r"(?P<whole>-?[0-9]+)(?P<fraction>\.[0-9]+)?(?:[eE](?P<exponent>[+-]?[0-9]+))?|-?inf")  # a cell
+SHOWN_FLOAT_DIGITS = 10  # which float64 results promise
+_MOMENT_ERROR = 1e-12  # the relative error of a Gaussian mean in float64, with a margin
 
 
-def _activation(row: Inputs, digits: int | None) -> tuple[Activation, str]:
-    return activation(row["activation"]), row["q"]
+def _activation(row: Inputs) -> Activation:
+    return activation(row["activation"], **{name: value for name, value in row.items() if value and name not in INPUTS})
 
 
-def _critical_choice(row: Inputs) -> dict[str, Any]:
+def _critical_choice(row: Inputs) -> dict[str, str]:
     return {"bias_var": row["bias_var"]} if "bias_var" in row else {"q": row["q"]}
 
 
 def _critical_point(row: Inputs, digits: int | None) -> CriticalPoint:
-    return critical_point(row["activation"], **_critical_choice(row), digits=digits)
+    return critical_point(_activation(row), **_critical_choice(row), digits=digits)
+
+
+def _activation_and_variance(row: Inputs, digits: int | None) -> tuple[Activation, sp.Expr]:
+    q = _critical_point(row, digits).exact.q if row["q"] == "critical" else exact(row["q"], "q")
+    return _activation(row), sp.S.One if q is None else q
 
 
 def _network(row: Inputs, digits: int | None) -> Network:
-    common = {name: row[name] for name in ("activation", "depth", "weights", "input_var")}
+    common = {name: row[name] for name in ("depth", "weights", "input_var")}
     if row["weight_var"] == "critical":
-        return Network.critical(**common, **_critical_choice(row))
-    return Network(**common, weight_var=row["weight_var"], bias_var=row["bias_var"])
+        return Network.critical(_activation(row), **common, **_critical_choice(row))
+    return Network(_activation(row), **common, weight_var=row["weight_var"], bias_var=row["bias_var"])
 
 
 @dataclass(frozen=True)
 class Subject:
-    """What several quantities are read from. It is built once for each row."""
+    """What several quantities are read from. It is built once for each row.
+
+    Saved tables are recognised by their ``convention``, so its wording stays. ``caption`` is in LaTeX.
+    """
 
     build: Callable[[Inputs, int | None], Any]
     inputs: tuple[str, ...]
     convention: str
+    caption: str
 
 
 _NETWORK_INPUTS = ("depth", "weight_var", "bias_var", "input_var", "weights")
@@ -56,36 +78,40 @@ _LAYERS = (
     "critical is the weight_var with chi = 1."
 )
 GAUSSIAN = Subject(
-    _activation,
+    _activation_and_variance,
     ("q",),
     "Gaussian moments: over N(0, q); slope_moment(k) = E phi'^(2k); c_sigma = q/E phi^2; "
     "gain_rms = sqrt(q/E phi^2); gain_sd = sqrt(q/Var phi).",
+    r"moments of the activation $\varphi$ over $\mathcal{N}(0, q)$",
 )
 CRITICAL = Subject(
     _critical_point,
     ("bias_var",),
     "Critical point: q = weight_var E phi^2 + bias_var and weight_var E phi'^2 = 1 over N(0, q).",
+    r"the critical point ($*$), at which $\sigma_w^2\,\mathrm{E}\,\varphi'^2 = 1$ at the fixed variance $q^*$",
 )
-NETWORK = Subject(_network, _NETWORK_INPUTS, _LAYERS)
+NETWORK = Subject(_network, _NETWORK_INPUTS, _LAYERS, "the variance $q^{(l)}$ of the preactivations in layer $l$")
 LAW = Subject(
     lambda row, digits: _network(row, digits).spectrum(),
     _NETWORK_INPUTS,
     f"{_LAYERS} Spectrum: the eigenvalues of J J^T (the squared singular values of the Jacobian).",
+    r"the law of the eigenvalues $\lambda$ of $JJ^\top$, for the Jacobian $J$ of $L$ infinitely wide layers",
 )
 
 
-def _gain(subject: tuple[Activation, str], *, digits: int | None, centred: bool, root: bool) -> Any:
-    formula, variance = subject[0].formula, exact(subject[1], "q")
+def _gain(subject: tuple[Activation, sp.Expr], *, digits: int | None, centred: bool, root: bool) -> Any:
+    """q/E φ², with Var φ for E φ² if ``centred``, or the ``root`` of that."""
+    phi, variance = subject
 
-    def compute(ar: Arithmetic) -> Values:
+    def compute(ar: Arithmetic) -> Real:
         q = ar.number(variance)
-        spread = second = power_mean(ar, formula, q, 2)
+        spread = second = power_mean(ar, phi.formula, q, 2)
         if centred:
-            spread = second - power_mean(ar, formula, q, 1) ** 2
-            require_accuracy(ar, 1e-12 * second, spread, "the variance of φ cancels")
+            spread = second - power_mean(ar, phi.formula, q, 1) ** 2
+            require_accuracy(ar, _MOMENT_ERROR * second, spread, "the variance of φ cancels")
         return ar.sqrt(q / spread) if root else q / spread
 
-    if variance == 0:
+    if is_zero(variance):
         raise InputError("A gain needs a positive q.")
     return deliver(compute, digits, "The gain")
 
@@ -114,43 +140,62 @@ def _point(text: str) -> str:
 
 
 def _probability(text: str) -> str:
-    if not 0 <= (probability := exact(text, "a probability")) <= 1:
+    probability = exact(text, "a probability")
+    if sign(probability) < 0 or compare(probability, sp.S.One) > 0:
         raise InputError(f"A quantile's probability must lie between 0 and 1; got {shorten(text)}.")
     return exact_text(probability)
 
 
 @dataclass(frozen=True)
 class Quantity:
+    """How a column is computed and headed."""
+
     subject: Subject
     value: Callable[..., Any]  # of the built subject, then the argument if there is one, and digits=
+    header: Header
     argument: Callable[[str], str] | None = None  # checks the argument, and gives its one spelling
+    words: tuple[str, ...] = ()  # what a cell may hold instead of a number
+    is_word: bool = False  # it never holds a number
 
 
-def _of_law(method: str, argument: Callable[[str], str] | None = None) -> Quantity:
-    return Quantity(LAW, lambda law, *at, digits: getattr(law, method)(*at, digits=digits), argument)
+def _of_activation(method: str, header: Header, argument: Callable[[str], str] | None = None) -> Quantity:
+    def value(subject: tuple[Activation, sp.Expr], *at: str, digits: int | None) -> Any:
+        return getattr(subject[0], method)(*at, subject[1], digits=digits)
+
+    return Quantity(GAUSSIAN, value, header, argument)
 
 
+def _of_law(method: str, header: str, argument: Callable[[str], str] | None = None) -> Quantity:
+    return Quantity(LAW, lambda law, *at, digits: getattr(law, method)(*at, digits=digits), header, argument)
+
+
+_E, _VAR = r"\mathrm{E}\,", r"\mathrm{Var}\,"
 QUANTITIES = {
-    "activation_mean": Quantity(GAUSSIAN, lambda at, digits: at[0].mean(at[1], digits=digits)),
-    "second_moment": Quantity(GAUSSIAN, lambda at, digits: at[0].second_moment(at[1], digits=digits)),
-    "slope_moment": Quantity(GAUSSIAN, lambda at, k, digits: at[0].slope_moment(k, at[1], digits=digits), _order),
-    "c_sigma": Quantity(GAUSSIAN, lambda at, digits: _gain(at, digits=digits, centred=False, root=False)),
-    "gain_rms": Quantity(GAUSSIAN, lambda at, digits: _gain(at, digits=digits, centred=False, root=True)),
-    "gain_sd": Quantity(GAUSSIAN, lambda at, digits: _gain(at, digits=digits, centred=True, root=True)),
-    "critical_weight_var": Quantity(CRITICAL, lambda point, digits: point.weight_var),
-    "critical_bias_var": Quantity(CRITICAL, lambda point, digits: point.bias_var),
-    "critical_q": Quantity(CRITICAL, lambda point, digits: "any" if point.q is None else point.q),
-    "critical_stability": Quantity(CRITICAL, lambda point, digits: point.stability),
-    "layer_variance": Quantity(NETWORK, _layer_variance, _layer),
-    "last_variance": Quantity(NETWORK, _layer_variance),
-    "mean": _of_law("mean"),
-    "variance": _of_law("variance"),
-    "moment": _of_law("moment", _order),
-    "lowest": Quantity(LAW, lambda law, digits: law.support(digits=digits)[0]),
-    "highest": Quantity(LAW, lambda law, digits: law.support(digits=digits)[1]),
-    "mass_at_zero": Quantity(LAW, _mass_at_zero),
-    "quantile": _of_law("icdf", _probability),
-    **{name: _of_law(name, _point) for name in ("pdf", "logpdf", "cdf", "ccdf")},
+    "activation_mean": _of_activation("mean", rf"${_E}\varphi$"),
+    "second_moment": _of_activation("second_moment", rf"${_E}\varphi^2$"),
+    "slope_moment": _of_activation("slope_moment", lambda k: rf"${_E}\varphi'^{{{2 * int(k)}}}$", _order),
+    "c_sigma": Quantity(GAUSSIAN, partial(_gain, centred=False, root=False), rf"$q/{_E}\varphi^2$"),
+    "gain_rms": Quantity(GAUSSIAN, partial(_gain, centred=False, root=True), rf"$\sqrt{{q/{_E}\varphi^2}}$"),
+    "gain_sd": Quantity(GAUSSIAN, partial(_gain, centred=True, root=True), rf"$\sqrt{{q/{_VAR}\varphi}}$"),
+    "critical_weight_var": Quantity(CRITICAL, lambda point, digits: point.weight_var, r"$\sigma_{w*}^2$"),
+    "critical_bias_var": Quantity(CRITICAL, lambda point, digits: point.bias_var, r"$\sigma_{b*}^2$"),
+    "critical_q": Quantity(CRITICAL, lambda p, digits: "any" if p.q is None else p.q, "$q^*$", words=("any",)),
+    "critical_stability": Quantity(
+        CRITICAL, lambda p, digits: p.stability, "stability", words=("stable", "marginal", "unstable"), is_word=True
+    ),
+    "layer_variance": Quantity(NETWORK, _layer_variance, "$q^{(#)}$", _layer, words=("",)),
+    "last_variance": Quantity(NETWORK, _layer_variance, "$q^{(L)}$"),
+    "mean": _of_law("mean", rf"${_E}\lambda$"),
+    "variance": _of_law("variance", rf"${_VAR}\lambda$"),
+    "moment": _of_law("moment", rf"${_E}\lambda^{{#}}$", _order),
+    "lowest": Quantity(LAW, lambda law, digits: law.support(digits=digits)[0], r"$\lambda_{\min}$"),
+    "highest": Quantity(LAW, lambda law, digits: law.support(digits=digits)[1], r"$\lambda_{\max}$"),
+    "mass_at_zero": Quantity(LAW, _mass_at_zero, r"$\Pr(\lambda = 0)$"),
+    "quantile": _of_law("icdf", "$#$-quantile", _probability),
+    "pdf": _of_law("pdf", "density at $#$", _point),
+    "logpdf": _of_law("logpdf", "log density at $#$", _point),
+    "cdf": _of_law("cdf", r"$\Pr(\lambda \le #)$", _point),
+    "ccdf": _of_law("ccdf", r"$\Pr(\lambda > #)$", _point),
 }
 SHORTHANDS = {
     "critical": ("critical_weight_var", "critical_bias_var", "critical_q", "critical_stability"),
@@ -165,8 +210,18 @@ _NAMES = {plain_name(name): _ALIASES.get(name, name) for name in (*QUANTITIES, *
 
 @dataclass(frozen=True)
 class Column:
+    """A quantity with its argument, if it takes one."""
+
     name: str  # a key of `QUANTITIES`
     arguments: tuple[str, ...] = ()
+
+    @classmethod
+    def named(cls, text: str) -> "Column":
+        """The column that a saved table calls so. The argument keeps its spelling."""
+        name, bracket, argument = text.partition("(")
+        if name not in QUANTITIES:
+            raise InputError(f"it has the quantity {shorten(text)}, which this version of symjac doesn't know.")
+        return cls(name, (argument.removesuffix(")"),) if bracket else ())
 
     def __str__(self) -> str:
         return self.name + "".join(f"({argument})" for argument in self.arguments)

@@ -1,39 +1,79 @@
-"""A table's file, and the journal beside it that holds finished rows until the last one is in."""
+"""A table's file, which appears whole or not at all, and never replaces anything else unasked.
 
-import json
+While FILE is being made, FILE.partial is its journal and FILE.lock keeps other writers out. The lock is the
+operating system's, so it ends with the process that holds it.
+"""
+
 import os
+import re
 import uuid
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from symjac.errors import InputError
 from symjac.messages import shorten
-from symjac.tables.plans import Cells, Plan
-from symjac.tables.results import FORMATS, Table, recover
+from symjac.reports.escaping import latex_text
+from symjac.tables.journal import OPENING, Progress
+from symjac.tables.plans import Plan
+from symjac.tables.reading import first_rounded, load
+from symjac.tables.results import WRITERS, Table
 
-Save = Callable[[int, Cells], None]
+_ENDINGS = {".csv": "csv", ".json": "json", ".tex": "latex", ".txt": "text"}
+_UNIT_Q_VERSION = "0.1.0"  # its default q is 1 in critical rows too
 
 
 class Destination:
-    """FILE appears whole or not at all. FILE.partial has the plan on its first line, then a row on each."""
+    """Where a call saves its table.
 
-    def __init__(self, plan: Plan, output: Any, format: str | None, overwrite: bool) -> None:
+    ``at_unit_q`` gives the plan that the same call had in symjac 0.1.0. A file from then keeps that plan to the
+    end, so that its q column has one meaning.
+    """
+
+    def __init__(
+        self, output: object, format: str | None, overwrite: bool, plan: Plan, at_unit_q: Callable[[], Plan]
+    ) -> None:
         if not isinstance(output, str | os.PathLike):
             raise InputError(f"output must be a file's name; got {shorten(output)}.")
         self.name, self.path = str(output), Path(output).expanduser().resolve()
-        by_ending = {ending: name for name, ending in FORMATS.items()}
-        format = format or by_ending.get(Path(output).suffix.lower())
-        if format not in FORMATS:
+        self.format = str(format or _ENDINGS.get(Path(output).suffix.lower()))
+        if self.format not in WRITERS:
             raise InputError(
-                f"Give {output} the ending {', '.join(by_ending)}, or choose the format {', '.join(FORMATS)}."
+                f"Give {output} the ending {', '.join(_ENDINGS)}, or choose the format {', '.join(WRITERS)}."
             )
         if not self.path.parent.is_dir() or (self.path.exists() and not self.path.is_file()):
             raise InputError(f"{output} must be an ordinary file in a folder that exists.")
-        self.plan, self.format, self.overwrite = plan, str(format), overwrite
+        self.overwrite, self.plan, self.at_unit_q = overwrite, plan, at_unit_q
         self.journal = self.path.with_name(f"{self.path.name}.partial")
-        self.header = json.dumps(plan.description()).encode() + b"\n"
+
+    def make(self, finish: Callable[[Progress], Table]) -> Table:
+        """The table from its file, or else from ``finish``, which computes the rows that are missing."""
+        if saved := self._finished():
+            return saved
+        with self._locked():
+            state, intact = self._unfinished()
+            with state.saved_in(self.journal, intact):
+                table = finish(state)
+            self._commit(table)
+            self.journal.unlink(missing_ok=True)
+        return table
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        import filelock
+
+        path = self.path.with_name(f"{self.path.name}.lock")
+        try:
+            held = filelock.FileLock(path).acquire(blocking=False)
+        except filelock.Timeout:
+            raise InputError(f"Another run is writing {self.name}. Wait for it, or choose another name.") from None
+        with held:
+            try:
+                yield
+            finally:
+                with suppress(OSError):  # Windows removes it on release instead
+                    path.unlink()
 
     def _occupied(self, name: str) -> InputError:
         return InputError(
@@ -41,57 +81,60 @@ class Destination:
             "Choose another name, or replace it with --overwrite (overwrite=True)."
         )
 
+    def _adopts(self, version: str, fits: Callable[[Plan], bool]) -> bool:
+        """Whether a file that this version wrote, and whose plan ``fits`` tests for, belongs to the call."""
+        if fits(self.plan):
+            return True
+        if self.overwrite or _UNIT_Q_VERSION not in version.split(", ") or not fits(earlier := self.at_unit_q()):
+            return False
+        warnings.warn(
+            f"{self.name} was begun by symjac {_UNIT_Q_VERSION}, which took q = 1 in critical rows, and so it stays. "
+            "For each row's critical q, replace it with --overwrite (overwrite=True).",
+            stacklevel=6,
+        )
+        self.plan = earlier
+        return True
+
     def _present(self) -> str:
         """What the file holds that must not be lost."""
-        keep = self.path.exists() and not self.overwrite
-        return self.path.read_bytes().decode(errors="replace") if keep else ""
+        return self.path.read_text("utf-8", errors="replace") if self.path.exists() and not self.overwrite else ""
 
-    def finished(self) -> Table | None:
+    def _finished(self) -> Table | None:
         """The table, if the file has it already. A file with anything else is refused before any work."""
-        text = self._present()
-        if text and self.format in ("csv", "json"):
-            if table := recover(self.plan, text, self.format):
-                return table
-            raise self._occupied(self.name)
+        if not (text := self._present()):
+            return None
+        if self.format in ("csv", "json"):
+            with suppress(InputError):
+                table = load(self.path)
+                if not first_rounded(table) and self._adopts(table.version, lambda plan: _follows(table, plan)):
+                    return table
         # LaTeX and text aren't read back. One that opens as ours would is made again, and then compared.
-        opening = Table(self.plan, ()).render(self.format).splitlines()[:3]
-        if text and text.splitlines()[:3] != opening:
-            raise self._occupied(self.name)
-        return None
+        elif opening := re.match(r"(?:% )?digits: (.*)\n(?:% )?symjac: (.*)\n(?:% )?conventions: (.*)\n", text):
+            digits, version, conventions = opening.groups()
+            if self._adopts(version, lambda p: (str(p.digits or "float64"), p.conventions) == (digits, conventions)):
+                return None
+        raise self._occupied(self.name)
 
-    @contextmanager
-    def journalled(self) -> Iterator[tuple[dict[int, Cells], Save]]:
-        """The rows of earlier runs, and a function that saves one more."""
+    def _unfinished(self) -> tuple[Progress, int]:
+        """The rows of earlier runs, and the length of the journal up to its last whole line."""
         content = self.journal.read_bytes() if self.journal.exists() else b""
-        if not self.header.startswith(content[: len(self.header)]):
-            if not self.overwrite:
-                raise self._occupied(f"{self.name}.partial")
-            content = b""
-        done: dict[int, Cells] = {}
-        intact = len(self.header) if content.startswith(self.header) else 0
-        for line in content[len(self.header) :].split(b"\n")[:-1]:  # a kill or a full disk may tear the last
-            intact += len(line) + 1
-            try:
-                index, *cells = json.loads(line)
-            except (ValueError, TypeError):
-                continue
-            if index in range(len(self.plan)) and len(cells) == len(self.plan.columns):
-                done[index] = tuple(cells)
-        with self.journal.open("ab") as file:
+        text, intact = content.decode(errors="replace"), content.rfind(b"\n") + 1
+        with suppress(ValueError, LookupError, TypeError, AttributeError):
+            state = Progress.read(text)
+            if intact and self._adopts(state.versions[0], state.plan.__eq__):
+                return state, intact
+        is_torn_heading = not intact and OPENING.startswith(text[: len(OPENING)])
+        if not (self.overwrite or is_torn_heading):
+            raise self._occupied(f"{self.name}.partial")
+        return Progress(self.plan), 0
 
-            def append(line: bytes) -> None:
-                file.write(line)
-                file.flush()
-
-            file.truncate(intact)
-            append(b"" if intact else self.header)
-            yield done, lambda index, cells: append(json.dumps([index, *cells]).encode() + b"\n")
-
-    def commit(self, table: Table) -> None:
-        """Put the file in place. The journal goes only once that has worked."""
+    def _commit(self, table: Table) -> None:
+        """Put the file in place, unless it is there already."""
         text = table.render(self.format)
-        if self._present() not in ("", text):
-            raise self._occupied(self.name)
+        if present := self._present():
+            if _content(present) not in (_content(text), _content(_latex_of_format_1(table))):
+                raise self._occupied(self.name)
+            return
         draft = self.path.with_name(f".symjac-{uuid.uuid4().hex}")
         try:
             with draft.open("xb") as file:
@@ -103,4 +146,23 @@ class Destination:
             draft.replace(self.path)
         finally:
             draft.unlink(missing_ok=True)
-        self.journal.unlink(missing_ok=True)
+
+
+def _follows(table: Table, plan: Plan) -> bool:
+    """Whether a table has this plan's columns and rows, in their order."""
+    same_columns = (table.plan.inputs, table.plan.columns, table.plan.digits) == (
+        plan.inputs,
+        plan.columns,
+        plan.digits,
+    )
+    return same_columns and [cells[: len(plan.axes)] for cells in table.cells] == [(*r.values(),) for r in plan.rows()]
+
+
+def _latex_of_format_1(table: Table) -> str:
+    sheet, notes = table._with_footnotes()
+    return sheet.latex() + "\n".join(map(latex_text, notes))
+
+
+def _content(text: str) -> list[str]:
+    """The lines of a LaTeX or text table, but for the version and the errors' wording, which may have changed."""
+    return [line for line in text.splitlines() if not re.match(r"$|(% )?symjac: |error \d+: ", line)]

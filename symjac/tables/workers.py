@@ -1,37 +1,44 @@
-"""Where rows are computed: here, in local processes, in the caller's executor or on a Dask cluster."""
+"""Where rows are computed: here, in local processes, in the caller's executor or on a Dask cluster.
+
+All but the first are a `concurrent.futures.Executor`, so one loop hands out the rows and collects them.
+"""
 
 import multiprocessing
-import multiprocessing.connection
 import os
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ProcessPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from multiprocessing.connection import Connection, wait
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, TypeVar
 
 from symjac import limits
 from symjac.errors import InputError, SymjacError
 from symjac.inputs.exact import whole
 from symjac.messages import shorten
 
-_PATIENCE = 10  # seconds, for a scheduler to answer
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_PATIENCE = 10  # seconds for a scheduler to answer, and between looks at whether it has workers
+_JOBS_ON_WINDOWS = 61  # the most processes that Python's pool can wait for there
 _IN_FLIGHT = 4096  # tasks handed over at once: enough for a large cluster, with bounded memory
 
 
 class _OwnPool(ProcessPoolExecutor):
-    """Stopped by ending its workers. Python would print a traceback if it also held cancelled work then."""
+    """Our own pool, which we stop by ending its workers. Cancelling its work as well would print a traceback."""
 
 
-def _follow_parent(stop: Any) -> None:
+def _follow_parent(stop: Connection) -> None:
     """A worker leaves Ctrl-C to its parent, and ends when told to or when the parent is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     parent: Any = multiprocessing.parent_process()
 
     def watch() -> None:
-        multiprocessing.connection.wait([stop, parent.sentinel])
+        wait([stop, parent.sentinel])
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
@@ -39,6 +46,7 @@ def _follow_parent(stop: Any) -> None:
 
 @contextmanager
 def _processes(jobs: int) -> Iterator[Executor]:
+    jobs = min(jobs, _JOBS_ON_WINDOWS) if sys.platform == "win32" else jobs
     # Forking saves each worker the imports, but would copy any lock that another thread holds.
     can_fork = sys.platform == "linux" and threading.active_count() == 1
     context = multiprocessing.get_context("fork" if can_fork else "spawn")
@@ -52,6 +60,29 @@ def _processes(jobs: int) -> Iterator[Executor]:
 
 
 @contextmanager
+def _watching(has_workers: Callable[[], bool], address: str) -> Iterator[None]:
+    """Say so whenever a cluster is left without workers. The wait goes on, since a queue may still start some."""
+    stop = threading.Event()
+
+    def look(had_workers: bool) -> bool:
+        if not (has := has_workers()) and had_workers:
+            waiting = f"The Dask scheduler at {address} has no workers. Waiting for one to join; Ctrl-C stops."
+            print(waiting, file=sys.stderr, flush=True)
+        return has
+
+    def watch(had_workers: bool) -> None:
+        with suppress(Exception):  # the rows report a scheduler that is lost
+            while not stop.wait(_PATIENCE):
+                had_workers = look(had_workers)
+
+    threading.Thread(target=watch, args=(look(True),), daemon=True).start()
+    try:
+        yield
+    finally:
+        stop.set()
+
+
+@contextmanager
 def _cluster(address: str) -> Iterator[Executor]:
     try:
         from distributed import Client, KilledWorker
@@ -61,7 +92,7 @@ def _cluster(address: str) -> Iterator[Executor]:
         client = Client(address, set_as_default=False, timeout=_PATIENCE)
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"Can't use the Dask scheduler at {shorten(address)}: {error}") from None
-    with client:
+    with client, _watching(lambda: bool(client.nthreads()), address):
         try:
             yield client.get_executor(pure=False)
         except (CancelledError, KilledWorker):
@@ -87,17 +118,17 @@ def choose(jobs: Any, executor: Any, scheduler: Any) -> AbstractContextManager[E
 
 def run(
     executor: Executor | None,
-    function: Callable[[Any], Any],
-    tasks: Iterable[tuple[int, Any]],
-    save: Callable[[int, Any], None],
+    function: Callable[[Task], Result],
+    tasks: Iterable[tuple[int, Task]],
+    save: Callable[[int, Result], None],
 ) -> None:
     """Apply a function to numbered tasks, and save each result as it arrives, even on the way out."""
     if executor is None:
         for index, task in tasks:
             save(index, function(task))
         return
-    pending: dict[Future[Any], int] = {}
-    arrived: SimpleQueue[Future[Any]] = SimpleQueue()
+    pending: dict[Future[Result], int] = {}
+    arrived: SimpleQueue[Future[Result]] = SimpleQueue()
 
     def collect() -> None:
         future = arrived.get()

@@ -112,6 +112,14 @@ def test_options_reach_the_network(arguments, quantity, value, rows):
     assert float(found[quantity]) == pytest.approx(value, rel=1e-9)
 
 
+@pytest.mark.parametrize(("option", "scale"), [("--singular-values", np.sqrt), ("--log", np.log)])
+def test_simulated_samples_are_on_the_scale_of_the_law(option, scale, symjac_command, monkeypatch):
+    drawn = []
+    monkeypatch.setattr("symjac.cli.spectra._plot_law", lambda law, samples, path: drawn.append(samples))
+    symjac_command("spectrum", "linear", option, "--simulate", 9, "--seed", 3, "--plot", "unused.png", "--cdf", 1)
+    assert drawn[0] == pytest.approx(scale(sj.Network("linear").simulate(9, 3)))
+
+
 def test_critical_lists_points_by_bias_or_by_variance(rows):
     assert [row["stability"] for row in rows("critical", "gelu", "--bias-var", "0.17,0.2")] == ["unstable", "stable"]
     assert rows("critical", "relu") == [
@@ -120,6 +128,11 @@ def test_critical_lists_points_by_bias_or_by_variance(rows):
     (erf,) = rows("critical", "erf", "--q", 2, "--digits", 30)
     with mp.workdps(40):
         assert erf["weight_var"] == mp.nstr(3 * mp.pi / 4, 30)
+
+
+def test_table_sweeps_an_activations_parameters(rows):
+    found = rows("table", "--activation", "b*max(x, a*x)", "--parameter", "a=0:1:1/2", "--param=b=2", "--quantity=mean")
+    assert [(row["a"], float(row["mean"])) for row in found] == [("0", 2), ("0.5", 2.5), ("1", 4)]
 
 
 def test_table_says_by_its_status_that_a_cell_failed(symjac_command):
@@ -132,9 +145,11 @@ def test_table_says_by_its_status_that_a_cell_failed(symjac_command):
     "arguments",
     [
         "spectrum relu --depth 2 --simulate 50",
+        "spectrum relu --simulate 50 --log",
         "derive linear",
         "critical tanh",
         "table --activation relu,tanh --depth 1:3 --quantities mean,variance",
+        "table --activation relu,elu --parameter alpha=1:3 --quantities c_sigma",
     ],
 )
 def test_plot_saves_a_picture(arguments, tmp_path, symjac_command):
@@ -186,6 +201,9 @@ def test_check_psd_reads_a_file_exactly(corner, status, tmp_path, symjac_command
         ("spectrum relu --simulate 10", "--plot"),
         ("critical softplus --bias-var 0.05", "no critical point"),
         ("critical tanh --bias-var 1 --q 1", "not both"),
+        ("table --activation a*x", "--parameter a=LIST"),
+        ("table --activation a*x --parameter a", "a=0.1,0.2"),
+        ("table --activation digits*x --parameter digits=1", "option of the table"),
         ("check inequality x>0 --domain x", "x=0:1"),
     ],
 )

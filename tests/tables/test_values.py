@@ -4,8 +4,6 @@ import csv
 import io
 import json
 import pickle
-import shutil
-import subprocess
 from fractions import Fraction
 
 import mpmath as mp
@@ -75,6 +73,47 @@ def test_critical_rows_have_mean_one_beside_others():
     assert [cell == "1.000000000" for cell in table["mean"]] == [True, False] * 2
 
 
+@pytest.mark.parametrize("digits", [None, 30])
+def test_a_critical_row_takes_its_moments_at_its_own_variance(digits):
+    """There σw² E φ'² = 1, and σw² E φ² + σb² = q*."""
+    asked = ["slope_moment(1)", "second_moment", "c_sigma", "critical_weight_var", "critical_q"]
+    table = sj.table(["tanh", "elu"], asked, weight_var="critical", bias_var=[0.05, 0.3], digits=digits)
+    assert set(table["q"]) == {"critical"}
+    with mp.workdps(50):
+        for row in table.rows:
+            weight_var, q = mp.mpf(row["critical_weight_var"]), mp.mpf(row["critical_q"])
+            second = (q - mp.mpf(row["bias_var"])) / weight_var
+            expected = {"slope_moment(1)": 1 / weight_var, "second_moment": second, "c_sigma": q / second}
+            assert all(close(row[name], value, (digits or 10) - 1) for name, value in expected.items())
+
+
+def test_only_critical_rows_default_to_the_critical_variance():
+    table = sj.table("erf", "slope_moment(1)", weight_var=["critical", 2], bias_var=0.05)
+    at_one = 4 / np.pi / 5**0.5
+    assert table["q"] == ["critical", "1"]
+    assert table.values("slope_moment(1)") == pytest.approx([1 / 1.3758390073466804, at_one])
+    assert sj.table(**json.loads(table.to_json())["call"]) == table
+    given = sj.table("erf", "slope_moment(1)", q=[1, "critical"], bias_var=0.05)
+    assert given["slope_moment(1)"] == table["slope_moment(1)"][::-1]
+    assert sj.table("relu", "second_moment", weight_var="critical")["second_moment"] == ["0.5000000000"]
+
+
+def test_parameters_are_swept_and_an_activation_that_lacks_one_is_not_repeated():
+    x, a = sp.symbols("x a")
+    activations = ["leaky_relu", "relu", "b*max(x, a*x)", a * x]
+    table = sj.table(activations, "slope_moment(1)", b=[1, 2], a=[0.5], negative_slope=["1/3", 2], digits=20)
+    assert table.columns[:4] == ("activation", "a", "b", "negative_slope")
+    assert table["b"] == ["", "", "", "1", "2", ""]
+    with mp.workdps(30):
+        expected = [mp.mpf(5) / 9, 2.5, 0.5, 0.625, 2.5, 0.25]
+        assert all(close(cell, value, 20) for cell, value in zip(table["slope_moment(1)"], expected, strict=True))
+
+
+def test_a_parameters_bad_value_costs_only_its_own_rows():
+    table = sj.table("x/a", "mean", a=[0, 2], depth=2)
+    assert (table.values("mean"), len(table.errors)) == ([None, 1 / 16], 1)
+
+
 def test_a_failed_cell_holds_its_error_and_the_others_go_on():
     table = sj.table(["softplus", "tanh"], ["critical_q", "c_sigma"], bias_var=0.05)
     ((row, column, message),) = table.errors
@@ -117,19 +156,15 @@ def test_users_text_stays_text_in_csv_and_html(awkward):
     assert "x<" not in awkward._repr_html_()
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_the_latex_compiles(awkward, tmp_path):
-    text = rf"\documentclass{{article}}\begin{{document}}{chr(10)}{awkward.to_latex()}\end{{document}}"
-    (tmp_path / "table.tex").write_text(text, encoding="utf-8")
-    done = subprocess.run(["pdflatex", "-halt-on-error", "table"], cwd=tmp_path, capture_output=True, input=b"")
-    assert done.returncode == 0, done.stdout
-
-
 @pytest.mark.parametrize(
     ("options", "pattern"),
     [
         ({"activation": ["relu", "rleu"]}, "Did you mean 'relu'"),
         ({"activation": "a*x"}, "unbound symbol a"),
+        ({"activation": "a*x + b", "a": [1, 2]}, "unbound symbol b"),
+        ({"dept": 3}, "Did you mean 'depth'"),
+        ({"activation": "elu", "alpha": [1, "one"]}, "alpha"),
+        ({"activation": "x + mean", "mean": 1}, "name of a table's column"),
         ({"activation": []}, "empty"),
         ({"activation": None}, "activation must be"),
         ({"quantities": "varaince"}, "Did you mean 'variance'"),

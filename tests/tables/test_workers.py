@@ -107,6 +107,39 @@ def test_a_dask_sweep_survives_a_killed_worker(tmp_path, symjac_command):
     assert path.read_text() == symjac_command(*arguments, "--format=csv").out
 
 
+@pytest.mark.slow
+def test_a_scheduler_with_no_workers_says_so_and_goes_on_when_one_joins(tmp_path, capsys):
+    from distributed import LocalCluster
+
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "local_directory": str(tmp_path)}
+    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=0, threads_per_worker=1, scheduler_kwargs=scheduler, **options) as cluster:
+        with ThreadPoolExecutor(1) as pool:
+            sweep, err = pool.submit(sj.table, "relu", "c_sigma", scheduler=cluster.scheduler_address), ""
+            for _ in range(3000):
+                if "no workers" in (err := err + capsys.readouterr().err) or sweep.done():
+                    break
+                time.sleep(0.01)
+            cluster.scale(1)
+            assert sweep.result(timeout=120).values("c_sigma") == [2]
+        assert f"scheduler at {cluster.scheduler_address} has no workers" in err
+
+
+def test_a_cluster_that_loses_its_last_worker_says_so_once(client, capsys, monkeypatch):
+    monkeypatch.setattr(workers, "_PATIENCE", 0.001)
+    row, counts = Future(), iter([{"worker": 1}, {"worker": 1}, {}, {}, {}])
+    client.return_value.get_executor.return_value.submit.return_value = row
+    client.return_value.nthreads = lambda: row.set_result(("2",)) if (now := next(counts, None)) is None else now
+    assert sj.table("relu", "c_sigma", scheduler="cluster")["c_sigma"] == ["2"]
+    assert capsys.readouterr().err.count("has no workers") == 1
+
+
+def test_windows_gets_no_more_processes_than_it_can_wait_for(monkeypatch):
+    monkeypatch.setattr(workers, "sys", SimpleNamespace(platform="win32"))
+    with workers.choose(100, None, None) as pool:  # no process starts before there is work
+        assert pool._max_workers == 61
+
+
 def test_a_scheduler_without_dask_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(sj.InputError, match=r"symjac\[dask\]"):
