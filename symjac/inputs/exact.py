@@ -127,7 +127,7 @@ def variance(value: Any, name: str, *, zero_ok: bool = False, symbols: bool = Fa
     sign = constants.sign(number) if number.is_number else -1 if number.is_negative else 1
     if sign < 0 or (sign == 0 and not zero_ok):
         raise InputError(f"{name} must be {'zero or ' if zero_ok else ''}positive; got {shorten(value)}.")
-    return number
+    return number if sign else sp.S.Zero
 
 
 def whole(value: Any, name: str, *, least: int = 1, most: int) -> int:

@@ -197,5 +197,7 @@ def substitute(node: sp.Basic, values: Mapping[Any, Any]) -> Any:
 def guarded(node: Any) -> Any:
     """An expression that was built without these guards, with its constants sealed as if it had been."""
     arguments = tuple(map(guarded, node.args))
-    is_constant = isinstance(node, sp.Expr) and node.is_number and (node.is_Function or node.is_Pow)
-    return _rebuilt(node, arguments) if is_constant or arguments != node.args else node
+    if isinstance(node, sp.Expr) and node.is_number and node.is_Pow:
+        arguments = (_settled(arguments[0]), arguments[1])
+    is_value = isinstance(node, sp.Expr) and node.is_number and node.is_Function and node.func is not sp.exp
+    return _rebuilt(node, arguments) if is_value or arguments != node.args else node
