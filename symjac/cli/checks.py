@@ -126,7 +126,7 @@ def psd(
     try:
         claim = sj.check.psd(matrix, strict=strict, tol=tol, exact=exact)
     except InputError as error:  # rounding can also break the symmetry
-        raise InputError(f"{error}{caveat}") from None
+        raise InputError(f"{error}{caveat if matrix.shape[0] == matrix.shape[1] else ''}") from None
     show_report(replace(claim, detail=claim.detail + caveat), format)
 
 

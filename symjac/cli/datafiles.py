@@ -21,6 +21,7 @@ from symjac.inputs.exact import exact
 from symjac.messages import shorten
 
 _FORMATS = "symjac reads .npy, .npz with one array, and tables of numbers as UTF-8 text (CSV, TSV or with spaces)."
+_OTHER_LAYOUT = f"For another layout, use --columns, --delimiter or --decimal. {_FORMATS}"
 _DELIMITERS = {"tab": "\t", r"\t": "\t", "space": " ", "whitespace": " ", "comma": ",", "semicolon": ";"}
 _DECIMAL = r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?"
 # Not any formula: a date such as 2024-01-02 or 1/2/2024 would be one.
@@ -78,8 +79,7 @@ def _why_not_data(column: int, cells: tuple[str, ...], names: list[str]) -> str 
 
 def _column_list(columns: str, width: int) -> list[int]:
     chosen: list[int] = []
-    for part in columns.split(","):
-        match = re.fullmatch(r"\s*([0-9]{1,9})(?:-([0-9]{1,9}))?\s*", part)
+    for match in (re.fullmatch(r"\s*([0-9]{1,9})(?:-([0-9]{1,9}))?\s*", part) for part in columns.split(",")):
         if not match or not 1 <= int(match[1]) <= int(match[2] or match[1]) <= width:
             raise InputError(f"--columns must list columns from 1 to {width}, as in 1-{width}; got {columns!r}.")
         chosen += range(int(match[1]) - 1, int(match[2] or match[1]))
@@ -88,9 +88,9 @@ def _column_list(columns: str, width: int) -> list[int]:
 
 def _question_numbering(rows: list[Row], chosen: list[int], names: list[str], of_line: bool, of_column: bool) -> None:
     """Column numbers and row numbers look like data. They are refused where likely, and else noted."""
-    table = [[cells[column] for column in chosen] for _, cells in rows]
-    (line, cells), first, leading, start = rows[0], table[0], [row[0] for row in table], chosen[0] + 1
-    whole = all(re.fullmatch(r"[+-]?\d+", cell) for row in table[1:] for cell in row[1:])
+    (line, cells), start, leading = rows[0], chosen[0] + 1, [row[chosen[0]] for _, row in rows]
+    first = [cells[column] for column in chosen]
+    whole = all(re.fullmatch(r"[+-]?\d+", row[column]) for _, row in rows[1:] for column in chosen[1:])
     if of_line and not names and (_counts(first) or (len(rows) > 1 and not cells[0] and rows[1][1][0])):
         doubt, remedy = f"line {line}, {shorten(','.join(cells))},", f"--skip-rows {line} to leave it out"
         if len(first) > 2 and (first[0] != "1" or not whole):
@@ -135,9 +135,9 @@ def _values(rows: list[Row], chosen: list[int], decimal: str, faults: dict[int, 
             except InputError as error:
                 faults.setdefault(line, f", column {column + 1}: {error}")
     if faults:
-        only_on_top = len(faults) < len(rows) and max(faults) == rows[len(faults) - 1][0]
-        hint = f"If the data start below line {max(faults)}, pass --skip-rows {max(faults)}." if only_on_top else ""
-        hint = hint or f"--columns, --delimiter and --decimal describe another layout. {_FORMATS}"
+        last, cells = rows[len(faults) - 1]  # faults on top, in lines that lack numbers, may be a title and a header
+        is_heading = last == max(faults) < rows[-1][0] and (_is_text(cells) or not all(cells[c] for c in chosen))
+        hint = f"If the data start below line {last}, pass --skip-rows {last}." if is_heading else _OTHER_LAYOUT
         raise InputError(f"line {min(faults)}{faults[min(faults)]} {hint}")
     return np.array(values, dtype=object).reshape(len(rows), len(chosen))
 
@@ -157,7 +157,7 @@ def _read_rows(
         if size > usual or (size < usual and not columns)
     }
     for column, reason in enumerate([] if columns else reasons):
-        if reason and any(table[column] + (*names[: column + 1], *model[:column])):  # an empty margin needs no note
+        if reason:
             note(f"skipped column {column + 1} as {reason}")
     if not (chosen := _column_list(columns, len(table)) if columns else data):
         raise InputError(f"no column is left to use as data. Choose some with --columns. {_FORMATS}")

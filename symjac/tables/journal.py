@@ -25,7 +25,7 @@ _TAG_LENGTH = 12  # hexadecimal digits, which tell apart all the plans that one 
 
 def saved_plan(saved: Mapping[str, Any]) -> Plan:
     """The plan in a `heading` of any format up to this version's."""
-    if int(saved.get("format", 1)) > FORMAT:
+    if float(saved.get("format", 1)) > FORMAT:
         raise InputError(f"it has format {saved['format']}, from symjac {saved['symjac']}. Upgrade symjac to read it.")
     return Plan.from_call(saved["call"])
 

@@ -1,6 +1,6 @@
 """`read_table`: a saved table, from its CSV, its JSON or its journal.
 
-Cells stay the text that the file has. Nothing is computed or parsed again, so a table opens whichever version of
+Cells stay the text that the file has. Nothing is computed or checked again, so a table opens whichever version of
 symjac wrote it. A CSV may have been through a spreadsheet, which changes delimiters and decimal marks, adds rows
 and columns, and rounds numbers.
 """
@@ -9,16 +9,17 @@ import json
 import os
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from io import StringIO
 from pathlib import Path
 
 from symjac.boundary import public
 from symjac.errors import InputError
 from symjac.inputs.delimited import split_rows
-from symjac.messages import shorten
+from symjac.messages import plain_name, shorten
 from symjac.numerics.precision import check_digits
 from symjac.tables.journal import Progress, saved_plan
+from symjac.tables.parameters import parameter_names
 from symjac.tables.plans import ERROR, PROVENANCE, Cells, Plan
 from symjac.tables.quantities import INPUTS, NUMBER, QUANTITIES, SHOWN_FLOAT_DIGITS, Column
 from symjac.tables.results import Table
@@ -59,6 +60,24 @@ def _from_json(text: str) -> Table:
         raise InputError("it is not a table's JSON, which has symjac, call, conventions and rows.") from None
 
 
+def _respelt(name: str, known: Collection[str]) -> str:
+    """A column's name in our spelling, if it is a known one in other letter case or with spaces."""
+    word, bracket, argument = name.partition("(")
+    alike = [ours for ours in known if plain_name(ours) == plain_name(word.replace(" ", ""))]
+    return alike[0] + bracket + argument if len(alike) == 1 else name
+
+
+def _parameters(activations: Iterable[str]) -> set[str]:
+    """The names of these activations' parameters. In a formula that can't be read, any word may be one."""
+    names: set[str] = set()
+    for text in activations:
+        try:
+            names.update(parameter_names(text))
+        except InputError:
+            names.update(re.findall(r"\w+", text))
+    return names
+
+
 def _csv_records(text: str) -> tuple[list[str], list[Record]]:
     """The names in the header, which may stand below a title, and the rows beneath it."""
     lines = StringIO(text.replace("−", "-")).readlines()
@@ -71,8 +90,7 @@ def _csv_records(text: str) -> tuple[list[str], list[Record]]:
         )
     mark = max(",;\t", key=lines[start].count)
     (_, header), *rows = split_rows(lines, mark, start)
-    known = (*INPUTS, *PROVENANCE, *QUANTITIES)
-    names = [name.lower() if name.lower().partition("(")[0] in known else name for name in header]
+    names = [_respelt(name, (*INPUTS, *PROVENANCE, *QUANTITIES)) for name in header]
     # A spreadsheet that writes decimal commas has another delimiter, and leaves no number with a point.
     numbers = [cell for _, cells in rows for cell in cells if NUMBER.fullmatch(cell)]
     has_decimal_commas = mark != "," and not any("." in number for number in numbers)
@@ -96,12 +114,13 @@ def _from_csv(text: str) -> Table:
         raise InputError(f"it has the column {min(repeated)} twice.")
     columns = tuple(Column.named(name) for name in names if name.partition("(")[0] in QUANTITIES)
     unknown = [name for name in names if name and name not in (*INPUTS, *PROVENANCE, *map(str, columns))]
-    # Parameters stand right after the activation. Any other column was added by someone else.
-    after = names[names.index("activation") + 1 :] if "activation" in names else []
-    parameters = after[: next((i for i, name in enumerate(after) if name not in unknown), len(after))]
-    if added := [name for name in unknown if name not in parameters]:
+    possible = _parameters({record.get("activation", "") for _, record in records}) if unknown else set()
+    parameters = {ours: name for name in unknown if (ours := _respelt(name, possible)) in possible}
+    if added := [name for name in unknown if name not in parameters.values()]:
         warnings.warn(f"The column {', '.join(added)} is not part of the table, and was left out.", stacklevel=5)
-    inputs = ("activation", *parameters, *(name for name in INPUTS[1:] if name in names))
+    for _, record in records:
+        record.update({ours: record.get(name, "") for ours, name in parameters.items()})
+    inputs = ("activation", *sorted(parameters), *(name for name in INPUTS[1:] if name in names))
     cells = _cells(records, inputs, columns)
     digits, version, conventions = (_constant(name, records) for name in PROVENANCE)
     rows = [dict(zip(inputs, row, strict=False)) for row in cells]

@@ -110,6 +110,10 @@ def test_indices_labels_and_padding_are_no_coordinates(run, content):
     assert "least_eigenvalue: 0.1040035328" in run(content, "--normalize", "--depth", 3).out
 
 
+def test_a_bad_value_in_the_first_point_gets_no_advice_to_skip_it(run):
+    assert "--skip-rows" not in run("x,y\nNaN,1\n1,0\n").err
+
+
 def test_an_index_is_known_by_a_header_that_is_skipped_by_hand(run):
     assert "dimension: 2" in run(",5,8\n17,3,4\n4,1,2\n", "--normalize", "--skip-rows", 1).out
 

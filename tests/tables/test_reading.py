@@ -56,12 +56,16 @@ def test_errors_come_back_as_errors(read):
         (lambda rows: rows, {"delimiter": "\t", "quoting": csv.QUOTE_ALL}),
         (decimal_commas, {"delimiter": ";"}),
         (lambda rows: [["My values"], [], *rows, [""] * 5], {}),
-        (lambda rows: [[name.upper() if len(name) > 1 else name for name in rows[0]], *rows[1:]], {}),
+        (lambda rows: [[name.title().replace("_", " ") for name in rows[0]], *rows[1:]], {}),
         (lambda rows: [[index or "", *row] for index, row in enumerate(rows)], {}),
     ],
 )
 def test_a_file_as_a_spreadsheet_saves_it_gives_the_same_table(change, dialect, table, read):
     assert read(resaved(table, change, **dialect).encode("utf-8-sig")) == table
+
+
+def test_columns_may_be_in_any_order(table, read):
+    assert read(resaved(table, lambda rows: [row[::-1] for row in rows])).rows == table.rows
 
 
 def test_rows_may_be_sorted_or_removed(table, read):
