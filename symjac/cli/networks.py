@@ -6,6 +6,7 @@ from typer import Argument, Option
 
 import symjac as sj
 from symjac.cli.options import built_by, number, several
+from symjac.cli.output import note
 from symjac.errors import InputError
 from symjac.inputs.lists import split_list
 
@@ -56,10 +57,14 @@ def build_network(
     if spectrum_var is not None:
         if any((weight_var, bias_var, input_var, widths, q, weights and weights.lower() != "orthogonal")):
             raise InputError("--spectrum-var fixes the weights and variances. Give only --depth with it.")
-        return sj.isometry(activations, depth=layers, spectrum_var=spectrum_var)
-    if critical or weight_var == "critical" or q is not None:
+        net: Network = sj.isometry(activations, depth=layers, spectrum_var=spectrum_var)
+    elif critical or weight_var == "critical" or q is not None:
         if weight_var not in (None, "critical"):
             raise InputError("A critical network's weight variance is computed: drop --weight-var.")
-        return sj.Network.critical(activations, layers, bias_var, q=q, input_var=input_var, **shape)
-    variances = _per_layer(weight_var, "1"), _per_layer(bias_var, "0"), 1 if input_var is None else input_var
-    return sj.Network(activations, layers, *variances, **shape)
+        net = sj.Network.critical(activations, layers, bias_var, q=q, input_var=input_var, **shape)
+    else:
+        variances = _per_layer(weight_var, "1"), _per_layer(bias_var, "0"), 1 if input_var is None else input_var
+        net = sj.Network(activations, layers, *variances, **shape)
+    if net.stability == "unstable":
+        note(f"the fixed point is unstable: inputs drift away from it unless their variance is {net.input_var:.10g}")
+    return net

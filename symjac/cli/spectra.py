@@ -44,7 +44,7 @@ def derive(
 
     if plot:
         _plot_law(net.spectrum(), None, plot)
-    formulas = {layer.formula for layer, _ in net.architecture.runs}
+    formulas = net.model.formulas
     if expectations and len(formulas) > 1:
         raise InputError("--expectations takes one activation.")
     derivation = (sj.activation(*formulas) if expectations else net).derive()

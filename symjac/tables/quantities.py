@@ -17,7 +17,7 @@ from symjac.api.activations import Activation, activation
 from symjac.api.criticality import CriticalPoint, critical_point
 from symjac.api.networks import Network
 from symjac.errors import InputError
-from symjac.gaussian.single.means import power_mean
+from symjac.gaussian.means import power_mean
 from symjac.inputs.exact import exact, exact_text, whole
 from symjac.inputs.lists import split_list
 from symjac.messages import plain_name, shorten, suggestion
@@ -112,7 +112,7 @@ def _gain(subject: tuple[Activation, sp.Expr], *, digits: int | None, centred: b
         return ar.sqrt(q / spread) if root else q / spread
 
     if is_zero(variance):
-        raise InputError("A gain needs a positive q.")
+        raise InputError("A gain needs a positive q, and this row's is 0.")
     return deliver(compute, digits, "The gain")
 
 
@@ -120,7 +120,7 @@ def _layer_variance(net: Network, layer: str | None = None, *, digits: int | Non
     index = net.depth if layer is None else int(layer)
     if index > net.depth:
         return ""
-    return deliver_exact(layer_variance(net.architecture, index), digits, "The layer's variance")
+    return deliver_exact(layer_variance(net.model, index), digits, "The layer's variance")
 
 
 def _mass_at_zero(law: Any, *, digits: int | None) -> Any:

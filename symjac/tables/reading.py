@@ -9,6 +9,7 @@ import json
 import os
 import re
 import warnings
+from collections import Counter
 from collections.abc import Collection, Iterable
 from io import StringIO
 from pathlib import Path
@@ -110,19 +111,19 @@ def _csv_records(text: str) -> tuple[list[str], list[Record]]:
 
 def _from_csv(text: str) -> Table:
     names, records = _csv_records(text)
-    if repeated := {name for name in names if name and names.count(name) > 1}:
-        raise InputError(f"it has the column {min(repeated)} twice.")
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise InputError(f"it has the column {repeated[0]} twice.")
     columns = tuple(Column.named(name) for name in names if name.partition("(")[0] in QUANTITIES)
-    unknown = [name for name in names if name and name not in (*INPUTS, *PROVENANCE, *map(str, columns))]
+    unknown = sorted(set(names) - {"", *INPUTS, *PROVENANCE, *map(str, columns)})
     possible = _parameters({record.get("activation", "") for _, record in records}) if unknown else set()
     parameters = {ours: name for name in unknown if (ours := _respelt(name, possible)) in possible}
-    if added := [name for name in unknown if name not in parameters.values()]:
-        warnings.warn(f"The column {', '.join(added)} is not part of the table, and was left out.", stacklevel=5)
     for _, record in records:
         record.update({ours: record.get(name, "") for ours, name in parameters.items()})
     inputs = ("activation", *sorted(parameters), *(name for name in INPUTS[1:] if name in names))
     cells = _cells(records, inputs, columns)
     digits, version, conventions = (_constant(name, records) for name in PROVENANCE)
+    if added := [name for name in unknown if name not in parameters.values()]:
+        warnings.warn(f"The column {', '.join(added)} is not part of the table, and was left out.", stacklevel=5)
     rows = [dict(zip(inputs, row, strict=False)) for row in cells]
     plan = Plan.spanning(rows, columns, None if digits == "float64" else check_digits(digits))
     return Table(plan, cells, version, conventions)

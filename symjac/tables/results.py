@@ -11,6 +11,7 @@ from symjac.boundary import public
 from symjac.errors import InputError
 from symjac.inputs.exact import exact
 from symjac.messages import shorten, suggestion
+from symjac.numerics.caching import cached_property
 from symjac.numerics.precision import bits_for, check_digits, deliver_exact, fits_float
 from symjac.reports.escaping import html_text
 from symjac.reports.sheets import Sheet, json_text
@@ -44,7 +45,7 @@ class Table:
     def __len__(self) -> int:
         return len(self.cells)
 
-    @property
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         """The names of the inputs, and then of the quantities."""
         return (*self.plan.inputs, *map(str, self.plan.columns))
@@ -57,11 +58,10 @@ class Table:
     @property
     def errors(self) -> list[tuple[int, str, str]]:
         """The row, the column and the message of each cell that could not be computed."""
-        columns = self.columns
         return [
             (index, column, cell.removeprefix(ERROR))
             for index, cells in enumerate(self.cells)
-            for column, cell in zip(columns, cells, strict=True)
+            for column, cell in zip(self.columns, cells, strict=True)
             if cell.startswith(ERROR)
         ]
 

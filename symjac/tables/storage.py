@@ -1,7 +1,7 @@
 """A table's file, which appears whole or not at all, and never replaces anything else unasked.
 
-While FILE is being made, FILE.partial is its journal and FILE.lock keeps other writers out. The lock is the
-operating system's, so it ends with the process that holds it.
+While FILE is being made, FILE.partial is its journal and FILE.partial.lock keeps other writers out. The lock is
+the operating system's, so it ends with the process that holds it.
 """
 
 import os
@@ -63,7 +63,7 @@ class Destination:
     def _locked(self) -> Iterator[None]:
         import filelock
 
-        path = self.path.with_name(f"{self.path.name}.lock")
+        path = self.path.with_name(f"{self.journal.name}.lock")
         try:
             held = filelock.FileLock(path).acquire(blocking=False)
         except filelock.Timeout:

@@ -120,6 +120,21 @@ def test_simulated_samples_are_on_the_scale_of_the_law(option, scale, symjac_com
     assert drawn[0] == pytest.approx(scale(sj.Network("linear").simulate(9, 3)))
 
 
+def test_a_critical_network_shows_its_stability_and_the_input_that_it_needs(symjac_command):
+    """For erf at q* = 2 that is E φ² = (2/π) asin(4/5)."""
+    status, out, err = symjac_command("spectrum", "erf", "--q", 2, "--moments", 1)
+    assert (status, err) == (0, "")
+    assert " stable " in out and f"input_var={2 / np.pi * np.arcsin(0.8):.10g}" in out
+
+
+@pytest.mark.parametrize("verb", ["spectrum --moments 1 --format csv", "derive"])
+def test_an_unstable_fixed_point_gets_a_note_whatever_is_printed(verb, symjac_command):
+    status, _, err = symjac_command(*verb.split(), "gelu", "--critical", "--bias-var", 0.05)
+    assert (status, "unstable" in err) == (0, True)
+    # From the critical point in docs/reference-values.md: E φ² = (q* - σb²)/σw².
+    assert float(err.split()[-1].rstrip(".")) == pytest.approx((0.7220357669016 - 0.05) / 2.3025195116928)
+
+
 def test_critical_lists_points_by_bias_or_by_variance(rows):
     assert [row["stability"] for row in rows("critical", "gelu", "--bias-var", "0.17,0.2")] == ["unstable", "stable"]
     assert rows("critical", "relu") == [
