@@ -43,7 +43,7 @@ def _locations(values: Any, name: str) -> Numbers:
     points = Numbers(values, name)
     if len(points.shape) != 1 or not points.shape[0]:
         raise InputError(f"{name} must be a list of at least one number.")
-    limits.at_most(points.shape[0], limits.WIDTH, "a law's atoms")
+    limits.at_most(points.shape[0], limits.ATOMS, "a law's atoms")
     return points
 
 

@@ -1,207 +1,217 @@
-"""E 1/(1 - wK) and its kin over a curve, for w in the closed upper half-plane.
+"""The Cauchy integral ∫ ρ(x) dx/(1 - wK(x)) and its kin over a curve, for w in the closed upper half-plane.
 
-All points share one pass over the base panels. Each then halves the few panels on which its own integrand is
-rough, and corrects for a pole that halving can't escape.
+1. All points share one pass over the base panels, and for most of them that is accurate.
+2. For another point, a rough panel is still accepted if it is too light to matter, or if it becomes smooth once
+   its poles are subtracted. Otherwise it is halved.
+3. Shells beyond the base are added for as long as their mass could show in a total.
+
+A total that is tiny, such as the imaginary part in a thin tail, keeps its relative accuracy: every test compares a
+panel's error with the total that it goes into. Arrays over panels, laws and points have their axes in that order.
 """
 
 import numpy as np
 
-from symjac.free.transform.meshes import Mesh, Panels
+from symjac.free.transform.contour import Contour, Panels
 from symjac.free.transform.poles import without_poles
-from symjac.free.transform.sums import ANGLE, CHANGE, INVERSE, MGF, Line, rational_sums
+from symjac.free.transform.sums import ANGLE, CHANGE, INVERSE, MGF, Line, in_batches, rational_sums
 from symjac.gaussian.single.panels import halved
-from symjac.numerics.arithmetic import Values
+from symjac.numerics.arithmetic import Complexes, Indices, Mask, Reals
 
-_MAX_LEVELS = 4000
+_MOST_HALVINGS = 4000  # towards a zero of K at x = 0, where w may have thousands of bits of exponent
 _THIN = 2.0**-10  # arg w below which the imaginary part needs a tolerance of its own
-_VALUES_AT_ONCE = 200_000  # keeps a pass inside the processor's cache
+_NEAR_AXIS = 1 / 32  # arg w below which finding a pole costs less than halving towards it
+_PINCHING = 4096  # |wK| on a panel with a zero of K, from which on the same holds for the two poles beside that zero
+_VERY_ROUGH = 0.01  # a smoother panel is served by one halving
+_RESIDUE_EXCESS = 2**30  # how much more than its panel's mass a pole may add to the imaginary part
+_MASS_EXCESS = 2**36  # how far a steep panel's estimated mass may be above the true one
 
 
 class _Integration:
-    """The running totals for one batch of points, flattened over laws."""
+    """The running totals for one batch of points, flattened over laws. With a `Line`, only the angle must be right."""
 
-    def __init__(self, mesh: Mesh, w: Values, line: Line | None, known: Values) -> None:
-        self.mesh, self.ar, self.shape = mesh, mesh.ar, w.shape
-        self.w, self.member = w.ravel(), np.repeat(np.arange(w.shape[0]), w.shape[1])
+    def __init__(self, contour: Contour, w: Complexes, line: Line | None, known: Complexes) -> None:
+        self.contour, self.ar, self.shape = contour, contour.ar, w.shape
+        self.w, self.law = w.ravel(), np.repeat(np.arange(w.shape[0]), w.shape[1])
         self.line = line and Line(line.offset.ravel(), line.slope.ravel())
         self.totals = known.reshape(w.size, -1).copy()
         self.size = abs(self.w)
         real, imag = self.ar.real(self.w), self.ar.imag(self.w)
         self.thin = np.asarray(abs(imag) < _THIN * real, dtype=bool)
         if line is None and self.thin.any():  # a real w beyond the curve has no imaginary part to lose
-            self.thin &= (imag != 0) | mesh.sweeps(1 / real)
-        self.least_angle = self.ar.zeros(w.size if line else 0)  # a bound, until steep panels are resolved
-        self.open = np.ones(w.size, dtype=bool)  # points that the base panels alone don't serve
+            self.thin &= (imag != 0) | contour.sweeps(1 / real)
+        self.least_angle = self.ar.zeros(w.size if line else 0)  # a lower bound, until steep panels are resolved
+        self.pending = np.ones(w.size, dtype=bool)  # the points that the base panels alone don't serve
 
-    def run(self) -> Values:
-        base, everything = self.mesh.base, np.arange(len(self.w)).reshape(1, *self.shape)
-        sums, roughness = self.measure(base, everything)
-        at_once = self.totals + sums.sum(axis=0).reshape(len(self.w), -1)
-        self.open = self.thin | ~self.suffices(at_once, roughness)
-        if not self.open.any():
-            return at_once.reshape(*self.shape, -1)
-        rows, members, points = np.nonzero(self.add(base, everything, sums, roughness))
-        self.totals[~self.open] = at_once[~self.open]
-        self.refine(base, rows, members * self.shape[1] + points)
-        level = self.mesh.widest
-        while (points := self.reaching_beyond(level)).size:
-            ends = self.mesh.shell(level, level + 1)
-            if len(ends[0]):
-                shell = self.mesh.remembered(*ends)
-                rows = np.repeat(np.arange(len(shell)), len(points))
-                self.refine(shell, rows, np.tile(points, len(shell)), split_first=False)
+    def run(self) -> Complexes:
+        base, every_point = self.contour.base, np.arange(len(self.w)).reshape(1, *self.shape)
+        sums, roughness = self.measure(base, every_point)
+        from_base = self.totals + sums.sum(axis=0).reshape(len(self.w), -1)
+        self.pending = self.thin | ~self.base_suffices(from_base, roughness)
+        if not self.pending.any():
+            return from_base.reshape(*self.shape, -1)
+        rows, laws, points = np.nonzero(self.add_accurate(base, every_point, sums, roughness))
+        self.totals[~self.pending] = from_base[~self.pending]
+        self.add_halves(base, rows, laws * self.shape[1] + points)
+        level = self.contour.level
+        while (points := self.needing_more_than(level)).size:
+            if len((ends := self.contour.mesh.shell(level, level + 1))[0]):
+                shell = self.contour.panels(ends)
+                rows, points = np.repeat(np.arange(len(shell)), len(points)), np.tile(points, len(shell))
+                self.add_halves(shell, *self.add_pairs(shell, rows, points))
             level += 1
         return self.totals.reshape(*self.shape, -1)
 
-    def suffices(self, totals: Values, roughness: Values) -> Values:
-        """Whether the base panels' errors add up to no more than rounding: the usual case, and quick to see."""
-        base, sizes = self.mesh.base, abs(totals)
-        varying = (
-            np.minimum(1, self.size.reshape(self.shape) * (4 * base.highest)[:, None, None]) * base.mass[..., None]
-        )
-        error = (np.minimum(abs(roughness), 1) ** self.mesh.power * varying).sum(axis=0).ravel()
-        mass, moment = self.mesh.base_error[:, self.member]
-        if self.line is not None:
-            share = (error + mass) / sizes[:, ANGLE]
-        else:
-            share = (error + mass) / sizes[:, INVERSE] + (error + self.size * moment) / sizes[:, MGF]
-        return np.asarray(share <= 64 * self.ar.eps, dtype=bool)
-
-    def share(self, points: Values, mass: Values, varying: Values) -> Values:
-        """A bound on the part of a total that a panel can hold. ``varying`` is its mass times min(1, |wK|)."""
-        totals = abs(self.totals)[points]
-        if self.line is not None:
-            return mass / np.maximum(totals[..., ANGLE], self.least_angle[points])
-        return mass / totals[..., INVERSE] + varying / totals[..., MGF]
-
-    def thin_share(self, points: Values, mass: Values) -> Values:
-        """The same for a tiny imaginary part. A pole's residue may be much more than its panel's mass."""
-        return mass / abs(self.ar.imag(self.totals[:, MGF]))[points] * 2**30
-
-    def reaching_beyond(self, level: int) -> Values:
-        """The points for which the weight beyond this radius matters."""
-        ar, points = self.ar, np.arange(len(self.w))
-        mass, moment = self.mesh.mass_beyond(level)[:, self.member]
-        known = self.open & np.asarray(mass > 0, dtype=bool) & ar.isfinite(self.totals[:, MGF])
-        share = self.share(points, mass, np.minimum(mass, self.size * moment))
-        if self.thin.any() or self.line is not None:
-            height = 1 / ar.real(self.w)
-            share = np.where(self.thin & self.mesh.sweeps(height), share + self.thin_share(points, mass), share)
-            if self.line is not None:  # for a real w the angle is 0 until K gets past 1/w
-                lowest, highest = (min(low for low, _ in self.mesh.ranges), max(high for _, high in self.mesh.ranges))
-                passed = np.where(self.line.slope == 1, lowest < height, (highest > height) & (height > 0))
-                known &= passed.astype(bool) | (self.totals[:, ANGLE] != 0)
-        return points[known & ~np.asarray(share <= ar.eps, dtype=bool)]
-
-    def measure(self, panels: Panels, points: Values) -> tuple[Values, Values]:
-        """Each panel's sums, and how rough the integrand is on it."""
+    def measure(self, panels: Panels, points: Indices) -> tuple[Complexes, Reals]:
+        """Each panel's sums, and the roughness of K/|1 - wK|², which has the integrands' poles and is real."""
         ar, w, line = self.ar, self.w[points], self.line and self.line[points]
-        sums, (probed,) = rational_sums(ar, panels.square, panels.columns, w, line, panels.probes)
-        probed = abs(probed)
-        mean, last = probed[..., 0], probed[..., 1] + probed[..., 2]
+        sums, (coefficients,) = rational_sums(ar, panels.square, panels.columns, w, line, panels.coefficients)
+        coefficients = abs(coefficients)
+        mean, last = coefficients[..., 0], coefficients[..., 1] + coefficients[..., 2]
         # 1 - wK has the absolute error eps, so beside a pole the values themselves are only so smooth.
         noise = 32 * ar.eps * ar.sqrt(1 + mean)
         return sums, np.where(mean == 0, mean, ar.settle(last / mean - noise))
 
-    def add(self, panels: Panels, points: Values, sums: Values, roughness: Values) -> Values:
-        """Add the panels that are accurate for their points. Returns those that are not."""
-        resolved = self.ar.eps ** (1 / self.mesh.power)
-        smooth = (roughness <= resolved) & (panels.roughness <= resolved)[..., None] | ~self.open[points]
-        self.accumulate(points, sums, smooth)
-        pending = ~smooth
-        if pending.any():
-            where = np.nonzero(pending)
-            own = np.broadcast_to(points, pending.shape)[where]
-            good = np.zeros_like(pending)
-            good[where], sums[where] = self.settle_rough(panels, where[:2], own, sums[where], roughness[where])
-            self.accumulate(points, sums, good)
-            pending &= ~good
-        return pending
+    def base_suffices(self, totals: Complexes, roughness: Reals) -> Mask:
+        """Whether the base panels' errors add up to no more than rounding: the usual case, and quick to see."""
+        base, sizes = self.contour.base, abs(totals)
+        variation = np.minimum(1, self.size.reshape(self.shape) * (4 * base.highest)[:, None, None])
+        errors = np.minimum(abs(roughness), 1) ** self.contour.exponent * variation * base.mass[..., None]
+        error, (mass, mean) = errors.sum(axis=0).ravel(), self.contour.base_error[:, self.law]
+        if self.line is not None:
+            share = (error + mass) / sizes[:, ANGLE]
+        else:
+            share = (error + mass) / sizes[:, INVERSE] + (error + self.size * mean) / sizes[:, MGF]
+        return np.asarray(share <= 64 * self.ar.eps, dtype=bool)
 
-    def accumulate(self, points: Values, sums: Values, chosen: Values) -> None:
-        if len(points) == 1:
+    def share(self, points: Indices, mass: Reals, varying: Reals) -> Reals:
+        """A bound on the share of a total that a panel can hold. ``varying`` is its mass times min(1, |wK|)."""
+        totals = abs(self.totals[points])
+        if self.line is not None:
+            return mass / np.maximum(totals[..., ANGLE], self.least_angle[points])
+        return mass / totals[..., INVERSE] + varying / totals[..., MGF]
+
+    def imaginary_share(self, points: Indices, mass: Reals) -> Reals:
+        """The same for a tiny imaginary part, on a panel that may hold a pole."""
+        return mass / abs(self.ar.imag(self.totals[points, MGF])) * _RESIDUE_EXCESS
+
+    def needing_more_than(self, level: int) -> Indices:
+        """The points for which the mass beyond this level matters."""
+        ar, points = self.ar, np.arange(len(self.w))
+        mass, mean = self.contour.beyond(level)[:, self.law]
+        needy = self.pending & np.asarray(mass > 0, dtype=bool) & ar.isfinite(self.totals[:, MGF])
+        share = self.share(points, mass, np.minimum(mass, self.size * mean))
+        if self.thin.any() or self.line is not None:
+            height = 1 / ar.real(self.w)
+            may_cross = self.thin & self.contour.sweeps(height)
+            share = np.where(may_cross, share + self.imaginary_share(points, mass), share)
+            if self.line is not None:  # for a real w the angle is 0 until K gets past 1/w
+                lows, highs = zip(*self.contour.ranges, strict=True)
+                passes = np.where(self.line.slope == 1, min(lows) < height, (max(highs) > height) & (height > 0))
+                needy &= passes.astype(bool) | (self.totals[:, ANGLE] != 0)
+        return points[needy & ~np.asarray(share <= ar.eps, dtype=bool)]
+
+    def accumulate(self, points: Indices, sums: Complexes, chosen: Mask) -> None:
+        if len(points) == 1:  # every panel is for all the points
             self.totals[points.ravel()] += np.where(chosen[..., None], sums, 0).sum(axis=0).reshape(points.size, -1)
         else:
             np.add.at(self.totals, points[chosen], sums[chosen])
 
-    def settle_rough(
-        self, panels: Panels, where: tuple[Values, ...], points: Values, sums: Values, roughness: Values
-    ) -> tuple[Values, Values]:
-        """Which rough panels are too light to matter, or become smooth once their poles are taken out."""
-        ar, rows = self.ar, where[0]
-        mass, height = panels.mass[where], 1 / ar.real(self.w[points])
-        crossing = self.thin[points] & (panels.lowest[rows] <= height) & (height <= panels.highest[rows])
+    def add_accurate(self, panels: Panels, points: Indices, sums: Complexes, roughness: Reals) -> Mask:
+        """Add the panels that are accurate for their points, the smooth ones first. Returns the others."""
+        enough = self.ar.eps ** (1 / self.contour.exponent)
+        smooth = (roughness <= enough) & (panels.roughness <= enough)[..., None] | ~self.pending[points]
+        self.accumulate(points, sums, smooth)
+        if smooth.all():
+            return ~smooth
+        rough, accepted = np.nonzero(~smooth), np.zeros_like(smooth)
+        own = np.broadcast_to(points, smooth.shape)[rough]
+        accepted[rough], sums[rough] = self.judge_rough(panels, *rough[:2], own, sums[rough], roughness[rough])
+        self.accumulate(points, sums, accepted)
+        return ~smooth & ~accepted
+
+    def shares(
+        self, panels: Panels, rows: Indices, mass: Reals, points: Indices, crossing: Mask
+    ) -> tuple[Reals, Reals]:
+        """The shares of the totals that a rough density, and a rough 1/(1 - wK), can spoil on each panel."""
+        ar, lowest, highest = self.ar, panels.lowest[rows], panels.highest[rows]
         if self.line is not None:  # the angle is monotone in K, so it lies between its values at the extremes
-            angles = self.line[points].angles(ar, np.stack([panels.lowest[rows], panels.highest[rows]], axis=1))
-            least = np.where(crossing, 0 * mass, ar.settle(mass * angles.min(axis=1) / 2**36))
+            angles = self.line[points].angles(ar, np.stack([lowest, highest], axis=1))
+            least = np.where(crossing, 0 * mass, ar.settle(mass * angles.min(axis=1) / _MASS_EXCESS))
             np.maximum.at(self.least_angle, points, least)
             mass = ar.settle(mass * np.where(crossing, 1, angles.max(axis=1)))
-        varying = mass * np.minimum(1, 4 * self.size[points] * panels.highest[rows])
-        # Where |wK| is large throughout, the integrand is as nearly constant as where it is small.
-        least = np.where(panels.is_monotone()[rows], self.size[points] * panels.lowest[rows], 0)
-        unsettled = np.minimum(varying, mass * 4 / np.maximum(least, 4))
-        share, pole_share = self.share(points, mass, varying), self.share(points, unsettled, unsettled)
+        # The integrand varies by about |wK| where that is small, and by its reciprocal where it is large throughout.
+        varying = mass * np.minimum(1, 4 * self.size[points] * highest)
+        smallest = np.where(panels.is_monotone()[rows], self.size[points] * lowest, 0)
+        unsettled = np.minimum(varying, mass * 4 / np.maximum(smallest, 4))
+        of_poles = self.share(points, unsettled, unsettled)
         if self.line is None:
-            pole_share = np.where(crossing, pole_share + self.thin_share(points, mass), pole_share)
-        # A panel as narrow as rounding can't be halved, and is let off lightly.
-        tolerance = ar.eps * np.where(panels.is_narrow(ar, 10)[rows], 1024, 1)
+            of_poles = np.where(crossing, of_poles + self.imaginary_share(points, mass), of_poles)
+        return self.share(points, mass, varying), of_poles
 
-        def fine(roughness: Values, share: Values, power: float = self.mesh.power) -> Values:
-            error = np.where(roughness < 1, abs(roughness) + ar.eps, ar.number(1)) ** power
-            return np.asarray((error <= ar.eps) | (error * share <= tolerance) | (mass == 0), dtype=bool)
+    def judge_rough(
+        self, panels: Panels, rows: Indices, laws: Indices, points: Indices, sums: Complexes, roughness: Reals
+    ) -> tuple[Mask, Complexes]:
+        """Which rough panels are too light to matter or smooth without their poles, and their corrected sums."""
+        ar, w, mass, lowest = self.ar, self.w[points], panels.mass[rows, laws], panels.lowest[rows]
+        height = 1 / ar.real(w)
+        crossing = self.thin[points] & (lowest <= height) & (height <= panels.highest[rows])
+        of_density, of_poles = self.shares(panels, rows, mass, points, crossing)
+        # A panel whose ends differ in their last ten bits can't usefully be halved, so it may err in as many.
+        tolerance = ar.eps * np.where(panels.is_narrow(ar, 10)[rows], 2**10, 1)
 
-        weight_fine = fine(panels.roughness[where], share)
-        good = weight_fine & fine(roughness, pole_share) & ar.isfinite(sums[:, CHANGE])
-        # Poles are worth finding where halving would take many steps: near the axis, or around a zero of K.
-        w, lowest = self.w[points], panels.lowest[rows]
-        close = (abs(ar.imag(w)) < ar.real(w) / 32) | (
-            (lowest == 0) & (self.size[points] * panels.highest[rows] > 4096)
+        def is_accurate(roughness: Reals, share: Reals, exponent: float = self.contour.exponent) -> Mask:
+            error = np.where(roughness < 1, abs(roughness) + ar.eps, ar.number(1)) ** exponent
+            return np.asarray((error <= ar.eps) | (error * share <= tolerance) | (mass == 0) | (share == 0), dtype=bool)
+
+        density_is_accurate = is_accurate(panels.roughness[rows, laws], of_density)
+        accepted = density_is_accurate & is_accurate(roughness, of_poles) & ar.isfinite(sums[:, CHANGE])
+        pinched = (lowest == 0) & (self.size[points] * panels.highest[rows] > _PINCHING)
+        near = ((abs(ar.imag(w)) < _NEAR_AXIS * ar.real(w)) | pinched) & ~np.asarray(
+            roughness < _VERY_ROUGH, dtype=bool
         )
-        hopeful = weight_fine & ~good & (crossing | (close & ~np.asarray(roughness < 0.01, dtype=bool)))
-        if self.line is not None:
-            hopeful &= (self.thin[points] | (lowest == 0)) & fine(panels.roughness[where], share, 1.125)
-        if hopeful.any():
-            chosen = np.flatnonzero(hopeful)
-            pairs = panels.pairs(rows[chosen], where[1][chosen])
-            roughness = roughness.copy()
-            own = points[chosen]
-            scales, line = self.mesh.scales[self.member[own]], self.line and self.line[own]
-            roughness[chosen], sums[chosen] = without_poles(
-                self.mesh, pairs, self.w[own], scales, line, self.thin[own], sums[chosen]
+        has_poles = density_is_accurate & ~accepted & (crossing | near)
+        if self.line is not None:  # the angle's correction interpolates the density, so its error is not squared
+            has_poles &= (self.thin[points] | (lowest == 0)) & is_accurate(
+                panels.roughness[rows, laws], of_density, 1.125
             )
-            good[chosen] = fine(roughness, pole_share)[chosen] & np.asarray(roughness[chosen] < 1, dtype=bool)
-        return good, sums
+        if (chosen := np.flatnonzero(has_poles)).size:
+            own, roughness, mesh = points[chosen], roughness.copy(), self.contour.mesh
+            pairs, line = panels.pairs(rows[chosen], laws[chosen]), self.line and self.line[own]
+            roughness[chosen], sums[chosen] = without_poles(
+                mesh, pairs, self.w[own], mesh.scales[self.law[own]], line, self.thin[own], sums[chosen]
+            )
+            accepted[chosen] = is_accurate(roughness, of_poles)[chosen] & np.asarray(roughness[chosen] < 1, dtype=bool)
+        return accepted, sums
 
-    def refine(self, panels: Panels, rows: Values, points: Values, *, split_first: bool = True) -> None:
+    def add_pairs(self, panels: Panels, rows: Indices, points: Indices) -> tuple[Indices, Indices]:
+        """Add each panel to its own point, where it is accurate. Returns the pairs for which it is not."""
+        pairs, own = panels.pairs(rows, self.law[points]), points[:, None, None]
+        left = self.add_accurate(pairs, own, *self.measure(pairs, own)).ravel()
+        return rows[left], points[left]
+
+    def add_halves(self, panels: Panels, rows: Indices, points: Indices) -> None:
         """Halve each panel until it is accurate for its point. A point that can't be served gets NaN."""
-        ar = self.ar
-        for level in range(_MAX_LEVELS):
-            if split_first or level:
-                stuck = panels.is_narrow(ar, 6)[rows]
-                crowded = np.bincount(points, minlength=len(self.w)) > 64 + 16 * len(self.mesh.base)
-                crowded[points[stuck]] = True
-                self.totals[crowded] = ar.complex(np.nan, np.nan)
-                rows, points = rows[~crowded[points]], points[~crowded[points]]
-                if not len(rows):
-                    return
-                parents, rows = np.unique(rows, return_inverse=True)
-                ends = halved(ar, panels.piece[parents], panels.left[parents], panels.right[parents])
-                panels = self.mesh.remembered(*ends)
-                rows, points = np.append(rows, rows + len(parents)), np.tile(points, 2)
-            pairs, own = panels.pairs(rows, self.member[points]), points[:, None, None]
-            pending = self.add(pairs, own, *self.measure(pairs, own)).ravel()
-            rows, points = rows[pending], points[pending]
+        ar, failed = self.ar, self.ar.complex(np.nan, np.nan)
+        for _ in range(_MOST_HALVINGS):
+            # Poles are isolated. A point whose panels multiply, or are down to rounding, is chasing noise.
+            lost = np.bincount(points, minlength=len(self.w)) > 64 + 16 * len(self.contour.base)
+            lost[points[panels.is_narrow(ar, 6)[rows]]] = True
+            self.totals[lost] = failed
+            rows, points = rows[~lost[points]], points[~lost[points]]
             if not len(rows):
                 return
-        self.totals[points] = ar.complex(np.nan, np.nan)
+            parents, rows = np.unique(rows, return_inverse=True)
+            panels = self.contour.panels(halved(ar, panels.piece[parents], panels.left[parents], panels.right[parents]))
+            rows, points = self.add_pairs(panels, np.append(2 * rows, 2 * rows + 1), np.tile(points, 2))
+        self.totals[points] = failed
 
 
-def integrate(mesh: Mesh, w: Values, line: Line | None, known: Values) -> Values:
-    """``known``, the atoms' sums, plus the curve's. ``w`` has a row for each of the mesh's laws."""
-    usable = mesh.ar.isfinite(w) & np.asarray(w != 0, dtype=bool)
+def integrate(contour: Contour, w: Complexes, line: Line | None, known: Complexes) -> Complexes:
+    """``known``, the atoms' sums, plus the curve's. ``w`` has a row for each of the contour's laws."""
+    ar = contour.ar
+    usable = ar.isfinite(w) & np.asarray(w != 0, dtype=bool)
     if not usable.all():
-        sums = integrate(mesh, np.where(usable, w, mesh.ar.complex(-1.0)), line, known)
-        return np.where(usable[..., None], sums, mesh.ar.complex(np.nan, np.nan))
-    count = max(1, _VALUES_AT_ONCE * 53 // mesh.ar.bits // (mesh.base.nodes.size * len(w)))
-    batches = [np.s_[:, start : start + count] for start in range(0, w.shape[1], count)]
-    return np.concatenate([_Integration(mesh, w[b], line and line[b], known[b]).run() for b in batches], axis=1)
+        sums = integrate(contour, np.where(usable, w, ar.complex(-1.0)), line, known)
+        return np.where(usable[..., None], sums, ar.complex(np.nan, np.nan))
+    batches = in_batches(ar, w, contour.base.nodes.size)
+    return np.concatenate([_Integration(contour, w[b], line and line[b], known[b]).run() for b in batches], axis=1)

@@ -1,24 +1,71 @@
-"""A law given by a formula for its density."""
+"""A law given by a formula p(λ) for its density.
 
+Each analytic piece (a, b) is stretched over the whole line, by λ = a + (b - a)/(1 + e^-x), or by λ = a + e^x if b
+is infinite. A singularity at an end then becomes a tail that falls exponentially, and the same mesh serves as under
+a Gaussian.
+"""
+
+import math
 from dataclasses import dataclass
 
 import numpy as np
 import sympy as sp
 
 from symjac.errors import InputError
-from symjac.formulas.landmarks import sample_points
+from symjac.formulas.derivatives import derivative
+from symjac.formulas.landmarks import Landmark, landmarks, sample_points
 from symjac.formulas.pieces import Piece
 from symjac.formulas.splitting import Splitter
-from symjac.free.transform.curve_weights import Written
-from symjac.free.transform.curves import Curve
 from symjac.free.transform.measure import Measure
-from symjac.free.transform.meshes import Mesh
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.gaussian.single.curves import Curve, Weight
+from symjac.gaussian.single.quadrature import Quadrature, power_batches
+from symjac.numerics.arithmetic import Arithmetic, Numeric, Real, Reals
 from symjac.numerics.caching import cached_property
 from symjac.numerics.evaluation import evaluator
 from symjac.numerics.float64 import FLOAT
 from symjac.symbolic.computed import Recipe
 from symjac.symbols import x
+
+
+@dataclass(frozen=True)
+class Stretched(Weight):
+    """The density of x, p(λ(x)) λ'(x), for one piece of p. It has no scale."""
+
+    piece: Piece
+
+    @cached_property
+    def eigenvalue(self) -> sp.Expr:
+        """λ(x)."""
+        lower, upper = self.piece.lower, self.piece.upper
+        return lower + (sp.exp(x) if upper == sp.oo else (upper - lower) / (1 + sp.exp(-x)))
+
+    @cached_property
+    def expression(self) -> sp.Expr:
+        lower, upper = self.piece.lower, self.piece.upper
+        speed = sp.exp(x) if upper == sp.oo else (upper - lower) * sp.sech(x / 2) ** 2 / 4
+        return self.piece.value.xreplace({x: self.eigenvalue}) * speed
+
+    @cached_property
+    def landmarks(self) -> tuple[Landmark, ...]:  # type: ignore[override]
+        """Those of p, in terms of x. One at or beyond an end is felt as far inside as it is wide, or far off."""
+        lower, upper = self.piece.lower, self.piece.upper
+        found = {(0.0, 1.0)}
+        for centre, width in landmarks(self.piece.value, lower, upper):
+            distances = (float(sp.Rational(centre) - lower), float(upper - sp.Rational(centre)))
+            below, above = (min(max(abs(distance), width), float(upper - lower)) for distance in distances)
+            place = math.log(below) - (0 if upper == sp.oo else math.log(above))
+            found.add((place, min(1.0, width / below + width / above) if min(distances) > 0 else 1.0))
+        return tuple(found)
+
+    def density(self, ar: Arithmetic, points: Numeric, q: Numeric, order: int = 0) -> Numeric:
+        values = evaluator(derivative(self.expression, order), x)(ar, points, floor=ar.negligible)
+        return np.broadcast_to(values, np.broadcast_shapes(np.shape(points), np.shape(q)))
+
+    def slope(self, ar: Arithmetic, points: Numeric, q: Numeric) -> Numeric:
+        return self.density(ar, points, q, 1)
+
+    def curve(self, value: sp.Expr) -> Curve:
+        return Curve((Piece(-sp.oo, sp.oo, value),), self)
 
 
 @dataclass(frozen=True)
@@ -36,30 +83,26 @@ class Density(Measure):
         return tuple(part for piece in smooth if piece.value != 0 for part in splitter.analytic(piece))
 
     @cached_property
-    def curves(self) -> tuple[Curve, ...]:
-        """Each piece is stretched over the whole line, which turns a singularity at an end into a smooth tail."""
-        curves = []
-        for piece in self.pieces:
-            if piece.upper.is_finite:
-                width = piece.upper - piece.lower
-                point, speed = piece.lower + width / (1 + sp.exp(-x)), width * sp.sech(x / 2) ** 2 / 4
-            else:
-                point, speed = piece.lower + sp.exp(x), sp.exp(x)
-            weight = Written(piece.value.xreplace({x: point}) * speed)
-            curves.append(Curve((Piece(-sp.oo, sp.oo, sp.sqrt(point)),), weight))
-        return tuple(curves)
+    def _weights(self) -> tuple[Stretched, ...]:
+        return tuple(map(Stretched, self.pieces))
 
-    def integral(self, ar: Arithmetic, order: int) -> Values:
-        """∫ x^order times the density."""
-        total = ar.number(0)
-        for curve in self.curves:
-            power = Curve((Piece(-sp.oo, sp.oo, curve.roots[0].value ** order),), curve.weight)
-            base = Mesh(ar, power, ar.array([1])).base
-            total = total + (base.weights[:, 0] * base.square).sum()
-        return total
+    @cached_property
+    def curves(self) -> tuple[Curve, ...]:  # type: ignore[override]
+        return tuple(weight.curve(sp.sqrt(weight.eigenvalue)) for weight in self._weights)
 
-    def moments(self, ar: Arithmetic, order: int) -> list[Values]:
-        return [self.integral(ar, k) for k in range(1, order + 1)]
+    def integrals(self, ar: Arithmetic, powers: range, centre: sp.Expr = sp.S.Zero) -> Reals:
+        """∫ (λ - centre)^k p(λ) dλ for each power k."""
+        curves = (weight.curve(weight.eigenvalue - centre) for weight in self._weights)
+        totals = sum(Quadrature.built(ar, curve, ar.array([1]), powers).integrals[:, 0] for curve in curves)
+        ar.require_range(totals[-1], "an integral of the density")
+        return totals
+
+    def moments(self, ar: Arithmetic, order: int) -> list[Real]:
+        return [moment for powers in power_batches(order) for moment in self.integrals(ar, powers)]
+
+    def _centred_moments(self, ar: Arithmetic) -> tuple[Real, Real]:
+        first, second = self.integrals(ar, range(1, 3), sp.Rational(float(self.moments(ar, 1)[0])))
+        return first, second
 
     def require_nonnegative(self) -> None:
         if not self.pieces:
@@ -75,7 +118,9 @@ class Density(Measure):
 
 @dataclass(frozen=True)
 class TotalMass(Recipe):
+    """∫ p(λ) dλ."""
+
     density: Density
 
-    def value(self, ar: Arithmetic) -> Values:
-        return self.density.integral(ar, 0)
+    def value(self, ar: Arithmetic) -> Real:
+        return self.density.integrals(ar, range(1))[0]

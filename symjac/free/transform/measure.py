@@ -13,15 +13,17 @@ import sympy as sp
 
 from symjac.errors import InputError, LostPrecision
 from symjac.formulas.formula import Formula
-from symjac.formulas.pieces import Piece, one_sided
-from symjac.formulas.shape import value_range
-from symjac.free.transform.curves import Curve, slope_curve
+from symjac.formulas.pieces import Piece, is_zero, one_sided
+from symjac.formulas.shape import period, value_range
 from symjac.gaussian.means import slope_moments
+from symjac.gaussian.single.curves import Curve
+from symjac.gaussian.single.integrands import parity
 from symjac.gaussian.single.quadrature import expect
 from symjac.numerics.arithmetic import Arithmetic, Real
 from symjac.numerics.caching import cached_property
 from symjac.numerics.precision import require_accuracy
 from symjac.symbolic.constants import compare, ordered, sign
+from symjac.symbols import x
 
 Atoms = tuple[tuple[sp.Expr, sp.Expr], ...]  # (location, mass)
 
@@ -73,7 +75,7 @@ class Measure:
 
     def crosses_zero(self, ar: Arithmetic) -> bool:
         """Whether ±√K changes sign, so that the density of K grows like K^(-1/2) at 0."""
-        ranges = (value_range(ar, piece) for curve in self.curves for piece in curve.roots)
+        ranges = (value_range(ar, piece) for curve in self.curves for piece in curve.pieces)
         return any(low < 0 < high for low, high in ranges)
 
     def moments(self, ar: Arithmetic, order: int) -> list[Real]:
@@ -164,7 +166,7 @@ class SlopeLaw(Measure):
 
     @property
     def curves(self) -> tuple[Curve, ...]:
-        return () if self.is_discrete else (slope_curve(self.formula),)
+        return () if self.is_discrete else (_slope_curve(self.formula),)
 
     @property
     def is_discrete(self) -> bool:
@@ -194,6 +196,27 @@ class SlopeLaw(Measure):
         centred = tuple(Piece(piece.lower, piece.upper, piece.slope**2 - centre) for piece in self.formula.pieces)
         squared = tuple(Piece(piece.lower, piece.upper, piece.value**2) for piece in centred)
         return expect(ar, centred, ar.number(self.q)), expect(ar, squared, ar.number(self.q))
+
+
+def _period_of_square(root: sp.Expr) -> sp.Expr | None:
+    """A period of f², which is often a half or a quarter of the one that f shows."""
+    if (length := period(root)) is None:
+        return None
+    for _ in range(2):
+        shifted = root.xreplace({x: x + length / 2})
+        if not (is_zero(shifted - root) or is_zero(shifted + root)):
+            break
+        length /= 2
+    return length
+
+
+@lru_cache(maxsize=256)
+def _slope_curve(formula: Formula) -> Curve:
+    """φ' on the pieces where it varies. Only its square matters, so an odd slope is folded like an even one."""
+    slopes = tuple(Piece(piece.lower, piece.upper, piece.slope) for piece in formula.pieces)
+    length = _period_of_square(slopes[0].value) if len(slopes) == 1 else None
+    curved = tuple(piece for piece in slopes if piece.value.has(x))
+    return Curve.under_gaussian(curved, is_even=parity(slopes) != 0, period=length)
 
 
 def _slopes_at_zero(formula: Formula) -> list[sp.Expr]:

@@ -3,6 +3,11 @@
 Halving panels never resolves a pole that lies on the path, as it does in thin tails and for one orthogonal
 layer. Gauss-Legendre's error on a simple pole is known, so it is added instead. Imaginary parts keep their
 relative accuracy, however small they are.
+
+With K = f², a pole p has f(p) = ±1/√w and the residue R = -f(p)/(2f'(p)). On a panel (a, b) with nodes x_j and
+weights h_j, quadrature misses
+
+    R ρ(p) (log((b - p)/(a - p)) - Σ_j h_j/(x_j - p)).
 """
 
 from dataclasses import dataclass
@@ -10,10 +15,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from symjac.free.transform.meshes import Mesh, Panels
+from symjac.free.transform.contour import Panels
 from symjac.free.transform.sums import ANGLE, CHANGE, Line
+from symjac.gaussian.single.mesh import Mesh
 from symjac.gaussian.single.panels import last_coefficients, legendre_rule, panel_nodes, panel_order
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.arithmetic import Arithmetic, Complexes, Indices, Mask, Reals
 from symjac.numerics.rows import Rows
 
 _NEAR = 1 / 16  # of a panel's half-width; farther poles cost less to resolve by halving
@@ -21,20 +27,20 @@ _NEAR = 1 / 16  # of a panel's half-width; farther poles cost less to resolve by
 
 @dataclass(frozen=True)
 class Poles(Rows):
-    """Points p with root(p) = ±1/√w, each beside the panel in ``rows``."""
+    """Points p with f(p) = ±1/√w, each beside the panel in ``rows``."""
 
-    rows: Values
-    at: Values
-    root: Values
-    root_slope: Values
+    rows: Indices
+    at: Complexes
+    root: Complexes  # f(p)
+    root_slope: Complexes  # f'(p)
 
     @property
-    def residue(self) -> Values:
+    def residue(self) -> Complexes:
         return -self.root / (2 * self.root_slope)
 
 
-def _locate(mesh: Mesh, panels: Panels, w: Values) -> Poles:
-    """The simple poles close to each panel, for the panel's own w."""
+def _locate(mesh: Mesh, panels: Panels, w: Complexes) -> Poles:
+    """The simple poles close to each panel, for the panel's own w, by Newton's method from the nearest node."""
     ar = mesh.ar
     level = 1 / ar.sqrt(w)
     rows, level = np.tile(np.arange(len(w)), 2), np.append(level, -level)
@@ -54,9 +60,9 @@ def _locate(mesh: Mesh, panels: Panels, w: Values) -> Poles:
     rows, level, at, half, slope = (column[straight] for column in (rows, level, at, half, slope))
     found = np.zeros(len(rows), dtype=bool)
     for _ in range(3 + int(np.log2(ar.bits)) if len(rows) else 0):
-        slope = mesh.roots(panels.piece[rows], at, 1, 8 * abs(slope))
+        slope = mesh.values(panels.piece[rows], at, 1, 8 * abs(slope))
         size = 8 * abs(level) + abs(slope * at) / 16
-        step = ar.settle((level - mesh.roots(panels.piece[rows], at, floor=size)) / slope)
+        step = ar.settle((level - mesh.values(panels.piece[rows], at, floor=size)) / slope)
         at = ar.settle(at + np.where(abs(step) < half, step, 0 * half))
         settled = abs(step) <= half * ar.two_to(-ar.bits * 3 // 5)
         if found.all() or ((settled == found).all() and found.any()):
@@ -70,19 +76,19 @@ def _locate(mesh: Mesh, panels: Panels, w: Values) -> Poles:
     return Poles(rows[keep], at[keep], level[keep], slope[keep])
 
 
-def _singular_part(panels: Panels, poles: Poles) -> Values:
+def _singular_part(panels: Panels, poles: Poles) -> Complexes:
     """residue/(x - p) at the nodes, one pole to a row."""
     return -poles.residue[:, None] / (poles.at[:, None] - panels.nodes[poles.rows])
 
 
-def _cauchy_corrections(mesh: Mesh, panels: Panels, poles: Poles, scales: Values) -> tuple[Values, Values]:
+def _cauchy_corrections(mesh: Mesh, panels: Panels, poles: Poles, scales: Reals) -> tuple[Complexes, Complexes]:
     """What quadrature misses of E 1/(1 - wK) at each pole, and w d/dw of that."""
     ar, rows, at, residue = mesh.ar, poles.rows, poles.at, poles.residue
     nodes, weights = panel_nodes(ar, panels.left[rows], panels.right[rows])
     below, above = panels.left[rows] - at, panels.right[rows] - at
     inside = np.asarray((ar.real(below) < 0) & (ar.real(above) > 0), dtype=bool)
     # A real pole is the limit from Im w > 0, which moves it along residue/w.
-    height: Values = np.where(ar.imag(at) == 0, ar.real(residue), ar.imag(at))
+    height: Reals = np.where(ar.imag(at) == 0, ar.real(residue), ar.imag(at))
     side = np.where(height > 0, 1, -1) * inside
     logarithm = ar.log(above / below * np.where(inside, -1, 1)) + ar.complex(ar.number(0), ar.pi * side)
     inverse = -1 / (at[:, None] - nodes)  # flint is several times faster with the complex operand first
@@ -90,14 +96,14 @@ def _cauchy_corrections(mesh: Mesh, panels: Panels, poles: Poles, scales: Values
     missed_slope = 1 / below - 1 / above - (inverse * inverse * weights).sum(axis=1)
     density = mesh.curve.weight.density(ar, at, scales[rows])
     density_slope = mesh.curve.weight.slope(ar, at, scales[rows])
-    bend = mesh.roots(panels.piece[rows], at, 2, abs(poles.root_slope / (above - below)))
+    bend = mesh.values(panels.piece[rows], at, 2, abs(poles.root_slope / (above - below)))
     residue_slope = -0.5 - residue * bend / poles.root_slope
     change = (residue_slope * density + residue * density_slope) * missed + residue * density * missed_slope
     return residue * density * missed, residue * change
 
 
 @lru_cache(maxsize=8)
-def _logarithmic_weights(ar: Arithmetic) -> Values:
+def _logarithmic_weights(ar: Arithmetic) -> Reals:
     """Weights for ∫₀¹ g(t) log t dt at the Legendre nodes, from the moments of the Legendre polynomials."""
     nodes, weights = legendre_rule(ar, panel_order(ar))
     before, current = ar.zeros(len(nodes)) + 1, nodes
@@ -108,8 +114,11 @@ def _logarithmic_weights(ar: Arithmetic) -> Values:
     return total * weights / 2
 
 
-def _angle_corrections(mesh: Mesh, panels: Panels, poles: Poles, scales: Values, rising: Values) -> Values:
-    """What quadrature misses of E arg(±(x - p)), the angle in [0, π], with + where ``rising``."""
+def _angle_corrections(mesh: Mesh, panels: Panels, poles: Poles, scales: Reals, rising: Mask) -> Reals:
+    """What quadrature misses of E arg(±(x - p)), the angle in [0, π], with + where ``rising``.
+
+    The true value is Im ∫ ρ(x) log(x - p) dx, taken along the two straight lines from p to the panel's ends.
+    """
     ar, rows, sign = mesh.ar, poles.rows, np.where(rising, 1, -1)
     height = abs(ar.imag(poles.at))
     at = ar.complex(ar.real(poles.at), -sign * height)
@@ -126,7 +135,7 @@ def _angle_corrections(mesh: Mesh, panels: Panels, poles: Poles, scales: Values,
     return total
 
 
-def _paired_angle_corrections(mesh: Mesh, panels: Panels, w: Values, scales: Values) -> Values:
+def _paired_angle_corrections(mesh: Mesh, panels: Panels, w: Complexes, scales: Reals) -> Reals:
     """What quadrature misses of E arg(K - 1/w) where two poles pinch a zero of K; NaN where they are not close.
 
     At w = ∞ nothing is missed, and the derivative in 1/w is the Cauchy correction. So that is integrated.
@@ -136,8 +145,8 @@ def _paired_angle_corrections(mesh: Mesh, panels: Panels, w: Values, scales: Val
     shares, rows = np.tile((nodes + 1) / 2, len(w)), np.repeat(np.arange(len(w)), len(nodes))
     copies = panels[rows]
     poles = _locate(mesh, copies, ar.settle(w[rows] / (shares * shares)))
-    landmarks = np.concatenate([copies.nodes, copies.left[:, None], copies.right[:, None]], axis=1)[poles.rows]
-    pinched = abs(poles.residue) * 64 < abs(poles.at[:, None] - landmarks).min(axis=1)
+    others = np.concatenate([copies.nodes, copies.left[:, None], copies.right[:, None]], axis=1)[poles.rows]
+    pinched = abs(poles.residue) * 64 < abs(poles.at[:, None] - others).min(axis=1)
     terms = ar.zeros(len(rows))
     np.add.at(terms, poles.rows, ar.imag(_cauchy_corrections(mesh, copies, poles, scales[rows])[0]))
     complete = np.bincount(poles.rows, pinched, len(rows)) == 2
@@ -146,8 +155,8 @@ def _paired_angle_corrections(mesh: Mesh, panels: Panels, w: Values, scales: Val
 
 
 def without_poles(
-    mesh: Mesh, panels: Panels, w: Values, scales: Values, line: Line | None, thin: Values, sums: Values
-) -> tuple[Values, Values]:
+    mesh: Mesh, panels: Panels, w: Complexes, scales: Reals, line: Line | None, thin: Mask, sums: Complexes
+) -> tuple[Reals, Complexes]:
     """The roughness that is left when each panel's poles are subtracted, and its corrected sums.
 
     Each panel has its own w, scale and line. ``thin`` tells which w are all but real.
@@ -158,7 +167,7 @@ def without_poles(
     counts = np.bincount(poles.rows, minlength=len(w))
     remainder = 1 / (1 - w[:, None] * panels.square)
     size = abs(remainder).mean(axis=1)
-    jitter = (panels.weights[:, 0] * abs(remainder * (remainder - 1))).sum(axis=1)[poles.rows]
+    rounding = (panels.weights[:, 0] * abs(remainder * (remainder - 1))).sum(axis=1)[poles.rows]
     singular = _singular_part(panels, poles)
     np.subtract.at(remainder, poles.rows, singular)
     noise, peak = ar.zeros(len(w)), abs(singular).max(axis=1)
@@ -167,7 +176,7 @@ def without_poles(
     missed, change = _cauchy_corrections(mesh, panels, poles, scales)
     # A node's own rounding counts as well, since the pole is placed more finely than that.
     moved = np.minimum(abs(poles.at / poles.residue), 64) / 4
-    np.add.at(sums[:, :ANGLE], poles.rows, np.stack([missed, missed, change, jitter * (1 + moved) + abs(change)], 1))
+    np.add.at(sums[:, :ANGLE], poles.rows, np.stack([missed, missed, change, rounding * (1 + moved) + abs(change)], 1))
     if line is not None:
         angles = ar.array(np.full(len(w), np.nan))  # where only halving will do
         lone = poles[((counts == 1) & thin)[poles.rows]]

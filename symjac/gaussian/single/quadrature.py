@@ -1,223 +1,154 @@
-"""E f(√q γ) by adaptive quadrature, for a piecewise analytic f, in float64 or multiprecision."""
+"""E f(√q γ) = ∫ f(x) ρ(x) dx by adaptive quadrature, for a piecewise analytic f, in float64 or multiprecision.
 
-import itertools
+A recursion asks for one variance after another, so the mesh is built for q rounded up to a power of two, and kept.
+Lowering the variance lowers the Gaussian, on and beside the real line, wherever a panel's error could matter. So
+that mesh serves q too, unless the integral itself has become much smaller. Then q gets a mesh of its own.
+"""
+
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
-from symjac.errors import InputError, LostPrecision, PrecisionError
-from symjac.formulas.landmarks import landmarks
+from symjac.errors import InputError, LostPrecision
 from symjac.formulas.shape import period
-from symjac.gaussian.single.integrands import Integrand, at_origin, largest_variance, parity, right_half
-from symjac.gaussian.single.panels import (
-    PanelMemory,
-    clipped,
-    dyadic_cuts,
-    gaussian_on_panels,
-    gaussian_reach,
-    halved,
-    last_coefficients,
-    legendre_rule,
-    octave,
-    panel_nodes,
-    panel_order,
-)
-from symjac.numerics.arithmetic import Arithmetic, Values
-from symjac.numerics.evaluation import evaluator
+from symjac.gaussian.single.curves import Curve, Gaussian
+from symjac.gaussian.single.integrands import Integrand, at_origin, largest_variance, parity
+from symjac.gaussian.single.mesh import Mesh, Rule, powers_of
+from symjac.gaussian.single.panels import octave
+from symjac.numerics.arithmetic import Arithmetic, Indices, Numeric, Real, Reals
 from symjac.numerics.precision import require_accuracy
-from symjac.numerics.rows import Rows
-from symjac.symbols import x
 
-MAX_NODES = 2_000_000
 _FIRST = range(1, 2)  # the powers of an integrand that is taken as it is
+_MOST_NODES = 2_000_000  # in float64; a longer arithmetic gets a quarter
 _POWERS_AT_ONCE = 32
+_OCTAVES_AT_ONCE = 32  # of the variances that share a mesh
+_VARIANCES_AT_ONCE = 128  # that get a mesh of their own
+_TERMS_AT_ONCE = 500_000  # keeps the memory bounded
+_MOST_SHRINKING = 32  # of an integral from the top of its octave, which magnifies the mesh's error as much
+_SUM_ERROR = 1e-14  # in float64, beside ∫ |f| ρ
 
 
-@dataclass(frozen=True)
-class Rule(Rows):
-    """Panels on which an integrand is resolved. ``terms`` holds weight × value, one panel to a row."""
-
-    piece: Values
-    left: Values
-    right: Values
-    nodes: Values
-    values: Values
-    terms: Values
-
-    def weighted(self, ar: Arithmetic, q: Values, powers: range = _FIRST) -> Values:
-        """Terms of each power times the Gaussian density, indexed by (power, variance), panel and node."""
-        found = [self.terms * gaussian_on_panels(ar, self.left, self.right, self.nodes, q)]
-        if powers.start > 1:
-            found[0] *= ar.power(self.values, powers.start - 1)
-        for _ in powers[1:]:
-            found.append(found[-1] * self.values)
-        if len(found) == 1:
-            return found[0]
-        if ar.is_float and not np.isfinite(found[-1]).all():
-            raise LostPrecision("an integrand overflows")
-        return np.concatenate(found)
+def _needed_panels(mesh: Mesh, powers: range) -> Rule:
+    rule, is_needed = mesh.resolved(powers, int(_MOST_NODES / (1 if mesh.ar.is_float else 4) / math.sqrt(len(powers))))
+    if not is_needed.any():
+        raise LostPrecision("an integral underflows")
+    return rule[is_needed]
 
 
-@lru_cache(maxsize=32)
-def _sampler(ar: Arithmetic, integrand: Integrand) -> PanelMemory[Rule]:
-    def sample(piece: Values, left: Values, right: Values) -> Rule:
-        nodes, weights = panel_nodes(ar, left, right)
-        values = np.empty_like(nodes)
-        for index in np.unique(piece):
-            rows = piece == index
-            values[rows] = evaluator(integrand[index].value, x)(ar, nodes[rows], floor=ar.negligible)
-        terms = weights * values
-        if not ar.isfinite(terms.sum()):
-            raise LostPrecision("an integrand overflows")
-        return Rule(piece, left, right, nodes, values, terms)
-
-    return PanelMemory(ar, sample, 3)
+def resolve(ar: Arithmetic, integrand: Integrand, q: Reals) -> Rule:
+    """Panels along the whole line that serve E f(√q γ) for every variance in ``q``."""
+    return _needed_panels(Mesh(ar, Curve(integrand, Gaussian()), q), _FIRST)
 
 
-def _starting_rule(ar: Arithmetic, integrand: Integrand, q: Values, powers: range) -> tuple[Rule, Values]:
-    """Dyadic panels, out to where the integrand is negligible for every variance, and their weighted terms."""
-    scales = octave(ar, q) / 2
-    marks = {mark for piece in integrand for mark in landmarks(piece.value)}
-    features = [abs(float(piece.upper)) for piece in integrand[:-1]] + [abs(centre) for centre, _ in marks]
-    near = [math.log2(f) + 2 for f in features if f and math.log2(f) < scales.max() + 12]
-    widest = math.ceil(max([scales.max() + math.log2(gaussian_reach(ar)) + 1, *near]))
-    ends = [(ar.number(piece.lower), ar.number(piece.upper)) for piece in integrand]
-    for _ in range(40):
-        cuts = dyadic_cuts(ar, marks, math.floor(scales.min()) + 1, widest)
-        panels = [(i, *clipped(ar, cuts, *ends[i])) for i, piece in enumerate(integrand) if piece.value != 0]
-        rule = Rule.joined([_sampler(ar, integrand)(np.full(len(a), i), a, b) for i, a, b in panels])
-        weighted = rule.weighted(ar, q, powers)
-        sizes = abs(weighted[scales.argmax() - len(q)]).sum(axis=1)
-        outer = np.asarray(np.maximum(abs(rule.left), abs(rule.right)) > ar.two_to(widest - 1), dtype=bool)
-        if sizes[outer].sum() < ar.eps * sizes.sum():
-            return rule, weighted
-        if ar.is_float and not sizes.sum() > 0:
-            break
-        widest = math.ceil(max(widest + 1, 0 if sizes.size else math.log2(min(f for f in features if f)) + 2))
-    raise LostPrecision("an integral underflows, or its integrand decays too slowly")
+@dataclass(frozen=True, eq=False)
+class Quadrature:
+    """Nodes x_j and terms t_kj with ∫ f^k ρ = Σ_j t_kj ρ(x_j)."""
+
+    curve: Curve
+    nodes: Reals
+    terms: Reals  # by power and node
+    integrals: Reals  # by power and scale, at the scales that it was built for
+    sizes: Reals  # the same for |f|^k
+
+    @classmethod
+    def built(cls, ar: Arithmetic, curve: Curve, scales: Reals, powers: range) -> "Quadrature":
+        rule = _needed_panels(Mesh(ar, curve, scales), powers)
+        terms = ar.settle(np.stack(list(powers_of(ar, rule.values.ravel(), powers, rule.lengths.ravel()))))
+        density = rule.density.transpose(0, 2, 1).reshape(-1, len(scales))
+        integrals, sizes = np.split(ar.settle(ar.matmul(np.vstack([terms, abs(terms)]), density)), 2)
+        return cls(curve, rule.nodes.ravel(), terms, integrals, sizes)
+
+    def at(self, ar: Arithmetic, q: Reals, *, log_derivative: bool) -> Reals:
+        """E f^k, E |f|^k and, if asked, q d/dq E f^k = E f^k (x²/q - 1)/2. Each is indexed by power and variance."""
+        assert isinstance(self.curve.weight, Gaussian)
+        points, densities, q = self.curve.weight.images(ar, self.nodes[:, None], q)
+        means, sizes = np.split(ar.matmul(np.vstack([self.terms, abs(self.terms)]), densities.sum(axis=0)), 2)
+        if not log_derivative:
+            return np.stack([means, sizes])
+        second = ar.matmul(self.terms, (densities * (points * points)).sum(axis=0))
+        return np.stack([means, sizes, (second / q - means) / 2])
 
 
-def resolve(ar: Arithmetic, integrand: Integrand, q: Values) -> Rule:
-    """A rule that serves every variance in ``q``."""
-    return _resolved(ar, integrand, q, _FIRST)[0]
-
-
-def _resolved(ar: Arithmetic, integrand: Integrand, q: Values, powers: range) -> tuple[Rule, Values]:
-    """Halve panels until the Legendre series has died out on each. Returns the rule and its weighted terms."""
-    # Float64 has no second run to check it, so it trusts the squaring of the error much less.
-    squaring = 1.25 if ar.is_float else 1.875
-    (rule, weighted), unweighting = _starting_rule(ar, integrand, q, powers), 1 / legendre_rule(ar, panel_order(ar))[1]
-    kept, kept_terms, kept_size, count = [], [], 0, 0
-    while True:
-        sizes = ar.settle(abs(weighted).sum(axis=2))
-        total = (kept_size + sizes.sum(axis=1))[:, None]
-        relevant = np.asarray(sizes > total * ar.eps / 256, dtype=bool)
-        roughness = ar.settle(2 * last_coefficients(ar, weighted * unweighting)[1] / sizes)
-        # Rounding moves a node by its own size times eps, which is much beside a panel that is narrow.
-        jitter = ar.eps * (64 + 32 * abs(rule.left) / (rule.right - rule.left))
-        rough = relevant & (roughness**squaring * sizes > ar.eps * total) & (roughness > jitter)
-        split = rough.any(axis=0)
-        keep = relevant.any(axis=0) & ~split
-        kept.append(rule[keep])
-        kept_terms.append(weighted[:, keep])
-        if not split.any():
-            return Rule.joined(kept), np.concatenate(kept_terms, axis=1)
-        kept_size = kept_size + sizes[:, ~split].sum(axis=1)
-        count += 2 * int(split.sum()) * panel_order(ar)
-        if count * math.sqrt(len(powers)) > MAX_NODES // (1 if ar.is_float else 4):
-            raise PrecisionError("The activation varies too fast for quadrature at this variance.")
-        rule = _sampler(ar, integrand)(*halved(ar, rule.piece[split], rule.left[split], rule.right[split]))
-        weighted = rule.weighted(ar, q, powers)
+@lru_cache(maxsize=1024)
+def _gaussian_curve(integrand: Integrand) -> Curve:
+    length = period(integrand[0].value) if len(integrand) == 1 else None
+    return Curve.under_gaussian(integrand, is_even=parity(integrand) > 0, period=length)
 
 
 @lru_cache(maxsize=256)
-def _shared_rule(ar: Arithmetic, integrand: Integrand, level: int, powers: range) -> Rule | None:
-    """One rule for all variances in [2^level, 2^(level+1)], unless the mass is far out and moves with q."""
-    q = ar.array([ar.two_to(level), ar.two_to(level + 1)])
-    if not q[1] * powers[-1] < largest_variance(integrand):
-        return None
-    rule, weighted = _resolved(ar, integrand, q, powers)
-    sizes, central = abs(weighted[-1]), np.asarray(abs(rule.nodes) < 4 * ar.sqrt(q[0]), dtype=bool)
-    return rule if 2 * sizes[central].sum() > sizes.sum() else None
+def _for_octaves(ar: Arithmetic, curve: Curve, tops: tuple[int, ...], powers: range) -> Quadrature:
+    return Quadrature.built(ar, curve, ar.array([ar.two_to(top) for top in tops]), powers)
 
 
-@lru_cache(maxsize=256)
-def _requests(ar: Arithmetic, integrand: Integrand, level: float) -> Iterator[int]:
-    return itertools.count()
+def _in_batches(rows: Indices, size: int) -> Iterator[Indices]:
+    return (rows[start : start + size] for start in range(0, len(rows), size))
 
 
-def _weighted_terms(
-    ar: Arithmetic, integrand: Integrand, q: Values, powers: range
-) -> Iterator[tuple[Values, Rule, Values]]:
-    """Some of the positive variances by their indices, a rule for them and its weighted terms; and then some more."""
-    levels = np.floor(octave(ar, q))
-    if ar.is_float and not np.all(np.abs(levels) < 900):
-        raise LostPrecision("a variance is near the end of float64's range")
-    distinct, firsts = np.unique(levels, return_index=True)
-    rules: list[Any] = [None]
-    # A long rule for a whole octave costs as much as three for one variance, so it waits for the third request.
-    pays = (
-        len(distinct) <= 8 if ar.is_float else len(distinct) == 1 and next(_requests(ar, integrand, distinct[0])) >= 2
-    )
-    if pays and len(powers) <= 4:
-        rules = [_shared_rule(ar, integrand, int(level), powers) for level in distinct]
-    groups = [np.flatnonzero(levels == level) for level in distinct]
-    if None in rules:
-        groups = [np.arange(len(q))]
-        if len(q) <= 256:
-            yield groups[0], *_resolved(ar, integrand, q, powers)
-            return
-        rules = [_resolved(ar, integrand, np.append(q[firsts], q.max()), powers)[0]]
-    for rows, rule in zip(groups, rules, strict=True):
-        for batch in np.array_split(rows, min(len(rows), 1 + len(rows) * rule.nodes.size // 500_000)):
-            yield batch, rule, rule.weighted(ar, q[batch], powers)
+def _for_close_variances(ar: Arithmetic, integrand: Integrand, q: Reals, powers: range, log_derivative: bool) -> Reals:
+    """`Quadrature.at` for positive variances that are near enough to each other to share a mesh."""
+    curve, results = _gaussian_curve(integrand), ar.zeros((2 + log_derivative, len(powers), len(q)))
+    wound = np.array([curve.wound_if_wide(ar, own) is not curve for own in q]) if curve.period else np.zeros(1, bool)
+    if wound.any() and not wound.all():
+        for part in (wound, ~wound):
+            results[..., part] = _for_close_variances(ar, integrand, q[part], powers, log_derivative)
+        return results
+    curve, pending = curve.wound_if_wide(ar, q[0]), np.arange(len(q))
+    tops, columns = np.unique(np.ceil(octave(ar, q)).astype(int), return_inverse=True)
+    if ar.two_to(int(tops[-1])) * powers[-1] < largest_variance(integrand):
+        shared = _for_octaves(ar, curve, tuple(tops.tolist()), powers)
+        for rows in _in_batches(pending, 1 + _TERMS_AT_ONCE // len(shared.nodes) // (32 if wound.any() else 1)):
+            results[..., rows] = shared.at(ar, q[rows], log_derivative=log_derivative)
+        is_served = np.asarray(results[1] * _MOST_SHRINKING >= shared.sizes[:, columns], dtype=bool)
+        pending = pending[~is_served.all(axis=0)]
+    for rows in _in_batches(pending, _VARIANCES_AT_ONCE):
+        results[..., rows] = Quadrature.built(ar, curve, q[rows], powers).at(ar, q[rows], log_derivative=log_derivative)
+    return results
 
 
-def _means(ar: Arithmetic, integrand: Integrand, q: Values, powers: range, log_derivative: bool) -> Values:
-    """E f^k and q d/dq of it, indexed by which of the two, by power and by variance."""
+def _means(ar: Arithmetic, integrand: Integrand, q: Reals, powers: range, log_derivative: bool) -> Reals:
+    """E f^k, and perhaps q d/dq of it, indexed by which of the two, by power and by variance."""
+    ar.require_estimates("A Gaussian mean by adaptive quadrature")
     if not np.all(q * powers[-1] < largest_variance(integrand)):
         raise InputError(
             f"The activation grows too fast to integrate against a Gaussian of variance {float(q.max()):.6g}: "
             "the expectation is infinite."
         )
-    if len(integrand) == 1 and (length := period(integrand[0].value)):
-        # From this variance on, the phase is uniform to working accuracy, and more periods add only work.
-        q = np.minimum(q, ar.number((gaussian_reach(ar) * float(length) / (2 * math.pi)) ** 2))
-    means, symmetry = ar.zeros((2, len(powers), len(q))), parity(integrand)
-    positive = np.asarray(q > 0, dtype=bool)
+    means, positive = ar.zeros((1 + log_derivative, len(powers), len(q))), np.asarray(q > 0, dtype=bool)
     if not positive.all():
         means[0][:, ~positive] = ar.array([at_origin(integrand, k) for k in powers])[:, None]
-    rows = np.flatnonzero(positive)
-    if not rows.size or symmetry < 0 or all(piece.value == 0 for piece in integrand):
+    if parity(integrand) < 0 or all(piece.value == 0 for piece in integrand):
         return means
-    for some, rule, weighted in _weighted_terms(ar, right_half(integrand) if symmetry else integrand, q[rows], powers):
-        batch, weighted = rows[some], weighted.reshape(len(powers), len(some), -1)
-        means[0][:, batch] = value = weighted.sum(axis=2)
-        if ar.is_float:
-            error = 1e-14 * abs(weighted).sum(axis=2) + ar.negligible / 2**40
-            require_accuracy(ar, error, abs(value), "an integral cancels or underflows")
-        if log_derivative:
-            squares = (rule.nodes * rule.nodes).ravel()
-            means[1][:, batch] = ((weighted * squares).sum(axis=2) / q[batch] - value) / 2
-    return ar.settle(np.where(positive, means * (1 + symmetry), means))
+    rows = np.flatnonzero(positive)
+    ar.require_range(q[rows], "a variance", margin=1e37)
+    bands = (octave(ar, q[rows]) + _OCTAVES_AT_ONCE / 2) // _OCTAVES_AT_ONCE
+    for band in np.unique(bands):
+        own = rows[bands == band]
+        found = _for_close_variances(ar, integrand, q[own], powers, log_derivative)
+        error = _SUM_ERROR * found[1] + ar.negligible / 2**40
+        require_accuracy(ar, error, abs(found[0]), "an integral cancels or underflows")
+        means[..., own] = found[::2]
+    return ar.settle(means)
 
 
-def expect(ar: Arithmetic, integrand: Integrand, q: Values, *, log_derivative: bool = False) -> Values:
+def expect(ar: Arithmetic, integrand: Integrand, q: Numeric, *, log_derivative: bool = False) -> Numeric:
     """E f(√q γ) for a variance or an array of them; with ``log_derivative``, the pair (E f, q d/dq E f).
 
     The value has full relative accuracy, or `LostPrecision` is raised. The derivative is accurate beside E|f|.
     """
-    means = _means(ar, integrand, np.ravel(q), _FIRST, log_derivative)
-    value, change = (row.reshape(np.shape(q))[()] for row in means)
-    return (value, change) if log_derivative else value
+    found = tuple(row.reshape(np.shape(q))[()] for row in _means(ar, integrand, np.ravel(q), _FIRST, log_derivative))
+    return found if log_derivative else found[0]
+
+
+def power_batches(order: int) -> Iterator[range]:
+    """The powers 1..order, in the groups that share a mesh."""
+    return (range(first, min(first + _POWERS_AT_ONCE, order + 1)) for first in range(1, order + 1, _POWERS_AT_ONCE))
 
 
 @lru_cache(maxsize=1024)
-def expect_powers(ar: Arithmetic, integrand: Integrand, q: Values, order: int) -> tuple[Values, ...]:
-    """E f, ..., E f^order for an f ≥ 0 at one variance. The powers share their nodes and exponentials."""
-    batches = (range(first, min(first + _POWERS_AT_ONCE, order + 1)) for first in range(1, order + 1, _POWERS_AT_ONCE))
-    return tuple(mean for powers in batches for mean in _means(ar, integrand, np.ravel(q), powers, False)[0, :, 0])
+def expect_powers(ar: Arithmetic, integrand: Integrand, q: Real, order: int) -> tuple[Real, ...]:
+    """E f, ..., E f^order for an f ≥ 0 at one variance."""
+    batches = (_means(ar, integrand, np.ravel(q), powers, False) for powers in power_batches(order))
+    return tuple(mean for means in batches for mean in means[0, :, 0])
