@@ -27,7 +27,8 @@ _DECIMAL = r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?"
 # Not any formula: a date such as 2024-01-02 or 1/2/2024 would be one.
 _NUMBER = re.compile(rf"{_DECIMAL}(\s*/\s*{_DECIMAL})?|[-+*/^().\d\s]*((sqrt\(|pi)[-+*/^().\d\s]*)+", re.ASCII)
 _VALUE = re.compile(r"[-+$€£(]*([.,]?\d[-+\d.,eE/%)\s]*|nan|inf(inity)?|#?n/?a|null|none|#\S+[!?])", re.I)
-_DRESSED_NUMBER = re.compile(r"(?!\d+([-/.])\d+\1\d+(\s|T|$))([\w.]+\()?\W*\d.*")  # 3 cm, <5 or exp(1), but no date
+# A number with something else, as in 3 cm, <5 or exp(1), but not a date, nor a name such as 01.png or 2024-Q1.
+_DRESSED_NUMBER = re.compile(r"(?!\d+([-/.])\d+\1\d+(\s|T|$)|\d+[-._][^\W\deE])([\w.]+\()?\W*\d.*")
 _LABEL_NAME = re.compile(r"unnamed: \d+|(.*[_ ])?id|index|idx|label|class|target", re.I)
 _TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.I)
 
@@ -42,7 +43,7 @@ def _counts(cells: list[str]) -> bool:
 
 def _header_and_data(text: str, delimiter: str | None, skip_rows: int | None) -> tuple[list[str], list[Row]]:
     """The columns' names, if a line above the data names at least half of them, and the rows of data."""
-    if re.search(r"\0.?\0|^(@data|%%MatrixMarket)", text, re.I | re.M | re.S):  # not text, or not a plain table
+    if re.search(r"(?ims)\0.?\0|^(@relation|%%MatrixMarket)", text[:100_000]):  # its start isn't a plain table's
         raise InputError(f"its format is not one that can be read. {_FORMATS}")
     lines = StringIO(text.replace("−", "-")).readlines()
     mark = guess_delimiter(lines[skip_rows:]) if delimiter is None else _DELIMITERS.get(delimiter.lower(), delimiter)
@@ -68,10 +69,9 @@ def _header_and_data(text: str, delimiter: str | None, skip_rows: int | None) ->
 
 def _why_not_data(column: int, cells: tuple[str, ...], names: list[str]) -> str | None:
     """What a column is, unless it holds numbers. Numbers that can't be read are data, to be refused later."""
-    if not any(cells):
-        return "empty"
     if not any(map(_NUMBER.fullmatch, cells)):
-        return None if all(_VALUE.fullmatch(c) or _DRESSED_NUMBER.fullmatch(c) for c in cells if c) else "text"
+        has_words = any(c and not (_VALUE.fullmatch(c) or _DRESSED_NUMBER.fullmatch(c)) for c in cells)
+        return "text" if has_words else None if any(cells) else "empty"
     if column < len(names) and _LABEL_NAME.fullmatch(names[column]) and all(c.lstrip("-").isdigit() for c in cells):
         return f"labels, since it is named {names[column]!r}"
     return "an index, since it has no name" if names and not any(names[: column + 1]) else None
@@ -88,8 +88,8 @@ def _column_list(columns: str, width: int) -> list[int]:
 
 def _question_numbering(rows: list[Row], chosen: list[int], names: list[str], of_line: bool, of_column: bool) -> None:
     """Column numbers and row numbers look like data. They are refused where likely, and else noted."""
-    (line, cells), start, leading = rows[0], chosen[0] + 1, [row[chosen[0]] for _, row in rows]
-    first = [cells[column] for column in chosen]
+    (line, cells), start = rows[0], chosen[0] + 1
+    first, leading = [cells[column] for column in chosen], [row[chosen[0]] for _, row in rows]
     whole = all(re.fullmatch(r"[+-]?\d+", row[column]) for _, row in rows[1:] for column in chosen[1:])
     if of_line and not names and (_counts(first) or (len(rows) > 1 and not cells[0] and rows[1][1][0])):
         doubt, remedy = f"line {line}, {shorten(','.join(cells))},", f"--skip-rows {line} to leave it out"

@@ -99,6 +99,7 @@ def test_a_doubtful_file_is_refused_by_line(run, content, message):
         'A report, March, second draft\n"","x","y","z"\n"17",3,4,1\n"4",1,2,2\n"52",2,3,6\n',
         "x,y,z,sample_id,target\n3,4,1,17,0\n1,2,2,4,1\n2,3,6,52,1\n",
         "R2D2,3,4,1\n7-Eleven,1,2,2\nJose\u0301 & Co. (UK),2,3,6\n",
+        "01.png,3,4,1\n02.png,1,2,2\n03.png,2,3,6\n",
         "3,4,1,🙂\n1,2,2\n2,3,6,None\n",
         "2024-01-02,3,4,1\n2024-01-03,1,2,2\n2024-01-04 12:00,2,3,6\n",
         "3\t4\t1\n1\t\t2\t2\n2\t3\t6\n",
