@@ -1,5 +1,7 @@
 """The symbols that appear in symjac's formulas. A user's own symbols are matched to them by name."""
 
+from typing import Any
+
 import sympy as sp
 
 x = sp.Symbol("x", real=True)  # an activation's argument
@@ -11,12 +13,33 @@ h, k = sp.symbols("h k")  # Pastur's pair, Theorem 3.1
 rho, cov = sp.symbols("rho cov", real=True)
 q, q_u, q_v, weight_var = sp.symbols("q q_u q_v weight_var", positive=True)
 bias_var = sp.Symbol("bias_var", nonnegative=True)
-L, n = sp.symbols("L n", positive=True, integer=True)  # depth, order
+L = sp.Symbol("L", positive=True, integer=True)  # the depth
+n = sp.Symbol("n", nonnegative=True, integer=True)  # an order, from 1, or the step of an induction, from 0
 mu = sp.IndexedBase("mu", positive=True)  # mu[n] = E φ'(√q γ)^(2n)
 
 BY_NAME: dict[str, sp.Symbol] = {
     symbol.name: symbol for symbol in (x, m, z, zeta, lam, h, k, rho, cov, q, q_u, q_v, weight_var, bias_var, L, n)
 } | {"lam": lam}
+
+
+class Named(sp.Symbol):
+    """A symbol that prints as it is told: ``Named("E phi**2", r"\\mathbb{E}\\varphi^2")``."""
+
+    __slots__ = ("tex",)
+
+    def __new__(cls, name: str, tex: str) -> "Named":
+        self = sp.Symbol.__xnew__(cls, name)
+        self.tex = tex
+        return self
+
+    def __getnewargs_ex__(self) -> tuple[tuple[str, str], dict[str, Any]]:
+        return (self.name, self.tex), {}
+
+    def _hashable_content(self) -> tuple[str, str]:
+        return self.name, self.tex
+
+    def _latex(self, printer: Any) -> str:
+        return self.tex
 
 
 def counting(symbol: sp.Symbol) -> sp.Symbol:

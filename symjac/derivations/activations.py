@@ -1,5 +1,6 @@
 """The Gaussian expectations of one activation, as formulas."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -7,14 +8,16 @@ from typing import Any
 import sympy as sp
 
 from symjac import limits
+from symjac.boundary import public
+from symjac.derivations.derivation import Derivation
 from symjac.derivations.document import narration
-from symjac.derivations.document.printing import Named
-from symjac.derivations.document.steps import Derivation, Line, Step
-from symjac.derivations.layers import critical_curve
-from symjac.derivations.transforms import mgf, sigma
-from symjac.derivations.trials import Trial, trial_values
-from symjac.derivations.values import check_conditions, check_parameters, read_order, read_values
-from symjac.derivations.verification import activation_claims
+from symjac.derivations.document.steps import Line, Step
+from symjac.derivations.exact.criticality import critical_curve
+from symjac.derivations.exact.expressions import Assignment, trial_values
+from symjac.derivations.exact.transforms import mgf, sigma
+from symjac.derivations.values import at_order, check_conditions, check_parameters, read_values
+from symjac.derivations.verification.activations import dual_claims, mean_claims, transform_claims
+from symjac.derivations.verification.trials import Trial
 from symjac.errors import InputError, NoClosedForm
 from symjac.formulas.formula import Formula
 from symjac.free.transform.measure import slope_law
@@ -24,15 +27,18 @@ from symjac.inputs.exact import whole
 from symjac.messages import shorten
 from symjac.numerics.caching import cached_property
 from symjac.numerics.series import Series
-from symjac.reports.claims import Report
+from symjac.reports.claims import Claim, Report
+from symjac.symbolic import constants
 from symjac.symbolic.deferred import ordered
-from symjac.symbols import bias_var, m, mu, n, q, weight_var, z
+from symjac.symbols import Named, bias_var, m, mu, n, q, weight_var, z
 
 MOST_SERIES_ORDER = 100
 
+_TRIAL_PAIR = {"q_u": sp.Rational(4, 5), "q_v": sp.Rational(3, 2), "cov": sp.Rational(1, 3)}
 _SERIES = ("mean", "second_moment", "slope_moment", "weight_var", "bias_var")
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class ActivationDerivation(Derivation):
     """Formulas in the variance q, and for pairs in q_u, q_v and cov. Get one from `Activation.derive`.
@@ -65,11 +71,11 @@ class ActivationDerivation(Derivation):
 
     def slope_moment(self, order: Any = n) -> sp.Expr:
         """μ_order = E φ'(√q γ)^(2 order), for a whole number or a symbol."""
-        return singles.slope_moment(self.formula, read_order(order))
+        return at_order(partial(singles.slope_moment, self.formula), order)
 
     def hermite(self, order: Any) -> sp.Expr:
         """a_order, the coefficient of φ(√q γ) in the orthonormal Hermite polynomials of γ."""
-        return singles.hermite_coefficient(self.formula, read_order(order))
+        return at_order(partial(singles.hermite_coefficient, self.formula), order)
 
     @property
     def dual(self) -> sp.Expr:
@@ -165,17 +171,36 @@ class ActivationDerivation(Derivation):
         duals = (form.args[0].expr if form.is_Piecewise else form for form in (self.dual, self.slope_dual))
         return Step("Two points", text, tuple(map(Line, names, duals)))
 
-    def _completed(self, values: dict[str, Any], wanted: set[str]) -> dict[str, Any]:
+    def _completed(self, values: Assignment, wanted: set[str]) -> Assignment:
         check_conditions(self.formula, values)
-        if {"q_u", "q_v", "cov"} <= set(values) and values["cov"] ** 2 > values["q_u"] * values["q_v"]:
+        if (
+            _TRIAL_PAIR.keys() <= values.keys()
+            and constants.sign(values["q_u"] * values["q_v"] - values["cov"] ** 2) < 0
+        ):
             raise InputError("cov² must be at most q_u q_v, for a covariance.")
         return values
 
     def verify(self, digits: int = 30, **values: Any) -> Report:
-        """Hold the formulas against quadrature. Symbols that you give no value get trial ones."""
+        """Hold each formula, to ``digits`` digits, against a quadrature that it doesn't use.
+
+        Symbols that ``values`` doesn't name get trial values.
+
+        >>> import symjac as sj
+        >>> sj.activation("relu").derive().verify(q=2).summary
+        'ok (conclusions: 11 supported)'
+        """
         if self.formula.is_generic:
             raise InputError("The generic activation has no values to verify. Name a real one.")
-        pair = {"q": sp.Rational(7, 10), "q_u": sp.Rational(4, 5), "q_v": sp.Rational(3, 2), "cov": sp.Rational(1, 3)}
-        known = trial_values(self.symbols, [self.formula]) | pair | read_values(sp.S.Zero, values, self.symbols)[1]
-        trial = Trial(self._completed(known, set()), digits)
-        return Report(self.title, trial.run(partial(activation_claims, self)))
+        known = trial_values((*self.symbols, q), [self.formula]) | _TRIAL_PAIR | read_values(values, self.symbols)
+        return Report(self.title, Trial(self._completed(known, set()), digits).run(self._claims))
+
+    def _one_point_forms(self) -> dict[str, sp.Expr]:
+        """The means that a network's formulas are made of, by their names in a report."""
+        slopes = {"μ_1": self.slope_moment(1), "μ_2": self.slope_moment(2), "μ_n at n = 3": self.slope_moment(n)}
+        return {"E φ": self.mean, "E φ²": self.second_moment, **slopes}
+
+    def _claims(self, trial: Trial) -> Iterator[Claim]:
+        hermites = {f"Hermite coefficient {order}": self.hermite(order) for order in (1, 2)}
+        yield from mean_claims(trial, self.formula, self._one_point_forms() | hermites, trial.values["q"])
+        yield from dual_claims(trial, self.formula, self.dual, self.slope_dual)
+        yield from transform_claims(trial, self.formula, self.mgf, self.s_transform)

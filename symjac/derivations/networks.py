@@ -7,76 +7,100 @@ from typing import Any
 
 import sympy as sp
 
+from symjac.boundary import public
 from symjac.derivations.activations import ActivationDerivation
 from symjac.derivations.document import narration
-from symjac.derivations.document.printing import Named
 from symjac.derivations.document.steps import Hypothesis, Line, Step
+from symjac.derivations.exact.criticality import critical_curve
+from symjac.derivations.exact.expressions import Assignment, assigned, trial_values
+from symjac.derivations.exact.generic import atom_form, generic
 from symjac.derivations.exact.moments import gain_coefficients, shares
-from symjac.derivations.layers import SymbolicJacobian, critical_curve, derivable, symbols_of, variance_of, with_values
-from symjac.derivations.products import ProductDerivation
-from symjac.derivations.trials import Trial, solved, trial_values
-from symjac.derivations.values import assigned, check_conditions
-from symjac.derivations.verification import (
-    STAND_IN,
-    mean_claims,
-    moment_claims,
-    shape_claims,
-    stand_in_moments,
-    transform_claims,
-)
+from symjac.derivations.laws import LawDerivation
+from symjac.derivations.values import check_conditions, check_parameters
+from symjac.derivations.verification.activations import mean_claims, variance_claim
+from symjac.derivations.verification.laws import ORDERS
+from symjac.derivations.verification.trials import Trial
 from symjac.errors import InputError, NoClosedForm
 from symjac.formulas.formula import Formula, read
 from symjac.formulas.shape import is_bounded
-from symjac.free.nodes.factors import Diagonal, Factors
+from symjac.free.nodes.product import Product
 from symjac.free.transform.measure import slope_law
 from symjac.gaussian.closed.singles import mean_form
 from symjac.jacobian.product import JacobianProduct
-from symjac.model.architecture import Architecture, Layer
+from symjac.model.network import Dense, Model
 from symjac.numerics.caching import cached_property
 from symjac.propagation import criticality
 from symjac.propagation.fixed_points import CriticalWeightVar, fixed_point
+from symjac.propagation.variances import layer_variance
 from symjac.reports.claims import Claim
+from symjac.symbolic import constants
 from symjac.symbolic.computed import Computed
-from symjac.symbols import L, bias_var, q, weight_var
+from symjac.symbols import L, Named, bias_var, mu, q, weight_var
+
+_STAND_IN = "tanh"  # for the generic activation, when its formulas are verified
+
+
+def _derivable(model: Model) -> Model:
+    """The network, checked. The generic activation has the same μ_k in every layer."""
+    varying = {formula for formula in map(check_parameters, model.formulas) if not formula.has_fixed_slope_law}
+    if model.fixed_point is not None or not varying:
+        return model
+    if any(formula.is_generic for formula in varying):
+        if len(varying) > 1:
+            raise InputError("The generic activation passes on no known variance, so it can't be mixed with others.")
+        return replace(model, fixed_point=q)
+    if not model.depth.is_number:
+        raise InputError(
+            "A symbolic depth needs equal layers, but this activation's slope law changes with the variance. "
+            "Pass input_var='fixed_point', use Network.critical, or give the depth a number."
+        )
+    return model
 
 
 def _bounded(formula: Formula, order: int) -> bool | None:
     """Whether φ (order 0) or φ' (order 1) is bounded; None if that depends on a symbol."""
     if formula.is_piecewise_linear:
-        flat = {piece.slope.is_zero for piece in (formula.pieces[0], formula.pieces[-1])}
+        slopes = (formula.pieces[0].slope, formula.pieces[-1].slope)
+        flat = {constants.is_zero(slope) if slope.is_number else slope.is_zero for slope in slopes}
         return bool(order) or (False if False in flat else None if None in flat else True)
     return None if formula.is_generic or formula.parameters else is_bounded(formula, order)
 
 
+def _growth_form(formula: Formula) -> tuple[Any, ...]:
+    """What the growth of the top edge assumes of an activation."""
+    return *atom_form(formula), _bounded(formula, 1) is False
+
+
+@public
 @dataclass(frozen=True, repr=False, init=False)
-class NetworkDerivation(ProductDerivation):
+class NetworkDerivation(LawDerivation):
     """The exact mathematics of a network's J Jᵀ. Get one from `Network.derive`."""
 
-    architecture: Architecture
+    model: Model
     theorem = "Theorem 2.1"
 
-    def __init__(self, architecture: Architecture) -> None:
-        object.__setattr__(self, "architecture", derivable(architecture))
-        object.__setattr__(self, "product", SymbolicJacobian(self.architecture))
+    def __init__(self, model: Model) -> None:
+        object.__setattr__(self, "model", _derivable(model))
+        object.__setattr__(self, "tree", JacobianProduct(self.model))
 
     @cached_property
-    def _layers(self) -> list[Layer]:
-        return [layer for layer, _ in self.architecture.runs]
+    def _layers(self) -> list[Dense]:
+        return [layer for layer, _ in self.model.runs]
 
-    @cached_property
-    def _formulas(self) -> list[Formula]:
-        return list(dict.fromkeys(layer.formula for layer in self._layers))
+    @property
+    def _formulas(self) -> tuple[Formula, ...]:
+        return self.model.formulas
 
-    @cached_property
+    @property
     def symbols(self) -> tuple[sp.Symbol, ...]:
-        return symbols_of(self.architecture)
+        return self.model.symbols
 
     @property
     def title(self) -> str:
         labels = [formula.label for formula in self._formulas]
         shown = ", ".join(labels if len(labels) <= 3 else [*labels[:3], "..."])
         weights = " and ".join(dict.fromkeys(layer.weights for layer in self._layers)).replace("gauss", "Gauss")
-        return f"The spectrum of J Jᵀ for {shown}, depth {self.architecture.depth}, {weights} weights"
+        return f"The spectrum of J Jᵀ for {shown}, depth {self.model.depth}, {weights} weights"
 
     @cached_property
     def hypotheses(self) -> tuple[Hypothesis, ...]:
@@ -110,7 +134,7 @@ class NetworkDerivation(ProductDerivation):
 
     @cached_property
     def steps(self) -> tuple[Step, ...]:
-        laws = {narration.kind(f.law): f.law for f, _ in self.factors if isinstance(f, Diagonal)}
+        laws = {narration.kind(law): law for law in self._product.laws}
         named = [(slope_law(key, q) if isinstance(key, Formula) else law, self._name(law)) for key, law in laws.items()]
         about = "D = diag φ'(y) has D² distributed as K = φ'(√q γ)², with q the layer's variance and μ_n = E K^n."
         laws_of_slopes = narration.law_steps(named, about)
@@ -127,13 +151,13 @@ class NetworkDerivation(ProductDerivation):
 
     def _network_step(self) -> Step:
         lines = [line for formula, mark in self._marked() for line in narration.activation_lines(formula, mark)]
-        settings = {L: [self.architecture.depth]}
+        settings = {L: [self.model.depth]}
         settings |= {s: [getattr(layer, s.name) for layer in self._layers] for s in (weight_var, bias_var)}
         for symbol, values in settings.items():
             if len(set(values)) == 1:
                 lines += _stated(symbol, values[0])
-            elif self.architecture.depth <= narration.MOST_SHOWN:
-                lines.append(Line(symbol, sp.Tuple(*(getattr(a, symbol.name) for a in self.architecture.layers()))))
+            elif self.model.depth <= narration.MOST_SHOWN:
+                lines.append(Line(symbol, sp.Tuple(*(getattr(a, symbol.name) for a in self.model.dense_layers()))))
         conditions = " and ".join(str(condition) for formula in self._formulas for condition in formula.conditions)
         text = "Each layer is y = W x + b, then φ(y), and J is the product of the layers' D W."
         if conditions:
@@ -141,33 +165,33 @@ class NetworkDerivation(ProductDerivation):
         return Step("The network", text, tuple(lines))
 
     def _variance_step(self) -> Step:
-        architecture, second = self.architecture, narration.second_moment()
+        model, second = self.model, narration.second_moment()
         lines = [Line(narration.second_moment(mark), mean_form(formula, 2)) for formula, mark in self._marked()]
         text = (
             "By (2.5), each layer's variance is σw² E φ(√q γ)² + σb², with q that of the layer before "
             "and γ a standard normal."
         )
-        if architecture.fixed_point is not None:
-            lines += [Line(q, weight_var * second + bias_var), *_stated(q, architecture.fixed_point)]
+        if model.fixed_point is not None:
+            lines += [Line(q, weight_var * second + bias_var), *_stated(q, model.fixed_point)]
             return Step("The variances", f"{text} Here every layer is at the fixed point.", tuple(lines))
-        lines.append(Line(Named("q1", "q^{(1)}"), architecture.first_variance))
+        lines.append(Line(Named("q1", "q^{(1)}"), model.first_variance))
         if all(formula.has_fixed_slope_law for formula in self._formulas):
             text += " The law of this slope is the same at every variance."
         elif not self.symbols:
-            later = (variance_of(architecture, i) for i in range(2, min(architecture.depth, narration.MOST_SHOWN) + 1))
+            later = (layer_variance(model, i) for i in range(2, min(model.depth, narration.MOST_SHOWN) + 1))
             lines += [Line(value, value.evalf(10)) for value in later if value != 0]
         return Step("The variances", text, tuple(lines))
 
     @cached_property
-    def _moment_factors(self) -> Factors:
+    def _moment_product(self) -> Product:
         """With a critical σw² written as 1/μ_1, so that χ is exactly 1."""
-        first, point = self._layers[0], self.architecture.fixed_point
+        first = self._layers[0]
         if not isinstance(getattr(first.weight_var, "recipe", None), CriticalWeightVar):
-            return self.factors
-        critical = critical_curve(first.formula, point)[0]
-        return tuple((f if isinstance(f, Diagonal) else replace(f, mean=critical), count) for f, count in self.factors)
+            return self._product
+        critical = {first.weight_var: critical_curve(first.formula, self.model.fixed_point)[0]}
+        return self._product.mapped(lambda number: number.xreplace(critical), lambda law: law)
 
-    def _only_layer(self, what: str) -> Layer:
+    def _only_layer(self, what: str) -> Dense:
         if len(self._layers) > 1:
             raise NoClosedForm(f"{what} needs equal layers. Use the spectrum of each network instead.")
         return self._layers[0]
@@ -178,29 +202,29 @@ class NetworkDerivation(ProductDerivation):
 
     def edge_growth(self) -> sp.Expr:
         """The top edge for large L, to leading order: e v L χ^L, where one layer adds v to variance/mean²."""
-        layer, factors = self._only_layer("The growth of the top edge"), self._moment_factors
-        if len(factors) > 2:
+        layer, nodes = self._only_layer("The growth of the top edge"), self._moment_product.nodes
+        if len(nodes) > 2:
             raise NoClosedForm("The growth of the top edge needs equal layers: pass input_var='fixed_point'.")
         if _bounded(layer.formula, 1) is False:
             raise NoClosedForm("The slope is unbounded, so the spectrum has no top edge. Use the law's icdf.")
-        chi, group = shares(tuple((factor, sp.S.One) for factor, _ in factors), 2)
+        chi, group = shares(Product(tuple((node, sp.S.One) for node, _ in nodes)), 2)
         spread = gain_coefficients(group, 2)[1]
-        depth = L if self.architecture.depth.is_number else self.architecture.depth
-        return chi**depth * (sp.E * spread * depth if spread != 0 else 1)
+        depth = L if self.model.depth.is_number else self.model.depth
+        return generic(chi**depth * (sp.E * spread * depth if spread != 0 else 1), self._formulas, _growth_form)
 
-    def _completed(self, values: dict[str, Any], wanted: set[str]) -> dict[str, Any]:
+    def _completed(self, values: Assignment, wanted: set[str]) -> Assignment:
         for formula in self._formulas:
             check_conditions(formula, values)
         if "q" in values or "q" not in wanted or self._layers[0].formula.is_generic:
             return values
-        point = self.architecture.fixed_point
+        point = self.model.fixed_point
         if point is None or (point != q and not assigned(point, values).is_number):
             return values
         return values | {"q": assigned(point, values) if point != q else self._fixed_point(values)}
 
-    def _fixed_point(self, values: dict[str, Any]) -> sp.Expr:
+    def _fixed_point(self, values: Assignment) -> sp.Expr:
         """The variance that these values fix, or still q if they don't."""
-        layer = with_values(self.architecture, values).runs[0][0]
+        layer = self.model.given(values).runs[0][0]
         if layer.formula.parameters or not layer.bias_var.is_number:
             return q
         if layer.weight_var.is_number:
@@ -209,7 +233,7 @@ class NetworkDerivation(ProductDerivation):
             found = criticality.only(layer.formula, layer.bias_var).q if layer.weight_var.has(q) else q
         return sp.S.One if found is None else found
 
-    def _trial(self, given: dict[str, Any]) -> dict[str, Any]:
+    def _trial_values(self, given: Assignment) -> Assignment:
         values = self._completed(trial_values(self.symbols, self._formulas) | given, set())
         if "q" in values and "q" not in given:
             with suppress(InputError):  # with no fixed point, the formulas still hold at any q
@@ -218,23 +242,30 @@ class NetworkDerivation(ProductDerivation):
         return values
 
     def _claims(self, trial: Trial) -> Iterator[Claim]:
-        architecture, is_generic = self.architecture, any(formula.is_generic for formula in self._formulas)
-        if is_generic:
-            trial = replace(trial, values=stand_in_moments(trial) | trial.values)
-            runs = tuple(
-                (replace(a, formula=read(STAND_IN), bias_var=sp.S.Zero) if a.formula.is_generic else a, n)
-                for a, n in architecture.runs
-            )
-            architecture = Architecture(runs, sp.S.One, architecture.fixed_point)
-        numeric = with_values(architecture, trial.values).require_numeric()
-        law = solved(JacobianProduct(numeric))
-        yield from moment_claims(self, trial, law)
-        if is_generic:
+        if any(formula.is_generic for formula in self._formulas):
+            yield from self._generic_claims(trial)
             return
+        numeric = self.model.given(trial.values).require_numeric()
+        claims = self._law_claims(trial, JacobianProduct(numeric))
+        yield from claims.moment_claims(self.variance())
         for formula in self._formulas[: narration.MOST_SHOWN]:
-            yield from mean_claims(ActivationDerivation(formula), trial, numeric.first_variance or sp.S.One)
-        yield from transform_claims(self, trial, law)
-        yield from shape_claims(self, trial, law)
+            forms = ActivationDerivation(formula)._one_point_forms()
+            yield from mean_claims(trial, formula, forms, numeric.first_variance or sp.S.One)
+        is_solved = self.model.fixed_point is None or self.model.fixed_point.is_number  # else q is free
+        if is_solved and numeric.depth > 1 and not all(formula.has_fixed_slope_law for formula in self._formulas):
+            yield variance_claim(trial, numeric)
+        yield from self._transform_claims(claims)
+
+    def _generic_claims(self, trial: Trial) -> Iterator[Claim]:
+        """The moments, with a real activation in the generic one's place."""
+        real = read(_STAND_IN)
+        moments = {str(mu[k]): assigned(mean_form(real, 0, 2 * k), trial.values) for k in ORDERS}
+        trial = replace(trial, values=trial.values | moments)
+        runs = (
+            (replace(a, formula=real, bias_var=sp.S.Zero) if a.formula.is_generic else a, n) for a, n in self.model.runs
+        )
+        numeric = Model.of_runs(runs, sp.S.One, self.model.fixed_point).given(trial.values).require_numeric()
+        return self._law_claims(trial, JacobianProduct(numeric)).moment_claims(self.variance())
 
 
 def _stated(symbol: sp.Symbol, value: sp.Expr) -> list[Line]:

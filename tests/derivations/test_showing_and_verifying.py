@@ -105,7 +105,7 @@ NUDGE = 1 + sp.Rational(1, 10**25)
 )
 def test_verify_refutes_a_corrupted_formula_and_no_other(name, corrupted, claim):
     kind = type("Corrupted", (NetworkDerivation,), {name: corrupted})
-    report = kind(sj.Network("relu", 3, 2).architecture).verify(digits=30)
+    report = kind(sj.Network("relu", 3, 2).model).verify(digits=30)
     assert [(failure.name, failure.status) for failure in report.failures] == [(claim, "refuted")]
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import sympy as sp
 
+from symjac.boundary import public
 from symjac.check.statements.inductions import induction
 from symjac.check.statements.reading import Reader, Witness
 from symjac.check.statements.relations import identity
@@ -46,6 +47,7 @@ def _inverted() -> dict[sp.Symbol, sp.Expr]:
     return _transforms(m, {str(call.func)[-1]: call.args[0] for call in applied if vanishes(values[call] - m)})
 
 
+@public
 def corollary(statement: Any = COROLLARY) -> Claim:
     """Whether an equation in m and z_K, z_R, z_M (or sigma_K, ..., S_K, ...) follows from (3.89).
 

@@ -15,50 +15,57 @@ from flint import arb
 
 from symjac.api.networks import Network, generator
 from symjac.api.spectra import Law
+from symjac.boundary import public
 from symjac.check import hypotheses
 from symjac.check.bounds import read_digits
 from symjac.check.definiteness import Question
 from symjac.check.pastur import algebra
-from symjac.check.pastur.equations import Transform
-from symjac.check.pastur.finite_size import Draw, Experiment, stieltjes
+from symjac.check.pastur.equations import LawTransform
+from symjac.check.pastur.finite_size import DrawnNetwork, Experiment, stieltjes
 from symjac.check.pastur.network import ORDER, ExaminedNetwork, in_range
 from symjac.check.pastur.verdicts import all_agree, all_positive
 from symjac.errors import InputError, PrecisionError
-from symjac.free.nodes.factors import FixedProduct
 from symjac.jacobian.product import JacobianProduct
 from symjac.messages import shorten
 from symjac.model.weights import GAUSSIAN, WEIGHTS
-from symjac.numerics.arithmetic import Values
+from symjac.numerics.arithmetic import Complex
 from symjac.numerics.float64 import FLOAT
 from symjac.numerics.multi import to_mpmath
 from symjac.reports.claims import Claim, Report, Status
+from symjac.symbolic import constants
 
-Step = Callable[[ExaminedNetwork], Iterable[Claim]]
+Stage = Callable[[ExaminedNetwork], Iterable[Claim]]
 
-STEPS: dict[Step, str] = {}
+STEPS: dict[Stage, str] = {}
 
 
-def step(label: str) -> Callable[[Step], Step]:
+def step(label: str) -> Callable[[Stage], Stage]:
     """Add a function's claims to the report. If they can't be computed, one undecided claim has this label."""
 
-    def register(function: Step) -> Step:
+    def register(function: Stage) -> Stage:
         STEPS[function] = label
         return function
 
     return register
 
 
+@public
 def jacobian(net: Any, digits: int | None = None, *, seed: Any = 0, simulate: bool = True) -> Report:
     """Each checkable claim in Pastur's proof of Theorem 2.1, for this network.
 
     Algebra is proved for all laws, and inequalities in ball arithmetic at stated points. Numerical
     comparisons use ``digits`` (20 by default). The finite-size lemmas are measured on real networks unless
     ``simulate`` is off.
+
+    >>> import symjac as sj
+    >>> report = jacobian(sj.Network("relu", depth=2, weight_var=2), simulate=False)
+    >>> report.ok, report["1 - AB > 0"].status
+    (True, 'proved')
     """
     if not isinstance(net, Network):
         raise InputError(f"Expected a Network; got {shorten(net)}.")
     digits = max(10, read_digits(20 if digits is None else digits))
-    examined = ExaminedNetwork(net.architecture.require_numeric(), digits, generator(seed) if simulate else None)
+    examined = ExaminedNetwork(net.model.require_numeric(), digits, generator(seed) if simulate else None)
     claims: list[Claim] = []
     for function, label in STEPS.items():
         try:
@@ -77,13 +84,18 @@ def _hypotheses(net: ExaminedNetwork) -> Iterator[Claim]:
         bounds = (hypotheses.bounded(formula, order, "φ") for order in (0, 1))
         for claim in (*bounds, hypotheses.not_constant(formula, "φ")):
             yield replace(claim, name=f"{claim.name} for {formula.label}") if len(formulas) > 1 else claim
+    ratios = [layer.width_out / layer.width_in for layer in layers]
     for name, key, others in (
         ("the weights are Gaussian", "weights", {layer.weights for layer in layers} - {GAUSSIAN}),
-        ("the widths are equal", "width ratio", {layer.width_out / layer.width_in for layer in layers} - {1}),
+        ("the widths are equal", "width ratio", {ratio for ratio in ratios if constants.compare(ratio, 1)}),
     ):
         claim = Claim(name, Status.PROVED, "every layer", "By construction.", "hypothesis")
         detail = "The paper has only this case; the claims below are checked all the same."
-        yield replace(claim, status=Status.REFUTED, detail=detail, witness={key: min(others)}) if others else claim
+        yield (
+            replace(claim, status=Status.REFUTED, detail=detail, witness={key: min(others, key=str)})
+            if others
+            else claim
+        )
 
 
 @step("(3.14), (3.103)")
@@ -120,8 +132,8 @@ def _uniqueness(net: ExaminedNetwork) -> Iterator[Claim]:
     yield all_positive(name, scope, "|Δ| - (1 - AB)", determinants, slack=1e-12)
 
 
-def _with_atom(transform: Transform, atom: float, share: float) -> Transform:
-    def mixed(w: Values) -> tuple[Values, Values]:
+def _with_atom(transform: LawTransform, atom: float, share: float) -> LawTransform:
+    def mixed(w: Complex) -> tuple[Complex, Complex]:
         (value, slope), u = transform(w), 1 / (1 - atom * w)
         return (1 - share) * value + share * atom * w * u, (1 - share) * slope + share * atom * u * u
 
@@ -130,7 +142,7 @@ def _with_atom(transform: Transform, atom: float, share: float) -> Transform:
 
 @step("Lemma 3.12 (ii)")
 def _continuity(net: ExaminedNetwork) -> Iterator[Claim]:
-    zeta, equations = complex(net.points[0]), net.chain.equations(FLOAT)
+    zeta, equations = complex(FLOAT.number(net.points[0])), net.chain.equations(FLOAT)
     start = equations.at(zeta, net.chain.solve(zeta).h)
 
     def move(index: int, share: float) -> float:
@@ -228,7 +240,7 @@ def _top_edge(net: ExaminedNetwork) -> Iterator[Claim]:
         if slope.bound is None:
             raise PrecisionError("No bound on φ' was proved.")
         weights = WEIGHTS[layer.weights].factor(sp.S.One, layer.width_in / layer.width_out)
-        norm = Law(FixedProduct(((weights, sp.S.One),))).support()[1]
+        norm = Law(weights).support()[1]
         logarithm += (net.ar.number(layer.weight_var * slope.bound**2) * norm).log() * int(length)
     edge = Law(JacobianProduct(net.whole)).log().support()[1]
     figures = {"edge": mpmath.exp(edge), "bound": to_mpmath(logarithm.exp(), 53)}
@@ -245,7 +257,7 @@ def _finite_size(net: ExaminedNetwork) -> Iterator[Claim]:
         return
     real = Experiment(net, net.rng)
 
-    def variance_error(draw: Draw) -> float:
+    def variance_error(draw: DrawnNetwork) -> float:
         ratios = draw.variances[real.variances > 0] / real.variances[real.variances > 0]
         return np.abs(np.log(ratios + 1e-300)).max(initial=0)
 

@@ -20,16 +20,18 @@ from symjac.errors import LostPrecision, PrecisionError
 from symjac.free.solve.transforms import mgf
 from symjac.free.transform.measure import Discrete, Measure, slope_law
 from symjac.gaussian.enclosed.moments import proved_pieces
-from symjac.model.architecture import Architecture
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.model.network import Model
+from symjac.numerics.arithmetic import Arithmetic, Complex, Complexes, Reals
 from symjac.numerics.float64 import FLOAT
 from symjac.numerics.multi import series_length
 from symjac.propagation.variances import layer_variance
 
-Transform = Callable[[Values], tuple[Values, Values]]  # a law's m(w) and m'(w)
+LawTransform = Callable[[Complex], tuple[Complex, Complex]]  # a law's m(w) and m'(w)
 
 UNIT_MASS = Discrete(((sp.S.One, sp.S.One),))
-_MOST_STRIDES = 400
+_MOST_STRIDES = 400  # along the path from far away
+_NEWTON_STEPS = 8  # a start that needs more is given up, for a shorter stride
+_FAR = 12  # the path starts at |ζ| = exp(12) times the mean, where h = -E λ/ζ is a good guess
 
 
 @dataclass(frozen=True)
@@ -49,12 +51,12 @@ class Chain:
     base: Measure = UNIT_MASS
 
     @staticmethod
-    def of(architecture: Architecture) -> "Chain":
+    def of(model: Model) -> "Chain":
         """A network's layers, with Gaussian weights whatever it has."""
         links = []
-        for number, layer in enumerate(architecture.layers(), 1):
+        for number, layer in enumerate(model.dense_layers(), 1):
             proved_pieces(layer.formula)
-            law = slope_law(layer.formula, layer_variance(architecture, number))
+            law = slope_law(layer.formula, layer_variance(model, number))
             links.append(Link(law, layer.weight_var, layer.width_out / layer.width_in))
         return Chain(tuple(links))
 
@@ -62,24 +64,26 @@ class Chain:
     def laws(self) -> list[Measure]:
         return [self.base, *(link.law for link in self.links)]
 
-    def equations(self, ar: Arithmetic, transforms: Sequence[Transform] | None = None) -> "Equations":
+    def equations(self, ar: Arithmetic, transforms: Sequence[LawTransform] | None = None) -> "ChainEquations":
         """``transforms`` are those of `laws`. By default they are computed to rounding."""
         scale, ratio = ar.array([[link.scale, link.ratio] for link in self.links]).T
-        return Equations(scale, ratio, transforms or [partial(mgf, ar, law) for law in self.laws])
+        return ChainEquations(scale, ratio, transforms or [partial(mgf, ar, law) for law in self.laws])
 
-    def means(self) -> Values:
+    def means(self) -> Reals:
         """The first moment of the base, and of the law after each layer, in float64."""
         scales = [1, *(FLOAT.number(link.scale) for link in self.links)]
         return np.cumprod([law.moments(FLOAT, 1)[0] * scale for law, scale in zip(self.laws, scales, strict=True)])
 
     def solve(self, zeta: complex) -> "System":
         """In float64, for Im ζ > 0 or ζ < 0."""
+        if not (cmath.isfinite(zeta) and (zeta.imag > 0 or zeta.real < 0)):
+            raise PrecisionError("ζ is too large, or too close to [0, ∞), for float64 to start the enclosure.")
         with FLOAT.working():
             return self.equations(FLOAT).follow_path(zeta, self.means())
 
     def enclose(self, ar: Arithmetic, points: Sequence[sp.Expr]) -> tuple[list["System"], list[EnclosedLaw]]:
         """The solution in balls at each of these values of ζ, and the `laws` as they were enclosed for them."""
-        guesses = [self.solve(complex(zeta)) for zeta in points]
+        guesses = [self.solve(complex(FLOAT.number(zeta))) for zeta in points]
         arguments: dict[Measure, list[complex]] = {}
         for law, column in zip(self.laws, np.transpose([guess.arguments for guess in guesses]), strict=True):
             arguments.setdefault(law, []).extend(column.tolist())
@@ -93,30 +97,30 @@ class Chain:
 class System:
     """The equations at one value of h, with an entry for each layer."""
 
-    h: Values
-    k: Values
-    k_slope: Values  # dk/dh
-    zeta: Values  # the point at which the layer is asked for its value
-    earlier: Values  # g_R(ζ/k)
-    base_slope: Values  # the derivative of the first layer's g_R
-    jacobian: Values
-    arguments: Values  # at which the base's transform and then each layer's were taken
+    h: Complexes
+    k: Complexes
+    k_slope: Complexes  # dk/dh
+    zeta: Complexes  # the point at which the layer is asked for its value
+    earlier: Complexes  # g_R(ζ/k)
+    base_slope: Complex  # the derivative of the first layer's g_R
+    jacobian: Complexes
+    arguments: Complexes  # at which the base's transform and then each layer's were taken
 
     @property
-    def residual(self) -> Values:
+    def residual(self) -> Complexes:
         return self.h * self.k - self.earlier
 
 
 @dataclass(frozen=True)
-class Equations:
+class ChainEquations:
     """A chain's equations in one arithmetic."""
 
-    scale: Values
-    ratio: Values
-    transforms: Sequence[Transform]
+    scale: Reals
+    ratio: Reals
+    transforms: Sequence[LawTransform]
 
-    def at(self, zeta: Values, h: Values) -> System:
-        def transformed(index: int, w: Values) -> list[Values]:
+    def at(self, zeta: Complex, h: Complexes) -> System:
+        def transformed(index: int, w: Complex) -> list[Complex]:
             return [np.asarray(part)[()] for part in self.transforms[index](w)]
 
         w = -h * self.scale
@@ -131,9 +135,9 @@ class Equations:
         earlier, arguments = np.append(-base, -m[:-1]), np.append(1 / points[0], w)
         return System(h, k, k_slope, np.append(points[1:], zeta), earlier, base_slope, jacobian, arguments)
 
-    def newton(self, zeta: complex, h: Values, tolerance: float = 1e-8) -> System | None:
+    def newton(self, zeta: complex, h: Complexes, tolerance: float = 1e-8) -> System | None:
         """In float64 and in log h: the solution near h, if there is one in Pastur's class. Its h is a step ahead."""
-        for _ in range(8):
+        for _ in range(_NEWTON_STEPS):
             try:
                 system = self.at(zeta, h)
                 step = np.linalg.solve(system.jacobian * h, system.residual)
@@ -148,7 +152,7 @@ class Equations:
                 return replace(system, h=h)
         return None
 
-    def follow_path(self, zeta: complex, means: Values) -> System:
+    def follow_path(self, zeta: complex, means: Reals) -> System:
         """In float64, from far away, where h is about -E λ/ζ."""
 
         def point(logarithm: complex) -> complex:
@@ -156,7 +160,7 @@ class Equations:
 
         target = cmath.log(zeta)
         corner = complex(target.real, max(target.imag, math.pi / 2))
-        at, stride = complex(max(corner.real, math.log(means[-1]) + 12), corner.imag), 8.0
+        at, stride = complex(max(corner.real, math.log(means[-1]) + _FAR), corner.imag), 8.0
         gains = means[1:] / means[:-1] * self.ratio
         system = self.newton(point(at), -means[:-1] * np.cumprod(gains[::-1])[::-1] / gains / point(at), 0.03)
         for _ in range(_MOST_STRIDES):
@@ -172,7 +176,7 @@ class Equations:
             at, system, stride = (at, system, abs(ahead - at) / 3) if found is None else (ahead, found, stride * 1.6)
         raise PrecisionError(f"No solution of (3.11) and (3.12) was found at ζ = {zeta:.6g} to start the enclosure.")
 
-    def enclose(self, ar: Arithmetic, zeta: sp.Expr, guess: Values) -> System:
+    def enclose(self, ar: Arithmetic, zeta: sp.Expr, guess: Complexes) -> System:
         """Krawczyk: if h - Y F(h) + (I - Y F'(X)) (X - h) lies inside X, then X holds exactly one root."""
         point, centre = acb(ar.number(zeta)), ar.array(guess)
         for _ in range(ar.bits.bit_length()):  # Newton's method, until one more step will give all the digits
@@ -199,7 +203,7 @@ class Equations:
         return replace(on_box, h=h, k=k, zeta=points, earlier=np.append(h[0] * k[0], (h * k / self.ratio)[:-1]))
 
 
-def _approximate_inverse(matrix: Values) -> Values:
+def _approximate_inverse(matrix: Complexes) -> Complexes:
     identity = acb_mat(np.eye(len(matrix), dtype=int).tolist())
     return np.array(acb_mat(matrix.tolist()).mid().solve(identity, algorithm="approx").mid().tolist())
 

@@ -9,7 +9,7 @@ from symjac.errors import PrecisionError
 from symjac.free.transform.measure import Measure, SlopeLaw
 from symjac.gaussian.enclosed.bounded_rules import BoundedRule, Envelope
 from symjac.gaussian.enclosed.moments import proved_integrand
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.arithmetic import Arithmetic, Complexes, Reals
 
 _LEEWAY = 2.0**-16  # of a float64 guess, relative to its size
 
@@ -22,7 +22,7 @@ def _box_around(w: complex) -> acb:
 def _envelope(boxes: Sequence[acb]) -> Envelope:
     """Of K u, K u² and w K² u ū = K u (ū - 1), where u = 1/(1 - wK), for w in any of the boxes."""
 
-    def on_balls(slopes: Values) -> Values:
+    def on_balls(slopes: Complexes) -> Reals:
         gaps = 1 - np.multiply.outer(slopes, [w for box in boxes for w in (box, box.conjugate())])
         u = 1 / np.frompyfunc(acb.abs_lower, 1, 1)(gaps).min(axis=1)
         return abs(slopes) * u * (1 + u)
@@ -52,7 +52,7 @@ class EnclosedLaw:
             raise PrecisionError("Only laws made of atoms, and the laws of an activation's slopes, can be enclosed.")
         self.terms = masses * self.slopes
 
-    def _reciprocals(self, w: acb) -> Values:
+    def _reciprocals(self, w: acb) -> Complexes:
         if self.boxes is not None and not any(box.contains(w) for box in self.boxes):
             raise PrecisionError("The solution is too far from where float64 put it.")
         return 1 / (1 - w * self.slopes)

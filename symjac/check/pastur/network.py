@@ -13,16 +13,19 @@ from symjac.check.bounds import working_bits
 from symjac.check.pastur.equations import Chain, next_moments
 from symjac.check.pastur.integrals import EnclosedLaw
 from symjac.errors import PrecisionError
-from symjac.free.nodes.moments import moments
+from symjac.free.spectrum import Spectrum
+from symjac.gaussian.means import power_mean
 from symjac.jacobian.product import JacobianProduct
-from symjac.model.architecture import Architecture
+from symjac.model.network import Model
 from symjac.model.weights import GAUSSIAN
 from symjac.numerics.caching import cached_property
 from symjac.numerics.multi import Balls
 from symjac.numerics.precision import deliver
+from symjac.propagation.variances import layer_variance
 
 EXAMINED_LAYERS = 12  # of a deeper network; the induction step is the same for the rest
 ORDER = 8  # of the moments that are compared
+_LARGEST_SCALE = 1e250  # leaves float64 room for the points around it
 
 # Values of ζ, in units of the spectrum's mean.
 _POINTS = (1 + sp.I / 2, (1 + sp.I) / 10, 3 + sp.I / 4, -1 + 2 * sp.I, -sp.S.One / 10, sp.Integer(-4))
@@ -30,13 +33,13 @@ _POINTS = (1 + sp.I / 2, (1 + sp.I) / 10, 3 + sp.I / 4, -1 + 2 * sp.I, -sp.S.One
 
 def in_range(scale: float) -> float:
     """A spectrum's scale, if float64 can work there."""
-    if not 1e-250 < scale < 1e250:
+    if not 1 / _LARGEST_SCALE < scale < _LARGEST_SCALE:
         raise PrecisionError("The spectrum is outside the range of float64.")
     return scale
 
 
 @dataclass(frozen=True)
-class Solution:
+class LayerPair:
     """One layer's enclosed (h, k), when the last layer is asked for its value at ``point``."""
 
     point: sp.Expr
@@ -61,12 +64,12 @@ class ExaminedNetwork:
     (3.10)-(3.12) hold for Gaussian weights alone, so what comes from them describes the ``gaussian`` network.
     """
 
-    def __init__(self, whole: Architecture, digits: int, rng: np.random.Generator | None) -> None:
+    def __init__(self, whole: Model, digits: int, rng: np.random.Generator | None) -> None:
         self.whole, self.digits, self.rng = whole, digits, rng
         self.ar, self.depth = Balls(working_bits(digits)), min(int(whole.depth), EXAMINED_LAYERS)
         self.gaussian = self.first(self.depth, weights=GAUSSIAN)
 
-    def first(self, depth: int, **changes: Any) -> Architecture:
+    def first(self, depth: int, **changes: Any) -> Model:
         """The network's first layers."""
         layers = list(islice(chain.from_iterable(repeat(layer, int(n)) for layer, n in self.whole.runs), depth))
         unit = layers[-1].width_out
@@ -74,7 +77,7 @@ class ExaminedNetwork:
             replace(old, width_in=old.width_in / unit, width_out=old.width_out / unit, **changes) for old in layers
         ]
         runs = ((layer, sp.Integer(len(list(run)))) for layer, run in groupby(layers))
-        return Architecture(runs, self.whole.input_var, self.whole.fixed_point)
+        return Model.of_runs(runs, self.whole.input_var, self.whole.fixed_point)
 
     def law(self, depth: int) -> Law:
         """After this many Gaussian layers, by the product formula."""
@@ -82,13 +85,13 @@ class ExaminedNetwork:
 
     def product_moments(self, depth: int) -> list[Any]:
         """m_1, ..., m_ORDER of that law."""
-        product = self.law(depth).product
-        return deliver(lambda ar: moments(ar, product, ORDER), self.digits, "A moment")
+        spectrum = Spectrum(JacobianProduct(self.first(depth, weights=GAUSSIAN)))
+        return deliver(lambda ar: spectrum.moments(ar, ORDER), self.digits, "A moment")
 
     def layers_scope(self, depth: int) -> str:
         return "every layer" if depth == self.whole.depth else f"the first {depth} of {self.whole.depth} layers"
 
-    def scope(self, solutions: list[Solution] | None = None) -> str:
+    def scope(self, solutions: list[LayerPair] | None = None) -> str:
         points = f"{len({at.point for at in solutions})} values of ζ, " if solutions else ""
         twin = "" if self.gaussian == self.first(self.depth) else ", with Gaussian weights instead"
         return f"{points}{self.layers_scope(self.depth)}{twin}"
@@ -103,7 +106,7 @@ class ExaminedNetwork:
         return [sp.expand(sp.Rational(f"{mean:.0e}") * point) for point in _POINTS]
 
     @cached_property
-    def solutions(self) -> list[Solution]:
+    def solutions(self) -> list[LayerPair]:
         """For each point and each layer."""
         systems, laws = self.chain.enclose(self.ar, self.points)
         found = []
@@ -114,24 +117,30 @@ class ExaminedNetwork:
                 zeta, h, k, earlier = system.zeta[i], system.h[i], system.k[i], system.earlier[i]
                 determinant = 1 + system.k_slope[i] * (earlier + slope * zeta / k) / (k * k)
                 slope *= (k + h * system.k_slope[i]) / (k * k * determinant * ratio)
-                found.append(Solution(point, i + 1, laws[i + 1], scale, ratio, zeta, h, k, earlier, determinant))
+                found.append(LayerPair(point, i + 1, laws[i + 1], scale, ratio, zeta, h, k, earlier, determinant))
         return found
 
     @property
-    def off_axis(self) -> list[Solution]:
+    def off_axis(self) -> list[LayerPair]:
         return [at for at in self.solutions if not at.point.is_real]
 
     @property
-    def on_axis(self) -> list[Solution]:
+    def on_axis(self) -> list[LayerPair]:
         return [at for at in self.solutions if at.point.is_real]
 
     @cached_property
     def slope_moments(self) -> list[list[arb]]:
-        """For each layer, the first moments of σw² K."""
-        return [
-            [moment * self.ar.number(link.scale) ** j for j, moment in enumerate(link.law.moments(self.ar, ORDER), 1)]
-            for link in self.chain.links
-        ]
+        """For each layer, the first moments of σw² K. They come from φ itself, and the product's from the law of K."""
+        found = []
+        for number, layer in enumerate(self.gaussian.dense_layers(), 1):
+            variance = sp.S.One if layer.formula.has_fixed_slope_law else layer_variance(self.gaussian, number)
+            q, scale = self.ar.number(variance), self.ar.number(layer.weight_var)
+            if variance == 0:
+                own = self.chain.links[number - 1].law.moments(self.ar, ORDER)
+            else:
+                own = [power_mean(self.ar, layer.formula, q, 0, 2 * j) for j in range(1, ORDER + 1)]
+            found.append([moment * scale**j for j, moment in enumerate(own, 1)])
+        return found
 
     @cached_property
     def moments(self) -> list[list[arb]]:

@@ -5,13 +5,12 @@ from typing import Any
 
 import sympy as sp
 
-from symjac.derivations.document.printing import Named
 from symjac.derivations.document.steps import Line, Step
-from symjac.derivations.transforms import Mgf, Sigma, law_moment, mgf, mgf_integral, sigma
+from symjac.derivations.exact.transforms import Mgf, Sigma, law_moment, mgf, mgf_integral, sigma
 from symjac.formulas.formula import Formula
 from symjac.free.transform.densities import Density
 from symjac.free.transform.measure import Measure, SlopeLaw
-from symjac.symbols import m, n, w, x, z
+from symjac.symbols import Named, counting, m, n, w, x, z
 
 MOST_SHOWN = 12  # factors, layers or atoms that are written out
 
@@ -52,7 +51,11 @@ def _describing(law: Measure, name: str) -> list[Line]:
         ends = Line(Named("support", r"\text{support}"), sp.Interval(law.lower, law.upper))
         return [density, ends, Line(Named(f"E[{name}]", rf"\mathbb{{E}}\,{_tex(name)}"), law_moment(law, 1))]
     power = Named(f"E[{name}**n]", rf"\mathbb{{E}}\,{_tex(name)}^n")
-    return [*lines, Line(power, law_moment(law, n))] if len(law.atoms) <= MOST_SHOWN else lines
+    return (
+        [*lines, Line(power, law_moment(law, counting(n)).xreplace({counting(n): n}))]
+        if len(law.atoms) <= MOST_SHOWN
+        else lines
+    )
 
 
 def _tex(name: str) -> str:

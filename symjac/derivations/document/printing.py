@@ -1,38 +1,17 @@
 """Formulas as text and as LaTeX. Users' symbols stay text, and long fractions show their leading digits."""
 
 import re
-from typing import Any
 
 import sympy as sp
 from sympy.printing.latex import LatexPrinter
 from sympy.printing.str import StrPrinter
 
 from symjac.reports.escaping import latex_text
-from symjac.symbols import bias_var, cov, weight_var
+from symjac.symbols import Named, bias_var, cov, weight_var
 
 _LONGEST_FRACTION = 10**24
 _LINE_LENGTH = 240  # characters of LaTeX that fill a line
 _SYMBOLS = {weight_var: r"\sigma_w^2", bias_var: r"\sigma_b^2", cov: "c"}
-
-
-class Named(sp.Symbol):
-    """A symbol that prints as it is told: ``Named("E phi**2", r"\\mathbb{E}\\varphi^2")``."""
-
-    __slots__ = ("tex",)
-
-    def __new__(cls, name: str, tex: str) -> "Named":
-        self = sp.Symbol.__xnew__(cls, name)
-        self.tex = tex
-        return self
-
-    def __getnewargs_ex__(self) -> tuple[tuple[str, str], dict[str, Any]]:
-        return (self.name, self.tex), {}
-
-    def _hashable_content(self) -> tuple[str, str]:
-        return self.name, self.tex
-
-    def _latex(self, printer: Any) -> str:
-        return self.tex
 
 
 def _readable(expression: sp.Basic) -> sp.Basic:

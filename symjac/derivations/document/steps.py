@@ -1,4 +1,4 @@
-"""What every derivation shares: its steps, their layouts, and the values of its formulas."""
+"""A document is a title, hypotheses and numbered steps. It is laid out as text, Markdown, LaTeX or plain data."""
 
 import re
 import textwrap
@@ -6,13 +6,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import sympy as sp
 
+from symjac.boundary import public
 from symjac.derivations.document.printing import as_latex, as_text
-from symjac.derivations.values import evaluate, read_values
-from symjac.errors import InputError
-from symjac.inputs.exact import as_array, is_sequence
 from symjac.reports.escaping import html_text, latex_text
 from symjac.reports.sheets import Sheet
 
@@ -89,8 +86,9 @@ def _typeset(text: str, escape: Callable[[str], str], scripts: dict[str, str]) -
     return escape(first) + "".join(pieces)
 
 
-class Derivation:
-    """Subclasses are frozen dataclasses with ``repr=False``, and define ``title`` and ``steps``."""
+@public
+class Document:
+    """Subclasses define ``title`` and ``steps``, and perhaps ``hypotheses``."""
 
     theorem = ""  # what the hypotheses are those of
 
@@ -104,11 +102,6 @@ class Derivation:
 
     @property
     def hypotheses(self) -> tuple[Hypothesis, ...]:
-        return ()
-
-    @property
-    def symbols(self) -> tuple[sp.Symbol, ...]:
-        """The parameters that were left as symbols."""
         return ()
 
     def _numbered(self) -> Iterable[Step]:
@@ -153,27 +146,3 @@ class Derivation:
         steps = enumerate(self.to_dict()["steps"], 1)
         rows = [(i, step["title"], *line.values()) for i, step in steps for line in step["formulas"]]
         return Sheet.of(("step", "title", "name", "formula", "latex"), rows)
-
-    def _completed(self, values: dict[str, Any], wanted: set[str]) -> dict[str, Any]:
-        """These values, checked, with any of the wanted ones that follow from them."""
-        return values
-
-    def evaluate(self, formula: Any, /, *, digits: int | None = None, **values: Any) -> Any:
-        """The value of a formula, or of a list of them, with its symbols given by name, as numbers or arrays.
-
-        An equation gives its residual, left minus right, to ``digits`` digits of its larger side.
-        ``mu=[...]`` gives the generic activation's μ_1, μ_2, ...
-        """
-        if isinstance(formula, list | tuple):
-            return type(formula)(self.evaluate(part, digits=digits, **values) for part in formula)
-        if arrays := {name: as_array(v, name) for name, v in values.items() if is_sequence(v) and name != "mu"}:
-
-            def at(*entries: Any) -> Any:
-                return self.evaluate(formula, digits=digits, **values | dict(zip(arrays, entries, strict=True)))
-
-            if len({array.shape for array in arrays.values()}) > 1:
-                raise InputError(f"The arrays for {', '.join(arrays)} must have one shape.")
-            results = np.frompyfunc(at, len(arrays), 1)(*arrays.values()).tolist()
-            return np.array(results) if digits is None else results
-        formula, known = read_values(formula, values, self.symbols)
-        return evaluate(formula, self._completed(known, {str(s) for s in formula.free_symbols}), digits)

@@ -1,43 +1,62 @@
-"""Inverse functions that follow the solution m(z) from one of their branches to the next."""
+"""Functions whose values come from the solver: inverses that follow the solution, and the S-transform of any node."""
 
 from contextlib import suppress
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
 import sympy as sp
 
-from symjac.derivations.transforms import Sigma, mgf, sigma
-from symjac.errors import InputError, LostPrecision
-from symjac.free.nodes.factors import Diagonal, Factor, FixedProduct
-from symjac.free.transform.measure import Discrete, Measure, SlopeLaw, gathered, slope_law
-from symjac.numerics.arithmetic import Arithmetic, Values
-from symjac.numerics.float64 import FLOAT
-from symjac.numerics.precision import multi
+from symjac.derivations.exact.transforms import Sigma, assigned_product, mgf, real_if_possible, sigma
+from symjac.errors import InputError
+from symjac.free.nodes.node import Node
+from symjac.free.nodes.product import Product, merge
+from symjac.free.solve import transforms
+from symjac.free.spectrum import Spectrum
+from symjac.free.transform.measure import Measure
+from symjac.numerics.arithmetic import Arithmetic, Complex
+from symjac.numerics.precision import climb
 from symjac.symbolic.deferred import Deferred, Subject
 from symjac.symbols import m, z
 
 Settings = tuple[tuple[sp.Symbol, sp.Expr], ...]
 
-_SAME = 1e-7  # two branches are closer than this only beside the point where they meet
+_SAME_BRANCH = 1e-7  # two branches are closer than this only beside the point where they meet
+_SPARE_NEWTON_STEPS = 16  # beyond those that double the digits
+
+
+def _given(product: Product, values: Settings) -> Product:
+    return assigned_product(product, {str(symbol): value for symbol, value in values})
+
+
+class NodeTransform(Deferred):
+    """S(m) of the node that the subject holds, on the branch through m = 0."""
+
+    def names(self) -> tuple[str, str]:
+        return self.subject.name, f"S_{{{self.subject.name[1:]}}}"
+
+    def in_arithmetic(self, ar: Arithmetic) -> Complex:
+        spectrum, point = (
+            Spectrum(_given(merge(self.subject.content), (*self.values.items(),))),
+            ar.number(*self.operands),
+        )
+        return real_if_possible(ar, point, spectrum.s_transform(ar, ar.array([point]))[0])
 
 
 class FollowingSigma(Deferred):
     """σ_K(m) on the branch that a product's solution is on at z.
 
     Where a law has separate clusters, m_K takes one value at several points, and only z tells them apart.
-    The subject holds the product's factors. The operands are σ_K on its first branch, m, z and the law's index.
+    The subject holds the product. The operands are σ_K on its first branch, m, z and the implicit factor's index.
     """
 
     @classmethod
     def at(cls, subject: Subject, index: int) -> sp.Expr:
-        factor, _ = subject.content[index]
-        return cls.of(subject, sigma(factor.law, m / factor.width, subject.name), m / factor.width, z, index)
+        node, _ = subject.content.implicit[index]
+        return cls.of(subject, sigma(node.own_law, m / node.width, subject.name), m / node.width, z, index)
 
     @property
-    def _factor(self) -> Diagonal:
-        return self.subject.content[self.operands[3]][0]
+    def _node(self) -> Node:
+        return self.subject.content.implicit[self.operands[3]][0]
 
     names = Sigma.names
 
@@ -54,58 +73,36 @@ class FollowingSigma(Deferred):
     def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
         """From m_K(m σ) = m, which holds on every branch."""
         argument, unknown, w = self.operands[1], sp.Dummy(), sp.Dummy()
-        forward = mgf(self._factor.law, w, self.subject.name).subs(self.values, simultaneous=True)
+        forward = mgf(self._node.laws[0], w, self.subject.name).subs(self.values, simultaneous=True)
         excess = forward.subs(w, argument * unknown) - argument
         return (-excess.diff(symbol) / excess.diff(unknown)).subs(unknown, self)
 
-    def in_arithmetic(self, ar: Arithmetic) -> Values:
+    def in_arithmetic(self, ar: Arithmetic) -> Complex:
         first, argument, point, _ = self.operands
         values, height = tuple(self.values.items()), ar.number(argument)
-        factor = _numerical(self._factor, values)
-        start = _solution(self.subject, values, point).get(factor) if point != 0 and height != 0 else None
+        [(node, _)] = _given(merge(self._node), values).nodes
+        start = dict(_solution(self.subject, values, point)).get(node) if point != 0 and height != 0 else None
         if start is None:
             return ar.number(first)
         start = ar.number(start)
         start = ar.conj(start) if ar.imag(start) * ar.imag(height) < 0 else start
         with suppress(InputError):
-            if abs(ar.number(first) * height - start) < _SAME * abs(start):
+            if abs(ar.number(first) * height - start) < _SAME_BRANCH * abs(start):
                 return ar.number(first)
-        root = _nearest_inverse(ar, factor.law, height, start)
+        root = _nearest_inverse(ar, node.laws[0], height, start)
         return ar.number(first) if root is None else root / height
 
 
-def _numerical(factor: Any, values: Settings) -> Any:
-    """A factor with these values for its symbols."""
-    if not isinstance(factor, Diagonal):
-        return replace(factor, mean=factor.mean.subs(values))
-    if isinstance(law := factor.law, SlopeLaw):
-        return replace(factor, law=slope_law(law.formula.given(dict(values)), law.q.subs(values)))
-    if isinstance(law, Discrete):
-        return replace(factor, law=Discrete(gathered([(at.subs(values), mass) for at, mass in law.atoms])))
-    return factor
-
-
 @lru_cache(maxsize=32)
-def _solution(subject: Subject, values: Settings, point: sp.Expr) -> dict[Factor, Values]:
-    """Each law's w at z = ``point``, to a few digits."""
-    from symjac.free.solve.equation import equation
-    from symjac.free.solve.solver import Solver
-    from symjac.free.solve.transforms import solve_off_axis
-
-    product = FixedProduct(tuple((_numerical(f, values), count.subs(values)) for f, count in subject.content))
-    for ar in (FLOAT, multi(128)):
-        with ar.working(), suppress(LostPrecision):
-            solution = solve_off_axis(Solver(product), ar, ar.array([point]), np.arange(1))
-            if solution.found.all():
-                return dict(zip(equation(ar, product).diagonals, solution.w[:, 0], strict=True))
-    raise LostPrecision("the solver did not converge on the right branch; z may be at an edge")
+def _solution(subject: Subject, values: Settings, point: sp.Expr) -> tuple[tuple[Node, Complex], ...]:
+    """Each diagonal's w at z = ``point``, to a few digits. All the σ_K of one equation share it."""
+    spectrum = Spectrum(_given(subject.content, values))
+    return tuple(climb(lambda ar: spectrum.subordinate(ar, point), most_bits=200).items())
 
 
-def _nearest_inverse(ar: Arithmetic, law: Measure, height: Values, w: Values) -> Values:
+def _nearest_inverse(ar: Arithmetic, law: Measure, height: Complex, w: Complex) -> "Complex | None":
     """Newton's method for m_K(w) = ``height``. None if it finds nothing, as when m is far from m(z)."""
-    from symjac.free.solve import transforms
-
-    for _ in range(16 + ar.bits.bit_length()):
+    for _ in range(_SPARE_NEWTON_STEPS + ar.bits.bit_length()):
         [value], [slope] = transforms.mgf(ar, law, ar.array([w]))
         step = (value - height) / slope
         w = ar.settle(w - step)

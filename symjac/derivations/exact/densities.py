@@ -1,22 +1,28 @@
-"""The density as a formula. It is Im m/(πλ) on the curve where λ(m) is real and Im m > 0."""
+"""The density as a formula. It is Im m/(πλ) on the curve where λ(m) = 1/z(m) is real and Im m > 0.
+
+If P(m, z) is a quadratic in m, its root gives a closed form. If S has at most two powers, the angles that m makes
+with their poles give the curve, and so λ and the density, as functions of one angle t.
+"""
 
 from contextlib import suppress
 from typing import Any
 
 import sympy as sp
 
-from symjac.derivations.document.printing import Named
-from symjac.derivations.exact.elimination import eliminated
-from symjac.derivations.exact.splitting import Split
+from symjac.derivations.exact.generic import symbolic_sign
+from symjac.derivations.exact.polynomial import eliminated
 from symjac.errors import InputError, NoClosedForm
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.free.nodes.product import Product
+from symjac.numerics.arithmetic import Arithmetic, Real, Reals
 from symjac.numerics.evaluation import evaluator
 from symjac.numerics.precision import multi
 from symjac.numerics.roots import solve_bracketed
 from symjac.symbolic.deferred import Deferred, Subject, ordered
-from symjac.symbols import lam, m, t, z
+from symjac.symbols import Named, lam, m, t, z
 
-_R = Named("r", "r")
+_R = Named("r", "r")  # a radius on the curve, which is not a user's parameter r
+_MOST_QUADRATIC_FACTORS = 8  # with more powers than this in z(m), P is no quadratic
+_MOST_OCTAVES = 20_000  # of extra precision for a tiny λ
 
 
 class ParametricDensity(Deferred):
@@ -58,15 +64,17 @@ class ParametricDensity(Deferred):
         text = rf"{pdf} \quad\text{{where}}\quad \begin{{cases}} {cases} \end{{cases}}"
         return rf"\left({text}\right)^{{{exp}}}" if exp else text
 
-    def in_arithmetic(self, ar: Arithmetic) -> Values:
+    def in_arithmetic(self, ar: Arithmetic) -> Real:
+        if self._parts().has(sp.nan, sp.zoo):  # one orthogonal layer, or a gate that is always open
+            return ar.number(0)
         location, pdf = evaluator(self.location, t), evaluator(self.pdf, t)
         point, end = ar.number(*self.operands), self.interval[1]
         # A tiny λ lies about as close to the interval's end, where λ(t) is at its lowest.
         octaves = abs(ar.log(point / location(ar, ar.number(end) / 2))) * 2
-        with multi(ar.bits + 64 + int(min(float(octaves), 20_000))).working() as work:
+        with multi(ar.bits + 64 + int(min(float(octaves), _MOST_OCTAVES))).working() as work:
             target, last = work.log(work.number(self.operands[0])), work.number(end)
 
-            def excess(at: Values, _: Any = None) -> Values:
+            def excess(at: Reals, _: Any = None) -> Reals:
                 return work.log(location(work, at)) - target
 
             ends = work.settle(work.array([last * (1 - 2**8 * work.eps), last * work.two_to(-ar.bits)]))
@@ -76,11 +84,11 @@ class ParametricDensity(Deferred):
             return pdf(work, solve_bracketed(work, excess, ends[:1], ends[1:]))[0]
 
 
-def _curve(split: Split) -> tuple[sp.Expr, ...] | None:
+def _curve(product: Product) -> tuple[sp.Expr, ...] | None:
     """λ over the mean, Im m, the last t and r(t), for the products whose curve has a formula."""
-    explicit, sin = split.explicit, sp.sin
+    explicit, sin = product.explicit, sp.sin
     powers = dict(explicit.powers)
-    if split.laws or explicit.drift != 0 or (powers and explicit.jumps != 0):
+    if product.implicit or explicit.drift != 0 or (powers and explicit.jumps != 0):
         return None
     if explicit.jumps != 0:  # λ = exp(v u)/u for u = m/(1 + m), so arg u = v Im u = t
         v, cot = explicit.jumps, sp.cos(t) / sin(t)
@@ -93,7 +101,7 @@ def _curve(split: Split) -> tuple[sp.Expr, ...] | None:
     if len(powers) != 1:
         return None
     [(p, depth)] = powers.items()
-    if (p - 1).is_positive or (depth - 1).is_negative:
+    if symbolic_sign(p - 1) == 1 or symbolic_sign(depth - 1) == -1:
         return None
     if unit == 0:  # m = r exp(it) - p sees the segment [-1, 0] under the angle L t, a quadratic in r
         half = (sin(t) * sp.cos(depth * t) / sin(depth * t) + (2 * p - 1) * sp.cos(t)) / 2
@@ -107,13 +115,13 @@ def _curve(split: Split) -> tuple[sp.Expr, ...] | None:
     return None
 
 
-def _closed(split: Split) -> sp.Expr | None:
+def _closed(product: Product) -> sp.Expr | None:
     """From the quadratic formula, when P has degree at most 2 in m."""
-    sizes = [*split.location_powers.values(), *(count for _, count in split.laws)]
-    if not all(size.is_Integer for size in sizes) or sum(map(abs, sizes)) > 8:
+    sizes = [*product.z_powers.values(), *(count for _, count in product.implicit)]
+    if not all(size.is_Integer for size in sizes) or sum(map(abs, sizes)) > _MOST_QUADRATIC_FACTORS:
         return None
     with suppress(NoClosedForm, InputError):
-        ring, polynomial = eliminated(split)
+        ring, polynomial = eliminated(product)
         if polynomial.degrees()[1] <= 2:
             a, b, c = [0, 0, *sp.Poly(ring.expression(polynomial), m).all_coeffs()][-3:]
             if a == 0:
@@ -124,12 +132,12 @@ def _closed(split: Split) -> sp.Expr | None:
     return None
 
 
-def exact_density(split: Split) -> sp.Expr:
+def exact_density(product: Product) -> sp.Expr:
     """The density of the continuous part, as an expression in λ > 0."""
-    if (closed := _closed(split)) is not None:
+    if (closed := _closed(product)) is not None:
         return closed
-    if (curve := _curve(split)) is None:
+    if (curve := _curve(product)) is None:
         raise NoClosedForm("This density has no closed or parametric form. The law's pdf gives it to any digits.")
-    location = split.explicit.mean * curve[0]
+    location = product.explicit.mean * curve[0]
     content = sp.Tuple(curve[1] / (sp.pi * location), location, *curve[2:])
     return ParametricDensity.of(Subject("density", content, ordered(content.free_symbols - {t, _R})), lam)

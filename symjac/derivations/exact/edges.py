@@ -1,22 +1,30 @@
-"""The edges of the density, exactly. Algebra lists the candidates, and the solver says which are edges."""
+"""The edges of the density, exactly.
+
+An edge is a value of λ(m) = 1/z(m) at a real zero of dλ/dm, or at m = ∞, or it is 0. Algebra lists these candidates.
+Some lie inside the support, so the solver says which are edges.
+"""
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import flint
 import mpmath
 import sympy as sp
 
 from symjac import limits
-from symjac.derivations.exact.elimination import eliminated
-from symjac.derivations.exact.splitting import Split
-from symjac.derivations.trials import solved, trial_values
-from symjac.derivations.values import assigned, held
+from symjac.derivations.exact.equations import exponential_part
+from symjac.derivations.exact.expressions import Assignment, assigned, trial_values
+from symjac.derivations.exact.generic import least_ranks, provided
+from symjac.derivations.exact.polynomial import eliminated, is_algebraic
+from symjac.derivations.exact.transforms import assigned_product
 from symjac.errors import NoClosedForm, PrecisionError
-from symjac.free.nodes.factors import FixedProduct
+from symjac.free.distribution.distribution import Distribution
+from symjac.free.nodes.product import Product
 from symjac.numerics.polynomials import rational
-from symjac.numerics.precision import multi
+from symjac.numerics.precision import bits_for, multi
+from symjac.symbolic import constants
+from symjac.symbolic.powers import held
 from symjac.symbols import m
 
 MOST_DEGREE = 200
@@ -25,7 +33,23 @@ _SHALLOW = 4  # up to this degree, an edge reads better as a root than as a func
 _NUMERICAL = "The law's intervals() gives the edges to any number of digits."
 _NO_FORMULA = f"The edges are roots of a polynomial with no formula. {_NUMERICAL}"
 
-Candidate = tuple[sp.Expr, Callable[[], sp.Expr]]  # a formula or a close number, and how to write it exactly
+_ROOT_DIGITS = 110  # of a close number, which a power of the depth must not spoil
+_MATCHED_DIGITS = 17  # on which a candidate must agree with the solver's edge
+_MOST_SURD_POWER, _MOST_SURD_OPERATIONS = 4, 40  # a longer product of surds reads better as it is
+
+
+class Candidate(NamedTuple):
+    """A formula or a close number, and how to write it exactly. That is slow, so it waits until one is chosen."""
+
+    near: sp.Expr
+    exact: Callable[[], sp.Expr]
+
+    @classmethod
+    def of(cls, formula: sp.Expr) -> "Candidate":
+        return cls(formula, lambda: formula)
+
+    def image(self, function: Callable[[sp.Expr], sp.Expr]) -> "Candidate":
+        return Candidate(function(self.near), lambda: function(self.exact()))
 
 
 def _real_roots(coefficients: list[sp.Expr]) -> list[Candidate]:
@@ -39,10 +63,10 @@ def _real_roots(coefficients: list[sp.Expr]) -> list[Candidate]:
         return _rational_roots(flint.fmpq_poly([flint.fmpq(c.p, c.q) for c in reversed(coefficients)]))
     else:
         raise NoClosedForm(_NO_FORMULA)
-    return [(root, lambda root=root: root) for root in roots]  # type: ignore[misc]
+    return [Candidate.of(root) for root in roots]
 
 
-def _rational_roots(polynomial: Any) -> list[Candidate]:
+def _rational_roots(polynomial: flint.fmpq_poly) -> list[Candidate]:
     limits.at_most(polynomial.degree(), MOST_DEGREE, "the degree of the edges' polynomial")
     found: list[Candidate] = []
     for factor, _ in polynomial.factor()[1]:
@@ -50,32 +74,31 @@ def _rational_roots(polynomial: Any) -> list[Candidate]:
         if factor.degree() <= 2:
             found += _real_roots(coefficients)
             continue
-        with multi(400).working():
+        with multi(bits_for(_ROOT_DIGITS) + 32).working():
             roots = sorted(root.real.mid() for root, _ in factor.complex_roots() if root.imag == 0)
         exact = sp.Poly(coefficients, sp.Symbol("t"))
         found += [
-            (sp.Float(mpmath.mp.make_mpf(root._mpf_), 110), lambda i=i, exact=exact: sp.CRootOf(exact, i))  # type: ignore[misc]
+            Candidate(sp.Float(mpmath.mp.make_mpf(root._mpf_), _ROOT_DIGITS), partial(sp.CRootOf, exact, i))
             for i, root in enumerate(roots)
         ]
     return found
 
 
-def _image(candidate: Candidate, function: Callable[[sp.Expr], sp.Expr]) -> Candidate:
-    near, exact = candidate
-    return function(near), lambda: function(exact())
+def _rough(formula: sp.Expr, values: Assignment) -> sp.Expr:
+    return assigned(formula, values).evalf(2 * _MATCHED_DIGITS)
 
 
-def _location(split: Split, point: sp.Expr) -> sp.Expr:
+def _location(product: Product, point: sp.Expr) -> sp.Expr:
     """λ(m) at a point, with the factors that its powers share cancelled."""
-    powers = [(point, sp.S.NegativeOne), *((1 + point / root, e) for root, e in split.location_powers.items())]
-    growth = split.exponential(point)
+    powers = [(point, sp.S.NegativeOne), *((1 + point / root, e) for root, e in product.z_powers.items())]
+    growth = exponential_part(product.shape, point)
     if point.has(sp.CRootOf, sp.Float) or not all(exponent.is_integer for _, exponent in powers):
         return sp.Mul(*(held(base, exponent) ** exponent for base, exponent in powers), sp.exp(growth))
     exponents: dict[sp.Expr, sp.Expr] = {}
     for base, exponent in powers:
         for factor in sp.Mul.make_args(sp.factor(base)):
             inner, power = factor.as_base_exp() if factor.is_Pow and factor.exp.is_Integer else (factor, 1)
-            is_negative = assigned(inner, trial_values(inner.free_symbols)).is_negative
+            is_negative = _rough(inner, trial_values(inner.free_symbols)).is_negative  # a choice of spelling alone
             for part in (sp.S.NegativeOne, -inner) if is_negative else (inner,):
                 exponents[part] = exponents.get(part, 0) + power * exponent
     return _multiplied_out(sp.Mul(*(held(b, e) ** e for b, e in exponents.items()))) * sp.exp(sp.factor(growth))
@@ -84,13 +107,13 @@ def _location(split: Split, point: sp.Expr) -> sp.Expr:
 def _multiplied_out(number: sp.Expr) -> sp.Expr:
     """A product of a few surds as a + b√c."""
     exponents = [power.exp for power in number.atoms(sp.Pow)]
-    is_short = all(exponent.is_number and abs(exponent) <= 4 for exponent in exponents)
-    return sp.expand(sp.radsimp(number)) if is_short and number.count_ops() < 40 else number
+    is_short = all(exponent.is_number and abs(exponent) <= _MOST_SURD_POWER for exponent in exponents)
+    return sp.expand(sp.radsimp(number)) if is_short and number.count_ops() < _MOST_SURD_OPERATIONS else number
 
 
-def _explicit_candidates(split: Split) -> list[Candidate]:
+def _explicit_candidates(product: Product) -> list[Candidate]:
     """λ(m) where its derivative vanishes, and at m = ∞."""
-    explicit, powers = split.explicit, split.location_powers
+    explicit, powers = product.shape, product.z_powers
     limits.at_most(len(powers), MOST_DEGREE, "the degree of the edges' polynomial")
     if len(powers) > 3 and not all(root.is_Rational for root in powers):
         raise NoClosedForm(_NO_FORMULA)
@@ -100,19 +123,19 @@ def _explicit_candidates(split: Split) -> list[Candidate]:
         top, bottom = top * sp.Poly(pole, m) + bottom * sp.Poly(weight, m), bottom * sp.Poly(pole, m)
     coefficients = (top.quo(sp.Poly(1 + m)) if explicit.jumps != 0 and 1 in powers else top).all_coeffs()
     roots = _real_roots(coefficients) if len(coefficients) > 1 else []
-    found = [_image(root, partial(_location, split)) for root in roots]
+    found = [root.image(partial(_location, product)) for root in roots]
     if explicit.drift == 0 and sum(powers.values()) == 1:
         farthest = sp.exp(explicit.jumps) / sp.Mul(*(root**exponent for root, exponent in powers.items()))
-        found.append((farthest, lambda: farthest))
+        found.append(Candidate.of(farthest))
     return found
 
 
-def _parametric_candidates(split: Split) -> list[Candidate]:
+def _parametric_candidates(product: Product) -> list[Candidate]:
     """With one law, m and λ are rational in u = 1/w, and λ's logarithmic derivative has one degree at any depth."""
-    [(factor, count)], u = split.laws, sp.Symbol("t")
-    own = sum(mass * at / (u - at) for at, mass in factor.law.atoms)
-    powers = [(own * factor.width, -1), (own * u / (1 + own), count)]
-    powers += [(1 + own * factor.width / root, exponent) for root, exponent in split.location_powers.items()]
+    [(node, count)], u = product.implicit, sp.Symbol("t")
+    own = sum(mass * at / (u - at) for at, mass in node.laws[0].atoms)
+    powers = [(own * node.width, -1), (own * u / (1 + own), count)]
+    powers += [(1 + own * node.width / root, exponent) for root, exponent in product.z_powers.items()]
     exponents: dict[sp.Expr, sp.Expr] = {}
     for base, exponent in powers:
         for part in sp.Mul.make_args(sp.factor(base)):
@@ -127,17 +150,17 @@ def _parametric_candidates(split: Split) -> list[Candidate]:
     change = sp.numer(sp.together(sum(exponent * base.diff(u) / base for base, exponent in exponents.items())))
     polynomial = sp.Poly(change * sp.Mul(*(base for base, exponent in exponents.items() if exponent == 0)), u)
     roots = _real_roots(polynomial.all_coeffs()) if polynomial.degree() > 0 else []
-    return [_image(root, location) for root in roots]
+    return [root.image(location) for root in roots]
 
 
-def _algebraic_candidates(split: Split) -> list[Candidate]:
+def _algebraic_candidates(product: Product) -> list[Candidate]:
     """The values of 1/z at which P has a double root in m, or loses one."""
-    numbers = [number for factor, _ in split.laws for atom in factor.law.atoms for number in (*atom, factor.width)]
-    if not all(number.is_Rational for number in (*numbers, *sum(split.location_powers.items(), ()))):
+    numbers = [number for node, _ in product.implicit for atom in node.laws[0].atoms for number in (*atom, node.width)]
+    if not all(number.is_Rational for number in (*numbers, *sum(product.z_powers.items(), ()))):
         raise NoClosedForm(f"The edges have a formula only for rational slopes, masses and widths. {_NUMERICAL}")
-    if len(split.laws) == 1 and split.laws[0][1] + sum(map(abs, split.location_powers.values())) > _SHALLOW:
-        return _parametric_candidates(split)
-    ring, polynomial = eliminated(split)
+    if len(product.implicit) == 1 and product.implicit[0][1] + sum(map(abs, product.z_powers.values())) > _SHALLOW:
+        return _parametric_candidates(product)
+    ring, polynomial = eliminated(product)
     in_z, in_m = map(int, polynomial.degrees()[:2])
     limits.at_most(in_m, MOST_ELIMINATED, "the degree in m of P, for the edges of several slope laws,")
     limits.at_most(in_z * in_m, MOST_DEGREE, "the product of P's degrees, for the edges of several slope laws,")
@@ -147,39 +170,52 @@ def _algebraic_candidates(split: Split) -> list[Candidate]:
     return _rational_roots(reversal // reversal.gcd(reversal.derivative()))
 
 
-def _chosen(split: Split, candidates: list[Candidate], values: dict[sp.Expr, sp.Expr]) -> list[sp.Expr]:
+def _chosen(product: Product, candidates: list[Candidate], values: Assignment) -> list[sp.Expr]:
     """The candidates that are edges when the symbols have these values."""
-    intervals = solved(FixedProduct(split.unscaled(values).factors)).intervals(digits=20)
-    sized = [(near.subs(values).evalf(30), exact) for near, exact in candidates]
-    sized = [(size, exact) for size, exact in sized if size.is_real and size.is_finite]
+    intervals = Distribution(assigned_product(product, values)).intervals(digits=_MATCHED_DIGITS + 3)
+    sized = [(_rough(near, values), exact) for near, exact in candidates] if intervals else []
+    sized = [(size, exact) for size, exact in sized if size.is_Float]
     edges = []
-    for end in (sp.Float(end, 25) for low, high in intervals if low != high for end in (low, high)):
+    for end in (sp.Float(end, 2 * _MATCHED_DIGITS) for interval in intervals for end in interval):
         gaps = [abs(size - end) for size, _ in sized]
-        if not end.is_zero and not (gaps and min(gaps) < end * 1e-17):
-            raise PrecisionError(f"No exact value matches the edge at {end:.6}. {_NUMERICAL}")
+        if not end.is_zero and not (gaps and min(gaps) < end / 10**_MATCHED_DIGITS):
+            raise PrecisionError(f"No exact value matches the edge at {end.evalf(6)}. {_NUMERICAL}")
         edges.append(sp.S.Zero if end.is_zero else sized[gaps.index(min(gaps))][1]())
     return edges
 
 
-def exact_edges(split: Split) -> list[sp.Expr]:
-    """The ends of the density's intervals, ascending."""
-    if split.laws and not split.is_algebraic:
+def exact_edges(product: Product) -> list[sp.Expr]:
+    """The ends of the density's intervals, ascending.
+
+    With symbols the choice is made at trial values. It is the same wherever the same factor has the least rank,
+    except at the depth 1, so each edge holds under those conditions.
+    """
+    if product.implicit and not is_algebraic(product):
         raise NoClosedForm(f"The edges have no closed form unless each slope's law is made of atoms. {_NUMERICAL}")
-    scale, split = split.explicit.mean, split.unscaled()
-    if not all(count.is_number for _, count in split.laws):
+    if not all(count.is_number for _, count in product.implicit):
         raise NoClosedForm(f"These edges have no formula in a symbolic depth. {_NUMERICAL}")
-    candidates = _algebraic_candidates(split) if split.laws else _explicit_candidates(split)
-    explicit = split.explicit
-    symbols = sp.Tuple(explicit.drift, explicit.jumps, *sum(explicit.powers, ())).free_symbols
-    values = {symbol: trial_values(symbols)[str(symbol)] for symbol in symbols}
-    edges = _chosen(split, candidates, values)
+    if product.is_atomic:
+        return []
+    scale, shape = product.explicit.mean, product.shape
+    product = Product(((shape, sp.S.One), *product.implicit))
+    candidates = _algebraic_candidates(product) if product.implicit else _explicit_candidates(product)
+    symbols = sp.Tuple(shape.drift, shape.jumps, *sum(shape.powers, ())).free_symbols
+    values = trial_values(symbols)
+    edges = _chosen(product, candidates, values)
     for depth in (symbol for symbol in symbols if symbol.is_integer):
-        # One layer alone leaves a gap above 0, which a second closes.
-        alone = _chosen(split, candidates, values | {depth: sp.S.One})
+        # One Gaussian layer leaves a gap above 0, which a second closes. One orthogonal layer has no density.
+        alone = _chosen(product, candidates, values | {str(depth): sp.S.One})
+        if len(alone) != len(edges):
+            edges = [provided(edge, [depth - 1]) for edge in edges]
+            continue
         edges = [
             edge
             if first == edge
             else sp.Piecewise((_multiplied_out(first.subs(depth, 1)), sp.Eq(depth, 1)), (edge, True))
-            for edge, first in zip(edges, alone if len(alone) == len(edges) else edges, strict=True)
+            for edge, first in zip(edges, alone, strict=True)
         ]
+    if edges and len(ranks := least_ranks(product.ranks)) > 1:
+        least, *others = constants.ordered(ranks, key=lambda rank: assigned(rank, values))
+        if any(product.z_powers.get(rank) != 1 for rank in ranks) and any(product.z_powers.get(r) == 1 for r in ranks):
+            edges[0] = provided(edges[0], [other - least for other in others])
     return [scale * edge for edge in edges]

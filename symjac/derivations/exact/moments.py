@@ -1,4 +1,9 @@
-"""Exact moments and free cumulants of a product, as fractions or as polynomials in its symbols."""
+"""Exact moments and free cumulants of a product, as fractions or as polynomials in its symbols.
+
+Each node gives its share of G(m) = log(S(0)/S(m)), and Lagrange inversion gives
+
+    m_k = (m_1^k/k) [m^(k-1)] (1 + m)^k exp(k G),      κ_k = (m_1^k/k) [m^(k-1)] exp(k G).
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -8,41 +13,36 @@ from typing import Any
 import flint
 import sympy as sp
 
-from symjac.derivations.transforms import law_moment
-from symjac.derivations.values import held
-from symjac.errors import InputError, LostPrecision
-from symjac.free.nodes.factors import Factors
-from symjac.free.nodes.moments import Share, lagrange, log_gain, mean_and_share
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.derivations.exact.expressions import assigned
+from symjac.derivations.exact.transforms import law_moment
+from symjac.errors import InputError, LostPrecision, NoClosedForm
+from symjac.free.nodes.product import Product
+from symjac.free.nodes.series import Share, lagrange, log_gain
+from symjac.numerics.arithmetic import Arithmetic, Real
 from symjac.numerics.multi import series_length
 from symjac.numerics.polynomials import Polynomials, rational
 from symjac.numerics.series import Series
 from symjac.symbolic.deferred import Deferred, Subject, ordered
+from symjac.symbolic.powers import grouped_product
 
 MOST_SYMBOLIC_ORDER = 150
 MOST_TERMS = 2_500
 _MOST_WRITTEN = 100_000  # terms, with each copy of G's coefficients counted; past it these go by name
 _FEW_FACTORS = 6  # with more, the factors' shares of G are added up before they are multiplied out
-
-
-def grouped_product(powers: Iterable[tuple[sp.Expr, sp.Expr]]) -> sp.Expr:
-    """Π base^count, with the bases of one count under one power, so that χ = σw² μ_1 shows."""
-    groups: dict[sp.Expr, list[sp.Expr]] = {}
-    for base, count in powers:
-        groups.setdefault(count, []).append(base)
-    return sp.Mul(*(held(sp.Mul(*bases), count) ** count for count, bases in groups.items()))
+_SERIES_BATCH = 25  # rational moments are cheap, so a run of orders shares one series, longer by up to this
+_PROBED_ORDER = 8  # moments that are rational this far are tried as rational beyond
 
 
 @lru_cache(maxsize=64)
-def shares(factors: Factors, order: int) -> tuple[sp.Expr, tuple[Share, ...]]:
+def shares(product: Product, order: int) -> tuple[sp.Expr, tuple[Share, ...]]:
     """The product's mean, and the shares of its factors."""
-    parts = [mean_and_share(*pair, lambda law: [law_moment(law, k + 1) for k in range(order)]) for pair in factors]
+    parts = product.shares(lambda law: [law_moment(law, k + 1) for k in range(order)], order)
     return grouped_product((mean, share.count) for mean, share in parts), tuple(share for _, share in parts)
 
 
 @lru_cache(maxsize=16)
-def _rational_gain(factors: Factors, terms: int) -> Any:
-    exact = (share.converted(lambda number: flint.fmpq(number.p, number.q)) for share in shares(factors, terms)[1])
+def _rational_gain(product: Product, terms: int) -> Any:
+    exact = (share.converted(lambda number: flint.fmpq(number.p, number.q)) for share in shares(product, terms)[1])
     return log_gain(exact, flint.fmpq_series, terms)
 
 
@@ -97,7 +97,7 @@ class GainCoefficient(Deferred):
     def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
         return self.doit().diff(symbol)
 
-    def in_arithmetic(self, ar: Arithmetic) -> Values:
+    def in_arithmetic(self, ar: Arithmetic) -> Real:
         power = int(*self.operands)
         terms = max(power + 1, *(len(share.ratios) for share in self.subject.content))
         return _numerical_gain(ar, self.subject.content, tuple(self.values.items()), terms)[power]
@@ -108,7 +108,8 @@ def _numerical_gain(ar: Arithmetic, group: tuple[Share, ...], values: tuple[Any,
     if ar.is_float:
         raise LostPrecision("the series for G cancel")
     with series_length(terms + 1):
-        numerical = (share.converted(lambda number: ar.number(number.subs(values))) for share in group)
+        named = {str(symbol): value for symbol, value in values}
+        numerical = (share.converted(lambda number: ar.number(assigned(number, named))) for share in group)
         return log_gain(numerical, flint.arb_series, terms)
 
 
@@ -152,16 +153,34 @@ def _symbolic_moment(group: tuple[Share, ...], order: int, cumulant: bool) -> sp
     return ring.expression(_lagrange_in_ring(Series(map(ring.element, coefficients), order), [], order, cumulant))
 
 
-def exact_moment(factors: Factors, order: int, *, cumulant: bool = False) -> sp.Expr:
+def exact_moment(product: Product, order: int, *, cumulant: bool = False) -> sp.Expr:
     """m_order, or κ_order."""
-    mean, group = shares(factors, min(order, 3))
+    mean, group = shares(product, min(order, 3))
     if not _is_rational(group):  # refuse before the laws' higher moments are derived
         has_irrational_law = any(not ratio.is_Rational for share in group for ratio in share.ratios)
         _require_short(order, _monomials(order, range(1, order)) if has_irrational_law else 0)
-    # Rational moments are cheap, so a run of orders shares one longer series.
-    terms = order + -order % 25 if order > 8 and _is_rational(shares(factors, 8)[1]) else order
-    if not _is_rational(shares(factors, terms)[1]):
-        return mean**order * _symbolic_moment(shares(factors, order)[1], order, cumulant)
+    is_batched = order > _PROBED_ORDER and _is_rational(shares(product, _PROBED_ORDER)[1])
+    terms = order + -order % _SERIES_BATCH if is_batched else order
+    if not _is_rational(shares(product, terms)[1]):
+        return mean**order * _symbolic_moment(shares(product, order)[1], order, cumulant)
     with series_length(terms + 1):
-        value = lagrange(_rational_gain(factors, terms), flint.fmpq_series, order, cumulant=cumulant)
+        value = lagrange(_rational_gain(product, terms), flint.fmpq_series, order, cumulant=cumulant)
     return mean**order * rational(value)
+
+
+def moment_of_any_order(product: Product, order: sp.Expr, *, cumulant: bool = False) -> sp.Expr:
+    """The same for a symbolic order, by the binomial theorem, when S is a product of at most two powers."""
+    shape = product.shape
+    powers = dict(shape.powers) if cumulant else product.z_powers
+    if product.implicit or shape.drift != 0 or shape.jumps != 0 or len(powers) > 2:
+        raise NoClosedForm("This law's moments have no formula in their order. Give the order a number.")
+
+    def coefficient(root: sp.Expr, power: sp.Expr) -> sp.Expr:
+        return sp.binomial(order * powers.get(root, 0), power) / root**power
+
+    (first, *second), j = powers or [sp.S.One], sp.Symbol("j", integer=True)
+    if second:
+        total = sp.Sum(coefficient(first, j) * coefficient(second[0], order - 1 - j), (j, 0, order - 1))
+    else:
+        total = coefficient(first, order - 1)
+    return shares(product, 1)[0] ** order * (total / order)

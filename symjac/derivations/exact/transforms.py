@@ -1,26 +1,47 @@
-"""The transforms of one law as formulas: its moments, m_K, σ_K = z_K(m)/m and S_K = (1 + m) σ_K."""
+"""The transforms of one law K as formulas.
+
+    m_K(w) = E wK/(1 - wK) = Σ E K^n w^n,      z_K(m) = m σ_K(m) its inverse through 0,      S_K = (1 + m) σ_K.
+
+Where one has no closed form, a SymPy function stands for it that evaluates, differentiates and expands. Their errors
+are estimated and not bounded, so none of them serves balls.
+"""
 
 from functools import lru_cache
 from typing import Any
 
 import sympy as sp
 
+from symjac.derivations.exact.expressions import Assignment, assigned, assigned_formula
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece
-from symjac.free.nodes.atoms import approximate
-from symjac.free.nodes.factors import Diagonal
+from symjac.free.nodes.diagonal import Diagonal
+from symjac.free.nodes.product import Product, approximate
+from symjac.free.solve import inverses, transforms
 from symjac.free.transform.densities import Density
-from symjac.free.transform.measure import Measure, SlopeLaw, slope_law
+from symjac.free.transform.measure import Discrete, Measure, SlopeLaw, gathered, slope_law
 from symjac.gaussian.closed.integrals import gaussian_integral
 from symjac.gaussian.closed.singles import slope_moment
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.arithmetic import Arithmetic, Complex, Real
 from symjac.numerics.polynomials import Polynomials
 from symjac.numerics.series import Series
 from symjac.symbolic.deferred import Deferred, Subject, ordered
 from symjac.symbolic.special import LerchPhi
-from symjac.symbols import n, q, x
+from symjac.symbols import counting, n, q, x
 
 MOST_ATOMS = 12  # that are written out in m_K
+
+
+def assigned_product(product: Product, values: Assignment) -> Product:
+    """The product with these values for its symbols."""
+
+    def given(law: Measure) -> Measure:
+        if isinstance(law, SlopeLaw):
+            return slope_law(assigned_formula(law.formula, values), assigned(law.q, values))
+        if isinstance(law, Discrete):
+            return Discrete(gathered([(assigned(at, values), assigned(mass, values)) for at, mass in law.atoms]))
+        return law
+
+    return product.mapped(lambda number: assigned(number, values), given)
 
 
 def law_moment(law: Measure, order: int | sp.Expr) -> sp.Expr:
@@ -29,16 +50,16 @@ def law_moment(law: Measure, order: int | sp.Expr) -> sp.Expr:
         return sp.Add(*(mass * location**order for location, mass in law.atoms))
     if isinstance(law, SlopeLaw):
         return slope_moment(law.formula, sp.S.One * order).xreplace({q: law.q})
-    assert isinstance(law, Density)
+    if not isinstance(law, Density):
+        return Moment.at(law, "K", sp.S.One * order)
     total = sp.S.Zero
     for piece in law.pieces:
         for term in sp.Add.make_args(sp.expand(piece.value)):
             scale, power = term.as_coeff_exponent(x)
-            if scale.has(x) or piece.upper.is_infinite or (power + order + 1).is_zero is not False:
+            raised = power + order + 1
+            if scale.has(x) or piece.upper == sp.oo or not (power.is_Rational and raised.is_zero is False):
                 return Moment.at(law, "K", sp.S.One * order)
-            total += (
-                scale * (piece.upper ** (power + order + 1) - piece.lower ** (power + order + 1)) / (power + order + 1)
-            )
+            total += scale * (piece.upper**raised - piece.lower**raised) / raised
     return total
 
 
@@ -48,7 +69,7 @@ def mgf_integral(law: Measure, w: sp.Expr) -> sp.Expr:
     def integrand(square: sp.Expr) -> sp.Expr:
         return w * square / (1 - w * square)
 
-    if isinstance(law, Density):
+    if not (law.is_discrete or isinstance(law, SlopeLaw)):
         return Mgf.at(law, "K", w)
     total = sp.Add(*(mass * integrand(location) for location, mass in law.atoms))
     if isinstance(law, SlopeLaw):
@@ -69,21 +90,22 @@ def mgf(law: Measure, w: sp.Expr, name: str = "K") -> sp.Expr:
 
 @lru_cache(maxsize=256)
 def _lerch_parameters(formula: Formula) -> tuple[sp.Expr, sp.Expr] | None:
-    ratio, rest = sp.S.One, []
-    for factor in sp.Mul.make_args(slope_moment(formula, n)):
+    """(c, β) if μ_n = c^n/√(1 + βn), as for erf."""
+    ratio, rest, order = sp.S.One, [], counting(n)
+    for factor in sp.Mul.make_args(slope_moment(formula, order)):
         base, exponent = factor.as_base_exp()
-        if (exponent / n).is_Integer:
-            ratio *= base ** (exponent / n)
+        if (exponent / order).is_Integer:
+            ratio *= base ** (exponent / order)
         else:
             rest.append((base, exponent))
-    if len(rest) != 1 or rest[0][1] != -sp.S.Half or (rest[0][0].diff(n)).has(n):
+    if len(rest) != 1 or rest[0][1] != -sp.S.Half or rest[0][0].diff(order).has(order):
         return None
-    return (ratio, rest[0][0].diff(n)) if rest[0][0].subs(n, 0) == 1 else None
+    return (ratio, rest[0][0].diff(order)) if rest[0][0].subs(order, 0) == 1 else None
 
 
 def sigma(law: Measure, m: sp.Expr, name: str = "K") -> sp.Expr:
     """σ_K(m), on the branch through σ_K(0) = 1/E K. It is explicit for at most two atoms away from 0."""
-    if explicit := Diagonal(law).explicit():
+    if explicit := Diagonal(law).closed_form():
         return sp.factor(explicit.s_transform(m) / (1 + m), m)
     locations = [location for location, _ in law.atoms if location != 0]
     if law.is_discrete and len(locations) == 2:
@@ -131,9 +153,9 @@ class _OfLaw(Deferred):
         return self._eval_nseries(variable, 2, logx, cdir).removeO().as_leading_term(variable)
 
 
-def _like(ar: Arithmetic, argument: Values, results: Values) -> Values:
-    """The one result, real if the argument and its value are."""
-    return ar.real(results[0]) if ar.imag(argument) == 0 and ar.imag(results[0]) == 0 else results[0]
+def real_if_possible(ar: Arithmetic, argument: Complex, value: Complex) -> Complex:
+    """The value, as a real number if it and its argument are real."""
+    return ar.real(value) if ar.imag(argument) == 0 and ar.imag(value) == 0 else value
 
 
 class Moment(_OfLaw):
@@ -144,7 +166,7 @@ class Moment(_OfLaw):
     def names(self) -> tuple[str, str]:
         return f"moment_{self.subject.name}", rf"\mu^{{{self.subject.name}}}"
 
-    def in_arithmetic(self, ar: Arithmetic) -> Values:
+    def in_arithmetic(self, ar: Arithmetic) -> Real:
         return self.law.moments(ar, int(self.operands[0]))[-1]
 
 
@@ -169,11 +191,9 @@ class Mgf(_OfLaw):
     def _coefficients(self, terms: int) -> list[sp.Expr]:
         return [sp.S.Zero, *(law_moment(self.law, k) for k in range(1, terms))]
 
-    def in_arithmetic(self, ar: Arithmetic) -> Values:
-        from symjac.free.solve import transforms
-
+    def in_arithmetic(self, ar: Arithmetic) -> Complex:
         w = ar.number(*self.operands)
-        return _like(ar, w, transforms.mgf(ar, self.law, ar.array([w]))[0])
+        return real_if_possible(ar, w, transforms.mgf(ar, self.law, ar.array([w]))[0][0])
 
 
 class MgfSlope(_OfLaw):
@@ -182,11 +202,9 @@ class MgfSlope(_OfLaw):
     def names(self) -> tuple[str, str]:
         return f"m_{self.subject.name}'", f"m_{{{self.subject.name}}}'"
 
-    def in_arithmetic(self, ar: Arithmetic) -> Values:
-        from symjac.free.solve import transforms
-
+    def in_arithmetic(self, ar: Arithmetic) -> Complex:
         w = ar.number(*self.operands)
-        return _like(ar, w, transforms.mgf(ar, self.law, ar.array([w]))[1])
+        return real_if_possible(ar, w, transforms.mgf(ar, self.law, ar.array([w]))[1][0])
 
 
 class Sigma(_OfLaw):
@@ -212,11 +230,9 @@ class Sigma(_OfLaw):
         inverse = Series([0, *map(ring.element, ratios)], terms + 1).reversion()
         return [ring.expression(inverse[j + 1]) / mean for j in range(terms)]
 
-    def in_arithmetic(self, ar: Arithmetic) -> Values:
-        from symjac.free.solve.inverses import inverse_mgf
-
+    def in_arithmetic(self, ar: Arithmetic) -> Complex:
         m = ar.number(*self.operands)
-        return _like(ar, m, inverse_mgf(ar, self.law, ar.array([m]))) / m
+        return real_if_possible(ar, m, inverses.inverse_mgf(ar, self.law, ar.array([m]))[0]) / m
 
 
 class _JointSigma(Deferred):
@@ -225,23 +241,22 @@ class _JointSigma(Deferred):
     def names(self) -> tuple[str, str]:
         return "sigma", r"\sigma"
 
-    def in_arithmetic(self, ar: Arithmetic) -> Values:
+    def in_arithmetic(self, ar: Arithmetic) -> Complex:
         m = ar.number(self.operands[0])
-        return _like(ar, m, _inverses(ar, self.subject, self.operands[0])[int(self.operands[1])]) / m
+        return real_if_possible(ar, m, _inverses(ar, self.subject, self.operands[0])[int(self.operands[1])]) / m
 
 
 @lru_cache(maxsize=16)
-def _inverses(ar: Arithmetic, subject: Subject, m: sp.Expr) -> Values:
+def _inverses(ar: Arithmetic, subject: Subject, m: sp.Expr) -> tuple[Complex, ...]:
     from symjac.free.solve.halfplane import reflected, upper_half
-    from symjac.free.solve.inverses import inverse
     from symjac.free.transform.resolvent import resolvents
 
     laws, (points, below) = resolvents(ar, subject.content), upper_half(ar, ar.array([[m]] * len(subject.content)))
-    return reflected(ar, inverse(laws, points, points + laws.positive_mass), below)
+    return tuple(reflected(ar, inverses.inverse(laws, points, points + laws.positive_mass), below)[:, 0])
 
 
-def with_shared_meshes(formula: Any) -> Any:
-    """A formula with no symbols, in which the layers' inverses are found together, as the solver finds them."""
+def with_joint_inverses(formula: Any) -> Any:
+    """A formula with no symbols, in which the layers' inverses are found together, on one quadrature mesh."""
     groups: dict[tuple[Subject, sp.Expr], list[Sigma]] = {}
     for node in formula.atoms(Sigma):
         groups.setdefault((node.subject, *node.operands), []).append(node)

@@ -1,4 +1,8 @@
-"""The polynomial P(m, z) = 0 of a product of atoms and matrices, by resultants."""
+"""The polynomial P(m, z) = 0 of a product of matrices and of laws made of atoms.
+
+Such a law's S-transform s solves a polynomial equation in s and m. Resultants eliminate each s in turn from
+m Π s^count = z (1 + m)/S_explicit(m), and P is the irreducible factor that passes through m = z = 0.
+"""
 
 from functools import reduce
 from math import comb, prod
@@ -7,8 +11,8 @@ from operator import mul
 import sympy as sp
 
 from symjac import limits
-from symjac.derivations.exact.splitting import Split
 from symjac.errors import InputError, NoClosedForm
+from symjac.free.nodes.product import Product
 from symjac.free.transform.measure import Atoms, Measure
 from symjac.numerics.polynomials import Polynomial, Polynomials
 from symjac.symbols import m, z
@@ -20,9 +24,14 @@ MOST_TERMS = 500_000  # by a rough upper bound
 _S, _TOTAL = (sp.Dummy("s"), sp.Dummy("total"))  # one law's S-transform, and the product of those not yet eliminated
 
 
-def _check(split: Split) -> None:
-    exponents = split.location_powers.values()
-    if not split.is_algebraic or not all(exponent.is_integer for exponent in exponents):
+def is_algebraic(product: Product) -> bool:
+    """Whether S(m) is a product of powers and of the S-transforms of laws made of atoms."""
+    has_atoms_only = all(node.own_law is not None and node.own_law.is_discrete for node, _ in product.implicit)
+    return has_atoms_only and product.shape.drift == 0 and product.shape.jumps == 0
+
+
+def _require_algebraic(product: Product) -> None:
+    if not is_algebraic(product) or not all(exponent.is_integer for exponent in product.z_powers.values()):
         raise NoClosedForm(
             "m(z) satisfies no polynomial equation: that needs a piecewise-linear activation, or laws made "
             "of atoms. Use .equation, or get numbers from the law's mgf."
@@ -53,10 +62,10 @@ def _through(polynomial: Polynomial, ring: Polynomials, variable: sp.Symbol) -> 
     return reduce(mul, (factor for factor, _ in polynomial.factor()[1] if factor.degrees()[index] > 0))
 
 
-def _check_size(split: Split, atoms: list[Atoms]) -> None:
-    degree, counts = prod(map(len, atoms)), [int(count) for _, count in split.laws]
+def _require_small(product: Product, atoms: list[Atoms]) -> None:
+    degree, counts = prod(map(len, atoms)), [int(count) for _, count in product.implicit]
     limits.at_most(degree, MOST_BRANCHES, "the degree of P(m, z) in z")
-    size = degree * max(sum(counts), sum(int(e) for e in split.location_powers.values() if e > 0))
+    size = degree * max(sum(counts), sum(int(e) for e in product.z_powers.values() if e > 0))
     limits.at_most(size, MOST_DEGREE, "the degree of P(m, z) in m")
     terms = degree * size
     for law, count in zip(atoms, counts, strict=True):
@@ -65,39 +74,43 @@ def _check_size(split: Split, atoms: list[Atoms]) -> None:
     limits.at_most(terms, MOST_TERMS, "the terms of P(m, z), which .system gives in a few lines,")
 
 
-def eliminated(split: Split) -> tuple[Polynomials, Polynomial]:
+def eliminated(product: Product) -> tuple[Polynomials, Polynomial]:
     """P in flint, irreducible. Irrational numbers are treated as unknowns."""
-    _check(split)
-    powers, counts = split.location_powers, [count for _, count in split.laws]
+    _require_algebraic(product)
+    powers, counts = product.z_powers, [count for _, count in product.implicit]
     if not all(number.is_Integer for number in (*counts, *powers.values())):
         raise InputError("The degree of this polynomial depends on the depth, so give the depth a number.")
-    atoms = [_independent_atoms(factor.law) for factor, _ in split.laws]
-    _check_size(split, atoms)
+    atoms = [_independent_atoms(node.laws[0]) for node, _ in product.implicit]
+    _require_small(product, atoms)
     numbers = [number for law in atoms for atom in law for number in atom if number is not None]
-    numbers += [split.explicit.mean, *(1 / root for root in powers), *(1 / f.width for f, _ in split.laws)]
+    numbers += [
+        product.explicit.mean,
+        *(1 / root for root in powers),
+        *(1 / node.width for node, _ in product.implicit),
+    ]
     ring = Polynomials.holding([z, m, _S, _TOTAL, *numbers])
     variables = ring.variables
-    left, right = variables[m] * variables[_TOTAL], variables[z] * ring.element(split.explicit.mean)
+    left, right = variables[m] * variables[_TOTAL], variables[z] * ring.element(product.explicit.mean)
     for root, exponent in powers.items():
         power = (1 + variables[m] * ring.element(1 / root)) ** abs(int(exponent))
         left, right = (left, right * power) if exponent > 0 else (left * power, right)
     result, names = right - left, dict(zip(ring.generators, ring.context.names(), strict=False))
-    for (factor, count), law in zip(split.laws, atoms, strict=True):
+    for (node, count), law in zip(product.implicit, atoms, strict=True):
         peeled = variables | {_TOTAL: variables[_TOTAL] * variables[_S] ** int(count)}
-        equation = _law_polynomial(ring, law, 1 / factor.width)
+        equation = _law_polynomial(ring, law, 1 / node.width)
         result = _through(equation.resultant(result.compose(*peeled.values()), names[_S]), ring, z)
     # Of all the branches, only that of the moments passes through m = z = 0.
     factors = result.subs({names[_TOTAL]: 1}).factor()[1]
     return ring, next(f for f, _ in factors if f.subs({names[m]: 0, names[z]: 0}).is_zero())
 
 
-def polynomial(split: Split) -> sp.Expr:
+def polynomial(product: Product) -> sp.Expr:
     """P(m, z), with its coefficients in z factored."""
-    if split.laws:
-        ring, result = eliminated(split)
+    if product.implicit:
+        ring, result = eliminated(product)
         return ring.collected(result, [m])
-    _check(split)
-    powers = [(1 + m / root, exponent) for root, exponent in split.location_powers.items()]
+    _require_algebraic(product)
+    powers = [(1 + m / root, exponent) for root, exponent in product.z_powers.items()]
     above = (base**exponent for base, exponent in powers if not exponent.is_nonpositive)
     below = (base**-exponent for base, exponent in powers if exponent.is_nonpositive)
-    return sp.Mul(z * split.explicit.mean, *above) - sp.Mul(m, *below)
+    return sp.Mul(z * product.explicit.mean, *above) - sp.Mul(m, *below)

@@ -1,0 +1,53 @@
+"""What every derivation is: a document whose formulas can be evaluated."""
+
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from symjac.boundary import public
+from symjac.derivations.document.steps import Document
+from symjac.derivations.exact.expressions import Assignment
+from symjac.derivations.values import evaluate, read_formula, read_values
+from symjac.errors import InputError
+from symjac.inputs.exact import as_array, is_sequence
+
+
+@public
+class Derivation(Document):
+    """Subclasses are frozen dataclasses with ``repr=False``, and define ``title`` and ``steps``."""
+
+    @property
+    def symbols(self) -> tuple[sp.Symbol, ...]:
+        """The parameters that were left as symbols."""
+        return ()
+
+    def _completed(self, values: Assignment, wanted: set[str]) -> Assignment:
+        """These values, checked, with any of the wanted ones that follow from them."""
+        return values
+
+    def evaluate(self, formula: Any, /, *, digits: int | None = None, **values: Any) -> Any:
+        """The value of a formula, or of a list of them, with its symbols given by name, as numbers or arrays.
+
+        An equation gives its residual, left minus right, to ``digits`` digits of its larger side.
+        ``mu=[...]`` gives the generic activation's μ_1, μ_2, ...
+
+        >>> import symjac as sj
+        >>> d = sj.Network("relu", depth=sj.symbols.L, weight_var=2).derive()
+        >>> d.evaluate(d.variance(), L=[1, 10])
+        array([ 2., 20.])
+        """
+        if isinstance(formula, list | tuple):
+            return type(formula)(self.evaluate(part, digits=digits, **values) for part in formula)
+        if arrays := {name: as_array(v, name) for name, v in values.items() if is_sequence(v) and name != "mu"}:
+
+            def at(*entries: Any) -> Any:
+                return self.evaluate(formula, digits=digits, **values | dict(zip(arrays, entries, strict=True)))
+
+            if len({array.shape for array in arrays.values()}) > 1:
+                raise InputError(f"The arrays for {', '.join(arrays)} must have one shape.")
+            results = np.frompyfunc(at, len(arrays), 1)(*arrays.values()).tolist()
+            return np.array(results) if digits is None else results
+        formula = read_formula(formula)
+        known = read_values(values, (*formula.free_symbols, *self.symbols))
+        return evaluate(formula, self._completed(known, set(map(str, formula.free_symbols))), digits)

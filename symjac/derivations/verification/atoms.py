@@ -1,0 +1,83 @@
+"""Atoms, measured as poles of the solver's Stieltjes transform f, with no rule for where they are or what they weigh.
+
+    ε Im f(a + iε) = ∫ ε²/((λ - a)² + ε²) ν(dλ)    and    ξ f(-ξ) = ∫ ξ/(λ + ξ) ν(dλ)
+
+fall to the mass at a as ε → 0, and to the mass at 0 as ξ → 0.
+"""
+
+import math
+from collections.abc import Iterator
+
+import mpmath
+import numpy as np
+import sympy as sp
+
+from symjac.derivations.verification.trials import Comparison, Trial, approach
+from symjac.free.distribution.distribution import Distribution
+from symjac.inputs.exact import exact
+from symjac.numerics.arithmetic import Floats, Mask
+
+LEAST_SOUGHT = 1 / 100  # the search for an atom that no formula lists finds any of this mass
+_MOST_DECADES = 2_000  # below the mean, at which f is taken: a far smaller number is too long to be exact
+_SEARCHED_DECADES = 8  # below the mean
+_ZOOM, _ZOOMS = 8, 10  # the search splits a cell into so many, so many times
+
+
+def _masses_at_zero(trial: Trial, law: Distribution, mean: sp.Expr, factors: int) -> Iterator[list[mpmath.mpf]]:
+    """The mass below ξ falls about like ξ^(1/factors), which sets the first ξ."""
+    first, masses = 2 * trial.working * (factors + 1), []
+    for decades in [first] * (first < _MOST_DECADES) + [_MOST_DECADES, 2 * _MOST_DECADES]:
+        masses.append(1 + law.mgf(-(10**decades) / mean, digits=trial.working))
+        yield masses[-1:]
+    if masses[-2] - masses[-1] > trial.tolerance:  # the density reaches 0, with much of its mass lower still
+        for power in (10, trial.working, trial.working + 5):  # that mass may fall as slowly as 1/log λ
+            yield [law.log().cdf(-(10**power), digits=trial.working)]
+
+
+def _masses_at(trial: Trial, law: Distribution, location: sp.Expr) -> Iterator[list[mpmath.mpf]]:
+    for decades in ((trial.working // 2 + 1) * 2**k for k in range(4)):
+        centre = exact(trial.longer(decades).value(location), "an atom")
+        offset = centre / 10**decades
+        yield [law.stieltjes(centre + sp.I * offset, digits=trial.working).imag * trial.value(offset)]
+
+
+def _unlisted(law: Distribution, mean: float, listed: Floats) -> Floats:
+    """Places off the density's intervals where mass gathers at a point. ``listed`` has rows (location, mass).
+
+    Cells of log λ are split again and again, and those are dropped in which ε Im f shows little mass.
+    """
+    intervals = np.reshape(law.log().intervals(), (-1, 2))
+    width = 1 / _ZOOM
+    cells = math.log(mean) + np.arange(-_SEARCHED_DECADES * math.log(10), width - math.log(LEAST_SOUGHT), width)
+
+    def inside(margin: float) -> Mask:
+        return ((cells[:, None] > intervals[:, 0] + margin) & (cells[:, None] < intervals[:, 1] - margin)).any(axis=1)
+
+    for _ in range(_ZOOMS):
+        if not (cells := cells[~inside(width)]).size:
+            return cells
+        points = np.exp(cells) * (1 + 1j * width)
+        rest = law.stieltjes(points) - (listed[:, 1] / (listed[:, 0] - points[:, None])).sum(axis=1)
+        heavy = cells[points.imag * rest.imag > LEAST_SOUGHT / 2]
+        cells = (heavy[:, None] + width * ((np.arange(_ZOOM) + 1 / 2) / _ZOOM - 1 / 2)).ravel()
+        width /= _ZOOM
+    return np.exp(cells[~inside(-_ZOOM * width / LEAST_SOUGHT)])
+
+
+def atom_comparisons(
+    trial: Trial, law: Distribution, atoms: list[tuple[sp.Expr, sp.Expr]], mean: mpmath.mpf, factors: int
+) -> Iterator[Comparison]:
+    """The formulas' mass against the measured one: at 0, at each listed place, and wherever else there is some."""
+    found: dict[sp.Expr, mpmath.mpf] = {sp.S.Zero: mpmath.mpf(0)}
+    for location, mass in atoms:
+        same = (at for at in found if abs(trial.value(at - location)) <= trial.value(at) * trial.tolerance)
+        place = next(same, location)
+        found[place] = found.get(place, 0) + trial.value(mass)
+    unit = exact(mpmath.nstr(mean, 1), "the mean")
+    for place, mass in found.items():
+        masses = _masses_at_zero(trial, law, unit, factors) if place == 0 else _masses_at(trial, law, place)
+        yield from approach(trial, [mass], masses, [1])
+    listed = np.array([(float(trial.value(place)), float(mass)) for place, mass in found.items()])
+    if 1e-250 < mean < 1e250 and np.isfinite(listed).all():
+        for place in _unlisted(law, float(mean), listed)[:1]:
+            yield Comparison(0, law.stieltjes(place * (1 + 1e-7j)).imag * place * 1e-7, 1)

@@ -1,0 +1,145 @@
+"""Generic formulas at special values of their symbols, and derivations at ties."""
+
+import mpmath
+import pytest
+import sympy as sp
+from sympy import Rational
+
+import symjac as sj
+from symjac import check
+from symjac.symbols import L, m, n, q, q_u, q_v, z
+
+
+def value_or_refusal(compute):
+    try:
+        return compute()
+    except (sj.InputError, sj.NoClosedForm):
+        return None
+
+
+def test_the_power_law_of_a_leak_is_refused_where_the_leak_closes():
+    d = sj.Network("leaky_relu(x, a)", 2).derive()
+    exponent, [a] = d.power_law(), d.symbols
+    assert exponent.subs(a, Rational(1, 3)) == exponent.subs(a, 1) == Rational(-2, 3)
+    for call in (lambda: d.evaluate(exponent, a=0), lambda: d.evaluate(2 * exponent, a=0), lambda: exponent.subs(a, 0)):
+        with pytest.raises(sj.InputError, match="derive again"):
+            call()
+
+
+@pytest.mark.parametrize("weights", ["gaussian", "orthogonal"])
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("leaky_relu(x, a)", [0, 1, -1, "1/3", "sin(1)^2 + cos(1)^2 - 1"]),
+        ("elu(x, a)", [0, "1/2"]),
+        ("x + a*tanh(x)", [0, "1/2"]),
+        ("x - clip(x, -a, a)", [0, "1/2"]),
+        ("a*x + hard_tanh(x)", [0, -1, "-1/2", "1/2"]),
+    ],
+)
+def test_a_generic_formula_gives_the_special_networks_value_or_none(text, values, weights):
+    def derived(activation):
+        return sj.Network(activation, 2, 1, "1/10", weights=weights).derive()
+
+    generic, answered = derived(text), 0
+    for value in values:
+        special = derived(sj.activation(text, a=value))
+        for name in ("power_law", "edges", "atoms"):
+            got = value_or_refusal(lambda: generic.evaluate(getattr(generic, name)(), a=value))  # noqa: B023
+            if got is None:
+                continue
+            answered, expected = answered + 1, special.evaluate(getattr(special, name)())
+            if name == "atoms":
+                got, expected = (sum(sorted(atom for atom in atoms if atom[1] > 0), ()) for atoms in (got, expected))
+            if name != "edges" or expected:  # an interval may shrink to a point
+                assert got == pytest.approx(expected, abs=1e-12), (name, value)
+    assert answered
+
+
+def test_one_mass_of_a_list_of_atoms_is_refused_too():
+    d = sj.Network("leaky_relu(x, a)", 1, weights="orthogonal").derive()
+    assert d.evaluate(d.atoms()[0][1], a=0.5) == 0.5
+    with pytest.raises(sj.InputError, match="derive again"):
+        d.evaluate(d.atoms()[0][1], a=-1)
+
+
+@pytest.mark.parametrize(("weights", "member"), [("gaussian", "power_law"), ("orthogonal", "edges")])
+def test_a_formula_in_the_depth_is_refused_for_one_layer_if_it_fails_there(weights, member):
+    d, three = (sj.Network("relu", depth, 2, weights=weights).derive() for depth in (L, 3))
+    assert d.evaluate(getattr(d, member)(), L=3) == pytest.approx(three.evaluate(getattr(three, member)()))
+    with pytest.raises(sj.InputError, match="another case"):
+        d.evaluate(getattr(d, member)(), L=1)
+
+
+def test_the_lower_edge_is_not_kept_when_another_layer_has_the_least_rank():
+    def network(variance):
+        return sj.Network(["hard_tanh", "linear"], weight_var=[variance, 1], widths=[1, 2, 2])
+
+    d, answers = network(sj.symbols.weight_var).derive(), []
+    for variance in ("1/4", 100):
+        got = value_or_refusal(lambda: d.evaluate(d.edges()[0], weight_var=variance))  # noqa: B023
+        answers.append(got)
+        assert got is None or got == pytest.approx(network(variance).spectrum().intervals()[0][0])
+
+
+def test_the_growth_of_the_edge_is_refused_where_the_layers_are_isometries():
+    d = sj.Network("leaky_relu(x, a)", L, weights="orthogonal").derive()
+    assert d.evaluate(d.edge_growth(), a="1/2", L=3) > 0
+    with pytest.raises(sj.InputError, match="derive again"):
+        d.evaluate(d.edge_growth(), a=1, L=3)
+
+
+def test_an_order_of_zero_is_not_put_into_a_formula_for_positive_orders():
+    f = sj.activation("relu").derive()
+    assert f.slope_moment(n) == sp.S.Half and f.slope_moment(0) == 1
+    with pytest.raises(sj.InputError, match="positive"):
+        f.evaluate(f.slope_moment(n), n=0)
+
+
+def test_sympy_decides_no_zero_when_values_are_put_in():
+    f, tiny = sj.activation("relu").derive(), "acos(0.99999999)"
+    assert f.evaluate(f.second_moment, q=tiny) == pytest.approx(float(mpmath.acos("0.99999999")) / 2, rel=1e-7)
+    assert f.evaluate(sp.exp(sp.acos(q)) - 1, q="0.99999999") == pytest.approx(1.41431356826e-4, rel=1e-9)
+    assert f.evaluate(sp.tanh(sp.acos(q_u / q_v)), q_u="0.99999999", q_v=1) == pytest.approx(1.41421355e-4, rel=1e-7)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        sj.Network("relu", 1, 2, widths=[2, 1]),
+        sj.Network("relu", 1, 2, widths=[1, 2]),
+        sj.Network("relu", 2, 2, widths=[1, 2, 2]),
+        sj.Network("relu", 2, 2, weights="orthogonal"),
+        sj.Network("leaky_relu(x, 1/2)", 2, weights="orthogonal"),
+        sj.Network("relu", 1, weights="orthogonal"),
+        sj.Network("linear", 2, weights="orthogonal"),
+        sj.free_product(sj.laws.bernoulli("1/3"), sj.laws.bernoulli("2/3")),
+        sj.free_product(sj.laws.bernoulli("1/3"), sj.laws.marchenko_pastur(3)),
+    ],
+    ids=repr,
+)
+def test_edges_and_verify_hold_at_ties_of_ranks_and_masses(source):
+    d = source.derive()
+    law = source.spectrum() if isinstance(source, sj.Network) else source
+    assert d.evaluate(d.edges()) == pytest.approx(list(sum(law.intervals(), ())))
+    report = d.verify(digits=15)
+    assert report.ok, str(report)
+
+
+def test_a_sum_of_symbolic_length_is_added_up_however_small_its_first_terms_are():
+    f = sj.activation("sin(30*x)").derive()
+    assert f.evaluate(f.slope_moment(n), n=3, q=1) == pytest.approx(30**6 * 5 / 16)
+
+
+def test_a_relu_layer_that_halves_the_width_has_marchenko_pasturs_edges():
+    assert sj.Network("relu", 1, 2, widths=[2, 1]).derive().edges() == [Rational(1, 2), Rational(9, 2)]
+
+
+def test_functions_that_are_computed_by_quadrature_serve_no_proof():
+    f = sj.activation("tanh").derive()
+    point = {q: 1, z: Rational(-1, 10), m: Rational(1, 10), q_u: 1, q_v: 1, sj.symbols.cov: Rational(1, 2)}
+    for formula in (f.mgf, f.s_transform, f.dual, f.slope_dual):
+        number = formula.subs(point)
+        near = Rational(str(number.evalf(30)))
+        claim = value_or_refusal(lambda: check.inequality(sp.Lt(number, near + 1, evaluate=False)))  # noqa: B023
+        assert claim is None or claim.status == "undecided"
