@@ -16,21 +16,21 @@ from symjac.derivations.verification.trials import Comparison, Trial, approach
 from symjac.free.distribution.distribution import Distribution
 from symjac.inputs.exact import exact
 from symjac.numerics.arithmetic import Floats, Mask
+from symjac.symbolic.powers import held
 
 LEAST_SOUGHT = 1 / 100  # the search for an atom that no formula lists finds any of this mass
-_MOST_DECADES = 2_000  # below the mean, at which f is taken: a far smaller number is too long to be exact
 _SEARCHED_DECADES = 8  # below the mean
 _ZOOM, _ZOOMS = 8, 10  # the search splits a cell into so many, so many times
 
 
 def _masses_at_zero(trial: Trial, law: Distribution, mean: sp.Expr, factors: int) -> Iterator[list[mpmath.mpf]]:
     """The mass below ξ falls about like ξ^(1/factors), which sets the first ξ."""
-    first, masses = 2 * trial.working * (factors + 1), []
-    for decades in [first] * (first < _MOST_DECADES) + [_MOST_DECADES, 2 * _MOST_DECADES]:
-        masses.append(1 + law.mgf(-(10**decades) / mean, digits=trial.working))
+    masses = []
+    for decades in (sp.Integer(2 * trial.working * (factors + 1) * 8**k) for k in range(3)):
+        masses.append(1 + law.mgf(-(held(sp.Integer(10), decades) ** decades) / mean, digits=trial.working))
         yield masses[-1:]
     if masses[-2] - masses[-1] > trial.tolerance:  # the density reaches 0, with much of its mass lower still
-        for power in (10, trial.working, trial.working + 5):  # that mass may fall as slowly as 1/log λ
+        for power in (12, trial.working, trial.working + 5):  # that mass may fall as slowly as 1/log λ
             yield [law.log().cdf(-(10**power), digits=trial.working)]
 
 
@@ -51,7 +51,8 @@ def _unlisted(law: Distribution, mean: float, listed: Floats) -> Floats:
     cells = math.log(mean) + np.arange(-_SEARCHED_DECADES * math.log(10), width - math.log(LEAST_SOUGHT), width)
 
     def inside(margin: float) -> Mask:
-        return ((cells[:, None] > intervals[:, 0] + margin) & (cells[:, None] < intervals[:, 1] - margin)).any(axis=1)
+        within = (cells[:, None] > intervals[:, 0] + margin) & (cells[:, None] < intervals[:, 1] - margin)
+        return np.asarray(within.any(axis=1))
 
     for _ in range(_ZOOMS):
         if not (cells := cells[~inside(width)]).size:

@@ -68,7 +68,7 @@ def _integrals(ar: Arithmetic, panels: list[Panel], bits: int) -> tuple[Complexe
                 raise LostPrecision("the reference quadrature needs nodes closer to a singular end")
         else:
             raise PrecisionError("The reference quadrature doesn't converge.")
-    return sum(sums), sizes
+    return np.sum(sums, axis=0), np.asarray(sizes)
 
 
 def _means(panels: Callable[[Arithmetic], Iterator[Panel]], digits: int) -> list[Mean]:
