@@ -1,27 +1,29 @@
-"""Chebyshev interpolation in one variable or several, checked by the decay of its coefficients."""
+"""Chebyshev interpolation in one variable or several, checked by the decay of its coefficients.
+
+A function that is analytic inside the Bernstein ellipse of size r has coefficients that fall like r^-k. So the last
+ones estimate the error, and the rate at which they fall tells which order would be enough.
+"""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from symjac.errors import LostPrecision
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.arithmetic import Arithmetic, Floats, Numeric, Reals
 from symjac.numerics.precision import multi
 
 Box = Sequence[tuple[float, float]]
 # Maps coordinates, which broadcast, to values with an axis of outputs in front, and to the error allowed.
-Function = Callable[..., tuple[Values, Values]]
+Function = Callable[..., tuple[Reals, Numeric]]
 
 _CHUNK = 2**14  # points at a time, so that the work stays in the cache
 
 
 @lru_cache(maxsize=64)
-def _rule(ar: Arithmetic, order: int) -> tuple[Values, Values]:
+def _rule(ar: Arithmetic, order: int) -> tuple[Reals, Reals]:
     """Nodes inside [-1, 1], and the matrix that takes values there to coefficients."""
     cosines = ar.settle(ar.function("cos")(ar.array(np.arange(4 * order)) * ar.pi / (2 * order)))
     odd = 2 * np.arange(order) + 1
@@ -30,11 +32,12 @@ def _rule(ar: Arithmetic, order: int) -> tuple[Values, Values]:
     return cosines[odd], matrix
 
 
-def _unit(points: Values, low: float, high: float) -> Values:
+def _unit(points: Reals, low: float, high: float) -> Reals:
+    """[low, high] mapped to [-1, 1]."""
     return (points - (low + high) / 2) / ((high - low) / 2 or 1.0)
 
 
-def _sum_series(series: Values, points: Values) -> Values:
+def _sum_series(series: Reals, points: Reals) -> Reals:
     """Σ c_k T_k(points). A float64 coefficient may differ from point to point."""
     if series.dtype == object:  # flint sums powers far faster, in the extra bits that they cancel
         from flint import arb_poly, ctx, fmpz_poly
@@ -51,7 +54,7 @@ def _sum_series(series: Values, points: Values) -> Values:
     return current - points * later
 
 
-def monomials(ar: Arithmetic, order: int, low: float = -1.0) -> Values:
+def monomials(ar: Arithmetic, order: int, low: float = -1.0) -> Reals:
     """Column k holds the coefficients of T_k for the interval [low, 1], in rising powers."""
     table = ar.zeros((order, order))
     table[0, 0] = ar.number(1)
@@ -66,16 +69,17 @@ class Patch:
     """An interpolant on a box. The coefficients' first axis runs over the outputs."""
 
     box: Box
-    coefficients: Values
+    coefficients: Reals
     error: float  # in units of the tolerance, and at least 1
 
-    def unit(self, axis: int, points: Values) -> Values:
+    def unit(self, axis: int, points: Reals) -> Reals:
         return _unit(points, *self.box[axis])
 
-    def basis(self, axis: int, points: Values) -> Values:
+    def basis(self, axis: int, points: Reals) -> Reals:
+        """T_0, T_1, ... along one axis, a row for each point."""
         return np.polynomial.chebyshev.chebvander(self.unit(axis, points), self.coefficients.shape[axis + 1] - 1)
 
-    def __call__(self, *coordinates: Values) -> Values:
+    def __call__(self, *coordinates: Reals) -> Reals:
         """Values at scattered points. Several variables need float64."""
         step = _CHUNK if len(coordinates) == 1 else _CHUNK // 32
         result = np.empty((len(self.coefficients), len(coordinates[0])), dtype=self.coefficients.dtype)
@@ -90,7 +94,8 @@ class Patch:
         return result
 
 
-def _transform(ar: Arithmetic, function: Function, box: Box, orders: list[int]) -> tuple[Values, Values]:
+def _transform(ar: Arithmetic, function: Function, box: Box, orders: list[int]) -> tuple[Reals, Numeric]:
+    """The coefficients of the interpolant of these orders, and the error that the function allows."""
     nodes = [
         ar.settle(_rule(ar, order)[0] * ((high - low) / 2) + (low + high) / 2)
         for order, (low, high) in zip(orders, box, strict=True)
@@ -114,6 +119,11 @@ def fit(
     """A patch, or the axis to halve if one would take an order above ``most`` or over ``budget`` values.
 
     Coefficients that have stopped falling are noise, which may be ``slack`` times the tolerance.
+
+    >>> from symjac.numerics.float64 import FLOAT
+    >>> patch = fit(FLOAT, lambda t: (np.exp(t)[None], 1e-14), [(0.0, 1.0)], [8], 40, 100)
+    >>> bool(abs(patch(np.array([0.5]))[0, 0] - np.exp(0.5)) < 1e-14)
+    True
     """
     orders = [1 if low == high else order for order, (low, high) in zip(orders, box, strict=True)]
     worst = int(np.argmax(orders))
@@ -134,7 +144,7 @@ def fit(
     return worst
 
 
-def _order_needed(decay: NDArray[np.float64]) -> int:
+def _order_needed(decay: Floats) -> int:
     """From the logarithms of the coefficients over the tolerance. Two are read, since a parity hides one."""
     order, last = len(decay), decay[-2:].max()
     if order == 1 or last <= 0:
@@ -142,72 +152,3 @@ def _order_needed(decay: NDArray[np.float64]) -> int:
     middle = order // 2 - 1
     rate = (decay[middle:].max() - last) / (order - 2 - middle)
     return min(3 * order, order + 1 + math.ceil(1.05 * last / max(rate, 1e-3)))
-
-
-def halves(box: Box, axis: int) -> list[Box]:
-    low, high = box[axis]
-    return [(*box[:axis], side, *box[axis + 1 :]) for side in ((low, (low + high) / 2), ((low + high) / 2, high))]
-
-
-def curve_order(ar: Arithmetic) -> int:
-    """A first guess at the order for a function of one variable."""
-    return ar.bits // 2
-
-
-@dataclass(frozen=True)
-class Curve:
-    """Patches that cover an interval, from left to right.
-
-    >>> from symjac.numerics.float64 import FLOAT
-    >>> curve = Curve.fit(FLOAT, lambda t: (np.tanh(50 * t)[None], 1e-14), [-1.0, 1.0])
-    >>> bool(abs(curve(FLOAT, np.array([0.01]))[0, 0] - np.tanh(0.5)) < 1e-13)
-    True
-    """
-
-    patches: tuple[Patch, ...]
-
-    @staticmethod
-    def fit(
-        ar: Arithmetic, function: Function, edges: Sequence[float], order: int | None = None, slack: float = 1
-    ) -> "Curve":
-        pending: list[Box] = [(ends,) for ends in reversed(list(pairwise(edges)))]
-        patches = []
-        for _ in range(len(pending) + 200):
-            box = pending.pop()
-            found = fit(ar, function, box, [order or curve_order(ar)], 2 * curve_order(ar), math.inf, slack)
-            if isinstance(found, Patch):
-                patches.append(found)
-            else:
-                pending += halves(box, 0)[::-1]
-            if not pending:
-                return Curve(tuple(patches))
-        raise LostPrecision("an interpolant does not converge")
-
-    def __call__(self, ar: Arithmetic, points: Values) -> Values:
-        if len(self.patches) == 1:
-            return self.patches[0](points)
-        which = np.searchsorted([patch.box[0][0] for patch in self.patches[1:]], ar.floats(points))
-        result = np.empty((len(self.patches[0].coefficients), len(points)), dtype=points.dtype)
-        for index in np.flatnonzero(np.bincount(which)):
-            here = np.flatnonzero(which == index)
-            result[:, here] = self.patches[index](points[here])
-        return result
-
-
-def scattered(
-    ar: Arithmetic, function: Function, coordinates: NDArray[np.float64], orders: Sequence[int]
-) -> list[tuple[NDArray[np.intp], Values]]:
-    """Interpolate a costly function where these points are dense enough to pay: their indices and values."""
-    pending, found = [np.arange(coordinates.shape[1])], []
-    while pending:
-        chosen = pending.pop()
-        if len(chosen) < 3 * math.prod(orders):
-            continue
-        points = coordinates[:, chosen]
-        box = list(zip(points.min(axis=1), points.max(axis=1), strict=True))
-        patch = fit(ar, function, box, orders, 40, len(chosen) / 2)
-        if isinstance(patch, Patch):
-            found.append((chosen, patch(*points)))
-        elif 0 < (below := points[patch] <= sum(box[patch]) / 2).sum() < len(chosen):
-            pending += [chosen[below], chosen[~below]]
-    return found

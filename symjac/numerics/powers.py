@@ -4,30 +4,30 @@ from itertools import pairwise
 
 import numpy as np
 
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.arithmetic import Arithmetic, Indices, Numeric, Reals
 
 
-def powers(points: Values, count: int) -> Values:
+def powers(points: Numeric, count: int) -> Reals:
     """1, x, x², ... along a new last axis."""
     table = np.repeat(np.asarray(points)[..., None], count, axis=-1)
     table[..., 0] = points * 0 + 1
     return np.cumprod(table, axis=-1, out=table)
 
 
-def exponential_terms(points: Values, count: int) -> Values:
+def exponential_terms(points: Numeric, count: int) -> Reals:
     """x^k/k! along a new last axis."""
     steps = np.asarray(points)[..., None] / np.maximum(np.arange(count), 1)
     steps[..., 0] = points * 0 + 1
     return np.cumprod(steps, axis=-1)
 
 
-def _split_powers(points: Values, count: int) -> tuple[Values, Values]:
+def _split_powers(points: Reals, count: int) -> tuple[Reals, Reals]:
     """x^(wi) and x^j, for j < w ≈ √count. Their products are all the powers."""
     low = powers(points, width := 2 ** (count.bit_length() // 2))
     return powers(low[..., -1] * points, -(-count // width)), low
 
 
-def power_sums(ar: Arithmetic, weights: Values, points: Values, count: int) -> Values:
+def power_sums(ar: Arithmetic, weights: Reals, points: Reals, count: int) -> Reals:
     """Σ w x^k along each row, for k < count. Rows may share one row of points.
 
     >>> from symjac.numerics.float64 import FLOAT
@@ -40,7 +40,7 @@ def power_sums(ar: Arithmetic, weights: Values, points: Values, count: int) -> V
     return ar.matmul(np.swapaxes(high * weights[..., None], 1, 2), low).reshape(len(points), -1)[:, :count]
 
 
-def polynomial_values(ar: Arithmetic, coefficients: Values, rows: Values, points: Values) -> Values:
+def polynomial_values(ar: Arithmetic, coefficients: Reals, rows: Indices, points: Reals) -> Reals:
     """Σ_k coefficients[row, k] x^k, for each point x and its row. The rows ascend, and none is left out."""
     if not ar.is_float:
         from flint import arb_poly
@@ -55,3 +55,28 @@ def polynomial_values(ar: Arithmetic, coefficients: Values, rows: Values, points
         return np.vecdot(((tables if len(tables) == len(points) else tables[rows]) @ low[:, :, None])[:, :, 0], high)
     runs = pairwise(np.searchsorted(rows, np.arange(len(tables) + 1)).tolist())
     return np.vecdot(np.vstack([low[a:b] @ table.T for (a, b), table in zip(runs, tables, strict=True)]), high)
+
+
+def convolve(first: Reals, second: Reals) -> Reals:
+    """The coefficients of the product of two polynomials, outside float64."""
+    from flint import arb, arb_poly
+
+    terms = (arb_poly(first.tolist()) * arb_poly(second.tolist())).coeffs()
+    return np.fromiter(terms + [arb(0)] * (len(first) + len(second) - 1 - len(terms)), dtype=object)
+
+
+def hermite_sums(ar: Arithmetic, points: Reals, even: Reals, odd: Reals, count: int) -> Reals:
+    """Σ w h_k(x) for k < count, where h_k are the orthonormal Hermite polynomials, outside float64.
+
+    The weights w are ``even`` for even k and ``odd`` for odd k. The sums come from the moments m_j = Σ w x^j, since
+    Σ_k (Σ w h_k(x)) t^k/√k! = exp(-t²/2) Σ_j m_j t^j/j!. That cancels, so ``ar`` must have bits to spare. In balls the
+    results are enclosures.
+    """
+    half = (count + 1) // 2
+    inverse_factorials, bell = exponential_terms(ar.number(1), 2 * half), exponential_terms(ar.number(-0.5), half)
+    series, squares = ar.zeros(2 * half), ar.settle(points * points)[None]
+    for start, weights in enumerate((even, odd * points)):
+        if not np.all(weights == 0):
+            moments = power_sums(ar, ar.settle(weights)[None], squares, half)[0]
+            series[start::2] = convolve(ar.settle(moments * inverse_factorials[start::2]), ar.settle(bell))[:half]
+    return (series / ar.sqrt(inverse_factorials))[:count]

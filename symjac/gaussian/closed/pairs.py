@@ -3,16 +3,11 @@
 from functools import lru_cache, reduce
 
 import sympy as sp
-from sympy.core.function import ArgumentIndexError
 
-from symjac.errors import InputError
 from symjac.formulas.formula import Formula
 from symjac.gaussian.closed.singles import algebra_for, is_elementary
 from symjac.gaussian.closed.stein import Gaussian, written
 from symjac.gaussian.closed.terms import OutsideClass, Terms, added, piece_terms
-from symjac.gaussian.dual.correlation import Correlation
-from symjac.numerics.arithmetic import Arithmetic, Values
-from symjac.symbolic.deferred import Deferred, Subject, ordered
 from symjac.symbols import cov, q_u, q_v
 
 
@@ -49,46 +44,13 @@ def closed_dual(formula: Formula, slope: bool = False) -> sp.Expr | None:
     )
 
 
-class Dual(Deferred):
-    """E φ(u) φ(v) with no closed form, as a function of q_u, q_v and cov that evaluates by quadrature."""
-
-    is_real, slope = True, False
-
-    def names(self) -> tuple[str, str]:
-        return ("slope_dual", r"\check{\varphi}'") if self.slope else ("dual", r"\check{\varphi}")
-
-    def fdiff(self, argindex: int = 4) -> sp.Expr:
-        if argindex != 4 or self.slope:
-            raise ArgumentIndexError(self, argindex)
-        return SlopeDual(*self.args)  # Price's theorem
-
-    def in_arithmetic(self, ar: Arithmetic) -> Values:
-        from symjac.gaussian.dual.pairs import pair_mean
-
-        formula, (first, second, covariance) = self.subject.content.given(self.values), self.operands
-        rho = covariance / sp.sqrt(first * second) if covariance != 0 else covariance
-        if (1 - rho**2).is_negative or first.is_negative or second.is_negative:
-            raise InputError("q_u and q_v must be variances, with cov² at most q_u q_v.")
-        correlation = Correlation(*(ar.array([part]) for part in (rho, 1 - rho, 1 + rho)))
-        # Where there is a closed form, this is the independent route that checks it.
-        method = "auto" if closed_dual(formula.require_numeric(), self.slope) is None else "quadrature"
-        return pair_mean(ar, formula, ar.array([first]), ar.array([second]), correlation, self.slope, method)[0][0]
-
-
-class SlopeDual(Dual):
-    """E φ'(u) φ'(v)"""
-
-    slope = True
-
-
 @lru_cache(maxsize=256)
-def dual_form(formula: Formula, slope: bool = False) -> sp.Expr:
-    """E φ(u) φ(v), or E φ'(u) φ'(v): elementary, or through Owen's T, or unevaluated."""
-    if (form := closed_dual(formula, slope)) is not None:
-        return form
-    subject = Subject("phi", formula, ordered(formula.parameters))
-    integral = (SlopeDual if slope else Dual).of(subject, q_u, q_v, cov)
-    if (form := _derived(formula, slope, owen=True)) is None:
-        return integral
-    # With kinks, the formula is 0/0 where u and v are proportional.
-    return sp.Piecewise((form, cov**2 < q_u * q_v), (integral, True)) if formula.kinks else form
+def owen_dual(formula: Formula, slope: bool = False) -> sp.Expr | None:
+    """The same, if it needs no more than Owen's T. With kinks it holds only for |ρ| < 1."""
+    return _derived(formula, slope, owen=True)
+
+
+def __getattr__(name: str) -> object:  # FORWARD: Dual, SlopeDual and dual_form are in gaussian/dual/deferred.py
+    if name not in ("Dual", "SlopeDual", "dual_form"):
+        raise AttributeError(name)
+    return getattr(__import__("importlib").import_module("symjac.gaussian.dual.deferred"), name)

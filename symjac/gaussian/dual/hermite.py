@@ -1,199 +1,108 @@
-"""The Hermite coefficients a_k of φ(√q γ) and b_k of φ'(√q γ), and how many of them are worth finding."""
+"""Mehler's series in float64, with the coefficients a_k = ∫ f(√q z) h_k(z) γ(z) dz by quadrature.
+
+One table of h_k √γ on a uniform mesh serves every activation and variance, so the coefficients are a matrix product.
+Where a kink or a narrow feature cuts a panel, the table is interpolated within it.
+"""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice
 
 import numpy as np
 
-from symjac.formulas.formula import Formula
-from symjac.gaussian.dual.far_terms import blunt_coefficients, blunt_orders, far_coefficients, first_far_degree
-from symjac.gaussian.dual.profiles import Profile, agrees, outline, profile
-from symjac.gaussian.dual.sampling import Floats, kinks, reciprocal, sample
-from symjac.gaussian.single.integrands import parity
-from symjac.gaussian.single.means import power_integrand
-from symjac.gaussian.single.panels import gaussian_density, octave, panel_nodes, panel_order
-from symjac.numerics.arithmetic import Arithmetic, Mask, Values
+from symjac.gaussian.dual.correlation import Correlation, reciprocal
+from symjac.gaussian.dual.mehler import complete_lengths, mehler_sums, terms_needed
+from symjac.gaussian.dual.profile import Profiles
+from symjac.gaussian.dual.rule import Batch, DualRule, Marginals
+from symjac.gaussian.dual.sampling import Panels, kinks, sample, to_legendre
+from symjac.gaussian.single.integrands import parity, power_integrand
+from symjac.gaussian.single.panels import gaussian_density, panel_nodes, panel_order
+from symjac.numerics.arithmetic import Floats, Mask
 from symjac.numerics.float64 import FLOAT
 
-MOST_INTEGRATED = 2**15  # terms found by quadrature
-_LENGTHS = 2 ** np.arange(7, 21)  # the first serves all but the entries that strips do
-_MOST_STORED = 2**24  # coefficients of a longer series, over all its variances
-_BLOCK = 32  # terms computed between tests for the end of a series
-_GROUP = 32  # variances that share their nodes
+_RADIANS = 10  # that h_k, whose frequency is √k, may turn through in a panel and still be interpolated to rounding
+_TERMS_PER_VARIANCE = 40  # in a complete series, at the least: softplus takes 50 q, erf 40 q and tanh 200 q
+_VARIANCES_AT_ONCE = 32
 
 
-@dataclass(frozen=True)
-class Expansion:
-    """Coefficients of φ and of φ', a row for each variance, scaled so that all their squares add up to 1."""
-
-    values: Values
-    slopes: Values
-    lengths: Floats  # terms known; infinite if the rest are below rounding even at ρ = ±1
-
-
-def full_length(shape: Profile) -> float:
-    """An upper estimate of the length of a complete series."""
-    return math.inf if shape.bandwidth is None else (0.6 * shape.bandwidth) ** 2 + 2 * _BLOCK
+@lru_cache(maxsize=4)
+def _hermite_table(terms: int, reach: int) -> tuple[Floats, Floats]:
+    """A mesh out to ``reach``, and h_k √γ at its nodes, a column for each k, by the three-term recurrence."""
+    mesh = np.linspace(-reach, reach, 2 * math.ceil(reach * math.sqrt(terms) / _RADIANS) + 1)
+    nodes = panel_nodes(FLOAT, mesh[:-1], mesh[1:])[0].ravel()
+    table = np.zeros((terms, len(nodes)))
+    table[0] = np.sqrt(gaussian_density(FLOAT, nodes, 1.0))
+    for k in range(1, terms):
+        table[k] = (nodes * table[k - 1] - math.sqrt(k - 1) * table[k - 2]) / math.sqrt(k)
+    return mesh, table.T
 
 
-def is_short(formula: Formula, q: float) -> bool:
-    """Whether the complete series is cheap in float64, at variances up to q."""
-    return full_length(profile(FLOAT, formula, q)) <= MOST_INTEGRATED / 2
+class ShortSeries(DualRule):
+    """Mehler's series to a fixed number of terms."""
+
+    terms = 256
+
+    def __init__(self, marginals: Marginals) -> None:
+        super().__init__(marginals)
+        self._latest = (np.empty(0),) * 3  # the variances and their `_expansion`, which φ and φ' share
+
+    def domain(self, batch: Batch) -> Mask:
+        """|ρ|^N below rounding; or any ρ, for a smooth activation at variances at which its series may be complete."""
+        may_end = np.isfinite(self._latest[2]) if self._is_expanded(batch.q) else self._may_end(batch.q)
+        is_short = terms_needed(FLOAT, batch.correlation) <= self.terms
+        is_short &= batch.can_bear(FLOAT, 1.0, batch.correlation.distance)
+        return batch.both_vary & (is_short | (may_end[batch.left] & may_end[batch.right]))
+
+    def _is_expanded(self, q: Floats) -> bool:
+        return np.array_equal(self._latest[0], q)
+
+    def _may_end(self, q: Floats) -> Mask:
+        """A feature of width w has terms up to the degree 1/w², which Parseval's identity misses if they are tiny."""
+        if (result := (q > 0) & (_TERMS_PER_VARIANCE * q <= self.terms)).any():
+            shapes = Profiles(FLOAT, self.formula, q[result])
+            blunt = [shape.is_smooth and shape.features.narrowest**2 * self.terms > 4 for shape in shapes.distinct]
+            result[result] = np.array(blunt)[shapes.which]
+        return result
+
+    def correlate(self, batch: Batch) -> tuple[Correlation, Mask]:
+        if not self._is_expanded(batch.q):
+            self._latest = batch.q, *self._expansion(batch.q)
+        _, coefficients, lengths = self._latest
+        return mehler_sums(FLOAT, coefficients[int(batch.slope)], lengths, batch)
+
+    def _expansion(self, q: Floats) -> tuple[Floats, Floats]:
+        """The scaled coefficients of φ and of φ', a row for each variance, and the `complete_lengths`."""
+        norms = np.array([self.marginals.norms(q, slope) for slope in (False, True)])[:, :, None]
+        found = np.empty((2, len(q), self.terms))
+        for start in range(0, len(q), _VARIANCES_AT_ONCE):
+            rows = slice(start, start + _VARIANCES_AT_ONCE)
+            found[:, rows] = self._coefficients(q[rows], norms[:, rows])
+        values, slopes = found
+        lengths = complete_lengths(FLOAT, slopes * reciprocal(norms[1]), 1.0)
+        lengths[~self._may_end(q)] = np.inf
+        # Integrating by parts, a_k = √(q/k) a'_(k-1). That keeps their relative accuracy when φ is nearly constant.
+        complete = np.isfinite(lengths)
+        values[complete, 1:] = slopes[complete, :-1] * np.sqrt(q[complete, None] / np.arange(1, self.terms))
+        if sign := parity(power_integrand(self.formula, 1, 0)):
+            values[:, int(sign > 0) :: 2] = slopes[:, int(sign < 0) :: 2] = 0
+        return found * reciprocal(norms), lengths
+
+    def _coefficients(self, q: Floats, norms: Floats) -> Floats:
+        shapes, scales = Profiles(FLOAT, self.formula, q), np.sqrt(q)[:, None]
+        mesh, table = _hermite_table(self.terms, math.ceil(shapes.reach))
+        panels = Panels.of(FLOAT, mesh, kinks(FLOAT, self.formula) / scales, *shapes.cuts(slice(None)))
+        masses = np.zeros((2, len(q), len(mesh) - 1, panel_order(FLOAT)))  # at the table's nodes
+        for part in panels.chunks(FLOAT):
+            (nodes, weights), scale, cut = part.nodes(FLOAT), scales[part.row], part.select(~part.is_whole)
+            weights, basis = weights * np.sqrt(gaussian_density(FLOAT, nodes, 1.0)), cut.legendre_in_parent(mesh)
+            for slope in (False, True):
+                sizes, inside = norms[int(slope), part.row], part.middle * scale[:, 0]
+                terms = weights * sample(FLOAT, self.formula, nodes * scale, slope, sizes, inside)
+                terms[~part.is_whole] = (terms[~part.is_whole, None] @ basis)[:, 0] @ to_legendre().T
+                np.add.at(masses[int(slope)], (part.row, part.parent), terms)
+        return (masses.reshape(2 * len(q), -1) @ table).reshape(2, len(q), -1)
 
 
-def _head(formula: Formula, q: float) -> float:
-    """Terms to integrate before the kinks take over, with one block in which to compare the two.
+class LongSeries(ShortSeries):
+    """The same for the entries that need more terms. A variance costs eight times as much."""
 
-    Mass that lies far out, at x, shows only around the degree x²/4.
-    """
-    if (shape := profile(FLOAT, formula, q)).bandwidth:
-        return math.inf
-    return max(first_far_degree(formula, q), _BLOCK * math.ceil(shape.reach**2 / 4 / _BLOCK)) + _BLOCK
-
-
-def best_length(formula: Formula, q: Floats, needed: Floats, costs: Floats) -> int:
-    """In float64, balance the series' cost against the ``costs``, in planes, of the entries that it misses."""
-    shape, integrated = profile(FLOAT, formula, q[-1]), np.minimum(_LENGTHS, float(_head(formula, q[-1])))
-    integrated[[blunt_orders(formula, q[0], length) > 0 for length in _LENGTHS.tolist()]] = _BLOCK
-    roots = np.sqrt(integrated)
-    nodes = shape.reach * (3 * (roots + shape.reach) if shape.bandwidth is None else (roots + shape.bandwidth) / 6)
-    work = integrated * (2500 + nodes * (1 + len(q) / 16))
-    work += (_LENGTHS - integrated) * len(q) * 20 * max(1, len(formula.kinks))
-    work[(integrated > MOST_INTEGRATED) | (max(_MOST_STORED // len(q), MOST_INTEGRATED) < _LENGTHS)] = np.inf
-    shortest = np.searchsorted(_LENGTHS, needed)  # that serves each entry
-    summing, missing = (np.cumsum(np.bincount(shortest, part, len(_LENGTHS) + 1))[:-1] for part in (needed, -costs))
-    return int(_LENGTHS[np.argmin((work + summing / 2) / 1.4e6 + missing * (1 + len(shape.cuts) / 8) ** 2)])
-
-
-def _hermite_functions(ar: Arithmetic, nodes: Values) -> Iterator[Values]:
-    """The orthonormal Hermite polynomials in turn, times the root of the Gaussian density."""
-    before, current, root = 0 * nodes, ar.sqrt(gaussian_density(ar, nodes, ar.number(1))), ar.number(0)
-    for degree in range(1, 2**31):
-        yield current
-        last_root, root = root, math.sqrt(degree) if ar.is_float else ar.sqrt(ar.number(degree))
-        before, current = current, (nodes * current - last_root * before) * (1 / root)
-        if degree % 4 == 0:
-            before, current = ar.settle(before), ar.settle(current)
-
-
-def _grid(ar: Arithmetic, bandwidth: float, reach: float, terms: int) -> tuple[Values, Values]:
-    """The positive half of a trapezoidal rule."""
-    step = 2 * math.pi / (bandwidth + 1.1 * math.sqrt(terms))
-    return (ar.array(np.arange(math.ceil(reach / step))) + 0.5) * step, ar.number(step)
-
-
-def _panels(ar: Arithmetic, formula: Formula, q: Values, reach: float, terms: int) -> tuple[Values, Values]:
-    """Nodes, and a row of weights for each variance. Only the panels near a kink or a steep part differ."""
-    order, own = panel_order(ar), profile(ar, formula, q[-1]).cuts
-    width = 2.0 ** math.floor(math.log2(2 * order * 2 ** (-ar.bits / (2 * order)) / (math.sqrt(terms) + reach)))
-    common = width * np.arange(-math.ceil(reach / width), math.ceil(reach / width) + 1)
-    gaps = np.diff(own, prepend=-np.inf, append=np.inf)
-    moving = np.append(own[np.minimum(gaps[1:], gaps[:-1]) < 4 * width] * np.sqrt(q[-1]), kinks(ar, formula))
-    moving = np.clip(moving * reciprocal(np.sqrt(q))[:, None], common[0], common[-1])
-    ends = np.sort(np.hstack([np.tile(common, (len(q), 1)), moving]), axis=1)
-    wide = ends[:, 1:] > ends[:, :-1]
-    panels, which = np.unique(ends[:, :-1][wide] + 1j * ends[:, 1:][wide], return_inverse=True)
-    nodes, weights = panel_nodes(ar, panels.real, panels.imag)
-    rows = np.zeros((len(q), *weights.shape))
-    rows[np.nonzero(wide)[0], which] = weights[which]
-    return nodes.ravel(), rows.reshape(len(q), -1)
-
-
-def _integrated(
-    ar: Arithmetic, formula: Formula, q: Values, norms: Values, terms: int, *, is_head: bool = False
-) -> tuple[Values, Values, Mask]:
-    """By quadrature: E φ, the normalised coefficients of φ', and which of their series are complete.
-
-    A whole series may be that of φ' cut off where its square is negligible. A head must be that of φ' itself.
-    """
-    shapes = [outline(ar, formula, variance) for variance in (q[0], q[-1])]
-    reach, scales = max(shape.reach for shape in shapes), ar.sqrt(q)[:, None]
-
-    def sampled(nodes: Values, weights: Values, slope: bool) -> Values:
-        used = np.broadcast_to(np.asarray(weights != 0, dtype=bool), (len(q), len(nodes)))
-        values, sizes = ar.zeros(used.shape), np.broadcast_to(norms[int(slope)], used.shape)[used]
-        values[used] = sample(ar, formula, (scales * nodes)[used], slope, sizes)
-        return values * weights * ar.sqrt(gaussian_density(ar, nodes, ar.number(1)))
-
-    bandwidths = [shape.bandwidth for shape in shapes if shape.bandwidth]
-    if len(bandwidths) == 2:
-        terms = min(terms, math.ceil(max(map(full_length, shapes))))
-        nodes, step = _grid(ar, max(bandwidths), reach, terms)
-        right, left = sampled(nodes, step, True), sampled(-nodes, step, True)
-        by_parity = right + left, right - left
-        values = sampled(nodes, step, False) + sampled(-nodes, step, False)
-    else:
-        nodes, weights = _panels(ar, formula, q, reach * (math.sqrt(2) if is_head else 1), terms)
-        by_parity, values = (sampled(nodes, weights, True),) * 2, sampled(nodes, weights, False)
-
-    blocks, functions, total = [], _hermite_functions(ar, nodes), ar.zeros(len(q))
-    complete, to_unit = np.zeros(len(q), dtype=bool), reciprocal(norms[1])
-    for length in range(_BLOCK, terms + _BLOCK, _BLOCK):
-        table, block = np.array(list(islice(functions, _BLOCK))).T, ar.zeros((len(q), _BLOCK))
-        for odd in (0, 1):
-            block[:, odd::2] = ar.settle(ar.matmul(by_parity[odd], table[:, odd::2]) * to_unit)
-        blocks.append(block)
-        squares = (block * block).sum(axis=1)
-        total = total + squares
-        accounted = agrees(ar, total, ar.number(1)) | (to_unit[:, 0] == 0)
-        complete = accounted & np.asarray(squares * length < ar.eps, dtype=bool) & (len(bandwidths) == 2)
-        if complete.all():
-            break
-    mean = (values * next(_hermite_functions(ar, nodes))).sum(axis=1, keepdims=True)
-    return mean, np.hstack(blocks), complete
-
-
-def _continued(ar: Arithmetic, formula: Formula, q: Values, norms: Values, terms: int) -> tuple[Values, Values, Mask]:
-    """`_integrated`, but the kinks give the rest of the series once they have matched a whole block."""
-    head, continuation = _head(formula, q[-1]) if ar.is_float else math.inf, far_coefficients
-    if ar.is_float and blunt_orders(formula, q[0], terms):
-        head, continuation = 2 * _BLOCK, blunt_coefficients
-    while head < min(terms, MOST_INTEGRATED):
-        mean, near, complete = _integrated(ar, formula, q, norms, int(head), is_head=True)
-        far = continuation(formula, q, int(head) - _BLOCK, terms) * reciprocal(norms[1])
-        if np.all(abs(far[:, :_BLOCK] - near[:, -_BLOCK:]) <= 8 * ar.eps):
-            return mean, np.hstack([near, far[:, _BLOCK:]]), complete
-        head *= 4
-    return _integrated(ar, formula, q, norms, min(terms, MOST_INTEGRATED))
-
-
-def _expand_group(ar: Arithmetic, formula: Formula, q: Values, norms: Values, terms: int) -> Expansion:
-    """Expands φ' alone: a_(k+1) = √q b_k/√(k+1) then stays accurate when φ is nearly constant."""
-    (mean, slopes, complete), scales = _continued(ar, formula, q, norms, terms), ar.sqrt(q)[:, None]
-    higher = slopes[:, :-1] * (scales * norms[1]) / ar.sqrt(ar.array(np.arange(1, slopes.shape[1])))
-    lengths = np.where(complete, np.inf, slopes.shape[1])
-    expansion = Expansion(ar.settle(np.hstack([mean, higher]) * reciprocal(norms[0])), slopes, lengths)
-    if sign := parity(power_integrand(formula, 1, 0)):
-        expansion.values[:, int(sign > 0) :: 2] = expansion.slopes[:, int(sign < 0) :: 2] = ar.number(0)
-    return expansion
-
-
-@lru_cache(maxsize=256)
-def _expand_one(ar: Arithmetic, formula: Formula, q: Values, norms: tuple[Values, ...], terms: int) -> Expansion:
-    return _expand_group(ar, formula, ar.array([q]), ar.array(norms)[:, None, None], terms)
-
-
-def expand(ar: Arithmetic, formula: Formula, q: Values, norms: Values, terms: int) -> Expansion:
-    """The series at ascending variances, each to its end or to at least ``terms`` terms.
-
-    ``norms`` has two rows: the root mean squares of φ and of φ'.
-    """
-    if len(q) == 1:
-        return _expand_one(ar, formula, q[0], tuple(ar.settle(norms[:, 0])), terms)
-    levels = np.where(q == 0, -np.inf, np.floor(octave(ar, np.where(q == 0, q + 1, q)) / 2))
-    starts = np.union1d(np.unique(levels, return_index=True)[1], np.arange(0, len(q), _GROUP))
-    parts = np.split(np.arange(len(q)), starts[1:])
-    groups = [_expand_group(ar, formula, q[rows], norms[:, rows, None], terms) for rows in parts]
-    length = max(group.values.shape[1] for group in groups)
-
-    def stacked(parts: list[Values]) -> Values:
-        return np.vstack([np.pad(p, ((0, 0), (0, length - p.shape[1])), constant_values=ar.number(0)) for p in parts])
-
-    return Expansion(
-        stacked([group.values for group in groups]),
-        stacked([group.slopes for group in groups]),
-        np.concatenate([group.lengths for group in groups]),
-    )
+    terms = 1024

@@ -8,29 +8,35 @@ share their variances, Mehler's series expands the same sum.
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from symjac.formulas.formula import Formula
-from symjac.gaussian.dual.correlation import Correlation
-from symjac.gaussian.dual.mehler import terms_needed, truncated_sums
-from symjac.gaussian.dual.profiles import gaussian_width, outline
-from symjac.gaussian.dual.sampling import Floats, Indices, kinks, sample
-from symjac.gaussian.single.means import power_integrand
-from symjac.gaussian.single.panels import octave, panel_nodes
+from symjac.gaussian.dual.correlation import Correlation, reciprocal
+from symjac.gaussian.dual.mehler import complete_lengths, mehler_sums, terms_needed
+from symjac.gaussian.dual.profile import bandwidth, gaussian_width, reach_of
+from symjac.gaussian.dual.rule import Batch, DualRule, Marginals
+from symjac.gaussian.dual.sampling import kinks, sample
+from symjac.gaussian.single.integrands import parity, power_integrand
+from symjac.gaussian.single.panels import gaussian_reach, octave, panel_nodes
 from symjac.gaussian.single.quadrature import resolve
-from symjac.numerics.arithmetic import Arithmetic, Values
-from symjac.numerics.powers import exponential_terms, power_sums
-from symjac.numerics.precision import multi
+from symjac.numerics.arithmetic import Arithmetic, Floats, Mask, Numeric, Real, Reals
+from symjac.numerics.powers import convolve, hermite_sums, power_sums, powers
 
 _GUARD_BITS = 32  # for the rounding that long running products gather
-_REMEMBERED_BITS = 2**27  # of series
 _NODES_PER_BIT = 1.15  # at ρ = 0
+_LEAST_GAP = 2.0**-16  # where a lattice has 200 nodes for each bit, and costs as much as a double integral
+_LEAST_GAP_AT_ONE_VARIANCE = 2.0**-11  # where strips cost less, since all entries share them
+_FARTHEST = 16  # times the usual reach. A lattice grows with its square, when the mass of φ lies far out
 _MANY = 16  # entries, for which it pays to have levels between the usual ones
 _FINEST_STRIDE = 40  # panels are cheaper than more samples of φ than this to a step
+_LENGTHS = 2 ** np.arange(6, 14)  # of a series
+_FULL_FREQUENCY = 0.45  # of the bandwidth: tanh, softplus and erf end a little sooner
+_BREAK_EVEN = 256  # a series of N terms costs as much as 2 + (N/256)² convolutions, whatever the precision
 
 
-def _gaussians(ar: Arithmetic, square: Values, linear: Values, indices: range) -> Values:
+def _gaussians(ar: Arithmetic, square: Real, linear: Real | int, indices: range) -> Reals:
     """exp(square i² + linear i), at two products each."""
     first, factors = indices.start, np.full(len(indices), ar.exp(2 * square))
     factors[0] = ar.exp(square * (2 * first - 1) + linear)
@@ -39,53 +45,32 @@ def _gaussians(ar: Arithmetic, square: Values, linear: Values, indices: range) -
     return np.cumprod(factors)
 
 
-def _convolve(ar: Arithmetic, first: Values, second: Values) -> Values:
-    from flint import arb_poly
-
-    terms = (arb_poly(ar.settle(first).tolist()) * arb_poly(ar.settle(second).tolist())).coeffs()
-    return np.fromiter(terms + [ar.number(0)] * (len(first) + len(second) - 1 - len(terms)), dtype=object)
-
-
 def _around(centre: float, radius: float) -> range:
     return range(math.floor(centre - radius), math.ceil(centre + radius) + 1)
 
 
-def _blurred(ar: Arithmetic, values: Values, variance: Values, reach: float, stride: int) -> Values:
+def _blurred(ar: Arithmetic, values: Reals, variance: Real, reach: float, stride: int) -> Reals:
     """Every stride-th of these centred values, after smoothing. The variance is in their own steps."""
     taps = _around(0, reach * math.sqrt(float(variance)))
-    smooth = _convolve(ar, values, _gaussians(ar, -1 / (2 * variance), 0, taps))
+    smooth = convolve(ar.settle(values), ar.settle(_gaussians(ar, -1 / (2 * variance), 0, taps)))
     return smooth[len(smooth) // 2 % stride :: stride] / ar.sqrt(2 * ar.pi * variance)
 
 
 def lattice_size(ar: Arithmetic, correlation: Correlation) -> Floats:
-    """About how many nodes each entry takes. A node is the unit of cost."""
+    """About how many nodes each entry takes."""
     return _NODES_PER_BIT * ar.bits / np.sqrt(ar.floats(correlation.gap * correlation.cogap))
-
-
-def _paying_length(ar: Arithmetic, correlation: Correlation, variances: int, reuse: int) -> int:
-    """The length of Mehler's series that saves the most convolutions; 0 if none pays."""
-    lengths = 2 ** np.arange(6, 14)
-    sizes = _NODES_PER_BIT * ar.bits / np.sqrt(_area_served(ar, lengths))
-    saved = reuse * (terms_needed(ar, correlation) <= lengths[:, None]) @ lattice_size(ar, correlation)
-    saved -= variances * sizes * (2 + lengths * (ar.bits + lengths / 2) / (45_000 + 120 * ar.bits))
-    return int(lengths[saved.argmax()]) if saved.max() > 0 else 0
-
-
-def _area_served(ar: Arithmetic, terms: Values) -> Values:
-    """1 - ρ² where ρ^terms is at rounding."""
-    return 1 - 2.0 ** (-2 * ar.bits / terms)
 
 
 @dataclass(frozen=True)
 class _Smoothed:
     """Values at the multiples of ``step``, centred on 0. They serve variances up to ``q``, out to ``reach``."""
 
-    step: Values
-    values: Values
-    q: Values
+    step: Real
+    values: Reals
+    q: Real
     reach: float
 
-    def at(self, indices: range) -> Values:
+    def at(self, indices: range) -> Reals:
         return self.values[indices.start + len(self.values) // 2 : indices.stop + len(self.values) // 2]
 
     def within(self, indices: range) -> range:
@@ -95,91 +80,50 @@ class _Smoothed:
         return _Smoothed(self.step, self.values[::-1], self.q, self.reach)
 
 
-class Lattice:
+class _Smoothing:
     """φ or φ', smoothed by noise of variance 2^level for each level that is asked for."""
 
-    def __init__(self, ar: Arithmetic, formula: Formula, slope: bool, reuse: int) -> None:
-        self.ar, self.formula, self.slope, self.reuse = ar, formula, slope, reuse
+    def __init__(self, marginals: Marginals, slope: bool) -> None:
+        self.marginals, self.ar, self.formula, self.slope = marginals, marginals.ar, marginals.formula, slope
+        self.work = self.ar.longer(self.ar.bits + _GUARD_BITS)
         # In squared steps. Aliasing is then below rounding while the noise is at most q (1 - ρ²)/3.
-        self._noise = ar.number(3 * math.log(2) * (ar.bits + 2) / (2 * math.pi) ** 2)
+        self.noise = self.ar.number(3 * math.log(2) * (self.ar.bits + 2) / (2 * math.pi) ** 2)
         self._levels: dict[int, _Smoothed] = {}
-        self._series: dict[Values, Values] = {}  # by variance, for the passes that an interpolant makes
 
-    def means(self, q: Values, norms: Values, sides: Indices, correlation: Correlation) -> Values:
-        """The expectations, for |ρ| < 1. The two rows of ``sides`` index the ascending variances ``q``."""
-        used, sides = np.unique(sides, return_inverse=True)
-        ar, q, norms, sides = self.ar, q[used], norms[used], sides.reshape(2, -1)
-        known = min(len(self._series.get(variance, ())) for variance in q)
-        terms = max(known, _paying_length(ar, correlation, len(q), self.reuse))
-        short, result = terms_needed(ar, correlation) <= terms, ar.zeros(sides.shape[1])
-        long, reach = np.flatnonzero(~short), max(outline(ar, self.formula, variance).reach for variance in q)
-        # Smooth for both sides of each long entry, and then for each new series.
-        owners = np.append(sides[:, long], np.arange(len(q) if terms > known else 0))
-        areas = np.full(len(owners), _area_served(ar, max(terms, 1)), dtype=object)
-        areas[: 2 * len(long)] = np.tile((correlation.gap * correlation.cogap)[long], 2)
-        with multi(ar.bits + _GUARD_BITS).working() as work:
-            smoothed = self._smooth(work, q[owners], areas, norms[owners], reach, len(long) >= _MANY)
-            for entry, first, second in zip(long, smoothed, smoothed[len(long) :], strict=False):
-                second = second.mirrored() if correlation.rho[entry] < 0 else second
-                result[entry] = self._sum(work, first, second, q[sides[:, entry]], correlation.distance[entry], reach)
-        series = [self._hermite(side, q[row], terms, reach) for row, side in enumerate(smoothed[2 * len(long) :])]
-        series = series or [self._series.get(variance, result[:0])[:terms] for variance in q]
-        if len(q) == 1 and len(self._series) * terms * ar.bits < _REMEMBERED_BITS:
-            self._series[q[0]] = series[0]
-        result[short] = truncated_sums(ar, np.array(series), sides[0, short], sides[1, short], correlation[short])
-        return ar.settle(result)
-
-    def _smooth(
-        self, work: Arithmetic, q: Values, areas: Values, norms: Values, reach: float, all_levels: bool
-    ) -> list[_Smoothed]:
+    def lattices(self, q: Reals, areas: Numeric, reach: float) -> list[_Smoothed]:
         """The coarsest lattice for each variance and value of 1 - ρ². Alternate levels can be made from each other."""
-        spacing = 1 if all_levels else 2
-        levels = spacing * np.floor(octave(work, q * areas / 3) / spacing).astype(int)
-        for level in np.unique(levels).tolist():
-            users = (levels >= level) & (levels <= level + 2)
-            self._prepare(work, level, np.array([q[users].min(), q[users].max()]), norms[users].min(), reach)
+        spacing, norms = 1 if len(q) >= 2 * _MANY else 2, self.marginals.norms(q, self.slope)
+        levels = spacing * np.floor(octave(self.ar, q * areas / 3) / spacing).astype(int)
+        with self.work.working() as work:
+            for level in np.unique(levels).tolist():
+                users = (levels >= level) & (levels <= level + 2)
+                self._prepare(work, level, np.array([q[users].min(), q[users].max()]), norms[users].min(), reach)
         return [self._levels[level] for level in levels.tolist()]
 
-    def _hermite(self, side: _Smoothed, q: Values, terms: int, reach: float) -> Values:
-        """Coefficients at the variance q, from the lattice's moments. Those cancel by half a bit for each term."""
-        with multi(self.ar.bits + _GUARD_BITS + terms // 2).working() as work:
-            variance = q / (side.step * side.step) - self._noise
-            nodes = side.within(range(math.ceil(reach * math.sqrt(float(variance))) + 1))
-            weights = _gaussians(work, -1 / (2 * variance), 0, nodes) / work.sqrt(2 * work.pi * variance)
-            weights[0] /= 2
-            above, below, points = side.at(nodes), side.mirrored().at(nodes), work.array(nodes) / work.sqrt(variance)
-            parts = np.array([above + below, (above - below) * points]) * weights
-            moments = power_sums(work, work.settle(parts), work.settle(np.array([points * points] * 2)), terms // 2)
-            # Σ E He_k t^k/k! = exp(-t²/2) Σ E x^k t^k/k!, and the smoothing has shrunk each term.
-            moments = moments.T.ravel() * exponential_terms(work.number(1), terms)
-            bell = exponential_terms(work.number(-0.5), terms // 2)
-            series = np.array([_convolve(work, moments[odd::2], bell)[: terms // 2] for odd in (0, 1)]).T.ravel()
-            scales = work.sqrt(exponential_terms(variance / (variance + self._noise), terms))
-        return self.ar.settle(series / scales)
-
-    def _prepare(self, work: Arithmetic, level: int, q: Values, norm: Values, reach: float) -> None:
+    def _prepare(self, work: Arithmetic, level: int, q: Reals, norm: Real, reach: float) -> None:
         """Smooth φ for variances between these two, from a finer level if there is one."""
-        step = work.settle(work.sqrt(work.two_to(level) / self._noise))
+        step = work.settle(work.sqrt(work.two_to(level) / self.noise))
         for finer in range(level, level - 12, -2):
             if (known := self._levels.get(finer)) and known.q >= q[1] and known.reach >= reach:
                 if (stride := 2 ** ((level - finer) // 2)) > 1:
-                    values = _blurred(work, known.values, self._noise * (stride**2 - 1), reach, stride)
+                    values = _blurred(work, known.values, self.noise * (stride**2 - 1), reach, stride)
                     self._levels[level] = _Smoothed(step, values, known.q, reach)
                 return
         # Variances that creep up with depth would otherwise need a new lattice at every layer.
         widest = q[1] * (1.5 if level in self._levels else 1)
         steps = reach * float(work.sqrt(widest) / step)
-        bandwidth = (outline(self.ar, self.formula, q[1]).bandwidth or math.inf) * float(step / work.sqrt(q[1]))
-        if (stride := (bandwidth + reach / math.sqrt(float(self._noise))) / (2 * math.pi)) < _FINEST_STRIDE:
+        with self.ar.working() as ar:
+            highest = bandwidth(ar, self.formula, q[1]) * float(step / ar.sqrt(q[1]))  # frequency of φ, in steps
+        if (stride := (highest + reach / math.sqrt(float(self.noise))) / (2 * math.pi)) < _FINEST_STRIDE:
             stride = math.ceil(stride)
             nodes = work.array(_around(0, steps * stride)) * (step / stride)
             samples = sample(work, self.formula, nodes, self.slope, norm)
-            values = _blurred(work, samples, self._noise * stride**2, reach, stride)
+            values = _blurred(work, samples, self.noise * stride**2, reach, stride)
         else:
             values = self._from_panels(work, step, math.ceil(steps), q, norm, reach)
         self._levels[level] = _Smoothed(step, values, work.settle(widest), reach)
 
-    def _panels(self, work: Arithmetic, q: Values, regular: Values) -> Values:
+    def _panels(self, work: Arithmetic, q: Reals, regular: Reals) -> Reals:
         """The regular cuts, with more at the kinks and wherever φ needs narrower panels."""
         with self.ar.working() as ar:
             rule = resolve(ar, power_integrand(self.formula, int(not self.slope), int(self.slope)), np.unique(q))
@@ -187,9 +131,9 @@ class Lattice:
         cuts = np.concatenate([regular, kinks(work, self.formula), rule.left[narrow], rule.right[narrow]])
         return np.unique(cuts[np.asarray(abs(cuts) <= regular[-1], dtype=bool)])
 
-    def _from_panels(self, work: Arithmetic, step: Values, steps: int, q: Values, norm: Values, reach: float) -> Values:
+    def _from_panels(self, work: Arithmetic, step: Real, steps: int, q: Reals, norm: Real, reach: float) -> Reals:
         """Smooth a kinked or steep φ. Each panel spreads its nodes' weights over the lattice near it."""
-        deviation, rate = math.sqrt(float(self._noise)), 1 / (2 * self._noise)
+        deviation, rate = math.sqrt(float(self.noise)), 1 / (2 * self.noise)
         width = math.floor(gaussian_width(self.ar) * deviation)
         regular = work.settle(work.array(_around(0, steps / width)) * (width * step))
         cuts = self._panels(work, q, regular)
@@ -206,29 +150,138 @@ class Lattice:
             heights = terms[rows] * work.exp(rate * offsets * (2 * window.start - offsets))
             spread = power_sums(work, heights, work.exp(2 * rate * offsets), len(window)) * falls
             np.add.at(values, half + centres[rows, None] + np.array(window), spread)
-        return values / (step * work.sqrt(2 * work.pi * self._noise))
+        return values / (step * work.sqrt(2 * work.pi * self.noise))
 
-    def _sum(
-        self, work: Arithmetic, first: _Smoothed, second: _Smoothed, q: Values, distance: Values, reach: float
-    ) -> Values:
-        """The trapezoidal rule. A band of the lattice is taken in parts, so that no factor is out of proportion."""
-        a, b = (variance / (side.step * side.step) for variance, side in zip(q, (first, second), strict=True))
-        a, b, c = a - self._noise, b - self._noise, work.sqrt(a * b) * (1 - distance)
-        determinant = a * b - c * c
-        rate, tilt = -1 / (2 * determinant), float(c / a)
-        across, band = first.within(_around(0, reach * math.sqrt(float(a)))), reach * math.sqrt(float(determinant / a))
-        total, length = 0, math.ceil(len(across) / math.ceil(len(across) / (6 * band)))
-        for start in range(0, len(across), length):
-            rows = across[start : start + length]
-            middle, radius = (rows.start + rows.stop - 1) / 2, (len(rows) - 1) / 2
-            wide = min(tilt * radius + band, abs(tilt * middle) + reach * math.sqrt(float(b)))
-            columns, shift = second.within(_around(tilt * middle, wide)), round((1 - tilt) * middle)
-            # 2 i j = i² + j² - (i - j - shift)² - 2 shift (i - j) + shift²
-            down = first.at(rows) * _gaussians(work, rate * (b - c), 2 * rate * c * shift, rows)
-            along = second.at(columns) * _gaussians(work, rate * (a - c), -2 * rate * c * shift, columns)
-            sums, lowest = _convolve(work, down, along[::-1]), rows.start - columns.stop + 1 - shift
-            lags = _around(0, abs(1 - tilt) * radius + band + 1)
-            lags = range(max(lags.start, lowest), min(lags.stop, lowest + len(sums)))
-            part = sums[lags.start - lowest : lags.stop - lowest] @ _gaussians(work, rate * c, 0, lags)
-            total += part * work.exp(-rate * c * shift * shift)
-        return total / (2 * work.pi * work.sqrt(determinant))
+
+def _trapezoidal_sum(
+    work: Arithmetic, noise: Real, first: _Smoothed, second: _Smoothed, q: Reals, distance: Real, reach: float
+) -> Real:
+    """E f(u) f(v). A band of the lattice is taken in parts, so that no factor is out of proportion."""
+    a, b = (variance / (side.step * side.step) for variance, side in zip(q, (first, second), strict=True))
+    a, b, c = a - noise, b - noise, work.sqrt(a * b) * (1 - distance)
+    determinant = a * b - c * c
+    rate, tilt = -1 / (2 * determinant), float(c / a)
+    across, band = first.within(_around(0, reach * math.sqrt(float(a)))), reach * math.sqrt(float(determinant / a))
+    total, length = 0, math.ceil(len(across) / math.ceil(len(across) / (6 * band)))
+    for start in range(0, len(across), length):
+        rows = across[start : start + length]
+        middle, radius = (rows.start + rows.stop - 1) / 2, (len(rows) - 1) / 2
+        wide = min(tilt * radius + band, abs(tilt * middle) + reach * math.sqrt(float(b)))
+        columns, shift = second.within(_around(tilt * middle, wide)), round((1 - tilt) * middle)
+        # 2 i j = i² + j² - (i - j - shift)² - 2 shift (i - j) + shift²
+        down = first.at(rows) * _gaussians(work, rate * (b - c), 2 * rate * c * shift, rows)
+        along = second.at(columns) * _gaussians(work, rate * (a - c), -2 * rate * c * shift, columns)
+        sums, lowest = convolve(work.settle(down), work.settle(along[::-1])), rows.start - columns.stop + 1 - shift
+        lags = _around(0, abs(1 - tilt) * radius + band + 1)
+        lags = range(max(lags.start, lowest), min(lags.stop, lowest + len(sums)))
+        part = sums[lags.start - lowest : lags.stop - lowest] @ _gaussians(work, rate * c, 0, lags)
+        total += part * work.exp(-rate * c * shift * shift)
+    return total / (2 * work.pi * work.sqrt(determinant))
+
+
+def _smoothed_series(ar: Arithmetic, noise: Real, side: _Smoothed, q: Real, terms: int, reach: float) -> Reals:
+    """Hermite coefficients at the variance q. Smoothing shrinks the kth by (1 - noise/q)^(k/2), which is undone."""
+    with ar.longer(ar.bits + _GUARD_BITS + terms // 2).working() as work:  # moments cancel by half a bit a term
+        variance = q / (side.step * side.step) - noise
+        nodes = side.within(range(math.ceil(reach * math.sqrt(float(variance))) + 1))
+        weights = _gaussians(work, -1 / (2 * variance), 0, nodes) / work.sqrt(2 * work.pi * variance)
+        weights[0] /= 2
+        above, below, points = side.at(nodes), side.mirrored().at(nodes), work.array(nodes) / work.sqrt(variance)
+        series = hermite_sums(work, points, (above + below) * weights, (above - below) * weights, terms)
+        return work.settle(series * powers(work.sqrt(1 + noise / variance), terms))
+
+
+@lru_cache(maxsize=32)
+def _plain_series(
+    ar: Arithmetic, formula: Formula, slope: bool, q: Real, norm: Real, step: float, terms: int, reach: float
+) -> tuple[Real, ...]:
+    """The same for a smooth f with no noise, from its values at this step, in standard deviations."""
+    spacing = ar.settle(ar.sqrt(q) * step)
+    values = sample(ar, formula, ar.array(_around(0, reach / step)) * spacing, slope, norm)
+    return tuple(_smoothed_series(ar, ar.number(0), _Smoothed(spacing, values, q, reach), q, terms, reach))
+
+
+class Lattice(DualRule):
+    """One convolution for each entry."""
+
+    def __init__(self, marginals: Marginals) -> None:
+        super().__init__(marginals)
+        self._smoothings = {slope: _Smoothing(marginals, slope) for slope in (False, True)}
+
+    def _reach(self, batch: Batch) -> float:
+        return max((reach_of(self.ar, self.formula, q) for q in batch.q if q > 0), default=math.inf)
+
+    def _is_near(self, batch: Batch) -> Mask:
+        return batch.both_vary & (self._reach(batch) <= _FARTHEST * gaussian_reach(self.ar))
+
+    def domain(self, batch: Batch) -> Mask:
+        """1 - |ρ| from 2^-16 up, and from 2^-11 where strips would serve, unless the mass of φ lies very far out."""
+        inputs = batch.correlation
+        least = np.where(batch.has_one_variance & ~inputs.is_negative, _LEAST_GAP_AT_ONE_VARIANCE, _LEAST_GAP)
+        return (wide := self.ar.floats(inputs.distance) >= least) & (wide.any() and self._is_near(batch))
+
+    def correlate(self, batch: Batch) -> tuple[Correlation, Mask]:
+        smoothing, inputs, reach = self._smoothings[batch.slope], batch.correlation, self._reach(batch)
+        rows, norms = np.array([batch.left, batch.right]), self.marginals.norms(batch.q, batch.slope)
+        sides = smoothing.lattices(batch.q[rows].ravel(), np.tile(inputs.gap * inputs.cogap, 2), reach)
+        means = self.ar.zeros(len(batch))
+        with smoothing.work.working() as work:
+            for i, (is_negative, distance) in enumerate(zip(inputs.is_negative, inputs.distance, strict=True)):
+                first, second = sides[i], sides[len(batch) + i].mirrored() if is_negative else sides[len(batch) + i]
+                means[i] = _trapezoidal_sum(work, smoothing.noise, first, second, batch.q[rows[:, i]], distance, reach)
+        return batch.unless_cancelled(self.ar, self.ar.settle(means * reciprocal(norms[rows].prod(axis=0))))
+
+
+class LatticeSeries(Lattice):
+    """Mehler's series, from the moments of a lattice. One that is to be complete takes φ itself, with no smoothing."""
+
+    def __init__(self, marginals: Marginals) -> None:
+        super().__init__(marginals)
+        self._latest: dict[bool, tuple[Reals, Reals, Floats]] = {}  # variances, coefficients and complete lengths
+
+    def _known(self, batch: Batch) -> int:
+        """The length of the series that is at hand for these variances."""
+        q, coefficients, _ = self._latest.get(batch.slope, (None, None, None))
+        return 0 if coefficients is None or not np.array_equal(q, batch.q) else coefficients.shape[1]
+
+    def _full_length(self, batch: Batch) -> float:
+        """About where a complete series ends. h_k has the frequency √k, and a square has twice the bandwidth."""
+        return (_FULL_FREQUENCY * bandwidth(self.ar, self.formula, batch.q[-1])) ** 2
+
+    def _length(self, batch: Batch) -> int:
+        """The longest series whose last half serves enough entries to pay for it, or 0."""
+        cost = len(batch.q) * (2 + (_LENGTHS / _BREAK_EVEN) ** 2)
+        if len(batch) < cost[0] or not self._is_near(batch).any():
+            return 0
+        needed = np.clip(terms_needed(self.ar, batch.correlation), _LENGTHS[0], self._full_length(batch))[:, None]
+        if (full := np.searchsorted(_LENGTHS, self._full_length(batch))) < len(cost) and len(batch) >= 2 * cost[full]:
+            return int(_LENGTHS[full])  # which later layers will want, if this one doesn't
+        return int(_LENGTHS[((needed <= _LENGTHS) & (2 * needed > _LENGTHS)).sum(axis=0) >= cost].max(initial=0))
+
+    def domain(self, batch: Batch) -> Mask:
+        """Variances that enough entries share."""
+        return batch.both_vary & bool(self._known(batch) or self._length(batch))
+
+    def correlate(self, batch: Batch) -> tuple[Correlation, Mask]:
+        if (terms := self._length(batch)) > self._known(batch):
+            self._latest[batch.slope] = batch.q, *self._expansion(batch, terms)
+        if not self._known(batch):
+            return batch.correlation, np.zeros(len(batch), dtype=bool)
+        return mehler_sums(self.ar, *self._latest[batch.slope][1:], batch)
+
+    def _expansion(self, batch: Batch, terms: int) -> tuple[Reals, Floats]:
+        ar, smoothing, reach = self.ar, self._smoothings[batch.slope], self._reach(batch)
+        norms, may_end = self.marginals.norms(batch.q, batch.slope), terms >= self._full_length(batch)
+        if may_end:
+            step = 2 * math.pi / (bandwidth(ar, self.formula, batch.q[-1]) + 1.1 * math.sqrt(terms))
+            each = zip(batch.q, ar.settle(norms), strict=True)
+            rows = [_plain_series(ar, self.formula, batch.slope, q, norm, step, terms, reach) for q, norm in each]
+        else:
+            sides = smoothing.lattices(batch.q, 1 - 2.0 ** (-2 * ar.bits / terms), reach)  # where ρ^terms is eps
+            rows = [
+                _smoothed_series(ar, smoothing.noise, *own, terms, reach) for own in zip(sides, batch.q, strict=True)
+            ]
+        found = ar.settle(np.array(rows) * reciprocal(norms)[:, None])
+        if sign := parity(power_integrand(self.formula, int(not batch.slope), int(batch.slope))):
+            found[:, int(sign > 0) :: 2] = ar.number(0)
+        return found, np.where(may_end, complete_lengths(ar, found, (found[:, 1:] * found[:, 1:]).sum(axis=1)), np.inf)

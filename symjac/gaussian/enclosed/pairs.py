@@ -11,7 +11,7 @@ from flint import arb, arb_poly
 
 from symjac.errors import PrecisionError
 from symjac.formulas.formula import Formula
-from symjac.gaussian.closed.pairs import closed_dual, dual_form
+from symjac.gaussian.closed.pairs import closed_dual, owen_dual
 from symjac.gaussian.dual.correlation import Correlation
 from symjac.gaussian.enclosed.moments import enclosed_mean, hermite_coefficients, proved_integrand
 from symjac.gaussian.enclosed.plane import PlaneRule, opposite_mean
@@ -51,8 +51,9 @@ def _closed_form(formula: Formula, slope: bool) -> sp.Expr | None:
 @lru_cache(maxsize=64)
 def _owen_form(formula: Formula, slope: bool, side: int) -> sp.Expr | None:
     """The formula for 0 < side × ρ < 1, if it is made of Owen's T, which is an enclosed integral."""
-    form, odds = dual_form(formula, slope), sp.Dummy("t", positive=True)
-    form = form.args[0][0] if isinstance(form, sp.Piecewise) else form
+    form, odds = owen_dual(formula, slope), sp.Dummy("t", positive=True)
+    if form is None:
+        return None
     # In these terms SymPy can tell the signs that turn a bivariate normal probability into Owen's T.
     form = form.subs({q_u: _Q, q_v: _Q, cov: side * _Q / (1 + odds)}) if form.has(OwenT, BivariateNormal) else form
     form = form.replace(BivariateNormal, lambda *arguments: BivariateNormal(*map(sp.factor, arguments)))

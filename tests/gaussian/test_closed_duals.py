@@ -9,7 +9,8 @@ import sympy as sp
 from sympy import acos, asin, pi, sqrt
 
 import symjac as sj
-from symjac.gaussian.closed.pairs import Dual, closed_dual
+from symjac.gaussian.closed.pairs import closed_dual
+from symjac.gaussian.dual.deferred import Dual
 from symjac.symbols import cov, q, q_u, q_v
 
 ELEMENTARY = [
