@@ -12,7 +12,7 @@ from symjac.errors import InputError, LostPrecision
 from symjac.formulas.formula import Formula, read
 from symjac.formulas.pieces import one_sided
 from symjac.gaussian.dual.sampling import kinks, sample
-from symjac.gaussian.single.means import check_method, power_mean
+from symjac.gaussian.means import check_method, power_mean
 from symjac.inputs.exact import Numbers, whole
 from symjac.numerics.arithmetic import Arithmetic, Values
 from symjac.numerics.precision import deliver, multi

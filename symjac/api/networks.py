@@ -13,7 +13,7 @@ from symjac.api.spectra import Law
 from symjac.boundary import public
 from symjac.errors import InputError
 from symjac.formulas.formula import read
-from symjac.gaussian.single.means import power_mean
+from symjac.gaussian.means import power_mean
 from symjac.inputs.exact import variance, whole
 from symjac.jacobian.product import JacobianProduct
 from symjac.model.containers import series

@@ -20,7 +20,7 @@ from symjac.numerics.precision import deliver
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from symjac.derivations.products import ProductDerivation
+    from symjac.derivations.laws import LawDerivation
 
 
 @public
@@ -31,16 +31,16 @@ class Law(Distribution):
     def __repr__(self) -> str:
         return f"<Law of {self.scale.name}>"
 
-    def derive(self) -> "ProductDerivation":
+    def derive(self) -> "LawDerivation":
         """The exact S-transform, equation, moments, edges and atoms of the law of the eigenvalues.
 
         >>> import symjac as sj
         >>> sj.laws.marchenko_pastur().derive().s_transform
         1/(m + 1)
         """
-        from symjac.derivations.products import ProductDerivation
+        from symjac.derivations.laws import LawDerivation
 
-        return ProductDerivation(_tree_of(self))
+        return LawDerivation(_tree_of(self))
 
     def plot(self, ax: "Axes | None" = None, *, samples: Any = None, log: bool | None = None, **style: Any) -> "Axes":
         """Draw the density on ``ax`` or on new axes, and each atom as a stem that the right axis gives the mass of.

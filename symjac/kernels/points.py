@@ -14,8 +14,7 @@ import sympy as sp
 from numpy.typing import NDArray
 
 from symjac.errors import LostPrecision
-from symjac.gaussian.dual.correlation import Correlation
-from symjac.gaussian.dual.sampling import reciprocal
+from symjac.gaussian.dual.correlation import Correlation, reciprocal
 from symjac.inputs.exact import exact
 from symjac.numerics.arithmetic import Arithmetic, Floats, Indices, Mask, Reals
 from symjac.numerics.caching import cached_property

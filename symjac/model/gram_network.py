@@ -20,7 +20,7 @@ import sympy as sp
 from symjac.errors import InputError
 from symjac.formulas.formula import Formula
 from symjac.gaussian.dual.correlation import Correlation
-from symjac.gaussian.single.means import power_mean
+from symjac.gaussian.means import power_mean
 from symjac.inputs.exact import exact
 from symjac.messages import shorten
 from symjac.model.containers import Repeat, Residual, series

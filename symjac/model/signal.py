@@ -21,8 +21,7 @@ import numpy as np
 import sympy as sp
 
 from symjac.formulas.formula import Formula
-from symjac.gaussian.dual.correlation import Correlation
-from symjac.gaussian.dual.sampling import reciprocal
+from symjac.gaussian.dual.correlation import Correlation, reciprocal
 from symjac.numerics.arithmetic import SMALLEST_FLOAT, Arithmetic, Indices, Numeric
 
 # Gaussian expectations of one activation. A signal calls only those that its parts need:

@@ -7,7 +7,7 @@ import sympy as sp
 
 from symjac.errors import InputError
 from symjac.formulas.formula import Formula
-from symjac.gaussian.single.means import power_mean
+from symjac.gaussian.means import power_mean
 from symjac.numerics.arithmetic import Arithmetic, Values
 from symjac.propagation.fixed_points import (
     BiasCurve,
@@ -18,7 +18,7 @@ from symjac.propagation.fixed_points import (
     scan,
     slope_moment_at_zero,
 )
-from symjac.propagation.variances import homogeneous_gain
+from symjac.propagation.traces import homogeneous_gain
 from symjac.symbolic.computed import Computed, PositiveComputed
 
 

@@ -15,13 +15,13 @@ import sympy as sp
 from symjac.errors import InputError, LostPrecision, PrecisionError
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import one_sided
-from symjac.gaussian.single.integrands import largest_variance
-from symjac.gaussian.single.means import power_integrand, power_mean
+from symjac.gaussian.means import power_mean
+from symjac.gaussian.single.integrands import largest_variance, power_integrand
 from symjac.numerics.arithmetic import Arithmetic, Values
 from symjac.numerics.float64 import FLOAT
 from symjac.numerics.precision import converge, multi, preceding
 from symjac.numerics.roots import solve_bracketed
-from symjac.propagation.variances import homogeneous_gain
+from symjac.propagation.traces import homogeneous_gain
 from symjac.symbolic.computed import PositiveComputed, Recipe
 
 Stability = Literal["stable", "marginal", "unstable"]

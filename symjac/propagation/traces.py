@@ -16,7 +16,7 @@ from symjac import limits
 from symjac.errors import LostPrecision
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import one_sided
-from symjac.gaussian.single.means import power_mean
+from symjac.gaussian.means import power_mean
 from symjac.model.containers import Repeat, Residual
 from symjac.model.layer import Layer
 from symjac.model.leaves import Elementwise, Linear

@@ -13,7 +13,6 @@ from symjac.inputs.guards import substitute
 from symjac.model.network import Model
 from symjac.numerics.arithmetic import Arithmetic, Real, Reals
 from symjac.propagation.traces import UNKNOWN, exact_trace, trace
-from symjac.propagation.traces import homogeneous_gain as homogeneous_gain  # FORWARD
 from symjac.symbolic.computed import Computed, PositiveComputed, Recipe
 from symjac.symbolic.deferred import Deferred, Subject
 from symjac.symbols import q

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from symjac.free.nodes.diagonal import Diagonal as Diagonal
 from symjac.free.nodes.explicit import Explicit as Explicit
 from symjac.free.nodes.node import Factors as Factors
-from symjac.free.nodes.node import Node as Factor  # noqa: F401  FORWARD
-from symjac.free.nodes.product import Product as FixedProduct  # noqa: F401  FORWARD
 from symjac.free.nodes.product import counted as counted
 from symjac.numerics.arithmetic import Arithmetic
 

@@ -8,7 +8,6 @@ from numpy.polynomial.legendre import legvander
 
 from symjac.errors import LostPrecision
 from symjac.formulas.formula import Formula
-from symjac.gaussian.dual.correlation import reciprocal  # noqa: F401  FORWARD
 from symjac.gaussian.single.panels import legendre_rule, panel_nodes, panel_order
 from symjac.numerics.arithmetic import Arithmetic, Floats, Indices, Mask, Numeric, Reals
 from symjac.numerics.evaluation import evaluator

@@ -14,8 +14,7 @@ from symjac.errors import PrecisionError
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece
 from symjac.gaussian.enclosed.bounded_rules import BoundedRule, kernel_bound
-from symjac.gaussian.single.integrands import Integrand, at_origin
-from symjac.gaussian.single.means import power_integrand
+from symjac.gaussian.single.integrands import Integrand, at_origin, power_integrand
 from symjac.numerics.arithmetic import Arithmetic, Values
 from symjac.numerics.multi import Balls
 from symjac.numerics.powers import power_sums
