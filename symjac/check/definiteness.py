@@ -1,8 +1,14 @@
-"""Whether a reader's matrix is positive semidefinite: exact, enclosed, rounded or with symbols."""
+"""Whether a reader's matrix is positive semidefinite: exact, enclosed, rounded or with symbols.
+
+Balls decide a matrix whose least eigenvalue is not 0. A singular one is decided by exact elimination. With symbols,
+the eigenvalues are all ≥ 0 exactly when the sums of the principal minors of each size are.
+"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import flint
@@ -12,25 +18,34 @@ from flint import arb
 
 from symjac import limits
 from symjac.check.bounds import EXACT_ZERO, as_bounds
-from symjac.check.matrix_entries import map_entries, rounded_entries, symmetric_balls
-from symjac.check.statements.comparisons import Comparison, decide_all
+from symjac.check.matrix_entries import Entries, ExactMatrix, as_term, map_entries, rounded_entries, symmetric_balls
+from symjac.check.statements import decisions
+from symjac.check.statements.decisions import Verdict, listed, verdict_of
+from symjac.check.statements.domains import described, written_number
 from symjac.check.statements.reading import Reader
-from symjac.errors import InputError, SymjacError
-from symjac.inputs.exact import exact, variance
+from symjac.errors import LostPrecision
+from symjac.inputs.exact import variance
+from symjac.inputs.written import Node
 from symjac.kernels.enclosures import bracket_least, estimate_least, quadratic_form
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.arithmetic import Arithmetic, Reals
 from symjac.numerics.float64 import FLOAT
 from symjac.numerics.multi import Balls, to_mpmath
+from symjac.numerics.precision import ladder
+from symjac.prover.algebra import expanded, minor_sums
+from symjac.prover.constants import SHORT_BITS, constant_sign, to_sympy
+from symjac.prover.lowering import Goal
+from symjac.prover.terms import ONE, ZERO
 from symjac.reports.claims import Claim, Status
-from symjac.symbolic.constants import try_sign
 from symjac.symbolic.intervals import rational
 
 MOST_SYMBOLIC_ROWS = 8
+_MOST_BITS = 2048  # for entries that are not rational
+_MOST_BITS_IF_REGULAR = 2**19  # for a rational matrix that is known not to be singular
 _FLOAT_NOISE = 2.0**-36  # a tolerance below this needs balls
 _COARSE = arb(2) ** -24  # relative accuracy of the bounds that come with a verdict
 
 
-def round_vector(vector: Values, works: Callable[[Values], bool], bits: int) -> tuple[sp.Integer, ...] | None:
+def round_vector(vector: Reals, works: Callable[[Reals], bool], bits: int) -> tuple[sp.Integer, ...] | None:
     """The shortest vector of integers in about this direction that ``works``."""
     unit = [rational(entry) for entry in vector / max(vector, key=arb.abs_upper)]
     fractions = [entry.limit_denominator(1000) for entry in unit]
@@ -38,7 +53,7 @@ def round_vector(vector: Values, works: Callable[[Values], bool], bits: int) -> 
     for scale in sorted({1, math.lcm(*(fraction.q for fraction in fractions)), *scales}):
         whole = [sp.floor(entry * scale + sp.S.Half) for entry in unit]
         if works(np.array([arb(int(entry)) for entry in whole])):
-            common = math.gcd(*whole) * sp.sign(next(filter(None, whole)))
+            common = math.gcd(*whole) * (1 if next(filter(None, whole)).p > 0 else -1)
             return tuple(entry / common for entry in whole)
     return None
 
@@ -53,7 +68,7 @@ class Question:
     def answer(self, status: Status, detail: str, **findings: Any) -> Claim:
         return Claim(f"positive {'' if self.strict else 'semi'}definite", status, self.scope, detail, **findings)
 
-    def in_balls(self, ar: Arithmetic, matrix: Values) -> Claim:
+    def in_balls(self, ar: Arithmetic, matrix: Reals) -> Claim:
         estimate = estimate_least(ar, matrix, _COARSE, arb(0))
         low, high = bracket_least(ar, matrix, estimate)
         bounds = as_bounds(low, high, 8)
@@ -71,15 +86,18 @@ class Question:
             )
         return self.answer(Status.UNDECIDED, "The least eigenvalue can't be told from 0.", bounds=bounds, digits=4)
 
-    def at_rising_precision(self, entries: Values, lengths: Any) -> Claim:
-        for bits in lengths:
-            with Balls(bits).working() as ar:
-                claim = self.in_balls(ar, symmetric_balls(ar, entries))
+    def _at_rising_precision(self, entries: Entries, first_bits: int, most_bits: int = 0) -> Claim:
+        for ar in list(ladder(Balls(first_bits), most_bits=most_bits))[::2]:
+            try:
+                with ar.working():
+                    claim = self.in_balls(ar, symmetric_balls(entries))
+            except LostPrecision as error:
+                claim = self.answer(Status.UNDECIDED, str(error))
             if claim.status != Status.UNDECIDED:
                 break
         return claim
 
-    def singular(self, null_vector: Any, detail: str) -> Claim:
+    def singular(self, null_vector: Iterable[sp.Expr], detail: str) -> Claim:
         """For a positive semidefinite matrix with this null vector."""
         if self.strict:
             return self.answer(
@@ -90,63 +108,87 @@ class Question:
             )
         return self.answer(Status.PROVED, detail, bounds=EXACT_ZERO)
 
-    def of_rationals(self, entries: Values) -> Claim:
+    def _of_rationals(self, entries: Entries) -> Claim:
         """A symmetric matrix is congruent to its block on the pivot columns, bordered by zeros."""
-        claim = self.at_rising_precision(entries, [128])
+        claim = self._at_rising_precision(entries, SHORT_BITS)
         if claim.status != Status.UNDECIDED:
             return claim
         size = len(entries)
-        echelon, rank = flint.fmpq_mat(size, size, [flint.fmpq(e.p, e.q) for e in entries.flat]).rref()
+        echelon, rank = flint.fmpq_mat(
+            size, size, [flint.fmpq(e.numerator, e.denominator) for e in entries.flat]
+        ).rref()
         pivots = [next(j for j in range(size) if echelon[i, j] != 0) for i in range(rank)]
         if rank:
-            claim = self.at_rising_precision(entries[np.ix_(pivots, pivots)], [128 * 4**j for j in range(7)])
+            claim = self._at_rising_precision(entries[np.ix_(pivots, pivots)], SHORT_BITS, _MOST_BITS_IF_REGULAR)
         if rank == size or (rank and claim.status == Status.UNDECIDED):
             return claim if rank == size else replace(claim, bounds=None)
         if claim.status == Status.REFUTED:
             spread = dict(zip(pivots, claim.witness, strict=True))
             return replace(claim, bounds=None, witness=tuple(spread.get(j, sp.S.Zero) for j in range(size)))
         free = min(set(range(size)) - set(pivots))
-        null = {free: sp.S.One} | {j: -exact(str(echelon[i, free]), "matrix") for i, j in enumerate(pivots)}
+        null = {free: sp.S.One} | {
+            j: -sp.Rational(int(echelon[i, free].p), int(echelon[i, free].q)) for i, j in enumerate(pivots)
+        }
         detail = f"Exact elimination gives the rank {rank}, and the block on its pivots is positive definite."
         return self.singular((null.get(j, sp.S.Zero) for j in range(size)), detail)
 
-    def of_numbers(self, entries: Values) -> Claim:
-        if all(isinstance(entry, sp.Rational) for entry in entries.flat):
-            return self.of_rationals(entries)
-        if any(isinstance(entry, arb) for entry in entries.flat):
-            longest = max(entry.mid().bits() for entry in entries.flat if isinstance(entry, arb))
-            if all(isinstance(e, sp.Rational) or (isinstance(e, arb) and e.is_exact()) for e in entries.flat):
-                return self.of_rationals(map_entries(lambda e: rational(e) if isinstance(e, arb) else e, entries))
-            return self.at_rising_precision(entries, [longest + 128])
-        try:
-            claim = self.at_rising_precision(entries, [128, 512, 2048])
-        except SymjacError as error:
-            return self.answer(Status.UNDECIDED, str(error))
+    def _of_numbers(self, matrix: ExactMatrix) -> Claim:
+        entries = matrix.entries
+        if all(isinstance(entry, Fraction) for entry in entries.flat):
+            return self._of_rationals(entries)
+        if lengths := [entry.mid().bits() for entry in entries.flat if isinstance(entry, arb)]:
+            return self._at_rising_precision(entries, max(lengths) + SHORT_BITS)
+        claim = self._at_rising_precision(entries, SHORT_BITS, _MOST_BITS)
         if claim.status != Status.UNDECIDED or len(entries) > MOST_SYMBOLIC_ROWS:
             return claim
-        signs = [try_sign(total) for total in _minor_sums(entries)]
-        null = sp.Matrix(entries).nullspace(iszerofunc=lambda e: try_sign(e) == 0) if set(signs) <= {0, 1} else []
-        if null and all(try_sign(e) == 0 for e in sp.Matrix(entries) * null[0]):
-            return self.singular(null[0], "The sums of its principal minors are exactly 0 or provably positive.")
-        return claim
+        return claim if (exactly := self._by_elimination(matrix)) is None else exactly
 
-    def of_formulas(self, entries: Values, reader: Reader, given: Any) -> Claim:
-        limits.at_most(len(entries), MOST_SYMBOLIC_ROWS, "the rows of a matrix with symbols")
-        if any(isinstance(entry, arb) for entry in entries.flat):
-            raise InputError("matrix mixes balls and symbols. Give the balls as symbols with a domain.")
-        domain = reader.domain(given, *entries.flat)
-        question = replace(self, scope=str(domain))
-        verdict = decide_all(
-            [Comparison(total, ">" if self.strict else ">=") for total in _minor_sums(entries)], domain
+    def _by_elimination(self, matrix: ExactMatrix) -> Claim | None:
+        """Make A diagonal as C A Cᵀ. Where a row of A has become 0, that row of C is a null vector."""
+        size, work, null = len(matrix.entries), matrix.work, None
+        rows = [
+            [*map(as_term, row), *(ONE if i == j else ZERO for j in range(size))]
+            for i, row in enumerate(matrix.entries)
+        ]
+        for k in range(size):
+            pivot = rows[k]
+            if (sign := constant_sign(pivot[k], work)) == 1:
+                for i in range(k + 1, size):
+                    ratio = rows[i][k] / pivot[k]
+                    rows[i] = [expanded(a - ratio * b, work) for a, b in zip(rows[i], pivot, strict=True)]
+            elif sign == -1:
+                return self.answer(
+                    Status.REFUTED, "The witness has vᵀAv < 0.", witness=tuple(map(to_sympy, pivot[size:]))
+                )
+            elif sign == 0 and all(constant_sign(entry, work) == 0 for entry in pivot[k + 1 : size]):
+                null = null or pivot[size:]
+            else:
+                return None
+        detail = "Exact elimination gives pivots that are provably positive, or exactly 0 with their whole rows."
+        return self.answer(Status.PROVED, detail) if null is None else self.singular(map(to_sympy, null), detail)
+
+    def of_exact(self, matrix: ExactMatrix, reader: Reader) -> Claim:
+        """In the scope of `proving`. The referee has the last word."""
+        if not matrix.extents:
+            claim = self._of_numbers(matrix)
+            return _refereed(claim, matrix, self.strict, {} if claim.status == Status.REFUTED else None)
+        limits.at_most(len(matrix.entries), MOST_SYMBOLIC_ROWS, "the rows of a matrix with symbols")
+        sums = minor_sums(map_entries(as_term, matrix.entries).tolist(), matrix.work)
+        outcome = matrix.settle([Goal(total, ">" if self.strict else ">=") for total in sums])
+        verdict = verdict_of(outcome, matrix.extents)
+        question = replace(
+            self, scope=described(matrix.extents) + verdict.left_out.replace("both sides", "the entries")
         )
-        if verdict.point is None:
+        if verdict.point is None or outcome.witness is None:
             detail = f"The sums of its principal minors, the coefficients of det(A + t I), decide it. {verdict.detail}"
-            return question.answer(verdict.status, detail)
-        claim = question.of_numbers(map_entries(lambda entry: entry.subs(verdict.point), entries))
-        at = ", ".join(f"{symbol} = {value}" for symbol, value in verdict.point.items())
-        return replace(claim, detail=f"At {at}: {claim.detail}", bounds=None, evidence=reader.witness(verdict.point))
+            return _refereed(question.answer(verdict.status, detail), matrix, self.strict, None)
+        claim = question._of_numbers(matrix.at(outcome.witness))
+        claim = replace(claim, detail=f"At {listed(verdict.point)}: {claim.detail}", bounds=None)
+        if claim.status != Status.REFUTED:
+            return replace(claim, status=Status.UNDECIDED)
+        return _refereed(replace(claim, evidence=reader.witness(verdict.point)), matrix, self.strict, verdict.point)
 
-    def of_rounded(self, array: Values, bits: int, tol: Any) -> Claim:
+    def of_rounded(self, array: Entries, bits: int, tol: Any) -> Claim:
         """Each entry may be off by ``tol`` times the largest. Float64 serves if its rounding is far below that."""
         default = sp.Integer(2) ** (min(20, bits * 2 // 5) - bits)
         tolerance = default if tol is None else variance(tol, "tol", zero_ok=True)
@@ -156,7 +198,7 @@ class Question:
             matrix, largest = rounded_entries(ar, array, share)
             estimate = estimate_least(ar, matrix, _COARSE, share / 4)
 
-            def beyond_rounding(vector: Values) -> bool:
+            def beyond_rounding(vector: Reals) -> bool:
                 vector, margin = ar.array(vector), share + 2 * len(matrix) * ar.eps
                 return bool(quadratic_form(matrix, vector) + margin * abs(vector).sum() ** 2 < 0)
 
@@ -175,8 +217,13 @@ class Question:
         return self.answer(Status.UNDECIDED if unclear else Status.SUPPORTED, detail, evidence=figures)
 
 
-def _minor_sums(entries: Values) -> list[sp.Expr]:
-    """The elementary symmetric functions of the eigenvalues, all of which are ≥ 0 exactly when these are."""
-    stand_ins = {entry: sp.Dummy() for entry in entries.flat if not entry.is_Rational}
-    coefficients = (-sp.Matrix(map_entries(lambda e: stand_ins.get(e, e), entries))).charpoly().all_coeffs()
-    return [c.xreplace({dummy: entry for entry, dummy in stand_ins.items()}) for c in coefficients[1:]]
+def _refereed(claim: Claim, matrix: ExactMatrix, strict: bool, point: Any) -> Claim:
+    if claim.status == Status.UNDECIDED:
+        return claim
+    vector = None if claim.witness is None else [written_number(entry) for entry in claim.witness]
+    trees = [entry for entry in matrix.written.flat if isinstance(entry, Node)]
+    fails = partial(matrix.form_fails, vector=vector, strict=strict)
+    verdict = decisions.refereed(
+        Verdict(claim.status, claim.detail, point), matrix.extents, trees, fails, may_refute=False
+    )
+    return claim if verdict.status == claim.status else Claim(claim.name, verdict.status, claim.scope, verdict.detail)

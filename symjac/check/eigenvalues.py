@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import mpmath
@@ -10,32 +11,40 @@ from flint import arb
 
 from symjac import limits
 from symjac.api.grams import Gram
+from symjac.boundary import public
 from symjac.check.bounds import EXACT_ZERO, as_bounds, read_digits, working_bits
 from symjac.check.definiteness import Question
 from symjac.check.gram_lemma.claims import semidefinite_by_lemma
 from symjac.check.gram_lemma.enclosed import EnclosedGram
 from symjac.check.matrix_entries import (
     MOST_PROVED_ROWS,
-    exact_entries,
+    ExactMatrix,
     has_symbols,
     rounded_bits,
     square_array,
     symmetric_balls,
 )
+from symjac.check.statements import decisions
+from symjac.check.statements.decisions import Verdict, proving, reason_for
 from symjac.check.statements.reading import Reader
 from symjac.errors import InputError, PrecisionError
 from symjac.kernels.enclosures import bracket_least, estimate_least
 from symjac.kernels.singular import why_singular
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.arithmetic import Arithmetic, Reals
 from symjac.numerics.multi import Balls
 from symjac.numerics.precision import bits_for
+from symjac.prover.enclosures import fraction
+from symjac.prover.lowering import Unmodelled
+from symjac.prover.work import Exhausted, TooLarge
 from symjac.reports.claims import Claim, Status
 
-_EXTRA_BITS_CEILING = 1200
+_EXTRA_BITS_CEILING = 1200  # past the digits asked for, when the eigenvalue may be 0
+_EXTRA_BITS_IF_REGULAR = 48_000  # when it is known not to be
+_BITS_OF_EXACT_ENTRIES = 256  # to which they are rounded, when a tolerance says that they are not exact after all
 _NAME = "the least eigenvalue lies within the bounds"
 
 
-def _narrowed(enclose: Callable[[Arithmetic], Values], digits: int, ceiling: int) -> tuple[arb, arb, bool]:
+def _narrowed(enclose: Callable[[Arithmetic], Reals], digits: int, ceiling: int) -> tuple[arb, arb, bool]:
     """Bounds at rising precision, until they agree to ``digits`` or stall; and whether they agree."""
     needed, width = bits_for(digits), None
     bits = working_bits(digits)
@@ -61,7 +70,7 @@ def _of_gram(enclosed: EnclosedGram, layer: int, digits: int) -> Claim:
         return replace(claim, detail=detail, bounds=EXACT_ZERO)
     limits.at_most(gram.size, MOST_PROVED_ROWS, "the points of an enclosed Gram matrix")
     # A suspicion of singularity proves nothing, but it shows that more precision would be wasted.
-    suspicion = why_singular(gram.recursion, gram.points) if layer == gram.depth else None
+    suspicion = why_singular(gram.network, gram.points) if layer == gram.depth else None
     try:
         low, high, reached = _narrowed(
             lambda ar: enclosed.matrix(enclosed.state(ar, layer), layer),
@@ -96,32 +105,29 @@ def _of_matrix(matrix: Any, digits: int, exact: bool) -> Claim:
             "The matrix has rounded entries, from which nothing can be proved. Pass exact=True to read "
             "them literally, or pass the result of symjac.gram() itself."
         )
-    entries, scope = exact_entries(array, Reader()), f"this {len(array)} × {len(array)} matrix"
-    if has_symbols(entries):
+    if has_symbols(array):
         raise InputError("The matrix has symbols. Give them values, or use check.psd with a domain.")
-    sign = Question(False, scope).of_numbers(entries)
-    if sign.bounds == (0, 0):
-        return replace(sign, name=_NAME, detail=f"It is exactly 0. {sign.detail}")
-    low, high, reached = _narrowed(
-        lambda ar: symmetric_balls(ar, entries),
-        digits,
-        40 * _EXTRA_BITS_CEILING if sign.status != Status.UNDECIDED else 0,
-    )
-    detail = (
-        f"To {digits} digits, in ball arithmetic."
-        if reached
-        else f"The bounds are proved, but they don't agree to {digits} digits."
-    )
-    return Claim(
-        _NAME,
-        Status.PROVED if reached else Status.UNDECIDED,
-        scope,
-        detail,
-        bounds=as_bounds(low, high, digits),
-        digits=digits,
-    )
+    question, reader = Question(False, f"this {len(array)} × {len(array)} matrix"), Reader()
+    try:
+        with proving():
+            sign = question.of_exact(exact_matrix := ExactMatrix.read(array, reader, None), reader)
+        if sign.bounds == (0, 0):
+            return replace(sign, name=_NAME, detail=f"It is exactly 0. {sign.detail}")
+        ceiling = _EXTRA_BITS_IF_REGULAR if sign.status != Status.UNDECIDED else 0
+        low, high, reached = _narrowed(lambda ar: symmetric_balls(exact_matrix.entries), digits, ceiling)
+    except (Unmodelled, Exhausted, PrecisionError) as error:
+        return Claim(_NAME, Status.UNDECIDED, question.scope, reason_for(error))
+    if reached:
+        verdict = Verdict(Status.PROVED, f"To {digits} digits, in ball arithmetic.")
+    else:
+        verdict = Verdict(Status.UNDECIDED, f"The bounds are proved, but they don't agree to {digits} digits.")
+    is_lower = partial(exact_matrix.form_fails, vector=None, strict=False, shift=fraction(low))
+    verdict = decisions.refereed(verdict, {}, [], is_lower, may_refute=False)
+    bounds = None if verdict.detail == decisions.OVERRULED else as_bounds(low, high, digits)
+    return Claim(_NAME, verdict.status, question.scope, verdict.detail, bounds=bounds, digits=digits)
 
 
+@public
 def least_eigenvalue(g: Any, digits: int = 30, *, layer: int | None = None, exact: bool = False) -> Claim:
     """Proved ``.bounds`` to ``digits``, for a `Gram`'s terminal matrix or a layer, or an exact matrix.
 
@@ -146,11 +152,15 @@ def _matrix_is_psd(matrix: Any, strict: bool, tol: Any, literal: bool, domain: A
     if literal and tol is not None:
         raise InputError("Give tol or exact=True, not both: literal entries have no error.")
     if (bits is not None or tol is not None) and not (literal or has_symbols(array)):
-        return question.of_rounded(array, bits or 256, tol)
-    entries = exact_entries(array, reader)
-    return question.of_formulas(entries, reader, domain) if has_symbols(entries) else question.of_numbers(entries)
+        return question.of_rounded(array, bits or _BITS_OF_EXACT_ENTRIES, tol)
+    with proving():
+        try:
+            return question.of_exact(ExactMatrix.read(array, reader, domain), reader)
+        except (Unmodelled, Exhausted, TooLarge, PrecisionError) as error:
+            return question.answer(Status.UNDECIDED, reason_for(error))
 
 
+@public
 def psd(
     matrix: Any,
     strict: bool = False,

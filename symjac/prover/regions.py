@@ -1,60 +1,87 @@
-"""Open boxes with exact ends, the points to try in them, and what a proof about them can find."""
+"""Boxes with exact ends, the points to try in them, and what a proof about them can find."""
 
 import random
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import combinations, islice, pairwise, product
+from fractions import Fraction
+from itertools import islice, product
 
-import sympy as sp
+from flint import arb
 
-from symjac.errors import SymjacError
-from symjac.formulas.zeros import candidate_zeros
-from symjac.numerics.arithmetic import Arithmetic
-from symjac.symbolic.constants import try_sign
-from symjac.symbolic.intervals import INFINITY, Interval, Ranges
-from symjac.symbols import x
+from symjac.numerics.caching import cached_property
+from symjac.numerics.multi import Balls
+from symjac.prover.constants import LONG_BITS, long_ball
+from symjac.prover.enclosures import Box, ball
+from symjac.prover.terms import ZERO, Term, number, substituted
+from symjac.symbolic.intervals import INFINITY, Interval
 
-Point = dict[sp.Symbol, sp.Expr]
+Point = dict[Term, Term]
 
-_SIMPLE = [sp.S.Zero, *(sign * sp.Rational(size) for size in (1, "1/2", 2, 3, "1/10", 10, 100) for sign in (1, -1))]
+_ROUND = [ZERO, *(number(sign * Fraction(size)) for size in (1, "1/2", 2, 3, "1/10", 10, 100) for sign in (1, -1))]
+_SHARES = [Fraction(share, 1000) for share in (500, 250, 750, 100, 900, 10, 990, 1, 999)]
 
 
 @dataclass(frozen=True)
 class Span:
-    """The reals strictly between two exact ends."""
+    """The reals strictly between two constants. An end that is None is infinite."""
 
-    low: sp.Expr
-    high: sp.Expr
+    low: Term | None = None
+    high: Term | None = None
 
-    def __contains__(self, point: sp.Expr) -> bool:
-        gaps = ((self.low, point - self.low), (self.high, self.high - point))
-        return all(end.is_infinite or try_sign(gap) == 1 for end, gap in gaps)
-
-    def closure(self, ar: Arithmetic) -> Interval:
-        ranges = Ranges(ar, {})
-        return Interval(
-            -INFINITY if self.low.is_infinite else ranges(self.low).low,
-            INFINITY if self.high.is_infinite else ranges(self.high).high,
+    @cached_property
+    def _ends(self) -> tuple[arb, arb]:
+        return -INFINITY if self.low is None else long_ball(self.low), INFINITY if self.high is None else long_ball(
+            self.high
         )
 
-    def at(self, share: sp.Expr) -> sp.Expr:
-        """The image of a share in (0, 1) under a rational map onto the span."""
-        if self.low.is_infinite:
-            return (share / (1 - share) if self.high.is_infinite else self.high) - (1 - share) / share
-        return self.low + (share / (1 - share) if self.high.is_infinite else share * (self.high - self.low))
+    @cached_property
+    def closure(self) -> Interval:
+        with Balls(LONG_BITS).working():
+            return Interval.around(*self._ends)
 
-    def samples(self) -> list[sp.Expr]:
-        """Simple numbers first, since a witness is read by a person."""
-        spread = [self.at(sp.Rational(share, 1000)) for share in (500, 250, 750, 100, 900, 10, 990, 1, 999)]
-        return list(dict.fromkeys([*(point for point in _SIMPLE if point in self), *spread]))
+    @property
+    def is_bounded(self) -> bool:
+        return self.low is not None and self.high is not None
+
+    def __contains__(self, point: Term) -> bool:
+        """Whether a constant is certainly inside."""
+        low, high = self._ends
+        return bool(
+            low < (value := ball(point, {})) < high
+            or (not low > value and not value > high and low < long_ball(point) < high)
+        )
+
+    def at(self, share: Term) -> Term:
+        """The image of a share in (0, 1) under a rising rational map onto the span."""
+        if self.low is None:
+            return (share / (1 - share) if self.high is None else self.high) - (1 - share) / share
+        return self.low + (share / (1 - share) if self.high is None else share * (self.high - self.low))
+
+    @cached_property
+    def samples(self) -> list[Term]:
+        """Round numbers first, since a witness is read by a person."""
+        inside = [point for point in _ROUND if point in self]
+        return list(dict.fromkeys([*inside, *(self.at(number(share)) for share in _SHARES)]))
 
 
-Region = Mapping[sp.Symbol, Span]
+Region = Mapping[Term, Span]
 
 
-def simple_points(region: Region, count: int) -> Iterator[Point]:
+def box_of(region: Region) -> Box:
+    return Box({symbol: span.closure for symbol, span in region.items()})
+
+
+def used(term: Term, region: Region) -> Region:
+    return {symbol: span for symbol, span in region.items() if symbol in term.symbols}
+
+
+def without(region: Region, symbol: Term) -> Region:
+    return {other: span for other, span in region.items() if other is not symbol}
+
+
+def round_points(region: Region, count: int) -> Iterator[Point]:
     """Round points of a region, the roundest first, and then scattered ones."""
-    columns = [span.samples() for span in region.values()]
+    columns = [span.samples for span in region.values()]
     side = max(2, round(count ** (1 / max(1, len(columns)))))
     corner = islice(product(*(range(min(side, len(column))) for column in columns)), count)
     for indices in sorted(corner, key=sum):
@@ -65,20 +92,22 @@ def simple_points(region: Region, count: int) -> Iterator[Point]:
 
 
 def generic_points(region: Region, count: int) -> Iterator[Point]:
-    """Rational points at which nothing holds by coincidence."""
+    """Points at which nothing holds by coincidence."""
     rng = random.Random(0)
     for _ in range(count):
-        yield {symbol: span.at(sp.Rational(rng.randrange(20, 989), 1009)) for symbol, span in region.items()}
+        yield {symbol: span.at(number(Fraction(rng.randrange(20, 989), 1009))) for symbol, span in region.items()}
 
 
-def ranges_at(ar: Arithmetic, point: Point) -> Ranges:
-    constants = Ranges(ar, {})
-    return Ranges(ar, {symbol: constants.of(value) for symbol, value in point.items()})
+def value_at(term: Term, point: Point) -> arb:
+    return ball(term, {symbol: ball(value, {}) for symbol, value in point.items()})
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A proof with its methods, or no proof, with perhaps a point at which the statement seems to fail."""
+    """A proof with its methods, or no proof, with perhaps a point at which the statement seems to fail.
+
+    The point is only a suggestion, and may leave out symbols that don't matter.
+    """
 
     proved: bool
     methods: frozenset[str] = field(default=frozenset())
@@ -95,12 +124,12 @@ class Finding:
         """For a stronger statement than the one wanted, whose failure says nothing."""
         return self.by(method) if self.proved else UNKNOWN
 
-    def through(self, substitution: Point, region: Region) -> "Finding":
-        """The finding in the symbols that ``substitution`` expressed by those of ``region``."""
+    def through(self, change: Point, region: Region) -> "Finding":
+        """The finding before ``change`` expressed some symbols by those of ``region``."""
         if self.point is None:
             return self
-        point = {symbol: span.samples()[0] for symbol, span in region.items()} | self.point
-        return Finding(False, point=point | {s: value.subs(point) for s, value in substitution.items()})
+        point = {symbol: span.samples[0] for symbol, span in region.items()} | self.point
+        return Finding(False, point=point | {symbol: substituted(value, point) for symbol, value in change.items()})
 
 
 UNKNOWN, TRIVIAL = Finding(False), Finding(True)
@@ -114,47 +143,3 @@ def every(findings: Iterable[Finding], *, patient: bool = True) -> Finding:
             return finding
         proved, methods = proved and finding.proved, methods | finding.methods
     return Finding(proved, methods)
-
-
-def used(expression: sp.Expr, region: Region) -> Region:
-    symbols = expression.free_symbols
-    return {symbol: span for symbol, span in region.items() if symbol in symbols}
-
-
-def without(region: Region, symbol: sp.Symbol) -> Region:
-    return {other: span for other, span in region.items() if other != symbol}
-
-
-def cut_at(region: Region, symbol: sp.Symbol, points: list[sp.Expr]) -> list[tuple[Point, Region]]:
-    """Parts that make up a region, each with the substitution that leads to it."""
-    ends = [region[symbol].low, *points, region[symbol].high]
-    return [({symbol: point}, without(region, symbol)) for point in points] + [
-        ({}, {**region, symbol: Span(low, high)}) for low, high in pairwise(ends)
-    ]
-
-
-def parts_at_zeros(test: sp.Expr, region: Region) -> list[tuple[Point, Region]]:
-    own = used(test, region)
-    if len(own) != 1:
-        return _parts_about_diagonal(test, region)
-    ((symbol, span),) = own.items()
-    try:
-        zeros = candidate_zeros(test.subs(symbol, x), float(span.low), float(span.high))
-    except SymjacError:
-        return []
-    inside = sorted({zero for zero in zeros if zero.is_real and zero in span}, key=float)
-    in_order = all(try_sign(b - a) == 1 for a, b in pairwise(inside))
-    return cut_at(region, symbol, inside) if inside and in_order else []
-
-
-def _parts_about_diagonal(test: sp.Expr, region: Region) -> list[tuple[Point, Region]]:
-    """u = v, u > v and v > u, for two symbols with one span, if the test vanishes where they are equal."""
-    for u, v in combinations(used(test, region), 2):
-        if region[u] == region[v] and sp.expand(test.subs(u, v)) == 0:
-            t, top = sp.Dummy("t", positive=True), region[u].high
-            gap = Span(sp.S.Zero, top if top.is_infinite else sp.S.One)
-            return [({u: v}, without(region, u))] + [
-                ({a: b + (t if top.is_infinite else t * (top - b))}, {**without(region, a), t: gap})
-                for a, b in ((u, v), (v, u))
-            ]
-    return []

@@ -3,76 +3,117 @@
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import count
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
-from symjac.check.statements.comparisons import Verdict, comparisons, decide_all
-from symjac.check.statements.domains import Extent
-from symjac.check.statements.reading import Reader, Witness
-from symjac.check.statements.recurrences import INDEX, Recurrence, Trial
+from symjac.boundary import public
+from symjac.check.statements import decisions
+from symjac.check.statements.decisions import (
+    WHEREVER_FINITE,
+    Verdict,
+    decide,
+    left_out,
+    proving,
+    reason_for,
+    verdict_of,
+)
+from symjac.check.statements.domains import Extent, described
+from symjac.check.statements.reading import Reader, Witness, symbols_of, with_values
+from symjac.check.statements.recurrences import INDEX, Recurrence, Step
+from symjac.check.statements.tracing import Untraceable, traced
 from symjac.errors import InputError
-from symjac.inputs.exact import whole
+from symjac.inputs.exact import exact, whole
+from symjac.inputs.written import Node
 from symjac.messages import shorten
+from symjac.prover.lowering import Unmodelled
+from symjac.prover.work import MOST_WORK, Exhausted, TooLarge, Work
 from symjac.reports.claims import Claim, Report, Status
 
 MOST_STEPS = 100_000
-_SEARCHED_STEPS = 100  # for a failure, when the proof for all n doesn't go through
+_SEARCHED_STEPS = 100, 12  # for a failure, when there is no proof for all n: without parameters, and with them
+_REFEREED_STEPS = 8  # after a proof
+_WORK_FOR_A_STEP = 5000
 _NAME = "the invariant holds at every step"
 
 
-def _with_index(function: Callable[..., Any], name: str) -> Callable[[Any, Any], Any]:
-    """A user's function of the state, and perhaps of n, as one of (state, n)."""
-    try:
-        parameters = inspect.signature(function).parameters.values()
-        required = [p.name for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
-    except ValueError:
-        required = []
+def _is_function(part: Any) -> bool:
+    return callable(part) and (not isinstance(part, sp.Basic) or isinstance(part, sp.Lambda))
+
+
+def _arguments(function: Callable[..., Any], name: str, state: Any, n: Any) -> list[Any]:
+    """What a user's function takes: the state, and perhaps n."""
+    if isinstance(function, sp.Lambda):
+        required = list(map(str, function.variables))
+    else:
+        try:
+            parameters = inspect.signature(function).parameters.values()
+            required = [p.name for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
+        except ValueError:
+            required = []
     if len(required) > 2:
         raise InputError(f"{name} must take the state, or the state and n; it takes {', '.join(required)}.")
-    if len(required) < 2:
-        return lambda state, n: function(state)
-    return (lambda state, n: function(n, state)) if required[0] == "n" else function
+    return [state] if len(required) < 2 else [n, state] if required[0] == "n" else [state, n]
 
 
-def _recurrence(base: Any, step: Any, invariant: Any, start: int, domain: Any, reader: Reader) -> Recurrence:
+def _tree(part: Any, name: str, reader: Reader) -> Node:
+    if _is_function(part):
+        arguments = _arguments(part, name, reader.symbol("x"), reader.symbol(INDEX))
+        return traced(part, arguments, reader, is_condition=name == "invariant")
+    if part is sp.true or part is sp.false:
+        raise InputError(f"SymPy has already evaluated the invariant to {part}. Write it as text.")
+    return reader.statement(part, name) if name == "invariant" else reader.expression(part, name)
+
+
+def _recurrence(
+    base: Any, step: Any, invariant: Any, start: int, domain: Any, reader: Reader, work: Work
+) -> Recurrence:
     if isinstance(base, Mapping) != isinstance(step, Mapping):
         raise InputError("For several symbols, base and step must both map each symbol to a formula.")
-    statement = reader.read(invariant, "invariant")
+    statement = _tree(invariant, "invariant", reader)
     if isinstance(base, Mapping):
         bases, steps = (
-            {reader.symbol(k): reader.expression(v, name) for k, v in m.items()}
-            for m, name in ((base, "base"), (step, "step"))
+            {reader.name(key): reader.expression(value, name) for key, value in formulas.items()}
+            for formulas, name in ((base, "base"), (step, "step"))
         )
-        if set(bases) != set(steps):
-            raise InputError("base and step must name the same symbols.")
+        if set(bases) != set(steps) or len(bases) + len(steps) < len(base) + len(step) or INDEX in steps:
+            raise InputError("base and step must name the same symbols, once each, and not n.")
     else:
-        first, following = reader.expression(base, "base"), reader.expression(step, "step")
-        named = {reader.symbol(key) for key in domain or ()}
-        symbols = (following.free_symbols | statement.free_symbols) - first.free_symbols - named - {INDEX}
-        symbol = reader.symbol("x") if len(symbols) != 1 else symbols.pop()
-        if symbols and symbol not in symbols:
+        first, following = reader.expression(base, "base"), _tree(step, "step", reader)
+        named = {reader.name(key) for key in domain} if isinstance(domain, Mapping) else set()
+        names = symbols_of(following, statement) - symbols_of(first) - named - {INDEX}
+        if _is_function(step) or _is_function(invariant):
+            names |= {"x"}
+        if len(names) > 1 and "x" not in names:
             raise InputError(
                 "Can't tell which symbol is the state. Call it x, or give base={symbol: value} and "
-                "step={symbol: formula}."
+"step={symbol: formula}."
             )
-        bases, steps = {symbol: first}, {symbol: following}
-    for symbol in (*steps, INDEX):
-        assumed = Extent.assumed(reader.given.get(symbol, symbol))
-        if statement in (sp.true, sp.false) and assumed != Extent():
-            raise InputError(
-                f"SymPy has already evaluated the invariant from the assumptions on {symbol}. Write it as text."
-            )
-    parts = comparisons(statement, "invariant")
-    hidden = dict.fromkeys((*steps, INDEX), sp.Dummy())
-    formulas = [*bases.values(), *steps.values(), *(part.difference for part in parts)]
-    others = set().union(*(formula.free_symbols for formula in formulas)) - set(hidden)
-    if any(value.has(*steps) for value in bases.values()):
+        state = names.pop() if len(names) == 1 else "x"
+        bases, steps = {state: first}, {state: following}
+    if symbols_of(*bases.values()) & set(steps):
         raise InputError("base must not contain the state's own symbols.")
-    bases = {symbol: value.subs(INDEX, start) for symbol, value in bases.items()}
-    return Recurrence(bases, steps, parts, reader.domain(domain, *others), start)
+    moving = frozenset({*steps, INDEX})
+    parameters = reader.extents(domain, symbols_of(*bases.values(), *steps.values(), statement) - moving, others=moving)
+    return Recurrence(bases, steps, statement, _declared(reader, moving, start), parameters, start, work)
+
+
+def _declared(reader: Reader, names: frozenset[str], start: int) -> Node:
+    """What SymPy may have assumed of the state. Of n, it must have assumed nothing false."""
+    conditions = []
+    for name in sorted(names & set(reader.given)):
+        assumed, indices = Extent.assumed(reader.given[name]), Extent(sp.Integer(start), is_integer=True)
+        if (assumed & indices != indices) if name == INDEX else assumed.is_integer:
+            raise InputError(
+                f"The symbol {name} is declared for {assumed.describe(name)}, which SymPy may have used already, but "
+                f"{f'n starts at {start}' if name == INDEX else 'a state is real'}. Use a plain symbol, or write text."
+            )
+        conditions += [] if name == INDEX else [assumed.condition(reader.symbol(name))]
+    return Node("and", tuple(conditions))
 
 
 def _verdict_of(answer: Any) -> Verdict:
@@ -85,20 +126,50 @@ def _verdict_of(answer: Any) -> Verdict:
         return Verdict(Status.SUPPORTED, "") if answer else Verdict(Status.REFUTED, "The invariant returned False.")
     if not isinstance(answer, sp.Basic | str):
         raise InputError(f"invariant must return True or False, a relation or a claim; got {shorten(answer)}.")
-    reader = Reader()
-    statement = reader.read(answer, "invariant")
-    return decide_all(comparisons(statement, "invariant"), reader.domain(None, statement))
+    statement = (reader := Reader()).statement(answer, "invariant")
+    return decide(statement, reader.extents(None, symbols_of(statement)))
 
 
-def _called_trials(state: Any, step: Any, invariant: Any, start: int) -> Iterator[Trial]:
+def _called_orbit(state: Any, step: Any, invariant: Any, start: int) -> Iterator[Step]:
+    """The orbit from calls of Python functions. A formula among them is given the state as an exact number."""
+
+    def call(part: Any, name: str, n: int) -> Any:
+        if _is_function(part):
+            return part(*_arguments(part, name, state, n))
+        if name == "step":
+            raise InputError("With an invariant that is called on each state, step must be a function too.")
+        values = {"x": (reader := Reader()).expression(state, "the state"), INDEX: reader.read(n, "n")}
+        statement = with_values(reader.statement(part, name), values)
+        return decide(statement, reader.extents(None, symbols_of(statement)))
+
+    state = exact(state, "base") if isinstance(state, str) else state
     for n in count(start):
-        yield _verdict_of(invariant(state, n)), state
-        state = step(state, n)
+        answer = call(invariant, "invariant", n)
+        yield (
+            answer if isinstance(answer, Verdict) else _verdict_of(answer),
+            state if isinstance(state, Mapping) else {"state": state},
+        )
+        state = call(step, "step", n)
 
 
-def _finite(trials: Iterator[Trial], start: int, steps: int) -> Claim:
-    scope, statuses = f"n = {start}..{start + steps}", set()
-    for n, (verdict, state) in zip(range(start, start + steps + 1), trials, strict=False):
+def _refereed_orbit(recurrence: Recurrence, reader: Reader, bits: int) -> Iterator[Step]:
+    """The prover's orbit, in which the referee has confirmed any failure."""
+    try:
+        for n, (verdict, state) in enumerate(recurrence.orbit(bits), recurrence.start):
+            if verdict.point is not None:
+                fails = partial(recurrence.fails_within, first=n, last=n)
+                verdict = decisions.refereed(
+                    verdict, recurrence.parameters, [], fails, most_bits=4 * bits, may_refute=False
+                )
+            point = verdict.point and reader.witness(verdict.point)
+            yield replace(verdict, point=point), reader.witness(state)
+    except (Unmodelled, Exhausted, TooLarge) as error:
+        yield Verdict(Status.UNDECIDED, reason_for(error)), {}
+
+
+def _finite(orbit: Iterator[Step], start: int, steps: int, parameters: str = "") -> Claim:
+    scope, statuses, omitted = f"n = {start}..{start + steps}{parameters}", set(), ""
+    for n, (verdict, state) in zip(range(start, start + steps + 1), orbit, strict=False):
         if verdict.status in (Status.REFUTED, Status.UNDECIDED):
             word = "fails" if verdict.status == Status.REFUTED else "is undecided"
             where = (
@@ -106,58 +177,45 @@ def _finite(trials: Iterator[Trial], start: int, steps: int) -> Claim:
                 if n == start
                 else f"The first step that {word} is the one to n = {n}."
             )
-            values = state if isinstance(state, Mapping) else {"state": state}
-            witness = Witness({"n": n, **(verdict.point or {}), **values}) if verdict.status == Status.REFUTED else None
+            witness = Witness({"n": n, **(verdict.point or {}), **state}) if verdict.status == Status.REFUTED else None
             return Claim(
-                _NAME, verdict.status, scope, f"{where} {verdict.detail}", witness=witness, evidence={"step": n}
+                _NAME, verdict.status, scope, f"{where} {verdict.detail}".strip(), witness=witness, evidence={"step": n}
             )
         statuses.add(verdict.status)
+        omitted = verdict.left_out or omitted
     how = "is proved" if statuses == {Status.PROVED} else "holds"
-    return Claim(
-        _NAME,
-        Status.SUPPORTED,
-        scope,
-        f"A finite check: the invariant {how} at each of these {steps + 1} values of n, and later ones are open.",
-    )
+    detail = f"A finite check: the invariant {how} at each of these {steps + 1} values of n, and later ones are open."
+    return Claim(_NAME, Status.SUPPORTED, scope + omitted, detail)
 
 
-def _for_all(recurrence: Recurrence) -> Claim:
-    base = next(recurrence.trials(256))[0]
-    step = recurrence.inductive() if base.status == Status.PROVED else base
-    parameters = f"; {recurrence.parameters}" if recurrence.parameters.extents else ""
-    scope = f"all n ≥ {recurrence.start}{parameters}"
-    if step.status == Status.PROVED:
-        return Claim(
-            _NAME,
-            Status.PROVED,
-            scope,
-            f"Base: {base.detail} Step, for any state that the invariant allows: {step.detail}",
-        )
-    finite = _finite(recurrence.trials(1024), recurrence.start, 12 if parameters else _SEARCHED_STEPS)
-    if finite.status == Status.REFUTED:
-        return replace(finite, scope=scope)
-    at = ", ".join(f"{symbol} = {value}" for symbol, value in (step.point or {}).items())
-    reason = (
-        f"The step doesn't carry it from {at}: strengthen the invariant."
-        if at
-        else f"The step is not proved: {step.detail}"
-    )
-    return Claim(_NAME, Status.UNDECIDED, scope, f"{reason} For {finite.scope}: {finite.detail}")
-
-
-def _traced(function: Any, name: str) -> Any:
-    """A function's formula, from calling it on symbols."""
-    if not callable(function) or (isinstance(function, sp.Expr) and not isinstance(function, sp.Lambda)):
-        return function
+def _by_induction(recurrence: Recurrence) -> Verdict:
     try:
-        return _with_index(function, name)(sp.Symbol("x", real=True), sp.Symbol("n", integer=True))
-    except (TypeError, AttributeError) as error:
-        raise InputError(
-            f"A proof for all n needs formulas, but {name} can't be called on SymPy symbols ({error}). "
-            "Pass steps= for a finite check."
-        ) from None
+        base, _ = next(recurrence.orbit(0))
+        if base.status != Status.PROVED:
+            return Verdict(Status.UNDECIDED, "The base is not proved.")
+        outcome = recurrence.inductive()
+    except (Unmodelled, Exhausted, TooLarge) as error:
+        return Verdict(Status.UNDECIDED, reason_for(error))
+    if not outcome.proved:
+        return Verdict(Status.UNDECIDED, f"The step is not proved. {outcome.reason}")
+    detail = f"Base: {base.detail} Step, for any state that the invariant allows: {verdict_of(outcome, {}).detail}"
+    omitted = {base.left_out, left_out(outcome.left_out)} - {""}
+    proof = Verdict(
+        Status.PROVED, detail, None, omitted.pop() if len(omitted) == 1 else WHEREVER_FINITE if omitted else ""
+    )
+    fails = partial(recurrence.fails_within, first=recurrence.start, last=recurrence.start + _REFEREED_STEPS)
+    return decisions.refereed(proof, recurrence.parameters, recurrence.trees, fails)
 
 
+def _for_all(verdict: Verdict, search: Callable[[], Claim], scope: str) -> Claim:
+    if verdict.status == Status.PROVED:
+        return Claim(_NAME, Status.PROVED, scope + verdict.left_out, verdict.detail)
+    if (finite := search()).status == Status.REFUTED:
+        return replace(finite, scope=scope)
+    return Claim(_NAME, Status.UNDECIDED, scope, f"{verdict.detail} For {finite.scope}: {finite.detail}")
+
+
+@public
 def induction(base: Any, step: Any, invariant: Any, steps: Any = None, *, start: Any = 0, domain: Any = None) -> Claim:
     """Whether ``invariant`` holds for x_n at every n, where x_start = ``base`` and x_(n+1) = ``step``.
 
@@ -172,12 +230,28 @@ def induction(base: Any, step: Any, invariant: Any, steps: Any = None, *, start:
     """
     start, reader = whole(start, "start", least=0, most=MOST_STEPS), Reader()
     steps = None if steps is None else whole(steps, "steps", least=0, most=MOST_STEPS)
-    is_function = [callable(part) and not isinstance(part, sp.Basic) for part in (step, invariant)]
-    if steps is not None and all(is_function):
-        return _finite(
-            _called_trials(base, _with_index(step, "step"), _with_index(invariant, "invariant"), start), start, steps
-        )
-    recurrence = _recurrence(base, _traced(step, "step"), _traced(invariant, "invariant"), start, domain, reader)
-    if steps is None:
-        return _for_all(recurrence)
-    return _finite(recurrence.trials(256 + min(8 * steps, 8192)), start, steps)
+    called = _called_orbit(base, step, invariant, start)
+    if (
+        steps is not None
+        and all(_is_function(part) and not isinstance(part, sp.Basic) for part in (step, invariant))
+        and not domain
+    ):
+        return _finite(called, start, steps)
+    work = Work(MOST_WORK + _WORK_FOR_A_STEP * (steps or 0))
+    try:
+        recurrence = _recurrence(base, step, invariant, start, domain, reader, work)
+    except Untraceable as error:
+        reason = f"A proof needs formulas, and a Python function can't be followed with certainty here: {error}."
+        if domain or not _is_function(step) or (steps is None and not isinstance(step, FunctionType)):
+            raise InputError(
+                f"{reason} Write it as text, or pass steps= and two functions for a finite check."
+            ) from None
+        search = partial(_finite, called, start, _SEARCHED_STEPS[0] if steps is None else steps)
+        return _for_all(Verdict(Status.UNDECIDED, reason), search, f"all n ≥ {start}") if steps is None else search()
+    parameters = f"; {described(recurrence.parameters)}" if recurrence.parameters else ""
+    with proving():
+        if steps is not None:
+            return _finite(_refereed_orbit(recurrence, reader, 256 + min(8 * steps, 8192)), start, steps, parameters)
+        verdict = _by_induction(replace(recurrence, work=work.share(MOST_WORK * 3 // 4)))
+        search = partial(_finite, _refereed_orbit(recurrence, reader, 1024), start, _SEARCHED_STEPS[bool(parameters)])
+        return _for_all(verdict, search, f"all n ≥ {start}{parameters}")

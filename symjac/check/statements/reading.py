@@ -1,23 +1,29 @@
-"""A reader's formulas and domains, made exact, with nothing decided on the way in."""
+"""A reader's formulas and domains as written trees and extents, with nothing decided on the way in."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import sympy as sp
 
 from symjac import limits
-from symjac.check.statements.domains import Domain, Extent
-from symjac.errors import InputError
+from symjac.check.statements.domains import Extent, Extents
+from symjac.errors import InputError, SymjacError
 from symjac.formulas.formula import ACTIVATION_FUNCTIONS
 from symjac.inputs.exact import exact
-from symjac.inputs.syntax import FUNCTIONS, parse
-from symjac.messages import shorten
-from symjac.prover.regions import Point
-from symjac.symbolic.constants import try_sign
+from symjac.inputs.syntax import FUNCTIONS
+from symjac.inputs.translation import applied, as_condition, as_number, first_that_holds, from_sympy
+from symjac.inputs.written import CONDITIONS, Node, literal, read_text
+from symjac.messages import plain_name, shorten, suggestion
+from symjac.symbolic.constants import compare
 from symjac.symbols import BY_NAME
 
 MOST_SYMBOLS = 12
+MOST_PARTS = 5000  # of a formula, with named functions written out
+
+_FUNCTIONS = {plain_name(name): function for name, function in {**FUNCTIONS, **ACTIVATION_FUNCTIONS}.items()}
+_CONSTANTS = {**dict.fromkeys(("pi", "Pi", "PI", "π"), Node("pi")), **dict.fromkeys("eE", Node("exp", (literal(1),)))}
+_NOT_NUMBERS = {"nan", "inf", "infinity", "oo", "zoo", "none"}
+_COUNTING = Extent(sp.S.One, is_integer=True)
 
 
 class Witness(dict):
@@ -28,100 +34,169 @@ class Witness(dict):
         return by_name[str(key)]
 
 
-def _extent(given: Any, name: str) -> Extent:
-    sets = {sp.Integers: -sp.oo, sp.Naturals0: sp.S.Zero, sp.Naturals: sp.S.One}
-    if isinstance(given, sp.Set) and given in sets:
-        return Extent(sets[given], is_integer=True)
-    if isinstance(given, range | sp.Range) and given.step == 1:
-        return replace(_extent((given.start, given.stop - 1), name), is_integer=True)
-    if isinstance(given, sp.Interval):
-        closed = _extent((given.start, given.end), name)
-        return replace(closed, low_open=bool(given.left_open), high_open=bool(given.right_open))
-    ends = given if isinstance(given, tuple | list) else (given, given)
-    if len(ends) != 2:
-        raise InputError(f"The domain of {name} must be (low, high) or a SymPy Interval; got {shorten(given)}.")
-    low, high = (exact(end, f"the domain of {name}", infinite=True) for end in ends)
-    return Extent(low, high)
+def symbols_of(*trees: Node) -> set[str]:
+    """The names of the free symbols."""
+    nodes = [node for tree in trees for node in tree.walk()]
+    return {n.label for n in nodes if n.head == "symbol"} - {n.label for n in nodes if n.head in ("sum", "integral")}
+
+
+def with_values(tree: Node, values: Mapping[str, Node]) -> Node:
+    """A tree with others in place of some of its symbols."""
+    new: dict[Node, Node] = {}
+
+    def rebuilt(node: Node) -> Node:
+        if node not in new:
+            is_replaced = node.head == "symbol" and node.label in values
+            new[node] = (
+                values[node.label] if is_replaced else Node(node.head, tuple(map(rebuilt, node.args)), node.label)
+            )
+        return new[node]
+
+    return rebuilt(tree)
 
 
 class Reader:
-    """Reads one statement. Symbols are matched by name, and their assumptions become their domain."""
+    """Reads the parts of one statement. Symbols are matched by name, and their assumptions narrow their domain."""
 
     def __init__(self) -> None:
-        self.given: dict[sp.Symbol, sp.Expr] = {}  # the user's own symbol for each of ours
+        self.given: dict[str, sp.Expr] = {}  # the reader's own SymPy symbols
+        self._constants = {"I"}  # names that text has used, or always uses, for a constant
 
-    def symbol(self, key: Any) -> sp.Symbol:
+    def name(self, key: Any) -> str:
+        """That of a symbol, or of the symbol that a text names."""
         if not isinstance(key, str | sp.Symbol | sp.Indexed):
             raise InputError(f"Expected a symbol or its name; got {shorten(key)}.")
-        name = str(key)
-        return sp.Symbol(BY_NAME[name].name if name in BY_NAME else name, real=True)
+        name = BY_NAME[str(key)].name if str(key) in BY_NAME else str(key)
+        if isinstance(key, str):
+            return "x" if key == "X" and key not in self.given else name
+        other = self.given.setdefault(name, key)
+        if other != key:
+            extents = [Extent.assumed(symbol) for symbol in (key, other)]
+            if key.is_Dummy or other.is_Dummy or extents[0] & extents[1] not in extents:
+                raise InputError(f"Two different symbols are both called {name}. Rename one.")
+            self.given[name] = key if extents[0] & extents[1] == extents[0] else other
+        return name
 
-    def read(self, value: Any, name: str) -> Any:
-        """An expression or a relation."""
+    def symbol(self, key: Any) -> Node:
+        return Node("symbol", label=self.name(key))
+
+    def read(self, value: Any, name: str) -> Node:
+        """A formula or a condition."""
         if isinstance(value, str):
-            plain = {key: self.symbol(key) for key in BY_NAME}
-            value = parse(value, {**FUNCTIONS, **ACTIVATION_FUNCTIONS}, symbols=plain, decide=False)
-        elif isinstance(value, sp.Basic):
-            indexed = value.atoms(sp.Indexed)
-            own = indexed | value.xreplace(dict.fromkeys(indexed, sp.Dummy("_"))).free_symbols
-            swaps = {symbol: self.symbol(symbol) for symbol in own if str(symbol) != "__"}
-            self.given |= {ours: theirs for theirs, ours in swaps.items()}
-            value = _swapped(value, swaps | {number: exact(number, name) for number in value.atoms(sp.Float)})
+            tree = self._resolved(read_text(value), {})
         else:
-            value = exact(value, name, complex_ok=True)
-        return value
+            tree = from_sympy(
+                value if isinstance(value, sp.Basic) else exact(value, name, complex_ok=True), self.symbol
+            )
+        limits.at_most(sum(1 for _ in tree.walk()), MOST_PARTS, "the parts of a formula in a check")
+        return tree
 
-    def expression(self, value: Any, name: str) -> sp.Expr:
-        expression = self.read(value, name)
-        if not isinstance(expression, sp.Expr):
+    def expression(self, value: Any, name: str) -> Node:
+        tree = self.read(value, name)
+        if tree.head in (*CONDITIONS, "tuple"):
             raise InputError(f"{name} must be a number or a formula; got {shorten(value)}.")
-        return expression
+        return tree
 
-    def domain(self, given: Any, *expressions: sp.Basic) -> Domain:
+    def statement(self, value: Any, name: str) -> Node:
+        tree = self.read(value, name)
+        if tree.head not in CONDITIONS:
+            raise InputError(
+                f"{name} must be a relation such as 'tanh(x) <= x', or several joined by 'and'; got {shorten(value)}."
+            )
+        return tree
+
+    def _resolved(self, node: Node, known: dict[Node, Node]) -> Node:
+        """A tree from text, with its names looked up."""
+        if node not in known:
+            operands = [self._resolved(part, known) for part in node.args]
+            if node.head == "name":
+                known[node] = self._named(node.label)
+            else:
+                known[node] = self._called(*node.label, operands) if node.head == "call" else _checked(node, operands)
+        return known[node]
+
+    def _named(self, name: str) -> Node:
+        if name in _CONSTANTS:
+            self._constants.add(name)
+            return _CONSTANTS[name]
+        if name.lower() in _NOT_NUMBERS or name.startswith("_"):
+            raise InputError(f"{shorten(name)} is not a finite number or a symbol.")
+        if plain_name(name) in _FUNCTIONS:
+            raise InputError(f"{name} is a function: write {name}(x).")
+        return self.symbol(name)
+
+    def _called(self, name: str, keywords: tuple[str, ...], operands: list[Node]) -> Node:
+        if (plain := plain_name(name)) not in _FUNCTIONS:
+            raise InputError(
+                f"Unknown function {shorten(name)}.{suggestion(name, [*FUNCTIONS, *ACTIVATION_FUNCTIONS])}"
+            )
+        counts = {"where": [3], "not": [1], **dict.fromkeys(("and", "or", "piecewise"), range(1, MOST_PARTS))}
+        try:
+            if plain not in counts:
+                return applied(_FUNCTIONS[plain], operands, keywords, self.symbol)
+            if keywords or len(operands) not in counts[plain]:
+                raise TypeError
+            if plain != "piecewise":
+                return _checked(Node("if" if plain == "where" else plain), operands)
+            return first_that_holds([pair.args if pair.head == "tuple" else () for pair in operands])
+        except SymjacError:
+            raise
+        except (TypeError, ValueError, AttributeError):
+            raise InputError(f"Can't make sense of {name}(...): check its arguments.") from None
+
+    def extents(self, given: Any, names: set[str], *, others: frozenset[str] = frozenset()) -> Extents:
+        """The domain of these symbols. ``others`` are symbols of the statement that can't be given one."""
         if not isinstance(given, Mapping | None):
             raise InputError(f"domain must map symbols to intervals, as in {{x: (0, 1)}}; got {shorten(given)}.")
-        stated = {self.symbol(key): _extent(value, str(key)) for key, value in (given or {}).items()}
-        symbols = sorted(set().union(*(expression.free_symbols for expression in expressions)), key=str)
-        limits.at_most(len(symbols), MOST_SYMBOLS, "the symbols in a statement")
-        if (unused := set(stated) - set(symbols)) and set(symbols) - set(stated):
+        stated = {self.name(key): Extent.stated(value, str(key)) for key, value in (given or {}).items()}
+        if len(stated) < len(given or ()):
+            raise InputError("The domain names one symbol twice.")
+        limits.at_most(len(names), MOST_SYMBOLS, "the symbols in a statement")
+        for name in (set(stated) | names) & (self._constants | (set(_CONSTANTS) - names)) - ({"I"} & names):
+            raise InputError(f"In text, {name} is a constant, so it can't have a domain. Give the symbol another name.")
+        if (unused := set(stated) - names) and (names - set(stated) or unused & others):
             raise InputError(
-                f"The domain names {', '.join(sorted(map(str, unused)))}, but the statement is in "
-                f"{', '.join(map(str, symbols))}."
+                f"The domain names {', '.join(sorted(unused))}, but "
+                + (
+                    "it is only for parameters."
+                    if unused & others
+                    else f"the statement is in {', '.join(sorted(names))}."
+                )
             )
-        return Domain({symbol: self._extent(symbol, stated.get(symbol)) for symbol in symbols})
+        for symbol in (
+            s for s in self.given.values() if isinstance(s, sp.Indexed) and not all(i.is_Integer for i in s.indices)
+        ):
+            if {str(i) for i in sp.Tuple(*symbol.indices).free_symbols} & {*names, *stated, *others}:
+                raise InputError(
+                    f"{symbol} changes with its index, in a way that a check can't know. Use a plain symbol."
+                )
+        extents = {name: self._extent(name, stated.get(name)) for name in sorted(names | unused)}
+        return {name: extent for name, extent in extents.items() if name in names}
 
-    def _extent(self, symbol: sp.Symbol, stated: Extent | None) -> Extent:
+    def _extent(self, name: str, stated: Extent | None) -> Extent:
+        assumed = Extent.assumed(self.given[name]) if name in self.given else Extent()
         if stated is None:
-            return Extent.assumed(self.theirs(symbol)).rounded()
-        assumed = Extent.assumed(self.given.get(symbol, symbol))
-        if (assumed.low == 0 and stated.low < 0) or (assumed.high == 0 and stated.high > 0):
+            is_ours = name in BY_NAME and self.theirs(name) == BY_NAME[name]
+            return _COUNTING if is_ours and name == "n" else Extent.assumed(BY_NAME[name]) if is_ours else assumed
+        if (assumed.low >= 0 > compare(stated.low, 0)) or (assumed.high <= 0 < compare(stated.high, 0)):
             raise InputError(
-                f"The symbol {symbol} is declared for {assumed.describe(symbol.name)}, which SymPy may have "
-                "used already, but its domain is larger. Use a plain real symbol, or write the statement "
-                "as text."
+                f"The symbol {name} is declared for {assumed.describe(name)}, which SymPy may have used already, "
+                "but its domain is larger. Use a plain real symbol, or write the statement as text."
             )
-        extent = replace(
-            stated,
-            low_open=stated.low_open or (assumed.low_open and stated.low == 0),
-            high_open=stated.high_open or (assumed.high_open and stated.high == 0),
-            is_integer=stated.is_integer or assumed.is_integer,
-        ).rounded()
-        width = extent.high - extent.low
-        if not (width is sp.oo or (width.is_finite and try_sign(width) == 1) or (width == 0 and extent.ends)):
-            raise InputError(f"The domain of {symbol} is empty. Give it as (low, high), with low ≤ high.")
+        if stated.is_empty or (extent := stated & assumed).is_empty:
+            raise InputError(f"The domain of {name} is empty. Give it as (low, high), with low ≤ high.")
         return extent
 
-    def theirs(self, symbol: sp.Symbol) -> sp.Expr:
-        return self.given.get(symbol, BY_NAME.get(symbol.name, symbol))
+    def theirs(self, name: str) -> sp.Expr:
+        return self.given.get(name) or BY_NAME.get(name) or sp.Symbol(name, real=True)
 
-    def witness(self, point: Point) -> Witness:
-        return Witness({self.theirs(symbol): value for symbol, value in point.items()})
+    def witness(self, point: Mapping[str, Any]) -> Witness:
+        return Witness({self.theirs(name): value for name, value in point.items()})
 
 
-def _swapped(statement: Any, swaps: Mapping[Any, Any]) -> Any:
-    """A substitution that doesn't let SymPy decide a relation by evaluating it."""
-    if isinstance(statement, sp.core.relational.Relational):
-        return statement.func(*(side.xreplace(swaps) for side in statement.args), evaluate=False)
-    if isinstance(statement, sp.And):
-        return sp.And(*(_swapped(part, swaps) for part in statement.args))
-    return statement.xreplace(swaps)
+def _checked(node: Node, operands: list[Node]) -> Node:
+    """A node with these operands, each made a condition or a number as its place demands."""
+    conditions = {"and": len(operands), "or": len(operands), "not": 1, "if": 1}.get(node.head, 0)
+    if node.head != "tuple":
+        operands = [*map(as_condition, operands[:conditions]), *map(as_number, operands[conditions:])]
+    return Node(node.head, tuple(operands), node.label)

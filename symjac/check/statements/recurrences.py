@@ -1,155 +1,222 @@
-"""A recurrence given by formulas: its orbit, and whether its step carries an invariant."""
+"""A recurrence given by formulas: its orbit, and whether its step carries an invariant.
 
-from collections.abc import Iterator
+The step is proved on a set that contains every state that the invariant allows. Linear and quadratic parts of the
+invariant bound each state symbol, which is then written as low + s (high - low) with s in [0, 1].
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
-from typing import Any
 
-import sympy as sp
+from flint import arb
 
-from symjac.check.statements.comparisons import Comparison, Verdict, decide_all, never_zero, poles
-from symjac.check.statements.domains import Domain, Extent
+from symjac.check.referee import LeftOut, Trial
+from symjac.check.statements.decisions import (
+    Verdict,
+    in_sympy,
+    is_complex,
+    is_false,
+    listed,
+    verdict_of,
+    with_indices,
+)
+from symjac.check.statements.domains import Extents, lowered
+from symjac.errors import InputError, PrecisionError
+from symjac.inputs.written import Node, literal
 from symjac.numerics.multi import Balls
-from symjac.prover.regions import Point
-from symjac.prover.switches import substituted
+from symjac.prover.algebra import coefficients, expanded, reduces_to_zero
+from symjac.prover.constants import constant_sign, long_ball
+from symjac.prover.enclosures import Box, ball, ball_sign
+from symjac.prover.lowering import SIGNS, Condition, Goal, Lowering
+from symjac.prover.problems import Outcome, Problem, Values
+from symjac.prover.regions import Point, Span
+from symjac.prover.terms import HALF, ONE, UNDEFINED, ZERO, Term, number, substituted, symbol
+from symjac.prover.work import TooLarge, Work
 from symjac.reports.claims import Status
-from symjac.symbolic.constants import try_sign
-from symjac.symbolic.intervals import Interval, Ranges
-from symjac.symbolic.vanishing import is_undefined, vanishes
 
-_LONGEST_STATE = 1500  # digits and operations; a longer state goes on as an interval
-INDEX = sp.Symbol("n", real=True)
-_OPPOSITE = {">": ">=", ">=": ">"}
+INDEX = "n"
 
-Trial = tuple[Verdict, Any]  # the invariant at one step, and the state there
+_N = symbol(INDEX)
+_LONGEST_STATE = 5000  # bits of its numbers, with 250 for each other part; a longer state goes on in balls
+_NOT_FINITE = "The state is not finite."
+
+Step = tuple[Verdict, Mapping[str, object]]  # the invariant at one n, and the state there
+Limit = tuple[Term, bool]  # a bound on a state symbol, and whether it is strict
 
 
-def _length(value: sp.Expr) -> int:
-    nodes = sp.preorder_traversal(value)
-    return sum((node.p.bit_length() + node.q.bit_length()) // 3 if node.is_Rational else 50 for node in nodes)
+def _length(value: Term) -> int:
+    numbers = (r for node in value.nodes if node.head in ("number", "+") for r in node.data)
+    return 250 * len(value.nodes) + sum((r.numerator * r.denominator).bit_length() for r in numbers)
 
 
 @dataclass(frozen=True)
 class Recurrence:
-    """A state of one or more symbols, with formulas in those, n and any parameters."""
+    """A state of one or more symbols, with trees in those, n and any parameters. Use it in the scope of `proving`.
 
-    base: Point
-    step: Point
-    invariant: list[Comparison]
-    parameters: Domain
+    ``declared`` says what SymPy has assumed of the state, which the orbit must keep to.
+    """
+
+    base: Mapping[str, Node]
+    step: Mapping[str, Node]
+    invariant: Node
+    declared: Node
+    parameters: Extents
     start: int
+    work: Work
 
-    def _at(self, state: Point, index: sp.Expr) -> list[Comparison]:
-        return [part.at({**state, INDEX: index}) for part in self.invariant]
+    @property
+    def trees(self) -> list[Node]:
+        return [*self.base.values(), *self.step.values(), self.invariant]
 
-    def _next(self, state: Point, index: sp.Expr) -> Point:
-        return {s: substituted(formula, {**state, INDEX: index}) for s, formula in self.step.items()}
+    def _lowered(
+        self, formulas: Mapping[str, Node], state: Mapping[str, Term], n: Term, next_n: Term
+    ) -> tuple[dict[str, Term], list[Goal], Lowering]:
+        """A new state from formulas, the invariant there, and the conditions of both."""
+        lowering = Lowering({**state, INDEX: n}, is_complex=is_complex(*self.trees))
+        following = {name: lowering.term(formula) for name, formula in formulas.items()}
+        lowering.change_values({**following, INDEX: next_n})
+        for term, relation in lowering.goals(self.declared):
+            lowering.require_that(Goal(term, relation), "The state leaves what its SymPy symbol is declared to be")
+        return following, lowering.goals(self.invariant), lowering
 
-    def trials(self, bits: int) -> Iterator[Trial]:
-        """The invariant at n = start, start + 1, ..."""
-        state = self.base
+    def orbit(self, bits: int) -> Iterator[Step]:
+        """The invariant at n = start, start + 1, ..., exactly while the state is short, and then in balls."""
+        formulas, state, before, domain = self.base, {}, self.start, lowered(self.parameters)
+        history: dict[Condition, None] = {}  # what the earlier states needed of the parameters
         for n in count(self.start):
-            if any(is_undefined(value) for value in state.values()):
-                yield Verdict(Status.REFUTED, "The state is not finite.", {}), state
-                return
-            if sum(map(_length, state.values())) > _LONGEST_STATE:
+            following, goals, lowering = self._lowered(formulas, state, number(before), number(n))
+            if sum(map(_length, following.values())) > _LONGEST_STATE and state:
                 break
-            yield decide_all(self._at(state, sp.Integer(n)), self.parameters), state
-            state = {
-                s: value if value.is_number else sp.together(value)
-                for s, value in self._next(state, sp.Integer(n)).items()
-            }
-        if all(value.is_number for value in state.values()):
-            yield from self._enclosed_trials(state, n, Balls(bits))
+            formulas, state, before = self.step, following, n
+            if UNDEFINED in state.values() and Condition(ZERO, None) in lowering.conditions:
+                yield Verdict(Status.REFUTED, _NOT_FINITE, {}), {}
+            history |= lowering.conditions
+            outcome = Problem(goals, history, with_indices(domain, lowering), self.work).settle()
+            history = {each: None for each in history if each.term.symbols}
+            verdict = verdict_of(outcome, self.parameters)
+            yield verdict, {} if verdict.status == Status.PROVED else self._shown(state)
+            if domain:
+                with suppress(TooLarge):
+                    state = {name: expanded(value, self.work) for name, value in state.items()}
+        if not any(value.symbols for value in state.values()) and not domain:
+            yield from self._orbit_in_balls(state, before, bits)
         yield Verdict(Status.UNDECIDED, "The state has grown too long to follow."), {}
 
-    def _enclosed_trials(self, state: Point, first: int, ar: Balls) -> Iterator[Trial]:
-        with ar.working():
-            box = {symbol: Ranges(ar, {})(value) for symbol, value in state.items()}
-        for n in count(first):
-            with ar.working():
-                ranges = Ranges(ar, box | {INDEX: Interval.around(ar.number(n))})
-                values = [(ranges(part.difference), part.operator) for part in self.invariant]
-                shown = {symbol: side.ball.str(20, radius=False) for symbol, side in box.items()}
-                box = {symbol: ranges(formula) for symbol, formula in self.step.items()}
-            if not all(side.is_bounded for side in box.values()):
+    @staticmethod
+    def _shown(state: Mapping[str, Term]) -> Mapping[str, object]:
+        with suppress(InputError, PrecisionError):
+            return in_sympy({symbol(name): value for name, value in state.items()}, state)
+        return {name: long_ball(value).str(20, radius=False) for name, value in state.items() if not value.symbols}
+
+    def _orbit_in_balls(self, state: Mapping[str, Term], last: int, bits: int) -> Iterator[Step]:
+        following, goals, lowering = self._lowered(self.step, {name: symbol(name) for name in state}, _N, _N + 1)
+        with Balls(bits).working():
+            balls = {symbol(name): ball(value, {}) for name, value in state.items()}
+        for n in count(last) if not lowering.indices else ():
+            with Balls(bits).working():
+                known = balls | {_N: arb(n)}
+                balls = {symbol(name): ball(value, known) for name, value in following.items()}
+                needs = [(ball(each.term, known), each.is_pole) for each in lowering.conditions]
+                values = [(ball(term, known), relation) for term, relation in goals]
+            if not all(ball_sign(value) if is_pole else value >= 0 for value, is_pole in needs):
                 return
-            if any(value.sign and (op == "==" or (op != "!=" and value.sign < 0)) for value, op in values):
-                yield Verdict(Status.REFUTED, "It fails there in interval arithmetic.", {}), shown
-            elif all((value.sign and op != "==") or (op == ">=" and value.low >= 0) for value, op in values):
-                yield Verdict(Status.PROVED, ""), shown
-            elif all(value.sign or (op == "==" and abs(value).high < 2.0**-150) for value, op in values):
-                yield Verdict(Status.SUPPORTED, ""), shown
+            if any(ball_sign(value) and ball_sign(value) not in SIGNS[relation] for value, relation in values):
+                verdict = Verdict(Status.REFUTED, "It fails there in interval arithmetic.", {})
+            elif all(ball_sign(value) or (relation == ">=" and value >= 0) for value, relation in values):
+                verdict = Verdict(Status.PROVED, "")
+            elif all(ball_sign(value) or (relation == "==" and abs(value) < 2.0**-150) for value, relation in values):
+                verdict = Verdict(Status.SUPPORTED, "")
             else:
-                yield Verdict(Status.UNDECIDED, "The enclosures of the state are too wide to decide it."), shown
+                verdict = Verdict(Status.UNDECIDED, "The enclosures of the state are too wide to decide it.")
+            is_shown = verdict.status == Status.REFUTED
+            yield verdict, {s.data[0]: value.str(20, radius=False) for s, value in balls.items() if is_shown}
 
-    def inductive(self) -> Verdict:
-        """Whether the invariant at n implies the invariant at n + 1, on a set that contains all it allows."""
-        state, extents = self._allowed()
-        domain = Domain({**self.parameters.extents, INDEX: Extent(sp.Integer(self.start), is_integer=True), **extents})
-        following = self._next(state, INDEX)
-        goals = self._at(following, INDEX + 1)
-        goals = [goal for goal, before in zip(goals, self._at(state, INDEX), strict=True) if not _carried(goal, before)]
-        verdict = decide_all(goals, domain) if goals else Verdict(Status.PROVED, "By exact algebra.")
-        if verdict.point is not None:
-            at = {INDEX: verdict.point[INDEX]} | {s: value.subs(verdict.point) for s, value in state.items()}
-            return replace(verdict, point=at)
-        if verdict.status != Status.PROVED:
-            return verdict
-        # A parameter's value can be left out of the claim, but a state that the orbit may reach can't.
-        moving = [pole for pole in poles(*self.step.values()) if pole.has(INDEX, *self.step)]
-        if not never_zero((substituted(pole, state) for pole in moving), domain):
-            return Verdict(Status.UNDECIDED, "It may lead to an infinite state from one that the invariant allows.")
-        formulas = (*self.base.values(), *following.values(), *(part.difference for part in self._at(state, INDEX)))
-        if not never_zero(poles(*formulas), domain):
-            return replace(verdict, detail=f"{verdict.detail} Values that make a formula infinite are left out.")
-        return verdict
+    def fails_within(self, trial: Trial, first: int, last: int) -> bool:
+        """The referee's own orbit: whether the invariant is false, or the state infinite, at some n in a range."""
+        point, fails = {**self.base, INDEX: literal(self.start)}, is_false(self.invariant)
+        parameters = {name: Node("symbol", label=name) for name in self.parameters}
+        trial = Trial(trial.ar, {**parameters, INDEX: literal(self.start)}, trial, ties=trial.ties)
+        for n in range(self.start, last + 1):
+            try:
+                before, trial = trial, Trial(trial.ar, {**parameters, **point}, trial, ties=trial.ties)
+            except LeftOut:
+                return n >= first and not self.parameters
+            if not (before.is_real or is_complex(*self.trees)):
+                return False
+            if n >= first and fails(trial):
+                return True
+            point = {**self.step, INDEX: literal(n + 1)}
+        return False
 
-    def _allowed(self) -> tuple[Point, dict[sp.Symbol, Extent]]:
-        """The states that the invariant allows, or more, in terms of symbols that range over extents."""
+    def inductive(self) -> Outcome:
+        """Whether the invariant at n makes the next state real and finite, and the invariant true at n + 1."""
+        plain = {name: symbol(name) for name in self.step}
+        hypothesis = Lowering(is_complex=is_complex(*self.trees))
+        assumed = hypothesis.goals(self.invariant)
+        state, ranges = self._allowed([*assumed, *hypothesis.goals(self.declared)], plain)
+        first = number(self.start)
+        domain = {**lowered(self.parameters), _N: Values(Span(first), (first,), True), **ranges}
+        _, goals, lowering = self._lowered(self.step, state, _N, _N + 1)
+        before = [substituted(term, {plain[name]: value for name, value in state.items()}) for term, _ in assumed]
+        goals = [goal for goal, earlier in zip(goals, before, strict=True) if not self._is_carried(goal, earlier)]
+        # A parameter's value can be left out of the claim, but a state or an n that the orbit may reach can't.
+        moving = [each for each in lowering.conditions if each.is_pole and each.term.symbols & {_N, *ranges}]
+        goals += [Goal(each.term, "!=") for each in moving]
+        conditions = [each for each in lowering.conditions if each not in moving]
+        outcome = Problem(goals, conditions, with_indices(domain, lowering), self.work, on_every_face=True).settle()
+        if (point := outcome.witness or outcome.place) is None:
+            return outcome
+        at = self._shown({INDEX: point[_N]} | {name: substituted(value, point) for name, value in state.items()})
+        what = f"{outcome.reason} after a step" if outcome.reason else "The step doesn't carry it"
+        return replace(outcome, witness=None, place=None, reason=f"{what} from {listed(at)}: strengthen the invariant.")
+
+    def _is_carried(self, goal: Goal, before: Term) -> bool:
+        """Whether the step leaves a difference as it was or, in an equation, only changes its sign."""
+        box = Box({s: Span().closure for s in goal.term.symbols | before.symbols})
+        return any(
+            reduces_to_zero(goal.term - s * before, box, self.work)
+            for s in ((1, -1) if goal.relation == "==" else (1,))
+        )
+
+    def _allowed(self, assumed: list[Goal], symbols: Mapping[str, Term]) -> tuple[dict[str, Term], dict[Term, Values]]:
+        """The states that the invariant allows, or more, as terms in symbols with these values."""
         state: Point = {}
-        extents = {}
-        for symbol in self.step:
-            bounds: dict[int, tuple[sp.Expr, bool]] = {}
-            for part in self.invariant:
-                for side, end in _bounds(part, symbol):
-                    if not end.has(*(other for other in self.step if other not in state)):
-                        bounds.setdefault(side, (end.subs(state, simultaneous=True), part.operator == ">"))
-            (low, low_open), (high, high_open) = (bounds.get(1, (-sp.oo, False)), bounds.get(-1, (sp.oo, False)))
-            if 0 in bounds:
-                state[symbol] = bounds[0][0]
-            elif low.is_number and high.is_number:
-                state[symbol], extents[symbol] = symbol, Extent(low, high, low_open, high_open)
-            elif len(bounds) == 2:
-                state[symbol] = low + symbol * (high - low)
-                extents[symbol] = Extent(sp.S.Zero, sp.S.One, low_open, high_open)
+        ranges = {}
+        for s in symbols.values():
+            limits: dict[int, Limit] = {}
+            for side, end, is_strict in (limit for goal in assumed for limit in self._limits(goal, s)):
+                if not end.symbols & (set(symbols.values()) - set(state)):
+                    end, (other, _) = substituted(end, state), limits.get(side, (None, None))
+                    if other is None or (not (end - other).symbols and side * ball_sign(long_ball(end - other)) > 0):
+                        limits[side] = end, is_strict
+            (low, low_open), (high, high_open) = (limits.get(side, (None, True)) for side in (1, -1))
+            ends = [end for end in (low, high) if end is not None]
+            if 0 in limits:
+                state[s] = limits[0][0]
+                continue
+            if any(end.symbols for end in ends) or (len(ends) == 2 and not long_ball(high - low) > 0):
+                state[s] = low + s * (high - low) if len(ends) == 2 else high - s if low is None else low + s
+                low_open, high_open = (high_open, True) if low is None else (low_open, high_open)
+                low, high = ZERO, ONE if len(ends) == 2 else None
             else:
-                state[symbol] = low + symbol if 1 in bounds else high - symbol
-                extents[symbol] = Extent(sp.S.Zero, low_open=low_open or high_open)
-        return state, extents
+                state[s] = s
+            closed = (end for end, is_open in ((low, low_open), (high, high_open)) if end is not None and not is_open)
+            ranges[s] = Values(Span(low, high), tuple(closed))
+        return {name: state[s] for name, s in symbols.items()}, ranges
 
-
-def _bounds(part: Comparison, symbol: sp.Symbol) -> Iterator[tuple[int, sp.Expr]]:
-    """What a comparison says of a symbol: a value (0), a lower bound (1) or an upper bound (-1)."""
-    difference = part.difference
-    for absolute in difference.atoms(sp.Abs):  # c - |u| ≥ 0 is two linear bounds
-        if part.operator in _OPPOSITE and not (difference + absolute).has(symbol):
-            for side in (1, -1):
-                yield from _bounds(Comparison(difference + absolute + side * absolute.args[0], part.operator), symbol)
-    polynomial = difference.as_poly(symbol)
-    if polynomial is None or part.operator == "!=":
-        return
-    lead, *rest = polynomial.all_coeffs()
-    sign = try_sign(lead) if lead.is_number else None
-    if sign and len(rest) == 1:
-        yield sign * (part.operator != "=="), -rest[0] / lead
-    elif sign == -1 and len(rest) == 2 and part.operator in _OPPOSITE and difference.free_symbols == {symbol}:
-        centre, spread = -rest[0] / (2 * lead), sp.sqrt(rest[0] ** 2 - 4 * lead * rest[1]) / (-2 * lead)
-        yield from ((side, centre - side * spread) for side in (1, -1) if spread.is_real)
-
-
-def _carried(goal: Comparison, before: Comparison) -> bool:
-    """Whether the step leaves a difference as it was or, in an equation, only changes its sign."""
-    return any(
-        vanishes(goal.difference - sign * before.difference) for sign in ((1, -1) if goal.operator == "==" else (1,))
-    )
+    def _limits(self, goal: Goal, s: Term) -> Iterator[tuple[int, Term, bool]]:
+        """What a goal says of a symbol: a value (0), a lower bound (1) or an upper bound (-1), and if it is strict."""
+        term, relation = goal
+        is_inequality, is_strict = relation in (">", ">="), relation == ">"
+        for part, weight in term.summands():
+            if part.head == "abs" and weight < 0 and is_inequality:  # c - |u| ≥ 0 is c - u ≥ 0 and c + u ≥ 0
+                for side in (1, -1):
+                    yield from self._limits(Goal(term + (side * part.args[0] - part) * weight, relation), s)
+                return
+        match coefficients(term, s, self.work) if relation != "!=" else None:
+            case [b, a] if not a.symbols and (sign := constant_sign(a, self.work)):
+                yield sign * is_inequality, -b / a, is_strict
+            case [c, b, a] if is_inequality and term.symbols == {s} and constant_sign(a, self.work) == -1:
+                if long_ball(discriminant := b * b - 4 * a * c) > 0:
+                    yield from ((side, (side * discriminant**HALF - b) / (2 * a), is_strict) for side in (1, -1))

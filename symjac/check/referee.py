@@ -1,0 +1,240 @@
+"""The referee: a statement, as it was written, evaluated in complex balls at one point.
+
+It shares no code with the prover. A refutation must pass it, and a proof must survive it. Rationals stay exact, a
+ball that excludes 0 gives a sign, and a tie is settled only by the exact algebra of `symbolic.constants`.
+"""
+
+import operator
+from collections.abc import Callable, Mapping
+from fractions import Fraction
+from functools import reduce
+from typing import Any
+
+import sympy as sp
+from flint import acb, arb, fmpq
+
+from symjac.errors import InputError, PrecisionError
+from symjac.inputs import guards
+from symjac.inputs.translation import ELEMENTARY
+from symjac.inputs.written import Node, literal
+from symjac.numerics.arithmetic import Arithmetic
+from symjac.symbolic.constants import try_sign
+
+Value = Fraction | acb
+
+_RELATIONS = {"<": operator.lt, "<=": operator.le, "==": operator.eq, "!=": operator.ne}
+_LONGEST_RATIONAL = 20_000  # bits; a longer one goes on as a ball
+_MOST_TERMS, _MOST_NODES = 2000, 20_000  # of a sum, and of a quadrature
+_LONGEST_CHAIN = 40  # of states, through which exact algebra is tried
+_ENTIRE = ("exp", "sin", "cos", "sinh", "cosh", "erf", "erfc", "erfi", "tanh", "gamma")  # or with poles, and no cut
+
+
+class LeftOut(Exception):
+    """The statement has no value here: it divides by 0, or meets another pole."""
+
+
+class Unclear(Exception):
+    """Neither balls nor algebra settle it."""
+
+
+def as_ball(value: Value) -> acb:
+    return acb(fmpq(value.numerator, value.denominator)) if isinstance(value, Fraction) else value
+
+
+class Trial:
+    """One point, in the scope of an arithmetic. Its coordinates are trees, whose own symbols are those of ``outer``.
+
+    Without ``ties``, a tie that rationals don't show is `Unclear`. ``is_real`` stays True while all values are real.
+    Outside `Balls`, estimates are allowed for the parts that have no enclosure.
+    """
+
+    def __init__(self, ar: Arithmetic, point: Mapping[str, Node], outer: "Trial | None" = None, *, ties: bool) -> None:
+        self.ar, self.point, self.ties, self.is_real = ar, point, ties, True
+        self.outer = outer or self
+        self.chain: int = 0 if outer is None else outer.chain + 1
+        self._values: dict[Node, Value] = {}
+        self._coordinates = {name: self.outer.value(node) for name, node in point.items()}
+        if self.chain > _LONGEST_CHAIN:
+            self.outer = self
+
+    def holds(self, node: Node) -> bool:
+        if node.head in _RELATIONS:
+            left, right = node.args
+            if node.head in ("==", "!="):
+                return self.is_zero(left - right) == (node.head == "==")
+            self.sign(left, only_real=True), self.sign(right, only_real=True)
+            return _RELATIONS[node.head](self.sign(left - right), 0)
+        truths = [self.holds(part) for part in node.args]
+        return {"truth": node.label, "and": all(truths), "or": any(truths), "not": not any(truths)}[node.head]
+
+    def is_zero(self, node: Node) -> bool:
+        value = as_ball(self.value(node))
+        return not (value.is_finite() and not value.contains(0)) and (value.is_zero() or self._exact_sign(node) == 0)
+
+    def sign(self, node: Node, *, only_real: bool = False) -> int:
+        value = as_ball(self.value(node))
+        if not value.imag.contains(0):
+            raise Unclear
+        if value.is_finite() and value.imag.is_zero() and (only_real or value.is_zero() or not value.contains(0)):
+            return int(value.real > 0) - int(value.real < 0)
+        return self._exact_sign(node)
+
+    def _exact_sign(self, node: Node) -> int:
+        try:
+            sign = try_sign(self.exact(node)) if self.ties and self.chain <= _LONGEST_CHAIN else None
+        except (InputError, PrecisionError):
+            raise Unclear from None
+        if sign is None:
+            raise Unclear
+        return sign
+
+    def value(self, node: Node) -> Value:
+        if node not in self._values:
+            value = self._evaluate(node)
+            if isinstance(value, Fraction) and (value.numerator * value.denominator).bit_length() > _LONGEST_RATIONAL:
+                value = as_ball(value)
+            self._values[node] = value
+            self.is_real &= isinstance(value, Fraction) or value.imag.contains(0)
+        return self._values[node]
+
+    def _taken(self, node: Node) -> Node:
+        """The operand that an if, a max or a given stands for."""
+        if node.head == "if":
+            return node.args[1 if self.holds(node.args[0]) else 2]
+        for part in node.args:
+            self.value(part)
+        if node.head == "max":
+            return reduce(lambda a, b: b if self.holds(Node("<", (a, b))) else a, node.args)
+        return node.args[0]
+
+    def _evaluate(self, node: Node) -> Value:
+        match node.head:
+            case "number":
+                return node.label
+            case "symbol":
+                return self._coordinates[node.label] if node.label in self.point else self.outer.value(node)
+            case "if" | "max" | "given":
+                return self.value(self._taken(node))
+            case "undefined":
+                raise LeftOut
+            case "sum":
+                return _combined(operator.add, [Fraction(0), *(term.value(node.args[0]) for term in self._terms(node))])
+            case "integral":
+                return self._integral(node)
+        values = [self.value(part) for part in node.args]
+        match node.head:
+            case "+" | "*":
+                return _combined(operator.add if node.head == "+" else operator.mul, values)
+            case "^":
+                return self._power(node, *values)
+            case "pi" | "I":
+                return acb.pi() if node.head == "pi" else acb(0, 1)
+            case "constant" | "foreign":
+                return self._from_sympy(node)
+        (u,), (value,) = node.args, values
+        if isinstance(value, Fraction) and node.head in ("abs", "re"):
+            return abs(value) if node.head == "abs" else value
+        if node.head in ("abs", "re", "im"):
+            return acb({"abs": abs(as_ball(value)), "re": as_ball(value).real, "im": as_ball(value).imag}[node.head])
+        pole = {"log": u, "atanh": u * u - literal(1)}.get(node.head)
+        if pole is not None and self.is_zero(pole):
+            raise LeftOut
+        result = getattr(as_ball(value), node.head)()
+        if node.head == "gamma" and not result.is_finite():
+            raise LeftOut if isinstance(value, Fraction) and value <= 0 and value.denominator == 1 else Unclear
+        return result
+
+    def _power(self, node: Node, base: Value, exponent: Value) -> Value:
+        is_whole = isinstance(exponent, Fraction) and exponent.denominator == 1
+        if is_whole and 0 <= exponent <= 64:  # type: ignore[operator]
+            return _combined(operator.mul, [Fraction(1), *[base] * int(exponent)])
+        if self.is_zero(node.args[0]):
+            if (sign := self.sign(node.args[1])) < 0:
+                raise LeftOut
+            return Fraction(sign == 0)
+        if (
+            is_whole
+            and isinstance(base, Fraction)
+            and abs(exponent) * (base.numerator * base.denominator).bit_length() < _LONGEST_RATIONAL
+        ):
+            return base ** int(exponent)
+        return as_ball(base).sqrt() if exponent == Fraction(1, 2) else as_ball(base) ** as_ball(exponent)
+
+    def _terms(self, node: Node) -> list["Trial"]:
+        low, high = (self.value(end) for end in node.args[1:3])
+        if (
+            not all(isinstance(end, Fraction) and end.denominator == 1 for end in (low, high))
+            or not -1 <= high - low < _MOST_TERMS
+        ):
+            raise Unclear
+        return [Trial(self.ar, {node.label: literal(j)}, self, ties=self.ties) for j in range(int(low), int(high) + 1)]
+
+    def _from_sympy(self, node: Node) -> Value:
+        try:
+            number = self.exact(node)
+            if not (number.is_number and (number.is_Rational or self.ties or node.head == "constant")):
+                raise Unclear
+            return Fraction(number.p, number.q) if number.is_Rational else acb(self.ar.number(number))
+        except Exception:  # SymPy's own functions fail in many ways
+            raise Unclear from None
+
+    def exact(self, node: Node) -> sp.Expr:
+        """The value as a SymPy number, built under the guards that keep SymPy from judging signs."""
+        if isinstance(value := self._values.get(node), Fraction):
+            return sp.Rational(value)
+        match node.head:
+            case "symbol":
+                return self.outer.exact(self.point.get(node.label, node))
+            case "if" | "max" | "given":
+                return self.exact(self._taken(node))
+            case "sum":
+                return sp.Add(*(term.exact(node.args[0]) for term in self._terms(node)))
+            case "integral" | "undefined":
+                raise Unclear
+        operands = [self.exact(part) for part in node.args]
+        if node.head == "foreign":
+            return guards.substitute(node.label[0], dict(zip(node.label[1], operands, strict=True)))
+        if node.head in ELEMENTARY:
+            function = ELEMENTARY[node.head]
+            return (guards.exponential if function in guards.EXPONENTIALS else guards.call)(function, *operands)
+        builders = {"+": sp.Add, "*": sp.Mul, "^": guards.power, "re": sp.re, "im": sp.im}
+        if operands:
+            return builders[node.head](*operands)
+        return sp.Rational(node.label) if node.head == "number" else {"pi": sp.pi, "I": sp.I}.get(node.head, node.label)
+
+    def _integral(self, node: Node) -> acb:
+        """FLINT's quadrature. Its error bound needs the integrand on complex balls, where it must be analytic."""
+        body, *ends = node.args
+        if self.ar.is_rigorous and any(end.head == "infinity" for end in ends):
+            raise Unclear
+        low, high = (acb(end.label * 2**12) if end.head == "infinity" else as_ball(self.value(end)) for end in ends)
+
+        def integrand(part: Node, t: acb, analytic: bool) -> acb:
+            if part.head == "symbol" and part.label == node.label:
+                return t
+            if part not in moving:
+                return as_ball(self.value(part))
+            u, *others = (integrand(operand, t, analytic) for operand in part.args)
+            match part.head:
+                case "+" | "*":
+                    return reduce(operator.add if part.head == "+" else operator.mul, others, u)
+                case "^" if part.args[1].head == "number" and part.args[1].label.denominator == 1:
+                    return u ** int(part.args[1].label)
+                case "^":
+                    return u.pow(others[0], analytic=analytic)
+                case "log":
+                    return u.log(analytic=analytic)
+                case "abs" | "max" if all(
+                    leaf.head in ("+", "*", "number", "symbol", "abs", "max") for leaf in part.walk()
+                ):
+                    return reduce(lambda a, b: a.real_max(b, analytic=analytic), others or [-u], u)
+            return getattr(u, part.head)() if part.head in _ENTIRE else acb(arb.nan())
+
+        moving = {part for part in body.walk() if any(leaf.label == node.label for leaf in part.walk())}
+        if any(part.head in ("if", "sum", "integral") for part in moving):
+            raise Unclear
+        return acb.integral(lambda t, analytic: integrand(body, t, analytic), low, high, eval_limit=_MOST_NODES)
+
+
+def _combined(operation: Callable[[Any, Any], Any], values: list[Value]) -> Value:
+    return reduce(operation, values if all(isinstance(value, Fraction) for value in values) else map(as_ball, values))

@@ -1,0 +1,224 @@
+"""SymPy expressions as written trees, through an allow-list of classes. Nothing is evaluated on the way.
+
+Beside the heads of `inputs.written`, a tree may then have:
+
+- ``symbol`` (the label is its name), ``pi``, and ``constant`` (the label is a computed number);
+- those of `ELEMENTARY`, ``max``, ``re`` and ``im``;
+- ``undefined``, which has no value, and ``given``, which is its first operand wherever the second has a value;
+- ``sum`` and ``integral``, of a body between two ends, with the name of the bound symbol as the label. An end may
+  be ``infinity``, and a sum may have a fourth operand: a suggestion for its partial sum up to the bound symbol;
+- ``foreign``, for all else. The label is a SymPy expression and the symbols in it that stand for the operands.
+
+Other functions are replaced by their definitions: tan u is sin u / cos u, and sinc u is 1 at 0 and sin(u)/u elsewhere.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from fractions import Fraction
+from functools import lru_cache
+from typing import Any
+
+import sympy as sp
+
+from symjac.errors import InputError
+from symjac.inputs.exact import exact
+from symjac.inputs.guards import Builder, guarded
+from symjac.inputs.written import CONDITIONS, Node, comparison, literal
+from symjac.messages import shorten
+from symjac.symbolic.computed import Computed
+from symjac.symbolic.opaque import Opaque
+from symjac.symbolic.special import ImagPart, RealPart
+
+_NAMES = "exp log sin cos sinh cosh tanh asin acos atan asinh acosh atanh erf erfc erfi gamma"
+ELEMENTARY = {**{name: getattr(sp, name) for name in _NAMES.split()}, "abs": sp.Abs}
+
+_MOST_TERMS = 200  # of a sum or a product that is written out
+_LONGEST_SUMMAND = 30  # operations; SymPy's search for a closed form has no bound on longer ones
+_ZERO, _ONE, _UNDEFINED = literal(0), literal(1), Node("undefined")
+
+
+def _of(head: str, *operands: Node) -> Node:
+    return Node(head, operands)
+
+
+def _by_sign(u: Node, negative: Node, zero: Node, positive: Node) -> Node:
+    return _of("if", _of("<", u, _ZERO), negative, _of("if", _of("<", _ZERO, u), positive, zero))
+
+
+_HEADS = {
+    **{function: name for name, function in ELEMENTARY.items() if name != "log"},
+    **{sp.Add: "+", sp.Mul: "*", sp.Pow: "^", sp.Max: "max", sp.re: "re", sp.im: "im", RealPart: "re", ImagPart: "im"},
+}
+_DEFINITIONS: dict[Any, Callable[..., Node]] = {
+    sp.log: lambda u, base=None: _of("log", u) if base is None else _of("log", u) / _of("log", base),
+    sp.tan: lambda u: _of("sin", u) / _of("cos", u),
+    sp.cot: lambda u: _of("cos", u) / _of("sin", u),
+    sp.sec: lambda u: _ONE / _of("cos", u),
+    sp.csc: lambda u: _ONE / _of("sin", u),
+    sp.coth: lambda u: _ONE / _of("tanh", u),
+    sp.sech: lambda u: _ONE / _of("cosh", u),
+    sp.csch: lambda u: _ONE / _of("sinh", u),
+    sp.sinc: lambda u: _of("if", _of("==", u, _ZERO), _ONE, _of("sin", u) / u),
+    sp.sign: lambda u: _by_sign(u, -_ONE, _ZERO, _ONE),
+    sp.Heaviside: lambda u, at_zero: _by_sign(u, _ZERO, at_zero, _ONE),
+    sp.Min: lambda *values: -_of("max", *(-value for value in values)),
+    sp.factorial: lambda u: _of("gamma", u + _ONE),
+    sp.conjugate: lambda u: _of("re", u) - Node("I") * _of("im", u),
+    sp.UnevaluatedExpr: lambda u: u,
+}
+_CONNECTIVES = {sp.And: "and", sp.Or: "or", sp.Not: "not"}
+_CONSTANTS = {
+    sp.pi: Node("pi"),
+    sp.E: _of("exp", _ONE),
+    sp.I: Node("I"),
+    sp.GoldenRatio: (_ONE + literal(5) ** literal(Fraction(1, 2))) / literal(2),
+    sp.true: Node("truth", label=True),
+    sp.false: Node("truth", label=False),
+    **dict.fromkeys((sp.nan, sp.zoo, sp.oo, -sp.oo), _UNDEFINED),
+}
+
+
+def as_number(node: Node) -> Node:
+    """A condition counts as 1 or 0 where a number is wanted, as in x*(x > 0)."""
+    if node.head == "tuple":
+        raise InputError("A list of values is not one formula. Write decimals with a point, as in 0.5.")
+    return _of("if", node, _ONE, _ZERO) if node.head in CONDITIONS else node
+
+
+def as_condition(node: Node) -> Node:
+    if node.head not in CONDITIONS:
+        raise InputError("A formula stands where a condition such as x > 0 is wanted: check the arguments.")
+    return node
+
+
+def first_that_holds(branches: Sequence[Sequence[Node]]) -> Node:
+    """The value of the first (value, condition) whose condition holds."""
+    result = _UNDEFINED
+    for value, test in reversed(branches):
+        result = _of("if", as_condition(test), as_number(value), result)
+    return result
+
+
+def from_sympy(expression: Any, symbol: Callable[[Any], Node], bound: Mapping[Any, Node] = {}) -> Node:
+    """The tree of an expression or a condition. ``symbol`` gives the node of each symbol that is not ``bound``."""
+    known = dict(bound)
+
+    def read(part: Any) -> Node:
+        if part not in known:
+            known[part] = translate(part)
+        return known[part]
+
+    def translate(part: Any) -> Node:
+        kind = type(part)
+        if part.is_Rational or part.is_Float:
+            value = exact(part, "a number")
+            return literal(Fraction(value.p, value.q))
+        if part in _CONSTANTS:
+            return _CONSTANTS[part]
+        if isinstance(part, sp.Symbol | sp.Indexed):
+            return symbol(part)
+        if isinstance(part, Opaque | Computed):
+            return read(part.content) if isinstance(part, Opaque) else Node("constant", label=part)
+        if kind in _HEADS or kind in _DEFINITIONS:
+            operands = [as_number(read(argument)) for argument in part.args]
+            return _of(_HEADS[kind], *operands) if kind in _HEADS else _DEFINITIONS[kind](*operands)
+        if kind is sp.Piecewise:
+            return first_that_holds([[read(half) for half in pair.args] for pair in part.args])
+        if isinstance(part, sp.Sum | sp.Product | sp.Integral) and len(part.limits[-1]) == 3:
+            return _over_a_range(part, lambda inner, more: from_sympy(inner, symbol, {**bound, **more}))
+        if kind is sp.Derivative and (derivative := _derivative(part, read(part.expr))) is not None:
+            return _of("given", read(derivative), read(part.expr))
+        if not isinstance(part, sp.Expr) or part.is_Matrix:
+            return _condition(part, read)
+        if part.is_Function and not hasattr(part, "operands") and all(isinstance(a, sp.Expr) for a in part.args):
+            stand_ins = _stand_ins(len(part.args))
+            return Node("foreign", tuple(map(read, part.args)), (part.func(*stand_ins), stand_ins))
+        return _foreign(part, read)
+
+    return read(expression)
+
+
+def _foreign(expression: sp.Expr, read: Callable[[Any], Node]) -> Node:
+    symbols = tuple(sorted(expression.free_symbols, key=str))
+    return Node("foreign", tuple(map(read, symbols)), (expression, symbols))
+
+
+def _condition(part: Any, read: Callable[[Any], Node]) -> Node:
+    if part.is_Relational:
+        return comparison(part.rel_op, *(as_number(read(side)) for side in part.args))
+    if type(part) in _CONNECTIVES:
+        return _of(_CONNECTIVES[type(part)], *(as_condition(read(argument)) for argument in part.args))
+    if type(part) is sp.ITE:
+        test, yes, no = (as_condition(read(argument)) for argument in part.args)
+        return _of("<", _ZERO, _of("if", test, as_number(yes), as_number(no)))
+    if type(part) is sp.Contains and isinstance(interval := part.args[1], sp.Interval):
+        value = read(part.args[0])
+        ends = ((interval.start, ">", interval.left_open), (interval.end, "<", interval.right_open))
+        sides = [comparison(r + "=" * (not is_open), value, read(e)) for e, r, is_open in ends if not e.is_infinite]
+        return _of("and", _of("<=", value, value), *sides)
+    raise InputError(f"{shorten(part)} is not a formula, or a condition made of comparisons, and, or and not.")
+
+
+def _over_a_range(part: Any, read: Callable[[Any, Mapping[Any, Node]], Node]) -> Node:
+    """A sum, a product or an integral, by its outermost range."""
+    *inner, (variable, low, high) = part.limits
+    body = part.func(part.function, *inner) if inner else part.function
+    is_integral = isinstance(part, sp.Integral)
+    if not is_integral and low.is_Integer and high.is_Integer and 0 <= high.p - low.p < _MOST_TERMS and not inner:
+        terms = (read(body, {variable: literal(j)}) for j in range(low.p, high.p + 1))
+        return _of("+" if isinstance(part, sp.Sum) else "*", *terms)
+    if not is_integral and (isinstance(part, sp.Product) or low.is_infinite or high.is_infinite):
+        return _foreign(_closed_form(part) or part, lambda symbol: read(symbol, {}))
+    name = f"{variable} in {part}"  # no other symbol has such a name
+    scope = {variable: Node("symbol", label=name)}
+    ends = [Node("infinity", label=1 if end > 0 else -1) if end.is_infinite else read(end, {}) for end in (low, high)]
+    if is_integral:
+        return Node("integral", (read(body, scope), *ends), name)
+    last = sp.Dummy(integer=True, nonnegative=True)
+    closed = _closed_form(sp.Sum(body, (variable, low, last))) if low.is_Integer else None
+    suggestion = [] if closed is None else [read(closed, {last: scope[variable]})]
+    return Node("sum", (read(body, scope), *ends, *suggestion), name)
+
+
+def _closed_form(total: sp.Expr) -> sp.Expr | None:
+    """SymPy's value of a sum or a product. It may be wrong at special values, so it is only a suggestion."""
+    if sp.count_ops(total.function) <= _LONGEST_SUMMAND and all(abs(n) < 64 for n in total.function.atoms(sp.Integer)):
+        with suppress(Exception):  # its summation fails in many ways
+            closed = total.doit()
+            return None if closed.has(sp.Sum, sp.Product, sp.AccumBounds) else closed
+    return None
+
+
+def _derivative(derivative: sp.Derivative, function: Node) -> sp.Expr | None:
+    """The derivative of a function with no kink or jump, at which SymPy's rules would be wrong."""
+    smooth = {*ELEMENTARY, "+", "*", "^", "number", "pi", "symbol", "constant", "given"} - {"abs"}
+    is_low = all(symbol.is_Symbol and order.is_Integer and order <= 8 for symbol, order in derivative.variable_count)
+    if is_low and all(node.head in smooth for node in function.walk()):
+        return sp.diff(guarded(derivative.expr).doit(), *derivative.variable_count)
+    return None
+
+
+@lru_cache(maxsize=16)
+def _stand_ins(count: int) -> tuple[sp.Symbol, ...]:
+    return tuple(sp.Dummy(f"u{i}") for i in range(count))
+
+
+def applied(
+    function: Builder, operands: Sequence[Node], keywords: Sequence[str], symbol: Callable[[Any], Node]
+) -> Node:
+    """A function that builds SymPy expressions, on trees. It sees only stand-ins, so it can't cancel anything.
+
+    The last operands are passed by ``keywords``.
+    """
+    template, stand_ins = _template(function, len(operands), tuple(keywords))
+    values = dict(zip(stand_ins, map(as_number, operands), strict=True))
+    result = from_sympy(template, symbol, values)
+    for stand_in in set(stand_ins) - template.free_symbols:
+        result = _of("given", result, values[stand_in])
+    return result
+
+
+@lru_cache(maxsize=256)
+def _template(function: Builder, count: int, keywords: tuple[str, ...]) -> tuple[Any, tuple[sp.Symbol, ...]]:
+    stand_ins, plain = _stand_ins(count), count - len(keywords)
+    return sp.S.One * function(*stand_ins[:plain], **dict(zip(keywords, stand_ins[plain:], strict=True))), stand_ins

@@ -1,0 +1,118 @@
+"""Ways to cut a region where a term is 0. The parts always make up the whole, so a bad cut costs only time."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import combinations, pairwise
+
+import sympy as sp
+
+from symjac.errors import InputError, PrecisionError
+from symjac.formulas.zeros import candidate_zeros, simple_numbers_near
+from symjac.inputs.translation import from_sympy
+from symjac.prover.algebra import Ring, coefficients, reduces_to_zero
+from symjac.prover.constants import constant_sign, long_ball, to_sympy
+from symjac.prover.lowering import Lowering, Unmodelled
+from symjac.prover.regions import Point, Region, Span, box_of, used, without
+from symjac.prover.terms import HALF, ONE, ZERO, Term, function, substituted
+from symjac.prover.work import TooLarge, Work
+from symjac.symbols import x
+
+Part = tuple[Point, Region]  # a substitution, and the region of the symbols that remain after it
+
+_INVERSES = {"exp": "log", "log": "exp", "tanh": "atanh", "sinh": "asinh", "asinh": "sinh", "atanh": "tanh"}
+_NUMERICAL_SEARCH = 30_000  # units of work
+
+
+def _constant(number: sp.Expr) -> Term:
+    return Lowering().term(from_sympy(number, NotImplemented))
+
+
+def cut_at(region: Region, symbol: Term, points: list[Term]) -> list[Part]:
+    """The parts between and at those of some constants that are certainly inside the span, and certainly apart."""
+    span, inside = region[symbol], []
+    for point in sorted((point for point in points if point in region[symbol]), key=lambda p: long_ball(p).mid()):
+        if not inside or long_ball(inside[-1]) < long_ball(point):
+            inside.append(point)
+    between = [({}, {**region, symbol: Span(*ends)}) for ends in pairwise([span.low, *inside, span.high])]
+    return [({symbol: point}, without(region, symbol)) for point in inside] + between if inside else []
+
+
+def _solutions(term: Term, value: Term, t: Term, work: Work) -> list[Term] | None:
+    """Where a term in one symbol may take a constant value, if algebra can tell."""
+    moving = [(part, weight) for part, weight in term.summands() if part.symbols]
+    if not moving or term is t:
+        return [value] if moving else []
+    if term.head == "+" and len(moving) == 1:
+        ((part, weight),) = moving
+        return _solutions(part, (value - term + part * weight) / weight, t, work)
+    if term.head in _INVERSES or (term.head in ("erf", "atan", "asin") and value is ZERO):
+        inverse = function(_INVERSES[term.head], value) if term.head in _INVERSES else value
+        return _solutions(term.args[0], inverse, t, work)
+    match coefficients(term - value, t, work):
+        case [c, b]:
+            return [-c / b]
+        case [c, b, a]:
+            return [(side * (b * b - 4 * a * c) ** HALF - b) / (2 * a) for side in (1, -1)]
+    return None
+
+
+def _zeros(term: Term, t: Term, span: Span, work: Work, numerically: bool) -> list[Term]:
+    found = _solutions(term, ZERO, t, work)
+    if found is not None:
+        return found
+    found = []
+    for factor, _ in Ring(term, work).factors():
+        if (own := _solutions(factor, ZERO, t, work)) is not None:
+            found += own
+        elif numerically and not factor.has_switch and not box_of({t: span}).inner_sign(factor):
+            work.spend(_NUMERICAL_SEARCH)
+            with suppress(InputError, PrecisionError, Unmodelled):
+                ends = float(span.closure.low), float(span.closure.high)
+                found += [_constant(z) for z in candidate_zeros(to_sympy(factor, {t: x}), *ends) if z.is_real]
+    return found
+
+
+def zeros_near(term: Term, region: Region, place: float, work: Work) -> Iterator[Term]:
+    """Simple numbers such as π/2, close to a float, at which a term in one symbol is exactly 0."""
+    ((t, span),) = region.items()
+    for guess in map(_constant, simple_numbers_near(place)):
+        if guess in span and constant_sign(substituted(term, {t: guess}), work) == 0:
+            yield guess
+
+
+def parts_at_zeros(term: Term, region: Region, work: Work, *, numerically: bool = True) -> list[Part]:
+    """Parts on which the term may keep one sign, or none if no cut is found."""
+    own = used(term, region)
+    with suppress(TooLarge):
+        if len(own) == 1:
+            ((t, span),) = own.items()
+            return cut_at(region, t, _zeros(term, t, span, work, numerically))
+        for factor, _ in Ring(term, work).factors():
+            if len(factor.symbols) == 1 and (parts := parts_at_zeros(factor, region, work, numerically=numerically)):
+                return parts
+        return about_diagonal(term, region, work) or _about_graph(term, region, work)
+    return []
+
+
+def about_diagonal(term: Term, region: Region, work: Work) -> list[Part]:
+    """u = v, u > v and v > u, for two symbols with one span, if the term vanishes where they are equal."""
+    for u, v in combinations(used(term, region), 2):
+        if region[u] == region[v] and reduces_to_zero(substituted(term, {u: v}), box_of(region), work):
+            top = region[u].high  # the larger symbol becomes its distance from the smaller, or its share of the room
+            return [({u: v}, without(region, u))] + [
+                (
+                    {a: b + (a if top is None else a * (top - b))},
+                    {**region, a: Span(ZERO, None if top is None else ONE)},
+                )
+                for a, b in ((u, v), (v, u))
+            ]
+    return []
+
+
+def _about_graph(term: Term, region: Region, work: Work) -> list[Part]:
+    """A term a v + b, with v on the whole line and a rational, takes the place of v. It must be defined everywhere."""
+    for v, span in used(term, region).items():
+        linear = coefficients(term, v, work) if span == Span() else None
+        if linear and len(linear) == 2 and linear[1].value and box_of(region).is_analytic(linear[0]):
+            return [({v: (v - linear[0]) / linear[1]}, region)]
+    return []

@@ -1,0 +1,269 @@
+"""From a written tree to terms, with the conditions under which the tree has a value.
+
+Terms cancel as they are built, so the conditions are taken from the tree, one for each operation, in the order of
+evaluation. At a point where they all hold, each part of the tree is real and finite, and the terms are its values.
+A condition inside a branch is made to hold trivially wherever that branch is not taken.
+
+Only a tree that mentions I has complex values, and each is then a pair of real terms.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache, reduce
+from typing import NamedTuple
+
+from symjac import limits
+from symjac.inputs.translation import ELEMENTARY
+from symjac.inputs.written import Node
+from symjac.prover.calculus import own_restrictions
+from symjac.prover.terms import (
+    HALF,
+    ONE,
+    PI,
+    UNDEFINED,
+    ZERO,
+    Term,
+    cases,
+    constant,
+    function,
+    maximum,
+    number,
+    substituted,
+    symbol,
+    total,
+)
+
+Pair = tuple[Term, Term]  # the real and the imaginary part
+
+SIGNS = {"==": (0,), "!=": (-1, 1), ">": (1,), ">=": (0, 1)}  # that satisfy a goal
+NOT_REAL = "It is not real"
+_TRUTHS = {"<": (0, 0, 1), "<=": (0, 1, 1), "==": (0, 1, 0), "!=": (1, 0, 1)}  # by the sign of right - left
+
+
+class Unmodelled(Exception):
+    """The tree has a part of which the prover knows nothing."""
+
+
+class Condition(NamedTuple):
+    """A *pole* must not be 0, or the point is left out. Any other term must not be negative, or ``failure`` holds."""
+
+    term: Term
+    failure: str | None
+
+    @property
+    def is_pole(self) -> bool:
+        return self.failure is None
+
+
+class Goal(NamedTuple):
+    """A term that is claimed to be > 0, >= 0, == 0 or != 0."""
+
+    term: Term
+    relation: str
+
+
+def _chosen(truth: Term, yes: Term, no: Term) -> Term:
+    """For a truth, which is made of cases that end in 1 and 0."""
+
+    @cache
+    def choose(part: Term) -> Term:
+        if part.head == "cases":
+            return cases(part.args[0], *map(choose, part.args[1:]))
+        return part if part is UNDEFINED else yes if part is ONE else no
+
+    return choose(truth)
+
+
+def _times(a: Pair, b: Pair) -> Pair:
+    if a[1] is ZERO and b[1] is ZERO:
+        return a[0] * b[0], ZERO
+    return a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]
+
+
+class Lowering:
+    """Lowers trees in turn, and gathers their ``conditions``. ``values`` has terms to put for some symbols.
+
+    ``indices`` has the least value of each index of a sum. Conditions on it must hold for all integers from there.
+    """
+
+    def __init__(self, values: Mapping[str, Term] = {}, *, is_complex: bool = False) -> None:
+        self.values, self.is_complex = values, is_complex
+        self.conditions: dict[Condition, None] = {}
+        self.indices: dict[Term, Term] = {}
+        self._taken = ONE  # the truth of the branches that lead to the present node
+        self._known: dict[tuple[Node, Term], Pair] = {}
+
+    def goals(self, statement: Node) -> list[Goal]:
+        if statement.head == "and":
+            return [goal for part in statement.args for goal in self.goals(part)]
+        if statement.head not in _TRUTHS:
+            return [Goal(_chosen(self._truth(statement), ONE, -ONE), ">")]
+        if statement.head == "==":
+            return [Goal(part, "==") for part in self._gap(statement)]
+        return [Goal(self._test(statement), statement.head.replace("<", ">"))]
+
+    def term(self, node: Node) -> Term:
+        """The value of a tree that must be real."""
+        real, imaginary = self._pair(node)
+        self._require(-function("abs", imaginary))
+        return real
+
+    def change_values(self, values: Mapping[str, Term]) -> None:
+        self.values, self._known = values, {}
+
+    def require_that(self, goal: Goal, failure: str) -> None:
+        """Make a goal one of the conditions."""
+        outcomes = (ONE if sign in SIGNS[goal.relation] else -ONE for sign in (-1, 0, 1))
+        self._require(goal.term if goal.relation == ">=" else cases(goal.term, *outcomes), failure)
+
+    def _require(self, term: Term, failure: str | None = NOT_REAL) -> None:
+        term = _chosen(self._taken, term, ONE)
+        if term is not UNDEFINED and (term.value is None or (term.value < 0 if failure else term.value == 0)):
+            self.conditions[Condition(term, failure)] = None
+
+    @contextmanager
+    def _within(self, truth: Term) -> Iterator[None]:
+        outer, self._taken = self._taken, _chosen(self._taken, truth, ZERO)
+        yield
+        self._taken = outer
+
+    def _gap(self, relation: Node) -> Pair:
+        left, right = map(self._pair, relation.args)
+        return right[0] - left[0], right[1] - left[1]
+
+    def _test(self, relation: Node) -> Term:
+        """A term whose sign decides a comparison."""
+        if relation.head in ("<", "<="):
+            left, right = map(self.term, relation.args)
+            return right - left
+        real, imaginary = self._gap(relation)
+        return real if imaginary is ZERO else real**2 + imaginary**2
+
+    def _truth(self, node: Node) -> Term:
+        if node.head in _TRUTHS:
+            return cases(self._test(node), *map(number, _TRUTHS[node.head]))
+        if node.head == "truth":
+            return number(int(node.label))
+        truths = [self._truth(part) for part in node.args]
+        if node.head == "not":
+            return _chosen(truths[0], ZERO, ONE)
+        return reduce(lambda a, b: _chosen(a, b, ZERO) if node.head == "and" else _chosen(a, ONE, b), truths)
+
+    def _pair(self, node: Node) -> Pair:
+        if (key := (node, self._taken)) not in self._known:
+            self._known[key] = self._lower(node)
+        return self._known[key]
+
+    def _lower(self, node: Node) -> Pair:
+        match node.head:
+            case "number":
+                return number(node.label), ZERO
+            case "symbol":
+                return self.values.get(node.label) or symbol(node.label), ZERO
+            case "pi" | "constant":
+                return PI if node.head == "pi" else constant(node.label), ZERO
+            case "I":
+                return ZERO, ONE
+            case "undefined":
+                self._require(ZERO, None)
+                return UNDEFINED, ZERO
+            case "+":
+                real, imaginary = zip(*map(self._pair, node.args), strict=True)
+                return total((part, 1) for part in real), total((part, 1) for part in imaginary)
+            case "*":
+                return reduce(_times, map(self._pair, node.args))
+            case "^":
+                return self._power(*map(self._pair, node.args))
+            case "max":
+                return reduce(maximum, map(self.term, node.args)), ZERO
+            case "re" | "im":
+                return self._pair(node.args[0])[node.head == "im"], ZERO
+            case "given":
+                self._pair(node.args[1])
+                return self._pair(node.args[0])
+            case "if":
+                return self._if(self._truth(node.args[0]), *node.args[1:])
+            case "sum" if len(node.args) == 4:
+                return self._sum(node), ZERO
+            case name if name in ELEMENTARY:
+                return self._function(name, *self._pair(node.args[0]))
+        raise Unmodelled(node.label[0] if node.head == "foreign" else f"the {node.head}")
+
+    def _if(self, truth: Term, yes: Node, no: Node) -> Pair:
+        branches = []
+        for node, is_taken in ((yes, truth), (no, _chosen(truth, ZERO, ONE))):
+            with self._within(is_taken):
+                branches.append((UNDEFINED, ZERO) if is_taken is ZERO else self._pair(node))
+        return _chosen(truth, branches[0][0], branches[1][0]), _chosen(truth, branches[0][1], branches[1][1])
+
+    def _function(self, name: str, a: Term, b: Term) -> Pair:
+        if b is ZERO and name == "log" and self.is_complex:
+            self._require(a, None)
+            return function("log", function("abs", a)), cases(a, PI, ZERO, ZERO)
+        if b is ZERO:
+            for inner, not_negative, not_zero in own_restrictions(name, a):
+                if not_negative:
+                    self._require(inner)
+                if not_zero:
+                    self._require(inner, None)
+            return function(name, a), ZERO
+        match name:
+            case "abs":
+                return (a**2 + b**2) ** HALF, ZERO
+            case "exp":
+                return function("exp", a) * function("cos", b), function("exp", a) * function("sin", b)
+            case "cosh" | "sinh":
+                other = "sinh" if name == "cosh" else "cosh"
+                return function(name, a) * function("cos", b), function(other, a) * function("sin", b)
+            case "cos":
+                return self._function("cosh", -b, a)
+            case "sin":
+                return _times((ZERO, -ONE), self._function("sinh", -b, a))
+            case "tanh":
+                return _times(self._function("sinh", a, b), self._power(self._function("cosh", a, b), (-ONE, ZERO)))
+        raise Unmodelled(f"{name} of a complex number")
+
+    def _power(self, base: Pair, exponent: Pair) -> Pair:
+        (b, imaginary), e = base, exponent[0]
+        power = e.value if exponent[1] is ZERO else None
+        if power is not None:
+            is_number = b.value is not None and imaginary is ZERO
+            limits.at_most(int(abs(power)), limits.NUMBER_DIGITS if is_number else limits.EXPONENT, "exponents")
+        if imaginary is not ZERO and power is not None and power.denominator == 1:
+            if power < 0:
+                inverse = self._power((b**2 + imaginary**2, ZERO), (-ONE, ZERO))
+                base = _times((b, -imaginary), inverse)
+            return reduce(_times, [base] * abs(int(power)), (ONE, ZERO))
+        if imaginary is ZERO and power is None and (b.head in ("exp", "pi") or (b.value or 0) > 0):
+            return self._function("exp", *_times(exponent, (function("log", b), ZERO)))
+        if imaginary is not ZERO or exponent[1] is not ZERO:
+            raise Unmodelled("a complex power")
+        # For b < 0 the principal value is |b|^e (cos πe + i sin πe), which is real if e is whole.
+        turn = cases(b, function("sin", PI * e), ZERO, ZERO)
+        if not self.is_complex:
+            self._require(b if power is not None and power.denominator > 1 else -function("abs", turn))
+        self._require(cases(e, b, ONE, ONE), None)
+        if power is not None and (power.denominator == 1 or not self.is_complex):
+            return b**power, ZERO
+        below, above = (function("exp", e * function("log", side * b)) for side in (-1, 1))
+        real = cases(b, below * function("cos", PI * e), cases(e, UNDEFINED, ONE, ZERO), above)
+        return real, cases(b, below * function("sin", PI * e), ZERO, ZERO) if self.is_complex else ZERO
+
+    def _sum(self, node: Node) -> Term:
+        """Σ f(j) from a to b is F(b), if F(a - 1) = 0 and F(j) - F(j - 1) = f(j) for every whole j ≥ a."""
+        body, low, high, suggestion = node.args
+        j, first, last = symbol(node.label), self.term(low), self.term(high)
+        self._require(-function("abs", function("sin", PI * last)), "A sum's end is not whole")
+        self._require(last - first + 1, "A sum's ends are out of order")
+        self.indices[j], unproved = first, "SymPy's closed form of a sum is not confirmed"
+        inner = [Lowering({**self.values, node.label: index}) for index in (j, j, j - 1)]
+        summand, partial, before = (
+            own.term(tree) for own, tree in zip(inner, (body, suggestion, suggestion), strict=True)
+        )
+        if any(own.indices for own in inner):
+            raise Unmodelled("a sum inside a sum")
+        for term, failure in (condition for own in inner for condition in own.conditions):
+            self._require(term if failure else cases(term, ONE, -ONE, ONE), unproved)
+        for difference in (partial - before - summand, substituted(before, {j: first})):
+            self._require(-function("abs", difference), unproved)
+        return substituted(partial, {j: last})

@@ -1,0 +1,186 @@
+"""The search for a proof that a term is positive, or zero, wherever it is defined in an open box.
+
+It cuts the box until each abs, max and case is decided, and then tries its rules in turn. Every rule is sound on
+its own; samples only suggest what to try, and where the statement may fail.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import chain
+
+from symjac.prover.algebra import reduces_to_zero
+from symjac.prover.calculus import derivative, restrictions
+from symjac.prover.constants import constant_sign
+from symjac.prover.cuts import Part, parts_at_zeros
+from symjac.prover.enclosures import ball_sign
+from symjac.prover.regions import (
+    TRIVIAL,
+    UNKNOWN,
+    Finding,
+    Region,
+    box_of,
+    every,
+    generic_points,
+    round_points,
+    used,
+    value_at,
+)
+from symjac.prover.terms import SWITCHES, UNDEFINED, Term, branch, substituted, switch_test
+from symjac.prover.work import TooLarge, Work
+
+Rule = Callable[["Search", Term, Region, bool], Finding]
+Settle = Callable[[Term, Region], Finding]
+
+_ALGEBRA, _INTERVALS = TRIVIAL.by("exact algebra"), TRIVIAL.by("interval arithmetic")
+_MOST_CUTS = 24  # one inside another
+_GOAL = 300, 60  # units of work to take up a goal, and more for each part of its term
+
+
+class Search:
+    """One attempt at a proof. ``depth`` counts the rules on which the present goal rests."""
+
+    def __init__(self, rules: Callable[["Search", Region], Sequence[Rule]], work: Work) -> None:
+        self.rules, self.work, self.depth = rules, work, 0
+        self._cuts = 0
+        self._found: dict[tuple[object, ...], tuple[Finding, int]] = {}
+
+    @contextmanager
+    def deeper(self, levels: int = 1) -> Iterator[None]:
+        self.depth += levels
+        try:
+            yield
+        finally:
+            self.depth -= levels
+
+    def positive(self, term: Term, region: Region, strict: bool) -> Finding:
+        """The term is > 0, or ≥ 0 unless ``strict``."""
+        return self._once(term, region, strict, lambda own: self._positive(term, own, strict))
+
+    def zero(self, term: Term, region: Region) -> Finding:
+        return self._once(term, region, None, lambda own: self._zero(term, own))
+
+    def _once(self, term: Term, region: Region, kind: bool | None, attempt: Callable[[Region], Finding]) -> Finding:
+        """A goal is tried again only with more room for rules than before."""
+        if term is UNDEFINED:
+            return TRIVIAL
+        region = used(term, region)
+        finding, depth = self._found.get(key := (term, kind, *region.items()), (UNKNOWN, None))
+        if not finding.is_final and (depth is None or depth > self.depth):
+            self.work.spend(_GOAL[0] + _GOAL[1] * len(term.nodes))
+            self._found[key] = UNKNOWN, self.depth
+            self._found[key] = (finding := attempt(region)), self.depth
+        return finding
+
+    def sign(self, term: Term, region: Region, strict: bool) -> int | None:
+        """The sign that a term keeps: 0 only if it vanishes throughout."""
+        region = used(term, region)
+        if not region:
+            return constant_sign(term, self.work)
+        if sign := box_of(region).inner_sign(term):
+            return sign
+        seen = {ball_sign(value_at(term, point)) for point in round_points(region, 8)}
+        if seen == {0} and self.zero(term, region).proved:
+            return 0
+        return next((s for s in (1, -1) if -s not in seen and self.positive(s * term, region, strict).proved), None)
+
+    def is_analytic(self, term: Term, region: Region) -> bool:
+        """Whether a term is defined throughout the region, with no switch, pole or branch point."""
+        return term.is_smooth and all(
+            self.sign(each.inner, region, True) in ((1,) if each.not_negative else (1, -1))
+            for each in restrictions(term)
+        )
+
+    def on_parts(self, term: Term, parts: list[Part], settle: Settle) -> Finding:
+        if not parts or self._cuts >= _MOST_CUTS:
+            return UNKNOWN
+        self._cuts += 1
+        try:
+            return every(settle(substituted(term, change), part).through(change, part) for change, part in parts)
+        finally:
+            self._cuts -= 1
+
+    def _by_cases(self, term: Term, region: Region, settle: Settle) -> Finding | None:
+        """Decide a switch, or cut the region where it turns. None if neither can be done."""
+        switches = [node for node in reversed(term.nodes) if node.head in SWITCHES] if term.has_switch else []
+        tests = {node: test for node in switches if not (test := switch_test(node)).has_switch}
+        box = box_of(region)
+        evident = {node: branch(node, sign) for node, test in tests.items() if (sign := box.inner_sign(test))}
+        if evident:
+            return settle(substituted(term, evident), region)
+        for switch, test in sorted(tests.items(), key=lambda pair: (len(pair[1].symbols), len(pair[1].nodes))):
+            if (sign := self.sign(test, region, switch.head == "cases")) is not None:
+                return settle(substituted(term, {switch: branch(switch, sign)}), region)
+            if test.symbols and (parts := parts_at_zeros(test, region, self.work)):
+                finding = self.on_parts(term, parts, settle).by("cases")
+                return finding if finding.is_final or len(region) == 1 else None
+        return None
+
+    def _zero(self, term: Term, region: Region) -> Finding:
+        if not region:
+            sign = constant_sign(term, self.work)
+            return UNKNOWN if sign is None else Finding(False, point={}) if sign else _ALGEBRA
+        for point in chain(round_points(region, 8), generic_points(region, 3)):
+            if ball_sign(value_at(term, point)):
+                return Finding(False, point=point)
+        if reduces_to_zero(term, box_of(region), self.work):
+            return _ALGEBRA
+        if (finding := self._by_cases(term, region, self.zero)) is not None:
+            return finding
+        point = next(generic_points(region, 1))
+        if constant_sign(substituted(term, point), self.work, thorough=False):
+            return Finding(False, point=point)
+        if self.depth > 2:
+            return UNKNOWN
+        with self.deeper():
+            if self.is_analytic(term, region):
+                symbol, span = next(iter(region.items()))
+                if (slope := self.zero(derivative(term, symbol), region)).proved:
+                    starts = (self.zero(substituted(term, {symbol: at}), region) for at in span.samples[:2])
+                    return every([slope, next((s for s in starts if s.proved), UNKNOWN)]).by(
+                        "a derivative that vanishes"
+                    )
+                return UNKNOWN
+        return self.between_singularities(term, region, self.zero)
+
+    def between_singularities(self, term: Term, region: Region, settle: Settle) -> Finding:
+        """Cut the region at a pole or a branch point that algebra finds."""
+        box = box_of(region)
+        for each in restrictions(term):
+            if not box.inner_sign(each.inner) and (
+                parts := parts_at_zeros(each.inner, region, self.work, numerically=False)
+            ):
+                return self.on_parts(term, parts, settle)
+        return UNKNOWN
+
+    def _positive(self, term: Term, region: Region, strict: bool) -> Finding:
+        if not region:
+            sign = constant_sign(term, self.work)
+            proof = _ALGEBRA if term.value is not None or sign == 0 else _INTERVALS
+            return UNKNOWN if sign is None else proof if sign >= strict else Finding(False, point={})
+        if (finding := self._by_sampling(term, region, strict)).is_final:
+            return finding
+        if (by_cases := self._by_cases(term, region, lambda f, part: self.positive(f, part, strict))) is not None:
+            return by_cases
+        for rule in self.rules(self, region):
+            with self.deeper(), suppress(TooLarge):
+                if (finding := rule(self, term, region, strict)).is_final:
+                    return finding
+        return UNKNOWN
+
+    def _by_sampling(self, term: Term, region: Region, strict: bool) -> Finding:
+        box = box_of(region)
+        if box.inner_sign(term) > 0 or (not strict and box.range(term).low >= 0):
+            return _INTERVALS
+        ties, is_flat = [], True
+        for point in round_points(region, 24):
+            value = value_at(term, point)
+            if value < 0:
+                return Finding(False, point=point)
+            is_flat = is_flat and not value > 0
+            if value.is_finite() and value.contains(0):
+                ties.append(point)
+        for point in ties[:4] if strict or is_flat else ():
+            if constant_sign(substituted(term, point), self.work, thorough=False) in (-1, 0 if strict else -1):
+                return Finding(False, point=point)
+        is_hopeful = is_flat and not strict
+        return self.zero(term, region).sufficient("exact algebra") if is_hopeful else UNKNOWN
