@@ -19,10 +19,10 @@ from flint import arb
 from symjac import limits
 from symjac.check.bounds import EXACT_ZERO, as_bounds
 from symjac.check.matrix_entries import Entries, ExactMatrix, as_term, map_entries, rounded_entries, symmetric_balls
-from symjac.check.statements import decisions
-from symjac.check.statements.decisions import Verdict, listed, verdict_of
+from symjac.check.statements import refereeing
 from symjac.check.statements.domains import described, written_number
 from symjac.check.statements.reading import Reader
+from symjac.check.statements.verdicts import Verdict, listed, verdict_of
 from symjac.errors import LostPrecision
 from symjac.inputs.exact import variance
 from symjac.inputs.written import Node
@@ -223,7 +223,5 @@ def _refereed(claim: Claim, matrix: ExactMatrix, strict: bool, point: Any) -> Cl
     vector = None if claim.witness is None else [written_number(entry) for entry in claim.witness]
     trees = [entry for entry in matrix.written.flat if isinstance(entry, Node)]
     fails = partial(matrix.form_fails, vector=vector, strict=strict)
-    verdict = decisions.refereed(
-        Verdict(claim.status, claim.detail, point), matrix.extents, trees, fails, may_refute=False
-    )
+    verdict = refereeing.refereed(Verdict(claim.status, claim.detail, point), matrix.extents, trees, fails)
     return claim if verdict.status == claim.status else Claim(claim.name, verdict.status, claim.scope, verdict.detail)

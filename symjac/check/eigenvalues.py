@@ -24,9 +24,9 @@ from symjac.check.matrix_entries import (
     square_array,
     symmetric_balls,
 )
-from symjac.check.statements import decisions
-from symjac.check.statements.decisions import Verdict, proving, reason_for
+from symjac.check.statements import refereeing
 from symjac.check.statements.reading import Reader
+from symjac.check.statements.verdicts import Verdict, proving, reason_for
 from symjac.errors import InputError, PrecisionError
 from symjac.kernels.enclosures import bracket_least, estimate_least
 from symjac.kernels.singular import why_singular
@@ -122,8 +122,8 @@ def _of_matrix(matrix: Any, digits: int, exact: bool) -> Claim:
     else:
         verdict = Verdict(Status.UNDECIDED, f"The bounds are proved, but they don't agree to {digits} digits.")
     is_lower = partial(exact_matrix.form_fails, vector=None, strict=False, shift=fraction(low))
-    verdict = decisions.refereed(verdict, {}, [], is_lower, may_refute=False)
-    bounds = None if verdict.detail == decisions.OVERRULED else as_bounds(low, high, digits)
+    verdict = refereeing.refereed(verdict, {}, [], is_lower)
+    bounds = None if verdict.detail == refereeing.OVERRULED else as_bounds(low, high, digits)
     return Claim(_NAME, verdict.status, question.scope, verdict.detail, bounds=bounds, digits=digits)
 
 

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from symjac import limits
 from symjac.check.referee import Trial, as_ball
-from symjac.check.statements.decisions import is_complex, require_a_value, with_indices
 from symjac.check.statements.domains import Extents, lowered
 from symjac.check.statements.reading import Reader, symbols_of
+from symjac.check.statements.verdicts import is_complex, require_a_value, with_indices
 from symjac.errors import InputError, LostPrecision
 from symjac.inputs.exact import exact, widened
 from symjac.inputs.written import Node, comparison, literal

@@ -151,5 +151,5 @@ def _node(node: ast.expr, quoted: str, read: Callable[[ast.expr], Node]) -> Node
             raise InputError(f"{shorten(quoted)} is not allowed. Write {name}(...) with no module before it.")
     raise InputError(
         f"{shorten(quoted)} is not allowed in a formula. "
-"Use numbers, + - * / ^, comparisons and functions such as tanh(x)."
+        "Use numbers, + - * / ^, comparisons and functions such as tanh(x)."
     )

@@ -25,6 +25,7 @@ Sides = dict[Term, Interval]
 
 _FIRST_BITS, _BITS_FOR_EACH_HALVING = 128, 4
 _DEEPEST = 240  # halvings of one side
+_DEEPEST_AT_FIRST = 16
 _FARTHEST = arb(2) ** 1024
 _RECOGNITION_DEPTH = 48  # at which a float places a point where the sides touch
 _HIGHEST_CONTACT = 16  # the order of a zero at an end
@@ -62,7 +63,8 @@ class Bisection:
         self.methods = {"interval arithmetic"}
         self._contacts: dict[int, list[tuple[int, Term]]] = {}
 
-    def run(self, most_boxes: int) -> Finding:
+    def run(self, most_boxes: int, *, patient: bool = True) -> Finding:
+        """Unless it is ``patient``, it gives up early on a box at an end, for which other rules are better."""
         whole = {symbol: span.closure for symbol, span in self.region.items()}
         narrowness = max(min(_DEEPEST * 4, side.ball.rel_accuracy_bits()) for side in whole.values())
         tickets = count()
@@ -85,6 +87,9 @@ class Bisection:
                     if value < 0:
                         return Finding(False, point={s: number(fraction(at)) for s, at in centre.items()})
                     if not (self._covers(part, centre, value) or self._covers_end(part, whole, depth)):
+                        is_outer = half.low == whole[symbol].low or half.high == whole[symbol].high
+                        if is_outer and halvings >= _DEEPEST_AT_FIRST and not patient:
+                            return UNKNOWN
                         height = value.upper() if value.is_finite() else arb.pos_inf()
                         heapq.heappush(pending, (height, depth + 1, next(tickets), part))
             if not pending:

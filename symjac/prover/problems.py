@@ -122,8 +122,10 @@ def _on_open_box(search: Search, term: Term, relation: str, region: Region) -> F
         if relation == ">=" and (size := -term).head == "abs":
             return search.zero(size.args[0], region)
         return search.zero(term, region) if relation == "==" else search.positive(term, region, relation == ">")
-    if term is UNDEFINED or search.sign(term, region, True):
+    if term is UNDEFINED or (sign := search.sign(term, region, True)):
         return TRIVIAL.by("interval arithmetic")
+    if sign == 0:
+        return Finding(False, point={})
     if term.symbols and not term.has_switch and (parts := parts_at_zeros(term, used(term, region), search.work)):
         return search.on_parts(term, parts, lambda part, own: _on_open_box(search, part, "!=", own))
     return search.positive(function("abs", term) if term.has_switch else term**2, region, True)

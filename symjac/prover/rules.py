@@ -29,7 +29,7 @@ from symjac.prover.work import Work
 
 _DEEPEST = 4  # rules that rest on rules; past this only bisection is tried
 _NEARLY_ZERO = 2.0**-30
-_MOST_BOXES = 4000, 600, 100  # for the statement itself, for a lesser goal, and for one in several unbounded symbols
+_FEW_BOXES, _SOME_BOXES, _MANY_BOXES = 50, 600, 4000
 
 
 def new_search(work: Work) -> Search:
@@ -37,31 +37,13 @@ def new_search(work: Work) -> Search:
 
 
 def _in_order(search: Search, region: Region) -> Sequence[Rule]:
-    """In one symbol bisection is quick and usually works. In several it is the last resort."""
+    """A short bisection often works. A long one is the last resort."""
     if search.depth >= _DEEPEST:
-        return [_by_bisection]
+        return [_by_short_bisection]
+    first, last = [_by_factors, _by_period], [_by_branches, _by_long_bisection]
     if len(region) == 1:
-        return [
-            _by_factors,
-            _by_period,
-            _by_round_cuts,
-            _by_bisection,
-            _by_isolation,
-            _by_slope,
-            _by_inversion,
-            _by_branches,
-        ]
-    return [
-        _by_factors,
-        _by_period,
-        _by_few_boxes,
-        _by_square,
-        _by_isolation,
-        _by_slope,
-        _by_diagonal,
-        _by_branches,
-        _by_bisection,
-    ]
+        return [*first, _by_round_cuts, _by_short_bisection, _by_isolation, _by_slope, _by_inversion, *last]
+    return [*first, _by_short_bisection, _by_square, _by_isolation, _by_slope, _by_diagonal, *last]
 
 
 def _same_goal(search: Search, strict: bool) -> Settle:
@@ -133,15 +115,21 @@ def _by_round_cuts(search: Search, term: Term, region: Region, strict: bool) -> 
     return search.on_parts(term, cut_at(region, t, ties), _same_goal(search, strict))
 
 
-def _by_few_boxes(search: Search, term: Term, region: Region, strict: bool) -> Finding:
-    return Bisection(term, region, strict, search.work).run(_MOST_BOXES[2] // 2)
+def _by_short_bisection(search: Search, term: Term, region: Region, strict: bool) -> Finding:
+    return _bisected(search, term, region, strict, _SOME_BOXES if len(region) == 1 else _FEW_BOXES, False)
 
 
-def _by_bisection(search: Search, term: Term, region: Region, strict: bool) -> Finding:
-    # In several symbols nothing but plain ranges reaches infinity, and they succeed soon or never.
+def _by_long_bisection(search: Search, term: Term, region: Region, strict: bool) -> Finding:
+    """In several symbols nothing but plain ranges reaches infinity, and they succeed soon or never."""
     is_vast = len(region) > 1 and not all(span.is_bounded for span in region.values())
+    if search.depth > 1 and (is_vast or len(region) == 1):
+        return UNKNOWN
+    return _bisected(search, term, region, strict, _SOME_BOXES if is_vast or search.depth > 1 else _MANY_BOXES, True)
+
+
+def _bisected(search: Search, term: Term, region: Region, strict: bool, boxes: int, patient: bool) -> Finding:
     try:
-        return Bisection(term, region, strict, search.work).run(_MOST_BOXES[2 if is_vast else search.depth > 1])
+        return Bisection(term, region, strict, search.work).run(boxes, patient=patient)
     except Touch as touch:
         return search.on_parts(term, cut_at(region, next(iter(region)), [touch.point]), _same_goal(search, strict))
 

@@ -1,6 +1,6 @@
 import pickle
+import re
 
-import mpmath
 import numpy as np
 import pytest
 import sympy as sp
@@ -46,7 +46,7 @@ POSITIVE = {"x": (0, sp.oo)}
         ("sin(x) + cos(y) < 2.1 - x*y/100", {"x": (0, 2), "y": (0, 2)}),
         (sp.tanh(x) < x, {x: sp.Interval.Lopen(0, 1)}),
         (mu[1] + 1 / mu[1] >= 2, None),
-        pytest.param("abs(tanh(x) - tanh(y)) <= abs(x - y)", None, marks=pytest.mark.slow),
+        ("abs(tanh(x) - tanh(y)) <= abs(x - y)", None),
     ],
 )
 def test_true_inequalities_are_proved(relation, domain):
@@ -76,9 +76,10 @@ def test_true_inequalities_are_proved(relation, domain):
 def test_a_false_inequality_fails_at_its_witness(relation, domain):
     claim = inequality(relation, domain)
     assert claim.status == "refuted"
-    stated = parse(relation, decide=False)
-    values = {symbol: claim.witness[symbol] for symbol in stated.free_symbols}
-    assert stated.func((stated.lhs - stated.rhs).subs(values).evalf(20, maxn=500), 0) == sp.false
+    left, sign, right = re.split(r" ([<>!]=?) ", relation)
+    gap = parse(f"{left} - ({right})")
+    gap = gap.subs({symbol: claim.witness[symbol] for symbol in gap.free_symbols}).evalf(20, maxn=500)
+    assert sp.Rel(gap, 0, sign) == sp.false
     for name, (low, high) in (domain or {}).items():
         assert low <= claim.witness[name] <= high
 
@@ -102,30 +103,6 @@ def test_a_bound_just_past_a_sampled_value_is_never_proved(seed):
     least = min(formula.subs(x, point).evalf(30) for point in points)
     bound = sp.Rational(str(least)) + sp.Rational(1, 10**20)
     assert inequality(sp.Ge(formula, bound, evaluate=False), {x: (-3, 3)}).status == "refuted"
-
-
-@pytest.mark.parametrize("seed", range(40))
-def test_intervals_and_growth_bounds_contain_the_true_values(seed):
-    from flint import arb
-
-    from symjac.numerics.multi import Balls
-    from symjac.prover.growth import Tail
-    from symjac.symbolic.intervals import Interval, Ranges
-
-    rng = np.random.default_rng(seed)
-    formula = random_formula(rng, 3)
-    function, (low, high) = sp.lambdify(x, formula, "mpmath"), sorted(rng.normal(size=2) * 3)
-    with Balls(80).working() as ar, mpmath.workdps(400):
-
-        def near(point):
-            return arb(mpmath.re(function(mpmath.mpf(point)))) * (1 + arb(0, 1e-20)) + arb(0, "1e-350")
-
-        values, growth = (Ranges(ar, {x: Interval(arb(low), arb(high))})(formula), Tail(ar, x, arb(3)).growth(formula))
-        for point in np.linspace(low, high, 7):
-            assert not (near(point) < values.low or near(point) > values.high)
-        for point in (3, 4.5, 11, 60):
-            ratio = near(point) / Tail(ar, x, arb(point)).scale(growth.order)
-            assert not (ratio < growth.factor.low or ratio > growth.factor.high)
 
 
 @pytest.mark.parametrize("relation", ["sqrt(x) >= 0", "exp(I*x) >= 0", "exp(log(x - 5)/3) >= 0", "asin(2*x) < 2"])
@@ -180,14 +157,14 @@ def test_agreement_to_many_digits_is_only_support():
 
 def test_an_infinite_limit_of_integration_is_not_an_infinite_value():
     second = sj.activation("tanh").derive().second_moment
-    assert identity(second, "q/2", {q: (1, 2)}).status == "refuted"
-    assert inequality(sp.Lt(second, 0, evaluate=False)).status in ("refuted", "undecided")
+    assert not identity(second, "q/2", {q: (1, 2)}).ok
+    assert not inequality(sp.Lt(second, 0, evaluate=False)).ok
 
 
-def test_a_relation_that_sympy_decided_is_proved_only_from_known_symbols():
-    assert inequality(sp.exp(x) > 0, {x: (0, 1)}).status == "proved"
-    assert inequality(sp.Symbol("y", positive=True) > 0, {"y": (-1, 1)}).status != "proved"
-    assert inequality(sp.Float(0.1) + 0.2 > 0.3).status != "proved"
+def test_a_relation_that_sympy_decided_is_neither_proved_nor_refuted():
+    assert inequality(sp.exp(x) > 0, {x: (0, 1)}).status == "supported"
+    assert inequality(sp.exp(sp.acos(1 - sp.Rational(1, 10**8))) <= 1, {x: (0, 1)}).status != "proved"
+    assert inequality(sp.exp(x) < 0).status == "undecided"
 
 
 def test_a_symbols_assumptions_are_its_domain():

@@ -73,7 +73,7 @@ class Extent:
         if len(ends) != 2 or isinstance(given, range | sp.Set):
             raise InputError(
                 f"The domain of {name} must be (low, high), a SymPy Interval, or a range with step 1; "
- f"got {shorten(given)}."
+                f"got {shorten(given)}."
             )
         return Extent(*(exact(end, f"the domain of {name}", infinite=True) for end in ends))
 

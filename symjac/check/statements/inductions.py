@@ -12,20 +12,20 @@ import numpy as np
 import sympy as sp
 
 from symjac.boundary import public
-from symjac.check.statements import decisions
-from symjac.check.statements.decisions import (
+from symjac.check.statements import refereeing
+from symjac.check.statements.domains import Extent, described
+from symjac.check.statements.reading import Reader, Witness, symbols_of, with_values
+from symjac.check.statements.recurrences import INDEX, Recurrence, Step
+from symjac.check.statements.relations import decide
+from symjac.check.statements.tracing import Untraceable, traced
+from symjac.check.statements.verdicts import (
     WHEREVER_FINITE,
     Verdict,
-    decide,
     left_out,
     proving,
     reason_for,
     verdict_of,
 )
-from symjac.check.statements.domains import Extent, described
-from symjac.check.statements.reading import Reader, Witness, symbols_of, with_values
-from symjac.check.statements.recurrences import INDEX, Recurrence, Step
-from symjac.check.statements.tracing import Untraceable, traced
 from symjac.errors import InputError
 from symjac.inputs.exact import exact, whole
 from symjac.inputs.written import Node
@@ -91,7 +91,7 @@ def _recurrence(
         if len(names) > 1 and "x" not in names:
             raise InputError(
                 "Can't tell which symbol is the state. Call it x, or give base={symbol: value} and "
-"step={symbol: formula}."
+                "step={symbol: formula}."
             )
         state = names.pop() if len(names) == 1 else "x"
         bases, steps = {state: first}, {state: following}
@@ -138,7 +138,7 @@ def _called_orbit(state: Any, step: Any, invariant: Any, start: int) -> Iterator
             return part(*_arguments(part, name, state, n))
         if name == "step":
             raise InputError("With an invariant that is called on each state, step must be a function too.")
-        values = {"x": (reader := Reader()).expression(state, "the state"), INDEX: reader.read(n, "n")}
+        values = {"x": (reader := Reader()).expression(state, "the state"), INDEX: reader.tree(n, "n")}
         statement = with_values(reader.statement(part, name), values)
         return decide(statement, reader.extents(None, symbols_of(statement)))
 
@@ -158,9 +158,7 @@ def _refereed_orbit(recurrence: Recurrence, reader: Reader, bits: int) -> Iterat
         for n, (verdict, state) in enumerate(recurrence.orbit(bits), recurrence.start):
             if verdict.point is not None:
                 fails = partial(recurrence.fails_within, first=n, last=n)
-                verdict = decisions.refereed(
-                    verdict, recurrence.parameters, [], fails, most_bits=4 * bits, may_refute=False
-                )
+                verdict = refereeing.refereed(verdict, recurrence.parameters, [], fails, most_bits=4 * bits)
             point = verdict.point and reader.witness(verdict.point)
             yield replace(verdict, point=point), reader.witness(state)
     except (Unmodelled, Exhausted, TooLarge) as error:
@@ -204,7 +202,7 @@ def _by_induction(recurrence: Recurrence) -> Verdict:
         Status.PROVED, detail, None, omitted.pop() if len(omitted) == 1 else WHEREVER_FINITE if omitted else ""
     )
     fails = partial(recurrence.fails_within, first=recurrence.start, last=recurrence.start + _REFEREED_STEPS)
-    return decisions.refereed(proof, recurrence.parameters, recurrence.trees, fails)
+    return refereeing.refereed(proof, recurrence.parameters, recurrence.trees, fails)
 
 
 def _for_all(verdict: Verdict, search: Callable[[], Claim], scope: str) -> Claim:

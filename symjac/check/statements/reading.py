@@ -10,7 +10,7 @@ from symjac.check.statements.domains import Extent, Extents
 from symjac.errors import InputError, SymjacError
 from symjac.formulas.formula import ACTIVATION_FUNCTIONS
 from symjac.inputs.exact import exact
-from symjac.inputs.syntax import FUNCTIONS
+from symjac.inputs.syntax import FUNCTIONS, parse
 from symjac.inputs.translation import applied, as_condition, as_number, first_that_holds, from_sympy
 from symjac.inputs.written import CONDITIONS, Node, literal, read_text
 from symjac.messages import plain_name, shorten, suggestion
@@ -80,7 +80,7 @@ class Reader:
     def symbol(self, key: Any) -> Node:
         return Node("symbol", label=self.name(key))
 
-    def read(self, value: Any, name: str) -> Node:
+    def tree(self, value: Any, name: str) -> Node:
         """A formula or a condition."""
         if isinstance(value, str):
             tree = self._resolved(read_text(value), {})
@@ -91,14 +91,24 @@ class Reader:
         limits.at_most(sum(1 for _ in tree.walk()), MOST_PARTS, "the parts of a formula in a check")
         return tree
 
+    def read(self, value: Any, name: str) -> Any:  # FORWARD
+        plain = {key: sp.Symbol(symbol.name, real=True) for key, symbol in BY_NAME.items()}
+        if isinstance(value, str):
+            return parse(value, symbols=plain, decide=False)
+        return (
+            value
+            if not isinstance(value, sp.Basic)
+            else value.xreplace({s: sp.Symbol(s.name, real=True) for s in value.free_symbols})
+        )
+
     def expression(self, value: Any, name: str) -> Node:
-        tree = self.read(value, name)
+        tree = self.tree(value, name)
         if tree.head in (*CONDITIONS, "tuple"):
             raise InputError(f"{name} must be a number or a formula; got {shorten(value)}.")
         return tree
 
     def statement(self, value: Any, name: str) -> Node:
-        tree = self.read(value, name)
+        tree = self.tree(value, name)
         if tree.head not in CONDITIONS:
             raise InputError(
                 f"{name} must be a relation such as 'tanh(x) <= x', or several joined by 'and'; got {shorten(value)}."

@@ -12,16 +12,16 @@ from itertools import count
 from flint import arb
 
 from symjac.check.referee import LeftOut, Trial
-from symjac.check.statements.decisions import (
+from symjac.check.statements.domains import Extents, lowered
+from symjac.check.statements.refereeing import is_false
+from symjac.check.statements.verdicts import (
     Verdict,
     in_sympy,
     is_complex,
-    is_false,
     listed,
     verdict_of,
     with_indices,
 )
-from symjac.check.statements.domains import Extents, lowered
 from symjac.errors import InputError, PrecisionError
 from symjac.inputs.written import Node, literal
 from symjac.numerics.multi import Balls

@@ -1,17 +1,34 @@
 """`identity` and `inequality`: a reader's own statement, proved or refuted over a domain."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import sympy as sp
 
 from symjac.boundary import public
-from symjac.check.statements.decisions import decide
-from symjac.check.statements.domains import described
+from symjac.check.statements import refereeing
+from symjac.check.statements.domains import Extents, described
 from symjac.check.statements.reading import Reader, symbols_of
+from symjac.check.statements.verdicts import Verdict, by_prover
 from symjac.errors import InputError
 from symjac.inputs.written import Node, comparison
+from symjac.prover.work import Work
 from symjac.reports.claims import Claim, Status
+
+
+def decide(statement: Node, extents: Extents) -> Verdict:
+    """The prover's verdict, with the referee's word on it."""
+    verdict = by_prover(statement, extents, Work())
+    if verdict.status == Status.UNDECIDED:
+        verdict = refereeing.sampled(statement, extents, verdict)
+    else:
+        fails = refereeing.is_false_or_unreal if verdict.status == Status.PROVED else refereeing.is_false
+        verdict = refereeing.refereed(verdict, extents, [statement], fails(statement))
+    if verdict.point is None:
+        return verdict
+    how = refereeing.how_it_fails(statement, verdict.point)
+    return replace(verdict, detail=f"At the witness {how}, in exact or ball arithmetic.")
 
 
 def claim_of(name: str, statement: Node, reader: Reader, domain: Any) -> Claim:

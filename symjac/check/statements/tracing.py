@@ -54,7 +54,7 @@ class _Run:
         if isinstance(value, _Traced):
             return value._node
         return (
-            Node("truth", label=value) if isinstance(value, bool) else self.reader.read(self._number(value), "a value")
+            Node("truth", label=value) if isinstance(value, bool) else self.reader.tree(self._number(value), "a value")
         )
 
     @staticmethod
@@ -108,7 +108,7 @@ class _Run:
         if _is_formula_builder(value):
             return lambda *operands: self.traced(applied(value, list(map(self.node, operands)), (), self.reader.symbol))
         if isinstance(value, sp.Expr | Number) and not isinstance(value, sp.Lambda):
-            return self.traced(self.reader.read(value, "a value"))
+            return self.traced(self.reader.tree(value, "a value"))
         if type(value) is tuple:
             return tuple(self.admitted(item, depth + 1) for item in value)
         if type(value) is FunctionType and depth < 8:
