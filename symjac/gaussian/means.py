@@ -1,4 +1,4 @@
-"""Gaussian expectations of an activation and its slope at one point."""
+"""E φ^a φ'^b at √q γ, by the route that suits: an enclosure in balls, and otherwise a closed form or quadrature."""
 
 from functools import lru_cache
 from typing import Any
@@ -11,20 +11,21 @@ from symjac.errors import InputError
 from symjac.formulas.formula import Formula
 from symjac.gaussian.single.integrands import power_integrand
 from symjac.gaussian.single.quadrature import expect, expect_powers
-from symjac.numerics.arithmetic import Arithmetic, Mask, Values
+from symjac.messages import shorten
+from symjac.numerics.arithmetic import Arithmetic, Mask, Numeric, Real, Reals
 from symjac.numerics.evaluation import Evaluator, evaluator
 from symjac.numerics.float64 import FLOAT
 
 _HIGHEST_CLOSED_POWER = 8  # beyond it, deriving a formula costs more than one quadrature
-_MANY = 500  # variances
-_SHORT = 128  # bits
+_MANY = 500  # variances, from which on deriving a formula pays in any arithmetic
+_SHORT = 128  # bits, up to which one mesh serves a few variances sooner than a formula is derived
 _FLOAT_ERROR = 2.0**-48  # a closed form that cancels more than this gives way to quadrature
 
 
 def check_method(method: Any) -> str:
     """The ``method=`` argument, validated."""
     if method not in ("auto", "quadrature"):
-        raise InputError(f"method must be 'auto' or 'quadrature'; got {method!r}.")
+        raise InputError(f"method must be 'auto' or 'quadrature'; got {shorten(method)}.")
     return str(method)
 
 
@@ -38,13 +39,13 @@ def _compiled(formula: Formula, value_power: int, slope_power: int, change: bool
 
 
 def _has_quick_form(ar: Arithmetic, formula: Formula, count: int, value_power: int, slope_power: int) -> bool:
-    """At few digits one rule serves a few variances sooner than a formula is derived, unless φ oscillates."""
+    """Whether a closed form exists and is worth deriving. It always is if φ oscillates."""
     pays = ar.bits > _SHORT or count >= _MANY or formula.expression.has(sp.sin, sp.cos)
     is_low = value_power + slope_power <= _HIGHEST_CLOSED_POWER
     return pays and is_low and _compiled(formula, value_power, slope_power, False) is not None
 
 
-def _closed(ar: Arithmetic, forms: list[Evaluator], q: Values) -> tuple[list[Values], Mask]:
+def _closed(ar: Arithmetic, forms: list[Evaluator], q: Reals) -> tuple[list[Reals], Mask]:
     """The closed forms at positive variances, and where they are as accurate as quadrature."""
     if not ar.is_float:
         value = forms[0](ar, q)
@@ -57,13 +58,13 @@ def _closed(ar: Arithmetic, forms: list[Evaluator], q: Values) -> tuple[list[Val
 def power_mean(
     ar: Arithmetic,
     formula: Formula,
-    q: Values,
+    q: Numeric,
     value_power: int = 0,
     slope_power: int = 0,
     *,
     method: str = "auto",
     log_derivative: bool = False,
-) -> Values:
+) -> Numeric:
     """E φ^a φ'^b at √q γ, for one variance or an array; with ``log_derivative``, also q d/dq of it."""
     if ar.is_rigorous:
         from symjac.gaussian.enclosed.moments import enclosed_mean
@@ -86,7 +87,7 @@ def power_mean(
     return shaped if log_derivative else shaped[0]
 
 
-def slope_moments(ar: Arithmetic, formula: Formula, q: Values, order: int) -> list[Values]:
+def slope_moments(ar: Arithmetic, formula: Formula, q: Real, order: int) -> list[Real]:
     """μ_1, ..., μ_order at one variance."""
     if ar.is_rigorous or all(_has_quick_form(ar, formula, 1, 0, 2 * k) for k in range(order, 0, -1)):
         return [power_mean(ar, formula, q, 0, 2 * k) for k in range(1, order + 1)]

@@ -127,7 +127,7 @@ class Quantiles:
         """log λ with these masses below and above it in the span, its error, and whether convergence was quadratic."""
         ar, goal = span.ar, span.ar.log(lower / upper)
         errors, is_quadratic = ar.zeros(len(rows)), np.zeros(len(rows), dtype=bool)
-        last_y, last_slope, steps = ar.array(np.full(len(rows), np.nan)), ar.zeros(len(rows)), 0
+        last_y, last_slope, steps = ar.zeros(len(rows)), ar.zeros(len(rows)), 0
 
         def residual(y: Reals, active: Indices) -> tuple[Reals, Reals]:
             nonlocal steps
@@ -135,7 +135,8 @@ class Quantiles:
             miss = ar.settle(at.value - goal[active])
             step = ar.settle((abs(miss) + at.noise) / at.slope)
             # The slope's relative change over Newton's step is the share of that step that is left as error.
-            bend = ar.settle(step * abs((at.slope / last_slope[active] - 1) / (y - last_y[active])))
+            curvature = abs((at.slope / last_slope[active] - 1) / (y - last_y[active])) if steps > 1 else 1
+            bend = ar.settle(step * curvature)
             is_quadratic[active] = np.asarray(bend < _LINEAR, dtype=bool)
             errors[active] = at.error + np.where(ar.isfinite(bend), bend * step * span.position(y)[1], 0 * y)
             last_y[active], last_slope[active] = y, at.slope

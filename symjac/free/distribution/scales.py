@@ -45,7 +45,7 @@ class Scale:
         if self == Scale():
             return values
         logs = ar.log(values)
-        for row in np.flatnonzero(abs(logs) < 0.5):  # rounding λ would spoil a small logarithm
+        for row in np.flatnonzero(abs(logs) < 0.5).tolist():  # rounding λ would spoil a small logarithm
             logs[row] = ar.function("log1p")(ar.number(eigenvalues[row] - 1))
         return np.where(values == 0, ar.number(self.origin), ar.settle(self.from_log(ar, logs)))
 

@@ -17,7 +17,7 @@ from symjac.free.transform.sums import ANGLE, CHANGE, INVERSE, MGF, Line, in_bat
 from symjac.gaussian.single.panels import halved
 from symjac.numerics.arithmetic import Complexes, Indices, Mask, Reals
 
-_MOST_HALVINGS = 4000  # towards a zero of K at x = 0, where w may have thousands of bits of exponent
+_MOST_STEPS = 4000  # halvings or shells: a pole may be thousands of octaves from x = 1
 _THIN = 2.0**-10  # arg w below which the imaginary part needs a tolerance of its own
 _NEAR_AXIS = 1 / 32  # arg w below which finding a pole costs less than halving towards it
 _PINCHING = 4096  # |wK| on a panel with a zero of K, from which on the same holds for the two poles beside that zero
@@ -52,13 +52,14 @@ class _Integration:
         rows, laws, points = np.nonzero(self.add_accurate(base, every_point, sums, roughness))
         self.totals[~self.pending] = from_base[~self.pending]
         self.add_halves(base, rows, laws * self.shape[1] + points)
-        level = self.contour.level
-        while (points := self.needing_more_than(level)).size:
+        for level in range(self.contour.level, self.contour.level + _MOST_STEPS):
+            if not (points := self.needing_more_than(level)).size:
+                break
             if len((ends := self.contour.mesh.shell(level, level + 1))[0]):
                 shell = self.contour.panels(ends)
                 rows, points = np.repeat(np.arange(len(shell)), len(points)), np.tile(points, len(shell))
                 self.add_halves(shell, *self.add_pairs(shell, rows, points))
-            level += 1
+        self.totals[points] = self.ar.complex(np.nan, np.nan)
         return self.totals.reshape(*self.shape, -1)
 
     def measure(self, panels: Panels, points: Indices) -> tuple[Complexes, Reals]:
@@ -100,14 +101,13 @@ class _Integration:
         mass, mean = self.contour.beyond(level)[:, self.law]
         needy = self.pending & np.asarray(mass > 0, dtype=bool) & ar.isfinite(self.totals[:, MGF])
         share = self.share(points, mass, np.minimum(mass, self.size * mean))
-        if self.thin.any() or self.line is not None:
-            height = 1 / ar.real(self.w)
-            may_cross = self.thin & self.contour.sweeps(height)
-            share = np.where(may_cross, share + self.imaginary_share(points, mass), share)
-            if self.line is not None:  # for a real w the angle is 0 until K gets past 1/w
-                lows, highs = zip(*self.contour.ranges, strict=True)
-                passes = np.where(self.line.slope == 1, min(lows) < height, (max(highs) > height) & (height > 0))
-                needy &= passes.astype(bool) | (self.totals[:, ANGLE] != 0)
+        height = 1 / ar.real(self.w)
+        if self.line is not None:  # for a real w the angle is 0 until K gets past 1/w
+            lows, highs = zip(*self.contour.ranges, strict=True)
+            passes = np.where(self.line.slope == 1, min(lows) < height, (max(highs) > height) & (height > 0))
+            needy &= passes.astype(bool) | (self.totals[:, ANGLE] != 0)
+        elif self.thin.any():
+            share = np.where(self.thin & self.contour.sweeps(height), share + self.imaginary_share(points, mass), share)
         return points[needy & ~np.asarray(share <= ar.eps, dtype=bool)]
 
     def accumulate(self, points: Indices, sums: Complexes, chosen: Mask) -> None:
@@ -125,7 +125,7 @@ class _Integration:
             return ~smooth
         rough, accepted = np.nonzero(~smooth), np.zeros_like(smooth)
         own = np.broadcast_to(points, smooth.shape)[rough]
-        accepted[rough], sums[rough] = self.judge_rough(panels, *rough[:2], own, sums[rough], roughness[rough])
+        accepted[rough], sums[rough] = self.judge_rough(panels, rough[0], rough[1], own, sums[rough], roughness[rough])
         self.accumulate(points, sums, accepted)
         return ~smooth & ~accepted
 
@@ -192,7 +192,7 @@ class _Integration:
     def add_halves(self, panels: Panels, rows: Indices, points: Indices) -> None:
         """Halve each panel until it is accurate for its point. A point that can't be served gets NaN."""
         ar, failed = self.ar, self.ar.complex(np.nan, np.nan)
-        for _ in range(_MOST_HALVINGS):
+        for _ in range(_MOST_STEPS):
             # Poles are isolated. A point whose panels multiply, or are down to rounding, is chasing noise.
             lost = np.bincount(points, minlength=len(self.w)) > 64 + 16 * len(self.contour.base)
             lost[points[panels.is_narrow(ar, 6)[rows]]] = True

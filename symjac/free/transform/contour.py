@@ -21,6 +21,7 @@ from symjac.numerics.rows import Rows
 
 _MASS_AND_MEAN = range(0, 3, 2)  # the powers of f
 _MOST_NODES = 200_000  # every point of every Newton step passes over them all
+_MOST_KEPT_AT_ONCE = 256  # panels times laws, which bounds the memory that is kept
 _STEEP = 2**20  # a density that is this much larger at a panel's end than on average has its mass between the nodes
 
 
@@ -46,8 +47,8 @@ class Panels(Rows):
         return len(self.piece)
 
     def is_monotone(self) -> Mask:
-        rising = np.asarray(self.root[:, 1:] >= self.root[:, :-1], dtype=bool)
-        return rising.all(axis=1) | np.asarray(self.root[:, 1:] <= self.root[:, :-1], dtype=bool).all(axis=1)
+        before, after = self.root[:, :-1], self.root[:, 1:]
+        return np.asarray((after >= before).all(axis=1) | (after <= before).all(axis=1))
 
     def is_narrow(self, ar: Arithmetic, bits: int) -> Mask:
         """Whether a panel's ends share all but this many of their bits."""
@@ -113,7 +114,7 @@ class Contour:
         turns = (turn for piece in curve.pieces for turn in turning_points(piece.value, piece.lower, piece.upper))
         self.ar, self.mesh = ar, Mesh(ar, curve, scales, tuple(map(ar.number, turns)))
         self.exponent = 1.625 if ar.is_float else 1.75  # a panel's error is this power of its roughness
-        rule, is_needed = self.mesh.resolved(_MASS_AND_MEAN, _MOST_NODES)
+        rule, is_needed = self.mesh.resolved(_MASS_AND_MEAN, self.exponent, _MOST_NODES)
         levels = rule.levels(ar)
         self.level = int(max(self.mesh.bulk_level, levels.min(), *levels[is_needed]))  # to which the base reaches
         self.base = base = _prepared(self.mesh, rule[levels <= self.level])
@@ -135,8 +136,12 @@ class Contour:
         return _tail_bounds(self.mesh, level)
 
     def panels(self, ends: Ends) -> Panels:
-        """Newton's steps ask for the same halves again and again. In multiprecision it pays to keep each pair."""
-        if self.ar.is_float:
+        """Newton's steps ask for the same halves again and again, so they are kept.
+
+        In multiprecision the cost is in the values, and each pair is kept by itself. In float64 it is in the calls.
+        """
+        count = len(ends[0])
+        if self.ar.is_float and count * len(self.mesh.scales) > _MOST_KEPT_AT_ONCE:
             return _prepared(self.mesh, self.mesh.sample(*ends))
-        each = list(zip(*(column.tolist() for column in ends), strict=True))
-        return Panels.joined([_kept_panels(self.mesh, *each[row : row + 2]) for row in range(0, len(each), 2)])
+        each, step = list(zip(*(column.tolist() for column in ends), strict=True)), count if self.ar.is_float else 2
+        return Panels.joined([_kept_panels(self.mesh, *each[row : row + step]) for row in range(0, count, step)])

@@ -7,6 +7,7 @@ a Gaussian.
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import sympy as sp
@@ -40,10 +41,12 @@ class Stretched(Weight):
         return lower + (sp.exp(x) if upper == sp.oo else (upper - lower) / (1 + sp.exp(-x)))
 
     @cached_property
-    def expression(self) -> sp.Expr:
+    def _factors(self) -> tuple[sp.Expr, sp.Expr]:
+        """The density as a constant times a function of x."""
         lower, upper = self.piece.lower, self.piece.upper
         speed = sp.exp(x) if upper == sp.oo else (upper - lower) * sp.sech(x / 2) ** 2 / 4
-        return self.piece.value.xreplace({x: self.eigenvalue}) * speed
+        constant, varying = self.piece.value.as_independent(x, as_Add=False)
+        return constant, varying.xreplace({x: self.eigenvalue}) * speed
 
     @cached_property
     def landmarks(self) -> tuple[Landmark, ...]:  # type: ignore[override]
@@ -58,8 +61,11 @@ class Stretched(Weight):
         return tuple(found)
 
     def density(self, ar: Arithmetic, points: Numeric, q: Numeric, order: int = 0) -> Numeric:
-        values = evaluator(derivative(self.expression, order), x)(ar, points, floor=ar.negligible)
-        return np.broadcast_to(values, np.broadcast_shapes(np.shape(points), np.shape(q)))
+        # Far out the formula is evaluated again with many more bits, which a normalising integral must be spared.
+        constant, varying = self._factors
+        factor = ar.number(constant)
+        values = evaluator(derivative(varying, order), x)(ar, points, floor=ar.negligible / abs(factor)) * factor
+        return np.broadcast_to(ar.settle(values), np.broadcast_shapes(np.shape(points), np.shape(q)))
 
     def slope(self, ar: Arithmetic, points: Numeric, q: Numeric) -> Numeric:
         return self.density(ar, points, q, 1)
@@ -93,7 +99,7 @@ class Density(Measure):
     def integrals(self, ar: Arithmetic, powers: range, centre: sp.Expr = sp.S.Zero) -> Reals:
         """∫ (λ - centre)^k p(λ) dλ for each power k."""
         curves = (weight.curve(weight.eigenvalue - centre) for weight in self._weights)
-        totals = sum(Quadrature.built(ar, curve, ar.array([1]), powers).integrals[:, 0] for curve in curves)
+        totals = np.sum([Quadrature.built(ar, curve, ar.array([1]), powers).integrals[0, :, 0] for curve in curves], 0)
         ar.require_range(totals[-1], "an integral of the density")
         return totals
 
@@ -123,4 +129,10 @@ class TotalMass(Recipe):
     density: Density
 
     def value(self, ar: Arithmetic) -> Real:
-        return self.density.integrals(ar, range(1))[0]
+        return _total_mass(ar, self.density)
+
+
+@lru_cache(maxsize=64)
+def _total_mass(ar: Arithmetic, density: Density) -> Real:
+    with ar.working():
+        return density.integrals(ar, range(1))[0]

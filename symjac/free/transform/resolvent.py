@@ -65,7 +65,7 @@ class Family:
 
     def sums(self, w: Complexes, line: Line | None = None) -> Complexes:
         ar = self.ar
-        if self.locations.size:
+        if self.columns is not None:
             parts = (
                 rational_sums(ar, self.locations[None], self.columns, w[batch][None], line and line[batch][None])
                 for batch in in_batches(ar, w, self.locations.size)
@@ -111,7 +111,7 @@ class Resolvents:
         # Laws whose variances are within a span share their nodes. A wide one saves calls, and a narrow one nodes.
         bands = (octaves - octaves.min()) // (16 if ar.is_float and len(laws) <= 64 else 8)
         for row, law in enumerate(laws):
-            curves = tuple(curve.wound_if_wide(ar, scales[row]) for curve in law.curves)
+            curves = tuple(curve.wound if curve.is_wide(ar, scales[row]) else curve for curve in law.curves)
             band = bands[row] if curves == law.curves else 0
             groups.setdefault((curves, band, tuple(at for at, _ in law.atoms)), []).append(row)
         self.families = [(np.array(rows), Family(ar, [laws[i] for i in rows], key[0])) for key, rows in groups.items()]

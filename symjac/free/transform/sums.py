@@ -8,11 +8,11 @@ The imaginary part is b times a sum of positive terms, so it keeps its relative 
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Reals
-from symjac.numerics.rows import Rows
 
 # The last axis of the sums: E 1/(1 - wK); E wK/(1 - wK); w d/dw of either; their rounding error in
 # units of eps; and if a `Line` is given, E arg(α + βK)
@@ -23,11 +23,14 @@ _BITS_AT_ONCE = 10_000_000  # keeps a pass inside the processor's cache
 
 
 @dataclass(frozen=True)
-class Line(Rows):
+class Line:
     """α + βK at each point: its mean angle, taken in [0, π], gives the distribution function."""
 
     offset: Complexes
     slope: Complexes
+
+    def __getitem__(self, index: Any) -> "Line":
+        return Line(self.offset[index], self.slope[index])
 
     def angles(self, ar: Arithmetic, square: Reals) -> Reals:
         real, imag = (

@@ -16,7 +16,7 @@ from symjac.formulas.landmarks import Landmark
 from symjac.formulas.pieces import Piece
 from symjac.gaussian.single.integrands import Integrand, right_half
 from symjac.gaussian.single.panels import gaussian_density, gaussian_reach
-from symjac.numerics.arithmetic import Arithmetic, Numeric, Real
+from symjac.numerics.arithmetic import Arithmetic, Mask, Numeric
 from symjac.numerics.caching import cached_property
 
 _SEAM = sp.Rational(5637, 10_000)  # of a period: the ends of a wound curve keep off its zeros and turning points
@@ -78,12 +78,12 @@ class Curve:
     def under_gaussian(cls, pieces: Integrand, *, is_even: bool, period: sp.Expr | None) -> "Curve":
         return cls(right_half(pieces) if is_even else pieces, Gaussian(1 + is_even), period)
 
-    def wound_if_wide(self, ar: Arithmetic, q: Real) -> "Curve":
-        """The curve on one period, if the Gaussian of this variance spans more."""
-        return self._wound if self.period and gaussian_reach(ar) * ar.sqrt(q) > ar.number(self.period) else self
+    def is_wide(self, ar: Arithmetic, q: Numeric) -> "Mask | bool":
+        """Whether the Gaussian of each variance spans more than a period, so that the curve is to be `wound`."""
+        return self.period is not None and np.asarray(gaussian_reach(ar) ** 2 * q > ar.number(self.period**2), bool)
 
     @cached_property
-    def _wound(self) -> "Curve":
+    def wound(self) -> "Curve":
         piece = Piece((_SEAM - 1) * self.period, _SEAM * self.period, self.pieces[0].value)
         return Curve((piece,), Gaussian(period=self.period))
 

@@ -195,16 +195,19 @@ class Mesh:
             )
         raise InputError("The tail is too heavy: a mean or a moment that is needed is infinite, or all but infinite.")
 
-    def resolved(self, powers: range, most_nodes: int) -> tuple[Rule, Mask]:
-        """Panels that resolve these powers at every scale, and which of them any integral notices."""
-        ar, kept, kept_sizes, nodes = self.ar, [], [], 0
-        # The error is the roughness squared at best. Float64 has no second run to check it, so it trusts that less.
-        exponent = 1.25 if ar.is_float else 1.75
+    def resolved(self, powers: range, exponent: float, most_nodes: int) -> tuple[Rule, Mask]:
+        """Panels that resolve these powers at every scale, and which of them any integral notices.
+
+        A panel's error is taken to be its roughness to the power ``exponent``, which is 2 at best.
+        """
+        ar, nodes = self.ar, 0
+        kept: list[Rule] = []
+        kept_sizes: list[Reals] = []
         rule, sizes, roughness = self._covering(powers)
         while True:
             totals = ar.settle(np.vstack([*kept_sizes, sizes]).sum(axis=0))
             is_noise = roughness <= 32 * (2 * ar.eps + _node_rounding(ar, rule))[:, None]
-            split = np.asarray((roughness**exponent * sizes > ar.eps * totals) & ~is_noise, dtype=bool).any(axis=1)
+            split = ((roughness**exponent * sizes > ar.eps * totals) & ~is_noise).any(axis=1)
             kept.append(rule[~split])
             kept_sizes.append(sizes[~split])
             if not split.any():
@@ -216,7 +219,7 @@ class Mesh:
             )
         rule, sizes = Rule.joined(kept), np.vstack(kept_sizes)
         require_accuracy(ar, _node_rounding(ar, rule) @ sizes, totals, "a feature is narrow beside the rounding of x")
-        return rule, np.asarray(sizes > _UNSEEN * ar.eps * totals, dtype=bool).any(axis=1)
+        return rule, (sizes > _UNSEEN * ar.eps * totals).any(axis=1)
 
 
 def _node_rounding(ar: Arithmetic, rule: Rule) -> Reals:

@@ -68,7 +68,7 @@ def octave(ar: Arithmetic, size: Numeric) -> Floats:
 
 def gaussian_density(ar: Arithmetic, points: Numeric, q: Numeric) -> Numeric:
     """The density of N(0, q)."""
-    return ar.exp(points * points * (-0.5 / q)) / ar.sqrt(2 * ar.pi * q)
+    return ar.exp(points * points * (-0.5 / q)) * (1 / ar.sqrt(2 * ar.pi * q))
 
 
 def gaussian_reach(ar: Arithmetic) -> float:

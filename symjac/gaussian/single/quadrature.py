@@ -26,13 +26,15 @@ _MOST_NODES = 2_000_000  # in float64; a longer arithmetic gets a quarter
 _POWERS_AT_ONCE = 32
 _OCTAVES_AT_ONCE = 32  # of the variances that share a mesh
 _VARIANCES_AT_ONCE = 128  # that get a mesh of their own
-_TERMS_AT_ONCE = 500_000  # keeps the memory bounded
+_TERMS_AT_ONCE = 100_000  # keeps the memory bounded
 _MOST_SHRINKING = 32  # of an integral from the top of its octave, which magnifies the mesh's error as much
 _SUM_ERROR = 1e-14  # in float64, beside ∫ |f| ρ
 
 
 def _needed_panels(mesh: Mesh, powers: range) -> Rule:
-    rule, is_needed = mesh.resolved(powers, int(_MOST_NODES / (1 if mesh.ar.is_float else 4) / math.sqrt(len(powers))))
+    # Float64 has no second run to check it, so it trusts the squaring of a panel's roughness much less.
+    exponent, most_nodes = (1.25, _MOST_NODES) if mesh.ar.is_float else (1.75, _MOST_NODES // 4)
+    rule, is_needed = mesh.resolved(powers, exponent, int(most_nodes / math.sqrt(len(powers))))
     if not is_needed.any():
         raise LostPrecision("an integral underflows")
     return rule[is_needed]
@@ -45,31 +47,33 @@ def resolve(ar: Arithmetic, integrand: Integrand, q: Reals) -> Rule:
 
 @dataclass(frozen=True, eq=False)
 class Quadrature:
-    """Nodes x_j and terms t_kj with ∫ f^k ρ = Σ_j t_kj ρ(x_j)."""
+    """Nodes x_j and terms t_kj with ∫ f^k ρ = Σ_j t_kj ρ(x_j) L. The mesh's length L keeps both in range."""
 
     curve: Curve
-    nodes: Reals
-    terms: Reals  # by power and node
-    integrals: Reals  # by power and scale, at the scales that it was built for
-    sizes: Reals  # the same for |f|^k
+    length: Real
+    nodes: Reals  # a column
+    terms: Reals  # by node: a row for each f^k, and then one for each |f|^k
+    integrals: Reals  # ∫ f^k ρ and ∫ |f|^k ρ, by power and by the scales that it was built for
 
     @classmethod
     def built(cls, ar: Arithmetic, curve: Curve, scales: Reals, powers: range) -> "Quadrature":
         rule = _needed_panels(Mesh(ar, curve, scales), powers)
-        terms = ar.settle(np.stack(list(powers_of(ar, rule.values.ravel(), powers, rule.lengths.ravel()))))
-        density = rule.density.transpose(0, 2, 1).reshape(-1, len(scales))
-        integrals, sizes = np.split(ar.settle(ar.matmul(np.vstack([terms, abs(terms)]), density)), 2)
-        return cls(curve, rule.nodes.ravel(), terms, integrals, sizes)
+        length = ar.settle((rule.right - rule.left).sum())
+        signed = np.stack(list(powers_of(ar, rule.values.ravel(), powers, rule.lengths.ravel() * (1 / length))))
+        terms, density = ar.settle(np.vstack([signed, abs(signed)])), rule.density.transpose(0, 2, 1)
+        integrals = ar.settle(ar.matmul(terms, density.reshape(-1, len(scales)) * length))
+        return cls(curve, length, rule.nodes.reshape(-1, 1), terms, integrals.reshape(2, len(powers), -1))
 
     def at(self, ar: Arithmetic, q: Reals, *, log_derivative: bool) -> Reals:
         """E f^k, E |f|^k and, if asked, q d/dq E f^k = E f^k (x²/q - 1)/2. Each is indexed by power and variance."""
         assert isinstance(self.curve.weight, Gaussian)
-        points, densities, q = self.curve.weight.images(ar, self.nodes[:, None], q)
-        means, sizes = np.split(ar.matmul(np.vstack([self.terms, abs(self.terms)]), densities.sum(axis=0)), 2)
+        points, densities, q = self.curve.weight.images(ar, self.nodes, q)
+        densities = densities * self.length
+        means = ar.matmul(self.terms, densities.sum(axis=0)).reshape(2, -1, len(q))
         if not log_derivative:
-            return np.stack([means, sizes])
-        second = ar.matmul(self.terms, (densities * (points * points)).sum(axis=0))
-        return np.stack([means, sizes, (second / q - means) / 2])
+            return means
+        second = ar.matmul(self.terms[: means.shape[1]], (densities * (points * points / q)).sum(axis=0))
+        return np.concatenate([means, (second - means[:1]) / 2])
 
 
 @lru_cache(maxsize=1024)
@@ -87,22 +91,18 @@ def _in_batches(rows: Indices, size: int) -> Iterator[Indices]:
     return (rows[start : start + size] for start in range(0, len(rows), size))
 
 
-def _for_close_variances(ar: Arithmetic, integrand: Integrand, q: Reals, powers: range, log_derivative: bool) -> Reals:
-    """`Quadrature.at` for positive variances that are near enough to each other to share a mesh."""
-    curve, results = _gaussian_curve(integrand), ar.zeros((2 + log_derivative, len(powers), len(q)))
-    wound = np.array([curve.wound_if_wide(ar, own) is not curve for own in q]) if curve.period else np.zeros(1, bool)
-    if wound.any() and not wound.all():
-        for part in (wound, ~wound):
-            results[..., part] = _for_close_variances(ar, integrand, q[part], powers, log_derivative)
-        return results
-    curve, pending = curve.wound_if_wide(ar, q[0]), np.arange(len(q))
-    tops, columns = np.unique(np.ceil(octave(ar, q)).astype(int), return_inverse=True)
-    if ar.two_to(int(tops[-1])) * powers[-1] < largest_variance(integrand):
-        shared = _for_octaves(ar, curve, tuple(tops.tolist()), powers)
-        for rows in _in_batches(pending, 1 + _TERMS_AT_ONCE // len(shared.nodes) // (32 if wound.any() else 1)):
+def _along(
+    ar: Arithmetic, curve: Curve, q: Reals, tops: Indices, powers: range, *, log_derivative: bool, limit: float
+) -> Reals:
+    """`Quadrature.at` for variances q ≤ 2^top, whose octaves are close. From ``limit`` on the integral diverges."""
+    results, pending = ar.zeros((2 + log_derivative, len(powers), len(q))), np.arange(len(q))
+    distinct = sorted(set(tops.tolist()))
+    if ar.two_to(distinct[-1]) < limit:
+        shared = _for_octaves(ar, curve, tuple(distinct), powers)
+        for rows in _in_batches(pending, 1 + _TERMS_AT_ONCE // len(shared.nodes)):
             results[..., rows] = shared.at(ar, q[rows], log_derivative=log_derivative)
-        is_served = np.asarray(results[1] * _MOST_SHRINKING >= shared.sizes[:, columns], dtype=bool)
-        pending = pending[~is_served.all(axis=0)]
+        has_shrunk = results[1] * _MOST_SHRINKING < shared.integrals[1][:, np.searchsorted(distinct, tops)]
+        pending = pending[np.asarray(has_shrunk, dtype=bool).any(axis=0)]
     for rows in _in_batches(pending, _VARIANCES_AT_ONCE):
         results[..., rows] = Quadrature.built(ar, curve, q[rows], powers).at(ar, q[rows], log_derivative=log_derivative)
     return results
@@ -111,7 +111,8 @@ def _for_close_variances(ar: Arithmetic, integrand: Integrand, q: Reals, powers:
 def _means(ar: Arithmetic, integrand: Integrand, q: Reals, powers: range, log_derivative: bool) -> Reals:
     """E f^k, and perhaps q d/dq of it, indexed by which of the two, by power and by variance."""
     ar.require_estimates("A Gaussian mean by adaptive quadrature")
-    if not np.all(q * powers[-1] < largest_variance(integrand)):
+    limit = largest_variance(integrand) / powers[-1]
+    if not (q < limit).all():
         raise InputError(
             f"The activation grows too fast to integrate against a Gaussian of variance {float(q.max()):.6g}: "
             "the expectation is infinite."
@@ -121,12 +122,13 @@ def _means(ar: Arithmetic, integrand: Integrand, q: Reals, powers: range, log_de
         means[0][:, ~positive] = ar.array([at_origin(integrand, k) for k in powers])[:, None]
     if parity(integrand) < 0 or all(piece.value == 0 for piece in integrand):
         return means
-    rows = np.flatnonzero(positive)
+    rows, curve = positive.nonzero()[0], _gaussian_curve(integrand)
     ar.require_range(q[rows], "a variance", margin=1e37)
-    bands = (octave(ar, q[rows]) + _OCTAVES_AT_ONCE / 2) // _OCTAVES_AT_ONCE
-    for band in np.unique(bands):
-        own = rows[bands == band]
-        found = _for_close_variances(ar, integrand, q[own], powers, log_derivative)
+    tops = np.ceil(octave(ar, q[rows])).astype(int)
+    groups = 2 * ((tops + _OCTAVES_AT_ONCE // 2) // _OCTAVES_AT_ONCE) + curve.is_wide(ar, q[rows])
+    for group in sorted(set(groups.tolist())):
+        own, part = rows[groups == group], curve.wound if group % 2 else curve
+        found = _along(ar, part, q[own], tops[groups == group], powers, log_derivative=log_derivative, limit=limit)
         error = _SUM_ERROR * found[1] + ar.negligible / 2**40
         require_accuracy(ar, error, abs(found[0]), "an integral cancels or underflows")
         means[..., own] = found[::2]
