@@ -20,6 +20,8 @@ DEFINITIONS = {
     "linear": lambda v: v,
     "relu": lambda v: max(0, v),
     "leaky_relu": lambda v, negative_slope="0.01": max(0, v) + mp.mpf(negative_slope) * min(0, v),
+    "prelu": lambda v, init="0.25": max(0, v) + mp.mpf(init) * min(0, v),
+    "rrelu": lambda v: v if v >= 0 else v * mp.mpf(11) / 48,
     "relu6": relu6,
     "hard_tanh": lambda v, min_val=-1, max_val=1: min(max(v, min_val), max_val),
     "hard_sigmoid": lambda v: mp.mpf(relu6(v + 3)) / 6,
@@ -37,4 +39,7 @@ DEFINITIONS = {
     "gelu_tanh": lambda v: v / 2 * (1 + mp.tanh(mp.sqrt(2 / mp.pi) * (v + mp.mpf("0.044715") * v**3))),
     "silu": lambda v: v * mp.sigmoid(v),
     "mish": lambda v: v * mp.tanh(softplus(v)),
+    "log_sigmoid": lambda v: mp.log(1 / (1 + mp.exp(-v))),
+    "soft_shrink": lambda v, lambd="0.5": mp.sign(v) * max(abs(v) - mp.mpf(lambd), 0),
+    "tanh_shrink": lambda v: v - mp.tanh(v),
 }

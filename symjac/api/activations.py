@@ -1,27 +1,27 @@
 """`Activation`: a function and its Gaussian expectations."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import sympy as sp
 
 from symjac import limits
-from symjac.errors import InputError, LostPrecision
+from symjac.boundary import public
+from symjac.errors import InputError
 from symjac.formulas.formula import Formula, read
-from symjac.formulas.pieces import one_sided
-from symjac.gaussian.dual.sampling import kinks, sample
+from symjac.formulas.values import values_at
 from symjac.gaussian.means import check_method, power_mean
 from symjac.inputs.exact import Numbers, whole
-from symjac.numerics.arithmetic import Arithmetic, Values
-from symjac.numerics.precision import deliver, multi
+from symjac.inputs.guards import piecewise, substitute
+from symjac.numerics.precision import deliver
 from symjac.symbols import x
 
 if TYPE_CHECKING:
     from symjac.derivations.activations import ActivationDerivation
 
 
+@public
 @dataclass(frozen=True)
 class Activation:
     """An activation φ. Expectations are over √q γ, with γ a standard normal. Build one with `activation`."""
@@ -52,36 +52,14 @@ class Activation:
         array([0. , 2.5, 6. ])
         """
         if isinstance(points, sp.Expr) and points.free_symbols:
-            return self.expression.subs(x, points)
-        return self._at(points, digits, slope=False)
+            return substitute(self.expression, {x: points})
+        return values_at(self.formula, points, digits, slope=False)
 
     def slope(self, points: Any, *, digits: int | None = None) -> Any:
         """φ', in the same way. At a kink it is the mean of the slopes on either side."""
         if isinstance(points, sp.Expr) and points.free_symbols:
-            return sp.Piecewise(*((piece.slope, x < piece.upper) for piece in self.formula.pieces)).subs(x, points)
-        return self._at(points, digits, slope=True)
-
-    def _at(self, points: Any, digits: int | None, *, slope: bool) -> Any:
-        numbers, formula = Numbers(points, "points"), self.formula.require_numeric()
-
-        def compute(ar: Arithmetic) -> Values:
-            at, result = np.ravel(numbers.to(ar)), np.ravel(ar.zeros(numbers.shape))
-            smooth = np.ones(at.shape, dtype=bool)
-            for left, right in pairwise(formula.pieces):
-                here = np.asarray(at == ar.number(left.upper), dtype=bool)
-                if here.any():
-                    sides = ((p.slope if slope else p.value, left.upper, side) for p, side in ((left, -1), (right, 1)))
-                    result[here], smooth[here] = ar.number(sum(one_sided(*side) for side in sides) / 2), False
-            result[smooth] = sample(ar, formula, at[smooth], slope, 0.0)
-            if ar.is_float:
-                flat = np.array([(piece.slope if slope else piece.value) == 0 for piece in formula.pieces])
-                suspects = at[smooth & (result == 0) & ~flat[np.searchsorted(kinks(ar, formula), at)]]
-                with multi(96).working() as longer:
-                    if np.any(sample(longer, formula, longer.array(np.unique(suspects)), slope, 0.0) != 0):
-                        raise LostPrecision("a value underflows")
-            return result.reshape(numbers.shape)
-
-        return deliver(compute, digits, "φ'" if slope else "φ")
+            return substitute(piecewise(*((p.slope, x < p.upper) for p in self.formula.pieces)), {x: points})
+        return values_at(self.formula, points, digits, slope=True)
 
     def derive(self) -> "ActivationDerivation":
         """Its Gaussian expectations as formulas.
@@ -129,6 +107,7 @@ class Activation:
         return dual(self.formula, q_u, q_v, cov, slope=True, digits=digits, method=method)
 
 
+@public
 def activation(source: Any, /, **parameters: Any) -> Activation:
     """An activation from its name, a formula in x or a SymPy expression, with parameters by keyword.
 

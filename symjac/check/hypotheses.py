@@ -3,33 +3,32 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from decimal import ROUND_CEILING, Context
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
 import sympy as sp
-from flint import arb
 
 from symjac.errors import PrecisionError
 from symjac.formulas.derivatives import derivative
+from symjac.formulas.expansions import End
+from symjac.formulas.extremes import value_range
 from symjac.formulas.formula import Formula
-from symjac.formulas.landmarks import sample_points
-from symjac.formulas.pieces import Piece
+from symjac.formulas.pieces import Piece, is_analytic_at, one_sided
+from symjac.formulas.points import known_sign
+from symjac.formulas.scales import Scale
 from symjac.gaussian.enclosed.moments import proved_pieces
-from symjac.numerics.evaluation import evaluator
+from symjac.inputs.guards import call
 from symjac.numerics.float64 import FLOAT
-from symjac.numerics.multi import Balls
-from symjac.prover.growth import Tail
 from symjac.prover.regions import Span
 from symjac.prover.signs import Prover
 from symjac.reports.claims import Claim, Status
-from symjac.symbolic.constants import try_sign
+from symjac.symbolic.constants import greatest
 from symjac.symbolic.vanishing import is_undefined
 from symjac.symbols import x
 
 _HIGHEST_JUMP = 8  # the order of a derivative that is looked at for a jump
-_FAR = sp.Dummy("t", positive=True)
 
 
 def _hypothesis(name: str, status: Status, detail: str, **findings: Any) -> Claim:
@@ -60,23 +59,32 @@ class Supremum:
     diverges_at: sp.Expr | None = None
 
 
+def _growth(function: sp.Expr, end: End) -> Scale | None:
+    """The scale of which a function is a multiple near an end, if the factor is proved to keep away from 0."""
+    try:
+        found = end.expansion(function)
+    except PrecisionError:
+        return None
+    return found.scale if found.terms and end.where(lambda near: near.relative(near.expansion(function)).sign) else None
+
+
 def _diverges_at(function: sp.Expr, piece: Piece) -> sp.Expr | None:
-    with Balls(128).working() as ar:
-        for end, inwards in ((piece.upper, -1), (piece.lower, 1)):
-            approach = -inwards * _FAR if end.is_infinite else end + inwards * sp.exp(-_FAR)
-            growth = Tail(ar, _FAR, arb(2**20)).growth(function.subs(x, approach))
-            if growth.factor.sign and next((try_sign(part) for part in growth.order if part != 0), 0) == 1:
-                return end
+    for end in (End(piece.upper, -1), End(piece.lower, 1)):
+        is_regular = not end.point.is_infinite and is_analytic_at(function, end.point)
+        if not is_regular and (scale := _growth(function, end)) and scale.direction > 0:
+            return end.point
     return None
 
 
 def _bound(function: sp.Expr, piece: Piece) -> sp.Expr | None:
-    """A numerical search suggests the bound, rounded up to four digits, and the prover has the last word."""
+    """The function's range suggests the bound, rounded up to four digits, and the prover has the last word."""
     if function.is_number:
-        return abs(function)
-    with FLOAT.working() as ar:
-        points = sample_points(function, float(piece.lower), float(piece.upper))
-        seen = float(np.abs(evaluator(function, x)(ar, points[np.abs(points) < 1e4])).max(initial=1e-300))
+        return call(sp.Abs, function)
+    try:
+        with FLOAT.working() as ar:
+            seen = max(1e-300, *map(abs, value_range(ar, Piece(piece.lower, piece.upper, function))))
+    except PrecisionError:
+        return None
     if not seen < 1e300:
         return None
     unit, region = sp.Integer(10) ** (math.floor(math.log10(seen)) - 3), {x: Span(piece.lower, piece.upper)}
@@ -95,7 +103,7 @@ def supremum(formula: Formula, order: int) -> Supremum:
             return Supremum(diverges_at=end)
     bounds = [_bound(function, piece) for function, piece in functions]
     return (
-        Supremum(sp.Max(*bounds)) if bounds and None not in bounds and _analytic_between_kinks(formula) else Supremum()
+        Supremum(greatest(bounds)) if bounds and None not in bounds and _analytic_between_kinks(formula) else Supremum()
     )
 
 
@@ -107,8 +115,8 @@ def _analytic_between_kinks(formula: Formula) -> bool:
 def _jumps(formula: Formula, order: int) -> Iterator[tuple[int | None, dict[str, sp.Expr]]]:
     """At each kink, the sign of a derivative's jump if it is known, and its values on the two sides."""
     for left, right in pairwise(_pieces(formula)):
-        below, above = (_derivative(piece, order).subs(x, left.upper) for piece in (left, right))
-        sign = None if is_undefined(above - below) else try_sign(above - below)
+        below, above = (one_sided(_derivative(p, order), left.upper, side) for p, side in ((left, -1), (right, 1)))
+        sign = None if is_undefined(above - below) else known_sign(above - below)
         yield sign, {"x": left.upper, "left": below, "right": above}
 
 
@@ -116,9 +124,8 @@ def bounded(formula: Formula, order: int, letter: str) -> Claim:
     shown, found = _primed(letter, order), supremum(formula, order)
     name = f"{shown} is bounded"
     if found.bound is not None:
-        return _hypothesis(
-            name, Status.PROVED, f"|{shown}| ≤ {float(found.bound):.10g}.", evidence={"bound": found.bound}
-        )
+        at_most = Context(prec=10, rounding=ROUND_CEILING).create_decimal(str(found.bound.evalf(30))).normalize()
+        return _hypothesis(name, Status.PROVED, f"|{shown}| ≤ {float(at_most):.10g}.", evidence={"bound": found.bound})
     if found.diverges_at is not None:
         detail = f"|{shown}| → ∞ as x → {found.diverges_at}, by a proved lower bound on its growth."
         return _hypothesis(name, Status.REFUTED, detail, witness={"x": found.diverges_at})
@@ -163,13 +170,9 @@ def not_polynomial(formula: Formula, letter: str) -> Claim:
         return _hypothesis(name, Status.REFUTED, "It is one.", witness={"degree": sp.degree(first.value, x)})
     if analytic(formula, letter).status == Status.REFUTED:
         return _hypothesis(name, Status.PROVED, "It is not analytic.")
-    with Balls(128).working() as ar:
-        growths = [
-            Tail(ar, x, arb(2**20)).growth(p.value.subs(x, side * x))
-            for p, side in ((first, -1), (formula.pieces[-1], 1))
-        ]
-    if any(growth.factor.sign and any(growth.order[:2]) for growth in growths):
-        return _hypothesis(name, Status.PROVED, "It grows or decays exponentially.")
+    scales = _growth(first.value, End(-sp.oo, 1)), _growth(formula.pieces[-1].value, End(sp.oo, -1))
+    if any(scale and scale.exponent for scale in scales):
+        return _hypothesis(name, Status.PROVED, "It grows or decays as no power of x does.")
     for order in (1, 2, 3):  # a polynomial with a bounded derivative of one order has none of the next
         if (
             supremum(formula, order).bound is not None

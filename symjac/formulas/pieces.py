@@ -1,24 +1,22 @@
-"""A smooth piece of an activation, and what probing one can tell: its limits, and whether it is zero or linear."""
+"""A smooth piece of a formula: its limits at its ends, and whether it is zero or linear."""
 
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
+from functools import lru_cache
 
-import mpmath
-import numpy as np
 import sympy as sp
+from flint import arb
 
 from symjac.formulas.derivatives import derivative
-from symjac.formulas.landmarks import sample_points
-from symjac.formulas.singularities import real_singularities
-from symjac.inputs.guards import degree_bound, is_small_polynomial
+from symjac.formulas.expansions import End
+from symjac.formulas.points import FIRST_BALLS, ball_around, exact_end, inside, known_sign, sign_at, value_near
+from symjac.formulas.taylor import coefficients
+from symjac.inputs.guards import degree_bound, is_small_polynomial, substitute
 from symjac.numerics.caching import cached_property
-from symjac.numerics.evaluation import evaluator
-from symjac.numerics.float64 import FLOAT
-from symjac.numerics.precision import as_mpmath, multi
+from symjac.symbolic.vanishing import is_undefined, vanishes
 from symjac.symbols import x
 
-_PROBE_BITS = 512
+SHARES = (0.4537, 0.2309, 0.8573)  # of an interval: unremarkable places at which to evaluate
+_LONGEST_IDENTITY = 400  # operations; SymPy can take minutes to expand more
 
 
 @dataclass(frozen=True)
@@ -41,88 +39,94 @@ class Piece:
         return not self.slope.has(x)
 
 
-def value_at(expression: sp.Expr, point: sp.Expr, bits: int = _PROBE_BITS) -> Any:
-    """An mpf: 0 if it can't be told from 0, and NaN if it is not surely finite and real.
-
-    Exact substitution could start on a number such as 9^(9^9); balls of a fixed length can't.
-    """
-    from flint import arb
-
-    with multi(bits).working() as ar:
-        centre = ar.number(point)
-        ball = evaluator(expression, x).plain(ar, centre + abs(centre) * arb(0, ar.two_to(32 - bits)))
-        if not isinstance(ball, arb) or not ball.is_finite():
-            return mpmath.nan
-        return mpmath.mpf(0) if ball.contains(0) else as_mpmath(ball, bits // 4)
+def is_analytic_at(expression: sp.Expr, point: sp.Expr) -> bool:
+    """Whether balls show that no denominator, root or logarithm meets zero at a point."""
+    with FIRST_BALLS.working() as ar:
+        return all(c.is_finite() for c in coefficients(ar, expression, ball_around(point, 64), 2))
 
 
-def limit_near(expression: sp.Expr, point: sp.Expr, side: int) -> Any:
-    """The limit from the right (``side`` = 1) or the left (-1) as an mpf, or None if values don't settle."""
-    if not mpmath.isnan(value := value_at(expression, point)):
-        return value
-    values = [value_at(expression, point + side * sp.Rational(1, 2**k), 4096) for k in (60, 120, 240, 480)]
-    steps = [abs(a - b) for a, b in pairwise(values)]
-    return values[-1] if all(later <= 0.95 * step for step, later in pairwise(steps)) else None
-
-
+@lru_cache(maxsize=1024)
 def one_sided(expression: sp.Expr, point: sp.Expr, side: int) -> sp.Expr:
-    """The limit of an expression from the right (``side`` = 1) or the left (-1); ``zoo`` if there is none."""
-    value = expression.subs(x, point)
-    inexact = point.is_number and any(
-        value_at(inner, point) == 0 for inner, _ in real_singularities(expression) if not inner.free_symbols - {x}
-    )
-    if not inexact and not value.has(sp.nan, sp.zoo, sp.oo, -sp.oo, sp.AccumBounds):
+    """The exact limit of an expression from the right (``side`` = 1) or the left (-1); ``zoo`` if it has none.
+
+    >>> one_sided((1 - sp.cos(x)) / x**2, sp.S.Zero, 1), one_sided(sp.sin(1 / x), sp.S.Zero, 1)
+    (1/2, zoo)
+    """
+    if not expression.has(x):
+        return expression
+    if expression.free_symbols == {x} and point.is_number and not expression.atoms(sp.core.function.AppliedUndef):
+        if is_analytic_at(expression, point):
+            return substitute(expression, {x: point})
+        limit = End(point, side).limit(expression)
+        return sp.zoo if limit is None else limit
+    if not is_undefined(value := substitute(expression, {x: point})):
         return value
-    try:
+    try:  # with symbols there is nothing to enclose
         value = sp.limit(expression, x, point, "+" if side > 0 else "-")
     except (NotImplementedError, ValueError, TypeError, sp.PoleError):
         return sp.zoo
-    return sp.zoo if value.has(sp.nan, sp.oo, -sp.oo, sp.AccumBounds, sp.Limit) else value
+    return sp.zoo if is_undefined(value) or value.has(sp.Limit) else value
 
 
-def is_zero(expression: sp.Expr, lower: float = -np.inf, upper: float = np.inf) -> bool:
-    """Whether an analytic expression in x is identically 0: by algebra, or to 140 digits at seven points."""
-    if expression.is_Rational:
-        return bool(expression == 0)
+def _may_be_zero(value: arb) -> bool:
+    return bool(value.is_finite() and value.contains(0))
+
+
+@lru_cache(maxsize=1024)
+def is_zero(expression: sp.Expr, lower: sp.Expr | float = -sp.oo, upper: sp.Expr | float = sp.oo) -> bool:
+    """Whether an expression that is analytic on an interval is proved to be 0 there. Being tiny is not enough.
+
+    >>> is_zero(sp.log(1 + sp.exp(x)) - sp.log(1 + sp.exp(-x)) - x), is_zero(sp.exp(-(10**6) * (x - 3) ** 2))
+    (True, False)
+    """
+    if expression.is_number:
+        return known_sign(expression) == 0
     if expression.free_symbols - {x}:
         return bool(sp.expand(expression) == 0)
-    if is_small_polynomial(expression) and (polynomial := sp.Poly(expression, x)).domain in (sp.ZZ, sp.QQ):
-        return bool(polynomial.is_zero)
-    points = sample_points(expression, lower, upper)
-    with FLOAT.working():
-        values, errors = evaluator(expression, x).with_error(FLOAT, points)
-        if np.any(np.abs(values) > 4 * errors + 1e-300):
+    for share in SHARES:
+        point = inside(exact_end(lower), exact_end(upper), share)
+        if not _may_be_zero(value_near(expression, point, most_bits=256)):
             return False
-    nearest = points[np.argsort(np.abs(np.abs(points) - 0.7))[:70:10]]
-    return bool(nearest.size) and all(value_at(expression, sp.Rational(point)) == 0 for point in nearest)
-
-
-def _looks_linear(expression: sp.Expr, lower: float, upper: float) -> bool:
-    """Whether float64 can evaluate an expression, and sees no bend in it."""
-    points = sample_points(expression, lower, upper)
-    with FLOAT.working():
-        values, errors = evaluator(expression, x).with_error(FLOAT, points)
-        slopes, doubts = np.diff(values) / np.diff(points), (errors[1:] + errors[:-1]) / np.diff(points)
-        bends = abs(np.diff(slopes)) > 8 * (doubts[1:] + doubts[:-1]) + 1e-300
-    return bool(np.isfinite(doubts).any() and not bends.any())
+    if degree_bound(expression) > 64 or expression.count_ops() > _LONGEST_IDENTITY:
+        return False
+    if vanishes(expression):
+        return True
+    # The derivative has lost the logarithms and inverse functions whose branches algebra would have to choose.
+    return vanishes(derivative(expression)) and sign_at(expression, point) == 0
 
 
 def straightened(piece: Piece) -> Piece:
     """A piece that is linear in disguise, as log(exp(x)) or sin² + cos² are, written plainly."""
     if is_small_polynomial(piece.value):
-        is_linear = sp.degree(piece.value, x) <= 1
-        return Piece(piece.lower, piece.upper, sp.expand(piece.value)) if is_linear else piece
+        polynomial = sp.Poly(piece.value, x)
+        if not all(map(is_zero, polynomial.all_coeffs()[:-2])):
+            return piece
+        slope, height = (sp.S.Zero if is_zero(c := polynomial.nth(k)) else c for k in (1, 0))
+        return Piece(piece.lower, piece.upper, sp.expand(slope * x + height))
     if piece.value.free_symbols != {x} or piece.lower.free_symbols or piece.upper.free_symbols:
         return piece
-    lower, upper = float(piece.lower), float(piece.upper)
-    if not (_looks_linear(piece.value, lower, upper) and is_zero(derivative(piece.slope), lower, upper)):
+    point = inside(piece.lower, piece.upper, SHARES[0])
+    with FIRST_BALLS.working() as ar:
+        is_bent = not _may_be_zero(coefficients(ar, piece.value, ar.number(point), 3)[2])
+    if is_bent or not is_zero(derivative(piece.slope), piece.lower, piece.upper):
         return piece
-    inside = sp.Rational((lower + upper) / 2 if np.isfinite(upper - lower) else np.clip(0, lower + 1, upper - 1))
-    slope = sp.simplify(piece.slope.subs(x, inside))
-    return Piece(piece.lower, piece.upper, slope * x + sp.simplify(piece.value.subs(x, inside) - slope * inside))
+    slope = _constant_value(piece.slope, piece, point)
+    return Piece(piece.lower, piece.upper, slope * x + _constant_value(piece.value - slope * x, piece, point))
+
+
+def _constant_value(constant: sp.Expr, piece: Piece, point: sp.Expr) -> sp.Expr:
+    """The value of an expression in x that is known to be constant, as a simple fraction if it is one."""
+    guess = sp.Rational(float(value_near(constant, point, 53))).limit_denominator(10**6)
+    return guess if is_zero(constant - guess, piece.lower, piece.upper) else substitute(constant, {x: point})
 
 
 def around_zero(pieces: tuple[Piece, ...]) -> tuple[tuple[Piece, int], ...]:
     """The pieces just below and just above x = 0, each with its side, -1 or 1."""
-    below = next(piece for piece in pieces if not piece.upper.is_extended_negative)
-    return (below, -1), (next(piece for piece in pieces if not piece.upper.is_extended_nonpositive), 1)
+
+    def sign(end: sp.Expr) -> int | None:
+        if end.is_number:
+            return known_sign(end)
+        return -1 if end.is_negative else 0 if end.is_nonpositive else 1
+
+    below = next(piece for piece in pieces if sign(piece.upper) != -1)
+    return (below, -1), (next(piece for piece in pieces if sign(piece.upper) not in (-1, 0)), 1)

@@ -1,168 +1,196 @@
-"""How a smooth expression behaves: its turning points, its limits and its growth, found numerically."""
+"""How a smooth expression behaves at its ends, and its symmetry. All of it is read from exact expansions or algebra."""
 
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 from typing import Literal
 
-import numpy as np
 import sympy as sp
 
-from symjac.errors import LostPrecision, PrecisionError
+from symjac.errors import PrecisionError
 from symjac.formulas.derivatives import derivative
+from symjac.formulas.expansions import End, Neighbourhood
+from symjac.formulas.extremes import turning_points, value_range  # noqa: F401  FORWARD
 from symjac.formulas.formula import Formula
-from symjac.formulas.landmarks import landmarks, sample_points
-from symjac.formulas.pieces import Piece, one_sided
-from symjac.formulas.zeros import Zero, sign_changes
-from symjac.numerics.arithmetic import Arithmetic, Values
-from symjac.numerics.evaluation import evaluator
-from symjac.numerics.float64 import FLOAT
-from symjac.numerics.precision import multi
-from symjac.symbolic.computed import Computed, Recipe
+from symjac.formulas.pieces import Piece, is_zero
+from symjac.formulas.points import compare, known_sign
+from symjac.formulas.scales import Scale, T
+from symjac.formulas.waves import (
+    has_waves,
+    period,
+)
+from symjac.formulas.zeros import algebraic_zeros, around_one_period, factors, isolated_zeros
+from symjac.messages import shorten
+from symjac.symbolic.intervals import rational
 from symjac.symbols import x
 
-_WAVES = (sp.sin, sp.cos, sp.tan)
+_NEGLIGIBLE_BITS = 200  # of the gap between a function and its asymptote
 
 
 @dataclass(frozen=True)
 class Tail:
-    """Behaviour as x → ±∞. ``gaussian_rate`` is the limit of log|f|/x², or 0 if that is negative."""
+    """Behaviour as x → ±∞. It "oscillates" if it is bounded and shows no limit, and "diverges" if it shows no bound.
+
+    ``gaussian_rate`` is at least the upper limit of log|f|/x², and is never negative.
+    """
 
     kind: Literal["converges", "diverges", "oscillates"]
     gaussian_rate: float
 
 
-def _far_values(expression: sp.Expr, side: int, octave: int, count: int) -> Values:
-    with multi(64).working() as ar:
-        points = side * ar.two_to(octave) * ar.array(1 + np.sqrt(np.arange(count) / (count + 0.37)))
-        return evaluator(expression, x)(ar, points, floor=1e-30)
+def _infinity(side: int) -> End:
+    return End(side * sp.oo, -side)
+
+
+def _square_rate(scale: Scale) -> sp.Expr:
+    """The limit of log(scale)/t²."""
+    if not scale.logarithm or (top := scale.logarithm[0])[0] < T**2:
+        return sp.S.Zero
+    return top[1] if top[0] == T**2 else scale.direction * sp.oo
 
 
 @lru_cache(maxsize=1024)
 def tail(expression: sp.Expr, side: int) -> Tail:
-    """Classify an expression at +∞ (``side`` = 1) or -∞ (-1), from its values near 2^30 and 2^60."""
-    if not expression.has(x):
+    """Classify an expression at +∞ (``side`` = 1) or -∞ (-1).
+
+    >>> tail(sp.exp(x**2 / 4 - 10**30 * x), 1)
+    Tail(kind='diverges', gaussian_rate=0.25)
+    """
+    if not expression.has(x) or limit(expression, side) is not None:
         return Tail("converges", 0.0)
-    count = 24 if expression.has(*_WAVES) else 1
-    near, far = (_far_values(expression, side, octave, count) for octave in (30, 60))
-    with multi(64).working() as ar:
-        if not (ar.isfinite(near).all() and ar.isfinite(far).all()):
-            return Tail("diverges", np.inf)
-        near_size, far_size = abs(near).max(), abs(far).max()
-        if far_size > 1.05 * near_size and far_size > 1e-20:
-            rates = [float(ar.log(size + 1) / ar.two_to(2 * o)) for size, o in ((near_size, 30), (far_size, 60))]
-            rate = np.inf if rates[1] > 5 * rates[0] else rates[1] if rates[1] > rates[0] / 5 else 0.0
-            return Tail("diverges", rate / 4 if count > 1 else rate)
-        spread = [values.max() - values.min() for values in (near, far)]
-        return Tail("oscillates" if spread[1] > spread[0] / 2 and spread[1] > 1e-20 else "converges", 0.0)
+    scale = _infinity(side).expansion(expression).scale
+    return Tail("diverges" if scale.direction > 0 else "oscillates", float(_square_rate(scale)))
 
 
-@lru_cache(maxsize=1024)
-def limit_at_infinity(ar: Arithmetic, expression: sp.Expr, side: int) -> Values:
-    """The limit of an expression that converges. One that shrinks steadily to nothing has the limit 0."""
-    with multi(ar.bits + 32).working() as work:
-        previous = None
-        for octave in (10, 20, 40, *(2**j for j in range(6, 17))):
-            value = evaluator(expression, x)(work, side * work.two_to(octave) * 1.1)
-            if previous is not None and octave > 20:
-                if abs(value - previous) <= abs(value) * work.eps * 2**16:
-                    return ar.array(value)[()]
-                if abs(value) <= abs(previous) * work.two_to(-max(8, octave // 16)) and abs(value) < 1e-60:
-                    return ar.number(0)
-            previous = value
-    raise LostPrecision(f"{expression} approaches its limit too slowly")
+def limit(expression: sp.Expr, side: int) -> sp.Expr | None:
+    """The exact limit at +∞ (``side`` = 1) or -∞ (-1), or None if it shows no finite one."""
+    return _infinity(side).limit(expression) if expression.has(x) else expression
 
 
-@dataclass(frozen=True)
-class _Limit(Recipe):
-    expression: sp.Expr
-    side: int
-
-    def value(self, ar: Arithmetic) -> Values:
-        return limit_at_infinity(ar, self.expression, self.side)
-
-
-def _settled(node: sp.Expr, side: int) -> sp.Expr:
-    """An oscillating expression with each part that converges replaced by its limit."""
-    if not node.has(x) or isinstance(node, _WAVES):
-        return node
-    if tail(node, side).kind == "converges":
-        limit = _Limit(node, side)
-        return sp.S.Zero if limit.value(FLOAT) == 0 else Computed(limit)
-    return node.func(*(_settled(part, side) for part in node.args)) if node.args else node
+def is_bounded(formula: Formula, order: int) -> bool | None:
+    """Whether φ (``order`` = 0) or its derivative of that order stays bounded as x → ±∞; None if that is unsettled."""
+    answers = set[bool | None]()
+    for piece, side in ((formula.pieces[0], -1), (formula.pieces[-1], 1)):
+        try:
+            found = _infinity(side).expansion(derivative(piece.slope, order - 1) if order else piece.value)
+            answers.add(True if found.scale.direction <= 0 else False if found.terms else None)
+        except PrecisionError:
+            answers.add(None)
+    return False if False in answers else None if None in answers else True
 
 
-def _independent_waves(expression: sp.Expr) -> list[sp.Expr]:
-    """A sum as one periodic part, or two of unrelated periods, which come as near as one likes to any two phases."""
-    parts = [sp.S.Zero, sp.S.Zero]
-    for term in sorted(sp.Add.make_args(sp.expand_mul(expression)), key=lambda term: not term.has(x)):
-        home = next((i for i, part in enumerate(parts) if period(part + term)), None)
-        if home is None:
-            raise PrecisionError(f"Can't bound {expression}, which oscillates for ever without repeating.")
-        parts[home] += term
-    return [part for part in parts if part != 0]
+@lru_cache(maxsize=256)
+def asymptote(piece: Piece, side: int) -> tuple[float, sp.Expr] | None:
+    """An edge and a line, such that beyond ``side`` × edge the value and the slope are within 2^-200 of the line's.
 
-
-@lru_cache(maxsize=1024)
-def period(expression: sp.Expr) -> sp.Expr | None:
-    """A period, if x enters only through waves of commensurate frequencies."""
-    waves = [wave for wave in expression.atoms(*_WAVES) if wave.has(x) and not derivative(wave.args[0]).has(x)]
-    if not waves or expression.xreplace({wave: sp.Dummy() for wave in waves}).has(x):
+    >>> asymptote(Piece(-sp.oo, sp.oo, sp.log(1 + sp.exp(x))), 1)
+    (256.0, x)
+    """
+    try:
+        slope = limit(piece.slope, side)
+        height = None if slope is None else limit(piece.value - slope * x, side)
+    except PrecisionError:
         return None
-    first, *others = (derivative(wave.args[0]) for wave in waves)
-    ratios = [other / first for other in others]
-    if not all(ratio.is_Rational for ratio in ratios):
+    if height is None:
         return None
-    return 2 * sp.pi / abs(first) * sp.ilcm(1, 1, *(ratio.q for ratio in ratios))
+    gaps = piece.value - slope * x - height, piece.slope - slope
+    for octave in range(6, 21):
+        if _infinity(side).holds(lambda near: all(_is_negligible(near, gap) for gap in gaps), octave - 0.02):
+            return 2.0**octave, slope * x + height
+    return None
+
+
+def _is_negligible(near: Neighbourhood, expression: sp.Expr) -> bool:
+    return bool(abs(near.values(expression)).high < 2.0**-_NEGLIGIBLE_BITS)
+
+
+def _leading_scale(expression: sp.Expr, end: End) -> Scale:
+    if not (found := end.expansion(expression)).terms:
+        raise PrecisionError(f"Can't establish how fast {shorten(expression)} changes as x → {end.point}.")
+    return found.scale
+
+
+def vanishing_order(expression: sp.Expr, point: sp.Expr, side: int) -> sp.Expr:
+    """The limit of log|f|/log|x - point| from the right (``side`` = 1) or the left (-1). It may be infinite.
+
+    >>> vanishing_order(x - sp.sin(x), sp.S.Zero, 1), vanishing_order(sp.exp(-1 / x), sp.S.Zero, 1)
+    (3, oo)
+    """
+    scale = _leading_scale(expression, End(point, side))
+    is_power = not scale.logarithm or not Scale(log_power=sp.S.One) < scale.logarithm[0][0]
+    return -scale.power if is_power else -scale.direction * sp.oo
+
+
+def decay_rate(expression: sp.Expr, side: int) -> sp.Expr:
+    """The a for which it is like exp(-a x²) far out: 0 if it is larger than any such, and ∞ if it is smaller."""
+    scale = _leading_scale(expression, _infinity(side))
+    return -_square_rate(scale) if scale.direction < 0 else sp.S.Zero
+
+
+def _factor_zeros(factor: sp.Expr, piece: Piece) -> tuple[list[sp.Expr], bool]:
+    """Zeros of every order that a factor has, and whether it also has simple ones that aren't listed."""
+    if (zeros := algebraic_zeros(factor)) is not None:
+        return zeros, False
+    ends, is_endless = [piece.lower, piece.upper], False
+    if length := period(factor):
+        ends = list(around_one_period(length, *ends))
+    for i, end in enumerate((End(ends[0], 1), End(ends[1], -1))):
+        if end.point.is_infinite and has_waves(factor) and not end.where(lambda near: near.signs(factor).sign):
+            if not (near := end.where(lambda near: near.signs(factor**2 + derivative(factor) ** 2).sign)):
+                raise PrecisionError(f"Can't establish the orders of the zeros of {shorten(factor)}.")
+            ends[i], is_endless = rational(near.edge), True  # beyond this, every zero is simple
+    is_empty = compare(*ends) >= 0
+    return [] if is_empty else list(isolated_zeros(factor, *ends, touching=True)), is_endless
+
+
+def zero_orders(piece: Piece) -> set[sp.Expr]:
+    """The orders of the zeros inside a piece, of which there may be infinitely many.
+
+    >>> zero_orders(Piece(-sp.oo, sp.oo, (x - 3) * (1 + sp.cos(x))))
+    {1, 2}
+    """
+    orders = set()
+    for factor in factors(piece.value):
+        zeros, is_endless = _factor_zeros(factor, piece)
+        if is_endless:
+            far = piece.upper if piece.upper.is_infinite else piece.lower
+            start = max(abs(float(end)) for end in (*zeros, 0, piece.lower, piece.upper) if math.isfinite(end))
+            beyond = sorted((sp.sign(far) * sp.Rational(1.0137 * (start + 1)), far))
+            zeros += islice(isolated_zeros(factor, *beyond, touching=True), 1)
+        inner = (zero for zero in zeros if compare(piece.lower, zero) < 0 < compare(piece.upper, zero))
+        orders |= {vanishing_order(piece.value, zero, 1) for zero in inner}
+    return orders
+
+
+def _mirror_sign(piece: Piece, mirror: Piece) -> int | None:
+    """The s for which f(x) = s g(-x), for a piece and the one opposite. It is 0 if there is none, and None for both."""
+    value, other = piece.value, mirror.value
+    if value == 0 and other == 0:
+        return None
+    if value.is_Pow and other.is_Pow and value.exp == other.exp and value.exp.is_Integer:
+        sign = _mirror_sign(*(Piece(p.lower, p.upper, p.value.base) for p in (piece, mirror)))
+        return sign and sign ** abs(int(value.exp))
+    reflected = other.xreplace({x: -x})
+    return next((sign for sign in (1, -1) if is_zero(value - sign * reflected, piece.lower, piece.upper)), 0)
 
 
 @lru_cache(maxsize=1024)
-def turning_points(expression: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> tuple[sp.Expr, ...]:
-    """The local extrema at which an expression is highest and lowest inside an interval."""
-    low, high = float(lower), float(upper)
-    points, slope = sample_points(expression, low, high), derivative(expression)
-    if expression.has(*_WAVES):
-        centre = np.clip(0, low, high)
-        reach = 1.1 * float(period(expression) or 64 * min(width for _, width in landmarks(expression)))
-        points = np.linspace(max(low, centre - reach), min(high, centre + reach), 4002)[1:-1]
-    turns = [Zero(slope, bracket) for bracket in sign_changes(slope, points)]
-    if len(turns) > 2:
-        with FLOAT.working():
-            heights = evaluator(expression, x)(FLOAT, np.array([sum(turn.bracket) / 2 for turn in turns]))
-        margin = 0.01 * np.ptp(heights)
-        turns = [
-            t for t, h in zip(turns, heights, strict=True) if not heights.min() + margin < h < heights.max() - margin
-        ]
-    return tuple(sp.S.Zero if math.prod(t.bracket) < 0 and slope.subs(x, 0) == 0 else Computed(t) for t in turns)
+def parity(pieces: tuple[Piece, ...]) -> int:
+    """1 for a function that is proved even, -1 for one that is proved odd, and otherwise 0.
 
-
-@lru_cache(maxsize=1024)
-def value_range(ar: Arithmetic, piece: Piece) -> tuple[Values, Values]:
-    """The infimum and supremum of a piece's value; either may be infinite."""
-    expression = piece.value
-    exact, heights = [], []
-    for turn in turning_points(expression, piece.lower, piece.upper):
-        height = evaluator(expression, x)(ar, ar.number(turn))
-        if turn != 0 and abs(height) > ar.two_to(-ar.bits // 2):
-            heights.append(height)
-        else:  # rounding the place would lift a value that touches 0
-            exact.append(expression.subs(x, turn))
-    for end, side in ((piece.lower, -1), (piece.upper, 1)):
-        if end.is_finite:
-            exact.append(one_sided(expression, end, -side))
-        elif (kind := tail(expression, side).kind) == "converges":
-            heights.append(limit_at_infinity(ar, expression, side))
-        elif kind == "diverges":
-            far = _far_values(expression, side, 30, 24 if expression.has(*_WAVES) else 1)
-            heights += [ar.number(np.inf if value > 0 else -np.inf) for value in far]
-        elif period(expression) is None:
-            waves = _independent_waves(_settled(expression, side))
-            heights += map(sum, zip(*(value_range(ar, Piece(-sp.oo, sp.oo, wave)) for wave in waves), strict=True))
-    heights += [evaluator(height)(ar) for height in exact]
-    return min(heights), max(heights)
-
-
-def is_bounded(formula: Formula, order: int) -> bool:
-    """Whether φ (``order`` = 0) or its derivative of that order stays bounded as x → ±∞."""
-    ends = ((formula.pieces[0], -1), (formula.pieces[-1], 1))
-    return all(tail(derivative(p.slope, order - 1) if order else p.value, side).kind != "diverges" for p, side in ends)
+    >>> parity((Piece(-sp.oo, sp.oo, 1 / (1 + sp.exp(x)) - sp.S.Half),))
+    -1
+    """
+    pairs = list(zip(pieces, reversed(pieces), strict=True))[: (len(pieces) + 1) // 2]
+    gaps = (piece.upper + mirror.lower for piece, mirror in pairs if piece is not mirror)
+    if pieces[0].lower != -pieces[-1].upper or any(
+        gap != 0 and (not gap.is_number or known_sign(gap) != 0) for gap in gaps
+    ):
+        return 0
+    signs = set()
+    for pair in pairs:
+        signs |= {_mirror_sign(*pair)} - {None}
+        if 0 in signs or len(signs) > 1:
+            return 0
+    return signs.pop() or 0 if signs else 1

@@ -1,34 +1,44 @@
-"""Split an expression at its kinks into smooth pieces, however the kinks are spelt."""
+"""Split an expression at its kinks into analytic pieces, however the kinks are spelt.
+
+Working outwards from x, each abs, max or condition is replaced by its branches between the zeros of its test. Then
+each piece is cut where a denominator, a root or a logarithm meets zero. `zeros` proves that no zero is missed.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cmp_to_key
 from itertools import pairwise
 from typing import Any
 
-import mpmath
 import sympy as sp
 
 from symjac import limits
-from symjac.errors import InputError
-from symjac.formulas.pieces import Piece, is_zero, limit_near, value_at
+from symjac.errors import InputError, PrecisionError
+from symjac.formulas.pieces import SHARES, Piece, is_zero, one_sided
+from symjac.formulas.points import ball_around, compare, inside, value_near
 from symjac.formulas.singularities import SWITCHES, real_singularities
-from symjac.formulas.zeros import TooManyZeros, Zero, algebraic_zeros, candidate_zeros
-from symjac.inputs.guards import is_small_polynomial, substitute
-from symjac.symbolic.computed import Computed
+from symjac.formulas.zeros import TooManyZeros, algebraic_zeros, candidate_zeros, factors
+from symjac.inputs.guards import call, is_small_polynomial, substitute
+from symjac.messages import shorten
+from symjac.symbolic import constants
+from symjac.symbolic.opaque import MOST_BITS
 from symjac.symbols import x
 
-_SAME = sp.Float("1e-50")  # points closer than this, relatively, are one point
+_RESPELT = {sp.sinc: lambda u: sp.sin(u) / u, sp.acosh: lambda u: sp.log(u + sp.sqrt(u - 1) * sp.sqrt(u + 1))}
 
 
-def _require_real_constants(node: sp.Expr) -> None:
+def _require_real_constants(node: sp.Expr, subject: str) -> None:
     """Refuse (-8)^(1/3), asin(2), (-2)^x and 1/(sin(1)² + cos(1)² - 1), in which SymPy shows no I or zoo."""
     if node.is_Rational or node.is_Symbol:
         return
-    has_negative_base = node.is_Pow and node.base.is_negative and not node.exp.is_integer
-    if has_negative_base or (node.is_number and mpmath.isnan(value_at(node, sp.S.Zero))):
-        raise InputError(f"The activation has complex or infinite values, from {node}. It must be real.")
+    has_negative_base = node.is_Pow and not node.exp.is_integer and not node.base.has(x) and _is_negative(node.base)
+    if has_negative_base or (node.is_number and not constants.is_real(node)):
+        raise InputError(f"The {subject} has complex or infinite values, from {node}. It must be real.")
     for argument in () if node.is_number else node.args:
-        _require_real_constants(argument)
+        _require_real_constants(argument, subject)
+
+
+def _is_negative(value: sp.Expr) -> bool:
+    return constants.known_sign(value) == -1 if value.is_number else bool(value.is_negative)
 
 
 def _relations(condition: Any) -> list[Any]:
@@ -49,36 +59,28 @@ def trial_parameters(expression: sp.Basic) -> dict[sp.Symbol, sp.Expr]:
 class Splitter:
     """Symbols other than x are given trial values; ``conditions`` records what was assumed of them."""
 
-    def __init__(self, expression: sp.Expr) -> None:
+    def __init__(self, expression: sp.Expr, subject: str = "activation") -> None:
+        self.subject = subject  # for messages
         self.trial = trial_parameters(expression)
         self.conditions: list[Any] = []
-        self._positions: dict[sp.Expr, Any] = {}
-        self._floats: dict[sp.Expr, float] = {}
         self._pieces: dict[tuple[sp.Expr, ...], list[Piece]] = {}
 
-    def position(self, point: sp.Expr) -> Any:
-        """To 60 digits, which is costly for a numerical zero."""
-        if point not in self._positions:
-            self._positions[point] = point.xreplace(self.trial).evalf(60)
-        return self._positions[point]
+    def tried(self, expression: sp.Expr) -> sp.Expr:
+        """With the trial values for its symbols."""
+        return substitute(expression, self.trial) if self.trial else expression
 
     def rough(self, point: sp.Expr) -> float:
-        if point not in self._floats:
-            self._floats[point] = float(
-                point.recipe if isinstance(getattr(point, "recipe", None), Zero) else self.position(point)
-            )
-        return self._floats[point]
-
-    def _are_apart(self, left: sp.Expr, right: sp.Expr) -> bool:
-        """Whether float64 tells two points apart with room to spare."""
-        low, high = self.rough(left), self.rough(right)
-        return abs(high - low) > 1e-9 * min(abs(low), abs(high)) + 1e-290
+        return float(point if point.is_infinite else ball_around(self.tried(point), 53))
 
     def before(self, left: sp.Expr, right: sp.Expr) -> bool:
-        if left == right or self._are_apart(left, right):
-            return self.rough(left) < self.rough(right)
-        low, high = self.position(left), self.position(right)
-        return bool(low < high and (low.is_infinite or high - low > abs(low) * _SAME))
+        return compare(self.tried(left), self.tried(right)) < 0
+
+    def pieces(self, expression: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> list[Piece]:
+        """Analytic pieces that make up an expression, from left to right."""
+        for function, spelling in _RESPELT.items():
+            while found := expression.atoms(function):
+                expression = substitute(expression, {node: spelling(*node.args) for node in found})
+        return [part for piece in self.split(expression, lower, upper) for part in self.analytic(piece)]
 
     def _ascending(self, points: Iterable[sp.Expr]) -> list[sp.Expr]:
         return sorted(dict.fromkeys(points), key=cmp_to_key(lambda a, b: -1 if self.before(a, b) else 1))
@@ -86,7 +88,7 @@ class Splitter:
     def assume(self, positive: sp.Expr) -> None:
         if positive.free_symbols and not positive.has(sp.oo, -sp.oo):
             scale, rest = sp.factor_terms(positive).as_independent(*positive.free_symbols, as_Add=False)
-            relation = sp.sign(scale) * rest >= 0
+            relation = constants.sign(scale) * rest >= 0
             if relation is not sp.true and relation not in self.conditions:
                 self.conditions.append(relation)
 
@@ -98,7 +100,7 @@ class Splitter:
                 ends.append(point)
             elif self.trial:
                 self.assume(point - upper if self.before(ends[-1], point) else ends[-1] - point)
-        limits.at_most(len(ends), limits.FORMULA_PIECES, "an activation's pieces")
+        limits.at_most(len(ends), limits.FORMULA_PIECES, "a formula's pieces")
         intervals = list(pairwise([*ends, upper]))
         for left, right in intervals if self.trial else ():
             self.assume(right - left)
@@ -106,57 +108,56 @@ class Splitter:
 
     def zeros(self, expression: sp.Expr, lower: sp.Expr, upper: sp.Expr, touching: bool) -> list[sp.Expr]:
         """The real zeros in an interval, and perhaps some outside it."""
-        ends = map(self.rough, (lower, upper))
-        zeros = candidate_zeros(expression, *ends, touching=touching)
+        zeros = candidate_zeros(expression, self.tried(lower), self.tried(upper), touching=touching)
         for root in (p for zero in zeros for p in zero.atoms(sp.Pow) if p.free_symbols and p.exp == sp.S.Half):
-            self.assume(root.base * sp.sign(self.position(root.base)))  # which zeros are real
-        return [zero for zero in zeros if isinstance(zero, Computed) or self.position(zero).is_real]
+            self.assume(root.base * constants.sign(self.tried(root.base)))  # which zeros are real
+        return [zero for zero in zeros if zero.is_number or constants.is_real(self.tried(zero))]
 
     def sign(self, expression: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> int:
-        """The sign of an expression that keeps one sign on the interval."""
-        if not self.trial:  # a numerical kink need not be computed again
-            place = self.rough if self._are_apart(lower, upper) else self.position
-            lower, upper = (sp.Rational(place(end)) if isinstance(end, Computed) else end for end in (lower, upper))
-        if lower is -sp.oo or upper is sp.oo:
-            start = lower if lower is not -sp.oo else upper if upper is not sp.oo else sp.S.Zero
-            step = (1 + int(abs(self.position(start))) // 2**20) * (1 if upper is sp.oo else -1)
-        else:
-            start, step = lower, upper - lower
-        for share in (sp.Rational(5, 11), sp.Rational(3, 13), sp.Rational(6, 7)):
-            point = start + share * step
-            value = value_at(expression.xreplace(self.trial), point.xreplace(self.trial))
-            if mpmath.isnan(value):
-                raise InputError(f"The activation has complex values: {expression} is not real for every x.")
-            if value != 0:
-                sign = 1 if value > 0 else -1
+        """The sign of an analytic expression that doesn't change sign on the interval."""
+        tried, ends = self.tried(expression), (self.tried(lower), self.tried(upper))
+        for share in SHARES:
+            value = value_near(tried, inside(*ends, share), most_bits=256)
+            if value.contains(0) and is_zero(tried, *ends):
+                return 0
+            if value.contains(0):
+                value = value_near(tried, inside(*ends, share), most_bits=MOST_BITS)
+            if not value.is_finite():
+                raise InputError(f"The {self.subject} has complex values: {expression} is not real for every x.")
+            if not value.contains(0):
                 if expression.free_symbols - {x}:
-                    is_polynomial = is_small_polynomial(expression)
-                    # Once its zeros are in place, a polynomial's leading coefficient decides its signs.
-                    decider = sp.LC(expression, x) if is_polynomial else expression.subs(x, point)
-                    self.assume(decider * sp.sign(self.position(decider)))
-                return sign
-        return 0
+                    self._assume_sign(expression, lower, upper)
+                return 1 if value > 0 else -1
+        raise PrecisionError(f"Can't tell whether {shorten(expression)} is 0 between x = {lower} and {upper}.")
+
+    def _assume_sign(self, expression: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> None:
+        """Once its zeros are in place, one number decides an expression's signs: a polynomial's leading coefficient."""
+        finite = [end for end in (lower, upper) if not end.is_infinite] or [sp.S.Zero]
+        step = upper - lower if len(finite) == 2 else 1 if upper is sp.oo else -1
+        point = finite[0] + sp.Rational(5, 11) * step
+        decider = sp.LC(expression, x) if is_small_polynomial(expression) else substitute(expression, {x: point})
+        self.assume(decider * constants.sign(self.tried(decider)))
 
     def analytic(self, piece: Piece) -> list[Piece]:
         """Cut a piece wherever a denominator, a root or a logarithm meets zero."""
-        _require_real_constants(piece.value)
+        _require_real_constants(piece.value, self.subject)
         intervals = [(piece.lower, piece.upper)]
         for inner, must_be_positive in real_singularities(piece.value):
-            if inner.free_symbols - {x} and algebraic_zeros(inner) is None:
+            if inner.free_symbols - {x} and None in map(algebraic_zeros, factors(inner)):
                 continue  # checked when the symbols get values
             try:
                 intervals = [i for a, b in intervals for i in self.between(a, self.zeros(inner, a, b, True), b)]
             except TooManyZeros as error:
                 for zero in error.nearest:
-                    if limit_near(piece.value.xreplace(self.trial), zero, 1) is None:
+                    if one_sided(self.tried(piece.value), zero, 1) is sp.zoo:
                         fault = "a pole or complex values" if must_be_positive else "a pole"
                         raise InputError(
-                            f"The activation has {fault} at x = {zero}. It must be finite and real."
+                            f"The {self.subject} has {fault} at x = {zero}. It must be finite and real."
                         ) from None
                 raise
             for a, b in intervals if must_be_positive else ():
                 if self.sign(inner, a, b) < 0:
-                    raise InputError(f"The activation has complex values between x = {a} and {b}. It must be real.")
+                    raise InputError(f"The {self.subject} has complex values between x = {a} and {b}. It must be real.")
         return [Piece(a, b, piece.value) for a, b in intervals]
 
     def signs(self, test: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> list[Piece]:
@@ -196,17 +197,17 @@ class Splitter:
         for argument in node.args:  # a long sum is refused before all its kinks are located
             layers.append(self.split(argument, lower, upper))
             kinks |= {f"{self.rough(piece.upper):.9g}" for piece in layers[-1]}
-            limits.at_most(len(kinks), limits.FORMULA_PIECES, "an activation's pieces")
+            limits.at_most(len(kinks), limits.FORMULA_PIECES, "a formula's pieces")
         if isinstance(node, SWITCHES):
             cells = self.overlay(lower, upper, [layers[0], self.signs(node.args[0], lower, upper)])
             return [
-                Piece(a, b, sign * value if isinstance(node, sp.Abs) else node.func(sign, *node.args[1:]))
+                Piece(a, b, sign * value if isinstance(node, sp.Abs) else call(node.func, sign, *node.args[1:]))
                 for a, b, (value, sign) in cells
             ]
         # A new switch may appear, as when sqrt(Max(x, 0)²) becomes sqrt(x²), which SymPy writes Abs(x).
         pieces = []
         for a, b, values in self.overlay(lower, upper, layers):
-            value = node.func(*values)
+            value = substitute(node, dict(zip(node.args, values, strict=True)))
             if value.is_Pow and value.base == 0 and not value.has(x):
                 self.assume(value.exp - 1)
                 value = sp.S.Zero
@@ -240,7 +241,7 @@ class Splitter:
                     else:
                         open_intervals.append((a, b))
         for a, b in open_intervals:
-            raise InputError(f"The activation is undefined for x between {a} and {b}. End Piecewise with True.")
+            raise InputError(f"The {self.subject} is undefined for x between {a} and {b}. End Piecewise with True.")
         by_start = {piece.lower: piece for piece in pieces}
         return [by_start[start] for start in self._ascending(by_start)]
 
@@ -249,11 +250,35 @@ class Splitter:
         result = pieces[:1]
         for piece in pieces[1:]:
             last, gap = result[-1], piece.value - result[-1].value
-            ends = map(self.rough, (piece.lower, piece.upper))
+            ends = map(self.tried, (piece.lower, piece.upper))
             # The numerical test comes first: expanding a gap that isn't zero can take minutes.
-            if is_zero(gap.xreplace(self.trial), *ends) and is_zero(gap):
+            if is_zero(self.tried(gap), *ends) and (not gap.free_symbols - {x} or is_zero(gap)):
                 result[-1] = Piece(last.lower, piece.upper, last.value)
             else:
                 result.append(piece)
-        limits.at_most(len(result), limits.FORMULA_PIECES, "an activation's pieces")
+        limits.at_most(len(result), limits.FORMULA_PIECES, "a formula's pieces")
         return result
+
+
+def smooth_pieces(expression: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> tuple[Piece, ...]:
+    """The analytic pieces of a density. It may jump, or be infinite, where they meet.
+
+    >>> [piece.upper for piece in smooth_pieces(sp.Abs(x - 1) / sp.sqrt(x), sp.S.Zero, sp.oo)]
+    [1, oo]
+    """
+    return tuple(Splitter(expression, "density").pieces(expression, lower, upper))
+
+
+def negative_point(piece: Piece) -> sp.Expr | None:
+    """A point at which a piece is negative, or None if it is proved never to be."""
+    splitter = Splitter(piece.value, "density")
+    try:
+        zeros = splitter.zeros(piece.value, piece.lower, piece.upper, False)
+    except TooManyZeros as error:  # its sign changes at each, so it is negative beside the first
+        first = sp.Rational(float(error.nearest[0]))
+        for point in (first + sp.Rational(side, 2**k) for k in range(4, 40, 4) for side in (1, -1)):
+            if compare(piece.lower, point) < 0 < compare(piece.upper, point) and value_near(piece.value, point) < 0:
+                return point
+        raise PrecisionError(f"Can't establish that {shorten(piece.value)} is never negative.") from None
+    intervals = splitter.between(piece.lower, zeros, piece.upper)
+    return next((inside(a, b, SHARES[0]) for a, b in intervals if splitter.sign(piece.value, a, b) < 0), None)

@@ -1,30 +1,36 @@
 """What an activation must be: real, finite and continuous, with a finite slope that is not always zero."""
 
 from itertools import pairwise
-from typing import Any
 
 import mpmath
 import sympy as sp
 
 from symjac.errors import InputError
-from symjac.formulas.pieces import Piece, limit_near
+from symjac.formulas.pieces import Piece, is_analytic_at, one_sided
+from symjac.formulas.points import ball_around, known_sign
+from symjac.formulas.singularities import JUMPS
 from symjac.formulas.splitting import Splitter
+from symjac.inputs.guards import substitute
+from symjac.numerics.precision import as_mpmath
 from symjac.symbols import x
 
 
-def _check_kink(left: Piece, right: Piece, trial: dict[sp.Symbol, sp.Expr]) -> None:
-    def limits(below: sp.Expr, above: sp.Expr) -> list[Any]:
-        kink = left.upper.xreplace(trial)
-        return [limit_near(e.xreplace(trial), kink, side) for e, side in ((below, -1), (above, 1))]
+def _check_kink(left: Piece, right: Piece, splitter: Splitter, may_jump: bool) -> None:
+    kink, where = splitter.tried(left.upper), f"at x = {left.upper}"
 
-    where = f"at x = {left.upper}"
-    if None in (values := limits(left.value, right.value)):
+    def limits(below: sp.Expr, above: sp.Expr) -> list[sp.Expr]:
+        return [one_sided(splitter.tried(part), kink, side) for part, side in ((below, -1), (above, 1))]
+
+    is_regular = all(is_analytic_at(splitter.tried(piece.value), kink) for piece in (left, right))
+    if is_regular and not may_jump:
+        return
+    if sp.zoo in (values := limits(left.value, right.value)):
         raise InputError(f"The activation has a pole {where}. It must be finite for every x.")
-    jump = mpmath.fsub(values[1], values[0], prec=64)
-    if abs(jump) > 1e-100 * (abs(values[0]) + abs(values[1])) + 1e-120:
-        size = "" if trial else f" by {mpmath.nstr(jump, 6)}"
+    # Two limits that algebra can't equate, and that agree to thousands of digits, change no result.
+    if known_sign(jump := values[1] - values[0]):
+        size = "" if splitter.trial else f" by {mpmath.nstr(as_mpmath(ball_around(jump, 32), 6), 6)}"
         raise InputError(f"The activation jumps{size} {where}, so it has no Jacobian there. It must be continuous.")
-    if None in limits(left.slope, right.slope):
+    if not is_regular and sp.zoo in limits(left.slope, right.slope):
         raise InputError(f"The activation's slope has a pole {where}. It must be finite for every x.")
 
 
@@ -33,15 +39,15 @@ def _assume_finite_slope(piece: Piece, kink: sp.Expr, splitter: Splitter) -> Non
     for term in sp.Add.make_args(piece.value):
         powers = [factor.as_base_exp() for factor in sp.Mul.make_args(term)]
         if any(exponent.free_symbols - {x} and base.has(x) for base, exponent in powers):
-            order = sp.Add(*(exponent for base, exponent in powers if base.subs(x, kink) == 0))
+            order = sp.Add(*(exponent for base, exponent in powers if substitute(base, {x: kink}) == 0))
             if not order.has(x):
                 splitter.assume(order - 1)
 
 
-def validate(pieces: list[Piece], splitter: Splitter) -> None:
+def validate(expression: sp.Expr, pieces: list[Piece], splitter: Splitter) -> None:
     """Raise `InputError` with a reason why these pieces are no activation: the one nearest to x = 0."""
     for left, right in sorted(pairwise(pieces), key=lambda pair: abs(splitter.rough(pair[0].upper))):
-        _check_kink(left, right, splitter.trial)
+        _check_kink(left, right, splitter, expression.has(*JUMPS))
         for piece in (left, right):
             _assume_finite_slope(piece, left.upper, splitter)
     if all(piece.slope == 0 for piece in pieces):

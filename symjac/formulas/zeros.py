@@ -1,128 +1,119 @@
-"""Real zeros of smooth expressions in x: exact where algebra finds them, and otherwise to any precision."""
+"""All the real zeros of an analytic expression in x: by algebra where that finds them, and otherwise isolated.
+
+Near each end of the interval an expansion proves that the sign is fixed. What is left is cut into cells, on each
+of which either the expression or its derivative keeps one sign. A multiple zero defeats that, and is accepted only
+if it is a simple number at which algebra confirms it, and then expansions clear its two sides.
+"""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 from functools import lru_cache
+from itertools import islice, pairwise
 
-import numpy as np
 import sympy as sp
-from numpy.typing import NDArray
+from flint import arb, fmpz_poly
 
 from symjac import limits
-from symjac.errors import InputError, LostPrecision
+from symjac.errors import InputError, PrecisionError
+from symjac.formulas.cells import Cell, subdivide
 from symjac.formulas.derivatives import derivative
-from symjac.formulas.landmarks import sample_points
+from symjac.formulas.expansions import End, far_values
+from symjac.formulas.pieces import is_zero
+from symjac.formulas.points import FIRST_BALLS, Zero, compare, exact_end, inside, known_sign, sign_at, span
+from symjac.formulas.taylor import coefficients
+from symjac.formulas.waves import period
 from symjac.inputs.guards import is_small_polynomial
-from symjac.numerics.arithmetic import Arithmetic, Mask, Values
-from symjac.numerics.evaluation import evaluator
-from symjac.numerics.float64 import FLOAT
-from symjac.numerics.precision import multi
-from symjac.numerics.roots import solve_bracketed
-from symjac.symbolic.computed import Computed, Recipe
+from symjac.messages import shorten
+from symjac.numerics.stable import stabilise
+from symjac.symbolic.computed import Computed
+from symjac.symbolic.intervals import Interval, Ranges, rational
 from symjac.symbols import x
 
-_WAVE_POINTS = 20_000
-_BEYOND = 1.0137 * np.outer([-1, 1], 2.0 ** np.arange(21, 1000)).ravel()
+_VANISH_WITH_ARGUMENT = (sp.tanh, sp.sinh, sp.erf, sp.erfi, sp.atan, sp.asinh)
+_NEVER_VANISH = (sp.exp, sp.cosh, sp.sech, sp.erfc)
+_RECOGNISABLE = 2.0**-44  # a cell this narrow gives the twelve digits that `simple_numbers_near` needs
+_CANCELLING = 2.0**-6  # if a Taylor form fails on a cell this narrow, large terms may be cancelling
+_UNPROVED_OCTAVE = 64  # the search goes this far towards an end that it can't clear, to see if zeros are too many
 
 
 class TooManyZeros(InputError):
     """There are more zeros than an activation may have kinks. ``nearest`` has a few, closest to 0 first."""
 
-    nearest: list[sp.Expr]
+    def __init__(self, message: str, nearest: tuple[sp.Expr, ...] = ()) -> None:
+        super().__init__(message)
+        self.nearest = nearest
 
 
-@dataclass(frozen=True)
-class Zero(Recipe):
-    """The point at which ``function`` goes from negative at one float to positive at another."""
-
-    function: sp.Expr
-    bracket: tuple[float, float]
-    place: float | None = field(default=None, compare=False, repr=False)  # if float64 has found it already
-    encloses = True
-
-    def value(self, ar: Arithmetic) -> Values:
-        return np.float64(float(self)) if ar.is_float else _refine(self, ar)
-
-    def vanishing(self) -> sp.Expr:
-        return self.function
-
-    def __float__(self) -> float:
-        return float(_refine(self, FLOAT)) if self.place is None else self.place
+def _never_vanishes(node: sp.Expr) -> bool:
+    if node.is_Mul:
+        return all(map(_never_vanishes, node.args))
+    return not node.has(x) or isinstance(node, _NEVER_VANISH) or (node.is_Pow and _never_vanishes(node.base))
 
 
-def _solve(ar: Arithmetic, function: sp.Expr, ends: Values, start: Values = None) -> Values:
-    with ar.working():
-        return solve_bracketed(ar, lambda at, _: evaluator(function, x)(ar, at), *ar.array(ends), start=start)
+def _common_factors(total: sp.Expr) -> sp.Expr:
+    """A sum with the factors that all its terms share taken out."""
+    terms = [sp.Mul.make_args(term) for term in total.args]
+    shared = [factor for factor in terms[0] if factor.has(x) and all(factor in others for others in terms)]
+    rest = sp.Add(*(sp.Mul(*(factor for factor in term if factor not in shared)) for term in terms))
+    return sp.Mul(*shared, rest, evaluate=False) if shared else total
 
 
-@lru_cache(maxsize=1024)
-def _refine(zero: Zero, ar: Arithmetic) -> Values:
-    value = evaluator(zero.function, x)
-    with (FLOAT if ar.is_float else multi(ar.bits + 32)).working() as work:
-        start = None if ar.is_float else work.array([float(zero)])
-        [root] = _solve(work, zero.function, np.transpose([zero.bracket]), start)
-        if not ar.is_rigorous:
-            return root
-        radius = abs(root) * work.two_to(-ar.bits)
-        if not value.plain(work, root - radius) * value.plain(work, root + radius) < 0:
-            raise LostPrecision("a kink could not be enclosed")
-        return (root - radius).union(root + radius)
+def factors(expression: sp.Expr, *, touching: bool = True) -> list[sp.Expr]:
+    """Simpler expressions that have all its zeros; without ``touching``, all those at which its sign changes."""
+    if _never_vanishes(stabilise(expression)):
+        return []
+    if expression.is_Add and not is_small_polynomial(expression):
+        expression = _common_factors(expression)
+    if expression.is_Mul:
+        parts = expression.args
+    elif expression.is_Pow and not expression.exp.has(x):
+        parts = () if expression.exp.is_negative or (expression.exp.is_even and not touching) else (expression.base,)
+    elif isinstance(expression, _VANISH_WITH_ARGUMENT):
+        parts = expression.args
+    else:
+        return [expression]
+    return list(dict.fromkeys(factor for part in parts for factor in factors(part, touching=touching)))
 
 
-def sign_changes(expression: sp.Expr, points: NDArray[np.float64]) -> list[tuple[float, float]]:
-    """Neighbouring points, negative one first, between which the expression surely changes sign."""
-    with FLOAT.working():
-        values, errors = evaluator(expression, x).with_error(FLOAT, points)
-        sure = np.broadcast_to(np.abs(values) > 4 * errors, points.shape)
-    points, positive = points[sure], np.broadcast_to(values, sure.shape)[sure] > 0
-    changes = np.flatnonzero(positive[1:] != positive[:-1])
-    return [(float(points[i + positive[i]]), float(points[i + 1 - positive[i]])) for i in changes]
-
-
-def _polynomial_zeros(polynomial: sp.Poly) -> list[sp.Expr]:
-    """The zeros of an irreducible polynomial. Past degree 2, flint isolates the real ones, however close."""
-    from flint import fmpz_poly
-
+def _irreducible_zeros(polynomial: sp.Poly) -> list[sp.Expr]:
+    """Past degree 2, flint isolates the real zeros, however close they are."""
     if polynomial.degree() == 1:
         return [-polynomial.TC() / polynomial.LC()]
-    if polynomial.degree() <= 2:
-        return list(sp.roots(polynomial))
+    if polynomial.degree() == 2:
+        a, b, c = polynomial.all_coeffs()
+        sign = known_sign(b * b - 4 * a * c) if polynomial.free_symbols == {x} else 1
+        if sign is None:
+            raise PrecisionError(f"Can't tell whether {shorten(polynomial.as_expr())} has real zeros.")
+        return list(sp.roots(polynomial)) if sign > 0 else [-b / (2 * a)] if sign == 0 else []
     whole = polynomial.monic().clear_denoms()[1]
-    with multi(64).working():
+    with FIRST_BALLS.working():
         roots = fmpz_poly([int(c) for c in whole.all_coeffs()[::-1]]).complex_roots()
-        falling = np.sort([float(root.real) for root, _ in roots if root.imag == 0])[::-1]
-    zeros = []
-    for i, root in enumerate(falling):
-        reach = min([abs(root), *abs(np.delete(falling, i) - root)]) / 4
-        if not 1e-300 + 1e-15 * abs(root) < reach < 1e300:
-            raise InputError(f"The zeros of {polynomial.as_expr()} are too close, or too far out, to locate.")
-        step = float(-reach if i % 2 else reach)  # a monic polynomial rises through its last zero
-        zeros.append(Computed(Zero(whole.as_expr(), (float(root) - step, float(root) + step))))
-    return zeros
+        balls = [(rational(root.real), rational(root.real.rad())) for root, _ in roots if root.imag == 0]
+    if not (balls := sorted(balls, reverse=True)):
+        return []
+    gaps = [(high - above + low + below) / 2 for (high, above), (low, below) in pairwise(balls)]
+    cuts = [balls[0][0] + abs(balls[0][0]) / 2, *gaps, balls[-1][0] - abs(balls[-1][0]) / 2]
+    # A monic polynomial rises through its last zero.
+    return [Computed(Zero(whole.as_expr(), ends if i % 2 else ends[::-1])) for i, ends in enumerate(pairwise(cuts))]
 
 
-def algebraic_zeros(expression: sp.Expr) -> list[sp.Expr] | None:
-    """Every zero, perhaps with complex ones, or None if algebra can't find them."""
-    if expression.is_Mul:
-        parts = [algebraic_zeros(factor) for factor in expression.args if factor.has(x)]
-        return None if None in parts else [zero for part in parts for zero in part or ()]
-    if expression.is_Pow and not expression.exp.has(x):
-        return [] if expression.exp.is_negative else algebraic_zeros(expression.base)
-    if expression.func in (sp.tanh, sp.sinh, sp.erf, sp.atan, sp.asinh):
-        return algebraic_zeros(expression.args[0])
-    if not expression.has(x):
+def algebraic_zeros(factor: sp.Expr) -> list[sp.Expr] | None:
+    """Every real zero of one of the `factors`, or None if algebra can't find them. One with symbols may be complex."""
+    has_symbols = factor.free_symbols != {x}
+    if not is_small_polynomial(factor, 12 if has_symbols else 64):
+        return [] if has_symbols and (factor.is_positive or factor.is_negative) else None
+    polynomial = sp.Poly(factor, x)
+    if polynomial.degree() <= 0:
         return []
-    if is_small_polynomial(expression, 12 if expression.free_symbols - {x} else 64):
-        polynomial = sp.Poly(expression, x)
-        if polynomial.degree() <= 2:
-            return _polynomial_zeros(polynomial)
-        if polynomial.domain in (sp.ZZ, sp.QQ):
-            return [zero for factor, _ in polynomial.factor_list()[1] for zero in _polynomial_zeros(factor)]
-    if expression.is_positive or expression.is_negative:
-        return []
-    return None
+    if polynomial.degree() <= 2 and (has_symbols or known_sign(polynomial.LC())):
+        return _irreducible_zeros(polynomial)
+    if polynomial.domain in (sp.ZZ, sp.QQ):
+        return [zero for part, _ in polynomial.factor_list()[1] for zero in _irreducible_zeros(part)]
+    if has_symbols and polynomial.TC() == 0:
+        others = algebraic_zeros(polynomial.quo(sp.Poly(x, x)).as_expr())
+        return others if others is None else [sp.S.Zero, *others]
+    return [] if has_symbols and (factor.is_positive or factor.is_negative) else None
 
 
 def simple_numbers_near(value: float) -> Iterator[sp.Expr]:
@@ -144,87 +135,127 @@ def simple_numbers_near(value: float) -> Iterator[sp.Expr]:
             yield guess
 
 
-def _recognised(zero: Zero) -> sp.Expr:
-    """A numerical zero as a simple number, if it provably is one."""
-    value = float(zero)
-    guesses = (guess for guess in simple_numbers_near(value) if abs(float(guess) - value) <= 1e-9 * abs(value) < 1e-5)
-    return next((guess for guess in guesses if zero.function.subs(x, guess) == 0), Computed(zero))
+def _written(zero: Zero) -> sp.Expr:
+    """A zero as a simple number, if it provably is one."""
+    low, high = sorted(zero.bracket)
+    if low < 0 < high and sign_at(zero.function, sp.S.Zero) == 0:
+        return sp.S.Zero
+    guesses = (guess for guess in simple_numbers_near(float(zero)) if compare(low, guess) < 0 < compare(high, guess))
+    return next((guess for guess in guesses if sign_at(zero.function, guess) == 0), Computed(zero))
 
 
-def _written(zeros: list[Zero]) -> list[sp.Expr]:
-    """Zeros as SymPy numbers, in no order. All those of one function are located at once."""
-    at_origin = [z for z in zeros if min(z.bracket) < 0 < max(z.bracket) and z.function.subs(x, 0) == 0]
-    points = [sp.S.Zero for _ in at_origin]
-    for function in dict.fromkeys(zero.function for zero in zeros if zero not in at_origin):
-        brackets = [zero.bracket for zero in zeros if zero.function == function and zero not in at_origin]
-        places = _solve(FLOAT, function, np.transpose(brackets)).tolist()
-        points += [_recognised(Zero(function, *found)) for found in zip(brackets, places, strict=True)]
-    return points
+class _Search:
+    """The isolation of one function's zeros. Without ``touching``, it need only not change sign on a cell."""
+
+    def __init__(self, function: sp.Expr, touching: bool, skip: Callable[[Cell], bool] | None) -> None:
+        self.function, self.touching, self.skip = function, touching, skip
+        self.cleared: list[Interval] = []  # around multiple zeros
+        self.tried: set[sp.Expr] = set()
+        self.multiple: list[sp.Expr] = []
+
+    def keeps_sign(self, values: Interval) -> bool:
+        return bool(values.sign or (not self.touching and (values.low >= 0 or values.high <= 0)))
+
+    def edge(self, end: End) -> arb | None:
+        function = self.function
+        return end.edge(lambda ranges: ranges(function).sign, lambda near: self.keeps_sign(near.signs(function)))
+
+    def settle(self, cell: Cell) -> list[Zero] | None:
+        if any(part.low <= cell.low and cell.high <= part.high for part in self.cleared):
+            return []
+        if (self.skip and self.skip(cell)) or (plain := cell.ranges(self.function)).sign:
+            return []
+        if not self.keeps_sign(plain):
+            values, slopes = cell.taylor(self.function)
+            if not (values.sign or slopes.sign) and cell.is_narrow(_CANCELLING):
+                values, slopes = (far_values(cell, part) for part in (self.function, derivative(self.function)))
+            if values.sign:
+                return []
+            if not slopes.sign:
+                cell.sign_at(self.function, cell.centre)  # the halves are of no use in balls that are too short
+                self._look_for_multiple_zero(cell)
+                return None
+        first, last = (cell.sign_at(self.function, end) for end in (cell.low, cell.high))
+        return [] if first == last else [Zero(self.function, (rational(cell.low), rational(cell.high))[::last])]
+
+    def _look_for_multiple_zero(self, cell: Cell) -> None:
+        guesses = list(simple_numbers_near(float(cell.centre))) if cell.is_narrow(_RECOGNISABLE) else []
+        for guess in [sp.S.Zero] if cell.low < 0 < cell.high else guesses:
+            if guess in self.tried:
+                continue
+            self.tried.add(guess)
+            is_flat = all(c.contains(0) for c in coefficients(cell.ar, self.function, cell.ar.number(guess), 2))
+            if not is_flat or sign_at(self.function, guess) != 0:
+                continue
+            below, above = (End(guess, side).where(lambda near: near.signs(self.function).sign) for side in (-1, 1))
+            if below and above:
+                self.cleared.append(Interval(below.edge, above.edge))
+                with FIRST_BALLS.working():
+                    if self.touching or below.signs(self.function).sign != above.signs(self.function).sign:
+                        self.multiple.append(guess)
 
 
-def _following_waves(expression: sp.Expr, points: NDArray[np.float64]) -> tuple[NDArray[np.float64], Mask]:
-    """More points, so that no wave moves on by over half a radian; and the gaps where that takes too many."""
-    phases = [wave.args[0] for wave in expression.atoms(sp.sin, sp.cos, sp.tan) if wave.has(x)]
-    if not phases or points.size < 2:
-        return points, np.zeros(points.size, dtype=bool)
-    with FLOAT.working():
-        moves = np.max([abs(np.diff(evaluator(phase, x).plain(FLOAT, points))) for phase in phases], axis=0)
-        needed = np.ceil(2 * np.fmin(moves, _WAVE_POINTS)).astype(int).clip(1)
-    cheapest = np.argsort(needed, kind="stable")
-    blurred = np.isin(np.arange(needed.size), cheapest[np.cumsum(needed[cheapest] - 1) > _WAVE_POINTS])
-    needed[blurred] = 1
-    marks = np.concatenate([[0], np.cumsum(needed)])
-    return np.interp(np.arange(marks[-1] + 1), marks, points), np.repeat(blurred, needed)
+def isolated_zeros(
+    function: sp.Expr, lower: sp.Expr, upper: sp.Expr, *, touching: bool, skip: Callable[[Cell], bool] | None = None
+) -> Iterator[sp.Expr]:
+    """The zeros inside an interval, roughly from the nearest to 0 outwards. Cells that ``skip`` accepts are left out.
 
-
-def _turns(expression: sp.Expr, points: NDArray[np.float64]) -> tuple[list[Zero], NDArray[np.float64]]:
-    """The local extrema among these points, and their places in float64."""
-    slope = derivative(expression)
-    brackets = sign_changes(slope, points)
-    if not brackets:
-        return [], np.empty(0)
-    with FLOAT.working():
-        places = solve_bracketed(
-            FLOAT,
-            lambda at, _: np.nan_to_num(evaluator(slope, x).plain(FLOAT, at)),
-            *np.transpose(brackets),
-            floor=1e-30,
-        )
-    return [Zero(slope, bracket) for bracket in brackets], places
-
-
-def candidate_zeros(expression: sp.Expr, lower: float, upper: float, *, touching: bool = False) -> list[sp.Expr]:
-    """Every zero in the interval at which the sign changes (with ``touching``, the others too).
-
-    Algebra may return more: zeros outside the interval, and complex ones.
+    If an end can't be cleared the zeros may never stop. If they do, `PrecisionError` follows them.
     """
-    algebraic = algebraic_zeros(expression)
-    if algebraic is not None:
-        return algebraic
-    if expression.free_symbols - {x}:
-        raise InputError(f"Can't locate where {expression} = 0 while it has symbols. Give them values.")
-    points = np.union1d(sample_points(expression, lower, upper), _BEYOND[(lower < _BEYOND) & (upper > _BEYOND)])
-    points, blurred = _following_waves(expression, points)
-    # Two zeros may lie between neighbouring points, but then so does a turn.
-    turns, places = _turns(expression, points)
-    zeros = [Zero(expression, bracket) for bracket in sign_changes(expression, np.union1d(points, places))]
-    if touching and turns:
-        with FLOAT.working():
-            heights, errors = evaluator(expression, x).with_error(FLOAT, places)
-            sides = evaluator(expression, x).plain(FLOAT, np.array([turn.bracket[0] for turn in turns]))
-        zeros += [
-            turn
-            for turn, touches in zip(turns, abs(heights) <= 4 * errors + 1e-18 * np.minimum(1, abs(sides)), strict=True)
-            if touches
-        ]
-    zeros.sort(key=lambda zero: (round(abs(sum(zero.bracket)), 9), -zero.bracket[0]))
-    if len(zeros) >= limits.FORMULA_PIECES or any(
-        blurred[np.searchsorted(points, sum(zero.bracket) / 2) - 1] for zero in zeros
-    ):
-        error = TooManyZeros(
-            f"{expression} is zero too often: the limit on an activation's pieces is "
-            f"{limits.FORMULA_PIECES}. Make it smooth outside a finite interval."
+    search, ends = _Search(function, touching, skip), (End(lower, 1), End(upper, -1))
+    with FIRST_BALLS.working():
+        is_settled = search.keeps_sign(Ranges(FIRST_BALLS, {x: span(lower, upper)})(function))
+    if is_settled or is_zero(function, lower, upper):
+        return
+    edges = [search.edge(end) for end in ends]
+    low, high = (end.beyond(_UNPROVED_OCTAVE).edge if e is None else e for end, e in zip(ends, edges, strict=True))
+    for _, zeros in subdivide(low, high, search.settle, function):
+        yield from map(_written, zeros)
+        while search.multiple:
+            yield search.multiple.pop()
+    for end in (end for end, edge in zip(ends, edges, strict=True) if edge is None):
+        raise PrecisionError(f"Can't establish the sign of {shorten(function)} as x → {end.point}.")
+
+
+def around_one_period(length: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+    """An interval, or if it is long, a part of it near 0 that still holds more than a period."""
+    reach = rational(arb(1.0137 * float(length)))
+    if compare(upper, lower + 2 * reach) <= 0:
+        return lower, upper
+    if compare(lower, -reach) >= 0:
+        return lower, inside(lower + reach, lower + 2 * reach, 0.0137)
+    return (inside(upper - 2 * reach, upper - reach, 0.9863), upper) if compare(upper, reach) <= 0 else (-reach, reach)
+
+
+@lru_cache(maxsize=1024)
+def _factor_zeros(factor: sp.Expr, lower: sp.Expr, upper: sp.Expr, touching: bool) -> tuple[sp.Expr, ...]:
+    if (zeros := algebraic_zeros(factor)) is not None:
+        return tuple(zeros)
+    if factor.free_symbols != {x}:
+        raise InputError(f"Can't locate where {factor} = 0 while it has symbols. Give them values.")
+    length = period(factor) if lower.is_infinite or upper.is_infinite else None
+    window = around_one_period(length, lower, upper) if length else (lower, upper)
+    zeros = list(islice(isolated_zeros(factor, *window, touching=touching), limits.FORMULA_PIECES))
+    if len(zeros) >= (1 if length else limits.FORMULA_PIECES):
+        raise TooManyZeros(
+            f"{factor} is zero too often: the limit on a formula's pieces is "
+            f"{limits.FORMULA_PIECES}. Make it smooth outside a finite interval.",
+            tuple(sorted(zeros, key=lambda zero: (round(abs(float(zero)), 9), -float(zero)))[:4]),
         )
-        error.nearest = [point for zero in zeros[:4] for point in _written([zero])]
-        raise error
-    return _written(zeros)
+    return tuple(zeros)
+
+
+def candidate_zeros(
+    expression: sp.Expr, lower: sp.Expr | float, upper: sp.Expr | float, *, touching: bool = False
+) -> list[sp.Expr]:
+    """Every zero inside an interval at which the sign changes, and with ``touching`` the others too.
+
+    The expression is analytic there. Algebra may add zeros outside the interval, and ones that only touch.
+
+    >>> candidate_zeros(sp.exp(x) - sp.E * x, -sp.oo, sp.oo, touching=True)
+    [1]
+    """
+    ends = exact_end(lower), exact_end(upper)
+    return [
+        zero for factor in factors(expression, touching=touching) for zero in _factor_zeros(factor, *ends, touching)
+    ]

@@ -1,23 +1,27 @@
 """Enclosures of real expressions over boxes that may be wide or unbounded, where balls are of no use.
 
+An interval has two exact ends, and each operation rounds them outwards. `Ranges` applies these operations to an
+expression, node by node, from a list of the classes that it models. Any other node may take any value.
+
 Call these inside the scope of a `Balls` arithmetic.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache, reduce
-from operator import add, mul
+from operator import add, mul, or_
 from typing import Any
 
 import sympy as sp
 from flint import arb
 
-from symjac.errors import SymjacError
+from symjac.errors import PrecisionError, SymjacError
 from symjac.numerics.arithmetic import Arithmetic
-from symjac.numerics.evaluation import evaluator
-from symjac.numerics.stable import stabilise
+from symjac.numerics.multi import Balls
+from symjac.numerics.stable import Expm1, Log1p, stabilise
 
 INFINITY, ZERO, ONE = arb.pos_inf(), arb(0), arb(1)
+_LONGEST_RATIONAL = 1 << 20  # bits; a ball's exponent may be far too large to write out
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +37,10 @@ class Interval:
             if not ball.is_finite() and (ball.is_nan() or not ball.rad().is_finite()):
                 return LINE
         return Interval(min(map(arb.lower, balls)), max(map(arb.upper, balls)))
+
+    @property
+    def ends(self) -> tuple[arb, arb]:
+        return self.low, self.high
 
     @property
     def is_bounded(self) -> bool:
@@ -54,10 +62,13 @@ class Interval:
         return Interval(self.high.neg(exact=True), self.low.neg(exact=True))
 
     def __mul__(self, other: "Interval") -> "Interval":
-        ends = [(self.low, other.low), (self.high, other.high)]
-        if not (self.low >= ZERO and other.low >= ZERO):
-            ends += [(self.low, other.high), (self.high, other.low)]
-        return Interval.around(*(ZERO if a.is_zero() or b.is_zero() else a * b for a, b in ends))
+        if not other.low >= ZERO:
+            if other.high <= ZERO:
+                return -(self * -other)
+            return self * Interval(ZERO, other.high) | self * Interval(other.low, ZERO)
+        low = _times(self.low, other.low if self.low >= ZERO else other.high)
+        high = _times(self.high, other.high if self.high >= ZERO else other.low)
+        return Interval(low.lower(), high.upper())
 
     def __abs__(self) -> "Interval":
         return Interval(max(ZERO, self.low, (-self).low), max(self.high, (-self).high))
@@ -74,10 +85,15 @@ class Interval:
         return -(-self).reciprocal() if self.high <= 0 and self.low < 0 else LINE
 
     def power(self, exponent: int) -> "Interval":
-        if exponent < 0:
-            return self.power(-exponent).reciprocal()
+        if exponent <= 0:
+            return self.power(-exponent).reciprocal() if exponent else Interval(ONE, ONE)
         base = self if exponent % 2 else abs(self)
-        return Interval.around(base.low**exponent, base.high**exponent)
+        return Interval.around(*(end**exponent if end.is_finite() else end for end in base.ends))
+
+
+def _times(first: arb, second: arb) -> arb:
+    """A product of two ends, in which 0 times an infinite end is 0."""
+    return ZERO if first.is_zero() or second.is_zero() else first * second
 
 
 LINE = Interval(-INFINITY, INFINITY)
@@ -106,23 +122,40 @@ _MONOTONE: dict[str, tuple[Interval, Interval, int]] = {
     "sech": (LINE, _PROBABILITY, -1),
 }
 
+_ABOVE_ARGUMENT = ("exp", "expm1", "sinh", "cosh", "erfi")  # f(u) ≥ u for u ≥ 0, which serves where balls overflow
+_MONOTONE_CLASSES = {Expm1: "expm1", Log1p: "log1p"} | {
+    getattr(sp, name): name for name in _MONOTONE if name not in ("expm1", "log1p", "sqrt")
+}
+_WITHIN_ONE = {sp.sin: arb.sin, sp.cos: arb.cos, sp.sinc: arb.sinc}  # entire, and at most 1 in size
+_MEROMORPHIC = {sp.tan: arb.tan, sp.gamma: arb.gamma}  # a finite ball shows that there is no pole
+_RELATIONS = (sp.Lt, sp.Le, sp.Gt, sp.Ge, sp.Eq, sp.Ne)
+
 
 def monotone(name: str, argument: Interval) -> Interval:
     """A monotone function's values on the part of an interval where it is defined."""
     domain, bounds, direction = _MONOTONE[name]
     argument = abs(argument) if name in ("cosh", "sech") else argument & domain
-    ends = (argument.low, argument.high)[::direction]
-    low, high = (Interval.around(getattr(end, name)()) for end in ends)
-    return Interval(low.low, high.high) & bounds if argument.low <= argument.high else LINE
+    if not argument.low <= argument.high:
+        return LINE
+    low, high = (Interval.around(getattr(end, name)()) for end in argument.ends[::direction])
+    least = argument.low if low is LINE and name in _ABOVE_ARGUMENT and argument.low > 0 else low.low
+    return Interval(least, high.high) & bounds
 
 
-steady = lru_cache(maxsize=4096)(stabilise)
+steady = stabilise  # FORWARD
 
 
 class Ranges:
-    """Encloses expressions at all points of a box where they are real.
+    """Encloses an expression at those points of a box at which each of its parts is real and finite.
 
-    ``regular`` stays True while everything evaluated is analytic on the whole box.
+    So the range of cos √x over [-1, 1] covers x ≥ 0 alone. ``regular`` stays True while everything that this
+    object has evaluated is real and analytic on the whole box, and then no point is left out.
+
+    >>> t = sp.Symbol("t")
+    >>> with Balls(53).working() as ar:
+    ...     values = Ranges(ar, {t: LINE})(1 / (1 + sp.exp(t)))
+    >>> float(values.low), float(values.high)
+    (0.0, 1.0)
     """
 
     def __init__(self, ar: Arithmetic, box: Mapping[sp.Symbol, Interval]) -> None:
@@ -130,71 +163,55 @@ class Ranges:
         self._known: dict[sp.Expr, Interval] = dict(box)
 
     def __call__(self, expression: sp.Expr) -> Interval:
-        return self.of(steady(expression))
+        return self.of(stabilise(expression))
 
     def of(self, node: sp.Expr) -> Interval:
         """The same, with no rewriting against cancellation."""
-        if node not in self._known:
-            self._known[node] = self._evaluate(node)
-        return self._known[node]
+        if (found := self._known.get(node)) is None:
+            found = self._known[node] = _constant(self.ar.bits, node) or self._evaluate(node)
+        return found
 
     def _unknown(self) -> Interval:
         self.regular = False
         return LINE
 
     def _evaluate(self, node: sp.Expr) -> Interval:
-        if node.is_Add or node.is_Mul:
-            return reduce(add if node.is_Add else mul, map(self.of, node.args))
-        if node.is_Pow:
+        kind = type(node)
+        if kind in (sp.Add, sp.Mul):
+            return reduce(add if kind is sp.Add else mul, map(self.of, node.args))
+        if kind is sp.Pow:
             return self._power(self.of(node.base), node.exp)
-        if isinstance(node, sp.Piecewise):
+        if kind is sp.Piecewise:
             return self._piecewise(node)
-        if node.is_Rational or node.is_NumberSymbol:
-            return _constant(self.ar, node)
-        if not (node.is_Atom or isinstance(node, sp.core.function.Application)):
-            return self._unknown()
-        return self.apply(node, [self.of(argument) for argument in node.args])
+        return self.apply(node, [self.of(argument) for argument in node.args] if kind in _FUNCTIONS else [])
 
     def apply(self, node: sp.Expr, arguments: list[Interval]) -> Interval:
         """The outermost function of ``node`` on these intervals."""
-        name = node.func.__name__.lower()
-        if isinstance(node, sp.core.function.AppliedUndef):
-            return self._unknown()
-        if name in _MONOTONE:
-            return self._monotone(name, arguments[0])
-        if name in ("max", "min"):
-            self.regular, pick = False, max if name == "max" else min
+        kind = type(node)
+        if kind in _MONOTONE_CLASSES:
+            return self._monotone(_MONOTONE_CLASSES[kind], arguments[0])
+        if kind in _WITHIN_ONE:
+            return Interval.around(_WITHIN_ONE[kind](arguments[0].ball)) & _UNIT
+        if kind in _MEROMORPHIC and (value := _MEROMORPHIC[kind](arguments[0].ball)).is_finite():
+            return Interval.around(value)
+        if kind in (sp.Max, sp.Min):
+            self.regular, pick = False, max if kind is sp.Max else min
             return Interval(pick(a.low for a in arguments), pick(a.high for a in arguments))
-        if name in ("abs", "sign", "heaviside"):
-            sign = arguments[0].sign
-            self.regular &= sign != 0
-            steps = Interval.around(arb(sign)) if sign else _UNIT
-            if name == "heaviside":
-                return (
-                    Interval.around(arb(int(sign > 0)))
-                    if sign
-                    else reduce(Interval.__or__, arguments[1:], _PROBABILITY)
-                )
-            return abs(arguments[0]) if name == "abs" else steps
-        if name in ("sin", "cos"):
-            return Interval.around(getattr(arguments[0].ball, name)()) & _UNIT
-        return self._in_balls(node, arguments)
-
-    def _in_balls(self, node: sp.Expr, arguments: list[Interval]) -> Interval:
-        stand_ins = _stand_ins(len(arguments))
-        try:
-            if arguments:
-                value = evaluator(node.func(*stand_ins), *stand_ins).plain(self.ar, *(a.ball for a in arguments))
-            else:
-                value = self.ar.number(node)
-        except SymjacError:
+        if kind not in (sp.Abs, sp.sign, sp.Heaviside):
             return self._unknown()
-        return Interval.around(value) if isinstance(value, arb) and value.is_finite() else self._unknown()
+        sign = arguments[0].sign
+        self.regular &= sign != 0
+        if kind is sp.Abs:
+            return abs(arguments[0])
+        if sign:
+            return Interval.around(arb(sign if kind is sp.sign else int(sign > 0)))
+        return _UNIT if kind is sp.sign else reduce(or_, arguments[1:], _PROBABILITY)
 
     def _monotone(self, name: str, argument: Interval) -> Interval:
         domain = _MONOTONE[name][0]
-        self.regular &= bool(not domain.low.is_finite() or argument.low > domain.low)
-        self.regular &= bool(not domain.high.is_finite() or argument.high < domain.high)
+        if domain is not LINE:
+            below_top = not domain.high.is_finite() or argument.high < domain.high
+            self.regular &= bool(argument.low > domain.low and below_top)
         return monotone(name, argument)
 
     def _power(self, base: Interval, exponent: sp.Expr) -> Interval:
@@ -207,34 +224,53 @@ class Ranges:
             return self._unknown()  # a negative base is real wherever the exponent is whole
         return monotone("exp", self.of(exponent) * self._monotone("log", base))
 
-    def _truth(self, condition: Any) -> Any:
-        """A condition with every relation that the box decides replaced by its truth."""
-        signs = {r: self.of(r.lhs - r.rhs).sign for r in condition.atoms(sp.core.relational.Relational)}
-        return condition.xreplace({r: r.func(sign, 0) for r, sign in signs.items() if sign})
+    def _truth(self, condition: Any) -> bool | None:
+        """Whether a condition holds on the whole box or nowhere on it. One that is not modelled is undecided."""
+        kind = type(condition)
+        if condition is sp.true or condition is sp.false:
+            return bool(condition)
+        if kind in _RELATIONS:
+            sign = (self.of(condition.lhs) + -self.of(condition.rhs)).sign
+            return bool(kind(sign, 0)) if sign else None
+        if kind not in (sp.And, sp.Or, sp.Not):
+            return None
+        truths = [self._truth(part) for part in condition.args]
+        if kind is sp.Not:
+            return None if truths[0] is None else not truths[0]
+        decisive = kind is sp.Or
+        return decisive if decisive in truths else None if None in truths else not decisive
 
     def _piecewise(self, node: sp.Piecewise) -> Interval:
         possible = []
         for value, condition in node.args:
             truth = self._truth(condition)
-            if truth != sp.false:
+            if truth is not False:
                 possible.append(self.of(value))
-            if truth == sp.true:
+            if truth:
                 self.regular &= len(possible) == 1
-                return reduce(Interval.__or__, possible)
+                return reduce(or_, possible)
         return self._unknown()
 
 
-@lru_cache(maxsize=1024)
-def _constant(ar: Arithmetic, number: sp.Expr) -> Interval:
-    return Interval.around(ar.number(number))
+_FUNCTIONS = {*_MONOTONE_CLASSES, *_WITHIN_ONE, *_MEROMORPHIC, sp.Max, sp.Min, sp.Abs, sp.sign, sp.Heaviside}
 
 
-@lru_cache(maxsize=8)
-def _stand_ins(count: int) -> tuple[sp.Symbol, ...]:
-    return tuple(sp.Dummy(real=True) for _ in range(count))
+@lru_cache(maxsize=8192)
+def _constant(bits: int, node: sp.Expr) -> Interval | None:
+    """The enclosure of a real constant that balls serve, and None for any other expression."""
+    if not getattr(node, "is_number", False):
+        return None
+    try:
+        with Balls(bits).working() as ar:
+            value = ar.number(node)
+    except SymjacError:
+        return None
+    return Interval.around(value.real) if value.is_finite() and value.imag.is_zero() else None
 
 
 def rational(number: arb) -> sp.Rational:
     """A finite ball's midpoint, exactly."""
-    mantissa, exponent = number.mid().man_exp()
-    return sp.Integer(int(mantissa)) * sp.Integer(2) ** int(exponent)
+    mantissa, exponent = map(int, number.mid().man_exp())
+    if abs(exponent) > _LONGEST_RATIONAL:
+        raise PrecisionError(f"The number {number.str(3, radius=False)} is too long to write as a fraction.")
+    return sp.Rational(mantissa << max(exponent, 0), 1 << max(-exponent, 0))

@@ -11,13 +11,12 @@ import sympy as sp
 from symjac import __version__, limits
 from symjac.boundary import public
 from symjac.errors import InputError, SymjacError
-from symjac.formulas.formula import read
+from symjac.formulas.formula import parameter_names, read
 from symjac.inputs.exact import exact, exact_text, is_sequence, variance, whole
 from symjac.inputs.lists import split_list
 from symjac.messages import plain_name, shorten, suggestion
 from symjac.model.weights import read_weights
 from symjac.numerics.precision import check_digits, to_text
-from symjac.tables.parameters import parameter_names
 from symjac.tables.quantities import GAUSSIAN, INPUTS, LAW, NETWORK, QUANTITIES, Column, Inputs, Subject, columns
 
 ERROR = "error: "  # starts a cell that could not be computed

@@ -20,7 +20,7 @@ from symjac.inputs.delimited import split_rows
 from symjac.messages import plain_name, shorten
 from symjac.numerics.precision import check_digits
 from symjac.tables.journal import Progress, saved_plan
-from symjac.tables.parameters import parameter_names
+from symjac.formulas.formula import parameter_names
 from symjac.tables.plans import ERROR, PROVENANCE, Cells, Plan
 from symjac.tables.quantities import INPUTS, NUMBER, QUANTITIES, SHOWN_FLOAT_DIGITS, Column
 from symjac.tables.results import Table

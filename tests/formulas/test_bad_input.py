@@ -17,7 +17,16 @@ def nested(template, times):
 
 BAD_ACTIVATIONS = [
     ("rleu", "Did you mean 'relu'"),
-    ("soft plus2", "Did you mean 'softplus'"),
+    ("soft pluss", "Did you mean 'softplus'"),
+    ("sigmod", "Did you mean 'sigmoid'"),
+    *((other, "'. The names are") for other in ("LogSoftmax", "glu", "crelu", "relu2", "quick_gelu", "dsigmoid")),
+    ("Hardshrink", "jumps by 0.5"),
+    ("Threshold(threshold=0.1, value=20)", "jumps"),
+    ("Softplus(beta=1, threshold=2)", "takes the parameters beta"),
+    ("x + 1e-200*(x > 1)", "jumps by 1.0e-200"),
+    ("x + (exp(-1e6*(tanh(x) - 0.3)^2) > 0.5)", "jumps by 1.0"),
+    ("x/(exp(-1e6*(tanh(x) - 0.3)^2) - 0.5)", "pole at x = 0.308"),
+    ("x + sqrt(1 - 2*exp(-1e8*(asinh(x) - 9)^2))", "complex"),
     ("", "The names are"),
     ("x*tahn(x)", "Did you mean 'tanh'"),
     ("2x", "Write products with"),

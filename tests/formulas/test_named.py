@@ -8,7 +8,7 @@ import sympy as sp
 from named_definitions import DEFINITIONS
 
 import symjac as sj
-from symjac.formulas.named import ALIASES, NAMED
+from symjac.formulas.named import ALIASES, JUMPING, NAMED
 from symjac.symbols import x
 
 WITH_PARAMETERS = [
@@ -30,7 +30,7 @@ def test_the_manual_lists_every_name_and_its_parameters():
     page = (Path(__file__).parents[2] / "docs" / "activations.md").read_text(encoding="utf-8")
     rows = [line.split("|") for line in page.splitlines() if line.startswith("| `")]
     listed = {name: row[3] for row in rows for name in re.findall(r"`(\w+)`", row[1])}
-    assert set(listed) == {*NAMED, *ALIASES, "generic"}, "Give each name a row in docs/activations.md."
+    assert set(listed) == {*NAMED, *ALIASES, *JUMPING, "generic"}, "Give each name a row in docs/activations.md."
     for name, build in NAMED.items():
         assert all(f"`{parameter}`" in listed[name] for parameter in list(signature(build).parameters)[1:]), name
 
@@ -64,6 +64,16 @@ def test_values_and_slopes_are_pytorchs(name, parameters):
         ("Hardtanh(-2, 2.5)", "clamp(x, min=-2, max=2.5)"),
         ("clamp(x, min=0)", "relu"),
         ("logaddexp(x, 0)", "softplus"),
+        ("GELU(approximate='tanh')", "gelu_tanh"),
+        ("GELU(approximate='none')", "gelu"),
+        ("ReLU(inplace=True)", "relu"),
+        ("nn.Tanh()", "tanh"),
+        ("LeakyReLU(negative_slope=0.2, inplace=True)", "max(x, x/5)"),
+        ("Softplus(beta=2.0, threshold=20.0)", "softplus(x, 2)"),
+        ("PReLU(num_parameters=1)", "max(x, x/4)"),
+        ("Softshrink(0.3)", "x - clip(x, -0.3, 0.3)"),
+        ("Threshold(threshold=0.5, value=0.5)", "max(x, 1/2)"),
+        ("LogSigmoid", "-softplus(-x)"),
         ("ArcTan", "atan(x)"),
         ("square", "x^2"),
         ("leaky_relu(negative_slope=0.01)", "leaky_relu"),

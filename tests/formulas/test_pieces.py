@@ -8,7 +8,6 @@ import sympy as sp
 
 import symjac as sj
 from symjac.formulas.formula import read
-from symjac.formulas.landmarks import landmarks
 
 user_x = sp.Symbol("x")
 
@@ -123,10 +122,6 @@ def test_every_crossing_of_a_fast_wave_is_a_kink():
     grid = np.linspace(-1.1, 1.1, 200_000)
     crossings = grid[np.flatnonzero(np.diff(np.sin(100 * grid) > grid))]
     assert [float(k) for k in sj.activation("max(sin(100*x), x)").kinks] == pytest.approx(crossings, abs=2e-5)
-
-
-def test_a_multiple_root_is_one_feature_of_its_true_width():
-    assert landmarks(read("x*exp(-(x - 3)^4)").expression) == ((0, 1), (3, 1))
 
 
 def test_conditions_say_what_was_assumed():

@@ -11,7 +11,8 @@ from symjac import limits
 
 DOCS = Path(__file__).parents[2] / "docs"
 ROWS = [line.split() or [""] for line in (DOCS / "reference-values.md").read_text(encoding="utf-8").splitlines()]
-KINKS = [-3, -1, 0, 1, 3, 6]
+KINKS = [-3, -1, -0.5, 0, 0.5, 1, 3, 6]
+NEVER_CRITICAL_WITH_BIAS = {"linear", "relu", "leaky_relu", "prelu", "rrelu", "softplus", "log_sigmoid"}
 
 
 def printed(name, marker):
@@ -38,7 +39,7 @@ def test_gains_and_slope_moments(name):
             assert abs(mp.mpf(cell) / value - 1) < 1e-19
 
 
-@pytest.mark.parametrize("name", sorted(set(DEFINITIONS) - {"linear", "relu", "leaky_relu", "softplus"}))
+@pytest.mark.parametrize("name", sorted(set(DEFINITIONS) - NEVER_CRITICAL_WITH_BIAS))
 def test_critical_points_solve_their_equations(name):
     phi = DEFINITIONS[name]
     with mp.workdps(24):

@@ -14,16 +14,15 @@ import sympy as sp
 
 from symjac.errors import InputError
 from symjac.formulas.derivatives import derivative
-from symjac.formulas.landmarks import Landmark, landmarks, sample_points
+from symjac.formulas.landmarks import Landmark, landmarks
 from symjac.formulas.pieces import Piece
-from symjac.formulas.splitting import Splitter
+from symjac.formulas.splitting import negative_point, smooth_pieces
 from symjac.free.transform.measure import Measure
 from symjac.gaussian.single.curves import Curve, Weight
 from symjac.gaussian.single.quadrature import Quadrature, power_batches
 from symjac.numerics.arithmetic import Arithmetic, Numeric, Real, Reals
 from symjac.numerics.caching import cached_property
 from symjac.numerics.evaluation import evaluator
-from symjac.numerics.float64 import FLOAT
 from symjac.symbolic.computed import Recipe
 from symjac.symbols import x
 
@@ -84,9 +83,7 @@ class Density(Measure):
 
     @cached_property
     def pieces(self) -> tuple[Piece, ...]:
-        splitter = Splitter(self.expression)
-        smooth = splitter.split(self.expression, self.lower, self.upper)
-        return tuple(part for piece in smooth if piece.value != 0 for part in splitter.analytic(piece))
+        return tuple(piece for piece in smooth_pieces(self.expression, self.lower, self.upper) if piece.value != 0)
 
     @cached_property
     def _weights(self) -> tuple[Stretched, ...]:
@@ -114,12 +111,8 @@ class Density(Measure):
         if not self.pieces:
             raise InputError("The density is zero everywhere.")
         for piece in self.pieces:
-            points = sample_points(piece.value, float(piece.lower), float(piece.upper))
-            with FLOAT.working():
-                values, errors = evaluator(piece.value, x).with_error(FLOAT, points)
-                wrong = np.broadcast_to((np.imag(values) != 0) | (np.real(values) < -4 * errors), points.shape)
-            if wrong.any():
-                raise InputError(f"The density is negative or complex at x = {points[wrong][0]:.6g}.")
+            if (point := negative_point(piece)) is not None:
+                raise InputError(f"The density is negative at x = {float(point):.6g}.")
 
 
 @dataclass(frozen=True)

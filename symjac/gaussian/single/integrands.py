@@ -1,4 +1,4 @@
-"""A piecewise analytic function under a Gaussian: its symmetry, its growth, and its limit at variance 0."""
+"""A piecewise analytic function under a Gaussian: its growth, and its limit at variance 0."""
 
 import math
 from functools import lru_cache
@@ -6,7 +6,8 @@ from functools import lru_cache
 import sympy as sp
 
 from symjac.formulas.formula import Formula
-from symjac.formulas.pieces import Piece, around_zero, is_zero, one_sided
+from symjac.formulas.pieces import Piece, around_zero, one_sided
+from symjac.formulas.shape import parity  # noqa: F401  FORWARD
 from symjac.formulas.shape import tail
 from symjac.symbols import x
 
@@ -19,18 +20,6 @@ _FAST_GROWERS = (sp.exp, sp.cosh, sp.sinh, sp.erfi, sp.gamma, sp.sech, sp.erfc)
 def power_integrand(formula: Formula, value_power: int, slope_power: int) -> Integrand:
     """φ^a φ'^b, piece by piece."""
     return formula.require_numeric().powers(value_power, slope_power)
-
-
-@lru_cache(maxsize=1024)
-def parity(integrand: Integrand) -> int:
-    """1 for an even function, -1 for an odd one, and otherwise 0."""
-    pairs = list(zip(integrand, reversed(integrand), strict=True))
-    if any(a.lower != -b.upper for a, b in pairs):
-        return 0
-    for sign in (1, -1):
-        if all(is_zero(a.value - sign * b.value.subs(x, -x), float(a.lower), float(a.upper)) for a, b in pairs):
-            return sign
-    return 0
 
 
 @lru_cache(maxsize=1024)

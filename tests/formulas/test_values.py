@@ -29,3 +29,16 @@ def test_digits_and_symbols():
 def test_an_underflow_is_not_passed_off_as_zero():
     with pytest.raises(sj.PrecisionError, match="digits="):
         sj.activation("sigmoid")([0, -1000])
+
+
+def test_a_value_that_cancels_to_thousands_of_digits_is_not_zero():
+    with mpmath.workdps(30):
+        assert abs(sj.activation("x - sin(x)")("1e-900", digits=20) / mpmath.mpf("1e-2700") * 6 - 1) < 1e-19
+        assert abs(sj.activation("cosh(x) - sinh(x)")(4000, digits=20) / mpmath.exp(-4000) - 1) < 1e-19
+
+
+def test_a_point_is_not_rounded_onto_a_kink_or_a_zero():
+    phi = sj.activation("relu(x - 0.1)")
+    assert phi.slope(["0.1 - 1e-30", "0.1", "0.1 + 1e-30"]).tolist() == [0, 0.5, 1]
+    assert phi(0.100000000001) == pytest.approx(1e-12, rel=1e-13, abs=0)
+    assert sj.activation("sin")(["pi", "pi - 1e-20"]).tolist() == [0, pytest.approx(1e-20, rel=1e-13, abs=0)]
