@@ -21,8 +21,8 @@ from symjac.formulas.scales import Scale
 from symjac.gaussian.enclosed.moments import proved_pieces
 from symjac.inputs.guards import call
 from symjac.numerics.float64 import FLOAT
+from symjac.prover.expressions import Prover
 from symjac.prover.regions import Span
-from symjac.prover.signs import Prover
 from symjac.reports.claims import Claim, Status
 from symjac.symbolic.constants import greatest
 from symjac.symbolic.vanishing import is_undefined
@@ -186,6 +186,6 @@ def not_constant(formula: Formula, letter: str) -> Claim:
     name = f"{letter}' is not identically 0"
     for piece in _pieces(formula):
         region = {x: Span(piece.lower, piece.upper)}
-        if (point := Prover().zero(piece.slope, region).through({}, region).point) is not None:
+        if (point := Prover().zero(piece.slope, region).point) is not None:
             return _hypothesis(name, Status.PROVED, f"It is not 0 at x = {point[x]}.")
     return _hypothesis(name, Status.UNDECIDED, "No point was found at which it is provably not 0.")

@@ -142,9 +142,6 @@ def monotone(name: str, argument: Interval) -> Interval:
     return Interval(least, high.high) & bounds
 
 
-steady = stabilise  # FORWARD
-
-
 class Ranges:
     """Encloses an expression at those points of a box at which each of its parts is real and finite.
 
