@@ -138,8 +138,8 @@ def fit(
         noise = noise if noise < math.log(slack) and max(decay[-2:].max() for decay in decays) > 0 else 0.0
         wanted = [_order_needed(decay - noise) for decay in decays]
         if wanted == orders:
-            kept = [slice(np.flatnonzero(decay > -1).max(initial=0) + 1) for decay in decays]
-            return Patch(box, coefficients[(..., *kept)], math.exp(noise))
+            kept = [slice(None), *(slice(np.flatnonzero(decay > -1).max(initial=0) + 1) for decay in decays)]
+            return Patch(box, coefficients[tuple(kept)], math.exp(noise))
         worst, orders = int(np.argmax([w * (w > o) for w, o in zip(wanted, orders, strict=True)])), wanted
     return worst
 

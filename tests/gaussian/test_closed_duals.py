@@ -89,3 +89,11 @@ def test_a_covariance_out_of_range_is_refused():
     f = sj.activation("relu").derive()
     with pytest.raises(sj.InputError, match="cov²"):
         f.evaluate(f.dual, q_u=1, q_v=1, cov=2)
+
+
+@pytest.mark.parametrize("rate", ["1/(pi - 3)", "1/(22/7 - pi)", "1e4*acos(0.99999999)"])
+def test_a_rate_whose_sign_is_easily_misjudged_gives_the_right_roots(rate):
+    phi = sj.activation(f"erf(x) + x*exp(-({rate})*x^2)")
+    f = phi.derive()
+    found = f.evaluate(f.dual, q_u="4/5", q_v="3/2", cov="1/3")
+    assert found == pytest.approx(phi.dual("4/5", "3/2", "1/3", method="quadrature"), rel=1e-11)

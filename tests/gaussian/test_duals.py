@@ -205,3 +205,15 @@ def test_arguments_broadcast():
 def test_an_impossible_pair_is_refused(arguments, message):
     with pytest.raises(sj.InputError, match=message):
         sj.activation("tanh").dual(*arguments)
+
+
+def test_a_product_that_underflows_is_not_taken_for_zero():
+    with pytest.raises(sj.PrecisionError):
+        sj.activation("exp(-1000*(x - 1)^2)").dual(1, 1, -1)  # about 1e-870
+
+
+def test_a_result_does_not_depend_on_earlier_calls():
+    phi, covs = sj.activation("softsign(x - 1/3)"), np.linspace(1.2, 1.22, 40)
+    first = phi.dual(1, 1.5, 1.21), phi.dual(1, 1.5, covs)
+    phi.dual(1.1, 1.4, covs), phi.slope_dual(1, 1, covs - 0.3), phi.dual(1, 1.5, 1, digits=12)
+    assert first[0] == phi.dual(1, 1.5, 1.21) and np.array_equal(first[1], phi.dual(1, 1.5, covs))

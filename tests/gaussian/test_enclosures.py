@@ -12,6 +12,7 @@ from symjac.formulas.formula import Formula
 from symjac.formulas.named import NAMED
 from symjac.formulas.pieces import Piece
 from symjac.gaussian.dual.correlation import Correlation
+from symjac.gaussian.enclosed import pairs
 from symjac.gaussian.enclosed.bounded_rules import BoundedRule
 from symjac.gaussian.enclosed.moments import proved_integrand, proved_pieces
 from symjac.gaussian.enclosed.pairs import EnclosedPairs
@@ -166,3 +167,33 @@ def test_global_precision_is_left_alone():
     before = mpmath.mp.dps, flint.ctx.prec, flint.ctx.cap
     check.critical_point("erf", 0.2, digits=10)
     assert (mpmath.mp.dps, flint.ctx.prec, flint.ctx.cap) == before
+
+
+def test_a_constant_that_sympy_takes_for_zero_is_enclosed():
+    value = mpmath.tanh(mpmath.acos(1 - mpmath.mpf(10) ** -8))
+    assert encloses(check.moments("x + tanh(acos(0.99999999))")["E φ"], value)
+    assert encloses(
+        check.hermite("abs(x - acos(0.99999999))", 2)["a_1"], -mpmath.erf(mpmath.atanh(value) / 2 ** mpmath.mpf(0.5))
+    )
+
+
+def test_a_narrow_bump_is_enclosed():
+    # E exp(-a (γ - c)²) = exp(-a c²/(1 + 2a))/√(1 + 2a)
+    a = mpmath.mpf(10) ** 8
+    mean = mpmath.exp(-a * 9 / (1 + 2 * a)) / mpmath.sqrt(1 + 2 * a)
+    assert encloses(check.moments("x + exp(-1e8*(x - 3)^2)", digits=12, order=0)["E φ"], mean, 12)
+
+
+def test_a_piece_with_a_complex_step_stops_the_proof():
+    wave = sp.cos(sp.sqrt(x))  # which is cosh √|x| below 0, where intervals see no value of the root
+    with pytest.raises(sj.PrecisionError):
+        proved_pieces(Formula((Piece(-sp.oo, sp.oo, wave),), wave, "wave"))
+
+
+def test_a_wrong_closed_form_is_not_used(monkeypatch):
+    wrong = pairs._closed_form(sj.activation("relu").formula, False) * (1 + sp.Rational(1, 10**9))
+    monkeypatch.setattr(pairs, "_closed_form", lambda formula, slope: wrong)
+    with Balls(96).working() as ar:
+        inputs = Correlation.of(ar.array([0.5]))
+        (ball,) = EnclosedPairs(ar, sj.activation("relu").formula).correlate(flint.arb(1), inputs, False).rho
+        assert ball.contains(flint.arb(mpmath.sqrt(3) / (2 * mpmath.pi) + mpmath.mpf(1) / 3)) and ball.rad() < 1e-20

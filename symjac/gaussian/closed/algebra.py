@@ -11,7 +11,9 @@ from typing import Any
 import flint
 import sympy as sp
 
+from symjac.inputs.guards import call
 from symjac.numerics.polynomials import Polynomial, Polynomials, rational
+from symjac.symbolic import constants
 from symjac.symbolic.special import ImagPart, RealPart
 from symjac.symbols import cov, q, q_u, q_v
 
@@ -21,8 +23,15 @@ Quotient = tuple[Polynomial, Polynomial]
 _VARIANCES = {q: (1, 10**9), q_u: (1, 10**9), q_v: (2, 10**9), cov: (1, 10**10)}
 
 
+def sign_of(value: sp.Expr) -> int | None:
+    """The sign of a constant by balls and algebra, or that which symbols' assumptions give; None if it is unknown."""
+    if value.is_number:
+        return constants.known_sign(value)
+    return 1 if value.is_positive else -1 if value.is_negative else None
+
+
 class Form:
-    """An element of an `Algebra`."""
+    """An element of an `Algebra`: a rational function for each product of atoms. It is false if it has no terms."""
 
     __slots__ = ("algebra", "terms")
 
@@ -71,6 +80,11 @@ class Form:
         return (Form(self.algebra, {sp.S.One: (bottom, top)}) * self.algebra.normal(1 / monomial)) ** -exponent
 
     @property
+    def vanishes(self) -> bool:
+        """Whether it is 0, even as a constant in disguise. Ask this before dividing."""
+        return not self or (not self.is_rational and sign_of(self.expression()) == 0)
+
+    @property
     def is_rational(self) -> bool:
         return set(self.terms) <= {sp.S.One}
 
@@ -81,7 +95,7 @@ class Form:
         scale, factors = self.algebra.factors(self.terms[sp.S.One])
         separate = {base: power for base, power in factors.items() if base.has(*_VARIANCES)}
         rest = scale * sp.Mul(*(base**power for base, power in factors.items() if base not in separate))
-        if rest.is_negative:
+        if sign_of(rest) == -1:
             return self.algebra.atom(sp.sqrt(self.expression()))
         roots = (base ** sp.Rational(power, 2) for base, power in separate.items())
         return self.algebra.normal(sp.Mul(sp.sqrt(rest), *roots))
@@ -124,6 +138,7 @@ class Form:
 
 
 def _accumulate(terms: dict[sp.Expr, Quotient], monomial: sp.Expr, top: Polynomial, bottom: Polynomial) -> None:
+    """Add top/bottom to a monomial's coefficient, in lowest terms."""
     if monomial in terms:
         other_top, other_bottom = terms.pop(monomial)
         top, bottom = top * other_bottom + other_top * bottom, bottom * other_bottom
@@ -162,16 +177,17 @@ class Algebra:
 
     def __init__(self, symbols: Iterable[sp.Symbol]) -> None:
         self.ring = Polynomials([*sorted(symbols, key=str), sp.pi])
-        self._trial = [
-            flint.fmpq(*_VARIANCES.get(g, (-3 if g.is_nonpositive else 3, 17 + i)))
-            for i, g in enumerate(self.ring.generators)
-        ]
+        self._trial = {  # a point at which to read the sign of a polynomial
+            symbol: sp.Rational(*_VARIANCES.get(symbol, (-3 if symbol.is_nonpositive else 3, 17 + i)))
+            for i, symbol in enumerate(self.ring.generators[:-1])
+        }
         self._unit = self.ring.context.constant(1)
         self._forms: dict[sp.Expr, Form] = {}
         self._products: dict[tuple[sp.Expr, sp.Expr], Form] = {}
         self.zero, self.one = Form(self, {}), self.atom(sp.S.One)
 
     def atom(self, monomial: sp.Expr) -> Form:
+        """A monomial as it stands."""
         return Form(self, {monomial: (self._unit, self._unit)})
 
     def form(self, value: Any) -> Form:
@@ -197,11 +213,13 @@ class Algebra:
             base = self.form(node.base)
             return (base if node.exp.q == 1 else base.sqrt()) ** node.exp.p
         if node.is_Function and all(isinstance(argument, sp.Expr) for argument in node.args):
-            tidy = node.func(*(self.form(argument).expression(signed=True) for argument in node.args))
+            arguments = [self.form(argument).expression(signed=True) for argument in node.args]
+            tidy = node.func(*arguments) if node.has(sp.I) else call(node.func, *arguments)  # `real` must see each i
             return self.atom(tidy) if tidy.func == node.func else self.form(tidy)
         return self.atom(node)
 
     def product(self, left: sp.Expr, right: sp.Expr) -> Form:
+        """The form of the product of two monomials."""
         if left is sp.S.One or right is sp.S.One:
             return self.atom(right if left is sp.S.One else left)
         if (left, right) not in self._products:
@@ -228,9 +246,16 @@ class Algebra:
         return result * self.atom(sp.Mul(growth, *atoms))
 
     def _divides_out(self, base: sp.Expr, power: sp.Rational) -> bool:
+        """Whether the whole part of this power belongs to the rational function."""
         if base.is_Add:
             return bool(power >= 1) or self.form(base).is_rational
         return base in self.ring.variables
+
+    def _sign_at_trial(self, polynomial: Polynomial) -> int | None:
+        if polynomial.degrees()[-1]:  # π is no variable here
+            return constants.known_sign(self.ring.expression(polynomial).xreplace(self._trial))
+        value = polynomial(*(flint.fmpq(at.p, at.q) for at in self._trial.values()), flint.fmpq(0))
+        return (value > 0) - (value < 0)
 
     def factors(self, quotient: Quotient) -> tuple[sp.Expr, dict[sp.Expr, int]]:
         """A constant, and irreducible factors with their powers, each positive at small variances."""
@@ -239,7 +264,7 @@ class Algebra:
             constant, factors = polynomial.factor()
             scale *= rational(constant) ** side
             for factor, power in factors:
-                sign = -1 if len(factor) > 1 and factor(*self._trial) < 0 else 1
+                sign = -1 if len(factor) > 1 and self._sign_at_trial(factor) == -1 else 1
                 scale *= sign**power
                 found[self.ring.expression(factor * sign)] = side * power
         return scale, found

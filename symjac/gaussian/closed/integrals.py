@@ -4,12 +4,13 @@ from typing import Any
 
 import sympy as sp
 
-from symjac.errors import InputError, PrecisionError
+from symjac.errors import InputError
 from symjac.formulas.pieces import Piece
 from symjac.gaussian.closed.algebra import Algebra
 from symjac.gaussian.closed.taylor import in_variance, root_series
 from symjac.gaussian.single.quadrature import expect
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.arithmetic import Arithmetic, Numeric
+from symjac.symbolic.constants import sign
 from symjac.symbolic.special import Evaluated, ImagPart, RealPart, latex_call
 from symjac.symbols import x
 
@@ -80,11 +81,10 @@ class GaussianIntegral(Evaluated, sp.Integral):
                 return known.as_leading_term(variable)
         raise sp.PoleError(f"{self} is smaller than any power of {variable} that was tried.")
 
-    def in_arithmetic(self, ar: Arithmetic) -> Values:
+    def in_arithmetic(self, ar: Arithmetic) -> Numeric:
         piece, variance = self._parts()
-        if ar.is_rigorous:
-            raise PrecisionError(f"{self} is known from an error estimate, not from an enclosure.")
-        if not variance.is_nonnegative and not variance.evalf(5).is_nonnegative:
+        ar.require_estimates("A Gaussian integral")
+        if sign(variance) < 0:
             raise InputError(f"A variance must be zero or positive; got {variance}.")
         if not piece.value.has(sp.I):
             return expect(ar, _padded(piece), ar.number(variance))

@@ -1,4 +1,8 @@
-"""Expectations at two points, E φ(u) φ(v), as formulas in q_u, q_v and cov."""
+"""Expectations at two points, E φ(u) φ(v), as formulas in q_u, q_v and cov.
+
+The calculus of `stein` leaves the means of at most two signs. Those are an arc sine where the signs switch at the
+centre of their Gaussian, and otherwise need Owen's T.
+"""
 
 from functools import lru_cache, reduce
 
@@ -9,6 +13,8 @@ from symjac.gaussian.closed.singles import algebra_for, is_elementary
 from symjac.gaussian.closed.stein import Gaussian, written
 from symjac.gaussian.closed.terms import OutsideClass, Terms, added, piece_terms
 from symjac.symbols import cov, q_u, q_v
+
+_MOST_TERMS = 32  # in φ. Each pair of them is one expectation
 
 
 def _needs_owen(terms: Terms) -> bool:
@@ -23,7 +29,7 @@ def _derived(formula: Formula, slope: bool, *, owen: bool) -> sp.Expr | None:
     covariance = [[algebra.form(entry) for entry in row] for row in ((q_u, cov), (cov, q_v))]
     try:
         terms: Terms = reduce(added, (piece_terms(algebra, piece) for piece in pieces))
-        if len(terms) > 32 or (_needs_owen(terms) and not owen):
+        if len(terms) > _MOST_TERMS or (_needs_owen(terms) and not owen):
             return None
         return written(Gaussian(algebra, [algebra.zero] * 2, covariance).expect(terms, terms))
     except OutsideClass:

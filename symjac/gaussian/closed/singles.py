@@ -1,4 +1,8 @@
-"""Expectations at one point, E f(√q γ), as formulas in q."""
+"""Expectations at one point, E f(√q γ), as formulas in q.
+
+Each piece of f goes to the calculus of `stein`, or to the gamma function if it has a real power of x. A piece that
+neither serves stays as an integral that evaluates.
+"""
 
 from functools import lru_cache
 
@@ -6,16 +10,18 @@ import sympy as sp
 
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece
-from symjac.gaussian.closed.algebra import Algebra, Form, compact
+from symjac.gaussian.closed.algebra import Algebra, Form, compact, sign_of
 from symjac.gaussian.closed.integrals import gaussian_integral
 from symjac.gaussian.closed.stein import Gaussian, written
 from symjac.gaussian.closed.terms import OutsideClass, Term, expand, piece_terms
 from symjac.gaussian.single.integrands import Integrand, parity
+from symjac.inputs.guards import call, substitute
 from symjac.symbolic.special import BivariateNormal, OwenT
 from symjac.symbols import mu, q, x
 
 
 def algebra_for(integrand: Integrand, *variances: sp.Symbol) -> Algebra:
+    """The algebra of these variances and the integrand's parameters."""
     parts = (part for piece in integrand for part in (piece.lower, piece.upper, piece.value))
     return Algebra({*variances, *(symbol for part in parts for symbol in part.free_symbols)} - {x})
 
@@ -28,16 +34,16 @@ def _real_powers(algebra: Algebra, piece: Piece) -> Form:
     if len(whole) == len(exponents) or sum(whole) > 16 or not all(end.is_infinite for end in ends):
         raise OutsideClass
     size, total = sp.Dummy(positive=True), algebra.zero
-    for summand in sp.Add.make_args(sp.expand(sum(piece.value.subs(x, sp.sign(end) * size) for end in ends))):
+    for summand in sp.Add.make_args(sp.expand(sum(substitute(piece.value, {x: sp.sign(end) * size}) for end in ends))):
         factors = [factor.as_base_exp() for factor in sp.Mul.make_args(summand)]
         power = sp.Add(*(exponent for base, exponent in factors if base == size))
         rest = sp.Mul(*(base**exponent for base, exponent in factors if base != size))
-        for term, coefficient in expand(algebra, rest.subs(size, x)).items():
+        for term, coefficient in expand(algebra, substitute(rest, {size: x})).items():
             half = sp.expand((power + term.power + 1) / 2)
-            if term.b != 0 or term.switches or term.a.is_negative or half.has(size) or half.is_nonpositive:
+            if term.b != 0 or term.switches or term.may_diverge or half.has(size) or sign_of(half) in (-1, 0):
                 raise OutsideClass
             spread = (2 * q) ** (half - sp.S.Half) / (1 + 2 * term.a * q) ** half
-            total += coefficient * (spread * sp.gamma(half) / (2 * sp.sqrt(sp.pi)))
+            total += coefficient * (spread * call(sp.gamma, half) / (2 * sp.sqrt(sp.pi)))
     return total
 
 

@@ -8,7 +8,8 @@ import sympy as sp
 
 from symjac.errors import NoClosedForm
 from symjac.formulas.pieces import Piece, around_zero
-from symjac.gaussian.closed.algebra import Algebra, Form
+from symjac.gaussian.closed.algebra import Algebra, Form, sign_of
+from symjac.inputs.guards import call, substitute
 from symjac.numerics.series import Series
 from symjac.symbols import x
 
@@ -40,7 +41,7 @@ class Taylor:
             return reduce(add if node.is_Add else mul, map(self, node.args))
         if node.is_Pow and node.exp.is_Integer and 0 < node.exp < 8:
             return reduce(mul, [self(node.base)] * int(node.exp))
-        if node.func == sp.tanh and not node.args[0].subs(x, 0).has(sp.log, sp.nan):
+        if node.func == sp.tanh and not substitute(node.args[0], {x: sp.S.Zero}).has(sp.log, sp.nan):
             return self._tanh(self(node.args[0]))
         if node.func in _EXPONENTIAL:
             return self(node.rewrite(node.func, sp.exp, deep=False))
@@ -48,30 +49,30 @@ class Taylor:
             return self(sp.exp(node.exp * sp.log(node.base), evaluate=False))
         inner = self(node.args[0])
         start = self.algebra.form(inner[0])
-        if node.is_Pow and node.exp.is_Integer and node.exp > 0 and not start:
+        if node.is_Pow and node.exp.is_Integer and node.exp > 0 and start.vanishes:
             half = self(node.base ** (node.exp // 2))
             return half * half * self(node.base ** (node.exp % 2))
         if node.func == sp.exp:
             return (inner + -start).exp() * self.algebra.form(sp.exp(start.expression()))
-        if node.is_Pow and start:
+        if node.is_Pow and not start.vanishes:
             unit = ((inner * start**-1).log() * self.algebra.form(node.exp)).exp()
             return unit * self.algebra.form(start.expression() ** node.exp)
         if node.func in (sp.log, sp.erf, sp.erfc, sp.atan, sp.asin, sp.acos, sp.asinh, sp.acosh, sp.atanh):
             change = self(node.fdiff()) * inner.derivative()
-            return change.integral() + self.algebra.form(node.func(start.expression()))
+            return change.integral() + self.algebra.form(call(node.func, start.expression()))
         raise NoClosedForm(f"{node} has no Taylor series at x = 0, so there is no series in small q.")
 
     def _tanh(self, inner: Series) -> Series:
         """By the addition formula, so that the coefficients are polynomials in the tanh of the starting value."""
         start = self.algebra.form(inner[0])
         growth = ((inner + -start) * 2).exp() * self.algebra.one
-        rest, height = quotient(growth + -1, growth + 1), self.algebra.form(sp.tanh(start.expression()))
+        rest, height = quotient(growth + -1, growth + 1), self.algebra.form(call(sp.tanh, start.expression()))
         return quotient(rest + height, rest * height + self.algebra.one)
 
     def expectation(self, pieces: tuple[Piece, ...]) -> list[Form]:
         """The coefficients of E f(√q γ) in powers of √q."""
         for kink in (piece.upper for piece in pieces[:-1]):
-            if not (kink.is_zero or kink.is_positive or kink.is_negative):
+            if sign_of(kink) is None:
                 raise NoClosedForm(f"The series depends on the sign of the kink at {kink}. Use positive symbols.")
         below, above = (self(piece.value) for piece, _ in around_zero(pieces))
         coefficients, moments = [], [self.algebra.one / 2, self.algebra.form(1 / sp.sqrt(2 * sp.pi))]
@@ -83,8 +84,8 @@ class Taylor:
     def _cancelled(self, node: sp.Expr) -> Series | None:
         """The series of a quotient that is 0/0 at x = 0, as sin(x)/x is."""
         top, bottom = map(self, node.as_numer_denom())
-        shift = next((j for j in range(self._spare + 1) if bottom[j] != 0), None)
-        if shift is None or any(top[j] != 0 for j in range(shift)):
+        shift = next((j for j in range(self._spare + 1) if not self.algebra.form(bottom[j]).vanishes), None)
+        if shift is None or not all(self.algebra.form(top[j]).vanishes for j in range(shift)):
             return None
         self._spare -= shift
         return quotient(*(Series(part.coefficients[shift:], self.terms) for part in (top, bottom)))

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import sympy as sp
 
 from symjac.formulas.pieces import Piece
-from symjac.gaussian.closed.algebra import Algebra, Form
+from symjac.gaussian.closed.algebra import Algebra, Form, sign_of
+from symjac.inputs.guards import call
 from symjac.symbols import x
 
 MOST_TERMS = 1_024  # past these, a closed form is too long to be of use
@@ -45,6 +46,11 @@ class Term(NamedTuple):
     b: sp.Expr = sp.S.Zero
     switches: tuple[Switch, ...] = ()
 
+    @property
+    def may_diverge(self) -> bool:
+        """Whether a < 0, so that the expectation exists only at small variances. A constant must be known not to be."""
+        return sign_of(self.a) in ((-1, None) if self.a.is_number else (-1,))
+
     def times(self, other: "Term") -> "Term":
         switches = tuple(sorted(self.switches + other.switches, key=sp.default_sort_key))
         if len(switches) > MOST_SWITCHES:
@@ -56,11 +62,13 @@ Terms = dict[Term, Form]
 
 
 def added(left: Terms, right: Terms) -> Terms:
+    """The sum of two functions."""
     total = left | {term: left[term] + c if term in left else c for term, c in right.items()}
     return {term: coefficient for term, coefficient in total.items() if coefficient}
 
 
 def multiplied(left: Terms, right: Terms) -> Terms:
+    """The product of two functions."""
     if len(left) * len(right) > MOST_TERMS:
         raise OutsideClass
     return reduce(added, ({s.times(t): c * d for s, c in left.items()} for t, d in right.items()), {})
@@ -97,8 +105,8 @@ def expand(algebra: Algebra, node: sp.Expr) -> Terms:
         offset, slope = _coefficients(node.args[0], 1)
         step = Term(switches=(Switch(slope, offset, sp.S.Half),))
         return {step: algebra.one} if node.func == sp.erf else {Term(): algebra.one, step: -algebra.one}
-    if node.is_Pow and node.base.is_positive and not node.base.has(x):
-        return _exponential(algebra, sp.S.One, node.exp * sp.log(node.base))
+    if node.is_Pow and not node.base.has(x) and sign_of(node.base) == 1:
+        return _exponential(algebra, sp.S.One, node.exp * call(sp.log, node.base))
     if node.is_Pow and node.exp.is_Integer and 0 < node.exp <= MOST_DEGREE // (2 if node.base.has(sp.Add) else 1):
         return reduce(multiplied, [expand(algebra, node.base)] * int(node.exp))
     raise OutsideClass
@@ -118,6 +126,6 @@ def indicator(algebra: Algebra, piece: Piece) -> Terms:
 def piece_terms(algebra: Algebra, piece: Piece) -> Terms:
     """The function that is a piece's value between its ends, and 0 elsewhere."""
     terms = expand(algebra, piece.value)
-    if any(term.a.is_negative for term in terms):  # its expectation exists only for small variances
+    if any(term.may_diverge for term in terms):
         raise OutsideClass
     return multiplied(terms, indicator(algebra, piece))

@@ -23,7 +23,7 @@ from symjac.gaussian.dual.profile import BAND, Features, Profile, Profiles, gaus
 from symjac.gaussian.dual.rule import Batch, DualRule, Marginals
 from symjac.gaussian.dual.sampling import NODES_AT_ONCE, Panels, kinks, sample, to_legendre
 from symjac.gaussian.single.panels import gaussian_density, octave, panel_nodes, panel_order
-from symjac.numerics.arithmetic import Arithmetic, Floats, Real, Reals
+from symjac.numerics.arithmetic import Arithmetic, Floats, Mask, Real, Reals
 from symjac.numerics.float64 import FLOAT
 
 _LEAST_SHARED = 3 / 4  # |ρ| from which entries share their mesh in y, since their y have much the same range
@@ -124,7 +124,7 @@ class Conditioning(DualRule):
         super().__init__(marginals)
         self._tables: dict[_Noise, _Table | None] = {}  # which the layers of a network share
 
-    def domain(self, batch: Batch) -> bool:
+    def domain(self, batch: Batch) -> Mask:
         """Every pair in which v varies."""
         return np.asarray(batch.q > 0, dtype=bool)[batch.right]
 

@@ -33,6 +33,7 @@ def _hermite_table(terms: int, reach: int) -> tuple[Floats, Floats]:
     table[0] = np.sqrt(gaussian_density(FLOAT, nodes, 1.0))
     for k in range(1, terms):
         table[k] = (nodes * table[k - 1] - math.sqrt(k - 1) * table[k - 2]) / math.sqrt(k)
+    mesh.flags.writeable = table.flags.writeable = False
     return mesh, table.T
 
 

@@ -194,11 +194,13 @@ def _smoothed_series(ar: Arithmetic, noise: Real, side: _Smoothed, q: Real, term
 @lru_cache(maxsize=32)
 def _plain_series(
     ar: Arithmetic, formula: Formula, slope: bool, q: Real, norm: Real, step: float, terms: int, reach: float
-) -> tuple[Real, ...]:
+) -> Reals:
     """The same for a smooth f with no noise, from its values at this step, in standard deviations."""
     spacing = ar.settle(ar.sqrt(q) * step)
     values = sample(ar, formula, ar.array(_around(0, reach / step)) * spacing, slope, norm)
-    return tuple(_smoothed_series(ar, ar.number(0), _Smoothed(spacing, values, q, reach), q, terms, reach))
+    series = _smoothed_series(ar, ar.number(0), _Smoothed(spacing, values, q, reach), q, terms, reach)
+    series.flags.writeable = False
+    return series
 
 
 class Lattice(DualRule):
@@ -241,8 +243,8 @@ class LatticeSeries(Lattice):
 
     def _known(self, batch: Batch) -> int:
         """The length of the series that is at hand for these variances."""
-        q, coefficients, _ = self._latest.get(batch.slope, (None, None, None))
-        return 0 if coefficients is None or not np.array_equal(q, batch.q) else coefficients.shape[1]
+        latest = self._latest.get(batch.slope)
+        return latest[1].shape[1] if latest and np.array_equal(latest[0], batch.q) else 0
 
     def _full_length(self, batch: Batch) -> float:
         """About where a complete series ends. h_k has the frequency √k, and a square has twice the bandwidth."""

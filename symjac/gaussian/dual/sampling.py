@@ -64,7 +64,7 @@ class Panels(NamedTuple):
         return Panels(np.nonzero(wide)[0], parent, is_whole, left, right)
 
     def select(self, which: Mask | slice) -> "Panels":
-        return Panels(*(part[which] for part in self))
+        return self._make(part[which] for part in self)
 
     def within(self, ar: Arithmetic, reach: Floats) -> "Panels":
         """Those that come within their row's reach of 0."""
@@ -89,7 +89,7 @@ class Panels(NamedTuple):
 
 
 @lru_cache(maxsize=1)
-def to_legendre() -> Floats:
+def to_legendre() -> Reals:
     """The matrix that takes a row of values at a float64 panel's nodes to the coefficients of their interpolant."""
     nodes = legendre_rule(FLOAT, panel_order(FLOAT))[0]
     return np.linalg.inv(legvander(nodes, len(nodes) - 1)).T

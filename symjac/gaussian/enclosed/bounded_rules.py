@@ -1,7 +1,14 @@
 """Gauss-Legendre rules for E f(√q γ) h_k(γ) whose error is proved, for all k < N at once.
 
 h_k are the orthonormal Hermite polynomials. The negative half-line is reflected onto the positive one, so an even
-or odd f is covered only once.
+or odd f is covered only once. Every part of the line is charged to the error in one of four ways:
+
+- a panel, by the size of the integrand on an ellipse around it, in which it is proved analytic;
+- an interval that is negligible, by the range of the integrand on it;
+- the ball in which a kink lies, likewise;
+- a tail, by a proved bound on the growth of f.
+
+Samples only choose the tolerance and the panels. No bound rests on them.
 """
 
 import math
@@ -18,13 +25,14 @@ from symjac.errors import PrecisionError
 from symjac.gaussian.enclosed import ellipses
 from symjac.gaussian.single.integrands import Integrand
 from symjac.gaussian.single.panels import legendre_rule
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.inputs.guards import substitute
+from symjac.numerics.arithmetic import Arithmetic, Numeric, Reals
 from symjac.numerics.evaluation import evaluator
-from symjac.prover.growth import Tail
+from symjac.prover.expressions import Tail
 from symjac.symbolic.intervals import INFINITY, Interval, Ranges, rational
 from symjac.symbols import x
 
-_MOST_PANELS = 6000
+_MOST_PANELS = 6000  # tried on one stretch
 _FARTHEST = 2.0**14  # standard deviations
 
 
@@ -40,6 +48,7 @@ class Stretch:
 
     @property
     def copies(self) -> int:
+        """The most times that its error counts."""
         return max(abs(self.even), abs(self.odd))
 
 
@@ -49,7 +58,7 @@ def _folded(integrand: Integrand) -> tuple[Stretch, ...]:
     counts: dict[tuple[sp.Expr, sp.Expr, sp.Expr], tuple[int, int]] = {}
     for side in (1, -1):
         for piece in (piece for piece in integrand if piece.value != 0):
-            value, ends = piece.value.subs(x, side * x), (side * piece.lower, side * piece.upper)[::side]
+            value, ends = substitute(piece.value, {x: side * x}), (side * piece.lower, side * piece.upper)[::side]
             sign = -1 if (-value, *ends) in counts else 1
             even, odd = counts.get((sign * value, *ends), (0, 0))
             counts[sign * value, *ends] = even + sign, odd + sign * side
@@ -57,7 +66,7 @@ def _folded(integrand: Integrand) -> tuple[Stretch, ...]:
 
 
 @dataclass(frozen=True)
-class Panel:
+class BoundedPanel:
     """Exact ends in units of √q, and the number of nodes between them."""
 
     stretch: Stretch
@@ -65,13 +74,13 @@ class Panel:
     right: arb
     order: int
 
-    def nodes(self, ar: Arithmetic) -> tuple[Values, Values]:
+    def nodes(self, ar: Arithmetic) -> tuple[Reals, Reals]:
         """Nodes, and weights that include the Gaussian density."""
         return _gaussian_nodes(ar, self.left, self.right, self.order)
 
 
 @lru_cache(maxsize=128)
-def _gaussian_nodes(ar: Arithmetic, left: arb, right: arb, order: int) -> tuple[Values, Values]:
+def _gaussian_nodes(ar: Arithmetic, left: arb, right: arb, order: int) -> tuple[Reals, Reals]:
     nodes, weights = legendre_rule(ar, order)
     half = (right - left) / 2
     nodes = nodes * half + (left + half)
@@ -82,7 +91,7 @@ def _gaussian_nodes(ar: Arithmetic, left: arb, right: arb, order: int) -> tuple[
 class Envelope:
     """Bounds on functions G of a positive f, for a rule that is to serve E G(f) for all of them. G(0) is 0."""
 
-    on_balls: Callable[[Values], Values]  # at least each |G| there, and not finite unless each G is analytic
+    on_balls: Callable[[Numeric], Reals]  # at least each |G| there, and not finite unless each G is analytic
     ceiling: arb  # at least each |G| on the whole positive axis
 
 
@@ -103,21 +112,23 @@ class BoundedRule:
     def __init__(
         self, ar: Arithmetic, integrand: Integrand, q: arb, terms: int = 1, envelope: Envelope | None = None
     ) -> None:
+        if not ar.is_rigorous:
+            raise TypeError("Bounds need ball arithmetic.")
         if not q > 0:
             raise PrecisionError("A variance can't be told from 0.")
         self.ar, self.q, self.scale, self.terms, self.envelope = ar, q, q.sqrt(), terms, envelope
-        self.panels: list[Panel] = []
+        self.panels: list[BoundedPanel] = []
         self.error = arb(0)
         parts = list(self._positive_parts(integrand))
         self.tolerance = max((self._typical(*part) for part in parts), default=arb(0)) * ar.eps
         for part in parts:
             self._cover(*part)
 
-    def values(self, stretch: Stretch, nodes: Values) -> Values:
+    def values(self, stretch: Stretch, nodes: Reals) -> Reals:
         """The formula at √q times the nodes."""
         return evaluator(stretch.value, x).plain(self.ar, nodes * self.scale)
 
-    def samples(self) -> tuple[Values, Values]:
+    def samples(self) -> tuple[Reals, Reals]:
         """f at every node, and the weights for its mean."""
         values, weights = [self.ar.zeros(0)], [self.ar.zeros(0)]
         for panel in (panel for panel in self.panels if panel.stretch.even):
@@ -135,7 +146,7 @@ class BoundedRule:
         """The stretches that reach past 0, with their ends in units of √q."""
         for stretch in _folded(integrand):
             start, end = (
-                self.ar.number(at) / self.scale if at.is_finite else float(at) * INFINITY
+                float(at) * INFINITY if at in (sp.oo, -sp.oo) else self.ar.number(at) / self.scale
                 for at in (stretch.lower, stretch.upper)
             )
             if not end <= 0:
@@ -143,7 +154,7 @@ class BoundedRule:
                     raise PrecisionError("A kink can't be told from 0.")
                 yield stretch, start if start > 0 else arb(0), end
 
-    def _enveloped(self, values: Values) -> Values:
+    def _enveloped(self, values: Numeric) -> Numeric:
         return values if self.envelope is None else self.envelope.on_balls(values)
 
     def _typical(self, stretch: Stretch, start: arb, end: arb) -> arb:
@@ -186,9 +197,9 @@ class BoundedRule:
 
     def _tail_start(self, stretch: Stretch, near: arb) -> arb:
         """A distance past which the integral is negligible. What lies there is charged to the error."""
-        far = max(near + 4, arb(math.sqrt(1.4 * self.ar.bits))).floor()
+        far = max((near + 4).mid(), arb(math.sqrt(1.4 * self.ar.bits))).floor()  # the Gaussian is at rounding
         while not (rest := self._beyond(stretch, far)) <= self.tolerance:
-            far = (far * 1.125 + 1).floor()
+            far = (far * 1.125 + 1).mid().floor()
             if far > _FARTHEST + 4 * near and far * self.scale > 64:
                 raise PrecisionError(
                     "No bound on the activation's growth could be proved that makes its Gaussian tail small."
@@ -197,13 +208,14 @@ class BoundedRule:
         return far
 
     def _cover(self, stretch: Stretch, start: arb, end: arb) -> None:
+        """Halve intervals until each is accepted."""
         for kink in (start, end):  # a kink is known only to within a ball
             if not kink.is_exact():
                 self.error += stretch.copies * self._between(stretch, kink.lower(), kink.upper())
         near = start.upper()
         far = end.lower() if end.is_finite() else self._tail_start(stretch, near)
         cuts = (arb(cut) for cut in (*range(2, 32, 2), *(2**j for j in range(5, 64))))
-        pending = list(pairwise([near, *(cut for cut in cuts if near < cut < far), far]))
+        pending = list(pairwise([near, *(cut for cut in cuts if near < cut < far), far])) if near < far else []
         for _ in range(_MOST_PANELS):
             if not pending:
                 return
@@ -233,6 +245,6 @@ class BoundedRule:
             return False
         step = 8 if needed < 48 else 32 if needed < 192 else 96  # few orders, so that their nodes are shared
         order = step * math.ceil(max(needed, 1) / step)
-        self.panels.append(Panel(stretch, left, right, order))
+        self.panels.append(BoundedPanel(stretch, left, right, order))
         self.error += stretch.copies * ellipses.quadrature_error(size, order)
         return True

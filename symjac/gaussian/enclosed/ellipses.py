@@ -15,12 +15,12 @@ from flint import acb, arb
 from symjac.errors import PrecisionError
 from symjac.formulas.derivatives import derivative
 from symjac.formulas.singularities import singularities
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.arithmetic import Arithmetic, Complexes
 from symjac.numerics.evaluation import evaluator
 from symjac.symbolic.intervals import INFINITY
 from symjac.symbols import x
 
-_RHO = 4
+_RHO = 4  # each node then gains four bits
 LONG_AXIS, SHORT_AXIS = (_RHO + 1 / _RHO) / 2, (_RHO - 1 / _RHO) / 2
 BOXES = np.array(  # every number here is exact in binary
     [
@@ -43,12 +43,12 @@ def needed_order(size: arb, tolerance: arb) -> float:
     return float((quadrature_error(size, 0).upper() / tolerance + 1).log()) / (2 * math.log(_RHO))
 
 
-def largest(balls: Values) -> arb:
+def largest(balls: Complexes) -> arb:
     """A bound on their size, which is infinite unless all are finite."""
     return max(ball.abs_upper() for ball in balls) if all(ball.is_finite() for ball in balls) else INFINITY
 
 
-def analytic_values(ar: Arithmetic, value: sp.Expr, boxes: Values) -> Values:
+def analytic_values(ar: Arithmetic, value: sp.Expr, boxes: Complexes) -> Complexes:
     """A formula in x on complex boxes: all NaN, unless it is analytic on every one."""
     value = _tamed(value, 1 if boxes[0].real.mid() + boxes[-1].real.mid() > 0 else -1)
     conditions = singularities(value)
@@ -69,6 +69,7 @@ def _tamed(value: sp.Expr, side: int) -> sp.Expr:
     """
 
     def rises(u: sp.Expr) -> bool:
+        """This only chooses between equal forms, so no bound rests on it."""
         return bool((side * derivative(u)).is_positive)
 
     def large(node: sp.Expr) -> sp.Expr | None:

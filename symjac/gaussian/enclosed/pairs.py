@@ -1,8 +1,12 @@
-"""E σ(u) σ(v) at equal variances in balls: from a closed form, Mehler's series and its tail, or quadrature."""
+"""E σ(u) σ(v) at equal variances, in balls.
+
+Over E σ², it is K(ρ) = Σ s_k ρ^k by Mehler's formula, where the shares s_k are at least 0 and add up to 1. So N terms
+leave out at most |ρ|^N (1 - Σ_(k<N) s_k). Near ρ = ±1 a closed form or a proved double integral takes over.
+"""
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -16,18 +20,20 @@ from symjac.gaussian.dual.correlation import Correlation
 from symjac.gaussian.enclosed.moments import enclosed_mean, hermite_coefficients, proved_integrand
 from symjac.gaussian.enclosed.plane import PlaneRule, opposite_mean
 from symjac.gaussian.single.integrands import Integrand
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.inputs.guards import substitute
+from symjac.numerics.arithmetic import Arithmetic, Reals
 from symjac.numerics.evaluation import evaluator
 from symjac.symbolic.intervals import INFINITY
 from symjac.symbolic.special import BivariateNormal, OwenT
 from symjac.symbols import cov, q_u, q_v
 
 _LENGTHS = (64, 128, 200, 320, 500, 720, 1024, 1600, 2500, 4096, 6400, 10_000)  # of the series
-# A series costs about the square of its length. These lengths cost as much as one entry by another method.
-_OWEN_COST, _PLANE_COST = 150, 2200
-_ROUGH_TERMS, _UNFINISHED_TERMS = 1024, 4096
+# A series costs the square of its length, so n entries pay for √n times the length that one does.
+_TERMS_FOR_OWEN, _TERMS_FOR_PLANE = 150, 2200  # that cost as much as one entry by each of those rules
+_ROUGH_TERMS, _UNFINISHED_TERMS = 1024, 4096  # the most where wide balls will do, and where nothing else serves
 _MOST_PLANE_ENTRIES = 200  # in one layer
 _Q, _RHO = sp.Dummy("q", positive=True), sp.Dummy("rho", real=True)
+_TRIAL_RHO, _TRIAL_TERMS = 0.375, 32  # which fix K there to 14 digits
 _SPARE_BITS = 16  # a tail may be this much larger than rounding
 
 
@@ -45,7 +51,7 @@ def _squares(
 @lru_cache(maxsize=64)
 def _closed_form(formula: Formula, slope: bool) -> sp.Expr | None:
     form = closed_dual(formula, slope)
-    return None if form is None else form.subs({q_u: _Q, q_v: _Q, cov: _Q * _RHO})
+    return None if form is None else substitute(form, {q_u: _Q, q_v: _Q, cov: _Q * _RHO})
 
 
 @lru_cache(maxsize=64)
@@ -55,14 +61,14 @@ def _owen_form(formula: Formula, slope: bool, side: int) -> sp.Expr | None:
     if form is None:
         return None
     # In these terms SymPy can tell the signs that turn a bivariate normal probability into Owen's T.
-    form = form.subs({q_u: _Q, q_v: _Q, cov: side * _Q / (1 + odds)}) if form.has(OwenT, BivariateNormal) else form
+    form = substitute(form, {q_u: _Q, q_v: _Q, cov: side * _Q / (1 + odds)})
     form = form.replace(BivariateNormal, lambda *arguments: BivariateNormal(*map(sp.factor, arguments)))
     return form.xreplace({odds: side / _RHO - 1}) if form.has(OwenT) and not form.has(BivariateNormal) else None
 
 
 @dataclass(frozen=True)
 class EnclosedPairs:
-    """What `matrices.recursion` asks of an activation, as enclosures. Unless ``narrow``, costly ones stay wide."""
+    """What a network's layers ask of an activation, as enclosures. Unless ``narrow``, costly ones stay wide."""
 
     ar: Arithmetic
     formula: Formula
@@ -84,7 +90,7 @@ class EnclosedPairs:
         singular at 1.
         """
         rho, noise = correlation.rho, self._noise(q)
-        positive = np.array([ball > 0 and ball.rad() + noise < 1 for ball in rho], dtype=bool)
+        positive = np.array([ball > 0 and ball.rad() + noise < 0.9 for ball in rho], dtype=bool)
         points = np.where(positive, [min(ball.mid(), (1 - ball.rad() - noise).lower()) for ball in rho], rho)
         result = self._at(q, points, slope)
         for i in np.flatnonzero(positive):
@@ -93,8 +99,8 @@ class EnclosedPairs:
         # By Cauchy and Schwarz, a ball that is wider than this says nothing.
         return Correlation.of(np.array([ball if ball.rad() < 1 else arb(0, 1) for ball in result], dtype=object))
 
-    def _at(self, q: arb, rho: Values, slope: bool) -> Values:
-        """The cheapest method first. Each fills in the entries that it can, and leaves the others NaN."""
+    def _at(self, q: arb, rho: Reals, slope: bool) -> Reals:
+        """The rules in order, the cheapest first. Each fills in the entries that it can, and leaves the others NaN."""
         result = np.full(len(rho), arb.nan(), dtype=object)
         methods = (self._closed, self._opposite, self._short_series, self._owen, self._long_series, self._plane)
         for method in (*methods, self._unfinished_series):
@@ -104,33 +110,43 @@ class EnclosedPairs:
         return result
 
     def _noise(self, q: arb) -> arb:
+        """The width that a result has in any case, from rounding and from the ball q."""
         return ((self.ar.eps + q.rad() / q) * 2**_SPARE_BITS).upper()
 
     def _integrand(self, slope: bool) -> Integrand:
         return proved_integrand(self.formula, int(not slope), int(slope))
 
-    def _by_formula(self, form: sp.Expr | None, q: arb, rho: Values, slope: bool) -> Values:
+    def _by_formula(self, form: sp.Expr | None, q: arb, rho: Reals, slope: bool, side: int = 1) -> Reals:
+        """A derived formula. It is used only if it agrees with the series, which shares nothing with it, at one ρ."""
         if form is None:
             return arb.nan()
-        return self.ar.real(evaluator(form, _Q, _RHO).plain(self.ar, q, rho)) / self.second_moment(q, slope)
+        points = np.append(rho, arb(side * _TRIAL_RHO))
+        found = self.ar.real(evaluator(form, _Q, _RHO).plain(self.ar, q, points)) / self.second_moment(q, slope)
+        with self.ar.longer(64).working() as short:
+            series = replace(self, ar=short)._partial_sums(q, points[-1:], slope, _TRIAL_TERMS, INFINITY)
+        return found[:-1] if found[-1].is_finite() and found[-1].overlaps(series[0]) else arb.nan()
 
-    def _closed(self, q: arb, rho: Values, slope: bool) -> Values:
+    def _closed(self, q: arb, rho: Reals, slope: bool) -> Reals:
+        """Any ρ, if the dual is elementary."""
         return self._by_formula(_closed_form(self.formula, slope), q, rho, slope)
 
-    def _opposite(self, q: arb, rho: Values, slope: bool) -> Values:
+    def _opposite(self, q: arb, rho: Reals, slope: bool) -> Reals:
+        """ρ = -1."""
         if not (opposite := np.asarray(rho == -1, dtype=bool)).any():
             return arb.nan()
         value = opposite_mean(self.ar, self._integrand(slope), q) / self.second_moment(q, slope)
         return np.where(opposite, value, arb.nan())
 
-    def _owen(self, q: arb, rho: Values, slope: bool) -> Values:
+    def _owen(self, q: arb, rho: Reals, slope: bool) -> Reals:
+        """0 < |ρ| < 1, for kinks between pieces of the closed forms' class."""
         result = np.full(len(rho), arb.nan(), dtype=object)
         for side in (1, -1) if self.formula.kinks else ():
             if (here := np.asarray((side * rho > 0) & (side * rho < 1), dtype=bool)).any():
-                result[here] = self._by_formula(_owen_form(self.formula, slope, side), q, rho[here], slope)
+                result[here] = self._by_formula(_owen_form(self.formula, slope, side), q, rho[here], slope, side)
         return result
 
-    def _plane(self, q: arb, rho: Values, slope: bool) -> Values:
+    def _plane(self, q: arb, rho: Reals, slope: bool) -> Reals:
+        """|ρ| < 1, for a few entries."""
         result, second = np.full(len(rho), arb.nan(), dtype=object), self.second_moment(q, slope)
         if self.narrow and len(rho) <= _MOST_PLANE_ENTRIES:
             with suppress(PrecisionError):  # a series that is cut short still encloses
@@ -140,13 +156,15 @@ class EnclosedPairs:
                     result[i] = rule.mean(rho[i].mid()) / second + arb(0, (rho[i].rad() / (1 - abs(rho[i]))).upper())
         return result
 
-    def _short_series(self, q: arb, rho: Values, slope: bool) -> Values:
-        return self._series(q, rho, slope, _OWEN_COST) if self.formula.kinks else arb.nan()
+    def _short_series(self, q: arb, rho: Reals, slope: bool) -> Reals:
+        """Entries that a series serves more cheaply than Owen's T would."""
+        return self._series(q, rho, slope, _TERMS_FOR_OWEN) if self.formula.kinks else arb.nan()
 
-    def _long_series(self, q: arb, rho: Values, slope: bool) -> Values:
-        return self._series(q, rho, slope, _PLANE_COST * math.sqrt(self.ar.bits / 160))
+    def _long_series(self, q: arb, rho: Reals, slope: bool) -> Reals:
+        """Entries that a series serves more cheaply than a double integral would."""
+        return self._series(q, rho, slope, _TERMS_FOR_PLANE * math.sqrt(self.ar.bits / 160))
 
-    def _series(self, q: arb, rho: Values, slope: bool, cost: float) -> Values:
+    def _series(self, q: arb, rho: Reals, slope: bool, cost: float) -> Reals:
         """The length that saves most, if an entry that it leaves costs as much as a series of the length ``cost``."""
         result, noise, terms = np.full(len(rho), arb.nan(), dtype=object), self._noise(q), _LENGTHS[0]
         logarithms = np.array([float((ball.abs_upper() + noise).log()) for ball in rho])
@@ -163,10 +181,11 @@ class EnclosedPairs:
                 return result
             terms = best
 
-    def _unfinished_series(self, q: arb, rho: Values, slope: bool) -> Values:
+    def _unfinished_series(self, q: arb, rho: Reals, slope: bool) -> Reals:
+        """Any ρ, with whatever width the tail leaves."""
         return self._partial_sums(q, rho, slope, _UNFINISHED_TERMS if self.narrow else _ROUGH_TERMS, INFINITY)
 
-    def _partial_sums(self, q: arb, rho: Values, slope: bool, terms: int, tolerance: arb) -> Values:
+    def _partial_sums(self, q: arb, rho: Reals, slope: bool, terms: int, tolerance: arb) -> Reals:
         """Since |ρ| ≤ 1, the terms left out add up to at most |ρ|^N times their share of E σ². Too much gives NaN."""
         series, rest = _squares(self.ar, self.formula, slope, q.mid(), q.rad(), terms)
         tails = np.array([(rest * min(ball.abs_upper(), arb(1)) ** terms).upper() for ball in rho])

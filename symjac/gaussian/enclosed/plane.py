@@ -21,20 +21,23 @@ from symjac.gaussian.enclosed import ellipses
 from symjac.gaussian.enclosed.bounded_rules import BoundedRule
 from symjac.gaussian.single.integrands import Integrand
 from symjac.gaussian.single.panels import legendre_rule
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.inputs.guards import substitute
+from symjac.numerics.arithmetic import Arithmetic, Numeric
 from symjac.numerics.evaluation import evaluator
 from symjac.symbolic.constants import try_sign
 from symjac.symbolic.intervals import Interval, Ranges, rational
 from symjac.symbols import x
 
-_MOST_CELLS = 8000
+_MOST_CELLS = 8000  # tried for one pair of pieces
 _WIDEST = 8  # standard deviations, for a side of a cell
 
 
 def _compare(left: sp.Expr, right: sp.Expr) -> int:
-    if left.is_infinite or right.is_infinite:
-        return bool(left > right) - bool(left < right)
-    if (sign := try_sign(left - right)) is None:
+    """The proved order of two ends, which may be infinite."""
+    if left == right:
+        return 0
+    infinite = [end for end in (left, -right) if end in (sp.oo, -sp.oo)]
+    if (sign := try_sign(infinite[0] if infinite else left - right)) is None:
         raise PrecisionError("Two kinks can't be told apart.")
     return sign
 
@@ -43,7 +46,8 @@ _exactly = cmp_to_key(_compare)
 
 
 def _reflected(integrand: Integrand) -> Integrand:
-    return tuple(Piece(-p.upper, -p.lower, p.value.subs(x, -x)) for p in reversed(integrand))
+    """f(-x)."""
+    return tuple(Piece(-p.upper, -p.lower, substitute(p.value, {x: -x})) for p in reversed(integrand))
 
 
 def _times(first: Integrand, second: Integrand) -> Integrand:
@@ -61,7 +65,7 @@ def opposite_mean(ar: Arithmetic, integrand: Integrand, q: arb) -> arb:
 
 
 @dataclass(frozen=True)
-class Cell:
+class Trapezoid:
     """A trapezoid on which the integrand is f(v + d) g(v). Each pair holds the values at its two ends."""
 
     f: sp.Expr
@@ -70,7 +74,7 @@ class Cell:
     low: tuple[arb, arb]  # of v
     high: tuple[arb, arb]
 
-    def at(self, s: Values, t: Values) -> tuple[Values, Values, Values]:
+    def at(self, s: Numeric, t: Numeric) -> tuple[Numeric, Numeric, Numeric]:
         """d, v and the element of area, at coordinates in [-1, 1]."""
         d, low, high = ((a + b) / 2 + (b - a) / 2 * s for a, b in (self.d, self.low, self.high))
         half = (self.high[0] - self.low[0]) * (1 - s) / 4 + (self.high[1] - self.low[1]) * (1 + s) / 4
@@ -80,14 +84,14 @@ class Cell:
     def sides(self) -> tuple[arb, arb]:
         return self.d[1] - self.d[0], (self.high[0] - self.low[0]).max(self.high[1] - self.low[1])
 
-    def halves(self, axis: int) -> list["Cell"]:
+    def halves(self, axis: int) -> list["Trapezoid"]:
         if axis:
             middle = (self.low[0] + self.high[0]) / 2, (self.low[1] + self.high[1]) / 2
             return [replace(self, high=middle), replace(self, low=middle)]
         pairs = self.d, self.low, self.high
         return [
-            Cell(self.f, self.g, *((a, (a + b) / 2) for a, b in pairs)),
-            Cell(self.f, self.g, *(((a + b) / 2, b) for a, b in pairs)),
+            Trapezoid(self.f, self.g, *((a, (a + b) / 2) for a, b in pairs)),
+            Trapezoid(self.f, self.g, *(((a + b) / 2, b) for a, b in pairs)),
         ]
 
 
@@ -109,14 +113,14 @@ def _distinct_pairs(first: Integrand, second: Integrand) -> Counter[tuple[Piece,
     return counts
 
 
-def _trapezoids(ar: Arithmetic, a: Piece, b: Piece) -> Iterator[Cell]:
+def _trapezoids(ar: Arithmetic, a: Piece, b: Piece) -> Iterator[Trapezoid]:
     """Where u is in one finite piece, v is in another, and u > v."""
     corners = (a.lower - b.upper, a.lower - b.lower, a.upper - b.upper, a.upper - b.lower)
     for ends in pairwise(sorted((max(d, sp.S.Zero, key=_exactly) for d in corners), key=_exactly)):
         if _compare(*ends):
             low = [max(b.lower, a.lower - d, key=_exactly) for d in ends]
             high = [min(b.upper, a.upper - d, key=_exactly) for d in ends]
-            yield Cell(a.value, b.value, *((ar.number(start), ar.number(end)) for start, end in (ends, low, high)))
+            yield Trapezoid(a.value, b.value, *((ar.number(start), ar.number(end)) for start, end in (ends, low, high)))
 
 
 class PlaneRule:
@@ -166,14 +170,14 @@ class PlaneRule:
                 pending += cell.halves(int(np.argmax(cell.sides if math.inf in needed else needed)))
         raise PrecisionError("The integrand of a pair could not be bounded: it is singular, or varies too fast.")
 
-    def _density(self, d: Values, v: Values, area: Values, variances: tuple[arb, arb]) -> Values:
+    def _density(self, d: Numeric, v: Numeric, area: Numeric, variances: tuple[arb, arb]) -> Numeric:
         """Times 2π and the element of area."""
         across, along = variances
         centre = v + d / 2
         exponent = centre * centre * (-0.5 / along) - d * d / (2 * across)
         return self.ar.exp(exponent) * (area / (across * along).sqrt())
 
-    def _rough_size(self, cell: Cell, variances: tuple[arb, arb]) -> arb:
+    def _rough_size(self, cell: Trapezoid, variances: tuple[arb, arb]) -> arb:
         """A bound on the integral that needs no analyticity."""
         corners = list(zip(cell.d * 2, cell.low + cell.high, strict=True))
         v, centre, u = (Interval.around(*(v + share * d for d, v in corners)) for share in (0, 0.5, 1))
@@ -181,7 +185,7 @@ class PlaneRule:
         d = abs(Interval.around(*cell.d)).low
         return (f * g * self._density(d, abs(centre).low - d / 2, math.prod(cell.sides), variances)).abs_upper()
 
-    def _sizes_on_ellipses(self, cell: Cell, variances: tuple[arb, arb]) -> list[arb]:
+    def _sizes_on_ellipses(self, cell: Trapezoid, variances: tuple[arb, arb]) -> list[arb]:
         """Bounds on the integrand with one coordinate on its ellipse, and the other anywhere in [-1, 1]."""
         sizes = []
         for s, t in ((ellipses.BOXES, arb(0, 1)), (arb(0, 1), ellipses.BOXES)):
@@ -190,7 +194,8 @@ class PlaneRule:
             sizes.append(ellipses.largest(abs(values) * abs(self._density(d, v, area, variances))))
         return sizes
 
-    def _quadrature(self, cell: Cell, variances: tuple[arb, arb], orders: list[int], sizes: list[arb]) -> arb:
+    def _quadrature(self, cell: Trapezoid, variances: tuple[arb, arb], orders: list[int], sizes: list[arb]) -> arb:
+        """The product rule. Each direction errs by its own bound, times the length 2 of the other."""
         (s, s_weights), (t, t_weights) = (legendre_rule(self.ar, order) for order in orders)
         d, v, area = cell.at(s[:, None], t)
         values = evaluator(cell.f, x).plain(self.ar, v + d) * evaluator(cell.g, x).plain(self.ar, v)
