@@ -1,117 +1,112 @@
-"""A law's tree, with everything that is computed from it."""
+"""A law's tree, and everything that is computed from it. The rest of the package reaches the solver through this.
 
-from dataclasses import dataclass
-from fractions import Fraction
+    tree --merge--> Product --in an arithmetic--> Equation --Newton's method--> density, distribution, transforms
+                                                           --real solutions---> edges and gaps
+
+A `Spectrum` keeps what it has built. Each such thing is a function of the tree and of its own arguments, so keeping
+it changes no answer, to the last bit.
+"""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Any, Literal
 
 import numpy as np
 
-from symjac.free.distribution.scales import Scale
+from symjac.errors import LostPrecision, PrecisionError
 from symjac.free.nodes.moments import moments
-from symjac.free.nodes.node import Tree
+from symjac.free.nodes.node import Node, Tree
 from symjac.free.nodes.product import Product, merge
-from symjac.free.solve import inverses, solver, transforms
-from symjac.free.solve.atlas import atlas
-from symjac.free.solve.axis import OnAxis
-from symjac.free.solve.equation import equation
-from symjac.free.solve.newton import Targets
-from symjac.free.support import edges
-from symjac.free.support.landscape import landscape
+from symjac.free.solve import inverses, transforms
+from symjac.free.solve.equation import Equation
+from symjac.free.solve.solver import Solver
+from symjac.free.solve.warm_start import Grid, Interpolant
+from symjac.free.support.support import Support
 from symjac.inputs.exact import Numbers
-from symjac.numerics.arithmetic import Arithmetic
+from symjac.numerics.arithmetic import Arithmetic, Complex, Complexes, Real, Reals
+from symjac.numerics.caching import cached_property
+from symjac.numerics.float64 import FLOAT
+
+_KEPT = 12  # arithmetics, or interpolants: enough for the precisions that one call climbs through
 
 
-class Solver(solver.Solver):
-    def on_axis(self, ar: Arithmetic, log_lambda: Any, labels: Any) -> OnAxis:
-        solution = self(ar, Targets.at_angle(ar, ar.settle(-log_lambda)), labels)
-        axis = OnAxis(equation(ar, self.product), solution)
-        axis.found = solution.found
-        return axis
-
-
-class Support:
-    def __init__(self, ar: Arithmetic, tree: Any) -> None:
-        self.old = landscape(ar, tree)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.old, name)
-
-    def intervals(self, *, strict: bool = False) -> Any:
-        return [] if self.old.is_atomic else edges.intervals(self.old.ar, self.old.product, strict=strict)
-
-    def mark_density(self, mark: int) -> Any:
-        return self.old.mark_density(mark, Scale(logarithmic=True))
-
-    def origin_density(self, power: Fraction) -> Any:
-        return self.old.origin_density(Scale(power))
-
-
-class Summary:
-    def __init__(self, eq: Any) -> None:
-        self.eq = eq
-        self.steepness = max(1.0, -float(eq.exponents.sum()) + eq.counts.sum())
-        self.integrals = sum(not factor.law.is_discrete for factor in eq.diagonals)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.eq, name)
-
-
-@dataclass
-class NegativeAxis:
-    log_z: Any
-    slope: Any
-    noise: Any
-
-
-@dataclass(frozen=True)
 class Spectrum:
-    tree: Any
+    """The limiting law of a tree. Two are equal if their trees are, and a copy or a pickle holds the tree alone."""
 
-    def product(self, ar: Arithmetic | None = None) -> Product:
-        return merge(self.tree, ar)
+    def __init__(self, tree: Tree) -> None:
+        self.tree, keep = tree, lru_cache(_KEPT)
+        self.product: Callable[[Arithmetic | None], Product] = keep(partial(merge, tree))
+        self.equation: Callable[[Arithmetic], Equation] = keep(lambda ar: Equation(ar, self.product(ar)))
+        self.support: Callable[[Arithmetic], Support] = keep(
+            lambda ar: Support(ar, self.equation, self.support, self.solver)
+        )
+        self._interpolant = keep(lambda intervals: Interpolant(self.equation(FLOAT), self._grid, intervals))
+        self.summary = self.equation
 
-    def moments(self, ar: Arithmetic, order: int, *, first: int = 1) -> list[Any]:
-        return moments(ar, self.tree, order, first=first)
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Spectrum) and other.tree == self.tree
 
-    def variance(self, ar: Arithmetic) -> Any:
-        return self.product(ar).dispersion(ar) * self.moments(ar, 1)[0] ** 2
+    def __hash__(self) -> int:
+        return hash(self.tree)
 
-    @property
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Spectrum, (self.tree,)
+
+    def moments(self, ar: Arithmetic, order: int, *, first: int = 1) -> list[Real]:
+        """m_first, ..., m_order."""
+        return moments(ar, self.product(ar), order, first=first)
+
+    def variance(self, ar: Arithmetic) -> Real:
+        """The variance, with no cancellation however narrow the law is."""
+        dispersion, [mean] = self.product(ar).dispersion(ar), self.moments(ar, 1)
+        variance = dispersion * mean * mean
+        ar.require_range(variance, "the variance", margin=1, zero_ok=dispersion == 0)
+        return variance
+
+    @cached_property
     def top(self) -> float:
-        return atlas(self.tree).top
+        """A log λ that is just above the support, or infinity if float64 finds none."""
+        try:
+            with FLOAT.working():
+                edge = self.support(FLOAT).outer_edge(1)
+        except PrecisionError:
+            return math.inf
+        return float(edge.log_position + 4 * edge.error)
 
-    def summary(self, ar: Arithmetic) -> Summary:
-        return Summary(equation(ar, self.tree))
-
-    def support(self, ar: Arithmetic) -> Support:
-        return Support(ar, self.tree)
+    @cached_property
+    def _grid(self) -> Grid:
+        return Grid.below(self.equation(FLOAT), self.top)
 
     def solver(self) -> Solver:
-        return Solver(self.tree)
+        """A solver for one public call."""
+        return Solver(self.equation, lambda: self._grid, self._interpolant)
 
-    def negative_axis(self, ar: Arithmetic, m: Any, rest: Any, *, exact: bool = False) -> NegativeAxis:
-        logs = inverses.inverse_logs(equation(ar, self.tree), ar.complex(m), ar.complex(rest), exact=exact)
-        return NegativeAxis(logs.size + ar.real(logs.shift), ar.real(logs.slope), logs.noise)
+    def negative_axis(self, ar: Arithmetic, m: Reals, rest: Reals, *, exact: bool = False) -> inverses.NegativeAxis:
+        """z at real m in (-c, 0), where ``rest`` is m + c."""
+        return inverses.negative_axis(self.equation, ar, m, rest, exact=exact)
 
-    def faint_mass(self, ar: Arithmetic, ratio: float) -> Any:
-        eq = equation(ar, self.tree)
-        if eq.laws is None:
-            return ar.number(0)
-        return (ar.real(eq.laws(ar.complex(-ratio / eq.law_means)).rest) * eq.widths - eq.law_offsets).max()
+    def faint_mass(self, ar: Arithmetic, ratio: float) -> Real:
+        """About how much of the law comes from values of a leaf that are this many times smaller than its mean."""
+        masses = [ar.number(0)]
+        for group in (group for group in self.equation(ar).tree.groups if group.stack.is_direct):
+            rest = group.stack.forward(ar.complex(-ratio / ar.exp(group.stack.log_mean)))[1]
+            masses.append((ar.real(rest) * group.widths - group.terms.offsets).max())
+        return max(masses)
 
     def transform(self, points: Numbers, kind: Literal["mgf", "stieltjes"]) -> transforms.Transform:
-        return transforms.Transform(self.tree, points, kind)
+        return transforms.Transform(self.solver(), self.support, points, kind)
 
-    def s_transform(self, ar: Arithmetic, m: Any) -> Any:
-        return inverses.s_transform(ar, self.tree, m)
+    def s_transform(self, ar: Arithmetic, m: Complexes) -> Complexes:
+        return inverses.s_transform(self.equation, ar, m)
 
-    def subordination(self, ar: Arithmetic, first: Tree, zeta: Any, solver: Solver) -> Any:
-        return transforms.subordination(ar, self.tree, first, zeta, solver)
+    def subordination(self, ar: Arithmetic, first: Tree, zeta: Complexes, solver: Solver) -> Complexes:
+        """Pastur's (h, k), where this law is ``first`` ◇ another."""
+        return transforms.subordination(solver, self.equation(ar), Equation(ar, merge(first, ar)), zeta)
 
-    def subordinate(self, ar: Arithmetic, z: Any) -> dict[Any, Any]:
-        from symjac.errors import LostPrecision
-
+    def subordinate(self, ar: Arithmetic, z: Complex) -> dict[Node, Complex]:
+        """The w of each factor that has one, at z or at its conjugate, whichever is in the upper half-plane."""
         solution = transforms.solve_off_axis(self.solver(), ar, ar.array([z]), np.arange(1))
         if not solution.found.all():
             raise LostPrecision("the solver did not converge on the right branch; z may be at an edge")
-        return dict(zip(equation(ar, self.tree).diagonals, solution.w[:, 0], strict=True))
+        return self.equation(ar).by_node(solution.x[:, 0])

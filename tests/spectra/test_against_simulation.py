@@ -6,7 +6,7 @@ import sympy as sp
 
 import symjac as sj
 from symjac.formulas.named import NAMED
-from symjac.free.nodes.factors import Explicit
+from symjac.free.nodes.explicit import Explicit
 from symjac.model.weights import WEIGHTS, Ensemble
 
 

@@ -232,7 +232,7 @@ class Sigma(_OfLaw):
 
     def in_arithmetic(self, ar: Arithmetic) -> Complex:
         m = ar.number(*self.operands)
-        return real_if_possible(ar, m, inverses.inverse_mgf(ar, self.law, ar.array([m]))[0]) / m
+        return real_if_possible(ar, m, inverses.inverse_mgfs(ar, [self.law], m)[0]) / m
 
 
 class _JointSigma(Deferred):
@@ -248,11 +248,7 @@ class _JointSigma(Deferred):
 
 @lru_cache(maxsize=16)
 def _inverses(ar: Arithmetic, subject: Subject, m: sp.Expr) -> tuple[Complex, ...]:
-    from symjac.free.solve.halfplane import reflected, upper_half
-    from symjac.free.transform.resolvent import resolvents
-
-    laws, (points, below) = resolvents(ar, subject.content), upper_half(ar, ar.array([[m]] * len(subject.content)))
-    return tuple(reflected(ar, inverses.inverse(laws, points, points + laws.positive_mass), below)[:, 0])
+    return tuple(inverses.inverse_mgfs(ar, subject.content, ar.number(m)))
 
 
 def with_joint_inverses(formula: Any) -> Any:

@@ -5,21 +5,20 @@ A node is a factor of a free product, where S-transforms multiply at equal m:
     z(m) = m/(1 + m) · Π S_node(m)^count                                        (3.87), (3.88)
 
 The solver, the moments, the derivation and the proofs ask a node for nothing but what is listed here, so a new kind
-of node is one class. All its data is exact, and may hold symbols.
+of node is one class. All its data is exact, and may hold symbols. Its numerical side is a `Stack`;
+`Leaf` supplies one for any law with a formula for m(z).
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Protocol, Self
 
 import sympy as sp
 
 from symjac.free.nodes.series import Share
+from symjac.free.nodes.stack import Stack
 from symjac.free.transform.measure import Measure
 from symjac.numerics.arithmetic import Arithmetic, Real
-
-if TYPE_CHECKING:
-    from symjac.free.nodes.explicit import Explicit
 
 Factors = tuple[tuple["Node", sp.Expr], ...]  # each with the number of times that it occurs
 Deficits = list[tuple[sp.Expr, sp.Expr]]  # an atom's location, and the mass that is not in it
@@ -42,12 +41,13 @@ class Node(ABC):
     """
 
     width: sp.Expr = sp.S.One
+    merged: bool = False  # whether it stands for several nodes that differ by less than rounding
 
     def factors(self, ar: Arithmetic | None = None) -> Factors:
         return ((self, sp.S.One),)
 
-    def closed_form(self) -> "Explicit | None":
-        """The same factor as an `Explicit`, if it is one. The solver then needs no unknown for it."""
+    def closed_form(self) -> Any:
+        """The same factor as an `Explicit`, or None. With one, the solver needs no unknown for it."""
         return None
 
     @property
@@ -64,6 +64,11 @@ class Node(ABC):
     def rank(self) -> sp.Expr:
         """The mass away from 0, times the width."""
         return self.width
+
+    @property
+    def nullity(self) -> sp.Expr:
+        """The mass at 0, times the width, spelt so that it doesn't cancel when it is small."""
+        return self.width - self.rank
 
     def atom_deficits(self) -> Deficits:
         """For each atom away from 0: its location, and the mass that is not in it, times the width."""
@@ -84,3 +89,13 @@ class Node(ABC):
     def dispersion(self, ar: Arithmetic) -> Real:
         """The variance over the squared mean and the width, which adds over a product."""
         return self.share(lambda law: law.moments(ar, 2), 2)[1].dispersion(ar)
+
+    @property
+    def kind(self) -> Hashable:
+        """Nodes of one kind are evaluated together."""
+        return type(self)
+
+    @classmethod
+    def stack(cls, ar: Arithmetic, nodes: Sequence[Any]) -> Stack:
+        """The numerical side of these nodes, which are of one kind. A node with a closed form needs none."""
+        raise NotImplementedError

@@ -1,102 +1,92 @@
-"""Density and distribution function on the real axis, each with an estimate of its relative error."""
+"""The density and the distribution function on the real axis, each with an estimate of its error.
+
+At z = 1/λ + i0 the density of log λ is Im m/π, by (1.19) and (1.21), and the masses above and below λ are the mean
+angles of `Products.angles` over π.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from symjac.free.solve.equation import Equation
-from symjac.free.solve.halfplane import split_angle
 from symjac.free.solve.newton import Solution
-from symjac.numerics.arithmetic import Values
+from symjac.numerics.arithmetic import Mask, Reals
 from symjac.numerics.caching import cached_property
+
+_CLEAR_OF_EDGE = 256  # slope² is about the distance to a soft edge in log z; it must be this many rounding errors
 
 
 @dataclass(frozen=True)
 class Estimate:
-    value: Values
-    error: Values  # absolute; infinite or NaN where there is no answer
+    value: Reals
+    error: Reals  # absolute; infinite or NaN where there is no answer
 
 
 class OnAxis:
     """Quantities at z = 1/λ + i0, from the equation's solution there."""
 
     def __init__(self, eq: Equation, solution: Solution) -> None:
-        self.eq, self.ar, self.solution = eq, eq.ar, solution
-        self.m, self.rest = eq.moment_function(solution.v)
-        self.speed = self.m * self.rest / (eq.rank * solution.slope)  # dm/d log z
-        self.is_real = np.asarray(self.ar.imag(solution.v) == 0, dtype=bool)
+        self.eq, self.ar, self.solution, self.found = eq, eq.ar, solution, solution.found
+        self.m, self.rest = eq.mgf(solution.x)
+        self.is_real = np.asarray(self.ar.imag(solution.x[0]) == 0, dtype=bool)
 
     @cached_property
-    def doubt(self) -> Values:
+    def in_gap(self) -> Mask:
+        """Whether a solution is real because there is no density, and not because the density underflowed."""
+        in_gap = self.found & self.is_real
+        if in_gap.any():
+            ranges = self.eq.tree.ranges(self.ar.real(self.solution.x[:, in_gap]))
+            in_gap[in_gap] = self.ar.isfinite(ranges.lower).all(axis=0)
+        return in_gap
+
+    @cached_property
+    def is_clear(self) -> Mask:
+        """Whether the point is farther from a soft edge than rounding could move it."""
+        return np.asarray(_CLEAR_OF_EDGE * self.solution.noise * abs(self.solution.rates[0]) ** 2 < 1, dtype=bool)
+
+    @cached_property
+    def _doubt(self) -> Reals:
         """An error to add: infinite unless a real solution is clear of an edge, and tiny if a tail underflowed."""
-        ar, solution = self.ar, self.solution
-        doubt = ar.array(np.where(solution.found, 0.0, np.inf))
-        real = np.flatnonzero(solution.found & self.is_real)
-        if real.size:
-            if self.eq.is_flushed:
-                doubt[real] = ar.negligible
-            elif self.eq.laws is not None and ar.is_float:
-                doubt[real] = ar.negligible * self.eq.laws.meets_density(solution.w[:, real])
-            clear = np.asarray(abs(solution.slope[real]) ** 2 > 256 * solution.noise[real], dtype=bool)
-            doubt[real[~clear]] = ar.number(np.inf)
+        ar = self.ar
+        doubt = ar.array(np.where(self.found, 0.0, np.inf))
+        if (real := np.flatnonzero(self.found & self.is_real)).size:
+            if ar.negligible:
+                doubt[real] = ar.negligible * (self.eq.tree.is_flushed | ~self.in_gap[real])
+            doubt[real[~self.is_clear[real]]] = ar.number(np.inf)
         return doubt
-
-    def _estimate(self, value: Values, error: Values) -> Estimate:
-        return Estimate(value, error + self.doubt)
-
-    def _imaginary_noise(self) -> Values:
-        return self.solution.noise * abs(self.ar.imag(self.speed)) + self.solution.angle_noise * abs(self.speed)
 
     def density(self) -> Estimate:
         """The density of log λ."""
-        ar = self.ar
-        height = abs(ar.imag(self.m))
-        error = np.where(height == 0, height, self._imaginary_noise() + 8 * ar.eps * height * (1 + abs(self.m)))
-        return self._estimate(height / ar.pi, error / ar.pi)
+        ar, solution, height = self.ar, self.solution, abs(self.ar.imag(self.m))
+        speed = self.m * self.rest / self.eq.rank * solution.rates[0]  # dm/d log z
+        noise = solution.noise * abs(ar.imag(speed)) + solution.angle_noise * abs(speed)
+        error = np.where(height == 0, height, noise + 8 * ar.eps * height * (1 + abs(self.m)))
+        return Estimate(height / ar.pi, error / ar.pi + self._doubt)
 
     def tails(self) -> tuple[Estimate, Estimate]:
-        """P(0 < λ' ≤ λ) and P(λ' > λ).
+        """P(0 < λ' ≤ λ) and P(λ' > λ)."""
+        below, above = (Estimate(mass.value, mass.error + self._doubt) for mass in self.masses)
+        return below, above
 
-        The second is Im T/π, with dT = m d log z. Adding c times the equation's imaginary part to it gives the
-        first, in terms that are all small when it is.
-        """
-        ar, eq, m = self.ar, self.eq, self.m
-        height, one = ar.imag(m), np.ones((1, len(m)), dtype=int)
-        linear = (eq.m_exponent + eq.exponents.sum()) * height
-        angles, negative = split_angle(ar, eq.shifted(m, self.rest, eq.roots, eq.root_offsets))
-        angles = (angles + ar.pi * negative.astype(int)) * eq.exponents
-        upper = [linear * one, -eq.roots * angles]
-        lower = [-linear * one, eq.root_offsets * angles, eq.rank * eq.m_exponent * ar.angle(-ar.real(m), height) * one]
-        if eq.is_limit_law:
-            above = eq.shifted(m, self.rest, 1, eq.zero_mass)
-            drift, turn, pull = (
-                eq.drift * height,
-                eq.jumps * ar.angle(ar.real(above), height),
-                eq.jumps * ar.imag(1 / above),
-            )
-            upper += [-drift * ar.real(m) * one, -turn * one, -pull * one]
-            lower += [drift * ar.real(self.rest) * one, turn * one, eq.zero_mass * pull * one]
-        if eq.laws is not None:
-            w = self.solution.w
-            from_above = np.asarray(abs(m) < abs(eq.shifted(m, self.rest, eq.law_ranks, eq.law_offsets)), dtype=bool)
-            mean = eq.counts * eq.widths * eq.laws.mean_angles(w, from_above)
-            turn = eq.counts * ar.angle(-ar.real(w), ar.imag(w))  # π - arg w
-            whole = eq.law_ranks * turn  # the two mean angles add up to this
-            upper += [np.where(from_above, mean, -mean), np.where(from_above, 0 * whole, whole)]
-            lower += [np.where(from_above, -mean, mean), np.where(from_above, whole, 0 * whole), -eq.law_offsets * turn]
-        below, above = (self._summed(np.concatenate(terms)) for terms in (lower, upper))
+    @cached_property
+    def masses(self) -> tuple[Estimate, Estimate]:
+        """The same with rounding errors alone. Each is direct or the rank less the other, whichever is better."""
+        angles = self.eq.tree.angles(self.solution.x)
+        below = self._mass(angles.below[0], angles.below_size[0])
+        above = self._mass(angles.above[0], angles.above_size[0])
         return self._better(below, above), self._better(above, below)
 
-    def _summed(self, terms: Values) -> Estimate:
-        ar, height = self.ar, self.ar.imag(self.m)
-        total, rounding = ar.settle(terms.sum(axis=0) / ar.pi), ar.eps * abs(terms).sum(axis=0)
+    def _mass(self, angle: Reals, size: Reals) -> Estimate:
+        ar, solution, height = self.ar, self.solution, self.ar.imag(self.m)
+        mass, rounding = ar.settle(angle / ar.pi), ar.eps * size
         # T is stationary in the unknowns but for the term m log z, so only the noise in log z gets through.
-        noise = self.solution.noise * height + self.solution.angle_noise * np.minimum(abs(self.m), abs(self.rest))
-        empty = (height == 0) & (abs(total) <= rounding)
-        return Estimate(np.where(empty, 0 * total, total), np.where(empty, 0 * total, rounding + noise / ar.pi))
+        noise = solution.noise * height + solution.angle_noise * np.minimum(abs(self.m), abs(self.rest))
+        is_empty = (height == 0) & (abs(mass) <= rounding)
+        return Estimate(np.where(is_empty, 0 * mass, mass), np.where(is_empty, 0 * mass, rounding + noise / ar.pi))
 
     def _better(self, direct: Estimate, other: Estimate) -> Estimate:
         rank = self.eq.rank
         indirect = other.error + 2 * self.ar.eps * rank
         swap = (indirect < direct.error) | (other.value == 0)
-        return self._estimate(np.where(swap, rank - other.value, direct.value), np.where(swap, indirect, direct.error))
+        error = np.where(swap, indirect, direct.error)
+        return Estimate(np.where(swap, rank - other.value, direct.value), error)

@@ -1,143 +1,162 @@
-"""The inverse of m(z) through 0, of one law or of a product, and the S-transform that follows from it."""
+"""z(m), the inverse of m(z) through 0, and the S-transform S(m) = (1 + m) z(m)/m.
 
+With m given, only the factors' unknowns are left to find. For real m they are real. For complex m they are continued
+from m = 0 along the ray.
+"""
+
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache, partial
 
 import numpy as np
+import sympy as sp
 
 from symjac.errors import InputError, LostPrecision
-from symjac.free.nodes.factors import Product
-from symjac.free.solve.equation import Equation, Logs, equation
-from symjac.free.solve.halfplane import reflected, upper_half
-from symjac.free.transform.branches import NEGATIVE, Branches, branch_numbers
+from symjac.free.nodes.diagonal import Diagonal
+from symjac.free.nodes.halfplane import reflected, upper_half
+from symjac.free.nodes.product import Product
+from symjac.free.nodes.products import LogZ
+from symjac.free.solve.equation import Equation
+from symjac.free.solve.real import hold
 from symjac.free.transform.measure import Measure
-from symjac.free.transform.resolvent import Resolvents, resolvents
-from symjac.numerics.arithmetic import Arithmetic, Values
-from symjac.numerics.float64 import FLOAT
-from symjac.numerics.precision import multi, require_accuracy
+from symjac.numerics.arithmetic import Arithmetic, Complex, Complexes, Real, Reals
+from symjac.numerics.precision import preceding, require_accuracy
+
+Equations = Callable[[Arithmetic], Equation]
 
 _OUT_OF_RANGE = "m is outside the range of m(z), so it has no inverse or S-transform there. Try an m nearer to 0."
+_MOST_LEGS = 400
+_LEG_TOLERANCE = 1e-3  # on the last Newton step of a leg that only starts the next
+_LONGEST_STEP = 1.5  # in a log x; a longer one means that the leg was too long
 
 
-def _real_inverse(laws: Resolvents, values: Values, rests: Values, tolerance: Values) -> Values:
-    """The branch through w = 0, and on through w = ∞ if K keeps away from 0."""
-    ar, w = laws.ar, np.empty_like(values)
-    region = np.where(values > 0, 0, np.where(rests > 0, 1, 2))
-    for pattern in np.unique(region, axis=1).T:
-        columns = (region == pattern[:, None]).all(axis=0)
-        numbers = tuple((0, NEGATIVE, len(blocks))[own] for own, blocks in zip(pattern, laws.blocks, strict=True))
-        goal, start = (values[:, columns], rests[:, columns]), None
-        if not all(own in branch_numbers(blocks) for own, blocks in zip(numbers, laws.blocks, strict=True)):
-            raise InputError(_OUT_OF_RANGE)
-        if not ar.is_float:  # a branch's end is costly to reach at length, and seldom matters
-            with FLOAT.working(), suppress(LostPrecision):
-                rough, rough_goal = (
-                    Branches.chosen(resolvents(FLOAT, laws.measures), numbers),
-                    list(map(FLOAT.array, goal)),
-                )
-                if rough.reaches(rough_goal[0] * (1 + 1e-9), rough_goal[1]).all():
-                    start = ar.array(rough.invert(*rough_goal))
-        branches = Branches.chosen(laws, numbers)
-        if start is None and not branches.reaches(*goal).all():
-            raise InputError(_OUT_OF_RANGE)
-        w[:, columns] = branches.point(branches.invert(*goal, start, tolerance=tolerance))[0]
-    return ar.complex(w)
+@dataclass(frozen=True)
+class NegativeAxis:
+    """z(m) for -c < m < 0, where z is negative."""
+
+    log_z: Reals  # log |z|
+    slope: Reals  # d log z/d log v
+    noise: Reals  # the rounding error in log z, in units of eps
 
 
-def _complex_inverse(laws: Resolvents, values: Values, last_tolerance: Values, start: Values = None) -> Values:
-    """Continue w(m) from 0 along the ray to each m in the upper half-plane."""
-    ar, means = laws.ar, laws.moments[:, :1]
-    first = means * means / laws.moments[:, 1:] / 8
-    share = ar.floats(np.minimum(first / abs(values), 1).min(axis=0))
-    w = values * share / means
-    if start is not None:
-        w, share = start, np.ones(len(share))
-    growth, done = np.full(len(share), 2.0), np.zeros(len(share))
-    for _ in range(400):
-        trial, goal = w, values * share
-        tolerance = np.where(share < 1, 1e-3, last_tolerance)
+def _on_real_line(eq: Equation, start: Complexes, m: Reals, rest: Reals, tolerance: Real) -> tuple[Complexes, LogZ]:
+    ar, guess = eq.ar, eq.start(m, rest)
+    start = guess if start is None else np.concatenate([guess[:1], start[1:]])
+    x, logs, found = hold(eq, start, eq.tree.ranges(ar.real(guess)), 0, tolerance)
+    if np.any(~found & (m < 0) & (rest > 0)):
+        raise LostPrecision("the inverse of m_K overflows")
+    if not found.all():
+        raise InputError(_OUT_OF_RANGE)
+    return x, logs
+
+
+def _along_rays(
+    eq: Equation, start: Complexes, m: Complexes, rest: Complexes, tolerance: Real
+) -> tuple[Complexes, LogZ]:
+    """Each leg multiplies m by at most 2, and by less if Newton's method then leaves a half-plane."""
+    ar, x, share = eq.ar, start, np.ones(len(m))
+    if start is None:
+        share = ar.floats(np.minimum(1 / (8 * eq.spread * abs(m)), 1))
+        size = abs(m) * share
+        x = eq.start(-size, eq.rank - size) * (-m / abs(m))
+    growth, reached = np.full(len(m), 2.0), np.zeros(len(m))
+    for _ in range(_MOST_LEGS):
+        v = np.where(share < 1, m * share / (m * share + eq.rank), m / rest)
+        trial = eq.confine(np.concatenate([v[None], x[1:]]))
         for _ in range(4 + int(np.log2(ar.bits / 53) + 2) * bool((share == 1).any())):
-            sums = laws(trial)
-            rest = goal + laws.positive_mass
-            step = (
-                -ar.log(sums.mgf / goal * (rest / sums.rest))
-                * sums.mgf
-                * sums.rest
-                / (sums.change * laws.positive_mass)
-            )
-            moved, crossed = upper_half(ar, trial * ar.exp(np.where(abs(step) < 1.5, step, 0 * trial)))
-            trial, good = moved, np.asarray((abs(step) < tolerance) & ~crossed, dtype=bool).all(axis=0)
-            if good.all():
+            steps = eq.steps(eq.log_z(trial), 0 * v)
+            moved = ar.settle(trial * ar.exp(np.where(abs(steps) < _LONGEST_STEP, steps, 0 * trial)))
+            trial = eq.confine(moved)
+            short = abs(steps) < np.where(share < 1, _LEG_TOLERANCE, tolerance)
+            if (good := np.asarray(short & (trial == moved), dtype=bool).all(axis=0)).all():
                 break
-        w, done = np.where(good, trial, w), np.where(good, share, done)
-        if (done == 1).all():
-            return w
+        x, reached = np.where(good, trial, x), np.where(good, share, reached)
+        if (reached == 1).all():
+            return x, eq.log_z(x)
         growth = np.where(good, np.minimum(growth**2, 2), np.sqrt(growth))
-        if (growth < 1.001).any() or not done.all():
+        if (growth < 1 + _LEG_TOLERANCE).any() or not reached.all():
             break
-        share = np.minimum(done * growth, 1)
+        share = np.minimum(reached * growth, 1)
     raise InputError(_OUT_OF_RANGE)
 
 
-def inverse(laws: Resolvents, values: Values, rests: Values, *, exact: bool = True) -> Values:
-    """w with m_K(w) = ``values``, continued from w = 0, for non-zero values in the closed upper half-plane."""
-    ar, w = laws.ar, np.empty_like(values)
-    tolerance = ar.two_to(-ar.bits * (6 if exact else 3) // 10)  # on Newton's last step, whose square is the error
-    real = np.asarray(ar.imag(values[0]) == 0, dtype=bool)
-    if real.any():
-        w[:, real] = _real_inverse(laws, ar.real(values[:, real]), ar.real(rests[:, real]), tolerance)
-    if not real.all():
-        start = None
-        if ar.bits > 128:
-            with multi(64).working() as rough:
-                start = _complex_inverse(resolvents(rough, laws.measures), values[:, ~real], rough.two_to(-48))
-        w[:, ~real] = _complex_inverse(laws, values[:, ~real], max(tolerance, ar.two_to(-ar.bits // 2)), start)
-    return w
+def inverse(
+    equations: Equations, ar: Arithmetic, m: Complexes, rest: Complexes, *, exact: bool
+) -> tuple[Complexes, LogZ]:
+    """The unknowns and the equation at non-zero m of the closed upper half-plane, where ``rest`` is m + c.
+
+    Unless ``exact``, the unknowns have half their digits, which is enough for log z with its shift.
+    """
+    eq, start = equations(ar), None
+    if len(eq.labels) == 1:
+        return (x := ar.settle(m / rest)[None]), eq.log_z(x)
+    if not ar.is_float:
+        with (shorter := preceding(ar)).working(), suppress(LostPrecision, InputError):
+            rough = inverse(equations, shorter, shorter.array(m), shorter.array(rest), exact=True)[0]
+            start = ar.array(rough[eq.rows_in(equations(shorter).labels)])
+    tolerance, is_real = ar.two_to(-ar.bits // 2 - 2), np.asarray(ar.imag(m) == 0, dtype=bool)
+    parts = []
+    if is_real.any():
+        own = None if start is None else start[:, is_real]
+        x, logs = _on_real_line(eq, own, ar.real(m[is_real]), ar.real(rest[is_real]), tolerance)
+        if exact:
+            x = ar.settle(x * ar.exp(ar.real(eq.steps(logs, 0 * logs.slope))))
+            logs = eq.log_z(x)
+        parts.append((x, logs))
+    if not is_real.all():
+        own = None if start is None else start[:, ~is_real]
+        parts.append(_along_rays(eq, own, m[~is_real], rest[~is_real], tolerance))
+    order = np.argsort(np.argsort(~is_real, kind="stable"))
+    return np.concatenate([x for x, _ in parts], axis=1)[:, order], LogZ.joined([logs for _, logs in parts])[order]
 
 
-def inverse_mgf(ar: Arithmetic, measure: Measure, m: Values) -> Values:
-    """The complex w with m_K(w) = m, on the branch through 0."""
-    laws, (w, below) = resolvents(ar, (measure,)), upper_half(ar, np.ravel(m))
-    away = np.asarray(w != 0, dtype=bool)
-    if away.any():
-        w[away] = inverse(laws, w[None, away], w[None, away] + laws.positive_mass)[0]
-    return reflected(ar, w, below).reshape(np.shape(m))
+def negative_axis(equations: Equations, ar: Arithmetic, m: Reals, rest: Reals, *, exact: bool) -> NegativeAxis:
+    """Unless ``exact``, the slope has half its digits."""
+    logs = inverse(equations, ar, ar.complex(m), ar.complex(rest), exact=exact)[1]
+    return NegativeAxis(logs.size + ar.real(logs.shift), ar.real(logs.slope), logs.noise)
 
 
-def inverse_logs(eq: Equation, m: Values, rest: Values, *, exact: bool = False) -> Logs:
-    """The equation at these m. Unless ``exact``, the w have half their digits, and log z needs its shift."""
-    w = np.empty((0, len(m)), dtype=m.dtype)
-    if eq.laws is not None:
-        w = inverse(eq.laws, *eq.law_values(m, rest), exact=exact)
-    return eq.logs(m, rest, w)
-
-
-def z_of(ar: Arithmetic, logs: Logs) -> tuple[Values, Values]:
-    """z and its relative error."""
+def z_of(ar: Arithmetic, logs: LogZ) -> tuple[Complexes, Reals]:
+    """z and its relative error. Whole half turns become a sign, so that a real z stays real."""
     whole = np.asarray(logs.turns == np.round(logs.turns))
     log_z = ar.complex(logs.size, logs.angle + ar.pi * np.where(whole, 0, logs.turns)) + logs.shift
     return ar.exp(log_z) * np.where(whole & (logs.turns % 2 == 1), -1, 1), ar.eps * logs.noise
 
 
-def s_transform(ar: Arithmetic, product: Product, m: Values) -> Values:
-    """S(m) = (1 + m) z(m)/m."""
-    eq, (points, below) = equation(ar, product), upper_half(ar, np.ravel(m))
+def s_transform(equations: Equations, ar: Arithmetic, m: Complexes) -> Complexes:
+    """S at any m in the range of m(z). It is analytic at 0 and at -1, where z is not."""
+    eq, (points, below) = equations(ar), upper_half(ar, np.ravel(m))
     if not points.size:
         return points.reshape(np.shape(m))
-    # S is analytic at 0 and at -1, where z is not.
-    origin = np.asarray(points == 0, dtype=bool)
-    points = np.where(origin, points - eq.rank / 2, points)
+    at_origin = np.asarray(points == 0, dtype=bool)
+    points = np.where(at_origin, points - eq.rank / 2, points)
     if np.any(points == -1):
         if ar.is_float:
             raise LostPrecision("a limit needs more than float64")
         points = np.where(points == -1, points + ar.two_to(-ar.bits * 3 // 4), points)
     rest = points + eq.rank
-    z, error = z_of(ar, inverse_logs(eq, points, rest))
+    z, error = z_of(ar, inverse(equations, ar, points, rest, exact=False)[1])
     require_accuracy(ar, error + ar.eps * eq.rank / abs(rest), 1, "m is close to a pole of the S-transform")
-    result = reflected(
-        ar, np.where(origin, ar.complex(ar.exp(-eq.log_mean)), z * (1 + points) / points), below
-    ).reshape(np.shape(m))
-    if not ar.is_float and not ar.isfinite(result).all():
+    values = np.where(at_origin, ar.complex(ar.exp(-eq.log_mean)), z * (1 + points) / points)
+    if not ar.is_float and not ar.isfinite(values).all():
         raise InputError("m is a pole of the S-transform.")
-    if np.any(result == 0) and ar.is_float:
-        raise LostPrecision("the S-transform underflows")
-    return result
+    ar.require_range(values[ar.isfinite(values)], "the S-transform", margin=1, zero_ok=not np.any(z == 0))
+    return reflected(ar, values, below).reshape(np.shape(m))
+
+
+@lru_cache(maxsize=32)  # a derivation's formulas ask for the same laws at point after point
+def _equation_of(laws: tuple[Measure, ...], ar: Arithmetic) -> Equation:
+    return Equation(ar, Product(tuple((Diagonal(law), sp.S.One) for law in laws)))
+
+
+def inverse_mgfs(ar: Arithmetic, laws: Sequence[Measure], m: Complex) -> list[Complex]:
+    """For each law, the w with m_K(w) = m on the branch through 0. Laws of one family share their quadrature."""
+    equations, (point, below) = partial(_equation_of, tuple(laws)), upper_half(ar, ar.array([m]))
+    if point[0] == 0:
+        return [point[0]] * len(laws)
+    x = inverse(equations, ar, point, point + equations(ar).rank, exact=True)[0]
+    found = equations(ar).by_node(reflected(ar, x, below)[:, 0])
+    for gate in (node for node in map(Diagonal, laws) if node not in found):
+        found[gate] = ar.complex(1) * m / (m + ar.number(gate.rank)) / ar.number(gate.atom_deficits()[0][0])
+    return [found[Diagonal(law)] for law in laws]

@@ -1,121 +1,130 @@
-"""Newton's method on the equation, the test for the right branch, and path following.
+"""The unknowns at a given z: Newton's method, the test for the right branch, and path following.
 
-For Im z > 0 exactly one solution has m and every w in the upper half-plane. So any route to it will do, as
-long as the answer is tested, and a route that fails is simply taken again in smaller steps.
+For Im z > 0, exactly one solution has every unknown in its own half-plane (for Pastur's layers, Theorem 3.1 and
+(3.14)). So any route to it will do as long as the answer is tested, and a route that fails is taken again in shorter
+legs. On the positive axis the answer is the limit from above, and Newton's method finishes on the axis itself.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from symjac.free.solve.equation import Equation, Logs
-from symjac.free.solve.halfplane import upper
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.free.nodes.halfplane import upper
+from symjac.free.nodes.products import LogZ
+from symjac.free.solve.equation import Equation, Targets
+from symjac.numerics.arithmetic import Arithmetic, Complexes, Floats, Mask, Reals
 from symjac.numerics.precision import GUARD_BITS
 from symjac.numerics.rows import Columns
 
-_WAYPOINT_TOLERANCE = 0.03
-_MAX_LEGS = 400
-
-
-@dataclass
-class Targets(Columns):
-    """log z = size + i (angle + π turns), on the closed upper half-plane."""
-
-    size: Values
-    angle: Values
-    turns: Values
-
-    @classmethod
-    def at_angle(cls, ar: Arithmetic, size: Values, angle: float = 0.0, turns: int = 0) -> "Targets":
-        return cls(size, ar.array(np.full(len(size), angle)), np.full(len(size), turns))
+_ITERATIONS = 14  # from a fair start, Newton's method has converged well before this
+_WAYPOINT_TOLERANCE = 0.03  # on the last step: a waypoint only has to start the next leg
+_MOST_TURN = 1.2  # radians in one step, so that no unknown leaps across its half-plane
+_FIRST_REACH = 3.0  # the longest first step in a log |x|; integrals are costly far from where they were
+_FREE_REACH = 24.0  # the same with v alone, where log z is nearly linear in log v
+_SHORT_STEP = 1 / 64  # below this the convergence is quadratic
+_ROUNDING_ANGLE = 2.0**-20  # an argument this far below that of v, or of 1, is rounding's
+_FIRST_ANGLE = 0.25  # of the last waypoint before the axis, which keeps the iteration from the false real roots
+_MOST_LEGS = 400
+_FIRST_LEG, _SHORTEST_LEG = 2.0, 1e-4  # a leg of this length leaves the share exp(-length) of the way
+_LARGEST_UNKNOWN = 1e200  # in float64; a longer arithmetic has to go on from there
+_FEW_POINTS = 512  # with no integrals, these cost less to carry along than to test and set aside
 
 
 @dataclass
 class Solution(Columns):
-    v: Values
-    w: Values
-    found: Values  # converged, and on the right branch
-    slope: Values  # d log z/d log v
-    w_slope: Values  # d log w/d log v
-    noise: Values  # rounding error in log z
-    angle_noise: Values  # in its imaginary part alone
+    x: Complexes
+    found: Mask  # converged, and on the right branch
+    rates: Complexes  # d log x/d log z
+    noise: Reals  # the rounding error in log z
+    angle_noise: Reals  # that in its imaginary part alone
 
     @classmethod
-    def guess(cls, ar: Arithmetic, v: Values, w: Values) -> "Solution":
-        v, w, zeros = ar.settle(v), ar.settle(w) if w.size else w, ar.zeros(len(v))
-        return cls(v, w, np.zeros(len(v), dtype=bool), v.copy(), w.copy(), zeros, zeros.copy())
-
-    def fresh(self, ar: Arithmetic) -> "Solution":
-        """A copy of the unknowns, not yet found."""
-        return self.guess(ar, self.v.copy(), self.w.copy())
+    def guess(cls, ar: Arithmetic, x: Complexes) -> "Solution":
+        """A copy of these unknowns, not yet found."""
+        points = x.shape[1]
+        return cls(ar.settle(x).copy(), np.zeros(points, dtype=bool), x.copy(), ar.zeros(points), ar.zeros(points))
 
 
-def _step(eq: Equation, logs: Logs, target: Targets) -> tuple[Values, Values]:
-    """Newton's steps in log v and in each log w."""
-    ar, turns = eq.ar, target.turns - logs.turns
-    turns = np.where(np.abs(turns) < 1e-9, 0.0, turns)  # fractional exponents leave dust
+def _step_in_v(ar: Arithmetic, logs: LogZ, target: Targets) -> Complexes:
+    turns = target.turns - logs.turns
+    turns = np.where(np.abs(turns) < 1e-9, 0.0, turns)  # fractional exponents add up only to within rounding
     miss = ar.complex(target.size - logs.size, target.angle - logs.angle + ar.pi * turns)
-    step = ar.settle((miss - logs.shift) / logs.slope)
-    return step, (ar.settle(logs.w_slope * step + logs.w_shift) if eq.laws else logs.w_slope)
+    return (miss - logs.shift) / logs.slope
 
 
-def _damping(ar: Arithmetic, steps: Values, reach: Values) -> tuple[Values, Values]:
-    """A factor that keeps each step within ``reach`` in size and a fixed angle, and the reach for the next one."""
+def _damped(ar: Arithmetic, steps: Complexes, reach: Floats) -> tuple[Complexes, Floats]:
+    """The steps, shortened to ``reach`` and `_MOST_TURN`; and the next reach, which doubles if it was used up."""
     along, across = (np.abs(ar.floats(part(steps))).max(axis=0) for part in (ar.real, ar.imag))
-    return np.minimum(1, np.minimum(reach / along, 1.2 / across)), np.where(along > reach, 2 * reach, reach)
+    share = np.minimum(1, np.minimum(reach / along, _MOST_TURN / across))
+    return steps * share, np.where(along > reach, 2 * reach, reach)
 
 
 def _has_converged(
-    ar: Arithmetic, logs: Logs, target: Targets, length: Values, v: Values, next_v: Values
-) -> tuple[Values, Values]:
-    """Whether a step was the last one needed, by the imaginary part too, and whether that part is about to vanish."""
-    # A step's square is the error that it leaves, and a longer arithmetic has guard bits to spend.
+    ar: Arithmetic, logs: LogZ, target: Targets, length: Reals, v: Complexes, next_v: Complexes
+) -> tuple[Mask, Mask]:
+    """Whether a step was the last one needed, and whether the solution is about to be real.
+
+    A density of 1e-100 is an imaginary part of that size, so that part must settle in relative terms too.
+    """
+    # A step leaves an error of its own square, and a longer arithmetic has guard bits to spend.
     tolerance = ar.two_to(-(ar.bits - (5 if ar.is_float else GUARD_BITS)) // 2)
     steepness = abs(logs.slope)
     flatness, noise = np.minimum(steepness, 1), ar.eps * (logs.noise + abs(target.size)) / steepness
-    before, after, size, is_short = ar.imag(v), ar.imag(next_v), abs(next_v), length < 1 / 64
-    # An imaginary part that is collapsing is rounding's. If it is real, the next step restores it.
-    collapsing = is_short & (target.angle == 0) & (abs(after) * 256 < before) & (before < size / 64)
+    before, after, size, is_short = ar.imag(v), ar.imag(next_v), abs(next_v), length < _SHORT_STEP
+    # A small imaginary part that shrinks 256-fold in one step is set to 0. If it is real, the next step restores it.
+    collapsing = is_short & (target.angle == 0) & (abs(after) * 256 < before) & (before < size * _SHORT_STEP)
     blur = np.minimum(64 * (noise / flatness + ar.eps * logs.angle_noise / steepness * size / abs(after)), 0.01)
     settled = abs(after - before) <= np.where(after == 0, 0, (tolerance + blur) * after)
     done = is_short & (length <= np.maximum(tolerance * flatness, 8 * noise))
     return done & ((settled & ~collapsing) | (target.turns == 1)), collapsing
 
 
-def newton(eq: Equation, start: Solution, target: Targets, *, rough: bool = False, iterations: int = 14) -> Solution:
-    """Iterate from ``start``. ``rough`` stops early, for a waypoint."""
-    ar, result = eq.ar, start.fresh(eq.ar)
-    active, v, w = np.arange(len(start.v)), result.v, result.w
-    reach = np.full(len(v), 3.0 if eq.laws else 24.0)
-    # A few points with no integrals cost less to carry along than to test and set aside.
-    together = min(8, iterations - 4) if ar.is_float and not eq.laws and len(v) <= 512 else 0
+def _on_right_branch(eq: Equation, logs: LogZ, moved: Complexes, confined: Complexes, target: Targets) -> Mask:
+    """Whether the last step left each unknown in its half-plane, or found the real limit of such a solution."""
+    ar, v = eq.ar, moved[0]
+    height = ar.imag(v) / abs(v)
+    right = np.asarray(height > 0, dtype=bool)
+    if len(moved) > 1:
+        right &= np.asarray(abs(confined - moved) <= abs(moved) * (height * _ROUNDING_ANGLE), dtype=bool).all(axis=0)
+    if (real := np.flatnonzero((height == 0) & (target.turns == 0))).size:
+        right[real] = eq.is_limit_from_above(confined[:, real], logs[real])
+    # Beside the negative axis there is one real solution, and rounding decides the imaginary parts' signs.
+    return right | np.asarray((target.turns == 1) & (abs(height) < _ROUNDING_ANGLE) & (ar.real(v) < 0), dtype=bool)
+
+
+def newton(
+    eq: Equation, start: Complexes, target: Targets, *, rough: bool = False, iterations: int = _ITERATIONS
+) -> Solution:
+    """Iterate from the unknowns ``start``, each point until it converges. ``rough`` stops early, for a waypoint."""
+    ar, result = eq.ar, Solution.guess(eq.ar, start)
+    active, x, is_explicit = np.arange(start.shape[1]), result.x, len(start) == 1
+    reach = np.full(len(active), _FREE_REACH if is_explicit else _FIRST_REACH)
+    untested = min(8, iterations - 4) if ar.is_float and is_explicit and len(active) <= _FEW_POINTS else 0
     for iteration in range(iterations):
-        logs = eq.logs(*eq.moment_function(v), w)
-        step, w_step = _step(eq, logs, target)
-        length = np.maximum(abs(step), abs(w_step).max(axis=0)) if eq.laws else abs(step)
-        going, lengths = ar.isfinite(length), ar.floats(length)
-        longest = lengths.max(initial=0, where=going)
+        logs = eq.log_z(x)
+        steps = eq.steps(logs, _step_in_v(ar, logs, target))
+        length = abs(steps).max(axis=0)
+        going = ar.isfinite(length)
+        longest = ar.floats(length).max(initial=0, where=going)
         if longest >= 1:
-            damping, reach = _damping(ar, np.concatenate([step[None], w_step]), reach)
-            step, w_step = step * damping, w_step * damping
-        next_v, next_w = v * ar.exp(step), (w * ar.exp(w_step) if eq.laws else w)
-        if iteration < together and longest > (_WAYPOINT_TOLERANCE if rough else 2**-20):
-            v = upper(ar, next_v)
+            steps, reach = _damped(ar, steps, reach)
+        moved = ar.settle(x * ar.exp(steps))
+        if iteration < untested and longest > (_WAYPOINT_TOLERANCE if rough else _ROUNDING_ANGLE):
+            x = eq.confine(moved)
             continue
         if rough:
             done = length <= _WAYPOINT_TOLERANCE * np.minimum(abs(logs.slope), 1)
-            done &= (ar.imag(next_v) > 0) | (target.turns == 1)
+            done &= (ar.imag(moved[0]) > 0) | (target.turns == 1)
         else:
-            done, collapsing = _has_converged(ar, logs, target, length, v, next_v)
+            done, collapsing = _has_converged(ar, logs, target, length, x[0], moved[0])
             if collapsing.any():
-                next_v, next_w = (np.where(collapsing, ar.complex(ar.real(z)), z) for z in (next_v, next_w))
-        v, w = upper(ar, next_v), (upper(ar, next_w) if eq.laws else w)
+                moved = np.where(collapsing, ar.complex(ar.real(moved)), moved)
+        x = eq.confine(moved)
         if done.any():
-            right = done & _on_right_branch(eq, logs, next_v, next_w, target)
+            right = done & _on_right_branch(eq, logs, moved, x, target)
             noises = ar.eps * (logs.noise + abs(target.size)), ar.eps * (logs.angle_noise + abs(target.angle))
-            reached = Solution(v, w, right, logs.slope, logs.w_slope, *noises)
-            if len(active) == len(result.v):
+            reached = Solution(x, right, eq.rates(logs), *noises)
+            if len(active) == len(result.found):
                 result = reached
             else:
                 result[active[done]] = reached[done]
@@ -123,81 +132,72 @@ def newton(eq: Equation, start: Solution, target: Targets, *, rough: bool = Fals
         if not going.any():
             break
         if not going.all():
-            active, v, w, reach, target = active[going], v[going], w[:, going], reach[going], target[going]
+            active, x, reach, target = active[going], x[:, going], reach[going], target[going]
     return result
-
-
-def _on_right_branch(eq: Equation, logs: Logs, v: Values, w: Values, target: Targets) -> Values:
-    """Off the real axis, the half-plane test. On it, a real solution must also have dz/dm > 0."""
-    ar = eq.ar
-    height = ar.imag(v) / abs(v)
-    sign = np.where(ar.real(v) < 0, -1, 1) * (1 - 2 * target.turns)
-    right = (height > 0) | ((height == 0) & (sign * ar.real(logs.slope) > 0))
-    if eq.laws is not None:
-        right &= np.asarray(ar.imag(w) >= -abs(w) * height / 2**20, dtype=bool).all(axis=0)
-    # Beside the negative axis there is one real solution, and rounding decides the imaginary parts' signs.
-    return np.asarray(right | ((target.turns == 1) & (abs(height) < 2**-20) & (ar.real(v) < 0)), dtype=bool)
 
 
 def follow(
-    eq: Equation, start: Solution, origin: Targets, goal: Targets, *, rough: bool, iterations: int = 14
+    eq: Equation, start: Complexes, origin: Targets, goal: Targets, *, rough: bool, iterations: int = _ITERATIONS
 ) -> Solution:
-    """Carry solutions from ``origin`` to ``goal`` along straight lines in log z, each point at its own pace."""
-    ar, result = eq.ar, start.fresh(eq.ar)
-    active, here = np.arange(len(start.v)), start.fresh(ar)
+    """Carry solutions from ``origin`` to ``goal`` along straight lines in log z, each point at its own pace.
+
+    Each round tries to leap to the goal. If that fails it goes a part of the way, and adapts that part.
+    """
+    ar, result = eq.ar, Solution.guess(eq.ar, start)
+    active, x = np.arange(start.shape[1]), start.copy()
     size, angle = origin.size.copy(), origin.angle + ar.pi * origin.turns
-    stride = np.full(len(active), 7 / 8)
-    for _ in range(_MAX_LEGS):
-        leap = newton(eq, here, goal, rough=rough, iterations=iterations)
+    length = np.full(len(active), _FIRST_LEG)
+    for _ in range(_MOST_LEGS):
+        leap = newton(eq, x, goal, rough=rough, iterations=iterations)
         result[active[leap.found]] = leap[leap.found]
-        keep = ~leap.found & (stride > 1e-4)
-        if not keep.any():
+        go = ~leap.found & (length > _SHORTEST_LEG)
+        if not go.any():
             break
-        active, here, goal = active[keep], here[keep], goal[keep]
-        size, angle, stride = size[keep], angle[keep], stride[keep]
-        size_to = ar.settle(size + stride * (goal.size - size))
-        angle_to = ar.settle(angle + stride * (goal.angle + ar.pi * goal.turns - angle))
-        negative = (goal.turns == 1) & np.asarray(abs(angle - ar.pi) < 1e-9, dtype=bool)
-        waypoint = Targets(size_to, np.where(negative, ar.number(0), angle_to), negative.astype(int))
-        leg = newton(eq, here, waypoint, rough=True, iterations=iterations)
-        here[leg.found] = leg[leg.found]
-        size, angle = np.where(leg.found, size_to, size), np.where(leg.found, angle_to, angle)
-        stride = np.where(leg.found, np.minimum(2 * stride, 7 / 8), stride / 4)
-        if ar.is_float:  # a longer arithmetic will have to go on from here
-            too_large = np.abs(np.concatenate([here.v[None], here.w])).max(axis=0) > 1e200
-            stride[too_large], result.v[active[too_large]] = 0, np.inf
-        # Rounding has the last word this close to the axis.
-        stride[~negative & np.asarray(abs(angle - goal.angle - ar.pi * goal.turns) < ar.eps, dtype=bool)] = 0
+        active, x, goal, size, angle, length = active[go], x[:, go], goal[go], size[go], angle[go], length[go]
+        left, goal_angle = ar.exp(ar.array(-length)), goal.angle + ar.pi * goal.turns
+        next_size = ar.settle(goal.size + left * (size - goal.size))
+        next_angle = ar.settle(goal_angle + left * (angle - goal_angle))
+        on_negative_axis = (goal.turns == 1) & np.asarray(abs(angle - ar.pi) < 1e-9, dtype=bool)
+        waypoint = Targets(next_size, np.where(on_negative_axis, ar.number(0), next_angle), 1 * on_negative_axis)
+        leg = newton(eq, x, waypoint, rough=True, iterations=iterations)
+        x = np.where(leg.found, leg.x, x)
+        size, angle = np.where(leg.found, next_size, size), np.where(leg.found, next_angle, angle)
+        length = np.where(leg.found, 1.5 * length, length / 4)
+        if ar.is_float:
+            too_large = np.abs(x).max(axis=0) > _LARGEST_UNKNOWN
+            length[too_large], result.x[0, active[too_large]] = 0, np.inf
+        # Closer to the axis than the rounding of log z, another leg would be the same leap.
+        length[leg.found & ~on_negative_axis & np.asarray(abs(angle - goal_angle) < leg.noise, dtype=bool)] = 0
     return result
-
-
-def directly(eq: Equation, goal: Targets) -> Solution:
-    """The solution for a product that is one law, scaled."""
-    assert eq.laws is not None
-    ar = eq.ar
-    w = ar.settle(ar.exp(ar.complex(goal.size + eq.log_scale, goal.angle)) * (1 - 2 * goal.turns))[None]
-    sums = eq.laws(w)
-    logs, v = eq.logs(sums.mgf[0], sums.rest[0], w, sums), sums.mgf[0] / sums.rest[0]
-    v = upper(ar, ar.complex(ar.real(v), ar.imag(sums.mgf[0]) * eq.rank / abs(sums.rest[0]) / abs(sums.rest[0])))
-    noise = ar.eps * (logs.noise + abs(goal.size))
-    return Solution(v, w, ar.isfinite(v), logs.slope, logs.w_slope, noise, ar.eps * logs.angle_noise)
 
 
 def from_scratch(eq: Equation, goal: Targets) -> Solution:
     """Start where m ≈ m_1 z. If one leap fails, go out along the negative axis, where all is real, and then turn."""
     ar = eq.ar
     size = ar.settle(np.minimum(goal.size, -eq.log_mean - ar.log(2 * eq.spread)))
-    m = ar.complex(-ar.exp(size + eq.log_mean))
-    start = Solution.guess(ar, m / (m + eq.rank), m / (eq.widths * eq.law_means))
-    # A first stop short of the axis keeps Newton's method away from the false real roots.
-    angle = ar.floats(goal.angle + ar.pi * goal.turns)
-    near = Targets(goal.size, ar.array(np.where(angle > 3, 0, np.maximum(angle, 0.25))), 1 * (angle > 3))
+    m = -ar.exp(size + eq.log_mean)
+    start, angle = eq.start(m, m + eq.rank), ar.floats(goal.angle + ar.pi * goal.turns)
+    is_negative = angle > 3
+    near = Targets(goal.size, ar.array(np.where(is_negative, 0, np.maximum(angle, _FIRST_ANGLE))), 1 * is_negative)
     result = newton(eq, start, near, rough=True)
     if (rows := np.flatnonzero(~result.found)).size:
         origin, behind = (Targets.at_angle(ar, at[rows], turns=1) for at in (size, goal.size))
-        result[rows] = out = follow(eq, start[rows], origin, behind, rough=True, iterations=40)
+        result[rows] = out = follow(eq, start[:, rows], origin, behind, rough=True, iterations=3 * _ITERATIONS)
         if (rows := rows[out.found]).size:
-            result[rows] = follow(eq, out[out.found], behind[out.found], near[rows], rough=True)
+            result[rows] = follow(eq, out.x[:, out.found], behind[out.found], near[rows], rough=True)
     if (rows := np.flatnonzero(result.found)).size:
-        result[rows] = follow(eq, result[rows], near[rows], goal[rows], rough=False)
+        result[rows] = follow(eq, result.x[:, rows], near[rows], goal[rows], rough=False)
     return result
+
+
+def directly(eq: Equation, goal: Targets) -> Solution | None:
+    """The solution for a product that is one leaf times a number. It is no convolution: w is that number times z."""
+    ar, tree, stack = eq.ar, eq.tree, eq.only_factor
+    if stack is None or not stack.is_direct:
+        return None
+    w = ar.settle(ar.exp(ar.complex(goal.size + tree.log_scale, goal.angle)) * (1 - 2 * goal.turns))
+    m, rest, own = stack.forward(w)
+    v = upper(ar, ar.complex(ar.real(m / rest), ar.imag(m) * eq.rank / abs(rest) / abs(rest)))
+    noise = ar.eps * (own.noise + tree.log_scale_size + abs(ar.log(abs(w))) + abs(goal.size))[0]
+    rates = np.concatenate([1 / own.slope, 1 + 0 * w])
+    return Solution(np.concatenate([v, w]), ar.isfinite(v[0]), ar.settle(rates), noise, noise * abs(goal.angle))

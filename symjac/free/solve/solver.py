@@ -1,99 +1,128 @@
-"""Solve a product's equation at many points, from the best start that is at hand."""
+"""Solve a law's equation at many points, from the best start that is at hand.
 
+Float64 starts from an interpolant. A longer arithmetic starts from the last answer at the same point, or from float64,
+and each Newton step then doubles the digits.
+"""
+
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 
 from symjac.errors import LostPrecision
-from symjac.free.nodes.factors import Product
-from symjac.free.solve.atlas import atlas
-from symjac.free.solve.equation import Equation, equation
-from symjac.free.solve.newton import Solution, Targets, directly, follow, from_scratch, newton
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.free.solve.axis import OnAxis
+from symjac.free.solve.equation import Equation, Targets
+from symjac.free.solve.newton import Solution, directly, follow, from_scratch, newton
+from symjac.free.solve.warm_start import Grid, Interpolant
+from symjac.numerics.arithmetic import Arithmetic, Complexes, Indices, Reals
 from symjac.numerics.float64 import FLOAT
 from symjac.numerics.precision import preceding
 
 _BATCH = 4096  # points at once, so that a Newton step stays in the processor's cache
-_NUDGE = 1e-6  # an angle off the axis at which float64 is safe even beside an edge
+_NEAR_AXIS = 0.01  # the angle up to which the solution on the axis is a good start
+_SAFE_ANGLE = 1e-6  # off the axis by this much, float64 converges even beside an edge
+_MANY_INTEGRALS = 16  # with more, a knot costs more than the overhead of a call
 
 
-def solve_in_float(product: Product, targets: Targets) -> Solution:
-    eq, count = equation(FLOAT, product), len(targets.size)
-    if eq.is_one_law:
-        return directly(eq, targets)
-    if not ((targets.angle < 0.01) & (targets.turns == 0)).any():
-        return from_scratch(eq, targets)
-    chart = atlas(product)
-    if count <= _BATCH:
-        return chart.solve(targets)
-    return Solution.joined([chart.solve(targets[start : start + _BATCH]) for start in range(0, count, _BATCH)])
-
-
+@dataclass
 class Solver:
-    """Solves at the same points in one arithmetic after another, each time starting from the last answer."""
+    """Serves one public call. It remembers its answers as starts for the same points, and is then thrown away."""
 
-    def __init__(self, product: Product) -> None:
-        self.product = product
-        self.last: dict[int, tuple[Values, Values, Equation]] = {}  # v and w at each point, and whose they are
+    equation: Callable[[Arithmetic], Equation]
+    grid: Callable[[], Grid]
+    interpolant: Callable[[range], Interpolant]
+
+    def __post_init__(self) -> None:
         self.bits = FLOAT.bits  # of the last answers
+        self._last: dict[int, tuple[Equation, Complexes]] = {}  # the unknowns at each label, and whose they are
+        self._used: list[Interpolant] = []
 
-    def __call__(self, ar: Arithmetic, targets: Targets, labels: Values) -> Solution:
-        """``labels`` tell which points these are."""
+    def on_axis(self, ar: Arithmetic, log_lambda: Reals, labels: Indices) -> OnAxis:
+        """The solution at z = 1/λ + i0."""
+        return OnAxis(self.equation(ar), self(ar, Targets.at_angle(ar, ar.settle(-log_lambda)), labels))
+
+    def __call__(self, ar: Arithmetic, targets: Targets, labels: Indices) -> Solution:
+        """``labels`` tell which points these are, from one call to the next."""
         if ar.is_float:
-            return solve_in_float(self.product, targets)
-        eq = equation(ar, self.product)
-        if eq.is_one_law:
-            self.bits = ar.bits
-            return directly(eq, targets)
-        if self.bits < (shorter := preceding(ar)).bits:
-            with shorter.working():
-                self(shorter, targets, labels)
-        unknowns = ar.zeros((1 + len(eq.counts), len(labels)), is_complex=True)
-        known = np.array([label in self.last for label in labels.tolist()], dtype=bool)
-        for i in np.flatnonzero(known):
-            v, w, owner = self.last[labels[i]]
-            unknowns[0, i], unknowns[1:, i] = v, w[eq.rows_in(owner.diagonals)]
-        result = Solution.guess(ar, unknowns[0], unknowns[1:])
-        if known.any():
-            result[known] = newton(eq, result[known], targets[known], iterations=24)
-        for attempt in (self._from_float, self._from_beside, self._from_scratch):
-            if not result.found.all():
-                rows = np.flatnonzero(~result.found)
-                with suppress(LostPrecision):
-                    result[rows] = attempt(ar, targets[rows])
+            return self._in_float(targets)
+        eq = self.equation(ar)
+        if (result := directly(eq, targets)) is None:
+            if self.bits < (shorter := preceding(ar)).bits:
+                with shorter.working():
+                    self(shorter, targets, labels)
+            result = self._from_last(eq, targets, labels)
+            for attempt in (self._from_float, self._from_beside, from_scratch):
+                if (rows := np.flatnonzero(~result.found)).size:
+                    with suppress(LostPrecision):
+                        result[rows] = attempt(eq, targets[rows])
+            self._last.update((labels[i], (eq, result.x[:, i])) for i in np.flatnonzero(result.found))
         self.bits = ar.bits
-        self.last.update((labels[i], (result.v[i], result.w[:, i], eq)) for i in np.flatnonzero(result.found))
         return result
 
-    def _float_start(self, ar: Arithmetic, targets: Targets, least_angle: float) -> Solution:
+    def _in_float(self, targets: Targets) -> Solution:
+        eq, count = self.equation(FLOAT), len(targets.size)
+        if (result := directly(eq, targets)) is not None:
+            return result
+        near_axis = (targets.turns == 0) & (targets.angle < _NEAR_AXIS)
+        if not near_axis.any():
+            return from_scratch(eq, targets)
+        interval, place = self.grid().locate(np.where(near_axis, targets.size, -np.inf))
+        needed = interval[np.isfinite(place)]
+        if not needed.size or (curve := self._covering(eq, needed)) is None:
+            return from_scratch(eq, targets)
+        interval = np.where(np.isfinite(place), interval, needed[0])
+        batches = [np.s_[start : start + _BATCH] for start in range(0, count, _BATCH)]
+        result = Solution.joined([newton(eq, curve(interval[b], place[b]), targets[b], iterations=10) for b in batches])
+        if (missed := np.flatnonzero(~result.found & (targets.size <= curve.overflow))).size:
+            result[missed] = from_scratch(eq, targets[missed])
+        return result
+
+    def _covering(self, eq: Equation, needed: Indices) -> Interpolant | None:
+        """An interpolant on these intervals, unless it would cost more than the points themselves.
+
+        Its range is rounded outwards, so that other calls can use the same one.
+        """
+        first, last = int(needed.min()), int(needed.max())
+        for curve in self._used:
+            if first in curve.intervals and last in curve.intervals:
+                return curve
+        if eq.integrals > _MANY_INTEGRALS:
+            if len(needed) < last - first + 4 and not self._used:
+                return None
+            start, stop = first, last + 1
+        else:
+            start, stop = (first // 32 * 32 if eq.integrals else 0), (last // 8 + 1) * 8
+        self._used.append(self.interpolant(range(start if start > 0 else -1, max(stop, 1))))
+        return self._used[-1]
+
+    def _from_last(self, eq: Equation, targets: Targets, labels: Indices) -> Solution:
+        result = Solution.guess(eq.ar, eq.ar.zeros((len(eq.labels), len(labels)), is_complex=True))
+        known = [i for i, label in enumerate(labels.tolist()) if label in self._last]
+        if known:
+            last = [self._last[labels[i]] for i in known]
+            rows = {owner: eq.rows_in(owner.labels) for owner in {owner for owner, _ in last}}
+            start = np.stack([x[rows[owner]] for owner, x in last], axis=1)
+            result[known] = newton(eq, start, targets[known], iterations=24)
+        return result
+
+    def _float_start(self, eq: Equation, targets: Targets, least_angle: float) -> Complexes:
         with FLOAT.working():
-            eq, angle = equation(FLOAT, self.product), ar.floats(targets.angle)
+            own, angle = self.equation(FLOAT), eq.ar.floats(targets.angle)
             angle = np.where(targets.turns == 0, np.maximum(angle, least_angle), angle)
-            rounded = Targets(ar.floats(targets.size), angle, targets.turns)
-            rough = solve_in_float(self.product, rounded)
-            rough.v[~rough.found] = np.nan
-            last = newton(eq, rough, rounded, iterations=1)  # float64's last bits can save a long step
-            rough[last.found] = last[last.found]
-            rows = equation(ar, self.product).rows_in(eq.diagonals)
-        return Solution.guess(ar, ar.array(rough.v), ar.array(rough.w[rows]))
+            rounded = Targets(eq.ar.floats(targets.size), angle, targets.turns)
+            rough = self._in_float(rounded)
+            x = np.where(rough.found, rough.x, np.nan)
+            last = newton(own, x, rounded, iterations=1)  # float64's last bits can save a long step
+        return eq.ar.array(np.where(last.found, last.x, x)[eq.rows_in(own.labels)])
 
-    def _from_float(self, ar: Arithmetic, targets: Targets) -> Solution:
-        return newton(equation(ar, self.product), self._float_start(ar, targets, 0.0), targets)
+    def _from_float(self, eq: Equation, targets: Targets) -> Solution:
+        return newton(eq, self._float_start(eq, targets, 0.0), targets)
 
-    def _from_beside(self, ar: Arithmetic, targets: Targets) -> Solution:
+    def _from_beside(self, eq: Equation, targets: Targets) -> Solution:
         """Too close to an edge for float64: come in from just above the axis. That converges only linearly."""
-        start, beside = self._float_start(ar, targets, _NUDGE), Targets.at_angle(ar, targets.size, _NUDGE)
-        rows = np.flatnonzero(ar.isfinite(start.v) & (targets.turns == 0))
-        if rows.size:
-            start[rows] = follow(
-                equation(ar, self.product),
-                start[rows],
-                beside[rows],
-                targets[rows],
-                rough=False,
-                iterations=ar.bits // 2,
-            )
-        return start
-
-    def _from_scratch(self, ar: Arithmetic, targets: Targets) -> Solution:
-        return from_scratch(equation(ar, self.product), targets)
+        ar, result = eq.ar, Solution.guess(eq.ar, self._float_start(eq, targets, _SAFE_ANGLE))
+        if (rows := np.flatnonzero(ar.isfinite(result.x[0]) & (targets.turns == 0))).size:
+            beside = Targets.at_angle(ar, targets.size[rows], _SAFE_ANGLE)
+            result[rows] = follow(eq, result.x[:, rows], beside, targets[rows], rough=False, iterations=ar.bits // 2)
+        return result

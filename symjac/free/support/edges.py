@@ -1,229 +1,206 @@
-"""The ends of the gaps to full precision, and from them the intervals where the density lives."""
+"""The end of a gap in the support, found by walking along the real solutions from a point inside it.
+
+In a gap every unknown is real and monotone in z. The walk moves the unknown that changes fastest in its coordinate y
+(`solve.real`), solves for the others, and watches dz/dy. The gap ends in one of three ways:
+
+- *soft*: z turns back. That is a critical point of z(m), beyond which the density grows like a square root.
+- *boundary*: some 1/w reaches the support of its own law, with m still finite. This is how softplus ends.
+- *pole*: m becomes infinite, as at an atom.
+
+In the last two z converges as y grows. It also converges where an unknown passes through 0 or ∞ at a *passage*, such
+as m = 0, beyond which the same gap may go on.
+"""
 
 import math
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import TypeVar
 
 import numpy as np
 
 from symjac.errors import LostPrecision
-from symjac.free.nodes.factors import Diagonal, Product
-from symjac.free.solve.equation import Equation, Logs, equation
-from symjac.free.support.gaps import End, Gap, other_gaps, real_logs, rise, top_gap
-from symjac.free.transform.branches import Branches, nearness
-from symjac.numerics.arithmetic import Arithmetic, Values
-from symjac.numerics.float64 import FLOAT
-from symjac.numerics.precision import multi, preceding
+from symjac.free.nodes.stack import Ranges
+from symjac.free.solve.equation import Equation
+from symjac.free.solve.real import held_step, hold, moved, nearness, stretch
+from symjac.numerics.arithmetic import Arithmetic, Complexes, Indices, Real, Reals
 from symjac.numerics.roots import solve_bracketed
 
-T = TypeVar("T")
+_STRIDE = 2.0  # the first step in y, and the longest that may end on a level stretch, where z could have turned unseen
+_SHORTEST_STRIDE = 2.0**-20
+_MOST_STRIDES = 400
+_CORRECTIONS = 8  # Newton steps after a stride; if they don't suffice, the stride was too long
+_ROUGH = 2.0**-10  # the tolerance in y of a point that only tells on which side of the end it is
+_SMALL_RISE = 0.01
+_STEADY = 0.8  # a rise that keeps this share over a stride is far from a turning point
+_FIRST_M = 1 / 8  # times 1/spread: the walk to the top edge starts here
 
 
 @dataclass(frozen=True)
 class Edge:
-    log_position: Values  # log λ; infinite at 0 and ∞
-    error: Values
-    kind: str  # "soft": a critical point; "boundary": a law's support ends; "pole": m is infinite; "open": no edge
+    log_position: Real  # log λ; infinite at 0 and ∞
+    error: Real
+    kind: str  # "soft", "boundary" or "pole"; "atom"; or "open" where the support has no end
 
     @classmethod
     def open(cls, ar: Arithmetic, side: int) -> "Edge":
         return cls(ar.number(side * math.inf), ar.number(0), "open")
 
 
-class _Walk:
-    """Points along one gap's branches. With laws, the coordinate is the y of the one whose branch ends first."""
-
-    def __init__(self, eq: Equation, gap: Gap) -> None:
-        self.eq, self.ar, self.gap = eq, eq.ar, gap
-        numbers = tuple(gap.branches[row] for row in eq.rows_in(gap.laws))
-        self.branches = Branches.chosen(eq.laws, numbers) if eq.laws else None
-        self.lead = 0
-        self.y: Values = None
-
-    def enter(self, t: float) -> Values:
-        """Every law's y at a point of the stretch."""
-        assert self.branches is not None
-        values = self.eq.law_values(*self.gap.stretch.point(self.eq, self.ar.array([t])))
-        self.y = self.branches.invert(*values, self.y)
-        return self.y
-
-    def __call__(self, coordinate: Values) -> Logs:
-        eq, ar = self.eq, self.ar
-        if self.branches is None:
-            return real_logs(eq, *self.gap.stretch.point(eq, coordinate), None, None)
-        leading = (np.arange(len(self.y)) == self.lead)[:, None]
-        self.y = np.where(leading, coordinate, self.y)
-        w, sums = self.branches.sums(self.y)
-        m, rest = (ar.real(part[self.lead]) * eq.widths[self.lead] for part in (sums.mgf, sums.rest))
-        rest = np.where(abs(rest) < abs(m), rest - eq.law_offsets[self.lead], m + eq.rank)
-        if len(self.y) == 1:
-            return eq.logs(ar.complex(m), ar.complex(rest), w, sums)
-        self.y = self.branches.invert(*eq.law_values(m, rest), self.y, leading, ar.two_to(-ar.bits * 2 // 5))
-        return real_logs(eq, m, rest, self.branches, self.y)
-
-    def outer(self, end: End, direction: int) -> Values | None:
-        """A coordinate at which z falls or can go no farther. None: the stretch ends first."""
-        ar, stretch = self.ar, self.gap.stretch
-        beyond = stretch.upper if direction > 0 else stretch.lower
-        if self.branches is None:
-            if end.falling is None and beyond is not None:
-                return None
-            far = direction * max(-float(ar.log(nearness(ar))), direction * end.rising)
-            return ar.array([far if end.falling is None else end.falling])
-        if end.falling is not None:
-            self.lead = int(np.argmax(direction * ar.floats(self.enter(end.falling))))
-            return self.y[self.lead]
-        self.lead, reach = self.branches.first_to_end(direction, self.eq.widths)
-        own_end = (self.branches.upper if direction > 0 else self.branches.lower)[self.lead, 0]
-        limit = None if beyond is None else stretch.point(self.eq, ar.array([direction * 1e3]))[0][0]
-        if own_end == 0 or not ar.isfinite(own_end) or (limit is not None and direction * (reach - limit) >= 0):
-            return None
-        if self.y is None:
-            self.inner(end)
-        return self.branches.limits()[direction > 0][self.lead]
-
-    def inner(self, end: End) -> Values:
-        """A coordinate at which z rises."""
-        if self.branches is None:
-            return self.ar.array([end.rising])
-        if math.isinf(end.rising):
-            self.y = self.ar.zeros(self.branches.lower.shape) - 40
-            return self.y[self.lead] - 40
-        return self.enter(end.rising)[self.lead]
-
-
 @dataclass(frozen=True)
-class _Unknowns:
-    """The unknowns at an edge, from which a longer arithmetic can go on."""
+class End:
+    """An edge, with the unknowns from which a longer arithmetic can find it again."""
 
-    laws: tuple[Diagonal, ...]
-    y: Values  # on each law's branch
-    v: Values = None  # these are known only at a critical point
-    w: Values = None
-    bend: Values = None  # d² log z/d (log v)²
+    edge: Edge
+    eq: Equation
+    direction: int  # in which log z moves from the gap to the edge
+    inside: Complexes  # a solution near the edge that is clearly in the gap
+    is_passage: bool = False
+    turn: tuple[Complexes, int, Real] | None = (
+        None  # at a soft edge: the solution, the lead, and the rise's derivative in y
+    )
 
 
-def _soft(eq: Equation, logs: Logs) -> Edge:
+class _Point:
+    """A real solution, and how log z changes there with the y of the unknown ``lead``."""
+
+    def __init__(self, eq: Equation, start: Complexes, ranges: Ranges, lead: int, tolerance: Real | float) -> None:
+        ar, self.eq, self.ranges, self.lead = eq.ar, eq, ranges, lead
+        self.x, self.logs, (self.found,) = hold(eq, start, ranges, lead, tolerance, _CORRECTIONS)
+        self._stretch = stretch(ar, self.x, ranges)
+        self.speeds = ar.settle(np.concatenate([self._stretch[:1], ar.real(self.logs.slopes) * self._stretch[1:]]))
+        self._step = held_step(eq, self.logs, lead)
+        self._corrections = ar.real(eq.steps(self.logs, ar.complex(self._step))) * self._stretch
+        self.error = abs(self._corrections).max() - 16 * ar.eps * self._stretch.max()  # in y, beyond rounding
+        self._slope = ar.settle(ar.real(self.logs.slope))[0]
+        self.log_z = ar.settle(self.logs.size + ar.real(self.logs.shift) + self._slope * self._step)[0]
+
+    def gradient(self, lead: int) -> Real:
+        """d log z/dy."""
+        return self._slope / self.speeds[lead, 0]
+
+    @property
+    def fastest(self) -> int:
+        return int(np.argmax(abs(self.speeds[:, 0])))
+
+    def rise(self, lead: int, heading: int) -> Real:
+        """The gradient along a heading in y, over the size of its terms: a number in [-1, 1]."""
+        return self._slope / self.logs.slope_size[0] * (heading if self.speeds[lead, 0] > 0 else -heading)
+
+    def advanced(self, lead: int, change: Real | float, tolerance: Real | float) -> tuple["_Point", bool]:
+        """The solution after this change in the lead's y, and whether the lead came to the end of its range."""
+        ar = self.eq.ar
+        along = self.speeds / self.speeds[lead, 0] * (change - self._corrections[lead, 0])
+        x, stopped = moved(ar, self.x, self.ranges, ar.settle(self._corrections + along))
+        return _Point(self.eq, x, self.ranges, lead, tolerance), bool(stopped[lead, 0])
+
+
+def _fine(ar: Arithmetic) -> Real:
+    """The tolerance in y that gives log z all its digits, since its shift takes care of the first order."""
+    return ar.two_to(-ar.bits // 2 - 2)
+
+
+def _turning_point(
+    start: _Point, lead: int, sense: int, bracket: tuple[float, float], first: Real, bend: Real
+) -> tuple[Edge, tuple[Complexes, int, Real]]:
+    """The zero of the rise between two changes in y, by the secant method. ``sense`` is its sign at the first."""
+    ar, point, at, is_first = start.eq.ar, start, start.eq.ar.number(0), True
+
+    def rise(changes: Reals, _: Indices) -> tuple[Reals, Reals]:
+        nonlocal point, at, bend, is_first
+        trial = point.advanced(lead, changes[0] - at, _fine(ar))[0] if changes[0] != at else point
+        if not trial.found:
+            return ar.array([-1]), ar.array([0])
+        if not is_first:
+            bend = ar.settle((trial.rise(lead, 1) - point.rise(lead, 1)) / (changes[0] - at))
+        point, at, is_first = trial, changes[0], False
+        is_level = abs(point.rise(lead, 1)) < 8 * ar.eps
+        return ar.array([0 if is_level else sense * point.rise(lead, 1)]), ar.array([sense * bend])
+
+    inner, outer = (ar.array([end]) for end in bracket)
+    [root] = solve_bracketed(
+        ar, rise, outer, inner, start=ar.array([first]), tolerance=ar.two_to(-ar.bits * 2 // 5), floor=1
+    )
+    if not abs(point.rise(lead, 1)) < ar.two_to(-ar.bits // 4):
+        raise LostPrecision("the search for an edge did not converge")
+    log_z = ar.settle(point.log_z + point.gradient(lead) * (root - at) / 2)
+    return Edge(-log_z, ar.eps * point.logs.noise[0], "soft"), (point.x, lead, bend)
+
+
+def _limit(point: _Point, lead: int, heading: int, direction: int, inside: Complexes) -> End:
+    """The end to which log z has converged. What is left of it is about its gradient."""
+    eq, ar, ranges = point.eq, point.eq.ar, point.ranges
+    rounding = ar.eps * (abs(point.log_z) + eq.tree.log_scale_size[0, 0] + 64 * (1 + abs(eq.tree.m_exponent[0, 0])))
+    is_pole = abs(point.logs.m[0]) > ar.two_to(ar.bits // 4)
+    edge = Edge(
+        -point.log_z, 2 * abs(point.gradient(lead)) + nearness(ar) + rounding, "pole" if is_pole else "boundary"
+    )
+    at_support = ranges.at_support[lead, 0] and (ranges.inverse_upper if heading > 0 else ranges.lower)[lead, 0] != 0
+    return End(edge, eq, direction, inside, is_passage=not (is_pole or at_support))
+
+
+def _longest_stride(ar: Arithmetic, before: Real, rise: Real) -> float:
+    """A small rise changes exponentially, and is followed to near rounding or to 1. A large one may soon turn."""
+    if rise < _SMALL_RISE:
+        return float(ar.log(rise / nearness(ar) if rise < before else 1 / rise)) - _STRIDE
+    return math.inf if rise > before * _STEADY else 0
+
+
+def walk(eq: Equation, start: Complexes, direction: int, lead: int = 0) -> End:
+    """From the unknowns at a point of a gap, to its end towards rising (1) or falling (-1) z."""
+    ar, level = eq.ar, nearness(eq.ar)
+    point = _Point(eq, start, eq.tree.ranges(ar.real(start)), lead, _ROUGH)
+    if not (point.found and eq.is_limit_from_above(point.x, point.logs)[0]):
+        raise LostPrecision("a gap is lost in rounding")
+    stride, inside = _STRIDE, point.x
+    for _ in range(_MOST_STRIDES):
+        lead = point.fastest
+        heading = direction if point.gradient(lead) > 0 else -direction
+        trial, stopped = point.advanced(lead, heading * stride, _ROUGH)
+        if trial.found and abs(trial.rise(lead, 1)) < 16 * trial.error:  # its sign needs a better solution
+            trial = trial.advanced(lead, 0, _fine(ar))[0]
+        before, rise = (direction * own.rise(lead, heading) for own in (point, trial))
+        if trial.found and rise < -level:
+            first, bend = heading * stride * before / (before - rise), direction * (rise - before) / stride
+            with suppress(LostPrecision):
+                edge, turn = _turning_point(point, lead, heading * direction, (0, heading * stride), first, bend)
+                return End(edge, eq, direction, inside, turn=turn)
+        is_rising = trial.found and rise > level and eq.is_limit_from_above(trial.x, trial.logs)[0]
+        is_level = trial.found and abs(rise) <= level and stride <= _STRIDE
+        if not (is_rising or is_level):
+            if (stride := stride / 2) < _SHORTEST_STRIDE:
+                break
+            continue
+        has_converged = abs(trial.gradient(lead)) < min(level, abs(point.gradient(lead)))
+        point, inside = trial, trial.x if rise > ar.two_to(-ar.bits // 3) else inside
+        if is_level or stopped or has_converged:
+            last = point if point.error < _fine(ar) else point.advanced(lead, 0, _fine(ar))[0]
+            return _limit(last, lead, heading, direction, inside)
+        stride = min(2 * stride, max(_STRIDE, _longest_stride(ar, before, rise)))
+    raise LostPrecision("the search for an edge did not converge")
+
+
+def refined(eq: Equation, rough: End) -> End:
+    """The same end in a longer arithmetic, which may see z turn where the shorter one saw it level off."""
+    ar, rows = eq.ar, eq.rows_in(rough.eq.labels)
+    inside = ar.array(rough.inside[rows])
+    if rough.turn and rough.turn[1] in rows:
+        x, lead, bend = ar.array(rough.turn[0][rows]), rows.index(rough.turn[1]), ar.number(rough.turn[2])
+        point = _Point(eq, x, eq.tree.ranges(ar.real(x)), lead, _fine(ar))
+        with suppress(LostPrecision):
+            edge, turn = _turning_point(point, lead, 1 if bend < 0 else -1, (-1 / 4, 1 / 4), ar.number(0), bend)
+            return End(edge, eq, rough.direction, inside, turn=turn)
+    closest = int(np.argmax(stretch(ar, inside, eq.tree.ranges(ar.real(inside)))[:, 0]))
+    return walk(eq, inside, rough.direction, closest)
+
+
+def top_end(eq: Equation) -> End | None:
+    """The end of the gap that reaches to λ = ∞, where m is small and positive. None if the support is unbounded."""
     ar = eq.ar
-    return Edge(ar.settle(-logs.size[0] - ar.real(np.ravel(logs.shift)[0])), ar.eps * logs.noise[0], "soft")
-
-
-def _polished(eq: Equation, known: _Unknowns) -> tuple[Edge, _Unknowns] | None:
-    """Secant steps on the slope, with each w carried along by its own Newton step."""
-    ar, bend, before, step = eq.ar, known.bend, None, None
-    v, w = ar.array(known.v), ar.array(known.w)[eq.rows_in(known.laws)]
-    for _ in range(12):
-        logs = eq.logs(*eq.moment_function(v), w)
-        slope, stray = ar.real(logs.slope), abs(logs.w_shift).max() if eq.laws else 0
-        bend = bend if before is None else (slope - before) / step
-        step = ar.array([2.0**-44]) if bend is None else ar.settle(-slope / bend)
-        if not (abs(step[0]) < 1e-6 and stray < 1e-6 and np.all(ar.imag(logs.slope) == 0)):
-            return None
-        # z is stationary here, so half the digits of the unknowns are enough.
-        if bend is not None and max(abs(step[0] * slope[0]), stray * stray) < ar.eps:
-            return _soft(eq, logs), _Unknowns(eq.diagonals, None, v, w, bend)
-        v, w = ar.settle(v * ar.exp(step)), ar.settle(w * ar.exp(logs.w_slope * step + logs.w_shift))
-        before = slope if stray * 2**8 < abs(step[0]) else None
-    return None
-
-
-def _searched(eq: Equation, gap: Gap, direction: int, start: _Unknowns | None) -> tuple[Edge, _Unknowns | None]:
-    """The end of a gap towards rising (1) or falling (-1) m."""
-    ar, walk, end = eq.ar, _Walk(eq, gap), gap.ends[direction > 0]
-    if start and start.y is not None:
-        walk.y = ar.array(start.y)[eq.rows_in(start.laws)]
-    if (outer := walk.outer(end, direction)) is None:
-        return Edge.open(ar, -direction), None
-    if end.falling is None:
-        last = walk(outer)
-        far = abs(last.m[0]) > ar.two_to(ar.bits // 4)
-        falls = rise(eq, last)[0] < -nearness(ar)
-        # A longer arithmetic may see z turn where the survey saw it flatten out.
-        if far and not (falls or ar.is_float or eq.is_one_law):
-            inner = walk.inner(end)
-            for probe in ((inner + outer) / 2, (3 * inner + outer) / 4):
-                if not falls and rise(eq, walk(probe))[0] < -nearness(ar):
-                    falls, outer = True, probe
-        if not falls:
-            error = 2 * nearness(ar) * (1 + eq.counts.sum()) + ar.eps * (abs(last.size[0]) + eq.log_scale_size)
-            edge = Edge(_soft(eq, last).log_position, error, "pole" if far else "boundary")
-            return edge, None if far else _Unknowns(eq.diagonals, walk.y)
-    inner, tolerance = walk.inner(end), ar.two_to(-ar.bits * 2 // 5)
-    logs = walk(solve_bracketed(ar, lambda at, _: rise(eq, walk(at)), outer, inner, tolerance=tolerance, floor=1))
-    w = ar.complex(walk.branches.point(walk.y)[0]) if walk.branches else ar.zeros((0, 1), is_complex=True)
-    return _soft(eq, logs), _Unknowns(eq.diagonals, walk.y, logs.m / logs.rest, w)
-
-
-def _surveyed(find: Callable[..., T], ar: Arithmetic, product: Product, *options: bool, strict: bool = False) -> T:
-    """Gaps are located in the shortest arithmetic that can hold the equation."""
-    for survey in (FLOAT,) if ar.is_float else (FLOAT, multi(96), ar):
-        with survey.working():
-            try:
-                if strict and equation(survey, product).has_near_ties:
-                    raise LostPrecision("the lowest edge depends on ranks that differ by less than rounding")
-                return find(survey, product, *options)
-            except LostPrecision:
-                if survey == ar:
-                    raise
-    raise AssertionError
-
-
-@lru_cache(maxsize=256)
-def _edge(ar: Arithmetic, product: Product, gap: Gap, direction: int) -> tuple[Edge, _Unknowns | None]:
-    known, shorter = None, preceding(ar)
-    if gap.bits <= shorter.bits < ar.bits:
-        with shorter.working(), suppress(LostPrecision):
-            known = _edge(shorter, product, gap, direction)[1]
-            with ar.working():
-                if known and known.v is not None and (polished := _polished(equation(ar, product), known)):
-                    return polished
-    return _searched(equation(ar, product), gap, direction, known)
-
-
-def top_edge(ar: Arithmetic, product: Product) -> Edge:
-    """The top of the support, atoms included."""
-    gap = _surveyed(top_gap, ar, product)
-    return Edge.open(ar, 1) if gap is None else _edge(ar, product, gap, 1)[0]
-
-
-@lru_cache(maxsize=64)
-def _blocks(ar: Arithmetic, product: Product, inner: bool, strict: bool) -> tuple[tuple[Edge, Edge], ...]:
-    """What lies between the gaps, ascending: intervals with a density, and lone atoms."""
-    eq, found = equation(ar, product), []
-    if not ar.is_float:  # float64 may have lost a gap above 0 with a mass that underflows
-        with FLOAT.working(), suppress(LostPrecision):
-            strict = strict or equation(FLOAT, product).is_flushed
-    for gap in _surveyed(other_gaps, ar, product, inner, strict=strict):
-        walk = _Walk(eq, gap)
-        position = -walk(walk.enter(gap.inside)[0] if eq.laws else ar.array([gap.inside])).size[0]
-        found.append((position, _edge(ar, product, gap, 1)[0], _edge(ar, product, gap, -1)[0]))
-    found.sort(key=lambda gap: gap[0])
-    result, below = [], Edge.open(ar, -1)
-    for _, low, high in found:
-        if low.kind != "open":  # a gap runs on through an open end
-            result.append((below, low))
-        below = high
-    top = top_edge(ar, product)
-    return tuple(result) if below.kind == "open" and result else (*result, (below, top))
-
-
-def bottom_edge(ar: Arithmetic, product: Product) -> Edge:
-    """The bottom of the support, apart from an atom at 0."""
-    return _blocks(ar, product, False, False)[0][0]
-
-
-def intervals(ar: Arithmetic, product: Product, *, strict: bool = False) -> list[tuple[Edge, Edge]]:
-    """The edges of each interval on which there is a density, ascending.
-
-    Unless ``strict``, a gap above 0 that is narrower than rounding may be left out.
-    """
-    return [
-        (low, high)
-        for low, high in _blocks(ar, product, True, strict)
-        if not (
-            low.kind == high.kind == "pole" and high.log_position - low.log_position < 16 * (low.error + high.error)
-        )
-    ]
+    if not eq.tree.is_bounded[0, 0]:
+        return None
+    m, shrink = ar.array([_FIRST_M / eq.spread]), ar.number(1) / 4
+    while True:  # a thin tail can end the gap far below the scale of the moments
+        start = eq.start(m, m + eq.rank)
+        ar.require_range(start, "the top of a slope law")
+        if np.all(abs(start) * eq.tree.ranges(0 * ar.real(start)).inverse_upper < 0.4):
+            return walk(eq, start, 1)
+        m, shrink = ar.settle(m * shrink), shrink * shrink

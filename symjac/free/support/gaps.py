@@ -1,265 +1,208 @@
-"""Where a product's law has no density.
+"""Find every gap of a law, by the level of its distribution function there.
 
-Outside the support, m and every w are real, the half turns in the equation balance, and dz/dm > 0; and any such
-solution is the right one. So the gaps are found on the real m-line, with no search along λ that could miss one.
+The distribution function is monotone, and in a gap it has one of finitely many levels (`nodes.levels`). So each such
+level is bracketed between two values of λ, and the bracket is subdivided until the solution is real at some point,
+which is then in a gap, or until it is plainly smooth and not real across the whole bracket. No gap can fall between
+the samples, however narrow it is.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import pairwise
 
 import numpy as np
-import sympy as sp
 
-from symjac.errors import PrecisionError
-from symjac.free.nodes.factors import Diagonal, Product
-from symjac.free.solve.equation import Equation, Logs, equation
-from symjac.free.transform.branches import NEGATIVE, Branches, branch_numbers, nearness
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.errors import LostPrecision, PrecisionError
+from symjac.free.nodes.levels import inner_levels
+from symjac.free.solve.axis import OnAxis
+from symjac.free.solve.equation import Equation
+from symjac.free.solve.real import stretch
+from symjac.free.support.edges import Edge, End, walk
+from symjac.numerics.arithmetic import Arithmetic, Complexes, Indices, Mask, Real, Reals
+from symjac.numerics.rows import Rows
 
-MAX_COMBINATIONS = 20_000
-_STEP = 0.5
-_GRAZING = 0.05  # a rise this close to 0 on the grid may peak above it between two points
+Solve = Callable[[Reals], OnAxis]  # the solution at these values of log λ
+Gap = tuple[End, End]  # its lower and its upper end in λ
+
+_MOST_SAMPLES = 20_000
+_CUTS = np.array([1 / 256, 1 / 16, 1 / 4, 1 / 2, 3 / 4, 15 / 16, 255 / 256])  # a gap often starts beside a known point
+_OUTWARDS = 2.0 ** np.arange(-2, 3)  # steps towards an open end, relative to the distance from the mean
+_SMOOTH = 1 / 4  # v is smooth across a bracket if it moves by less than this share of its height above the axis
+_FIRST_DEPTH = 1 / 16  # times the scale of m + c: where the gap above 0 is first sought
 
 
 @dataclass(frozen=True)
-class Stretch:
-    """An interval of m between neighbours in 0, -roots, ±∞, with a coordinate t that rises with m.
+class _Samples(Rows):
+    """Points of the axis with the masses above and below them, and those masses' errors."""
 
-    An end is given by its exact root, or is None for infinity.
-    """
+    position: Reals  # log λ
+    above: Reals
+    above_error: Reals
+    below: Reals
+    below_error: Reals
+    v: Complexes  # NaN at an edge
+    speed: Reals  # |dv/d log λ|
+    starts_gap: Mask
 
-    lower: sp.Expr | None
-    upper: sp.Expr | None
+    @classmethod
+    def solved(cls, positions: Reals, axis: OnAxis) -> "_Samples":
+        (below, above), v = axis.masses, axis.solution.x[0]
+        speed, none = abs(v * axis.solution.rates[0]), np.zeros(len(v), dtype=bool)
+        return cls(positions, above.value, above.error, below.value, below.error, v, speed, none)
 
-    def point(self, eq: Equation, t: Values) -> tuple[Values, Values]:
-        """m and m + c."""
-        ar = eq.ar
-        if self.upper is None or self.lower is None:
-            root, offset = eq.breaks[self.lower if self.upper is None else self.upper]
-            distance = ar.exp(t) if self.upper is None else -ar.exp(-t)
-            return distance - root, distance - offset
-        (low_root, low_offset), (high_root, high_offset) = eq.breaks[self.lower], eq.breaks[self.upper]
-        below, distance = np.asarray(t < 0, dtype=bool), (low_offset - high_offset) / (1 + ar.exp(abs(t)))
-        return (
-            np.where(below, distance - low_root, -distance - high_root),
-            np.where(below, distance - low_offset, -distance - high_offset),
+    def at_edge(self, ar: Arithmetic, edge: Edge, *, starts_gap: bool = False) -> "_Samples":
+        """One sample's masses, at an edge of the gap that it is in."""
+        levels, nan = (self.above, self.above_error, self.below, self.below_error), ar.array([math.nan])
+        return _Samples(ar.array([edge.log_position]), *levels, ar.complex(nan), nan, np.array([starts_gap]))
+
+    def has_level_of(self, other: "_Samples") -> Mask:
+        same_above = abs(self.above - other.above) <= 8 * (self.above_error + other.above_error)
+        same_below = abs(self.below - other.below) <= 8 * (self.below_error + other.below_error)
+        return np.asarray(same_above & same_below, dtype=bool)
+
+
+def _resolution(ar: Arithmetic, position: Reals) -> Reals:
+    """The shortest bracket in log λ. Closer to an edge than this, the solver's noise hides the side."""
+    return ar.two_to(-ar.bits * 7 // 10) * (1 + abs(position))
+
+
+def _beyond(ar: Arithmetic, end: End) -> Reals:
+    """Points past an end at every scale, the farthest first."""
+    distances = ar.array([ar.two_to(-bits) for bits in np.linspace(3, ar.bits * 2 // 3, 9).astype(int).tolist()])
+    return ar.settle(end.edge.log_position - end.direction * distances)
+
+
+def _clearest_first(axis: OnAxis, rows: Indices) -> Indices:
+    """Solutions in gaps, with those last in which an unknown moves fast with z, as it does beside any end."""
+    ar, x = axis.ar, axis.solution.x[:, rows]
+    speeds = abs(axis.solution.rates[:, rows]) * stretch(ar, x, axis.eq.tree.ranges(ar.real(x)))
+    return rows[np.argsort(ar.floats(speeds.max(axis=0)))]
+
+
+def _end_of_gap(eq: Equation, solve: Solve, x: Complexes, level: _Samples, direction: int) -> End:
+    """Walk from a solution in a gap to its end, and on through each passage that has the same level beyond it."""
+    while (end := walk(eq, x, direction)).is_passage:
+        for positions in np.array_split(_beyond(eq.ar, end), 3):  # the solver is slow right beside a passage
+            axis = solve(positions)
+            if (same := np.flatnonzero(axis.in_gap & _Samples.solved(positions, axis).has_level_of(level))).size:
+                x = axis.solution.x[:, same[:1]]
+                break
+        else:
+            break
+    return end
+
+
+def bottom_end(eq: Equation, solve: Solve, distance_to: Callable[[Reals], Reals]) -> End:
+    """The end of the gap above 0, for a law that has one. ``distance_to`` gives log |z| at small m + c > 0."""
+    ar, tree = eq.ar, eq.tree
+    offsets = np.concatenate([tree.powers.offsets, *(group.terms.offsets for group in tree.groups)])
+    depth, scale = ar.number(_FIRST_DEPTH), offsets[np.asarray(offsets != 0, dtype=bool)].min(initial=eq.rank)
+    for _ in range(ar.bits.bit_length() + 8):
+        axis = solve(position := -distance_to(ar.array([scale * depth / eq.spread])))
+        sample = _Samples.solved(position, axis)
+        if axis.in_gap[0] and sample.below[0] == 0 and axis.is_clear[0]:
+            return _end_of_gap(eq, solve, axis.solution.x, sample, -1)
+        depth = depth * depth
+    raise LostPrecision("the lowest edge is too close to 0")
+
+
+class GapSearch:
+    """The gaps between the lowest and the highest edge. `run` fills ``gaps``, and says whether all was resolved."""
+
+    def __init__(
+        self, eq: Equation, solve: Solve, outer_ends: Callable[[], tuple[End | None, ...]], atoms: tuple[Reals, Reals]
+    ) -> None:
+        self.eq, self.ar, self.solve, self.outer_ends, self.atoms = eq, eq.ar, solve, outer_ends, atoms
+        self.levels = inner_levels(eq.tree, 0)
+        self.is_pending = np.ones(len(self.levels.above), dtype=bool)
+        self.gaps: list[Gap] = []
+
+    def run(self) -> bool:
+        if not self.is_pending.any():
+            return True
+        ar, ends, masses = self.ar, self.outer_ends(), self.ar.array([self.eq.rank, 0])
+        edges = [end.edge if end else Edge.open(ar, side) for end, side in zip(ends, (-1, 1), strict=True)]
+        outer = _Samples(masses, masses, 4 * ar.eps * masses, masses[::-1], 4 * ar.eps * masses[::-1], *[masses] * 3)
+        self.samples = _Samples.joined([outer[i : i + 1].at_edge(ar, edge) for i, edge in enumerate(edges)])
+        # An island of tiny mass has a level that rounding can't tell from its neighbour's. It is beside a hard end.
+        probes = [_beyond(ar, end) for end in ends if end and end.edge.kind != "soft"]
+        tried: set[tuple[str, str]] = set()
+        while True:
+            low, high = self.samples[:-1], self.samples[1:]
+            brackets = np.flatnonzero(self._may_hold_gap(low, high))
+            for start, stop in zip(low.position[brackets], high.position[brackets], strict=True):
+                if (key := (repr(start), repr(stop))) not in tried:
+                    tried.add(key)
+                    probes.append(self._cuts(start, stop))
+            if not sum(map(len, probes)):
+                return all(self._is_harmless(low[i], high[i]) for i in brackets)
+            if len(self.samples.position) > _MOST_SAMPLES:
+                raise PrecisionError("The support may have too many gaps to list. The density and cdf still work.")
+            probes = self._add(self.ar.settle(np.concatenate(probes)))
+
+    def _holds_level(self, low: _Samples, high: _Samples) -> Mask:
+        """For each bracket and level: whether it is between the bracket's, judged by the smaller of its two masses."""
+        levels, slack = self.levels, self.ar.two_to(-self.ar.bits * 3 // 4)
+        by_above = np.asarray(levels.above < levels.below, dtype=bool)
+        mass = np.where(by_above, levels.above, levels.below)
+        radius = levels.radius + slack * abs(mass)
+        least = np.where(by_above, (high.above - high.above_error)[:, None], (low.below - low.below_error)[:, None])
+        most = np.where(by_above, (low.above + low.above_error)[:, None], (high.below + high.below_error)[:, None])
+        return np.asarray((least <= mass + radius) & (mass - radius <= most), dtype=bool)
+
+    def _may_hold_gap(self, low: _Samples, high: _Samples) -> Mask:
+        height = np.minimum(self.ar.imag(low.v), self.ar.imag(high.v))
+        travel = abs(high.v - low.v) + (high.position - low.position) * (low.speed + high.speed)
+        is_smooth = np.asarray(travel < 3 * _SMOOTH * height, dtype=bool) & self.ar.isfinite(travel)
+        return (self._holds_level(low, high) & self.is_pending).any(axis=1) & ~is_smooth & ~low.starts_gap
+
+    def _cuts(self, start: Real, stop: Real) -> Reals:
+        ar, centre = self.ar, self.eq.log_mean
+        if ar.isfinite(start) and ar.isfinite(stop):
+            return start + (stop - start) * ar.array(_CUTS if stop - start > _resolution(ar, start) else [])
+        if not (ar.isfinite(start) or ar.isfinite(stop)):
+            return centre + ar.array(np.append(-_OUTWARDS, _OUTWARDS) * 1.07)  # and not at a round number
+        known, side = (start, 1) if ar.isfinite(start) else (stop, -1)
+        return known + side * (1.07 + abs(known - centre)) * ar.array(_OUTWARDS)
+
+    def _add(self, positions: Reals) -> list[Reals]:
+        """Solve at these points, and walk each new gap that one falls in. Returns the points to try next."""
+        ar, axis, probes = self.ar, self.solve(positions), []
+        new = _Samples.solved(positions, axis)
+        usable = axis.found & (axis.is_clear | ~axis.is_real) & ar.isfinite(new.above)
+        usable &= np.asarray(
+            (positions > self.samples.position[0]) & (positions < self.samples.position[-1]), dtype=bool
         )
+        parts = [self.samples, new[usable & ~axis.in_gap]]
+        for i in _clearest_first(axis, np.flatnonzero(usable & axis.in_gap)):
+            if not self._in_known_gap(positions[i : i + 1], 16)[0] and min(new.above[i], new.below[i]) > 0:
+                level, x = new[i : i + 1], axis.solution.x[:, i : i + 1]
+                low, high = (_end_of_gap(self.eq, self.solve, x, level, direction) for direction in (1, -1))
+                self.gaps.append((low, high))
+                self.is_pending &= ~self._holds_level(level, level)[0] | np.asarray(self.levels.radius != 0, dtype=bool)
+                parts += [level.at_edge(ar, low.edge, starts_gap=True), level.at_edge(ar, high.edge)]
+                probes += [_beyond(ar, end) for end in (low, high) if end.edge.kind != "soft"]
+        samples = _Samples.joined(parts)
+        samples = samples[~self._in_known_gap(samples.position, 0) | ~ar.isfinite(samples.speed)]
+        self.samples = samples[np.argsort(samples.position, kind="stable")]
+        return probes
 
-    def grid(self, eq: Equation) -> Values:
-        """Points around each distance at which the equation changes its behaviour."""
-        ar, offsets = eq.ar, {root: offset for root, (_, offset) in eq.breaks.items()}
-        if self.upper is None:
-            return ar.array(np.arange(math.floor(-float(ar.log(eq.spread))) - 4, 30, _STEP))
-        span = 1 if self.lower is None else offsets[self.lower] - offsets[self.upper]
-        centres = [0.0]
-        for end, sign in ((self.lower, 1), (self.upper, -1)):
-            others = [
-                abs(offset - offsets[end]) for offset in offsets.values() if end is not None and offset != offsets[end]
-            ]
-            centres += [sign * min(0.0, float(ar.log(min(others) / span)))] if others else []
-        marks = np.round(np.array(centres)[:, None] / _STEP + np.arange(-48, 49)) * _STEP
-        return ar.array(np.unique(marks))
+    def _in_known_gap(self, positions: Reals, errors: int) -> Mask:
+        inside = np.zeros(len(positions), dtype=bool)
+        for low, high in ((low.edge, high.edge) for low, high in self.gaps):
+            start, stop = low.log_position - errors * low.error, high.log_position + errors * high.error
+            inside |= np.asarray((start <= positions) & (positions <= stop), dtype=bool)
+        return inside
 
+    def _is_harmless(self, low: _Samples, high: _Samples) -> bool:
+        """Whether a bracket that can't be cut further is explained by an atom or an edge in it.
 
-@dataclass(frozen=True)
-class End:
-    """One end of a gap, between two values of t, or beyond the first if there is no second."""
-
-    rising: float  # dz/dm > 0 here
-    falling: float | None
-
-
-@dataclass(frozen=True)
-class Gap:
-    """A gap as it was found, in terms that hold at any precision."""
-
-    stretch: Stretch
-    bits: int  # of the arithmetic that found it, which had these laws
-    laws: tuple[Diagonal, ...]
-    branches: tuple[int, ...]
-    inside: float
-    ends: tuple[End, End]  # at the lower t, which is the higher λ, and at the higher t
-
-
-def real_logs(eq: Equation, m: Values, rest: Values, branches: Branches | None, y: Values) -> Logs:
-    ar = eq.ar
-    w, sums = branches.sums(y) if branches else (ar.zeros((0, len(m)), is_complex=True), None)
-    return eq.logs(ar.complex(ar.settle(m)), ar.complex(ar.settle(rest)), w, sums)
-
-
-def rise(eq: Equation, logs: Logs) -> Values:
-    """dz/dm, scaled into [-1, 1]."""
-    ar = eq.ar
-    return ar.settle(ar.real(logs.slope) / logs.slope_size * np.where(ar.real(logs.m * logs.rest) < 0, -1, 1))
-
-
-class _Search:
-    def __init__(self, eq: Equation, inner: bool = False) -> None:
-        self.eq, self.ar = eq, eq.ar
-        self.blocks = eq.laws.blocks if eq.laws else []
-        self.numbers = [[j for j in branch_numbers(own) if inner or not 0 < j < len(own)] for own in self.blocks]
-        self.counts = eq.counts[:, 0]
-
-    def stretches(self) -> Iterator[tuple[Stretch, Values]]:
-        """Each stretch, with the offset below which a root's factor is negative on it."""
-        roots, offsets = (list(self.eq.breaks), self.ar.array([offset for _, offset in self.eq.breaks.values()]))
-        order = [roots[i] for i in np.unique(offsets, return_index=True)[1]]
-        for upper, lower in pairwise([None, *order, None]):
-            yield Stretch(lower, upper), None if upper is None else self.eq.breaks[upper][1]
-
-    def options(self, bound: Values) -> tuple[list[list[int]], float]:
-        """Each law's branches that can meet a stretch, and how many of the w must then be negative."""
-        eq, laws = self.eq, list(zip(self.numbers, map(len, self.blocks), strict=True))
-        if bound is None:
-            return [[j for j in numbers if 0 <= j < lowest] for numbers, lowest in laws], 0
-        negatives = -eq.m_exponent - eq.turn_counts @ np.asarray(eq.root_offsets[:, 0] <= bound, dtype=bool)
-        past = np.asarray(eq.law_offsets[:, 0] <= bound, dtype=bool)  # whether A < -P(K ≠ 0)
-        return [
-            [j for j in numbers if 0 < j < lowest or j == (lowest if beyond else NEGATIVE)]
-            for (numbers, lowest), beyond in zip(laws, past, strict=True)
-        ], negatives
-
-    def sample(self, stretch: Stretch, numbers: tuple[int, ...], t: Values) -> tuple[Logs, Values]:
-        """The equation at each t, and for each law whether its branch gets there."""
-        eq = self.eq
-        m, rest = stretch.point(eq, t)
-        if eq.laws is None:
-            return real_logs(eq, m, rest, None, None), np.ones((0, len(t)), dtype=bool)
-        branches, values = Branches.chosen(eq.laws, numbers), eq.law_values(m, rest)
-        reached = branches.reaches(*values)
-        y = branches.invert(*values, known=~reached)
-        return real_logs(eq, m, rest, branches, np.where(reached, y, self.ar.number(0))), reached
-
-    def rises(self, stretch: Stretch, numbers: tuple[int, ...], t: Values) -> Values:
-        """The rise in float64, or NaN where a branch has ended."""
-        logs, reached = self.sample(stretch, numbers, t)
-        return np.where(reached.all(axis=0), self.ar.floats(rise(self.eq, logs)), np.nan)
-
-    def top(self) -> Gap | None:
-        """The gap above the support, found by walking up from m = 0."""
-        stretch, numbers = Stretch(sp.S.Zero, None), (0,) * len(self.numbers)
-        if any(0 not in own for own in self.numbers):
-            return None
-        grid = self.ar.floats(stretch.grid(self.eq))
-        width = 14 if self.eq.laws else 80
-        rises = self.rises(stretch, numbers, self.ar.array(grid[:width]))
-        if not rises[0] > 0:  # a thin tail ends the gap far below the scale of the moments
-            start = End(-math.inf, None)
-            return Gap(stretch, self.ar.bits, self.eq.diagonals, numbers, -math.inf, (start, start))
-        while np.all(rises > -float(nearness(self.ar))) and len(rises) < len(grid):
-            more = self.ar.array(grid[len(rises) :][: 2 * width])
-            rises = np.append(rises, self.rises(stretch, numbers, more))
-        return self.around(stretch, numbers, grid[: len(rises)], rises, 0)
-
-    def around(self, stretch: Stretch, numbers: tuple[int, ...], t: Values, rises: Values, peak: int) -> Gap:
-        ends, flat = [], float(nearness(self.ar))
-        for direction in (-1, 1):
-            last = i = peak
-            while 0 <= i + direction < len(t) and rises[i + direction] > -flat:
-                i += direction
-                last = i if rises[i] > flat else last
-            falls = 0 <= i + direction < len(t) and rises[i + direction] <= -flat
-            ends.append(End(float(t[last]), float(t[i + direction]) if falls else None))
-        return Gap(stretch, self.ar.bits, self.eq.diagonals, numbers, float(t[peak]), (ends[0], ends[1]))
-
-    def examine(self, stretch: Stretch, numbers: tuple[int, ...], t: Values, rises: Values) -> Gap | None:
-        """The gap on one choice of branches. There is at most one, since they fix its distribution function."""
-        flat = float(nearness(self.ar))
-        for _ in range(12):
-            heights = np.nan_to_num(rises, nan=-np.inf)
-            if heights.max() > flat:
-                return self.around(stretch, numbers, t, rises, int(heights.argmax()))
-            # A peak may still pass 0 between two points, or just before its branch ends.
-            left, middle, right = heights[:-2], heights[1:-1], heights[2:]
-            drop = np.minimum(middle - np.minimum(left, right), np.where(np.abs(t[1:-1]) < 12, 4 * _GRAZING, 0))
-            hopeful = np.flatnonzero((middle >= np.maximum(left, right)) & (middle < -16 * flat) & (-middle < drop))
-            if not hopeful.size:
-                return None
-            peak = 1 + hopeful[np.argmax(middle[hopeful] / drop[hopeful])]
-            finer = np.delete(np.linspace(t[peak - 1], t[peak + 1], 11), [0, 10])
-            t, order = np.unique(np.append(t, finer), return_index=True)
-            rises = np.append(rises, self.rises(stretch, numbers, self.ar.array(finer)))[order]
-        return None
-
-    def tabulate(
-        self, stretch: Stretch, options: list[list[int]], t: Values
-    ) -> tuple[Values, dict[tuple[int, int], Values]]:
-        """The slope along a stretch is a sum: the explicit factors' part, and one for each law on its branch.
-
-        Each part is a pair of rows, its value and its size, scaled so that their sums' ratio is the rise.
+        If it is not, it is a point where a gap is about to open, or one that is narrower than rounding.
         """
-        ar, eq, parts = self.ar, self.eq, {}
-        for k in range(max(map(len, options), default=1)):
-            numbers = tuple(own[min(k, len(own) - 1)] for own in options)
-            logs, reached = self.sample(stretch, numbers, t)
-            scale = np.where(ar.real(logs.m * logs.rest) < 0, -eq.rank, eq.rank) / abs(logs.rest)
-            terms = np.stack(
-                [ar.real(logs.w_slope) * eq.counts * scale, ar.real(logs.w_slope_size) * eq.counts * abs(scale)], axis=1
-            )
-            if k == 0:
-                explicit = eq.explicit_logs(logs.m, logs.rest)
-                base = np.stack([ar.real(explicit.slope) * scale, explicit.slope_size * abs(scale)])
-            parts.update(
-                {(row, j): np.where(reached[row], terms[row], ar.number(-np.inf)) for row, j in enumerate(numbers)}
-            )
-        return base, parts
-
-    def negative_counts(self, options: list[list[int]]) -> tuple[Values, Values]:
-        """From each law on, how many of the w must be negative, and how many may be."""
-        must = np.append(self.counts * [own == [NEGATIVE] for own in options], 0)
-        may = np.append(self.counts * [NEGATIVE in own for own in options], 0)
-        return np.cumsum(must[::-1])[::-1], np.cumsum(may[::-1])[::-1]
-
-    def along(self, stretch: Stretch, options: list[list[int]], negatives: float) -> Iterator[Gap]:
-        """Try each choice of branches whose half turns balance and whose slopes could add up to dz/dm > 0."""
-        ar, t = self.ar, stretch.grid(self.eq)
-        if stretch.upper is None:
-            t = np.append(t[0] - ar.array(np.arange(20, 0, -1.0)), t)
-        base, parts = self.tabulate(stretch, options, t)
-        slack = 2 * _GRAZING / (1 + np.abs(ar.floats(stretch.point(self.eq, t)[0])))
-        hopes = {key: np.nan_to_num(ar.floats(part[0]), nan=-np.inf) for key, part in parts.items()}
-        best = [np.max([hopes[row, j] for j in own], axis=0) for row, own in enumerate(options)]
-        ahead = np.cumsum([np.zeros(len(t)), *best[::-1]], axis=0)[::-1]
-        must, may = self.negative_counts(options)
-        stack: list[tuple[tuple[int, ...], float, Values]] = [((), negatives, ar.floats(base[0]) + slack)]
-        visited = 0
-        while stack:
-            chosen, left, hope = stack.pop()
-            row = len(chosen)
-            if not must[row] - 1e-9 <= left <= may[row] + 1e-9 or not np.any(hope + ahead[row] > 0):
-                continue
-            if row < len(options):
-                visited += len(options[row]) > 1
-                if visited > MAX_COMBINATIONS:
-                    raise PrecisionError("The support may have too many gaps to list. The density and cdf still work.")
-                stack += [
-                    ((*chosen, j), left - self.counts[row] * (j == NEGATIVE), hope + hopes[row, j])
-                    for j in options[row]
-                ]
-            elif stretch.upper is not None or any(chosen):  # the top gap is found apart
-                slope, size = base + sum(parts[key] for key in enumerate(chosen))
-                gap = self.examine(stretch, chosen, ar.floats(t), ar.floats(slope / size))
-                yield from [gap] if gap else []
-
-    def others(self) -> Iterator[Gap]:
-        for stretch, bound in self.stretches():
-            options, negatives = self.options(bound)
-            must, may = self.negative_counts(options)
-            only_top = bound is None and all(own == [0] for own in options)
-            if all(options) and not only_top and must[0] - 1e-9 <= negatives <= may[0] + 1e-9:
-                yield from self.along(stretch, options, negatives)
-
-
-@lru_cache(maxsize=64)
-def top_gap(ar: Arithmetic, product: Product) -> Gap | None:
-    """The gap that reaches to λ = ∞, if the support is bounded."""
-    return _Search(equation(ar, product)).top()
-
-
-@lru_cache(maxsize=64)
-def other_gaps(ar: Arithmetic, product: Product, inner: bool) -> tuple[Gap, ...]:
-    """The rest. Without ``inner``, only those in which no 1/w is inside a gap of its law; the lowest is one."""
-    return tuple(_Search(equation(ar, product), inner).others())
+        ar, (places, masses) = self.ar, self.atoms
+        width, slack = high.position - low.position, _resolution(ar, low.position)
+        inside = np.asarray((places >= low.position - slack) & (places <= high.position + slack), dtype=bool)
+        unexplained = abs(high.below - low.below - masses[inside].sum()) if inside.any() else high.below - low.below
+        if not (width < ar.two_to(-ar.bits // 3) and unexplained < ar.two_to(-ar.bits // 8) * self.eq.rank):
+            raise LostPrecision("a part of the support is narrower than rounding, or out of range")
+        return bool(inside.any()) or not ar.isfinite(low.speed + high.speed)

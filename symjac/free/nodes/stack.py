@@ -1,0 +1,144 @@
+"""The numerical side of a node: its unknowns, residuals and derivatives, in one arithmetic.
+
+A factor with no closed S-transform is a law of its own, with the moment generating function m_node. Its first unknown
+is its subordination function: the point w at which it has the same m as the product,
+
+    m_node(w) = m,      so that   S_node(m) = w (1 + m)/m.
+
+It may have further unknowns, with one equation each. All are non-zero, and Newton's method works on their logarithms.
+Here m is the node's own, which is the product's over the node's width. With c the mass away from 0, it comes with
+``rest`` = m + c, which keeps its digits as λ → 0, and derivatives are taken in log v, where v = m/(m + c).
+
+A `Stack` holds all the nodes of one kind, a row for each, so that 1,000 different layers cost one call. Arrays have a
+column for each point.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+
+from symjac.free.nodes.halfplane import upper
+from symjac.numerics.arithmetic import Arithmetic, Complexes, Floats, Indices, Mask, Reals
+from symjac.numerics.rows import Rows
+
+Label = tuple[Hashable, Hashable]  # an unknown's role in the tree, and the node that it belongs to
+
+
+@dataclass(frozen=True)
+class Linearised:
+    """The nodes' equations to first order: each log x must change by ``shift`` + ``slope`` × (the change in log v)."""
+
+    residual: Complexes  # a row for each unknown
+    shift: Complexes
+    slope: Complexes
+    slope_size: Reals  # a row for each node: the size of the terms that make up the slope of its w
+    noise: Reals  # the rounding error in its log w, in units of eps
+
+
+@dataclass(frozen=True)
+class Angles:
+    """Two mean angles over the λ ≠ 0 of a law at the point z, which add up to c (π - arg z).
+
+    For z > 0 they are π times the masses above and below 1/z. Each comes with the size of the terms that make it up.
+    """
+
+    above: Reals  # -E arg(1 - zλ)
+    above_size: Reals
+    below: Reals  # E arg(λ - 1/z)
+    below_size: Reals
+
+
+@dataclass(frozen=True)
+class Ranges(Rows):
+    """For real unknowns x: the open intervals ``lower`` < |x| < 1/``inverse_upper`` on which the equations stay real.
+
+    Both are NaN for an unknown that is in no such interval, as when 1/w is on the support of its law.
+    """
+
+    lower: Reals
+    inverse_upper: Reals
+    at_support: Mask  # whether a law's support begins at the finite ends
+
+
+@dataclass(frozen=True)
+class GapLevels:
+    """Where a law's distribution function may be flat: each gap has its masses within ``radius`` of one pair here."""
+
+    above: Reals
+    below: Reals  # apart from an atom at 0
+    radius: Reals
+
+
+class Stack(ABC):
+    """Nodes of one kind in one arithmetic. The first unknowns are their w, in order. Attributes are columns."""
+
+    ar: Arithmetic
+    labels: list[Label]  # one for each unknown, to carry a solution from one arithmetic to the next
+    integrals = 0  # how many laws are integrated by quadrature in each call: a measure of cost
+    is_direct = False  # whether the laws are known without an equation, so that `blocks` and `forward` serve
+
+    @property
+    def owners(self) -> Indices:
+        """The node that each unknown belongs to."""
+        return np.arange(len(self.labels))
+
+    @property
+    @abstractmethod
+    def log_mean(self) -> Reals:
+        """log m_1, roughly."""
+
+    @property
+    @abstractmethod
+    def spread(self) -> Reals:
+        """At least m_2/m_1², and such that every unknown is nearly proportional to m while |m| ≪ 1/spread."""
+
+    @abstractmethod
+    def start(self, m: Complexes, rest: Complexes) -> Complexes:
+        """A guess at the unknowns for a real m, on the branch through m = 0. It is NaN if that doesn't get there."""
+
+    @abstractmethod
+    def linearise(self, m: Complexes, rest: Complexes, x: Complexes) -> Linearised:
+        """The residuals at the unknowns x, and Newton's step. It chooses no branch, and so can run in balls."""
+
+    def confine(self, m: Complexes, rest: Complexes, x: Complexes) -> Complexes:
+        """The unknowns, reflected into the half-planes in which they are for Im z > 0. Only one solution is there."""
+        return upper(self.ar, x)
+
+    @abstractmethod
+    def angles(self, m: Complexes, rest: Complexes, x: Complexes) -> Angles:
+        """Each node's share of the distribution function, at a solution."""
+
+    @abstractmethod
+    def ranges(self, x: Reals) -> Ranges:
+        """The real branches that these unknowns are on. An unknown of 0 counts as positive."""
+
+    @property
+    @abstractmethod
+    def is_bounded(self) -> Mask:
+        """Whether the support is."""
+
+    @property
+    @abstractmethod
+    def has_bottom_gap(self) -> Mask:
+        """Whether the support keeps away from 0, but for an atom there."""
+
+    @property
+    @abstractmethod
+    def inner_levels(self) -> list[GapLevels]:
+        """For each node, the levels of its other gaps. It may list more than there are."""
+
+    @property
+    @abstractmethod
+    def origin_order(self) -> Floats:
+        """|w| grows at least like this power of 1/(m + c) as m → -c."""
+
+    @property
+    def blocks(self) -> list[Reals]:
+        """Each law's support away from an atom at 0, as intervals from the highest down."""
+        raise NotImplementedError
+
+    def forward(self, w: Complexes) -> tuple[Complexes, Complexes, Linearised]:
+        """m, m + c and the linearised equation at given w."""
+        raise NotImplementedError

@@ -1,0 +1,264 @@
+"""A law's atoms, edges and gaps in one arithmetic, and its values at and between them, where no solver can go.
+
+Positions are values of log λ. The atoms and the finite edges are its *marks*, and they cut the line into *regions*.
+Gaps are found in the shortest arithmetic that can hold them, and longer ones only refine their ends.
+"""
+
+import math
+from bisect import bisect_right
+from collections.abc import Callable
+from contextlib import suppress
+from fractions import Fraction
+from typing import TypeVar
+
+import numpy as np
+
+from symjac.errors import LostPrecision
+from symjac.free.solve.axis import OnAxis
+from symjac.free.solve.equation import Equation
+from symjac.free.solve.inverses import negative_axis
+from symjac.free.solve.real import nearness
+from symjac.free.solve.solver import Solver
+from symjac.free.support.edges import Edge, End, refined, top_end
+from symjac.free.support.gaps import Gap, GapSearch, bottom_end
+from symjac.numerics.arithmetic import Arithmetic, Real, Reals
+from symjac.numerics.caching import cached_property
+from symjac.numerics.precision import SHORTEST_MULTI, multi, preceding, require_accuracy
+
+Found = TypeVar("Found")
+
+_SAME_PLACE = 16  # two positions within this many errors are one
+_OFF_CENTRE = 0.4375  # where a region is sampled: its middle is often a special point, by symmetry
+
+
+class Support:
+    """``supports`` gives the same law's in other arithmetics, and ``solver`` a new solver for it."""
+
+    def __init__(
+        self,
+        ar: Arithmetic,
+        equation: Callable[[Arithmetic], Equation],
+        supports: Callable[[Arithmetic], "Support"],
+        solver: Callable[[], Solver],
+    ) -> None:
+        self.ar, self._equation, self._supports, self._solver = ar, equation, supports, solver
+        self.eq = equation(ar)
+        self.rank, self.zero_mass, self.is_atomic = self.eq.rank, self.eq.zero_mass, self.eq.product.is_atomic
+
+    @cached_property
+    def _atoms(self) -> tuple[Reals, Reals]:
+        ar, atoms = self.ar, self.eq.product.positive_atoms()
+        logs, masses = ar.settle(ar.log(ar.array([at for at, _ in atoms]))), ar.array([mass for _, mass in atoms])
+        if not np.all(masses > 0):
+            raise LostPrecision("an atom's mass underflows")
+        order = np.argsort(logs)
+        return logs[order], masses[order]
+
+    @property
+    def atom_logs(self) -> Reals:
+        return self._atoms[0]
+
+    @property
+    def atom_masses(self) -> Reals:
+        return self._atoms[1]
+
+    def _from_shorter(self, find: Callable[["Support"], Found | None]) -> Found | None:
+        """What a shorter arithmetic finds, if one can."""
+        shorter = [] if self.ar.is_float else [preceding(self.ar), multi(SHORTEST_MULTI)]
+        for ar in (ar for ar in shorter if ar.bits < self.ar.bits):
+            with ar.working(), suppress(LostPrecision):
+                if (found := find(self._supports(ar))) is not None:
+                    return found
+        return None
+
+    def _refined(self, rough: End | None) -> End | None:
+        with suppress(LostPrecision):
+            return rough and refined(self.eq, rough)
+        return None
+
+    @cached_property
+    def _top(self) -> End | None:
+        return self._refined(self._from_shorter(lambda other: other._top)) or top_end(self.eq)
+
+    @cached_property
+    def _bottom(self) -> End | None:
+        """None too if near ties leave it open whether there is a gap above 0. It is then narrower than rounding."""
+        if not self.eq.tree.has_bottom_gap[0, 0] or self.eq.tree.has_near_ties:
+            return None
+
+        def distance_to(rest: Reals) -> Reals:
+            return negative_axis(self._equation, self.ar, rest - self.rank, rest, exact=False).log_z
+
+        return self._refined(self._from_shorter(lambda other: other._bottom)) or bottom_end(
+            self.eq, self._solve, distance_to
+        )
+
+    @cached_property
+    def _inner(self) -> tuple[list[Gap], bool]:
+        """The other gaps, and whether it is certain that none is missing. One that is would be below rounding."""
+        rough = self._from_shorter(lambda other: other._inner[0] if other._inner[1] else None)
+        if rough is not None:
+            with suppress(LostPrecision):
+                return [(refined(self.eq, low), refined(self.eq, high)) for low, high in rough], True
+        search = GapSearch(self.eq, self._solve, lambda: (self._bottom, self._top), self._atoms)
+        is_certain = (search.run() and not self.eq.tree.is_flushed) or not self.ar.is_float
+        return sorted(search.gaps, key=lambda gap: gap[0].edge.log_position), is_certain
+
+    @cached_property
+    def _scaled_blocks(self) -> list[tuple[Edge, Edge]] | None:
+        """For one leaf times a number: the leaf's own support, scaled."""
+        ar, stack = self.ar, self.eq.only_factor
+        if stack is None or not stack.is_direct:
+            return None
+
+        def edge(end: Real) -> Edge:
+            if end == 0 or not ar.isfinite(end):
+                return Edge.open(ar, 1 if end > 0 else -1)
+            position = ar.settle(ar.log(end) + self.eq.tree.log_scale[0, 0])
+            return Edge(
+                position, nearness(ar) + ar.eps * (abs(position) + self.eq.tree.log_scale_size[0, 0]), "boundary"
+            )
+
+        return [(edge(low), edge(high)) for low, high in stack.blocks[0][::-1]]
+
+    def outer_edge(self, side: int) -> Edge:
+        """The end of the gap below (-1) or above (1) the whole support, apart from 0 as an atom."""
+        if self._scaled_blocks:
+            return self._scaled_blocks[0][0] if side < 0 else self._scaled_blocks[-1][1]
+        end = self._top if side > 0 else self._bottom
+        return end.edge if end else Edge.open(self.ar, side)
+
+    def intervals(self, *, strict: bool = False) -> list[tuple[Edge, Edge]]:
+        """The edges of each interval on which there is a density, ascending.
+
+        Unless ``strict``, a gap that is narrower than rounding may be left out.
+        """
+        if self.is_atomic:
+            return []
+        if strict and not self._scaled_blocks and (self.eq.tree.has_near_ties or not self._inner[1]):
+            raise LostPrecision("whether there is a gap depends on numbers that differ by less than rounding")
+        return self._intervals
+
+    @cached_property
+    def _intervals(self) -> list[tuple[Edge, Edge]]:
+        if (blocks := self._scaled_blocks) is None:
+            edges = [self.outer_edge(-1), *(end.edge for gap in self._inner[0] for end in gap), self.outer_edge(1)]
+            blocks = list(zip(edges[::2], edges[1::2], strict=True))
+        intervals = [(low, high) for low, high in blocks if not self._is_lone_atom(low, high)]
+        if not intervals or any(high.log_position <= low.log_position for low, high in intervals):
+            raise LostPrecision("a part of the support is narrower than rounding")
+        return intervals
+
+    def _is_lone_atom(self, low: Edge, high: Edge) -> bool:
+        slack = _SAME_PLACE * (low.error + high.error)
+        return any(abs(low.log_position - at) < slack and abs(high.log_position - at) < slack for at in self.atom_logs)
+
+    def _atom_edge(self, position: Real) -> Edge:
+        return Edge(position, 4 * self.ar.eps * (1 + abs(position)), "atom")
+
+    def extreme(self, side: int) -> Edge:
+        """The lowest (-1) or highest (1) point of the support, apart from 0 as an atom."""
+        atoms = [Edge(at, self.ar.eps * abs(at), "atom") for at in self.atom_logs[::-side][:1]]
+        if self.is_atomic:
+            return atoms[0]
+        edge = self.outer_edge(side)
+        if atoms and side * (atoms[0].log_position - edge.log_position) > -_SAME_PLACE * edge.error:
+            return atoms[0]
+        return edge
+
+    @cached_property
+    def marks(self) -> list[Edge]:
+        """Every atom and finite edge, ascending."""
+        finite = [edge for pair in self.intervals() for edge in pair if edge.kind != "open"]
+        apart = [e for e in finite if all(abs(e.log_position - at) > _SAME_PLACE * e.error for at in self.atom_logs)]
+        return sorted([*map(self._atom_edge, self.atom_logs), *apart], key=lambda mark: mark.log_position)
+
+    @cached_property
+    def positions(self) -> list[Real]:
+        return [mark.log_position for mark in self.marks]
+
+    def region(self, position: Real) -> int:
+        """Region i lies between marks i - 1 and i."""
+        return bisect_right(self.positions, position)
+
+    def _inside(self, region: int) -> Real:
+        """A point of a region."""
+        if not self.positions:
+            return self.ar.number(0)
+        if region in (0, len(self.positions)):
+            return self.positions[0] - 1 if region == 0 else self.positions[-1] + 1
+        return self.ar.settle(self.positions[region - 1] * _OFF_CENTRE + self.positions[region] * (1 - _OFF_CENTRE))
+
+    def is_gap(self, region: int) -> bool:
+        point = self._inside(region)
+        return not any(low.log_position < point < high.log_position for low, high in self.intervals())
+
+    def _solve(self, positions: Reals) -> OnAxis:
+        return self._solver().on_axis(self.ar, positions, np.arange(len(positions)))
+
+    def _solved(self, positions: list[Real]) -> OnAxis:
+        axis = self._solve(self.ar.array(positions))
+        if not axis.found.all():
+            raise LostPrecision("the solver did not converge beside an edge")
+        return axis
+
+    def _tails_at(self, position: Real) -> tuple[Real, Real]:
+        below, above = self._solved([position]).tails()
+        for tail in (below, above):
+            require_accuracy(self.ar, tail.error, tail.value, "a gap's level is lost in rounding")
+        return below.value[0], above.value[0]
+
+    def gap_tails(self, region: int) -> tuple[Real, Real]:
+        """P(0 < λ' ≤ λ) and P(λ' > λ) throughout a gap."""
+        zero = self.ar.number(0)
+        if region in (0, len(self.marks)):
+            return (zero, self.rank) if region == 0 else (self.rank, zero)
+        return self._tails_at(self._inside(region))
+
+    def mass_at(self, mark: int) -> Real:
+        here = np.asarray(self.atom_logs == self.positions[mark], dtype=bool)
+        return self.atom_masses[here].sum() + self.ar.number(0)
+
+    def mark_tails(self, mark: int) -> tuple[Real, Real]:
+        """The same at a mark, with its own atom counted below."""
+        if self.is_gap(mark + 1):
+            return self.gap_tails(mark + 1)
+        if self.is_gap(mark):
+            lower, upper = self.gap_tails(mark)
+            return lower + self.mass_at(mark), upper - self.mass_at(mark)
+        if self.ar.is_float:
+            raise LostPrecision("an atom lies inside the density")
+        return self._tails_at(self.positions[mark] + self.ar.two_to(-self.ar.bits * 3 // 5))
+
+    def mark_density(self, mark: int) -> Real:
+        """The limit of the density of log λ at a mark, from the side that has one."""
+        sides = [side for side, region in ((-1, mark), (1, mark + 1)) if not self.is_gap(region)]
+        if not sides or self.marks[mark].kind == "soft":
+            return self.ar.number(0)
+        steps = (self.ar.two_to(-self.ar.bits * k // 10) for k in (3, 6))
+        return self._limit([self.positions[mark] + sides[0] * step for step in steps], Fraction(0))
+
+    def origin_density(self, power: Fraction) -> Real:
+        """The limit of the density of λ^power as λ → 0, where the mass below λ is at least λ^(1/order)."""
+        ar, tree = self.ar, self.eq.tree
+        if self.is_atomic or self.extreme(-1).kind != "open":
+            return ar.number(0)
+        if tree.is_flushed or tree.has_bottom_gap[0, 0]:
+            raise LostPrecision("the density at 0 depends on ranks that differ by less than rounding")
+        order = float(tree.origin_order[0, 0])
+        if order * power > 1:
+            return ar.number(math.inf)
+        widest = max([1.0, *(float(ar.number(law.scale)) for law in self.eq.product.laws)])
+        depth = ar.bits * math.log(2) * max(order, 1) * widest  # in log λ, at which corrections are below rounding
+        return self._limit([self.eq.log_mean - depth * share for share in (0.6, 1.2)], power)
+
+    def _limit(self, positions: list[Real], power: Fraction) -> Real:
+        """The limit of the density of λ^power, or of log λ, from a far and a near point: 0, finite or infinite."""
+        ar = self.ar
+        if ar.is_float:
+            raise LostPrecision("a limit needs more than float64")
+        density = self._solved(positions).density().value
+        far, near = density / (ar.exp(ar.array(positions) * ar.number(power)) * ar.number(power)) if power else density
+        if abs(near - far) <= near * ar.two_to(-ar.bits // 8):
+            return near
+        return ar.number(math.inf if near > far else 0)
