@@ -53,8 +53,6 @@ class Gram:
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Gram, (self.points, self.network, self.digits)
 
-    recursion = property(lambda self: self.network)  # FORWARD
-
     @property
     def formula(self) -> Formula:
         return self.network.formula

@@ -8,7 +8,7 @@ import sympy as sp
 
 from symjac import limits
 from symjac.api.criticality import locate
-from symjac.api.specification import at_variance, specify
+from symjac.api.specification import at_variance, read_runs, specify
 from symjac.api.spectra import Law
 from symjac.boundary import public
 from symjac.errors import InputError
@@ -80,8 +80,14 @@ class Network:
 
     @classmethod
     def _at(cls, point: Critical, depth: Any, weights: Any, widths: Any = None, input_var: Any = 1) -> Self:
-        network = cls(point.formula, depth, point.weight_var, point.bias_var, 1, weights, widths)
-        object.__setattr__(network, "model", at_variance(network.model.runs, point.q, input_var))
+        runs = read_runs(point.formula, depth, point.weight_var, point.bias_var, weights, widths)
+        return cls.of_model(at_variance(runs, point.q, input_var))
+
+    @classmethod
+    def of_model(cls, model: Model) -> Self:
+        """The network with this tree of layers."""
+        network = object.__new__(cls)
+        object.__setattr__(network, "model", model)
         return network
 
     architecture = property(lambda self: self.model)  # FORWARD

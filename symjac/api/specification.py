@@ -34,7 +34,7 @@ def _column(values: Any, name: str, length: sp.Expr, convert: Callable[[Any], An
     return [convert(value) for value in values]
 
 
-def _runs(activation: Any, depth: Any, weight_var: Any, bias_var: Any, weights: Any, widths: Any) -> Runs:
+def read_runs(activation: Any, depth: Any, weight_var: Any, bias_var: Any, weights: Any, widths: Any) -> Runs:
     if depth is None:
         lengths = [len(v) for v in (activation, weight_var, bias_var, weights) if is_sequence(v)]
         depth = lengths[0] if lengths else len(widths) - 1 if is_sequence(widths) else 1
@@ -62,7 +62,7 @@ def _runs(activation: Any, depth: Any, weight_var: Any, bias_var: Any, weights: 
 def specify(
     activation: Any, depth: Any, weight_var: Any, bias_var: Any, input_var: Any, weights: Any, widths: Any
 ) -> Model:
-    runs = _runs(activation, depth, weight_var, bias_var, weights, widths)
+    runs = read_runs(activation, depth, weight_var, bias_var, weights, widths)
     first = runs[0][0]
     if not (isinstance(input_var, str) and input_var.replace("-", "_") == "fixed_point"):
         return Model.of_runs(runs, variance(input_var, "input_var", zero_ok=True, symbols=True))

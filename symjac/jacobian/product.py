@@ -22,7 +22,3 @@ class JacobianProduct:
     def factors(self, ar: Arithmetic | None = None) -> Factors:
         model = self.model
         return counted(model.tree.factors(Site(Signals(model, ar), 0, model.input_width, model.output_width)))
-
-
-def layer_factors(model: Model, variance: object) -> Factors:  # FORWARD
-    return JacobianProduct(model).factors()

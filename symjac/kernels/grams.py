@@ -68,5 +68,7 @@ class Entries:
         """The whole matrix, with its diagonal."""
         everyone = range(len(points))
         matrices = FloatMatrices(1, points, everyone, everyone, exactly=True)
-        diagonals = np.full((1, len(points)), self.state().variance)
-        return matrices.filled(self._smooth_part, diagonals, None, self._slack)[0]
+        diagonal = self.state().variance
+        matrix = matrices.filled(self._smooth_part, np.ones((1, len(points))), None, self._slack)[0]
+        matrix *= diagonal  # and not by its root twice, so that repeated points give exactly the diagonal
+        return matrix

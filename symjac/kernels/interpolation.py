@@ -113,6 +113,7 @@ class Interpolant:
         slack: float = 1,
         overhead: int = _FLOAT_PASS,
     ) -> None:
+        ar.require_estimates("An interpolated entry")
         self.ar, self.function, self.slack = ar, function, slack
         self.cells: list[_Cell] = []
         self._weight, self._overhead = count / max(1, sample.shape[1]), overhead * ar.is_float
@@ -163,7 +164,8 @@ class Interpolant:
         centre, radius = math.exp(box[0].mean()), math.tanh(widths[0] / 4)
         # Coefficients fall at the rate of the largest ellipse about the box in which the function is analytic.
         rates = np.append(np.arccosh(1 / np.float64(radius)), np.arcsinh(2 * _LEVEL_STRIP / widths[1:]))
-        wanted, first = (-math.log(TOLERANCE), _FIRST_ORDER) if ar.is_float else (ar.bits * math.log(2), ar.bits // 2)
+        # A longer arithmetic goes down to its noise, which shows only in a further third of the coefficients.
+        wanted, first = (-math.log(TOLERANCE), _FIRST_ORDER) if ar.is_float else (ar.bits, ar.bits * 3 // 5)
         orders = np.clip(np.ceil(wanted / rates) + 2, 4, [first, *[_FIRST_LEVEL_ORDER] * (len(box) - 1)]).astype(int)
         if count < 2 * orders[widths > 0].prod() + self._overhead:
             return None
@@ -206,7 +208,7 @@ class Interpolant:
 
     def on_block(self, outputs: int, cotangents: Floats, *levels: Floats) -> tuple[Floats, Mask]:
         """The same for a block of a matrix, given the levels of its rows and columns. NaN marks unwanted entries."""
-        result, left = np.zeros((outputs, *cotangents.shape)), cotangents >= 0
+        result, left = np.empty((outputs, *cotangents.shape)), cotangents >= 0
         if not levels:
             return result, left & self.at(result.reshape(outputs, -1), cotangents.ravel()).reshape(left.shape)
         for cell in self.cells:

@@ -57,9 +57,10 @@ class FloatMatrices:
             values, left = interpolant.on_block(len(diagonals), cotangents, *sides)
             if levels is None and (orthogonal := ~left & (cotangents == 1)).any():  # an exact 0 stays exact
                 values[:, orthogonal] = at_right_angles()
+            values *= scales[:, rows, None]
+            values *= scales[:, None, columns]
             if is_diagonal:
-                values = np.triu(values, 1) + np.triu(values, 1).mT
-            values *= scales[:, rows, None] * scales[:, None, columns]
+                values = np.where(cotangents >= 0, values, values.mT)
             self._write(rows, columns, values)
             if left.any():
                 i, j = np.nonzero(left)
@@ -100,10 +101,11 @@ class FloatMatrices:
 
     def _write(self, rows: Indices, columns: Indices, values: Floats) -> None:
         """Single entries or a block, and their mirror images."""
-        place: tuple[Indices | slice, ...] = rows, columns - self.columns.start
+        sides = rows, columns - self.columns.start
+        place: tuple[Indices | slice, ...] = sides
         if values.ndim == 3:
-            in_order = all(np.all(np.diff(side) == 1) for side in place)
-            place = tuple(slice(side[0], side[-1] + 1) for side in place) if in_order else np.ix_(*place)
+            in_order = all(np.all(np.diff(side) == 1) for side in sides)
+            place = tuple(slice(side[0], side[-1] + 1) for side in sides) if in_order else np.ix_(*sides)
         self.result[:, *place] = values
         if self.is_square:
             self.result.mT[:, *place] = values

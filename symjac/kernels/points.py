@@ -135,8 +135,8 @@ class Points:
         areas, dots = list(map(_expanded, squares - dots * dots)), ar.array(list(map(_expanded, dots)))
         to_unit = reciprocal(ar.sqrt(ar.array(squares)))
         rho = dots * to_unit
-        distance = np.where(squares == 0, ar.number(1), ar.array(areas) * to_unit * to_unit / (1 + abs(rho)))
-        return Correlation.near_end(rho, distance)
+        distance = ar.array(areas) * to_unit * to_unit / (1 + abs(rho))
+        return Correlation.near_end(rho, np.where((rho > 0) | (rho < 0), distance, 1 - abs(rho)))
 
     def cotangents(self, rows: Indices, columns: Indices, *, upper: bool, exactly: bool) -> Floats:
         """cot(θ/2) for the angles θ between these rows and columns. With ``upper``, NaN on and below the diagonal.
@@ -146,9 +146,10 @@ class Points:
         rho = self.directions[rows] @ self.directions[columns].T
         if upper:
             rho[np.tri(len(rows), dtype=bool)] = np.nan
-        result = np.sqrt((1 + rho) / (1 - rho))
-        if (close := np.abs(rho) > 1 - CHORD_GAP).any():
-            pairs = np.array(np.nonzero(close))
+        result = 1 + rho
+        np.sqrt(np.divide(result, 1 - rho, out=result), out=result)
+        if max(np.fmax.reduce(rho, axis=None), -np.fmin.reduce(rho, axis=None)) > 1 - CHORD_GAP:
+            pairs = np.array(np.nonzero(np.abs(rho) > 1 - CHORD_GAP))
             for i, j in np.array_split(pairs, 1 + pairs.shape[1] * self.table.shape[1] // _MOST_CHORD_CELLS, axis=1):
                 result[i, j] = self._close(rows[i], columns[j], np.sign(rho[i, j]), exactly)
         return result

@@ -5,7 +5,8 @@ import math
 import sympy as sp
 
 from symjac.formulas.pieces import Piece, one_sided
-from symjac.gaussian.single.integrands import parity, power_integrand
+from symjac.formulas.shape import parity
+from symjac.gaussian.single.integrands import power_integrand
 from symjac.kernels.points import Points
 from symjac.model.gram_network import GramNetwork
 from symjac.symbols import x

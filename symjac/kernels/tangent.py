@@ -42,7 +42,7 @@ def diagonals(ar: Arithmetic, tree: Layer, squares: Reals) -> Reals:
 def entries(ar: Arithmetic, tree: Layer, squares: Reals, pairs: tuple[Indices, Indices], inputs: Correlation) -> Reals:
     """The `diagonals`, followed by the entries over √(K_ii K_jj) for these pairs of points, with these cosines."""
     found = _outputs(ar, tree, squares, pairs, inputs)
-    return np.array([np.append(diagonal, ar.settle(correlation.rho)) for diagonal, correlation in found])
+    return np.array([np.append(kernel.diagonal, ar.settle(kernel.rho)) for kernel in found])
 
 
 def _float_diagonals(tree: Layer, squares: Floats) -> Floats:
@@ -66,7 +66,8 @@ def float_kernels(tree: Layer, points: Points, rows: range, columns: range) -> F
 
     def correlations(cotangents: Floats, *levels: Floats) -> tuple[Floats, float]:
         distinct, index = np.unique(np.concatenate(levels), return_inverse=True)
-        found = entries(FLOAT, tree, np.exp(distinct), tuple(index.reshape(2, -1)), at_cotangent(FLOAT, cotangents))
+        left, right = index.reshape(2, -1)
+        found = entries(FLOAT, tree, np.exp(distinct), (left, right), at_cotangent(FLOAT, cotangents))
         return found[:, len(distinct) :], TOLERANCE
 
     matrices = FloatMatrices(2, points, rows, columns, exactly=len(rows) * len(columns) <= _MOST_EXACT_ANGLES)

@@ -60,10 +60,6 @@ class GramNetwork:
     c_res: sp.Expr | None
     c_sigma: sp.Expr | None
 
-    @property
-    def ends_in_skip(self) -> bool:
-        return self.c_res is not None and self.depth > 1
-
     @cached_property
     def blocks(self) -> tuple[Layer, ...]:
         """The H layers of the tree."""
@@ -105,7 +101,8 @@ class GramNetwork:
         for block in self.blocks[:-1]:
             signal = block.propagate(signal)
             yield signal
-        gain = ar.number((self.c_res / self.depth) ** 2) if self.ends_in_skip else self.gain(ar, expectations)
+        last = self.blocks[-1]
+        gain = ar.number(last.scale**2) if isinstance(last, Residual) else self.gain(ar, expectations)
         tangent = signal.kernel.times(setting.dual(self.formula, signal.kernel, slope=True))
         yield Signal(setting, tangent.scaled(gain), ar.number(0))
 

@@ -45,7 +45,7 @@ class Linear(Layer):
         rows, deviation = len(x) if self.width is None else source.units(self.width), np.sqrt(float(self.weight_var))
         if x.ndim > 1 and self.weights == GAUSSIAN:
             # W x = (W Q) R, and W Q is again Gaussian, so a matrix with a column for each unit is never needed.
-            x, deviation = np.linalg.qr(x, mode="r"), deviation * np.sqrt(min(x.shape) / len(x))
+            x, deviation = np.asarray(np.linalg.qr(x, mode="r")), deviation * np.sqrt(min(x.shape) / len(x))
         weights = WEIGHTS[self.weights].draw(source.rng, rows, len(x)) * deviation
         y = weights @ x
         if x.ndim == 1 or self.bias_var != 0:

@@ -176,8 +176,6 @@ class Model:
         for dense, count in self.require_shallow().runs:
             yield from repeat(dense, int(count))
 
-    layers = dense_layers  # FORWARD
-
     @property
     def first_variance(self) -> sp.Expr:
         """q^1 of a plain network, equation (2.2)."""

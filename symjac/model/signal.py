@@ -15,14 +15,14 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import sympy as sp
 
 from symjac.formulas.formula import Formula
 from symjac.gaussian.dual.correlation import Correlation, reciprocal
-from symjac.numerics.arithmetic import SMALLEST_FLOAT, Arithmetic, Indices, Numeric
+from symjac.numerics.arithmetic import SMALLEST_FLOAT, Arithmetic, Indices
 
 # Gaussian expectations of one activation. A signal calls only those that its parts need:
 #   second_moment(q, slope)                    E φ², or E φ'²
@@ -31,8 +31,10 @@ from symjac.numerics.arithmetic import SMALLEST_FLOAT, Arithmetic, Indices, Nume
 #   correlate(q, correlation, slope)           E φ(u) φ(v)/E φ², or the same for φ', at one variance
 #   between(q, left, right, correlation, slope)    the same at the variances q[left] and q[right]
 Expectations = Any
+Moment = Any  # one number of an arithmetic, an array with one for each input, or a SymPy expression
 
 ROUNDING = 2.0  # units of eps by which one Gaussian expectation is typically off
+SHARED = Correlation.of(cast(Moment, 1))  # the correlation of a term that all inputs have in common
 
 
 class Symbolic:
@@ -50,10 +52,15 @@ class Symbolic:
 class Kernel(NamedTuple):
     """A kernel's diagonal and, for the pairs that are followed, its entries over √(K_ii K_jj)."""
 
-    diagonal: Numeric
+    diagonal: Moment
     correlation: Correlation | None = None
 
-    def scaled(self, factor: Numeric) -> "Kernel":
+    @property
+    def rho(self) -> Moment:
+        assert self.correlation is not None
+        return self.correlation.rho
+
+    def scaled(self, factor: Moment) -> "Kernel":
         return Kernel(self.diagonal * factor, self.correlation)
 
     def times(self, other: "Kernel") -> "Kernel":
@@ -86,7 +93,7 @@ class Setting:
             correlation = means.correlate(q, correlation, slope)
         return Kernel(means.second_moment(q, slope), correlation)
 
-    def add(self, first: Kernel, second: Kernel, means: tuple[Numeric, Numeric] | None = None) -> Kernel:
+    def add(self, first: Kernel, second: Kernel, means: tuple[Moment, Moment] | None = None) -> Kernel:
         """K + K' + μ μ'ᵀ + μ' μᵀ. The gaps 1 ∓ ρ are found as sums of their own, so that a small one is accurate."""
         cross = 0 if means is None else 2 * means[0] * means[1]
         total = self.ar.settle(first.diagonal + second.diagonal + cross)
@@ -122,12 +129,12 @@ class Signal:
 
     setting: Setting
     kernel: Kernel
-    mean: Numeric | None = None
+    mean: Moment | None = None
     tangent: Kernel | None = None
     drift: float | None = None
 
     @property
-    def variance(self) -> Numeric:
+    def variance(self) -> Moment:
         """K_ii: the mean square of the units, which is their variance after a `Linear` layer."""
         return self.kernel.diagonal
 
@@ -137,11 +144,11 @@ class Signal:
         return self.kernel.correlation
 
     @property
-    def entries(self) -> Numeric:
+    def entries(self) -> Moment:
         """K_ij, where all inputs share one variance."""
-        return self.variance * self.correlation.rho
+        return self.variance * self.kernel.rho
 
-    def _in_range(self, before: Numeric) -> "Signal":
+    def _in_range(self, before: Moment) -> "Signal":
         """Hand over to a longer arithmetic before float64 overflows, or rounds a variance to 0."""
         if isinstance(ar := self.setting.ar, Arithmetic) and ar.is_float:
             ar.require_range(self.variance + (before == 0), "a variance")
@@ -149,11 +156,11 @@ class Signal:
                 ar.require_range(self.tangent.diagonal + 1, "the tangent kernel")
         return self
 
-    def _share(self, total: Numeric) -> float:
+    def _share(self, total: Moment) -> float:
         """The part of a variance's drift that comes from this signal."""
         return float(self.variance / total) * self.drift if self.drift and total != 0 else 0.0
 
-    def scaled(self, factor: Numeric, square: Numeric | None = None) -> "Signal":
+    def scaled(self, factor: Moment, square: Moment | None = None) -> "Signal":
         """c x, for one number c or one for each input. Give its ``square`` if that is known more exactly."""
         square = factor * factor if square is None else square
         mean, tangent = None if self.mean is None else self.mean * factor, self.tangent and self.tangent.scaled(square)
@@ -172,7 +179,7 @@ class Signal:
         kernel = weighted = Kernel(setting.ar.settle(gain * self.variance), self.kernel.correlation)
         drift = self.drift
         if bias_var != 0:
-            kernel = setting.add(weighted, Kernel(setting.number(bias_var), Correlation(1, 0, 2)))
+            kernel = setting.add(weighted, Kernel(setting.number(bias_var), SHARED))
             drift = drift and drift * float(weighted.diagonal / kernel.diagonal)
         tangent = self.tangent and setting.add(kernel, self.tangent.scaled(gain))
         mean = None if self.mean is None else 0 * self.mean

@@ -8,22 +8,18 @@ import sympy as sp
 from symjac.errors import InputError
 from symjac.formulas.formula import Formula
 from symjac.gaussian.means import power_mean
-from symjac.numerics.arithmetic import Arithmetic, Values
-from symjac.propagation.fixed_points import (
-    BiasCurve,
-    CriticalBiasVar,
-    CriticalWeightVar,
-    VarianceCurve,
-    positive_roots,
-    scan,
-    slope_moment_at_zero,
-)
+from symjac.numerics.arithmetic import Arithmetic, Numeric
+from symjac.propagation.crossings import VarianceCurve, crossings, scan
+from symjac.propagation.fixed_points import BiasCurve, CriticalBiasVar, CriticalWeightVar, slope_moment_at_zero
 from symjac.propagation.traces import homogeneous_gain
 from symjac.symbolic.computed import Computed, PositiveComputed
+from symjac.symbolic.constants import compare, sign
 
 
 @dataclass(frozen=True)
 class Critical:
+    """σw², σb² and q*, exactly."""
+
     formula: Formula
     weight_var: sp.Expr
     bias_var: sp.Expr
@@ -41,9 +37,9 @@ def with_bias(formula: Formula, bias_var: sp.Expr) -> tuple[Critical, ...]:
     """Every critical point with this σb², by rising q."""
     if formula.is_homogeneous:
         return (Critical(formula, 1 / homogeneous_gain(formula), bias_var, None),) if bias_var == 0 else ()
-    roots = positive_roots(BiasCurve(formula.require_numeric(), None), bias_var)
+    roots = crossings(BiasCurve(formula.require_numeric(), None), bias_var)
     points = [Critical(formula, _weight_var(formula, q), bias_var, q) for q in roots]
-    if bias_var == 0 and (slope := slope_moment_at_zero(formula)):
+    if bias_var == 0 and (slope := slope_moment_at_zero(formula)) not in (None, 0, sp.oo):
         points.insert(0, Critical(formula, 1 / slope, bias_var, sp.S.Zero))
     return tuple(points)
 
@@ -53,11 +49,11 @@ def with_variance(formula: Formula, q: sp.Expr) -> Critical:
     if formula.is_homogeneous:
         return Critical(formula, 1 / homogeneous_gain(formula), sp.S.Zero, q)
     if q == 0:
-        if slope := slope_moment_at_zero(formula.require_numeric()):
+        if (slope := slope_moment_at_zero(formula.require_numeric())) not in (None, 0, sp.oo):
             return Critical(formula, 1 / slope, sp.S.Zero, q)
         raise InputError(f"q = 0 is no critical point of {formula.label}: that needs φ(0) = 0 and a slope there.")
     bias_var = Computed(CriticalBiasVar(formula.require_numeric(), q))
-    if bias_var.evalf(15) < 0:
+    if sign(bias_var) < 0:
         raise InputError(
             f"{formula.label} has no critical point at q = {q}: it would need the negative "
             f"bias_var = {float(bias_var):.6g}. Try another q."
@@ -69,7 +65,7 @@ def with_variance(formula: Formula, q: sp.Expr) -> Critical:
 class SlopeSpread(VarianceCurve):
     """μ_2/μ_1² - 1: what each critical orthogonal layer adds to the variance of the spectrum."""
 
-    def __call__(self, ar: Arithmetic, q: Values) -> tuple[Values, Values]:
+    def __call__(self, ar: Arithmetic, q: Numeric) -> tuple[Numeric, Numeric]:
         (first, first_change), (second, second_change) = (
             power_mean(ar, self.formula, q, 0, power, log_derivative=True) for power in (2, 4)
         )
@@ -83,14 +79,14 @@ def isometric(formula: Formula, depth: int, spectrum_var: sp.Expr) -> Critical:
     if formula.has_fixed_slope_law:
         fourth = (formula.pieces[0].slope ** 4 + formula.pieces[-1].slope ** 4) / 2
         spread = fourth / homogeneous_gain(formula) ** 2 - 1
-        if spread == level:
+        if compare(spread, level) == 0:
             return only(formula, sp.S.Zero)
         raise InputError(
             f"{wanted} spectrum_var = {spectrum_var}: the law of its slopes doesn't depend on q, "
             f"so the variance is always {float(depth * spread):.10g}."
         )
     points, reasons = [], []
-    for q in positive_roots(SlopeSpread(formula), level):
+    for q in crossings(SlopeSpread(formula), level):
         try:
             points.append(with_variance(formula, q))
         except InputError:

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
-from numpy.typing import ArrayLike
 
 from symjac import limits
 from symjac.errors import LostPrecision
@@ -22,7 +21,7 @@ from symjac.model.layer import Layer
 from symjac.model.leaves import Elementwise, Linear
 from symjac.model.network import Model
 from symjac.model.signal import ROUNDING, Kernel, Setting, Signal, Symbolic
-from symjac.numerics.arithmetic import Arithmetic, Indices, Real
+from symjac.numerics.arithmetic import Arithmetic, Indices, Numeric, Real
 from symjac.numerics.float64 import FLOAT
 from symjac.numerics.precision import climb
 from symjac.propagation.limiting_slopes import slopes_have_settled
@@ -46,7 +45,7 @@ class Trace:
     means: tuple[Real | None, ...]
     last_valid: float  # past this position only the laws of the slopes repeat, and not the signal
 
-    def rows(self, positions: ArrayLike) -> Indices:
+    def rows(self, positions: Indices | int) -> Indices:
         """The row that holds each position's signal."""
         while True:
             rows = np.searchsorted(self.positions, positions, side="right") - 1
@@ -72,7 +71,8 @@ class _Walk:
     def trace(self, model: Model, signal: Signal) -> Trace:
         self.through(model.tree, self.record(signal, 0), 0)
         periods = np.array([self.periods.get(position, 1) for position in self.signals])
-        return Trace(np.array(list(self.signals)), periods, *zip(*self.signals.values(), strict=True), self.last_valid)
+        variances, means = zip(*self.signals.values(), strict=True)
+        return Trace(np.array(list(self.signals)), periods, variances, means, self.last_valid)
 
     def record(self, signal: Signal, position: int) -> Signal:
         self.signals[position] = signal.variance, signal.mean
@@ -132,7 +132,7 @@ def homogeneous_gain(formula: Formula) -> sp.Expr:
 
 
 @lru_cache(maxsize=4096)  # networks that differ only in depth share their first layers
-def _second_moment(ar: Arithmetic, formula: Formula, q: Real) -> tuple[Real, Real]:
+def _second_moment(ar: Arithmetic, formula: Formula, q: Real) -> Numeric:
     """E φ² and q d/dq of it."""
     return power_mean(ar, formula, q, 2, log_derivative=True)
 
@@ -149,7 +149,7 @@ class _Means:
             return self.gain * q
         return power_mean(self.ar, self.formula, q, 2) if self.ar.is_rigorous else self._with_change(q)[0]
 
-    def _with_change(self, q: Real) -> tuple[Real, Real]:
+    def _with_change(self, q: Real) -> Numeric:
         return _second_moment(self.ar, self.formula, self.ar.settle(q))
 
     def elasticity(self, q: Real) -> float:

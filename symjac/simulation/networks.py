@@ -14,8 +14,6 @@ from symjac.model.layer import Derivative, Layer, Source
 from symjac.model.network import Model
 from symjac.numerics.arithmetic import Floats
 
-Array = Floats  # FORWARD
-
 _LARGEST_SIGNAL = 1e150  # whose square float64 still holds
 _LARGEST_LOG = 350  # of a singular value whose square it holds
 

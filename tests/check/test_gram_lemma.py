@@ -183,3 +183,25 @@ def test_an_infinite_matrix_is_not_proved_finite():
 def test_many_points(size):
     points = np.random.default_rng(0).standard_normal((size, 5))
     assert check.gram(sj.gram(points, "softplus", 2, normalize=True), digits=12).ok
+
+
+@pytest.mark.parametrize(
+    ("activation", "depth", "width"), [("exp(3*x)", 1, 5000), ("relu(x - 5)", 1, 5000), ("relu", 30, 2), ("x^2", 8, 50)]
+)
+def test_networks_too_narrow_for_the_limit_do_not_refute_it(activation, depth, width):
+    assert check.simulation(sj.gram(POINTS, activation, depth), width=width).status == "undecided"
+
+
+def test_a_coordinate_that_sympy_takes_for_zero_is_not_zero():
+    g = sj.gram([[1, 0], [1, "acos(0.99999999)"]], "relu")
+    claim = check.least_eigenvalue(g, digits=10)
+    assert claim.status == "proved" and float(claim.bounds[0]) == pytest.approx(np.sqrt(2e-8) / np.pi, rel=1e-3)
+    assert check.psd(g, strict=True, layer=0).status == "proved"
+
+
+def test_a_zero_in_disguise_is_zero():
+    zero = "atan(3) + atan(1/3) - pi/2"
+    g = sj.gram([[0, 1], [zero, -1]], "tanh")
+    assert check.psd(g, strict=True).status == "refuted" and g.least_eigenvalue() == 0
+    with pytest.raises(sj.InputError, match="Row 1 of points is zero"):
+        sj.gram([[zero, 0]], "relu", normalize=True)

@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose
 import symjac as sj
 from symjac.formulas.formula import read
 from symjac.propagation import criticality
-from symjac.propagation.fixed_points import BiasCurve, positive_roots
+from symjac.propagation.crossings import crossings
+from symjac.propagation.fixed_points import BiasCurve
 
 CRITICAL = json.loads((Path(__file__).parents[1] / "reference" / "critical.json").read_text())
 
@@ -81,7 +82,7 @@ def test_an_oscillating_activation_has_its_elementary_critical_point():
 
 def test_every_root_is_found_even_two_that_nearly_touch():
     # For φ = x², q = 3q² + σb² has the roots (1 ± √(1 - 12σb²))/6.
-    roots = positive_roots(BiasCurve(read("x^2"), sp.S.One), (1 - sp.Rational(1, 10**8)) / 12)
+    roots = crossings(BiasCurve(read("x^2"), sp.S.One), (1 - sp.Rational(1, 10**8)) / 12)
     assert_allclose([float(q) for q in roots], [0.9999 / 6, 1.0001 / 6], rtol=1e-12)
     network = sj.Network("x^2", 2, 1, "1/16", input_var="fixed_point")
     assert_allclose(network.variances(), 1 / 12, rtol=1e-12)  # the stable one; the other is 1/4
@@ -104,3 +105,55 @@ def test_a_tiny_bias_follows_the_cubic_law():
 def test_a_missing_fixed_point_is_named():
     with pytest.raises(sj.InputError, match="grows without bound"):
         sj.Network("relu", 2, 3, 0.1, input_var="fixed_point")
+
+
+def fixed_variance(activation, weight_var, bias_var=0):
+    return sj.Network(activation, 1, weight_var, bias_var, input_var="fixed_point").variances()[0]
+
+
+@pytest.mark.parametrize("scale", ["1e-9", "1e7"])
+def test_a_fixed_point_scales_with_the_activation(scale):
+    found = fixed_variance(f"{scale}*tanh(x/{scale})", 2)
+    assert_allclose(found, fixed_variance("tanh", 2) * float(scale) ** 2, rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("activation", "weight_var", "bias_var", "expected"),
+    [
+        ("1e12*tanh(x)", 1, 0, 1e24),
+        ("tanh", "1e30", "1e29", 1.1e30),
+        ("tanh", "1/2", "1e-200", 2e-200),
+        ("x/2 + 1e-20*x^2", 1, 0, 0.25e40),  # q = q/4 + 3e-40 q²
+        ("1e-30 + sin(x)/2", 1, 0, 4e-60 / 3),
+    ],
+)
+def test_a_fixed_point_is_found_however_far_out(activation, weight_var, bias_var, expected):
+    assert_allclose(fixed_variance(activation, weight_var, bias_var), expected, rtol=1e-10)
+
+
+def test_a_double_root_is_not_taken_for_none():
+    with pytest.raises(sj.PrecisionError, match=r"merge near q = 0\.166667"):
+        fixed_variance("x^2", 1, "1/12")
+
+
+def test_a_start_within_rounding_of_an_unstable_fixed_point_leaves_it():
+    # For φ = x² and σb² = 1/16, q → 3q² + 1/16 repels from 1/4 and attracts to 1/12.
+    network = sj.Network("x^2", 400, 1, "1/16", input_var="3/16 - 1e-20")
+    assert_allclose(network.variances()[[0, 20, -1]], [1 / 4, 1 / 4, 1 / 12], rtol=1e-10)
+
+
+def test_every_network_has_numbers_for_its_variances():
+    plain = sj.Network("relu", weight_var=[2, "1/2"], bias_var=0.25, input_var="sqrt(2)")
+    assert (plain.weight_var, plain.bias_var, plain.input_var, plain.stability) == ((2, 0.5), 0.25, math.sqrt(2), None)
+    critical, point = sj.Network.critical("tanh", 10**6, 0.05), sj.critical_point("tanh", 0.05)
+    assert (critical.weight_var, critical.bias_var, critical.stability) == (point.weight_var, 0.05, "stable")
+    assert_allclose(critical.weight_var * critical.input_var + critical.bias_var, point.q, rtol=1e-12)
+    assert sj.Network.critical("relu", 3).stability == "marginal"
+
+
+def test_an_isometry_says_which_inputs_it_needs():
+    network = sj.isometry("gelu", depth=100, spectrum_var=0.5)
+    assert network.stability == "unstable" and network.input_var == pytest.approx(1.2e-4, rel=0.05)
+    assert "unstable" in repr(network) and f"input_var={network.input_var:.9f}"[:-1] in repr(network)
+    again = sj.Network("gelu", 100, network.weight_var, network.bias_var, network.input_var, "orthogonal")
+    assert again.spectrum().variance() == pytest.approx(0.5, rel=1e-8)

@@ -13,9 +13,11 @@ from typing import Any
 
 import mpmath
 import numpy as np
+import sympy as sp
 from flint import arb
 
 from symjac import symbols
+from symjac.boundary import public
 from symjac.check import hypotheses
 from symjac.check.bounds import EXACT_ZERO, enclosure, read_digits, working_bits
 from symjac.check.definiteness import Question
@@ -23,22 +25,23 @@ from symjac.check.gram_lemma.enclosed import EnclosedGram, require_gram
 from symjac.errors import PrecisionError, SymjacError
 from symjac.gaussian.closed.singles import closed_mean
 from symjac.gaussian.enclosed.pairs import EnclosedPairs
+from symjac.inputs.guards import substitute
 from symjac.kernels.enclosures import estimate_least
 from symjac.model.signal import Signal
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.arithmetic import Arithmetic, Reals
 from symjac.numerics.multi import Balls, to_mpmath
 from symjac.numerics.precision import bits_for
 from symjac.reports.claims import Claim, Report, Status
 from symjac.symbolic.constants import try_sign
 
-MOST_ENCLOSED_ROWS = 300
+MOST_ENCLOSED_ROWS = 300  # beyond, the induction's argument stands alone, without balls to hold it against
 _FLOAT_DIGITS = 10  # promised of a float64 entry
 _CLOSER_LOOK = Balls(1024)  # at a diagonal that can't be told from 1
 _MOST_MPMATH_ROWS = 60  # mpmath's eigenvalues take n³ steps in Python
 
 
 @dataclass(frozen=True)
-class Layer:
+class InductionStep:
     """One step of the induction. Its states exist only if E σ² and E σ'² were bounded wherever they were needed."""
 
     source: EnclosedGram
@@ -46,7 +49,7 @@ class Layer:
     number: int
     state: Signal
     before: Signal | None
-    matrix: Values  # of balls, or None if the entries were not enclosed
+    matrix: Reals | None  # of balls, or None if the entries were not enclosed
 
     @property
     def name(self) -> str:
@@ -60,19 +63,19 @@ class Layer:
         return Claim(f"{self.name} {predicate}", status, self.source.scope, detail, **findings)
 
 
-LayerClaims = Callable[[Layer], Iterable[Claim]]
+StepClaims = Callable[[InductionStep], Iterable[Claim]]
 
-OF_EACH_LAYER: list[LayerClaims] = []
+OF_EACH_LAYER: list[StepClaims] = []
 
 
-def of_each_layer(function: LayerClaims) -> LayerClaims:
+def of_each_layer(function: StepClaims) -> StepClaims:
     """Add a function's claims to the report, for each layer and the terminal matrix."""
     OF_EACH_LAYER.append(function)
     return function
 
 
 def _induction(
-    source: EnclosedGram, ar: Arithmetic, functions: list[LayerClaims], last: int, *, entries: bool
+    source: EnclosedGram, ar: Arithmetic, functions: list[StepClaims], last: int, *, entries: bool
 ) -> list[Claim]:
     """The claims up to the layer ``last``, or up to the first that leaves the next with nothing to rest on."""
     states, before, claims = source.states(ar, entries=entries), None, list[Claim]()
@@ -80,7 +83,9 @@ def _induction(
         for number in range(last + 1):
             try:
                 state = next(states)
-                layer = Layer(source, ar, number, state, before, source.matrix(state, number) if entries else None)
+                layer = InductionStep(
+                    source, ar, number, state, before, source.matrix(state, number) if entries else None
+                )
                 own = [claim for function in functions for claim in function(layer)]
             except PrecisionError as error:
                 name = f"{source.name(number)} is finite, symmetric and positive semidefinite"
@@ -92,6 +97,7 @@ def _induction(
     return claims
 
 
+@public
 def gram(g: Any, digits: int | None = None) -> Report:
     """Every statement of the Gram lemma for the result of `symjac.gram`, layer by layer.
 
@@ -116,8 +122,15 @@ def semidefinite_by_lemma(source: EnclosedGram, layer: int) -> Claim:
     return _induction(source, Balls(128), [_semidefinite], layer, entries=False)[-1]
 
 
+@public
 def unit_diagonal(g: Any, layer: int) -> Claim:
-    """Whether K^layer or S^layer has ones on its diagonal. The lemma doesn't claim it of S^h for h ≥ 2."""
+    """Whether K^layer or S^layer has ones on its diagonal. The lemma doesn't claim it of S^h for h ≥ 2.
+
+    >>> import symjac as sj
+    >>> g = sj.gram([[1, 0], [0, 1]], "relu", depth=3, c_res="1/2")
+    >>> unit_diagonal(g, 1).status, unit_diagonal(g, 2).status
+    ('proved', 'refuted')
+    """
     source = EnclosedGram(g)
     return _diagonal_alone(source, Balls(128), source.layer_number(layer))
 
@@ -139,11 +152,13 @@ def _hypotheses(source: EnclosedGram) -> Iterator[Claim]:
 
 
 @of_each_layer
-def _finite(layer: Layer) -> Iterator[Claim]:
+def _finite(layer: InductionStep) -> Iterator[Claim]:
     detail = "Inner products of unit vectors lie in [-1, 1]."
     if layer.before is not None:
         q, square = layer.before.variance, "σ'²" if layer.is_terminal else "σ²"
         second = EnclosedPairs(layer.ar, layer.source.formula).second_moment(q, layer.is_terminal)
+        if not (second.is_finite() and layer.state.variance.is_finite()):
+            raise PrecisionError(f"E {square} has no finite bound.")
         detail = (
             f"At the variance {_shown(q)}, E {square} = {_shown(second)} with its Gaussian tail bounded, "
             "so by Cauchy-Schwarz no entry exceeds the diagonal."
@@ -152,7 +167,7 @@ def _finite(layer: Layer) -> Iterator[Claim]:
 
 
 @of_each_layer
-def _symmetric(layer: Layer) -> Iterator[Claim]:
+def _symmetric(layer: InductionStep) -> Iterator[Claim]:
     detail = "<x_i, x_j> = <x_j, x_i>."
     if layer.before is not None:
         previous = layer.source.name(layer.number - 1)
@@ -160,7 +175,7 @@ def _symmetric(layer: Layer) -> Iterator[Claim]:
     yield layer.claim("is symmetric", Status.PROVED, detail)
 
 
-def _argument(layer: Layer) -> str:
+def _argument(layer: InductionStep) -> str:
     """Why a layer is semidefinite or, in a residual network, why S - b bᵀ is."""
     source, g = layer.source, layer.source.gram
     if layer.before is None:
@@ -182,7 +197,7 @@ def _argument(layer: Layer) -> str:
     return f"Mehler's formula makes it {series}, which is {schur}."
 
 
-def _held_against_balls(layer: Layer, subject: str, argument: str, shift: arb) -> Claim:
+def _held_against_balls(layer: InductionStep, subject: str, argument: str, shift: arb) -> Claim:
     """An argument that the layer is semidefinite with ``shift`` taken from each entry, unless balls refute that."""
     claim = layer.claim(f"{subject}is positive semidefinite", Status.PROVED, argument, digits=6)
     if layer.matrix is None:
@@ -198,9 +213,9 @@ def _held_against_balls(layer: Layer, subject: str, argument: str, shift: arb) -
 
 
 @of_each_layer
-def _semidefinite(layer: Layer) -> Iterator[Claim]:
+def _semidefinite(layer: InductionStep) -> Iterator[Claim]:
     argument, mean = _argument(layer), layer.state.mean
-    if layer.source.gram.c_res is not None and layer.number and not layer.is_terminal:
+    if mean is not None and layer.source.gram.c_res is not None and layer.number and not layer.is_terminal:
         yield _held_against_balls(layer, "- b bᵀ ", argument, mean * mean)
         argument = f"It is ({layer.name} - b bᵀ) + b bᵀ with b = {_shown(mean)} throughout: a sum of two such matrices."
     yield _held_against_balls(layer, "", argument, arb(0))
@@ -211,10 +226,10 @@ def _is_normalised(source: EnclosedGram) -> bool:
     if (gain := source.gram.c_sigma) is None:
         return True
     second = closed_mean(source.formula, 2)
-    return second is not None and try_sign(gain * second.subs(symbols.q, 1) - 1) == 0
+    return second is not None and try_sign(gain * substitute(second, {symbols.q: sp.S.One}) - 1) == 0
 
 
-def _diagonal_claim(layer: Layer) -> Claim:
+def _diagonal_claim(layer: InductionStep) -> Claim:
     source, diagonal, answer = layer.source, layer.state.variance, partial(layer.claim, "has unit diagonal")
     if layer.number == 0:
         return answer(Status.PROVED, "Each point stands for its direction, so <x_i, x_i> = 1.")
@@ -235,13 +250,15 @@ def _diagonal_claim(layer: Layer) -> Claim:
 def _diagonal_alone(source: EnclosedGram, ar: Arithmetic, number: int) -> Claim:
     with ar.working():
         try:
-            return _diagonal_claim(Layer(source, ar, number, source.state(ar, number, entries=False), None, None))
+            return _diagonal_claim(
+                InductionStep(source, ar, number, source.state(ar, number, entries=False), None, None)
+            )
         except PrecisionError as error:
             return Claim(f"{source.name(number)} has unit diagonal", Status.UNDECIDED, source.scope, str(error))
 
 
 @of_each_layer
-def _unit_diagonal(layer: Layer) -> Iterator[Claim]:
+def _unit_diagonal(layer: InductionStep) -> Iterator[Claim]:
     if not (layer.is_terminal or layer.source.is_residual(layer.number)):
         yield _diagonal_claim(layer)
 
@@ -255,7 +272,7 @@ def _least_eigenvalue(ar: Arithmetic, matrix: Any, slack: arb) -> tuple[arb, str
 
 
 @of_each_layer
-def _as_computed(layer: Layer) -> Iterator[Claim]:
+def _as_computed(layer: InductionStep) -> Iterator[Claim]:
     """The matrix that users get: its distance from the enclosure, and its eigenvalues."""
     g, answer = layer.source.gram, partial(layer.claim, "as computed has no negative eigenvalue")
     digits = g.digits or _FLOAT_DIGITS

@@ -12,17 +12,18 @@ from symjac.api.grams import Gram
 from symjac.errors import InputError
 from symjac.gaussian.enclosed.pairs import EnclosedPairs
 from symjac.inputs.exact import whole
+from symjac.inputs.guards import substitute
 from symjac.kernels.matrices import symmetric
 from symjac.messages import shorten
 from symjac.model.signal import Signal
-from symjac.numerics.arithmetic import Arithmetic, Values
+from symjac.numerics.arithmetic import Arithmetic, Indices, Reals
 from symjac.numerics.caching import cached_property
 from symjac.prover.regions import Span
 from symjac.prover.signs import Prover
-from symjac.symbolic.constants import try_sign
+from symjac.symbolic.constants import is_zero, try_sign
 from symjac.symbols import x
 
-MOST_LAYERS = 1000
+MOST_LAYERS = 1000  # each adds several claims to a report
 
 NullVector = tuple[tuple[sp.Expr, ...], str]  # with the reason that it is one
 
@@ -35,7 +36,7 @@ def require_gram(given: Any) -> Gram:
 
 
 class EnclosedGram:
-    """Layer ``depth`` is the terminal matrix. Unless ``narrow``, entries that are costly to enclose stay wide."""
+    """InductionStep ``depth`` is the terminal matrix. Unless ``narrow``, costly entries stay wide."""
 
     def __init__(self, matrices: Any, narrow: bool = True) -> None:
         self.gram, self.narrow = require_gram(matrices), narrow
@@ -61,7 +62,7 @@ class EnclosedGram:
         return [found.get(row, (row, 1)) for row in range(self.gram.size)]
 
     @cached_property
-    def _distinct(self) -> tuple[Values, Values]:
+    def _distinct(self) -> tuple[Indices, Indices]:
         """The rows that no repetition or symmetry determines, and every row's place among those."""
         codes = [first * 2 + (sign < 0 and not self._parity) for first, sign in self._lines]
         return np.unique(codes, return_index=True, return_inverse=True)[1:]
@@ -81,7 +82,7 @@ class EnclosedGram:
         flips = [sign < 0 and self._parity and (layer == 0 or self._parity < 0) for _, sign in self._lines]
         return [-1 if flip else 1 for flip in flips]
 
-    def matrix(self, state: Signal, layer: int) -> Values:
+    def matrix(self, state: Signal, layer: int) -> Reals:
         (rows, places), signs = self._distinct, np.array(self._signs(layer), dtype=object)
         return symmetric(state.entries, state.variance, len(rows))[np.ix_(places, places)] * np.outer(signs, signs)
 
@@ -89,7 +90,7 @@ class EnclosedGram:
     def _parity(self) -> int:
         """1 or -1 if σ is provably even or odd, and otherwise 0."""
         value, region = self.formula.expression, {x: Span(sp.S.Zero, sp.oo)}
-        return next((s for s in (1, -1) if Prover().zero(value - s * value.subs(x, -x), region).proved), 0)
+        return next((s for s in (1, -1) if Prover().zero(value - s * substitute(value, {x: -x}), region).proved), 0)
 
     def null_vector(self, layer: int) -> NullVector | None:
         """An exact one, if repeated, opposite or linearly dependent points give one."""
@@ -101,7 +102,7 @@ class EnclosedGram:
                 cause = "have the same direction" if self._lines[row] == self._lines[first] else opposite
                 effect = "equal" if signs[row] > 0 else "opposite"
                 return vector, f"Points {first + 1} and {row + 1} {cause}, so their rows are {effect}."
-        is_linear = self.formula.expression == self.formula.expression.subs(x, 1) * x
+        is_linear = self.formula.is_homogeneous and not self.formula.kinks
         return self._dependence() if layer == 0 or is_linear else None
 
     def _dependence(self) -> NullVector | None:
@@ -110,7 +111,7 @@ class EnclosedGram:
         if points.rank(range(len(points))) == len(points):
             return None
         rows = sp.Matrix(self.gram.rows[: points.table.shape[1] + 1])
-        for weights in rows.T.nullspace()[:1]:
+        for weights in rows.T.nullspace(iszerofunc=is_zero)[:1]:
             if all(try_sign(total) == 0 for total in rows.T * weights):
                 squares = (rows[i, :].dot(rows[i, :]) for i in range(rows.rows))
                 vector = [c * sp.sqrt(square, evaluate=square == 1) for c, square in zip(weights, squares, strict=True)]

@@ -2,6 +2,8 @@
 
 import json
 import pickle
+import tracemalloc
+from fractions import Fraction
 from pathlib import Path
 
 import mpmath
@@ -39,10 +41,16 @@ def erf_kernels(u, v, depth, weight_var, bias_var):
 def test_kernels_match_neural_tangents(case, digits):
     kernels = sj.Network(**case["network"]).kernels(case["points"], digits=digits)
     nngp, ntk = (np.array(matrix.tolist(), dtype=float) for matrix in (kernels.nngp, kernels.ntk))
-    # Its ReLU loses half the digits on the NTK's diagonal.
-    tolerance = 1e-11 + 1e-7 * np.eye(len(ntk)) * (case["network"]["activation"] == "relu")
-    assert np.all(np.abs(nngp - case["nngp"]) < 1e-11)
-    assert np.all(np.abs(ntk - case["ntk"]) < tolerance)
+    expected = np.array(case["ntk"])
+    if case["network"]["activation"] == "relu":  # the peer loses half the digits here, where Θ' = Σ' + σw² Θ/2
+        w, b = (float(Fraction(str(case["network"].get(name, 0)))) for name in ("weight_var", "bias_var"))
+        diagonal = variance = w * np.mean(np.square(case["points"]), axis=1) + b
+        for _ in range(case["network"]["depth"]):
+            variance = w * variance / 2 + b
+            diagonal = variance + w * diagonal / 2
+        np.fill_diagonal(expected, diagonal)
+    assert relative_error(nngp, np.array(case["nngp"])) < 1e-11
+    assert relative_error(ntk, expected) < 1e-11
 
 
 def test_relu_ntk_is_exact_between_parallel_points():
@@ -83,10 +91,10 @@ def test_erf_kernels_match_the_arcsine_recursion_in_both_phases(depth, weight_va
     with mpmath.workdps(70):
         for i, j in np.ndindex(3, 2):
             u, v = ([mpmath.mpf(str(cell)) for cell in row] for row in (POINTS[i], others[j]))
-            expected, size = (erf_kernels(u, w, depth, weight_var, mpmath.mpf(bias_var)) for w in (v, u))
-            for name, value, scale in zip(("nngp", "ntk"), expected, size, strict=True):
-                assert abs(getattr(rounded, name)[i, j] - value) < 1e-9 * scale
-                assert abs(getattr(precise, name)[i, j] - value) < 1e-24 * scale
+            found = (erf_kernels(*pair, depth, weight_var, mpmath.mpf(bias_var)) for pair in ((u, v), (u, u), (v, v)))
+            for name, value, first, second in zip(("nngp", "ntk"), *found, strict=True):
+                assert abs(getattr(rounded, name)[i, j] - value) < 1e-10 * mpmath.sqrt(first * second)
+                assert abs(getattr(precise, name)[i, j] - value) < 1e-25 * mpmath.sqrt(first * second)
 
 
 def test_tanh_with_large_weights_matches_a_fine_grid():
@@ -101,7 +109,7 @@ def test_tanh_with_large_weights_matches_a_fine_grid():
 
 def test_layers_may_differ_and_the_read_out_has_the_last_variances():
     kernels = sj.Network(["linear", "relu"], weight_var=[2, 3], bias_var=[1, 0]).kernels([[1, 1]])
-    assert (kernels.nngp[0, 0], kernels.ntk[0, 0]) == pytest.approx((13.5, 13.5 + 1.5 * (9 + 3 * 3)))
+    assert (kernels.nngp[0, 0], kernels.ntk[0, 0]) == pytest.approx((13.5, 13.5 + 1.5 * (9 + 3 * 3)), rel=1e-14)
 
 
 def data_set(kind):
@@ -150,7 +158,7 @@ def test_points_on_a_line_match_an_integral_over_one_weight():
             epsabs=0,
             epsrel=1e-13,
         )
-        assert nngp[i, j] == pytest.approx(expected, rel=1e-11)
+        assert nngp[i, j] == pytest.approx(expected, rel=1e-11, abs=0)
 
 
 def test_two_sets_give_a_block_of_the_joint_kernel():
@@ -164,3 +172,49 @@ def test_kernels_pickle_and_refuse_sets_that_differ_in_dimension():
     assert pickle.loads(pickle.dumps(kernels)).ntk == kernels.ntk
     with pytest.raises(sj.InputError, match="3 columns and others has 2"):
         sj.Network("relu", depth=2).kernels(POINTS, [[1, 0]])
+
+
+@pytest.mark.parametrize("kind", ["lengths", "line"])
+def test_interpolated_entries_match_the_arcsine_recursion(kind):
+    """With more points than are sampled for the fit, so that some entries lie outside it."""
+    rng = np.random.default_rng(5)
+    points = rng.standard_normal((700, 1 if kind == "line" else 6)) * np.exp(rng.uniform(-3, 2, (700, 1)))
+    kernels = sj.Network("erf", depth=3, weight_var=2, bias_var=0.1).kernels(points)
+    cov = tangent = 2 * points @ points.T / points.shape[1] + 0.1
+    for _ in range(3):
+        spread = np.outer(1 + 2 * np.diag(cov), 1 + 2 * np.diag(cov))
+        slope, cov = 4 / np.pi / np.sqrt(spread - 4 * cov**2), 4 / np.pi * np.arcsin(2 * cov / np.sqrt(spread)) + 0.1
+        tangent = cov + 2 * tangent * slope
+    assert relative_error(kernels.nngp, cov) < 2e-11 and relative_error(kernels.ntk, tangent) < 2e-11
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+@pytest.mark.parametrize("given", [np.asarray, list, lambda table: [list(row) for row in table]])
+def test_narrow_floats_mean_their_own_values(dtype, given):
+    narrow, network = np.array(POINTS, dtype=dtype), sj.Network("tanh", depth=2)
+    assert np.array_equal(network.kernels(given(narrow)).ntk, network.kernels(narrow.astype(float)).ntk)
+    grams = (sj.gram(points, "relu", normalize=True).terminal for points in (given(narrow), narrow.astype(float)))
+    assert np.array_equal(*grams)
+
+
+def test_a_data_set_of_images_is_not_too_large_to_read():
+    images = np.random.default_rng(0).integers(0, 256, (13_000, 784), dtype=np.uint8)
+    nngp = sj.Network("linear").kernels(images, images[:2]).nngp
+    np.testing.assert_allclose(nngp, images.astype(float) @ images[:2].T / 784, rtol=1e-11)
+
+
+def test_memory_is_that_of_the_result():
+    points = np.random.default_rng(0).standard_normal((2000, 4)) * np.geomspace(0.1, 10, 2000)[:, None]
+    tracemalloc.start()
+    size, peak = 2 * sj.Network("linear", 2, 1, 0.1).kernels(points).ntk.nbytes, tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * size
+
+
+def test_a_matrix_that_memory_cannot_hold_is_a_clear_error(monkeypatch):
+    def empty(shape, *arguments, allocate=np.empty, **keywords):
+        return allocate(2**56 if np.prod(shape) > 10**8 else shape, *arguments, **keywords)
+
+    monkeypatch.setattr(np, "empty", empty)
+    with pytest.raises(sj.InputError, match="more memory than there is"):
+        sj.Network("relu").kernels(np.ones((30_000, 1)))

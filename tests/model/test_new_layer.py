@@ -1,0 +1,61 @@
+"""A layer that the package doesn't know, in one class, serves every consumer of the tree."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytest
+import sympy as sp
+
+import symjac as sj
+from symjac.api.kernels import kernels_of
+from symjac.formulas.formula import read
+from symjac.free.nodes.diagonal import Diagonal
+from symjac.free.transform.measure import Discrete
+from symjac.model.containers import Repeat, series
+from symjac.model.layer import Layer
+from symjac.model.leaves import Elementwise, Linear
+from symjac.model.network import Model
+
+
+@dataclass(frozen=True)
+class Gains(Layer):
+    """Multiplies each unit by 1 or by ``gain``, at random, and alike for all inputs."""
+
+    gain: sp.Expr
+
+    def propagate(self, signal):
+        number = signal.setting.number
+        scaled = signal.scaled(number(sp.sqrt((1 + self.gain**2) / 2)))
+        return replace(scaled, mean=signal.mean * number((1 + self.gain) / 2))
+
+    def factors(self, site):
+        yield Diagonal(Discrete(((sp.S.One, sp.S.Half), (self.gain**2, sp.S.Half))), site.width), sp.S.One
+
+    def draw(self, x, source):
+        gains = source.rng.choice([1, float(self.gain)], len(x))
+        return (gains * x.T).T, lambda: gains
+
+
+BLOCK = Linear(None, sp.Integer(2), sp.Rational(1, 10)), Elementwise(read("tanh")), Linear(), Gains(sp.Integer(3))
+TREE = series(Repeat(sp.Integer(3), BLOCK), Linear(sp.S.Half))
+NETWORK = sj.Network.of_model(Model(TREE))
+TWIN = sj.Network("tanh", weight_var=[2, 10, 10], bias_var=0.1)  # E gain² = 5 goes into the next weights
+
+
+def test_it_has_variances():
+    np.testing.assert_allclose(NETWORK.variances()[:6:2], TWIN.variances(), rtol=1e-13)
+    assert NETWORK.variances()[6] == pytest.approx(5 * sj.activation("tanh").second_moment(TWIN.variances()[2]))
+
+
+def test_its_spectrum_is_that_of_its_simulation():
+    law, eigenvalues = NETWORK.spectrum(), NETWORK.simulate(width=400, seed=0)
+    assert law.mean() == pytest.approx(5 * TWIN.spectrum().mean(), rel=1e-12)
+    assert np.abs(law.cdf(eigenvalues[20::40]) - np.arange(20.5, 400, 40) / 400).max() < 0.04
+
+
+def test_it_has_kernels():
+    points = [[1, 2], [0.5, -1], [0, 0.1]]
+    expected = sj.Network(["tanh", "linear"] * 3, weight_var=[2, 5] * 3, bias_var=[0.1, 0] * 3).kernels(points)
+    found = kernels_of(series(Repeat(sp.Integer(3), BLOCK), Linear(None, sp.Integer(5))), points, None, None)
+    np.testing.assert_allclose(found.nngp, expected.nngp, rtol=1e-12)
+    np.testing.assert_allclose(found.ntk, expected.ntk, rtol=1e-12)
