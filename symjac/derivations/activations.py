@@ -1,6 +1,7 @@
 """The Gaussian expectations of one activation, as formulas."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,10 +11,13 @@ import sympy as sp
 from symjac import limits
 from symjac.boundary import public
 from symjac.derivations.derivation import Derivation
-from symjac.derivations.document import narration
-from symjac.derivations.document.steps import Line, Step
+from symjac.derivations.document.activations import activation_lines, activation_name, assumptions, is_shown
+from symjac.derivations.document.definitions import Definitions
+from symjac.derivations.document.laws import law_lines, transform_step
+from symjac.derivations.document.notation import named
+from symjac.derivations.document.steps import Line, Step, prose
 from symjac.derivations.exact.criticality import critical_curve
-from symjac.derivations.exact.expressions import Assignment, trial_values
+from symjac.derivations.exact.expressions import Assignment, assigned, trial_values
 from symjac.derivations.exact.transforms import mgf, sigma
 from symjac.derivations.values import at_order, check_conditions, check_parameters, read_values
 from symjac.derivations.verification.activations import dual_claims, mean_claims, transform_claims
@@ -22,7 +26,7 @@ from symjac.errors import InputError, NoClosedForm
 from symjac.formulas.formula import Formula
 from symjac.free.transform.measure import slope_law
 from symjac.gaussian.closed import singles, taylor
-from symjac.gaussian.closed.pairs import Dual, dual_form
+from symjac.gaussian.dual.deferred import dual_form
 from symjac.inputs.exact import whole
 from symjac.messages import shorten
 from symjac.numerics.caching import cached_property
@@ -30,9 +34,11 @@ from symjac.numerics.series import Series
 from symjac.reports.claims import Claim, Report
 from symjac.symbolic import constants
 from symjac.symbolic.deferred import ordered
-from symjac.symbols import Named, bias_var, m, mu, n, q, weight_var, z
+from symjac.symbols import bias_var, cov, m, mu, n, q, q_u, q_v, weight_var, z
 
 MOST_SERIES_ORDER = 100
+_LONGEST_CRITICAL = 12  # the size of a formula for the edge of chaos that is plainer than its definition
+_SHOWN_ORDER = 4  # of a series that stands for a formula in the steps
 
 _TRIAL_PAIR = {"q_u": sp.Rational(4, 5), "q_v": sp.Rational(3, 2), "cov": sp.Rational(1, 3)}
 _SERIES = ("mean", "second_moment", "slope_moment", "weight_var", "bias_var")
@@ -53,7 +59,7 @@ class ActivationDerivation(Derivation):
 
     @property
     def title(self) -> str:
-        return f"Gaussian expectations of {self.formula.label}"
+        return prose("Gaussian expectations of @", activation_name(self.formula))
 
     @property
     def symbols(self) -> tuple[sp.Symbol, ...]:
@@ -138,45 +144,68 @@ class ActivationDerivation(Derivation):
 
     @cached_property
     def steps(self) -> tuple[Step, ...]:
-        formula = self.formula
-        text = "Any activation." if formula.is_generic else "Split at its kinks."
-        if formula.conditions:
-            text += f" The pieces assume {' and '.join(map(str, formula.conditions))}."
-        return (
-            Step("The activation", text, tuple(narration.activation_lines(formula))),
+        formula, law, definitions = self.formula, slope_law(self.formula, q), Definitions(self.symbols)
+        definitions.name_masses(mass for _, mass in law.atoms)
+        about = prose("Let $φ$ be any activation." if formula.is_generic else "The activation and its slope are these.")
+        about_slope, transforms = prose("Let $K = φ'(√q γ)²$, so that $μ_n = E K^n$. "), transform_step([(law, "K")])
+        steps = [
+            Step("The activation", about + assumptions([formula]), tuple(activation_lines(formula))),
             self._one_point_step(),
-            self._two_points_step(),
-            *narration.law_steps([(slope_law(formula, q), "K")], "K = φ'(√q γ)² is the squared slope."),
-            Step(
-                "The edge of chaos",
-                "These variances make q a fixed point with χ = σw² μ_1 = 1.",
-                tuple(map(Line, (weight_var, bias_var), self.critical_curve())),
-            ),
-        )
+            self._two_points_step(definitions),
+            Step("The squared slope", about_slope + transforms.text, (*law_lines(law, "K"), *transforms.formulas)),
+            self._critical_step(),
+        ]
+        return definitions.applied(steps)
+
+    def _series_line(self, left: sp.Symbol, quantity: str, **options: int) -> list[Line]:
+        with suppress(NoClosedForm, InputError):
+            series = None if self.formula.is_generic else self.series(quantity, _SHOWN_ORDER, **options)
+            return [Line(left, series)] if series is not None and series.is_Add and is_shown(series) else []
+        return []
 
     def _one_point_step(self) -> Step:
-        mean = Named("E[phi]", r"\mathbb{E}\,\varphi(\sqrt{q}\,\gamma)")
-        lines = [Line(mean, self.mean), Line(narration.second_moment(), self.second_moment)]
-        if not self.formula.is_generic:
-            lines.append(Line(mu[1], self.slope_moment(1)))
-        return Step("One point", "Means over √q γ, with γ a standard normal, and μ_n = E φ'^(2n).", tuple(lines))
+        text = prose("Let $γ$ be a standard normal, $q$ a variance, and $μ_n = E φ'(√q γ)^{2n}$.")
+        means = [
+            (named("E φ(√q γ)"), self.mean, "mean", 1),
+            (named("E φ(√q γ)²"), self.second_moment, "second_moment", 1),
+            *((mu[k], self.slope_moment(k), "slope_moment", k) for k in (1, 2)),
+        ]
+        lines = []
+        for left, form, quantity, order in means if not self.formula.is_generic else ():
+            lines += [Line(left, form)] if is_shown(form) else self._series_line(left, quantity, n=order)
+        if any(line.right.has(sp.Order) for line in lines):
+            text += prose(" A mean with no closed form is given by its asymptotic series for small $q$.")
+        return Step("One point", text, tuple(lines))
 
-    def _two_points_step(self) -> Step:
-        text = "u and v are centred Gaussians with variances q_u and q_v and covariance cov."
-        if isinstance(self.dual, Dual):
-            text += " A dual shown by name is computed by quadrature."
+    def _two_points_step(self, definitions: Definitions) -> Step:
+        text = prose("Let $u$ and $v$ be centred Gaussians with variances $q_u$ and $q_v$ and covariance $c$.")
+        duals = [form.args[0].expr if form.is_Piecewise else form for form in (self.dual, self.slope_dual)]
+        lefts = named("E φ(u) φ(v)"), named("E φ'(u) φ'(v)")
+        lines = [Line(left, dual) for left, dual in zip(lefts, duals, strict=True) if is_shown(dual)]
+        definitions.name_radicands(line.right for line in lines)
+        if len(lines) < 2:
+            text += prose(" By Price's theorem $E φ'(u) φ'(v)$ is the derivative of $E φ(u) φ(v)$ in $c$.")
+            text += " Only one has a short formula." if lines else " Neither has a short formula."
         elif self.dual.is_Piecewise:
-            text += " These formulas need cov² < q_u q_v."
-        names = (Named(f"E[phi{p}(u)*phi{p}(v)]", rf"\mathbb{{E}}\,\varphi{p}(u)\,\varphi{p}(v)") for p in ("", "'"))
-        duals = (form.args[0].expr if form.is_Piecewise else form for form in (self.dual, self.slope_dual))
-        return Step("Two points", text, tuple(map(Line, names, duals)))
+            text += prose(" These formulas need $c² < q_u q_v$.")
+        return Step("Two points", text, tuple(lines))
+
+    def _critical_step(self) -> Step:
+        text = prose(
+            "A layer whose weights and biases have the variances $σw²$ and $σb²$ takes $q$ to $σw² E φ(√q γ)² + σb²$. "
+            "These variances make $q$ a fixed point at which $σw² μ_1 = 1$."
+        )
+        lines, definitions = [], {weight_var: "σw² = 1/μ_1", bias_var: "σb² = q - σw² E φ(√q γ)²"}
+        for (symbol, definition), form in zip(definitions.items(), self.critical_curve(), strict=True):
+            own = [Line(named(definition), form)] if is_shown(form, _LONGEST_CRITICAL) else []
+            own = own or self._series_line(named(definition), symbol.name)
+            lines += own or [Line(symbol, named(definition.partition(" = ")[2]))]
+        return Step("The edge of chaos", text, tuple(lines))
 
     def _completed(self, values: Assignment, wanted: set[str]) -> Assignment:
         check_conditions(self.formula, values)
-        if (
-            _TRIAL_PAIR.keys() <= values.keys()
-            and constants.sign(values["q_u"] * values["q_v"] - values["cov"] ** 2) < 0
-        ):
+        slack = assigned(q_u * q_v - cov**2, values)
+        if slack.is_number and constants.sign(slack) < 0:
             raise InputError("cov² must be at most q_u q_v, for a covariance.")
         return values
 

@@ -1,5 +1,6 @@
 """What every derivation is: a document whose formulas can be evaluated."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,8 @@ import sympy as sp
 
 from symjac.boundary import public
 from symjac.derivations.document.steps import Document
-from symjac.derivations.exact.expressions import Assignment
-from symjac.derivations.values import evaluate, read_formula, read_values
+from symjac.derivations.exact.expressions import Assignment, assigned
+from symjac.derivations.values import evaluate, find_symbol, read_formula, read_values, require_defined
 from symjac.errors import InputError
 from symjac.inputs.exact import as_array, is_sequence
 
@@ -26,6 +27,36 @@ class Derivation(Document):
         """These values, checked, with any of the wanted ones that follow from them."""
         return values
 
+    def _check_list(self, formulas: Sequence[Any], values: dict[str, Any]) -> None:
+        """Refuse values at which a list of formulas would be incomplete."""
+
+    def symbol(self, name: str) -> sp.Symbol:
+        """The symbol of this name as the formulas have it, assumptions and all, for SymPy's ``diff`` or ``limit``.
+
+        >>> import symjac as sj
+        >>> f = sj.activation("leaky_relu(x, a)").derive()
+        >>> f.second_moment.diff(f.symbol("a"))
+        a*q
+        """
+        return find_symbol(name, self.symbols)
+
+    def subs(self, formula: Any, /, **values: Any) -> Any:
+        """A formula, or a list of them, with exact values or other formulas for some of its symbols, by name.
+
+        Values are checked as in `evaluate`, so those at which the formula doesn't hold are refused.
+
+        >>> import symjac as sj
+        >>> f = sj.activation("leaky_relu(x, a)").derive()
+        >>> f.subs(f.second_moment, a=0.1)
+        101*q/200
+        """
+        if isinstance(formula, list | tuple):
+            self._check_list(formula, values)
+            return type(formula)(self.subs(part, **values) for part in formula)
+        formula = read_formula(formula)
+        known = read_values(values, (*formula.free_symbols, *self.symbols), formulas=True)
+        return require_defined(assigned(formula, self._completed(known, set(map(str, formula.free_symbols)))))
+
     def evaluate(self, formula: Any, /, *, digits: int | None = None, **values: Any) -> Any:
         """The value of a formula, or of a list of them, with its symbols given by name, as numbers or arrays.
 
@@ -38,6 +69,7 @@ class Derivation(Document):
         array([ 2., 20.])
         """
         if isinstance(formula, list | tuple):
+            self._check_list(formula, values)
             return type(formula)(self.evaluate(part, digits=digits, **values) for part in formula)
         if arrays := {name: as_array(v, name) for name, v in values.items() if is_sequence(v) and name != "mu"}:
 

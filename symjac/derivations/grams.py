@@ -9,13 +9,16 @@ import sympy as sp
 from symjac import limits
 from symjac.boundary import public
 from symjac.derivations.derivation import Derivation
-from symjac.derivations.document.steps import Line, Step
+from symjac.derivations.document.activations import activation_lines, activation_name, assumptions, is_shown
+from symjac.derivations.document.definitions import Definitions, rounded
+from symjac.derivations.document.notation import Applied, named
+from symjac.derivations.document.steps import Line, Step, prose
 from symjac.derivations.exact.expressions import Assignment
 from symjac.derivations.values import check_conditions, check_parameters
 from symjac.errors import InputError
-from symjac.gaussian.closed.pairs import dual_form
 from symjac.gaussian.closed.singles import mean_form
 from symjac.gaussian.dual.correlation import Correlation
+from symjac.gaussian.dual.deferred import dual_form
 from symjac.inputs.exact import exact, is_sequence
 from symjac.model.gram_network import GramNetwork
 from symjac.model.signal import Signal, Symbolic
@@ -24,15 +27,15 @@ from symjac.numerics.evaluation import evaluator
 from symjac.numerics.precision import deliver
 from symjac.symbolic import constants
 from symjac.symbolic.deferred import Deferred, ordered
-from symjac.symbols import Named, cov, q, q_u, q_v, rho, x
+from symjac.symbols import cov, q, q_u, q_v, rho
 
 _LONGEST, _DEEPEST = 100_000, 30  # copies of ρ in one formula, and layers
 _COPIES_OF_AN_ARGUMENT = 12  # SymPy evaluates an integral's argument over and over, as if it had so many copies
-_C_SIGMA = Named("c_sigma", r"c_\sigma")
-
-
-def _named(letter: str, layer: Any, entry: str = "") -> Named:
-    return Named(f"{letter}^{layer}{entry and '_' + entry}", f"{letter}^{{{layer}}}{entry and f'_{{{entry}}}'}")
+_LONGEST_ENTRY = 40  # the size of a first layer's entry that is written out
+_SOURCE = (
+    "The matrices are those of S. S. Du, J. D. Lee, H. Li, L. Wang and X. Zhai, "
+    "Gradient Descent Finds Global Minima of Deep Neural Networks, arXiv:1811.03804."
+)
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,12 @@ class GramDerivation(Derivation):
     @property
     def title(self) -> str:
         kind = "fully connected" if self.network.c_res is None else "residual"
-        return f"Gram matrices of a {kind} network: {self.network.formula.label}, depth {self.network.depth}"
+        name = activation_name(self.network.formula, "σ")
+        return prose(f"Gram matrices of a {kind} network with @, depth {self.network.depth}", name)
+
+    @property
+    def source(self) -> str:
+        return _SOURCE
 
     @property
     def symbols(self) -> tuple[sp.Symbol, ...]:
@@ -76,7 +84,7 @@ class GramDerivation(Derivation):
 
     def _completed(self, values: Assignment, wanted: set[str]) -> Assignment:
         check_conditions(self.network.formula, values)
-        if "rho" in values and constants.sign(1 - values["rho"] ** 2) < 0:
+        if values.get("rho", rho).is_number and constants.sign(1 - values["rho"] ** 2) < 0:
             raise InputError(f"rho is a cosine, so it must lie in [-1, 1]; got {values['rho']}.")
         return values
 
@@ -116,49 +124,61 @@ class GramDerivation(Derivation):
 
     @cached_property
     def steps(self) -> tuple[Step, ...]:
-        network, forms = self.network, _Forms(self.network)
-        value, slope = sp.Function("F"), sp.Function("G")
-        residual = network.c_res is not None and network.depth > 1
-        letter = "S" if residual else "K"
-        steps = [
-            Step(
-                "The inputs",
-                "Points have unit norm, so diagonals are constant and entries depend only on ρ = <x_i, x_j>.",
-                (
-                    Line(sp.Function("sigma")(x), network.formula.expression),
-                    Line(_C_SIGMA, self.c_sigma),
-                    Line(_named(letter, 0, "ij"), rho),
-                ),
-            ),
-            Step(
-                "The duals",
-                "F = E σ(u) σ(v) and G = E σ'(u) σ'(v), for Gaussians of variance q and covariance cov.",
-                (
-                    Line(value(q, cov), forms.dual(q, cov, False)),
-                    Line(slope(q, cov), forms.dual(q, cov, True)),
-                ),
-            ),
-        ]
-        if network.depth > 1:
-            first = Line(_named(letter, 1, "ij"), self.layer(1)), Line(_named("b", 1), self.mean(1))
-            steps.append(Step("The first layer", "It is c_σ F(1, ρ).", first[: 1 + residual]))
-        diagonal, entry = _named(letter, "(h-1)", "ii"), _named(letter, "(h-1)", "ij")
-        alpha, mean, before = sp.Symbol("alpha"), _named("m", "(h)"), _named("b", "(h-1)")
-        lines = [Line(_named(letter, "(h)", "ij"), _C_SIGMA * value(diagonal, entry))]
-        if residual:
-            lines = [
-                Line(mean, forms.mean(q).xreplace({q: diagonal})),
-                Line(lines[0].left, entry + 2 * alpha * before * mean + alpha**2 * value(diagonal, entry)),
-                Line(_named("b", "(h)"), before + alpha * mean),
-            ]
-        if network.depth > 2:
-            text = f"For 2 ≤ h < {network.depth}{', with α = c_res/H and m = E σ(u)' * residual}:"
-            steps.append(Step("The later layers", text, tuple(lines)))
-        diagonal, entry = (_named(letter, network.depth - 1, which) for which in ("ii", "ij"))
-        factor = alpha**2 if residual else _C_SIGMA
-        lines = [Line(alpha, network.c_res / network.depth)] if network.c_res and residual else []
-        lines.append(Line(_named("K", network.depth, "ij"), factor * entry * slope(diagonal, entry)))
-        return (
-            *steps,
-            Step("The terminal matrix", "Its least eigenvalue sets the rate of training.", tuple(lines)),
+        network, forms, definitions = self.network, _Forms(self.network), Definitions(self.symbols)
+        letter, residual = "S" if network.ends_in_skip else "K", network.ends_in_skip
+        gain, alpha = named("c_σ"), named("α")
+
+        def entry(layer: str, which: str = "ij") -> sp.Expr:
+            return named(f"{letter}^{{{layer}}}_{{{which}}}")
+
+        def dual(name: str, layer: str) -> sp.Expr:
+            return Applied(named(name), entry(layer, "ii"), entry(layer))
+
+        text = prose(
+            "The points $x_i$ have unit norm, and $ρ = ⟨x_i, x_j⟩$. The first of $H$ wide layers takes $x$ to "
+            "$√{c_σ} σ(W x)$, with Gaussian weights $W$, and "
+            + ("each later one to $x + α σ(W x)$. " if residual else "so does each later one. ")
+            + f"Let ${letter}^h$ be the Gram matrix of the points after $h$ layers. "
+            "Its diagonal is constant, and each entry depends on its own $ρ$ alone."
         )
+        lines = [*activation_lines(network.formula, "σ"), Line(named("H"), sp.Integer(network.depth))]
+        known = is_shown(self.c_sigma)
+        lines.append(Line(gain, self.c_sigma if known else named("1/E σ(γ)²"), rounded(self.c_sigma)))
+        lines += [Line(alpha, network.c_res / network.depth)] if residual else []
+        text += assumptions([network.formula]) + prose("" if known else " Here $γ$ is a standard normal.")
+        steps = [Step("The network", text, tuple(lines))]
+
+        text = prose(
+            "For Gaussians $u$ and $v$ of variance $q$ and covariance $c$, let $F(q, c) = E σ(u) σ(v)$ and "
+            "$G(q, c) = E σ'(u) σ'(v)$" + (", and let $M(q) = E σ(u)$." if residual else ".")
+        )
+        duals = {"F(q, c)": forms.dual(q, cov, False), "G(q, c)": forms.dual(q, cov, True)}
+        duals |= {"M(q)": forms.mean(q)} if residual else {}
+        duals = {name: form.args[0].expr if form.is_Piecewise else form for name, form in duals.items()}
+        lines = [Line(named(name), form) for name, form in duals.items() if is_shown(form)]
+        definitions.name_radicands(line.right for line in lines)
+        steps.append(Step("The expectations", text, tuple(lines)))
+
+        if network.depth > 1:
+            first = [(entry("1"), self.layer(1), gain * named("F(1, ρ)"))]
+            first += [(named("b^1"), self.mean(1), named("√{c_σ} M(1)"))] if residual else []
+            lines = [Line(left, form if is_shown(form, _LONGEST_ENTRY) else plain) for left, form, plain in first]
+            text = prose(
+                f"It takes ${letter}^0_{{ij}} = ρ$ to $c_σ F(1, ρ)$."
+                + " Let $b^h$ be the mean of the units." * residual
+            )
+            steps.append(Step("The first layer", text, tuple(lines)))
+        if network.depth > 2:
+            lines = [Line(entry("h"), gain * dual("F", "h-1"))]
+            if residual:
+                mean, before = Applied(named("M"), entry("h-1", "ii")), named("b^{h-1}")
+                later = entry("h-1") + 2 * alpha * before * mean + alpha**2 * dual("F", "h-1")
+                lines = [Line(entry("h"), later), Line(named("b^h"), before + alpha * mean)]
+            steps.append(
+                Step("The later layers", prose("These hold for $2 ≤ h < H$, and for $i = j$ too."), tuple(lines))
+            )
+        terminal = Line(named("K^H_{ij}"), (alpha**2 if residual else gain) * entry("H-1") * dual("G", "H-1"))
+        text = prose(
+            "It is the Gram matrix of the last weights' gradients. Its least eigenvalue sets the rate of training."
+        )
+        return definitions.applied([*steps, Step("The terminal matrix", text, (terminal,))])

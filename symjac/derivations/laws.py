@@ -1,6 +1,6 @@
 """The exact mathematics of a law, read from its tree of nodes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,13 +10,14 @@ import sympy as sp
 from symjac import limits
 from symjac.boundary import public
 from symjac.derivations.derivation import Derivation
-from symjac.derivations.document import narration
+from symjac.derivations.document.definitions import Definitions
+from symjac.derivations.document.laws import SOURCE, LawWords, law_steps
 from symjac.derivations.document.steps import Step
 from symjac.derivations.exact import asymptotics, equations, polynomial
 from symjac.derivations.exact.densities import exact_density
-from symjac.derivations.exact.edges import exact_edges
-from symjac.derivations.exact.expressions import Assignment, assigned_formula, trial_values
-from symjac.derivations.exact.generic import atom_form, generic, least_ranks, rank_form, require_generic
+from symjac.derivations.exact.edges import exact_atoms, exact_edges
+from symjac.derivations.exact.expressions import Assignment, assigned, assigned_formula, trial_values
+from symjac.derivations.exact.generic import atom_form, generic, rank_form, require_generic
 from symjac.derivations.exact.moments import exact_moment, moment_of_any_order, shares
 from symjac.derivations.exact.transforms import assigned_product
 from symjac.derivations.values import at_order, read_values
@@ -25,13 +26,14 @@ from symjac.derivations.verification.trials import Trial
 from symjac.errors import InputError, NoClosedForm
 from symjac.formulas.formula import Formula
 from symjac.free.distribution.distribution import Distribution
-from symjac.free.nodes.diagonal import complement
 from symjac.free.nodes.node import Tree
-from symjac.free.nodes.product import Product, approximate, merge
-from symjac.free.transform.measure import Measure
+from symjac.free.nodes.product import Product, merge
+from symjac.free.transform.measure import Measure, SlopeLaw
 from symjac.inputs.exact import is_sequence, whole
 from symjac.numerics.caching import cached_property
 from symjac.reports.claims import Claim, Report
+from symjac.symbolic import constants
+from symjac.symbolic.deferred import ordered
 from symjac.symbols import m
 
 
@@ -47,6 +49,7 @@ class LawDerivation(Derivation):
     """
 
     tree: Tree
+    name: str = "a law"  # for the title
 
     @cached_property
     def _product(self) -> Product:
@@ -61,34 +64,40 @@ class LawDerivation(Derivation):
         return ()
 
     @cached_property
-    def _names(self) -> dict[Any, str]:
-        kinds = dict.fromkeys(map(narration.kind, self._product.laws))
-        return {kind: f"K{i}" if len(kinds) > 1 else "K" for i, kind in enumerate(kinds, 1)}
+    def symbols(self) -> tuple[sp.Symbol, ...]:
+        """The parameters that were left as symbols."""
+        numbers: list[sp.Expr] = []
+        self._product.mapped(lambda number: numbers.append(number) or number, lambda law: law)
+        numbers += [part for law in self._product.laws for atom in law.atoms for part in atom]
+        return ordered(sp.Tuple(*numbers).free_symbols)
 
-    def _name(self, law: Measure) -> str:
-        return self._names[narration.kind(law)]
+    @cached_property
+    def _names(self) -> dict[Measure, str]:
+        """K, or K1, K2, ... The laws of one activation share a name, since their variance is an argument."""
+        kinds = {law: law.formula if isinstance(law, SlopeLaw) else law for law in self._product.laws}
+        numbers = {kind: i for i, kind in enumerate(dict.fromkeys(kinds.values()), 1)}
+        return {law: f"K{numbers[kind]}" if len(numbers) > 1 else "K" for law, kind in kinds.items()}
 
     @property
     def title(self) -> str:
-        return "A free product of laws"
+        return f"The transforms, moments and support of {self.name}"
+
+    @property
+    def source(self) -> str:
+        return SOURCE if any(node.own_law for node, _ in self._product.implicit) else ""
+
+    def _words(self, definitions: Definitions) -> LawWords:
+        return LawWords(self._product, definitions, None if self.symbols else Distribution(self.tree))
 
     @cached_property
     def steps(self) -> tuple[Step, ...]:
-        laws = {narration.kind(law): law for law in self._product.laws}
-        named = [(law, self._name(law)) for law in laws.values()]
-        return (*narration.law_steps(named), *self._closing_steps(narration.PRODUCT_RULE))
-
-    def _closing_steps(self, rule: Step) -> list[Step]:
-        product = self._product
-        if len(product.implicit) + len(product.shape.powers) > narration.MOST_SHOWN:
-            return [rule, *narration.ABRIDGED_ENDING]
-        system = self.system if product.implicit else ()
-        return [rule, *narration.ending(self.s_transform, self.inverse_mgf, system, self.equation)]
+        definitions = Definitions(self.symbols)
+        return definitions.applied(law_steps(self._product, self._words(definitions)))
 
     @cached_property
     def s_transform(self) -> sp.Expr:
         """S(m) = (1 + m) z(m)/m."""
-        return equations.s_transform(self._product, self.symbols, self._name)
+        return equations.s_transform(self._product, self.symbols, self._names.__getitem__)
 
     @cached_property
     def inverse_mgf(self) -> sp.Expr:
@@ -102,7 +111,7 @@ class LawDerivation(Derivation):
         With one law that is not a single atom it has the form of (1.23), which needs no inverse function and
         holds with principal powers. With several, it has their inverses, each on the branch that z calls for.
         """
-        return equations.functional_equation(self._product, self.symbols, self._name)
+        return equations.functional_equation(self._product, self.symbols, self._names.__getitem__)
 
     @cached_property
     def _system(self) -> tuple[tuple[sp.Symbol, ...], tuple[sp.Eq, ...]]:
@@ -162,10 +171,7 @@ class LawDerivation(Derivation):
 
     def atoms(self) -> list[tuple[sp.Expr, sp.Expr]]:
         """(location, mass) for each atom. A mass with symbols may be zero at some of their values."""
-        deficits = [complement(rank) for rank in least_ranks(self._product.ranks)]
-        zero = [(sp.S.Zero, sp.Max(*deficits, evaluate=False))] if deficits != [0] else []
-        others = sorted(self._product.positive_atoms(), key=lambda atom: approximate(sp.log(atom[0], evaluate=False)))
-        return [(location, generic(mass, self._formulas, atom_form)) for location, mass in zero + others]
+        return [(at, generic(mass, self._formulas, atom_form)) for at, mass in exact_atoms(self._product)]
 
     def density(self) -> sp.Expr:
         """The density in λ: a closed formula, or a `ParametricDensity`, which evaluates like one."""
@@ -175,15 +181,22 @@ class LawDerivation(Derivation):
         """The exponent e for which the density is like λ^e as λ → 0, logarithmic factors aside."""
         return generic(asymptotics.power_law(self._product), self._formulas, rank_form)
 
-    def evaluate(self, formula: Any, /, *, digits: int | None = None, **values: Any) -> Any:
-        if isinstance(formula, list) and all(isinstance(part, tuple) for part in formula):
-            # A list of atoms may lack one that special values bring, and an empty list has no mass to say so.
-            given = read_values({name: v for name, v in values.items() if not is_sequence(v)}, self.symbols)
+    def _check_list(self, formulas: Sequence[Any], values: dict[str, Any]) -> None:
+        """A list of atoms may lack one that special values bring, and an empty list has no mass to say so."""
+        if isinstance(formulas, list) and all(isinstance(part, tuple) for part in formulas):
+            given = read_values(
+                {name: v for name, v in values.items() if not is_sequence(v)}, self.symbols, formulas=True
+            )
             for activation in self._formulas:
                 require_generic(activation, assigned_formula(activation, self._completed(given, set())), atom_form)
-        return super().evaluate(formula, digits=digits, **values)
 
-    evaluate.__doc__ = Derivation.evaluate.__doc__
+    def _completed(self, values: Assignment, wanted: set[str]) -> Assignment:
+        for mass in (
+            assigned(mass, values) for law in self._product.laws for _, mass in law.atoms if mass.free_symbols
+        ):
+            if mass.is_number and constants.sign(mass) < 0:
+                raise InputError(f"At these values a law has the mass {mass}, and a mass can't be negative.")
+        return values
 
     def verify(self, digits: int = 30, **values: Any) -> Report:
         """Hold each formula, to ``digits`` digits, against numbers from a route that shares no formula with it.
@@ -195,10 +208,10 @@ class LawDerivation(Derivation):
         'supported'
         """
         trial = Trial(self._trial_values(read_values(values, self.symbols)), digits)
-        return Report(f"{self.title}: its formulas", trial.run(self._claims))
+        return Report(self.title, trial.run(self._claims))
 
     def _trial_values(self, given: Assignment) -> Assignment:
-        return trial_values(self.symbols) | given
+        return self._completed(trial_values(self.symbols) | given, set())
 
     def _claims(self, trial: Trial) -> Iterator[Claim]:
         tree = assigned_product(self._product, trial.values) if self.symbols else self.tree

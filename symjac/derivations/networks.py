@@ -1,6 +1,6 @@
 """From an activation to the functional equation of Corollary 3.7."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,12 +9,15 @@ import sympy as sp
 
 from symjac.boundary import public
 from symjac.derivations.activations import ActivationDerivation
-from symjac.derivations.document import narration
-from symjac.derivations.document.steps import Hypothesis, Line, Step
+from symjac.derivations.document import networks as words_for
+from symjac.derivations.document.definitions import Definitions
+from symjac.derivations.document.laws import MOST_SHOWN, SOURCE, LawWords
+from symjac.derivations.document.steps import Hypothesis, Step, prose
 from symjac.derivations.exact.criticality import critical_curve
 from symjac.derivations.exact.expressions import Assignment, assigned, trial_values
 from symjac.derivations.exact.generic import atom_form, generic
 from symjac.derivations.exact.moments import gain_coefficients, shares
+from symjac.derivations.exact.transforms import law_moment
 from symjac.derivations.laws import LawDerivation
 from symjac.derivations.values import check_conditions, check_parameters
 from symjac.derivations.verification.activations import mean_claims, variance_claim
@@ -23,19 +26,18 @@ from symjac.derivations.verification.trials import Trial
 from symjac.errors import InputError, NoClosedForm
 from symjac.formulas.formula import Formula, read
 from symjac.formulas.shape import is_bounded
+from symjac.free.distribution.distribution import Distribution
 from symjac.free.nodes.product import Product
-from symjac.free.transform.measure import slope_law
+from symjac.free.transform.measure import Measure, slope_law
 from symjac.gaussian.closed.singles import mean_form
 from symjac.jacobian.product import JacobianProduct
 from symjac.model.network import Dense, Model
 from symjac.numerics.caching import cached_property
 from symjac.propagation import criticality
 from symjac.propagation.fixed_points import CriticalWeightVar, fixed_point
-from symjac.propagation.variances import layer_variance
 from symjac.reports.claims import Claim
 from symjac.symbolic import constants
-from symjac.symbolic.computed import Computed
-from symjac.symbols import L, Named, bias_var, mu, q, weight_var
+from symjac.symbols import L, mu, q
 
 _STAND_IN = "tanh"  # for the generic activation, when its formulas are verified
 
@@ -97,10 +99,11 @@ class NetworkDerivation(LawDerivation):
 
     @property
     def title(self) -> str:
-        labels = [formula.label for formula in self._formulas]
-        shown = ", ".join(labels if len(labels) <= 3 else [*labels[:3], "..."])
-        weights = " and ".join(dict.fromkeys(layer.weights for layer in self._layers)).replace("gauss", "Gauss")
-        return f"The spectrum of J Jᵀ for {shown}, depth {self.model.depth}, {weights} weights"
+        return words_for.network_title(self.model)
+
+    @property
+    def source(self) -> str:
+        return SOURCE
 
     @cached_property
     def hypotheses(self) -> tuple[Hypothesis, ...]:
@@ -108,88 +111,69 @@ class NetworkDerivation(LawDerivation):
             verdicts = {_bounded(formula, order) for formula in self._formulas}
             return False if False in verdicts else None if None in verdicts else True
 
+        if not self.model.is_plain:
+            return (Hypothesis("linear layers and activations alternate", False, "the corollary is extended"),)
         layers, beyond = self._layers, "the formulas are used beyond the theorem"
         is_generic = any(formula.is_generic for formula in self._formulas)
         listed = [
             (
                 "the weights and biases are Gaussian",
                 all(layer.weights == "gaussian" for layer in layers),
-                "a Haar matrix is free too, with its own S_W",
+                "a Haar matrix is free too",
             ),
             (
                 "the widths are equal",
                 all(layer.width_in == layer.width_out for layer in layers),
-                "each factor's m is rescaled",
+                "each factor's argument is rescaled",
             ),
             (
                 "all layers have one activation and the same variances",
                 len({(a.formula, a.weight_var, a.bias_var) for a in layers}) == 1,
                 "each layer gives its own factor",
             ),
-            ("φ is piecewise differentiable, and φ' is not identically zero", None if is_generic else True, ""),
-            ("φ is bounded", bounded(0), beyond),
-            ("φ' is bounded", bounded(1), "the support is unbounded"),
+            ("$φ$ is piecewise differentiable, and $φ'$ is not identically zero", None if is_generic else True, ""),
+            ("$φ$ is bounded", bounded(0), beyond),
+            ("$φ'$ is bounded", bounded(1), "the support is unbounded"),
         ]
-        return tuple(Hypothesis(text, holds, note if holds is False else "") for text, holds, note in listed)
+        return tuple(Hypothesis(prose(text), holds, note if holds is False else "") for text, holds, note in listed)
 
     @cached_property
-    def steps(self) -> tuple[Step, ...]:
-        laws = {narration.kind(law): law for law in self._product.laws}
-        named = [(slope_law(key, q) if isinstance(key, Formula) else law, self._name(law)) for key, law in laws.items()]
-        about = "D = diag φ'(y) has D² distributed as K = φ'(√q γ)², with q the layer's variance and μ_n = E K^n."
-        laws_of_slopes = narration.law_steps(named, about)
-        return (
-            self._network_step(),
-            self._variance_step(),
-            *laws_of_slopes,
-            *self._closing_steps(narration.LAYER_RULE),
-        )
+    def _is_critical(self) -> bool:
+        """Whether σw² was chosen as 1/μ_1 at the fixed point, and is no plain fraction."""
+        if (point := self.model.fixed_point) is None or (first := self._layers[0]).weight_var.is_Rational:
+            return False
+        if isinstance(getattr(first.weight_var, "recipe", None), CriticalWeightVar):
+            return True
+        return not first.weight_var.is_Symbol and first.weight_var == critical_curve(first.formula, point)[0]
 
-    def _marked(self) -> list[tuple[Formula, str]]:
-        shown = self._formulas[: narration.MOST_SHOWN]
-        return [(formula, str(i) if len(shown) > 1 else "") for i, formula in enumerate(shown, 1)]
-
-    def _network_step(self) -> Step:
-        lines = [line for formula, mark in self._marked() for line in narration.activation_lines(formula, mark)]
-        settings = {L: [self.model.depth]}
-        settings |= {s: [getattr(layer, s.name) for layer in self._layers] for s in (weight_var, bias_var)}
-        for symbol, values in settings.items():
-            if len(set(values)) == 1:
-                lines += _stated(symbol, values[0])
-            elif self.model.depth <= narration.MOST_SHOWN:
-                lines.append(Line(symbol, sp.Tuple(*(getattr(a, symbol.name) for a in self.model.dense_layers()))))
-        conditions = " and ".join(str(condition) for formula in self._formulas for condition in formula.conditions)
-        text = "Each layer is y = W x + b, then φ(y), and J is the product of the layers' D W."
-        if conditions:
-            text += f" The pieces of φ assume {conditions}."
-        return Step("The network", text, tuple(lines))
-
-    def _variance_step(self) -> Step:
-        model, second = self.model, narration.second_moment()
-        lines = [Line(narration.second_moment(mark), mean_form(formula, 2)) for formula, mark in self._marked()]
-        text = (
-            "By (2.5), each layer's variance is σw² E φ(√q γ)² + σb², with q that of the layer before "
-            "and γ a standard normal."
-        )
-        if model.fixed_point is not None:
-            lines += [Line(q, weight_var * second + bias_var), *_stated(q, model.fixed_point)]
-            return Step("The variances", f"{text} Here every layer is at the fixed point.", tuple(lines))
-        lines.append(Line(Named("q1", "q^{(1)}"), model.first_variance))
-        if all(formula.has_fixed_slope_law for formula in self._formulas):
-            text += " The law of this slope is the same at every variance."
-        elif not self.symbols:
-            later = (layer_variance(model, i) for i in range(2, min(model.depth, narration.MOST_SHOWN) + 1))
-            lines += [Line(value, value.evalf(10)) for value in later if value != 0]
-        return Step("The variances", text, tuple(lines))
+    def _with_unit_gain(self, moment: Callable[[Measure, int], sp.Expr]) -> Product:
+        """The product with a critical σw² written as 1/μ_1, so that χ is exactly 1."""
+        if not self._is_critical:
+            return self._product
+        old, new = self._layers[0].weight_var, 1 / moment(self._product.laws[0], 1)
+        return self._product.mapped(lambda number: new if number == old else number, lambda law: law)
 
     @cached_property
     def _moment_product(self) -> Product:
-        """With a critical σw² written as 1/μ_1, so that χ is exactly 1."""
-        first = self._layers[0]
-        if not isinstance(getattr(first.weight_var, "recipe", None), CriticalWeightVar):
-            return self._product
-        critical = {first.weight_var: critical_curve(first.formula, self.model.fixed_point)[0]}
-        return self._product.mapped(lambda number: number.xreplace(critical), lambda law: law)
+        return self._with_unit_gain(law_moment)
+
+    @cached_property
+    def steps(self) -> tuple[Step, ...]:
+        model, definitions = self.model, Definitions(self.symbols)
+        if len(self._formulas) == 1:
+            definitions.name_masses(mass for _, mass in slope_law(*self._formulas, q).atoms)
+        is_numeric = not self.symbols and not any(formula.is_generic for formula in self._formulas)
+        words = LawWords(self._product, definitions, Distribution(self.tree) if is_numeric else None)
+        product = self._with_unit_gain(words.moment)
+        steps = [
+            words_for.network_step(model, is_critical=self._is_critical),
+            words_for.variance_step(model, is_critical=self._is_critical),
+            *words_for.slope_steps(model, words),
+            words_for.product_step(model, product, words),
+            words.equation_step(product),
+            words.results_step(product, is_generic=any(formula.parameters for formula in self._formulas)),
+        ]
+        return definitions.applied(steps)
 
     def _only_layer(self, what: str) -> Dense:
         if len(self._layers) > 1:
@@ -248,7 +232,7 @@ class NetworkDerivation(LawDerivation):
         numeric = self.model.given(trial.values).require_numeric()
         claims = self._law_claims(trial, JacobianProduct(numeric))
         yield from claims.moment_claims(self.variance())
-        for formula in self._formulas[: narration.MOST_SHOWN]:
+        for formula in self._formulas[:MOST_SHOWN]:
             forms = ActivationDerivation(formula)._one_point_forms()
             yield from mean_claims(trial, formula, forms, numeric.first_variance or sp.S.One)
         is_solved = self.model.fixed_point is None or self.model.fixed_point.is_number  # else q is free
@@ -266,9 +250,3 @@ class NetworkDerivation(LawDerivation):
         )
         numeric = Model.of_runs(runs, sp.S.One, self.model.fixed_point).given(trial.values).require_numeric()
         return self._law_claims(trial, JacobianProduct(numeric)).moment_claims(self.variance())
-
-
-def _stated(symbol: sp.Symbol, value: sp.Expr) -> list[Line]:
-    """symbol = value, and the leading digits of a value that is known by name."""
-    lines = [] if value == symbol else [Line(symbol, value)]
-    return [*lines, Line(value, value.evalf(10))] if isinstance(value, Computed) else lines

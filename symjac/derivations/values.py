@@ -52,35 +52,49 @@ def _unmet_assumption(symbol: sp.Symbol, number: sp.Expr) -> str | None:
     return "real" if symbol.is_real and not is_real else None
 
 
-def read_values(values: dict[str, Any], symbols: tuple[sp.Symbol, ...]) -> Assignment:
-    """Exact values that meet the assumptions of their symbols, which are these or the package's own."""
+def find_symbol(name: str, symbols: tuple[sp.Symbol, ...]) -> sp.Symbol:
+    """One of these symbols, or of the package's own, by its name."""
     known = BY_NAME | {"depth": L} | {str(symbol): symbol for symbol in symbols}
+    if str(name) not in known or name == "mu":
+        raise InputError(
+            f"There is no symbol {shorten(name)} to give one value to.{suggestion(str(name), list(known))}"
+        )
+    return known[str(name)]
+
+
+def read_values(values: dict[str, Any], symbols: tuple[sp.Symbol, ...], *, formulas: bool = False) -> Assignment:
+    """Exact values that meet the assumptions of their symbols. With ``formulas`` they may hold symbols themselves."""
     result: Assignment = {}
     for name, value in values.items():
         if name == "mu" and is_sequence(value):
-            result |= {str(mu[i]): exact(moment, "mu") for i, moment in enumerate(value, 1)}
+            result |= {str(mu[i]): exact(moment, "mu", symbols=formulas) for i, moment in enumerate(value, 1)}
             continue
-        if name not in known or name == "mu":
-            raise InputError(f"There is no symbol {shorten(name)} to give one value to.{suggestion(name, list(known))}")
-        symbol, number = known[name], exact(value, name, complex_ok=True)
-        if quality := _unmet_assumption(counting(n) if symbol == n else symbol, number):
+        symbol, number = find_symbol(name, symbols), exact(value, name, complex_ok=True, symbols=formulas)
+        if not number.is_number:
+            number = assigned(number, {str(own): own for own in symbols})
+        elif quality := _unmet_assumption(counting(n) if symbol == n else symbol, number):
             raise InputError(f"{name} must be {quality}; got {shorten(value)}.")
-        if symbol.is_integer:
+        elif symbol.is_integer:
             limits.at_most(abs(int(number)), limits.DEPTH, name)
         result[str(symbol)] = number
     return result
+
+
+def require_defined(formula: Any) -> Any:
+    """A formula into which values have been put, unless it has no value there."""
+    if formula.has(sp.nan, sp.zoo):
+        raise InputError(
+            "The formula doesn't hold at these values: it has a pole, is 0/0, or is written for another case. "
+            "Give the values first, and derive again."
+        )
+    return formula
 
 
 def as_number(formula: sp.Expr, values: Assignment) -> sp.Expr:
     """The exact constant that a formula is at these values, which must leave no symbol."""
     number = assigned(formula, values)
     require_numbers("The formula", number)
-    if number.has(sp.nan, sp.zoo):
-        raise InputError(
-            "The formula doesn't hold at these values: it has a pole, is 0/0, or is written for another case. "
-            "Give the values first, and derive again."
-        )
-    return with_joint_inverses(number)
+    return with_joint_inverses(require_defined(number))
 
 
 def evaluate(formula: Any, values: Assignment, digits: int | None) -> Any:
@@ -115,7 +129,7 @@ def check_conditions(formula: Formula, values: Assignment) -> None:
     for kink in formula.kinks:
         if assigned(kink, values).has(sp.zoo, sp.nan):
             raise InputError(f"These formulas assume a kink at {kink}. {_DERIVE_AGAIN}")
-    if not formula.parameters or not all(str(symbol) in values for symbol in formula.parameters):
+    if not formula.parameters or not all(values.get(str(symbol), symbol).is_number for symbol in formula.parameters):
         return
     # Poles, branch cuts and growth that no condition describes are checked on the activation itself.
     inners = [inner for piece in formula.pieces for inner, _ in real_singularities(piece.value)]

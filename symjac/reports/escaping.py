@@ -18,7 +18,7 @@ _LATEX_TEXT = {
     "—": "---",
     "…": r"\ldots{}",
 }
-_LATEX_MATH = {
+LATEX_MATH = {
     "−": "-", "×": r"\times", "·": r"\cdot", "±": r"\pm", "≤": r"\le", "≥": r"\ge", "≠": r"\ne",
     "≈": r"\approx", "∞": r"\infty", "→": r"\to", "√": r"\surd", "∈": r"\in", "∫": r"\int", "∂": r"\partial",
     "◇": r"\diamond", "⊠": r"[\times]", "⊗": r"\otimes", "∘": r"\circ", "⪰": r"\succeq", "′": "'",
@@ -33,8 +33,8 @@ _NUMBER = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?|inf)")
 def _latex_character(character: str) -> str:
     if character in _LATEX_TEXT:
         return _LATEX_TEXT[character]
-    if character in _LATEX_MATH:
-        return rf"\ensuremath{{{_LATEX_MATH[character]}}}"
+    if character in LATEX_MATH:
+        return rf"\ensuremath{{{LATEX_MATH[character]}}}"
     if character.isspace():
         return " "
     if character.isascii() and character.isprintable():

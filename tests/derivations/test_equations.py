@@ -13,7 +13,7 @@ from symjac.symbols import L, bias_var, m, q, w, weight_var, z
 def test_relu_ends_in_its_cubic():
     d = sj.Network("relu", 3, 2).derive()
     assert d.equation == sp.Eq(m, z * (1 + m) * (1 + 2 * m) ** 3)
-    assert str(d).endswith("m = z*(m + 1)*(2*m + 1)**3")
+    assert "m = z (1 + m) (1 + 2m)³" in str(d)
     assert d.s_transform == (1 + 2 * m) ** -3
     assert sj.Network("relu", L, 2).derive().polynomial() == z * (1 + m) * (1 + 2 * m) ** L - m
 

@@ -126,11 +126,11 @@ def test_wrong_atoms_are_refuted(corrupt, change):
 
 @pytest.mark.parametrize("depth", [1, 3, 10_000])
 def test_a_wrong_atom_at_zero_is_refuted(corrupt, depth):
-    corrupt("free.nodes.diagonal:complement", lambda mass: mass * NUDGE)
+    corrupt("derivations.exact.edges:complement", lambda mass: mass * NUDGE)
     assert "atoms" in verified(sj.Network("relu", depth, 2))
 
 
-@pytest.mark.parametrize("target", [ONE_POINT_QUADRATURE, "gaussian.dual.pairs:Pairs.correlate"])
+@pytest.mark.parametrize("target", [ONE_POINT_QUADRATURE, "gaussian.dual.pairs:Pairs.between"])
 def test_a_wrong_quadrature_fails_the_gram_lemma(corrupt, target):
     corrupt(target, lambda result: type(result).of(scaled(result.rho)) if hasattr(result, "rho") else scaled(result))
     assert refuted(check.gram(sj.gram(POINTS, "tanh", depth=2, normalize=True), digits=12))

@@ -43,7 +43,7 @@ def test_every_formula_agrees_with_quadrature_and_the_solver(source):
 def test_the_latex_compiles(tmp_path):
     first, *others = (getattr(source, "values", [source]) for source in SOURCES)
     extra = [sj.Network("relu", L, 2).derive().density(), sj.activation("erf(x + 1)*sin(x)").derive().second_moment]
-    body = "".join([*(source.derive().latex() for [source] in others), *(rf"\[{as_latex(e)}\]" for e in extra)])
+    body = "".join([*(source.derive().latex() for [source] in others), *(rf"\[{as_latex(e, room=60)}\]" for e in extra)])
     document = first[0].derive().latex(document=True).replace(r"\end{document}", body + r"\end{document}")
     (tmp_path / "all.tex").write_text(document, encoding="ascii")
     run = subprocess.run(
@@ -55,6 +55,7 @@ def test_the_latex_compiles(tmp_path):
         errors="replace",
     )
     assert run.returncode == 0, run.stdout[-1500:]
+    assert r"Overfull \hbox" not in run.stdout
 
 
 @pytest.mark.parametrize("source", SOURCES[:3] + SOURCES[-4:-2], ids=repr)
@@ -71,8 +72,9 @@ def test_a_users_symbol_stays_text():
 
 def test_the_steps_are_plain_data_too():
     d = sj.Network("relu", 3, 2).derive()
-    last = json.loads(json.dumps(d.to_dict()))["steps"][-1]["formulas"][0]
-    assert (last["name"], last["formula"]) == ("m", "z*(m + 1)*(2*m + 1)**3") == d.sheet().rows[-1][2:4]
+    last = json.loads(json.dumps(d.to_dict()))["steps"][-2]["formulas"][0]
+    assert (last["name"], last["formula"]) == ("m", "z*(m + 1)*(2*m + 1)**3")
+    assert (last["name"], last["formula"]) in [row[2:4] for row in d.sheet().rows]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The algebra in Pastur's proofs, which holds for all laws: (3.89), Corollary 3.7 and (3.110)."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -8,9 +9,11 @@ import sympy as sp
 
 from symjac.boundary import public
 from symjac.check.statements.inductions import induction
-from symjac.check.statements.reading import Reader, Witness
-from symjac.check.statements.relations import identity
+from symjac.check.statements.reading import Reader, Witness, symbols_of, with_values
+from symjac.check.statements.relations import claim_of
 from symjac.errors import InputError
+from symjac.inputs.guards import substitute
+from symjac.inputs.written import Node
 from symjac.messages import shorten
 from symjac.reports.claims import Claim, Status
 from symjac.symbolic.vanishing import vanishes
@@ -47,6 +50,21 @@ def _inverted() -> dict[sp.Symbol, sp.Expr]:
     return _transforms(m, {str(call.func)[-1]: call.args[0] for call in applied if vanishes(values[call] - m)})
 
 
+def _with_formulas(equation: Node, formulas: dict[sp.Symbol, sp.Expr], domain: dict[sp.Symbol, Any] | None) -> Claim:
+    """The prover's verdict on an equation as it was written, with these formulas for its symbols."""
+    reader = Reader()
+    tree = with_values(equation, {str(symbol): reader.expression(value, "") for symbol, value in formulas.items()})
+    used = {symbol: extent for symbol, extent in (domain or {}).items() if str(symbol) in symbols_of(tree)}
+    return claim_of("", tree, reader, used)
+
+
+def _is_rational(equation: Node) -> bool:
+    """Whether it has only sums, products and whole powers, so that it holds for complex m if it does for real m."""
+    powers = [node.args[1] for node in equation.walk() if node.head == "^"]
+    is_plain = all(node.head in ("==", "+", "*", "^", "number", "symbol") for node in equation.walk())
+    return is_plain and all(power.head == "number" and power.label.denominator == 1 for power in powers)
+
+
 @public
 def corollary(statement: Any = COROLLARY) -> Claim:
     """Whether an equation in m and z_K, z_R, z_M (or sigma_K, ..., S_K, ...) follows from (3.89).
@@ -56,36 +74,41 @@ def corollary(statement: Any = COROLLARY) -> Claim:
     >>> corollary("sigma_M == sigma_K * sigma_R").status, corollary("z_M == z_K * z_R").status
     ('proved', 'refuted')
     """
-    equation, known = Reader().read(statement, "statement"), _inverted()
-    if not isinstance(equation, sp.Eq) or not equation.free_symbols <= set(known):
+    equation, known = Reader().statement(statement, "statement"), _inverted()
+    if equation.head != "==" or not (names := symbols_of(equation)) <= set(map(str, known)):
         raise InputError(
             f"statement must be an equation in {', '.join(map(str, known))}, such as {COROLLARY!r}; got "
             f"{shorten(statement)}."
         )
-    name, difference = f"{equation.lhs} = {equation.rhs}", equation.lhs - equation.rhs
-    if vanishes(difference.xreplace(known)):
+    text = f"{statement.lhs} = {statement.rhs}" if isinstance(statement, sp.Eq) else str(statement)
+    name = re.sub(r" *([*/]) *", r"\1", text.replace("==", "=").strip())
+    # For real z near 0, k is positive and h has the sign of -z.
+    real, (size, gain) = sp.Symbol("s", real=True), sp.symbols("u v", positive=True)
+    general = {symbol: value.xreplace({z: real, h: -real * size, k: gain}) for symbol, value in known.items()}
+    if _with_formulas(equation, general, None).status == Status.PROVED:
         found = ", ".join(f"{symbol} = {known[symbol]}" for symbol in list(known)[:4])
+        scope = _ALL_LAWS if _is_rational(equation) else f"{_ALL_LAWS}, at real m where both sides are defined"
         return Claim(
-            name, Status.PROVED, _ALL_LAWS, f"Inverting (3.89) gives {found}, and with these the two sides are equal."
+            name, Status.PROVED, scope, f"Inverting (3.89) gives {found}, and with these the two sides are equal."
         )
     a, b = sp.symbols("a b", positive=True)
     gate = _M / (1 + _M)
     example = _transforms(_M, {"K": gate / a, "R": gate / b, "M": gate / (a * b * (1 + _M))})
-    test = identity(difference.xreplace(example), 0, {_M: sp.Interval.open(0, 1), a: (1, 9), b: (1, 9)})
-    if test.status != Status.REFUTED:
-        return Claim(
-            name,
-            Status.UNDECIDED,
-            _ALL_LAWS,
-            "It doesn't follow from (3.89) by algebra, and point masses don't refute it.",
-        )
-    point = {_M: sp.S.Half, a: sp.S.One, b: sp.S.One} | test.witness
-    witness = Witness({s: example[s].subs(point) for s in sorted(equation.free_symbols | {_M}, key=str)})
-    sides = " and ".join(str(side.subs(witness)) for side in equation.args)
-    detail = (
-        f"For ν_K = δ_{point[a]} and ν_R = δ_{point[b]}, ν_M is a Marchenko-Pastur law, and the two sides are {sides}."
-    )
-    return Claim(name, Status.REFUTED, _ALL_LAWS, detail, witness=witness)
+    example = {symbol: value for symbol, value in example.items() if str(symbol) in names | {"m"}}
+    first_tried = {_M: sp.S.Half, a: sp.Integer(2), b: sp.Integer(2)}
+    for domain in (
+        {s: (at, at) for s, at in first_tried.items()},
+        {_M: sp.Interval.open(-0.5, 1), a: (1, 9), b: (1, 9)},
+    ):
+        if (test := _with_formulas(equation, example, domain)).status == Status.REFUTED:
+            point = first_tried | test.witness
+            witness = Witness({symbol: substitute(example[symbol], point) for symbol in sorted(example, key=str)})
+            detail = (
+                f"The sides differ for ν_K = δ_{point[a]} and ν_R = δ_{point[b]}, whose ◇ is a Marchenko-Pastur law."
+            )
+            return Claim(name, Status.REFUTED, _ALL_LAWS, detail, witness=witness)
+    detail = "It doesn't follow from (3.89) by algebra, and point masses don't refute it."
+    return Claim(name, Status.UNDECIDED, _ALL_LAWS, detail)
 
 
 def corollary_claims() -> Iterator[Claim]:
@@ -103,9 +126,8 @@ def corollary_claims() -> Iterator[Claim]:
     for label, statement in (("(3.87)", COROLLARY), ("(3.88)", "sigma_M == sigma_K * sigma_R")):
         claim = corollary(statement)
         yield replace(claim, name=f"Corollary 3.7, {label}: {claim.name}")
-    rule = Reader().read(COROLLARY, "statement").rhs
-    left, right = sorted(rule.free_symbols - {_M}, key=str)
-    diamond, (a, b, c) = sp.Lambda((left, right), rule), sp.symbols("a b c")
+    (left, right), (a, b, c) = sp.symbols("z_K z_R", real=True), sp.symbols("a b c")
+    diamond = sp.Lambda((left, right), left * right / _M)
     yield by_algebra(
         "Corollary 3.7: ◇ is commutative and associative",
         "all laws with bounded support",

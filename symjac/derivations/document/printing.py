@@ -1,56 +1,357 @@
-"""Formulas as text and as LaTeX. Users' symbols stay text, and long fractions show their leading digits."""
+"""Formulas as a mathematician writes them, in text and in LaTeX.
+
+Both come from one layout of sums, fractions and powers. Users' symbols stay text, a very long fraction shows its
+leading digits, and LaTeX that is wider than a page is broken into lines.
+"""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import sympy as sp
 from sympy.printing.latex import LatexPrinter
 from sympy.printing.str import StrPrinter
 
+from symjac.derivations.document.notation import Applied, named
+from symjac.derivations.document.tidying import Power, as_quotient, is_subtracted, ordered_terms, regrouped, size
 from symjac.reports.escaping import latex_text
-from symjac.symbols import Named, bias_var, cov, weight_var
+from symjac.symbolic.computed import Computed
+from symjac.symbolic.opaque import Opaque
+from symjac.symbols import Named, bias_var, cov, lam, mu, rho, weight_var, zeta
 
+LINE_WIDTH = 66  # in letters: that of LaTeX's article class
 _LONGEST_FRACTION = 10**24
-_LINE_LENGTH = 240  # characters of LaTeX that fill a line
-_SYMBOLS = {weight_var: r"\sigma_w^2", bias_var: r"\sigma_b^2", cov: "c"}
+_LONGEST_EXPONENT = 8  # the `size` up to which exp(u) is set as a power of e
+_POWERED = (sp.sin, sp.cos, sp.tan, sp.sinh, sp.cosh, sp.tanh)
+_SYMBOLS = {weight_var: "σw²", bias_var: "σb²", cov: "c", lam: "λ", rho: "ρ", zeta: "ζ"}
+_RECIPES = {"q_star": "q*", "weight_var_star": "σw²", "bias_var_star": "σb²"}
 
 
 def _readable(expression: sp.Basic) -> sp.Basic:
-    long = {n for n in expression.atoms(sp.Rational) if min(abs(n.p), n.q) > _LONGEST_FRACTION}
-    long |= {n for n in expression.atoms(sp.Rational) if max(abs(n.p), n.q) > _LONGEST_FRACTION**4}
-    shown = {n: f"{sp.Float(abs(n), 12)}" for n in long}
-    names = {n: Named(f"{text}...", sp.latex(sp.Float(text, 12)) + r"\ldots") for n, text in shown.items()}
-    return expression.xreplace({n: sp.sign(n) * name for n, name in names.items()}) if long else expression
+    """With leading digits for fractions that are too long to read."""
+    names = {}
+    for number in expression.atoms(sp.Rational):
+        if min(abs(number.p), number.q) > _LONGEST_FRACTION or max(abs(number.p), number.q) > _LONGEST_FRACTION**2:
+            digits = sp.Float(abs(number), 12)
+            names[number] = sp.sign(number) * Named(f"{digits}...", sp.latex(digits) + r"\ldots")
+    return expression.xreplace(names)
 
 
-class _Text(StrPrinter):
-    def _print_Equality(self, equation: sp.Eq) -> str:
-        return f"{self._print(equation.lhs)} = {self._print(equation.rhs)}"
+class _Layout:
+    """What the two printers share. They supply `parentheses`, `juxtaposed`, `fraction`, `root` and `raised`."""
+
+    _print: Any
+    parentheses: Any
+    juxtaposed: Any
+    fraction: Any
+    root: Any
+    raised: Any
+    is_inline = True  # whether a fraction is written with a slash
+
+    @contextmanager
+    def inline(self) -> Iterator[None]:
+        before, self.is_inline = self.is_inline, True
+        yield
+        self.is_inline = before
+
+    def _print_Add(self, total: sp.Add, order: Any = None) -> str:
+        if (shorter := regrouped(total)) != total:
+            return str(self._print(shorter))
+        return " ".join(self.signed(term, not index) for index, term in enumerate(ordered_terms(total)))
+
+    def signed(self, term: sp.Expr, is_first: bool) -> str:
+        text = self._print(term)
+        return str(text if is_first else f"- {text[1:].lstrip()}" if text.startswith("-") else f"+ {text}")
+
+    def _is_compound(self, base: sp.Expr, text: str) -> bool:
+        """Whether a base needs parentheses under an exponent."""
+        if base.is_Number:
+            return not (base.is_Integer and base >= 0)
+        if base.is_symbol or isinstance(base, Computed):
+            return bool(re.search(r"[\^²³*]|\w [\w\\]", text))
+        return not base.is_Atom and (not base.is_Function or base.func is sp.exp or "^" in text.partition("(")[0])
+
+    def power(self, base: sp.Expr, exponent: sp.Expr) -> str:
+        if base == weight_var and exponent != 1:
+            base, exponent = named("σw"), 2 * exponent
+        text = self._print(base)
+        if exponent == 1:
+            return str(self.parentheses(text) if base.is_Add else text)
+        if exponent == sp.S.Half:
+            return str(self.root(text))
+        with self.inline():
+            above = self._print(exponent)
+        if base.func in _POWERED and exponent.is_Integer and exponent > 0:  # tanh²(x)
+            name = text[: text.index(base.func.__name__) + len(base.func.__name__)]
+            return str(self.raised(name, above) + text[len(name) :])
+        return str(self.raised(self.parentheses(text) if self._is_compound(base, text) else text, above))
+
+    def _side(self, powers: list[Power], *, is_bare: bool) -> str:
+        if is_bare and len(powers) == 1 and powers[0][1] == 1:
+            return str(self._print(powers[0][0]))
+        return str(self.juxtaposed([self.power(*power) for power in powers] or ["1"]))
+
+    def _print_Mul(self, product: sp.Expr) -> str:
+        is_negative, above, below = as_quotient(product)
+        if not below:
+            text = self._side(above, is_bare=False)
+        elif self.is_inline and above and isinstance(total := above[-1][0], sp.Sum):
+            text = f"({self._print(product / total)}) {self._print(total)}".replace("(-", "(", int(is_negative))
+        elif self.is_inline:
+            bottom = self._side(below, is_bare=False)
+            text = f"{self._side(above, is_bare=False)}/{self.parentheses(bottom) if len(below) > 1 else bottom}"
+        else:
+            beside = _beside_fraction(above, below)
+            sides = (self._side(side, is_bare=True) for side in ([p for p in above if p not in beside], below))
+            text = self.juxtaposed([self.fraction(*sides), *(self.power(*power) for power in beside)])
+        return f"-{text}" if is_negative else text
+
+    _print_Pow = _print_Mul
+
+    def _print_Rational(self, number: sp.Rational) -> str:
+        return str(number.p) if number.q == 1 else self._print_Mul(number)
+
+    _print_Half = _print_Rational
+
+    def _print_Indexed(self, moment: sp.Indexed) -> str:
+        return str(self._print(named(f"μ_{{{moment.indices[0]}}}") if moment.base == mu else sp.Symbol(str(moment))))
+
+    def _print_And(self, both: sp.And) -> str:
+        first, *others = sorted(both.args, key=lambda part: part.func is not sp.Ge)
+        if first.func is sp.Ge and len(others) == 1 and others[0].func is sp.Lt and first.lhs == others[0].lhs:
+            return " ".join(map(self._print, (first.rhs, named("≤"), others[0])))
+        return ", ".join(map(self._print, both.args))
+
+    def call(self, name: str, arguments: tuple[sp.Expr, ...]) -> str:
+        return name + str(self.parentheses(", ".join(map(self._print, arguments))))
 
 
-class _Latex(LatexPrinter):
+def _beside_fraction(above: list[Power], below: list[Power]) -> list[Power]:
+    """The factors that stand after a fraction and not on it: sums over an index, and functions that would be tall."""
+
+    def is_tall(base: sp.Expr) -> bool:
+        if base.is_Add:
+            return all(own.is_number for own, _ in below) and base.has(sp.Function)
+        is_call = base.is_Function and not isinstance(base, Applied) and base.func not in _POWERED
+        return isinstance(base, sp.Sum) or (is_call and not any(own.has(sp.Function) for own, _ in below))
+
+    return [power for power in above if is_tall(power[0])]
+
+
+class _Text(_Layout, StrPrinter):
+    def _print(self, expression: Any, **options: Any) -> str:
+        if isinstance(expression, Computed) and (names := expression.recipe.names()):
+            return _RECIPES.get(names[0]) or re.sub(r"^([qsb])(\d+)$", r"\1^(\2)", names[0])
+        if isinstance(expression, Opaque):
+            return self.power(expression.content, sp.S.One)
+        return str(super()._print(expression, **options))
+
+    def parentheses(self, text: str) -> str:
+        return f"({text})"
+
+    def juxtaposed(self, factors: list[str]) -> str:
+        first, *rest = factors
+        is_close = first.isdigit() and rest and re.match(r"[^\W\d](?![a-z])|√", rest[0])
+        return (
+            first
+            + ("" if is_close else " · " if first.isdigit() and rest and rest[0][0].isdigit() else " " * bool(rest))
+            + " ".join(rest)
+        )
+
+    def root(self, text: str) -> str:
+        return f"√{text}" if re.fullmatch(r"\d+|[^\W\d](_\w+)?", text) else f"√({text})"
+
+    def raised(self, base: str, exponent: str) -> str:
+        short = {"2": "²", "3": "³"}.get(exponent)
+        return base + (short or (f"^{exponent}" if re.fullmatch(r"\d+|\w", exponent) else f"^({exponent})"))
+
+    def _print_Symbol(self, symbol: sp.Symbol) -> str:
+        return _SYMBOLS.get(symbol) or re.sub(r"^([uwy])(\d+)$", r"\1_\2", symbol.name)
+
+    def _print_Pi(self, _: sp.Expr) -> str:
+        return "π"
+
+    def _print_Exp1(self, _: sp.Expr) -> str:
+        return "e"
+
+    def _print_Infinity(self, _: sp.Expr) -> str:
+        return "∞"
+
+    def _print_Function(self, call: sp.Expr) -> str:
+        name = type(call).__name__
+        return self.call({"phi": "φ"}.get(name) or re.sub(r"^a(?=sin|cos|tan)", "arc", name), call.args)
+
+    def _print_Abs(self, size: sp.Abs) -> str:
+        return f"|{self._print(size.args[0])}|"
+
+    def _print_MinMaxBase(self, extremum: sp.Expr) -> str:
+        return self.call(type(extremum).__name__.lower(), extremum.args)
+
+    _print_Max = _print_Min = _print_MinMaxBase
+
+    def _print_Relational(self, relation: sp.Rel) -> str:
+        sign = {"==": "=", "<=": "≤", ">=": "≥", "!=": "≠"}.get(relation.rel_op, relation.rel_op)
+        return f"{self._print(relation.lhs)} {sign} {self._print(relation.rhs)}"
+
+    def _print_Piecewise(self, cases: sp.Piecewise) -> str:
+        if len(cases.args) == 1:
+            return " if ".join(map(self._print, cases.args[0]))
+        tests = ("otherwise" if test == sp.true else f"if {self._print(test)}" for _, test in cases.args)
+        return "{" + "; ".join(f"{self._print(c.expr)} {test}" for c, test in zip(cases.args, tests, strict=True)) + "}"
+
+    def _print_Sum(self, total: sp.Sum) -> str:
+        index, first, last = map(self._print, total.limits[0])
+        return f"∑_({index} = {first}..{last}) {self._print(total.function)}"
+
+    def _print_FiniteSet(self, points: sp.FiniteSet) -> str:
+        return f"{{{self.stringify(points.args, ', ')}}}"
+
+    def _print_Interval(self, interval: sp.Interval) -> str:
+        return f"[{self._print(interval.start)}, {self._print(interval.end)}{')' if interval.right_open else ']'}"
+
+
+class _Latex(_Layout, LatexPrinter):
+    is_inline = False
+
+    def parentheses(self, text: str) -> str:
+        return rf"\left({text}\right)" if re.search(r"\\(frac|sum|binom|begin)", text) else f"({text})"
+
+    def juxtaposed(self, factors: list[str]) -> str:
+        first, *rest = factors
+        gaps = (
+            r" \cdot " if factor[0].isdigit() else r"\," if factor.startswith(("e^", "(")) else " " for factor in rest
+        )
+        return first + "".join(map(str.__add__, gaps, rest))
+
+    def fraction(self, top: str, bottom: str) -> str:
+        return rf"\frac{{{top}}}{{{bottom}}}"
+
+    def root(self, text: str) -> str:
+        return rf"\sqrt{{{text}}}"
+
+    def raised(self, base: str, exponent: str) -> str:
+        return f"{base}^{{{exponent}}}"
+
+    def call(self, name: str, arguments: tuple[sp.Expr, ...]) -> str:
+        return super().call(name, arguments).replace(name + r"\left", name + r"\mathopen{}\left", 1)
+
     def _print_Symbol(self, symbol: sp.Symbol, style: str = "plain") -> str:
-        if symbol in _SYMBOLS or re.fullmatch(r"[A-Za-z]+[0-9]*(_[A-Za-z0-9]+)?", symbol.name):
-            return _SYMBOLS.get(symbol) or super()._print_Symbol(symbol, style)
+        if symbol in _SYMBOLS:
+            return named(_SYMBOLS[symbol]).tex
+        if re.fullmatch(r"[A-Za-z]+[0-9]*(_[A-Za-z0-9]+)?", symbol.name):
+            return str(super()._print_Symbol(symbol, style))
         return rf"\text{{{latex_text(symbol.name)}}}"
 
-    def _print_AppliedUndef(self, call: sp.Expr, exp: str | None = None) -> str:
-        return self._print_Function(call, exp).replace(r"\phi", r"\varphi", 1)
+    def _print_Applied(self, call: Applied) -> str:
+        return self.call(self._print(call.args[0]), call.args[1:])
+
+    def _print_AppliedUndef(self, call: sp.Expr) -> str:
+        return self.call(r"\varphi" if call.name == "phi" else self._print(sp.Symbol(call.name)), call.args)
+
+    def _print_Function(self, call: sp.Expr, exp: str | None = None) -> str:
+        return self.call(_function_name(call), call.args)
+
+    def _print_exp(self, call: sp.exp, exp: str | None = None) -> str:
+        if size(call.exp) > _LONGEST_EXPONENT:
+            return self.call(r"\exp", call.args)
+        with self.inline():
+            return f"e^{{{self._print(call.exp)}}}"
+
+    _print_log = _print_Function
+
+    def _print_Piecewise(self, cases: sp.Piecewise) -> str:
+        if len(cases.args) == 1:
+            return r" \quad\text{if } ".join(map(self._print, cases.args[0]))
+        return str(super()._print_Piecewise(cases))
+
+    def chunks(self, expression: sp.Expr, room: float) -> list[str]:
+        """Pieces that together are the expression's LaTeX, between which a line may end."""
+        if latex_width(whole := self._print(expression)) <= room:
+            return [whole]
+        if expression.is_Add and (expression := regrouped(expression)).is_Add:
+            terms = ordered_terms(expression)
+            signs = ["-" if is_subtracted(term) else "+" if index else "" for index, term in enumerate(terms)]
+            return [
+                c
+                for s, t in zip(signs, terms, strict=True)
+                for c in _led(s, self.chunks(-t if s == "-" else t, room - 2))
+            ]
+        if not (expression.is_Mul or expression.is_Pow):
+            is_call = expression.is_Function and len(expression.args) == 1 and not hasattr(expression, "_latex")
+            return self._bracketed(_function_name(expression), *expression.args, "", room) if is_call else [whole]
+        is_negative, above, below = as_quotient(expression)
+        short = [sp.Pow(base, -e, evaluate=False) for base, e in below if latex_width(self.power(base, e)) < room / 3]
+        powers = above + [(base, -e) for base, e in below if sp.Pow(base, -e, evaluate=False) not in short]
+        found = [self._print(sp.Mul(*short, evaluate=False))] if 0 < len(short) < 4 else []
+        for base, exponent in powers + ([] if found else [power.args for power in short]):
+            if latex_width(text := self.power(base, exponent)) <= room - 2:
+                own = [text]
+            elif exponent == 1 and not base.is_Add:
+                own = self.chunks(base, room - 2)
+            else:
+                with self.inline():
+                    raised = "" if exponent == 1 else f"^{{{self._print(exponent)}}}"
+                own = self._bracketed("", base, raised, room)
+            found += _led(r"\times" if found else "", own)
+        return _led("-" * is_negative, found)
+
+    def _bracketed(self, before: str, inside: sp.Expr, after: str, room: float) -> list[str]:
+        *first, last = _led(before + r"\Bigl(", self.chunks(inside, room - 6))
+        return [*first, rf"{last}\Bigr){after}"]
+
+
+def _function_name(call: sp.Expr) -> str:
+    name = re.sub(r"^a(?=sin|cos|tan)", "arc", type(call).__name__)
+    is_standard = re.fullmatch(r"(arc)?(sin|cos|tan)|(sin|cos|tan|cot)h|cot|exp|log", name)
+    return f"\\{name}" if is_standard else rf"\operatorname{{{latex_text(name)}}}"
+
+
+def _led(sign: str, chunks: list[str]) -> list[str]:
+    return [f"{sign} {chunks[0]}".strip(), *chunks[1:]]
+
+
+_LATEX_TOKEN = re.compile(r"\\[A-Za-z]+|\\.|\S")
+_WIDTHS = {  # in letters; any other sign counts as one
+    **dict.fromkeys(["+", "-", r"\times", r"\cdot"], 2.3), **dict.fromkeys(["=", "<", ">", r"\approx", r"\le"], 2.6),
+    **dict.fromkeys([r"\sqrt", r"\sum", r"\prod", "m", "w", "K", "L"], 1.8),
+    **dict.fromkeys([r"\,", r"\left", r"\right"], 0.4),
+    **dict.fromkeys([r"\operatorname", r"\text", r"\mathbb", r"\mathopen", r"\Bigl", r"\Bigr"], 0.2),
+    **{f"\\{name}": len(name) for name in ("arcsin", "arccos", "arctan", "sin", "cos", "tanh", "exp", "log", "max")},
+}  # fmt: skip
+
+
+def latex_width(latex: str) -> float:
+    """About how many letters wide some LaTeX is when it is set."""
+    tokens = iter(_LATEX_TOKEN.findall(latex))
+
+    def width(token: str) -> float:
+        if token == "{":
+            return sum(map(width, iter(lambda: next(tokens, "}"), "}")))
+        if token in (r"\frac", r"\binom"):
+            return max(width(next(tokens)), width(next(tokens))) + 0.5
+        return 0.7 * width(next(tokens, "")) if token in ("^", "_") else _WIDTHS.get(token, 1)
+
+    return sum(map(width, tokens))
 
 
 def as_text(expression: sp.Basic) -> str:
-    return _Text().doprint(_readable(expression))
+    """A formula for the terminal.
+
+    >>> q = sp.Symbol("q", positive=True)
+    >>> as_text(q * sp.erf(1 / sp.sqrt(2 * q)) - sp.erf(1 / sp.sqrt(2 * q)) + 1)
+    '1 + (q - 1) erf(1/√(2q))'
+    """
+    return str(_Text().doprint(_readable(expression)))
 
 
-def as_latex(expression: sp.Basic) -> str:
-    """LaTeX for display mode. A long sum is broken into lines."""
-    printer, expression = _Latex({"inv_trig_style": "full"}), _readable(expression)
-    whole = printer.doprint(expression)
-    if len(whole) <= _LINE_LENGTH or not expression.is_Add:
-        return whole
-    lines = [""]
-    for index, term in enumerate(expression.as_ordered_terms()):
-        part = printer.doprint(term)
-        if len(lines[-1]) > _LINE_LENGTH // 8 and len(lines[-1]) + len(part) > _LINE_LENGTH:
+def as_latex(expression: sp.Basic, *, inline: bool = False, room: float = float("inf")) -> str:
+    """LaTeX for math mode. ``inline`` has slashes for fractions, and what is wider than ``room`` letters is broken."""
+    printer = _Latex()
+    printer.is_inline, lines = inline, [""]
+    for chunk in printer.chunks(_readable(expression), room):
+        if lines[-1] and latex_width(f"{lines[-1]} {chunk}") > room:
             lines.append("")
-        lines[-1] += part if index == 0 or part.startswith("-") else f" + {part}"
-    return r"\begin{aligned}[t] &" + r" \\ &".join(lines) + r" \end{aligned}"
+        is_needless = lines[-1] and re.match(r"\\times [^0-9]", chunk)  # a product's sign only starts a line
+        lines[-1] = f"{lines[-1]} {chunk.partition(' ')[2] if is_needless else chunk}".strip()
+    return lines[0] if len(lines) == 1 else r"\begin{aligned}[t] &" + r" \\ &".join(lines) + r" \end{aligned}"

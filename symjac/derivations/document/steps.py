@@ -2,46 +2,102 @@
 
 import re
 import textwrap
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import sympy as sp
 
 from symjac.boundary import public
-from symjac.derivations.document.printing import as_latex, as_text
+from symjac.derivations.document.notation import named
+from symjac.derivations.document.printing import LINE_WIDTH, as_latex, as_text, latex_width
+from symjac.errors import InputError
+from symjac.messages import shorten
 from symjac.reports.escaping import html_text, latex_text
 from symjac.reports.sheets import Sheet
 
 _VERDICTS = {True: "holds", False: "fails", None: "unknown"}
-_HTML_SCRIPTS = {"_": "<sub>{}</sub>", "^": "<sup>{}</sup>"}
-_LATEX_SCRIPTS = {"_": "${{}}_{}$", "^": "${{}}^{}$"}
+_COLUMNS = 100  # of the terminal
+_GAP = 6  # letters between two formulas on one row
 _PREAMBLE = r"""\documentclass{article}
 \usepackage{amsmath,amssymb}
-\usepackage[margin=2cm]{geometry}
+\allowdisplaybreaks
+\emergencystretch=3em
 \begin{document}
 """
 
 
+class Prose(str):
+    """Words with mathematics among them. As a string, it is their text for the terminal. Build it with `prose`."""
+
+    parts: tuple[str | sp.Basic, ...]
+
+    def __new__(cls, *parts: "str | sp.Basic") -> "Prose":
+        flat = tuple(piece for part in parts for piece in getattr(part, "parts", (part,)))
+        self = super().__new__(cls, "".join(part if isinstance(part, str) else as_text(part) for part in flat))
+        self.parts = flat
+        return self
+
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return self.parts
+
+    def __add__(self, other: str) -> "Prose":
+        return Prose(self, other)
+
+
+def prose(template: str, *inserts: str | sp.Basic) -> Prose:
+    """Our own words, with `notation` between dollar signs. Each ``@`` takes a formula, or text that stays text.
+
+    >>> prose("The mean is $σw² μ_1$ for @.", "a $5 name")
+    'The mean is σw² μ_1 for a $5 name.'
+    """
+    remaining, pieces = iter(inserts), re.split(r"(\$[^$]*\$|@)", template)
+    return Prose(*(next(remaining) if p == "@" else named(p[1:-1]) if p.startswith("$") else p for p in pieces))
+
+
+def listed(items: Sequence[str | sp.Basic]) -> Prose:
+    """a, b and c"""
+    return prose(", ".join("@" * (len(items) - 1)) + " and @" if len(items) > 1 else "@" * len(items), *items)
+
+
+def _typeset(words: str, escape: Callable[[str], str]) -> str:
+    parts = Prose(words).parts
+    return "".join(escape(part) if isinstance(part, str) else f"${as_latex(part, inline=True)}$" for part in parts)
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"[*_`\[\]]", lambda sign: f"&#{ord(sign[0])};", html_text(text))
+
+
 @dataclass(frozen=True)
 class Line:
-    """left = right. A right side that is a Float is a rounded value."""
+    """left = right ≈ value. A right side that is a Float is itself a rounded value."""
 
     left: sp.Basic
     right: sp.Basic
+    value: sp.Float | None = None
 
     @property
     def text(self) -> str:
-        return f"{as_text(self.left)} {'≈' if self.right.is_Float else '='} {as_text(self.right)}"
+        rounded = "" if self.value is None else f" ≈ {as_text(self.value)}"
+        return f"{as_text(self.left)} {'≈' if self.right.is_Float else '='} {as_text(self.right)}{rounded}"
 
     @property
     def latex(self) -> str:
-        sign = r"\approx" if self.right.is_Float else "="
-        return f"{as_latex(self.left)} {sign} {as_latex(self.right)}"
+        start = as_latex(self.left, room=LINE_WIDTH / 2) + (r" \approx " if self.right.is_Float else " = ")
+        right = as_latex(self.right, room=LINE_WIDTH - latex_width(start))
+        if self.value is None:
+            return start + right
+        rounded = rf"\approx {as_latex(self.value)}"
+        if latex_width(start + right + rounded) <= LINE_WIDTH:
+            return f"{start}{right} {rounded}"
+        return rf"\begin{{aligned}} {start.replace(' = ', ' &= ')}{right} \\ &{rounded} \end{{aligned}}"
 
 
 @dataclass(frozen=True)
 class Step:
+    """A heading, a paragraph, and the formulas that it leads to."""
+
     title: str
     text: str
     formulas: tuple[Line, ...] = ()
@@ -50,16 +106,43 @@ class Step:
         object.__setattr__(self, "formulas", tuple(self.formulas))
 
     def __repr__(self) -> str:
-        prose = textwrap.wrap(self.text, 100, initial_indent="   ", subsequent_indent="   ")
-        return "\n".join([self.title, *prose, *(f"     {line.text}" for line in self.formulas)])
+        words = textwrap.wrap(self.text, _COLUMNS, initial_indent="   ", subsequent_indent="   ")
+        wrapper = textwrap.TextWrapper(_COLUMNS, " " * 5, " " * 9, break_long_words=False, break_on_hyphens=False)
+        return "\n".join([self.title, *words, *(wrapper.fill(line.text) for line in self.formulas)])
+
+    def _rows(self) -> list[str]:
+        """The formulas in LaTeX, punctuated, with short ones side by side."""
+        rows: list[str] = []
+        for latex in (line.latex for line in self.formulas):
+            if (
+                rows
+                and r"\begin{aligned}" not in rows[-1] + latex
+                and _width(rows[-1]) + _GAP + _width(latex) < LINE_WIDTH
+            ):
+                rows[-1] += rf", \qquad {latex}"
+            else:
+                rows.append(latex)
+        marks = [","] * (len(rows) - 1) + ["."]
+        return [
+            re.sub(r"((?: \\end\{\w+\})*)$", rf"{mark}\1", row, count=1) for row, mark in zip(rows, marks, strict=False)
+        ]
 
     def _repr_markdown_(self) -> str:
-        heading = f"**{_markdown(self.title)}.** {_typeset(self.text, _markdown, _HTML_SCRIPTS)}"
-        return "\n\n".join([heading, *(f"$${line.latex}$$" for line in self.formulas)])
+        heading = f"**{_typeset(self.title, _markdown)}.** {_typeset(self.text, _markdown)}"
+        return "\n\n".join([heading, *(f"$${row}$$" for row in self._rows())])
 
     def latex(self) -> str:
-        heading = rf"\paragraph{{{latex_text(self.title)}.}} {_typeset(self.text, latex_text, _LATEX_SCRIPTS)}"
-        return "\n".join([heading, *(rf"\[ {line.latex} \]" for line in self.formulas)])
+        heading = rf"\paragraph{{{_typeset(self.title, latex_text)}.}} {_typeset(self.text, latex_text)}"
+        rows = " \\\\\n".join(self._rows())
+        return f"{heading}\n\\begin{{gather*}}\n{rows}\n\\end{{gather*}}" if rows else heading
+
+
+def _width(latex: str) -> float:
+    """Cases are as wide as their widest row."""
+    cases = re.sub(
+        r"\\begin\{cases\}(.*?)\\end\{cases\}", lambda m: max(m[1].split(r"\\"), key=latex_width) + "x" * 4, latex
+    )
+    return latex_width(cases.replace(r"\qquad", "x" * _GAP))
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,25 +153,17 @@ class Hypothesis:
     holds: bool | None
     note: str = ""
 
+    @property
+    def _words(self) -> Prose:
+        return prose("@: @ (@)" if self.note else "@: @", _VERDICTS[self.holds], self.statement, self.note)
+
     def __repr__(self) -> str:
-        return f"{_VERDICTS[self.holds]}: {self.statement}" + (f" ({self.note})" if self.note else "")
-
-
-def _markdown(text: str) -> str:
-    return re.sub(r"[*_`\[\]]", lambda sign: f"&#{ord(sign[0])};", html_text(text))
-
-
-def _typeset(text: str, escape: Callable[[str], str], scripts: dict[str, str]) -> str:
-    """Escaped prose, with the one-letter subscripts and superscripts of m_K, z^k and σw² set as such."""
-    first, *parts = re.split(r"(?<=\w)([_^])([A-Za-z0-9])\b", re.sub(r"σ([wb])²", r"σ_\1 ²", text))
-    scripted = zip(parts[::3], parts[1::3], parts[2::3], strict=True)
-    pieces = (scripts[mark].format(sign) + escape(rest.replace(" ²", "²")) for mark, sign, rest in scripted)
-    return escape(first) + "".join(pieces)
+        return str(self._words)
 
 
 @public
 class Document:
-    """Subclasses define ``title`` and ``steps``, and perhaps ``hypotheses``."""
+    """Subclasses define ``title`` and ``steps``, and perhaps ``hypotheses`` and ``source``."""
 
     theorem = ""  # what the hypotheses are those of
 
@@ -101,48 +176,95 @@ class Document:
         raise NotImplementedError
 
     @property
+    def source(self) -> str:
+        """The sentence that cites the literature."""
+        return ""
+
+    @property
     def hypotheses(self) -> tuple[Hypothesis, ...]:
         return ()
 
-    def _numbered(self) -> Iterable[Step]:
-        return (Step(f"{i}. {step.title}", step.text, step.formulas) for i, step in enumerate(self.steps, 1))
+    def select(self, *steps: int | str, hypotheses: bool = False) -> "Excerpt":
+        """A document of these steps alone, each given by its number or by words in its title.
+
+        >>> import symjac as sj
+        >>> print(sj.Network("relu", depth=3, weight_var=2).derive().select("equation").steps[0].formulas[-1].text)
+        m = z (1 + m) (1 + 2m)³
+        """
+        chosen = []
+        for key in steps:
+            numbered = enumerate(self.steps, 1)
+            found = [s for i, s in numbered if (key.lower() in s.title.lower() if isinstance(key, str) else key == i)]
+            if not found:
+                titles = "; ".join(f"{i}. {step.title}" for i, step in enumerate(self.steps, 1))
+                raise InputError(f"There is no step {shorten(key)}. The steps are {titles}.")
+            chosen += found
+        return Excerpt(self, tuple(dict.fromkeys(chosen)) or self.steps, hypotheses)
+
+    def _parts(self, step: Callable[[Step], str], hypotheses: Callable[[str, list[Prose]], str]) -> Iterator[str]:
+        """The hypotheses follow the first step, which defines their terms."""
+        for number, one in enumerate(self.steps, 1):
+            yield step(replace(one, title=prose(f"{number}. @", one.title)))
+            if number == 1 and self.hypotheses:
+                yield hypotheses(f"Hypotheses of {self.theorem}", [h._words for h in self.hypotheses])
 
     def __repr__(self) -> str:
-        items = "".join(f"\n   {hypothesis}" for hypothesis in self.hypotheses)
-        listed = [f"Hypotheses of {self.theorem}{items}"] if items else []
-        return "\n\n".join([self.title, *listed, *map(repr, self._numbered())])
+        parts = self._parts(repr, lambda heading, items: "\n   ".join([heading, *items]))
+        return "\n\n".join(["\n".join([self.title, *textwrap.wrap(self.source, _COLUMNS)]), *parts])
 
     def _repr_markdown_(self) -> str:
-        items = "\n".join(f"- {_markdown(repr(hypothesis))}" for hypothesis in self.hypotheses)
-        listed = [f"**Hypotheses of {self.theorem}.**", items] if items else []
-        steps = (step._repr_markdown_() for step in self._numbered())
-        return "\n\n".join([f"#### {_markdown(self.title)}", *listed, *steps])
+        def hypotheses(heading: str, items: list[Prose]) -> str:
+            return "\n".join([f"**{heading}.**\n", *(f"- {_typeset(item, _markdown)}" for item in items)])
+
+        head = [f"#### {_typeset(self.title, _markdown)}", _typeset(self.source, _markdown)]
+        return "\n\n".join([*filter(None, head), *self._parts(Step._repr_markdown_, hypotheses)])
 
     def latex(self, *, document: bool = False) -> str:
-        """The steps in LaTeX, for amsmath and amssymb; with ``document``, a whole file."""
-        parts = [rf"\subsection*{{{latex_text(self.title)}}}"]
-        if self.hypotheses:
-            items = "\n".join(rf"\item {latex_text(repr(hypothesis))}" for hypothesis in self.hypotheses)
-            parts.append(f"Hypotheses of {self.theorem}:\n\\begin{{itemize}}\n{items}\n\\end{{itemize}}")
-        body = "\n\n".join([*parts, *(step.latex() for step in self._numbered())]) + "\n"
+        """The steps in LaTeX, for amsmath and amssymb; with ``document``, a whole file. `select` chooses steps.
+
+        >>> import symjac as sj
+        >>> print(sj.laws.marchenko_pastur().derive().latex(document=True).splitlines()[0])
+        \\documentclass{article}
+        """
+
+        def hypotheses(heading: str, items: list[Prose]) -> str:
+            lines = "".join(f"\\item {_typeset(item, latex_text)}\n" for item in items)
+            return f"\\paragraph{{{heading}.}}\n\\begin{{itemize}}\\itemsep=0pt\\parskip=0pt\n{lines}\\end{{itemize}}"
+
+        head = [
+            rf"\subsection*{{\raggedright\boldmath {_typeset(self.title, latex_text)}}}",
+            _typeset(self.source, latex_text),
+        ]
+        body = "\n\n".join([*filter(None, head), *self._parts(Step.latex, hypotheses)]) + "\n"
         return f"{_PREAMBLE}{body}\\end{{document}}\n" if document else body
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain data, for JSON."""
+        """Plain data, for JSON. A formula is given as SymPy prints it, and in LaTeX."""
         steps = [
             {
-                "title": step.title,
-                "text": step.text,
+                "title": str(step.title),
+                "text": str(step.text),
                 "formulas": [
                     {"name": str(line.left), "formula": str(line.right), "latex": line.latex} for line in step.formulas
                 ],
             }
             for step in self.steps
         ]
-        return {"title": self.title, "hypotheses": [vars(h).copy() for h in self.hypotheses], "steps": steps}
+        hypotheses = [{"statement": str(h.statement), "holds": h.holds, "note": str(h.note)} for h in self.hypotheses]
+        return {"title": str(self.title), "hypotheses": hypotheses, "steps": steps}
 
     def sheet(self) -> Sheet:
         """One row for each formula, for CSV."""
         steps = enumerate(self.to_dict()["steps"], 1)
         rows = [(i, step["title"], *line.values()) for i, step in steps for line in step["formulas"]]
         return Sheet.of(("step", "title", "name", "formula", "latex"), rows)
+
+
+class Excerpt(Document):
+    """Some steps of a document, which print and export as the whole does."""
+
+    title, source, steps, hypotheses = "", "", (), ()
+
+    def __init__(self, whole: Document, steps: tuple[Step, ...], hypotheses: bool) -> None:
+        self.title, self.source, self.theorem, self.steps = whole.title, whole.source, whole.theorem, steps
+        self.hypotheses = whole.hypotheses if hypotheses else ()

@@ -7,9 +7,9 @@ The order adds over the factors whose rank is c.
 import sympy as sp
 
 from symjac.derivations.exact.generic import least_ranks, provided, symbolic_sign
-from symjac.derivations.exact.interim import decay_rate, vanishing_order, zero_orders
 from symjac.errors import NoClosedForm
 from symjac.formulas.pieces import Piece
+from symjac.formulas.shape import decay_rate, vanishing_order, zero_orders
 from symjac.free.nodes.product import Product
 from symjac.free.transform.densities import Density
 from symjac.free.transform.measure import Measure, SlopeLaw

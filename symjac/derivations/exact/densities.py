@@ -20,7 +20,7 @@ from symjac.numerics.roots import solve_bracketed
 from symjac.symbolic.deferred import Deferred, Subject, ordered
 from symjac.symbols import Named, lam, m, t, z
 
-_R = Named("r", "r")  # a radius on the curve, which is not a user's parameter r
+RADIUS = Named("r", "r")  # a radius on the curve, which is not a user's parameter r
 _MOST_QUADRATIC_FACTORS = 8  # with more powers than this in z(m), P is no quadratic
 _MOST_OCTAVES = 20_000  # of extra precision for a tiny λ
 
@@ -33,25 +33,25 @@ class ParametricDensity(Deferred):
 
     is_nonnegative, parameter = True, t
 
-    def _parts(self) -> sp.Tuple:
+    def parts(self) -> sp.Tuple:
         """The density, λ, the last t, and the r(t) that the first two are written in."""
         return self.subject.content.subs(self.values, simultaneous=True)
 
     @property
     def pdf(self) -> sp.Expr:
-        return self._parts()[0].subs(_R, self._parts()[3])
+        return self.parts()[0].subs(RADIUS, self.parts()[3])
 
     @property
     def location(self) -> sp.Expr:
-        return self._parts()[1].subs(_R, self._parts()[3])
+        return self.parts()[1].subs(RADIUS, self.parts()[3])
 
     @property
     def interval(self) -> tuple[sp.Expr, sp.Expr]:
-        return sp.S.Zero, self._parts()[2]
+        return sp.S.Zero, self.parts()[2]
 
     def _lines(self, printer: Any) -> list[str]:
-        pdf, location, end, radius = map(printer._print, self._parts())
-        radii = [f"r = {radius}"] if self._parts().has(_R) else []
+        pdf, location, end, radius = map(printer._print, self.parts())
+        radii = [f"r = {radius}"] if self.parts().has(RADIUS) else []
         return [pdf, f"{printer._print(*self.operands)} = {location}", *radii, f"0 < t < {end}"]
 
     def _sympystr(self, printer: Any) -> str:
@@ -60,12 +60,12 @@ class ParametricDensity(Deferred):
 
     def _latex(self, printer: Any, exp: str | None = None) -> str:
         pdf, *conditions = self._lines(printer)
-        cases = r" \\[1ex] ".join(rf"\displaystyle {line}" for line in conditions)
-        text = rf"{pdf} \quad\text{{where}}\quad \begin{{cases}} {cases} \end{{cases}}"
+        where = r", \\[1ex] &".join(conditions)
+        text = rf"\begin{{aligned}} &{pdf}, \quad\text{{where}} \\[1ex] &{where} \end{{aligned}}"
         return rf"\left({text}\right)^{{{exp}}}" if exp else text
 
     def in_arithmetic(self, ar: Arithmetic) -> Real:
-        if self._parts().has(sp.nan, sp.zoo):  # one orthogonal layer, or a gate that is always open
+        if self.parts().has(sp.nan, sp.zoo):  # one orthogonal layer, or a gate that is always open
             return ar.number(0)
         location, pdf = evaluator(self.location, t), evaluator(self.pdf, t)
         point, end = ar.number(*self.operands), self.interval[1]
@@ -105,12 +105,12 @@ def _curve(product: Product) -> tuple[sp.Expr, ...] | None:
         return None
     if unit == 0:  # m = r exp(it) - p sees the segment [-1, 0] under the angle L t, a quadratic in r
         half = (sin(t) * sp.cos(depth * t) / sin(depth * t) + (2 * p - 1) * sp.cos(t)) / 2
-        ratio = _R * sin(t) / (sin(depth * t) * (_R**2 - 2 * p * _R * sp.cos(t) + p**2))
-        return (_R / p) ** depth * ratio, _R * sin(t), sp.pi / depth, half + sp.sqrt(half**2 + p * (1 - p))
+        ratio = RADIUS * sin(t) / (sin(depth * t) * (RADIUS**2 - 2 * p * RADIUS * sp.cos(t) + p**2))
+        return (RADIUS / p) ** depth * ratio, RADIUS * sin(t), sp.pi / depth, half + sp.sqrt(half**2 + p * (1 - p))
     if unit == -depth:  # u = (m + p)/(1 + m) has the argument t, and u - p has L t
         ahead, behind = sin(depth * t), sin((depth - 1) * t)
         location = (1 - p) * ahead**depth / (p * sin(t) * behind ** (depth - 1))
-        height = (1 - p) * _R * sin(t) / (1 - 2 * _R * sp.cos(t) + _R**2)
+        height = (1 - p) * RADIUS * sin(t) / (1 - 2 * RADIUS * sp.cos(t) + RADIUS**2)
         return location, height, sp.pi / depth, p * ahead / behind
     return None
 
@@ -140,4 +140,4 @@ def exact_density(product: Product) -> sp.Expr:
         raise NoClosedForm("This density has no closed or parametric form. The law's pdf gives it to any digits.")
     location = product.explicit.mean * curve[0]
     content = sp.Tuple(curve[1] / (sp.pi * location), location, *curve[2:])
-    return ParametricDensity.of(Subject("density", content, ordered(content.free_symbols - {t, _R})), lam)
+    return ParametricDensity.of(Subject("density", content, ordered(content.free_symbols - {t, RADIUS})), lam)

@@ -1,4 +1,4 @@
-"""The edges of the density, exactly.
+"""The edges of the density, and the atoms, exactly.
 
 An edge is a value of λ(m) = 1/z(m) at a real zero of dλ/dm, or at m = ∞, or it is 0. Algebra lists these candidates.
 Some lie inside the support, so the solver says which are edges.
@@ -20,7 +20,7 @@ from symjac.derivations.exact.polynomial import eliminated, is_algebraic
 from symjac.derivations.exact.transforms import assigned_product
 from symjac.errors import NoClosedForm, PrecisionError
 from symjac.free.distribution.distribution import Distribution
-from symjac.free.nodes.product import Product
+from symjac.free.nodes.product import Product, approximate
 from symjac.numerics.polynomials import rational
 from symjac.numerics.precision import bits_for, multi
 from symjac.symbolic import constants
@@ -184,6 +184,18 @@ def _chosen(product: Product, candidates: list[Candidate], values: Assignment) -
     return edges
 
 
+def complement(mass: sp.Expr) -> sp.Expr:
+    """1 - mass, written so that it doesn't cancel when the mass is a Gaussian one close to 1."""
+    return 1 - mass.replace(sp.erf, lambda u: 1 - sp.erfc(u))
+
+
+def exact_atoms(product: Product) -> list[tuple[sp.Expr, sp.Expr]]:
+    """(location, mass), ascending. The mass at 0 is 1 less the least rank."""
+    deficits = [complement(rank) for rank in least_ranks(product.ranks)]
+    zero = [(sp.S.Zero, sp.Max(*deficits, evaluate=False))] if deficits != [0] else []
+    return zero + sorted(product.positive_atoms(), key=lambda atom: approximate(sp.log(atom[0], evaluate=False)))
+
+
 def exact_edges(product: Product) -> list[sp.Expr]:
     """The ends of the density's intervals, ascending.
 
@@ -196,7 +208,7 @@ def exact_edges(product: Product) -> list[sp.Expr]:
         raise NoClosedForm(f"These edges have no formula in a symbolic depth. {_NUMERICAL}")
     if product.is_atomic:
         return []
-    scale, shape = product.explicit.mean, product.shape
+    whole, scale, shape = product, product.explicit.mean, product.shape
     product = Product(((shape, sp.S.One), *product.implicit))
     candidates = _algebraic_candidates(product) if product.implicit else _explicit_candidates(product)
     symbols = sp.Tuple(shape.drift, shape.jumps, *sum(shape.powers, ())).free_symbols
@@ -204,7 +216,8 @@ def exact_edges(product: Product) -> list[sp.Expr]:
     edges = _chosen(product, candidates, values)
     for depth in (symbol for symbol in symbols if symbol.is_integer):
         # One Gaussian layer leaves a gap above 0, which a second closes. One orthogonal layer has no density.
-        alone = _chosen(product, candidates, values | {str(depth): sp.S.One})
+        one = {str(depth): sp.S.One}
+        alone = [] if assigned_product(whole, one).is_atomic else _chosen(product, candidates, values | one)
         if len(alone) != len(edges):
             edges = [provided(edge, [depth - 1]) for edge in edges]
             continue

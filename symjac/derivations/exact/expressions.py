@@ -30,9 +30,10 @@ class Equation(sp.Eq):
         return super().__new__(cls, lhs, rhs, evaluate=False)
 
     def subs(self, *args: Any, **options: Any) -> "Equation":
-        """Numbers keep symjac's meaning: an mpf keeps all its digits, and the float 0.01 is 1/100."""
+        """Symbols are matched by name. An mpf keeps all its digits, and the float 0.01 is 1/100."""
+        own = {str(symbol): symbol for symbol in self.free_symbols}
         pairs = [args] if len(args) == 2 else args[0].items() if isinstance(args[0], Mapping) else args[0]
-        return super().subs([(old, _as_given(new)) for old, new in pairs], **options)
+        return super().subs([(own.get(str(old), old), _as_given(new)) for old, new in pairs], **options)
 
     def _eval_evalf(self, prec: int) -> "Equation":
         return Equation(*(side.evalf(mpmath.libmp.prec_to_dps(prec) + 1) for side in self.args))

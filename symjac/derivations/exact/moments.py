@@ -5,7 +5,7 @@ Each node gives its share of G(m) = log(S(0)/S(m)), and Lagrange inversion gives
     m_k = (m_1^k/k) [m^(k-1)] (1 + m)^k exp(k G),      κ_k = (m_1^k/k) [m^(k-1)] exp(k G).
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -18,6 +18,7 @@ from symjac.derivations.exact.transforms import law_moment
 from symjac.errors import InputError, LostPrecision, NoClosedForm
 from symjac.free.nodes.product import Product
 from symjac.free.nodes.series import Share, lagrange, log_gain
+from symjac.free.transform.measure import Measure
 from symjac.numerics.arithmetic import Arithmetic, Real
 from symjac.numerics.multi import series_length
 from symjac.numerics.polynomials import Polynomials, rational
@@ -25,24 +26,27 @@ from symjac.numerics.series import Series
 from symjac.symbolic.deferred import Deferred, Subject, ordered
 from symjac.symbolic.powers import grouped_product
 
+LawMoment = Callable[[Measure, int], sp.Expr]  # E K^k, as a formula or by name
+
 MOST_SYMBOLIC_ORDER = 150
 MOST_TERMS = 2_500
 _MOST_WRITTEN = 100_000  # terms, with each copy of G's coefficients counted; past it these go by name
 _FEW_FACTORS = 6  # with more, the factors' shares of G are added up before they are multiplied out
+_INDEX = sp.Symbol("j", integer=True)
 _SERIES_BATCH = 25  # rational moments are cheap, so a run of orders shares one series, longer by up to this
 _PROBED_ORDER = 8  # moments that are rational this far are tried as rational beyond
 
 
 @lru_cache(maxsize=64)
-def shares(product: Product, order: int) -> tuple[sp.Expr, tuple[Share, ...]]:
+def shares(product: Product, order: int, moment: LawMoment = law_moment) -> tuple[sp.Expr, tuple[Share, ...]]:
     """The product's mean, and the shares of its factors."""
-    parts = product.shares(lambda law: [law_moment(law, k + 1) for k in range(order)], order)
+    parts = product.shares(lambda law: [moment(law, k + 1) for k in range(order)], order)
     return grouped_product((mean, share.count) for mean, share in parts), tuple(share for _, share in parts)
 
 
 @lru_cache(maxsize=16)
-def _rational_gain(product: Product, terms: int) -> Any:
-    exact = (share.converted(lambda number: flint.fmpq(number.p, number.q)) for share in shares(product, terms)[1])
+def _rational_gain(group: tuple[Share, ...], terms: int) -> Any:
+    exact = (share.converted(lambda number: flint.fmpq(number.p, number.q)) for share in group)
     return log_gain(exact, flint.fmpq_series, terms)
 
 
@@ -153,34 +157,52 @@ def _symbolic_moment(group: tuple[Share, ...], order: int, cumulant: bool) -> sp
     return ring.expression(_lagrange_in_ring(Series(map(ring.element, coefficients), order), [], order, cumulant))
 
 
-def exact_moment(product: Product, order: int, *, cumulant: bool = False) -> sp.Expr:
-    """m_order, or κ_order."""
-    mean, group = shares(product, min(order, 3))
+def exact_moment(
+    product: Product, order: int, moment: LawMoment = law_moment, *, cumulant: bool = False, mean: sp.Expr | None = None
+) -> sp.Expr:
+    """m_order, or κ_order. ``mean`` is a name to write for m_1."""
+    own_mean, group = shares(product, min(order, 3), moment)
+    mean = own_mean if mean is None else mean
     if not _is_rational(group):  # refuse before the laws' higher moments are derived
         has_irrational_law = any(not ratio.is_Rational for share in group for ratio in share.ratios)
         _require_short(order, _monomials(order, range(1, order)) if has_irrational_law else 0)
-    is_batched = order > _PROBED_ORDER and _is_rational(shares(product, _PROBED_ORDER)[1])
+    is_batched = order > _PROBED_ORDER and _is_rational(shares(product, _PROBED_ORDER, moment)[1])
     terms = order + -order % _SERIES_BATCH if is_batched else order
-    if not _is_rational(shares(product, terms)[1]):
-        return mean**order * _symbolic_moment(shares(product, order)[1], order, cumulant)
+    if not _is_rational(shares(product, terms, moment)[1]):
+        return mean**order * _symbolic_moment(shares(product, order, moment)[1], order, cumulant)
     with series_length(terms + 1):
-        value = lagrange(_rational_gain(product, terms), flint.fmpq_series, order, cumulant=cumulant)
+        value = lagrange(
+            _rational_gain(shares(product, terms, moment)[1], terms), flint.fmpq_series, order, cumulant=cumulant
+        )
     return mean**order * rational(value)
 
 
-def moment_of_any_order(product: Product, order: sp.Expr, *, cumulant: bool = False) -> sp.Expr:
-    """The same for a symbolic order, by the binomial theorem, when S is a product of at most two powers."""
-    shape = product.shape
-    powers = dict(shape.powers) if cumulant else product.z_powers
-    if product.implicit or shape.drift != 0 or shape.jumps != 0 or len(powers) > 2:
-        raise NoClosedForm("This law's moments have no formula in their order. Give the order a number.")
+def _power_coefficient(powers: dict[sp.Expr, sp.Expr], order: sp.Expr) -> sp.Expr:
+    """[m^(n-1)] Π (1 + m/a)^(n e), by the binomial theorem. For Marchenko and Pastur it is a Narayana polynomial."""
 
     def coefficient(root: sp.Expr, power: sp.Expr) -> sp.Expr:
-        return sp.binomial(order * powers.get(root, 0), power) / root**power
+        return sp.binomial(order * powers.get(root, 0), power) * (1 / root) ** power
 
-    (first, *second), j = powers or [sp.S.One], sp.Symbol("j", integer=True)
-    if second:
-        total = sp.Sum(coefficient(first, j) * coefficient(second[0], order - 1 - j), (j, 0, order - 1))
-    else:
-        total = coefficient(first, order - 1)
-    return shares(product, 1)[0] ** order * (total / order)
+    first, *second = powers or [sp.S.One]
+    if not second:
+        return coefficient(first, order - 1)
+    return sp.Sum(coefficient(first, _INDEX) * coefficient(second[0], order - 1 - _INDEX), (_INDEX, 0, order - 1))
+
+
+def moment_of_any_order(
+    product: Product, order: sp.Expr, *, cumulant: bool = False, mean: sp.Expr | None = None
+) -> sp.Expr:
+    """The same for a symbolic order n, when S has at most two powers, or one exponential beside powers of 1 + m."""
+    shape = product.shape
+    powers = dict(shape.powers) if cumulant else product.z_powers
+    is_exponential, exponent = shape.drift != 0 or shape.jumps != 0, order * powers.get(sp.S.One, 0)
+    is_laguerre = set(powers) <= {1} and 0 in (shape.drift, shape.jumps)
+    if product.implicit or not (is_laguerre if is_exponential else len(powers) <= 2):
+        raise NoClosedForm("This law's moments have no formula in their order. Give the order a number.")
+    if not is_exponential:
+        total = _power_coefficient(powers, order)
+    elif shape.jumps == 0:  # (1 + m)^a exp(-x m) = Σ L_j^(a-j)(x) m^j
+        total = sp.assoc_laguerre(order - 1, exponent - order + 1, -order * shape.drift)
+    else:  # (1 + m)^a exp(x m/(1 + m)) = Σ L_j^(-a-1)(x) (-m)^j
+        total = (-1) ** (order - 1) * sp.assoc_laguerre(order - 1, -exponent - 1, order * shape.jumps)
+    return (shares(product, 1)[0] if mean is None else mean) ** order * (total / order)

@@ -11,7 +11,7 @@ from symjac.derivations.exact.expressions import assigned_formula
 from symjac.derivations.verification.reference import Mean, gaussian_means
 from symjac.derivations.verification.trials import Comparison, Trial, once
 from symjac.formulas.formula import Formula
-from symjac.gaussian.closed.pairs import Dual, SlopeDual
+from symjac.gaussian.dual.deferred import Dual, SlopeDual
 from symjac.inputs.exact import exact
 from symjac.model.network import Dense, Model
 from symjac.numerics.arithmetic import Reals

@@ -7,12 +7,14 @@ fall to the mass at a as ε → 0, and to the mass at 0 as ξ → 0.
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 
 import mpmath
 import numpy as np
 import sympy as sp
 
 from symjac.derivations.verification.trials import Comparison, Trial, approach
+from symjac.errors import PrecisionError
 from symjac.free.distribution.distribution import Distribution
 from symjac.inputs.exact import exact
 from symjac.numerics.arithmetic import Floats, Mask
@@ -20,6 +22,7 @@ from symjac.symbolic.powers import held
 
 LEAST_SOUGHT = 1 / 100  # the search for an atom that no formula lists finds any of this mass
 _SEARCHED_DECADES = 8  # below the mean
+_RESOLVED = 1e-9  # the least width of an interval that float64 surely tells from a point
 _ZOOM, _ZOOMS = 8, 10  # the search splits a cell into so many, so many times
 
 
@@ -41,12 +44,21 @@ def _masses_at(trial: Trial, law: Distribution, location: sp.Expr) -> Iterator[l
         yield [law.stieltjes(centre + sp.I * offset, digits=trial.working).imag * trial.value(offset)]
 
 
-def _unlisted(law: Distribution, mean: float, listed: Floats) -> Floats:
+def _intervals(trial: Trial, law: Distribution) -> Floats:
+    """Those of the density, in log λ. One with no width at the trial's digits is an atom that the solver has met."""
+    found = [(low, high) for low, high in law.log().intervals() if high - low > _RESOLVED]
+    if len(found) < len(law.log().intervals()):
+        with suppress(PrecisionError):
+            found = [(a, b) for a, b in law.log().intervals(digits=trial.working) if b - a > trial.tolerance]
+    return np.reshape(np.array(found, dtype=float), (-1, 2))
+
+
+def _unlisted(trial: Trial, law: Distribution, mean: float, listed: Floats) -> Floats:
     """Places off the density's intervals where mass gathers at a point. ``listed`` has rows (location, mass).
 
     Cells of log λ are split again and again, and those are dropped in which ε Im f shows little mass.
     """
-    intervals = np.reshape(law.log().intervals(), (-1, 2))
+    intervals = _intervals(trial, law)
     width = 1 / _ZOOM
     cells = math.log(mean) + np.arange(-_SEARCHED_DECADES * math.log(10), width - math.log(LEAST_SOUGHT), width)
 
@@ -80,5 +92,5 @@ def atom_comparisons(
         yield from approach(trial, [mass], masses, [1])
     listed = np.array([(float(trial.value(place)), float(mass)) for place, mass in found.items()])
     if 1e-250 < mean < 1e250 and np.isfinite(listed).all():
-        for place in _unlisted(law, float(mean), listed)[:1]:
+        for place in _unlisted(trial, law, float(mean), listed)[:1]:
             yield Comparison(0, law.stieltjes(place * (1 + 1e-7j)).imag * place * 1e-7, 1)

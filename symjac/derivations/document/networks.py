@@ -1,0 +1,174 @@
+"""The words for a network, from its layers to the product that is the law of its Jacobian."""
+
+from collections.abc import Callable
+
+import sympy as sp
+
+from symjac.derivations.document.activations import activation_lines, activation_name, assumptions, is_shown
+from symjac.derivations.document.definitions import rounded
+from symjac.derivations.document.laws import MOST_SHOWN, LawWords, law_lines, sum_rule, transform_step
+from symjac.derivations.document.notation import Applied, named
+from symjac.derivations.document.steps import Line, Prose, Step, listed, prose
+from symjac.derivations.document.tidying import size
+from symjac.formulas.formula import Formula
+from symjac.free.nodes.product import Product
+from symjac.free.transform.measure import Measure, SlopeLaw, slope_law
+from symjac.gaussian.closed.singles import mean_form
+from symjac.model.network import Dense, Model
+from symjac.model.weights import GAUSSIAN
+from symjac.propagation.variances import layer_variance
+from symjac.symbolic.computed import Computed
+from symjac.symbols import L, bias_var, q, weight_var
+
+_WEIGHTS = {
+    GAUSSIAN: "has independent Gaussian entries of variance $σw²/n_{l-1}$",
+    "orthogonal": "is $σw$ times a Haar orthogonal matrix",
+}
+_S_TRANSFORMS = {GAUSSIAN: "1/(σw² (1 + @))", "orthogonal": "1/σw²"}
+
+
+def _weights_name(kind: str) -> str:
+    return kind.title() if kind == GAUSSIAN else kind
+
+
+def network_title(model: Model) -> Prose:
+    names = [activation_name(formula) for formula in model.formulas]
+    shown = listed(names if len(names) <= MOST_SHOWN // 2 else [f"{len(names)} activations"])
+    if not model.is_plain:
+        return prose("The spectrum of $J Jᵀ$ for a network" + " with @" * bool(names), shown)
+    weights = listed([*dict.fromkeys(_weights_name(layer.weights) for layer, _ in model.runs)])
+    return prose("The spectrum of $J Jᵀ$ for @, depth @, @ weights", shown, model.depth, weights)
+
+
+def letters(model: Model) -> dict[Formula, str]:
+    """φ, or φ_1, φ_2, ... for as many activations as are shown."""
+    shown = model.formulas[:MOST_SHOWN]
+    return {formula: f"φ_{i}" if len(shown) > 1 else "φ" for i, formula in enumerate(shown, 1)}
+
+
+def stated(symbol: sp.Symbol, value: sp.Expr) -> list[Line]:
+    """symbol = value, or ≈ for a number that is known by its computation."""
+    if isinstance(value, Computed):
+        return [Line(symbol, rounded(value))]
+    return [] if value == symbol else [Line(symbol, value, rounded(value))]
+
+
+def _by_layer(model: Model, symbol: sp.Symbol, value: Callable[[Dense], sp.Expr]) -> list[Line]:
+    """One value for all layers, or a list of them if that is short."""
+    if len(values := {value(layer) for layer, _ in model.runs}) == 1:
+        return stated(symbol, *values)
+    is_short = model.depth.is_number and model.depth <= 2 * MOST_SHOWN
+    return [Line(symbol, sp.Tuple(*map(value, model.dense_layers())))] if is_short else []
+
+
+def _has_equal_widths(model: Model) -> bool:
+    return all(layer.width_in == layer.width_out for layer, _ in model.runs)
+
+
+def network_step(model: Model, *, is_critical: bool) -> Step:
+    kinds, names = dict.fromkeys(layer.weights for layer, _ in model.runs), letters(model)
+    weights = ", or ".join(_WEIGHTS.get(kind, "is drawn from another invariant ensemble") for kind in kinds)
+    text = prose(
+        "Layer $l = 1, …, L$ has the width $n_l$, and computes $y^l = W^l x^{l-1} + b^l$ and $x^l = φ(y^l)$. "
+        f"The matrix $W^l$ {weights}, and the biases $b^l$ are Gaussian with variance $σb²$. "
+        "The Jacobian is $J = D^L W^L ⋯ D^1 W^1$, with $D^l = diag φ'(y^l)$. We seek the law $ν$ of the eigenvalues "
+        "$λ$ of $J Jᵀ$ as the widths grow"
+        + (", all equal." if _has_equal_widths(model) else " in the fixed ratios $r_l = n_L/n_l$.")
+    )
+    lines = [line for formula, letter in names.items() for line in activation_lines(formula, letter)]
+    if len(names) > 1:
+        lines += _by_layer(model, named("φ"), lambda layer: named(names.get(layer.formula, "…")))
+    lines += stated(L, model.depth)
+    if not is_critical:
+        lines += _by_layer(model, weight_var, lambda layer: layer.weight_var)
+        lines += _by_layer(model, bias_var, lambda layer: layer.bias_var)
+    if not _has_equal_widths(model):
+        lines += [
+            Line(named("r_0"), 1 / model.runs[0][0].width_in),
+            *_by_layer(model, named("r_l"), lambda a: 1 / a.width_out),
+        ]
+    if any(line.right.func is sp.Tuple for line in lines):
+        text += " A list has one value for each layer."
+    return Step("The network", text + assumptions(model.formulas), tuple(lines))
+
+
+def second_moment_lines(model: Model) -> list[Line]:
+    seconds = ((letter, mean_form(formula, 2)) for formula, letter in letters(model).items())
+    return [Line(named(f"E {letter}(√q γ)²"), form) for letter, form in seconds if is_shown(form)]
+
+
+def variance_step(model: Model, *, is_critical: bool) -> Step:
+    text = prose(
+        "In that limit the entries of $y^l$ are Gaussian. With $γ$ a standard normal, (2.5) says that a variance $q$ "
+        "in one layer becomes $σw² E φ(√q γ)² + σb²$ in the next."
+    )
+    lines, point, first = second_moment_lines(model), model.fixed_point, model.runs[0][0]
+    if is_critical:
+        text += prose(
+            " On the edge of chaos every layer is at a fixed point $q$, where $σw² E φ'(√q γ)² = 1$. "
+            "So $σw² = 1/E φ'(√q γ)²$ and $σb² = q - σw² E φ(√q γ)²$."
+        )
+        given = ((q, point), (weight_var, first.weight_var), (bias_var, first.bias_var))
+        lines += [line for symbol, value in given if value.is_number for line in stated(symbol, value)]
+    elif point is not None:
+        text += prose(" Here every layer is at a fixed point $q$ of this map.")
+        lines += stated(q, point)
+    else:
+        text += prose(" Write $q^{(l)}$ for that of layer $l$.")
+        lines += stated(named("q^{(1)}"), model.first_variance)
+        if not model.symbols and not all(formula.has_fixed_slope_law for formula in model.formulas):
+            later = range(2, min(model.depth, MOST_SHOWN) + 1)
+            lines += [line for i in later for line in stated(named(f"q^{{({i})}}"), layer_variance(model, i))]
+    return Step("The variances", text, tuple(lines))
+
+
+def slope_steps(model: Model, words: LawWords) -> list[Step]:
+    """The law of K and its transforms: at any variance for one activation, and else for each law that occurs."""
+    text = prose(
+        "Where an activation's input has the variance $q$, its squared slopes have the law of $K = φ'(√q γ)²$."
+    )
+    names, lines = letters(model), []
+    if len(names) == 1:
+        [formula] = names
+        laws: list[tuple[Measure, str]] = [(slope_law(formula, q), "K")]
+        lines += law_lines(*laws[0])
+        text += prose(" It is the same for every $q$." * formula.has_fixed_slope_law)
+        if len(words.marks) == 1 and not formula.has_fixed_slope_law and model.fixed_point is None:
+            text += prose(" From here on, $q$ is the variance that it meets in this network.")
+    else:
+        laws = [(law, words.label(law)) for law in words.marks]
+    if len(words.marks) > 1:
+        text += " These laws occur."
+        for law in words.marks:
+            lines += _origin(law, words.label(law), names) + (
+                law_lines(law, words.label(law)) if len(names) > 1 else []
+            )
+    elif len(names) > 1 and laws:
+        lines += law_lines(*laws[0])
+    return [Step("The slopes", text, tuple(lines)), transform_step(laws)]
+
+
+def _origin(law: Measure, label: str, names: dict[Formula, str]) -> list[Line]:
+    """K_l = φ'(√q γ)², with its activation and its variance."""
+    if not isinstance(law, SlopeLaw):
+        return []
+    root = sp.sqrt(law.q)
+    if law.q.is_Rational and not root.is_Rational and size(law.q) == 1:
+        root = named(f"√{{{law.q}}}")  # SymPy would write √(21/10) as √210/10
+    slope = named(f"{names.get(law.formula, 'φ')}'")
+    return [Line(named(label), Applied(slope, root * named("γ")) ** 2)]
+
+
+def product_step(model: Model, product: Product, words: LawWords) -> Step:
+    """Corollary 3.7, for the weights and widths at hand."""
+    own, before = ("m", "m") if _has_equal_widths(model) else ("r_l m", "r_{l-1} m")
+    kinds = [kind for kind in dict.fromkeys(layer.weights for layer, _ in model.runs) if kind in _S_TRANSFORMS]
+    weights = listed(
+        [prose(f"${_S_TRANSFORMS[k].replace('@', before)}$ for {_weights_name(k)} weights") for k in kinds]
+    )
+    text = prose(
+        "The matrices $D^l$ and $W^l$ become free as the widths grow, so their S-transforms multiply (Corollary 3.7). "
+        f"Each layer multiplies $S(m)$, that of $ν$, by $S_K({own})$, and by @.",
+        weights or "that of its weights",
+    )
+    return Step("The product of the layers", text + sum_rule(product), tuple(words.s_transform_lines(product)))
