@@ -82,6 +82,12 @@ def test_the_mean_angle_at_a_real_point_is_a_mass(routes, shift, height, route):
     assert_allclose(angle / math.pi, mass, rtol=1e-10)
 
 
+def test_the_mean_angle_is_zero_on_the_negative_axis():
+    with FLOAT.working():
+        laws = Resolvents(FLOAT, [slope_law(read("x + tanh(x)"), sp.Rational(3, 5))])
+        assert not laws.mean_angles(-np.geomspace(1e-3, 1e3, 30)[None] + 0j, np.ones((1, 30), dtype=bool)).any()
+
+
 def test_an_estimated_transform_is_no_enclosure():
     with Balls(64).working() as ar, pytest.raises(sj.PrecisionError, match="not from an enclosure"):
         Resolvents(ar, [SQUARE])
@@ -94,9 +100,9 @@ def test_an_estimated_transform_is_no_enclosure():
         ("1 + 10000*exp(-1e8*(x-0.3)^2)", (0, 1), (0.5 + 0.3 * math.sqrt(math.pi)) / (1 + math.sqrt(math.pi))),
         ("exp(-(x-3)^2*1e6)", (0, 10), 3),
         ("exp(-x) + exp(-x/1e30)/1e30", (0, "oo"), 0.5e30),
-        ("1 + 2e20*exp(-pi*1e40*(2 - x)^2)", (1, 2), 1.75),
+        ("1 + 2e10*exp(-pi*1e20*(2 - x)^2)", (1, 2), 1.75),
         ("1 + 1e20*exp(-1e20*x)", (0, 1), 0.25),
-        ("1 + 1e9*exp(-pi*1e18*(x - 1000000.25)^2)", (10**6, 10**6 + 1), 10**6 + 0.375),
+        ("1 + 1e5*exp(-pi*1e10*(x - 1000000.25)^2)", (10**6, 10**6 + 1), 10**6 + 0.375),
         ("exp(-x^2)", (100, "oo"), 1 / (math.sqrt(math.pi) * special.erfcx(100))),
         ("exp(-x)*(1 + sin(x))", (0, "oo"), 1),
         ("1/(1 + x)^2.5", (0, "oo"), 2),

@@ -88,7 +88,7 @@ class _Integration:
         """A bound on the share of a total that a panel can hold. ``varying`` is its mass times min(1, |wK|)."""
         totals = abs(self.totals[points])
         if self.line is not None:
-            return mass / np.maximum(totals[..., ANGLE], self.least_angle[points])
+            return np.where(mass == 0, mass, mass / np.maximum(totals[..., ANGLE], self.least_angle[points]))
         return mass / totals[..., INVERSE] + varying / totals[..., MGF]
 
     def imaginary_share(self, points: Indices, mass: Reals) -> Reals:

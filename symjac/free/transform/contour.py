@@ -9,8 +9,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from symjac.formulas.extremes import turning_points, value_range
 from symjac.formulas.pieces import Piece
-from symjac.formulas.shape import turning_points, value_range
 from symjac.free.transform.sums import moment_columns
 from symjac.gaussian.single.curves import Curve
 from symjac.gaussian.single.mesh import STRETCH, Mesh, Rule

@@ -12,7 +12,7 @@ from functools import lru_cache
 import numpy as np
 import sympy as sp
 
-from symjac.errors import InputError
+from symjac.errors import InputError, PrecisionError
 from symjac.formulas.derivatives import derivative
 from symjac.formulas.landmarks import Landmark, landmarks
 from symjac.formulas.pieces import Piece
@@ -53,6 +53,8 @@ class Stretched(Weight):
         lower, upper = self.piece.lower, self.piece.upper
         found = {(0.0, 1.0)}
         for centre, width in landmarks(self.piece.value, lower, upper):
+            if not math.isfinite(centre + width):
+                raise PrecisionError("The density changes on a scale that is outside the range of float64.")
             distances = (float(sp.Rational(centre) - lower), float(upper - sp.Rational(centre)))
             below, above = (min(max(abs(distance), width), float(upper - lower)) for distance in distances)
             place = math.log(below) - (0 if upper == sp.oo else math.log(above))

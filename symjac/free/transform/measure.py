@@ -14,10 +14,9 @@ import sympy as sp
 from symjac.errors import InputError, LostPrecision
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece, is_zero, one_sided
-from symjac.formulas.shape import period, value_range
+from symjac.formulas.shape import parity, period, value_range
 from symjac.gaussian.means import slope_moments
 from symjac.gaussian.single.curves import Curve
-from symjac.gaussian.single.integrands import parity
 from symjac.gaussian.single.quadrature import expect
 from symjac.numerics.arithmetic import Arithmetic, Real
 from symjac.numerics.caching import cached_property

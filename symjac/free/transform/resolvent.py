@@ -148,14 +148,6 @@ class Resolvents:
         sums = self._gather([family.sums(w[rows], line[rows]) for rows, family in self.families])
         return self.ar.settle(self.ar.real(sums[..., ANGLE]))
 
-    def meets_density(self, w: Complexes) -> Mask:
-        """For real w: whether 1/w lies inside the continuous part of any law."""
-        height, met = 1 / self.ar.real(w), np.zeros(w.shape[1], dtype=bool)
-        for rows, family in self.families:
-            for contour in family.contours:
-                met |= contour.sweeps(height[rows]).any(axis=0)
-        return met
-
 
 @lru_cache(maxsize=64)
 def resolvents(ar: Arithmetic, measures: tuple[Measure, ...]) -> Resolvents:

@@ -86,5 +86,3 @@ class Curve:
     def wound(self) -> "Curve":
         piece = Piece((_SEAM - 1) * self.period, _SEAM * self.period, self.pieces[0].value)
         return Curve((piece,), Gaussian(period=self.period))
-
-    roots = property(lambda self: self.pieces)  # FORWARD

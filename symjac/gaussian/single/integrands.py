@@ -7,8 +7,11 @@ import sympy as sp
 
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece, around_zero, one_sided
-from symjac.formulas.shape import parity  # noqa: F401  FORWARD
-from symjac.formulas.shape import tail
+from symjac.formulas.points import compare
+from symjac.formulas.shape import (
+    parity,  # noqa: F401  FORWARD
+    tail,
+)
 from symjac.symbols import x
 
 Integrand = tuple[Piece, ...]  # covers the line from left to right
@@ -24,7 +27,9 @@ def power_integrand(formula: Formula, value_power: int, slope_power: int) -> Int
 
 @lru_cache(maxsize=1024)
 def right_half(integrand: Integrand) -> Integrand:
-    return tuple(Piece(p.lower if p.lower > 0 else sp.S.Zero, p.upper, p.value) for p in integrand if p.upper > 0)
+    """The part on x > 0."""
+    right = (piece for piece in integrand if compare(piece.upper, sp.S.Zero) > 0)
+    return tuple(p if compare(p.lower, sp.S.Zero) > 0 else Piece(sp.S.Zero, p.upper, p.value) for p in right)
 
 
 @lru_cache(maxsize=1024)
@@ -34,7 +39,7 @@ def largest_variance(integrand: Integrand) -> float:
     for piece, side in ((integrand[0], -1), (integrand[-1], 1)):
         end = piece.upper if side > 0 else piece.lower
         in_exponent = any(power.exp.has(x) for power in piece.value.atoms(sp.Pow))
-        if not end.is_finite and (piece.value.has(*_FAST_GROWERS) or in_exponent):
+        if end in (sp.oo, -sp.oo) and (piece.value.has(*_FAST_GROWERS) or in_exponent):
             rate = max(rate, tail(piece.value, side).gaussian_rate)
     return (1 - 1e-9) / (2 * rate) if rate else math.inf
 

@@ -10,6 +10,7 @@ One mesh serves several powers k and several scales q of the density. It is buil
 
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -128,7 +129,7 @@ class Mesh:
     def shell(self, inner: int | None, outer: int) -> Ends:
         """The first panels between two levels, or all those within the outer one."""
         ar, marks, limit = self.ar, self._landmarks(outer), self.radius(outer)
-        central = (round(math.log2(width)) for centre, width in marks if abs(centre) <= 2 * width)
+        central = (round(math.log2(min(width, 1))) for centre, width in marks if abs(centre) <= 2 * width)
         finest = min([outer, math.floor(self._deviations.min()) + 1, *central]) if inner is None else inner
         cuts = [side * self.radius(level) for level in range(finest, outer + 1) for side in (-1, 1)]
         cuts += [-self.radius(finest - 3), *self.cuts, *_graded_cuts(ar, marks, 2.0 ** min(outer, 1000))]
@@ -175,7 +176,9 @@ class Mesh:
         """Shells out to beyond every feature that the density can reach, and on until one is negligible."""
         ar, level = self.ar, self.bulk_level + 1
         features = [abs(end) for ends in self.ends for end in ends if end != 0 and ar.isfinite(end)]
-        features += [ar.number(abs(centre)) for centre, _ in self._landmarks(level) if centre]
+        for piece in self.curve.pieces:
+            with suppress(PrecisionError):  # landmarks that recur for ever say nothing of where the mass is
+                features += [ar.number(abs(at)) for at, _ in landmarks(piece.value, piece.lower, piece.upper) if at]
         octaves = octave(ar, ar.array(features))
         level = math.ceil((octaves[octaves < self._deviations.max() + _FARTHEST_FEATURE] + 2).max(initial=level))
         while not len((ends := self.shell(None, level))[0]):

@@ -13,9 +13,10 @@ from functools import lru_cache
 import numpy as np
 
 from symjac.errors import InputError, LostPrecision
-from symjac.formulas.shape import period
+from symjac.formulas.shape import parity
+from symjac.formulas.waves import period
 from symjac.gaussian.single.curves import Curve, Gaussian
-from symjac.gaussian.single.integrands import Integrand, at_origin, largest_variance, parity
+from symjac.gaussian.single.integrands import Integrand, at_origin, largest_variance
 from symjac.gaussian.single.mesh import Mesh, Rule, powers_of
 from symjac.gaussian.single.panels import octave
 from symjac.numerics.arithmetic import Arithmetic, Indices, Numeric, Real, Reals
