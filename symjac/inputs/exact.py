@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from symjac import limits
 from symjac.errors import InputError
 from symjac.inputs.guards import guarded, substitute
-from symjac.inputs.syntax import decimal_to_rational, parse
+from symjac.inputs.syntax import parse
+from symjac.inputs.written import decimal_value
 from symjac.messages import shorten
 from symjac.numerics.arithmetic import Arithmetic, Indices, Numeric
 from symjac.numerics.caching import cached_property
@@ -31,8 +32,12 @@ def adopt(expression: Any) -> Any:
     return guarded(substitute(expression, swaps | {f: _from_sympy_float(f) for f in expression.atoms(sp.Float)}))
 
 
+def _rational(number: Decimal) -> sp.Rational:
+    return sp.Rational(decimal_value(number))
+
+
 def _from_sympy_float(number: sp.Float) -> sp.Rational:
-    return decimal_to_rational(Decimal(repr(float(number)) if number._prec == 53 else str(number)))
+    return _rational(Decimal(repr(float(number)) if number._prec == 53 else str(number)))
 
 
 def _from_mpf(number: Any) -> sp.Expr:
@@ -52,7 +57,7 @@ def _convert(value: Any) -> Any:
         case float() | np.floating() | Decimal():
             number = Decimal(str(value))
             if number.is_finite():
-                return decimal_to_rational(number)
+                return _rational(number)
             return sp.nan if number.is_nan() else sp.oo if number > 0 else -sp.oo
         case complex() | np.complexfloating() | mpmath.mpc():
             return _convert(value.real) + sp.I * _convert(value.imag)
@@ -61,7 +66,7 @@ def _convert(value: Any) -> Any:
         case str() if infinity := _INFINITY.fullmatch(value):
             return -sp.oo if infinity[1] == "-" else sp.oo
         case str():
-            return decimal_to_rational(Decimal(value.strip())) if _DECIMAL.fullmatch(value) else parse(value)
+            return _rational(Decimal(value.strip())) if _DECIMAL.fullmatch(value) else parse(value)
         case sp.Expr():
             return value if value.is_Rational else adopt(value)
         case np.ndarray() if value.ndim == 0:

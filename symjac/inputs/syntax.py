@@ -1,16 +1,11 @@
-"""Text → SymPy, through an allow-list over Python's syntax tree. Nothing is ever evaluated as code."""
+"""Text → SymPy: the functions and constants that a formula may name, and the expression that it then means."""
 
-import ast
-import operator
-import warnings
-from collections.abc import Callable, Mapping
-from decimal import Decimal
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import sympy as sp
 
-from symjac import limits
 from symjac.errors import InputError, SymjacError
 from symjac.inputs.guards import (
     EXPONENTIALS,
@@ -24,6 +19,7 @@ from symjac.inputs.guards import (
     relation,
     within_limits,
 )
+from symjac.inputs.written import Node, read_text
 from symjac.messages import plain_name, shorten, suggestion
 from symjac.symbols import BY_NAME
 
@@ -77,51 +73,16 @@ FUNCTIONS: dict[str, Builder] = {
 _TAKE_CONDITIONS = [FUNCTIONS[name] for name in ("piecewise", "where", "and", "or", "not")]
 _CONSTANTS = {"pi": sp.pi, "Pi": sp.pi, "PI": sp.pi, "π": sp.pi, "e": sp.E, "E": sp.E}
 _NOT_NUMBERS = {"nan", "inf", "infinity", "oo", "zoo", "none"}
-_ARITHMETIC: dict[type, Builder] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: _quotient,
-    ast.Pow: power,
-}
-_LOGIC: dict[type, Builder] = {ast.BitAnd: sp.And, ast.And: sp.And, ast.BitOr: sp.Or, ast.Or: sp.Or}
-_RELATIONS: dict[type, Builder] = {
-    ast.Lt: sp.Lt, ast.LtE: sp.Le, ast.Gt: sp.Gt, ast.GtE: sp.Ge, ast.Eq: sp.Eq, ast.NotEq: sp.Ne,
-}  # fmt: skip
-_TYPOGRAPHY = str.maketrans({"^": "**", "−": "-", "×": "*", "·": "*", "≤": "<=", "≥": ">=", "²": "**2", "³": "**3"})
+_RELATIONS = {"<": sp.Lt, "<=": sp.Le, "==": sp.Eq, "!=": sp.Ne}
 
 
-def decimal_to_rational(number: Decimal) -> sp.Rational:
-    """The exact value of a finite decimal."""
-    limits.at_most(abs(number.adjusted()) if number else 0, limits.NUMBER_DIGITS, "a number's decimal exponent")
-    return sp.Rational(*number.as_integer_ratio())
-
-
-def parse(
-    text: str,
-    functions: Mapping[str, Builder] = FUNCTIONS,
-    *,
-    symbols: Mapping[str, sp.Symbol] = BY_NAME,
-    decide: bool = True,
-) -> Any:
-    """Read a formula or a relation. Decimals are exact, and names not in ``symbols`` become real symbols.
-
-    With ``decide=False`` a relation stays as written, even where SymPy thinks that it knows its truth.
+def parse(text: str, functions: Mapping[str, Builder] = FUNCTIONS) -> Any:
+    """Read a formula or a relation. Decimals are exact, and names that are not our own symbols become real ones.
 
     >>> parse("MAX(x, 0.1*x)^2")
     Max(x/10, x)**2
     """
-    limits.at_most(len(text), limits.FORMULA_LENGTH, "a formula's length in characters")
-    if "#" in text:  # Python would drop the rest as a comment
-        raise InputError(f"Can't read {shorten(text)}: # has no meaning in a formula.")
-    source = " ".join(text.translate(_TYPOGRAPHY).split())
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source, mode="eval")
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        reason = error.msg if isinstance(error, SyntaxError) else "it is malformed or nested too deeply"
-        raise InputError(f"Can't read {shorten(text)}: {reason}. Write products with *, as in 2*x.") from None
-    result = _Reader(source, functions, symbols, decide).read(tree.body, 0)
+    result = _Builder(text, functions).read(read_text(text))
     if not isinstance(result, sp.Basic):
         raise InputError(f"{shorten(text)} is not one formula. Write decimals with a point, as in 0.5.")
     if result.has(sp.nan, sp.zoo, sp.oo, -sp.oo):
@@ -129,97 +90,74 @@ def parse(
     return result
 
 
-class _Reader:
-    def __init__(
-        self, source: str, functions: Mapping[str, Builder], symbols: Mapping[str, sp.Symbol], decide: bool
-    ) -> None:
-        self.source, self.symbols, self.decide = source, symbols, decide
-        self.names = list(functions)
+class _Builder:
+    """Builds the SymPy expression of a written formula from its leaves up, under the guards."""
+
+    def __init__(self, text: str, functions: Mapping[str, Builder]) -> None:
+        self.text, self.names = text, list(functions)
         self.functions = {plain_name(name): function for name, function in functions.items()}
 
-    def quote(self, node: ast.AST) -> str:
-        return ast.get_source_segment(self.source, node) or self.source
-
-    def read(self, node: ast.expr, level: int) -> Any:
-        limits.at_most(level, limits.FORMULA_NESTING, "a formula's nesting")
+    def read(self, node: Node) -> Any:
         try:
-            value = self.build(node, lambda child: self.read(child, level + 1))
+            value = self.build(node)
             return within_limits(value) if isinstance(value, sp.Basic) else value
         except SymjacError:
             raise
         except (TypeError, ValueError, AttributeError, ArithmeticError, NotImplementedError):
-            raise InputError(f"Can't make sense of {shorten(self.quote(node))}: check its arguments.") from None
+            part = node.label[0] if node.head == "call" else repr(node.head)
+            raise InputError(f"Can't make sense of {part} in {shorten(self.text)}: check its arguments.") from None
 
-    def build(self, node: ast.expr, read: Callable[[ast.expr], Any]) -> Any:
-        def number(child: ast.expr) -> sp.Expr:
-            value = read(child)
-            if is_condition(value):
-                return piecewise((1, value), (0, True))  # x*(x > 0)
-            if not isinstance(value, sp.Expr):
-                raise TypeError
-            return value
+    def number(self, node: Node) -> sp.Expr:
+        """An operand of arithmetic, where a condition counts as 1 or 0, as in x*(x > 0)."""
+        value = self.read(node)
+        if is_condition(value):
+            return piecewise((1, value), (0, True))
+        if not isinstance(value, sp.Expr):
+            raise TypeError("not a number")
+        return value
 
-        match node:
-            case ast.Constant(value=bool(truth)):
-                return sp.true if truth else sp.false
-            case ast.Constant(value=int(whole)):
-                return sp.Integer(whole)
-            case ast.Constant(value=float()):
-                return decimal_to_rational(Decimal(self.quote(node)))
-            case ast.Constant(value=complex()):
-                return sp.I * decimal_to_rational(Decimal(self.quote(node)[:-1]))
-            case ast.Name(id=name):
-                return self.symbol(name)
-            case ast.Tuple(elts=items):
-                return tuple(read(item) for item in items)
-            case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
-                return -number(operand) if isinstance(sign, ast.USub) else number(operand)
-            case ast.UnaryOp(operand=operand):
-                return _connect(sp.Not, read(operand))
-            case ast.BinOp(op=ast.Add() | ast.Sub()):
-                terms = []  # a long sum is not deep nesting
-                while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
-                    terms.append(_ARITHMETIC[type(node.op)](0, number(node.right)))
-                    node = node.left
-                return sp.Add(number(node), *terms)
-            case ast.BinOp(left=left, op=op, right=right) if type(op) in _ARITHMETIC:
-                return _ARITHMETIC[type(op)](number(left), number(right))
-            case ast.BinOp(left=left, op=op, right=right) if type(op) in _LOGIC:
-                return _connect(_LOGIC[type(op)], read(left), read(right))
-            case ast.BoolOp(op=connective, values=values):
-                return _connect(_LOGIC[type(connective)], *map(read, values))
-            case ast.Compare(left=left, ops=ops, comparators=rights) if all(type(o) in _RELATIONS for o in ops):
-                sides = [number(side) for side in (left, *rights)]
-                links = zip(ops, sides, sides[1:], strict=False)
-                compared = relation if self.decide else lambda kind, a, b: kind(a, b, evaluate=False)
-                return sp.And(*(compared(_RELATIONS[type(o)], a, b) for o, a, b in links))
-            case ast.IfExp(test=test, body=yes, orelse=no):
-                return piecewise((number(yes), read(test)), (number(no), True))
-            case ast.Call(func=ast.Name(id=name), args=args, keywords=keywords):
-                function = self.function(name)
-                options = {str(keyword.arg): number(keyword.value) for keyword in keywords}
-                if "evaluate" in options:  # SymPy's own switch, not mathematics
-                    raise TypeError
-                return function(*map(read if function in _TAKE_CONDITIONS else number, args), **options)
-            case ast.Call(func=ast.Attribute(attr=name)) if plain_name(name) in self.functions:
-                raise InputError(f"Write {name}(...) with no module before it, in {shorten(self.quote(node))}.")
-        raise InputError(
-            f"{shorten(self.quote(node))} is not allowed in a formula. "
-            "Use numbers, + - * / ^, comparisons and functions such as tanh(x)."
-        )
+    def build(self, node: Node) -> Any:
+        match node.head:
+            case "truth":
+                return sp.true if node.label else sp.false
+            case "number":
+                return sp.Rational(node.label)
+            case "I":
+                return sp.I
+            case "name":
+                return self.symbol(node.label)
+            case "tuple":
+                return tuple(map(self.read, node.args))
+            case "+":
+                return sp.Add(*map(self.number, node.args))
+            case "*":
+                return sp.Mul(*map(self.number, node.args))
+            case "^":
+                base, exponent = map(self.number, node.args)
+                return _quotient(sp.S.One, base) if exponent == -1 else power(base, exponent)
+            case "and" | "or" | "not":
+                return FUNCTIONS[node.head](*map(self.read, node.args))
+            case "if":
+                test, yes, no = node.args
+                return piecewise((self.number(yes), self.read(test)), (self.number(no), True))
+            case "call":
+                return self.call(*node.label, node.args)
+        left, right = map(self.number, node.args)
+        compared = relation(_RELATIONS[node.head], left, right)
+        return compared.reversed if compared.is_Relational and left.is_number else compared  # x > 0, not 0 < x
 
-    def function(self, name: str) -> Builder:
+    def call(self, name: str, keywords: tuple[str, ...], arguments: tuple[Node, ...]) -> Any:
         if plain_name(name) not in self.functions:
             raise InputError(f"Unknown function {shorten(name)}.{suggestion(name, self.names)}")
-        return self.functions[plain_name(name)]
+        function, plain = self.functions[plain_name(name)], len(arguments) - len(keywords)
+        options = dict(zip(keywords, map(self.number, arguments[plain:]), strict=True))
+        return function(*map(self.read if function in _TAKE_CONDITIONS else self.number, arguments[:plain]), **options)
 
     def symbol(self, name: str) -> sp.Expr:
         if name in _CONSTANTS:
             return _CONSTANTS[name]
-        if name == "I":
-            return sp.I
         if name.lower() in _NOT_NUMBERS or name.startswith("_"):
             raise InputError(f"{shorten(name)} is not a finite number or a symbol.")
         if plain_name(name) in self.functions:
             raise InputError(f"{name} is a function: write {name}(x).")
-        return self.symbols.get("x" if name == "X" else name, sp.Symbol(name, real=True))
+        return BY_NAME.get("x" if name == "X" else name, sp.Symbol(name, real=True))
