@@ -49,7 +49,7 @@ def _plain_mpmath(network: sj.Network, point: float, folded: bool) -> float:
 
     ``folded`` is the best that a user could do for tanh: half the line, cut where the integrand changes.
     """
-    law, layer = network.spectrum(), network.architecture.runs[0][0]
+    law, layer = network.spectrum(), network.model.runs[0][0]
     with mpmath.workdps(50):
         q, weight_var = network.variances(digits=50)[0], mpmath.mpf(layer.weight_var.evalf(50))
         depth, expected = network.depth, law.pdf(point, digits=50)

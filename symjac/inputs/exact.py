@@ -14,6 +14,7 @@ from symjac import limits
 from symjac.errors import InputError
 from symjac.inputs.guards import guarded, substitute
 from symjac.inputs.syntax import parse
+from symjac.inputs.tensors import untensored
 from symjac.inputs.written import decimal_value
 from symjac.messages import shorten
 from symjac.numerics.arithmetic import Arithmetic, Indices, Numeric
@@ -81,7 +82,7 @@ def exact(value: Any, name: str, *, symbols: bool = False, complex_ok: bool = Fa
     (1/20, 32/17, sqrt(2))
     """
     try:
-        number = _convert(value)
+        number = _convert(untensored(value))
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     if not isinstance(number, sp.Expr):
@@ -158,8 +159,7 @@ def widened(array: NDArray[Any]) -> NDArray[Any]:
 
 def as_array(values: Any, name: str) -> NDArray[Any]:
     """One number or many as an array, with no value rounded. Narrow floats become the float64 of equal value."""
-    if isinstance(values, mpmath.matrix):
-        values = values.tolist()
+    values = values.tolist() if isinstance(values, mpmath.matrix) else untensored(values)
     limits.at_most(len(values) if isinstance(values, list | tuple | range) else 0, limits.POINTS, f"points in {name}")
     array = np.asarray(values) if hasattr(values, "__array__") else np.array(values, dtype=object)
     limits.at_most(array.size, limits.POINTS, f"points in {name}")
