@@ -35,7 +35,7 @@ from symjac.symbols import x
 Term = tuple[Scale, sp.Expr]
 Remainder = tuple[Scale, Interval]
 
-_LENGTHS = (2, 4, 8, 12)  # the numbers of terms to keep, tried in turn until one term survives cancellation
+_LENGTHS = (2, 4, 8)  # the numbers of terms to keep, tried in turn until one term survives cancellation
 _LAST_OCTAVE = 2**14  # of a neighbourhood's start; no number in a formula is as large
 _PHASE_CELLS = 4096  # the finest division of a period, in looking for a coefficient's sign
 _OFF_ROUND = 1.0137  # keeps a neighbourhood's edge off the round numbers at which zeros lie
@@ -63,6 +63,21 @@ class Expansion:
     def scaled(self, scale: Scale, size: sp.Expr) -> "Expansion":
         remainder = self.remainder and (self.remainder[0] * scale, self.remainder[1] * _coefficient_range(size, LINE))
         return Expansion(tuple((own * scale, factor * size) for own, factor in self.terms), remainder)
+
+
+Test = Callable[[Expansion], bool]
+
+
+def has_terms(expansion: Expansion) -> bool:
+    return bool(expansion.terms)
+
+
+def _has_small_remainder(expansion: Expansion) -> bool:
+    return not expansion.remainder or expansion.remainder[0].direction < 0
+
+
+def _shows_limit(expansion: Expansion) -> bool:
+    return has_terms(expansion) or _has_small_remainder(expansion)
 
 
 @dataclass(frozen=True)
@@ -101,12 +116,12 @@ class End:
                     return around.low if self.inwards > 0 else around.high
         return near.edge if (near := self.where(holds)) else None
 
-    def expansion(self, expression: sp.Expr) -> Expansion:
-        """One whose remainder is bounded on some neighbourhood."""
+    def expansion(self, expression: sp.Expr, suffices: Test | None = None) -> Expansion:
+        """One whose remainder is bounded on some neighbourhood. By default it may have no terms if it tends to 0."""
         with FIRST_BALLS.working():
             for octave in (2, 64, _LAST_OCTAVE):
                 near = self.beyond(octave)
-                if near.relative(found := near.expansion(expression)).is_bounded:
+                if near.relative(found := near.expansion(expression, suffices or _shows_limit)).is_bounded:
                     return found
         raise PrecisionError(f"Can't establish how {shorten(expression)} behaves as x → {self.point}.")
 
@@ -145,18 +160,19 @@ class Neighbourhood:
         steps = steps.reciprocal() if inwards > 0 else -steps.reciprocal()
         return Ranges(FIRST_BALLS, {x: Interval.around(ball_around(point, 64)) + steps})
 
-    def expansion(self, expression: sp.Expr) -> Expansion:
-        return _Expander(self, _LENGTHS[0]).leading(stabilise(expression))
+    def expansion(self, expression: sp.Expr, suffices: Test = has_terms) -> Expansion:
+        return _Expander(self, _LENGTHS[0]).lengthened(stabilise(expression), suffices)
 
     def relative(self, expansion: Expansion, scale: Scale | None = None, phases: Interval = LINE) -> Interval:
         """The values of f/scale. By default the scale is f's own."""
-        return self.total(expansion.bounds(phases), scale or expansion.scale)
+        own = self.total(expansion.bounds(phases), expansion.scale)
+        return own if scale is None else own * (expansion.scale / scale).values(self.start)
 
     def total(self, parts: Iterable[Remainder], scale: Scale) -> Interval:
         return reduce(add, (size * (own / scale).values(self.start) for own, size in parts), _NOTHING)
 
     def values(self, expression: sp.Expr) -> Interval:
-        return self.relative(self.expansion(expression), UNIT) & self.ranges(expression)
+        return self.relative(self.expansion(expression, _shows_limit), UNIT) & self.ranges(expression)
 
     def signs(self, expression: sp.Expr) -> Interval:
         """An interval that has every sign that an expression takes."""
@@ -269,12 +285,12 @@ class _Expander:
     def of(self, node: sp.Expr) -> Expansion:
         return _expanded(self.near, self.length, node)
 
-    def leading(self, node: sp.Expr, *, to_constant: bool = False) -> Expansion:
-        """One that is long enough to keep an exact term, or else all the terms that don't tend to 0, if any is."""
+    def lengthened(self, node: sp.Expr, suffices: Test) -> Expansion:
+        """The shortest that suffices, or after which the remainder no longer shrinks."""
         previous = None
         for length in _LENGTHS[_LENGTHS.index(self.length) :]:
             found = _expanded(self.near, length, node)
-            if not found.remainder or (found.remainder[0].direction < 0 if to_constant else found.terms):
+            if not found.remainder or suffices(found):
                 break
             if previous == (previous := found.remainder[0]) and length > 4:
                 break
@@ -296,13 +312,13 @@ class _Expander:
             return self.of(_RESPELT[type(node)](node.args[0]))
         found = None
         if node.is_Pow:
-            found = self.power(self.leading(node.base), node.exp)
+            found = self.power(self.lengthened(node.base, has_terms), node.exp)
         elif type(node) is sp.log:
-            found = self.log(self.leading(node.args[0]))
+            found = self.log(self.lengthened(node.args[0], has_terms))
         elif type(node) is sp.exp:
-            found = self.exp(self.leading(node.args[0], to_constant=True))
+            found = self.exp(self.lengthened(node.args[0], _has_small_remainder))
         elif type(node) in _ANALYTIC_ON_THE_LINE:
-            found = self.function(node, self.leading(node.args[0], to_constant=True))
+            found = self.function(node, self.lengthened(node.args[0], _has_small_remainder))
         return found or Expansion((), (UNIT, self.near.ranges.of(node)))
 
     def collect(self, terms: Iterable[Term], remainders: Iterable[Remainder] = ()) -> Expansion:
@@ -364,7 +380,7 @@ class _Expander:
             scale, size, small = factored
             if not (exponent == 2 and len(u.terms) > 1):  # a square is exact as a product
                 return self.taylor(x**exponent, sp.S.One, small).scaled(scale**exponent, size**exponent)
-        if u.terms and exponent.is_Integer and 0 < exponent <= 2 * _LENGTHS[-1]:
+        if u.terms and exponent.is_Integer and 0 < exponent <= 3 * _LENGTHS[-1]:
             return reduce(self.product, [u] * int(exponent))
         ranges = Ranges(FIRST_BALLS, {x: self.near.relative(u)})
         factor = ranges.of(x**exponent)
@@ -388,7 +404,7 @@ class _Expander:
     def exp(self, u: Expansion) -> Expansion | None:
         large, constant, small = self._by_size(u)
         steady = [term for term in large if term[1].is_number]
-        if steady == large and not (u.remainder and u.remainder[0].direction >= 0):
+        if steady == large and _has_small_remainder(u):
             return self.taylor(sp.exp(x), sp.S.Zero, small).scaled(Scale.exp(large), seal(sp.exp(constant)))
         rest = Expansion(tuple(term for term in u.terms if term not in steady), u.remainder)
         factor = self.near.relative(rest)
@@ -401,7 +417,7 @@ class _Expander:
 
     def function(self, node: sp.Expr, u: Expansion) -> Expansion | None:
         kind, (large, constant, small) = type(node), self._by_size(u)
-        is_exact = not (u.remainder and u.remainder[0].direction >= 0)
+        is_exact = _has_small_remainder(u)
         if is_exact and not large:
             return self.taylor(kind(x), constant, small)
         if kind in (sp.sin, sp.cos) and u.scale.direction > 0:
@@ -409,6 +425,8 @@ class _Expander:
             if is_linear and large[0][1].is_number:
                 return self.taylor(kind(x), constant - self.near.end.inwards * large[0][1] * x, small)
             return self.collect([(UNIT, _as_written(node))])
+        if kind is sp.asinh and not u.terms:  # |asinh u| ≤ |u|
+            return Expansion((), (u.scale, self.near.relative(u) * _UP_TO_ONE))
         if not large or not (sign := _whole_range(large[0][1]).sign):
             return Expansion((), (UNIT, self.near.ranges.apply(node, [self.near.relative(u, UNIT)])))
         size = sign * node.args[0]

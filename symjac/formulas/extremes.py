@@ -12,21 +12,29 @@ from functools import lru_cache, partial
 import sympy as sp
 from flint import arb
 
-from symjac.errors import LostPrecision, PrecisionError
+from symjac.errors import PrecisionError
 from symjac.formulas.cells import Cell, subdivide
 from symjac.formulas.derivatives import derivative
 from symjac.formulas.expansions import End, Neighbourhood
 from symjac.formulas.landmarks import landmarks
 from symjac.formulas.pieces import SHARES, Piece, is_analytic_at
-from symjac.formulas.points import FIRST_BALLS, ball_around, compare, inside, known_sign, sign_at, value_near
+from symjac.formulas.points import (
+    FIRST_BALLS,
+    accurate_value,
+    ball_around,
+    compare,
+    inside,
+    known_sign,
+    sign_at,
+    value_at,
+    value_near,
+)
 from symjac.formulas.scales import UNIT
 from symjac.formulas.taylor import coefficients
 from symjac.formulas.waves import WAVES, period
 from symjac.formulas.zeros import algebraic_zeros, around_one_period, factors, isolated_zeros
-from symjac.inputs.guards import substitute
 from symjac.messages import shorten
 from symjac.numerics.arithmetic import Arithmetic, Real
-from symjac.numerics.precision import EXTRA_BITS_CEILING
 from symjac.symbolic.intervals import INFINITY, ZERO, Interval, rational
 from symjac.symbols import x
 
@@ -38,7 +46,7 @@ _RECURRING_REACH = 16.0  # of landmarks that never end
 
 def _height(expression: sp.Expr, point: sp.Expr) -> sp.Expr:
     """f(point), which is exactly 0 where f touches 0."""
-    return sp.S.Zero if sign_at(expression, point) == 0 else substitute(expression, {x: point})
+    return sp.S.Zero if sign_at(expression, point) == 0 else value_at(expression, point)
 
 
 @lru_cache(maxsize=256)
@@ -69,10 +77,12 @@ def _independent_waves(waves: sp.Expr) -> list[sp.Expr]:
     return parts
 
 
+def _is_regular(expression: sp.Expr, end: End) -> bool:
+    return not end.point.is_infinite and is_analytic_at(expression, end.point)
+
+
 def _approached(expression: sp.Expr, end: End) -> list[sp.Expr]:
-    """The least and greatest values that are approached at an end, as far as its expansion shows them."""
-    if not expression.has(x) or (not end.point.is_infinite and is_analytic_at(expression, end.point)):
-        return [_height(expression, end.point) if expression.has(x) else expression]
+    """The least and greatest values that are approached at an infinite or singular end, if its expansion shows them."""
     if (limit := end.limit(expression)) is not None:
         return [limit]
     if not (found := end.expansion(expression)).terms:
@@ -160,11 +170,13 @@ def _turns(expression: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> tuple[sp.Expr
         return tuple(dict.fromkeys(records.turns(lower, upper)))
     lasting: dict[End, sp.Expr | None] = {}
     for end in ends:
+        if _is_regular(expression, end):
+            records.note(value_near(expression, end.point))
+            continue
         for value in _approached(expression, end):
             records.note(arb(float(value)) if value.is_infinite else ball_around(value, 64))
-        if end.point.is_infinite or not is_analytic_at(expression, end.point):
-            found = end.expansion(expression)
-            lasting[end] = sp.S.Zero if found.scale.direction < 0 else dict(found.terms[:1]).get(UNIT)
+        found = end.expansion(expression)
+        lasting[end] = sp.S.Zero if found.scale.direction < 0 else dict(found.terms[:1]).get(UNIT)
     marks = landmarks(expression, lower, upper, reach=_RECURRING_REACH)
     reach = max(abs(centre) + 4 * min(width, 1) for centre, width in marks)
     for widening in _WIDENINGS:  # the records must be nearly right before an end can be shown not to pass them
@@ -195,16 +207,14 @@ def turning_points(expression: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> tuple
 def value_range(ar: Arithmetic, piece: Piece) -> tuple[Real, Real]:
     """The infimum and the supremum of a piece's value. Either may be infinite."""
     ar.require_estimates("a range")
-    expression, heights = piece.value, []
-    for turn in _turns(expression, piece.lower, piece.upper):
-        height = value_near(expression, turn, ar.bits, 2 * ar.bits + 256)
-        if height.rel_accuracy_bits() < ar.bits:
-            is_zero = sign_at(expression, turn) == 0
-            height = ZERO if is_zero else value_near(expression, turn, ar.bits, 2 * ar.bits + 4 * EXTRA_BITS_CEILING)
-        if height.rel_accuracy_bits() < ar.bits:
-            raise LostPrecision(f"an extreme value of {shorten(expression)} can't be told from 0")
-        heights.append(ar.settle(ar.array([height]))[0])
-    if not (period(expression) and (piece.lower.is_infinite or piece.upper.is_infinite) and heights):
-        ends = End(piece.lower, 1), End(piece.upper, -1)
-        heights += [ar.number(value) for end in ends for value in _approached(expression, end)]
+    expression, lower, upper = piece.value, piece.lower, piece.upper
+    points, heights = list(_turns(expression, lower, upper)), []
+    if length := period(expression):
+        lower, upper = around_one_period(length, lower, upper)
+    for end in (End(lower, 1), End(upper, -1)):
+        if _is_regular(expression, end):
+            points.append(end.point)
+        else:
+            heights += map(ar.number, _approached(expression, end))
+    heights += list(ar.settle(ar.array([accurate_value(expression, point, ar.bits) for point in points])))
     return min(heights), max(heights)

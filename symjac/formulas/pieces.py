@@ -8,7 +8,16 @@ from flint import arb
 
 from symjac.formulas.derivatives import derivative
 from symjac.formulas.expansions import End
-from symjac.formulas.points import FIRST_BALLS, ball_around, exact_end, inside, known_sign, sign_at, value_near
+from symjac.formulas.points import (
+    FIRST_BALLS,
+    ball_around,
+    exact_end,
+    inside,
+    known_sign,
+    sign_at,
+    value_at,
+    value_near,
+)
 from symjac.formulas.taylor import coefficients
 from symjac.inputs.guards import degree_bound, is_small_polynomial, substitute
 from symjac.numerics.caching import cached_property
@@ -56,7 +65,7 @@ def one_sided(expression: sp.Expr, point: sp.Expr, side: int) -> sp.Expr:
         return expression
     if expression.free_symbols == {x} and point.is_number and not expression.atoms(sp.core.function.AppliedUndef):
         if is_analytic_at(expression, point):
-            return substitute(expression, {x: point})
+            return value_at(expression, point)
         limit = End(point, side).limit(expression)
         return sp.zoo if limit is None else limit
     if not is_undefined(value := substitute(expression, {x: point})):
@@ -117,7 +126,7 @@ def straightened(piece: Piece) -> Piece:
 def _constant_value(constant: sp.Expr, piece: Piece, point: sp.Expr) -> sp.Expr:
     """The value of an expression in x that is known to be constant, as a simple fraction if it is one."""
     guess = sp.Rational(float(value_near(constant, point, 53))).limit_denominator(10**6)
-    return guess if is_zero(constant - guess, piece.lower, piece.upper) else substitute(constant, {x: point})
+    return guess if is_zero(constant - guess, piece.lower, piece.upper) else value_at(constant, point)
 
 
 def around_zero(pieces: tuple[Piece, ...]) -> tuple[tuple[Piece, int], ...]:

@@ -10,7 +10,7 @@ import numpy as np
 import sympy as sp
 from flint import arb
 
-from symjac.errors import LostPrecision, PrecisionError
+from symjac.errors import InputError, LostPrecision, PrecisionError
 from symjac.formulas.taylor import coefficients
 from symjac.inputs.guards import substitute
 from symjac.messages import shorten
@@ -91,11 +91,15 @@ def _zeros_in(number: sp.Expr) -> set[Computed]:
 
 
 def _vanishes_by_equation(number: sp.Expr, zero: Computed) -> bool:
-    """Whether a constant vanishes once the zero's equation, solved for one of its terms, is put into it."""
-    function, equation = _unsealed(number, zero), zero.recipe.function
-    for term in sorted(sp.Add.make_args(equation), key=sp.count_ops, reverse=True):
-        size, shape = term.as_independent(x, as_Add=False)
-        if shape.has(x) and function.has(shape) and vanishes(function.xreplace({shape: (term - equation) / size})):
+    """Whether a constant vanishes once the zero's equation, solved for one of its parts, is put into it."""
+    function, equation, unknown = _unsealed(number, zero), zero.recipe.function, sp.Dummy()
+    parts = {part for part in equation.atoms(sp.Function, sp.Pow, sp.Symbol) if part.has(x) and function.has(part)}
+    for part in sorted(parts, key=lambda part: (-part.count_ops(), sp.default_sort_key(part))):
+        linear = equation.xreplace({part: unknown})
+        slope = linear.diff(unknown)
+        if slope.has(unknown) or not _ball_sign(value_near(slope, zero, most_bits=_BITS_BEFORE_ALGEBRA)):
+            continue
+        if vanishes(function.xreplace({part: -linear.xreplace({unknown: 0}) / slope})):
             return True
     return vanishes(function)
 
@@ -117,7 +121,7 @@ def known_sign(number: sp.Expr) -> int | None:
         if size.is_Rational and size != 0 and zero not in _zeros_in(rest):
             other = -rest / size
             is_inside = constants.try_sign((other - negative) * (positive - other)) == 1
-            if is_inside and (sign := known_sign(substitute(zero.recipe.function, {x: other}))) is not None:
+            if is_inside and (sign := known_sign(value_at(zero.recipe.function, other))) is not None:
                 return -sign * constants.sign(size * (positive - negative))
     return 0 if any(_vanishes_by_equation(number, zero) for zero in zeros) else constants.try_sign(number)
 
@@ -183,7 +187,27 @@ def value_near(expression: sp.Expr, point: sp.Expr, accuracy: int = 1, most_bits
     return value
 
 
+def value_at(expression: sp.Expr, point: sp.Expr) -> sp.Expr:
+    """f(point), exactly. A number that is too long to write out, such as 9^(10^9), is left unevaluated."""
+    try:
+        return substitute(expression, {x: point})
+    except InputError:
+        with sp.evaluate(False):
+            return Opaque(expression.xreplace({x: point}))
+
+
 def sign_at(expression: sp.Expr, point: sp.Expr) -> int | None:
     """The proved sign of f(point), or None if it is unsettled or f has no real value there."""
     value = value_near(expression, point, most_bits=_BITS_BEFORE_ALGEBRA)
-    return _ball_sign(value) or known_sign(substitute(expression, {x: point})) if value.is_finite() else None
+    return _ball_sign(value) or known_sign(value_at(expression, point)) if value.is_finite() else None
+
+
+def accurate_value(expression: sp.Expr, point: sp.Expr, bits: int) -> arb:
+    """f(point) to this many bits, which is 0 only if algebra proves it."""
+    if (value := value_near(expression, point, bits, 4 * bits + 256)).rel_accuracy_bits() >= bits:
+        return value
+    if sign_at(expression, point) == 0:
+        return arb(0)
+    if (value := value_near(expression, point, bits, 2 * (MOST_BITS + bits))).rel_accuracy_bits() < bits:
+        raise PrecisionError(f"Can't compute {shorten(expression)} at x = {shorten(point)}: it overflows or cancels.")
+    return value

@@ -10,7 +10,7 @@ import sympy as sp
 
 from symjac.errors import PrecisionError
 from symjac.formulas.derivatives import derivative
-from symjac.formulas.expansions import End, Neighbourhood
+from symjac.formulas.expansions import End, Neighbourhood, has_terms
 from symjac.formulas.extremes import turning_points, value_range  # noqa: F401  FORWARD
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece, is_zero
@@ -106,7 +106,7 @@ def _is_negligible(near: Neighbourhood, expression: sp.Expr) -> bool:
 
 
 def _leading_scale(expression: sp.Expr, end: End) -> Scale:
-    if not (found := end.expansion(expression)).terms:
+    if not (found := end.expansion(expression, has_terms)).terms:
         raise PrecisionError(f"Can't establish how fast {shorten(expression)} changes as x → {end.point}.")
     return found.scale
 

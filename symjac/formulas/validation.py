@@ -7,12 +7,14 @@ import sympy as sp
 
 from symjac.errors import InputError
 from symjac.formulas.pieces import Piece, is_analytic_at, one_sided
-from symjac.formulas.points import ball_around, known_sign
 from symjac.formulas.singularities import JUMPS
 from symjac.formulas.splitting import Splitter
 from symjac.inputs.guards import substitute
 from symjac.numerics.precision import as_mpmath
+from symjac.symbolic.opaque import enclosure
 from symjac.symbols import x
+
+_CONTINUITY_BITS = 4096  # two limits that agree this far are taken as equal, since algebra often can't equate them
 
 
 def _check_kink(left: Piece, right: Piece, splitter: Splitter, may_jump: bool) -> None:
@@ -26,9 +28,9 @@ def _check_kink(left: Piece, right: Piece, splitter: Splitter, may_jump: bool) -
         return
     if sp.zoo in (values := limits(left.value, right.value)):
         raise InputError(f"The activation has a pole {where}. It must be finite for every x.")
-    # Two limits that algebra can't equate, and that agree to thousands of digits, change no result.
-    if known_sign(jump := values[1] - values[0]):
-        size = "" if splitter.trial else f" by {mpmath.nstr(as_mpmath(ball_around(jump, 32), 6), 6)}"
+    jump = enclosure(values[1] - values[0], 32, _CONTINUITY_BITS)
+    if jump is not None and not jump.contains(0):
+        size = "" if splitter.trial else f" by {mpmath.nstr(as_mpmath(jump, 6), 6)}"
         raise InputError(f"The activation jumps{size} {where}, so it has no Jacobian there. It must be continuous.")
     if not is_regular and sp.zoo in limits(left.slope, right.slope):
         raise InputError(f"The activation's slope has a pole {where}. It must be finite for every x.")

@@ -12,18 +12,15 @@ import numpy as np
 import sympy as sp
 from flint import arb
 
-from symjac.errors import PrecisionError
 from symjac.formulas.derivatives import derivative
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece, one_sided
-from symjac.formulas.points import compare, sign_at, value_near
+from symjac.formulas.points import accurate_value, compare
 from symjac.inputs.exact import Numbers, as_array, exact
-from symjac.messages import shorten
 from symjac.numerics.arithmetic import Floats, Mask
 from symjac.numerics.evaluation import evaluator
 from symjac.numerics.float64 import FLOAT
 from symjac.numerics.precision import as_float, as_mpmath, bits_for, check_digits, fits_float, unwrap
-from symjac.symbolic.opaque import MOST_BITS
 from symjac.symbols import x
 
 _WORST_CONDITION = 2.0**16  # |x f'/f|, by which the rounding of x is magnified
@@ -52,13 +49,7 @@ def _exactly(functions: list[Piece], point: sp.Expr, bits: int) -> arb:
     function = functions[index].value
     if compare(functions[index].upper, point) == 0:
         function = (one_sided(function, point, -1) + one_sided(functions[index + 1].value, point, 1)) / 2
-    if (value := value_near(function, point, bits, 4 * bits + 256)).rel_accuracy_bits() >= bits:
-        return value
-    if sign_at(function, point) == 0:
-        return arb(0)
-    if (value := value_near(function, point, bits, 2 * (MOST_BITS + bits))).rel_accuracy_bits() < bits:
-        raise PrecisionError(f"Can't compute {shorten(function)} at x = {shorten(point)}: it overflows or cancels.")
-    return value
+    return accurate_value(function, point, bits)
 
 
 def values_at(formula: Formula, points: Any, digits: int | None, *, slope: bool) -> Any:

@@ -164,6 +164,8 @@ def extreme(function, start):
         ("gelu(x - 100)", *(extreme(lambda v: mp.ncdf(v) + v * mp.npdf(v), start) for start in (-1.4, 1.4))),
         ("(e^x - e^-x)/(e^x + e^-x)", 0, 1),
         ("x - x^5/(5 + 5*x^4)", extreme(lambda v: 1 - (5 * v**4 + v**8) / (5 * (1 + v**4) ** 2), 1.1), 1),
+        ("sin(elu(x/2))", -0.5, 0.5),
+        ("min(gelu(x), 300)", *(extreme(lambda v: mp.ncdf(v) + v * mp.npdf(v), start) for start in (-1.4, 1.4))),
         ("x*atan(x)", -np.pi / 2, np.pi / 2),
         ("sin(x^2)", -np.inf, np.inf),
     ],
