@@ -24,6 +24,7 @@ Answer = TypeVar("Answer")
 _MOST_STEPS = 30_000  # of one subdivision, with three to a cut; that is some seconds of work
 _NEARLY_HALF = 0.4973141592653589  # keeps cuts off the round numbers at which zeros lie
 _SHORTEST = 2.0**-600  # of a cell, beside its distance from 0
+_CANCELLED_BITS = 40
 _WIDE = 16  # a cell whose ends are in a greater ratio is cut at their geometric mean
 
 
@@ -56,6 +57,11 @@ class Cell:
         radius = (self.centre - self.low).upper().max((self.high - self.centre).upper())
         form, steps = taylor_form(self.ar, expression, self.centre, radius), arb(0, radius)
         return Interval.around(form(steps)), Interval.around(form.derivative()(steps))
+
+    def cancels(self, expression: sp.Expr) -> bool:
+        """Whether terms cancel to many digits at the centre. Even a Taylor form then needs very short cells."""
+        [value] = coefficients(self.ar, expression, self.centre, 1)
+        return bool(value.rel_accuracy_bits() < self.ar.bits - _CANCELLED_BITS)
 
     def sign_at(self, expression: sp.Expr, point: arb) -> int:
         """The sign at a point. One that these balls can't show asks for longer ones."""

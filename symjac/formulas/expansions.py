@@ -349,7 +349,7 @@ class _Expander:
 
     def series(self, sizes: Callable[[int], sp.Expr], last: Callable[[int], Interval], small: Expansion) -> Expansion:
         """Σ_{k<n} sizes(k) ε^k + last(n) ε^n, with as many terms that aren't 0 as the length allows."""
-        parts, power, order = [], self.collect([(UNIT, sp.S.One)]), 0
+        parts, power, order = list[Expansion](), self.collect([(UNIT, sp.S.One)]), 0
         while power.terms and len(parts) < self.length and order <= 2 * self.length + 1:
             if _whole_range(size := sizes(order)) != _NOTHING:
                 parts.append(power.scaled(UNIT, size))

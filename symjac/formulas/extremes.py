@@ -208,7 +208,7 @@ def value_range(ar: Arithmetic, piece: Piece) -> tuple[Real, Real]:
     """The infimum and the supremum of a piece's value. Either may be infinite."""
     ar.require_estimates("a range")
     expression, lower, upper = piece.value, piece.lower, piece.upper
-    points, heights = list(_turns(expression, lower, upper)), []
+    points, heights = list(_turns(expression, lower, upper)), list[Real]()
     if length := period(expression):
         lower, upper = around_one_period(length, lower, upper)
     for end in (End(lower, 1), End(upper, -1)):

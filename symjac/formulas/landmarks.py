@@ -19,7 +19,7 @@ from symjac.formulas.cells import Cell, subdivide
 from symjac.formulas.derivatives import derivative
 from symjac.formulas.expansions import End, Neighbourhood
 from symjac.formulas.points import FIRST_BALLS, ball_around, compare, exact_end
-from symjac.formulas.singularities import real_singularities
+from symjac.formulas.singularities import modulus, real_singularities
 from symjac.formulas.waves import WAVES, has_waves, period
 from symjac.messages import shorten
 from symjac.symbolic.intervals import Interval
@@ -122,7 +122,7 @@ def _shares(total: sp.Expr) -> list[tuple[sp.Expr, sp.Expr]]:
 
 
 def _inner_expressions(expression: sp.Expr) -> Iterator[_Argument | _Base]:
-    yield from (_Base(inner) for inner, _ in real_singularities(expression) if not isinstance(inner, sp.exp))
+    yield from (_Base(modulus(inner)) for inner, _ in real_singularities(expression) if not isinstance(inner, sp.exp))
     for node in expression.atoms(sp.Function, sp.Pow, sp.Mul):
         inner = node.args[0]
         if isinstance(node, _EXPONENTIAL) or (isinstance(node, WAVES) and not has_waves(inner)):

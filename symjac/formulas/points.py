@@ -121,8 +121,8 @@ def known_sign(number: sp.Expr) -> int | None:
         if size.is_Rational and size != 0 and zero not in _zeros_in(rest):
             other = -rest / size
             is_inside = constants.try_sign((other - negative) * (positive - other)) == 1
-            if is_inside and (sign := known_sign(value_at(zero.recipe.function, other))) is not None:
-                return -sign * constants.sign(size * (positive - negative))
+            if is_inside and (there := known_sign(value_at(zero.recipe.function, other))) is not None:
+                return -there * constants.sign(size * (positive - negative))
     return 0 if any(_vanishes_by_equation(number, zero) for zero in zeros) else constants.try_sign(number)
 
 

@@ -6,8 +6,10 @@ where the m_i are scales themselves, that tend to ∞. They include exp(-t²/2),
 They are closed under products and powers, and any two are ordered by the greatest term in their logarithms.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cmp_to_key, lru_cache
+from typing import Any
 
 import sympy as sp
 from flint import arb
@@ -79,7 +81,7 @@ class Scale:
 
 
 UNIT, T, LOG = Scale(), Scale(power=sp.S.One), Scale(log_power=sp.S.One)
-descending = cmp_to_key(lambda first, second: _product(second, first, -1).direction)
+descending: Callable[[Scale], Any] = cmp_to_key(lambda first, second: (second / first).direction)
 
 
 def _tidy(number: sp.Expr) -> sp.Expr:

@@ -16,6 +16,7 @@ from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece, is_zero
 from symjac.formulas.points import compare, known_sign
 from symjac.formulas.scales import Scale, T
+from symjac.formulas.singularities import modulus
 from symjac.formulas.waves import (
     has_waves,
     period,
@@ -57,6 +58,7 @@ def tail(expression: sp.Expr, side: int) -> Tail:
     >>> tail(sp.exp(x**2 / 4 - 10**30 * x), 1)
     Tail(kind='diverges', gaussian_rate=0.25)
     """
+    expression = modulus(expression)
     if not expression.has(x) or limit(expression, side) is not None:
         return Tail("converges", 0.0)
     scale = _infinity(side).expansion(expression).scale

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import sympy as sp
 
+from symjac.symbolic.special import RealPart
 from symjac.symbols import x
 
 # An expression that must not be 0 and, if the flag is set, not negative either: a branch cut.
@@ -64,3 +65,29 @@ def real_singularities(expression: sp.Expr) -> tuple[Condition, ...]:
         for inner, is_cut in (node.args and node.args[0].has(x) and _conditions(node, _ON_THE_AXIS)) or ():
             found[inner] = is_cut or found.get(inner, False)
     return tuple(found.items())
+
+
+def _complex_parts(node: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+    """The real and imaginary parts of sums and products of real functions and complex constants."""
+    if not node.has(sp.I):
+        return node, sp.S.Zero
+    if not (node.has(x) and (node.is_Add or node.is_Mul)):
+        return node.as_real_imag()
+    (a, b), *others = map(_complex_parts, node.args)
+    for c, d in others:
+        a, b = (a + c, b + d) if node.is_Add else (a * c - b * d, a * d + b * c)
+    return a, b
+
+
+def modulus(expression: sp.Expr) -> sp.Expr:
+    """|f| for an f with complex coefficients, such as K/(1 - z K), or for its real part. A real f is kept."""
+    if not expression.has(sp.I):
+        return expression
+    if isinstance(expression, RealPart):
+        return modulus(expression.args[0])
+    if expression.is_Mul:
+        return sp.Mul(*map(modulus, expression.args))
+    if expression.is_Pow and not expression.exp.has(sp.I):
+        return modulus(expression.base) ** expression.exp
+    real, imaginary = _complex_parts(expression)
+    return sp.Pow(real**2 + imaginary**2, sp.S.Half, evaluate=not expression.has(x))

@@ -23,7 +23,7 @@ from symjac.formulas.pieces import is_zero
 from symjac.formulas.points import FIRST_BALLS, Zero, compare, exact_end, inside, known_sign, sign_at, span
 from symjac.formulas.taylor import coefficients
 from symjac.formulas.waves import period
-from symjac.inputs.guards import is_small_polynomial
+from symjac.inputs.guards import degree_bound, is_small_polynomial
 from symjac.messages import shorten
 from symjac.numerics.stable import stabilise
 from symjac.symbolic.computed import Computed
@@ -33,7 +33,7 @@ from symjac.symbols import x
 _VANISH_WITH_ARGUMENT = (sp.tanh, sp.sinh, sp.erf, sp.erfi, sp.atan, sp.asinh)
 _NEVER_VANISH = (sp.exp, sp.cosh, sp.sech, sp.erfc)
 _RECOGNISABLE = 2.0**-44  # a cell this narrow gives the twelve digits that `simple_numbers_near` needs
-_CANCELLING = 2.0**-6  # if a Taylor form fails on a cell this narrow, large terms may be cancelling
+_FRACTION_DEGREE = 24  # up to which a sum of fractions is put over one denominator
 _UNPROVED_OCTAVE = 64  # the search goes this far towards an end that it can't clear, to see if zeros are too many
 
 
@@ -64,7 +64,8 @@ def factors(expression: sp.Expr, *, touching: bool = True) -> list[sp.Expr]:
     if _never_vanishes(stabilise(expression)):
         return []
     if expression.is_Add and not is_small_polynomial(expression):
-        expression = _common_factors(expression)
+        is_fraction = degree_bound(expression) <= _FRACTION_DEGREE and expression.is_rational_function(x)
+        expression = sp.numer(sp.together(expression)) if is_fraction else _common_factors(expression)
     if expression.is_Mul:
         parts = expression.args
     elif expression.is_Pow and not expression.exp.has(x):
@@ -135,12 +136,24 @@ def simple_numbers_near(value: float) -> Iterator[sp.Expr]:
             yield guess
 
 
+def _guesses(function: sp.Expr, value: float) -> Iterator[sp.Expr]:
+    """Points near a float at which x is a simple number, or a function's linear argument is, as in sin(2x + 1)."""
+    for argument in dict.fromkeys(
+        [x, *sorted((f.args[0] for f in function.atoms(sp.Function)), key=sp.default_sort_key)]
+    ):
+        if argument.free_symbols == {x} and (slope := derivative(argument)).is_number:
+            height = argument.xreplace({x: sp.S.Zero})
+            yield from ((guess - height) / slope for guess in simple_numbers_near(float(slope) * value + float(height)))
+
+
 def _written(zero: Zero) -> sp.Expr:
     """A zero as a simple number, if it provably is one."""
     low, high = sorted(zero.bracket)
     if low < 0 < high and sign_at(zero.function, sp.S.Zero) == 0:
         return sp.S.Zero
-    guesses = (guess for guess in simple_numbers_near(float(zero)) if compare(low, guess) < 0 < compare(high, guess))
+    guesses = (
+        guess for guess in _guesses(zero.function, float(zero)) if compare(low, guess) < 0 < compare(high, guess)
+    )
     return next((guess for guess in guesses if sign_at(zero.function, guess) == 0), Computed(zero))
 
 
@@ -167,7 +180,7 @@ class _Search:
             return []
         if not self.keeps_sign(plain):
             values, slopes = cell.taylor(self.function)
-            if not (values.sign or slopes.sign) and cell.is_narrow(_CANCELLING):
+            if not (values.sign or slopes.sign) and cell.cancels(self.function):
                 values, slopes = (far_values(cell, part) for part in (self.function, derivative(self.function)))
             if values.sign:
                 return []
@@ -179,7 +192,7 @@ class _Search:
         return [] if first == last else [Zero(self.function, (rational(cell.low), rational(cell.high))[::last])]
 
     def _look_for_multiple_zero(self, cell: Cell) -> None:
-        guesses = list(simple_numbers_near(float(cell.centre))) if cell.is_narrow(_RECOGNISABLE) else []
+        guesses = list(_guesses(self.function, float(cell.centre))) if cell.is_narrow(_RECOGNISABLE) else []
         for guess in [sp.S.Zero] if cell.low < 0 < cell.high else guesses:
             if guess in self.tried:
                 continue

@@ -166,6 +166,7 @@ def extreme(function, start):
         ("x - x^5/(5 + 5*x^4)", extreme(lambda v: 1 - (5 * v**4 + v**8) / (5 * (1 + v**4) ** 2), 1.1), 1),
         ("sin(elu(x/2))", -0.5, 0.5),
         ("min(gelu(x), 300)", *(extreme(lambda v: mp.ncdf(v) + v * mp.npdf(v), start) for start in (-1.4, 1.4))),
+        ("x + sin(1.3*x - 1)/1.3", 0, 2),
         ("x*atan(x)", -np.pi / 2, np.pi / 2),
         ("sin(x^2)", -np.inf, np.inf),
     ],
