@@ -11,6 +11,7 @@ t = sp.Symbol("t", positive=True)  # runs along a parametric density
 lam = sp.Symbol("lambda", positive=True)  # an eigenvalue of J Jᵀ
 h, k = sp.symbols("h k")  # Pastur's pair, Theorem 3.1
 rho, cov = sp.symbols("rho cov", real=True)
+Theta, b_u, b_v = sp.symbols("Theta b_u b_v", real=True)  # the tangent kernel of two inputs, and their means
 q, q_u, q_v, weight_var = sp.symbols("q q_u q_v weight_var", positive=True)
 bias_var = sp.Symbol("bias_var", nonnegative=True)
 L = sp.Symbol("L", positive=True, integer=True)  # the depth

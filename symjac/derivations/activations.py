@@ -19,7 +19,7 @@ from symjac.derivations.document.steps import Line, Step, prose
 from symjac.derivations.exact.criticality import critical_curve
 from symjac.derivations.exact.expressions import Assignment, assigned, trial_values
 from symjac.derivations.exact.transforms import mgf, sigma
-from symjac.derivations.values import at_order, check_conditions, check_parameters, read_values
+from symjac.derivations.values import at_order, check_conditions, check_covariance, check_parameters, read_values
 from symjac.derivations.verification.activations import dual_claims, mean_claims, transform_claims
 from symjac.derivations.verification.trials import Trial
 from symjac.errors import InputError, NoClosedForm
@@ -204,9 +204,7 @@ class ActivationDerivation(Derivation):
 
     def _completed(self, values: Assignment, wanted: set[str]) -> Assignment:
         check_conditions(self.formula, values)
-        slack = assigned(q_u * q_v - cov**2, values)
-        if slack.is_number and constants.sign(slack) < 0:
-            raise InputError("cov² must be at most q_u q_v, for a covariance.")
+        check_covariance(values)
         return values
 
     def verify(self, digits: int = 30, **values: Any) -> Report:

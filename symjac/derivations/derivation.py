@@ -23,6 +23,10 @@ class Derivation(Document):
         """The parameters that were left as symbols."""
         return ()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Its fields alone. SymPy would rearrange the steps' formulas as it reads them back."""
+        return {name: vars(self)[name] for name in vars(self).keys() & getattr(self, "__dataclass_fields__", {})}
+
     def _completed(self, values: Assignment, wanted: set[str]) -> Assignment:
         """These values, checked, with any of the wanted ones that follow from them."""
         return values

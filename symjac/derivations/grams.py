@@ -14,7 +14,7 @@ from symjac.derivations.document.definitions import Definitions, rounded
 from symjac.derivations.document.notation import Applied, named
 from symjac.derivations.document.steps import Line, Step, prose
 from symjac.derivations.exact.expressions import Assignment
-from symjac.derivations.values import check_conditions, check_parameters
+from symjac.derivations.values import check_conditions, check_covariance, check_parameters
 from symjac.errors import InputError
 from symjac.gaussian.closed.singles import mean_form
 from symjac.gaussian.dual.correlation import Correlation
@@ -84,8 +84,7 @@ class GramDerivation(Derivation):
 
     def _completed(self, values: Assignment, wanted: set[str]) -> Assignment:
         check_conditions(self.network.formula, values)
-        if values.get("rho", rho).is_number and constants.sign(1 - values["rho"] ** 2) < 0:
-            raise InputError(f"rho is a cosine, so it must lie in [-1, 1]; got {values['rho']}.")
+        check_covariance(values)
         return values
 
     def evaluate(self, formula: Any, /, *, digits: int | None = None, **values: Any) -> Any:

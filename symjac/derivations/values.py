@@ -20,11 +20,11 @@ from symjac.messages import shorten, suggestion
 from symjac.numerics.arithmetic import Arithmetic, Complexes
 from symjac.numerics.precision import deliver
 from symjac.symbolic import constants
-from symjac.symbols import BY_NAME, L, counting, mu, n, x
+from symjac.symbols import BY_NAME, L, counting, cov, mu, n, q_u, q_v, rho, x
 
 _SIGNS = {"positive": {1}, "nonnegative": {0, 1}, "negative": {-1}, "nonpositive": {-1, 0}, "nonzero": {-1, 1}}
 _DERIVE_AGAIN = "Give the activation its values first, and derive again."
-_RESERVED = {"w", "n", "t", "lambda", "mu"}  # beside those that no activation may have
+_RESERVED = {"w", "n", "t", "lambda", "mu", "Theta", "b_u", "b_v"}  # beside those that no activation may have
 
 
 def at_order(formula: Callable[[sp.Expr], sp.Expr], order: Any, least: int = 0) -> sp.Expr:
@@ -108,6 +108,14 @@ def evaluate(formula: Any, values: Assignment, digits: int | None) -> Any:
     value = deliver(compute, digits, "The formula's value", scale=lambda both: abs(both).max(), use_float=False)[0]
     value = value.item() if isinstance(value, np.generic) else value
     return value.real if value.imag == 0 else value
+
+
+def check_covariance(values: Assignment) -> None:
+    slack = assigned(q_u * q_v - cov**2, values)
+    if slack.is_number and constants.sign(slack) < 0:
+        raise InputError("cov² must be at most q_u q_v, for a covariance.")
+    if values.get("rho", rho).is_number and constants.sign(1 - values["rho"] ** 2) < 0:
+        raise InputError(f"rho is a cosine, so it must lie in [-1, 1]; got {values['rho']}.")
 
 
 def check_parameters(formula: Formula) -> Formula:

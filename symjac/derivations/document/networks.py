@@ -7,6 +7,7 @@ import sympy as sp
 from symjac.derivations.document.activations import activation_lines, activation_name, assumptions, is_shown
 from symjac.derivations.document.definitions import rounded
 from symjac.derivations.document.laws import MOST_SHOWN, LawWords, law_lines, sum_rule, transform_step
+from symjac.derivations.document.layers import composition, letters
 from symjac.derivations.document.notation import Applied, named
 from symjac.derivations.document.steps import Line, Prose, Step, listed, prose
 from symjac.derivations.document.tidying import size
@@ -38,12 +39,6 @@ def network_title(model: Model) -> Prose:
         return prose("The spectrum of $J Jᵀ$ for a network" + " with @" * bool(names), shown)
     weights = listed([*dict.fromkeys(_weights_name(layer.weights) for layer, _ in model.runs)])
     return prose("The spectrum of $J Jᵀ$ for @, depth @, @ weights", shown, model.depth, weights)
-
-
-def letters(model: Model) -> dict[Formula, str]:
-    """φ, or φ_1, φ_2, ... for as many activations as are shown."""
-    shown = model.formulas[:MOST_SHOWN]
-    return {formula: f"φ_{i}" if len(shown) > 1 else "φ" for i, formula in enumerate(shown, 1)}
 
 
 def stated(symbol: sp.Symbol, value: sp.Expr) -> list[Line]:

@@ -18,13 +18,13 @@ from symjac.derivations.document.tidying import Power, as_quotient, is_subtracte
 from symjac.reports.escaping import latex_text
 from symjac.symbolic.computed import Computed
 from symjac.symbolic.opaque import Opaque
-from symjac.symbols import Named, bias_var, cov, lam, mu, rho, weight_var, zeta
+from symjac.symbols import Named, Theta, bias_var, cov, lam, mu, rho, weight_var, zeta
 
 LINE_WIDTH = 66  # in letters: that of LaTeX's article class
 _LONGEST_FRACTION = 10**24
 _LONGEST_EXPONENT = 8  # the `size` up to which exp(u) is set as a power of e
 _POWERED = (sp.sin, sp.cos, sp.tan, sp.sinh, sp.cosh, sp.tanh)
-_SYMBOLS = {weight_var: "σw²", bias_var: "σb²", cov: "c", lam: "λ", rho: "ρ", zeta: "ζ"}
+_SYMBOLS = {weight_var: "σw²", bias_var: "σb²", cov: "c", lam: "λ", rho: "ρ", zeta: "ζ", Theta: "Θ"}
 _RECIPES = {"q_star": "q*", "weight_var_star": "σw²", "bias_var_star": "σb²"}
 
 

@@ -19,6 +19,7 @@ _MOST_FACTORED_DEGREE = 12
 Power = tuple[sp.Expr, sp.Expr]  # a base and its exponent
 
 
+@lru_cache(maxsize=4096)
 def size(expression: sp.Basic) -> int:
     """The number of symbols, numbers and functions that are printed."""
     if expression.is_Rational and (bits := max(abs(expression.p), expression.q).bit_length()) > _LONG_NUMBER:

@@ -1,0 +1,43 @@
+"""The words for a tree of layers, as a composition of maps."""
+
+from collections.abc import Sequence
+
+from symjac.derivations.document.notation import named
+from symjac.derivations.document.steps import Prose, prose
+from symjac.formulas.formula import Formula
+from symjac.model.containers import Repeat, Residual
+from symjac.model.layer import Layer
+from symjac.model.leaves import Elementwise, Linear
+from symjac.model.network import Model
+from symjac.model.weights import GAUSSIAN
+
+MOST_ACTIVATIONS = 6  # that are written out
+
+
+def letters(model: Model) -> dict[Formula, str]:
+    """φ, or φ_1, φ_2, ... for as many activations as are shown."""
+    shown = model.formulas[:MOST_ACTIVATIONS]
+    return {formula: f"φ_{i}" if len(shown) > 1 else "φ" for i, formula in enumerate(shown, 1)}
+
+
+def _described(layer: Layer, names: dict[Formula, str]) -> Prose:
+    match layer:
+        case Linear():
+            kind = "a Gaussian" if layer.weights == GAUSSIAN else f"an {layer.weights}"
+            width = prose(" to the width @", layer.width) if layer.width is not None else ""
+            bias = prose(" and $σb² =$ @", layer.bias_var) if layer.bias_var != 0 else ""
+            return prose("@ matrix@ with $σw² =$ @@", kind, width, layer.weight_var, bias)
+        case Elementwise():
+            return prose(f"${names[layer.formula]}$" if layer.formula in names else "another activation")
+        case Repeat():
+            inside = composition(layer.layers, names)
+            return inside if layer.times == 1 else prose("@ copies of [@]", layer.times, inside)
+        case Residual():
+            total = layer.skip * named("x") + layer.scale * named("f(x)")
+            return prose("the block $x ↦$ @, whose $f$ is [@]", total, composition(layer.branch.layers, names))
+    return Prose(repr(layer))
+
+
+def composition(layers: Sequence[Layer], names: dict[Formula, str]) -> Prose:
+    """These layers in the order in which they act."""
+    return prose(", then ".join("@" * len(layers)), *(_described(layer, names) for layer in layers))
