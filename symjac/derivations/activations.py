@@ -17,7 +17,7 @@ from symjac.derivations.document.laws import law_lines, transform_step
 from symjac.derivations.document.notation import named
 from symjac.derivations.document.steps import Line, Step, prose
 from symjac.derivations.exact.criticality import critical_curve
-from symjac.derivations.exact.expressions import Assignment, assigned, trial_values
+from symjac.derivations.exact.expressions import Assignment, trial_values
 from symjac.derivations.exact.transforms import mgf, sigma
 from symjac.derivations.values import at_order, check_conditions, check_covariance, check_parameters, read_values
 from symjac.derivations.verification.activations import dual_claims, mean_claims, transform_claims
@@ -32,9 +32,8 @@ from symjac.messages import shorten
 from symjac.numerics.caching import cached_property
 from symjac.numerics.series import Series
 from symjac.reports.claims import Claim, Report
-from symjac.symbolic import constants
 from symjac.symbolic.deferred import ordered
-from symjac.symbols import bias_var, cov, m, mu, n, q, q_u, q_v, weight_var, z
+from symjac.symbols import bias_var, m, mu, n, q, weight_var, z
 
 MOST_SERIES_ORDER = 100
 _LONGEST_CRITICAL = 12  # the size of a formula for the edge of chaos that is plainer than its definition

@@ -15,7 +15,6 @@ from symjac.derivations.document.notation import Applied, named
 from symjac.derivations.document.steps import Line, Step, prose
 from symjac.derivations.exact.expressions import Assignment
 from symjac.derivations.values import check_conditions, check_covariance, check_parameters
-from symjac.errors import InputError
 from symjac.gaussian.closed.singles import mean_form
 from symjac.gaussian.dual.correlation import Correlation
 from symjac.gaussian.dual.deferred import dual_form

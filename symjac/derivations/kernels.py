@@ -26,7 +26,7 @@ from symjac.gaussian.dual.deferred import dual_form
 from symjac.model.leaves import Elementwise, Linear
 from symjac.model.network import Model
 from symjac.numerics.caching import cached_property
-from symjac.symbols import b_u, b_v, cov, q, q_u, q_v, rho
+from symjac.symbols import b_u, b_v, q, rho
 
 MOST_STAGE_STEPS = 16  # layers inside one map
 MOST_NESTED_SIZE = 20_000  # symbols and numbers in a kernel that is written out
@@ -133,7 +133,9 @@ class KernelDerivation(Derivation):
         """φ, σw² and σb², if all the layers after the first matrix are the same."""
         match [layers for layers, _ in self._stages[1:] if layers[-1].depth]:
             case [(Elementwise() as activation, Linear() as linear), *others]:
-                alike = all(len(a) == 2 and a[0] == activation and _variances(a[1]) == _variances(linear) for a in others)
+                alike = all(
+                    len(a) == 2 and a[0] == activation and _variances(a[1]) == _variances(linear) for a in others
+                )
                 return (activation.formula, linear.weight_var, linear.bias_var) if alike else None
         return None
 
@@ -199,9 +201,11 @@ class KernelDerivation(Derivation):
         steps += [self._expectation_step(marks, definitions, has_mean=has_mean)] if names else []
         for (layers, times), pair in zip(shown, pairs, strict=True):
             lines = [Line(named("q_u'"), pair.variances[0]), Line(named("c'"), pair.covariance)]
-            lines += [Line(named("Θ'"), _less(pair.tangent, pair.covariance))] + [Line(named("b_u'"), pair.means[0])] * has_mean
+            lines += [Line(named("Θ'"), _less(pair.tangent, pair.covariance))] + [
+                Line(named("b_u'"), pair.means[0])
+            ] * has_mean
             often = prose("") if times == 1 else prose(", which acts @ times", times)
-            text = prose("A prime marks the values after @@", composition(layers, names), often) + "."
+            text = prose("A prime marks the values after @@", composition(layers, names, widths=False), often) + "."
             steps.append(Step("The first map" if pair is pairs[0] else "The next map", text, tuple(lines)))
         if len(self._stages) > len(shown):
             steps.append(Step("The other maps", f"There are {len(self._stages) - len(shown)} more, of the same kinds."))

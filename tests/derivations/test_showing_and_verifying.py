@@ -43,7 +43,9 @@ def test_every_formula_agrees_with_quadrature_and_the_solver(source):
 def test_the_latex_compiles(tmp_path):
     first, *others = (getattr(source, "values", [source]) for source in SOURCES)
     extra = [sj.Network("relu", L, 2).derive().density(), sj.activation("erf(x + 1)*sin(x)").derive().second_moment]
-    body = "".join([*(source.derive().latex() for [source] in others), *(rf"\[{as_latex(e, room=60)}\]" for e in extra)])
+    body = "".join(
+        [*(source.derive().latex() for [source] in others), *(rf"\[{as_latex(e, room=60)}\]" for e in extra)]
+    )
     document = first[0].derive().latex(document=True).replace(r"\end{document}", body + r"\end{document}")
     (tmp_path / "all.tex").write_text(document, encoding="ascii")
     run = subprocess.run(

@@ -7,7 +7,7 @@ import sympy as sp
 from symjac.derivations.document.activations import activation_lines, activation_name, assumptions, is_shown
 from symjac.derivations.document.definitions import rounded
 from symjac.derivations.document.laws import MOST_SHOWN, LawWords, law_lines, sum_rule, transform_step
-from symjac.derivations.document.layers import composition, letters
+from symjac.derivations.document.layers import letters
 from symjac.derivations.document.notation import Applied, named
 from symjac.derivations.document.steps import Line, Prose, Step, listed, prose
 from symjac.derivations.document.tidying import size

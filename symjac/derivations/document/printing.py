@@ -143,6 +143,8 @@ class _Text(_Layout, StrPrinter):
     def _print(self, expression: Any, **options: Any) -> str:
         if isinstance(expression, Computed) and (names := expression.recipe.names()):
             return _RECIPES.get(names[0]) or re.sub(r"^([qsb])(\d+)$", r"\1^(\2)", names[0])
+        if isinstance(expression, sp.Indexed):  # it would print itself
+            return self._print_Indexed(expression)
         if isinstance(expression, Opaque):
             return self.power(expression.content, sp.S.One)
         return str(super()._print(expression, **options))

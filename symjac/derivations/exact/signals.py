@@ -4,7 +4,7 @@ The numerical signal holds correlations and their gaps from 1, which keeps them 
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -45,7 +45,13 @@ class Pair:
     def _times(self, first: sp.Expr, second: sp.Expr) -> "Pair":
         """With each input multiplied by its own number."""
         (s, t), (a, b), both = self.variances, self.means, first * second
-        return Pair(self.moments, (first**2 * s, second**2 * t), both * self.covariance, both * self.tangent, (first * a, second * b))
+        return Pair(
+            self.moments,
+            (first**2 * s, second**2 * t),
+            both * self.covariance,
+            both * self.tangent,
+            (first * a, second * b),
+        )
 
     def scaled(self, factor: sp.Expr, square: sp.Expr | None = None) -> "Pair":
         return self._times(factor, factor)

@@ -1,0 +1,123 @@
+"""Formulas as they are printed, and the documents that hold them."""
+
+import random
+import re
+
+import pytest
+import sympy as sp
+from sympy.parsing.sympy_parser import implicit_multiplication, parse_expr, standard_transformations
+
+import symjac as sj
+from symjac.derivations.document.printing import as_latex, as_text, latex_width
+from symjac.symbols import L, m, mu, q, weight_var, z
+
+a, b = sp.symbols("a b", positive=True)
+
+
+def drawn(rng, depth):
+    if depth == 0:
+        return rng.choice([a, b, q, sp.pi, sp.Integer(rng.choice([-2, -1, 2, 3])), sp.Rational(rng.randint(-3, 5), 4)])
+    left, right = drawn(rng, depth - 1), drawn(rng, rng.randrange(depth))
+    positive = 1 + rng.choice([a, 2 * q, b * q])
+    return rng.choice(
+        [
+            left + right,
+            left - right,
+            left * right,
+            sp.expand(left * (right + a)),
+            left / positive ** rng.choice([1, 2, sp.S.Half, sp.Rational(3, 2), b]),
+            left * sp.sqrt(rng.choice([2 * q, 2 / sp.pi, positive, 1 / (6 * a)])),
+            left / (-a - b),
+            left * rng.choice([sp.exp, sp.erf, sp.sin])(right / 8),
+        ]
+    )
+
+
+def read_back(text):
+    """The terminal's text, by the usual rules for reading mathematics."""
+    text = re.sub(r"√(\d+|\w)", r"√(\1)", text.replace("π", "P")).replace("√", " sqrt")
+    text = re.sub(r"(\d)([a-zP])", r"\1 \2", text).replace("²", "^2").replace("³", "^3").replace("·", "*")
+    names = {"a": a, "b": b, "q": q, "P": sp.pi, "e": sp.E}
+    return parse_expr(text.replace("^", "**"), names, (*standard_transformations, implicit_multiplication))
+
+
+def read_latex(latex):
+    latex = re.sub(r"\\(left|right|mathopen\{\}|,|Bigl|Bigr|begin\{aligned\}\[t\]|end\{aligned\}|\\)|&", " ", latex)
+    latex = re.sub(r"\\operatorname\{(\w+)\}", r" \1", latex).replace(r"\pi", " P ")
+    latex = re.sub(r"\\(times|cdot)", "*", latex).replace(r"\sqrt", " sqrt")
+    while r"\frac" in latex:  # each group is closed from the inside out
+        latex = re.sub(r"\\frac\{([^{}]*)\}\{([^{}]*)\}", r" ((\1)/(\2)) ", latex)
+        latex = re.sub(r"(?<=[t^])\{([^{}]*)\}", r"(\1)", latex)
+    return read_back(re.sub(r"\) *\(", ")*(", latex.replace("{", "(").replace("}", ")").replace("\\", " ")))
+
+
+def test_what_is_printed_has_the_value_of_the_formula():
+    rng, point, tried = random.Random(1), {a: 0.3, b: 0.8, q: 1.7}, 0
+    for _ in range(120):
+        formula = drawn(rng, 3)
+        if re.search(r"sin[²³^]", text := as_text(formula)):
+            continue
+        tried += 1
+        for printed in (read_back(text), read_latex(as_latex(formula)), read_latex(as_latex(formula, room=20))):
+            assert float(printed.subs(point)) == pytest.approx(float(formula.subs(point)), abs=1e-9), text
+    assert tried > 100
+
+
+@pytest.mark.parametrize(
+    ("formula", "text", "latex"),
+    [
+        (-L + L * mu[2] / mu[1] ** 2, "L (μ_2/μ_1² - 1)", r"L \left(\frac{\mu_{2}}{\mu_{1}^{2}} - 1\right)"),
+        (sp.asin(q), "arcsin(q)", r"\arcsin(q)"),
+        (1 / sp.sqrt(2 * q), "1/√(2q)", r"\frac{1}{\sqrt{2 q}}"),
+        (q - 2 * q**2 + sp.O(q**3), "q - 2q² + O(q³)", r"q - 2 q^{2} + O\left(q^{3}\right)"),
+        (weight_var**L, "σw^(2L)", r"\sigma_w^{2 L}"),
+    ],
+)
+def test_terms_are_ordered_and_factored_as_in_print(formula, text, latex):
+    assert (as_text(formula), as_latex(formula)) == (text, latex)
+
+
+def test_a_long_formula_is_broken_into_lines_that_fit():
+    latex = as_latex(sum((k * k + 1) * q**k for k in range(30)) / (1 + q), room=50)
+    lines = latex.removeprefix(r"\begin{aligned}[t]").removesuffix(r"\end{aligned}").replace("&", "").split(r"\\")
+    assert len(lines) > 2 and max(map(latex_width, lines)) <= 50
+
+
+def test_a_repeated_mass_is_named_once_and_the_results_come_last():
+    d = sj.Network.critical("hard_tanh", L, q=q, weights="orthogonal").derive()
+    assert str(d).count("erf") == d.latex().count("erf") == 1 and str(d).count("arXiv") == 1
+    results = [line.text for line in d.steps[-1].formulas]
+    assert {"m_1 = 1", "Var λ = L (1/p - 1)", "ν({0}) = 1 - p"} <= set(results)
+
+
+def test_prose_is_typeset_and_a_slope_is_written_once():
+    d = sj.Network.critical("gelu", 4, 0.3).derive()
+    assert "ensuremath" not in d.latex() and d.latex().count(r"\operatorname{erf}") == 2  # in φ and in φ'
+    assert "_star" not in str(d) and "weight_var" not in str(d)
+
+
+def test_the_results_are_the_solvers():
+    network = sj.Network("tanh", 3, 1.5, 0.05)
+    law, lines = network.spectrum(), network.derive().steps[-1].formulas
+    shown = {line.text.split(" ≈")[0].split(" =")[0]: float(line.text.rpartition(" ")[2]) for line in lines}
+    assert [shown["m_1"], shown["Var λ"], shown["λ_+"]] == pytest.approx([law.mean(), law.variance(), law.support()[1]])
+
+
+def test_steps_are_chosen_by_number_or_by_title():
+    d = sj.Network("relu", 3, 2).derive()
+    chosen = d.select(1, "results")
+    assert chosen.steps == (d.steps[0], d.steps[-1]) and "Hypotheses" not in chosen.latex()
+    assert "Hypotheses" in str(d.select(1, hypotheses=True))
+    with pytest.raises(sj.InputError, match="The steps are"):
+        d.select(99)
+
+
+def test_symbols_are_reached_and_replaced_by_name():
+    d = sj.Network("leaky_relu(x, a)", L, weight_var).derive()
+    assert d.subs(d.mean(), a=0.5, depth=2) == 25 * weight_var**2 / 64
+    assert d.subs(d.mean(), weight_var="2/(1 + a^2)").simplify() == 1
+    assert d.mean().diff(d.symbol("a")) != 0
+    assert sj.Network("relu", L, 2).derive().equation.subs("L", 1) == sp.Eq(m, z * (1 + m) * (1 + 2 * m))
+    for call in (lambda: d.subs(d.power_law(), a=0), lambda: d.subs(d.atoms(), a=0), lambda: d.subs(d.mean(), b=1)):
+        with pytest.raises(sj.InputError):
+            call()
