@@ -1,6 +1,7 @@
 """The shape of the source: imports run one way, and users' text is never run."""
 
 import ast
+from graphlib import TopologicalSorter
 from importlib import import_module
 from pathlib import Path
 
@@ -63,6 +64,23 @@ def text_runners(source):
 def test_imports_run_downwards():
     found = {str(path): forbidden_imports(Path(path.parts[0]).stem, text) for path, text in SOURCES.items()}
     assert {path: parts for path, parts in found.items() if parts} == {}
+
+
+def module_name(path):
+    return ".".join(("symjac", *path.with_suffix("").parts)).removesuffix(".__init__")
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    modules = {module_name(path): text for path, text in SOURCES.items()}
+    graph = {}
+    for name, text in modules.items():
+        graph[name] = {
+            f"{node.module}.{alias.name}" if f"{node.module}.{alias.name}" in modules else node.module
+            for node in ast.walk(ast.parse(text))
+            if isinstance(node, ast.ImportFrom) and node.module in modules
+            for alias in node.names
+        } - {"symjac"}  # it loads its names on first use
+    assert set(TopologicalSorter(graph).static_order()) >= set(modules)  # a circle raises CycleError, which lists it
 
 
 def test_nothing_evaluates_text():

@@ -11,7 +11,6 @@ import sympy as sp
 from symjac.errors import PrecisionError
 from symjac.formulas.derivatives import derivative
 from symjac.formulas.expansions import End, Neighbourhood, has_terms
-from symjac.formulas.extremes import turning_points, value_range  # noqa: F401  FORWARD
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece, is_zero
 from symjac.formulas.points import compare, known_sign

@@ -37,7 +37,6 @@ Floats = NDArray[np.float64]  # float64 whatever the arithmetic, for decisions t
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 Unary = Callable[[Any], Any]
-Values = Any
 
 LOCK = threading.RLock()  # over global precision, and over the caches that computations share
 SMALLEST_FLOAT = float(np.finfo(float).tiny)

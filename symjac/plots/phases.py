@@ -12,7 +12,8 @@ from symjac.inputs.exact import variance
 from symjac.numerics.arithmetic import Floats
 from symjac.numerics.float64 import FLOAT
 from symjac.plots.spectra import new_axes
-from symjac.propagation.fixed_points import BiasCurve, scan
+from symjac.propagation.crossings import scan
+from symjac.propagation.fixed_points import BiasCurve
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -18,7 +18,6 @@ from symjac.numerics.arithmetic import Arithmetic, Numeric, Real
 from symjac.numerics.float64 import FLOAT
 from symjac.numerics.precision import converge, multi
 from symjac.propagation.crossings import FULL_FLOAT_DIGITS, VarianceCurve, crossings
-from symjac.propagation.crossings import scan as scan  # FORWARD
 from symjac.propagation.traces import homogeneous_gain
 from symjac.symbolic.computed import Recipe
 from symjac.symbolic.constants import is_zero, sign

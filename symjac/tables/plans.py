@@ -17,7 +17,7 @@ from symjac.inputs.lists import split_list
 from symjac.messages import plain_name, shorten, suggestion
 from symjac.model.weights import read_weights
 from symjac.numerics.precision import check_digits, to_text
-from symjac.tables.quantities import GAUSSIAN, INPUTS, LAW, NETWORK, QUANTITIES, Column, Inputs, Subject, columns
+from symjac.tables.quantities import GAUSSIAN, INPUTS, LAW, NETWORK, QUANTITIES, Column, Inputs, Topic, columns
 
 ERROR = "error: "  # starts a cell that could not be computed
 PROVENANCE = ("digits", "symjac", "conventions")  # what a saved table says about all of its rows
@@ -76,7 +76,7 @@ class Plan:
         return cls(tuple(axes.items()), columns, digits)
 
     @property
-    def subjects(self) -> list[Subject]:
+    def subjects(self) -> list[Topic]:
         """What the columns are read from, in their order."""
         return list(dict.fromkeys(column.quantity.subject for column in self.columns))
 
@@ -211,7 +211,7 @@ def compute_row(row: Inputs, asked: tuple[Column, ...], digits: int | None, vers
     """One row's cells, in this process or a worker's. A cell that fails holds its error."""
     if version != __version__:
         raise InputError(f"A worker has symjac {__version__}, but the table is for {version}. Install the same.")
-    built: dict[Subject, Any] = {}
+    built: dict[Topic, Any] = {}
 
     def cell(column: Column) -> str:
         subject = column.quantity.subject

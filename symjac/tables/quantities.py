@@ -59,7 +59,7 @@ def _network(row: Inputs, digits: int | None) -> Network:
 
 
 @dataclass(frozen=True)
-class Subject:
+class Topic:
     """What several quantities are read from. It is built once for each row.
 
     Saved tables are recognised by their ``convention``, so its wording stays. ``caption`` is in LaTeX.
@@ -77,21 +77,21 @@ _LAYERS = (
     "b is N(0, bias_var); input_var = |x|^2/n; widths are equal and infinite; "
     "critical is the weight_var with chi = 1."
 )
-GAUSSIAN = Subject(
+GAUSSIAN = Topic(
     _activation_and_variance,
     ("q",),
     "Gaussian moments: over N(0, q); slope_moment(k) = E phi'^(2k); c_sigma = q/E phi^2; "
     "gain_rms = sqrt(q/E phi^2); gain_sd = sqrt(q/Var phi).",
     r"moments of the activation $\varphi$ over $\mathcal{N}(0, q)$",
 )
-CRITICAL = Subject(
+CRITICAL = Topic(
     _critical_point,
     ("bias_var",),
     "Critical point: q = weight_var E phi^2 + bias_var and weight_var E phi'^2 = 1 over N(0, q).",
     r"the critical point ($*$), at which $\sigma_w^2\,\mathrm{E}\,\varphi'^2 = 1$ at the fixed variance $q^*$",
 )
-NETWORK = Subject(_network, _NETWORK_INPUTS, _LAYERS, "the variance $q^{(l)}$ of the preactivations in layer $l$")
-LAW = Subject(
+NETWORK = Topic(_network, _NETWORK_INPUTS, _LAYERS, "the variance $q^{(l)}$ of the preactivations in layer $l$")
+LAW = Topic(
     lambda row, digits: _network(row, digits).spectrum(),
     _NETWORK_INPUTS,
     f"{_LAYERS} Spectrum: the eigenvalues of J J^T (the squared singular values of the Jacobian).",
@@ -150,7 +150,7 @@ def _probability(text: str) -> str:
 class Quantity:
     """How a column is computed and headed."""
 
-    subject: Subject
+    subject: Topic
     value: Callable[..., Any]  # of the built subject, then the argument if there is one, and digits=
     header: Header
     argument: Callable[[str], str] | None = None  # checks the argument, and gives its one spelling

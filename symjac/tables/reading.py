@@ -16,11 +16,11 @@ from pathlib import Path
 
 from symjac.boundary import public
 from symjac.errors import InputError
+from symjac.formulas.formula import parameter_names
 from symjac.inputs.delimited import split_rows
 from symjac.messages import plain_name, shorten
 from symjac.numerics.precision import check_digits
 from symjac.tables.journal import Progress, saved_plan
-from symjac.formulas.formula import parameter_names
 from symjac.tables.plans import ERROR, PROVENANCE, Cells, Plan
 from symjac.tables.quantities import INPUTS, NUMBER, QUANTITIES, SHOWN_FLOAT_DIGITS, Column
 from symjac.tables.results import Table

@@ -18,8 +18,8 @@ from symjac.messages import shorten
 from symjac.model.signal import Signal
 from symjac.numerics.arithmetic import Arithmetic, Indices, Reals
 from symjac.numerics.caching import cached_property
+from symjac.prover.expressions import Prover
 from symjac.prover.regions import Span
-from symjac.prover.signs import Prover
 from symjac.symbolic.constants import is_zero, try_sign
 from symjac.symbols import x
 

@@ -12,9 +12,10 @@ import numpy as np
 import sympy as sp
 
 from symjac.errors import InputError, LostPrecision
+from symjac.formulas.extremes import value_range
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece, is_zero, one_sided
-from symjac.formulas.shape import parity, period, value_range
+from symjac.formulas.shape import parity, period
 from symjac.gaussian.means import slope_moments
 from symjac.gaussian.single.curves import Curve
 from symjac.gaussian.single.quadrature import expect

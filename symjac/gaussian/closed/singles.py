@@ -10,11 +10,12 @@ import sympy as sp
 
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece
+from symjac.formulas.shape import parity
 from symjac.gaussian.closed.algebra import Algebra, Form, compact, sign_of
 from symjac.gaussian.closed.integrals import gaussian_integral
 from symjac.gaussian.closed.stein import Gaussian, written
 from symjac.gaussian.closed.terms import OutsideClass, Term, expand, piece_terms
-from symjac.gaussian.single.integrands import Integrand, parity
+from symjac.gaussian.single.integrands import Integrand
 from symjac.inputs.guards import call, substitute
 from symjac.symbolic.special import BivariateNormal, OwenT
 from symjac.symbols import mu, q, x

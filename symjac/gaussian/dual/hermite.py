@@ -9,12 +9,13 @@ from functools import lru_cache
 
 import numpy as np
 
+from symjac.formulas.shape import parity
 from symjac.gaussian.dual.correlation import Correlation, reciprocal
 from symjac.gaussian.dual.mehler import complete_lengths, mehler_sums, terms_needed
 from symjac.gaussian.dual.profile import Profiles
 from symjac.gaussian.dual.rule import Batch, DualRule, Marginals
 from symjac.gaussian.dual.sampling import Panels, kinks, sample, to_legendre
-from symjac.gaussian.single.integrands import parity, power_integrand
+from symjac.gaussian.single.integrands import power_integrand
 from symjac.gaussian.single.panels import gaussian_density, panel_nodes, panel_order
 from symjac.numerics.arithmetic import Floats, Mask
 from symjac.numerics.float64 import FLOAT

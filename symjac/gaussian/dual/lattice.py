@@ -13,12 +13,13 @@ from functools import lru_cache
 import numpy as np
 
 from symjac.formulas.formula import Formula
+from symjac.formulas.shape import parity
 from symjac.gaussian.dual.correlation import Correlation, reciprocal
 from symjac.gaussian.dual.mehler import complete_lengths, mehler_sums, terms_needed
 from symjac.gaussian.dual.profile import bandwidth, gaussian_width, reach_of
 from symjac.gaussian.dual.rule import Batch, DualRule, Marginals
 from symjac.gaussian.dual.sampling import kinks, sample
-from symjac.gaussian.single.integrands import parity, power_integrand
+from symjac.gaussian.single.integrands import power_integrand
 from symjac.gaussian.single.panels import gaussian_reach, octave, panel_nodes
 from symjac.gaussian.single.quadrature import resolve
 from symjac.numerics.arithmetic import Arithmetic, Floats, Mask, Numeric, Real, Reals

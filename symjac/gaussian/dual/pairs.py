@@ -10,6 +10,7 @@ import numpy as np
 
 from symjac.errors import PrecisionError
 from symjac.formulas.formula import Formula
+from symjac.formulas.shape import parity
 from symjac.gaussian.dual.closed_forms import ClosedForm, Independent, RoundedClosedForm, arc_cosine
 from symjac.gaussian.dual.conditional import Conditioning
 from symjac.gaussian.dual.correlation import Correlation
@@ -18,7 +19,7 @@ from symjac.gaussian.dual.hermite import LongSeries, ShortSeries
 from symjac.gaussian.dual.lattice import Lattice, LatticeSeries
 from symjac.gaussian.dual.rule import Batch, DualRule, Marginals
 from symjac.gaussian.dual.strips import Strips
-from symjac.gaussian.single.integrands import parity, power_integrand
+from symjac.gaussian.single.integrands import power_integrand
 from symjac.numerics.arithmetic import Arithmetic, Indices, Real, Reals
 
 FLOAT_RULES = (RoundedClosedForm, ShortSeries, LongSeries, ClosedForm, Independent, Strips, Conditioning)

@@ -8,10 +8,7 @@ import sympy as sp
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece, around_zero, one_sided
 from symjac.formulas.points import compare
-from symjac.formulas.shape import (
-    parity,  # noqa: F401  FORWARD
-    tail,
-)
+from symjac.formulas.shape import tail
 from symjac.symbols import x
 
 Integrand = tuple[Piece, ...]  # covers the line from left to right

@@ -1,1 +1,0 @@
-from symjac.derivations.exact.criticality import critical_curve as critical_curve

@@ -1,1 +1,0 @@
-from symjac.prover.expressions import Tail  # noqa: F401  FORWARD

@@ -1,1 +1,0 @@
-from symjac.prover.expressions import Prover  # noqa: F401  FORWARD
