@@ -21,6 +21,7 @@ RELATIONS = ("<", "<=", "==", "!=")
 CONDITIONS = (*RELATIONS, "and", "or", "not", "truth")
 
 _TYPOGRAPHY = str.maketrans({"^": "**", "−": "-", "×": "*", "·": "*", "≤": "<=", "≥": ">=", "²": "**2", "³": "**3"})
+_NOT_NUMBERS = {"nan", "inf", "infinity", "oo", "zoo", "none"}
 _ARITHMETIC = {ast.Mult: operator.mul, ast.Div: operator.truediv, ast.Pow: operator.pow}
 _LOGIC = {ast.BitAnd: "and", ast.And: "and", ast.BitOr: "or", ast.Or: "or"}
 _COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
@@ -118,6 +119,8 @@ def _node(node: ast.expr, quoted: str, read: Callable[[ast.expr], Node]) -> Node
         case ast.Constant(value=complex()):
             return Node("I") * literal(decimal_value(Decimal(quoted[:-1])))
         case ast.Name(id=name):
+            if name.lower() in _NOT_NUMBERS or name.startswith("_"):
+                raise InputError(f"{shorten(name)} is not a finite number or a symbol.")
             return Node("I") if name == "I" else Node("name", label=name)
         case ast.Tuple(elts=items):
             return Node("tuple", tuple(map(read, items)))

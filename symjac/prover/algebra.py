@@ -15,7 +15,7 @@ from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx, fmpz
 
 from symjac.prover.enclosures import Box
 from symjac.prover.terms import HALF, ONE, PI, ZERO, Term, function, number, product, rewritten, total
-from symjac.prover.work import TooLarge, Work
+from symjac.prover.work import BUILDING, TooLarge, Work
 
 Quotient = tuple[fmpq_mpoly, fmpq_mpoly]
 Factors = list[tuple[Term, int]]
@@ -24,7 +24,6 @@ _HIGHEST_MULTIPLE = 64  # exp(a u) and exp(b u) are powers of one generator, if 
 _MOST_PRODUCTS = 400_000  # of coefficients, in one product of polynomials
 _MOST_MONOMIALS = 2000  # of a polynomial that becomes a term again
 _LARGEST_FACTORED = 300, 128, 4000  # monomials, total degree, and bits of a coefficient
-_BUILDING = 40  # units of work to build one term
 
 
 def _flint(value: Fraction) -> fmpq:
@@ -49,7 +48,7 @@ class Ring:
 
     def __init__(self, term: Term, work: Work) -> None:
         self.work = work
-        work.spend(_BUILDING * len(term.nodes))
+        work.spend(BUILDING * len(term.nodes))
         # For each (kind, part): the exponents of the part, or its multiples inside exp or inside sin and cos.
         self._uses: dict[tuple[str, Term], set[Fraction]] = defaultdict(set)
         self._visited: set[Term] = set()
@@ -180,7 +179,7 @@ class Ring:
 
     def term(self, polynomial: fmpq_mpoly, divisor: Term = ONE) -> Term:
         """A sum of monomials, each over the divisor."""
-        self.work.spend(_BUILDING * min(len(polynomial), _MOST_MONOMIALS))
+        self.work.spend(BUILDING * min(len(polynomial), _MOST_MONOMIALS))
         return _from_polynomial(polynomial, list(self._meanings.values()), divisor)
 
     def factors(self) -> Factors:
@@ -220,7 +219,7 @@ def distributed(term: Term, work: Work) -> Term:
         for _ in range(times):
             if (count := len(result.summands()) * len(others)) > _MOST_MONOMIALS:
                 raise TooLarge
-            work.spend(_BUILDING * count)
+            work.spend(BUILDING * count)
             result = total((a * b, c * d) for a, c in result.summands() for b, d in others)
     return result
 
@@ -245,6 +244,14 @@ def coefficients(term: Term, variable: Term, work: Work) -> list[Term] | None:
     if not {0} < {0, *found} <= {0, 1, 2} or any(variable in c.symbols for c in found.values()):
         return None
     return [found.get(Fraction(k), ZERO) for k in range(int(max(found)) + 1)]
+
+
+def logarithm(u: Term, box: Box) -> Term:
+    """log u, as a sum if u is a product of factors that are positive inside the box."""
+    (part, weight), *others = u.summands()
+    if others or weight < 0 or not all(box.inner_sign(base) > 0 for base, _ in part.factors()):
+        return function("log", u)
+    return total((function("log", base), exponent) for base, exponent in [(number(weight), 1), *part.factors()])
 
 
 def elementary(term: Term, box: Box, work: Work) -> Term:
@@ -349,7 +356,7 @@ def minor_sums(matrix: list[list[Term]], work: Work) -> list[Term]:
     power, sums = a, []
     for k in range(1, size + 1):
         trace = sum((power[i][i] for i in range(size)), zero) / k
-        work.spend(_BUILDING * len(trace) + size * sum(len(entry) for row in power for entry in row))
+        work.spend(BUILDING * len(trace) + size * sum(len(entry) for row in power for entry in row))
         sums.append(_from_polynomial(trace, parts))
         rest = [[trace * int(i == j) - power[i][j] for j in range(size)] for i in range(size)]
         power = [[sum((a[i][h] * rest[h][j] for h in range(size)), zero) for j in range(size)] for i in range(size)]

@@ -47,7 +47,7 @@ def own_restrictions(head: str, u: Term) -> list[Restriction]:
 
 @lru_cache(maxsize=1024)
 def restrictions(term: Term) -> tuple[Restriction, ...]:
-    """Those of all its parts that have symbols, innermost first.
+    """Those of all its parts, innermost first.
 
     A smooth term is analytic wherever each ``inner`` is not 0 and, if ``not_negative``, is positive.
     """
@@ -58,7 +58,7 @@ def restrictions(term: Term) -> tuple[Restriction, ...]:
             found += [Restriction(base, e.denominator > 1, e < 0) for base, e in powers]
         elif node.args:
             found += own_restrictions(node.head, node.args[0])
-    return tuple(dict.fromkeys(each for each in found if each.inner.symbols))
+    return tuple(dict.fromkeys(each for each in found if each.inner.value is None))
 
 
 @lru_cache(maxsize=1024)

@@ -37,17 +37,21 @@ def cut_at(region: Region, symbol: Term, points: list[Term]) -> list[Part]:
     return [({symbol: point}, without(region, symbol)) for point in inside] + between if inside else []
 
 
-def _solutions(term: Term, value: Term, t: Term, work: Work) -> list[Term] | None:
-    """Where a term in one symbol may take a constant value, if algebra can tell."""
-    moving = [(part, weight) for part, weight in term.summands() if part.symbols]
+def solutions(term: Term, value: Term, t: Term, work: Work) -> list[Term] | None:
+    """The values of t at which a term may take a value that is free of t, if algebra can tell."""
+    moving = [(part, weight) for part, weight in term.summands() if t in part.symbols]
     if not moving or term is t:
         return [value] if moving else []
     if term.head == "+" and len(moving) == 1:
         ((part, weight),) = moving
-        return _solutions(part, (value - term + part * weight) / weight, t, work)
+        return solutions(part, (value - term + part * weight) / weight, t, work)
+    if term.head == "*" and len(powers := [pair for pair in term.factors() if t in pair[0].symbols]) == 1:
+        ((base, exponent),) = powers
+        if value is ZERO or abs(exponent.numerator) == 1:
+            return solutions(base, (value * base**exponent / term) ** (1 if value is ZERO else 1 / exponent), t, work)
     if term.head in _INVERSES or (term.head in ("erf", "atan", "asin") and value is ZERO):
         inverse = function(_INVERSES[term.head], value) if term.head in _INVERSES else value
-        return _solutions(term.args[0], inverse, t, work)
+        return solutions(term.args[0], inverse, t, work)
     match coefficients(term - value, t, work):
         case [c, b]:
             return [-c / b]
@@ -57,12 +61,12 @@ def _solutions(term: Term, value: Term, t: Term, work: Work) -> list[Term] | Non
 
 
 def _zeros(term: Term, t: Term, span: Span, work: Work, numerically: bool) -> list[Term]:
-    found = _solutions(term, ZERO, t, work)
+    found = solutions(term, ZERO, t, work)
     if found is not None:
         return found
     found = []
     for factor, _ in Ring(term, work).factors():
-        if (own := _solutions(factor, ZERO, t, work)) is not None:
+        if (own := solutions(factor, ZERO, t, work)) is not None:
             found += own
         elif numerically and not factor.has_switch and not box_of({t: span}).inner_sign(factor):
             work.spend(_NUMERICAL_SEARCH)

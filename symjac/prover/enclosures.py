@@ -13,7 +13,7 @@ from operator import add, mul, or_
 from flint import arb, ctx, fmpq
 
 from symjac.prover.calculus import restrictions
-from symjac.prover.terms import UNDEFINED, Term
+from symjac.prover.terms import SWITCHES, UNDEFINED, Term, branch, rewritten, switch_test
 from symjac.symbolic.intervals import INFINITY, LINE, ONE, ZERO, Interval, monotone
 from symjac.symbolic.opaque import enclosure
 
@@ -145,9 +145,18 @@ class Box:
         values = self.range(term)
         if values.sign:
             return values.sign
-        return 1 if values.low >= 0 and self._avoids(term, -1) else -(values.high <= 0 and self._avoids(term, 1))
+        return 1 if values.low >= 0 and self.avoids(term, -1) else -(values.high <= 0 and self.avoids(term, 1))
 
-    def _avoids(self, term: Term, side: int, depth: int = 0) -> bool:
+    def decided(self, term: Term) -> Term:
+        """The same inside the box, with each switch that is evidently decided there replaced by its branch."""
+
+        def taken(node: Term) -> Term:
+            sign = self.inner_sign(switch_test(node)) if node.head in SWITCHES else 0
+            return branch(node, sign) if sign else node
+
+        return rewritten(term, taken) if term.has_switch else term
+
+    def avoids(self, term: Term, side: int, depth: int = 0) -> bool:
         """Whether a term never reaches the lower (-1) or upper (1) end of its range, inside the box."""
         end = self.range(term).high if side > 0 else self.range(term).low
         if term.head == "symbol" or not end.is_finite():
@@ -155,10 +164,10 @@ class Box:
         if depth > 8:
             return False
         if term.head == "+":
-            return any(self._avoids(part, side if weight > 0 else -side, depth + 1) for part, weight in term.summands())
+            return any(self.avoids(part, side if weight > 0 else -side, depth + 1) for part, weight in term.summands())
         if term.head == "*" and end.is_zero():
             return all(exponent < 0 or self.inner_sign(base) for base, exponent in term.factors())
         if term.head == "*" and len(term.args) == 1 and self.range(term.args[0]).low >= 0:
-            return self._avoids(term.args[0], side if term.data[0] > 0 else -side, depth + 1)
+            return self.avoids(term.args[0], side if term.data[0] > 0 else -side, depth + 1)
         direction = _STRICTLY_MONOTONE.get(term.head)
-        return direction is not None and self._avoids(term.args[0], side * direction, depth + 1)
+        return direction is not None and self.avoids(term.args[0], side * direction, depth + 1)

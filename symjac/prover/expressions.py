@@ -66,13 +66,7 @@ class Prover:
         """Whether an expression has no kink, pole or branch point in the region."""
         with Balls(SHORT_BITS).working(), suppress(Unmodelled, Exhausted, TooLarge):
             term, region = _lowered(expression, lowering := Lowering()), _region(spans)
-            box = box_of(region)
-
-            def decided(node: Term) -> Term:
-                sign = box.inner_sign(switch_test(node)) if node.head in SWITCHES else 0
-                return branch(node, sign) if sign else node
-
-            if term.symbols <= set(region) and new_search(self.work).is_analytic(rewritten(term, decided), region):
+            if term.symbols <= set(region) and new_search(self.work).is_analytic(box_of(region).decided(term), region):
                 outcome = self._settle([], lowering, region)
                 return outcome.proved and not outcome.left_out
         return False

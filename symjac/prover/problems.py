@@ -18,11 +18,12 @@ from symjac.prover.enclosures import Box
 from symjac.prover.lowering import SIGNS, Condition, Goal
 from symjac.prover.regions import (
     TRIVIAL,
-    UNKNOWN,
     Finding,
+    Obstacle,
     Point,
     Region,
     Span,
+    box_of,
     every,
     generic_points,
     round_points,
@@ -36,6 +37,7 @@ from symjac.prover.work import Exhausted, TooLarge, Work
 OUT_OF_WORK = "No proof and no counterexample was found within the budget of work."
 
 _SINGLED_OUT = 24  # integers on each side of 0 that are checked one by one, before the rest are treated as reals
+_CLOSE = 1e-6
 _SIDE_QUESTION = 100_000  # units of work for a question on which no proof depends
 
 
@@ -107,6 +109,7 @@ def _without_whole_turns(term: Term, integers: set[Term], work: Work) -> Term:
 
 def _parities(term: Term, region: Region, domain: Domain, work: Work) -> Iterator[tuple[Term, Point, Region]]:
     """The term for n = 2m and for n = 2m + 1, for each whole symbol n in a wave such as cos πn, which is (-1)^n."""
+    term = box_of(region).decided(term)
     waves = [node for node in term.nodes if node.head in ("sin", "cos") and PI in node.nodes]
     integers = [s for s in region if domain[s].is_integer and any(s in wave.symbols for wave in waves)]
     for remainders in product((0, 1), repeat=len(integers)):
@@ -131,6 +134,25 @@ def _on_open_box(search: Search, term: Term, relation: str, region: Region) -> F
     return search.positive(function("abs", term) if term.has_switch else term**2, region, True)
 
 
+def _resistance(obstacle: Obstacle | None) -> str:
+    """A sentence on where a proof got stuck. It speaks of contact only where the sides were seen to come close."""
+    if obstacle is None or not obstacle.sides:
+        return ""
+    places = []
+    for s, side in sorted(obstacle.sides.items(), key=lambda pair: pair[0].data):
+        low, high = (f"{float(end):.6g}".replace("inf", "∞") for end in side.ends)
+        places.append(f"{s.data[0]} = {low}" if low == high else f"{low} < {s.data[0]} < {high}")
+    if obstacle.value is None or not obstacle.value.is_finite():
+        return f" It resisted on {', '.join(places)}."
+    gap = f"the sides are within {obstacle.value.str(2, radius=False)}"
+    reason = (
+        f"{gap}, so they may touch"
+        if obstacle.value < _CLOSE
+        else "the sides are apart, but the enclosures are too wide"
+    )
+    return f" It resisted on {', '.join(places)}. There {reason}."
+
+
 class Problem:
     """Goals, and the conditions of the statement that they came from, over a domain.
 
@@ -148,6 +170,7 @@ class Problem:
     ) -> None:
         self.goals, self.conditions, self.domain, self.work = goals, list(conditions), domain, work
         self._search = new_search(work)
+        self._face: Obstacle | None = None  # the one in hand
         everything = [part.term for part in (*goals, *self.conditions)]
         self._jumping = {
             s for term in everything for node in term.nodes if node.head == "cases" for s in node.args[0].symbols
@@ -169,10 +192,9 @@ class Problem:
             if unreal is None and (proof := every(findings)).proved:
                 return self._proved(proof.methods)
         except (Exhausted, TooLarge):
-            return unreal or Outcome(reason=OUT_OF_WORK)
+            return unreal or Outcome(reason=OUT_OF_WORK + _resistance(self._face))
         return unreal or Outcome(
-            reason="No proof and no counterexample was found. The two sides may touch where intervals can't "
-            "separate them: try a smaller domain, or fewer symbols."
+            reason=f"No proof and no counterexample was found.{_resistance(every(findings).obstacle)}"
         )
 
     def _realness(self) -> Outcome | None:
@@ -223,11 +245,17 @@ class Problem:
             search.work.spend(20 * len(term.nodes))
             fixed = {s: part for s, part in face.items() if isinstance(part, Term)}
             region = {s: part for s, part in face.items() if isinstance(part, Span)}
+            sides = {s: span.closure for s, span in region.items()} | {
+                s: Span(at, at).closure for s, at in fixed.items()
+            }
+            self._face = Obstacle(sides)
             for case, change, halved in _parities(substituted(term, fixed), region, self.domain, search.work):
                 finding = _on_open_box(search, case, relation, halved).through(change, halved).through(fixed, region)
                 if finding.point is not None and (point := self._witness(goal, conditions, finding.point)) is not None:
                     return Finding(False, point=point)
-                findings.append(finding if finding.proved else UNKNOWN)
+                findings.append(
+                    finding if finding.proved else Finding(False, obstacle=finding.obstacle or Obstacle(sides))
+                )
         return every(findings)
 
     def _completions(self, point: Point) -> Iterator[Point]:

@@ -2,9 +2,10 @@
 
 import random
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from itertools import islice, product
+from typing import NamedTuple
 
 from flint import arb
 
@@ -102,6 +103,13 @@ def value_at(term: Term, point: Point) -> arb:
     return ball(term, {symbol: ball(value, {}) for symbol, value in point.items()})
 
 
+class Obstacle(NamedTuple):
+    """A box on which no proof was found, and the value at its centre if that is known."""
+
+    sides: Mapping[Term, Interval]
+    value: arb | None = None
+
+
 @dataclass(frozen=True)
 class Finding:
     """A proof with its methods, or no proof, with perhaps a point at which the statement seems to fail.
@@ -112,13 +120,14 @@ class Finding:
     proved: bool
     methods: frozenset[str] = field(default=frozenset())
     point: Point | None = None
+    obstacle: Obstacle | None = None
 
     @property
     def is_final(self) -> bool:
         return self.proved or self.point is not None
 
     def by(self, method: str) -> "Finding":
-        return Finding(self.proved, self.methods | {method}, self.point)
+        return replace(self, methods=self.methods | {method})
 
     def sufficient(self, method: str) -> "Finding":
         """For a stronger statement than the one wanted, whose failure says nothing."""
@@ -126,6 +135,10 @@ class Finding:
 
     def through(self, change: Point, region: Region) -> "Finding":
         """The finding before ``change`` expressed some symbols by those of ``region``."""
+        if self.obstacle is not None and change:
+            fixed = {symbol: Interval.around(ball(at, {})) for symbol, at in change.items() if not at.symbols}
+            obstacle = self.obstacle._replace(sides={**self.obstacle.sides, **fixed})
+            return replace(self, obstacle=obstacle if len(fixed) == len(change) else None)
         if self.point is None:
             return self
         point = {symbol: span.samples[0] for symbol, span in region.items()} | self.point
@@ -137,9 +150,10 @@ UNKNOWN, TRIVIAL = Finding(False), Finding(True)
 
 def every(findings: Iterable[Finding], *, patient: bool = True) -> Finding:
     """A conjunction. If ``patient``, it goes on past an unproved part in case a later one has a witness."""
-    proved, methods = True, frozenset[str]()
+    proved, methods, obstacle = True, frozenset[str](), None
     for finding in findings:
         if finding.point is not None or not (finding.proved or patient):
             return finding
         proved, methods = proved and finding.proved, methods | finding.methods
-    return Finding(proved, methods)
+        obstacle = obstacle or finding.obstacle
+    return Finding(proved, methods, obstacle=obstacle)

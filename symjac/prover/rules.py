@@ -2,21 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from math import lcm
 
-from symjac.prover.algebra import Factors, Ring, by_powers, coefficients, distributed, elementary, expanded
+from symjac.prover.algebra import Factors, Ring, by_powers, coefficients, distributed, elementary, logarithm
 from symjac.prover.bisection import Bisection, Touch
-from symjac.prover.calculus import derivative, restrictions
-from symjac.prover.constants import constant_sign
 from symjac.prover.cuts import about_diagonal, cut_at
-from symjac.prover.regions import TRIVIAL, UNKNOWN, Finding, Region, Span, box_of, every, value_at, without
-from symjac.prover.search import Rule, Search, Settle
+from symjac.prover.regions import TRIVIAL, UNKNOWN, Finding, Region, box_of, value_at, without
+from symjac.prover.search import Rule, Search
+from symjac.prover.slopes import by_convexity, by_lipschitz, by_mixed_derivative, by_monotonicity
+from symjac.prover.substitutions import by_angle, by_inner_function, by_inversion, by_period
 from symjac.prover.terms import (
     HALF,
     ONE,
-    PI,
     SWITCHES,
-    UNDEFINED,
     ZERO,
     Term,
     branch,
@@ -36,83 +33,45 @@ def new_search(work: Work) -> Search:
     return Search(_in_order, work)
 
 
-def _in_order(search: Search, region: Region) -> Sequence[Rule]:
+def _in_order(search: Search, region: Region) -> tuple[Sequence[Rule], Sequence[Rule]]:
     """A short bisection often works. A long one is the last resort."""
     if search.depth >= _DEEPEST:
-        return [_by_short_bisection]
-    first, last = [_by_factors, _by_period], [_by_branches, _by_long_bisection]
+        return [], [_by_short_bisection]
+    first = [_by_factors, by_inner_function, by_period]
+    later, last = [_by_isolation, by_monotonicity, _by_elementary_factors, by_convexity], [_by_branches, _by_long_bisection]
     if len(region) == 1:
-        return [*first, _by_round_cuts, _by_short_bisection, _by_isolation, _by_slope, _by_inversion, *last]
-    return [*first, _by_short_bisection, _by_square, _by_isolation, _by_slope, _by_diagonal, *last]
-
-
-def _same_goal(search: Search, strict: bool) -> Settle:
-    """For the parts of a region, on which the problem is no easier, and so no deeper."""
-
-    def settle(term: Term, region: Region) -> Finding:
-        with search.deeper(-1):
-            return search.positive(term, region, strict)
-
-    return settle
-
-
-def _factorings(term: Term, region: Region, work: Work) -> Iterator[Factors]:
-    yield Ring(term, work).factors()
-    if (plain := elementary(term, box_of(region), work)) is not term:
-        yield Ring(plain, work).factors()
+        return [], [*first, by_angle, _by_round_cuts, _by_short_bisection, *later, by_inversion, *last]
+    several = [_by_short_bisection, _by_square, by_mixed_derivative]
+    return [by_lipschitz], [*first, *several, *later, _by_diagonal, by_angle, *last]
 
 
 def _by_factors(search: Search, term: Term, region: Region, strict: bool) -> Finding:
     """The signs of the factors multiply to 1. A denominator is not 0, so a weak sign serves for it."""
-    for factors in _factorings(term, region, search.work):
-        moving = [exponent for factor, exponent in factors if factor.symbols]
-        if moving == [1] and (factors[-1][0].has_switch or len(factors[-1][0].nodes) >= len(term.nodes) - 1):
-            continue  # a constant times the same problem
-        sign = 1
-        for factor, exponent in sorted(factors, key=lambda pair: len(pair[0].nodes)):
-            is_strict = strict and exponent > 0
-            if exponent % 2 or is_strict:
-                sign *= (search.sign(factor, region, is_strict) or 0) ** abs(exponent)
-            if not sign:
-                break
-        if sign == 1:
-            return TRIVIAL.by("the signs of factors")
-    return UNKNOWN
+    factors = Ring(term, search.work).factors()
+    moving = [(factor, exponent) for factor, exponent in factors if factor.symbols]
+    if len(moving) == 1 and moving[0][1] == 1 and len(moving[0][0].nodes) >= len(term.nodes) - 2:
+        return UNKNOWN  # a constant times the same problem
+    sign = 1
+    for factor, exponent in sorted(factors, key=lambda pair: len(pair[0].nodes)):
+        is_strict = strict and exponent > 0
+        if sign and (exponent % 2 or is_strict):
+            sign *= (search.sign(factor, region, is_strict) or 0) ** abs(exponent)
+    return TRIVIAL.by("the signs of factors") if sign == 1 else UNKNOWN
 
 
-def _by_period(search: Search, term: Term, region: Region, strict: bool) -> Finding:
-    """A symbol that occurs only in waves with commensurate rates needs one period."""
-    for t, span in region.items():
-        waves = [node for node in term.nodes if node.head in ("sin", "cos") and t in node.symbols]
-        lines = {wave: coefficients(wave.args[0], t, search.work) for wave in waves if not span.is_bounded}
-        rates = {wave: line[1] for wave, line in lines.items() if line and len(line) == 2 and not line[1].symbols}
-        if not rates or _occurs_outside(term, t, set(rates)):
-            continue
-        first = next(iter(rates.values()))
-        ratios = [(rate / first).value for rate in rates.values()]
-        if None not in ratios and (sign := constant_sign(first, search.work)):
-            period = 2 * sign * lcm(*(ratio.denominator for ratio in ratios if ratio)) * PI / first
-            start = span.low or (-period / 2 if span.high is None else span.high - 2 * period)
-            window = {**region, t: Span(start, start + period * Fraction(3, 2))}
-            return _same_goal(search, strict)(term, window).by("periodicity")
-    return UNKNOWN
-
-
-def _occurs_outside(term: Term, t: Term, parts: set[Term]) -> bool:
-    bare = {t}
-    for node in term.nodes:
-        if node not in parts and not bare.isdisjoint(node.args):
-            bare.add(node)
-    return term in bare
+def _by_elementary_factors(search: Search, term: Term, region: Region, strict: bool) -> Finding:
+    """The same, with tanh and its kin in terms of exponentials."""
+    plain = elementary(term, box_of(region), search.work)
+    return UNKNOWN if plain is term else _by_factors(search, plain, region, strict)
 
 
 def _by_round_cuts(search: Search, term: Term, region: Region, strict: bool) -> Finding:
     """Cut at singularities, and at 0 and ±1 if the sides may touch there: bisection handles these at an end."""
-    if (finding := search.between_singularities(term, region, _same_goal(search, strict))).is_final:
+    if (finding := search.between_singularities(term, region, search.same_goal(strict))).is_final:
         return finding
     (t,) = region
     ties = [point for point in (ZERO, ONE, -ONE) if not value_at(term, {t: point}) > _NEARLY_ZERO]
-    return search.on_parts(term, cut_at(region, t, ties), _same_goal(search, strict))
+    return search.on_parts(term, cut_at(region, t, ties), search.same_goal(strict))
 
 
 def _by_short_bisection(search: Search, term: Term, region: Region, strict: bool) -> Finding:
@@ -131,7 +90,7 @@ def _bisected(search: Search, term: Term, region: Region, strict: bool, boxes: i
     try:
         return Bisection(term, region, strict, search.work).run(boxes, patient=patient)
     except Touch as touch:
-        return search.on_parts(term, cut_at(region, next(iter(region)), [touch.point]), _same_goal(search, strict))
+        return search.on_parts(term, cut_at(region, next(iter(region)), [touch.point]), search.same_goal(strict))
 
 
 def _by_square(search: Search, term: Term, region: Region, strict: bool) -> Finding:
@@ -148,12 +107,14 @@ def _by_square(search: Search, term: Term, region: Region, strict: bool) -> Find
 
 
 def _by_isolation(search: Search, term: Term, region: Region, strict: bool) -> Finding:
-    """Write the term as a u + b, where u is a logarithm, a square root or an absolute value, and undo u."""
+    """Write the term as a u + b, where u is a log, an exp, a square root or an absolute value, and undo u."""
     term = rewritten(
         term, lambda n: (n.args[0] + n.args[1] + function("abs", n.args[0] - n.args[1])) / 2 if n.head == "max" else n
     )
     parts = [pair for part, _ in distributed(term, search.work).summands() for pair in part.factors()]
-    for base in dict.fromkeys(b for b, e in parts if b.symbols and (b.head in ("log", "abs") or e.denominator == 2)):
+    for base in dict.fromkeys(
+        b for b, e in parts if b.symbols and (b.head in ("log", "exp", "abs") or e.denominator == 2)
+    ):
         powers = by_powers(term, base, search.work)
         is_root = any(k.denominator == 2 for k in powers)
         if is_root or base.head == "abs":  # u² is free of u
@@ -164,12 +125,21 @@ def _by_isolation(search: Search, term: Term, region: Region, strict: bool) -> F
         else:
             a, b = powers.get(Fraction(1), ZERO), powers.get(Fraction(0), ZERO)
             sign = search.sign(a, region, True) if set(powers) <= {0, 1} else None
-            options = [[sign * (base.args[0] - function("exp", distributed(-b / a, search.work)))]] if sign else []
-        for goals in options:
-            finding = every((search.positive(goal, region, strict) for goal in goals), patient=False)
+            options = [_undone(search, base, a, b, sign, region)] if sign else []
+        for goals in filter(None, options):
+            finding = search.all_positive([(goal, strict) for goal in goals], region)
             if finding.proved:
-                return finding.by("undoing a logarithm, root or absolute value")
+                return finding.by("undoing a logarithm, exponential, root or absolute value")
     return UNKNOWN
+
+
+def _undone(search: Search, u: Term, a: Term, b: Term, sign: int, region: Region) -> list[Term]:
+    """What is positive just when a u + b is, for a logarithm or an exponential u, and the sign of a."""
+    value = distributed(-b / a, search.work)
+    if u.head == "log":
+        return [sign * (u.args[0] - function("exp", value))]
+    is_simple = len(value.summands()) == 1 and search.sign(value, region, True) == 1
+    return [sign * (u.args[0] - logarithm(value, box_of(region)))] if is_simple else []
 
 
 def _undone_root(search: Search, u: Term, square: Term, a: Term, b: Term, region: Region) -> list[list[Term]]:
@@ -181,40 +151,10 @@ def _undone_root(search: Search, u: Term, square: Term, a: Term, b: Term, region
     return [both, *options] if both and sign != 1 else options
 
 
-def _by_slope(search: Search, term: Term, region: Region, strict: bool) -> Finding:
-    """The term is at least 0 at one end of a span, and rises from there."""
-    if not search.is_analytic(term, region):
-        return UNKNOWN
-    for t, span in reversed(list(region.items())):
-        for end, inwards in ((span.low, 1), (span.high, -1)):
-            if end is not None and _is_continuous_at(search, term, t, end, region):
-                goals = ((inwards * derivative(term, t), strict), (substituted(term, {t: end}), False))
-                finding = every((search.positive(goal, region, s) for goal, s in goals), patient=False)
-                if finding.proved:
-                    return finding.by("monotonicity")
-    return UNKNOWN
-
-
-def _is_continuous_at(search: Search, term: Term, t: Term, end: Term, region: Region) -> bool:
-    """Whether a term that is analytic in the region is continuous up to the face t = end: it has no pole there."""
-    poles = [substituted(each.inner, {t: end}) for each in restrictions(term) if each.not_zero]
-    return UNDEFINED not in poles and all(search.sign(pole, region, True) for pole in poles)
-
-
 def _by_diagonal(search: Search, term: Term, region: Region, strict: bool) -> Finding:
     """For two sides that meet where two symbols are equal, as in convexity."""
     parts = about_diagonal(term, region, search.work) if search.depth == 1 else []
-    return search.on_parts(term, parts, _same_goal(search, strict))
-
-
-def _by_inversion(search: Search, term: Term, region: Region, strict: bool) -> Finding:
-    """Bring infinity to a finite end, for two sides that meet only there."""
-    ((t, span),) = region.items()
-    if search.depth > 1 or (span.low is None) == (span.high is None):
-        return UNKNOWN
-    shares = {t: Span(ZERO, ONE)}
-    inverted = expanded(elementary(substituted(term, {t: span.at(t)}), box_of(shares), search.work), search.work)
-    return _by_slope(search, inverted, shares, strict)
+    return search.on_parts(term, parts, search.same_goal(strict))
 
 
 def _by_branches(search: Search, term: Term, region: Region, strict: bool) -> Finding:
@@ -224,4 +164,4 @@ def _by_branches(search: Search, term: Term, region: Region, strict: bool) -> Fi
         return UNKNOWN
     signs = (-1, 0, 1) if switch.head == "cases" else (-1, 1)
     goals = dict.fromkeys(substituted(term, {switch: branch(switch, sign)}) for sign in signs)
-    return every((search.positive(goal, region, strict) for goal in goals), patient=False).sufficient("cases")
+    return search.all_positive([(goal, strict) for goal in goals], region).sufficient("cases")

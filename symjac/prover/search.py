@@ -26,20 +26,23 @@ from symjac.prover.regions import (
     value_at,
 )
 from symjac.prover.terms import SWITCHES, UNDEFINED, Term, branch, substituted, switch_test
-from symjac.prover.work import TooLarge, Work
+from symjac.prover.work import RANGE, Exhausted, TooLarge, Work
 
 Rule = Callable[["Search", Term, Region, bool], Finding]
 Settle = Callable[[Term, Region], Finding]
 
 _ALGEBRA, _INTERVALS = TRIVIAL.by("exact algebra"), TRIVIAL.by("interval arithmetic")
 _MOST_CUTS = 24  # one inside another
-_GOAL = 300, 60  # units of work to take up a goal, and more for each part of its term
+_GOAL = 300, 100  # units of work to take up a goal, and more for each part of its term
 
 
 class Search:
-    """One attempt at a proof. ``depth`` counts the rules on which the present goal rests."""
+    """One attempt at a proof. ``depth`` counts the rules on which the present goal rests.
 
-    def __init__(self, rules: Callable[["Search", Region], Sequence[Rule]], work: Work) -> None:
+    ``rules`` gives those to try before the cases are decided, and those to try after.
+    """
+
+    def __init__(self, rules: Callable[["Search", Region], tuple[Sequence[Rule], Sequence[Rule]]], work: Work) -> None:
         self.rules, self.work, self.depth = rules, work, 0
         self._cuts = 0
         self._found: dict[tuple[object, ...], tuple[Finding, int]] = {}
@@ -59,6 +62,26 @@ class Search:
     def zero(self, term: Term, region: Region) -> Finding:
         return self._once(term, region, None, lambda own: self._zero(term, own))
 
+    def all_positive(self, goals: Sequence[tuple[Term, bool]], region: Region) -> Finding:
+        """For terms, each with whether it is strict. No proof is begun if a sample goes against one of them."""
+        if any(self.seems_negative(term, region) for term, _ in goals):
+            return UNKNOWN
+        finding = every((self.positive(term, region, strict) for term, strict in goals), patient=False)
+        return finding if finding.proved else UNKNOWN
+
+    def seems_negative(self, term: Term, region: Region) -> bool:
+        self.work.spend(16 * len(term.nodes))
+        return any(value_at(term, point) < 0 for point in round_points(used(term, region), 8))
+
+    def same_goal(self, strict: bool) -> Settle:
+        """For a rule that leads to a problem that is no easier, and so no deeper: the same on parts, say."""
+
+        def settle(term: Term, region: Region) -> Finding:
+            with self.deeper(-1):
+                return self.positive(term, region, strict)
+
+        return settle
+
     def _once(self, term: Term, region: Region, kind: bool | None, attempt: Callable[[Region], Finding]) -> Finding:
         """A goal is tried again only with more room for rules than before."""
         if term is UNDEFINED:
@@ -68,7 +91,11 @@ class Search:
         if not finding.is_final and (depth is None or depth > self.depth):
             self.work.spend(_GOAL[0] + _GOAL[1] * len(term.nodes))
             self._found[key] = UNKNOWN, self.depth
-            self._found[key] = (finding := attempt(region)), self.depth
+            try:
+                self._found[key] = (finding := attempt(region)), self.depth
+            except Exhausted:
+                self._found.pop(key, None)  # it may be met again with more to spend
+                raise
         return finding
 
     def sign(self, term: Term, region: Region, strict: bool) -> int | None:
@@ -76,6 +103,7 @@ class Search:
         region = used(term, region)
         if not region:
             return constant_sign(term, self.work)
+        self.work.spend(2 * RANGE * len(term.nodes))
         if sign := box_of(region).inner_sign(term):
             return sign
         seen = {ball_sign(value_at(term, point)) for point in round_points(region, 8)}
@@ -103,10 +131,8 @@ class Search:
         """Decide a switch, or cut the region where it turns. None if neither can be done."""
         switches = [node for node in reversed(term.nodes) if node.head in SWITCHES] if term.has_switch else []
         tests = {node: test for node in switches if not (test := switch_test(node)).has_switch}
-        box = box_of(region)
-        evident = {node: branch(node, sign) for node, test in tests.items() if (sign := box.inner_sign(test))}
-        if evident:
-            return settle(substituted(term, evident), region)
+        if (evident := box_of(region).decided(term)) is not term:
+            return settle(evident, region)
         for switch, test in sorted(tests.items(), key=lambda pair: (len(pair[1].symbols), len(pair[1].nodes))):
             if (sign := self.sign(test, region, switch.head == "cases")) is not None:
                 return settle(substituted(term, {switch: branch(switch, sign)}), region)
@@ -159,13 +185,26 @@ class Search:
             return UNKNOWN if sign is None else proof if sign >= strict else Finding(False, point={})
         if (finding := self._by_sampling(term, region, strict)).is_final:
             return finding
-        if (by_cases := self._by_cases(term, region, lambda f, part: self.positive(f, part, strict))) is not None:
-            return by_cases
-        for rule in self.rules(self, region):
-            with self.deeper(), suppress(TooLarge):
-                if (finding := rule(self, term, region, strict)).is_final:
-                    return finding
-        return UNKNOWN
+        early, late = self.rules(self, region)
+        if (finding := self._by_rules(early, term, region, strict)).is_final:
+            return finding
+        by_cases = self._by_cases(term, region, lambda part, own: self.positive(part, own, strict))
+        return self._by_rules(late, term, region, strict) if by_cases is None else by_cases
+
+    def _by_rules(self, rules: Sequence[Rule], term: Term, region: Region, strict: bool) -> Finding:
+        obstacle = None
+        for rule in rules:
+            # One rule may take half of what is left, so that a hopeless one leaves room for the others.
+            whole, self.work = self.work, self.work.share(self.work.left if rule is rules[-1] else self.work.left // 2)
+            try:
+                with self.deeper(), suppress(TooLarge, Exhausted):
+                    if (finding := rule(self, term, region, strict)).is_final:
+                        return finding
+                    obstacle = obstacle or finding.obstacle
+            finally:
+                self.work = whole
+            whole.spend(0)
+        return Finding(False, obstacle=obstacle)
 
     def _by_sampling(self, term: Term, region: Region, strict: bool) -> Finding:
         box = box_of(region)

@@ -12,11 +12,11 @@ from operator import add, mul
 from flint import arb
 
 from symjac.prover import terms
-from symjac.prover.algebra import Ring, distributed
+from symjac.prover.algebra import Ring, distributed, logarithm
 from symjac.prover.calculus import derivative
 from symjac.prover.enclosures import Box, ball, fraction, function_range, power_range
-from symjac.prover.terms import HALF, PI, Term, function, number, product, rewritten
-from symjac.prover.work import TooLarge, Work
+from symjac.prover.terms import HALF, PI, Term, function, number, product, rewritten, substituted
+from symjac.prover.work import BUILDING, TooLarge, Work
 from symjac.symbolic.intervals import INFINITY, LINE, ONE, ZERO, Interval, monotone
 
 Order = tuple[Term, ...]  # the constants (a, b, c, d), the fastest first
@@ -87,6 +87,16 @@ class Asymptotics:
     def values(self, growth: Growth) -> Interval:
         return self._relative(growth, _FLAT)
 
+    def has_no_negative_limit(self, term: Term, end: Term | None, inwards: int) -> bool:
+        """Whether a term's lower limit at an end of a span is at least 0. A finite end is approached as exp(-t)."""
+        t = self.variable
+        approach = -inwards * t if end is None else end + inwards * function("exp", -t)
+        for growth in self.growths(substituted(term, {t: approach})):
+            fastest = next((ball(part, {}) for part in growth.order if part is not terms.ZERO), ZERO)
+            if growth.factor.low >= 0 or (growth.factor.low.is_finite() and fastest < 0):
+                return True
+        return False
+
     def _about_limit(self, node: Term) -> Term:
         """A function whose argument runs off to infinity, as its limit or its asymptote and a small rest."""
         if node.head not in ("erf", "erfc", "tanh", "atan", "sinh", "cosh", "log"):
@@ -96,9 +106,9 @@ class Asymptotics:
         if node.head == "log" and u.head == "+":
             lead = mul(*max(u.summands(), key=lambda pair: (_rank(self._of(pair[0]).order), pair[0] is terms.ONE)))
             if self._wider.inner_sign(lead) > 0:
-                return self._logarithm(lead) + function("log", 1 + distributed((u - lead) / lead, self.work))
+                return logarithm(lead, self._wider) + function("log", 1 + distributed((u - lead) / lead, self.work))
         if node.head == "log":
-            return self._logarithm(u)
+            return logarithm(u, self._wider)
         if values.is_bounded or not (side := values.sign):
             return node
         small = function("exp", -2 * side * u)
@@ -110,13 +120,6 @@ class Asymptotics:
         if node.head == "atan":
             return side * PI / 2 - function("atan", u**-1)
         return function("exp", side * u) * (1 + small if node.head == "cosh" else side * (1 - small)) * HALF
-
-    def _logarithm(self, u: Term) -> Term:
-        """That of a product of positive factors is a sum."""
-        (part, weight), *others = u.summands()
-        if others or weight < 0 or not all(self._wider.inner_sign(base) > 0 for base, _ in part.factors()):
-            return function("log", u)
-        return terms.total((function("log", base), e) for base, e in [(number(weight), 1), *part.factors()])
 
     def _scales(self, order: Order) -> Interval:
         """Every value that the scale takes."""
@@ -140,7 +143,7 @@ class Asymptotics:
 
     def _of(self, node: Term) -> Growth:
         if node not in self._known:
-            self.work.spend(60)
+            self.work.spend(3 * BUILDING)
             plain = self._box.range(node)
             found = self._evaluate(node) if node.symbols else Growth(plain)
             self._known[node] = Growth(plain) if plain.is_bounded and not found.factor.is_bounded else found

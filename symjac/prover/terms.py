@@ -9,8 +9,9 @@ So x/x may become 1, but log(ab) never becomes log a + log b. No sign but that o
 Equal terms are one object.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from fractions import Fraction
+from itertools import count
 from math import factorial
 from typing import Any
 from weakref import WeakValueDictionary
@@ -73,7 +74,7 @@ class Term:
     @cached_property
     def is_smooth(self) -> bool:
         """Whether `derivative` knows each of its functions."""
-        return not any(node.symbols and node.head in (*SWITCHES, "gamma") for node in self.nodes)
+        return not any(node is UNDEFINED or (node.symbols and node.head in (*SWITCHES, "gamma")) for node in self.nodes)
 
     @property
     def value(self) -> Fraction | None:
@@ -134,6 +135,10 @@ def number(value: Rational) -> Term:
 
 def symbol(name: str) -> Term:
     return _unique("symbol", (), (name,))
+
+
+def fresh_symbol(taken: Container[Term]) -> Term:
+    return next(new for index in count() if (new := symbol(f"#{index}")) not in taken)
 
 
 def constant(atom: Any) -> Term:

@@ -1,6 +1,7 @@
 """The budget of a proof. Work is counted, and not timed, so a verdict is the same on every machine."""
 
 MOST_WORK = 4_000_000  # of one check; a unit is about one operation on balls
+RANGE, SERIES, BUILDING = 12, 12, 40  # units for one part of a term: its range, its Taylor series, or to build it
 
 
 class Exhausted(Exception):

@@ -157,7 +157,8 @@ class Draw:
             self.planted[name] = Fraction(3 * 10**far)
             return rng.choice([f"relu({name} - 1e{far})", f"({name} > 1e{far})", f"(abs({name}) >= 2e{far})"])
         return rng.choice([
-            "1e-60", "1e-60", f"1e-52*{SMALL_ANGLE}^2", f"({name} == {at})", f"({everywhere})", f"0^(({name} - {at})^2)",
+            "1e-60", "1e-60", f"1e-52*{SMALL_ANGLE}^2", f"({name} == {at})", f"({everywhere})",
+            f"0^(({name} - {at})^2)",
             f"(1 - sign({name} - {at})^2)", f"exp(-1e40*({name} - {at})^2)", f"relu(1e-30 - abs({name} - {at}))",
             f"({name} == {at} or {name} != {name})", f"(not {name} != {at})*1e-60",
         ])  # fmt: skip

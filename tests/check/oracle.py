@@ -96,8 +96,8 @@ class Number:
     __radd__, __rmul__ = __add__, __mul__
 
 
-for name in ("lt", "le", "gt", "ge", "eq", "ne"):
-    setattr(Number, f"__{name}__", lambda a, b, compare=getattr(operator, name): compare((a - b).sign, 0))
+for relation in (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne):
+    setattr(Number, f"__{relation.__name__}__", lambda a, b, compare=relation: compare((a - b).sign, 0))
 
 
 def lifted(value):

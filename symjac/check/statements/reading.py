@@ -22,7 +22,6 @@ MOST_PARTS = 5000  # of a formula, with named functions written out
 
 _FUNCTIONS = {plain_name(name): function for name, function in {**FUNCTIONS, **ACTIVATION_FUNCTIONS}.items()}
 _CONSTANTS = {**dict.fromkeys(("pi", "Pi", "PI", "π"), Node("pi")), **dict.fromkeys("eE", Node("exp", (literal(1),)))}
-_NOT_NUMBERS = {"nan", "inf", "infinity", "oo", "zoo", "none"}
 _COUNTING = Extent(sp.S.One, is_integer=True)
 
 
@@ -129,8 +128,6 @@ class Reader:
         if name in _CONSTANTS:
             self._constants.add(name)
             return _CONSTANTS[name]
-        if name.lower() in _NOT_NUMBERS or name.startswith("_"):
-            raise InputError(f"{shorten(name)} is not a finite number or a symbol.")
         if plain_name(name) in _FUNCTIONS:
             raise InputError(f"{name} is a function: write {name}(x).")
         return self.symbol(name)

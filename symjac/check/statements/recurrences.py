@@ -90,7 +90,7 @@ class Recurrence:
                 break
             formulas, state, before = self.step, following, n
             if UNDEFINED in state.values() and Condition(ZERO, None) in lowering.conditions:
-                yield Verdict(Status.REFUTED, _NOT_FINITE, {}), {}
+                yield Verdict(Status.UNDECIDED, _NOT_FINITE) if domain else Verdict(Status.REFUTED, _NOT_FINITE, {}), {}
             history |= lowering.conditions
             outcome = Problem(goals, history, with_indices(domain, lowering), self.work).settle()
             history = {each: None for each in history if each.term.symbols}

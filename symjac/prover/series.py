@@ -1,0 +1,62 @@
+"""Taylor coefficients of terms, in balls.
+
+About a ball, each coefficient encloses those about every point of the ball. So the last one bounds Lagrange's
+remainder: f(c + h) lies in Σ f_j(c) h^j + f_n(box) h^n, with j < n, whenever c and c + h are in the box.
+"""
+
+from functools import reduce
+from operator import mul
+
+from flint import arb, arb_series, fmpq
+
+from symjac.numerics.multi import series_length
+from symjac.prover.enclosures import ball
+from symjac.prover.terms import Term
+
+_SLOPES = {  # of the functions that FLINT's series lack
+    "asinh": lambda u: (1 + u * u).rsqrt(),
+    "acosh": lambda u: (u * u - 1).rsqrt(),
+    "atanh": lambda u: (1 - u * u).inv(),
+}
+
+
+def _power(base: arb_series, exponent: fmpq) -> arb_series:
+    if exponent.q > 1 or abs(exponent) > 64:
+        return base ** arb(exponent)
+    return reduce(mul, [base if exponent > 0 else base.inv()] * abs(int(exponent.p)))
+
+
+def _function(name: str, u: arb_series) -> arb_series:
+    if name in ("sinh", "cosh"):
+        return (u.exp() + (-u).exp() * (1 if name == "cosh" else -1)) / 2
+    if name == "tanh":
+        side = -1 if u[0] < 0 else 1  # the exponential is kept small
+        return side * (2 * (1 + (-2 * side * u).exp()).inv() - 1)
+    if name in _SLOPES:
+        return (_SLOPES[name](u) * u.derivative()).integral() + getattr(u[0], name)()
+    return getattr(u, name)()
+
+
+def taylor(term: Term, t: Term, known: dict[Term, arb], length: int) -> list[arb]:
+    """The first coefficients in t of a term that is analytic on the balls that are ``known`` for its symbols."""
+    with series_length(length):
+        series = {t: arb_series([known[t], 1], length)}
+        try:
+            for node in term.nodes:
+                if node is t or t not in node.symbols:
+                    continue
+                operands = [series[part] if part in series else ball(part, known) for part in node.args]
+                if node.head == "+":
+                    series[node] = sum(map(mul, operands, map(arb, node.fast_data[1:])), arb(node.fast_data[0]))
+                elif node.head == "*":
+                    powers = zip(operands, node.fast_data, strict=True)
+                    series[node] = reduce(mul, (_power(arb_series(base, length), e) for base, e in powers))
+                else:
+                    series[node] = _function(node.head, operands[0])
+        except (ZeroDivisionError, ValueError):  # a ball is too wide to divide by
+            return [arb.nan()] * length
+        return [series[term][j] if j < series[term].prec else arb.nan() for j in range(length)]
+
+
+def polynomial(coefficients: list[arb], h: arb) -> arb:
+    return reduce(lambda value, c: value * h + c, reversed(coefficients))
