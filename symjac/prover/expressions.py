@@ -18,7 +18,7 @@ from symjac.prover.lowering import Goal, Lowering, Unmodelled
 from symjac.prover.problems import Outcome, Problem, Values
 from symjac.prover.regions import Region, Span, box_of
 from symjac.prover.rules import new_search
-from symjac.prover.terms import SWITCHES, Term, branch, rewritten, switch_test, symbol
+from symjac.prover.terms import Term, symbol
 from symjac.prover.work import Exhausted, TooLarge, Work
 from symjac.symbolic.intervals import LINE, Interval
 

@@ -1,9 +1,9 @@
 """The rules by which a term is proved positive on an open box. Each takes a goal to easier ones, or gives up."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 
-from symjac.prover.algebra import Factors, Ring, by_powers, coefficients, distributed, elementary, logarithm
+from symjac.prover.algebra import Ring, by_powers, coefficients, distributed, elementary, logarithm
 from symjac.prover.bisection import Bisection, Touch
 from symjac.prover.cuts import about_diagonal, cut_at
 from symjac.prover.regions import TRIVIAL, UNKNOWN, Finding, Region, box_of, value_at, without
@@ -38,7 +38,10 @@ def _in_order(search: Search, region: Region) -> tuple[Sequence[Rule], Sequence[
     if search.depth >= _DEEPEST:
         return [], [_by_short_bisection]
     first = [_by_factors, by_inner_function, by_period]
-    later, last = [_by_isolation, by_monotonicity, _by_elementary_factors, by_convexity], [_by_branches, _by_long_bisection]
+    later, last = (
+        [_by_isolation, by_monotonicity, _by_elementary_factors, by_convexity],
+        [_by_branches, _by_long_bisection],
+    )
     if len(region) == 1:
         return [], [*first, by_angle, _by_round_cuts, _by_short_bisection, *later, by_inversion, *last]
     several = [_by_short_bisection, _by_square, by_mixed_derivative]
