@@ -19,6 +19,7 @@ from symjac.check.statements.reading import Reader, symbols_of
 from symjac.check.statements.verdicts import is_complex, require_a_value, with_indices
 from symjac.errors import InputError, LostPrecision
 from symjac.inputs.exact import exact, widened
+from symjac.inputs.tensors import untensored
 from symjac.inputs.written import Node, comparison, literal
 from symjac.numerics.arithmetic import Arithmetic, Real, Reals
 from symjac.prover.enclosures import ball, fraction
@@ -36,6 +37,7 @@ _VECTOR_SCALE = 2**40  # of the whole numbers that stand for a float64 eigenvect
 
 def square_array(matrix: Any) -> Entries:
     """A user's matrix as an array of its own entries."""
+    matrix = untensored(matrix)
     is_matrix = hasattr(matrix, "nrows") or isinstance(matrix, sp.MatrixBase | mpmath.matrix)
     array = np.asarray(matrix.tolist() if is_matrix else matrix, None if hasattr(matrix, "dtype") else object)
     if array.ndim != 2 or array.shape[0] != array.shape[1] or not array.size:

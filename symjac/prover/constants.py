@@ -4,7 +4,7 @@ A ball that excludes 0 proves a sign, and only algebra proves a zero: first the 
 rewritings of `symbolic.constants`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 import sympy as sp
@@ -17,7 +17,7 @@ from symjac.numerics.multi import Balls
 from symjac.numerics.precision import ladder
 from symjac.prover.algebra import elementary, expanded, reduces_to_zero
 from symjac.prover.enclosures import Box, ball, ball_sign
-from symjac.prover.terms import SWITCHES, UNDEFINED, ZERO, Term, branch, rewritten, switch_test
+from symjac.prover.terms import SWITCHES, UNDEFINED, ZERO, Term, branch, rewritten, substituted, switch_test
 from symjac.prover.work import TooLarge, Work
 from symjac.symbolic.constants import try_sign
 
@@ -48,6 +48,8 @@ def constant_sign(term: Term, work: Work, *, thorough: bool = True) -> int | Non
     if reduces_to_zero(term, Box({}), work):
         return 0
     with suppress(TooLarge):
+        if any(long_ball(expanded(term / zero, work)).is_finite() for zero in _known_zeros(term)):
+            return 0  # it is a finite multiple of that zero
         plain = expanded(elementary(term, Box({}), work), work)  # what cancels exactly is gone from this
         for ar in ladder(Balls(LONG_BITS), most_bits=4 * LONG_BITS):
             with ar.working():
@@ -58,6 +60,14 @@ def constant_sign(term: Term, work: Work, *, thorough: bool = True) -> int | Non
         with suppress(InputError, PrecisionError):
             return try_sign(to_sympy(term))
     return None
+
+
+def _known_zeros(term: Term) -> Iterator[Term]:
+    """For each root in a term that the prover has isolated, the value of its function there."""
+    for node in term.nodes:
+        function = getattr(getattr(node.data[0], "recipe", None), "term", None) if node.head == "constant" else None
+        if isinstance(function, Term):
+            yield substituted(function, dict.fromkeys(function.symbols, node))
 
 
 def _decided(node: Term, work: Work) -> Term:

@@ -6,21 +6,19 @@ from itertools import combinations, pairwise
 
 import sympy as sp
 
-from symjac.errors import InputError, PrecisionError
-from symjac.formulas.zeros import candidate_zeros, simple_numbers_near
+from symjac.formulas.zeros import simple_numbers_near
 from symjac.inputs.translation import from_sympy
 from symjac.prover.algebra import Ring, coefficients, reduces_to_zero
-from symjac.prover.constants import constant_sign, long_ball, to_sympy
-from symjac.prover.lowering import Lowering, Unmodelled
+from symjac.prover.constants import constant_sign, long_ball
+from symjac.prover.lowering import Lowering
 from symjac.prover.regions import Point, Region, Span, box_of, used, without
+from symjac.prover.roots import zero_between
 from symjac.prover.terms import HALF, ONE, ZERO, Term, function, substituted
 from symjac.prover.work import TooLarge, Work
-from symjac.symbols import x
 
 Part = tuple[Point, Region]  # a substitution, and the region of the symbols that remain after it
 
 _INVERSES = {"exp": "log", "log": "exp", "tanh": "atanh", "sinh": "asinh", "asinh": "sinh", "atanh": "tanh"}
-_NUMERICAL_SEARCH = 30_000  # units of work
 
 
 def _constant(number: sp.Expr) -> Term:
@@ -60,22 +58,6 @@ def solutions(term: Term, value: Term, t: Term, work: Work) -> list[Term] | None
     return None
 
 
-def _zeros(term: Term, t: Term, span: Span, work: Work, numerically: bool) -> list[Term]:
-    found = solutions(term, ZERO, t, work)
-    if found is not None:
-        return found
-    found = []
-    for factor, _ in Ring(term, work).factors():
-        if (own := solutions(factor, ZERO, t, work)) is not None:
-            found += own
-        elif numerically and not factor.has_switch and not box_of({t: span}).inner_sign(factor):
-            work.spend(_NUMERICAL_SEARCH)
-            with suppress(InputError, PrecisionError, Unmodelled):
-                ends = float(span.closure.low), float(span.closure.high)
-                found += [_constant(z) for z in candidate_zeros(to_sympy(factor, {t: x}), *ends) if z.is_real]
-    return found
-
-
 def zeros_near(term: Term, region: Region, place: float, work: Work) -> Iterator[Term]:
     """Simple numbers such as π/2, close to a float, at which a term in one symbol is exactly 0."""
     ((t, span),) = region.items()
@@ -84,18 +66,24 @@ def zeros_near(term: Term, region: Region, place: float, work: Work) -> Iterator
             yield guess
 
 
-def parts_at_zeros(term: Term, region: Region, work: Work, *, numerically: bool = True) -> list[Part]:
-    """Parts on which the term may keep one sign, or none if no cut is found."""
-    own = used(term, region)
+def parts_at_zeros(term: Term, region: Region, work: Work) -> list[Part]:
+    """Parts on which the term may keep one sign, or none if algebra finds no cut."""
     with suppress(TooLarge):
-        if len(own) == 1:
-            ((t, span),) = own.items()
-            return cut_at(region, t, _zeros(term, t, span, work, numerically))
-        for factor, _ in Ring(term, work).factors():
-            if len(factor.symbols) == 1 and (parts := parts_at_zeros(factor, region, work, numerically=numerically)):
+        factors = [term, *(factor for factor, _ in Ring(term, work).factors())]
+        for t in used(term, region):
+            zeros = [zero for part in factors if part.symbols == {t} for zero in solutions(part, ZERO, t, work) or ()]
+            if parts := cut_at(region, t, zeros):
                 return parts
         return about_diagonal(term, region, work) or _about_graph(term, region, work)
     return []
+
+
+def parts_at_sign_change(term: Term, region: Region, below: Point, above: Point, work: Work) -> list[Part]:
+    """A cut at a zero of a term in one symbol, between points where it is negative and positive."""
+    (t,) = term.symbols
+    if (root := zero_between(term, long_ball(below[t]), long_ball(above[t]), work)) is None:
+        return []
+    return cut_at(region, t, [next(zeros_near(term, {t: region[t]}, float(long_ball(root)), work), root)])
 
 
 def about_diagonal(term: Term, region: Region, work: Work) -> list[Part]:
@@ -115,7 +103,7 @@ def about_diagonal(term: Term, region: Region, work: Work) -> list[Part]:
 
 def _about_graph(term: Term, region: Region, work: Work) -> list[Part]:
     """A term a v + b, with v on the whole line and a rational, takes the place of v. It must be defined everywhere."""
-    for v, span in used(term, region).items():
+    for v, span in used(term, region).items() if len(term.symbols) > 1 else ():
         linear = coefficients(term, v, work) if span == Span() else None
         if linear and len(linear) == 2 and linear[1].value and box_of(region).is_analytic(linear[0]):
             return [({v: (v - linear[0]) / linear[1]}, region)]

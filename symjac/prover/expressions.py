@@ -39,9 +39,6 @@ class Answer(NamedTuple):
     proved: bool = False
     point: dict[sp.Symbol, sp.Expr] | None = None
 
-    def through(self, *_: object) -> "Answer":  # FORWARD
-        return self
-
 
 class Prover:
     """Claims about an expression between the ends of a `Span` of SymPy numbers, for each of its symbols.

@@ -10,6 +10,7 @@ Only a tree that mentions I has complex values, and each is then a pair of real 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, reduce
+from itertools import product
 from typing import NamedTuple
 
 from symjac import limits
@@ -97,7 +98,11 @@ class Lowering:
         if statement.head == "and":
             return [goal for part in statement.args for goal in self.goals(part)]
         if statement.head not in _TRUTHS:
-            return [Goal(_chosen(self._truth(statement), ONE, -ONE), ">")]
+            truth = self._truth(statement)
+            for side, (relation, signs) in product((1, -1), SIGNS.items()) if truth.head == "cases" else ():
+                if truth.args[1:] == tuple(number(int(side * sign in signs)) for sign in (-1, 0, 1)):
+                    return [Goal(side * truth.args[0], relation)]  # one comparison, written another way
+            return [Goal(_chosen(truth, ONE, -ONE), ">")]
         if statement.head == "==":
             return [Goal(part, "==") for part in self._gap(statement)]
         return [Goal(self._test(statement), statement.head.replace("<", ">"))]

@@ -13,7 +13,6 @@ from math import ceil, floor
 
 from symjac.prover.algebra import distributed
 from symjac.prover.constants import constant_sign, long_ball
-from symjac.prover.cuts import parts_at_zeros
 from symjac.prover.enclosures import Box
 from symjac.prover.lowering import SIGNS, Condition, Goal
 from symjac.prover.regions import (
@@ -27,7 +26,6 @@ from symjac.prover.regions import (
     every,
     generic_points,
     round_points,
-    used,
 )
 from symjac.prover.rules import new_search
 from symjac.prover.search import Search
@@ -129,7 +127,7 @@ def _on_open_box(search: Search, term: Term, relation: str, region: Region) -> F
         return TRIVIAL.by("interval arithmetic")
     if sign == 0:
         return Finding(False, point={})
-    if term.symbols and not term.has_switch and (parts := parts_at_zeros(term, used(term, region), search.work)):
+    if term.symbols and not term.has_switch and (parts := search.parts_at_zeros(term, region)):
         return search.on_parts(term, parts, lambda part, own: _on_open_box(search, part, "!=", own))
     return search.positive(function("abs", term) if term.has_switch else term**2, region, True)
 

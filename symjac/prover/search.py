@@ -11,7 +11,7 @@ from itertools import chain
 from symjac.prover.algebra import reduces_to_zero
 from symjac.prover.calculus import derivative, restrictions
 from symjac.prover.constants import constant_sign
-from symjac.prover.cuts import Part, parts_at_zeros
+from symjac.prover.cuts import Part, parts_at_sign_change, parts_at_zeros
 from symjac.prover.enclosures import ball_sign
 from symjac.prover.regions import (
     TRIVIAL,
@@ -118,6 +118,14 @@ class Search:
             for each in restrictions(term)
         )
 
+    def parts_at_zeros(self, term: Term, region: Region) -> list[Part]:
+        """Parts on which a term may keep one sign: from algebra, or from points at which it has each sign."""
+        if (parts := parts_at_zeros(term, region, self.work)) or len(term.symbols) != 1:
+            return parts
+        below = self.positive(term, region, False).point
+        above = below and self.positive(-term, region, False).point
+        return parts_at_sign_change(term, region, below, above, self.work) if below and above else []
+
     def on_parts(self, term: Term, parts: list[Part], settle: Settle) -> Finding:
         if not parts or self._cuts >= _MOST_CUTS:
             return UNKNOWN
@@ -136,7 +144,7 @@ class Search:
         for switch, test in sorted(tests.items(), key=lambda pair: (len(pair[1].symbols), len(pair[1].nodes))):
             if (sign := self.sign(test, region, switch.head == "cases")) is not None:
                 return settle(substituted(term, {switch: branch(switch, sign)}), region)
-            if test.symbols and (parts := parts_at_zeros(test, region, self.work)):
+            if test.symbols and (parts := self.parts_at_zeros(test, region)):
                 finding = self.on_parts(term, parts, settle).by("cases")
                 return finding if finding.is_final or len(region) == 1 else None
         return None
@@ -172,9 +180,7 @@ class Search:
         """Cut the region at a pole or a branch point that algebra finds."""
         box = box_of(region)
         for each in restrictions(term):
-            if not box.inner_sign(each.inner) and (
-                parts := parts_at_zeros(each.inner, region, self.work, numerically=False)
-            ):
+            if not box.inner_sign(each.inner) and (parts := parts_at_zeros(each.inner, region, self.work)):
                 return self.on_parts(term, parts, settle)
         return UNKNOWN
 

@@ -114,6 +114,9 @@ class Term:
 
     __radd__, __rmul__ = __add__, __mul__
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unique, (self.head, self.args, self.data)
+
     def __repr__(self) -> str:
         return (
             f"{self.head}({', '.join(map(str, (*self.args, *self.data)))})"
@@ -270,6 +273,10 @@ def maximum(a: Term, b: Term) -> Term:
 def cases(test: Term, negative: Term, zero: Term, positive: Term) -> Term:
     if test.value is not None:
         return negative if test.value < 0 else positive if test.value else zero
+    if test.summands()[-1][1] < 0:
+        return cases(-test, positive, zero, negative)
+    branches = enumerate((negative, zero, positive), 1)
+    negative, zero, positive = (b.args[i] if b.head == "cases" and b.args[0] is test else b for i, b in branches)
     if test is UNDEFINED or negative is zero is positive:
         return test if test is UNDEFINED else zero
     return _unique("cases", (test, negative, zero, positive))

@@ -396,7 +396,7 @@ KINDS = [try_inequality] * 11 + [try_identity] * 4 + [try_induction] * 2 + [try_
 
 
 def run(seeds, *, veto):
-    """Counts of (kind, verdict, audit), and the statements whose verdicts are false."""
+    """Counts of (kind, verdict, audit), and the statements that get a false verdict or a crash."""
     counts, false = Counter(), []
     with patch.object(refereeing, "refereed", refereeing.refereed if veto else lambda verdict, *_, **__: verdict):
         for seed in seeds:
@@ -405,6 +405,9 @@ def run(seeds, *, veto):
                 claim, finding, statement = kind(random.Random(seed))
             except sj.InputError:
                 counts[kind.__name__[4:], "refused", "right"] += 1
+                continue
+            except Exception as error:
+                false.append((seed, repr(error)))
                 continue
             counts[kind.__name__[4:], claim.status.value, finding] += 1
             if finding == "FALSE" or refereeing.OVERRULED in claim.detail:
@@ -417,5 +420,5 @@ if __name__ == "__main__":
     counts, false = run(range(first, first + count), veto=False)
     for key, number in sorted(counts.items()):
         print(f"{number:6}", *key)
-    print(*false, f"{len(false)} false verdicts in {count} statements", sep="\n")
+    print(*false, f"{len(false)} false verdicts or crashes in {count} statements", sep="\n")
     sys.exit(bool(false))

@@ -10,7 +10,7 @@ from symjac.check.statements.domains import Extent, Extents
 from symjac.errors import InputError, SymjacError
 from symjac.formulas.formula import ACTIVATION_FUNCTIONS
 from symjac.inputs.exact import exact
-from symjac.inputs.syntax import FUNCTIONS, parse
+from symjac.inputs.syntax import FUNCTIONS
 from symjac.inputs.translation import applied, as_condition, as_number, first_that_holds, from_sympy
 from symjac.inputs.written import CONDITIONS, Node, literal, read_text
 from symjac.messages import plain_name, shorten, suggestion
@@ -89,16 +89,6 @@ class Reader:
             )
         limits.at_most(sum(1 for _ in tree.walk()), MOST_PARTS, "the parts of a formula in a check")
         return tree
-
-    def read(self, value: Any, name: str) -> Any:  # FORWARD
-        plain = {key: sp.Symbol(symbol.name, real=True) for key, symbol in BY_NAME.items()}
-        if isinstance(value, str):
-            return parse(value, symbols=plain, decide=False)
-        return (
-            value
-            if not isinstance(value, sp.Basic)
-            else value.xreplace({s: sp.Symbol(s.name, real=True) for s in value.free_symbols})
-        )
 
     def expression(self, value: Any, name: str) -> Node:
         tree = self.tree(value, name)

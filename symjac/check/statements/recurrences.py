@@ -158,8 +158,9 @@ class Recurrence:
         first = number(self.start)
         domain = {**lowered(self.parameters), _N: Values(Span(first), (first,), True), **ranges}
         _, goals, lowering = self._lowered(self.step, state, _N, _N + 1)
-        before = [substituted(term, {plain[name]: value for name, value in state.items()}) for term, _ in assumed]
-        goals = [goal for goal, earlier in zip(goals, before, strict=True) if not self._is_carried(goal, earlier)]
+        change = {plain[name]: value for name, value in state.items()}
+        before = [goal._replace(term=substituted(goal.term, change)) for goal in assumed]
+        goals = [goal for goal in goals if not any(self._is_carried(goal, earlier) for earlier in before)]
         # A parameter's value can be left out of the claim, but a state or an n that the orbit may reach can't.
         moving = [each for each in lowering.conditions if each.is_pole and each.term.symbols & {_N, *ranges}]
         goals += [Goal(each.term, "!=") for each in moving]
@@ -171,11 +172,11 @@ class Recurrence:
         what = f"{outcome.reason} after a step" if outcome.reason else "The step doesn't carry it"
         return replace(outcome, witness=None, place=None, reason=f"{what} from {listed(at)}: strengthen the invariant.")
 
-    def _is_carried(self, goal: Goal, before: Term) -> bool:
+    def _is_carried(self, goal: Goal, before: Goal) -> bool:
         """Whether the step leaves a difference as it was or, in an equation, only changes its sign."""
-        box = Box({s: Span().closure for s in goal.term.symbols | before.symbols})
-        return any(
-            reduces_to_zero(goal.term - s * before, box, self.work)
+        box = Box({s: Span().closure for s in goal.term.symbols | before.term.symbols})
+        return goal.relation == before.relation and any(
+            reduces_to_zero(goal.term - s * before.term, box, self.work)
             for s in ((1, -1) if goal.relation == "==" else (1,))
         )
 

@@ -1,0 +1,62 @@
+"""The one zero of a term in a narrow bracket, as an exact constant that serves any precision."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+
+import sympy as sp
+from flint import arb
+
+from symjac.numerics.arithmetic import Arithmetic, Real
+from symjac.numerics.multi import Balls
+from symjac.prover.calculus import derivative
+from symjac.prover.constants import to_sympy
+from symjac.prover.enclosures import Box, ball, ball_sign, fraction
+from symjac.prover.terms import Term, constant, number
+from symjac.prover.work import Work
+from symjac.symbolic.computed import Computed, Recipe
+from symjac.symbolic.intervals import Interval
+from symjac.symbols import x
+
+_HALVINGS = 400  # at most, to narrow a bracket
+_NARROW = 2.0**-56  # relative to its centre
+
+
+@dataclass(frozen=True)
+class IsolatedZero(Recipe):
+    """``term`` is analytic between the ends, changes its sign there, and has a slope that is never 0."""
+
+    term: Term
+    ends: tuple[Fraction, Fraction]
+    encloses = True
+
+    def value(self, ar: Arithmetic) -> Real:
+        """By the interval Newton method, each step of which keeps the zero inside."""
+        (t,) = self.term.symbols
+        with Balls(ar.bits + 64).working():
+            around = arb.union(*(ball(number(end), {}) for end in self.ends))
+            for _ in range(ar.bits.bit_length()):
+                step = ball(self.term, {t: around.mid()}) / ball(derivative(self.term, t), {t: around})
+                around = around.mid() - step if step.rad() < around.rad() else around
+        return ar.array([around])[0]
+
+    def vanishing(self) -> sp.Expr:
+        return to_sympy(self.term, dict.fromkeys(self.term.symbols, x))
+
+
+def zero_between(term: Term, below: arb, above: arb, work: Work) -> Term | None:
+    """A simple zero of a term in one symbol, between a point where it is negative and one where it is positive."""
+    (t,) = term.symbols
+    with Balls(_HALVINGS + 64).working():
+        ends = {-1: below.mid(), 1: above.mid()}
+        for _ in range(_HALVINGS):
+            work.spend(4 * len(term.nodes))
+            middle = (ends[-1] + (ends[1] - ends[-1]) * 0.499).mid()  # the very middle may be the zero
+            if abs(ends[1] - ends[-1]) < _NARROW * abs(middle) or not (sign := ball_sign(ball(term, {t: middle}))):
+                break
+            ends[sign] = middle
+        box = Box({t: Interval.around(*ends.values())})
+        if not all(ball_sign(ball(term, {t: end})) == sign for sign, end in ends.items()):
+            return None
+        if not (box.is_analytic(term) and box.range(derivative(term, t)).sign):
+            return None
+        return constant(Computed(IsolatedZero(term, (fraction(ends[-1]), fraction(ends[1])))))
