@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import symjac as sj
+from symjac.errors import LostPrecision
 from symjac.gaussian.dual import conditional
 from symjac.gaussian.dual.closed_forms import ClosedForm, Independent, RoundedClosedForm
 from symjac.gaussian.dual.conditional import Conditioning
@@ -108,14 +109,18 @@ def test_a_rule_keeps_its_working_precision(rule, ar, name, distances, variances
         (Fourier, LONG, "exp(-(x - 1)^2)"),
         (Strips, FLOAT, "relu"),
         (Strips, FLOAT, "exp(-(x - 1)^2)"),
-        (Strips, FLOAT, NARROW),
         (Strips, Multi(96), "relu"),
     ],
 )
 def test_a_gap_at_one_variance_has_full_relative_accuracy(rule, ar, name, slope):
     distances = [0.01, 1e-5, 1e-8, 1e-12, 1e-20, 1e-60] if ar.is_float else [1e-2, 1e-60] * 8
     _, error, gaps = errors(rule, ar, name, [0.75], distances, slope)
-    assert (error / gaps).max() < (2**16 if name == NARROW or not ar.is_float else 2**11)
+    assert (error / gaps).max() < (2**11 if ar.is_float else 2**16)
+
+
+def test_a_tiny_gap_within_a_narrow_bump_is_left_to_a_longer_arithmetic():
+    with pytest.raises(LostPrecision):
+        errors(Strips, FLOAT, NARROW, [0.75], [1e-20], False)
 
 
 @pytest.mark.parametrize("slope", [False, True])

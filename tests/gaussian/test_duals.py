@@ -207,6 +207,28 @@ def test_an_impossible_pair_is_refused(arguments, message):
         sj.activation("tanh").dual(*arguments)
 
 
+def on_graded_panels(function, q, centre, width):
+    """Nodes z and weights × function(√q z), on panels that narrow towards x = centre."""
+    cuts = np.union1d(np.linspace(-10, 10, 401), (centre + width * np.linspace(-12, 12, 49)) / math.sqrt(q))
+    nodes, weights = np.polynomial.legendre.leggauss(8)
+    half = np.diff(cuts)[:, None] / 2
+    z = (cuts[:-1, None] + half * (1 + nodes)).ravel()
+    return z, (half * weights).ravel() * function(math.sqrt(q) * z)
+
+
+@pytest.mark.parametrize("digits", [None, 12])
+@pytest.mark.parametrize(("q_v", "rho"), [(1, 0.5), (2, -0.9), (1, 0.99), (1.1, 0.99)])
+def test_a_narrow_bump_behind_an_inner_function_is_not_missed(q_v, rho, digits):
+    def function(u):
+        return u + np.exp(-1e6 * (np.tanh(u) - 0.3) ** 2)
+
+    (y, f), (z, g) = (on_graded_panels(function, q, math.atanh(0.3), 1e-3) for q in (1, q_v))
+    density = np.exp(-(y[:, None] ** 2 + z**2 - 2 * rho * np.outer(y, z)) / (2 * (1 - rho**2)))
+    expected = f @ density @ g / (2 * np.pi * math.sqrt(1 - rho**2))
+    found = sj.activation("x + exp(-1e6*(tanh(x) - 0.3)^2)").dual(1, q_v, rho * math.sqrt(q_v), digits=digits)
+    assert float(found) == pytest.approx(expected, rel=1e-11)
+
+
 def test_a_product_that_underflows_is_not_taken_for_zero():
     with pytest.raises(sj.PrecisionError):
         sj.activation("exp(-1000*(x - 1)^2)").dual(1, 1, -1)  # about 1e-870

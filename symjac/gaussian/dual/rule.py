@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
+import sympy as sp
 
 from symjac.errors import LostPrecision
 from symjac.formulas.formula import Formula
@@ -21,6 +22,13 @@ _LONG_GAP_LOSS = 2**22  # either, in a longer arithmetic: its guard bits hold th
 @lru_cache(maxsize=4096)
 def _power_mean(ar: Arithmetic, formula: Formula, q: Real, powers: tuple[int, int], method: str) -> Real:
     return ar.settle(power_mean(ar, formula, q, *powers, method=method))
+
+
+@lru_cache(maxsize=256)
+def _half_line_moment(ar: Arithmetic, formula: Formula, powers: tuple[int, int]) -> Real:
+    """The same at q = 1 for a homogeneous φ, from its two slopes."""
+    below, above = (formula.pieces[end].slope ** sum(powers) for end in (0, -1))
+    return ar.number((above - below) / sp.sqrt(2 * sp.pi) if powers == (1, 0) else (above + below) / 2)
 
 
 class Marginals:
@@ -52,8 +60,7 @@ class Marginals:
     def _moment(self, q: Numeric, powers: tuple[int, int]) -> Numeric:
         ar = self.ar
         if self.is_homogeneous:
-            factor = (q * 0 + 1, ar.sqrt(q), q)[powers[0]]
-            return _power_mean(ar, self.formula, ar.number(1), powers, self.method) * factor
+            return _half_line_moment(ar, self.formula, powers) * (q * 0 + 1, ar.sqrt(q), q)[powers[0]]
         if np.size(q) == 1:
             return _power_mean(ar, self.formula, ar.settle(np.ravel(q)[0]), powers, self.method) + ar.settle(0 * q)
         distinct, index = np.unique(ar.settle(q), return_inverse=True)

@@ -8,6 +8,8 @@ from numpy.polynomial.legendre import legvander
 
 from symjac.errors import LostPrecision
 from symjac.formulas.formula import Formula
+from symjac.formulas.pieces import Piece
+from symjac.formulas.shape import asymptote
 from symjac.gaussian.single.panels import legendre_rule, panel_nodes, panel_order
 from symjac.numerics.arithmetic import Arithmetic, Floats, Indices, Mask, Numeric, Reals
 from symjac.numerics.evaluation import evaluator
@@ -15,6 +17,17 @@ from symjac.numerics.float64 import FLOAT
 from symjac.symbols import x
 
 NODES_AT_ONCE = 2**15  # so that the arrays of one step stay in the processor's cache
+_OVERFLOW = 300  # from about here exp(2x) overflows float64, and each value is computed again, slowly
+_LEAST_SIZE = 1e-40  # beside which the distance from an asymptote is far below rounding
+
+
+@lru_cache(maxsize=256)
+def _asymptote(piece: Piece, side: int) -> tuple[float, Piece] | None:
+    """Where an outer piece has straightened out, as softplus and tanh do, and the line that it then follows."""
+    if piece.is_linear or not (found := asymptote(piece, side)):
+        return None
+    end = piece.lower if side > 0 else piece.upper
+    return max(found[0], side * float(end)), Piece(piece.lower, piece.upper, found[1])
 
 
 def kinks(ar: Arithmetic, formula: Formula) -> Reals:
@@ -26,9 +39,15 @@ def sample(
 ) -> Reals:
     """φ or φ', accurate beside ``size``. If given, ``inside`` has a point of each row's piece."""
     which = np.searchsorted(kinks(ar, formula), ar.settle(points if inside is None else inside))
-    result = np.empty_like(points)
+    result, pieces = np.empty_like(points), list(formula.pieces)
+    if ar.is_float and np.abs(points).max(initial=0) > _OVERFLOW and np.min(size) > _LEAST_SIZE:
+        for side, piece in ((-1, pieces[0]), (1, pieces[-1])):
+            if line := _asymptote(piece, side):
+                beyond = side * points > line[0]
+                which = np.where(beyond, len(pieces), which.reshape(which.shape + (1,) * (points.ndim - which.ndim)))
+                pieces.append(line[1])
     for index in np.flatnonzero(np.bincount(which.ravel())):
-        piece, here = formula.pieces[index], which == index
+        piece, here = pieces[index], which == index
         floor = size if np.ndim(size) == 0 else np.broadcast_to(size, points.shape)[here]
         result[here] = evaluator(piece.slope if slope else piece.value, x)(ar, points[here], floor=floor)
     if not ar.isfinite(result.sum()):
@@ -64,7 +83,7 @@ class Panels(NamedTuple):
         return Panels(np.nonzero(wide)[0], parent, is_whole, left, right)
 
     def select(self, which: Mask | slice) -> "Panels":
-        return self._make(part[which] for part in self)
+        return Panels(self.row[which], self.parent[which], self.is_whole[which], self.left[which], self.right[which])
 
     def within(self, ar: Arithmetic, reach: Floats) -> "Panels":
         """Those that come within their row's reach of 0."""

@@ -26,9 +26,11 @@ from symjac.numerics.arithmetic import Mask, Real, Reals
 from symjac.numerics.caching import cached_property
 from symjac.numerics.chebyshev import Patch, fit, monomials
 from symjac.numerics.powers import exponential_terms, power_sums, powers
+from symjac.numerics.precision import require_accuracy
 
 _WIDEST_GAP = 1 / 4
 _MOST_HALVINGS = 200  # of the range of B, which at a singular kink becomes a polynomial only to within the noise
+_MAGNIFICATION = 2048  # of rounding in B: its range over the least of its nodes
 _NOISE = 16  # times rounding, at which B's coefficients may stop falling
 
 
@@ -122,9 +124,9 @@ class _Plane:
 
     @cached_property
     def _smooth_width(self) -> float:
-        """A d up to which B is smooth: below half of any feature's width, and of any distance between two kinks."""
+        """A d up to which B is smooth: within a few of any feature's panels, and half way from a kink to the next."""
         spacing = self.ar.floats(np.diff(self.places)).min(initial=1.0)
-        return 2.0 ** math.floor(math.log2(max(min(self.features.narrowest, spacing), 1e-300)) - 1)
+        return 2.0 ** math.floor(math.log2(max(min(16 * self.features.narrowest, spacing), 1e-300)) - 1)
 
     @cached_property
     def _jump_rates(self) -> Reals:
@@ -151,6 +153,9 @@ class _Plane:
         width, order = self._smooth_width, ar.bits // 4 + 2
         for _ in range(_MOST_HALVINGS):
             if isinstance(patch := fit(ar, remainders, [(0.0, width)], [order], ar.bits, math.inf, _NOISE), Patch):
+                # Towards d = 0, B magnifies the rounding of u within a narrow feature.
+                moved = np.abs(self.features.centres) / np.maximum(self.features.widths, width)
+                require_accuracy(ar, _MAGNIFICATION * ar.eps * moved, 1, "a small gap cancels within a narrow feature")
                 return width, fall, ar.matmul(patch.coefficients, monomials(ar, patch.coefficients.shape[1], 0.0).T)
             width /= 2
         raise LostPrecision("a small gap is not a smooth function of the angle")
