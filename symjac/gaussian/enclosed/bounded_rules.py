@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
+from typing import Protocol
 
 import numpy as np
 import sympy as sp
@@ -26,7 +27,7 @@ from symjac.gaussian.enclosed import ellipses
 from symjac.gaussian.single.integrands import Integrand
 from symjac.gaussian.single.panels import legendre_rule
 from symjac.inputs.guards import substitute
-from symjac.numerics.arithmetic import Arithmetic, Numeric, Reals
+from symjac.numerics.arithmetic import Arithmetic, Complexes, Numeric, Reals
 from symjac.numerics.evaluation import evaluator
 from symjac.prover.expressions import Tail
 from symjac.symbolic.intervals import INFINITY, Interval, Ranges, rational
@@ -87,12 +88,37 @@ def _gaussian_nodes(ar: Arithmetic, left: arb, right: arb, order: int) -> tuple[
     return nodes, weights * ar.exp(nodes * nodes / -2) * (half / (2 * ar.pi).sqrt())
 
 
-@dataclass(frozen=True)
-class Envelope:
-    """Bounds on functions G of a positive f, for a rule that is to serve E G(f) for all of them. G(0) is 0."""
+class Majorant(Protocol):
+    """Bounds on functions G of a positive f, for a rule that is to serve E G(f) for all of them."""
 
-    on_balls: Callable[[Numeric], Reals]  # at least each |G| there, and not finite unless each G is analytic
-    ceiling: arb  # at least each |G| on the whole positive axis
+    def on_balls(self, values: Complexes) -> Reals:
+        """At least each |G| on these balls, and not finite unless each G is analytic there."""
+
+    def on_interval(self, values: Interval) -> arb:
+        """At least each |G(f)|/f for f in this interval."""
+
+
+@dataclass(frozen=True)
+class Envelope:  # FORWARD: check/pastur/integrals.py goes in favour of check/spectra/transforms.py
+    on_balls: Callable[[Numeric], Reals]
+    ceiling: arb
+
+    def on_interval(self, values: Interval) -> arb:
+        return self.ceiling / values.low if values.low > 0 else INFINITY
+
+
+def range_on(ar: Arithmetic, value: sp.Expr, where: Interval) -> Interval:
+    """A formula's values on an interval that lies on one side of 0, or reaches a little past it."""
+    side = 1 if where.high + where.low > 0 else -1
+    found = Ranges(ar, {x: where})(value) & Ranges(ar, {x: where})(ellipses.tamed(value, side))
+    if where.is_bounded or not abs(where).low >= 2:
+        return found
+    tail = Tail(ar, x, abs(where).low)
+    growth = tail.growth(substitute(value, {x: side * x}))
+    if all(part == 0 for part in growth.order):
+        return found & growth.factor
+    top = tail.scale(growth.order).upper() if tail.decay(growth.order) >= 0 else INFINITY
+    return found & (growth.factor * Interval(arb(0), top))
 
 
 def kernel_bound(terms: int, left: arb, right: arb, height: arb) -> arb:
@@ -110,7 +136,7 @@ class BoundedRule:
     """``panels`` for a piecewise formula in x, and a bound ``error`` on all that they miss."""
 
     def __init__(
-        self, ar: Arithmetic, integrand: Integrand, q: arb, terms: int = 1, envelope: Envelope | None = None
+        self, ar: Arithmetic, integrand: Integrand, q: arb, terms: int = 1, envelope: Majorant | None = None
     ) -> None:
         if not ar.is_rigorous:
             raise TypeError("Bounds need ball arithmetic.")
@@ -171,17 +197,19 @@ class BoundedRule:
 
     def _between(self, stretch: Stretch, left: arb, right: arb) -> arb:
         """A bound on the integral over a real interval that needs no analyticity."""
-        if self.envelope is None:
-            where = Interval.around(left * self.scale, right * self.scale)
-            size = abs(Ranges(self.ar, {x: where})(stretch.value)).high
-        else:
+        where = Interval.around(left * self.scale, right * self.scale)
+        values = (
+            range_on(self.ar, stretch.value, where) if self.envelope else Ranges(self.ar, {x: where})(stretch.value)
+        )
+        size = abs(values).high * (self.envelope.on_interval(values) if self.envelope else 1)
+        if isinstance(self.envelope, Envelope):  # FORWARD
             size = self.envelope.ceiling
         return size * (right - left) * kernel_bound(self.terms, left, right, arb(0))
 
     def _beyond(self, stretch: Stretch, distance: arb) -> arb:
         """A bound on the integral past a distance. With Hermite polynomials, by Cauchy and Schwarz."""
         power, start = 1 if self.terms == 1 else 2, (distance * self.scale).lower()
-        if self.envelope is not None:
+        if isinstance(self.envelope, Envelope):  # FORWARD
             return self.envelope.ceiling * (distance / arb(2).sqrt()).erfc().root(power)
         if not start >= 2:
             return INFINITY
@@ -193,6 +221,8 @@ class BoundedRule:
         if not (decay > 0 and growth.factor.is_bounded):
             return INFINITY
         mass = abs(growth.factor).high ** power * tail.scale(order) / (decay * (2 * arb.pi() * self.q).sqrt())
+        if self.envelope:
+            mass *= self.envelope.on_interval(range_on(self.ar, stretch.value, Interval(start, INFINITY)))
         return mass.upper() if power == 1 else mass.upper().sqrt()
 
     def _tail_start(self, stretch: Stretch, near: arb) -> arb:

@@ -50,7 +50,7 @@ def largest(balls: Complexes) -> arb:
 
 def analytic_values(ar: Arithmetic, value: sp.Expr, boxes: Complexes) -> Complexes:
     """A formula in x on complex boxes: all NaN, unless it is analytic on every one."""
-    value = _tamed(value, 1 if boxes[0].real.mid() + boxes[-1].real.mid() > 0 else -1)
+    value = tamed(value, 1 if boxes[0].real.mid() + boxes[-1].real.mid() > 0 else -1)
     conditions = singularities(value)
     if conditions is None:
         raise PrecisionError(f"The singularities of {value} are not known, so it can't be enclosed.")
@@ -62,7 +62,7 @@ def analytic_values(ar: Arithmetic, value: sp.Expr, boxes: Complexes) -> Complex
 
 
 @lru_cache(maxsize=512)
-def _tamed(value: sp.Expr, side: int) -> sp.Expr:
+def tamed(value: sp.Expr, side: int) -> sp.Expr:
     """The same real function in terms of exponentials that decay towards this side.
 
     On a wide box one that grows may take any value, so it hides that a denominator keeps away from 0.

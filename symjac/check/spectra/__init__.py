@@ -1,0 +1,1 @@
+"""Proved values of a spectrum on the real axis. Start at `claims`."""

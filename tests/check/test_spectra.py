@@ -1,0 +1,175 @@
+"""Proved densities, distribution values and top edges, against closed forms and the brute-force reference."""
+
+import json
+from pathlib import Path
+
+import mpmath
+import numpy as np
+import pytest
+import sympy as sp
+from flint import acb, arb
+
+import symjac as sj
+from symjac.check.spectra import claims
+from symjac.check.spectra.claims import cdf, pdf, top_edge
+from symjac.check.spectra.system import ProvedRoot
+from symjac.check.spectra.transforms import EnclosedLaw
+from symjac.free.nodes.product import merge
+from symjac.free.transform.measure import slope_law
+from symjac.numerics.multi import Balls
+
+REFERENCE = json.loads((Path(__file__).parents[1] / "reference" / "spectra.json").read_text())
+ORTHOGONAL = {"weights": "orthogonal"}
+
+
+@pytest.fixture(autouse=True)
+def _long_numbers():
+    with mpmath.workdps(70):
+        yield
+
+
+def encloses(claim, value, digits=30, doubt=1e-45):
+    (low, high), value = claim.bounds, mpmath.mpf(value)
+    is_inside = low - doubt * abs(value) <= value <= high + doubt * abs(value)
+    return claim.status == "proved" and is_inside and high - low <= abs(value) / 10**digits
+
+
+def spectrum(case):
+    options = {key: value for key, value in case["network"].items() if key != "at_critical"}
+    return (sj.Network.critical if case["network"].get("at_critical") else sj.Network)(**options).spectrum()
+
+
+@pytest.mark.parametrize("case", REFERENCE, ids=lambda case: case["network"]["activation"])
+def test_the_reference_densities_and_distribution_values_are_enclosed(case):
+    law, first, *others = spectrum(case), *case["points"]
+    assert encloses(cdf(law, first["x"]), first["cdf"])
+    assert all(encloses(pdf(law, point["x"]), point["pdf"]) for point in others)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        pytest.param(case, marks=[] if case["network"]["activation"] in ("relu", "hard_tanh") else pytest.mark.slow)
+        for case in REFERENCE
+        if "upper_edge" in case
+    ],
+)
+def test_the_reference_edges_are_enclosed(case):
+    assert encloses(top_edge(spectrum(case)), case["upper_edge"])
+
+
+def test_an_edge_with_a_continuous_slope_law_is_enclosed():
+    assert encloses(top_edge(spectrum(REFERENCE[0]), digits=6), REFERENCE[0]["upper_edge"], 6)
+
+
+def test_a_linear_network_has_the_fuss_catalan_density_on_each_scale():
+    t, depth, law = sp.Rational(1, 2), 3, sj.Network("linear", 3).spectrum()
+    x = sp.sin((depth + 1) * t) ** (depth + 1) / (sp.sin(t) * sp.sin(depth * t) ** depth)
+    density = sp.sin(t) ** 2 * sp.sin(depth * t) ** (depth - 1) / (sp.pi * sp.sin((depth + 1) * t) ** depth)
+    for own, at, factor in (
+        (law, x, 1),
+        (law.singular_values(), sp.sqrt(x), 2 * sp.sqrt(x)),
+        (law.log(), sp.log(x), x),
+    ):
+        assert encloses(pdf(own, at), (density * factor).evalf(60))
+    assert encloses(top_edge(law.log()), mpmath.log(mpmath.mpf(256) / 27))
+
+
+def test_a_gap_has_no_density_and_a_flat_distribution():
+    law = sj.Network("leaky_relu(0.1)", weight_var=2)  # its gap is (0.0396, 0.1819)
+    assert pdf(law, "0.1").bounds == pdf(law, 50).bounds == pdf(law, -1).bounds == (0, 0)
+    assert encloses(cdf(law, "0.1"), 0.5) and cdf(law, 50).bounds == (1, 1)
+    assert encloses(cdf(sj.Network("relu", widths=[1, 4]), 0), 0.75)
+
+
+def test_a_gap_between_two_curved_pieces_has_the_mass_of_the_lower():
+    law = sj.Network("max(x, x/10) + tanh(x)/100", widths=[100, 1])
+    assert pdf(law, "0.3", 12).bounds == (0, 0) and encloses(cdf(law, "0.3", 12), 0.5, 12)
+
+
+def test_one_orthogonal_layer_has_the_law_of_its_slopes():
+    law, level = sj.Network("tanh", weight_var=2, input_var="1/2", **ORTHOGONAL), mpmath.mpf(3) / 10
+    root = mpmath.asech((level / 2) ** 0.25)
+    assert encloses(cdf(law, "0.3"), mpmath.erfc(root / mpmath.sqrt(2)))
+    assert encloses(pdf(law, "0.3"), 2 * mpmath.npdf(root) / (4 * level * mpmath.tanh(root)))
+    assert encloses(top_edge(law, 10), 2, 10)
+
+
+def test_a_periodic_slope_has_a_distribution_function():
+    turn = mpmath.acos(mpmath.sqrt(mpmath.mpf(3) / 10))
+    above = sum(mpmath.ncdf(k * mpmath.pi + turn) - mpmath.ncdf(k * mpmath.pi - turn) for k in range(-9, 10))
+    assert encloses(cdf(sj.Network("sin", **ORTHOGONAL), "0.3", 15), 1 - above, 15)
+
+
+def test_an_atom_may_be_the_top_edge():
+    net = sj.Network("hard_tanh", 3, "1.1", input_var="0.1", **ORTHOGONAL)
+    assert encloses(top_edge(net), mpmath.mpf(1331) / 1000)
+    atoms = sj.laws.from_eigenvalues([1, 2, 7])
+    assert top_edge(atoms).bounds == (7, 7) and encloses(cdf(atoms, 2), mpmath.mpf(2) / 3)
+
+
+def test_the_edge_may_be_where_the_slope_approaches_its_supremum():
+    # There w = 1, so that m = E K/(1 - K) = E e^(2u)/(1 + 2e^u), and λ = σw² (1 + m).
+    q = mpmath.mpf(1) / 2
+    m = mpmath.quad(
+        lambda u: mpmath.exp(2 * u) / (1 + 2 * mpmath.exp(u)) * mpmath.npdf(u, 0, q**0.5), [-9, -2, 0, 3, 10]
+    )
+    assert encloses(top_edge(sj.Network("softplus", 1, "1/2"), 10), q * (1 + m), 10, 1e-20)
+
+
+@pytest.mark.parametrize(("kind", "edge"), [("smooth", None), ("bernoulli", "exp(1/4)")])
+def test_the_deep_limits_agree_with_the_solver(kind, edge):
+    law = sj.laws.deep_orthogonal("1/4", kind)
+    assert encloses(cdf(law, "0.5"), law.cdf("0.5", digits=50)) and encloses(pdf(law, "0.5"), law.pdf("0.5", digits=50))
+    assert encloses(top_edge(law), mpmath.exp(0.25) if edge else law.support(digits=50)[1])
+
+
+def test_a_real_root_that_is_not_the_limit_from_above_is_rejected():
+    """Leaky ReLU has the density 0.14371 at λ = 1, and also the real root m = 1.619237."""
+    law = sj.Network("leaky_relu(0.5)", 2, "1.6").spectrum()
+
+    def mgf(w):
+        return (w / (1 - w) + w / (4 - w)) / 2
+
+    w = mpmath.findroot(lambda w: w * w / (mpmath.mpf("1.6") ** 2 * mgf(w) * (1 + mgf(w))) - 1, 3.3)
+    assert abs(mgf(w) - 1.619237) < 1e-6
+    product = merge(law.product)
+    with Balls(128).working() as ar, pytest.raises(sj.PrecisionError, match="branch"):
+        ProvedRoot(ar, product, arb(1), (acb(arb(mgf(w))), {product.implicit[0][0]: (acb(arb(w)), ())}))
+    assert abs(pdf(law, 1).bounds[0] - 0.14371) < 1e-5
+
+
+@pytest.mark.parametrize("corrupt", [lambda number: number.conjugate(), lambda number: number * (1 + 1e-9)])
+def test_a_wrong_root_from_the_solver_proves_nothing(corrupt, monkeypatch):
+    def guess(*arguments, right=claims._Subject._guess):
+        (m, factors), bits = right(*arguments)
+        return (corrupt(m), {node: (corrupt(w), ()) for node, (w, _) in factors.items()}), bits
+
+    monkeypatch.setattr(claims._Subject, "_guess", guess)
+    assert pdf(sj.Network("leaky_relu(0.5)", 2), "0.3").status == "undecided"
+
+
+@pytest.mark.parametrize("factor", ["0.999", "1.001"])
+def test_a_wrong_edge_from_the_solver_proves_nothing(factor, monkeypatch):
+    monkeypatch.setattr(claims.Law, "support", lambda law, digits: (0, 4 * mpmath.mpf(factor)))
+    assert top_edge(sj.laws.marchenko_pastur()).status == "undecided"
+
+
+@pytest.mark.parametrize("w", [2 + 0.01j, 2 - 0.5j, -300.0, 0.9])
+def test_a_coarse_rule_encloses_each_transform(w):
+    z = np.linspace(-9, 9, 180_001)  # the trapezoidal rule, with 25 steps to the nearest pole
+    slopes, masses = np.cosh(z) ** -4, np.exp(-z * z / 2) * 1e-4 / np.sqrt(2 * np.pi)
+    u = 1 / (1 - w * slopes)
+    with Balls(24).working() as ar:
+        law = EnclosedLaw(ar, slope_law(sj.activation("tanh").formula, sp.S.One), [acb(w)])
+        found = *law.mgf(acb(w)), law.mean_angle(acb(w)), law.absolute_square(acb(w))
+    for ball, integrand in zip(found, (u - 1, slopes * u * u, np.angle(u), abs(slopes * u) ** 2), strict=True):
+        assert acb(ball).contains(acb(complex(masses @ integrand))) and ball.rad() < 0.1 * (1 + abs(ball))
+
+
+def test_what_is_not_covered_is_undecided_or_refused():
+    assert pdf(sj.laws.marchenko_pastur(), 4).status == "undecided"
+    assert "unbounded" in top_edge(sj.Network("relu(x)^2")).detail
+    assert "can be enclosed" in cdf(sj.laws.from_density("1", (0, 1)), "0.5").detail
+    with pytest.raises(sj.InputError, match="Expected a law"):
+        pdf("tanh", 1)
