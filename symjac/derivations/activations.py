@@ -21,7 +21,7 @@ from symjac.derivations.exact.expressions import Assignment, trial_values
 from symjac.derivations.exact.transforms import mgf, sigma
 from symjac.derivations.values import at_order, check_conditions, check_covariance, check_parameters, read_values
 from symjac.derivations.verification.activations import dual_claims, mean_claims, transform_claims
-from symjac.derivations.verification.trials import Trial
+from symjac.derivations.verification.trials import TrialRun
 from symjac.errors import InputError, NoClosedForm
 from symjac.formulas.formula import Formula
 from symjac.free.transform.measure import slope_law
@@ -218,14 +218,14 @@ class ActivationDerivation(Derivation):
         if self.formula.is_generic:
             raise InputError("The generic activation has no values to verify. Name a real one.")
         known = trial_values((*self.symbols, q), [self.formula]) | _TRIAL_PAIR | read_values(values, self.symbols)
-        return Report(self.title, Trial(self._completed(known, set()), digits).run(self._claims))
+        return Report(self.title, TrialRun(self._completed(known, set()), digits).run(self._claims))
 
     def _one_point_forms(self) -> dict[str, sp.Expr]:
         """The means that a network's formulas are made of, by their names in a report."""
         slopes = {"μ_1": self.slope_moment(1), "μ_2": self.slope_moment(2), "μ_n at n = 3": self.slope_moment(n)}
         return {"E φ": self.mean, "E φ²": self.second_moment, **slopes}
 
-    def _claims(self, trial: Trial) -> Iterator[Claim]:
+    def _claims(self, trial: TrialRun) -> Iterator[Claim]:
         hermites = {f"Hermite coefficient {order}": self.hermite(order) for order in (1, 2)}
         yield from mean_claims(trial, self.formula, self._one_point_forms() | hermites, trial.values["q"])
         yield from dual_claims(trial, self.formula, self.dual, self.slope_dual)

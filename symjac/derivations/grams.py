@@ -123,7 +123,8 @@ class GramDerivation(Derivation):
     @cached_property
     def steps(self) -> tuple[Step, ...]:
         network, forms, definitions = self.network, _Forms(self.network), Definitions(self.symbols)
-        letter, residual = "S" if network.ends_in_skip else "K", network.ends_in_skip
+        residual = network.c_res is not None and network.depth > 1
+        letter = "S" if residual else "K"
         gain, alpha = named("c_σ"), named("α")
 
         def entry(layer: str, which: str = "ij") -> sp.Expr:
@@ -142,7 +143,7 @@ class GramDerivation(Derivation):
         lines = [*activation_lines(network.formula, "σ"), Line(named("H"), sp.Integer(network.depth))]
         known = is_shown(self.c_sigma)
         lines.append(Line(gain, self.c_sigma if known else named("1/E σ(γ)²"), rounded(self.c_sigma)))
-        lines += [Line(alpha, network.c_res / network.depth)] if residual else []
+        lines += [Line(alpha, network.c_res / network.depth)] if residual and network.c_res else []
         text += assumptions([network.formula]) + prose("" if known else " Here $γ$ is a standard normal.")
         steps = [Step("The network", text, tuple(lines))]
 

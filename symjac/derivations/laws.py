@@ -1,7 +1,7 @@
 """The exact mathematics of a law, read from its tree of nodes."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -22,7 +22,7 @@ from symjac.derivations.exact.moments import exact_moment, moment_of_any_order, 
 from symjac.derivations.exact.transforms import assigned_product
 from symjac.derivations.values import at_order, read_values
 from symjac.derivations.verification.laws import ORDERS, LawClaims
-from symjac.derivations.verification.trials import Trial
+from symjac.derivations.verification.trials import TrialRun
 from symjac.errors import InputError, NoClosedForm
 from symjac.formulas.formula import Formula
 from symjac.free.distribution.distribution import Distribution
@@ -49,7 +49,7 @@ class LawDerivation(Derivation):
     """
 
     tree: Tree
-    name: str = "a law"  # for the title
+    name: str = field(default="a law", kw_only=True)  # for the title
 
     @cached_property
     def _product(self) -> Product:
@@ -67,7 +67,12 @@ class LawDerivation(Derivation):
     def symbols(self) -> tuple[sp.Symbol, ...]:
         """The parameters that were left as symbols."""
         numbers: list[sp.Expr] = []
-        self._product.mapped(lambda number: numbers.append(number) or number, lambda law: law)
+
+        def noted(number: sp.Expr) -> sp.Expr:
+            numbers.append(number)
+            return number
+
+        self._product.mapped(noted, lambda law: law)
         numbers += [part for law in self._product.laws for atom in law.atoms for part in atom]
         return ordered(sp.Tuple(*numbers).free_symbols)
 
@@ -207,19 +212,19 @@ class LawDerivation(Derivation):
         >>> sj.laws.marchenko_pastur(2).derive().verify()["atoms"].status
         'supported'
         """
-        trial = Trial(self._trial_values(read_values(values, self.symbols)), digits)
+        trial = TrialRun(self._trial_values(read_values(values, self.symbols)), digits)
         return Report(self.title, trial.run(self._claims))
 
     def _trial_values(self, given: Assignment) -> Assignment:
         return self._completed(trial_values(self.symbols) | given, set())
 
-    def _claims(self, trial: Trial) -> Iterator[Claim]:
+    def _claims(self, trial: TrialRun) -> Iterator[Claim]:
         tree = assigned_product(self._product, trial.values) if self.symbols else self.tree
         claims = self._law_claims(trial, tree)
         yield from claims.moment_claims(self.variance())
         yield from self._transform_claims(claims)
 
-    def _law_claims(self, trial: Trial, numeric: Tree) -> LawClaims:
+    def _law_claims(self, trial: TrialRun, numeric: Tree) -> LawClaims:
         return LawClaims(trial, self._product, Distribution(numeric), [self.moment(k) for k in ORDERS])
 
     def _transform_claims(self, claims: LawClaims) -> Iterator[Claim]:

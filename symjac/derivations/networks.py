@@ -22,7 +22,7 @@ from symjac.derivations.laws import LawDerivation
 from symjac.derivations.values import check_conditions, check_parameters
 from symjac.derivations.verification.activations import mean_claims, variance_claim
 from symjac.derivations.verification.laws import ORDERS
-from symjac.derivations.verification.trials import Trial
+from symjac.derivations.verification.trials import TrialRun
 from symjac.errors import InputError, NoClosedForm
 from symjac.formulas.formula import Formula, read
 from symjac.formulas.shape import is_bounded
@@ -83,6 +83,7 @@ class NetworkDerivation(LawDerivation):
 
     def __init__(self, model: Model) -> None:
         object.__setattr__(self, "model", _derivable(model))
+        object.__setattr__(self, "name", "")
         object.__setattr__(self, "tree", JacobianProduct(self.model))
 
     @cached_property
@@ -225,7 +226,7 @@ class NetworkDerivation(LawDerivation):
                 values |= {"q": found} if found.is_number and found != 0 else {}
         return values
 
-    def _claims(self, trial: Trial) -> Iterator[Claim]:
+    def _claims(self, trial: TrialRun) -> Iterator[Claim]:
         if any(formula.is_generic for formula in self._formulas):
             yield from self._generic_claims(trial)
             return
@@ -240,7 +241,7 @@ class NetworkDerivation(LawDerivation):
             yield variance_claim(trial, numeric)
         yield from self._transform_claims(claims)
 
-    def _generic_claims(self, trial: Trial) -> Iterator[Claim]:
+    def _generic_claims(self, trial: TrialRun) -> Iterator[Claim]:
         """The moments, with a real activation in the generic one's place."""
         real = read(_STAND_IN)
         moments = {str(mu[k]): assigned(mean_form(real, 0, 2 * k), trial.values) for k in ORDERS}

@@ -121,3 +121,11 @@ def test_symbols_are_reached_and_replaced_by_name():
     for call in (lambda: d.subs(d.power_law(), a=0), lambda: d.subs(d.atoms(), a=0), lambda: d.subs(d.mean(), b=1)):
         with pytest.raises(sj.InputError):
             call()
+
+
+@pytest.mark.parametrize(
+    ("depth", "c_res", "count"), [(1, None, 3), (1, 0.5, 3), (2, 0.5, 4), (5, None, 5), (5, 0.5, 5)]
+)
+def test_a_gram_recursion_shows_only_the_layers_that_it_has(depth, c_res, count):
+    d = sj.gram([[1, 0], [0, 1]], "relu", depth=depth, c_res=c_res).derive()
+    assert len(d.steps) == count and ("α" in str(d)) == (c_res is not None and depth > 1)

@@ -106,7 +106,7 @@ class LawWords:
             return formula
         name = f"μ_{{{order},{self.marks[law]}}}" if self.marks[law] else f"μ_{order}"
         definition = f"E {self.label(law)}" + (f"^{order}" if order > 1 else "")
-        value = _as_float(self.numeric and _if_any(lambda: Distribution(Diagonal(law)).moment(order)))
+        value = _as_float(_if_any(lambda: Distribution(Diagonal(law)).moment(order)) if self.numeric else None)
         if formula is None or formula.is_Indexed or not is_shown(formula, MOST_SHOWN if value else _LONGEST_RESULT):
             return self.definitions.define(named(name), Line(named(name), named(definition), value))
         return self.definitions.define(named(name), Line(named(f"{name} = {definition}"), formula, value))

@@ -98,7 +98,7 @@ def variance_step(model: Model, *, is_critical: bool) -> Step:
         "in one layer becomes $σw² E φ(√q γ)² + σb²$ in the next."
     )
     lines, point, first = second_moment_lines(model), model.fixed_point, model.runs[0][0]
-    if is_critical:
+    if is_critical and point is not None:
         text += prose(
             " On the edge of chaos every layer is at a fixed point $q$, where $σw² E φ'(√q γ)² = 1$. "
             "So $σw² = 1/E φ'(√q γ)²$ and $σb² = q - σw² E φ(√q γ)²$."

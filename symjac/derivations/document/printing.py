@@ -281,7 +281,7 @@ class _Latex(_Layout, LatexPrinter):
             ]
         if not (expression.is_Mul or expression.is_Pow):
             is_call = expression.is_Function and len(expression.args) == 1 and not hasattr(expression, "_latex")
-            return self._bracketed(_function_name(expression), *expression.args, "", room) if is_call else [whole]
+            return self._bracketed(_function_name(expression), expression.args[0], "", room) if is_call else [whole]
         is_negative, above, below = as_quotient(expression)
         short = [sp.Pow(base, -e, evaluate=False) for base, e in below if latex_width(self.power(base, e)) < room / 3]
         powers = above + [(base, -e) for base, e in below if sp.Pow(base, -e, evaluate=False) not in short]

@@ -263,7 +263,9 @@ class Document:
 class Excerpt(Document):
     """Some steps of a document, which print and export as the whole does."""
 
-    title, source, steps, hypotheses = "", "", (), ()
+    title = source = ""
+    steps: tuple[Step, ...] = ()
+    hypotheses: tuple[Hypothesis, ...] = ()
 
     def __init__(self, whole: Document, steps: tuple[Step, ...], hypotheses: bool) -> None:
         self.title, self.source, self.theorem, self.steps = whole.title, whole.source, whole.theorem, steps

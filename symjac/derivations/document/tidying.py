@@ -137,7 +137,9 @@ def _join_roots(above: list[Power], below: list[Power]) -> None:
 
 def as_quotient(product: sp.Expr) -> Quotient:
     """A product or a power, in the order of print."""
-    scale, above, below = sp.S.One, [], []
+    above: list[Power] = []
+    below: list[Power] = []
+    scale = sp.S.One
     for factor in _factors(product):
         base, exponent = factor.args if factor.is_Pow else (factor, sp.S.One)
         for part in _factors(regrouped(base)) if base.is_Add and exponent in (1, -1) else [base]:

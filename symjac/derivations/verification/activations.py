@@ -9,7 +9,7 @@ import sympy as sp
 
 from symjac.derivations.exact.expressions import assigned_formula
 from symjac.derivations.verification.reference import Mean, gaussian_means
-from symjac.derivations.verification.trials import Comparison, Trial, once
+from symjac.derivations.verification.trials import Comparison, TrialRun, once
 from symjac.formulas.formula import Formula
 from symjac.gaussian.dual.deferred import Dual, SlopeDual
 from symjac.inputs.exact import exact
@@ -33,7 +33,7 @@ MEANS = {  # each integrand, from φ, φ' and γ at the nodes
 }
 
 
-def mean_claims(trial: Trial, formula: Formula, forms: Mapping[str, sp.Expr], q: sp.Expr) -> Iterator[Claim]:
+def mean_claims(trial: TrialRun, formula: Formula, forms: Mapping[str, sp.Expr], q: sp.Expr) -> Iterator[Claim]:
     """The ``forms``, which have the names of `MEANS`, at the variance q."""
 
     @once
@@ -52,7 +52,7 @@ def mean_claims(trial: Trial, formula: Formula, forms: Mapping[str, sp.Expr], q:
         yield trial.claim(title, ROUTE, partial(compare, name), "" if "q" in trial.values else f"q = {q}")
 
 
-def variance_claim(trial: Trial, model: Model) -> Claim:
+def variance_claim(trial: TrialRun, model: Model) -> Claim:
     """(2.5) at the first and the last step of a plain network. The formulas and the solver both start from its q^l."""
 
     def dense(number: int) -> Dense:
@@ -70,7 +70,7 @@ def variance_claim(trial: Trial, model: Model) -> Claim:
     return trial.claim("the layers' q", ROUTE, compare, "the second and the last")
 
 
-def dual_claims(trial: Trial, formula: Formula, dual: sp.Expr, slope_dual: sp.Expr) -> Iterator[Claim]:
+def dual_claims(trial: TrialRun, formula: Formula, dual: sp.Expr, slope_dual: sp.Expr) -> Iterator[Claim]:
     """A dual that is not closed at these values is the quadrature itself, so nothing is claimed of it."""
     subject = Subject("phi", assigned_formula(formula, trial.values))
 
@@ -88,7 +88,7 @@ def dual_claims(trial: Trial, formula: Formula, dual: sp.Expr, slope_dual: sp.Ex
             yield trial.claim(name, ROUTE, partial(compare, form, kind))
 
 
-def transform_claims(trial: Trial, formula: Formula, mgf: sp.Expr, s_transform: sp.Expr) -> Iterator[Claim]:
+def transform_claims(trial: TrialRun, formula: Formula, mgf: sp.Expr, s_transform: sp.Expr) -> Iterator[Claim]:
     """m_K and S_K at a point with m near -1/20 + i/10, or less, where the inverse is on its first branch."""
 
     @once

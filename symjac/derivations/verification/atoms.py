@@ -13,7 +13,7 @@ import mpmath
 import numpy as np
 import sympy as sp
 
-from symjac.derivations.verification.trials import Comparison, Trial, approach
+from symjac.derivations.verification.trials import Comparison, TrialRun, approach
 from symjac.errors import PrecisionError
 from symjac.free.distribution.distribution import Distribution
 from symjac.inputs.exact import exact
@@ -26,7 +26,7 @@ _RESOLVED = 1e-9  # the least width of an interval that float64 surely tells fro
 _ZOOM, _ZOOMS = 8, 10  # the search splits a cell into so many, so many times
 
 
-def _masses_at_zero(trial: Trial, law: Distribution, mean: sp.Expr, factors: int) -> Iterator[list[mpmath.mpf]]:
+def _masses_at_zero(trial: TrialRun, law: Distribution, mean: sp.Expr, factors: int) -> Iterator[list[mpmath.mpf]]:
     """The mass below ξ falls about like ξ^(1/factors), which sets the first ξ."""
     masses = []
     for decades in (sp.Integer(2 * trial.working * (factors + 1) * 8**k) for k in range(3)):
@@ -37,14 +37,14 @@ def _masses_at_zero(trial: Trial, law: Distribution, mean: sp.Expr, factors: int
             yield [law.log().cdf(-(10**power), digits=trial.working)]
 
 
-def _masses_at(trial: Trial, law: Distribution, location: sp.Expr) -> Iterator[list[mpmath.mpf]]:
+def _masses_at(trial: TrialRun, law: Distribution, location: sp.Expr) -> Iterator[list[mpmath.mpf]]:
     for decades in ((trial.working // 2 + 1) * 2**k for k in range(4)):
         centre = exact(trial.longer(decades).value(location), "an atom")
         offset = centre / 10**decades
         yield [law.stieltjes(centre + sp.I * offset, digits=trial.working).imag * trial.value(offset)]
 
 
-def _intervals(trial: Trial, law: Distribution) -> Floats:
+def _intervals(trial: TrialRun, law: Distribution) -> Floats:
     """Those of the density, in log λ. One with no width at the trial's digits is an atom that the solver has met."""
     found = [(low, high) for low, high in law.log().intervals() if high - low > _RESOLVED]
     if len(found) < len(law.log().intervals()):
@@ -53,7 +53,7 @@ def _intervals(trial: Trial, law: Distribution) -> Floats:
     return np.reshape(np.array(found, dtype=float), (-1, 2))
 
 
-def _unlisted(trial: Trial, law: Distribution, mean: float, listed: Floats) -> Floats:
+def _unlisted(trial: TrialRun, law: Distribution, mean: float, listed: Floats) -> Floats:
     """Places off the density's intervals where mass gathers at a point. ``listed`` has rows (location, mass).
 
     Cells of log λ are split again and again, and those are dropped in which ε Im f shows little mass.
@@ -78,7 +78,7 @@ def _unlisted(trial: Trial, law: Distribution, mean: float, listed: Floats) -> F
 
 
 def atom_comparisons(
-    trial: Trial, law: Distribution, atoms: list[tuple[sp.Expr, sp.Expr]], mean: mpmath.mpf, factors: int
+    trial: TrialRun, law: Distribution, atoms: list[tuple[sp.Expr, sp.Expr]], mean: mpmath.mpf, factors: int
 ) -> Iterator[Comparison]:
     """The formulas' mass against the measured one: at 0, at each listed place, and wherever else there is some."""
     found: dict[sp.Expr, mpmath.mpf] = {sp.S.Zero: mpmath.mpf(0)}

@@ -12,7 +12,7 @@ from symjac.derivations.exact.transforms import assigned_product, law_moment, mg
 from symjac.derivations.values import as_number
 from symjac.derivations.verification.atoms import LEAST_SOUGHT, atom_comparisons
 from symjac.derivations.verification.reference import law_means
-from symjac.derivations.verification.trials import Comparison, Trial, approach, once
+from symjac.derivations.verification.trials import Comparison, TrialRun, approach, once
 from symjac.free.distribution.distribution import Distribution
 from symjac.free.nodes.product import Product
 from symjac.free.transform.measure import Discrete, Measure
@@ -38,7 +38,7 @@ def _complex(value: mpmath.mpc) -> sp.Expr:
 class LawClaims:
     """The claims about one law at one trial. ``product`` and ``moments`` are formulas, and ``law`` is the solver's."""
 
-    trial: Trial
+    trial: TrialRun
     product: Product
     law: Distribution
     moments: Sequence[sp.Expr]  # of the `ORDERS`

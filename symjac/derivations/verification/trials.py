@@ -45,7 +45,7 @@ class Comparison(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Trial:
+class TrialRun:
     """Values for the symbols, and the digits to which two routes must agree."""
 
     values: Assignment
@@ -65,13 +65,13 @@ class Trial:
     def tolerance(self) -> mpmath.mpf:
         return mpmath.mpf(10) ** -self.digits
 
-    def run(self, claims: Callable[["Trial"], Iterable[Claim]]) -> tuple[Claim, ...]:
+    def run(self, claims: Callable[["TrialRun"], Iterable[Claim]]) -> tuple[Claim, ...]:
         """Agreement with another route needs no second precision. A difference is confirmed with one."""
         with multi(2 * bits_for(self.working)).working():
             quick = tuple(claims(replace(self, is_quick=True)))
             return tuple(claims(self)) if any(claim.status == Status.REFUTED for claim in quick) else quick
 
-    def longer(self, digits: int) -> "Trial":
+    def longer(self, digits: int) -> "TrialRun":
         """The same trial with these digits more."""
         return replace(self, digits=self.digits + digits)
 
@@ -104,7 +104,7 @@ class Trial:
         return Claim(name, Status.SUPPORTED, scope, f"Agrees with {through or route} to {self.digits} digits.")
 
 
-def approach(trial: Trial, formulas: list[Any], steps: Iterable[list[Any]], scales: list[Any]) -> list[Comparison]:
+def approach(trial: TrialRun, formulas: list[Any], steps: Iterable[list[Any]], scales: list[Any]) -> list[Comparison]:
     """Formulas' values against a limit. Its steps go on until they agree with those, or else must settle."""
 
     def agree(first: list[Any], second: list[Any]) -> bool:
