@@ -1,4 +1,4 @@
-"""What every public call promises, whatever happens inside it: it takes its turn, and it raises only our errors.
+"""What every public call promises, whatever happens inside it: its turn, its progress, and only our errors.
 
 SymPy and mpmath keep their precision in globals that all threads share, and SymPy changes them as it builds an
 expression. So a call holds the one lock from start to end, and not only while it computes.
@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 
 from symjac.errors import InputError, InternalError, OutOfMemory, SymjacError
 from symjac.numerics.arithmetic import LOCK
+from symjac.progress import shown
 
 Public = TypeVar("Public", bound=Callable[..., Any])
 
@@ -25,7 +26,7 @@ def _guarded(function: Callable[..., Any], turn: AbstractContextManager[Any]) ->
     @wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
         try:
-            with turn:
+            with turn, shown(name, draws=turn is LOCK):
                 return function(*arguments, **keywords)
         except _PASSED_ON:
             raise
@@ -65,5 +66,5 @@ def public(subject: Public) -> Public:
 
 
 def public_without_lock(function: Public) -> Public:
-    """The same for a function that waits for other threads, which need the lock themselves."""
+    """The same for a function that waits for other threads, which need the lock, and that shows its own progress."""
     return cast(Public, _guarded(function, nullcontext()))

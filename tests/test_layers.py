@@ -28,7 +28,7 @@ LAYERS = [  # from the top; parts of one layer don't import each other, except i
     {"boundary"},
     {"numerics"},
     {"limits"},
-    {"errors", "messages", "symbols"},
+    {"errors", "messages", "progress", "symbols"},
 ]
 LEVEL = {part: level for level, layer in enumerate(LAYERS) for part in layer}
 RUNS_TEXT = {"eval", "exec", "compile", "sympify", "parse_expr", "S"}

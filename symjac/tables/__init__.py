@@ -12,6 +12,7 @@ from typing import Any
 from symjac import __version__
 from symjac.boundary import public_without_lock
 from symjac.errors import InputError
+from symjac.progress import rows_bar
 from symjac.tables import workers
 from symjac.tables.journal import Progress
 from symjac.tables.plans import Cells, compute_row, make_plan
@@ -67,7 +68,7 @@ def table(
     def finish(state: Progress) -> Table:
         compute = partial(compute_row, asked=state.plan.columns, digits=state.plan.digits, version=__version__)
         missing = (task for task in enumerate(state.plan.rows()) if task[0] not in state.done)
-        with pool as chosen, workers.progress_bar(len(state.plan), len(state.done), progress) as step:
+        with pool as chosen, rows_bar(len(state.plan), len(state.done), progress) as step:
 
             def save(index: int, cells: Cells) -> None:
                 state.add(index, cells)

@@ -154,19 +154,3 @@ def run(
         for future, index in pending.items():
             if future.done() and not future.cancelled() and future.exception() is None:
                 save(index, future.result())
-
-
-@contextmanager
-def progress_bar(total: int, done: int, wanted: bool | None) -> Iterator[Callable[[], Any]]:
-    """A function to call after each row. Unless forced, the bar shows on slow work that someone watches."""
-    in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
-    if not (wanted or (wanted is None and (in_notebook or sys.stderr.isatty()))):
-        yield lambda: None
-        return
-    from tqdm import tqdm
-
-    class Bar(tqdm):
-        monitor_interval = 0  # its thread would rule out forking
-
-    with Bar(total=total, initial=done, unit="row", miniters=1, delay=0 if wanted else 1) as bar:
-        yield bar.update
