@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal, NoReturn
 
-from symjac.messages import suggestion
+from symjac.boundary import public
+from symjac.errors import InputError
+from symjac.messages import shorten, suggestion
 from symjac.reports import layout
 from symjac.reports.sheets import Sheet, json_text
 
@@ -25,12 +27,16 @@ class Status(StrEnum):
         return repr(self.value)
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class Claim:
     """One statement and its verdict.
 
     ``scope`` says what was covered and ``detail`` gives the argument. ``bounds`` is a proved interval,
     ``witness`` a counterexample, and ``evidence`` holds measured figures by name.
+
+    >>> Claim("2 is prime", "proved", "the integers").ok
+    True
     """
 
     name: str
@@ -44,6 +50,8 @@ class Claim:
     digits: int = 15  # shown of bounds, witness and evidence
 
     def __post_init__(self) -> None:
+        if self.status not in tuple(Status):
+            raise InputError(f"status must be one of {', '.join(Status)}; got {shorten(self.status)}.")
         object.__setattr__(self, "status", Status(self.status))
 
     def __bool__(self) -> NoReturn:
@@ -68,6 +76,7 @@ class Claim:
         }
 
     def to_json(self) -> str:
+        """`to_dict` as JSON text."""
         return json_text(self.to_dict())
 
     def sheet(self) -> Sheet:
@@ -81,9 +90,14 @@ class Claim:
         return layout.html_table("", [self.to_dict()], "")
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class Report:
-    """Claims in the order of their proof. Index it by position or by name."""
+    """Claims in the order of their proof. Index it by position or by name.
+
+    >>> Report("Primes", [Claim("2 is prime", "proved"), Claim("4 is prime", "refuted")]).summary
+    'NOT ok (conclusions: 1 proved, 1 refuted)'
+    """
 
     title: str
     claims: tuple[Claim, ...]
@@ -127,6 +141,7 @@ class Report:
 
     @property
     def summary(self) -> str:
+        """One line: whether it is `ok`, and how many claims have each status."""
         tallies = []
         for kind, label in (("conclusion", "conclusions"), ("hypothesis", "hypotheses")):
             counts = Counter(claim.status for claim in self if claim.kind == kind)
@@ -135,9 +150,11 @@ class Report:
         return f"{'ok' if self.ok else 'NOT ok'} ({'; '.join(tallies) or 'no claims'})"
 
     def to_dict(self) -> dict[str, Any]:
+        """Plain data: the title, `ok` and each claim."""
         return {"title": self.title, "ok": self.ok, "claims": [claim.to_dict() for claim in self]}
 
     def to_json(self) -> str:
+        """`to_dict` as JSON text."""
         return json_text(self.to_dict())
 
     def sheet(self) -> Sheet:

@@ -15,7 +15,7 @@ import numpy as np
 import sympy as sp
 from flint import acb, acb_mat, arb, arb_series
 
-from symjac.check.pastur.integrals import EnclosedLaw
+from symjac.check.spectra.transforms import EnclosedLaw
 from symjac.errors import LostPrecision, PrecisionError
 from symjac.free.solve.transforms import mgf
 from symjac.free.transform.measure import Discrete, Measure, slope_law
@@ -31,7 +31,14 @@ LawTransform = Callable[[Complex], tuple[Complex, Complex]]  # a law's m(w) and 
 UNIT_MASS = Discrete(((sp.S.One, sp.S.One),))
 _MOST_STRIDES = 400  # along the path from far away
 _NEWTON_STEPS = 8  # a start that needs more is given up, for a shorter stride
+_LEEWAY = 2.0**-16  # of a float64 guess, relative to its size
 _FAR = 12  # the path starts at |ζ| = exp(12) times the mean, where h = -E λ/ζ is a good guess
+
+
+def _box_around(w: complex) -> acb:
+    """A box that holds the true value of this guess, and keeps clear of the positive axis."""
+    radius = abs(w) * _LEEWAY
+    return acb(arb(w.real, radius), arb(w.imag, radius if w.real < 0 else min(radius, abs(w.imag) / 2)))
 
 
 @dataclass(frozen=True)
@@ -87,7 +94,7 @@ class Chain:
         arguments: dict[Measure, list[complex]] = {}
         for law, column in zip(self.laws, np.transpose([guess.arguments for guess in guesses]), strict=True):
             arguments.setdefault(law, []).extend(column.tolist())
-        enclosed = {law: EnclosedLaw(ar, law, own) for law, own in arguments.items()}
+        enclosed = {law: EnclosedLaw(ar, law, [*map(_box_around, dict.fromkeys(own))]) for law, own in arguments.items()}
         equations = self.equations(ar, [enclosed[law].mgf for law in self.laws])
         systems = [equations.enclose(ar, zeta, guess.h) for zeta, guess in zip(points, guesses, strict=True)]
         return systems, [enclosed[law] for law in self.laws]

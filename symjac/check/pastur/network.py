@@ -11,7 +11,7 @@ from flint import acb, arb
 from symjac.api.spectra import Law
 from symjac.check.bounds import working_bits
 from symjac.check.pastur.equations import Chain, next_moments
-from symjac.check.pastur.integrals import EnclosedLaw
+from symjac.check.spectra.transforms import EnclosedLaw
 from symjac.errors import PrecisionError
 from symjac.free.spectrum import Spectrum
 from symjac.gaussian.means import power_mean
