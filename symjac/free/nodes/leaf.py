@@ -96,9 +96,10 @@ class Leaves(Stack):
         residual, slope = self.ar.log(ratio), sums.mgf / sums.change * (sums.rest / self.mass)
         shift = -residual * slope
         if np.any(is_steep := abs(slope) < _STEEP):
-            shift = np.where(
-                is_steep, np.where(abs(sums.mgf) < abs(sums.rest), 1 / ratio - 1, 1 - ratio) * slope, shift
-            )
+            near_zero = abs(sums.mgf) < abs(sums.rest)
+            linear = np.where(near_zero, slope / ratio, slope * ratio)
+            shift = np.where(is_steep, np.where(near_zero, linear - slope, slope - linear), shift)
+            slope = np.where(is_steep, linear, slope)
         least = np.minimum(abs(sums.mgf), abs(sums.rest))  # either may pass through 0 in a gap of K
         cancellation, size = 1 + np.where(least < 1, sums.noise / least / 2, 0), abs(slope)
         noise = 3 * size + sums.noise / abs(sums.change)

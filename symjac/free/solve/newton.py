@@ -22,10 +22,12 @@ _MOST_TURN = 1.2  # radians in one step, so that no unknown leaps across its hal
 _FIRST_REACH = 3.0  # the longest first step in a log |x|; integrals are costly far from where they were
 _FREE_REACH = 24.0  # the same with v alone, where log z is nearly linear in log v
 _SHORT_STEP = 1 / 64  # below this the convergence is quadratic
+_PASSAGE = 1 / 4  # at a passage both the slope and v, or 1/v, are below this
 _ROUNDING_ANGLE = 2.0**-20  # an argument this far below that of v, or of 1, is rounding's
 _FIRST_ANGLE = 0.25  # of the last waypoint before the axis, which keeps the iteration from the false real roots
 _MOST_LEGS = 400
 _FIRST_LEG, _SHORTEST_LEG = 2.0, 1e-4  # a leg of this length leaves the share exp(-length) of the way
+_MOST_NOISE = 2.0**-18  # in log v at a waypoint
 _LARGEST_UNKNOWN = 1e200  # in float64; a longer arithmetic has to go on from there
 _FEW_POINTS = 512  # with no integrals, these cost less to carry along than to test and set aside
 
@@ -45,11 +47,16 @@ class Solution(Columns):
         return cls(ar.settle(x).copy(), np.zeros(points, dtype=bool), x.copy(), ar.zeros(points), ar.zeros(points))
 
 
-def _step_in_v(ar: Arithmetic, logs: LogZ, target: Targets) -> Complexes:
+def _step_in_v(ar: Arithmetic, logs: LogZ, v: Complexes, target: Targets) -> Complexes:
+    """Newton's step in log v. Where v passes through 0 or ∞ in a gap, it is v or 1/v that log z is linear in."""
     turns = target.turns - logs.turns
     turns = np.where(np.abs(turns) < 1e-9, 0.0, turns)  # fractional exponents add up only to within rounding
     miss = ar.complex(target.size - logs.size, target.angle - logs.angle + ar.pi * turns)
-    return (miss - logs.shift) / logs.slope
+    step = ar.settle((miss - logs.shift) / logs.slope)
+    if len(logs.shifts) and np.any(is_passing := abs(logs.slope) < _PASSAGE):
+        side = np.where(is_passing, 1 * (abs(v) < _PASSAGE) - 1 * (abs(v) * _PASSAGE > 1), 0)
+        step = np.where(side == 0, step, side * ar.function("log1p")(side * step))
+    return step
 
 
 def _damped(ar: Arithmetic, steps: Complexes, reach: Floats) -> tuple[Complexes, Floats]:
@@ -102,7 +109,7 @@ def newton(
     untested = min(8, iterations - 4) if ar.is_float and is_explicit and len(active) <= _FEW_POINTS else 0
     for iteration in range(iterations):
         logs = eq.log_z(x)
-        steps = eq.steps(logs, _step_in_v(ar, logs, target))
+        steps = eq.steps(logs, _step_in_v(ar, logs, x[0], target))
         length = abs(steps).max(axis=0)
         going = ar.isfinite(length)
         longest = ar.floats(length).max(initial=0, where=going)
@@ -166,8 +173,9 @@ def follow(
         if ar.is_float:
             too_large = np.abs(x).max(axis=0) > _LARGEST_UNKNOWN
             length[too_large], result.x[0, active[too_large]] = 0, np.inf
-        # Closer to the axis than the rounding of log z, another leg would be the same leap.
-        length[leg.found & ~on_negative_axis & np.asarray(abs(angle - goal_angle) < leg.noise, dtype=bool)] = 0
+        # The goal is within rounding of the waypoint, or of a singular point: another leg would be the same leap.
+        is_blurred = (abs(angle - goal_angle) < leg.noise) | (leg.noise * abs(leg.rates[0]) > _MOST_NOISE)
+        length[leg.found & ~on_negative_axis & np.asarray(is_blurred, dtype=bool)] = 0
     return result
 
 

@@ -17,7 +17,7 @@ from symjac.numerics.float64 import FLOAT
 
 _PER_DOUBLING = 8  # knots, as s doubles
 _RATIO = 2 ** (1 / _PER_DOUBLING)
-_FIRST_DISTANCE = 2.0**-7  # of knot 0 from the edge in log λ, for a law that is not narrow
+_FIRST_DISTANCE = 1 / 120  # of knot 0 from a wide law's edge; no power of 2, which would put a knot on the mean
 _NEIGHBOURS = np.arange(-1, 3)  # the knots that an interval's polynomial fits, counted from its first
 _OPEN_TOP = 6  # with no top edge, s starts this far above the scale of the moments
 _LEAST_ANGLE = 1e-12  # a start on the real axis could never leave it

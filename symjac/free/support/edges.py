@@ -31,6 +31,7 @@ _CORRECTIONS = 8  # Newton steps after a stride; if they don't suffice, the stri
 _ROUGH = 2.0**-10  # the tolerance in y of a point that only tells on which side of the end it is
 _SMALL_RISE = 0.01
 _STEADY = 0.8  # a rise that keeps this share over a stride is far from a turning point
+_ALMOST_REAL = 1 / 16  # in y: this near the real line, z(m) is a cubic about a point of inflection
 _FIRST_M = 1 / 8  # times 1/spread: the walk to the top edge starts here
 
 
@@ -176,6 +177,31 @@ def walk(eq: Equation, start: Complexes, direction: int, lead: int = 0) -> End:
             return _limit(last, lead, heading, direction, inside)
         stride = min(2 * stride, max(_STRIDE, _longest_stride(ar, before, rise)))
     raise LostPrecision("the search for an edge did not converge")
+
+
+def nearest_gap(eq: Equation, x: Complexes) -> tuple[Complexes, Real] | None:
+    """From a solution that is all but real: the real one nearby at which z rises most with m, and that rise.
+
+    Where two intervals are about to part, z(m) has a point of inflection, and they have parted if it rises there.
+    The result is None if no such point is near.
+    """
+    ar, start = eq.ar, eq.ar.complex(eq.ar.real(x))
+    ranges = eq.tree.ranges(ar.real(x))
+    heights = ar.settle(abs(ar.imag(x) / x) * stretch(ar, start, ranges))
+    if not np.all(heights < _ALMOST_REAL):
+        return None
+    point, sense, width = _Point(eq, start, ranges, 0, _fine(ar)), 1 if ar.real(x)[0, 0] > 0 else -1, heights[0, 0]
+    for _ in range(ar.bits.bit_length() + 2):  # to the top of the parabola through three points
+        width = max(width, ar.two_to(-ar.bits // 3))
+        points = [point.advanced(0, -width, _fine(ar))[0], point, point.advanced(0, width, _fine(ar))[0]]
+        left, middle, right = (ar.settle(own.rise(0, sense)) for own in points)
+        move = ar.settle(width * (right - left) / (2 * (2 * middle - left - right)))
+        if not (all(own.found for own in points) and 2 * middle > left + right and abs(move) < 4 * width):
+            return None
+        point, width = point.advanced(0, move, _fine(ar))[0], abs(move)
+        if width < ar.two_to(-ar.bits // 2):
+            break
+    return point.x, point.rise(0, sense)
 
 
 def refined(eq: Equation, rough: End) -> End:

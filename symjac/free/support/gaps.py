@@ -7,8 +7,8 @@ the samples, however narrow it is.
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,8 +16,9 @@ from symjac.errors import LostPrecision, PrecisionError
 from symjac.free.nodes.levels import inner_levels
 from symjac.free.solve.axis import OnAxis
 from symjac.free.solve.equation import Equation
-from symjac.free.solve.real import stretch
-from symjac.free.support.edges import Edge, End, walk
+from symjac.free.solve.newton import Solution
+from symjac.free.solve.real import nearness, stretch
+from symjac.free.support.edges import Edge, End, nearest_gap, walk
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Indices, Mask, Real, Reals
 from symjac.numerics.rows import Rows
 
@@ -40,20 +41,20 @@ class _Samples(Rows):
     above_error: Reals
     below: Reals
     below_error: Reals
-    v: Complexes  # NaN at an edge
-    speed: Reals  # |dv/d log λ|
+    x: Complexes  # the unknowns, in a row
+    speed: Reals  # |dv/d log λ|; NaN at an edge
     starts_gap: Mask
 
     @classmethod
     def solved(cls, positions: Reals, axis: OnAxis) -> "_Samples":
-        (below, above), v = axis.masses, axis.solution.x[0]
-        speed, none = abs(v * axis.solution.rates[0]), np.zeros(len(v), dtype=bool)
-        return cls(positions, above.value, above.error, below.value, below.error, v, speed, none)
+        (below, above), x = axis.masses, axis.solution.x
+        speed, none = abs(x[0] * axis.solution.rates[0]), np.zeros(len(positions), dtype=bool)
+        return cls(positions, above.value, above.error, below.value, below.error, x.T, speed, none)
 
     def at_edge(self, ar: Arithmetic, edge: Edge, *, starts_gap: bool = False) -> "_Samples":
         """One sample's masses, at an edge of the gap that it is in."""
-        levels, nan = (self.above, self.above_error, self.below, self.below_error), ar.array([math.nan])
-        return _Samples(ar.array([edge.log_position]), *levels, ar.complex(nan), nan, np.array([starts_gap]))
+        place = {"position": ar.array([edge.log_position]), "starts_gap": np.array([starts_gap])}
+        return replace(self, **place, speed=ar.array([math.nan]))
 
     def has_level_of(self, other: "_Samples") -> Mask:
         same_above = abs(self.above - other.above) <= 8 * (self.above_error + other.above_error)
@@ -116,29 +117,40 @@ class GapSearch:
         self.levels = inner_levels(eq.tree, 0)
         self.is_pending = np.ones(len(self.levels.above), dtype=bool)
         self.gaps: list[Gap] = []
+        self.probes: list[Real] = []  # the positions to solve at next
+        self.is_certain = True
 
     def run(self) -> bool:
         if not self.is_pending.any():
             return True
         ar, ends, masses = self.ar, self.outer_ends(), self.ar.array([self.eq.rank, 0])
         edges = [end.edge if end else Edge.open(ar, side) for end, side in zip(ends, (-1, 1), strict=True)]
-        outer = _Samples(masses, masses, 4 * ar.eps * masses, masses[::-1], 4 * ar.eps * masses[::-1], *[masses] * 3)
+        errors, x = 4 * ar.eps * masses, ar.zeros((2, len(self.eq.labels)), is_complex=True)
+        outer = _Samples(masses, masses, errors, masses[::-1], errors[::-1], x, masses, masses)
         self.samples = _Samples.joined([outer[i : i + 1].at_edge(ar, edge) for i, edge in enumerate(edges)])
-        # An island of tiny mass has a level that rounding can't tell from its neighbour's. It is beside a hard end.
-        probes = [_beyond(ar, end) for end in ends if end and end.edge.kind != "soft"]
+        self._probe_beyond([end for end in ends if end])
         tried: set[tuple[str, str]] = set()
-        while True:
+        while len(self.samples.position) < _MOST_SAMPLES:
             low, high = self.samples[:-1], self.samples[1:]
-            brackets = np.flatnonzero(self._may_hold_gap(low, high))
-            for start, stop in zip(low.position[brackets], high.position[brackets], strict=True):
-                if (key := (repr(start), repr(stop))) not in tried:
-                    tried.add(key)
-                    probes.append(self._cuts(start, stop))
-            if not sum(map(len, probes)):
-                return all(self._is_harmless(low[i], high[i]) for i in brackets)
-            if len(self.samples.position) > _MOST_SAMPLES:
-                raise PrecisionError("The support may have too many gaps to list. The density and cdf still work.")
-            probes = self._add(self.ar.settle(np.concatenate(probes)))
+            brackets = {
+                (repr(low.position[i]), repr(high.position[i])): i
+                for i in np.flatnonzero(self._may_hold_gap(low, high))
+            }
+            new = [i for key, i in brackets.items() if key not in tried]
+            if not (new or self.probes):
+                return all([self.is_certain, *(self._is_harmless(low[i], high[i]) for i in brackets.values())])
+            tried.update(brackets)
+            for i in new:
+                if not self._decide_cusp(low[i : i + 1], high[i : i + 1]):
+                    self.probes += list(self._cuts(low.position[i], high.position[i]))
+            positions, self.probes = ar.settle(ar.array(self.probes)), []
+            if len(positions):
+                self._add(positions, self.solve(positions))
+        raise PrecisionError("The support may have too many gaps to list. The density and cdf still work.")
+
+    def _probe_beyond(self, ends: Sequence[End]) -> None:
+        """An island of tiny mass has a level that rounding can't tell from its neighbour's. It makes a hard end."""
+        self.probes += [at for end in ends if end.edge.kind != "soft" for at in _beyond(self.ar, end)]
 
     def _holds_level(self, low: _Samples, high: _Samples) -> Mask:
         """For each bracket and level: whether it is between the bracket's, judged by the smaller of its two masses."""
@@ -151,10 +163,25 @@ class GapSearch:
         return np.asarray((least <= mass + radius) & (mass - radius <= most), dtype=bool)
 
     def _may_hold_gap(self, low: _Samples, high: _Samples) -> Mask:
-        height = np.minimum(self.ar.imag(low.v), self.ar.imag(high.v))
-        travel = abs(high.v - low.v) + (high.position - low.position) * (low.speed + high.speed)
+        height = np.minimum(self.ar.imag(low.x[:, 0]), self.ar.imag(high.x[:, 0]))
+        travel = abs(high.x[:, 0] - low.x[:, 0]) + (high.position - low.position) * (low.speed + high.speed)
         is_smooth = np.asarray(travel < 3 * _SMOOTH * height, dtype=bool) & self.ar.isfinite(travel)
         return (self._holds_level(low, high) & self.is_pending).any(axis=1) & ~is_smooth & ~low.starts_gap
+
+    def _decide_cusp(self, low: _Samples, high: _Samples) -> bool:
+        """Whether the real solutions settle a bracket beside a cusp, where cutting would take long."""
+        ar, eq, held = self.ar, self.eq, self._holds_level(low, high)[0] & self.is_pending
+        if held.sum() != 1 or self.levels.radius[held][0] != 0 or not ar.isfinite(low.speed + high.speed)[0]:
+            return False
+        if not (found := nearest_gap(eq, min(low, high, key=lambda sample: ar.imag(sample.x)[0, 0]).x.T)):
+            return False
+        (x, rise), logs = found, eq.log_z(found[0])
+        if rise > nearness(ar):
+            axis = OnAxis(eq, Solution(x, np.ones(1, dtype=bool), eq.rates(logs), ar.eps * logs.noise, ar.zeros(1)))
+            self._add_gap(_Samples.solved(-logs.size, axis))
+        self.is_pending &= ~held
+        self.is_certain &= bool(abs(rise) > nearness(ar))
+        return True
 
     def _cuts(self, start: Real, stop: Real) -> Reals:
         ar, centre = self.ar, self.eq.log_mean
@@ -165,27 +192,27 @@ class GapSearch:
         known, side = (start, 1) if ar.isfinite(start) else (stop, -1)
         return known + side * (1.07 + abs(known - centre)) * ar.array(_OUTWARDS)
 
-    def _add(self, positions: Reals) -> list[Reals]:
-        """Solve at these points, and walk each new gap that one falls in. Returns the points to try next."""
-        ar, axis, probes = self.ar, self.solve(positions), []
-        new = _Samples.solved(positions, axis)
-        usable = axis.found & (axis.is_clear | ~axis.is_real) & ar.isfinite(new.above)
-        usable &= np.asarray(
-            (positions > self.samples.position[0]) & (positions < self.samples.position[-1]), dtype=bool
-        )
-        parts = [self.samples, new[usable & ~axis.in_gap]]
+    def _add(self, positions: Reals, axis: OnAxis) -> None:
+        """Take in new samples, and walk each new gap that one falls in."""
+        new, (lowest, highest) = _Samples.solved(positions, axis), self.samples.position[[0, -1]]
+        usable = axis.found & (axis.is_clear | ~axis.is_real) & self.ar.isfinite(new.above)
+        usable &= np.asarray((lowest < positions) & (positions < highest), dtype=bool)
+        self._insert(new[usable & ~axis.in_gap])
         for i in _clearest_first(axis, np.flatnonzero(usable & axis.in_gap)):
             if not self._in_known_gap(positions[i : i + 1], 16)[0] and min(new.above[i], new.below[i]) > 0:
-                level, x = new[i : i + 1], axis.solution.x[:, i : i + 1]
-                low, high = (_end_of_gap(self.eq, self.solve, x, level, direction) for direction in (1, -1))
-                self.gaps.append((low, high))
-                self.is_pending &= ~self._holds_level(level, level)[0] | np.asarray(self.levels.radius != 0, dtype=bool)
-                parts += [level.at_edge(ar, low.edge, starts_gap=True), level.at_edge(ar, high.edge)]
-                probes += [_beyond(ar, end) for end in (low, high) if end.edge.kind != "soft"]
-        samples = _Samples.joined(parts)
-        samples = samples[~self._in_known_gap(samples.position, 0) | ~ar.isfinite(samples.speed)]
+                self._add_gap(new[i : i + 1])
+
+    def _add_gap(self, level: _Samples) -> None:
+        low, high = (_end_of_gap(self.eq, self.solve, level.x.T, level, direction) for direction in (1, -1))
+        self.gaps.append((low, high))
+        self.is_pending &= ~self._holds_level(level, level)[0] | np.asarray(self.levels.radius != 0, dtype=bool)
+        self._insert(level.at_edge(self.ar, low.edge, starts_gap=True), level.at_edge(self.ar, high.edge))
+        self._probe_beyond((low, high))
+
+    def _insert(self, *new: _Samples) -> None:
+        samples = _Samples.joined([self.samples, *new])
+        samples = samples[~self._in_known_gap(samples.position, 0) | ~self.ar.isfinite(samples.speed)]
         self.samples = samples[np.argsort(samples.position, kind="stable")]
-        return probes
 
     def _in_known_gap(self, positions: Reals, errors: int) -> Mask:
         inside = np.zeros(len(positions), dtype=bool)

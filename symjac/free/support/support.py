@@ -9,6 +9,7 @@ from bisect import bisect_right
 from collections.abc import Callable
 from contextlib import suppress
 from fractions import Fraction
+from itertools import chain, pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -145,7 +146,7 @@ class Support:
             edges = [self.outer_edge(-1), *(end.edge for gap in self._inner[0] for end in gap), self.outer_edge(1)]
             blocks = list(zip(edges[::2], edges[1::2], strict=True))
         intervals = [(low, high) for low, high in blocks if not self._is_lone_atom(low, high)]
-        if not intervals or any(high.log_position <= low.log_position for low, high in intervals):
+        if not intervals or any(b.log_position <= a.log_position for a, b in pairwise(chain(*intervals))):
             raise LostPrecision("a part of the support is narrower than rounding")
         return intervals
 

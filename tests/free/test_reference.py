@@ -17,7 +17,7 @@ def build(description):
 
 
 def assert_matches(values, texts, digits):
-    for value, text in zip(values, texts, strict=False):
+    for value, text in zip(values, texts, strict=True):
         given = len(text.lower().split("e")[0].lstrip("-").replace(".", "")) - 2
         assert abs(value / mpmath.mpf(text) - 1) < mpmath.mpf(10) ** -min(given - 1, digits or 10)
 
@@ -27,8 +27,9 @@ def assert_matches(values, texts, digits):
 def test_law_matches_the_reference(case, digits):
     network = build(case["network"])
     law, points = network.spectrum(), [point["x"] for point in case["points"]]
+    variances = case["variances"] * (network.depth if case["network"].get("at_critical") else 1)
     with mpmath.workdps(70):
-        assert_matches(network.variances(digits=digits), case["variances"], digits)
+        assert_matches(network.variances(digits=digits), variances, digits)
         assert_matches([law.moment(k, digits=digits) for k in range(1, 7)], case["moments"], digits)
         assert_matches(law.pdf(points, digits=digits), [point["pdf"] for point in case["points"]], digits)
         assert_matches(law.cdf(points, digits=digits), [point["cdf"] for point in case["points"]], digits)
