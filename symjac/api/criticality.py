@@ -55,7 +55,7 @@ def locate(formula: Formula, bias_var: Any, q: Any, *, symbols: bool = True) -> 
         raise InputError(f"{formula.label} is critical only at bias_var = 0, so bias_var can't be a symbol.")
     if formula.is_homogeneous or (given.is_number and not formula.parameters and not formula.is_generic):
         return criticality.only(formula, given) if q is None else criticality.with_variance(formula, given)
-    from symjac.derivations.layers import critical_curve
+    from symjac.derivations.exact.criticality import critical_curve
 
     # A given σb² leaves q* a symbol, which `evaluate` solves for.
     fixed = FIXED_VARIANCE if q is None else given

@@ -104,6 +104,7 @@ def table(
         Several, several("The variance for Gaussian moments. Default: critical in critical rows, else 1.")
     ] = None,
     digits: DigitsOption = None,
+    certify: Annotated[bool, Option("--certify", help="Prove each number that can be, and say which were.")] = False,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="Save to a .csv, .json, .tex or .txt file.")
     ] = None,
@@ -136,6 +137,7 @@ def table(
         split_list(activation),
         weights=split_list(weights) or None,
         digits=digits,
+        certify=certify,
         output=output,
         format=format if output else None,
         overwrite=overwrite,

@@ -15,7 +15,7 @@ from symjac.errors import InputError
 from symjac.progress import rows_bar
 from symjac.tables import workers
 from symjac.tables.journal import Progress
-from symjac.tables.plans import Cells, compute_row, make_plan
+from symjac.tables.plans import Cells, compute_row, listed_quantities, make_plan
 from symjac.tables.reading import read_table
 from symjac.tables.results import Table
 from symjac.tables.storage import Destination
@@ -35,6 +35,7 @@ def table(
     weights: Any = None,
     q: Any = None,
     digits: int | None = None,
+    certify: bool = False,
     output: str | os.PathLike[str] | None = None,
     format: str | None = None,
     overwrite: bool = False,
@@ -50,6 +51,7 @@ def table(
     other keyword gives the values of an activation's parameter. ``q`` is the variance at which Gaussian moments
     and gains are taken: by default the fixed variance q* in a critical row, and 1 in any other. Given without
     ``bias_var``, it picks the critical point. A cell that can't be computed holds its error: see `Table.ok`.
+    ``certify`` proves each number that can be proved, and adds the column ``proved``, which says which were.
 
     With ``output``, rows are saved as they finish and the same call resumes. The file's ending gives its
     ``format``, and ``overwrite`` replaces a file that holds something else. Rows run in ``jobs`` local
@@ -62,6 +64,7 @@ def table(
     """
     inputs = {"activation": activation, "weights": weights, "depth": depth, "weight_var": weight_var}
     inputs |= {"bias_var": bias_var, "input_var": input_var, "q": q}
+    quantities = [*listed_quantities(quantities), "proved"] if certify else quantities
     plan = make_plan(inputs, parameters, quantities, digits)
     pool = workers.choose(jobs, executor, scheduler)
 

@@ -6,7 +6,7 @@ continue in another float. Sizes are those of the ``article`` class, whose page 
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -17,7 +17,7 @@ from symjac.messages import shorten
 from symjac.numerics.precision import bits_for, to_text
 from symjac.reports.escaping import latex_text
 from symjac.reports.sheets import Sheet
-from symjac.tables.plans import Plan
+from symjac.tables.plans import PROVED, Plan
 from symjac.tables.quantities import NUMBER, SHOWN_FLOAT_DIGITS, Column
 from symjac.tables.typesetting import mathematics, number_parts, width, words
 
@@ -45,9 +45,10 @@ class _Field:
     width: float
 
     @classmethod
-    def of(cls, header: str, texts: Sequence[str]) -> "_Field":
+    def of(cls, header: str, texts: Sequence[str], other: Callable[[str], str]) -> "_Field":
+        """``other`` typesets a cell that is no number."""
         numbers = list(map(number_parts, texts))
-        cells = ["".join(parts) if parts else _cell(text) for parts, text in zip(numbers, texts, strict=True)]
+        cells = ["".join(parts) if parts else other(text) for parts, text in zip(numbers, texts, strict=True)]
         sides = [max((width(parts[side]) for parts in numbers if parts), default=0) for side in (0, 1)]
         size = max(sum(sides), *map(width, [header, *cells])) + _GAP
         if not sides[1]:
@@ -150,9 +151,13 @@ def typeset(
         raise InputError(f"label needs a caption, and may have letters, digits and :._- only; got {shorten(label)}.")
     texts = dict(zip(sheet.columns, zip(*sheet.rows, strict=True), strict=True))
     constants = {name: texts[name][0] for name in plan.inputs if caption and len(set(texts[name])) == 1}
-    inputs = [_Field.of(_input_header(name), texts[name]) for name in plan.inputs if name not in constants]
+    inputs = [_Field.of(_input_header(name), texts[name], _cell) for name in plan.inputs if name not in constants]
     quantities = [
-        _Field.of(_quantity_header(column), [_rounded(c, digits) if digits else c for c in texts[str(column)]])
+        _Field.of(
+            _quantity_header(column),
+            [_rounded(c, digits) if digits else c for c in texts[str(column)]],
+            words if column == PROVED else _cell,
+        )
         for column in plan.columns
     ]
     notes = [f"$^{{{number}}}$ {latex_text(note.partition(': ')[2])}" for number, note in enumerate(notes, 1)]

@@ -17,10 +17,23 @@ from symjac.inputs.lists import split_list
 from symjac.messages import plain_name, shorten, suggestion
 from symjac.model.weights import read_weights
 from symjac.numerics.precision import check_digits, to_text
-from symjac.tables.quantities import GAUSSIAN, INPUTS, LAW, NETWORK, QUANTITIES, Column, Inputs, Topic, columns
+from symjac.tables.quantities import (
+    GAUSSIAN,
+    INPUTS,
+    LAW,
+    NETWORK,
+    NUMBER,
+    QUANTITIES,
+    SHOWN_FLOAT_DIGITS,
+    Column,
+    Inputs,
+    Topic,
+    columns,
+)
 
 ERROR = "error: "  # starts a cell that could not be computed
 PROVENANCE = ("digits", "symjac", "conventions")  # what a saved table says about all of its rows
+PROVED = Column("proved")
 Cells = tuple[str, ...]
 Axes = dict[str, tuple[str, ...]]  # each input's values
 
@@ -187,6 +200,10 @@ def _with_defaults(axes: Axes, asked: tuple[Column, ...], default_q: str) -> Axe
     return {name: axes[name] for name in INPUTS if name in axes}
 
 
+def listed_quantities(quantities: Any) -> Sequence[Any]:
+    return split_list(quantities) if isinstance(quantities, str) else _listed(quantities, "quantities")
+
+
 @public
 def make_plan(
     inputs: Mapping[str, Any], parameters: Mapping[str, Any], quantities: Any, digits: Any, default_q: str = "auto"
@@ -199,7 +216,7 @@ def make_plan(
     axes = {name: tuple(map(_READERS[name], values)) for name, values in given.items()}
 
     deepest = max(map(int, axes.get("depth", ["1"])))
-    names = split_list(quantities) if isinstance(quantities, str) else _listed(quantities, "quantities")
+    names = listed_quantities(quantities)
     limits.at_most(len(names), limits.TABLE_COLUMNS, "a table's columns")
     asked = tuple(dict.fromkeys(column for name in names for column in columns(name, deepest)))
     limits.at_most(len(asked), limits.TABLE_COLUMNS, "a table's columns")
@@ -225,4 +242,19 @@ def compute_row(row: Inputs, asked: tuple[Column, ...], digits: int | None, vers
             return ERROR + (str(error) if isinstance(error, SymjacError) else f"{type(error).__name__}: {error}")
         return value if isinstance(value, str) else to_text(value, digits)
 
-    return tuple(map(cell, asked))
+    cells = {column: cell(column) for column in asked}
+    return tuple((_certified(cells, built, digits) if PROVED in cells else cells).values())
+
+
+def _certified(cells: dict[Column, str], built: dict[Topic, Any], digits: int | None) -> dict[Column, str]:
+    """The cells, with `PROVED` listing those that are proved. A number that is disproved becomes an error."""
+    from symjac.tables.certificates import verdict
+
+    verdicts = {
+        column: verdict(column, built[column.quantity.subject], cell, digits or SHOWN_FLOAT_DIGITS)
+        for column, cell in cells.items()
+        if NUMBER.fullmatch(cell)
+    }
+    proved = [str(column) for column, holds in verdicts.items() if holds]
+    wrong = {c: f"{ERROR}{cells[c]} is outside its proved bounds" for c, holds in verdicts.items() if holds is False}
+    return cells | wrong | {PROVED: "none" if not proved else "all" if all(verdicts.values()) else "; ".join(proved)}

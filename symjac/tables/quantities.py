@@ -97,23 +97,30 @@ LAW = Topic(
     f"{_LAYERS} Spectrum: the eigenvalues of J J^T (the squared singular values of the Jacobian).",
     r"the law of the eigenvalues $\lambda$ of $JJ^\top$, for the Jacobian $J$ of $L$ infinitely wide layers",
 )
+PROOF = Topic(
+    lambda row, digits: None,
+    (),
+    "proved lists the numbers in the row that ball arithmetic proves to one unit in their last digit.",
+    "which numbers are proved to one unit in their last digit",
+)
 
 
-def _gain(subject: tuple[Activation, sp.Expr], *, digits: int | None, centred: bool, root: bool) -> Any:
+def gain(ar: Arithmetic, subject: tuple[Activation, sp.Expr], *, centred: bool, root: bool) -> Real:
     """q/E φ², with Var φ for E φ² if ``centred``, or the ``root`` of that."""
     phi, variance = subject
-
-    def compute(ar: Arithmetic) -> Real:
-        q = ar.number(variance)
-        spread = second = power_mean(ar, phi.formula, q, 2)
-        if centred:
-            spread = second - power_mean(ar, phi.formula, q, 1) ** 2
-            require_accuracy(ar, _MOMENT_ERROR * second, spread, "the variance of φ cancels")
-        return ar.sqrt(q / spread) if root else q / spread
-
     if is_zero(variance):
         raise InputError("A gain needs a positive q, and this row's is 0.")
-    return deliver(compute, digits, "The gain")
+    q = ar.number(variance)
+    spread = second = power_mean(ar, phi.formula, q, 2)
+    if centred:
+        mean = power_mean(ar, phi.formula, q, 1)
+        spread = second - mean * mean
+        require_accuracy(ar, _MOMENT_ERROR * second, spread, "the variance of φ cancels")
+    return ar.sqrt(q / spread) if root else q / spread
+
+
+def _gain(subject: tuple[Activation, sp.Expr], *, digits: int | None, **kind: bool) -> Any:
+    return deliver(lambda ar: gain(ar, subject, **kind), digits, "The gain")
 
 
 def _layer_variance(net: Network, layer: str | None = None, *, digits: int | None) -> Any:
@@ -196,6 +203,7 @@ QUANTITIES = {
     "logpdf": _of_law("logpdf", "log density at $#$", _point),
     "cdf": _of_law("cdf", r"$\Pr(\lambda \le #)$", _point),
     "ccdf": _of_law("ccdf", r"$\Pr(\lambda > #)$", _point),
+    "proved": Quantity(PROOF, lambda _, digits: "", "proved", words=(".+",), is_word=True),  # from the other cells
 }
 SHORTHANDS = {
     "critical": ("critical_weight_var", "critical_bias_var", "critical_q", "critical_stability"),

@@ -35,7 +35,7 @@ def test_gains_and_slope_moments(name):
         second = mean(lambda v: phi(v) ** 2, 1)
         expected = [1 / second, second**-0.5, (second - mean(phi, 1) ** 2) ** -0.5]
         expected += [mean(lambda v, k=k: slope(phi)(v) ** (2 * k), 1) for k in (1, 2)]
-        for cell, value in zip(printed(name, "1"), expected, strict=True):
+        for cell, value in zip(printed(name, "1")[:-1], expected, strict=True):
             assert abs(mp.mpf(cell) / value - 1) < 1e-19
 
 
