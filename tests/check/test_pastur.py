@@ -18,6 +18,7 @@ def test_every_claim_holds_for_a_tanh_network():
     assert all(report.select(row).claims for row in ROWS + LEMMAS)
     assert {claim.status for row in LEMMAS for claim in report.select(row)} == {"supported"}
     assert {claim.status for claim in report.select("Corollary 3.7")} == {"proved"}
+    assert report["top edge"].status == "proved"
     assert report["Lemma 3.3"].evidence["rate"] == pytest.approx(-1, abs=0.25)
     assert report["converge to q"].evidence["rate"] == pytest.approx(-0.5, abs=0.2)
 

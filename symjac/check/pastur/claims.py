@@ -24,6 +24,7 @@ from symjac.check.pastur.equations import LawTransform
 from symjac.check.pastur.finite_size import DrawnNetwork, Experiment, stieltjes
 from symjac.check.pastur.network import ORDER, ExaminedNetwork, in_range
 from symjac.check.pastur.verdicts import all_agree, all_positive
+from symjac.check.spectra.claims import top_edge
 from symjac.errors import InputError, PrecisionError
 from symjac.jacobian.product import JacobianProduct
 from symjac.messages import shorten
@@ -35,6 +36,9 @@ from symjac.reports.claims import Claim, Report, Status
 from symjac.symbolic import constants
 
 Stage = Callable[[ExaminedNetwork], Iterable[Claim]]
+
+_EDGE_DIGITS = 6  # of the enclosed top edge
+_MOST_ENCLOSED_LAWS = 4  # each costs a proved quadrature; with more, the edge is only computed
 
 STEPS: dict[Stage, str] = {}
 
@@ -240,15 +244,24 @@ def _top_edge(net: ExaminedNetwork) -> Iterator[Claim]:
         if slope.bound is None:
             raise PrecisionError("No bound on φ' was proved.")
         weights = WEIGHTS[layer.weights].factor(sp.S.One, layer.width_in / layer.width_out)
-        norm = Law(weights).support()[1]
-        logarithm += (net.ar.number(layer.weight_var * slope.bound**2) * norm).log() * int(length)
-    edge = Law(JacobianProduct(net.whole)).log().support()[1]
+        if not (norm := top_edge(Law(weights), _EDGE_DIGITS).bounds):
+            raise PrecisionError("The norm of the weights could not be enclosed.")
+        gain = net.ar.number(layer.weight_var * slope.bound**2) * arb(norm[0]).union(arb(norm[1]))
+        logarithm += gain.log() * int(length)
+    law = Law(JacobianProduct(net.whole))
+    edge = law.log().support()[1]
     figures = {"edge": mpmath.exp(edge), "bound": to_mpmath(logarithm.exp(), 53)}
     detail = "The edge is {} and the bound {}, with ‖W‖² = 4σw² for square Gaussian weights."
     detail = detail.format(*(mpmath.nstr(figure, 8) for figure in figures.values()))
     claim = Claim(name, Status.SUPPORTED, "every layer", detail, evidence=figures)
-    holds = math.isfinite(edge) and edge <= float(logarithm) + 1e-9 * max(1, abs(edge))
-    yield claim if holds else replace(claim, status=Status.REFUTED, witness=figures)
+    is_quick = net.depth == net.whole.depth and len(set(net.chain.laws[1:])) <= _MOST_ENCLOSED_LAWS
+    enclosed = top_edge(law, _EDGE_DIGITS).bounds if is_quick else None
+    if enclosed and arb(enclosed[1]).log() < logarithm:
+        yield replace(claim, status=Status.PROVED, bounds=enclosed, digits=_EDGE_DIGITS)
+    elif math.isfinite(edge) and edge <= float(logarithm.upper()) + 1e-9 * max(1, abs(edge)):
+        yield claim
+    else:
+        yield replace(claim, status=Status.REFUTED, witness=figures)
 
 
 @step("Lemmas 3.3, 3.9 and 3.11")

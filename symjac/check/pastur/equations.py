@@ -94,7 +94,9 @@ class Chain:
         arguments: dict[Measure, list[complex]] = {}
         for law, column in zip(self.laws, np.transpose([guess.arguments for guess in guesses]), strict=True):
             arguments.setdefault(law, []).extend(column.tolist())
-        enclosed = {law: EnclosedLaw(ar, law, [*map(_box_around, dict.fromkeys(own))]) for law, own in arguments.items()}
+        enclosed = {
+            law: EnclosedLaw(ar, law, [*map(_box_around, dict.fromkeys(own))]) for law, own in arguments.items()
+        }
         equations = self.equations(ar, [enclosed[law].mgf for law in self.laws])
         systems = [equations.enclose(ar, zeta, guess.h) for zeta, guess in zip(points, guesses, strict=True)]
         return systems, [enclosed[law] for law in self.laws]
