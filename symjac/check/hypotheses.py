@@ -17,7 +17,7 @@ from symjac.formulas.extremes import value_range
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece, is_analytic_at, one_sided
 from symjac.formulas.points import known_sign
-from symjac.formulas.scales import Scale
+from symjac.formulas.scales import GrowthScale
 from symjac.gaussian.enclosed.moments import proved_pieces
 from symjac.inputs.guards import call
 from symjac.numerics.float64 import FLOAT
@@ -59,7 +59,7 @@ class Supremum:
     diverges_at: sp.Expr | None = None
 
 
-def _growth(function: sp.Expr, end: End) -> Scale | None:
+def _growth(function: sp.Expr, end: End) -> GrowthScale | None:
     """The scale of which a function is a multiple near an end, if the factor is proved to keep away from 0."""
     try:
         found = end.expansion(function)

@@ -22,7 +22,7 @@ from symjac.errors import PrecisionError
 from symjac.formulas.cells import Cell, subdivide
 from symjac.formulas.derivatives import derivative
 from symjac.formulas.points import FIRST_BALLS, ball_around, known_sign
-from symjac.formulas.scales import LOG, UNIT, Scale, T, descending
+from symjac.formulas.scales import LOG, UNIT, GrowthScale, T, descending
 from symjac.formulas.waves import period
 from symjac.messages import shorten
 from symjac.numerics.caching import cached_property
@@ -32,8 +32,8 @@ from symjac.symbolic.intervals import INFINITY, LINE, ONE, ZERO, Interval, Range
 from symjac.symbolic.opaque import enclosure, seal
 from symjac.symbols import x
 
-Term = tuple[Scale, sp.Expr]
-Remainder = tuple[Scale, Interval]
+Term = tuple[GrowthScale, sp.Expr]
+Remainder = tuple[GrowthScale, Interval]
 
 _LENGTHS = (2, 4, 8)  # the numbers of terms to keep, tried in turn until one term survives cancellation
 _LAST_OCTAVE = 2**14  # of a neighbourhood's start; no number in a formula is as large
@@ -48,7 +48,7 @@ class Expansion:
     remainder: Remainder | None = None
 
     @property
-    def scale(self) -> Scale:
+    def scale(self) -> GrowthScale:
         """That of its greatest part."""
         return self.terms[0][0] if self.terms else self.remainder[0] if self.remainder else UNIT
 
@@ -60,7 +60,7 @@ class Expansion:
         """Each part as an interval times its scale. ``phases`` are the values of x that the waves are given."""
         return [(scale, _coefficient_range(size, phases)) for scale, size in self.terms] + self.remainders
 
-    def scaled(self, scale: Scale, size: sp.Expr) -> "Expansion":
+    def scaled(self, scale: GrowthScale, size: sp.Expr) -> "Expansion":
         remainder = self.remainder and (self.remainder[0] * scale, self.remainder[1] * _coefficient_range(size, LINE))
         return Expansion(tuple((own * scale, factor * size) for own, factor in self.terms), remainder)
 
@@ -163,12 +163,12 @@ class Neighbourhood:
     def expansion(self, expression: sp.Expr, suffices: Test = has_terms) -> Expansion:
         return _Expander(self, _LENGTHS[0]).lengthened(stabilise(expression), suffices)
 
-    def relative(self, expansion: Expansion, scale: Scale | None = None, phases: Interval = LINE) -> Interval:
+    def relative(self, expansion: Expansion, scale: GrowthScale | None = None, phases: Interval = LINE) -> Interval:
         """The values of f/scale. By default the scale is f's own."""
         own = self.total(expansion.bounds(phases), expansion.scale)
         return own if scale is None else own * (expansion.scale / scale).values(self.start)
 
-    def total(self, parts: Iterable[Remainder], scale: Scale) -> Interval:
+    def total(self, parts: Iterable[Remainder], scale: GrowthScale) -> Interval:
         return reduce(add, (size * (own / scale).values(self.start) for own, size in parts), _NOTHING)
 
     def values(self, expression: sp.Expr) -> Interval:
@@ -323,7 +323,7 @@ class _Expander:
 
     def collect(self, terms: Iterable[Term], remainders: Iterable[Remainder] = ()) -> Expansion:
         """Add like terms, and move into the remainder those that are too many or that it hides."""
-        like: dict[Scale, list[sp.Expr]] = {}
+        like: dict[GrowthScale, list[sp.Expr]] = {}
         for scale, size in terms:
             like.setdefault(scale, []).append(size)
         sums = ((scale, sp.Add(*like[scale])) for scale in sorted(like, key=descending))
@@ -368,7 +368,7 @@ class _Expander:
 
         return self.series(lambda order: _taylor_coefficient(function, order, centre), last, small)
 
-    def _factored(self, u: Expansion) -> tuple[Scale, sp.Expr, Expansion] | None:
+    def _factored(self, u: Expansion) -> tuple[GrowthScale, sp.Expr, Expansion] | None:
         """m, c and ε in u = c m (1 + ε), if the first coefficient keeps away from 0."""
         if not u.terms or not _whole_range(u.terms[0][1]).sign:
             return None
@@ -405,15 +405,15 @@ class _Expander:
         large, constant, small = self._by_size(u)
         steady = [term for term in large if term[1].is_number]
         if steady == large and _has_small_remainder(u):
-            return self.taylor(sp.exp(x), sp.S.Zero, small).scaled(Scale.exp(large), seal(sp.exp(constant)))
+            return self.taylor(sp.exp(x), sp.S.Zero, small).scaled(GrowthScale.exp(large), seal(sp.exp(constant)))
         rest = Expansion(tuple(term for term in u.terms if term not in steady), u.remainder)
         factor = self.near.relative(rest)
         if rest.scale == UNIT:
-            return Expansion((), (Scale.exp(steady), monotone("exp", factor)))
+            return Expansion((), (GrowthScale.exp(steady), monotone("exp", factor)))
         if not abs(factor).high < 2**1000:
             return None
         rate = rational((factor.high * 2**20).ceil().upper()) / 2**20  # exp(rest) is at most exp(rate × its scale)
-        return Expansion((), (Scale.exp([*steady, (rest.scale, rate)]), _UP_TO_ONE))
+        return Expansion((), (GrowthScale.exp([*steady, (rest.scale, rate)]), _UP_TO_ONE))
 
     def function(self, node: sp.Expr, u: Expansion) -> Expansion | None:
         kind, (large, constant, small) = type(node), self._by_size(u)

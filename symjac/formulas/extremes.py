@@ -49,7 +49,6 @@ def _height(expression: sp.Expr, point: sp.Expr) -> sp.Expr:
     return sp.S.Zero if sign_at(expression, point) == 0 else value_at(expression, point)
 
 
-@lru_cache(maxsize=256)
 def _oscillation_range(waves: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
     """The least and greatest values that an expression in waves comes back to for ever."""
     phases = {wave.args[0] for wave in waves.atoms(*WAVES) if not any(w.has(x) for w in wave.args[0].atoms(*WAVES))}
@@ -190,7 +189,6 @@ def _turns(expression: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> tuple[sp.Expr
     raise PrecisionError(f"Can't establish the range of {shorten(expression)} between x = {lower} and {upper}.")
 
 
-@lru_cache(maxsize=1024)
 def turning_points(expression: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> tuple[sp.Expr, ...]:
     """The local extrema at which an expression is highest and lowest inside an interval, and those that come close.
 

@@ -81,7 +81,6 @@ def _may_be_zero(value: arb) -> bool:
     return bool(value.is_finite() and value.contains(0))
 
 
-@lru_cache(maxsize=1024)
 def is_zero(expression: sp.Expr, lower: sp.Expr | float = -sp.oo, upper: sp.Expr | float = sp.oo) -> bool:
     """Whether an expression that is analytic on an interval is proved to be 0 there. Being tiny is not enough.
 

@@ -21,28 +21,28 @@ from symjac.symbolic.intervals import INFINITY, ONE, ZERO, Interval, Ranges
 
 
 @dataclass(frozen=True)
-class Scale:
+class GrowthScale:
     """
-    >>> Scale.exp([(T, -sp.S.One)]) * T**100 < UNIT < LOG
+    >>> GrowthScale.exp([(T, -sp.S.One)]) * T**100 < UNIT < LOG
     True
     """
 
-    exponent: frozenset[tuple["Scale", sp.Expr]] = frozenset()  # the pairs (m_i, c_i); no m_i is log t
+    exponent: frozenset[tuple["GrowthScale", sp.Expr]] = frozenset()  # the pairs (m_i, c_i); no m_i is log t
     power: sp.Expr = sp.S.Zero
     log_power: sp.Expr = sp.S.Zero
 
     @staticmethod
-    def exp(terms: list[tuple["Scale", sp.Expr]], log_power: sp.Expr = sp.S.Zero) -> "Scale":
+    def exp(terms: list[tuple["GrowthScale", sp.Expr]], log_power: sp.Expr = sp.S.Zero) -> "GrowthScale":
         """The exponential of a sum of large terms, times a power of log t."""
-        sums: dict[Scale, sp.Expr] = {}
+        sums: dict[GrowthScale, sp.Expr] = {}
         for scale, size in terms:
             sums[scale] = sums.get(scale, sp.S.Zero) + size
         sums = {scale: tidy for scale, size in sums.items() if (tidy := _tidy(size)) != 0}
         power = sums.pop(LOG, sp.S.Zero)
-        return Scale(frozenset(sums.items()), power, _tidy(log_power))
+        return GrowthScale(frozenset(sums.items()), power, _tidy(log_power))
 
     @cached_property
-    def logarithm(self) -> list[tuple["Scale", sp.Expr]]:
+    def logarithm(self) -> list[tuple["GrowthScale", sp.Expr]]:
         """The terms of its logarithm, the greatest first, without b log log t."""
         terms = [*self.exponent, *([(LOG, self.power)] if self.power != 0 else [])]
         return sorted(terms, key=lambda term: descending(term[0]))
@@ -59,16 +59,16 @@ class Scale:
     def __hash__(self) -> int:
         return self._hash
 
-    def __mul__(self, other: "Scale") -> "Scale":
+    def __mul__(self, other: "GrowthScale") -> "GrowthScale":
         return _product(self, other, 1)
 
-    def __truediv__(self, other: "Scale") -> "Scale":
+    def __truediv__(self, other: "GrowthScale") -> "GrowthScale":
         return _product(self, other, -1)
 
-    def __pow__(self, exponent: sp.Expr | int) -> "Scale":
+    def __pow__(self, exponent: sp.Expr | int) -> "GrowthScale":
         return _product(UNIT, self, exponent)
 
-    def __lt__(self, other: "Scale") -> bool:
+    def __lt__(self, other: "GrowthScale") -> bool:
         return _product(self, other, -1).direction < 0
 
     def written(self, t: sp.Expr) -> sp.Expr:
@@ -80,8 +80,8 @@ class Scale:
         return _values(self, start)
 
 
-UNIT, T, LOG = Scale(), Scale(power=sp.S.One), Scale(log_power=sp.S.One)
-descending: Callable[[Scale], Any] = cmp_to_key(lambda first, second: (second / first).direction)
+UNIT, T, LOG = GrowthScale(), GrowthScale(power=sp.S.One), GrowthScale(log_power=sp.S.One)
+descending: Callable[[GrowthScale], Any] = cmp_to_key(lambda first, second: (second / first).direction)
 
 
 def _tidy(number: sp.Expr) -> sp.Expr:
@@ -90,20 +90,20 @@ def _tidy(number: sp.Expr) -> sp.Expr:
 
 
 @lru_cache(maxsize=8192)
-def _product(first: Scale, second: Scale, power: sp.Expr | int) -> Scale:
+def _product(first: GrowthScale, second: GrowthScale, power: sp.Expr | int) -> GrowthScale:
     terms = [*first.logarithm, *((scale, power * size) for scale, size in second.logarithm)]
-    return Scale.exp(terms, first.log_power + power * second.log_power)
+    return GrowthScale.exp(terms, first.log_power + power * second.log_power)
 
 
 @lru_cache(maxsize=8192)
-def _values(scale: Scale, start: arb) -> Interval:
+def _values(scale: GrowthScale, start: arb) -> Interval:
     with FIRST_BALLS.working():
         if scale.direction > 0:
             return _values(UNIT / scale, start).reciprocal()
         return Interval(ZERO, _supremum(scale, start)) if scale.direction else Interval(ONE, ONE)
 
 
-def _supremum(scale: Scale, start: arb) -> arb:
+def _supremum(scale: GrowthScale, start: arb) -> arb:
     """For a scale that tends to 0, log(scale) ≤ m_1 (c_1 + Σ_{c_i > 0} c_i m_i/m_1) + Σ_{c_i < 0} c_i m_i."""
     number, log = Ranges(FIRST_BALLS, {}).of, start.log()
     sizes = {term: number(size).high for term, size in scale.logarithm}

@@ -14,7 +14,7 @@ from symjac.formulas.expansions import End, Neighbourhood, has_terms
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece, is_zero
 from symjac.formulas.points import compare, known_sign
-from symjac.formulas.scales import Scale, T
+from symjac.formulas.scales import GrowthScale, T
 from symjac.formulas.singularities import modulus
 from symjac.formulas.waves import (
     has_waves,
@@ -43,7 +43,7 @@ def _infinity(side: int) -> End:
     return End(side * sp.oo, -side)
 
 
-def _square_rate(scale: Scale) -> sp.Expr:
+def _square_rate(scale: GrowthScale) -> sp.Expr:
     """The limit of log(scale)/t²."""
     if not scale.logarithm or (top := scale.logarithm[0])[0] < T**2:
         return sp.S.Zero
@@ -106,7 +106,7 @@ def _is_negligible(near: Neighbourhood, expression: sp.Expr) -> bool:
     return bool(abs(near.values(expression)).high < 2.0**-_NEGLIGIBLE_BITS)
 
 
-def _leading_scale(expression: sp.Expr, end: End) -> Scale:
+def _leading_scale(expression: sp.Expr, end: End) -> GrowthScale:
     if not (found := end.expansion(expression, has_terms)).terms:
         raise PrecisionError(f"Can't establish how fast {shorten(expression)} changes as x → {end.point}.")
     return found.scale
@@ -119,7 +119,7 @@ def vanishing_order(expression: sp.Expr, point: sp.Expr, side: int) -> sp.Expr:
     (3, oo)
     """
     scale = _leading_scale(expression, End(point, side))
-    is_power = not scale.logarithm or not Scale(log_power=sp.S.One) < scale.logarithm[0][0]
+    is_power = not scale.logarithm or not GrowthScale(log_power=sp.S.One) < scale.logarithm[0][0]
     return -scale.power if is_power else -scale.direction * sp.oo
 
 

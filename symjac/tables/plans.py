@@ -11,7 +11,8 @@ import sympy as sp
 from symjac import __version__, limits
 from symjac.boundary import public
 from symjac.errors import InputError, SymjacError
-from symjac.formulas.formula import parameter_names, read
+from symjac.formulas.formula import read
+from symjac.formulas.spellings import parameter_names
 from symjac.inputs.exact import exact, exact_text, is_sequence, variance, whole
 from symjac.inputs.lists import split_list
 from symjac.messages import plain_name, shorten, suggestion

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from symjac.boundary import public
 from symjac.errors import InputError
-from symjac.formulas.formula import parameter_names
+from symjac.formulas.spellings import parameter_names
 from symjac.inputs.delimited import split_rows
 from symjac.messages import plain_name, shorten
 from symjac.numerics.precision import check_digits

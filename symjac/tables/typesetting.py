@@ -8,7 +8,7 @@ import sympy as sp
 
 from symjac.derivations.document.printing import as_latex
 from symjac.errors import InputError
-from symjac.formulas.formula import ACTIVATION_FUNCTIONS
+from symjac.formulas.spellings import ACTIVATION_FUNCTIONS
 from symjac.inputs.syntax import FUNCTIONS, parse
 from symjac.reports.escaping import latex_text
 from symjac.tables.quantities import NUMBER

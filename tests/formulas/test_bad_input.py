@@ -184,7 +184,7 @@ def test_a_sum_with_too_many_kinks_is_refused_before_they_are_all_located():
         sj.activation("+".join(f"abs(sin(x) - x/{150 + 7 * i})" for i in range(12)))
 
 
-@pytest.mark.parametrize("source", [None, 3, np.tanh, lambda v: v, ["relu"], sp.floor(sp.Symbol("x"))])
-def test_only_text_and_continuous_sympy_expressions_are_activations(source):
+@pytest.mark.parametrize("source", [None, 3, ["relu"], sp.floor(sp.Symbol("x"))])
+def test_only_text_callables_and_continuous_sympy_expressions_are_activations(source):
     with pytest.raises(sj.InputError, match="activation"):
         sj.activation(source)

@@ -8,7 +8,7 @@ import sympy as sp
 from symjac import limits
 from symjac.check.statements.domains import Extent, Extents
 from symjac.errors import InputError, SymjacError
-from symjac.formulas.formula import ACTIVATION_FUNCTIONS
+from symjac.formulas.spellings import ACTIVATION_FUNCTIONS
 from symjac.inputs.exact import exact
 from symjac.inputs.syntax import FUNCTIONS
 from symjac.inputs.translation import applied, as_condition, as_number, first_that_holds, from_sympy

@@ -1,0 +1,101 @@
+"""An expression in x, φ and the derivatives of φ, as smooth pieces and point masses.
+
+At a kink a where φ^(r) is the first derivative to jump, φ^(r+1) has a delta. A term g(x, φ, ..., φ^(r)) φ^(r+1)
+then has the mass ∫ g dφ^(r) at a, across the jump, however the kink is smoothed. For g = φ and r = 1 that is
+φ(a) (φ'(a+) - φ'(a-)). A power of a delta, or a derivative of one, is refused.
+"""
+
+import re
+from itertools import count, pairwise
+from typing import Any
+
+import sympy as sp
+
+from symjac import limits
+from symjac.errors import InputError
+from symjac.formulas.derivatives import derivative
+from symjac.formulas.formula import Formula
+from symjac.formulas.pieces import Piece, is_zero, one_sided
+from symjac.formulas.spellings import ACTIVATION_FUNCTIONS
+from symjac.formulas.splitting import Splitter
+from symjac.inputs.exact import adopt
+from symjac.inputs.guards import piecewise, substitute
+from symjac.inputs.syntax import FUNCTIONS, parse
+from symjac.messages import shorten
+from symjac.symbols import x
+
+Masses = tuple[tuple[sp.Expr, sp.Expr], ...]  # (place, weight)
+
+HIGHEST_DERIVATIVE = 8
+_PHI = re.compile(r"(?<!\w)(?:phi|φ)(?!\w)(['′″]*)(?:\(\s*x\s*\))?")
+_DERIVATIVES = sp.symbols(f"phi__0:{HIGHEST_DERIVATIVE + 1}", real=True)
+
+
+def _derivative_symbol(order: int) -> sp.Symbol:
+    limits.at_most(order, HIGHEST_DERIVATIVE, "the order of a derivative of phi")
+    return _DERIVATIVES[order]
+
+
+def _in_derivatives(source: Any) -> sp.Expr:
+    """The expression, with a symbol for each derivative of φ."""
+    if isinstance(source, str):
+        text = _PHI.sub(lambda found: str(_derivative_symbol(len(found[1].replace("″", "''")))), source)
+        if re.search(r"phi__\d\s*\(", text):
+            raise InputError(f"In {shorten(source)}, phi can be taken only at x.")
+        expression = parse(text, FUNCTIONS | ACTIVATION_FUNCTIONS)
+        return expression if isinstance(expression, sp.Expr) else piecewise((1, expression), (0, True))
+    if not isinstance(source, sp.Expr):
+        raise InputError(f"""The integrand must be text such as "phi*phi''", or SymPy; got {shorten(source)}.""")
+    calls = [call for call in source.atoms(sp.core.function.AppliedUndef) if call.name == "phi"]
+    if any(len(call.args) != 1 or str(call.args[0]) != "x" for call in calls):
+        raise InputError(f"In {shorten(source)}, phi can be taken only at x.")
+    changes = {d: _derivative_symbol(d.derivative_count) for d in source.atoms(sp.Derivative) if d.expr in calls}
+    plain = [symbol for symbol in source.free_symbols if symbol.name == "phi"]
+    return adopt(source.xreplace(changes | dict.fromkeys([*calls, *plain], _DERIVATIVES[0])))
+
+
+def _of(piece: Piece, order: int) -> sp.Expr:
+    return derivative(piece.slope, order - 1) if order else piece.value
+
+
+def _mass(expression: sp.Expr, left: Piece, right: Piece, highest: int) -> sp.Expr:
+    kink, values = left.upper, {x: left.upper}
+    for order in count():
+        if order >= highest:
+            return sp.S.Zero
+        below, above = one_sided(_of(left, order), kink, -1), one_sided(_of(right, order), kink, 1)
+        if order and (sp.zoo in (below, above) or not is_zero(above - below)):
+            break
+        values[_DERIVATIVES[order]] = below
+    jumping, delta, *higher = _DERIVATIVES[order:]
+    factor = expression.diff(delta)
+    if sp.zoo in (below, above) or factor.has(delta) or expression.has(*higher) or not factor.is_polynomial(jumping):
+        raise InputError(
+            f"The derivative of order {order} of the activation jumps at x = {kink}, so the next has a delta there. "
+            "The expectation is defined only if that enters linearly, and no higher derivative enters."
+        )
+    primitive = sp.Poly(substitute(factor, values), jumping).integrate().as_expr()
+    return substitute(primitive, {jumping: above}) - substitute(primitive, {jumping: below})
+
+
+def integrand(formula: Formula, source: Any) -> tuple[tuple[Piece, ...], Masses]:
+    """The smooth pieces of an expression in x, phi, phi', phi'', ..., and the weights of its deltas.
+
+    >>> from symjac.formulas.formula import read
+    >>> integrand(read("relu(x - 1) + x"), "phi*phi''")[1]
+    ((1, 1),)
+    """
+    expression, parameters = _in_derivatives(source), formula.parameters
+    by_name = {symbol.name: symbol for symbol in (*parameters, *_DERIVATIVES)}
+    expression = expression.xreplace({s: by_name.get(s.name, s) for s in expression.free_symbols})
+    orders = [order for order, symbol in enumerate(_DERIVATIVES) if expression.has(symbol)]
+    masses = [(a.upper, _mass(expression, a, b, max(orders, default=0))) for a, b in pairwise(formula.pieces)]
+    splitter, pieces = Splitter(formula.expression + expression, "integrand"), []
+    for piece in formula.pieces:
+        value = substitute(expression, {_DERIVATIVES[order]: _of(piece, order) for order in orders})
+        if value.has(sp.nan, sp.zoo):
+            raise InputError(f"The integrand is not finite between x = {piece.lower} and {piece.upper}.")
+        for part in splitter.pieces(value, piece.lower, piece.upper):
+            is_null = part.value.free_symbols == {x} and not parameters and is_zero(part.value, part.lower, part.upper)
+            pieces.append(Piece(part.lower, part.upper, sp.S.Zero) if is_null else part)
+    return tuple(pieces), tuple((place, weight) for place, weight in masses if weight != 0)

@@ -1,0 +1,276 @@
+"""A Python callable as a formula: it is called on a stand-in for x that records what is done to it.
+
+The stand-in takes part in Python's arithmetic and in the protocols by which NumPy, SymPy and PyTorch let other types
+into their functions. Where the callable branches on a comparison, it is called again for each outcome. A trace can't
+see everything, such as a test of the argument's type, so the formula is then held against the callable's own values.
+"""
+
+import operator
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+import sympy as sp
+
+from symjac.errors import InputError, SymjacError
+from symjac.formulas.named import NAMED
+from symjac.formulas.pieces import SHARES, Piece
+from symjac.formulas.points import inside, value_near
+from symjac.formulas.spellings import ACTIVATION_FUNCTIONS
+from symjac.inputs.exact import exact
+from symjac.inputs.guards import is_condition, piecewise, power, relation, within_limits
+from symjac.inputs.syntax import FUNCTIONS
+from symjac.inputs.tensors import untensored
+from symjac.messages import plain_name, shorten
+from symjac.symbols import x
+
+_MOST_BRANCHES = 64
+_CHECKED_AT = np.outer([-1, 1], [0.013, 0.19, 0.47, 0.83, 1.3, 1.9, 2.7, 4.3, 6.7, 11.3]).ravel()
+_TOLERANCE = 1e-7  # PyTorch's softplus is a line from 20 on, which is 2e-9 off
+_SOFTPLUS_GUARD = 20  # a lower threshold is a jump that was asked for
+
+
+def _softplus(u: sp.Expr, beta: sp.Expr = sp.S.One, threshold: sp.Expr = sp.oo) -> sp.Expr:
+    smooth = NAMED["softplus"](u, beta)
+    return smooth if threshold >= _SOFTPLUS_GUARD else piecewise((u, beta * u > threshold), (smooth, True))
+
+
+def _rrelu(u: sp.Expr, lower: sp.Expr = sp.S.One / 8, upper: sp.Expr = sp.S.One / 3, training: Any = False) -> sp.Expr:
+    if training:
+        raise InputError("RReLU draws its slopes at random while it trains. Call .eval() on it first.")
+    return NAMED["rrelu"](u, lower, upper)
+
+
+_OPERATORS: dict[str, Callable[..., Any]] = {
+    "add": lambda a, b, alpha=1: a + alpha * b,
+    **dict.fromkeys(("sub", "subtract"), lambda a, b, alpha=1: a - alpha * b),
+    **dict.fromkeys(("mul", "multiply"), operator.mul),
+    **dict.fromkeys(("truediv", "div", "divide", "truedivide"), lambda a, b: a * power(b, sp.S.NegativeOne)),
+    **dict.fromkeys(("pow", "floatpower"), power),
+    **dict.fromkeys(("neg", "negative"), operator.neg),
+    **dict.fromkeys(("pos", "positive", "clone", "contiguous"), lambda u: u),
+    **dict.fromkeys(("abs", "absolute", "fabs"), FUNCTIONS["abs"]),
+    **dict.fromkeys(("lt", "less"), partial(relation, sp.Lt)),
+    **dict.fromkeys(("le", "lessequal"), partial(relation, sp.Le)),
+    **dict.fromkeys(("gt", "greater"), partial(relation, sp.Gt)),
+    **dict.fromkeys(("ge", "greaterequal"), partial(relation, sp.Ge)),
+    **dict.fromkeys(("eq", "equal"), partial(relation, sp.Eq)),
+    **dict.fromkeys(("ne", "notequal"), partial(relation, sp.Ne)),
+}
+_ON_CONDITIONS: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(("and", "logicaland", "bitwiseand"), sp.And),
+    **dict.fromkeys(("or", "logicalor", "bitwiseor"), sp.Or),
+    **dict.fromkeys(("invert", "logicalnot"), sp.Not),
+    "where": FUNCTIONS["where"],
+}
+_KNOWN: dict[str, Callable[..., Any]] = {
+    **{plain_name(name): function for name, function in (FUNCTIONS | ACTIVATION_FUNCTIONS).items()},
+    **_OPERATORS,
+    **_ON_CONDITIONS,
+    "clampmin": FUNCTIONS["max"],
+    "clampmax": FUNCTIONS["min"],
+    "clip": lambda u, a_min=None, a_max=None, min=None, max=None: FUNCTIONS["clip"](
+        u, min if a_min is None else a_min, max if a_max is None else a_max
+    ),
+    "exp2": lambda u: power(sp.Integer(2), u),
+    "gelu": lambda u, approximate="none": NAMED[{"none": "gelu", "tanh": "gelu_tanh"}[approximate]](u),
+    "oneslike": lambda u: sp.S.One,
+    "zeroslike": lambda u: sp.S.Zero,
+    "reciprocal": lambda u: 1 / u,
+    "rrelu": _rrelu,
+    "rsqrt": lambda u: power(u, -sp.S.Half),
+    "sinc": lambda u: FUNCTIONS["sinc"](sp.pi * u),  # NumPy's and PyTorch's; SymPy's doesn't come this way
+    "softplus": _softplus,
+}
+
+
+@dataclass
+class _Run:
+    """One call of the callable. Its first branches go as ``outcomes`` say, and any later ones as if true."""
+
+    outcomes: Sequence[bool]
+    tests: list[Any] = field(default_factory=list)
+    needs_tensors: bool = False
+
+
+def _operand(value: Any, *, keep_condition: bool = False) -> Any:
+    if isinstance(value, Tracer):
+        value = value.expression
+    if is_condition(value):
+        return value if keep_condition else piecewise((1, value), (0, True))
+    if value is None or isinstance(value, str | bool | sp.Expr):
+        return value
+    if (distinct := np.unique(untensored(value))).size != 1:
+        raise InputError("it has a constant that differs from unit to unit")
+    return exact(distinct[0], "a constant")
+
+
+class Tracer:
+    """Stands for an expression in x, or for a condition on x."""
+
+    def __init__(self, expression: Any, run: _Run) -> None:
+        self.expression, self.run = expression, run
+
+    def applied(self, name: str, *arguments: Any, inplace: bool = False, **keywords: Any) -> "Tracer":
+        plain = plain_name(name).removeprefix("special")
+        if plain not in _KNOWN:
+            raise InputError(f"symjac doesn't know {name} as an elementwise function")
+        conditions = len(arguments) if plain in _ON_CONDITIONS and plain != "where" else int(plain == "where")
+        operands = [_operand(value, keep_condition=i < conditions) for i, value in enumerate(arguments)]
+        result = within_limits(_KNOWN[plain](*operands, **{key: _operand(value) for key, value in keywords.items()}))
+        if inplace or (name.endswith("_") and not name.endswith("__")):
+            arguments[0].expression = result
+        return Tracer(result, self.run)
+
+    def __bool__(self) -> bool:
+        test = self.expression if is_condition(self.expression) else relation(sp.Ne, self.expression, sp.S.Zero)
+        if test in (sp.true, sp.false):
+            return bool(test)
+        if len(self.run.tests) >= _MOST_BRANCHES:
+            raise InputError(f"it has more than {_MOST_BRANCHES} branches")
+        self.run.tests.append(test)
+        return self.run.outcomes[len(self.run.tests) - 1] if len(self.run.tests) <= len(self.run.outcomes) else True
+
+    def __float__(self) -> NoReturn:
+        raise InputError("it turns x into a plain number, as the math module does; use NumPy's functions")
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise InputError("it turns x into an array")
+
+    def __getattr__(self, name: str) -> Any:
+        """A tensor's methods, such as x.clamp(min=0)."""
+        if name in ("float", "double", "to", "type_as", "astype"):  # they turn a condition into 1 or 0
+            self.run.needs_tensors |= name != "astype"
+            return lambda *_, **__: Tracer(_operand(self), self.run)
+        if name.startswith("_") or plain_name(name) not in _KNOWN or name == "where":
+            raise AttributeError(f"symjac doesn't know x.{name} as an elementwise function")
+        self.run.needs_tensors = True
+        return partial(self.applied, name, self)
+
+    def __array_ufunc__(self, function: Any, method: str, *arguments: Any, **keywords: Any) -> "Tracer":
+        return self.applied(function.__name__ if method == "__call__" else method, *arguments, **keywords)
+
+    def __array_function__(self, function: Any, _: Any, arguments: Any, keywords: Any) -> "Tracer":
+        return self.applied(function.__name__, *arguments, **keywords)
+
+    @classmethod
+    def __torch_function__(cls, function: Any, _: Any, arguments: Any = (), keywords: Any = None) -> "Tracer":
+        keywords = dict(keywords or {})
+        arguments = (keywords.pop("input"), *arguments) if "input" in keywords else arguments
+        tracer = next(value for value in (*arguments, *keywords.values()) if isinstance(value, cls))
+        tracer.run.needs_tensors = True
+        return tracer.applied(function.__name__, *arguments, **keywords)
+
+    def _sympy_(self) -> Any:
+        return self.expression
+
+
+def _operator(name: str, *, is_reflected: bool = False) -> Callable[..., Tracer]:
+    return lambda self, *other: self.applied(name, *((*other, self) if is_reflected else (self, *other)))
+
+
+for _name in ("add", "sub", "mul", "truediv", "pow", "and", "or"):
+    setattr(Tracer, f"__r{_name}__", _operator(_name, is_reflected=True))
+for _name in [
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "pow",
+    "and",
+    "or",
+    "neg",
+    "pos",
+    "abs",
+    "invert",
+    "lt",
+    "le",
+    "gt",
+    "ge",
+    "eq",
+    "ne",
+]:
+    setattr(Tracer, f"__{_name}__", _operator(_name))
+
+
+def _name_of(function: Any) -> str:
+    return str(getattr(function, "__name__", None) or shorten(function))
+
+
+@dataclass(frozen=True)
+class TracedCall:
+    function: Callable[[Any], Any]
+    expression: sp.Expr
+    needs_tensors: bool
+
+    @property
+    def name(self) -> str | None:
+        """That of the named activation that it is, with the default parameters."""
+        return next((name for name, build in NAMED.items() if build(x) == self.expression), None)
+
+    def _value(self, point: float) -> tuple[float, float]:
+        """The callable's own value, and the relative size of its rounding."""
+        if not self.needs_tensors:
+            with np.errstate(all="ignore"):
+                return float(self.function(np.float64(point))), 0.0
+        torch = sys.modules["torch"]
+        weight = next(getattr(self.function, "parameters", lambda: iter(()))(), None)
+        at = torch.tensor([point], dtype=torch.float64) if weight is None else weight.new_tensor([point])
+        with torch.no_grad():
+            at = at.expand(1, weight.numel()).clone() if weight is not None else at  # as PReLU's channels need
+            return float(self.function(at).ravel()[0]), 64 * torch.finfo(at.dtype).eps
+
+    def confirm(self, pieces: Sequence[Piece]) -> None:
+        """Raise `InputError` unless the callable's values are the formula's, at some points of every piece."""
+        for piece in pieces if self.expression.free_symbols <= {x} else ():
+            low, high = float(piece.lower), float(piece.upper)
+            for point in (*(float(inside(piece.lower, piece.upper, share)) for share in SHARES), *_CHECKED_AT):
+                if not (
+                    low < point < high and np.isfinite(ours := float(value_near(piece.value, sp.Rational(point), 53)))
+                ):
+                    continue
+                try:
+                    theirs, rounding = self._value(point)
+                except Exception as error:
+                    raise InputError(
+                        f"The activation {_name_of(self.function)} fails at x = {point}: {error}"
+                    ) from None
+                if np.isfinite(theirs) and abs(ours - theirs) > (_TOLERANCE + rounding) * (abs(ours) + abs(point) + 1):
+                    raise InputError(
+                        f"The activation {_name_of(self.function)} was traced to {shorten(self.expression)}, but at "
+                        f"x = {point:.6g} it gives {theirs:.9g} and not {ours:.9g}. Give it as a formula."
+                    )
+
+
+def traced(function: Callable[..., Any]) -> TracedCall:
+    """The formula of an elementwise callable. A class, such as ``nn.GELU``, stands for its default instance.
+
+    >>> traced(lambda v: v * np.tanh(v) if v > 0 else 0.1 * v).expression
+    Piecewise((x*tanh(x), x > 0), (x/10, True))
+    """
+    runs: list[_Run] = []
+
+    def explore(outcomes: tuple[bool, ...]) -> sp.Expr:
+        """The value once the first branches have gone this way."""
+        runs.append(run := _Run(outcomes))
+        if len(runs) > 2 * _MOST_BRANCHES:
+            raise InputError(f"it has more than {_MOST_BRANCHES} branches")
+        if not isinstance(value := _operand(function(Tracer(x, run))), sp.Expr):
+            raise InputError(f"it returns {shorten(value)}")
+        if len(run.tests) <= len(outcomes):
+            return value
+        return piecewise((explore((*outcomes, True)), run.tests[len(outcomes)]), (explore((*outcomes, False)), True))
+
+    try:
+        function = function() if isinstance(function, type) else function
+        expression = explore(())
+    except Exception as error:  # the callable is the user's, and may raise anything
+        reason = str(error).rstrip(".") if isinstance(error, SymjacError | AttributeError) else repr(error)
+        raise InputError(
+            f"Can't trace the activation {_name_of(function)} to a formula: {reason}. Give it as a formula in x."
+        ) from None
+    uses_torch = any(run.needs_tensors for run in runs) or hasattr(function, "forward")
+    return TracedCall(function, expression, uses_torch and "torch" in sys.modules)

@@ -1,0 +1,85 @@
+"""PyTorch's activations as ours, and ours as PyTorch's modules."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import symjac as sj
+
+torch = pytest.importorskip("torch")
+nn, F = torch.nn, torch.nn.functional
+
+MODULES = [
+    *(kind() for kind in (nn.ReLU6, nn.Tanh, nn.Sigmoid, nn.SiLU, nn.Mish, nn.GELU, nn.SELU, nn.Softsign, nn.Identity)),
+    *(kind() for kind in (nn.Hardswish, nn.Hardsigmoid, nn.LogSigmoid, nn.Tanhshrink, nn.Softplus)),
+    *(nn.ReLU(inplace=True), nn.LeakyReLU(0.2, inplace=True), nn.ELU(0.5), nn.CELU(2), nn.Hardtanh(-2, 3)),
+    *(nn.GELU("tanh"), nn.Softplus(beta=3), nn.Softshrink(0.3), nn.Threshold(0.5, 0.5), nn.RReLU().eval()),
+    nn.PReLU(3).double(),
+]
+POINTS = np.linspace(-7, 7, 30).reshape(10, 3) + 0.01
+
+
+@pytest.mark.parametrize("module", MODULES, ids=str)
+def test_a_module_and_its_printed_form_have_its_values(module):
+    phi = sj.activation(module)
+    assert phi(POINTS) == pytest.approx(module(torch.tensor(POINTS)).detach().numpy(), rel=1e-9, abs=1e-9)
+    assert sj.activation(str(module)) == phi
+
+
+class Snake(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.a = nn.Parameter(torch.tensor(0.5))
+
+    def forward(self, v):
+        return v + torch.sin(self.a * v).square() / self.a
+
+
+@pytest.mark.parametrize(
+    ("function", "text"),
+    [
+        (F.silu, "silu"),
+        (torch.special.erf, "erf"),
+        (nn.GELU, "gelu"),
+        (lambda v: v * torch.sigmoid(1.702 * v), "silu(1.702)"),
+        (lambda v: v.clamp(min=0).pow(2), "relu(x)^2"),
+        (lambda v: torch.where(v > 0, v, torch.zeros_like(v)), "relu"),
+        (lambda v: (v > 0).float() * v, "relu"),
+        (lambda v: F.relu(v, inplace=True) + v, "2*relu(x)"),
+        (nn.Sequential(nn.ReLU(), nn.Tanh()), "tanh(relu(x))"),
+        (Snake(), "x + 2*sin(x/2)^2"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_torch_functions_are_traced(function, text):
+    assert sj.activation(function) == sj.activation(text)
+
+
+@pytest.mark.parametrize(
+    "module",
+    [nn.Softmax(-1), nn.GLU(), nn.Dropout(), nn.RReLU(), nn.Linear(2, 2), nn.Hardshrink(), nn.Softplus(1, 2)],
+    ids=str,
+)
+def test_what_is_not_a_continuous_elementwise_function_is_refused(module):
+    with pytest.raises(sj.InputError):
+        sj.activation(module)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["mish", "silu", "gelu_tanh", "selu", "hard_swish", "sin(x)/x", "abs(x)^1.5", "5*(softplus(0.3*x + 0.4) - 0.9)"],
+)
+def test_our_module_has_our_values_and_slopes_and_finite_gradients(text):
+    phi = sj.activation(text)
+    module = pickle.loads(pickle.dumps(phi.to_torch()))
+    inputs = torch.tensor(POINTS, requires_grad=True)
+    (outputs := module(inputs)).sum().backward()
+    assert outputs.detach().numpy() == pytest.approx(phi(POINTS), rel=1e-11, abs=1e-14)
+    assert inputs.grad.numpy() == pytest.approx(phi.slope(POINTS), rel=1e-9, abs=1e-13)
+    far = torch.tensor([-1e4, -100.0, 0.0, 100.0, 1e4], requires_grad=True)
+    (outputs := module(far)).sum().backward()
+    assert outputs.dtype == torch.float32
+    assert torch.isfinite(outputs).all()
+    assert torch.isfinite(far.grad).all()
+    assert sj.activation(module) == phi
