@@ -24,6 +24,7 @@ from symjac.derivations.verification.activations import dual_claims, mean_claims
 from symjac.derivations.verification.trials import TrialRun
 from symjac.errors import InputError, NoClosedForm
 from symjac.formulas.formula import Formula
+from symjac.formulas.integrands import integrand
 from symjac.free.transform.measure import slope_law
 from symjac.gaussian.closed import singles, taylor
 from symjac.gaussian.dual.deferred import dual_form
@@ -81,6 +82,17 @@ class ActivationDerivation(Derivation):
     def hermite(self, order: Any) -> sp.Expr:
         """a_order, the coefficient of φ(√q γ) in the orthonormal Hermite polynomials of γ."""
         return at_order(partial(singles.hermite_coefficient, self.formula), order)
+
+    def expect(self, expression: Any) -> sp.Expr:
+        """E f(√q γ), for any expression f in x, phi, phi', phi'', ... At a kink, phi'' has a delta.
+
+        >>> import symjac as sj
+        >>> sj.activation("relu").derive().expect("phi''")
+        sqrt(2)/(2*sqrt(pi)*sqrt(q))
+        """
+        pieces, deltas = integrand(self.formula, expression)
+        at_kinks = (weight * sp.exp(-(kink**2) / (2 * q)) / sp.sqrt(2 * sp.pi * q) for kink, weight in deltas)
+        return sp.Add(singles.expectation(pieces), *at_kinks)
 
     @property
     def dual(self) -> sp.Expr:

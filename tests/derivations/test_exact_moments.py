@@ -115,3 +115,11 @@ def test_hard_tanh_moments_are_binomial_sums_in_canonical_form():
     d, p = sj.Network.critical("hard_tanh", 3, q=1).derive(), sp.erf(1 / sp.sqrt(2))
     for k in (1, 2, 9, 40):
         assert d.moment(k) == sum(sp.binomial(3 * k, j) * sp.binomial(k, k - 1 - j) / k / p**j for j in range(k))
+
+
+@pytest.mark.parametrize("name", ["hard_tanh", "gelu", "leaky_relu(x, a)", "elu", "tanh"])
+def test_the_mean_of_any_expression_obeys_the_heat_equation(name):
+    f = sj.activation(name).derive()
+    values = {"q": 0.8} | dict.fromkeys(map(str, f.symbols), 0.3)
+    change = f.evaluate(f.expect("phi'^2 + phi*phi''"), **values)
+    assert change == pytest.approx(f.evaluate(f.second_moment.diff(q), **values), rel=1e-10)
