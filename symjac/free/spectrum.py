@@ -15,6 +15,7 @@ from typing import Any, Literal
 import numpy as np
 
 from symjac.errors import LostPrecision, PrecisionError
+from symjac.free.nodes.halfplane import reflected, upper_half
 from symjac.free.nodes.moments import moments
 from symjac.free.nodes.node import Node, Tree
 from symjac.free.nodes.product import Product, merge
@@ -103,6 +104,12 @@ class Spectrum:
     def subordination(self, ar: Arithmetic, first: Tree, zeta: Complexes, solver: Solver) -> Complexes:
         """Pastur's (h, k), where this law is ``first`` ◇ another."""
         return transforms.subordination(solver, self.equation(ar), Equation(ar, merge(first, ar)), zeta)
+
+    def unknowns(self, ar: Arithmetic, m: Complex) -> list[Complex]:
+        """The values of the symbols in `Product.equations` at a non-zero m, on the branch through 0."""
+        eq, (point, below) = self.equation(ar), upper_half(ar, ar.array([m]))
+        x = inverses.inverse(self.equation, ar, point, point + eq.rank, exact=True)[0]
+        return [reflected(ar, values, below)[0] for values in eq.tree.unknowns(x, 0)]
 
     def subordinate(self, ar: Arithmetic, z: Complex) -> dict[Node, Complex]:
         """The w of each factor that has one, at z or at its conjugate, whichever is in the upper half-plane."""

@@ -125,11 +125,25 @@ def inner_levels(products: Products, row: int) -> GapLevels:
     offsets = [products.powers.offsets[products.powers.owners == row, 0], factors.offsets, products.zero_mass[row]]
     bounds = [None, ar.number(-1), *np.unique(np.concatenate(offsets))]
     found = _Choices.joined([_on_interval(products, row, factors, inner, bound) for bound in bounds])
-    above, below = (
-        level + found.radius > _ROUNDING * ar.eps * size
-        for level, size in ((found.above, found.above_size), (found.below, found.below_size))
-    )
-    found = found[np.asarray(above & below, dtype=bool)]
+    return proper_levels(ar, found.above, found.above_size, found.below, found.below_size, found.radius)
+
+
+def proper_levels(
+    ar: Arithmetic, above: Reals, above_size: Reals, below: Reals, below_size: Reals, radius: Reals
+) -> GapLevels:
+    """The distinct levels that have some mass on both sides, beyond the rounding of terms of these sizes."""
+    found = _Choices(np.zeros(len(above)), above, above_size, below, below_size, radius)
+    rounding = _ROUNDING * ar.eps
+    found = found[np.asarray((above + radius > rounding * above_size) & (below + radius > rounding * below_size), bool)]
     if len(found.turns):
         found = _merged(ar, found)
     return GapLevels(ar.settle(found.above), ar.settle(found.below), ar.settle(found.radius))
+
+
+def added_levels(ar: Arithmetic, choices: list[tuple[Reals, Reals]]) -> tuple[Reals, Reals]:
+    """The sums, up to 1, of one mass from each list of masses and radii; and those sums' radii."""
+    sums = _Choices(np.zeros(1), *[ar.zeros(1)] * 5)
+    for masses, radius in choices:
+        sums = _merged(ar, sums.plus(_Choices(np.zeros(len(masses)), masses, masses, -masses, masses, radius)))
+        sums = sums[np.asarray(sums.above - sums.radius <= 1, dtype=bool)]
+    return sums.above, sums.radius

@@ -55,30 +55,37 @@ def shifted(m: Complexes, rest: Complexes, roots: Numeric, offsets: Numeric) -> 
     return np.where(abs(m) < abs(rest), roots + m, offsets + rest)
 
 
-class Terms:
-    """Terms of log z that are singular at some m = -a: a row for each, in the order of their products."""
+class Members:
+    """Rows that each belong to one of several owners, in the order of the owners."""
+
+    def __init__(self, count: int, owners: Sequence[int]) -> None:
+        self._count, self.owners = count, np.array(owners, dtype=int)
+        self._present, self._starts = np.unique(self.owners, return_index=True)
+
+    def each(self, values: Numeric) -> Numeric:
+        """From a row for each owner, a row for each member."""
+        return values if self._count == 1 else values[self.owners]
+
+    def total(self, terms: Numeric) -> Numeric:
+        """The sum over the members of each owner."""
+        if self._count == 1:
+            return terms.sum(axis=0, keepdims=True)
+        totals = np.zeros((self._count, terms.shape[1]), dtype=terms.dtype)
+        totals[self._present] = terms if len(terms) == len(self._starts) else np.add.reduceat(terms, self._starts)
+        return totals
+
+
+class Terms(Members):
+    """The terms of some products' log z that are singular at some m = -a."""
 
     def __init__(self, ar: Arithmetic, products: int, rows: list[tuple[int, sp.Expr, sp.Expr, Real, Real]]) -> None:
         """A row has the product's index, the term's exponent, a, a - c, and the size of what was rounded in that."""
-        self.products, self.owners = products, np.array([row[0] for row in rows], dtype=int)
+        super().__init__(products, [row[0] for row in rows])
         self.exponents, self.roots, self.offsets, self.blurs = (
             ar.array([row[column] for row in rows])[:, None] for column in range(1, 5)
         )
         self.counts = ar.floats(self.exponents)
         self.is_least = np.asarray(self.offsets == 0, dtype=bool)
-        self._present, self._starts = np.unique(self.owners, return_index=True)
-
-    def each(self, values: Numeric) -> Numeric:
-        """From a row for each product, a row for each term."""
-        return values if self.products == 1 else values[self.owners]
-
-    def total(self, terms: Numeric) -> Numeric:
-        """The sum of the terms of each product."""
-        if self.products == 1:
-            return terms.sum(axis=0, keepdims=True)
-        totals = np.zeros((self.products, terms.shape[1]), dtype=terms.dtype)
-        totals[self._present] = np.add.reduceat(terms, self._starts)
-        return totals
 
     def bases(self, m: Complexes, rest: Complexes) -> Complexes:
         """a + m."""
@@ -102,8 +109,9 @@ class Group:
 class Products:
     """Several products in one arithmetic, a row for each. The unknowns are each one's v, and then their factors'."""
 
-    def __init__(self, ar: Arithmetic, products: Sequence[Product]) -> None:
-        self.ar, self.count = ar, len(products)
+    def __init__(self, ar: Arithmetic, products: Sequence[Product], *, are_summands: bool = False) -> None:
+        self.ar, self.count, self._are_summands = ar, len(products), are_summands
+        self.products = products
         powers, ranks, zero_masses, flushed = [], [], [], []
         kinds: dict[object, list[tuple[Node, tuple[int, sp.Expr, sp.Expr, Real, Real]]]] = {}
         for row, product in enumerate(products):
@@ -121,25 +129,27 @@ class Products:
             zero_masses.append(max(found.offsets[0], TINY) if flushed[-1][1] else found.offsets[0])
         self.rank, self.zero_mass = ar.array(ranks)[:, None], ar.array(zero_masses)[:, None]
         self.powers, self.groups = Terms(ar, self.count, powers), []
+        self._places: dict[tuple[int, Node], tuple[int, int]] = {}  # each factor's group, and its row there
         self.labels: list[Label] = [("v", None)] * self.count
         for members in kinds.values():
             nodes, terms = [node for node, _ in members], Terms(ar, self.count, [term for _, term in members])
             stack, first = nodes[0].stack(ar, nodes), len(self.labels)
             self.labels += stack.labels
+            self._places |= {(term[0], node): (len(self.groups), i) for i, (node, term) in enumerate(members)}
             widths = ar.array([[node.width] for node in nodes])
             self.groups.append(Group(stack, terms, widths, slice(first, len(self.labels))))
-        self.m_exponent = np.array([[1 - sum(int(count) for _, count in own.implicit)] for own in products])
+        self.m_exponent = np.array([1 - sum(int(n) for _, n in own.implicit) for own in products], dtype=int)[:, None]
         logs = [ar.log(ar.array([form.mean for form, _ in own.closed])) for own in products]
         logs = [
             own * ar.array([count for _, count in product.closed]) for own, product in zip(logs, products, strict=True)
         ]
         self.log_scale, self.log_scale_size = (
-            ar.array([[part(own).sum()] for own in logs]) for part in (np.positive, abs)
+            ar.array([part(own).sum() for own in logs])[:, None] for part in (np.positive, abs)
         )
-        self.drift = ar.array([[own.shape.drift] for own in products])
-        self.jumps = ar.array([[own.shape.jumps] for own in products])
+        self.drift = ar.array([own.shape.drift for own in products])[:, None]
+        self.jumps = ar.array([own.shape.jumps for own in products])[:, None]
         self.has_exponential = any(own.shape.drift != 0 or own.shape.jumps != 0 for own in products)
-        self.is_flushed, least_is_flushed = np.array(flushed).any(axis=0)
+        self.is_flushed, least_is_flushed = np.array(flushed, dtype=bool).reshape(-1, 2).any(axis=0)
         if least_is_flushed and np.any(self.origin_order < 2):
             raise LostPrecision("the lower part of the law has a mass that underflows")
 
@@ -209,6 +219,15 @@ class Products:
             return v
         m, rest = self.mgf(v)
         return np.concatenate([v, *(g.stack.confine(*g.own(m, rest), x[g.unknowns]) for g in self.groups)])
+
+    def unknowns(self, x: Complexes, row: int) -> list[Complexes]:
+        """The values of the symbols in one product's `Product.equations`, in the order in which it makes them."""
+        (m, rest), found = self.mgf(x), []
+        for node, _ in self.products[row].implicit:
+            index, place = self._places[row, node]
+            group = self.groups[index]
+            found += group.stack.unknowns(*group.own(m, rest), x[group.unknowns], place)
+        return found
 
     def log_z(self, x: Complexes) -> LogZ:
         """The equation at the unknowns x."""
@@ -305,10 +324,10 @@ class Products:
         for terms in (self.powers, *(group.terms for group in self.groups)):
             for row, offset in zip(terms.owners, terms.offsets[:, 0], strict=True):
                 breaks[row] += [1 + self.rank[row, 0] / offset] if offset != 0 else []
-        for row in np.flatnonzero((self.jumps != 0) & (self.zero_mass != 0)):
+        for row in np.flatnonzero(((self.jumps != 0) | self._are_summands) & (self.zero_mass != 0)):  # log(1 + m)
             breaks[row].append(1 + self.rank[row, 0] / self.zero_mass[row, 0])
-        most = max(map(len, breaks))
-        return self.ar.settle(self.ar.array([own + [one] * (most - len(own)) for own in breaks]).T[..., None])
+        most = max(map(len, breaks), default=1)
+        return self.ar.settle(self.ar.array([own + [one] * (most - len(own)) for own in breaks]).T.reshape(most, -1, 1))
 
     def ranges(self, x: Reals) -> Ranges:
         """See `Stack.ranges`."""

@@ -106,6 +106,10 @@ class Stack(ABC):
         """The unknowns, reflected into the half-planes in which they are for Im z > 0. Only one solution is there."""
         return upper(self.ar, x)
 
+    def unknowns(self, m: Complexes, rest: Complexes, x: Complexes, row: int) -> list[Complexes]:
+        """The values of the symbols in one node's `Node.equations`, in the order in which it makes them."""
+        return [x[row]]
+
     @abstractmethod
     def angles(self, m: Complexes, rest: Complexes, x: Complexes) -> Angles:
         """Each node's share of the distribution function, at a solution."""

@@ -68,7 +68,7 @@ class Equation:
 
     def start(self, m: Complexes, rest: Complexes) -> Complexes:
         """A guess at the unknowns for real m, on the branch through m = 0."""
-        return self.tree.start(self.ar.complex(m[None]), self.ar.complex(rest[None]))
+        return self.tree.start(*(self.ar.complex(self.ar.real(part))[None] for part in (m, rest)))
 
     def log_z(self, x: Complexes) -> LogZ:
         logs = self.tree.log_z(x)

@@ -28,6 +28,8 @@ Equations = Callable[[Arithmetic], Equation]
 _OUT_OF_RANGE = "m is outside the range of m(z), so it has no inverse or S-transform there. Try an m nearer to 0."
 _MOST_LEGS = 400
 _LEG_TOLERANCE = 1e-3  # on the last Newton step of a leg that only starts the next
+_CORRECTIONS = 8  # Newton steps after a leg along the real line
+_SMALL_M = 1 / 8  # times 1/spread: here every unknown is nearly proportional to m
 _LONGEST_STEP = 1.5  # in a log x; a longer one means that the leg was too long
 
 
@@ -40,11 +42,33 @@ class NegativeAxis:
     noise: Reals  # the rounding error in log z, in units of eps
 
 
-def _on_real_line(eq: Equation, start: Complexes, m: Reals, rest: Reals, tolerance: Real) -> tuple[Complexes, LogZ]:
-    ar, guess = eq.ar, eq.start(m, rest)
-    start = guess if start is None else np.concatenate([guess[:1], start[1:]])
-    x, logs, found = hold(eq, start, eq.tree.ranges(ar.real(guess)), 0, tolerance)
-    if np.any(~found & (m < 0) & (rest > 0)):
+def _down_negative_axis(eq: Equation, v: Reals) -> Complexes:
+    """Rough unknowns at negative v, continued from near 0. A sum's are far from linear in v as m → -c."""
+    ar, goal = eq.ar, eq.ar.log(-v)
+    reached = np.minimum(goal, ar.log(_SMALL_M / eq.spread))
+    x = eq.start(*eq.mgf(ar.complex(ar.settle(-ar.exp(reached)))[None]))
+    x, logs, _ = hold(eq, x, eq.tree.ranges(ar.real(x)), 0, _LEG_TOLERANCE)
+    slopes, length = ar.real(logs.slopes), np.full(len(v), _LONGEST_STEP)
+    while (rows := np.flatnonzero((reached < goal) & (length > _LEG_TOLERANCE))).size:
+        step = np.minimum(goal[rows] - reached[rows], ar.array(length[rows]))
+        trial = ar.settle(x[:, rows] * ar.exp(np.concatenate([step[None], slopes[:, rows] * step])))
+        trial, logs, found = hold(eq, trial, eq.tree.ranges(ar.real(trial)), 0, _LEG_TOLERANCE, _CORRECTIONS)
+        good = rows[found]
+        x[:, good], slopes[:, good] = trial[:, found], ar.real(logs.slopes)[:, found]
+        reached[good] = np.where(step < length[rows], goal[rows], ar.settle(reached[rows] + step))[found]
+        length[rows] *= np.where(found, 2, 1 / 4)
+    return x
+
+
+def _on_real_line(
+    eq: Equation, start: Complexes | None, m: Reals, rest: Reals, tolerance: Real
+) -> tuple[Complexes, LogZ]:
+    ar, guess, is_negative = eq.ar, eq.start(m, rest), np.asarray((m < 0) & (rest > 0), dtype=bool)
+    x = guess.copy() if start is None else start
+    if start is None and is_negative.any() and not all(group.stack.is_direct for group in eq.tree.groups):
+        x[:, is_negative] = _down_negative_axis(eq, ar.real(guess[0, is_negative]))
+    x, logs, found = hold(eq, np.concatenate([guess[:1], x[1:]]), eq.tree.ranges(ar.real(guess)), 0, tolerance)
+    if np.any(~found & is_negative):
         raise LostPrecision("the inverse of m_K overflows")
     if not found.all():
         raise InputError(_OUT_OF_RANGE)
@@ -52,12 +76,12 @@ def _on_real_line(eq: Equation, start: Complexes, m: Reals, rest: Reals, toleran
 
 
 def _along_rays(
-    eq: Equation, start: Complexes, m: Complexes, rest: Complexes, tolerance: Real
+    eq: Equation, start: Complexes | None, m: Complexes, rest: Complexes, tolerance: Real
 ) -> tuple[Complexes, LogZ]:
     """Each leg multiplies m by at most 2, and by less if Newton's method then leaves a half-plane."""
     ar, x, share = eq.ar, start, np.ones(len(m))
     if start is None:
-        share = ar.floats(np.minimum(1 / (8 * eq.spread * abs(m)), 1))
+        share = ar.floats(np.minimum(_SMALL_M / (eq.spread * abs(m)), 1))
         size = abs(m) * share
         x = eq.start(-size, eq.rank - size) * (-m / abs(m))
     growth, reached = np.full(len(m), 2.0), np.zeros(len(m))

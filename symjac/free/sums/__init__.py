@@ -1,0 +1,1 @@
+"""Free sums of laws and residual blocks: the nodes in which m adds."""

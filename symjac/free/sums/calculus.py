@@ -1,0 +1,124 @@
+"""Sums, shifts and compressions of laws, as trees.
+
+The solver works on [0, ∞). A law that reaches below 0 is therefore an exact *offset* plus a tree, which lies a little
+above 0, so that its lowest edge is the end of an ordinary gap.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+
+import sympy as sp
+
+from symjac.errors import InputError
+from symjac.free.nodes.diagonal import Diagonal
+from symjac.free.nodes.explicit import Explicit
+from symjac.free.nodes.node import Tree
+from symjac.free.nodes.product import Product, counted, merge
+from symjac.free.spectrum import Spectrum
+from symjac.free.sums.node import Sum
+from symjac.free.transform.measure import Discrete, gathered
+from symjac.numerics.arithmetic import Arithmetic
+from symjac.numerics.precision import climb
+from symjac.symbolic.constants import sign
+
+Terms = Iterable[tuple[Tree, sp.Expr]]  # trees with their coefficients
+
+_MARGIN = sp.Rational(9, 8)  # an offset is at least this many times as far below 0 as the support can be
+
+
+def scaled(tree: Tree, factor: sp.Expr) -> Tree:
+    return tree if factor == 1 else Product(((tree, sp.S.One), (Explicit(factor), sp.S.One)))
+
+
+def _above_support(tree: Tree) -> sp.Expr:
+    """A short rational number above the support."""
+
+    def log_top(ar: Arithmetic) -> float:
+        return float(Spectrum(tree).support(ar).extreme(1).log_position)
+
+    if not math.isfinite(top := climb(log_top) / math.log(2)):
+        raise InputError("A law with no top edge can't be subtracted in a sum: the result would have no lowest point.")
+    return math.ceil(2 ** (top % 1) * 8) * sp.Integer(2) ** (math.floor(top) - 3)
+
+
+def _scalar_and_rest(tree: Tree) -> tuple[sp.Expr, list[tuple[Tree, sp.Expr]]]:
+    """A tree as a number times other trees. Only products are opened: a network's layers stay unlisted."""
+    if isinstance(tree, Explicit) and tree == Explicit(tree.mean):
+        return tree.mean, []
+    if not isinstance(tree, Product) or any(count != 1 for _, count in tree.parts):
+        return sp.S.One, [(tree, sp.S.One)]
+    opened = [_scalar_and_rest(part) for part, _ in tree.parts]
+    return sp.Mul(*(number for number, _ in opened)), [pair for _, rest in opened for pair in rest]
+
+
+def _flattened(terms: Terms) -> tuple[list[tuple[Tree, sp.Expr, sp.Expr]], sp.Expr, sp.Expr]:
+    """The summands with their coefficients and counts, the constant, and the semicircle's variance."""
+    summands, shift, variance = [], sp.S.Zero, sp.S.Zero
+    for tree, coefficient in terms:
+        number, rest = _scalar_and_rest(tree)
+        factor, only = coefficient * number, rest[0][0] if len(rest) == 1 else None
+        if not rest or sign(factor) == 0:
+            shift += factor
+        elif isinstance(only, Sum) and only.rho == 0 and only.width == 1:
+            for side, parts in ((1, only.parts), (-1, only.subtracted)):
+                summands += [(part, side * factor, count) for part, count in parts]
+            shift, variance = shift + factor * only.shift, variance + factor**2 * only.variance
+        else:
+            summands.append((only or Product(tuple(rest)), factor, sp.S.One))
+    return summands, shift, variance
+
+
+def _summed(summands: list[tuple[Tree, sp.Expr, sp.Expr]], shift: sp.Expr, variance: sp.Expr) -> Tree:
+    """The tree of a sum that is known to be positive. One summand alone is no convolution, and may need no `Sum`."""
+    if not summands and variance == 0:
+        return Explicit(shift)
+    if len(summands) == 1 and summands[0][2] == 1 and variance == 0:
+        [(tree, factor, _)] = summands
+        if shift == 0:
+            return scaled(tree, factor)
+        if (product := climb(lambda ar: merge(tree, ar))).is_atomic:
+            atoms = [*product.positive_atoms(), (sp.S.Zero, 1 - sp.Add(*(m for _, m in product.positive_atoms())))]
+            return Diagonal(Discrete(gathered([(factor * at + shift, mass) for at, mass in atoms])))
+    parts, subtracted = (
+        counted((scaled(tree, side * factor), count) for tree, factor, count in summands if sign(factor) == side)
+        for side in (1, -1)
+    )
+    return Sum(0, parts, subtracted=subtracted, shift=shift, variance=variance)
+
+
+def added(terms: Terms, variance: sp.Expr = sp.S.Zero) -> tuple[Tree, sp.Expr]:
+    """A tree and an offset that add up to Σ coefficient · λ_i, for free λ_i and a free centred semicircle.
+
+    The offset is 0 if the sum is plainly positive.
+    """
+    summands, shift, own = _flattened(terms)
+    depths = (-factor * count * _above_support(tree) for tree, factor, count in summands if sign(factor) < 0)
+    depth = _MARGIN * sp.Add(2 * sp.sqrt(variance + own), *depths)
+    if sign(shift - depth) >= 0 and (summands or shift != 0):
+        return _summed(summands, shift, variance + own), sp.S.Zero
+    depth = depth if summands or depth != 0 else sp.S.One
+    return _summed(summands, depth, variance + own), shift - depth
+
+
+def semicircle(variance: sp.Expr) -> tuple[Tree, sp.Expr]:
+    """A tree and an offset that add up to the centred semicircle law."""
+    return added((), variance)
+
+
+def shifted(tree: Tree, shift: sp.Expr) -> Tree:
+    """The tree of λ + shift. If the shift is negative, the support must still be strictly above 0."""
+    summands, own, variance = _flattened([(tree, sp.S.One)])
+    return _summed(summands, own + shift, variance)
+
+
+def compressed(tree: Tree, share: sp.Expr) -> Tree:
+    """The law of a corner with this share of the rows and columns, in a random basis: S(share · m), or R(share · y)."""
+    summands, shift, variance = _flattened([(tree, sp.S.One)])
+    if share == 1 or not (summands or variance != 0):
+        return tree
+    if isinstance(tree, Explicit) and tree.jumps == 0:
+        return replace(tree, powers=tuple((root / share, e) for root, e in tree.powers), drift=tree.drift * share)
+    if isinstance(tree, Diagonal):
+        return replace(tree, width=tree.width / share)
+    return _summed([(own, factor * share, count / share) for own, factor, count in summands], shift, variance * share)

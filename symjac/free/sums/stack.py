@@ -1,0 +1,283 @@
+"""The equations of sums, in numbers.
+
+A sum's unknowns are its own point w, and for each summand v_i = u_i/(u_i + c_i) and the unknowns of its product. With
+q = 1/(1 + ρ), the Cauchy transform G = y^q is the same for the sum and for each summand at its own point z_i:
+
+    log G = log(1 + m) + q log w = log(1 + u_i) + q log z_i(u_i),      m = Σ n_i u_i.
+
+To first order each u_i moves with log G, so the summands act as conductances in parallel, and eliminating them costs
+one division each.
+
+**The branch.** The subordination functions ω_i = z_i^(-q) stay in the half-plane of the argument, and only one
+solution has them all there. At ρ = 1, or for a subtracted summand, -ω_i takes the place of ω_i when its real part is
+negative, and then z_i and all the summand's unknowns are in the *lower* half-plane. Such a summand is called mirrored:
+it is evaluated at the conjugates, where its G is -conj(G).
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from symjac.errors import LostPrecision
+from symjac.free.nodes.halfplane import reflected, split_angle, supplement, upper
+from symjac.free.nodes.levels import added_levels, inner_levels, proper_levels
+from symjac.free.nodes.product import Product
+from symjac.free.nodes.products import Members, Products, shifted
+from symjac.free.nodes.stack import Angles, GapLevels, Linearised, Ranges, Stack
+from symjac.free.solve.equation import Equation
+from symjac.free.solve.inverses import negative_axis
+from symjac.numerics.arithmetic import Arithmetic, Complexes, Floats, Indices, Mask, Real, Reals
+from symjac.numerics.caching import cached_property
+from symjac.symbolic.constants import sign
+
+
+@dataclass(frozen=True, eq=False)
+class Summand:
+    product: Product
+    count: sp.Expr
+    sign: int  # -1 if it is subtracted
+
+
+class SumStack(Stack):
+    """Sums with one ρ. The unknowns are each sum's w, and then those of all their summands' products."""
+
+    def __init__(self, ar: Arithmetic, nodes: Sequence[Any]) -> None:
+        self.ar, self.nodes, self.rho = ar, nodes, nodes[0].rho
+        places = [(row, place) for row, node in enumerate(nodes) for place in range(len(node.summands))]
+        summands = [nodes[row].summands[place] for row, place in places]
+        self.members = Members(len(nodes), [row for row, _ in places])
+        self.summands = Products(ar, [own.product for own in summands], are_summands=True)
+        self.counts = ar.array([own.count for own in summands])[:, None]
+        self.is_subtracted = np.array([own.sign < 0 for own in summands], dtype=bool)[:, None]
+        self.rank, self.zero_mass, self.shift, self.variance = ar.array(
+            [[[n.rank / n.width], [n.nullity / n.width], [n.shift], [n.variance]] for n in nodes]
+        ).transpose(1, 0, 2)
+        self.rank_excess = np.array([[sign(node.rank_excess)] for node in nodes])  # its sign
+        self.integrals, role = self.summands.integrals, nodes[0].kind
+        self.labels = [(role, node) for node in nodes]
+        for (inner_role, inner), owner in zip(self.summands.labels, self.summands.owners, strict=True):
+            row, place = places[owner]
+            self.labels.append(((role, place, inner_role), (nodes[row], place, inner)))
+
+    @cached_property
+    def owners(self) -> Indices:
+        return np.append(np.arange(len(self.nodes)), self.members.owners[self.summands.owners])
+
+    @cached_property
+    def _means(self) -> tuple[Reals, Reals]:
+        """Roughly: each sum's mean, and each summand's over that, with its sign."""
+        own = self.ar.exp(self.summands.log_mean) * np.where(self.is_subtracted, -1, 1)
+        self.ar.require_range(own, "the mean of a summand")
+        mean = self.ar.settle(self.members.total(self.counts * own) + self.shift)
+        return mean, own / self.members.each(mean)
+
+    @property
+    def log_mean(self) -> Reals:
+        return self.ar.log(self._means[0])
+
+    @property
+    def spread(self) -> Reals:
+        mean, weights = self._means
+        parts = self.members.total(self.counts * abs(weights) * self.summands.spread)
+        return 1 + self.rho + parts + self.variance / mean / mean
+
+    def start(self, m: Complexes, rest: Complexes) -> Complexes:
+        """Each u_i takes its share of the mean, as it does for small m. Past m = -c there is no such guess."""
+        ar, summands, (mean, weights) = self.ar, self.summands, self._means
+        scaled = np.where(ar.real(rest) > 0, ar.real(m / rest) * self.rank, ar.array(math.nan))
+        v = np.minimum(self.members.each(scaled) * weights / summands.rank, 1 / (4 * summands.spread))
+        inner = summands.start(*summands.mgf(ar.complex(ar.settle(v))))
+        return np.concatenate([ar.complex(ar.settle(scaled / mean)), inner])
+
+    def _cauchy(self, m: Complexes, rest: Complexes, w: Complexes) -> Complexes:
+        """G = (1 + m) w^q."""
+        return shifted(m, rest, 1, self.zero_mass) * (self.ar.sqrt(w) if self.rho else w)
+
+    def _mirrored(self, m: Complexes, rest: Complexes, x: Complexes) -> tuple[Mask, Complexes]:
+        """Which summands are mirrored, by the sign of Re ω_i = Re (1 + u_i)/G; and their unknowns as they see them."""
+        ar, inner, mirrored = self.ar, x[len(self.nodes) :], self.is_subtracted
+        if self.rho:
+            cauchy = self.members.each(self._cauchy(m, rest, upper(ar, x[: len(self.nodes)])))
+            one_more = shifted(*self.summands.mgf(inner), 1, self.summands.zero_mass)
+            side = ar.real(one_more) * ar.real(cauchy) + ar.imag(one_more) * abs(ar.imag(cauchy))
+            mirrored = np.asarray(ar.settle(side) < 0, dtype=bool)
+        return mirrored, reflected(ar, inner, mirrored[self.summands.owners])
+
+    def confine(self, m: Complexes, rest: Complexes, x: Complexes) -> Complexes:
+        mirrored, inner = self._mirrored(m, rest, x)
+        inner = reflected(self.ar, self.summands.confine(inner), mirrored[self.summands.owners])
+        return np.concatenate([upper(self.ar, x[: len(self.nodes)]), inner])
+
+    def _excess_rank(self, is_near: Mask, all_of_it: Mask | bool) -> tuple[Reals, Reals]:
+        """c, where ``all_of_it``, less the ranks of the summands with u near -c_i; and the size of what it rounds."""
+        ranks = np.where(is_near, self.counts * self.summands.rank, 0 * self.counts)
+        excess = np.where(all_of_it, self.rank, 0 * self.rank) - self.members.total(ranks)
+        cancels = all_of_it & (self.rank_excess <= 0) & (self.members.total(1 * ~is_near) == 0)
+        rounded = self.members.total(np.where(self.summands.zero_mass == 0, 0 * ranks, ranks))
+        return np.where(cancels, 0 * self.rank, excess), np.where(cancels, 0 * self.rank, rounded)
+
+    def linearise(self, m: Complexes, rest: Complexes, x: Complexes) -> Linearised:
+        ar, summands, each, total = self.ar, self.summands, self.members.each, self.members.total
+        w, (mirrored, inner), power = x[: len(self.nodes)], self._mirrored(m, rest, x), 1 + self.rho
+        logs = summands.log_z(inner)
+        own_more, one_more = shifted(m, rest, 1, self.zero_mass), shifted(logs.m, logs.rest, 1, summands.zero_mass)
+
+        # log G of each summand less that of its sum, with the half turns apart.
+        (own_angle, own_turn), (w_angle, w_turn) = split_angle(ar, own_more), split_angle(ar, w)
+        angle, turns = each(own_angle + w_angle / power), each(own_turn + w_turn / power)
+        their_angle, their_turn = split_angle(ar, one_more)
+        turns = their_turn + logs.turns / power - np.where(mirrored, 1 - turns, turns)
+        angle = their_angle + logs.angle / power - np.where(mirrored, -angle, angle)
+        sizes = ar.log(abs(one_more) / each(abs(own_more))), (logs.size - each(ar.log(abs(w)))) / power
+        misses = ar.complex(sizes[0] + sizes[1], angle + ar.pi * np.where(np.abs(turns) < 1e-9, 0.0, turns))
+
+        # Each summand's d log G/d log v_i and du_i/d log G, and then all of it as the sum sees it.
+        speeds = logs.m * logs.rest / summands.rank
+        gains, gain_sizes = speeds / one_more + logs.slope / power, abs(speeds / one_more) + logs.slope_size / power
+        is_near = np.asarray(abs(logs.rest) < abs(logs.m), dtype=bool)
+        parts = np.stack([misses, misses + logs.shift / power, gains, speeds, np.where(is_near, logs.rest, logs.m)])
+        misses, lags, gains, speeds, small_parts = reflected(ar, ar.settle(parts), mirrored)
+        conductances = self.counts * speeds / gains
+
+        # Σ n u_i - m, in which each m or u near minus its rank is split into that rank and the remainder.
+        own_is_near, y = np.asarray(abs(rest) < abs(m), dtype=bool), own_more * w
+        excess, excess_size = self._excess_rank(is_near, own_is_near)
+        linear, quadratic = self.shift * y, self.variance * y * y
+        surplus = total(self.counts * small_parts) - np.where(own_is_near, rest, m) + excess + linear + quadratic
+        conductance = ar.settle(total(conductances) + linear + 2 * quadratic)
+        own_speed = m * rest / self.rank
+        shift, slope = ar.settle((total(conductances * lags) - surplus) / conductance), own_speed / conductance  # of log G
+
+        v_shift, v_slope = (each(shift) - lags) / gains, each(slope) / gains
+        owners = summands.owners[summands.count :]
+        residuals, shifts, slopes = reflected(ar, np.stack([logs.residuals, logs.shifts, logs.slopes]), mirrored[owners])
+        weights, others = abs(conductances) / each(abs(conductance)), abs(linear) + 2 * abs(quadratic)
+        surplus_noise = total(self.counts * abs(small_parts)) + np.minimum(abs(m), abs(rest)) + excess_size + others
+        noise = total(weights * (logs.noise / power + 2 + 2 * abs(sizes[0]))) + surplus_noise / abs(conductance)
+        cancellation = total(weights * gain_sizes / abs(gains)) + others / abs(conductance)
+        return Linearised(
+            residual=np.concatenate([surplus, misses, residuals]),
+            shift=np.concatenate([power * shift, v_shift, shifts + slopes * v_shift[owners]]),
+            slope=np.concatenate([power * (slope - own_speed / own_more), v_slope, slopes * v_slope[owners]]),
+            slope_size=power * (abs(slope) * cancellation + abs(own_speed / own_more)),
+            noise=power * noise,
+        )
+
+    def angles(self, m: Complexes, rest: Complexes, x: Complexes) -> Angles:
+        """P = T - (1 + ρ) log(1 + m) adds over the summands, and the semicircle adds -variance y²/2.
+
+        For the angle below, a summand with u near -c_i is written in its own angle below, and the multiples of
+        π - (1 + ρ) arg G that this brings are gathered, since they cancel as λ → 0.
+        """
+        ar, summands, total, power = self.ar, self.summands, self.members.total, 1 + self.rho
+        mirrored, inner = self._mirrored(m, rest, x)
+        own, (u, u_rest), cauchy = summands.angles(inner), summands.mgf(inner), self._cauchy(m, rest, x[: len(self.nodes)])
+        own_turn, turns = (
+            power * ar.angle(ar.real(more), abs(ar.imag(more)))
+            for more in (shifted(m, rest, 1, self.zero_mass), shifted(u, u_rest, 1, summands.zero_mass))
+        )
+        signed, semicircle = np.where(mirrored, -self.counts, self.counts), self.variance * ar.real(cauchy) * ar.imag(cauchy)
+        above = total(signed * (own.above - turns)) + own_turn - semicircle
+        above_size = total(self.counts * (own.above_size + turns)) + own_turn + abs(semicircle)
+
+        is_near = np.asarray(abs(u_rest) < abs(u), dtype=bool) & ~self.is_subtracted
+        excess, excess_size = self._excess_rank(is_near, True)
+        opening = 2 * ar.angle(abs(ar.imag(cauchy)), ar.real(cauchy)) if self.rho else supplement(ar, cauchy)
+        terms = np.where(is_near, own.below + summands.zero_mass * turns, turns - own.above)
+        sizes = np.where(is_near, own.below_size + summands.zero_mass * turns, turns + own.above_size)
+        below = excess * opening + total(signed * terms) - self.zero_mass * own_turn + semicircle
+        below_size = abs(excess) * (abs(opening) + self.rho) + excess_size * abs(opening) + total(self.counts * sizes)
+        return Angles(above, above_size, below, below_size + self.zero_mass * own_turn + abs(semicircle))
+
+    def unknowns(self, m: Complexes, rest: Complexes, x: Complexes, row: int) -> list[Complexes]:
+        inner, found = x[len(self.nodes) :], [(self.ar.power(shifted(m, rest, 1, self.zero_mass), 1 + self.rho) * x[row])[row]]
+        for place in np.flatnonzero(self.members.owners == row):
+            found += [self.summands.mgf(inner)[0][place], *self.summands.unknowns(inner, int(place))]
+        return found
+
+    def ranges(self, x: Reals) -> Ranges:
+        w = x[: len(self.nodes)]
+        return Ranges.joined([Ranges(0 * w, 0 * w, np.zeros(w.shape, dtype=bool)), self.summands.ranges(x[len(w) :])])
+
+    @property
+    def is_bounded(self) -> Mask:
+        return self.members.total(1 * ~self.summands.is_bounded) == 0
+
+    @cached_property
+    def has_bottom_gap(self) -> Mask:
+        """Summands of low rank keep their own gaps. Otherwise a sum has one; at ρ = 1, if a summand dominates."""
+        all_have_one = self.members.total(1 * ~self.summands.has_bottom_gap) == 0
+        gaps = np.where(self.rank_excess > 0, True, all_have_one & (self.rank_excess < 0))
+        for row, node in enumerate(self.nodes):
+            if node.is_plain and [own.count for own in node.summands] == [1]:
+                gaps[row] = all_have_one[row]
+            elif self.rho and gaps[row] and self.rank_excess[row] > 0:
+                gaps[row] = self._has_dominant_summand(row)
+        return gaps
+
+    def _has_dominant_summand(self, row: int) -> bool:
+        """B_i plus the rest is invertible just if the rest's mean is below the harmonic mean of B_i B_iᵀ."""
+        ar, node, first = self.ar, self.nodes[row], int(np.argmax(self.members.owners == row))
+        means = node.means(ar)
+        place = int(np.argmax(ar.array(means)))
+        own, others = node.summands[place], (ar.number(s.count) * means[i] for i, s in enumerate(node.summands) if i != place)
+        if own.count != 1 or self.summands.zero_mass[first + place, 0] != 0 or not self.summands.has_bottom_gap[first + place, 0]:
+            return False
+        ratio = _harmonic_mean(ar, own.product) / sum(others)
+        if abs(ratio - 1) > ar.two_to(-ar.bits * 2 // 3):
+            return bool(ratio > 1)
+        return _exceeds_exactly(ar, node, place)
+
+    @cached_property
+    def inner_levels(self) -> list[GapLevels]:
+        return [self._levels(row) for row in range(len(self.nodes))]
+
+    def _levels(self, row: int) -> GapLevels:
+        """Where G > 0 the summands' masses above add up, and where G < 0 their masses below.
+
+        At ρ = 1 those are the masses of the symmetric laws, which are the same on both sides.
+        """
+        ar, summands, sides = self.ar, self.summands, ([], [])  # type: ignore[var-annotated]
+        for place in np.flatnonzero(self.members.owners == row):
+            inner, rank, zero_mass = inner_levels(summands, int(place)), summands.rank[place], summands.zero_mass[place]
+            is_gap = [True, bool(summands.has_bottom_gap[place, 0] and (self.rho or zero_mass[0] != 0))]
+            above = np.append(np.append(0 * rank, rank)[is_gap], inner.above)
+            below = np.append(np.append(0 * rank, zero_mass)[is_gap], zero_mass + inner.below)
+            radius = np.append(ar.zeros(sum(is_gap)), inner.radius)
+            if self.rho:
+                above, radius = np.append(above / 2, 1 - above / 2), np.tile(radius, 2)
+            for side, masses in zip(sides, (below, above) if self.is_subtracted[place, 0] else (above, below), strict=True):
+                side.append((self.counts[place, 0] * masses, self.counts[place, 0] * radius[: len(masses)]))
+        rank, zero_mass, (above, radius) = self.rank[row, 0], self.zero_mass[row, 0], added_levels(ar, sides[0])
+        if self.rho:
+            above, size = 2 * np.minimum(above, 1 - above), 2 * above
+            return proper_levels(ar, above, size, rank - above, 2 + size, 2 * radius)
+        below, other_radius = added_levels(ar, sides[1])
+        pairs = ((above, 1 - below), (above, 1 + below), (rank - above, below - zero_mass), (1 + above, below), (radius, other_radius))
+        return proper_levels(ar, *(np.append(*pair) for pair in pairs))
+
+    @property
+    def origin_order(self) -> Floats:
+        return np.ones((len(self.nodes), 1))
+
+
+def _harmonic_mean(ar: Arithmetic, product: Product) -> Real:
+    """1/E λ⁻¹ = 1/S(-1), for a law that keeps away from 0."""
+    rest = ar.array([ar.eps * ar.eps])
+    return 1 / (ar.exp(negative_axis(lambda own: Equation(own, product), ar, rest - 1, rest, exact=False).log_z) * rest)[0]
+
+
+def _exceeds_exactly(ar: Arithmetic, node: Any, place: int) -> bool:
+    """Whether a summand's harmonic mean exceeds the rest's mean, when the two are equal to within rounding."""
+    if not any(own.product.implicit for own in node.summands):
+        means = [own.count * own.product.explicit.mean for own in node.summands]
+        harmonic = 1 / node.summands[place].product.explicit.s_transform(-sp.S.One)
+        if (difference := harmonic + means[place] - sp.Add(*means)).is_Rational:
+            return bool(difference > 0)
+    if ar.is_float:
+        raise LostPrecision("whether a block is invertible depends on means that differ by less than rounding")
+    return False
