@@ -1,6 +1,6 @@
 """A law's tree, and everything that is computed from it. The rest of the package reaches the solver through this.
 
-    tree --merge--> Product --in an arithmetic--> Equation --Newton's method--> density, distribution, transforms
+    tree --merge--> Product --in an arithmetic--> ProductEquation --Newton's method--> density, distribution, transforms
                                                            --real solutions---> edges and gaps
 
 A `Spectrum` keeps what it has built. Each such thing is a function of the tree and of its own arguments, so keeping
@@ -20,9 +20,9 @@ from symjac.free.nodes.moments import moments
 from symjac.free.nodes.node import Node, Tree
 from symjac.free.nodes.product import Product, merge
 from symjac.free.solve import inverses, transforms
-from symjac.free.solve.equation import Equation
+from symjac.free.solve.equation import ProductEquation
 from symjac.free.solve.solver import Solver
-from symjac.free.solve.warm_start import Grid, Interpolant
+from symjac.free.solve.warm_start import Grid, WarmStart
 from symjac.free.support.support import Support
 from symjac.inputs.exact import Numbers
 from symjac.numerics.arithmetic import Arithmetic, Complex, Complexes, Real, Reals
@@ -38,11 +38,11 @@ class Spectrum:
     def __init__(self, tree: Tree) -> None:
         self.tree, keep = tree, lru_cache(_KEPT)
         self.product: Callable[[Arithmetic | None], Product] = keep(partial(merge, tree))
-        self.equation: Callable[[Arithmetic], Equation] = keep(lambda ar: Equation(ar, self.product(ar)))
+        self.equation: Callable[[Arithmetic], ProductEquation] = keep(lambda ar: ProductEquation(ar, self.product(ar)))
         self.support: Callable[[Arithmetic], Support] = keep(
             lambda ar: Support(ar, self.equation, self.support, self.solver)
         )
-        self._interpolant = keep(lambda intervals: Interpolant(self.equation(FLOAT), self._grid, intervals))
+        self._interpolant = keep(lambda intervals: WarmStart(self.equation(FLOAT), self._grid, intervals))
         self.summary = self.equation
 
     def __eq__(self, other: object) -> bool:
@@ -103,7 +103,7 @@ class Spectrum:
 
     def subordination(self, ar: Arithmetic, first: Tree, zeta: Complexes, solver: Solver) -> Complexes:
         """Pastur's (h, k), where this law is ``first`` ◇ another."""
-        return transforms.subordination(solver, self.equation(ar), Equation(ar, merge(first, ar)), zeta)
+        return transforms.subordination(solver, self.equation(ar), ProductEquation(ar, merge(first, ar)), zeta)
 
     def unknowns(self, ar: Arithmetic, m: Complex) -> list[Complex]:
         """The values of the symbols in `Product.equations` at a non-zero m, on the branch through 0."""

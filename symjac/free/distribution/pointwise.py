@@ -13,7 +13,7 @@ import sympy as sp
 
 from symjac.errors import LostPrecision, PrecisionError
 from symjac.free.distribution.scales import Scale
-from symjac.free.solve.axis import Estimate, OnAxis
+from symjac.free.solve.axis import Estimated, OnAxis
 from symjac.free.spectrum import Spectrum, Support
 from symjac.inputs.exact import Numbers
 from symjac.numerics.arithmetic import Arithmetic, Floats, Indices, Mask, Numeric, Real, Reals
@@ -71,7 +71,7 @@ class Pointwise(ABC):
         self.is_above_top = self.is_regular.copy()
 
     @abstractmethod
-    def on_axis(self, ar: Arithmetic, axis: OnAxis, points: Reals) -> tuple[Reals, Estimate]:
+    def on_axis(self, ar: Arithmetic, axis: OnAxis, points: Reals) -> tuple[Reals, Estimated]:
         """The values at the solver's solutions, and the estimate that they are made from."""
 
     @abstractmethod
@@ -95,7 +95,7 @@ class Pointwise(ABC):
             values[origin] = self.at_origin(ar, self.spectrum.support(ar))
         return values
 
-    def solved(self, ar: Arithmetic, points: Reals, logs: Reals, rows: Indices) -> Estimate:
+    def solved(self, ar: Arithmetic, points: Reals, logs: Reals, rows: Indices) -> Estimated:
         """The values from the solver, with their relative errors."""
         axis = self.solver.on_axis(ar, logs, rows)
         value, source = self.on_axis(ar, axis, points)
@@ -103,7 +103,7 @@ class Pointwise(ABC):
         if ar.is_float:  # out of range, on the way or at the end
             fits = (source.value > ar.negligible) & fits_float(value)
             error = np.where(fits | (source.value == 0) & axis.is_real, error, np.inf)
-        return Estimate(value, error)
+        return Estimated(value, error)
 
     def in_float(self) -> tuple[Floats, Mask]:
         points = np.ravel(self.points.to(FLOAT))
@@ -173,7 +173,7 @@ class Pdf(Pointwise):
     def shown(self, ar: Arithmetic, density: Numeric) -> Numeric:
         return density
 
-    def on_axis(self, ar: Arithmetic, axis: OnAxis, points: Reals) -> tuple[Reals, Estimate]:
+    def on_axis(self, ar: Arithmetic, axis: OnAxis, points: Reals) -> tuple[Reals, Estimated]:
         estimate = axis.density()
         return self.shown(ar, self.scale.density(estimate.value, points)), estimate
 
@@ -198,9 +198,9 @@ class LogPdf(Pdf):
         logs = np.where(ar.isfinite(density), ar.log(density), density)
         return np.where(density == 0, ar.number(-math.inf), logs)[()]
 
-    def solved(self, ar: Arithmetic, points: Reals, logs: Reals, rows: Indices) -> Estimate:
+    def solved(self, ar: Arithmetic, points: Reals, logs: Reals, rows: Indices) -> Estimated:
         estimate = super().solved(ar, points, logs, rows)
-        return Estimate(estimate.value, estimate.error / np.minimum(abs(estimate.value), _LOG_SLACK))
+        return Estimated(estimate.value, estimate.error / np.minimum(abs(estimate.value), _LOG_SLACK))
 
 
 class Ccdf(Pointwise):
@@ -209,7 +209,7 @@ class Ccdf(Pointwise):
     def shown(self, ar: Arithmetic, lower: Numeric, upper: Numeric) -> Numeric:
         return upper
 
-    def on_axis(self, ar: Arithmetic, axis: OnAxis, points: Reals) -> tuple[Reals, Estimate]:
+    def on_axis(self, ar: Arithmetic, axis: OnAxis, points: Reals) -> tuple[Reals, Estimated]:
         upper = axis.tails()[1]
         return upper.value, upper
 
@@ -232,10 +232,10 @@ class Cdf(Ccdf):
     def shown(self, ar: Arithmetic, lower: Numeric, upper: Numeric) -> Numeric:
         return np.where(upper == 0, ar.number(1), lower + self.spectrum.support(ar).zero_mass)[()]
 
-    def on_axis(self, ar: Arithmetic, axis: OnAxis, points: Reals) -> tuple[Reals, Estimate]:
+    def on_axis(self, ar: Arithmetic, axis: OnAxis, points: Reals) -> tuple[Reals, Estimated]:
         lower, upper = axis.tails()
         value = self.shown(ar, lower.value, upper.value)
-        return value, Estimate(value, lower.error)
+        return value, Estimated(value, lower.error)
 
     def beyond(self, ar: Arithmetic, side: int) -> Real:
         return ar.number(int(side > 0))

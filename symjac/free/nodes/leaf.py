@@ -15,7 +15,7 @@ import sympy as sp
 from symjac.errors import LostPrecision
 from symjac.free.nodes.halfplane import supplement
 from symjac.free.nodes.node import Node
-from symjac.free.nodes.stack import Angles, GapLevels, Linearised, Ranges, Stack
+from symjac.free.nodes.stack import Angles, GapLevels, Linearised, RealRanges, Stack
 from symjac.free.transform.resolvent import Sums
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Floats, Mask, Reals
 from symjac.numerics.caching import cached_property
@@ -117,13 +117,13 @@ class Leaves(Stack):
         direct, remainder = np.stack([own, own]), np.stack([whole - own, whole + own])
         return Angles(*np.where(from_above, direct, remainder), *np.where(from_above, remainder, direct))
 
-    def ranges(self, x: Reals) -> Ranges:
+    def ranges(self, x: Reals) -> RealRanges:
         """All of w < 0 is one branch. For w > 0, 1/w lies between two blocks."""
         ar, (lows, highs), zero = self.ar, self._ends, self.ar.number(0)
         under, over = (np.asarray(side & (x >= 0), dtype=bool) for side in (x * highs < 1, x * lows > 1))
         clear = np.where((under | over).all(axis=0) | (x < 0), zero, ar.array(math.nan))
         lower, inverse_upper = np.where(over, ar.settle(1 / lows), zero), np.where(under, highs, zero)
-        return Ranges(lower.max(axis=0) + clear, inverse_upper.max(axis=0) + clear, np.ones(x.shape, dtype=bool))
+        return RealRanges(lower.max(axis=0) + clear, inverse_upper.max(axis=0) + clear, np.ones(x.shape, dtype=bool))
 
     @property
     def is_bounded(self) -> Mask:

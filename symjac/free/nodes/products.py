@@ -24,7 +24,7 @@ from symjac.free.nodes.halfplane import split_angle, supplement, upper
 from symjac.free.nodes.node import Node
 from symjac.free.nodes.product import Product, counted
 from symjac.free.nodes.ranks import compare_ranks
-from symjac.free.nodes.stack import Angles, Label, Ranges, Stack
+from symjac.free.nodes.stack import Angles, Label, RealRanges, Stack
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Floats, Indices, Mask, Numeric, Real, Reals
 from symjac.numerics.caching import cached_property
 from symjac.numerics.operations import TINY
@@ -329,10 +329,12 @@ class Products:
         most = max(map(len, breaks), default=1)
         return self.ar.settle(self.ar.array([own + [one] * (most - len(own)) for own in breaks]).T.reshape(most, -1, 1))
 
-    def ranges(self, x: Reals) -> Ranges:
+    def ranges(self, x: Reals) -> RealRanges:
         """See `Stack.ranges`."""
         ar, v, zero = self.ar, x[: self.count], self.ar.number(0)
         lower = np.where(self._breaks < v, self._breaks, zero).max(axis=0)
         inverse_upper = np.where((self._breaks > v) & (v >= 0), ar.settle(1 / self._breaks), zero).max(axis=0)
-        own = Ranges(np.where(ar.isfinite(v), lower, ar.array(math.nan)), inverse_upper, np.zeros(v.shape, dtype=bool))
-        return Ranges.joined([own, *(group.stack.ranges(x[group.unknowns]) for group in self.groups)])
+        own = RealRanges(
+            np.where(ar.isfinite(v), lower, ar.array(math.nan)), inverse_upper, np.zeros(v.shape, dtype=bool)
+        )
+        return RealRanges.joined([own, *(group.stack.ranges(x[group.unknowns]) for group in self.groups)])

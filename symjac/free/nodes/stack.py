@@ -51,7 +51,7 @@ class Angles:
 
 
 @dataclass(frozen=True)
-class Ranges(Rows):
+class RealRanges(Rows):
     """For real unknowns x: the open intervals ``lower`` < |x| < 1/``inverse_upper`` on which the equations stay real.
 
     Both are NaN for an unknown that is in no such interval, as when 1/w is on the support of its law.
@@ -115,7 +115,7 @@ class Stack(ABC):
         """Each node's share of the distribution function, at a solution."""
 
     @abstractmethod
-    def ranges(self, x: Reals) -> Ranges:
+    def ranges(self, x: Reals) -> RealRanges:
         """The real branches that these unknowns are on. An unknown of 0 counts as positive."""
 
     @property

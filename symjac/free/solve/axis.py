@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from symjac.free.solve.equation import Equation
+from symjac.free.solve.equation import ProductEquation
 from symjac.free.solve.newton import Solution
 from symjac.numerics.arithmetic import Mask, Reals
 from symjac.numerics.caching import cached_property
@@ -17,7 +17,7 @@ _CLEAR_OF_EDGE = 256  # slope² is about the distance to a soft edge in log z; i
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Estimated:
     value: Reals
     error: Reals  # absolute; infinite or NaN where there is no answer
 
@@ -25,7 +25,7 @@ class Estimate:
 class OnAxis:
     """Quantities at z = 1/λ + i0, from the equation's solution there."""
 
-    def __init__(self, eq: Equation, solution: Solution) -> None:
+    def __init__(self, eq: ProductEquation, solution: Solution) -> None:
         self.eq, self.ar, self.solution, self.found = eq, eq.ar, solution, solution.found
         self.m, self.rest = eq.mgf(solution.x)
         self.is_real = np.asarray(self.ar.imag(solution.x[0]) == 0, dtype=bool)
@@ -55,38 +55,38 @@ class OnAxis:
             doubt[real[~self.is_clear[real]]] = ar.number(np.inf)
         return doubt
 
-    def density(self) -> Estimate:
+    def density(self) -> Estimated:
         """The density of log λ."""
         ar, solution, height = self.ar, self.solution, abs(self.ar.imag(self.m))
         speed = self.m * self.rest / self.eq.rank * solution.rates[0]  # dm/d log z
         noise = solution.noise * abs(ar.imag(speed)) + solution.angle_noise * abs(speed)
         error = np.where(height == 0, height, noise + 8 * ar.eps * height * (1 + abs(self.m)))
-        return Estimate(height / ar.pi, error / ar.pi + self._doubt)
+        return Estimated(height / ar.pi, error / ar.pi + self._doubt)
 
-    def tails(self) -> tuple[Estimate, Estimate]:
+    def tails(self) -> tuple[Estimated, Estimated]:
         """P(0 < λ' ≤ λ) and P(λ' > λ)."""
-        below, above = (Estimate(mass.value, mass.error + self._doubt) for mass in self.masses)
+        below, above = (Estimated(mass.value, mass.error + self._doubt) for mass in self.masses)
         return below, above
 
     @cached_property
-    def masses(self) -> tuple[Estimate, Estimate]:
+    def masses(self) -> tuple[Estimated, Estimated]:
         """The same with rounding errors alone. Each is direct or the rank less the other, whichever is better."""
         angles = self.eq.tree.angles(self.solution.x)
         below = self._mass(angles.below[0], angles.below_size[0])
         above = self._mass(angles.above[0], angles.above_size[0])
         return self._better(below, above), self._better(above, below)
 
-    def _mass(self, angle: Reals, size: Reals) -> Estimate:
+    def _mass(self, angle: Reals, size: Reals) -> Estimated:
         ar, solution, height = self.ar, self.solution, self.ar.imag(self.m)
         mass, rounding = ar.settle(angle / ar.pi), ar.eps * size
         # T is stationary in the unknowns but for the term m log z, so only the noise in log z gets through.
         noise = solution.noise * height + solution.angle_noise * np.minimum(abs(self.m), abs(self.rest))
         is_empty = (height == 0) & (abs(mass) <= rounding)
-        return Estimate(np.where(is_empty, 0 * mass, mass), np.where(is_empty, 0 * mass, rounding + noise / ar.pi))
+        return Estimated(np.where(is_empty, 0 * mass, mass), np.where(is_empty, 0 * mass, rounding + noise / ar.pi))
 
-    def _better(self, direct: Estimate, other: Estimate) -> Estimate:
+    def _better(self, direct: Estimated, other: Estimated) -> Estimated:
         rank = self.eq.rank
         indirect = other.error + 2 * self.ar.eps * rank
         swap = (indirect < direct.error) | (other.value == 0)
         error = np.where(swap, indirect, direct.error)
-        return Estimate(np.where(swap, rank - other.value, direct.value), error)
+        return Estimated(np.where(swap, rank - other.value, direct.value), error)

@@ -31,7 +31,7 @@ class Targets(Columns):
         return cls(size, ar.array(np.full(len(size), angle)), np.full(len(size), turns))
 
 
-class Equation:
+class ProductEquation:
     """A merged product as numbers. Arrays of unknowns have a row for each unknown and a column for each point."""
 
     def __init__(self, ar: Arithmetic, product: Product) -> None:

@@ -17,13 +17,13 @@ from symjac.free.nodes.diagonal import Diagonal
 from symjac.free.nodes.halfplane import reflected, upper_half
 from symjac.free.nodes.product import Product
 from symjac.free.nodes.products import LogZ
-from symjac.free.solve.equation import Equation
+from symjac.free.solve.equation import ProductEquation
 from symjac.free.solve.real import hold
 from symjac.free.transform.measure import Measure
 from symjac.numerics.arithmetic import Arithmetic, Complex, Complexes, Real, Reals
 from symjac.numerics.precision import preceding, require_accuracy
 
-Equations = Callable[[Arithmetic], Equation]
+Equations = Callable[[Arithmetic], ProductEquation]
 
 _OUT_OF_RANGE = "m is outside the range of m(z), so it has no inverse or S-transform there. Try an m nearer to 0."
 _MOST_LEGS = 400
@@ -42,7 +42,7 @@ class NegativeAxis:
     noise: Reals  # the rounding error in log z, in units of eps
 
 
-def _down_negative_axis(eq: Equation, v: Reals) -> Complexes:
+def _down_negative_axis(eq: ProductEquation, v: Reals) -> Complexes:
     """Rough unknowns at negative v, continued from near 0. A sum's are far from linear in v as m → -c."""
     ar, goal = eq.ar, eq.ar.log(-v)
     reached = np.minimum(goal, ar.log(_SMALL_M / eq.spread))
@@ -61,7 +61,7 @@ def _down_negative_axis(eq: Equation, v: Reals) -> Complexes:
 
 
 def _on_real_line(
-    eq: Equation, start: Complexes | None, m: Reals, rest: Reals, tolerance: Real
+    eq: ProductEquation, start: Complexes | None, m: Reals, rest: Reals, tolerance: Real
 ) -> tuple[Complexes, LogZ]:
     ar, guess, is_negative = eq.ar, eq.start(m, rest), np.asarray((m < 0) & (rest > 0), dtype=bool)
     x = guess.copy() if start is None else start
@@ -76,7 +76,7 @@ def _on_real_line(
 
 
 def _along_rays(
-    eq: Equation, start: Complexes | None, m: Complexes, rest: Complexes, tolerance: Real
+    eq: ProductEquation, start: Complexes | None, m: Complexes, rest: Complexes, tolerance: Real
 ) -> tuple[Complexes, LogZ]:
     """Each leg multiplies m by at most 2, and by less if Newton's method then leaves a half-plane."""
     ar, x, share = eq.ar, start, np.ones(len(m))
@@ -170,8 +170,8 @@ def s_transform(equations: Equations, ar: Arithmetic, m: Complexes) -> Complexes
 
 
 @lru_cache(maxsize=32)  # a derivation's formulas ask for the same laws at point after point
-def _equation_of(laws: tuple[Measure, ...], ar: Arithmetic) -> Equation:
-    return Equation(ar, Product(tuple((Diagonal(law), sp.S.One) for law in laws)))
+def _equation_of(laws: tuple[Measure, ...], ar: Arithmetic) -> ProductEquation:
+    return ProductEquation(ar, Product(tuple((Diagonal(law), sp.S.One) for law in laws)))
 
 
 def inverse_mgfs(ar: Arithmetic, laws: Sequence[Measure], m: Complex) -> list[Complex]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from symjac.free.nodes.halfplane import upper
 from symjac.free.nodes.products import LogZ
-from symjac.free.solve.equation import Equation, Targets
+from symjac.free.solve.equation import ProductEquation, Targets
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Floats, Mask, Reals
 from symjac.numerics.precision import GUARD_BITS
 from symjac.numerics.rows import Columns
@@ -86,7 +86,7 @@ def _has_converged(
     return done & ((settled & ~collapsing) | (target.turns == 1)), collapsing
 
 
-def _on_right_branch(eq: Equation, logs: LogZ, moved: Complexes, confined: Complexes, target: Targets) -> Mask:
+def _on_right_branch(eq: ProductEquation, logs: LogZ, moved: Complexes, confined: Complexes, target: Targets) -> Mask:
     """Whether the last step left each unknown in its half-plane, or found the real limit of such a solution."""
     ar, v = eq.ar, moved[0]
     height = ar.imag(v) / abs(v)
@@ -100,7 +100,7 @@ def _on_right_branch(eq: Equation, logs: LogZ, moved: Complexes, confined: Compl
 
 
 def newton(
-    eq: Equation, start: Complexes, target: Targets, *, rough: bool = False, iterations: int = _ITERATIONS
+    eq: ProductEquation, start: Complexes, target: Targets, *, rough: bool = False, iterations: int = _ITERATIONS
 ) -> Solution:
     """Iterate from the unknowns ``start``, each point until it converges. ``rough`` stops early, for a waypoint."""
     ar, result = eq.ar, Solution.guess(eq.ar, start)
@@ -144,7 +144,7 @@ def newton(
 
 
 def follow(
-    eq: Equation, start: Complexes, origin: Targets, goal: Targets, *, rough: bool, iterations: int = _ITERATIONS
+    eq: ProductEquation, start: Complexes, origin: Targets, goal: Targets, *, rough: bool, iterations: int = _ITERATIONS
 ) -> Solution:
     """Carry solutions from ``origin`` to ``goal`` along straight lines in log z, each point at its own pace.
 
@@ -179,7 +179,7 @@ def follow(
     return result
 
 
-def from_scratch(eq: Equation, goal: Targets) -> Solution:
+def from_scratch(eq: ProductEquation, goal: Targets) -> Solution:
     """Start where m ≈ m_1 z. If one leap fails, go out along the negative axis, where all is real, and then turn."""
     ar = eq.ar
     size = ar.settle(np.minimum(goal.size, -eq.log_mean - ar.log(2 * eq.spread)))
@@ -198,7 +198,7 @@ def from_scratch(eq: Equation, goal: Targets) -> Solution:
     return result
 
 
-def directly(eq: Equation, goal: Targets) -> Solution | None:
+def directly(eq: ProductEquation, goal: Targets) -> Solution | None:
     """The solution for a product that is one leaf times a number. It is no convolution: w is that number times z."""
     ar, tree, stack = eq.ar, eq.tree, eq.only_factor
     if stack is None or not stack.is_direct:

@@ -11,8 +11,8 @@ which maps the range onto the line, and in which the equations are nearly linear
 import numpy as np
 
 from symjac.free.nodes.products import LogZ
-from symjac.free.nodes.stack import Ranges
-from symjac.free.solve.equation import Equation
+from symjac.free.nodes.stack import RealRanges
+from symjac.free.solve.equation import ProductEquation
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Mask, Real, Reals
 
 _FIRST_REACH = 4.0  # the longest first step in y
@@ -24,14 +24,14 @@ def nearness(ar: Arithmetic) -> Real:
     return ar.two_to((11 if ar.is_float else 14) - ar.bits)
 
 
-def stretch(ar: Arithmetic, x: Complexes, ranges: Ranges) -> Reals:
+def stretch(ar: Arithmetic, x: Complexes, ranges: RealRanges) -> Reals:
     """dy/d log |x|."""
     size = abs(x)
     share = size * ranges.inverse_upper
     return size / (size - ranges.lower) + share / (1 - share)
 
 
-def moved(ar: Arithmetic, x: Complexes, ranges: Ranges, change: Reals) -> tuple[Complexes, Mask]:
+def moved(ar: Arithmetic, x: Complexes, ranges: RealRanges, change: Reals) -> tuple[Complexes, Mask]:
     """The unknowns after this change in y, and which of them were stopped at the `nearness` of an end."""
     size, lower, inverse_upper = abs(x), ranges.lower, ranges.inverse_upper
     odds = ar.settle((size - lower) / (1 - size * inverse_upper) * ar.exp(change))
@@ -43,13 +43,18 @@ def moved(ar: Arithmetic, x: Complexes, ranges: Ranges, change: Reals) -> tuple[
     return ar.complex(ar.settle(np.where(ar.real(x) < 0, -size, size))), too_low | too_high
 
 
-def held_step(eq: Equation, logs: LogZ, held: int) -> Reals:
+def held_step(eq: ProductEquation, logs: LogZ, held: int) -> Reals:
     """The step in log v for which Newton's method leaves this unknown where it is."""
     return eq.ar.real(-logs.shifts[held - 1] / logs.slopes[held - 1]) if held else 0 * logs.size
 
 
 def hold(
-    eq: Equation, start: Complexes, ranges: Ranges, held: int, tolerance: Real | float, iterations: int = _ITERATIONS
+    eq: ProductEquation,
+    start: Complexes,
+    ranges: RealRanges,
+    held: int,
+    tolerance: Real | float,
+    iterations: int = _ITERATIONS,
 ) -> tuple[Complexes, LogZ, Mask]:
     """Solve for the other unknowns, to within ``tolerance`` in y: those, the equation there, and which converged.
 
@@ -62,7 +67,7 @@ def hold(
         return x, logs, ar.isfinite(logs.size)
     result, reach, last, has_turned = logs, np.full(x.shape, _FIRST_REACH), np.zeros(x.shape), np.zeros(x.shape, bool)
     for _ in range(iterations):
-        own = Ranges(*(ends[:, active] for ends in vars(ranges).values()))
+        own = RealRanges(*(ends[:, active] for ends in vars(ranges).values()))
         scale = stretch(ar, x[:, active], own)
         steps = eq.steps(logs, ar.complex(held_step(eq, logs, held))) * scale
         change = ar.settle(ar.real(steps))

@@ -12,9 +12,9 @@ import numpy as np
 
 from symjac.errors import LostPrecision
 from symjac.free.solve.axis import OnAxis
-from symjac.free.solve.equation import Equation, Targets
+from symjac.free.solve.equation import ProductEquation, Targets
 from symjac.free.solve.newton import Solution, directly, follow, from_scratch, newton
-from symjac.free.solve.warm_start import Grid, Interpolant
+from symjac.free.solve.warm_start import Grid, WarmStart
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Indices, Reals
 from symjac.numerics.float64 import FLOAT
 from symjac.numerics.precision import preceding
@@ -29,14 +29,14 @@ _MANY_INTEGRALS = 16  # with more, a knot costs more than the overhead of a call
 class Solver:
     """Serves one public call. It remembers its answers as starts for the same points, and is then thrown away."""
 
-    equation: Callable[[Arithmetic], Equation]
+    equation: Callable[[Arithmetic], ProductEquation]
     grid: Callable[[], Grid]
-    interpolant: Callable[[range], Interpolant]
+    interpolant: Callable[[range], WarmStart]
 
     def __post_init__(self) -> None:
         self.bits = FLOAT.bits  # of the last answers
-        self._last: dict[int, tuple[Equation, Complexes]] = {}  # the unknowns at each label, and whose they are
-        self._used: list[Interpolant] = []
+        self._last: dict[int, tuple[ProductEquation, Complexes]] = {}  # the unknowns at each label, and whose they are
+        self._used: list[WarmStart] = []
 
     def on_axis(self, ar: Arithmetic, log_lambda: Reals, labels: Indices) -> OnAxis:
         """The solution at z = 1/λ + i0."""
@@ -78,7 +78,7 @@ class Solver:
             result[missed] = from_scratch(eq, targets[missed])
         return result
 
-    def _covering(self, eq: Equation, needed: Indices) -> Interpolant | None:
+    def _covering(self, eq: ProductEquation, needed: Indices) -> WarmStart | None:
         """An interpolant on these intervals, unless it would cost more than the points themselves.
 
         Its range is rounded outwards, so that other calls can use the same one.
@@ -96,7 +96,7 @@ class Solver:
         self._used.append(self.interpolant(range(start if start > 0 else -1, max(stop, 1))))
         return self._used[-1]
 
-    def _from_last(self, eq: Equation, targets: Targets, labels: Indices) -> Solution:
+    def _from_last(self, eq: ProductEquation, targets: Targets, labels: Indices) -> Solution:
         result = Solution.guess(eq.ar, eq.ar.zeros((len(eq.labels), len(labels)), is_complex=True))
         known = [i for i, label in enumerate(labels.tolist()) if label in self._last]
         if known:
@@ -106,7 +106,7 @@ class Solver:
             result[known] = newton(eq, start, targets[known], iterations=24)
         return result
 
-    def _float_start(self, eq: Equation, targets: Targets, least_angle: float) -> Complexes:
+    def _float_start(self, eq: ProductEquation, targets: Targets, least_angle: float) -> Complexes:
         with FLOAT.working():
             own, angle = self.equation(FLOAT), eq.ar.floats(targets.angle)
             angle = np.where(targets.turns == 0, np.maximum(angle, least_angle), angle)
@@ -116,10 +116,10 @@ class Solver:
             last = newton(own, x, rounded, iterations=1)  # float64's last bits can save a long step
         return eq.ar.array(np.where(last.found, last.x, x)[eq.rows_in(own.labels)])
 
-    def _from_float(self, eq: Equation, targets: Targets) -> Solution:
+    def _from_float(self, eq: ProductEquation, targets: Targets) -> Solution:
         return newton(eq, self._float_start(eq, targets, 0.0), targets)
 
-    def _from_beside(self, eq: Equation, targets: Targets) -> Solution:
+    def _from_beside(self, eq: ProductEquation, targets: Targets) -> Solution:
         """Too close to an edge for float64: come in from just above the axis. That converges only linearly."""
         ar, result = eq.ar, Solution.guess(eq.ar, self._float_start(eq, targets, _SAFE_ANGLE))
         if (rows := np.flatnonzero(ar.isfinite(result.x[0]) & (targets.turns == 0))).size:

@@ -9,7 +9,7 @@ import numpy as np
 from symjac.errors import InputError, LostPrecision
 from symjac.free.nodes.halfplane import reflected, split_angle, upper, upper_half
 from symjac.free.nodes.products import shifted
-from symjac.free.solve.equation import Equation, Targets
+from symjac.free.solve.equation import ProductEquation, Targets
 from symjac.free.solve.inverses import z_of
 from symjac.free.solve.newton import Solution
 from symjac.free.solve.solver import Solver
@@ -83,7 +83,7 @@ class Transform:
         value = -ar.conj(value) / points if self.is_stieltjes else np.where(origin, value - value, value)
         return reflected(ar, value, below), error
 
-    def _refuse_atoms(self, eq: Equation, rows: Indices) -> None:
+    def _refuse_atoms(self, eq: ProductEquation, rows: Indices) -> None:
         """A point that is only within rounding of an atom is left to a longer arithmetic."""
         for point, (at, _) in product(self.points.exact.ravel()[rows], eq.product.positive_atoms()):
             if point.is_real and known_sign(point - at if self.is_stieltjes else point * at - 1) == 0:
@@ -101,7 +101,7 @@ class Transform:
         return values
 
 
-def subordination(solver: Solver, eq: Equation, first: Equation, zeta: Complexes) -> Complexes:
+def subordination(solver: Solver, eq: ProductEquation, first: ProductEquation, zeta: Complexes) -> Complexes:
     """The pair (h, k) of Theorem 3.1, where ``first`` is ν_K. By (3.89), h = -z_K(m) and k = -m/h."""
     ar, (points, below) = eq.ar, upper_half(eq.ar, np.ravel(zeta))
     solution = solve_off_axis(solver, ar, 1 / points, np.arange(len(points)))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from symjac.free.solve.equation import Equation, Targets
+from symjac.free.solve.equation import ProductEquation, Targets
 from symjac.free.solve.newton import from_scratch
 from symjac.numerics.arithmetic import Complexes, Floats, Indices
 from symjac.numerics.float64 import FLOAT
@@ -41,7 +41,7 @@ class Grid:
     unit: float
 
     @classmethod
-    def below(cls, eq: Equation, top: float) -> "Grid":
+    def below(cls, eq: ProductEquation, top: float) -> "Grid":
         top = top if math.isfinite(top) else eq.log_mean + math.log(eq.spread) + _OPEN_TOP
         return cls(-top, _FIRST_DISTANCE * min(1.0, max(top - eq.log_mean, 1e-12)))
 
@@ -52,10 +52,10 @@ class Grid:
         return interval, np.where(interval < 0, place, (place * np.exp2(-interval / _PER_DOUBLING) - 1) / (_RATIO - 1))
 
 
-class Interpolant:
+class WarmStart:
     """The polynomials on some consecutive intervals of a grid, in float64."""
 
-    def __init__(self, eq: Equation, grid: Grid, intervals: range) -> None:
+    def __init__(self, eq: ProductEquation, grid: Grid, intervals: range) -> None:
         self.eq, self.intervals = eq, intervals
         places = math.sqrt(grid.unit) * _RATIO ** np.arange(max(intervals.start, 0) - 1, intervals.stop + 2)
         sizes = grid.origin + places * places

@@ -50,7 +50,10 @@ class SumShare(Share):
     variance: Any = sp.S.Zero  # over the squared mean
 
     def numbers(self) -> list[Any]:
-        own = ([count, weight, *(n for share in shares for n in share.numbers())] for count, weight, shares in self.summands)
+        own = (
+            [count, weight, *(n for share in shares for n in share.numbers())]
+            for count, weight, shares in self.summands
+        )
         return [*super().numbers(), self.variance, *(number for numbers in own for number in numbers)]
 
     def converted(self, number: Callable[[Any], Any]) -> Self:

@@ -27,8 +27,8 @@ from symjac.free.nodes.halfplane import reflected, split_angle, supplement, uppe
 from symjac.free.nodes.levels import added_levels, inner_levels, proper_levels
 from symjac.free.nodes.product import Product
 from symjac.free.nodes.products import Members, Products, shifted
-from symjac.free.nodes.stack import Angles, GapLevels, Linearised, Ranges, Stack
-from symjac.free.solve.equation import Equation
+from symjac.free.nodes.stack import Angles, GapLevels, Linearised, RealRanges, Stack
+from symjac.free.solve.equation import ProductEquation
 from symjac.free.solve.inverses import negative_axis
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Floats, Indices, Mask, Real, Reals
 from symjac.numerics.caching import cached_property
@@ -150,11 +150,16 @@ class SumStack(Stack):
         surplus = total(self.counts * small_parts) - np.where(own_is_near, rest, m) + excess + linear + quadratic
         conductance = ar.settle(total(conductances) + linear + 2 * quadratic)
         own_speed = m * rest / self.rank
-        shift, slope = ar.settle((total(conductances * lags) - surplus) / conductance), own_speed / conductance  # of log G
+        shift, slope = (
+            ar.settle((total(conductances * lags) - surplus) / conductance),
+            own_speed / conductance,
+        )  # of log G
 
         v_shift, v_slope = (each(shift) - lags) / gains, each(slope) / gains
         owners = summands.owners[summands.count :]
-        residuals, shifts, slopes = reflected(ar, np.stack([logs.residuals, logs.shifts, logs.slopes]), mirrored[owners])
+        residuals, shifts, slopes = reflected(
+            ar, np.stack([logs.residuals, logs.shifts, logs.slopes]), mirrored[owners]
+        )
         weights, others = abs(conductances) / each(abs(conductance)), abs(linear) + 2 * abs(quadratic)
         surplus_noise = total(self.counts * abs(small_parts)) + np.minimum(abs(m), abs(rest)) + excess_size + others
         noise = total(weights * (logs.noise / power + 2 + 2 * abs(sizes[0]))) + surplus_noise / abs(conductance)
@@ -175,12 +180,19 @@ class SumStack(Stack):
         """
         ar, summands, total, power = self.ar, self.summands, self.members.total, 1 + self.rho
         mirrored, inner = self._mirrored(m, rest, x)
-        own, (u, u_rest), cauchy = summands.angles(inner), summands.mgf(inner), self._cauchy(m, rest, x[: len(self.nodes)])
+        own, (u, u_rest), cauchy = (
+            summands.angles(inner),
+            summands.mgf(inner),
+            self._cauchy(m, rest, x[: len(self.nodes)]),
+        )
         own_turn, turns = (
             power * ar.angle(ar.real(more), abs(ar.imag(more)))
             for more in (shifted(m, rest, 1, self.zero_mass), shifted(u, u_rest, 1, summands.zero_mass))
         )
-        signed, semicircle = np.where(mirrored, -self.counts, self.counts), self.variance * ar.real(cauchy) * ar.imag(cauchy)
+        signed, semicircle = (
+            np.where(mirrored, -self.counts, self.counts),
+            self.variance * ar.real(cauchy) * ar.imag(cauchy),
+        )
         above = total(signed * (own.above - turns)) + own_turn - semicircle
         above_size = total(self.counts * (own.above_size + turns)) + own_turn + abs(semicircle)
 
@@ -194,14 +206,19 @@ class SumStack(Stack):
         return Angles(above, above_size, below, below_size + self.zero_mass * own_turn + abs(semicircle))
 
     def unknowns(self, m: Complexes, rest: Complexes, x: Complexes, row: int) -> list[Complexes]:
-        inner, found = x[len(self.nodes) :], [(self.ar.power(shifted(m, rest, 1, self.zero_mass), 1 + self.rho) * x[row])[row]]
+        inner, found = (
+            x[len(self.nodes) :],
+            [(self.ar.power(shifted(m, rest, 1, self.zero_mass), 1 + self.rho) * x[row])[row]],
+        )
         for place in np.flatnonzero(self.members.owners == row):
             found += [self.summands.mgf(inner)[0][place], *self.summands.unknowns(inner, int(place))]
         return found
 
-    def ranges(self, x: Reals) -> Ranges:
+    def ranges(self, x: Reals) -> RealRanges:
         w = x[: len(self.nodes)]
-        return Ranges.joined([Ranges(0 * w, 0 * w, np.zeros(w.shape, dtype=bool)), self.summands.ranges(x[len(w) :])])
+        return RealRanges.joined(
+            [RealRanges(0 * w, 0 * w, np.zeros(w.shape, dtype=bool)), self.summands.ranges(x[len(w) :])]
+        )
 
     @property
     def is_bounded(self) -> Mask:
@@ -224,8 +241,15 @@ class SumStack(Stack):
         ar, node, first = self.ar, self.nodes[row], int(np.argmax(self.members.owners == row))
         means = node.means(ar)
         place = int(np.argmax(ar.array(means)))
-        own, others = node.summands[place], (ar.number(s.count) * means[i] for i, s in enumerate(node.summands) if i != place)
-        if own.count != 1 or self.summands.zero_mass[first + place, 0] != 0 or not self.summands.has_bottom_gap[first + place, 0]:
+        own, others = (
+            node.summands[place],
+            (ar.number(s.count) * means[i] for i, s in enumerate(node.summands) if i != place),
+        )
+        if (
+            own.count != 1
+            or self.summands.zero_mass[first + place, 0] != 0
+            or not self.summands.has_bottom_gap[first + place, 0]
+        ):
             return False
         ratio = _harmonic_mean(ar, own.product) / sum(others)
         if abs(ratio - 1) > ar.two_to(-ar.bits * 2 // 3):
@@ -250,14 +274,22 @@ class SumStack(Stack):
             radius = np.append(ar.zeros(sum(is_gap)), inner.radius)
             if self.rho:
                 above, radius = np.append(above / 2, 1 - above / 2), np.tile(radius, 2)
-            for side, masses in zip(sides, (below, above) if self.is_subtracted[place, 0] else (above, below), strict=True):
+            for side, masses in zip(
+                sides, (below, above) if self.is_subtracted[place, 0] else (above, below), strict=True
+            ):
                 side.append((self.counts[place, 0] * masses, self.counts[place, 0] * radius[: len(masses)]))
         rank, zero_mass, (above, radius) = self.rank[row, 0], self.zero_mass[row, 0], added_levels(ar, sides[0])
         if self.rho:
             above, size = 2 * np.minimum(above, 1 - above), 2 * above
             return proper_levels(ar, above, size, rank - above, 2 + size, 2 * radius)
         below, other_radius = added_levels(ar, sides[1])
-        pairs = ((above, 1 - below), (above, 1 + below), (rank - above, below - zero_mass), (1 + above, below), (radius, other_radius))
+        pairs = (
+            (above, 1 - below),
+            (above, 1 + below),
+            (rank - above, below - zero_mass),
+            (1 + above, below),
+            (radius, other_radius),
+        )
         return proper_levels(ar, *(np.append(*pair) for pair in pairs))
 
     @property
@@ -268,7 +300,13 @@ class SumStack(Stack):
 def _harmonic_mean(ar: Arithmetic, product: Product) -> Real:
     """1/E λ⁻¹ = 1/S(-1), for a law that keeps away from 0."""
     rest = ar.array([ar.eps * ar.eps])
-    return 1 / (ar.exp(negative_axis(lambda own: Equation(own, product), ar, rest - 1, rest, exact=False).log_z) * rest)[0]
+    return (
+        1
+        / (
+            ar.exp(negative_axis(lambda own: ProductEquation(own, product), ar, rest - 1, rest, exact=False).log_z)
+            * rest
+        )[0]
+    )
 
 
 def _exceeds_exactly(ar: Arithmetic, node: Any, place: int) -> bool:

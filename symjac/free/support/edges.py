@@ -18,8 +18,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from symjac.errors import LostPrecision
-from symjac.free.nodes.stack import Ranges
-from symjac.free.solve.equation import Equation
+from symjac.free.nodes.stack import RealRanges
+from symjac.free.solve.equation import ProductEquation
 from symjac.free.solve.real import held_step, hold, moved, nearness, stretch
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Indices, Real, Reals
 from symjac.numerics.roots import solve_bracketed
@@ -47,11 +47,11 @@ class Edge:
 
 
 @dataclass(frozen=True)
-class End:
+class GapEnd:
     """An edge, with the unknowns from which a longer arithmetic can find it again."""
 
     edge: Edge
-    eq: Equation
+    eq: ProductEquation
     direction: int  # in which log z moves from the gap to the edge
     inside: Complexes  # a solution near the edge that is clearly in the gap
     is_passage: bool = False
@@ -63,7 +63,9 @@ class End:
 class _Point:
     """A real solution, and how log z changes there with the y of the unknown ``lead``."""
 
-    def __init__(self, eq: Equation, start: Complexes, ranges: Ranges, lead: int, tolerance: Real | float) -> None:
+    def __init__(
+        self, eq: ProductEquation, start: Complexes, ranges: RealRanges, lead: int, tolerance: Real | float
+    ) -> None:
         ar, self.eq, self.ranges, self.lead = eq.ar, eq, ranges, lead
         self.x, self.logs, (self.found,) = hold(eq, start, ranges, lead, tolerance, _CORRECTIONS)
         self._stretch = stretch(ar, self.x, ranges)
@@ -126,7 +128,7 @@ def _turning_point(
     return Edge(-log_z, ar.eps * point.logs.noise[0], "soft"), (point.x, lead, bend)
 
 
-def _limit(point: _Point, lead: int, heading: int, direction: int, inside: Complexes) -> End:
+def _limit(point: _Point, lead: int, heading: int, direction: int, inside: Complexes) -> GapEnd:
     """The end to which log z has converged. What is left of it is about its gradient."""
     eq, ar, ranges = point.eq, point.eq.ar, point.ranges
     rounding = ar.eps * (abs(point.log_z) + eq.tree.log_scale_size[0, 0] + 64 * (1 + abs(eq.tree.m_exponent[0, 0])))
@@ -135,7 +137,7 @@ def _limit(point: _Point, lead: int, heading: int, direction: int, inside: Compl
         -point.log_z, 2 * abs(point.gradient(lead)) + nearness(ar) + rounding, "pole" if is_pole else "boundary"
     )
     at_support = ranges.at_support[lead, 0] and (ranges.inverse_upper if heading > 0 else ranges.lower)[lead, 0] != 0
-    return End(edge, eq, direction, inside, is_passage=not (is_pole or at_support))
+    return GapEnd(edge, eq, direction, inside, is_passage=not (is_pole or at_support))
 
 
 def _longest_stride(ar: Arithmetic, before: Real, rise: Real) -> float:
@@ -145,7 +147,7 @@ def _longest_stride(ar: Arithmetic, before: Real, rise: Real) -> float:
     return math.inf if rise > before * _STEADY else 0
 
 
-def walk(eq: Equation, start: Complexes, direction: int, lead: int = 0) -> End:
+def walk(eq: ProductEquation, start: Complexes, direction: int, lead: int = 0) -> GapEnd:
     """From the unknowns at a point of a gap, to its end towards rising (1) or falling (-1) z."""
     ar, level = eq.ar, nearness(eq.ar)
     point = _Point(eq, start, eq.tree.ranges(ar.real(start)), lead, _ROUGH)
@@ -163,7 +165,7 @@ def walk(eq: Equation, start: Complexes, direction: int, lead: int = 0) -> End:
             first, bend = heading * stride * before / (before - rise), direction * (rise - before) / stride
             with suppress(LostPrecision):
                 edge, turn = _turning_point(point, lead, heading * direction, (0, heading * stride), first, bend)
-                return End(edge, eq, direction, inside, turn=turn)
+                return GapEnd(edge, eq, direction, inside, turn=turn)
         is_rising = trial.found and rise > level and eq.is_limit_from_above(trial.x, trial.logs)[0]
         is_level = trial.found and abs(rise) <= level and stride <= _STRIDE
         if not (is_rising or is_level):
@@ -179,7 +181,7 @@ def walk(eq: Equation, start: Complexes, direction: int, lead: int = 0) -> End:
     raise LostPrecision("the search for an edge did not converge")
 
 
-def nearest_gap(eq: Equation, x: Complexes) -> tuple[Complexes, Real] | None:
+def nearest_gap(eq: ProductEquation, x: Complexes) -> tuple[Complexes, Real] | None:
     """From a solution that is all but real: the real one nearby at which z rises most with m, and that rise.
 
     Where two intervals are about to part, z(m) has a point of inflection, and they have parted if it rises there.
@@ -204,7 +206,7 @@ def nearest_gap(eq: Equation, x: Complexes) -> tuple[Complexes, Real] | None:
     return point.x, point.rise(0, sense)
 
 
-def refined(eq: Equation, rough: End) -> End:
+def refined(eq: ProductEquation, rough: GapEnd) -> GapEnd:
     """The same end in a longer arithmetic, which may see z turn where the shorter one saw it level off."""
     ar, rows = eq.ar, eq.rows_in(rough.eq.labels)
     inside = ar.array(rough.inside[rows])
@@ -213,12 +215,12 @@ def refined(eq: Equation, rough: End) -> End:
         point = _Point(eq, x, eq.tree.ranges(ar.real(x)), lead, _fine(ar))
         with suppress(LostPrecision):
             edge, turn = _turning_point(point, lead, 1 if bend < 0 else -1, (-1 / 4, 1 / 4), ar.number(0), bend)
-            return End(edge, eq, rough.direction, inside, turn=turn)
+            return GapEnd(edge, eq, rough.direction, inside, turn=turn)
     closest = int(np.argmax(stretch(ar, inside, eq.tree.ranges(ar.real(inside)))[:, 0]))
     return walk(eq, inside, rough.direction, closest)
 
 
-def top_end(eq: Equation) -> End | None:
+def top_end(eq: ProductEquation) -> GapEnd | None:
     """The end of the gap that reaches to λ = ∞, where m is small and positive. None if the support is unbounded."""
     ar = eq.ar
     if not eq.tree.is_bounded[0, 0]:

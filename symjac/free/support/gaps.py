@@ -15,15 +15,15 @@ import numpy as np
 from symjac.errors import LostPrecision, PrecisionError
 from symjac.free.nodes.levels import inner_levels
 from symjac.free.solve.axis import OnAxis
-from symjac.free.solve.equation import Equation
+from symjac.free.solve.equation import ProductEquation
 from symjac.free.solve.newton import Solution
 from symjac.free.solve.real import nearness, stretch
-from symjac.free.support.edges import Edge, End, nearest_gap, walk
+from symjac.free.support.edges import Edge, GapEnd, nearest_gap, walk
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Indices, Mask, Real, Reals
 from symjac.numerics.rows import Rows
 
 Solve = Callable[[Reals], OnAxis]  # the solution at these values of log λ
-Gap = tuple[End, End]  # its lower and its upper end in λ
+Gap = tuple[GapEnd, GapEnd]  # its lower and its upper end in λ
 
 _MOST_SAMPLES = 20_000
 _CUTS = np.array([1 / 256, 1 / 16, 1 / 4, 1 / 2, 3 / 4, 15 / 16, 255 / 256])  # a gap often starts beside a known point
@@ -67,7 +67,7 @@ def _resolution(ar: Arithmetic, position: Reals) -> Reals:
     return ar.two_to(-ar.bits * 7 // 10) * (1 + abs(position))
 
 
-def _beyond(ar: Arithmetic, end: End) -> Reals:
+def _beyond(ar: Arithmetic, end: GapEnd) -> Reals:
     """Points past an end at every scale, the farthest first."""
     distances = ar.array([ar.two_to(-bits) for bits in np.linspace(3, ar.bits * 2 // 3, 9).astype(int).tolist()])
     return ar.settle(end.edge.log_position - end.direction * distances)
@@ -80,7 +80,7 @@ def _clearest_first(axis: OnAxis, rows: Indices) -> Indices:
     return rows[np.argsort(ar.floats(speeds.max(axis=0)))]
 
 
-def _end_of_gap(eq: Equation, solve: Solve, x: Complexes, level: _Samples, direction: int) -> End:
+def _end_of_gap(eq: ProductEquation, solve: Solve, x: Complexes, level: _Samples, direction: int) -> GapEnd:
     """Walk from a solution in a gap to its end, and on through each passage that has the same level beyond it."""
     while (end := walk(eq, x, direction)).is_passage:
         for positions in np.array_split(_beyond(eq.ar, end), 3):  # the solver is slow right beside a passage
@@ -93,7 +93,7 @@ def _end_of_gap(eq: Equation, solve: Solve, x: Complexes, level: _Samples, direc
     return end
 
 
-def bottom_end(eq: Equation, solve: Solve, distance_to: Callable[[Reals], Reals]) -> End:
+def bottom_end(eq: ProductEquation, solve: Solve, distance_to: Callable[[Reals], Reals]) -> GapEnd:
     """The end of the gap above 0, for a law that has one. ``distance_to`` gives log |z| at small m + c > 0."""
     ar, tree = eq.ar, eq.tree
     offsets = np.concatenate([tree.powers.offsets, *(group.terms.offsets for group in tree.groups)])
@@ -111,7 +111,11 @@ class GapSearch:
     """The gaps between the lowest and the highest edge. `run` fills ``gaps``, and says whether all was resolved."""
 
     def __init__(
-        self, eq: Equation, solve: Solve, outer_ends: Callable[[], tuple[End | None, ...]], atoms: tuple[Reals, Reals]
+        self,
+        eq: ProductEquation,
+        solve: Solve,
+        outer_ends: Callable[[], tuple[GapEnd | None, ...]],
+        atoms: tuple[Reals, Reals],
     ) -> None:
         self.eq, self.ar, self.solve, self.outer_ends, self.atoms = eq, eq.ar, solve, outer_ends, atoms
         self.levels = inner_levels(eq.tree, 0)
@@ -148,7 +152,7 @@ class GapSearch:
                 self._add(positions, self.solve(positions))
         raise PrecisionError("The support may have too many gaps to list. The density and cdf still work.")
 
-    def _probe_beyond(self, ends: Sequence[End]) -> None:
+    def _probe_beyond(self, ends: Sequence[GapEnd]) -> None:
         """An island of tiny mass has a level that rounding can't tell from its neighbour's. It makes a hard end."""
         self.probes += [at for end in ends if end.edge.kind != "soft" for at in _beyond(self.ar, end)]
 

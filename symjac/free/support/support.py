@@ -16,11 +16,11 @@ import numpy as np
 
 from symjac.errors import LostPrecision
 from symjac.free.solve.axis import OnAxis
-from symjac.free.solve.equation import Equation
+from symjac.free.solve.equation import ProductEquation
 from symjac.free.solve.inverses import negative_axis
 from symjac.free.solve.real import nearness
 from symjac.free.solve.solver import Solver
-from symjac.free.support.edges import Edge, End, refined, top_end
+from symjac.free.support.edges import Edge, GapEnd, refined, top_end
 from symjac.free.support.gaps import Gap, GapSearch, bottom_end
 from symjac.numerics.arithmetic import Arithmetic, Real, Reals
 from symjac.numerics.caching import cached_property
@@ -38,7 +38,7 @@ class Support:
     def __init__(
         self,
         ar: Arithmetic,
-        equation: Callable[[Arithmetic], Equation],
+        equation: Callable[[Arithmetic], ProductEquation],
         supports: Callable[[Arithmetic], "Support"],
         solver: Callable[[], Solver],
     ) -> None:
@@ -72,17 +72,17 @@ class Support:
                     return found
         return None
 
-    def _refined(self, rough: End | None) -> End | None:
+    def _refined(self, rough: GapEnd | None) -> GapEnd | None:
         with suppress(LostPrecision):
             return rough and refined(self.eq, rough)
         return None
 
     @cached_property
-    def _top(self) -> End | None:
+    def _top(self) -> GapEnd | None:
         return self._refined(self._from_shorter(lambda other: other._top)) or top_end(self.eq)
 
     @cached_property
-    def _bottom(self) -> End | None:
+    def _bottom(self) -> GapEnd | None:
         """None too if near ties leave it open whether there is a gap above 0. It is then narrower than rounding."""
         if not self.eq.tree.has_bottom_gap[0, 0] or self.eq.tree.has_near_ties:
             return None
