@@ -7,6 +7,7 @@ from symjac.check.gram_lemma.simulations import simulation
 from symjac.check.pastur.algebra import corollary
 from symjac.check.pastur.claims import jacobian
 from symjac.check.pastur.pairs import subordination
+from symjac.check.spectra.claims import cdf, pdf, top_edge
 from symjac.check.statements.inductions import induction
 from symjac.check.statements.relations import identity, inequality
 from symjac.reports.claims import Claim, Report, Status
@@ -15,6 +16,7 @@ __all__ = [
     "Claim",
     "Report",
     "Status",
+    "cdf",
     "corollary",
     "critical_point",
     "gram",
@@ -25,8 +27,10 @@ __all__ = [
     "jacobian",
     "least_eigenvalue",
     "moments",
+    "pdf",
     "psd",
     "simulation",
     "subordination",
+    "top_edge",
     "unit_diagonal",
 ]

@@ -25,7 +25,7 @@ from symjac.check.statements.reading import Reader
 from symjac.check.statements.verdicts import Verdict, listed, verdict_of
 from symjac.errors import LostPrecision
 from symjac.inputs.exact import variance
-from symjac.inputs.written import Node
+from symjac.inputs.written import Written
 from symjac.kernels.enclosures import bracket_least, estimate_least, quadratic_form
 from symjac.numerics.arithmetic import Arithmetic, Reals
 from symjac.numerics.float64 import FLOAT
@@ -221,7 +221,7 @@ def _refereed(claim: Claim, matrix: ExactMatrix, strict: bool, point: Any) -> Cl
     if claim.status == Status.UNDECIDED:
         return claim
     vector = None if claim.witness is None else [written_number(entry) for entry in claim.witness]
-    trees = [entry for entry in matrix.written.flat if isinstance(entry, Node)]
+    trees = [entry for entry in matrix.written.flat if isinstance(entry, Written)]
     fails = partial(matrix.form_fails, vector=vector, strict=strict)
     verdict = refereeing.refereed(Verdict(claim.status, claim.detail, point), matrix.extents, trees, fails)
     return claim if verdict.status == claim.status else Claim(claim.name, verdict.status, claim.scope, verdict.detail)

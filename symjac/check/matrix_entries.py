@@ -20,7 +20,7 @@ from symjac.check.statements.verdicts import is_complex, require_a_value, with_i
 from symjac.errors import InputError, LostPrecision
 from symjac.inputs.exact import exact, widened
 from symjac.inputs.tensors import untensored
-from symjac.inputs.written import Node, comparison, literal
+from symjac.inputs.written import Written, comparison, literal
 from symjac.numerics.arithmetic import Arithmetic, Real, Reals
 from symjac.prover.enclosures import ball, fraction
 from symjac.prover.lowering import Goal, Lowering
@@ -50,7 +50,7 @@ def map_entries(convert: Callable[[Any], Any], array: Entries) -> Entries:
     return np.fromiter(map(convert, array.flat), object, array.size).reshape(array.shape)
 
 
-def _written(entry: Any, reader: Reader) -> Fraction | arb | Node:
+def _written(entry: Any, reader: Reader) -> Fraction | arb | Written:
     if isinstance(entry, arb):
         if not entry.is_finite():
             raise InputError("matrix must be finite; it has a ball that is not.")
@@ -81,8 +81,8 @@ class ExactMatrix:
         """In the scope of `proving`. It raises `Unmodelled` for an entry that the prover doesn't know."""
         limits.at_most(len(array), MOST_PROVED_ROWS, "the rows of a matrix in a proof")
         written, lowering = map_entries(lambda entry: _written(entry, reader), widened(array)), Lowering()
-        extents = reader.extents(domain, symbols_of(*(entry for entry in written.flat if isinstance(entry, Node))))
-        entries = map_entries(lambda e: _plain(lowering.term(e)) if isinstance(e, Node) else e, written)
+        extents = reader.extents(domain, symbols_of(*(entry for entry in written.flat if isinstance(entry, Written))))
+        entries = map_entries(lambda e: _plain(lowering.term(e)) if isinstance(e, Written) else e, written)
         require_a_value(lowering, "matrix")
         matrix = ExactMatrix(written, entries, lowering, extents, Work())
         if extents and any(isinstance(entry, arb) for entry in entries.flat):
@@ -117,9 +117,9 @@ class ExactMatrix:
 
         A ball stands for its midpoint. With no vector, it tries the one that float64 finds for the least eigenvalue.
         """
-        trees = {index: entry for index, entry in np.ndenumerate(self.written) if isinstance(entry, Node)}
+        trees = {index: entry for index, entry in np.ndenumerate(self.written) if isinstance(entry, Written)}
         rationals = map_entries(
-            lambda e: Fraction(0) if isinstance(e, Node) else fraction(e) if isinstance(e, arb) else e, self.written
+            lambda e: Fraction(0) if isinstance(e, Written) else fraction(e) if isinstance(e, arb) else e, self.written
         )
         exactly = flint.fmpq_mat([[flint.fmpq(r.numerator, r.denominator) for r in row] for row in rationals])
         if vector is None:
@@ -136,8 +136,8 @@ class ExactMatrix:
             parts = [literal(Fraction(int(part.p), int(part.q)))]
         else:
             parts = [vector[i] * vector[j] * literal(r) for (i, j), r in np.ndenumerate(rationals)]
-        form = Node("+", (*parts, *(vector[i] * vector[j] * tree for (i, j), tree in trees.items())))
-        length = Node("+", tuple(v * v for v in vector))
+        form = Written("+", (*parts, *(vector[i] * vector[j] * tree for (i, j), tree in trees.items())))
+        length = Written("+", tuple(v * v for v in vector))
         holds = trial.holds(comparison(">" if strict else ">=", form, literal(shift) * length))
         return not holds and trial.is_real and not trial.is_zero(length)
 

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Mapping
 from fractions import Fraction
 from functools import reduce
-from typing import Any
+from typing import Any, TypeAlias
 
 import sympy as sp
 from flint import acb, arb, fmpq
@@ -16,11 +16,11 @@ from flint import acb, arb, fmpq
 from symjac.errors import InputError, PrecisionError
 from symjac.inputs import guards
 from symjac.inputs.translation import ELEMENTARY
-from symjac.inputs.written import Node, literal
+from symjac.inputs.written import Written, literal
 from symjac.numerics.arithmetic import Arithmetic
 from symjac.symbolic.constants import try_sign
 
-Value = Fraction | acb
+Value: TypeAlias = "Fraction | acb"
 
 _RELATIONS = {"<": operator.lt, "<=": operator.le, "==": operator.eq, "!=": operator.ne}
 _LONGEST_RATIONAL = 20_000  # bits; a longer one goes on as a ball
@@ -48,30 +48,33 @@ class Trial:
     Outside `Balls`, estimates are allowed for the parts that have no enclosure.
     """
 
-    def __init__(self, ar: Arithmetic, point: Mapping[str, Node], outer: "Trial | None" = None, *, ties: bool) -> None:
+    def __init__(
+        self, ar: Arithmetic, point: Mapping[str, Written], outer: "Trial | None" = None, *, ties: bool
+    ) -> None:
         self.ar, self.point, self.ties, self.is_real = ar, point, ties, True
         self.outer = outer or self
         self.chain: int = 0 if outer is None else outer.chain + 1
-        self._values: dict[Node, Value] = {}
+        self._values: dict[Written, Value] = {}
         self._coordinates = {name: self.outer.value(node) for name, node in point.items()}
         if self.chain > _LONGEST_CHAIN:
             self.outer = self
 
-    def holds(self, node: Node) -> bool:
+    def holds(self, node: Written) -> bool:
         if node.head in _RELATIONS:
             left, right = node.args
             if node.head in ("==", "!="):
                 return self.is_zero(left - right) == (node.head == "==")
             self.sign(left, only_real=True), self.sign(right, only_real=True)
             return _RELATIONS[node.head](self.sign(left - right), 0)
-        truths = [self.holds(part) for part in node.args]
-        return {"truth": node.label, "and": all(truths), "or": any(truths), "not": not any(truths)}[node.head]
+        if node.head in ("truth", "not"):
+            return node.label if node.head == "truth" else not self.holds(node.args[0])
+        return (all if node.head == "and" else any)(map(self.holds, node.args))
 
-    def is_zero(self, node: Node) -> bool:
+    def is_zero(self, node: Written) -> bool:
         value = as_ball(self.value(node))
         return not (value.is_finite() and not value.contains(0)) and (value.is_zero() or self._exact_sign(node) == 0)
 
-    def sign(self, node: Node, *, only_real: bool = False) -> int:
+    def sign(self, node: Written, *, only_real: bool = False) -> int:
         value = as_ball(self.value(node))
         if not value.imag.contains(0):
             raise Unclear
@@ -79,7 +82,7 @@ class Trial:
             return int(value.real > 0) - int(value.real < 0)
         return self._exact_sign(node)
 
-    def _exact_sign(self, node: Node) -> int:
+    def _exact_sign(self, node: Written) -> int:
         try:
             sign = try_sign(self.exact(node)) if self.ties and self.chain <= _LONGEST_CHAIN else None
         except (InputError, PrecisionError):
@@ -88,7 +91,7 @@ class Trial:
             raise Unclear
         return sign
 
-    def value(self, node: Node) -> Value:
+    def value(self, node: Written) -> Value:
         if node not in self._values:
             value = self._evaluate(node)
             if isinstance(value, Fraction) and (value.numerator * value.denominator).bit_length() > _LONGEST_RATIONAL:
@@ -97,17 +100,17 @@ class Trial:
             self.is_real &= isinstance(value, Fraction) or value.imag.contains(0)
         return self._values[node]
 
-    def _taken(self, node: Node) -> Node:
+    def _taken(self, node: Written) -> Written:
         """The operand that an if, a max or a given stands for."""
         if node.head == "if":
             return node.args[1 if self.holds(node.args[0]) else 2]
         for part in node.args:
             self.value(part)
         if node.head == "max":
-            return reduce(lambda a, b: b if self.holds(Node("<", (a, b))) else a, node.args)
+            return reduce(lambda a, b: b if self.holds(Written("<", (a, b))) else a, node.args)
         return node.args[0]
 
-    def _evaluate(self, node: Node) -> Value:
+    def _evaluate(self, node: Written) -> Value:
         match node.head:
             case "number":
                 return node.label
@@ -129,7 +132,7 @@ class Trial:
                 return self._power(node, *values)
             case "pi" | "I":
                 return acb.pi() if node.head == "pi" else acb(0, 1)
-            case "constant" | "foreign":
+            case "constant" | "foreign" | "estimate":
                 return self._from_sympy(node)
         (u,), (value,) = node.args, values
         if isinstance(value, Fraction) and node.head in ("abs", "re"):
@@ -144,7 +147,7 @@ class Trial:
             raise LeftOut if isinstance(value, Fraction) and value <= 0 and value.denominator == 1 else Unclear
         return result
 
-    def _power(self, node: Node, base: Value, exponent: Value) -> Value:
+    def _power(self, node: Written, base: Value, exponent: Value) -> Value:
         is_whole = isinstance(exponent, Fraction) and exponent.denominator == 1
         if is_whole and 0 <= exponent <= 64:  # type: ignore[operator]
             return _combined(operator.mul, [Fraction(1), *[base] * int(exponent)])
@@ -160,7 +163,7 @@ class Trial:
             return base ** int(exponent)
         return as_ball(base).sqrt() if exponent == Fraction(1, 2) else as_ball(base) ** as_ball(exponent)
 
-    def _terms(self, node: Node) -> list["Trial"]:
+    def _terms(self, node: Written) -> list["Trial"]:
         low, high = (self.value(end) for end in node.args[1:3])
         if (
             not all(isinstance(end, Fraction) and end.denominator == 1 for end in (low, high))
@@ -169,16 +172,23 @@ class Trial:
             raise Unclear
         return [Trial(self.ar, {node.label: literal(j)}, self, ties=self.ties) for j in range(int(low), int(high) + 1)]
 
-    def _from_sympy(self, node: Node) -> Value:
+    def _from_sympy(self, node: Written) -> Value:
+        """SymPy is trusted with a function of rationals. Anything else that it says is at most an estimate."""
+        is_certain = node.head != "estimate" and all(isinstance(self.value(part), Fraction) for part in node.args)
+        if self.ar.is_rigorous and not is_certain:
+            raise Unclear
         try:
-            number = self.exact(node)
-            if not (number.is_number and (number.is_Rational or self.ties or node.head == "constant")):
-                raise Unclear
-            return Fraction(number.p, number.q) if number.is_Rational else acb(self.ar.number(number))
+            expression, symbols = (node.label, ()) if node.head == "constant" else node.label
+            number = guards.substitute(expression, dict(zip(symbols, map(self.exact, node.args), strict=True)))
+            if number.is_Rational and (is_certain or node.head == "estimate"):
+                return Fraction(number.p, number.q)
+            if number.is_number and not number.is_Rational:
+                return acb(self.ar.number(number))
         except Exception:  # SymPy's own functions fail in many ways
             raise Unclear from None
+        raise Unclear
 
-    def exact(self, node: Node) -> sp.Expr:
+    def exact(self, node: Written) -> sp.Expr:
         """The value as a SymPy number, built under the guards that keep SymPy from judging signs."""
         if isinstance(value := self._values.get(node), Fraction):
             return sp.Rational(value)
@@ -189,11 +199,9 @@ class Trial:
                 return self.exact(self._taken(node))
             case "sum":
                 return sp.Add(*(term.exact(node.args[0]) for term in self._terms(node)))
-            case "integral" | "undefined":
+            case "integral" | "expect" | "foreign" | "estimate" | "undefined":
                 raise Unclear
         operands = [self.exact(part) for part in node.args]
-        if node.head == "foreign":
-            return guards.substitute(node.label[0], dict(zip(node.label[1], operands, strict=True)))
         if node.head in ELEMENTARY:
             function = ELEMENTARY[node.head]
             return (guards.exponential if function in guards.EXPONENTIALS else guards.call)(function, *operands)
@@ -202,14 +210,14 @@ class Trial:
             return builders[node.head](*operands)
         return sp.Rational(node.label) if node.head == "number" else {"pi": sp.pi, "I": sp.I}.get(node.head, node.label)
 
-    def _integral(self, node: Node) -> acb:
+    def _integral(self, node: Written) -> acb:
         """FLINT's quadrature. Its error bound needs the integrand on complex balls, where it must be analytic."""
         body, *ends = node.args
         if self.ar.is_rigorous and any(end.head == "infinity" for end in ends):
             raise Unclear
         low, high = (acb(end.label * 2**12) if end.head == "infinity" else as_ball(self.value(end)) for end in ends)
 
-        def integrand(part: Node, t: acb, analytic: bool) -> acb:
+        def integrand(part: Written, t: acb, analytic: bool) -> acb:
             if part.head == "symbol" and part.label == node.label:
                 return t
             if part not in moving:

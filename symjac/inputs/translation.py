@@ -7,7 +7,9 @@ Beside the heads of `inputs.written`, a tree may then have:
 - ``undefined``, which has no value, and ``given``, which is its first operand wherever the second has a value;
 - ``sum`` and ``integral``, of a body between two ends, with the name of the bound symbol as the label. An end may
   be ``infinity``, and a sum may have a fourth operand: a suggestion for its partial sum up to the bound symbol;
-- ``foreign``, for all else. The label is a SymPy expression and the symbols in it that stand for the operands.
+- ``expect``, the mean of a body over a standard normal, with the name of the bound symbol as the label;
+- ``foreign``, for any other function, and ``estimate``, for all else.
+  The label is a SymPy expression and the symbols in it that stand for the operands.
 
 Other functions are replaced by their definitions: tan u is sin u / cos u, and sinc u is 1 at 0 and sin(u)/u elsewhere.
 """
@@ -23,7 +25,7 @@ import sympy as sp
 from symjac.errors import InputError
 from symjac.inputs.exact import exact
 from symjac.inputs.guards import Builder, guarded
-from symjac.inputs.written import CONDITIONS, Node, comparison, literal
+from symjac.inputs.written import CONDITIONS, Written, comparison, literal
 from symjac.messages import shorten
 from symjac.symbolic.computed import Computed
 from symjac.symbolic.opaque import Opaque
@@ -34,14 +36,14 @@ ELEMENTARY = {**{name: getattr(sp, name) for name in _NAMES.split()}, "abs": sp.
 
 _MOST_TERMS = 200  # of a sum or a product that is written out
 _LONGEST_SUMMAND = 30  # operations; SymPy's search for a closed form has no bound on longer ones
-_ZERO, _ONE, _UNDEFINED = literal(0), literal(1), Node("undefined")
+_ZERO, _ONE, _UNDEFINED = literal(0), literal(1), Written("undefined")
 
 
-def _of(head: str, *operands: Node) -> Node:
-    return Node(head, operands)
+def _of(head: str, *operands: Written) -> Written:
+    return Written(head, operands)
 
 
-def _by_sign(u: Node, negative: Node, zero: Node, positive: Node) -> Node:
+def _by_sign(u: Written, negative: Written, zero: Written, positive: Written) -> Written:
     return _of("if", _of("<", u, _ZERO), negative, _of("if", _of("<", _ZERO, u), positive, zero))
 
 
@@ -49,7 +51,7 @@ _HEADS = {
     **{function: name for name, function in ELEMENTARY.items() if name != "log"},
     **{sp.Add: "+", sp.Mul: "*", sp.Pow: "^", sp.Max: "max", sp.re: "re", sp.im: "im", RealPart: "re", ImagPart: "im"},
 }
-_DEFINITIONS: dict[Any, Callable[..., Node]] = {
+_DEFINITIONS: dict[Any, Callable[..., Written]] = {
     sp.log: lambda u, base=None: _of("log", u) if base is None else _of("log", u) / _of("log", base),
     sp.tan: lambda u: _of("sin", u) / _of("cos", u),
     sp.cot: lambda u: _of("cos", u) / _of("sin", u),
@@ -63,35 +65,35 @@ _DEFINITIONS: dict[Any, Callable[..., Node]] = {
     sp.Heaviside: lambda u, at_zero: _by_sign(u, _ZERO, at_zero, _ONE),
     sp.Min: lambda *values: -_of("max", *(-value for value in values)),
     sp.factorial: lambda u: _of("gamma", u + _ONE),
-    sp.conjugate: lambda u: _of("re", u) - Node("I") * _of("im", u),
+    sp.conjugate: lambda u: _of("re", u) - Written("I") * _of("im", u),
     sp.UnevaluatedExpr: lambda u: u,
 }
 _CONNECTIVES = {sp.And: "and", sp.Or: "or", sp.Not: "not"}
 _CONSTANTS = {
-    sp.pi: Node("pi"),
+    sp.pi: Written("pi"),
     sp.E: _of("exp", _ONE),
-    sp.I: Node("I"),
+    sp.I: Written("I"),
     sp.GoldenRatio: (_ONE + literal(5) ** literal(Fraction(1, 2))) / literal(2),
-    sp.true: Node("truth", label=True),
-    sp.false: Node("truth", label=False),
+    sp.true: Written("truth", label=True),
+    sp.false: Written("truth", label=False),
     **dict.fromkeys((sp.nan, sp.zoo, sp.oo, -sp.oo), _UNDEFINED),
 }
 
 
-def as_number(node: Node) -> Node:
+def as_number(node: Written) -> Written:
     """A condition counts as 1 or 0 where a number is wanted, as in x*(x > 0)."""
     if node.head == "tuple":
         raise InputError("A list of values is not one formula. Write decimals with a point, as in 0.5.")
     return _of("if", node, _ONE, _ZERO) if node.head in CONDITIONS else node
 
 
-def as_condition(node: Node) -> Node:
+def as_condition(node: Written) -> Written:
     if node.head not in CONDITIONS:
         raise InputError("A formula stands where a condition such as x > 0 is wanted: check the arguments.")
     return node
 
 
-def first_that_holds(branches: Sequence[Sequence[Node]]) -> Node:
+def first_that_holds(branches: Sequence[Sequence[Written]]) -> Written:
     """The value of the first (value, condition) whose condition holds."""
     result = _UNDEFINED
     for value, test in reversed(branches):
@@ -99,16 +101,16 @@ def first_that_holds(branches: Sequence[Sequence[Node]]) -> Node:
     return result
 
 
-def from_sympy(expression: Any, symbol: Callable[[Any], Node], bound: Mapping[Any, Node] = {}) -> Node:
+def from_sympy(expression: Any, symbol: Callable[[Any], Written], bound: Mapping[Any, Written] = {}) -> Written:
     """The tree of an expression or a condition. ``symbol`` gives the node of each symbol that is not ``bound``."""
     known = dict(bound)
 
-    def read(part: Any) -> Node:
+    def read(part: Any) -> Written:
         if part not in known:
             known[part] = translate(part)
         return known[part]
 
-    def translate(part: Any) -> Node:
+    def translate(part: Any) -> Written:
         kind = type(part)
         if part.is_Rational or part.is_Float:
             value = exact(part, "a number")
@@ -118,7 +120,7 @@ def from_sympy(expression: Any, symbol: Callable[[Any], Node], bound: Mapping[An
         if isinstance(part, sp.Symbol | sp.Indexed):
             return symbol(part)
         if isinstance(part, Opaque | Computed):
-            return read(part.content) if isinstance(part, Opaque) else Node("constant", label=part)
+            return read(part.content) if isinstance(part, Opaque) else Written("constant", label=part)
         if kind in _HEADS or kind in _DEFINITIONS:
             operands = [as_number(read(argument)) for argument in part.args]
             return _of(_HEADS[kind], *operands) if kind in _HEADS else _DEFINITIONS[kind](*operands)
@@ -132,18 +134,18 @@ def from_sympy(expression: Any, symbol: Callable[[Any], Node], bound: Mapping[An
             return _condition(part, read)
         if part.is_Function and not hasattr(part, "operands") and all(isinstance(a, sp.Expr) for a in part.args):
             stand_ins = _stand_ins(len(part.args))
-            return Node("foreign", tuple(map(read, part.args)), (part.func(*stand_ins), stand_ins))
-        return _foreign(part, read)
+            return Written("foreign", tuple(map(read, part.args)), (part.func(*stand_ins), stand_ins))
+        return _estimate(part, read)
 
     return read(expression)
 
 
-def _foreign(expression: sp.Expr, read: Callable[[Any], Node]) -> Node:
+def _estimate(expression: sp.Expr, read: Callable[[Any], Written]) -> Written:
     symbols = tuple(sorted(expression.free_symbols, key=str))
-    return Node("foreign", tuple(map(read, symbols)), (expression, symbols))
+    return Written("estimate", tuple(map(read, symbols)), (expression, symbols))
 
 
-def _condition(part: Any, read: Callable[[Any], Node]) -> Node:
+def _condition(part: Any, read: Callable[[Any], Written]) -> Written:
     if part.is_Relational:
         return comparison(part.rel_op, *(as_number(read(side)) for side in part.args))
     if type(part) in _CONNECTIVES:
@@ -159,7 +161,7 @@ def _condition(part: Any, read: Callable[[Any], Node]) -> Node:
     raise InputError(f"{shorten(part)} is not a formula, or a condition made of comparisons, and, or and not.")
 
 
-def _over_a_range(part: Any, read: Callable[[Any, Mapping[Any, Node]], Node]) -> Node:
+def _over_a_range(part: Any, read: Callable[[Any, Mapping[Any, Written]], Written]) -> Written:
     """A sum, a product or an integral, by its outermost range."""
     *inner, (variable, low, high) = part.limits
     body = part.func(part.function, *inner) if inner else part.function
@@ -168,16 +170,18 @@ def _over_a_range(part: Any, read: Callable[[Any, Mapping[Any, Node]], Node]) ->
         terms = (read(body, {variable: literal(j)}) for j in range(low.p, high.p + 1))
         return _of("+" if isinstance(part, sp.Sum) else "*", *terms)
     if not is_integral and (isinstance(part, sp.Product) or low.is_infinite or high.is_infinite):
-        return _foreign(_closed_form(part) or part, lambda symbol: read(symbol, {}))
+        return _estimate(_closed_form(part) or part, lambda symbol: read(symbol, {}))
     name = f"{variable} in {part}"  # no other symbol has such a name
-    scope = {variable: Node("symbol", label=name)}
-    ends = [Node("infinity", label=1 if end > 0 else -1) if end.is_infinite else read(end, {}) for end in (low, high)]
+    scope = {variable: Written("symbol", label=name)}
+    ends = [
+        Written("infinity", label=1 if end > 0 else -1) if end.is_infinite else read(end, {}) for end in (low, high)
+    ]
     if is_integral:
-        return Node("integral", (read(body, scope), *ends), name)
+        return Written("integral", (read(body, scope), *ends), name)
     last = sp.Dummy(integer=True, nonnegative=True)
     closed = _closed_form(sp.Sum(body, (variable, low, last))) if low.is_Integer else None
     suggestion = [] if closed is None else [read(closed, {last: scope[variable]})]
-    return Node("sum", (read(body, scope), *ends, *suggestion), name)
+    return Written("sum", (read(body, scope), *ends, *suggestion), name)
 
 
 def _closed_form(total: sp.Expr) -> sp.Expr | None:
@@ -189,7 +193,7 @@ def _closed_form(total: sp.Expr) -> sp.Expr | None:
     return None
 
 
-def _derivative(derivative: sp.Derivative, function: Node) -> sp.Expr | None:
+def _derivative(derivative: sp.Derivative, function: Written) -> sp.Expr | None:
     """The derivative of a function with no kink or jump, at which SymPy's rules would be wrong."""
     smooth = {*ELEMENTARY, "+", "*", "^", "number", "pi", "symbol", "constant", "given"} - {"abs"}
     is_low = all(symbol.is_Symbol and order.is_Integer and order <= 8 for symbol, order in derivative.variable_count)
@@ -204,8 +208,8 @@ def _stand_ins(count: int) -> tuple[sp.Symbol, ...]:
 
 
 def applied(
-    function: Builder, operands: Sequence[Node], keywords: Sequence[str], symbol: Callable[[Any], Node]
-) -> Node:
+    function: Builder, operands: Sequence[Written], keywords: Sequence[str], symbol: Callable[[Any], Written]
+) -> Written:
     """A function that builds SymPy expressions, on trees. It sees only stand-ins, so it can't cancel anything.
 
     The last operands are passed by ``keywords``.

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from fractions import Fraction
 from functools import partial, reduce
-from math import gcd, lcm
+from math import floor, gcd, lcm
 
 from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx, fmpz
 
@@ -310,7 +310,7 @@ def _standard(box: Box, work: Work, node: Term) -> Term:
         case "sin" | "cos":
             return _wave(node.head, u)
         case "gamma":  # Γ(u) = Γ(u + 1)/u, up to a constant part of 8
-            steps = min(32, 8 - dict(u.summands()).get(ONE, 0) // 1)
+            steps = min(32, 8 - floor(dict(u.summands()).get(ONE, 0)))
             return product([(function("gamma", u + max(0, steps)), 1), *((u + k, -1) for k in range(steps))])
     return function(node.head, u)
 

@@ -78,7 +78,8 @@ def _decided(node: Term, work: Work) -> Term:
 
 
 def to_sympy(term: Term, symbols: Mapping[Term, sp.Expr] = {}) -> sp.Expr:
-    """The expression of a term that has no ``cases``."""
+    """The expression of a term that has no ``cases`` left once those on constants are decided."""
+    term = rewritten(term, lambda node: node if node.symbols else _decided(node, Work())) if term.has_switch else term
     built = dict(symbols)
     for node in term.nodes:
         if node not in built:
@@ -100,7 +101,7 @@ def _expression(node: Term, operands: list[sp.Expr]) -> sp.Expr:
             return sp.pi
         case "max":
             return guards.extremum(sp.Max, *operands)
-        case "cases" | "undefined":
+        case "cases" | "undefined" | "mean":
             raise InputError("A formula has no value there, or depends on a case that is not settled.")
     build = guards.exponential if ELEMENTARY[node.head] in guards.EXPONENTIALS else guards.call
     return build(ELEMENTARY[node.head], *operands)

@@ -27,11 +27,12 @@ def _constant(number: sp.Expr) -> Term:
 
 def cut_at(region: Region, symbol: Term, points: list[Term]) -> list[Part]:
     """The parts between and at those of some constants that are certainly inside the span, and certainly apart."""
-    span, inside = region[symbol], []
+    span = region[symbol]
+    inside: list[Term] = []
     for point in sorted((point for point in points if point in region[symbol]), key=lambda p: long_ball(p).mid()):
         if not inside or long_ball(inside[-1]) < long_ball(point):
             inside.append(point)
-    between = [({}, {**region, symbol: Span(*ends)}) for ends in pairwise([span.low, *inside, span.high])]
+    between: list[Part] = [({}, {**region, symbol: Span(*ends)}) for ends in pairwise([span.low, *inside, span.high])]
     return [({symbol: point}, without(region, symbol)) for point in inside] + between if inside else []
 
 

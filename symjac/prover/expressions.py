@@ -9,13 +9,13 @@ from flint import arb
 
 from symjac.errors import PrecisionError
 from symjac.inputs.translation import from_sympy
-from symjac.inputs.written import Node
+from symjac.inputs.written import Written
 from symjac.numerics.arithmetic import Arithmetic
 from symjac.numerics.multi import Balls
 from symjac.prover import tails
 from symjac.prover.constants import SHORT_BITS, to_sympy
 from symjac.prover.lowering import Goal, Lowering, Unmodelled
-from symjac.prover.problems import Outcome, Problem, Values
+from symjac.prover.problems import Outcome, Problem, SymbolRange
 from symjac.prover.regions import Region, Span, box_of
 from symjac.prover.rules import new_search
 from symjac.prover.terms import Term, symbol
@@ -30,7 +30,7 @@ def _name(variable: sp.Symbol) -> str:
 
 
 def _lowered(expression: sp.Expr, lowering: Lowering) -> Term:
-    return lowering.term(from_sympy(sp.S.One * expression, lambda variable: Node("symbol", label=_name(variable))))
+    return lowering.term(from_sympy(sp.S.One * expression, lambda variable: Written("symbol", label=_name(variable))))
 
 
 class Answer(NamedTuple):
@@ -69,9 +69,13 @@ class Prover:
         return False
 
     def _settle(self, goals: list[Goal], lowering: Lowering, region: Region) -> Outcome:
-        if not all(part.term.symbols <= set(region) for part in (*goals, *lowering.conditions)):
+        if not all(
+            term.symbols <= set(region) for term in [g.term for g in goals] + [c.term for c in lowering.conditions]
+        ):
             return Outcome()
-        return Problem(goals, lowering.conditions, {s: Values(span) for s, span in region.items()}, self.work).settle()
+        return Problem(
+            goals, lowering.conditions, {s: SymbolRange(span) for s, span in region.items()}, self.work
+        ).settle()
 
     def _answer(self, expression: sp.Expr, spans: Mapping[sp.Symbol, Span], relation: str) -> Answer:
         with Balls(SHORT_BITS).working(), suppress(Unmodelled, TooLarge):
@@ -96,7 +100,7 @@ class Bound(NamedTuple):
     order: tuple[sp.Expr, ...] = (sp.S.Zero,) * 4
 
 
-class Tail:
+class TailBounds:
     """Expressions in ``variable`` on [start, ∞), where ``start`` is exact and at least 2, in the scope of balls."""
 
     def __init__(self, ar: Arithmetic, variable: sp.Symbol, start: arb) -> None:
@@ -125,3 +129,6 @@ class Tail:
     def decay(self, order: tuple[sp.Expr, ...]) -> arb:
         """A lower bound on minus the logarithmic derivative of the scale; negative if it may rise."""
         return tails.decay(self._balls(order), self.start)
+
+
+Tail = TailBounds  # FORWARD

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from symjac import limits
 from symjac.inputs.translation import ELEMENTARY
-from symjac.inputs.written import Node
+from symjac.inputs.written import Written
 from symjac.prover.calculus import own_restrictions
 from symjac.prover.terms import (
     HALF,
@@ -57,10 +57,11 @@ class Condition(NamedTuple):
 
 
 class Goal(NamedTuple):
-    """A term that is claimed to be > 0, >= 0, == 0 or != 0."""
+    """A term that is claimed to be > 0, >= 0, == 0 or != 0, wherever this many of the conditions hold, or all."""
 
     term: Term
     relation: str
+    needs: int | None = None
 
 
 def _chosen(truth: Term, yes: Term, no: Term) -> Term:
@@ -92,9 +93,9 @@ class Lowering:
         self.conditions: dict[Condition, None] = {}
         self.indices: dict[Term, Term] = {}
         self._taken = ONE  # the truth of the branches that lead to the present node
-        self._known: dict[tuple[Node, Term], Pair] = {}
+        self._known: dict[tuple[Written, Term], Pair] = {}
 
-    def goals(self, statement: Node) -> list[Goal]:
+    def goals(self, statement: Written) -> list[Goal]:
         if statement.head == "and":
             return [goal for part in statement.args for goal in self.goals(part)]
         if statement.head not in _TRUTHS:
@@ -107,7 +108,7 @@ class Lowering:
             return [Goal(part, "==") for part in self._gap(statement)]
         return [Goal(self._test(statement), statement.head.replace("<", ">"))]
 
-    def term(self, node: Node) -> Term:
+    def term(self, node: Written) -> Term:
         """The value of a tree that must be real."""
         real, imaginary = self._pair(node)
         self._require(-function("abs", imaginary))
@@ -132,11 +133,11 @@ class Lowering:
         yield
         self._taken = outer
 
-    def _gap(self, relation: Node) -> Pair:
+    def _gap(self, relation: Written) -> Pair:
         left, right = map(self._pair, relation.args)
         return right[0] - left[0], right[1] - left[1]
 
-    def _test(self, relation: Node) -> Term:
+    def _test(self, relation: Written) -> Term:
         """A term whose sign decides a comparison."""
         if relation.head in ("<", "<="):
             left, right = map(self.term, relation.args)
@@ -144,22 +145,26 @@ class Lowering:
         real, imaginary = self._gap(relation)
         return real if imaginary is ZERO else real**2 + imaginary**2
 
-    def _truth(self, node: Node) -> Term:
+    def _truth(self, node: Written) -> Term:
         if node.head in _TRUTHS:
             return cases(self._test(node), *map(number, _TRUTHS[node.head]))
         if node.head == "truth":
             return number(int(node.label))
-        truths = [self._truth(part) for part in node.args]
+        truth = self._truth(node.args[0]) if node.args else ONE
         if node.head == "not":
-            return _chosen(truths[0], ZERO, ONE)
-        return reduce(lambda a, b: _chosen(a, b, ZERO) if node.head == "and" else _chosen(a, ONE, b), truths)
+            return _chosen(truth, ZERO, ONE)
+        for part in node.args[1:]:  # as in Python, a part is reached only if those before it leave the answer open
+            with self._within(is_open := truth if node.head == "and" else _chosen(truth, ZERO, ONE)):
+                if is_open is not ZERO:
+                    truth = _chosen(is_open, self._truth(part), ZERO if node.head == "and" else ONE)
+        return truth
 
-    def _pair(self, node: Node) -> Pair:
+    def _pair(self, node: Written) -> Pair:
         if (key := (node, self._taken)) not in self._known:
             self._known[key] = self._lower(node)
         return self._known[key]
 
-    def _lower(self, node: Node) -> Pair:
+    def _lower(self, node: Written) -> Pair:
         match node.head:
             case "number":
                 return number(node.label), ZERO
@@ -192,9 +197,9 @@ class Lowering:
                 return self._sum(node), ZERO
             case name if name in ELEMENTARY:
                 return self._function(name, *self._pair(node.args[0]))
-        raise Unmodelled(node.label[0] if node.head == "foreign" else f"the {node.head}")
+        raise Unmodelled(node.label[0] if node.head in ("foreign", "estimate") else f"the {node.head}")
 
-    def _if(self, truth: Term, yes: Node, no: Node) -> Pair:
+    def _if(self, truth: Term, yes: Written, no: Written) -> Pair:
         branches = []
         for node, is_taken in ((yes, truth), (no, _chosen(truth, ZERO, ONE))):
             with self._within(is_taken):
@@ -254,7 +259,7 @@ class Lowering:
         real = cases(b, below * function("cos", PI * e), cases(e, UNDEFINED, ONE, ZERO), above)
         return real, cases(b, below * function("sin", PI * e), ZERO, ZERO) if self.is_complex else ZERO
 
-    def _sum(self, node: Node) -> Term:
+    def _sum(self, node: Written) -> Term:
         """Σ f(j) from a to b is F(b), if F(a - 1) = 0 and F(j) - F(j - 1) = f(j) for every whole j ≥ a."""
         body, low, high, suggestion = node.args
         j, first, last = symbol(node.label), self.term(low), self.term(high)

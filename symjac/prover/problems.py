@@ -4,10 +4,11 @@ The domain is cut into its faces, which are open boxes. A statement is proved if
 real hold and its goals hold, at all points but the zeros of its poles.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from itertools import chain, islice, product
 from math import ceil, floor
 
@@ -40,7 +41,7 @@ _SIDE_QUESTION = 100_000  # units of work for a question on which no proof depen
 
 
 @dataclass(frozen=True)
-class Values:
+class SymbolRange:
     """Those that one symbol takes: a span and some of its ends. The ends of a span of integers are whole."""
 
     span: Span = Span()  # noqa: RUF009
@@ -71,10 +72,10 @@ class Values:
                 span for span in spans if span.low is None or span.high is None or (span.high - span.low).value != 1
             ]
         points = [point for point in (*(self.ends if with_ends or self.is_integer else ()), *cuts) if point in self]
-        return [*sorted(points, key=lambda point: abs(point.value or 0)), *spans]
+        return [*sorted(points, key=lambda point: float(abs(long_ball(point)))), *spans]
 
 
-Domain = Mapping[Term, Values]
+Domain = Mapping[Term, SymbolRange]
 
 
 @dataclass(frozen=True)
@@ -169,7 +170,7 @@ class Problem:
         self.goals, self.conditions, self.domain, self.work = goals, list(conditions), domain, work
         self._search = new_search(work)
         self._face: Obstacle | None = None  # the one in hand
-        everything = [part.term for part in (*goals, *self.conditions)]
+        everything = [term for term, *_ in goals] + [term for term, _ in self.conditions]
         self._jumping = {
             s for term in everything for node in term.nodes if node.head == "cases" for s in node.args[0].symbols
         }
@@ -184,7 +185,7 @@ class Problem:
                 self._search = new_search(self.work.share(_SIDE_QUESTION))
             findings = []
             for goal in self.goals:
-                findings.append(finding := self._holds(goal, self.conditions))
+                findings.append(finding := self._holds(goal, self.conditions[: goal.needs]))
                 if finding.point is not None:
                     return Outcome(witness=finding.point)
             if unreal is None and (proof := every(findings)).proved:
@@ -231,7 +232,7 @@ class Problem:
         self, search: Search, goal: Goal, jumping: set[Term], conditions: Sequence[Condition] = ()
     ) -> Finding:
         """A weak inequality or an equation passes to the ends of a symbol in which the statement is continuous."""
-        term, relation = goal
+        term, relation, _ = goal
         own = {s: values for s, values in self.domain.items() if s in term.symbols}
         values = Box({s: values.span.closure for s, values in own.items()}).range(term)
         if own and ((relation != "==" and values.low > 0) or (relation == ">=" and values.low >= 0)):
@@ -279,10 +280,10 @@ class Problem:
 
     def _witness(self, goal: Goal, conditions: Sequence[Condition], near: Point) -> Point | None:
         """The roundest point near a suggested one at which the statement certainly has a value, and fails."""
-        roundings = [
+        roundings: list[Callable[[Fraction], int | Fraction]] = [
             floor,
             ceil,
-            *(lambda v, d=10**k: v.limit_denominator(d) for k in (1, 2, 4, 8, 16, 32, 64)),
+            *(partial(Fraction.limit_denominator, max_denominator=10**k) for k in (1, 2, 4, 8, 16, 32, 64)),
             Fraction,
         ]
         tried = []

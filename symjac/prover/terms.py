@@ -224,7 +224,13 @@ def _rational_power(base: Fraction, exponent: Rational) -> tuple[Fraction, Ratio
 
 
 def _sine_of_pi_times(turns: Fraction) -> Term | None:
-    squares = {0: 0, Fraction(1, 6): Fraction(1, 4), Fraction(1, 4): HALF, Fraction(1, 3): Fraction(3, 4), HALF: 1}
+    squares: dict[Rational, Rational] = {
+        0: 0,
+        Fraction(1, 6): Fraction(1, 4),
+        Fraction(1, 4): HALF,
+        Fraction(1, 3): Fraction(3, 4),
+        HALF: 1,
+    }
     square = squares.get(min(turns % 1, -turns % 1))
     return None if square is None else number(square) ** HALF * (1 if turns % 2 < 1 else -1)
 

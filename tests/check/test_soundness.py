@@ -237,3 +237,35 @@ def test_threads_leave_the_precision_as_it_was():
     for thread in threads:
         thread.join()
     assert verdicts == ["supported"] * 4 and mpmath.mp.prec == before
+
+
+def test_a_traced_function_keeps_its_exact_numbers():
+    assert induction(0, lambda x, n: Fraction(1, 3) ** n, lambda x, n: x < Fraction(1, 3) or n < 2).witness["n"] == 2
+    assert induction(1, lambda x: x / 3, lambda x, n: x == Fraction(1, 3) ** n).status == "proved"
+    assert induction(0, lambda x: sp.Integer(x + sp.S(1) / 2), "x == n/2").witness["n"] == 1
+
+
+def test_sympy_does_not_round_for_the_referee():
+    assert identity(sp.floor(sp.tanh(x)), 0, {x: (0, sp.oo)}).status != "refuted"
+    assert not identity(sp.floor(sp.tanh(x)), 1, {x: (500, 1000)}).ok
+    assert identity(sp.floor(x), 0, UNIT).witness == {x: 1}
+
+
+def test_and_stops_at_its_first_false_part():
+    assert inequality("x != 0 and 1/x^2 > 0").witness == {x: 0}
+    assert inequality("x <= 0 or log(x) < x").scope == "all real x"
+
+
+def test_a_null_vector_may_hold_a_constant_case():
+    assert psd([["sign(pi - 3)", "sqrt(2)"], ["sqrt(2)", 2]], strict=True).status == "refuted"
+
+
+def test_a_number_too_long_to_print_is_refused():
+    for relation, domain in (
+        ("x < 1e5000", None),
+        ("sin(x) < 0.5", {"x": ("1e5000", "1e5001")}),
+        (k > 1, {k: (2, "exp(20000)")}),
+    ):
+        with pytest.raises(sj.InputError, match="digits"):
+            inequality(relation, domain)
+    assert inequality("x < 10^5000").to_json()

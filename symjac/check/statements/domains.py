@@ -9,13 +9,14 @@ from typing import Any
 
 import sympy as sp
 
+from symjac import limits
 from symjac.errors import InputError
 from symjac.inputs.exact import exact
 from symjac.inputs.translation import from_sympy
-from symjac.inputs.written import Node, comparison, literal
+from symjac.inputs.written import Written, comparison, literal
 from symjac.messages import shorten
 from symjac.prover.lowering import Lowering
-from symjac.prover.problems import Values
+from symjac.prover.problems import SymbolRange
 from symjac.prover.regions import Span
 from symjac.prover.terms import Term, symbol
 from symjac.symbolic.constants import compare, greatest, least
@@ -25,14 +26,21 @@ _WHOLE_SETS = {sp.Integers: -sp.oo, sp.Naturals0: sp.S.Zero, sp.Naturals: sp.S.O
 _SEEDED_POINTS = 12
 
 
-def written_number(number: sp.Expr) -> Node:
+def written_number(number: sp.Expr) -> Written:
     return from_sympy(number, NotImplemented)
+
+
+def printable(number: sp.Expr) -> sp.Expr:
+    """A number, if it is short enough for Python to print it."""
+    bits = max((max(abs(part.p), part.q).bit_length() for part in number.atoms(sp.Rational)), default=0)
+    limits.at_most(bits * 3 // 10, limits.COEFFICIENT_DIGITS, "the digits of a number in a check")
+    return number
 
 
 def _floor(number: sp.Expr) -> sp.Expr:
     if number.is_Rational or number.is_infinite:
         return sp.floor(number)
-    guess = sp.floor(number.evalf(30 + len(str(int(number.evalf(5))))) + sp.S.Half)
+    guess = sp.floor(number.evalf(30 + len(str(printable(sp.Integer(number.evalf(5)))))) + sp.S.Half)
     return guess - int(compare(number, guess) < 0)
 
 
@@ -75,7 +83,7 @@ class Extent:
                 f"The domain of {name} must be (low, high), a SymPy Interval, or a range with step 1; "
                 f"got {shorten(given)}."
             )
-        return Extent(*(exact(end, f"the domain of {name}", infinite=True) for end in ends))
+        return Extent(*(printable(exact(end, f"the domain of {name}", infinite=True)) for end in ends))
 
     def __and__(self, other: "Extent") -> "Extent":
         """The values in both. For integers, it is the closed interval from the first to the last."""
@@ -104,22 +112,22 @@ class Extent:
         order = compare(self.low, self.high)
         return order > 0 or (order == 0 and bool(self.low_open or self.high_open or self.low.is_infinite))
 
-    def condition(self, value: Node) -> Node:
+    def condition(self, value: Written) -> Written:
         """The statement that a value is one of these, apart from being whole."""
         ends = ((self.low, ">", self.low_open), (self.high, "<", self.high_open))
         parts = [
             comparison(r + "=" * (not is_open), value, written_number(e)) for e, r, is_open in ends if not e.is_infinite
         ]
-        return Node("and", (*parts, *[comparison("!=", value, literal(0))] * self.is_nonzero))
+        return Written("and", (*parts, *[comparison("!=", value, literal(0))] * self.is_nonzero))
 
-    def lowered(self) -> Values:
+    def lowered(self) -> SymbolRange:
         def term(end: sp.Expr) -> Term:
             return Lowering().term(written_number(end))
 
         span = Span(*(None if end.is_infinite else term(end) for end in (self.low, self.high)))
-        return Values(span, tuple(map(term, self.ends)), self.is_integer, self.is_nonzero)
+        return SymbolRange(span, tuple(map(term, self.ends)), self.is_integer, self.is_nonzero)
 
-    def trial_values(self, special: list[Fraction], rng: random.Random) -> tuple[list[Node], list[Node]]:
+    def trial_values(self, special: list[Fraction], rng: random.Random) -> tuple[list[Written], list[Written]]:
         """Its ends and the special values, and seeded values of many sizes. Some of either kind may lie outside."""
         low, high = (Fraction(float(end)) if abs(float(end)) < 1e300 else None for end in (self.low, self.high))
         seeded = []
@@ -155,7 +163,7 @@ class Extent:
 Extents = Mapping[str, Extent]
 
 
-def lowered(extents: Extents) -> dict[Term, Values]:
+def lowered(extents: Extents) -> dict[Term, SymbolRange]:
     return {symbol(name): extent.lowered() for name, extent in extents.items()}
 
 
@@ -163,9 +171,11 @@ def described(extents: Extents) -> str:
     return "; ".join(extent.describe(name) for name, extent in extents.items()) or "these numbers"
 
 
-def trial_points(extents: Extents, *trees: Node, count: int = 24) -> Iterator[dict[str, Node]]:
+def trial_points(extents: Extents, *trees: Written, count: int = 24) -> Iterator[dict[str, Written]]:
     """The corners, points made of 0, ±1 and the numbers in the trees, and a seeded sample."""
-    numbers = [node.label for tree in trees for node in tree.walk() if node.head == "number"]
+    numbers = [
+        node.label for tree in trees for node in tree.walk() if node.head == "number" and abs(node.label) < 10**300
+    ]
     special = [
         side * size for size in dict.fromkeys(map(abs, [Fraction(0), Fraction(1), *numbers[:16]])) for side in (1, -1)
     ]

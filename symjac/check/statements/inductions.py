@@ -28,7 +28,7 @@ from symjac.check.statements.verdicts import (
 )
 from symjac.errors import InputError
 from symjac.inputs.exact import exact, whole
-from symjac.inputs.written import Node
+from symjac.inputs.written import Written
 from symjac.messages import shorten
 from symjac.prover.lowering import Unmodelled
 from symjac.prover.work import MOST_WORK, Exhausted, TooLarge, Work
@@ -60,7 +60,7 @@ def _arguments(function: Callable[..., Any], name: str, state: Any, n: Any) -> l
     return [state] if len(required) < 2 else [n, state] if required[0] == "n" else [state, n]
 
 
-def _tree(part: Any, name: str, reader: Reader) -> Node:
+def _tree(part: Any, name: str, reader: Reader) -> Written:
     if _is_function(part):
         arguments = _arguments(part, name, reader.symbol("x"), reader.symbol(INDEX))
         return traced(part, arguments, reader, is_condition=name == "invariant")
@@ -102,7 +102,7 @@ def _recurrence(
     return Recurrence(bases, steps, statement, _declared(reader, moving, start), parameters, start, work)
 
 
-def _declared(reader: Reader, names: frozenset[str], start: int) -> Node:
+def _declared(reader: Reader, names: frozenset[str], start: int) -> Written:
     """What SymPy may have assumed of the state. Of n, it must have assumed nothing false."""
     conditions = []
     for name in sorted(names & set(reader.given)):
@@ -113,7 +113,7 @@ def _declared(reader: Reader, names: frozenset[str], start: int) -> Node:
                 f"{f'n starts at {start}' if name == INDEX else 'a state is real'}. Use a plain symbol, or write text."
             )
         conditions += [] if name == INDEX else [assumed.condition(reader.symbol(name))]
-    return Node("and", tuple(conditions))
+    return Written("and", tuple(conditions))
 
 
 def _verdict_of(answer: Any) -> Verdict:

@@ -6,13 +6,13 @@ from typing import Any
 import sympy as sp
 
 from symjac import limits
-from symjac.check.statements.domains import Extent, Extents
+from symjac.check.statements.domains import Extent, Extents, printable
 from symjac.errors import InputError, SymjacError
 from symjac.formulas.spellings import ACTIVATION_FUNCTIONS
 from symjac.inputs.exact import exact
 from symjac.inputs.syntax import FUNCTIONS
 from symjac.inputs.translation import applied, as_condition, as_number, first_that_holds, from_sympy
-from symjac.inputs.written import CONDITIONS, Node, literal, read_text
+from symjac.inputs.written import CONDITIONS, Written, literal, read_text
 from symjac.messages import plain_name, shorten, suggestion
 from symjac.symbolic.constants import compare
 from symjac.symbols import BY_NAME
@@ -21,7 +21,10 @@ MOST_SYMBOLS = 12
 MOST_PARTS = 5000  # of a formula, with named functions written out
 
 _FUNCTIONS = {plain_name(name): function for name, function in {**FUNCTIONS, **ACTIVATION_FUNCTIONS}.items()}
-_CONSTANTS = {**dict.fromkeys(("pi", "Pi", "PI", "π"), Node("pi")), **dict.fromkeys("eE", Node("exp", (literal(1),)))}
+_CONSTANTS = {
+    **dict.fromkeys(("pi", "Pi", "PI", "π"), Written("pi")),
+    **dict.fromkeys("eE", Written("exp", (literal(1),))),
+}
 _COUNTING = Extent(sp.S.One, is_integer=True)
 
 
@@ -33,21 +36,21 @@ class Witness(dict):
         return by_name[str(key)]
 
 
-def symbols_of(*trees: Node) -> set[str]:
+def symbols_of(*trees: Written) -> set[str]:
     """The names of the free symbols."""
     nodes = [node for tree in trees for node in tree.walk()]
     return {n.label for n in nodes if n.head == "symbol"} - {n.label for n in nodes if n.head in ("sum", "integral")}
 
 
-def with_values(tree: Node, values: Mapping[str, Node]) -> Node:
+def with_values(tree: Written, values: Mapping[str, Written]) -> Written:
     """A tree with others in place of some of its symbols."""
-    new: dict[Node, Node] = {}
+    new: dict[Written, Written] = {}
 
-    def rebuilt(node: Node) -> Node:
+    def rebuilt(node: Written) -> Written:
         if node not in new:
             is_replaced = node.head == "symbol" and node.label in values
             new[node] = (
-                values[node.label] if is_replaced else Node(node.head, tuple(map(rebuilt, node.args)), node.label)
+                values[node.label] if is_replaced else Written(node.head, tuple(map(rebuilt, node.args)), node.label)
             )
         return new[node]
 
@@ -76,10 +79,10 @@ class Reader:
             self.given[name] = key if extents[0] & extents[1] == extents[0] else other
         return name
 
-    def symbol(self, key: Any) -> Node:
-        return Node("symbol", label=self.name(key))
+    def symbol(self, key: Any) -> Written:
+        return Written("symbol", label=self.name(key))
 
-    def tree(self, value: Any, name: str) -> Node:
+    def tree(self, value: Any, name: str) -> Written:
         """A formula or a condition."""
         if isinstance(value, str):
             tree = self._resolved(read_text(value), {})
@@ -88,15 +91,17 @@ class Reader:
                 value if isinstance(value, sp.Basic) else exact(value, name, complex_ok=True), self.symbol
             )
         limits.at_most(sum(1 for _ in tree.walk()), MOST_PARTS, "the parts of a formula in a check")
+        for node in (node for node in tree.walk() if node.head == "number") if symbols_of(tree) else ():
+            printable(sp.Rational(node.label))
         return tree
 
-    def expression(self, value: Any, name: str) -> Node:
+    def expression(self, value: Any, name: str) -> Written:
         tree = self.tree(value, name)
         if tree.head in (*CONDITIONS, "tuple"):
             raise InputError(f"{name} must be a number or a formula; got {shorten(value)}.")
         return tree
 
-    def statement(self, value: Any, name: str) -> Node:
+    def statement(self, value: Any, name: str) -> Written:
         tree = self.tree(value, name)
         if tree.head not in CONDITIONS:
             raise InputError(
@@ -104,17 +109,21 @@ class Reader:
             )
         return tree
 
-    def _resolved(self, node: Node, known: dict[Node, Node]) -> Node:
+    def _resolved(self, node: Written, known: dict[Written, Written]) -> Written:
         """A tree from text, with its names looked up."""
         if node not in known:
             operands = [self._resolved(part, known) for part in node.args]
             if node.head == "name":
                 known[node] = self._named(node.label)
             else:
-                known[node] = self._called(*node.label, operands) if node.head == "call" else _checked(node, operands)
+                known[node] = (
+                    self._called(node.label[0], node.label[1], operands)
+                    if node.head == "call"
+                    else _checked(node, operands)
+                )
         return known[node]
 
-    def _named(self, name: str) -> Node:
+    def _named(self, name: str) -> Written:
         if name in _CONSTANTS:
             self._constants.add(name)
             return _CONSTANTS[name]
@@ -122,7 +131,7 @@ class Reader:
             raise InputError(f"{name} is a function: write {name}(x).")
         return self.symbol(name)
 
-    def _called(self, name: str, keywords: tuple[str, ...], operands: list[Node]) -> Node:
+    def _called(self, name: str, keywords: tuple[str, ...], operands: list[Written]) -> Written:
         if (plain := plain_name(name)) not in _FUNCTIONS:
             raise InputError(
                 f"Unknown function {shorten(name)}.{suggestion(name, [*FUNCTIONS, *ACTIVATION_FUNCTIONS])}"
@@ -134,7 +143,7 @@ class Reader:
             if keywords or len(operands) not in counts[plain]:
                 raise TypeError
             if plain != "piecewise":
-                return _checked(Node("if" if plain == "where" else plain), operands)
+                return _checked(Written("if" if plain == "where" else plain), operands)
             return first_that_holds([pair.args if pair.head == "tuple" else () for pair in operands])
         except SymjacError:
             raise
@@ -191,9 +200,9 @@ class Reader:
         return Witness({self.theirs(name): value for name, value in point.items()})
 
 
-def _checked(node: Node, operands: list[Node]) -> Node:
+def _checked(node: Written, operands: list[Written]) -> Written:
     """A node with these operands, each made a condition or a number as its place demands."""
     conditions = {"and": len(operands), "or": len(operands), "not": 1, "if": 1}.get(node.head, 0)
     if node.head != "tuple":
         operands = [*map(as_condition, operands[:conditions]), *map(as_number, operands[conditions:])]
-    return Node(node.head, tuple(operands), node.label)
+    return Written(node.head, tuple(operands), node.label)

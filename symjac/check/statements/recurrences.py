@@ -23,13 +23,13 @@ from symjac.check.statements.verdicts import (
     with_indices,
 )
 from symjac.errors import InputError, PrecisionError
-from symjac.inputs.written import Node, literal
+from symjac.inputs.written import Written, literal
 from symjac.numerics.multi import Balls
 from symjac.prover.algebra import coefficients, expanded, reduces_to_zero
 from symjac.prover.constants import constant_sign, long_ball
 from symjac.prover.enclosures import Box, ball, ball_sign
 from symjac.prover.lowering import SIGNS, Condition, Goal, Lowering
-from symjac.prover.problems import Outcome, Problem, Values
+from symjac.prover.problems import Outcome, Problem, SymbolRange
 from symjac.prover.regions import Point, Span
 from symjac.prover.terms import HALF, ONE, UNDEFINED, ZERO, Term, number, substituted, symbol
 from symjac.prover.work import TooLarge, Work
@@ -57,32 +57,33 @@ class Recurrence:
     ``declared`` says what SymPy has assumed of the state, which the orbit must keep to.
     """
 
-    base: Mapping[str, Node]
-    step: Mapping[str, Node]
-    invariant: Node
-    declared: Node
+    base: Mapping[str, Written]
+    step: Mapping[str, Written]
+    invariant: Written
+    declared: Written
     parameters: Extents
     start: int
     work: Work
 
     @property
-    def trees(self) -> list[Node]:
+    def trees(self) -> list[Written]:
         return [*self.base.values(), *self.step.values(), self.invariant]
 
     def _lowered(
-        self, formulas: Mapping[str, Node], state: Mapping[str, Term], n: Term, next_n: Term
+        self, formulas: Mapping[str, Written], state: Mapping[str, Term], n: Term, next_n: Term
     ) -> tuple[dict[str, Term], list[Goal], Lowering]:
         """A new state from formulas, the invariant there, and the conditions of both."""
         lowering = Lowering({**state, INDEX: n}, is_complex=is_complex(*self.trees))
         following = {name: lowering.term(formula) for name, formula in formulas.items()}
         lowering.change_values({**following, INDEX: next_n})
-        for term, relation in lowering.goals(self.declared):
-            lowering.require_that(Goal(term, relation), "The state leaves what its SymPy symbol is declared to be")
+        for goal in lowering.goals(self.declared):
+            lowering.require_that(goal, "The state leaves what its SymPy symbol is declared to be")
         return following, lowering.goals(self.invariant), lowering
 
     def orbit(self, bits: int) -> Iterator[Step]:
         """The invariant at n = start, start + 1, ..., exactly while the state is short, and then in balls."""
-        formulas, state, before, domain = self.base, {}, self.start, lowered(self.parameters)
+        formulas, before, domain = self.base, self.start, lowered(self.parameters)
+        state: dict[str, Term] = {}
         history: dict[Condition, None] = {}  # what the earlier states needed of the parameters
         for n in count(self.start):
             following, goals, lowering = self._lowered(formulas, state, number(before), number(n))
@@ -118,7 +119,7 @@ class Recurrence:
                 known = balls | {_N: arb(n)}
                 balls = {symbol(name): ball(value, known) for name, value in following.items()}
                 needs = [(ball(each.term, known), each.is_pole) for each in lowering.conditions]
-                values = [(ball(term, known), relation) for term, relation in goals]
+                values = [(ball(term, known), relation) for term, relation, _ in goals]
             if not all(ball_sign(value) if is_pole else value >= 0 for value, is_pole in needs):
                 return
             if any(ball_sign(value) and ball_sign(value) not in SIGNS[relation] for value, relation in values):
@@ -135,7 +136,7 @@ class Recurrence:
     def fails_within(self, trial: Trial, first: int, last: int) -> bool:
         """The referee's own orbit: whether the invariant is false, or the state infinite, at some n in a range."""
         point, fails = {**self.base, INDEX: literal(self.start)}, is_false(self.invariant)
-        parameters = {name: Node("symbol", label=name) for name in self.parameters}
+        parameters = {name: Written("symbol", label=name) for name in self.parameters}
         trial = Trial(trial.ar, {**parameters, INDEX: literal(self.start)}, trial, ties=trial.ties)
         for n in range(self.start, last + 1):
             try:
@@ -156,7 +157,7 @@ class Recurrence:
         assumed = hypothesis.goals(self.invariant)
         state, ranges = self._allowed([*assumed, *hypothesis.goals(self.declared)], plain)
         first = number(self.start)
-        domain = {**lowered(self.parameters), _N: Values(Span(first), (first,), True), **ranges}
+        domain = {**lowered(self.parameters), _N: SymbolRange(Span(first), (first,), True), **ranges}
         _, goals, lowering = self._lowered(self.step, state, _N, _N + 1)
         change = {plain[name]: value for name, value in state.items()}
         before = [goal._replace(term=substituted(goal.term, change)) for goal in assumed]
@@ -180,7 +181,9 @@ class Recurrence:
             for s in ((1, -1) if goal.relation == "==" else (1,))
         )
 
-    def _allowed(self, assumed: list[Goal], symbols: Mapping[str, Term]) -> tuple[dict[str, Term], dict[Term, Values]]:
+    def _allowed(
+        self, assumed: list[Goal], symbols: Mapping[str, Term]
+    ) -> tuple[dict[str, Term], dict[Term, SymbolRange]]:
         """The states that the invariant allows, or more, as terms in symbols with these values."""
         state: Point = {}
         ranges = {}
@@ -196,19 +199,19 @@ class Recurrence:
             if 0 in limits:
                 state[s] = limits[0][0]
                 continue
-            if any(end.symbols for end in ends) or (len(ends) == 2 and not long_ball(high - low) > 0):
-                state[s] = low + s * (high - low) if len(ends) == 2 else high - s if low is None else low + s
+            if any(end.symbols for end in ends) or (len(ends) == 2 and not long_ball(ends[1] - ends[0]) > 0):
+                state[s] = ends[0] + s * (ends[1] - ends[0] if len(ends) == 2 else -1 if low is None else 1)
                 low_open, high_open = (high_open, True) if low is None else (low_open, high_open)
                 low, high = ZERO, ONE if len(ends) == 2 else None
             else:
                 state[s] = s
             closed = (end for end, is_open in ((low, low_open), (high, high_open)) if end is not None and not is_open)
-            ranges[s] = Values(Span(low, high), tuple(closed))
+            ranges[s] = SymbolRange(Span(low, high), tuple(closed))
         return {name: state[s] for name, s in symbols.items()}, ranges
 
     def _limits(self, goal: Goal, s: Term) -> Iterator[tuple[int, Term, bool]]:
         """What a goal says of a symbol: a value (0), a lower bound (1) or an upper bound (-1), and if it is strict."""
-        term, relation = goal
+        term, relation, _ = goal
         is_inequality, is_strict = relation in (">", ">="), relation == ">"
         for part, weight in term.summands():
             if part.head == "abs" and weight < 0 and is_inequality:  # c - |u| ≥ 0 is c - u ≥ 0 and c + u ≥ 0

@@ -9,7 +9,7 @@ import sympy as sp
 from symjac.check.referee import LeftOut, Trial, Unclear, as_ball
 from symjac.check.statements.domains import Extents, trial_points, written_number
 from symjac.check.statements.verdicts import Verdict, is_complex, listed
-from symjac.inputs.written import RELATIONS, Node
+from symjac.inputs.written import RELATIONS, Written
 from symjac.numerics.multi import Balls, Multi
 from symjac.numerics.precision import ladder
 from symjac.reports.claims import Status
@@ -22,13 +22,13 @@ _SAMPLE_DIGITS = 40  # to which two sides must agree, to count as evidence
 Test = Callable[[Trial], bool]
 
 
-def _written(point: Mapping[str, sp.Expr]) -> dict[str, Node]:
+def _written(point: Mapping[str, sp.Expr]) -> dict[str, Written]:
     return {name: written_number(value) for name, value in point.items()}
 
 
 def _is_inside(trial: Trial, extents: Extents) -> bool:
     for name, extent in extents.items():
-        value = trial.value(node := Node("symbol", label=name))
+        value = trial.value(node := Written("symbol", label=name))
         if extent.is_integer and not (isinstance(value, Fraction) and value.denominator == 1):
             return False
         with suppress(Unclear):
@@ -40,7 +40,7 @@ def _is_inside(trial: Trial, extents: Extents) -> bool:
     return True
 
 
-def _fails_at(point: Mapping[str, Node], extents: Extents, fails: Test, most_bits: int) -> bool:
+def _fails_at(point: Mapping[str, Written], extents: Extents, fails: Test, most_bits: int) -> bool:
     """Whether a point is in the domain, and a statement certainly has a value there and ``fails``."""
     lengths = [ar.bits for ar in ladder(Balls(_SAMPLE_BITS), most_bits=most_bits)]
     for bits, ties in [*((bits, False) for bits in lengths[::2]), *[(most_bits, True)] * (len(lengths) > 1)]:
@@ -53,13 +53,13 @@ def _fails_at(point: Mapping[str, Node], extents: Extents, fails: Test, most_bit
     return False
 
 
-def is_false(statement: Node) -> Test:
+def is_false(statement: Written) -> Test:
     """An inequality with no I in it counts as false only where all its parts are real."""
     may_be_complex = is_complex(statement) or bool(_equations(statement))
     return lambda trial: not trial.holds(statement) and (may_be_complex or trial.is_real)
 
 
-def is_false_or_unreal(statement: Node) -> Test:
+def is_false_or_unreal(statement: Written) -> Test:
     """What a proof rules out."""
 
     def fails(trial: Trial) -> bool:
@@ -72,7 +72,7 @@ def is_false_or_unreal(statement: Node) -> Test:
 
 
 def refereed(
-    verdict: Verdict, extents: Extents, trees: list[Node], fails: Test, most_bits: int = _WITNESS_BITS
+    verdict: Verdict, extents: Extents, trees: list[Written], fails: Test, most_bits: int = _WITNESS_BITS
 ) -> Verdict:
     """A witness must be confirmed, and a proof must survive the ends, the special points and a seeded sample."""
     if verdict.point is not None and not _fails_at(_written(verdict.point), extents, fails, most_bits):
@@ -84,7 +84,7 @@ def refereed(
     return verdict
 
 
-def sampled(statement: Node, extents: Extents, undecided: Verdict) -> Verdict:
+def sampled(statement: Written, extents: Extents, undecided: Verdict) -> Verdict:
     """Where the prover has no verdict, a sample may still hold a witness, or support an identity."""
     suspects = [] if undecided.place is None else [_written(undecided.place)]
     for point in (*suspects, *trial_points(extents, statement)):
@@ -100,13 +100,13 @@ def sampled(statement: Node, extents: Extents, undecided: Verdict) -> Verdict:
     return Verdict(Status.SUPPORTED, f"{detail} {undecided.detail}" if suspects else detail)
 
 
-def _equations(statement: Node) -> tuple[Node, ...]:
+def _equations(statement: Written) -> tuple[Written, ...]:
     """The parts of a statement that has only equations."""
     parts = statement.args if statement.head == "and" else (statement,)
     return parts if all(part.head == "==" for part in parts) else ()
 
 
-def _sides_agree(statement: Node, point: Mapping[str, Node], extents: Extents) -> bool | None:
+def _sides_agree(statement: Written, point: Mapping[str, Written], extents: Extents) -> bool | None:
     """By estimates, where there are no enclosures. None if the point is of no use."""
     with Multi(4 * _SAMPLE_DIGITS).working() as ar, suppress(Unclear, LeftOut):
         trial, small = Trial(ar, point, ties=True), ar.number(10) ** -_SAMPLE_DIGITS
@@ -116,7 +116,7 @@ def _sides_agree(statement: Node, point: Mapping[str, Node], extents: Extents) -
     return None
 
 
-def how_it_fails(statement: Node, point: Mapping[str, sp.Expr]) -> str:
+def how_it_fails(statement: Written, point: Mapping[str, sp.Expr]) -> str:
     """The words for a confirmed witness."""
     for bits in (_SAMPLE_BITS, _WITNESS_BITS) if statement.head in RELATIONS else ():
         with Balls(bits).working() as ar, suppress(Unclear, LeftOut):

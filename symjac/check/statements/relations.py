@@ -12,12 +12,12 @@ from symjac.check.statements.domains import Extents, described
 from symjac.check.statements.reading import Reader, symbols_of
 from symjac.check.statements.verdicts import Verdict, by_prover
 from symjac.errors import InputError
-from symjac.inputs.written import Node, comparison
+from symjac.inputs.written import Written, comparison
 from symjac.prover.work import Work
 from symjac.reports.claims import Claim, Status
 
 
-def decide(statement: Node, extents: Extents) -> Verdict:
+def decide(statement: Written, extents: Extents) -> Verdict:
     """The prover's verdict, with the referee's word on it."""
     verdict = by_prover(statement, extents, Work())
     if verdict.status == Status.UNDECIDED:
@@ -31,7 +31,7 @@ def decide(statement: Node, extents: Extents) -> Verdict:
     return replace(verdict, detail=f"At the witness {how}, in exact or ball arithmetic.")
 
 
-def claim_of(name: str, statement: Node, reader: Reader, domain: Any) -> Claim:
+def claim_of(name: str, statement: Written, reader: Reader, domain: Any) -> Claim:
     """The claim that a tree from this reader holds on a domain."""
     extents = reader.extents(domain, symbols_of(statement))
     verdict = decide(statement, extents)
@@ -55,7 +55,7 @@ def identity(a: Any, b: Any, domain: Any = None) -> Claim:
         raise InputError("a and b must be two formulas, or two SymPy matrices of one shape.")
     sides = zip(a, b, strict=True) if all(is_matrix) else [(a, b)]
     equations = tuple(comparison("==", reader.expression(u, "a"), reader.expression(v, "b")) for u, v in sides)
-    return claim_of(f"{a} = {b}", Node("and", equations) if all(is_matrix) else equations[0], reader, domain)
+    return claim_of(f"{a} = {b}", Written("and", equations) if all(is_matrix) else equations[0], reader, domain)
 
 
 @public

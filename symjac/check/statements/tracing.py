@@ -21,7 +21,7 @@ from symjac.check.statements.domains import Extent
 from symjac.check.statements.reading import Reader
 from symjac.errors import InputError
 from symjac.inputs.translation import applied, as_condition, as_number, first_that_holds, from_sympy
-from symjac.inputs.written import CONDITIONS, Node, comparison, literal
+from symjac.inputs.written import CONDITIONS, Written, comparison, literal
 from symjac.symbols import x
 
 _MOST_RUNS, _MOST_OPERATIONS = 64, 5000
@@ -48,13 +48,15 @@ class _Run:
 
     def __init__(self, reader: Reader, choices: tuple[bool, ...]) -> None:
         self.reader, self.choices, self.operations = reader, choices, 0
-        self.tests: list[Node] = []
+        self.tests: list[Written] = []
 
-    def node(self, value: Any) -> Node:
+    def node(self, value: Any) -> Written:
         if isinstance(value, _Traced):
             return value._node
         return (
-            Node("truth", label=value) if isinstance(value, bool) else self.reader.tree(self._number(value), "a value")
+            Written("truth", label=value)
+            if isinstance(value, bool)
+            else self.reader.tree(self._number(value), "a value")
         )
 
     @staticmethod
@@ -63,13 +65,13 @@ class _Run:
             raise Untraceable(f"it gives a {type(value).__name__}")
         return value
 
-    def traced(self, node: Node) -> "_Traced":
+    def traced(self, node: Written) -> "_Traced":
         self.operations += 1
         if self.operations > _MOST_OPERATIONS:
             raise Untraceable("it is too long")
         return _Traced(node, self)
 
-    def choose(self, test: Node) -> bool:
+    def choose(self, test: Written) -> bool:
         self.tests.append(test if test.head in CONDITIONS else comparison("!=", test, literal(0)))
         if len(self.tests) > _MOST_RUNS:
             raise Untraceable("it has too many branches")
@@ -79,16 +81,12 @@ class _Run:
         """What the code sees in place of a function, a global or a default."""
         if isinstance(value, Activation):
             value = sp.Lambda(x, value.formula.expression)
-        if (
-            type(value) in (int, float, bool, Fraction)
-            or value is Fraction
-            or any(value is b for b in _BUILTINS.values())
-        ):
+        if type(value) in (int, float, bool) or any(value is builtin for builtin in _BUILTINS.values()):
             return value
         if value is sp or value is sp.S:
             return _Module(value, self)
-        if value is sp.Rational or value is sp.Integer:
-            return lambda top, bottom=1: self.traced(as_number(self.node(top)) / as_number(self.node(bottom)))
+        if value is sp.Rational or value is sp.Integer or value is Fraction:  # on anything but ints, these may round
+            return lambda *parts: self.traced(literal(Fraction(*(operator.index(part) for part in parts))))
         if value is sp.Piecewise:
             return lambda *pairs: self.traced(first_that_holds([[self.node(half) for half in pair] for pair in pairs]))
         if any(value is kind for kind in _SYMPY_RELATIONS):
@@ -97,7 +95,7 @@ class _Run:
             )
         if any(value is kind for kind in (sp.And, sp.Or, sp.Not)):
             return lambda *tests: self.traced(
-                Node(value.__name__.lower(), tuple(as_condition(self.node(t)) for t in tests))
+                Written(value.__name__.lower(), tuple(as_condition(self.node(t)) for t in tests))
             )
         if isinstance(value, sp.Lambda) and all(Extent.assumed(symbol) == Extent() for symbol in value.variables):
             return lambda *operands: self.traced(
@@ -152,7 +150,9 @@ class _Module:
         return self._run.admitted(getattr(self._module, name))
 
 
-def _arithmetic(operation: Callable[[Node, Node], Node], *, is_reflected: bool = False) -> Callable[..., "_Traced"]:
+def _arithmetic(
+    operation: Callable[[Written, Written], Written], *, is_reflected: bool = False
+) -> Callable[..., "_Traced"]:
     def method(self: "_Traced", other: Any) -> "_Traced":
         operands = as_number(self._node), as_number(self._run.node(other))
         return self._run.traced(operation(*operands[:: -1 if is_reflected else 1]))
@@ -162,7 +162,7 @@ def _arithmetic(operation: Callable[[Node, Node], Node], *, is_reflected: bool =
 
 def _logic(head: str) -> Callable[..., "_Traced"]:
     return lambda self, other: self._run.traced(
-        Node(head, (as_condition(self._node), as_condition(self._run.node(other))))
+        Written(head, (as_condition(self._node), as_condition(self._run.node(other))))
     )
 
 
@@ -171,7 +171,7 @@ class _Traced:
 
     __hash__ = None  # type: ignore[assignment]
 
-    def __init__(self, node: Node, run: _Run) -> None:
+    def __init__(self, node: Written, run: _Run) -> None:
         self._node, self._run = node, run
 
     def __bool__(self) -> bool:
@@ -181,7 +181,7 @@ class _Traced:
         return self._run.traced(-as_number(self._node))
 
     def __abs__(self) -> "_Traced":
-        return self._run.traced(Node("abs", (as_number(self._node),)))
+        return self._run.traced(Written("abs", (as_number(self._node),)))
 
     def __repr__(self) -> str:
         raise Untraceable("it makes text of a number")
@@ -196,11 +196,11 @@ for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "
     setattr(_Traced, f"__{_name}__", _arithmetic(lambda a, b, sign=_sign: comparison(sign, a, b)))  # type: ignore[misc]
 
 
-def traced(function: Any, arguments: list[Node], reader: Reader, *, is_condition: bool) -> Node:
+def traced(function: Any, arguments: list[Written], reader: Reader, *, is_condition: bool) -> Written:
     """The tree of ``function(*arguments)``, or `Untraceable`."""
     runs = 0
 
-    def tree_after(choices: tuple[bool, ...]) -> Node:
+    def tree_after(choices: tuple[bool, ...]) -> Written:
         nonlocal runs
         if (runs := runs + 1) > 2 * _MOST_RUNS:
             raise Untraceable("it has too many branches")
@@ -218,7 +218,7 @@ def traced(function: Any, arguments: list[Node], reader: Reader, *, is_condition
         ) as error:
             raise Untraceable(str(error)) from None
         if len(run.tests) > len(choices):
-            return Node(
+            return Written(
                 "if", (run.tests[len(choices)], *(tree_after((*choices, outcome)) for outcome in (True, False)))
             )
         if is_condition and result.head not in CONDITIONS:
@@ -229,15 +229,15 @@ def traced(function: Any, arguments: list[Node], reader: Reader, *, is_condition
     return _as_logic(tree) if is_condition else tree
 
 
-def _as_logic(tree: Node) -> Node:
+def _as_logic(tree: Written) -> Written:
     """A choice between conditions as one condition. Python's ``a and b`` becomes just that."""
     if tree.head != "if":
         return tree
     test, yes, no = tree.args[0], *map(_as_logic, tree.args[1:])
     if _is_same(no, test) or (no.head == "truth" and not no.label):
-        return Node("and", (test, yes))
-    return comparison("<", literal(0), Node("if", (test, as_number(yes), as_number(no))))
+        return Written("and", (test, yes))
+    return comparison("<", literal(0), Written("if", (test, as_number(yes), as_number(no))))
 
 
-def _is_same(a: Node, b: Node) -> bool:
+def _is_same(a: Written, b: Written) -> bool:
     return (a.head, a.label, len(a.args)) == (b.head, b.label, len(b.args)) and all(map(_is_same, a.args, b.args))

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from symjac.check.statements.domains import Extents, lowered
+from symjac.check.statements.domains import Extents, lowered, printable
 from symjac.errors import InputError, PrecisionError
-from symjac.inputs.written import Node
+from symjac.inputs.written import Written
 from symjac.numerics.multi import Balls
 from symjac.prover.constants import SHORT_BITS, to_sympy
 from symjac.prover.lowering import Condition, Lowering, Unmodelled
-from symjac.prover.problems import OUT_OF_WORK, Outcome, Problem, Values
+from symjac.prover.problems import OUT_OF_WORK, Outcome, Problem, SymbolRange
 from symjac.prover.regions import Point, Span
 from symjac.prover.terms import ZERO, Term
 from symjac.prover.work import Exhausted, TooLarge, Work
@@ -36,7 +36,7 @@ def listed(point: Mapping[str, sp.Expr]) -> str:
     return ", ".join(f"{name} = {value}" for name, value in point.items())
 
 
-def is_complex(*trees: Node) -> bool:
+def is_complex(*trees: Written) -> bool:
     return any(node.head == "I" for tree in trees for node in tree.walk())
 
 
@@ -50,8 +50,8 @@ def proving() -> Iterator[None]:
         raise InputError("A number in the statement is too large: it has far more than 20,000 digits.") from None
 
 
-def with_indices(domain: Mapping[Term, Values], lowering: Lowering) -> dict[Term, Values]:
-    return {**domain, **{j: Values(Span(first), (first,), True) for j, first in lowering.indices.items()}}
+def with_indices(domain: Mapping[Term, SymbolRange], lowering: Lowering) -> dict[Term, SymbolRange]:
+    return {**domain, **{j: SymbolRange(Span(first), (first,), True) for j, first in lowering.indices.items()}}
 
 
 def require_a_value(lowering: Lowering, name: str) -> None:
@@ -61,14 +61,14 @@ def require_a_value(lowering: Lowering, name: str) -> None:
 
 def in_sympy(point: Point, names: Mapping[str, object]) -> dict[str, sp.Expr]:
     by_name = {symbol.data[0]: value for symbol, value in point.items()}
-    return {name: to_sympy(by_name[name]) for name in names if name in by_name}
+    return {name: printable(to_sympy(by_name[name])) for name in names if name in by_name}
 
 
 def left_out(poles: tuple[Term, ...]) -> str:
     """The words for a scope, with the poles named if they are simple."""
     named = []
     for pole in poles:
-        with suppress(InputError, PrecisionError):
+        with suppress(ValueError, PrecisionError):
             named += [f"{to_sympy(pole)} = 0"] if len(pole.nodes) <= 12 else []
     which = f", which leaves out {' and '.join(named)}" if len(named) == len(poles) <= 3 else ""
     return WHEREVER_FINITE + which if poles else ""
@@ -101,11 +101,12 @@ def reason_for(error: Exception) -> str:
     return f"The prover has no model of {error}." if isinstance(error, Unmodelled) else str(error)
 
 
-def by_prover(statement: Node, extents: Extents, work: Work) -> Verdict:
+def by_prover(statement: Written, extents: Extents, work: Work) -> Verdict:
     with proving():
         lowering = Lowering(is_complex=is_complex(statement))
         try:
-            goals = lowering.goals(statement)
+            parts = statement.args if statement.head == "and" else (statement,)
+            goals = [goal._replace(needs=len(lowering.conditions)) for part in parts for goal in lowering.goals(part)]
         except Unmodelled as error:
             return Verdict(Status.UNDECIDED, reason_for(error))
         require_a_value(lowering, "The statement")
