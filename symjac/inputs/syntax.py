@@ -19,7 +19,7 @@ from symjac.inputs.guards import (
     relation,
     within_limits,
 )
-from symjac.inputs.written import Node, read_text
+from symjac.inputs.written import Written, read_text
 from symjac.messages import plain_name, shorten, suggestion
 from symjac.symbols import BY_NAME
 
@@ -97,7 +97,7 @@ class _Builder:
         self.text, self.names = text, list(functions)
         self.functions = {plain_name(name): function for name, function in functions.items()}
 
-    def read(self, node: Node) -> Any:
+    def read(self, node: Written) -> Any:
         try:
             value = self.build(node)
             return within_limits(value) if isinstance(value, sp.Basic) else value
@@ -107,7 +107,7 @@ class _Builder:
             part = node.label[0] if node.head == "call" else repr(node.head)
             raise InputError(f"Can't make sense of {part} in {shorten(self.text)}: check its arguments.") from None
 
-    def number(self, node: Node) -> sp.Expr:
+    def number(self, node: Written) -> sp.Expr:
         """An operand of arithmetic, where a condition counts as 1 or 0, as in x*(x > 0)."""
         value = self.read(node)
         if is_condition(value):
@@ -116,7 +116,7 @@ class _Builder:
             raise TypeError("not a number")
         return value
 
-    def build(self, node: Node) -> Any:
+    def build(self, node: Written) -> Any:
         match node.head:
             case "truth":
                 return sp.true if node.label else sp.false
@@ -146,7 +146,7 @@ class _Builder:
         compared = relation(_RELATIONS[node.head], left, right)
         return compared.reversed if compared.is_Relational and left.is_number else compared  # x > 0, not 0 < x
 
-    def call(self, name: str, keywords: tuple[str, ...], arguments: tuple[Node, ...]) -> Any:
+    def call(self, name: str, keywords: tuple[str, ...], arguments: tuple[Written, ...]) -> Any:
         if plain_name(name) not in self.functions:
             raise InputError(f"Unknown function {shorten(name)}.{suggestion(name, self.names)}")
         function, plain = self.functions[plain_name(name)], len(arguments) - len(keywords)

@@ -158,6 +158,3 @@ def _node(node: ast.expr, quoted: str, read: Callable[[ast.expr], Written]) -> W
         f"{shorten(quoted)} is not allowed in a formula. "
         "Use numbers, + - * / ^, comparisons and functions such as tanh(x)."
     )
-
-
-Node = Written  # FORWARD

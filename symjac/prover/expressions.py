@@ -129,6 +129,3 @@ class TailBounds:
     def decay(self, order: tuple[sp.Expr, ...]) -> arb:
         """A lower bound on minus the logarithmic derivative of the scale; negative if it may rise."""
         return tails.decay(self._balls(order), self.start)
-
-
-Tail = TailBounds  # FORWARD

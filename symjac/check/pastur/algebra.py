@@ -13,7 +13,7 @@ from symjac.check.statements.reading import Reader, Witness, symbols_of, with_va
 from symjac.check.statements.relations import claim_of
 from symjac.errors import InputError
 from symjac.inputs.guards import substitute
-from symjac.inputs.written import Node
+from symjac.inputs.written import Written
 from symjac.messages import shorten
 from symjac.reports.claims import Claim, Status
 from symjac.symbolic.vanishing import vanishes
@@ -50,7 +50,7 @@ def _inverted() -> dict[sp.Symbol, sp.Expr]:
     return _transforms(m, {str(call.func)[-1]: call.args[0] for call in applied if vanishes(values[call] - m)})
 
 
-def _with_formulas(equation: Node, formulas: dict[sp.Symbol, sp.Expr], domain: dict[sp.Symbol, Any] | None) -> Claim:
+def _with_formulas(equation: Written, formulas: dict[sp.Symbol, sp.Expr], domain: dict[sp.Symbol, Any] | None) -> Claim:
     """The prover's verdict on an equation as it was written, with these formulas for its symbols."""
     reader = Reader()
     tree = with_values(equation, {str(symbol): reader.expression(value, "") for symbol, value in formulas.items()})
@@ -58,7 +58,7 @@ def _with_formulas(equation: Node, formulas: dict[sp.Symbol, sp.Expr], domain: d
     return claim_of("", tree, reader, used)
 
 
-def _is_rational(equation: Node) -> bool:
+def _is_rational(equation: Written) -> bool:
     """Whether it has only sums, products and whole powers, so that it holds for complex m if it does for real m."""
     powers = [node.args[1] for node in equation.walk() if node.head == "^"]
     is_plain = all(node.head in ("==", "+", "*", "^", "number", "symbol") for node in equation.walk())

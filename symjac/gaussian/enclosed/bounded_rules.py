@@ -29,7 +29,7 @@ from symjac.gaussian.single.panels import legendre_rule
 from symjac.inputs.guards import substitute
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Numeric, Reals
 from symjac.numerics.evaluation import evaluator
-from symjac.prover.expressions import Tail
+from symjac.prover.expressions import TailBounds
 from symjac.symbolic.intervals import INFINITY, Interval, Ranges, rational
 from symjac.symbols import x
 
@@ -113,7 +113,7 @@ def range_on(ar: Arithmetic, value: sp.Expr, where: Interval) -> Interval:
     found = Ranges(ar, {x: where})(value) & Ranges(ar, {x: where})(ellipses.tamed(value, side))
     if where.is_bounded or not abs(where).low >= 2:
         return found
-    tail = Tail(ar, x, abs(where).low)
+    tail = TailBounds(ar, x, abs(where).low)
     growth = tail.growth(substitute(value, {x: side * x}))
     if all(part == 0 for part in growth.order):
         return found & growth.factor
@@ -213,7 +213,7 @@ class BoundedRule:
             return self.envelope.ceiling * (distance / arb(2).sqrt()).erfc().root(power)
         if not start >= 2:
             return INFINITY
-        tail = Tail(self.ar, x, start)
+        tail = TailBounds(self.ar, x, start)
         growth = tail.growth(stretch.value)
         order = tuple(power * part for part in growth.order)
         order = (order[0] - rational((1 / (2 * self.q)).lower()), *order[1:])
