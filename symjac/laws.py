@@ -1,4 +1,7 @@
-"""Standard laws on [0, ∞), as values to plot, query and multiply with `diamond` and `free_product`."""
+"""Standard laws, as values to plot and query, and to combine with `free_product`, `free_sum` and `diamond`.
+
+A parameter may be a symbol, as in ``marchenko_pastur("c")``. The law then serves ``derive()`` alone.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,36 +10,45 @@ import numpy as np
 import sympy as sp
 
 from symjac import limits
+from symjac.api.samples import format_eps
 from symjac.api.spectra import Law
 from symjac.boundary import public
 from symjac.errors import InputError
 from symjac.formulas.formula import read
+from symjac.free.distribution.distribution import formula_in_x
+from symjac.free.distribution.scales import LawScale
 from symjac.free.nodes.diagonal import Diagonal
 from symjac.free.nodes.explicit import Explicit, gaussian_matrix
+from symjac.free.nodes.node import Tree
+from symjac.free.sums import calculus
 from symjac.free.transform import measure
 from symjac.free.transform.densities import Density, TotalMass
-from symjac.inputs.exact import Numbers, exact, require_numbers
-from symjac.inputs.exact import variance as positive
-from symjac.inputs.guards import substitute
+from symjac.inputs.exact import Numbers, exact
+from symjac.inputs.exact import variance as checked_variance
+from symjac.inputs.guards import exponential
 from symjac.messages import shorten
 from symjac.numerics.precision import climb
 from symjac.symbolic.computed import PositiveComputed
 from symjac.symbolic.constants import compare, sign
-from symjac.symbols import lam, x
 
 __all__ = [
-    "bernoulli", "deep_orthogonal", "from_density", "from_eigenvalues", "fuss_catalan",
-    "marchenko_pastur", "mixture", "point_mass", "slope_law",
+    "bernoulli", "deep_orthogonal", "deep_residual", "from_density", "from_eigenvalues", "fuss_catalan",
+    "marchenko_pastur", "mixture", "point_mass", "semicircle", "slope_law",
 ]  # fmt: skip
 
 _ROUNDING = 2**12  # units in the last place that a user's sum of masses, or computed eigenvalue, may be off by
 _UNIT_MASS_DIGITS = 35  # a density whose integral is 1 to so many digits is taken as it is
 
 
-def _rounding_of(values: Any) -> float:
-    """The relative error that rounding can have left in these numbers, by their format."""
-    dtype = np.asarray(values).dtype if hasattr(values, "__array__") else np.dtype(float)
-    return _ROUNDING * float(np.finfo(np.float32 if dtype.kind == "f" and dtype.itemsize < 8 else float).eps)
+def _positive(value: Any, name: str) -> sp.Expr:
+    return checked_variance(value, name, symbols=True)
+
+
+def _law(tree: Tree, call: str, *arguments: Any, shift: sp.Expr = sp.S.Zero) -> Law:
+    """A law that is named after the call that made it."""
+    symbols = frozenset().union(*(argument.free_symbols for argument in arguments if isinstance(argument, sp.Expr)))
+    shown = (shorten(argument).strip("'") if isinstance(argument, sp.Expr) else argument for argument in arguments)
+    return Law(tree, LawScale(shift=shift), symbols=symbols, name=f"{call}({', '.join(shown)})")
 
 
 def _locations(values: Any, name: str) -> Numbers:
@@ -54,7 +66,8 @@ def point_mass(location: Any = 1) -> Law:
     >>> point_mass(2).atoms()
     [(2.0, 1.0)]
     """
-    return Law(Explicit(positive(location, "location")))
+    at = _positive(location, "location")
+    return _law(Explicit(at), "point_mass", at)
 
 
 @public
@@ -75,14 +88,17 @@ def mixture(locations: Any, masses: Any = None) -> Law:
     if (
         len(weights) != count
         or any(sign(weight) < 0 for weight in weights)
-        or abs(float(total) - 1) > _rounding_of(masses)
+        or abs(float(total) - 1) > _ROUNDING * format_eps(masses)
     ):
         raise InputError("masses must have one value for each location, none negative, and add up to 1.")
     pairs = zip(points.exact, weights, strict=True)
     law = measure.Discrete(measure.gathered([(at, weight / total) for at, weight in pairs if sign(weight) > 0]))
     if law.positive_mass == 0:
         raise InputError("The law must have some mass away from 0.")
-    return Law(Diagonal(law))
+    shown = "{" + ", ".join(f"{at}: {mass}" for at, mass in law.atoms[:4]) + "}"
+    return _law(
+        Diagonal(law), "mixture", shown if len(law.atoms) <= 4 and len(shown) < 60 else f"{len(law.atoms):,} atoms"
+    )
 
 
 @public
@@ -99,7 +115,7 @@ def from_eigenvalues(eigenvalues: Any) -> Law:
     if not (points.signs < 0).any():
         return mixture(points.exact)
     shares = climb(lambda ar: ar.floats(points.to(ar) / abs(points.to(ar)).max()))
-    if (noise := -shares.min()) > (rounding := _rounding_of(eigenvalues)):
+    if (noise := -shares.min()) > (rounding := _ROUNDING * format_eps(eigenvalues)):
         lowest = shorten(float(points.exact[shares.argmin()]))
         raise InputError(f"eigenvalues must be zero or positive, and {lowest} is below 0 by more than rounding.")
     return mixture(np.where(shares <= 4 * max(noise, rounding / _ROUNDING), sp.S.Zero, points.exact))
@@ -112,10 +128,12 @@ def bernoulli(p: Any, location: Any = 1) -> Law:
     >>> bernoulli("1/4").atoms()
     [(0.0, 0.75), (1.0, 0.25)]
     """
-    mass = positive(p, "p")
-    if compare(mass, 1) > 0:
+    mass, at = _positive(p, "p"), _positive(location, "location")
+    if mass.is_number and compare(mass, 1) > 0:
         raise InputError(f"p is a probability, so it must be at most 1; got {shorten(p)}.")
-    return mixture([0, positive(location, "location")], [1 - mass, mass])
+    rest = sp.S.Zero if mass.is_number and compare(mass, 1) == 0 else 1 - mass
+    law = measure.Discrete(measure.gathered([(sp.S.Zero, rest), (at, 1 - rest)]))
+    return _law(Diagonal(law), "bernoulli", *((mass,) if at == 1 else (mass, at)))
 
 
 @public
@@ -127,7 +145,20 @@ def marchenko_pastur(ratio: Any = 1, variance: Any = 1) -> Law:
     >>> [round(edge, 12) for edge in marchenko_pastur("1/4").support()]
     [0.25, 2.25]
     """
-    return Law(gaussian_matrix(positive(variance, "variance"), 1 / positive(ratio, "ratio")))
+    c, mean = _positive(ratio, "ratio"), _positive(variance, "variance")
+    return _law(gaussian_matrix(mean, 1 / c), "marchenko_pastur", *((c,) if mean == 1 else (c, mean)))
+
+
+@public
+def semicircle(variance: Any = 1, centre: Any = 0) -> Law:
+    """Wigner's law, with the density √(4v - (x - centre)²)/(2πv) for the variance v. R(y) = centre + v y.
+
+    >>> [round(edge, 12) for edge in semicircle().support()]
+    [-2.0, 2.0]
+    """
+    spread, middle = _positive(variance, "variance"), exact(centre, "centre", symbols=True)
+    tree, offset = calculus.semicircle(spread)
+    return _law(tree, "semicircle", *((spread,) if middle == 0 else (spread, middle)), shift=offset + middle)
 
 
 @public
@@ -137,7 +168,8 @@ def fuss_catalan(order: Any) -> Law:
     >>> [fuss_catalan(2).moment(k) for k in (1, 2, 3)]
     [1.0, 3.0, 12.0]
     """
-    return Law(Explicit(sp.S.One, ((sp.S.One, positive(order, "order")),)))
+    count = _positive(order, "order")
+    return _law(Explicit(sp.S.One, ((sp.S.One, count),)), "fuss_catalan", count)
 
 
 @public
@@ -151,8 +183,23 @@ def deep_orthogonal(variance: Any, kind: str = "smooth") -> Law:
     """
     if kind not in ("smooth", "bernoulli"):
         raise InputError(f"kind must be 'smooth' (as for erf) or 'bernoulli' (as for hard tanh); got {shorten(kind)}.")
-    spread = positive(variance, "variance")
-    return Law(Explicit(sp.S.One, drift=spread) if kind == "smooth" else Explicit(sp.S.One, jumps=spread))
+    spread = _positive(variance, "variance")
+    tree = Explicit(sp.S.One, drift=spread) if kind == "smooth" else Explicit(sp.S.One, jumps=spread)
+    return _law(tree, "deep_orthogonal", spread, repr(kind))
+
+
+@public
+def deep_residual(c: Any) -> Law:
+    """The limit of ever more, ever smaller residual blocks, whatever their activation: S = exp(-c (1 + 2m)).
+
+    c is the sum over the blocks of scale² times the branch's mean eigenvalue. The edges are (1 + c ± r) exp(±r), with
+    r = √(c (2 + c)).
+
+    >>> [round(edge, 6) for edge in deep_residual("1/4").support()]
+    [0.236183, 4.234]
+    """
+    total = _positive(c, "c")
+    return _law(Explicit(exponential(sp.exp, total), drift=2 * total), "deep_residual", total)
 
 
 @public
@@ -162,7 +209,8 @@ def slope_law(activation: Any, q: Any = 1) -> Law:
     >>> slope_law("leaky_relu(x, 1/2)").atoms()
     [(0.25, 0.5), (1.0, 0.5)]
     """
-    return Law(Diagonal(measure.slope_law(read(activation).require_numeric(), positive(q, "q", zero_ok=True))))
+    formula, variance = read(activation).require_numeric(), checked_variance(q, "q", zero_ok=True)
+    return _law(Diagonal(measure.slope_law(formula, variance)), "slope_law", shorten(formula.label), variance)
 
 
 @public
@@ -174,8 +222,7 @@ def from_density(density: Any, support: tuple[Any, Any], *, normalize: bool = Fa
     >>> round(from_density("2*x", (0, 1)).cdf(0.5), 12)
     0.25
     """
-    expression = substitute(exact(density, "density", symbols=True), {lam: x})
-    require_numbers("density", *(expression.free_symbols - {x}))
+    expression = formula_in_x(density, "density")
     ends = Numbers(support, "support", infinite=True)
     if ends.shape != (2,) or compare(ends.exact[0], 0) < 0 or compare(*ends.exact) >= 0:
         raise InputError(f"support must be (low, high) with 0 ≤ low < high; got {shorten(support)}.")
@@ -186,4 +233,4 @@ def from_density(density: Any, support: tuple[Any, Any], *, normalize: bool = Fa
         if not normalize:
             raise InputError(f"The density integrates to {total:.20}, not 1. Correct it, or pass normalize=True.")
         law = Density(expression / mass, *ends.exact)
-    return Law(Diagonal(law))
+    return _law(Diagonal(law), "from_density", shorten(str(expression)), f"({ends.exact[0]}, {ends.exact[1]})")

@@ -1,35 +1,262 @@
-"""`Law`: a spectrum as a value, and the two ways to multiply laws."""
+"""`Law`: a spectrum as a value, and its calculus.
 
-from dataclasses import dataclass, field
+A function of one law, such as a shift or an inverse, changes only the law's `LawScale`, and shares all its work. A
+product or a sum of several needs each as a tree on [0, ∞), and makes a new tree.
+"""
+
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import sympy as sp
 
+from symjac import limits
+from symjac.api.samples import Discrepancy, discrepancy, generator, read_samples, scipy_distribution
 from symjac.boundary import public
 from symjac.errors import InputError
-from symjac.free.distribution.distribution import Distribution
-from symjac.free.distribution.scales import Scale
+from symjac.free.distribution.distribution import Distribution, real_if_possible
+from symjac.free.distribution.scales import LawScale
+from symjac.free.distribution.transforms import r_transform
+from symjac.free.nodes.diagonal import Diagonal
 from symjac.free.nodes.explicit import gaussian_matrix
+from symjac.free.nodes.inverse import inverted
 from symjac.free.nodes.node import Tree
 from symjac.free.nodes.product import Product
-from symjac.inputs.exact import Numbers
+from symjac.free.sums import calculus
+from symjac.inputs import guards
+from symjac.inputs.exact import exact, require_numbers, variance, whole
 from symjac.messages import shorten
+from symjac.numerics.arithmetic import Arithmetic, Complexes, Floats
+from symjac.numerics.caching import cached_property
 from symjac.numerics.precision import deliver
+from symjac.symbolic.constants import compare, known_sign
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from symjac.derivations.laws import LawDerivation
 
+_SIGN_DIGITS = 3  # of an end of the support whose sign alone matters
+
+
+def _sign(number: sp.Expr) -> int | None:
+    """A number's sign, or the one that its symbols' assumptions give."""
+    return known_sign(number) if number.is_number else 1 if number.is_positive else -1 if number.is_negative else None
+
 
 @public
 @dataclass(frozen=True, repr=False)
 class Law(Distribution):
-    """A law of eigenvalues λ, which are squared singular values, or of `singular_values` or their `log`."""
+    """A limiting law of eigenvalues, or of a function of them. A network's are its squared singular values.
+
+    ``a * law + b`` is the law of a X + b. Two laws are combined by `free_product` and `free_sum`.
+
+    >>> import symjac as sj
+    >>> law = 2 * sj.laws.marchenko_pastur("1/4") - 1
+    >>> law, [round(end, 9) for end in law.support()]
+    (<Law 2 * marchenko_pastur(1/4) - 1>, [-0.5, 3.5])
+    """
+
+    name: str = field(default="", compare=False, kw_only=True)  # by default, what the tree says of itself
+
+    __array_ufunc__ = None  # so that a NumPy number on the left leaves the arithmetic to the law
+
+    def __str__(self) -> str:
+        return self.name or f"of {self.product}"
 
     def __repr__(self) -> str:
-        return f"<Law of {self.scale.name}>"
+        return f"<Law {self}>"
+
+    def _operand(self) -> str:
+        """The name, in brackets if it needs them."""
+        outside = "".join(char for char, depth in zip(self.name, _depths(self.name), strict=True) if not depth)
+        return self.name if self.name and " " not in outside else f"({str(self).removeprefix('of ')})"
+
+    def _in(self, scale: LawScale, name: str) -> "Law":
+        symbols = self.symbols | scale.factor.free_symbols | scale.shift.free_symbols
+        return Law(self.product, scale, spectrum=self.spectrum, symbols=symbols, name=name)
+
+    def _of(self, tree: Tree, scale: LawScale, name: str) -> "Law":
+        return Law(tree, scale, symbols=self.symbols | scale.factor.free_symbols | scale.shift.free_symbols, name=name)
+
+    def __mul__(self, other: Any) -> "Law":
+        """The law of a X, for a number a of either sign."""
+        a = _number(other, "A law's factor", "sj.free_product(a, b) multiplies two laws")
+        if _sign(a) == 0:
+            raise InputError("A law's factor must not be 0.")
+        scale = replace(self.scale, factor=a * self.scale.factor, shift=a * self.scale.shift)
+        return self._in(
+            scale, f"-{self._operand()}" if a == -1 else f"{f'({a})' if a.is_Add else a} * {self._operand()}"
+        )
+
+    def __add__(self, other: Any) -> "Law":
+        """The law of X + b, for a number b."""
+        b = _number(other, "A law's shift", "sj.free_sum(a, b) adds two laws")
+        term = f"- {-b}" if b.could_extract_minus_sign() and not b.is_Add else f"+ {b}"
+        return self._in(replace(self.scale, shift=self.scale.shift + b), f"{self.name or self._operand()} {term}")
+
+    __rmul__, __radd__ = __mul__, __add__
+
+    def __neg__(self) -> "Law":
+        return self * -1
+
+    def __sub__(self, other: Any) -> "Law":
+        return self + -_number(other, "A law's shift", "sj.free_sum(a, -b) subtracts two laws")
+
+    def __rsub__(self, other: Any) -> "Law":
+        return -self + other
+
+    def __truediv__(self, other: Any) -> "Law":
+        divisor = _number(other, "A law's divisor", "sj.free_product(a, b.inverse()) divides two laws")
+        if _sign(divisor) == 0:
+            raise InputError("A law's divisor must not be 0.")
+        return self * (1 / divisor)
+
+    def _affine(self, call: str) -> tuple[Tree, sp.Expr, sp.Expr]:
+        """The tree, a and b for which this is the law of a λ + b."""
+        if self.scale.logarithmic or abs(self.scale.power) != 1:
+            raise InputError(f"{call} needs a law of eigenvalues, before singular_values() or log(); got {self!r}.")
+        if self.scale.power > 0:
+            return self.product, self.scale.factor, self.scale.shift
+        if not self.symbols and self._in(LawScale(), "").support(digits=_SIGN_DIGITS)[0] == 0:
+            raise InputError(f"{call} needs an inverse that is bounded; {self!r} is not.")
+        return inverted(self.product), self.scale.factor, self.scale.shift
+
+    def _positive(self, call: str) -> "Law":
+        """The same law with its factor and shift taken into the tree, which needs X ≥ 0."""
+        if self.scale == LawScale():
+            return self
+        tree, a, b = self._affine(call)
+        lowest = 1 if _sign(a) == 1 and _sign(b) in (0, 1) else self.support(digits=_SIGN_DIGITS)[0]
+        if lowest < 0:
+            raise InputError(f"{call} needs a law on [0, ∞), and {self!r} reaches down to {float(lowest):.3g}.")
+        if not self.symbols and isinstance(tree, Diagonal) and tree.width == 1 and (moved := tree.law.affine(a, b)):
+            return self._of(Diagonal(moved), LawScale(), self.name)
+        if lowest == 0:
+            raise InputError(f"{call} can't take a law that is moved down to touch 0, as {self!r} is.")
+        tree, offset = (calculus.scaled(tree, a), 0) if _sign(a) == 1 else calculus.added(((tree, a),))
+        return self._of(tree if b + offset == 0 else calculus.shifted(tree, b + offset), LawScale(), self.name)
+
+    @cached_property
+    def _unshifted(self) -> "Law":
+        """The same law as a positive multiple of a power of λ."""
+        if self.scale.shift == 0 and _sign(self.scale.factor) == 1 and not self.scale.logarithmic:
+            return self
+        return self._positive("This call")
+
+    def singular_values(self) -> "Law":
+        """The law of s = √X, for X ≥ 0.
+
+        >>> import symjac as sj
+        >>> [round(end, 9) for end in sj.laws.marchenko_pastur().singular_values().support()]
+        [0.0, 2.0]
+        """
+        if self.scale.logarithmic or abs(self.scale.power) != 1:
+            raise InputError("singular_values() applies to the law of the eigenvalues, once, and before log().")
+        law = self._unshifted
+        scale = LawScale(law.scale.power / 2, factor=guards.power(law.scale.factor, sp.S.Half))
+        return law._in(scale, f"{self._operand()}.singular_values()")
+
+    def log(self) -> "Law":
+        """The law of ln X, for X ≥ 0. An atom at 0 goes to -inf.
+
+        >>> import symjac as sj
+        >>> round(sj.laws.marchenko_pastur().log().mean(), 9)
+        -1.0
+        """
+        if self.scale.logarithmic:
+            raise InputError("This is already the law of a logarithm.")
+        law = self._unshifted
+        return law._in(law.scale.logarithm(), f"{self._operand()}.log()")
+
+    def inverse(self) -> "Law":
+        """The law of 1/X, for a law on one side of 0 with no atom there. Its S-transform is 1/S(-1 - m).
+
+        >>> import symjac as sj
+        >>> round(sj.laws.marchenko_pastur("1/4").inverse().mean(), 9)
+        1.333333333
+        """
+        name = f"{self._operand()}.inverse()"
+        if not self.symbols:
+            if any(at == 0 for at, _ in self.atoms(digits=_SIGN_DIGITS)):
+                raise InputError(f"{self!r} has an atom at 0, so it has no inverse.")
+            if (self.scale.shift != 0 or self.scale.falls) and self.support(digits=_SIGN_DIGITS)[1] <= 0:
+                return replace(-(-self).inverse(), name=name)
+        law = self._unshifted
+        return law._in(LawScale(-law.scale.power, factor=1 / law.scale.factor), name)
+
+    def compress(self, fraction: Any) -> "Law":
+        """The law of a corner of the matrix, in a random basis, with this fraction t of its rows: R(y) becomes R(ty).
+
+        >>> import symjac as sj
+        >>> [round(end, 9) for end in sj.laws.semicircle().compress("1/4").support()]
+        [-1.0, 1.0]
+        """
+        t = variance(fraction, "fraction", symbols=True)
+        if t.is_number and compare(t, 1) > 0:
+            raise InputError(f"fraction must be at most 1; got {shorten(fraction)}.")
+        tree, a, b = self._affine("compress")
+        tree, scale = tree if t == 1 else calculus.compressed(_multiplied(tree), t), LawScale(factor=a, shift=b)
+        return Law(tree, scale, symbols=self.symbols | t.free_symbols, name=f"{self._operand()}.compress({t})")
+
+    def s_transform(self, m: Any, *, digits: int | None = None) -> Any:
+        """S(m) = (1 + m) z(m)/m, where z(m) is the inverse of `mgf` on the branch through 0. It needs X ≥ 0.
+
+        >>> import symjac as sj
+        >>> round(sj.laws.marchenko_pastur().s_transform(1), 9)
+        0.5
+        """
+        points, spectrum = self._complex_points(m, "m", "s_transform"), self._positive("s_transform").spectrum
+        return real_if_possible(deliver(lambda ar: spectrum.s_transform(ar, points.to(ar)), digits, "S(m)"))
+
+    def r_transform(self, y: Any, *, digits: int | None = None) -> Any:
+        """R(y) = Σ κ_(k+1) y^k, continued from 0, where the κ are the free cumulants. It adds under `free_sum`.
+
+        >>> import symjac as sj
+        >>> round(sj.laws.marchenko_pastur().r_transform(0.2), 9)
+        1.25
+        """
+        points, (tree, a, b) = self._complex_points(y, "y", "r_transform"), self._affine("r_transform")
+        law = self if self.scale.power > 0 else self._of(tree, LawScale(factor=a, shift=b), self.name)
+
+        def compute(ar: Arithmetic) -> Complexes:
+            return law._moments.uncancelled(ar, *r_transform(ar, law.spectrum, law.scale, points.to(ar)))
+
+        return real_if_possible(deliver(compute, digits, "R(y)"))
+
+    def sample(self, size: int, seed: int | np.random.Generator | None = None) -> Floats:
+        """``size`` independent draws, as quantiles at uniform levels. A matrix's eigenvalues are more evenly spread.
+
+        >>> import symjac as sj
+        >>> sj.laws.bernoulli("1/2").sample(5, seed=0)
+        array([1., 0., 0., 0., 1.])
+        """
+        return np.asarray(self.icdf(generator(seed).random(whole(size, "size", least=0, most=limits.POINTS))))
+
+    def compare(self, samples: Any, *, floor: Any = None) -> Discrepancy:
+        """How far samples of this law's variable are from it: the ``distance`` sup |F_n - F|, and its ``location``.
+
+        Each eigenvalue may be off by ``floor``, so that those which rounding scatters around an atom count as on it.
+        By default that is (64 + 16 √n) units in the last place of the largest.
+
+        >>> import symjac as sj
+        >>> net = sj.Network("relu", depth=2, weight_var=2)
+        >>> net.spectrum().compare(net.simulate(width=400, seed=0)).distance < 0.05
+        True
+        """
+        return discrepancy(self, samples, floor)
+
+    def to_scipy(self) -> Any:
+        """The law as a frozen distribution of SciPy's, for ``scipy.stats.probplot`` and the like.
+
+        Its cdf includes the atoms. SciPy's tests assume that there are none, and that samples are independent: for
+        eigenvalues use `compare`.
+
+        >>> import symjac as sj
+        >>> float(sj.laws.marchenko_pastur(4).to_scipy().cdf(0))
+        0.75
+        """
+        return scipy_distribution(self)
 
     def derive(self) -> "LawDerivation":
         """The exact S-transform, equation, moments, edges and atoms of the law of the eigenvalues.
@@ -40,7 +267,7 @@ class Law(Distribution):
         """
         from symjac.derivations.laws import LawDerivation
 
-        return LawDerivation(_tree_of(self))
+        return LawDerivation(self._positive("derive").product)
 
     def plot(self, ax: "Axes | None" = None, *, samples: Any = None, log: bool | None = None, **style: Any) -> "Axes":
         """Draw the density on ``ax`` or on new axes, and each atom as a stem that the right axis gives the mass of.
@@ -55,7 +282,10 @@ class Law(Distribution):
         """
         from symjac.plots.spectra import plot_law
 
-        return plot_law(self, ax, samples, log, style)
+        require_numbers("The law", *self.symbols)
+        law = self._unshifted if log and not self.scale.logarithmic else self
+        values = None if samples is None else read_samples(self, samples)
+        return plot_law(law, ax, values, log, style, is_jacobian=not self.name or "J" in self.name)
 
 
 @public
@@ -74,7 +304,7 @@ class Diamond(Law):
         >>> [round(part.real, 9) for part in diamond(laws.point_mass(), laws.point_mass()).subordination(-0.5)]
         [1.0, 0.5]
         """
-        points, solver = Numbers(zeta, "zeta", complex_ok=True), self.spectrum.solver()
+        points, solver = self._complex_points(zeta, "zeta", "subordination"), self.spectrum.solver()
         if np.any(points.exact == 0):
             raise InputError("zeta must not be 0.")
         pair = deliver(lambda ar: self.spectrum.subordination(ar, self.first, points.to(ar), solver), digits, "h or k")
@@ -82,19 +312,36 @@ class Diamond(Law):
         return h, k
 
 
-def _tree_of(law: Any) -> Tree:
-    if not isinstance(law, Law) or law.scale != Scale():
-        raise InputError(f"This needs a law of eigenvalues, from sj.laws or Network.spectrum(); got {shorten(law)}.")
-    return law.product
+def _depths(text: str) -> Any:
+    """How many brackets are open after each character."""
+    return np.cumsum([(char in "([") - (char in ")]") for char in text])
+
+
+def _number(value: Any, name: str, hint: str) -> sp.Expr:
+    if isinstance(value, Law):
+        raise InputError(f"{name} must be a number: {hint}.")
+    return exact(value, name, symbols=True)
 
 
 def _multiplied(*trees: Tree) -> Product:
     return Product(tuple((tree, sp.S.One) for tree in trees))
 
 
+def _described(call: str, laws: tuple[Any, ...]) -> dict[str, Any]:
+    """The name and the symbols of a law that this call makes of others."""
+    if not laws:
+        raise InputError(f"{call} needs at least one law.")
+    for law in laws:
+        if not isinstance(law, Law):
+            raise InputError(f"{call} needs a law of eigenvalues, from sj.laws or spectrum(); got {shorten(law)}.")
+    names = [str(law).removeprefix("of ") for law in laws]
+    shown = names if len(names) <= 6 else [*names[:3], f"... {len(names) - 4} more", names[-1]]
+    return {"name": f"{call}({', '.join(shown)})", "symbols": frozenset().union(*(law.symbols for law in laws))}
+
+
 @public
 def free_product(*laws: Law) -> Law:
-    """The free multiplicative convolution a ⊠ b ⊠ ...: S-transforms multiply.
+    """The free multiplicative convolution a ⊠ b ⊠ ... of laws on [0, ∞): S-transforms multiply.
 
     It is the law of A^(1/2) B A^(1/2) for free matrices A and B with these laws.
 
@@ -102,9 +349,25 @@ def free_product(*laws: Law) -> Law:
     >>> free_product(laws.marchenko_pastur(), laws.marchenko_pastur()).moment(2)
     3.0
     """
-    if not laws:
-        raise InputError("free_product needs at least one law.")
-    return Law(_multiplied(*map(_tree_of, laws)))
+    described = _described("free_product", laws)
+    return Law(_multiplied(*(law._positive("free_product").product for law in laws)), **described)
+
+
+@public
+def free_sum(*laws: Law) -> Law:
+    """The free additive convolution a ⊞ b ⊞ ...: R-transforms add. A law may reach below 0, if it is bounded there.
+
+    It is the law of A + B for free matrices A and B with these laws.
+
+    >>> from symjac import laws
+    >>> coin = 2 * laws.bernoulli("1/2") - 1
+    >>> [round(end, 9) for end in free_sum(coin, coin).support()]
+    [-2.0, 2.0]
+    """
+    described = _described("free_sum", laws)
+    parts = [law._affine("free_sum") for law in laws]
+    tree, offset = calculus.added(tuple((tree, a) for tree, a, _ in parts))
+    return Law(tree, LawScale(shift=offset + sp.Add(*(b for _, _, b in parts))), **described)
 
 
 @public
@@ -115,5 +378,6 @@ def diamond(slopes: Law, earlier: Law) -> Diamond:
     >>> round(diamond(laws.bernoulli("1/2"), laws.point_mass(2)).moment(2), 12)
     3.0
     """
-    first = _tree_of(slopes)
-    return Diamond(_multiplied(first, _tree_of(earlier), gaussian_matrix(sp.S.One, sp.S.One)), first=first)
+    described = _described("diamond", (slopes, earlier))
+    first, second = (law._positive("diamond").product for law in (slopes, earlier))
+    return Diamond(_multiplied(first, second, gaussian_matrix(sp.S.One, sp.S.One)), first=first, **described)

@@ -4,24 +4,26 @@ import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import sympy as sp
 
-from symjac.errors import InputError
 from symjac.free.distribution.distribution import Distribution
-from symjac.free.distribution.scales import Scale
+from symjac.free.distribution.scales import LawScale
 from symjac.free.distribution.sketches import Sketch, sketch
-from symjac.inputs.exact import Numbers
 from symjac.numerics.arithmetic import Floats
 from symjac.numerics.float64 import FLOAT
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
 
 _DECADE = math.log(10)
 _MOST_DECADES = 60  # beyond these, powers of ten make poor labels, and soon underflow
-_ON_ATOM = 1e-8  # in log λ: a sample this near an atom belongs to its stem, and not to the density
+_ON_ATOM = 1e-7  # of the axis: a sample this near an atom belongs to its stem, and not to the density
 _VISIBLE_MASS = 1e-4
+_BLOW_UP = 0.03  # of the axis: what the density does this near an end, where it is large, doesn't set the height
 _FULL_STEM = 0.9  # the share of the axes' height that stands for the mass 1
 _MOST_LABELS = 8  # of stems
+_LABEL_WIDTH = 0.14  # of the axes: stems that are closer than this go without labels
 
 
 def new_axes() -> "Axes":
@@ -31,58 +33,64 @@ def new_axes() -> "Axes":
 
 
 class _Abscissa:
-    """How log λ is laid along the horizontal axis."""
+    """How a law's variable X is laid along the horizontal axis. On a logarithmic one, log₁₀ X is what has a density."""
 
-    def __init__(self, scale: Scale, logarithmic: bool, extent: float) -> None:
-        self.power, self.logarithmic = float(scale.power), logarithmic
-        self.unit = 1.0 if scale.logarithmic else _DECADE
-        self.as_exponent = scale.logarithmic or (logarithmic and extent * self.power > _MOST_DECADES * _DECADE)
-        self.symbol = r"\lambda" if scale.power == 1 else "s"
-        self.name = r"squared singular value $\lambda$" if scale.power == 1 else "singular value $s$"
-        self.log_name = rf"$\ln {self.symbol}$" if scale.logarithmic else rf"$\log_{{10}} {self.symbol}$"
+    def __init__(self, scale: LawScale, logarithmic: bool, logs: Floats, is_jacobian: bool) -> None:
+        self.scale, self.in_decades = scale, logarithmic and not scale.logarithmic
+        self.as_exponent = self.in_decades and bool(np.abs(self.measured(logs)).max() > _MOST_DECADES)
+        is_root, is_plain = scale.power.denominator == 2, scale == scale.bare and scale.power > 0
+        self.symbol = "s" if is_root else r"\lambda"
+        noun = "singular value" if is_root else "squared singular value" if is_jacobian and is_plain else "eigenvalue"
+        self.name = rf"$\ln {self.symbol}$" if scale.logarithmic else f"{noun} ${self.symbol}$"
 
     def measured(self, logs: Floats) -> Floats:
-        """The variable whose density is drawn."""
-        return logs * self.power / self.unit if self.logarithmic else np.exp(logs * self.power)
+        """The variable whose density is drawn, at these values of log λ."""
+        with FLOAT.working():
+            if self.in_decades:
+                return (logs * float(self.scale.power) + float(sp.log(self.scale.factor))) / _DECADE
+            return self.scale.from_log(FLOAT, logs)
+
+    def of_samples(self, values: Floats) -> Floats:
+        with FLOAT.working():
+            return np.log10(values) if self.in_decades else values
 
     def placed(self, measured: Floats) -> Floats:
-        return 10.0**measured if self.logarithmic and not self.as_exponent else measured
+        return 10.0**measured if self.in_decades and not self.as_exponent else measured
 
     def height(self, logs: Floats, density: Floats) -> Floats:
-        return density / self.power * (self.unit if self.logarithmic else np.exp(-logs * self.power))
+        with FLOAT.working():
+            if self.in_decades:
+                return density * _DECADE / abs(float(self.scale.power))
+            return density / self.scale.speed(FLOAT, self.scale.bare.from_log(FLOAT, logs))
 
     def label(self, ax: "Axes") -> None:
-        if self.logarithmic and not self.as_exponent:
+        exponent = rf"$\log_{{10}} {self.symbol}$"
+        if self.in_decades and not self.as_exponent:
             ax.set_xscale("log")
-        ax.set_xlabel(self.log_name if self.as_exponent else self.name)
-        ax.set_ylabel(f"density of {self.log_name}" if self.logarithmic else "density")
+            ax.xaxis.get_major_locator().set_params(numticks=7)  # type: ignore[call-arg]
+        ax.set_xlabel(exponent if self.as_exponent else self.name)
+        ax.set_ylabel(f"density of {exponent}" if self.in_decades else "density")
         ax.spines[["top", "right"]].set_visible(False)
 
 
-def _sample_logs(samples: Any, scale: Scale) -> Floats:
-    """log λ for samples of a law's own variable. It is -inf or NaN for those at or below λ = 0."""
-    with FLOAT.working():
-        values = np.ravel(Numbers(samples, "samples", infinite=scale.logarithmic).to(FLOAT))
-        if not values.size:
-            raise InputError("samples is empty.")
-        return scale.to_log(FLOAT, values)
-
-
-def _draw_histogram(ax: "Axes", sample_logs: Floats, drawn: Sketch, abscissa: _Abscissa) -> None:
-    logs = sample_logs[np.isfinite(sample_logs)]
-    logs = logs[(np.abs(logs[:, None] - drawn.atom_logs) > _ON_ATOM).all(axis=1)]
-    ends = abscissa.measured(drawn.logs[[0, -1]])
-    bins = np.linspace(ends[0], ends[1], int(np.clip(np.sqrt(logs.size) * 1.2, 12, 80)))
-    heights = np.histogram(abscissa.measured(logs), bins)[0] / (sample_logs.size * np.diff(bins))
+def _draw_histogram(ax: "Axes", samples: Floats, drawn: Sketch, abscissa: _Abscissa) -> None:
+    ends = np.sort(abscissa.measured(drawn.logs[np.flatnonzero(drawn.density)[[0, -1]]]))
+    values = abscissa.of_samples(samples)
+    atoms = abscissa.measured(np.append(drawn.atom_logs, [-np.inf] * bool(drawn.zero_mass)))
+    values = values[np.isfinite(values)]
+    values = values[(np.abs(values[:, None] - atoms) > _ON_ATOM * np.ptp(ends)).all(axis=1)]
+    bins = np.linspace(ends[0], ends[1], int(np.clip(np.sqrt(values.size) * 1.2, 12, 80)))
+    heights = np.histogram(values, bins)[0] / (samples.size * np.diff(bins))
     ax.stairs(heights, abscissa.placed(bins), fill=True, color="0.82", label="simulation", zorder=0)
 
 
-def _note_beyond(ax: "Axes", note: str, color: Any) -> None:
+def _note_beyond(ax: "Axes", note: str, color: Any, *, on_right: bool) -> None:
     """Name some mass that lies off the axis, under any earlier such note."""
-    height = 0.97 - 0.07 * sum(text.get_gid() == "beyond" for text in ax.texts)
-    ax.text(
-        0.02, height, rf"$\leftarrow$ {note}", color=color, transform=ax.transAxes, va="top", size="small", gid="beyond"
+    height = 0.98 - 0.06 * sum(text.get_gid() == "beyond" for text in ax.texts)
+    across, text, side = (
+        (0.98, rf"{note} $\rightarrow$", "right") if on_right else (0.02, rf"$\leftarrow$ {note}", "left")
     )
+    ax.text(across, height, text, color=color, transform=ax.transAxes, ha=side, va="top", size="small", gid="beyond")
 
 
 def _add_mass_axis(ax: "Axes") -> None:
@@ -99,50 +107,78 @@ def _add_mass_axis(ax: "Axes") -> None:
         right.set_yticks(np.linspace(0, 1, 5))
 
 
-def _draw_atoms(ax: "Axes", drawn: Sketch, abscissa: _Abscissa, color: Any, *, labelled: bool) -> None:
-    places, masses = list(abscissa.placed(abscissa.measured(drawn.atom_logs))), list(drawn.atom_masses)
+def _draw_atoms(ax: "Axes", drawn: Sketch, abscissa: _Abscissa, curve: "Line2D") -> None:
+    """Stems in the curve's colour. The first law's are labelled where there is room."""
+    color, labelled = curve.get_color(), len(ax.lines) == 1
+    logs, masses, falls = drawn.atom_logs, drawn.atom_masses, abscissa.scale.falls
     if drawn.mass_left_off:
-        _note_beyond(ax, f"mass {drawn.mass_left_off:.3g} farther left", color)
-    if drawn.zero_mass > _VISIBLE_MASS and abscissa.logarithmic:
-        _note_beyond(ax, f"mass {drawn.zero_mass:.3g} at ${abscissa.symbol} = 0$", color)
+        _note_beyond(
+            ax, f"mass {drawn.mass_left_off:.3g} farther {'right' if falls else 'left'}", color, on_right=falls
+        )
+    if drawn.zero_mass > _VISIBLE_MASS and drawn.logarithmic:
+        _note_beyond(ax, f"mass {drawn.zero_mass:.3g} at ${abscissa.symbol} = 0$", color, on_right=falls)
     elif drawn.zero_mass > _VISIBLE_MASS:
-        places, masses = [0.0, *places], [drawn.zero_mass, *masses]
-    if not places:
+        logs, masses = np.append(-np.inf, logs), np.append(drawn.zero_mass, masses)
+    places = abscissa.placed(abscissa.measured(logs))
+    if not places.size:
         return
     upright, heights, few = ax.get_xaxis_transform(), _FULL_STEM * np.array(masses), len(places) <= _MOST_LABELS
     ax.vlines(places, 0, heights, transform=upright, color=color)
     ax.plot(places, heights, "o", transform=upright, color=color, markersize=5 if few else 1)
     _add_mass_axis(ax)
-    for place, mass, height in zip(places, masses, heights, strict=True) if labelled and few else ():
-        style: dict[str, Any] = {"color": color, "size": "small", "ha": "center" if place else "left"}
-        ax.annotate(f"mass {mass:.3g}", (place, height), (0, 6), xycoords=upright, textcoords="offset points", **style)
+    ax.autoscale_view()
+    to_axes = (ax.transData + ax.transAxes.inverted()).transform
+    across, line = to_axes(np.column_stack([places, 0 * places]))[:, 0], to_axes(curve.get_xydata())
+    for place, mass, height, share in zip(places, masses, heights, across, strict=True) if labelled and few else ():
+        side, start = (
+            ("left", share)
+            if share < _LABEL_WIDTH
+            else ("right", share - _LABEL_WIDTH)
+            if share > 1 - _LABEL_WIDTH
+            else ("center", share - _LABEL_WIDTH / 2)
+        )
+        beside = line[(start <= line[:, 0]) & (line[:, 0] <= start + _LABEL_WIDTH), 1]
+        crosses_curve = beside.size and beside.min() < height + 0.07 and beside.max() > height + 0.01
+        if not crosses_curve and np.sum(np.abs(across - share) < 1.5 * _LABEL_WIDTH) == 1:
+            style: dict[str, Any] = {"color": color, "size": "small", "ha": side, "textcoords": "offset points"}
+            ax.annotate(f"mass {mass:.3g}", (place, height), (0, 6), xycoords=upright, **style)
 
 
-def _ceiling(heights: Floats) -> float:
+def _ceiling(places: Floats, heights: Floats) -> float:
     """The top of the density's axis. A density that blows up at an end is cut off there, so that the rest shows."""
-    inner = heights[len(heights) // 12 : -len(heights) // 12].max()
-    return float(1.2 * (heights.max() if heights.max() < 2.5 * inner else 1.3 * inner))
+    share, margin = (places - places[0]) / (places[-1] - places[0]), _BLOW_UP * (heights[[0, -1]] > heights.max() / 4)
+    inner = heights[(margin[0] <= share) & (share <= 1 - margin[1])].max()
+    return float(1.2 * min(heights.max(), 2 * inner))
 
 
-def plot_law(law: Distribution, ax: "Axes | None", samples: Any, log: bool | None, style: dict[str, Any]) -> "Axes":
+def plot_law(
+    law: Distribution,
+    ax: "Axes | None",
+    samples: Floats | None,
+    log: bool | None,
+    style: dict[str, Any],
+    *,
+    is_jacobian: bool,
+) -> "Axes":
     """See `Law.plot`. On axes that already hold a law, the new one shares its horizontal axis."""
     is_first = ax is None or not ax.lines
     if ax is not None and not is_first and log is None:
-        log = "log" in ax.get_ylabel() or "ln" in ax.get_ylabel()
-    sample_logs = None if samples is None else _sample_logs(samples, law.scale)
+        log = "log" in ax.get_ylabel()
     drawn = sketch(law, log)
     ax = new_axes() if ax is None else ax
-    abscissa = _Abscissa(law.scale, drawn.logarithmic, np.abs(np.append(drawn.logs, drawn.atom_logs)).max())
-    if not is_first and drawn.logarithmic:
+    abscissa = _Abscissa(law.scale, drawn.logarithmic, np.append(drawn.logs, drawn.atom_logs), is_jacobian)
+    if not is_first and abscissa.in_decades:
         abscissa.as_exponent = ax.get_xscale() != "log"
     ceiling, heights = 0.0 if is_first else ax.get_ylim()[1], abscissa.height(drawn.logs, drawn.density)
-    if sample_logs is not None and heights.size:
-        _draw_histogram(ax, sample_logs, drawn, abscissa)
+    if samples is not None and heights.size:
+        _draw_histogram(ax, samples, drawn, abscissa)
         style = {"label": "theory", **style}
-    (line,) = ax.plot(abscissa.placed(abscissa.measured(drawn.logs)), heights, **{"linewidth": 1.8, **style})
+    (curve,) = ax.plot(
+        abscissa.placed(measured := abscissa.measured(drawn.logs)), heights, **{"linewidth": 1.8, **style}
+    )
     abscissa.label(ax)
-    _draw_atoms(ax, drawn, abscissa, line.get_color(), labelled=is_first)
-    ax.set_ylim(0, max(ceiling, _ceiling(heights) if heights.size else 0) or 1 / _FULL_STEM)
+    ax.set_ylim(0, max(ceiling, _ceiling(measured, heights) if heights.size else 0) or 1 / _FULL_STEM)
+    _draw_atoms(ax, drawn, abscissa, curve)
     if "label" in style:
         ax.legend(frameon=False)
     return ax

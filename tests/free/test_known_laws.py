@@ -196,7 +196,6 @@ def test_laws_survive_pickling():
         (lambda law: law.icdf(1.5), "between 0 and 1"),
         (lambda law: law.pdf(math.nan), "finite"),
         (lambda law: law.pdf(1j), "real"),
-        (lambda law: law.moment(2.5), "whole number"),
         (lambda law: law.stieltjes(0), "support"),
         (lambda law: law.log().stieltjes(1j), "eigenvalues"),
         (lambda law: sj.diamond(law, 2), "law of eigenvalues"),

@@ -6,6 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import symjac as sj
+from symjac.formulas.formula import read
+from symjac.plots.activations import plot_activation
 
 
 @pytest.fixture
@@ -71,6 +73,33 @@ def test_samples_are_on_the_laws_own_scale(ax, view, convert):
     law, samples = view(network.spectrum()), convert(network.simulate(300, seed=0))
     bars, ends, _ = law.plot(ax, samples=samples).patches[0].get_data()
     assert_allclose(np.cumsum(bars * np.diff(ends)), law.cdf(ends[1:]), atol=0.03)
+
+
+def test_a_law_with_a_thin_tail_over_many_decades_opens_on_its_bulk(ax):
+    sj.isometry("hard_tanh", 32, spectrum_var=0.25).spectrum().plot(ax)
+    points, heights = ax.lines[0].get_data()
+    assert ax.get_xscale() == "linear"
+    assert np.ptp(points[heights > ax.get_ylim()[1] / 20]) > 0.4 * np.ptp(ax.get_xlim())
+
+
+def test_a_reflected_law_is_drawn_in_its_own_variable(ax):
+    law = 1 - 2 * sj.laws.marchenko_pastur(2)
+    points, heights = law.plot(ax).lines[0].get_data()
+    assert_allclose(heights[1:-1], law.pdf(points[1:-1]), rtol=1e-6)
+    assert ax.lines[1].get_xdata().tolist() == [1]
+
+
+def test_the_depth_scale_is_drawn_with_its_published_value(ax):
+    sj.phase_diagram("tanh", ax, color="xi_c", max_weight_var=2.5, max_bias_var=0.05)
+    assert ax.collections[0].get_array()[-1, -1] == pytest.approx(11.7956, rel=0.02)
+
+
+@pytest.mark.parametrize(("activation", "title"), [("gelu", "gelu"), ("x + tanh(x)", r"$\varphi(x) = x + \tanh")])
+def test_an_activation_is_drawn_with_its_slope_under_a_typeset_title(ax, activation, title):
+    plot_activation(read(activation), ax, None, True, {})
+    (points, values), (_, slopes) = (line.get_data() for line in ax.lines)
+    assert_allclose(np.gradient(values[:-1], points[:-1])[1:-1], slopes[1:-2], atol=1e-3)
+    assert ax.get_title().startswith(title)
 
 
 def test_the_phase_diagram_passes_through_the_published_point(ax):

@@ -1,35 +1,42 @@
-"""A law on [0, ∞), read as users read a distribution. Every method keeps the accuracy contract.
+"""A law, read as users read a distribution. Every method keeps the accuracy contract.
 
-The law's `Spectrum` knows it in the variable log λ, and a `Scale` turns that into the variable X that was asked for.
+The law's `Spectrum` knows it in the variable log λ, and a `LawScale` turns that into the variable X that was asked for.
 A law of atoms alone needs no solver: its `Steps` answer instead.
 """
 
-import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
+import mpmath
 import numpy as np
+import sympy as sp
 
 from symjac import limits
 from symjac.boundary import public
-from symjac.errors import InputError, LostPrecision
-from symjac.free.distribution.fractional import log_moments, power_moment
-from symjac.free.distribution.pointwise import Ccdf, Cdf, LogPdf, Pdf, Pointwise, places
+from symjac.errors import InputError
+from symjac.formulas.splitting import smooth_pieces
+from symjac.free.distribution.moments import Moments
+from symjac.free.distribution.pointwise import LogPdf, LowerTail, Pdf, Pointwise, UpperTail
 from symjac.free.distribution.quantiles import Quantiles
-from symjac.free.distribution.scales import Scale
+from symjac.free.distribution.scales import LawScale
 from symjac.free.distribution.steps import Column, Steps
+from symjac.free.distribution.ties import places
+from symjac.free.distribution.transforms import ScaledTransform
 from symjac.free.nodes.node import Tree
 from symjac.free.spectrum import Spectrum
 from symjac.free.support.edges import Edge
-from symjac.inputs.exact import Numbers, whole
+from symjac.inputs.exact import Numbers, exact, require_numbers
+from symjac.inputs.guards import substitute
 from symjac.numerics.arithmetic import Arithmetic, Real, Reals
 from symjac.numerics.caching import cached_property
 from symjac.numerics.precision import check_digits, climb, deliver, deliver_each, require_accuracy
 from symjac.symbolic.constants import compare, ordered
+from symjac.symbols import lam
+from symjac.symbols import x as variable
 
 _LOG_REMEDY = "pass digits=, or use the law's log()"
-_MOMENT_ERROR = 2**10  # of a fractional moment, in units of eps
+_END_DIGITS = 12  # beyond those asked for: a formula must be defined up to the ends of the support, so rounded
 
 
 @public
@@ -42,8 +49,11 @@ class Distribution:
     """
 
     product: Tree
-    scale: Scale = field(default_factory=Scale)
+    scale: LawScale = field(default_factory=LawScale)
     spectrum: Spectrum = field(default=None, compare=False, kw_only=True)  # type: ignore[assignment]
+    symbols: frozenset[sp.Symbol] = field(
+        default=frozenset(), compare=False, kw_only=True
+    )  # its parameters without values
 
     def __post_init__(self) -> None:
         if self.spectrum is None:  # otherwise it is shared with the law that this one is a function of
@@ -51,18 +61,26 @@ class Distribution:
 
     @cached_property
     def _steps(self) -> Steps | None:
+        """Every numerical call asks for this first."""
+        require_numbers("The law", *self.symbols)
         product = climb(self.spectrum.product)
         return Steps(product, self.scale) if product.is_atomic else None
 
+    @cached_property
+    def _moments(self) -> Moments:
+        return Moments(self.spectrum, self.scale, self._steps)
+
     def _at(self, kind: type[Pointwise], x: Any, digits: int | None, what: str, remedy: str = "pass digits=") -> Any:
-        points, digits = Numbers(x, "x", infinite=True), check_digits(digits)
+        steps, points, digits = self._steps, Numbers(x, "x", infinite=True), check_digits(digits)
+        column: Column = "below" if kind is LowerTail else "above"
+        if self.scale.falls:
+            kind = {LowerTail: UpperTail, UpperTail: LowerTail}.get(kind, kind)  # type: ignore[call-overload]
         job = kind(self.spectrum, self.scale, points, rounded=digits is None)
-        if not (steps := self._steps):
+        if not steps:
             return deliver_each(job, points.shape, digits, what, remedy)
         if isinstance(job, Pdf):
             return deliver(lambda ar: np.full(points.shape, job.beyond(ar, 1)), digits, what, infinite=True)
         rows = steps.count_up_to(points, rounded=digits is None)
-        column: Column = "below" if kind is Cdf else "above"
         return deliver(lambda ar: steps.column(ar, column)[rows], digits, what)
 
     def pdf(self, x: Any, *, digits: int | None = None) -> Any:
@@ -92,7 +110,7 @@ class Distribution:
         >>> sj.laws.marchenko_pastur(4).cdf([-1, 0, 9])
         array([0.  , 0.75, 1.  ])
         """
-        return self._at(Cdf, x, digits, "The cdf")
+        return self._at(LowerTail, x, digits, "The cdf")
 
     def ccdf(self, x: Any, *, digits: int | None = None) -> Any:
         """P(X > x) = 1 - cdf(x). It is accurate in the upper tail.
@@ -101,7 +119,7 @@ class Distribution:
         >>> print(f"{sj.laws.marchenko_pastur().ccdf(3.999999):.4e}")
         5.3052e-11
         """
-        return self._at(Ccdf, x, digits, "The ccdf")
+        return self._at(UpperTail, x, digits, "The ccdf")
 
     def icdf(self, p: Any, *, digits: int | None = None) -> Any:
         """The quantile at the level p: the least x with cdf(x) ≥ p. At 0 and 1 it is an end of the support.
@@ -128,10 +146,10 @@ class Distribution:
 
     def _places(self, ar: Arithmetic, edges: list[Edge]) -> Reals:
         logs, errors = ar.array([edge.log_position for edge in edges]), ar.array([edge.error for edge in edges])
-        values = places(ar, self.spectrum, self.scale, logs, errors)
-        require_accuracy(ar, errors, abs(logs) if self.scale.logarithmic else 1, "an edge is lost in rounding")
-        ar.require_range(values[ar.isfinite(logs) & (logs != 0)], "an edge", margin=1)
-        return values
+        values, errors = places(ar, self.spectrum, self.scale, logs, errors)
+        require_accuracy(ar, errors, abs(values), "an edge is lost in rounding")
+        ar.require_range(values[ar.isfinite(logs)], "an edge", margin=1)
+        return values[::-1] if self.scale.falls else values
 
     def support(self, *, digits: int | None = None) -> tuple[Any, Any]:
         """The lowest and the highest point of the law, atoms included.
@@ -177,45 +195,56 @@ class Distribution:
             if self._steps:
                 return np.stack([self._steps.column(ar, "place"), self._steps.column(ar, "mass")], axis=1)
             atoms = ordered(self.spectrum.product(ar).positive_atoms(), key=lambda atom: atom[0])
-            places = self.scale.from_exact(ar, [at for at, _ in atoms])
-            pairs = [(place, ar.number(mass)) for place, (_, mass) in zip(places, atoms, strict=True)]
+            pairs = [(at, ar.number(mass)) for at, mass in atoms]
             if (zero_mass := self.spectrum.support(ar).zero_mass) != 0:
-                pairs.insert(0, (ar.number(self.scale.origin), zero_mass))
-            return ar.array(pairs).reshape(-1, 2)
+                pairs.insert(0, (sp.S.Zero, zero_mass))
+            table = [self.scale.from_exact(ar, [at for at, _ in pairs]), ar.array([mass for _, mass in pairs])]
+            return np.stack(table, axis=1)[:: -1 if self.scale.falls else 1]
 
         return [(at, mass) for at, mass in _listed(_deliver_places(compute, digits, "An atom"))]
 
-    def _is_unbounded_below(self, ar: Arithmetic) -> bool:
-        """Whether X is -∞ with positive probability."""
-        if not self.scale.logarithmic:
-            return False
-        return bool(self._steps.eigenvalues[0] == 0 if self._steps else self.spectrum.support(ar).zero_mass != 0)
+    def moment(self, order: Any, *, digits: int | None = None) -> Any:
+        """E X^order, atoms included, for any real order. One that is negative or not whole needs X ≥ 0.
 
-    def _moments(self, ar: Arithmetic, orders: range) -> list[Real]:
-        """E X^k for each k ≥ 1. Whole powers of λ come from the S-transform's series, and the rest from integrals."""
-        if self._is_unbounded_below(ar):
-            return [ar.number((-1) ** k * math.inf) for k in orders]
-        if self._steps and self.scale != Scale():
-            return [self._steps.moment(ar, k) for k in orders]
-        if self.scale.logarithmic:
-            found = log_moments(ar, self.spectrum, orders[-1])
-            return [found[k - 1] * ar.number(self.scale.power**k) for k in orders]
-        return [
-            self.spectrum.moments(ar, int(power), first=int(power))[0]
-            if power.denominator == 1
-            else power_moment(ar, self.spectrum, power)
-            for power in (self.scale.power * k for k in orders)
-        ]
-
-    def moment(self, order: int, *, digits: int | None = None) -> Any:
-        """E X^order for a whole order, atoms included.
+        It is infinite if there is too much mass near 0.
 
         >>> import symjac as sj
-        >>> [sj.laws.marchenko_pastur().moment(k) for k in range(5)]
-        [1.0, 1.0, 2.0, 5.0, 14.0]
+        >>> law = sj.laws.marchenko_pastur("1/2")
+        >>> [round(law.moment(k), 6) for k in (2, "1/2", -1)]
+        [1.5, 0.932799, 2.0]
         """
-        k = whole(order, "order", least=0, most=limits.ORDER)
-        return deliver(lambda ar: self._moments(ar, range(k, k + 1))[0] if k else 1.0, digits, f"Moment {k}")
+        moments, k, what = self._moments, exact(order, "order"), f"Moment {order}"
+        limits.at_most(int(abs(float(k))), limits.ORDER, "order")
+        if k.is_Integer and k >= 0:
+            return deliver(lambda ar: moments.whole(ar, int(k)) if k else 1.0, digits, what, infinite=True)
+        if self.scale.shift != 0 or self.scale.logarithmic or compare(self.scale.factor, 0) < 0:
+            if self.support(digits=_END_DIGITS)[0] < 0:
+                raise InputError(f"The law reaches below 0, so its moments have whole orders from 0 on; got {order}.")
+            return self.expect(variable**k, digits=digits)
+
+        def compute(ar: Arithmetic) -> Real:
+            bare, factor = moments.of_power(ar, k * self.scale.power), ar.number(self.scale.factor)
+            if ar.isfinite(bare):
+                ar.require_range(bare := bare * ar.exp(ar.number(k) * ar.log(factor)), "a moment", margin=1)
+            return bare
+
+        return deliver(compute, digits, what, infinite=True)
+
+    def expect(self, function: Any, *, digits: int | None = None) -> Any:
+        """E f(X), atoms included, for a formula f in x or λ. It may have kinks and jumps.
+
+        >>> import symjac as sj
+        >>> round(sj.laws.marchenko_pastur().expect("log(1 + x)"), 9)
+        0.580457639
+        """
+        moments, digits = self._moments, check_digits(digits)
+        formula = formula_in_x(function, "function")
+        if not formula.has(variable):
+            return deliver(lambda ar: ar.number(formula), digits, "The expectation")
+        places = (digits or 10) + _END_DIGITS
+        low, high = (exact(mpmath.nstr(end, places), "end", infinite=True) for end in self.support(digits=places + 2))
+        pieces = smooth_pieces(formula, low, high) if low != high and moments.needs_pieces else ()
+        return deliver(lambda ar: moments.of_formula(ar, formula, pieces), digits, "The expectation")
 
     def mean(self, *, digits: int | None = None) -> Any:
         """E X.
@@ -226,20 +255,6 @@ class Distribution:
         """
         return self.moment(1, digits=digits)
 
-    def _variance(self, ar: Arithmetic) -> Real:
-        if self._is_unbounded_below(ar):
-            return ar.number(math.inf)
-        if self.scale == Scale():
-            return self.spectrum.variance(ar)
-        if self._steps:
-            return self._steps.variance(ar)
-        mean, second = self._moments(ar, range(1, 3))
-        variance, error = ar.settle(second - mean * mean), _MOMENT_ERROR * ar.eps * second
-        require_accuracy(ar, error, variance, "the variance cancels")
-        if not error < variance:
-            raise LostPrecision("the variance cancels")
-        return variance
-
     def variance(self, *, digits: int | None = None) -> Any:
         """E X² - (E X)², with its full relative accuracy however narrow the law.
 
@@ -247,14 +262,34 @@ class Distribution:
         >>> sj.laws.marchenko_pastur(1e-30).variance()
         1e-30
         """
-        return deliver(self._variance, digits, "The variance")
+        return deliver(self._moments.variance, digits, "The variance", infinite=True)
+
+    def standard_deviation(self, *, digits: int | None = None) -> Any:
+        """The square root of the variance.
+
+        >>> import symjac as sj
+        >>> sj.laws.marchenko_pastur("1/4").standard_deviation()
+        0.5
+        """
+        moments = self._moments
+        return deliver(lambda ar: ar.sqrt(moments.variance(ar)), digits, "The standard deviation", infinite=True)
 
     def _complex_points(self, values: Any, name: str, call: str) -> Numbers:
-        if self.scale != Scale():
+        if self.scale.logarithmic or abs(self.scale.power) != 1:
             raise InputError(
                 f"{call} is defined for the law of the eigenvalues: call it before singular_values() or log()."
             )
+        require_numbers("The law", *self.symbols)
         return Numbers(values, name, complex_ok=True)
+
+    def _transform(self, kind: Literal["mgf", "stieltjes"], points: Numbers, digits: int | None, what: str) -> Any:
+        is_plain = self.scale == LawScale()
+        job = (
+            self.spectrum.transform(points, kind)
+            if is_plain
+            else ScaledTransform(self.spectrum, self.scale, points, kind)
+        )
+        return real_if_possible(deliver_each(job, points.shape, check_digits(digits), what))
 
     def mgf(self, z: Any, *, digits: int | None = None) -> Any:
         """The moment generating function m(z) = Σ_(k≥1) m_k z^k = E zλ/(1 - zλ), at real or complex z.
@@ -265,9 +300,7 @@ class Distribution:
         >>> round(sj.laws.marchenko_pastur().mgf(-2), 9)
         -0.5
         """
-        points = self._complex_points(z, "z", "mgf")
-        job = self.spectrum.transform(points, "mgf")
-        return _real_if_possible(deliver_each(job, points.shape, check_digits(digits), "m(z)"))
+        return self._transform("mgf", self._complex_points(z, "z", "mgf"), digits, "m(z)")
 
     def stieltjes(self, zeta: Any, *, digits: int | None = None) -> Any:
         """The Stieltjes transform f(ζ) = E 1/(λ - ζ). On the support, it is the limit from Im ζ > 0.
@@ -276,41 +309,19 @@ class Distribution:
         >>> print(f"{sj.laws.marchenko_pastur().stieltjes(2):.6f}")
         -0.500000+0.500000j
         """
-        points = self._complex_points(zeta, "zeta", "stieltjes")
-        job = self.spectrum.transform(points, "stieltjes")
-        return _real_if_possible(deliver_each(job, points.shape, check_digits(digits), "f(ζ)"))
+        return self._transform("stieltjes", self._complex_points(zeta, "zeta", "stieltjes"), digits, "f(ζ)")
 
-    def s_transform(self, m: Any, *, digits: int | None = None) -> Any:
-        """S(m) = (1 + m) z(m)/m, where z(m) is the inverse of `mgf` on the branch through 0.
+    def log(self) -> "Distribution":
+        """The law of ln X, for a positive multiple X of a power of λ."""
+        return Distribution(self.product, self.scale.logarithm(), spectrum=self.spectrum)
 
-        >>> import symjac as sj
-        >>> round(sj.laws.marchenko_pastur().s_transform(1), 9)
-        0.5
-        """
-        points = self._complex_points(m, "m", "s_transform")
-        return _real_if_possible(deliver(lambda ar: self.spectrum.s_transform(ar, points.to(ar)), digits, "S(m)"))
 
-    def singular_values(self) -> Self:
-        """The law of s = √λ.
-
-        >>> import symjac as sj
-        >>> [round(end, 9) for end in sj.laws.marchenko_pastur().singular_values().support()]
-        [0.0, 2.0]
-        """
-        if self.scale != Scale():
-            raise InputError("singular_values() applies to the law of the eigenvalues, once, and before log().")
-        return replace(self, scale=Scale(self.scale.power / 2))
-
-    def log(self) -> Self:
-        """The law of ln X. An atom at 0 goes to -inf.
-
-        >>> import symjac as sj
-        >>> round(sj.laws.marchenko_pastur().log().mean(), 9)
-        -1.0
-        """
-        if self.scale.logarithmic:
-            raise InputError("This is already the law of a logarithm.")
-        return replace(self, scale=Scale(self.scale.power, logarithmic=True))
+def formula_in_x(source: Any, name: str) -> sp.Expr:
+    """A user's function of an eigenvalue, which may be called x, λ or lam."""
+    formula = exact(source, name, symbols=True)
+    formula = substitute(formula, {s: variable for s in formula.free_symbols if s == lam or s.name in ("λ", "lam")})
+    require_numbers(name, *(formula.free_symbols - {variable}))
+    return formula
 
 
 def _probabilities(p: Any) -> Numbers:
@@ -331,7 +342,7 @@ def _listed(values: Any) -> list[Any]:
     return values.tolist() if isinstance(values, np.ndarray) else values
 
 
-def _real_if_possible(values: Any) -> Any:
+def real_if_possible(values: Any) -> Any:
     """On the real line and off the support the transforms are real, and are returned as such."""
     array = np.asarray(values)
     if np.any(array.imag if array.dtype != object else [value.imag != 0 for value in array.flat]):

@@ -6,7 +6,6 @@ Let c be the mass away from 0. With m = -c/(1 + e^-u) and z = -e^s, both rest on
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from fractions import Fraction
 
 import numpy as np
 import sympy as sp
@@ -72,9 +71,9 @@ def _over_negative_m(
     raise LostPrecision("an integral over the negative m did not converge")
 
 
-def power_moment(ar: Arithmetic, spectrum: Spectrum, power: Fraction) -> Real:
-    """E λ^γ for γ not whole. The terms of m(z) below z^γ would diverge, and are left out."""
-    whole, gamma, series = math.floor(power), ar.number(sp.Rational(power)), []
+def power_moment(ar: Arithmetic, spectrum: Spectrum, power: sp.Expr) -> Real:
+    """E λ^γ for γ > 0 that is not whole. The terms of m(z) below z^γ would diverge, and are left out."""
+    whole, gamma, series = math.floor(power), ar.number(power), []
     if whole:
         with ar.longer(max(ar.bits, SHORTEST_MULTI)).working() as longer:
             series = ar.array(spectrum.moments(longer, 9 + 5 * whole))

@@ -2,6 +2,7 @@
 
 The solver gives both wherever its solution is regular. The other points take their values from the support:
 those in a gap, those on a mark (an edge or an atom), and those with λ outside (0, ∞).
+Points are held as values of the scale's g.
 """
 
 import math
@@ -9,10 +10,10 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 
 import numpy as np
-import sympy as sp
 
 from symjac.errors import LostPrecision, PrecisionError
-from symjac.free.distribution.scales import Scale
+from symjac.free.distribution.scales import LawScale
+from symjac.free.distribution.ties import INPUT_ROUNDING, require_true_tie, tie_width
 from symjac.free.solve.axis import Estimated, OnAxis
 from symjac.free.spectrum import Spectrum, Support
 from symjac.inputs.exact import Numbers
@@ -21,49 +22,17 @@ from symjac.numerics.float64 import FLOAT
 from symjac.numerics.precision import FLOAT_TOLERANCE, fits_float
 
 CONVERGED = 2.0**-24  # an error above this means that the solver has failed, and not just that it needs more bits
-INPUT_ROUNDING = 2.0**-51  # how far a float64 call may move its input, relatively
 
 _CLOSE = 1e-9  # in log λ: nearer than this to a mark, float64 doesn't decide the side
 _REGULAR = 1e-7  # a point that float64 solves to this relative error is on no mark
-_SEPARATION = 2.0**-64  # of a law's width: an edge that is nearer than this to λ = 1 is taken to be there
 _LOG_SLACK = 1e4  # the most that a large logarithm is allowed to excuse of its argument's error
-
-
-def tie_width(ar: Arithmetic) -> Real:
-    """Within this of a mark, or of the level of a gap, a number counts as equal to it."""
-    return ar.two_to(-ar.bits * 7 // 10)
-
-
-def require_true_tie(ar: Arithmetic, number: sp.Expr) -> None:
-    """Ask for more bits until only a true tie could bring this number within `tie_width` of a computed one.
-
-    A fraction of n bits comes within about 2^(-2n) of an algebraic number at best, unless it is that number.
-    """
-    length = sum(part.p.bit_length() + part.q.bit_length() for part in number.atoms(sp.Rational))
-    length += 0 if number.is_Rational else 64
-    if tie_width(ar) > ar.two_to(-min(2 * length, length + 400) - 64):
-        raise LostPrecision("a point or a level is too close to an edge to tell its side")
-
-
-def places(ar: Arithmetic, spectrum: Spectrum, scale: Scale, logs: Reals, errors: Reals) -> Reals:
-    """X at computed values of log λ. Many a mark is at λ = 1 exactly, where log λ is rounding alone."""
-    values = scale.from_log(ar, logs)
-    if scale.logarithmic and not ar.is_float:
-        for row in np.flatnonzero(abs(logs) <= errors):
-            product = spectrum.product(ar)
-            atoms = scale.from_exact(ar, [at for at, _ in product.positive_atoms()])
-            near = [place for place in atoms if abs(place) <= 2 * errors[row]]
-            if not near and not errors[row] < ar.sqrt(min(product.dispersion(ar), ar.number(1))) * _SEPARATION:
-                raise LostPrecision("the law is narrower than rounding")
-            values[row] = near[0] if near else ar.number(0)
-    return values
 
 
 class Pointwise(ABC):
     """One quantity at some points, as a job for `precision.deliver_each`."""
 
-    def __init__(self, spectrum: Spectrum, scale: Scale, points: Numbers, *, rounded: bool) -> None:
-        self.spectrum, self.scale, self.points = spectrum, scale, points
+    def __init__(self, spectrum: Spectrum, scale: LawScale, points: Numbers, *, rounded: bool) -> None:
+        self.spectrum, self.scale, self.points = spectrum, scale, scale.reduced(points)
         self.rounded = rounded  # whether the input may move by `INPUT_ROUNDING`
         self.solver = spectrum.solver()
         # What the float64 pass has found out about each point.
@@ -86,13 +55,13 @@ class Pointwise(ABC):
 
     @abstractmethod
     def beyond(self, ar: Arithmetic, side: int) -> Real:
-        """The value below (-1) or above (1) the whole support."""
+        """The value where λ is below (-1) or above (1) the whole support."""
 
-    def _outside(self, ar: Arithmetic, points: Reals) -> Reals:
-        """The values where λ is not in (0, ∞)."""
-        values = np.where(points > 0, self.beyond(ar, 1), self.beyond(ar, -1))
-        if np.any(origin := np.asarray(points == self.scale.origin, dtype=bool)):
-            values[origin] = self.at_origin(ar, self.spectrum.support(ar))
+    def _outside(self, ar: Arithmetic, sides: Indices) -> Reals:
+        """The values where λ is not in (0, ∞), given the points' `LawScale.sides`."""
+        values = np.where(sides > 0, self.beyond(ar, 1), self.beyond(ar, -1))
+        if np.any(sides == -1):
+            values[sides == -1] = self.at_origin(ar, self.spectrum.support(ar))
         return values
 
     def solved(self, ar: Arithmetic, points: Reals, logs: Reals, rows: Indices) -> Estimated:
@@ -108,8 +77,9 @@ class Pointwise(ABC):
     def in_float(self) -> tuple[Floats, Mask]:
         points = np.ravel(self.points.to(FLOAT))
         logs, atom_logs = self.scale.to_log(FLOAT, points), self.spectrum.support(FLOAT).atom_logs
-        values, errors, inside = np.zeros(len(points)), np.full(len(points), np.inf), np.isfinite(logs)
-        self.is_above_top = logs > self.spectrum.top + _CLOSE
+        values, errors, sides = np.zeros(len(points)), np.full(len(points), np.inf), self.scale.sides(FLOAT, points)
+        inside = sides == 0
+        self.is_above_top = inside & (logs > self.spectrum.top + _CLOSE)
         values[self.is_above_top], errors[self.is_above_top] = self.beyond(FLOAT, 1), 0
         off_atoms = (np.abs(logs[:, None] - atom_logs) > _CLOSE).all(axis=1)
         if (rows := np.flatnonzero(inside & off_atoms & ~self.is_above_top)).size:
@@ -118,14 +88,15 @@ class Pointwise(ABC):
         self.is_regular = errors < _REGULAR
         if self.rounded and not inside.all():
             with suppress(LostPrecision):
-                values[~inside] = found = self._outside(FLOAT, points[~inside])
+                values[~inside] = found = self._outside(FLOAT, sides[~inside])
                 errors[~inside] = np.where(fits_float(found) | (found == 0) | np.isinf(found), 0, np.inf)
         return values, errors <= FLOAT_TOLERANCE
 
     def in_multi(self, ar: Arithmetic, rows: Indices) -> Reals:
         points, values = self.points.at_rows(ar, rows), np.empty(len(rows), dtype=object)
-        inside = ar.isfinite(points) & np.asarray(points > self.scale.origin, dtype=bool) & ~self.is_above_top[rows]
-        values[~inside] = self._outside(ar, np.where(self.is_above_top[rows], ar.number(math.inf), points)[~inside])
+        sides = np.where(self.is_above_top[rows], 1, self.scale.sides(ar, points))
+        inside = sides == 0
+        values[~inside] = self._outside(ar, sides[~inside])
         logs, pending = ar.settle(self.scale.to_log(ar, points)), inside
         if (suspects := np.flatnonzero(inside & ~self.is_regular[rows])).size:
             for i in suspects[self._may_be_special(ar.floats(logs[suspects]))]:
@@ -159,10 +130,10 @@ class Pointwise(ABC):
         for index in sorted(neighbours, key=lambda index: abs(position - support.positions[index]))[:1]:
             blur = 16 * support.marks[index].error + tie_width(ar)
             if self.rounded:
-                blur = blur + INPUT_ROUNDING * (abs(position) if self.scale.logarithmic else 1)
+                blur = blur + INPUT_ROUNDING * abs(self.scale.from_log(ar, position)) / self.scale.speed(ar, point)
             if abs(position - support.positions[index]) <= blur:
                 if not self.rounded:
-                    require_true_tie(ar, self.points.exact.flat[row])
+                    require_true_tie(ar, self.spectrum, self.scale, [self.points.exact.flat[row]])
                 return self.on_mark(ar, support, index, point)
         return self.in_gap(ar, support, region) if support.is_gap(region) else None
 
@@ -175,17 +146,20 @@ class Pdf(Pointwise):
 
     def on_axis(self, ar: Arithmetic, axis: OnAxis, points: Reals) -> tuple[Reals, Estimated]:
         estimate = axis.density()
-        return self.shown(ar, self.scale.density(estimate.value, points)), estimate
+        return self.shown(ar, estimate.value / self.scale.speed(ar, points)), estimate
 
     def in_gap(self, ar: Arithmetic, support: Support, region: int) -> Real:
         return self.beyond(ar, 1)
 
     def on_mark(self, ar: Arithmetic, support: Support, mark: int, point: Real) -> Real:
         density = support.mark_density(mark)
-        return self.shown(ar, self.scale.density(density, point) if ar.isfinite(density) else density)
+        return self.shown(ar, density / self.scale.speed(ar, point) if ar.isfinite(density) else density)
 
     def at_origin(self, ar: Arithmetic, support: Support) -> Real:
-        return self.shown(ar, ar.number(0) if self.scale.logarithmic else support.origin_density(self.scale.power))
+        if self.scale.logarithmic or self.scale.power < 0:  # X is infinite
+            return self.beyond(ar, -1)
+        density = support.origin_density(self.scale.power)
+        return self.shown(ar, density / abs(ar.number(self.scale.factor)) if ar.isfinite(density) else density)
 
     def beyond(self, ar: Arithmetic, side: int) -> Real:
         return self.shown(ar, ar.number(0))
@@ -203,8 +177,11 @@ class LogPdf(Pdf):
         return Estimated(estimate.value, estimate.error / np.minimum(abs(estimate.value), _LOG_SLACK))
 
 
-class Ccdf(Pointwise):
-    """P(X > x). The solver and the support give it together with P(0 < λ' ≤ λ), and neither cancels."""
+class UpperTail(Pointwise):
+    """P(λ' > λ). The solver and the support give it together with P(0 < λ' ≤ λ), and neither cancels.
+
+    If X falls as λ rises, an atom at the point counts as above it, so that the cdf of X still includes it.
+    """
 
     def shown(self, ar: Arithmetic, lower: Numeric, upper: Numeric) -> Numeric:
         return upper
@@ -217,17 +194,20 @@ class Ccdf(Pointwise):
         return self.shown(ar, *support.gap_tails(region))
 
     def on_mark(self, ar: Arithmetic, support: Support, mark: int, point: Real) -> Real:
-        return self.shown(ar, *support.mark_tails(mark))
+        if self.scale.falls and support.is_gap(mark):
+            return self.in_gap(ar, support, mark)
+        (lower, upper), mass = support.mark_tails(mark), support.mass_at(mark) * int(self.scale.falls)
+        return self.shown(ar, lower - mass, upper + mass)
 
     def at_origin(self, ar: Arithmetic, support: Support) -> Real:
-        return self.shown(ar, ar.number(0), support.rank)
+        return self.beyond(ar, -1) if self.scale.falls else self.shown(ar, ar.number(0), support.rank)
 
     def beyond(self, ar: Arithmetic, side: int) -> Real:
         return ar.number(int(side < 0))
 
 
-class Cdf(Ccdf):
-    """P(X ≤ x), which is P(0 < λ' ≤ λ) and the atom at 0."""
+class LowerTail(UpperTail):
+    """P(λ' ≤ λ), which is P(0 < λ' ≤ λ) and the atom at 0."""
 
     def shown(self, ar: Arithmetic, lower: Numeric, upper: Numeric) -> Numeric:
         return np.where(upper == 0, ar.number(1), lower + self.spectrum.support(ar).zero_mass)[()]

@@ -5,6 +5,8 @@ coordinate that is logarithmic towards each edge. Newton's method solves for tha
 
 Listing the intervals can cost far more than the search, so each level is first sought across the whole support.
 That answer stands if Newton's method converged quadratically, which it does not beside an inner edge or in a gap.
+
+If X falls as λ rises, the level p of X is the level 1 - p of λ, and a tie with a gap's level goes to the gap's top.
 """
 
 import math
@@ -14,8 +16,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from symjac.errors import LostPrecision
-from symjac.free.distribution.pointwise import CONVERGED, INPUT_ROUNDING, places, require_true_tie, tie_width
-from symjac.free.distribution.scales import Scale
+from symjac.free.distribution.pointwise import CONVERGED
+from symjac.free.distribution.scales import LawScale
+from symjac.free.distribution.ties import INPUT_ROUNDING, places, require_true_tie, tie_width
 from symjac.free.spectrum import Spectrum, Support
 from symjac.free.support.edges import Edge
 from symjac.inputs.exact import Numbers
@@ -31,7 +34,7 @@ _MANY_LEVELS = 16  # from here on, a table of the logit saves more steps than it
 
 
 @dataclass(frozen=True)
-class Span:
+class LogSpan:
     """A stretch of log λ between two edges, either of which may be missing, and the masses on its two sides."""
 
     ar: Arithmetic
@@ -77,12 +80,12 @@ class Logit:
 class Quantiles:
     """Quantiles at some levels in [0, 1], as a job for `precision.deliver_each`."""
 
-    def __init__(self, spectrum: Spectrum, scale: Scale, levels: Numbers, *, rounded: bool) -> None:
+    def __init__(self, spectrum: Spectrum, scale: LawScale, levels: Numbers, *, rounded: bool) -> None:
         self.spectrum, self.scale, self.levels, self.rounded = spectrum, scale, levels, rounded
         self.solver = spectrum.solver()
         self.regular: dict[int, Real] = {}  # log λ for each level at which Newton's method has converged quadratically
 
-    def _logit(self, span: Span, y: Reals, labels: Indices) -> Logit:
+    def _logit(self, span: LogSpan, y: Reals, labels: Indices) -> Logit:
         ar, inner = span.ar, span.clamped(y)
         position, speed = span.position(inner)
         axis = self.solver.on_axis(ar, position, labels)
@@ -103,7 +106,7 @@ class Quantiles:
             np.where(usable & np.asarray(noise < _LINEAR, dtype=bool), ar.settle(error), ar.number(math.inf)),
         )
 
-    def _first_guess(self, span: Span, goal: Floats, steepness: float) -> Floats:
+    def _first_guess(self, span: LogSpan, goal: Floats, steepness: float) -> Floats:
         """F grows like λ^(1/steepness) from an open lower end. For many levels, a table of the logit does better."""
         guess = np.clip(np.where(goal < 0, goal * steepness, goal) / 2 - (steepness - 1) / 2, -40 * steepness, 3)
         if len(goal) < _MANY_LEVELS or not span.ar.is_float:
@@ -122,7 +125,7 @@ class Quantiles:
         return np.where(inside, grid[row] + np.clip(t * (rise + (1 - t) * bow), 0, rise), guess)
 
     def _search(
-        self, span: Span, lower: Reals, upper: Reals, rows: Indices, start: Reals | None = None, most_steps: int = -1
+        self, span: LogSpan, lower: Reals, upper: Reals, rows: Indices, start: Reals | None = None, most_steps: int = -1
     ) -> tuple[Reals, Reals, Mask]:
         """log λ with these masses below and above it in the span, its error, and whether convergence was quadratic."""
         ar, goal = span.ar, span.ar.log(lower / upper)
@@ -155,20 +158,22 @@ class Quantiles:
         self.regular.update(zip(rows[is_inner].tolist(), logs[is_inner], strict=True))
         return logs, errors, is_quadratic
 
-    def _span(self, ar: Arithmetic, low: Edge | None, high: Edge | None, below: Real, above: Real) -> Span:
+    def _span(self, ar: Arithmetic, low: Edge | None, high: Edge | None, below: Real, above: Real) -> LogSpan:
         low, high = (edge if edge and edge.kind != "open" else None for edge in (low, high))
-        return Span(ar, low, high, self.spectrum.summary(ar).log_mean, below, above)
+        return LogSpan(ar, low, high, self.spectrum.summary(ar).log_mean, below, above)
 
     def _masses(self, ar: Arithmetic, support: Support, rows: Indices) -> tuple[Reals, Reals]:
         """P(0 < λ' ≤ λ) and P(λ' > λ) at each quantile. The first is 0 or less where the atom at 0 holds the level."""
-        levels = self.levels.at_rows(ar, rows)
+        given, falls = self.levels.at_rows(ar, rows), self.scale.falls
         if ar.is_float:
-            lower = levels - support.zero_mass
-            return np.where(lower > INPUT_ROUNDING * levels, lower, np.minimum(lower, 0)), 1 - levels
-        exact, lower = self.levels.exact.ravel()[rows], ar.settle(levels - support.zero_mass)
-        for i in np.flatnonzero(abs(lower) < levels * tie_width(ar)):  # the atom's mass is 1 less the least rank
-            lower[i] = min(ar.number(exact[i] - 1 + rank) for rank in self.spectrum.product(ar).ranks)
-        return lower, ar.array(1 - exact)
+            lower, upper = (support.rank - given, given) if falls else (given - support.zero_mass, 1 - given)
+            return np.where(abs(lower) > INPUT_ROUNDING * given, lower, 0), upper
+        exact = self.levels.exact.ravel()[rows]
+        below, above = (1 - exact, exact) if falls else (exact, 1 - exact)
+        lower = ar.settle(ar.array(below) - support.zero_mass)
+        for i in np.flatnonzero(abs(lower) < support.zero_mass * tie_width(ar)):  # that mass is 1 less the least rank
+            lower[i] = min(ar.number(rank - above[i]) for rank in self.spectrum.product(ar).ranks)
+        return lower, ar.array(above)
 
     def _positions(self, ar: Arithmetic, rows: Indices) -> tuple[Reals, Reals]:
         """log λ at each level, and its error."""
@@ -176,14 +181,14 @@ class Quantiles:
         lower, upper = self._masses(ar, support, rows)
         logs, errors = ar.array(np.full(len(rows), -math.inf)), ar.zeros(len(rows))
         pending = np.asarray(lower > 0, dtype=bool)
-        for side, at_end in ((-1, (lower == 0) & (support.zero_mass == 0)), (1, upper == 0)):
+        for side, at_end in ((-1, (lower == 0) & (self.scale.falls or support.zero_mass == 0)), (1, upper == 0)):
             if np.any(at_end):
                 edge = support.extreme(side)
                 logs[at_end], errors[at_end], pending[at_end] = edge.log_position, edge.error, False
         if (i := np.flatnonzero(pending & [row in self.regular for row in rows.tolist()])).size:
             # A shorter arithmetic has placed these, so they need no edges in this one.
             start = ar.array([self.regular[row] for row in rows[i].tolist()])
-            line = Span(ar, None, None, zero, zero, zero)
+            line = LogSpan(ar, None, None, zero, zero, zero)
             logs[i], errors[i], _ = self._search(line, lower[i], upper[i], rows[i], start)
             pending[i] = ~np.asarray(errors[i] < CONVERGED, dtype=bool)
         elif ar.is_float and not support.atom_logs.size and (i := np.flatnonzero(pending)).size:
@@ -200,13 +205,13 @@ class Quantiles:
         Each level is a pair of masses, below and above, and the smaller is the one that is accurate.
         """
         excess, size = ar.settle(np.where(own[0] < own[1], own[0] - mark[0], mark[1] - own[1])), np.minimum(*own)
-        rounding = INPUT_ROUNDING * (1 - own[1]) if self.rounded else 0
+        rounding = INPUT_ROUNDING * self.levels.at_rows(ar, rows) if self.rounded else 0
         if ar.is_float:
             doubtful = abs(excess) < FLOAT_TOLERANCE * size
             return np.where(abs(excess) <= rounding, 0, np.where(doubtful, np.nan, excess))
         is_tie = np.asarray(abs(excess) <= rounding + size * tie_width(ar), dtype=bool)
-        for row in () if self.rounded else rows[is_tie]:
-            require_true_tie(ar, self.levels.exact.flat[row])
+        if is_tie.any() and not self.rounded:
+            require_true_tie(ar, self.spectrum, self.scale, self.levels.exact.ravel()[rows[is_tie]])
         return np.where(is_tie, ar.number(0), excess)
 
     def _between_marks(
@@ -225,19 +230,21 @@ class Quantiles:
             if (i := pending[inside]).size:
                 span = self._span(ar, marks[region], mark, below, beyond + mass)
                 logs[i], errors[i], _ = self._search(span, lower[i] - span.below, upper[i] - span.above, rows[i])
+            ties_go_up = self.scale.falls and region + 1 < len(support.marks) and support.is_gap(region + 1)
+            is_above = np.asarray(after >= 0 if ties_go_up else after > 0, dtype=bool)
             if mark:
-                i = pending[~inside & ar.isfinite(before) & np.asarray(after <= 0, dtype=bool)]
+                i = pending[~inside & ~is_above & ar.isfinite(before + after)]
                 logs[i], errors[i] = mark.log_position, mark.error
-            pending, below = pending[np.asarray(after > 0, dtype=bool)], through
+            pending, below = pending[is_above], through
             if not pending.size:
                 break
         return logs, errors
 
     def in_float(self) -> tuple[Floats, Mask]:
         logs, errors = self._positions(FLOAT, np.arange(math.prod(self.levels.shape)))
-        values = self.scale.from_log(FLOAT, logs)
-        fits = np.isinf(logs) | fits_float(values)
-        return values, fits & (errors <= FLOAT_TOLERANCE * (np.abs(logs) if self.scale.logarithmic else 1))
+        values, errors_of_x = places(FLOAT, self.spectrum, self.scale, logs, errors)
+        fits = np.where(np.isinf(logs), np.isfinite(errors), fits_float(values))
+        return values, fits & (errors_of_x <= FLOAT_TOLERANCE * np.abs(values))
 
     def in_multi(self, ar: Arithmetic, rows: Indices) -> Reals:
         if self.solver.bits < (shorter := preceding(ar)).bits:  # its roots start the search in this one
@@ -246,4 +253,4 @@ class Quantiles:
         logs, errors = self._positions(ar, rows)
         if not np.all(errors < CONVERGED):
             raise LostPrecision("a quantile is lost in rounding")
-        return places(ar, self.spectrum, self.scale, logs, errors)
+        return places(ar, self.spectrum, self.scale, logs, errors, self.levels.exact.ravel()[rows])[0]

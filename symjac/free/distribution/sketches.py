@@ -7,7 +7,6 @@ import numpy as np
 
 from symjac.errors import LostPrecision
 from symjac.free.distribution.distribution import Distribution
-from symjac.free.solve.axis import OnAxis
 from symjac.free.spectrum import Spectrum
 from symjac.numerics.arithmetic import Arithmetic, Floats
 from symjac.numerics.precision import climb
@@ -15,7 +14,10 @@ from symjac.numerics.precision import climb
 _POINTS = 200
 _MANY_LAYERS = 12  # so many different smooth layers cost more for each point, and make a law that needs half as many
 _TAIL = 0.005  # the share of the density's mass that may fall off each open end
-_LINEAR_SPAN = math.log(60)  # wider than this between the tails, a law needs a logarithmic axis
+_LONGEST_TAIL = 2.2  # of the way from the top down to the 5% quantile. A heavier lower tail is left off, and noted
+_SLIVER = 1 / 50  # of a linear axis. It won't do if this much of it, at the left, holds more than the next:
+_CROWDED = 1 / 4  # of the mass away from 0
+_STEP = 1 / 16  # of the curve's height: where neighbouring points differ by more, it gets points between them
 _LINEAR_REACH = 600  # of |log λ|: a linear axis can't leave the range of float64
 _FAINT = 1e30  # the ratio of a layer's mean squared slope to the least that is drawn
 _MOST_BITS = 400  # a picture is not worth a longer arithmetic
@@ -40,18 +42,18 @@ class _Window:
 
     low: float
     high: float
-    bulk: float  # the distance between the two tails
-    is_cut_short: bool
+    logs: Floats  # a coarse grid
+    levels: Floats  # the share of the mass away from 0 that is below each
 
 
-def _solved(ar: Arithmetic, spectrum: Spectrum, logs: Floats) -> tuple[Floats, Floats, OnAxis]:
-    """The positions at which the solver succeeds, and the density there."""
+def _solved(ar: Arithmetic, spectrum: Spectrum, logs: Floats, *, cumulative: bool = False) -> tuple[Floats, Floats]:
+    """The positions at which the solver succeeds, and there the density of log λ, or P(0 < λ' ≤ λ)."""
     axis = spectrum.solver().on_axis(ar, ar.array(logs), np.arange(len(logs)))
-    density = ar.floats(axis.density().value)
-    found = axis.found & np.isfinite(density)
+    values = ar.floats((axis.tails()[0] if cumulative else axis.density()).value)
+    found = axis.found & np.isfinite(values)
     if found.mean() < 0.5:
         raise LostPrecision("the law is outside the range of this arithmetic")
-    return logs[found], density[found], axis
+    return logs[found], values[found]
 
 
 def _window(ar: Arithmetic, spectrum: Spectrum) -> _Window:
@@ -61,38 +63,57 @@ def _window(ar: Arithmetic, spectrum: Spectrum) -> _Window:
     top = high if math.isfinite(high) else float(summary.log_mean + ar.log(summary.spread)) + 4
     # At z = -1/λ, m + c is a blurred distribution function, which tells where the lower tail begins. Slopes that are
     # as good as zero would stretch the axis until the rest vanished, so their mass is left off.
-    faint = spectrum.faint_mass(ar, _FAINT)
-    tail = max(summary.rank - support.atom_masses.sum(), summary.rank / 1024) * _TAIL / 2
-    rest = ar.array([max(tail, faint)])
+    continuous = max(summary.rank - support.atom_masses.sum(), summary.rank / 1024)
+    rest = ar.array([max(continuous * _TAIL / 2, spectrum.faint_mass(ar, _FAINT))])
     reach = top - max(low, -float(spectrum.negative_axis(ar, rest - summary.rank, rest).log_z[0]))
     unit = min(1.0, abs(top - float(summary.log_mean)) + 1e-12)
-    logs, density, _ = _solved(ar, spectrum, top - np.geomspace(min(unit, reach) / 256, reach * (1 - 1e-4), 40)[::-1])
-    mass = np.append(0, np.cumsum(np.diff(logs) * (density[1:] + density[:-1]) / 2))
-    first, last = np.interp([_TAIL / 2, 1 - _TAIL], mass / mass[-1], logs)
-    bulk = last - first
-    low = low if first - low < bulk / 2 else first
-    high = high if high - last < max(bulk / 2, 0.2 * unit) else last + bulk / 8
-    return _Window(low, high, bulk, bool(faint > 2 * _TAIL))
+    grid = top - np.geomspace(min(unit, reach) / 256, reach * (1 - 1e-4), 40)[::-1]
+    logs, below = _solved(ar, spectrum, grid, cumulative=True)
+    in_atoms = (logs[:, None] > ar.floats(support.atom_logs)) @ ar.floats(support.atom_masses)
+    shares = np.maximum.accumulate((below - in_atoms) / float(continuous))
+    first, early, last = np.interp([_TAIL / 2, 0.05, 1 - _TAIL], shares / shares[-1], logs)
+    first = max(first, last - _LONGEST_TAIL * (last - early))
+    low = low if first - low < (last - first) / 2 else first
+    high = high if high - last < max((last - first) / 2, 0.2 * unit) else last + (last - first) / 8
+    return _Window(low, high, logs, below / float(summary.rank))
+
+
+def _is_crowded(window: _Window, power: float) -> bool:
+    """Whether a linear axis for λ^power would squeeze much of the mass against its left end."""
+    end = window.high if power > 0 else window.low
+    start = math.exp(-abs(power) * (window.high - window.low))
+    level = np.interp(end + math.log(start + _SLIVER * (1 - start)) / power, window.logs, window.levels)
+    return bool((level if power > 0 else 1 - level) > _CROWDED)
 
 
 def _curve(ar: Arithmetic, law: Distribution, window: _Window, logarithmic: bool) -> tuple[Floats, Floats, float]:
-    """Points that crowd towards the ends of the axis, the density there, and the mass that is left off."""
+    """Points that crowd towards the ends of the axis, the density there, and the mass that is left off below them."""
     spectrum, power, support = law.spectrum, float(law.scale.power), law.spectrum.support(ar)
     count = _POINTS if spectrum.summary(ar).integrals < _MANY_LAYERS else _POINTS // 2
     share = (1 - np.cos(np.linspace(0, math.pi, count + 2)[1:-1])) / 2
     if logarithmic:
         logs = window.low + (window.high - window.low) * share
     else:
-        start, lowest = np.exp((np.array([window.low, float(support.extreme(-1).log_position)]) - window.high) * power)
+        near, end = (window.low, window.high) if power > 0 else (window.high, window.low)
+        edge = float(support.extreme(-1 if power > 0 else 1).log_position)
+        start, lowest = np.exp((np.array([near, edge]) - end) * power)
         start = max(lowest, start - (1 - start) / 4)
-        logs = window.high + np.log(start + (1 - start) * share) / power
-    logs, density, _ = _solved(ar, spectrum, logs)
-    left_off = float(_solved(ar, spectrum, logs[:1])[2].tails()[0].value[0]) if window.is_cut_short else 0.0
+        logs = np.sort(end + np.log(start + (1 - start) * share) / power)
+    logs, density = _solved(ar, spectrum, logs)
+    for _ in range(3):  # beside inner edges
+        steep = np.abs(np.diff(density)) > _STEP * density.max()
+        if not (steep := steep | (np.diff(density > 0) & (density[1:] + density[:-1] > density.max() / 200))).any():
+            break
+        more = _solved(ar, spectrum, (logs[:-1][steep, None] + np.diff(logs)[steep, None] * [1 / 3, 2 / 3]).ravel())
+        logs, order = np.unique(np.append(logs, more[0]), return_index=True)
+        density = np.append(density, more[1])[order]
+    left_off = float(np.interp(logs[0], window.logs, window.levels) * support.rank)
     for side, end in ((-1, window.low), (1, window.high)):
-        edge, where = support.extreme(side), len(logs) * (side > 0)
-        if edge.kind == "soft" and end == float(edge.log_position):  # the curve comes right down to the axis
+        extreme, where = support.extreme(side), len(logs) * (side > 0)
+        if extreme.kind == "soft" and end == float(extreme.log_position):  # the curve comes right down to the axis
             logs, density = np.insert(logs, where, end), np.insert(density, where, 0)
-    return logs, density, left_off
+    is_hidden = left_off > 4 * _TAIL and window.low > support.extreme(-1).log_position and (logarithmic or power < 0)
+    return logs, density, left_off if is_hidden else 0.0
 
 
 def sketch(law: Distribution, log: bool | None) -> Sketch:
@@ -104,9 +125,15 @@ def sketch(law: Distribution, log: bool | None) -> Sketch:
         atom_logs = ar.floats(ar.log(ar.array([at for at, _ in atoms])))
         marked = float(law.spectrum.summary(ar).zero_mass), atom_logs, ar.floats(ar.array([mass for _, mass in atoms]))
         window = None if product.is_atomic else _window(ar, law.spectrum)
-        is_wide = (window.bulk if window else np.ptp(atom_logs)) * law.scale.power > _LINEAR_SPAN
-        is_far = np.abs(np.append(atom_logs, [window.low, window.high] if window else [])).max() > _LINEAR_REACH
-        logarithmic = bool(law.scale.logarithmic or is_far or (is_wide if log is None else log))
+        scale = law.scale
+        is_wide = (
+            _is_crowded(window, float(scale.power))
+            if window
+            else np.ptp(atom_logs) * abs(scale.power) > -math.log(_SLIVER)
+        )
+        is_far = np.abs(np.append(atom_logs, window.high if window else [])).max() > _LINEAR_REACH
+        may_be_log = scale.shift == 0 and scale.falls == (scale.power < 0)
+        logarithmic = bool(scale.logarithmic or (may_be_log and (is_far or (is_wide if log is None else log))))
         return Sketch(logarithmic, *marked, *(_curve(ar, law, window, logarithmic) if window else ()))
 
     return climb(compute, most_bits=_MOST_BITS)

@@ -15,10 +15,9 @@ import numpy as np
 import sympy as sp
 
 from symjac.errors import LostPrecision
-from symjac.free.distribution.scales import Scale
+from symjac.free.distribution.scales import LawScale
 from symjac.free.nodes.product import Product
 from symjac.inputs.exact import Numbers
-from symjac.inputs.guards import call
 from symjac.numerics.arithmetic import Arithmetic, Floats, Indices, Real, Reals
 from symjac.numerics.caching import cached_property
 from symjac.numerics.float64 import FLOAT
@@ -32,13 +31,15 @@ _SUM_ERROR = 2**8  # of a long sum, in units of eps times the sum of its terms' 
 
 
 class Steps:
-    """The atoms of a product that has no density, in ascending order."""
+    """The atoms of a product that has no density, in ascending order of X."""
 
-    def __init__(self, product: Product, scale: Scale) -> None:
+    def __init__(self, product: Product, scale: LawScale) -> None:
         atoms = list(product.positive_atoms())
         atoms += [(sp.S.Zero, law.zero_mass) for law in product.laws if law.zero_mass != 0]
         atoms.sort(key=lambda atom: float(atom[0]))  # so that the exact sort has one comparison to make for each
-        self.eigenvalues, self.masses = zip(*ordered(atoms, key=lambda atom: atom[0]), strict=True)
+        self.eigenvalues, self.masses = zip(
+            *ordered(atoms, key=lambda atom: atom[0])[:: -1 if scale.falls else 1], strict=True
+        )
         self.scale = scale
 
     def _table(self, ar: Arithmetic) -> dict[Column, Reals]:
@@ -85,16 +86,6 @@ class Steps:
         totals = [*accumulate(masses), sp.S.One]
         rows = self._first(levels, lambda level, row: level not in (0, 1) and compare(totals[row], level) >= 0)
         return np.where(levels.exact == 0, 0, np.minimum(rows, len(totals) - 1))
-
-    def moment(self, ar: Arithmetic, order: int) -> Real:
-        """E X^order. Logarithms of both signs may cancel to an exact 0, which only the exact sum can show."""
-        terms = self.column(ar, "mass") * ar.power(self.column(ar, "place"), order)
-        total, error = ar.settle(terms.sum()), _SUM_ERROR * ar.eps * abs(terms).sum()
-        require_accuracy(ar, error + ar.negligible, abs(total), "a moment cancels or underflows")
-        if not abs(total) < error:
-            return total
-        logs = (self.scale.power * call(sp.log, eigenvalue) for eigenvalue in self.eigenvalues)
-        return ar.number(sp.Add(*(mass * log**order for mass, log in zip(self.masses, logs, strict=True))))
 
     def variance(self, ar: Arithmetic) -> Real:
         """Var X = E (X - c)² - (E (X - c))², where c is the heaviest atom."""

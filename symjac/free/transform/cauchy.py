@@ -11,9 +11,9 @@ panel's error with the total that it goes into. Arrays over panels, laws and poi
 
 import numpy as np
 
-from symjac.free.transform.contour import Contour, Panels
+from symjac.free.transform.contour import Contour, PathPanels
 from symjac.free.transform.poles import without_poles
-from symjac.free.transform.sums import ANGLE, CHANGE, INVERSE, MGF, Line, in_batches, rational_sums
+from symjac.free.transform.sums import ANGLE, CHANGE, INVERSE, MGF, AngleLine, in_batches, rational_sums
 from symjac.gaussian.single.panels import halved
 from symjac.numerics.arithmetic import Complexes, Indices, Mask, Reals
 
@@ -27,12 +27,12 @@ _MASS_EXCESS = 2**36  # how far a steep panel's estimated mass may be above the 
 
 
 class _Integration:
-    """The running totals for one batch of points, flattened over laws. With a `Line`, only the angle must be right."""
+    """The running totals for one batch of points, flattened over laws. With a line, only the angle must be right."""
 
-    def __init__(self, contour: Contour, w: Complexes, line: Line | None, known: Complexes) -> None:
+    def __init__(self, contour: Contour, w: Complexes, line: AngleLine | None, known: Complexes) -> None:
         self.contour, self.ar, self.shape = contour, contour.ar, w.shape
         self.w, self.law = w.ravel(), np.repeat(np.arange(w.shape[0]), w.shape[1])
-        self.line = line and Line(line.offset.ravel(), line.slope.ravel())
+        self.line = line and AngleLine(line.offset.ravel(), line.slope.ravel())
         self.totals = known.reshape(w.size, -1).copy()
         self.size = abs(self.w)
         real, imag = self.ar.real(self.w), self.ar.imag(self.w)
@@ -62,7 +62,7 @@ class _Integration:
         self.totals[points] = self.ar.complex(np.nan, np.nan)
         return self.totals.reshape(*self.shape, -1)
 
-    def measure(self, panels: Panels, points: Indices) -> tuple[Complexes, Reals]:
+    def measure(self, panels: PathPanels, points: Indices) -> tuple[Complexes, Reals]:
         """Each panel's sums, and the roughness of K/|1 - wK|², which has the integrands' poles and is real."""
         ar, w, line = self.ar, self.w[points], self.line and self.line[points]
         sums, (coefficients,) = rational_sums(ar, panels.square, panels.columns, w, line, panels.coefficients)
@@ -116,7 +116,7 @@ class _Integration:
         else:
             np.add.at(self.totals, points[chosen], sums[chosen])
 
-    def add_accurate(self, panels: Panels, points: Indices, sums: Complexes, roughness: Reals) -> Mask:
+    def add_accurate(self, panels: PathPanels, points: Indices, sums: Complexes, roughness: Reals) -> Mask:
         """Add the panels that are accurate for their points, the smooth ones first. Returns the others."""
         enough = self.ar.eps ** (1 / self.contour.exponent)
         smooth = (roughness <= enough) & (panels.roughness <= enough)[..., None] | ~self.pending[points]
@@ -130,7 +130,7 @@ class _Integration:
         return ~smooth & ~accepted
 
     def shares(
-        self, panels: Panels, rows: Indices, mass: Reals, points: Indices, crossing: Mask
+        self, panels: PathPanels, rows: Indices, mass: Reals, points: Indices, crossing: Mask
     ) -> tuple[Reals, Reals]:
         """The shares of the totals that a rough density, and a rough 1/(1 - wK), can spoil on each panel."""
         ar, lowest, highest = self.ar, panels.lowest[rows], panels.highest[rows]
@@ -149,7 +149,7 @@ class _Integration:
         return self.share(points, mass, varying), of_poles
 
     def judge_rough(
-        self, panels: Panels, rows: Indices, laws: Indices, points: Indices, sums: Complexes, roughness: Reals
+        self, panels: PathPanels, rows: Indices, laws: Indices, points: Indices, sums: Complexes, roughness: Reals
     ) -> tuple[Mask, Complexes]:
         """Which rough panels are too light to matter or smooth without their poles, and their corrected sums."""
         ar, w, mass, lowest = self.ar, self.w[points], panels.mass[rows, laws], panels.lowest[rows]
@@ -183,13 +183,13 @@ class _Integration:
             accepted[chosen] = is_accurate(roughness, of_poles)[chosen] & np.asarray(roughness[chosen] < 1, dtype=bool)
         return accepted, sums
 
-    def add_pairs(self, panels: Panels, rows: Indices, points: Indices) -> tuple[Indices, Indices]:
+    def add_pairs(self, panels: PathPanels, rows: Indices, points: Indices) -> tuple[Indices, Indices]:
         """Add each panel to its own point, where it is accurate. Returns the pairs for which it is not."""
         pairs, own = panels.pairs(rows, self.law[points]), points[:, None, None]
         left = self.add_accurate(pairs, own, *self.measure(pairs, own)).ravel()
         return rows[left], points[left]
 
-    def add_halves(self, panels: Panels, rows: Indices, points: Indices) -> None:
+    def add_halves(self, panels: PathPanels, rows: Indices, points: Indices) -> None:
         """Halve each panel until it is accurate for its point. A point that can't be served gets NaN."""
         ar, failed = self.ar, self.ar.complex(np.nan, np.nan)
         for _ in range(_MOST_STEPS):
@@ -206,7 +206,7 @@ class _Integration:
         self.totals[points] = failed
 
 
-def integrate(contour: Contour, w: Complexes, line: Line | None, known: Complexes) -> Complexes:
+def integrate(contour: Contour, w: Complexes, line: AngleLine | None, known: Complexes) -> Complexes:
     """``known``, the atoms' sums, plus the curve's. ``w`` has a row for each of the contour's laws."""
     ar = contour.ar
     usable = ar.isfinite(w) & np.asarray(w != 0, dtype=bool)

@@ -26,7 +26,7 @@ _STEEP = 2**20  # a density that is this much larger at a panel's end than on av
 
 
 @dataclass(frozen=True)
-class Panels(Rows):
+class PathPanels(Rows):
     """One panel to a row. The last four fields have a second axis, with one law for each scale."""
 
     piece: Indices
@@ -54,13 +54,13 @@ class Panels(Rows):
         """Whether a panel's ends share all but this many of their bits."""
         return np.asarray(self.right - self.left <= 2**bits * ar.eps * abs(self.left), dtype=bool)
 
-    def pairs(self, rows: Indices, laws: Indices) -> "Panels":
+    def pairs(self, rows: Indices, laws: Indices) -> "PathPanels":
         """These rows, each for one law alone."""
         columns = list(vars(self).values())
-        return Panels(*(c[rows] for c in columns[:-4]), *(c[rows, laws][:, None] for c in columns[-4:]))
+        return PathPanels(*(c[rows] for c in columns[:-4]), *(c[rows, laws][:, None] for c in columns[-4:]))
 
 
-def _prepared(mesh: Mesh, rule: Rule) -> Panels:
+def _prepared(mesh: Mesh, rule: Rule) -> PathPanels:
     """A rule with what the sums need. K and the density are also taken at the ends, which no node reaches."""
     ar, left, right = mesh.ar, rule.left, rule.right
     inset = (right - left) * ar.eps * 4  # the formula may be singular at the very end
@@ -77,11 +77,11 @@ def _prepared(mesh: Mesh, rule: Rule) -> Panels:
     square, weights = square[:, :-2], rule.lengths[:, None] * rule.density
     shared = rule.piece, left, right, rule.nodes, rule.values, square, lowest, highest
     coefficients = ar.pack(square[:, None, :, None] * coefficient_columns(ar))
-    return Panels(*shared, coefficients, weights, moment_columns(ar, square, weights), mass, roughness)
+    return PathPanels(*shared, coefficients, weights, moment_columns(ar, square, weights), mass, roughness)
 
 
 @lru_cache(maxsize=256)
-def _kept_panels(mesh: Mesh, *panels: tuple[int, Real, Real]) -> Panels:
+def _kept_panels(mesh: Mesh, *panels: tuple[int, Real, Real]) -> PathPanels:
     return _prepared(mesh, mesh.sample(*map(np.array, zip(*panels, strict=True))))
 
 
@@ -135,7 +135,7 @@ class Contour:
         """For each law, upper estimates of the mass beyond a level, and of its share of E K."""
         return _tail_bounds(self.mesh, level)
 
-    def panels(self, ends: Ends) -> Panels:
+    def panels(self, ends: Ends) -> PathPanels:
         """Newton's steps ask for the same halves again and again, so they are kept.
 
         In multiprecision the cost is in the values, and each pair is kept by itself. In float64 it is in the calls.
@@ -144,4 +144,4 @@ class Contour:
         if self.ar.is_float and count * len(self.mesh.scales) > _MOST_KEPT_AT_ONCE:
             return _prepared(self.mesh, self.mesh.sample(*ends))
         each, step = list(zip(*(column.tolist() for column in ends), strict=True)), count if self.ar.is_float else 2
-        return Panels.joined([_kept_panels(self.mesh, *each[row : row + step]) for row in range(0, count, step)])
+        return PathPanels.joined([_kept_panels(self.mesh, *each[row : row + step]) for row in range(0, count, step)])

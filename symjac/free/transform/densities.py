@@ -20,10 +20,12 @@ from symjac.formulas.splitting import negative_point, smooth_pieces
 from symjac.free.transform.measure import Measure
 from symjac.gaussian.single.curves import Curve, Weight
 from symjac.gaussian.single.quadrature import Quadrature, power_batches
+from symjac.inputs.guards import substitute
 from symjac.numerics.arithmetic import Arithmetic, Numeric, Real, Reals
 from symjac.numerics.caching import cached_property
 from symjac.numerics.evaluation import evaluator
 from symjac.symbolic.computed import Recipe
+from symjac.symbolic.constants import ordered, sign
 from symjac.symbols import x
 
 
@@ -94,6 +96,14 @@ class Density(Measure):
     @cached_property
     def curves(self) -> tuple[Curve, ...]:  # type: ignore[override]
         return tuple(weight.curve(sp.sqrt(weight.eigenvalue)) for weight in self._weights)
+
+    def affine(self, factor: sp.Expr, shift: sp.Expr) -> "Density":
+        ends = (end * sign(factor) if end == sp.oo else factor * end + shift for end in (self.lower, self.upper))
+        expression = substitute(self.expression, {x: (x - shift) / factor}) / (sign(factor) * factor)
+        return Density(expression, *ordered(ends))
+
+    def reciprocal(self) -> "Density":
+        return Density(substitute(self.expression, {x: 1 / x}) / x**2, 1 / self.upper, 1 / self.pieces[0].lower)
 
     def integrals(self, ar: Arithmetic, powers: range, centre: sp.Expr = sp.S.Zero) -> Reals:
         """∫ (λ - centre)^k p(λ) dλ for each power k."""

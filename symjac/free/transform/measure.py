@@ -78,6 +78,16 @@ class Measure:
         ranges = (value_range(ar, piece) for curve in self.curves for piece in curve.pieces)
         return any(low < 0 < high for low, high in ranges)
 
+    def affine(self, factor: sp.Expr, shift: sp.Expr) -> "Measure | None":
+        """The law of factor · K + shift, which must be ≥ 0, if it can be given as directly."""
+        return (
+            Discrete(gathered([(factor * at + shift, mass) for at, mass in self.atoms])) if self.is_discrete else None
+        )
+
+    def reciprocal(self) -> "Measure | None":
+        """The same for 1/K, where K keeps away from 0."""
+        return Discrete(tuple((1 / at, mass) for at, mass in self.atoms)) if self.is_discrete else None
+
     def moments(self, ar: Arithmetic, order: int) -> list[Real]:
         """E K, ..., E K^order."""
         locations, masses = (ar.array(column) for column in zip(*self.atoms, strict=True))

@@ -15,8 +15,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from symjac.free.transform.contour import Panels
-from symjac.free.transform.sums import ANGLE, CHANGE, Line
+from symjac.free.transform.contour import PathPanels
+from symjac.free.transform.sums import ANGLE, CHANGE, AngleLine
 from symjac.gaussian.single.mesh import Mesh
 from symjac.gaussian.single.panels import last_coefficients, legendre_rule, panel_nodes, panel_order
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Indices, Mask, Reals
@@ -39,7 +39,7 @@ class Poles(Rows):
         return -self.root / (2 * self.root_slope)
 
 
-def _locate(mesh: Mesh, panels: Panels, w: Complexes) -> Poles:
+def _locate(mesh: Mesh, panels: PathPanels, w: Complexes) -> Poles:
     """The simple poles close to each panel, for the panel's own w, by Newton's method from the nearest node."""
     ar = mesh.ar
     level = 1 / ar.sqrt(w)
@@ -76,12 +76,12 @@ def _locate(mesh: Mesh, panels: Panels, w: Complexes) -> Poles:
     return Poles(rows[keep], at[keep], level[keep], slope[keep])
 
 
-def _singular_part(panels: Panels, poles: Poles) -> Complexes:
+def _singular_part(panels: PathPanels, poles: Poles) -> Complexes:
     """residue/(x - p) at the nodes, one pole to a row."""
     return -poles.residue[:, None] / (poles.at[:, None] - panels.nodes[poles.rows])
 
 
-def _cauchy_corrections(mesh: Mesh, panels: Panels, poles: Poles, scales: Reals) -> tuple[Complexes, Complexes]:
+def _cauchy_corrections(mesh: Mesh, panels: PathPanels, poles: Poles, scales: Reals) -> tuple[Complexes, Complexes]:
     """What quadrature misses of E 1/(1 - wK) at each pole, and w d/dw of that."""
     ar, rows, at, residue = mesh.ar, poles.rows, poles.at, poles.residue
     nodes, weights = panel_nodes(ar, panels.left[rows], panels.right[rows])
@@ -114,7 +114,7 @@ def _logarithmic_weights(ar: Arithmetic) -> Reals:
     return total * weights / 2
 
 
-def _angle_corrections(mesh: Mesh, panels: Panels, poles: Poles, scales: Reals, rising: Mask) -> Reals:
+def _angle_corrections(mesh: Mesh, panels: PathPanels, poles: Poles, scales: Reals, rising: Mask) -> Reals:
     """What quadrature misses of E arg(±(x - p)), the angle in [0, π], with + where ``rising``.
 
     The true value is Im ∫ ρ(x) log(x - p) dx, taken along the two straight lines from p to the panel's ends.
@@ -135,7 +135,7 @@ def _angle_corrections(mesh: Mesh, panels: Panels, poles: Poles, scales: Reals, 
     return total
 
 
-def _paired_angle_corrections(mesh: Mesh, panels: Panels, w: Complexes, scales: Reals) -> Reals:
+def _paired_angle_corrections(mesh: Mesh, panels: PathPanels, w: Complexes, scales: Reals) -> Reals:
     """What quadrature misses of E arg(K - 1/w) where two poles pinch a zero of K; NaN where they are not close.
 
     At w = ∞ nothing is missed, and the derivative in 1/w is the Cauchy correction. So that is integrated.
@@ -155,7 +155,7 @@ def _paired_angle_corrections(mesh: Mesh, panels: Panels, w: Complexes, scales: 
 
 
 def without_poles(
-    mesh: Mesh, panels: Panels, w: Complexes, scales: Reals, line: Line | None, thin: Mask, sums: Complexes
+    mesh: Mesh, panels: PathPanels, w: Complexes, scales: Reals, line: AngleLine | None, thin: Mask, sums: Complexes
 ) -> tuple[Reals, Complexes]:
     """The roughness that is left when each panel's poles are subtracted, and its corrected sums.
 

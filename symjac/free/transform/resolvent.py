@@ -22,7 +22,7 @@ from symjac.free.transform.sums import (
     INVERSE,
     MGF,
     NOISE,
-    Line,
+    AngleLine,
     in_batches,
     moment_columns,
     rational_sums,
@@ -63,7 +63,7 @@ class Family:
                 raise
             return self.ar.number(0)
 
-    def sums(self, w: Complexes, line: Line | None = None) -> Complexes:
+    def sums(self, w: Complexes, line: AngleLine | None = None) -> Complexes:
         ar = self.ar
         if self.columns is not None:
             parts = (
@@ -144,7 +144,7 @@ class Resolvents:
     def mean_angles(self, w: Complexes, from_above: Mask) -> Reals:
         """Over K ≠ 0, -E arg(1 - wK) where ``from_above`` and E arg(K - 1/w) elsewhere. Both are in [0, π]."""
         one = self.ar.complex(self.ar.number(1))
-        line = Line(np.where(from_above, one, -1 / w), np.where(from_above, -w, one))
+        line = AngleLine(np.where(from_above, one, -1 / w), np.where(from_above, -w, one))
         sums = self._gather([family.sums(w[rows], line[rows]) for rows, family in self.families])
         return self.ar.settle(self.ar.real(sums[..., ANGLE]))
 

@@ -15,7 +15,7 @@ import numpy as np
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Reals
 
 # The last axis of the sums: E 1/(1 - wK); E wK/(1 - wK); w d/dw of either; their rounding error in
-# units of eps; and if a `Line` is given, E arg(α + βK)
+# units of eps; and if an `AngleLine` is given, E arg(α + βK)
 INVERSE, MGF, CHANGE, NOISE, ANGLE = range(5)
 
 _MODERATE = 1e50  # within this factor of 1, float64 holds the fourth powers of w and K
@@ -23,14 +23,14 @@ _BITS_AT_ONCE = 10_000_000  # keeps a pass inside the processor's cache
 
 
 @dataclass(frozen=True)
-class Line:
+class AngleLine:
     """α + βK at each point: its mean angle, taken in [0, π], gives the distribution function."""
 
     offset: Complexes
     slope: Complexes
 
-    def __getitem__(self, index: Any) -> "Line":
-        return Line(self.offset[index], self.slope[index])
+    def __getitem__(self, index: Any) -> "AngleLine":
+        return AngleLine(self.offset[index], self.slope[index])
 
     def angles(self, ar: Arithmetic, square: Reals) -> Reals:
         real, imag = (
@@ -52,7 +52,7 @@ def moment_columns(ar: Arithmetic, square: Reals, weights: Reals) -> Reals:
 
 
 def rational_sums(
-    ar: Arithmetic, square: Reals, columns: Reals, w: Complexes, line: Line | None, *others: Reals
+    ar: Arithmetic, square: Reals, columns: Reals, w: Complexes, line: AngleLine | None, *others: Reals
 ) -> tuple[Complexes, list[Reals]]:
     """The sums over the last axis of K, indexed by panel, law and point; and those of |w| others/|1 - wK|²."""
     square, pole, size = square[:, None, None, :], ar.settle(1 / w), 1 / abs(w)

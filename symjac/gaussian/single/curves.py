@@ -33,9 +33,9 @@ class Weight(ABC):
     @abstractmethod
     def density(self, ar: Arithmetic, points: Numeric, q: Numeric) -> Numeric: ...
 
-    @abstractmethod
     def slope(self, ar: Arithmetic, points: Numeric, q: Numeric) -> Numeric:
-        """The derivative of the density in x."""
+        """The derivative of the density in x, which only a Cauchy integral asks for."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,170 @@
+"""Moments and expectations of X = factor · g + shift, each by the route that suits it.
+
+- Whole powers of λ come from the series of the S-transform.
+- Other positive powers, and powers of log λ, are integrals over the negative m.
+- Negative powers and formulas are integrals against the density.
+- A law of atoms alone is a finite sum.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import sympy as sp
+
+from symjac.errors import InputError, LostPrecision
+from symjac.formulas.pieces import Piece
+from symjac.formulas.shape import limit
+from symjac.free.distribution.expectation import continuous_part
+from symjac.free.distribution.fractional import log_moments, power_moment
+from symjac.free.distribution.quantiles import Quantiles
+from symjac.free.distribution.scales import LawScale
+from symjac.free.distribution.steps import Steps
+from symjac.free.distribution.ties import require_true_tie
+from symjac.free.spectrum import Spectrum
+from symjac.inputs.exact import Numbers
+from symjac.inputs.guards import substitute
+from symjac.numerics.arithmetic import Arithmetic, Floats, Real, Reals
+from symjac.numerics.caching import cached_property
+from symjac.numerics.evaluation import evaluator
+from symjac.numerics.precision import climb, deliver_each, require_accuracy
+from symjac.symbolic.constants import compare, is_real, sign
+from symjac.symbols import x
+
+_TERM_ERROR = 2**9  # of a computed moment or integral, in units of eps
+_BULK_LEVELS = np.array([0.02, 0.11, 0.29, 0.47, 0.67, 0.87, 0.98])  # off the round levels at which gaps lie
+_FEW_ATOMS = 32
+_LOG = LawScale(logarithmic=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """``steps`` is the law's table if it has no density."""
+
+    spectrum: Spectrum
+    scale: LawScale
+    steps: Steps | None
+
+    @property
+    def needs_pieces(self) -> bool:
+        """Whether a formula is to be evaluated piece by piece, and not just at a few exact atoms."""
+        return not self.steps or len(self.steps.masses) > _FEW_ATOMS
+
+    def uncancelled(self, ar: Arithmetic, total: Reals, size: Reals) -> Reals:
+        """A sum whose terms add up to ``size``. What is left of it by rounding alone may be a true 0."""
+        total, error = ar.settle(total), _TERM_ERROR * ar.eps * size
+        require_accuracy(ar, error, abs(total), "a sum cancels")
+        if np.any(is_zero := abs(total) < error):
+            require_true_tie(ar, self.spectrum, self.scale)
+        return np.where(is_zero, 0 * total, total)[()]
+
+    def _has_atom_at_zero(self, ar: Arithmetic) -> bool:
+        return bool(0 in self.steps.eigenvalues if self.steps else self.spectrum.support(ar).zero_mass != 0)
+
+    @cached_property
+    def _bulk(self) -> Floats:
+        """Some quantiles of log λ, given that λ > 0."""
+        levels = 1 - (1 - _BULK_LEVELS) * max(climb(lambda ar: float(self.spectrum.support(ar).rank)), 1e-12)
+        job = Quantiles(self.spectrum, _LOG, Numbers(levels, "p"), rounded=True)
+        return np.asarray(deliver_each(job, levels.shape, None, "A quantile"))
+
+    def of_power(self, ar: Arithmetic, power: sp.Expr) -> Real:
+        """E λ^power for a real power. The mass below λ is at least λ^(1/order), which bounds the negative ones."""
+        if power.is_Integer and power >= 0:
+            return self.spectrum.moments(ar, int(power), first=int(power))[0] if power else ar.number(1)
+        if sign(power) < 0 and self._has_atom_at_zero(ar):
+            return ar.number(math.inf)
+        if self.steps:
+            pairs = [pair for pair in zip(self.steps.eigenvalues, self.steps.masses, strict=True) if pair[0] != 0]
+            eigenvalues, masses = (ar.array(column) for column in zip(*pairs, strict=True))
+            total = (masses * ar.exp(ar.number(power) * ar.log(eigenvalues))).sum()
+        elif sign(power) > 0:
+            total = power_moment(ar, self.spectrum, power)
+        else:
+            order = sp.Rational(float(self.spectrum.summary(ar).tree.origin_order[0, 0]))
+            if self.spectrum.support(ar).extreme(-1).kind == "open" and compare(power * order, -1) <= 0:
+                return ar.number(math.inf)
+            function = sp.exp(power * x)
+            total = Moments(self.spectrum, _LOG, None).of_formula(ar, function, [Piece(-sp.oo, sp.oo, function)])
+        ar.require_range(total, "a moment", margin=1)
+        return total
+
+    def _of_g(self, ar: Arithmetic, orders: range) -> list[Real]:
+        """E g^k for each k ≥ 0."""
+        if self.scale.logarithmic:
+            found = [ar.number(1), *log_moments(ar, self.spectrum, orders[-1])]
+            return [found[k] * ar.number(self.scale.power**k) for k in orders]
+        if self.scale.power == 1 and len(orders) > 1:
+            return [ar.number(1), *self.spectrum.moments(ar, orders[-1])][orders[0] :]
+        return [self.of_power(ar, sp.Rational(self.scale.power * k)) for k in orders]
+
+    def whole(self, ar: Arithmetic, order: int) -> Real:
+        """E X^order for order ≥ 1, by the binomial theorem."""
+        factor, shift = self.scale.factor, self.scale.shift
+        if self.scale.logarithmic and self._has_atom_at_zero(ar):
+            return ar.number((-sign(factor)) ** order * math.inf)
+        if self.steps and self.scale != LawScale():
+            terms = self.steps.column(ar, "mass") * ar.power(self.steps.column(ar, "place"), order)
+        else:
+            orders = range(order if shift == 0 else 0, order + 1)
+            moments = self._of_g(ar, orders)
+            if not ar.isfinite(moments[-1]):
+                return ar.number(sign(factor) ** order * math.inf)
+            terms = ar.array([math.comb(order, k) * factor**k * shift ** (order - k) for k in orders]) * moments
+        ar.require_range(abs(terms).sum(), "a moment", margin=1, zero_ok=self.scale.logarithmic)
+        return self.uncancelled(ar, terms.sum(), abs(terms).sum())
+
+    def variance(self, ar: Arithmetic) -> Real:
+        if self.scale.logarithmic and self._has_atom_at_zero(ar):
+            return ar.number(math.inf)
+        if self.scale.bare == LawScale():
+            variance = self.spectrum.variance(ar)
+        elif self.steps:
+            variance = Steps(self.spectrum.product(ar), self.scale.bare).variance(ar)
+        else:
+            mean, second = self._of_g(ar, range(1, 3))
+            if not ar.isfinite(second):
+                return second
+            variance, error = ar.settle(second - mean * mean), 2 * _TERM_ERROR * ar.eps * second
+            require_accuracy(ar, error, variance, "the variance cancels")
+            if not error < variance:
+                raise LostPrecision("the variance cancels")
+        scaled = variance * ar.number(self.scale.factor**2)
+        ar.require_range(scaled, "the variance", margin=1, zero_ok=variance == 0)
+        return scaled
+
+    def _at_atoms(self, ar: Arithmetic, function: sp.Expr, pieces: Sequence[Piece]) -> Reals:
+        """f times the mass, at each atom. At or near the end of a piece, f is taken exactly."""
+        if self.steps:
+            eigenvalues, masses = self.steps.eigenvalues, self.steps.column(ar, "mass")
+        else:
+            atoms = [(at, ar.number(mass)) for at, mass in self.spectrum.product(ar).positive_atoms()]
+            atoms += [(sp.S.Zero, self.spectrum.support(ar).zero_mass)] * self._has_atom_at_zero(ar)
+            eigenvalues, masses = tuple(at for at, _ in atoms), ar.array([mass for _, mass in atoms])
+        places, values = self.scale.from_exact(ar, eigenvalues), np.full(len(masses), None)
+        for piece in pieces:
+            margin = ar.sqrt(ar.eps) * abs(places)
+            inside = (places - margin > ar.number(piece.lower)) & (places + margin < ar.number(piece.upper))
+            if len(places) > _FEW_ATOMS and inside.any():
+                values[inside] = evaluator(piece.value, x)(ar, places[inside])
+        for row in (row for row, value in enumerate(values) if value is None):
+            place = self.scale.exact(eigenvalues[row])
+            if place in (sp.oo, -sp.oo):
+                value = limit(pieces[0 if place < 0 else -1].value if pieces else function, sign(place))
+            else:
+                value = substitute(function, {x: place})
+            if value is None or not is_real(value):
+                raise InputError(f"The function is not real and finite at the law's atom at {float(place):.6g}.")
+            values[row] = ar.number(value)
+        return ar.array(values) * masses
+
+    def of_formula(self, ar: Arithmetic, function: sp.Expr, pieces: Sequence[Piece]) -> Real:
+        """E f(X), given the analytic pieces of f over the support."""
+        terms = self._at_atoms(ar, function, pieces)
+        total, size = terms.sum() + ar.number(0), abs(terms).sum() + ar.number(0)
+        if not self.steps:
+            integral, integral_size = continuous_part(ar, self.spectrum, self.scale, pieces, self._bulk)
+            total, size = total + integral, size + integral_size
+        ar.require_range(size, "an expectation", zero_ok=self.steps is not None)
+        return self.uncancelled(ar, total, size)

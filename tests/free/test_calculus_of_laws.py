@@ -1,0 +1,272 @@
+"""Functions of one law, its expectations, and the law beside samples. The oracles are closed forms and SciPy."""
+
+import math
+import pickle
+
+import mpmath
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import symjac as sj
+from symjac import laws
+from symjac.api.spectra import free_sum
+
+QUARTER = laws.marchenko_pastur("1/4")  # on [1/4, 9/4]
+LEAKY = sj.Network("Max(x, x/10)", 1, 2).spectrum()  # with a gap at the level 1/2
+GATED = laws.deep_orthogonal("1/4", "bernoulli")  # with an atom of mass 3/4 above its density
+
+
+def over_marchenko_pastur(f, ratio, *kinks):
+    ratio = mpmath.mpf(ratio)
+    low, high = (1 - mpmath.sqrt(ratio)) ** 2, (1 + mpmath.sqrt(ratio)) ** 2
+    density = lambda t: mpmath.sqrt(abs((high - t) * (t - low))) / (2 * mpmath.pi * ratio * t)  # noqa: E731
+    return mpmath.quad(lambda t: f(t) * density(t), [low, *kinks, high])
+
+
+@pytest.mark.parametrize(("a", "b"), [(2, 1), (3, -4), (-2, 1)])
+@pytest.mark.parametrize("view", [lambda law: law, sj.Law.singular_values, sj.Law.log, sj.Law.inverse])
+def test_an_affine_map_moves_every_quantity(view, a, b):
+    base = view(QUARTER)
+    law, points = a * base + b, base.icdf([0.01, 0.3, 0.8])
+    assert_allclose(law.pdf(a * points + b), base.pdf(points) / abs(a), rtol=1e-9)
+    levels = np.array([0.01, 0.3, 0.8] if a > 0 else [0.99, 0.7, 0.2])
+    assert_allclose([law.cdf(a * points + b), law.ccdf(a * points + b)], [levels, 1 - levels], rtol=1e-9)
+    assert_allclose(law.icdf(levels), a * points + b, rtol=1e-9)
+    assert_allclose([law.support(), *law.intervals()], [sorted(a * np.array(base.support()) + b)] * 2, atol=1e-12)
+    assert_allclose([law.mean(), law.standard_deviation()], [a * base.mean() + b, abs(a) * base.variance() ** 0.5])
+    assert law.cdf([-math.inf, -100, 100, math.inf]).tolist() == [0, 0, 1, 1]
+
+
+def test_a_reflected_law_keeps_its_atoms_in_the_cdf_and_its_ties_at_the_lower_end():
+    relu = 1 - sj.Network("relu", 1, 2).spectrum()
+    assert relu.atoms() == [(1, 0.5)]
+    assert relu.cdf([0.99, 1]).tolist() == [0.5, 1] and relu.ccdf([0.99, 1]).tolist() == [0.5, 0]
+    assert_allclose(relu.icdf([0.5, 0.51, 1]), [1 - (math.sqrt(2) - 1) ** 2, 1, 1])
+    assert_allclose([(-LEAKY).median(), float((-LEAKY).median(digits=12))], -LEAKY.intervals()[1][0])
+    top = math.exp(0.25)
+    assert_allclose((-GATED).cdf([-top - 1e-6, "-exp(1/4)", -top + 1e-6]), [0, 0.75, 0.75])
+    assert_allclose((-GATED).icdf([0, 0.3, 0.75]), -top)
+    steps = -laws.mixture([0, 1, 3])
+    assert steps.cdf([-3, -2, 0]).tolist() == [1 / 3, 1 / 3, 1] and steps.icdf(["1/3", 0.5], digits=5) == [-3, -1]
+
+
+def test_what_a_shift_brings_to_zero_is_zero_and_what_it_brings_near_zero_is_not():
+    assert (QUARTER - "1/4").support() == (0, 2) and (QUARTER - 1).mean() == 0
+    assert_allclose((QUARTER - "1/4 + 10^(-40)").support()[0], -1e-40, rtol=1e-10)
+    assert_allclose((laws.marchenko_pastur("1/4", "1 + 10^(-40)") - 1).mean(), 1e-40, rtol=1e-10)
+    assert_allclose(float((laws.marchenko_pastur() + 1).cdf("1 + 10^(-60)", digits=12)), 2e-30 / math.pi, rtol=1e-10)
+
+
+def test_the_transforms_of_a_function_of_a_law():
+    for law, g in ((1 - 2 * QUARTER, lambda t: 1 - 2 * t), (QUARTER.inverse() - 3, lambda t: 1 / t - 3)):
+        for zeta in (0.3 + 0.2j, -2 - 1j, 7):
+            expected = complex(over_marchenko_pastur(lambda t, g=g, zeta=zeta: 1 / (g(t) - zeta), 0.25))
+            assert_allclose([law.stieltjes(zeta), law.mgf(1 / zeta)], [expected, -1 - zeta * expected], rtol=1e-9)
+        assert_allclose(law.stieltjes(-0.7).imag, math.pi * law.pdf(-0.7), rtol=1e-10)
+        assert_allclose(law.mgf(-1.5), law.mgf(-1.5 + 1e-12j), rtol=1e-9)
+    assert (QUARTER - 1).mgf(0) == 0
+    assert_allclose((QUARTER - 1).mgf(1e-30), 0.25e-60, rtol=1e-10)
+
+
+@pytest.mark.parametrize("y", [0, 0.1, -3, 0.4 + 0.8j, 1.5])
+def test_the_r_transform_has_its_closed_forms(y):
+    assert_allclose((2 * QUARTER - 5).r_transform(y), 2 / (1 - y / 2) - 5, rtol=1e-10)
+    coin = 2 * laws.bernoulli("1/2") - 1
+    assert_allclose(coin.r_transform(y), 2 * y / (1 + np.sqrt(1 + 4 * y * y)), rtol=1e-10)
+
+
+def test_the_r_transform_inverts_the_stieltjes_transform():
+    law = sj.Network("leaky_relu(x, 1/2)", 2, 1.5).spectrum()
+    with mpmath.workdps(40):
+        for zeta in (mpmath.mpc(1, 0.5), mpmath.mpf(-0.5)):
+            y = -law.stieltjes(zeta, digits=32)
+            assert abs(law.r_transform(y, digits=28) + 1 / y - zeta) < 1e-26
+
+
+def test_the_semicircle_has_its_closed_forms():
+    law, known = laws.semicircle(4, 1), stats.semicircular(1, 4)
+    points, levels = np.array([-4, -2.9, 0, 1, 4.5, 6]), [0, 0.01, 0.5, 0.9, 1]
+    assert_allclose([law.pdf(points), law.cdf(points)], [known.pdf(points), known.cdf(points)], rtol=1e-10)
+    assert_allclose(law.icdf(levels), known.ppf(levels), rtol=1e-9)
+    centred = laws.semicircle()
+    assert_allclose([centred.moment(k) for k in range(1, 7)], [0, 1, 0, 2, 0, 5], rtol=1e-12)
+    assert centred.median() == centred.expect("sin(x)") == centred.r_transform(0) == 0
+    assert_allclose(
+        [centred.expect("abs(x)"), centred.stieltjes(0), centred.r_transform(0.3j)], [8 / 3 / math.pi, 1j, 0.3j]
+    )
+    assert_allclose(laws.semicircle(1, "10^(-30)").median(), 1e-30, rtol=1e-10)
+
+
+@pytest.mark.parametrize("degree", [2, 3, 5])
+def test_free_coins_add_up_to_the_arcsine_and_kesten_mckay_laws(degree):
+    coin, points = 2 * laws.bernoulli("1/2") - 1, np.array([-1.9, 0, 0.3, 1.5])
+    known = degree * np.sqrt(4 * (degree - 1) - points**2) / (2 * np.pi * (degree**2 - points**2))
+    assert_allclose(free_sum(*[coin] * degree).pdf(points), known, rtol=1e-10)
+    assert_allclose((degree * coin.compress(f"1/{degree}")).pdf(points), known, rtol=1e-10)
+
+
+def test_two_free_projections_give_wachters_law():
+    p, t, points = 0.3, 0.2, np.array([0.05, 0.3, 0.7])
+    low, high = ((math.sqrt(p * (1 - t)) + side * math.sqrt(t * (1 - p))) ** 2 for side in (-1, 1))
+    known = np.sqrt((high - points) * (points - low)) / (2 * np.pi * points * (1 - points))
+    assert_allclose(sj.free_product(laws.bernoulli(p), laws.bernoulli(t)).pdf(points), known, rtol=1e-10)
+    assert_allclose(laws.bernoulli(p).compress(t).pdf(points), known / t, rtol=1e-10)
+
+
+def test_a_difference_a_shift_and_a_product_nest_as_matrices_do():
+    rng, n = np.random.default_rng(0), 400
+    a, b, c, d = (rng.standard_normal((n, k * n)) / math.sqrt(k * n) for k in (1, 4, 4, 1))
+    inner = a @ a.T - 2 * b @ b.T + (d + d.T) / math.sqrt(2)
+    law = free_sum(laws.marchenko_pastur(), -2 * QUARTER, laws.semicircle())
+    assert law.compare(np.linalg.eigvalsh(inner)).distance < 0.015
+    root = np.linalg.cholesky(c @ c.T)
+    outer = np.linalg.eigvalsh(root.T @ (inner + 7 * np.eye(n)) @ root)
+    assert sj.free_product(law + 7, QUARTER).compare(outer).distance < 0.015
+    assert (law + 7).inverse().compare(1 / (np.linalg.eigvalsh(inner) + 7)).distance < 0.015
+
+
+def test_the_deep_residual_law_has_its_edges():
+    c = 0.7
+    r = math.sqrt(c * (2 + c))
+    assert_allclose(laws.deep_residual(c).support(), [(1 + c + s) * math.exp(s) for s in (-r, r)], rtol=1e-10)
+
+
+def test_an_inverse_wishart_factor_gives_fishers_law():
+    c, d, points = 0.5, 0.25, np.array([0.2, 1, 5])
+    law = sj.free_product(laws.marchenko_pastur(c), laws.marchenko_pastur(d).inverse())
+    low, high = (((1 + side * math.sqrt(c + d - c * d)) / (1 - d)) ** 2 for side in (-1, 1))
+    density = lambda t: (1 - d) * np.sqrt((high - t) * (t - low)) / (2 * math.pi * t * (c + d * t))  # noqa: E731
+    assert_allclose(law.pdf(points), density(points), rtol=1e-10)
+    assert_allclose(law.support(), (low, high), rtol=1e-10)
+    assert_allclose(
+        law.cdf(points), [float(mpmath.quad(lambda t: density(float(t)), [low, at])) for at in points], rtol=1e-8
+    )
+    assert_allclose(law.mean(), 1 / (1 - d), rtol=1e-12)
+
+
+def test_atoms_and_densities_can_be_inverted_and_moved_inside_a_product():
+    for made, written in (
+        (laws.mixture([1, 4]).inverse(), laws.mixture([1, "1/4"])),
+        (4 - laws.mixture([1, 4]), laws.mixture([3, 0])),
+        (laws.from_density(1, (1, 2)) - 1, laws.from_density(1, (0, 1))),
+        (laws.from_density(1, (1, 2)).inverse(), laws.from_density("1/x^2", ("1/2", 1))),
+    ):
+        assert_allclose(*(sj.free_product(law, QUARTER).cdf([0.6, 1]) for law in (made, written)), rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("formula", "f", "kinks"),
+    [
+        ("log(1 + x)", lambda t: mpmath.log(1 + t), ()),
+        ("abs(x - 1)", lambda t: abs(t - 1), (1,)),
+        ("Piecewise((x, x > 2), (0, True))", lambda t: t * (t > 2), (2,)),
+        ("exp(-1e4*(x - 1.5)^2)", lambda t: mpmath.exp(-1e4 * (t - 1.5) ** 2), (1.4, 1.47, 1.5, 1.53, 1.6)),
+    ],
+)
+def test_an_expectation_is_the_integral_against_the_density(formula, f, kinks):
+    ratio = 0.25 if len(kinks) > 1 else 1
+    law = laws.marchenko_pastur(ratio)
+    with mpmath.workdps(60):
+        expected = over_marchenko_pastur(f, ratio, *kinks)
+        assert abs(law.expect(formula, digits=25) / expected - 1) < 1e-24
+    assert_allclose(law.expect(formula), float(expected), rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    "law",
+    [LEAKY, GATED, sj.Network("tanh", 6, 2).spectrum(), sj.Network("Max(x, 0)^2").spectrum(), -GATED.singular_values()],
+    ids=["gap", "atom", "deep", "unbounded", "reflected"],
+)
+def test_the_expectation_of_a_polynomial_is_a_sum_of_moments(law):
+    assert_allclose(law.expect("1 + x + λ^2"), 1 + law.mean() + law.moment(2), rtol=1e-10)
+
+
+def test_expectations_over_atoms_take_the_value_at_the_atom():
+    assert laws.mixture([0, 1, 2]).expect("Piecewise((3, x >= 1), (0, True))") == 2
+    assert_allclose(laws.mixture(range(100)).expect("Piecewise((x, x >= 90), (0, True))"), 9.45)
+    assert_allclose(laws.marchenko_pastur(2).log().expect("exp(x)"), 1, rtol=1e-10)
+
+
+def test_real_moments_of_marchenko_pasturs_law():
+    for order in (0.5, 2.25, -0.3, -1, -2.5):
+        assert_allclose(QUARTER.moment(order), float(over_marchenko_pastur(lambda t, k=order: t**k, 0.25)), rtol=1e-10)
+    square = laws.marchenko_pastur()  # E λ^s = 4^s Γ(s + 1/2)/(√π Γ(s + 2))
+    for order in (-0.3, "sqrt(2)"):
+        s = mpmath.sqrt(2) if order == "sqrt(2)" else order
+        assert_allclose(square.moment(order), float(4**s * mpmath.gamma(s + 0.5) / mpmath.gamma(s + 2)) / math.pi**0.5)
+    assert square.moment("-1/2") == square.inverse().mean() == laws.marchenko_pastur(2).moment(-0.1) == math.inf
+    assert_allclose((2 * QUARTER + 1).moment(-0.5), float(over_marchenko_pastur(lambda t: (2 * t + 1) ** -0.5, 0.25)))
+
+
+def test_draws_follow_the_law_and_its_atom():
+    law = sj.Network("relu", 2, 2).spectrum()
+    draws = law.sample(4000, seed=0)
+    assert_allclose(draws[:5], law.sample(5, seed=0), rtol=1e-10)
+    assert np.mean(draws == 0) == pytest.approx(0.5, abs=0.03) and draws.mean() == pytest.approx(1, abs=0.1)
+    assert_allclose(
+        QUARTER.compare(QUARTER.sample(500, seed=1)).distance,
+        stats.kstest(QUARTER.sample(500, seed=1), QUARTER.cdf).statistic,
+    )
+
+
+@pytest.mark.parametrize(
+    ("view", "convert"), [(lambda law: law, lambda v: v), (sj.Law.singular_values, np.sqrt), (sj.Law.log, np.log)]
+)
+def test_a_comparison_respects_atoms_and_rounding(view, convert):
+    rng = np.random.default_rng(0)
+    jacobian = (np.arange(600)[:, None] % 2) * rng.standard_normal((600, 600)) * math.sqrt(2 / 600)
+    jacobian = np.linalg.qr(rng.standard_normal((600, 600)))[0] @ jacobian
+    samples = convert(np.abs(np.linalg.eigvalsh(jacobian @ jacobian.T)))  # half of them are rounding noise
+    right, wrong = (view(sj.Network("relu", 1, weight_var).spectrum()).compare(samples) for weight_var in (2, 4))
+    assert right.distance < 0.01 < 0.1 < wrong.distance
+    assert convert(1) < wrong.location < convert(6)
+
+
+def test_scipy_takes_a_law_for_a_distribution():
+    frozen = laws.marchenko_pastur(2).to_scipy()
+    assert (frozen.cdf(0), frozen.ppf(0.3)) == (0.5, 0)
+    assert_allclose([frozen.mean(), frozen.var(), frozen.moment(3), frozen.sf(1)], [1, 2, 11, 1 - frozen.cdf(1)])
+    _, (slope, _, correlation) = stats.probplot(
+        sj.Network("linear", widths=[4, 1]).simulate(200, seed=0), dist=QUARTER.to_scipy()
+    )
+    assert slope == pytest.approx(1, abs=0.03) and correlation > 0.999
+
+
+def test_a_law_says_which_it_is():
+    law = (1 - sj.free_product(QUARTER, laws.mixture({1: "1/3", 2: "2/3"})).singular_values()) / 2
+    assert (
+        repr(law)
+        == "<Law 1/2 * (-free_product(marchenko_pastur(1/4), mixture({1: 1/3, 2: 2/3})).singular_values() + 1)>"
+    )
+    assert repr(pickle.loads(pickle.dumps(law))) == repr(law)
+    assert np.float64(2) * QUARTER == 2 * QUARTER != QUARTER
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: sj.free_product(QUARTER - 1, QUARTER), "reaches down to -0.75"),
+        (lambda: QUARTER + QUARTER, "free_sum"),
+        (lambda: QUARTER * QUARTER, "free_product"),
+        (lambda: 0 * QUARTER, "must not be 0"),
+        (lambda: (QUARTER - 1).log(), r"on \[0, ∞\)"),
+        (lambda: (QUARTER - 1).moment(0.5), "below 0"),
+        (lambda: laws.marchenko_pastur(2).inverse(), "atom at 0"),
+        (lambda: sj.free_product(laws.marchenko_pastur().inverse(), QUARTER), "bounded"),
+        (lambda: laws.marchenko_pastur(2).expect("log(x)"), "atom at 0"),
+        (lambda: QUARTER.expect("a*x"), "unbound symbol a"),
+        (lambda: laws.marchenko_pastur("c").pdf(1), "unbound symbol c"),
+        (lambda: QUARTER.compress(2), "at most 1"),
+        (lambda: QUARTER.compare([]), "empty"),
+    ],
+)
+def test_what_has_no_answer_is_refused_clearly(call, message):
+    with pytest.raises(sj.InputError, match=message):
+        call()
+
+
+def test_an_infinite_expectation_is_refused():
+    with pytest.raises(sj.PrecisionError, match="infinite"):
+        laws.marchenko_pastur().expect("1/x")
