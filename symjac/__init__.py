@@ -25,6 +25,8 @@ _HOMES = {
     "Gram": "api.grams",
     "gram": "api.grams",
     "Kernels": "api.kernels",
+    "free_sum": "api.spectra",
+    "Discrepancy": "api.samples",
     "Table": "tables",
     "table": "tables",
     "read_table": "tables",
@@ -46,9 +48,11 @@ if TYPE_CHECKING:
     from symjac.api.isometries import isometry as isometry
     from symjac.api.kernels import Kernels as Kernels
     from symjac.api.networks import Network as Network
+    from symjac.api.samples import Discrepancy as Discrepancy
     from symjac.api.spectra import Law as Law
     from symjac.api.spectra import diamond as diamond
     from symjac.api.spectra import free_product as free_product
+    from symjac.api.spectra import free_sum as free_sum
     from symjac.errors import InputError as InputError
     from symjac.errors import NoClosedForm as NoClosedForm
     from symjac.errors import PrecisionError as PrecisionError
