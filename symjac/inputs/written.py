@@ -6,6 +6,8 @@ as a + (-1) b, and a quotient a/b as a b^(-1).
 
 import ast
 import operator
+import re
+import unicodedata
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -20,7 +22,8 @@ from symjac.messages import shorten
 RELATIONS = ("<", "<=", "==", "!=")
 CONDITIONS = (*RELATIONS, "and", "or", "not", "truth")
 
-_TYPOGRAPHY = str.maketrans({"^": "**", "−": "-", "×": "*", "·": "*", "≤": "<=", "≥": ">=", "²": "**2", "³": "**3"})
+_TYPOGRAPHY = str.maketrans({"^": "**", "−": "-", "×": "*", "·": "*", "≤": "<=", "≥": ">="})
+_SUPERSCRIPTS = re.compile("[⁺⁻⁰¹²³⁴⁵⁶⁷⁸⁹ⁿⁱˣ]+")  # a run of them is one exponent
 _NOT_NUMBERS = {"nan", "inf", "infinity", "oo", "zoo", "none"}
 _ARITHMETIC = {ast.Mult: operator.mul, ast.Div: operator.truediv, ast.Pow: operator.pow}
 _LOGIC = {ast.BitAnd: "and", ast.And: "and", ast.BitOr: "or", ast.Or: "or"}
@@ -92,7 +95,8 @@ def read_text(text: str) -> Written:
     limits.at_most(len(text), limits.FORMULA_LENGTH, "a formula's length in characters")
     if "#" in text:  # Python would drop the rest as a comment
         raise InputError(f"Can't read {shorten(text)}: # has no meaning in a formula.")
-    source = " ".join(text.translate(_TYPOGRAPHY).split())
+    raised = _SUPERSCRIPTS.sub(lambda run: f"**({unicodedata.normalize('NFKC', run[0])})", text)
+    source = " ".join(raised.translate(_TYPOGRAPHY).split())
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(source, mode="eval")

@@ -119,3 +119,10 @@ def test_a_float_means_the_shortest_decimal_that_prints_it(value):
 
 def test_an_mpf_means_its_binary_value():
     assert exact(mpmath.mpf(0.05), "q") == sp.Rational(*(0.05).as_integer_ratio())
+
+
+@pytest.mark.parametrize("raised, plain", [("10²³", "10^23"), ("x⁻¹ + x⁴", "1/x + x^4"), ("xⁿ⁺¹", "x^(n + 1)")])
+def test_a_run_of_superscripts_is_one_exponent(raised, plain):
+    assert parse(raised) == parse(plain)
+    with pytest.raises(sj.InputError):
+        parse("x²2")
