@@ -10,7 +10,7 @@ import sympy as sp
 
 from symjac.formulas.formula import Formula
 from symjac.gaussian.closed.singles import algebra_for, is_elementary
-from symjac.gaussian.closed.stein import Gaussian, written
+from symjac.gaussian.closed.stein import NormalLaw, written
 from symjac.gaussian.closed.terms import OutsideClass, Terms, added, piece_terms
 from symjac.symbols import cov, q_u, q_v
 
@@ -31,7 +31,7 @@ def _derived(formula: Formula, slope: bool, *, owen: bool) -> sp.Expr | None:
         terms: Terms = reduce(added, (piece_terms(algebra, piece) for piece in pieces))
         if len(terms) > _MOST_TERMS or (_needs_owen(terms) and not owen):
             return None
-        return written(Gaussian(algebra, [algebra.zero] * 2, covariance).expect(terms, terms))
+        return written(NormalLaw(algebra, [algebra.zero] * 2, covariance).expect(terms, terms))
     except OutsideClass:
         return None
 
@@ -54,9 +54,3 @@ def closed_dual(formula: Formula, slope: bool = False) -> sp.Expr | None:
 def owen_dual(formula: Formula, slope: bool = False) -> sp.Expr | None:
     """The same, if it needs no more than Owen's T. With kinks it holds only for |ρ| < 1."""
     return _derived(formula, slope, owen=True)
-
-
-def __getattr__(name: str) -> object:  # FORWARD: Dual, SlopeDual and dual_form are in gaussian/dual/deferred.py
-    if name not in ("Dual", "SlopeDual", "dual_form"):
-        raise AttributeError(name)
-    return getattr(__import__("importlib").import_module("symjac.gaussian.dual.deferred"), name)

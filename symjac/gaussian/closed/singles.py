@@ -13,8 +13,8 @@ from symjac.formulas.pieces import Piece
 from symjac.formulas.shape import parity
 from symjac.gaussian.closed.algebra import Algebra, Form, compact, sign_of
 from symjac.gaussian.closed.integrals import gaussian_integral
-from symjac.gaussian.closed.stein import Gaussian, written
-from symjac.gaussian.closed.terms import OutsideClass, Term, expand, piece_terms
+from symjac.gaussian.closed.stein import NormalLaw, written
+from symjac.gaussian.closed.terms import BasicFunction, OutsideClass, expand, piece_terms
 from symjac.gaussian.single.integrands import Integrand
 from symjac.inputs.guards import call, substitute
 from symjac.symbolic.special import BivariateNormal, OwenT
@@ -52,7 +52,7 @@ def _real_powers(algebra: Algebra, piece: Piece) -> Form:
 def _integrated(integrand: Integrand) -> tuple[sp.Expr, tuple[Piece, ...]]:
     """The mean over the pieces for which there is a rule, and the other pieces."""
     algebra = algebra_for(integrand, q)
-    law = Gaussian(algebra, [algebra.zero], [[algebra.form(q)]])
+    law = NormalLaw(algebra, [algebra.zero], [[algebra.form(q)]])
     total, left = algebra.zero, []
     for piece in integrand:
         try:
@@ -114,7 +114,7 @@ def _slope_power(algebra: Algebra, piece: Piece, order: sp.Expr) -> sp.Expr:
     if not terms:
         return sp.S.Zero
     (term, coefficient), line = terms[0], (piece.lower, piece.upper) == (-sp.oo, sp.oo)
-    if len(terms) == 2 and line and {t for t, _ in terms} == {Term(b=term.b), Term(b=-term.b)}:
+    if len(terms) == 2 and line and {t for t, _ in terms} == {BasicFunction(b=term.b), BasicFunction(b=-term.b)}:
         j, other = sp.Symbol("j", integer=True), terms[1][1]
         phase = written((coefficient / other + other / coefficient) / 2)
         if phase not in (1, -1):

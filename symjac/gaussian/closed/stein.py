@@ -17,23 +17,23 @@ from symjac.symbolic.special import BivariateNormal
 Placed = tuple[int, Switch]  # a switch, and the variable that it is a function of
 
 
-class Gaussian:
+class NormalLaw:
     """A normal law, perhaps degenerate, that remembers the expectations taken under it."""
 
     def __init__(self, algebra: Algebra, mean: list[Form], covariance: list[list[Form]]) -> None:
         self.algebra, self.mean, self.covariance = algebra, mean, covariance
         self._moments: dict[tuple[tuple[int, ...], tuple[Placed, ...]], Form] = {}
-        self._tilts: dict[tuple[int, sp.Expr, sp.Expr], tuple[Form, Gaussian]] = {}
-        self._conditions: dict[Placed, tuple[Form, Gaussian]] = {}
+        self._tilts: dict[tuple[int, sp.Expr, sp.Expr], tuple[Form, NormalLaw]] = {}
+        self._conditions: dict[Placed, tuple[Form, NormalLaw]] = {}
 
-    def _updated(self, i: int, shift: Form, shrink: Form) -> "Gaussian":
+    def _updated(self, i: int, shift: Form, shrink: Form) -> "NormalLaw":
         column = self.covariance[i]
         mean = [centre + shift * c for centre, c in zip(self.mean, column, strict=True)]
         rows = zip(self.covariance, column, strict=True)
         covariance = [[e - shrink * c * d for e, d in zip(row, column, strict=True)] for row, c in rows]
-        return Gaussian(self.algebra, mean, covariance)
+        return NormalLaw(self.algebra, mean, covariance)
 
-    def tilted(self, i: int, decay: sp.Expr, rate: sp.Expr) -> tuple[Form, "Gaussian"]:
+    def tilted(self, i: int, decay: sp.Expr, rate: sp.Expr) -> tuple[Form, "NormalLaw"]:
         """The mean of exp(-decay x_i² + rate x_i), and the law weighted by it."""
         if decay == 0 and rate == 0:
             return self.algebra.one, self
@@ -52,7 +52,7 @@ class Gaussian:
         slope = self.algebra.form(switch.slope)
         return (slope, slope * self.mean[i] + switch.offset, slope * slope * self.covariance[i][i] + switch.noise)
 
-    def _conditioned(self, placed: Placed) -> tuple[Form, "Gaussian"]:
+    def _conditioned(self, placed: Placed) -> tuple[Form, "NormalLaw"]:
         """The mean of a switch's derivative, and the law weighted by that derivative."""
         if placed not in self._conditions:
             slope, centre, variance = self._argument(placed)

@@ -38,7 +38,7 @@ class Switch(NamedTuple):
     noise: sp.Expr
 
 
-class Term(NamedTuple):
+class BasicFunction(NamedTuple):
     """x^power exp(-a x² + b x) times the switches."""
 
     power: int = 0
@@ -51,14 +51,14 @@ class Term(NamedTuple):
         """Whether a < 0, so that the expectation exists only at small variances. A constant must be known not to be."""
         return sign_of(self.a) in ((-1, None) if self.a.is_number else (-1,))
 
-    def times(self, other: "Term") -> "Term":
+    def times(self, other: "BasicFunction") -> "BasicFunction":
         switches = tuple(sorted(self.switches + other.switches, key=sp.default_sort_key))
         if len(switches) > MOST_SWITCHES:
             raise OutsideClass
-        return Term(self.power + other.power, self.a + other.a, self.b + other.b, switches)
+        return BasicFunction(self.power + other.power, self.a + other.a, self.b + other.b, switches)
 
 
-Terms = dict[Term, Form]
+Terms = dict[BasicFunction, Form]
 
 
 def added(left: Terms, right: Terms) -> Terms:
@@ -88,23 +88,23 @@ def _exponential(algebra: Algebra, scale: sp.Expr, exponent: sp.Expr) -> Terms:
     constant, linear, quadratic = _coefficients(exponent, 2)
     if quadratic.has(sp.I):
         raise OutsideClass
-    return {Term(0, -quadratic, linear): algebra.form(scale * sp.exp(constant))}
+    return {BasicFunction(0, -quadratic, linear): algebra.form(scale * sp.exp(constant))}
 
 
 def expand(algebra: Algebra, node: sp.Expr) -> Terms:
     """A smooth expression in x as terms."""
     if not node.has(x):
-        return added({}, {Term(): algebra.form(node)})
+        return added({}, {BasicFunction(): algebra.form(node)})
     if node == x:
-        return {Term(1): algebra.one}
+        return {BasicFunction(1): algebra.one}
     if node.is_Add or node.is_Mul:
         return reduce(added if node.is_Add else multiplied, (expand(algebra, part) for part in node.args))
     if node.func in _EXPONENTIALS:
         return reduce(added, (_exponential(algebra, *pair) for pair in _EXPONENTIALS[node.func](node.args[0])))
     if node.func in (sp.erf, sp.erfc):
         offset, slope = _coefficients(node.args[0], 1)
-        step = Term(switches=(Switch(slope, offset, sp.S.Half),))
-        return {step: algebra.one} if node.func == sp.erf else {Term(): algebra.one, step: -algebra.one}
+        step = BasicFunction(switches=(Switch(slope, offset, sp.S.Half),))
+        return {step: algebra.one} if node.func == sp.erf else {BasicFunction(): algebra.one, step: -algebra.one}
     if node.is_Pow and not node.base.has(x) and sign_of(node.base) == 1:
         return _exponential(algebra, sp.S.One, node.exp * call(sp.log, node.base))
     if node.is_Pow and node.exp.is_Integer and 0 < node.exp <= MOST_DEGREE // (2 if node.base.has(sp.Add) else 1):
@@ -117,8 +117,8 @@ def indicator(algebra: Algebra, piece: Piece) -> Terms:
 
     def step(end: sp.Expr, weight: sp.Expr) -> Terms:
         if end.is_infinite:
-            return {Term(): algebra.form(-weight * sp.sign(end))}
-        return {Term(switches=(Switch(sp.S.One, -end, sp.S.Zero),)): algebra.form(weight)}
+            return {BasicFunction(): algebra.form(-weight * sp.sign(end))}
+        return {BasicFunction(switches=(Switch(sp.S.One, -end, sp.S.Zero),)): algebra.form(weight)}
 
     return added(step(piece.lower, sp.S.Half), step(piece.upper, -sp.S.Half))
 

@@ -12,7 +12,7 @@ Samples only choose the tolerance and the panels. No bound rests on them.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
@@ -88,7 +88,7 @@ def _gaussian_nodes(ar: Arithmetic, left: arb, right: arb, order: int) -> tuple[
     return nodes, weights * ar.exp(nodes * nodes / -2) * (half / (2 * ar.pi).sqrt())
 
 
-class Majorant(Protocol):
+class Envelope(Protocol):
     """Bounds on functions G of a positive f, for a rule that is to serve E G(f) for all of them."""
 
     def on_balls(self, values: Complexes) -> Reals:
@@ -96,15 +96,6 @@ class Majorant(Protocol):
 
     def on_interval(self, values: Interval) -> arb:
         """At least each |G(f)|/f for f in this interval."""
-
-
-@dataclass(frozen=True)
-class Envelope:  # FORWARD: check/pastur/integrals.py goes in favour of check/spectra/transforms.py
-    on_balls: Callable[[Numeric], Reals]
-    ceiling: arb
-
-    def on_interval(self, values: Interval) -> arb:
-        return self.ceiling / values.low if values.low > 0 else INFINITY
 
 
 def range_on(ar: Arithmetic, value: sp.Expr, where: Interval) -> Interval:
@@ -136,7 +127,7 @@ class BoundedRule:
     """``panels`` for a piecewise formula in x, and a bound ``error`` on all that they miss."""
 
     def __init__(
-        self, ar: Arithmetic, integrand: Integrand, q: arb, terms: int = 1, envelope: Majorant | None = None
+        self, ar: Arithmetic, integrand: Integrand, q: arb, terms: int = 1, envelope: Envelope | None = None
     ) -> None:
         if not ar.is_rigorous:
             raise TypeError("Bounds need ball arithmetic.")
@@ -202,15 +193,11 @@ class BoundedRule:
             range_on(self.ar, stretch.value, where) if self.envelope else Ranges(self.ar, {x: where})(stretch.value)
         )
         size = abs(values).high * (self.envelope.on_interval(values) if self.envelope else 1)
-        if isinstance(self.envelope, Envelope):  # FORWARD
-            size = self.envelope.ceiling
         return size * (right - left) * kernel_bound(self.terms, left, right, arb(0))
 
     def _beyond(self, stretch: Stretch, distance: arb) -> arb:
         """A bound on the integral past a distance. With Hermite polynomials, by Cauchy and Schwarz."""
         power, start = 1 if self.terms == 1 else 2, (distance * self.scale).lower()
-        if isinstance(self.envelope, Envelope):  # FORWARD
-            return self.envelope.ceiling * (distance / arb(2).sqrt()).erfc().root(power)
         if not start >= 2:
             return INFINITY
         tail = TailBounds(self.ar, x, start)
