@@ -14,7 +14,9 @@ from symjac.check.spectra import claims
 from symjac.check.spectra.claims import cdf, pdf, top_edge
 from symjac.check.spectra.system import ProvedRoot
 from symjac.check.spectra.transforms import EnclosedLaw
+from symjac.free.nodes.explicit import Explicit
 from symjac.free.nodes.product import merge
+from symjac.free.sums.node import Sum
 from symjac.free.transform.measure import slope_law
 from symjac.numerics.multi import Balls
 
@@ -135,15 +137,15 @@ def test_a_real_root_that_is_not_the_limit_from_above_is_rejected():
     assert abs(mgf(w) - 1.619237) < 1e-6
     product = merge(law.product)
     with Balls(128).working() as ar, pytest.raises(sj.PrecisionError, match="branch"):
-        ProvedRoot(ar, product, arb(1), (acb(arb(mgf(w))), {product.implicit[0][0]: (acb(arb(w)), ())}))
+        ProvedRoot(ar, product, arb(1), [acb(arb(mgf(w))), acb(arb(w))])
     assert abs(pdf(law, 1).bounds[0] - 0.14371) < 1e-5
 
 
 @pytest.mark.parametrize("corrupt", [lambda number: number.conjugate(), lambda number: number * (1 + 1e-9)])
 def test_a_wrong_root_from_the_solver_proves_nothing(corrupt, monkeypatch):
     def guess(*arguments, right=claims._Subject._guess):
-        (m, factors), bits = right(*arguments)
-        return (corrupt(m), {node: (corrupt(w), ()) for node, (w, _) in factors.items()}), bits
+        numbers, bits = right(*arguments)
+        return list(map(corrupt, numbers)), bits
 
     monkeypatch.setattr(claims._Subject, "_guess", guess)
     assert pdf(sj.Network("leaky_relu(0.5)", 2), "0.3").status == "undecided"
@@ -173,3 +175,43 @@ def test_what_is_not_covered_is_undecided_or_refused():
     assert "can be enclosed" in cdf(sj.laws.from_density("1", (0, 1)), "0.5").detail
     with pytest.raises(sj.InputError, match="Expected a law"):
         pdf("tanh", 1)
+
+
+def test_a_shifted_reflected_or_inverted_law_is_read_in_its_own_variable():
+    law, pi = sj.laws.marchenko_pastur(), mpmath.pi  # at 2 its density is 1/2π, and its distribution 1/2 + 1/π
+    assert encloses(pdf(3 * law + 1, 7), 1 / (6 * pi)) and encloses(top_edge(3 * law - 11), 1)
+    assert encloses(cdf(-3 * law + 1, -5), 0.5 - 1 / pi) and cdf(-3 * law + 1, 1).bounds == (1, 1)
+    assert encloses(pdf(law.inverse(), "1/2"), 2 / pi) and encloses(cdf(law.inverse(), "1/2"), 0.5 - 1 / pi)
+    assert cdf(law.inverse(), 0).bounds == (0, 0) and top_edge(-1 * law).status == "undecided"
+    assert encloses(cdf(-1 * sj.laws.from_eigenvalues([1, 2, 7]), -2), mpmath.mpf(2) / 3)
+
+
+def test_free_sums_have_the_arcsine_and_semicircle_laws():
+    coin, pi = sj.laws.from_eigenvalues([0, 1]), mpmath.pi
+    for arcsine, x in ((sj.free_sum(coin, coin), "1/2"), (sj.free_sum(coin, -1 * coin), "-1/2")):
+        assert encloses(pdf(arcsine, x), 2 / (pi * mpmath.sqrt(3))) and encloses(cdf(arcsine, x), mpmath.mpf(1) / 3)
+    law = sj.laws.semicircle()
+    assert encloses(cdf(law, 1), mpmath.mpf(2) / 3 + mpmath.sqrt(3) / (4 * pi)) and encloses(top_edge(law), 2)
+    law = sj.free_sum(sj.laws.from_eigenvalues([0, 9]), law)
+    assert pdf(law, 4).bounds == (0, 0) and encloses(cdf(law, 4), 0.5) and encloses(cdf(law, 0), law.cdf(0, digits=50))
+
+
+def residual_block(*branch):
+    return sj.Law(Sum(1, ((Explicit(sp.S.One), sp.S.One), (sj.free_product(*branch).product, sp.S.One))))
+
+
+def test_the_identity_plus_a_ginibre_matrix_has_its_known_edge_and_density():
+    law = residual_block(sj.laws.marchenko_pastur())
+    assert encloses(top_edge(law), mpmath.mpf(27) / 4)
+    for x in (1, 3):  # with m = t (2 + t), and t = z (1 + t)³
+        t = max(mpmath.polyroots([1, 3, 3 - x, 1], extraprec=200), key=lambda root: root.imag)
+        assert encloses(pdf(law, x), abs((t * (2 + t)).imag) / (mpmath.pi * x))
+
+
+@pytest.mark.parametrize("x", [pytest.param("0.001", marks=pytest.mark.slow), "0.4", "2.5", "30"])
+def test_residual_blocks_in_a_product_agree_with_the_solver(x):
+    block = residual_block(sj.Network("elu", weight_var="0.3").spectrum(), sj.laws.marchenko_pastur(2))
+    law = sj.free_product(block, block, residual_block(sj.laws.marchenko_pastur(4), sj.laws.point_mass("1/100")))
+    for check, value in ((pdf, law.pdf(x, digits=20)), (cdf, law.cdf(x, digits=20))):
+        low, high = (claim := check(law, x, digits=12)).bounds
+        assert claim.status == "proved" and low - 1e-19 <= value <= high + 1e-19 and high - low < 1e-12

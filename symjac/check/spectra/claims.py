@@ -19,9 +19,9 @@ from symjac.api.spectra import Law
 from symjac.boundary import public
 from symjac.check.bounds import read_digits, report_bounds
 from symjac.check.spectra.level_sets import LevelSet
-from symjac.check.spectra.system import Guess, ProvedRoot, is_single
+from symjac.check.spectra.system import ProvedRoot, is_single
 from symjac.errors import InputError, LostPrecision, PrecisionError
-from symjac.free.distribution.scales import Scale
+from symjac.free.distribution.scales import LawScale
 from symjac.free.nodes.diagonal import Diagonal
 from symjac.free.nodes.product import Product, merge
 from symjac.free.spectrum import Spectrum
@@ -30,7 +30,7 @@ from symjac.gaussian.enclosed.moments import proved_integrand, proved_pieces
 from symjac.inputs.exact import exact
 from symjac.inputs.guards import call, power
 from symjac.messages import shorten
-from symjac.numerics.arithmetic import Arithmetic
+from symjac.numerics.arithmetic import Arithmetic, Complex
 from symjac.numerics.evaluation import evaluator
 from symjac.numerics.precision import bits_for, multi
 from symjac.reports.claims import Claim
@@ -52,7 +52,7 @@ class _Subject:
 
     spectrum: Spectrum
     product: Product
-    scale: Scale
+    scale: LawScale
 
     @staticmethod
     def of(law: Any) -> "_Subject":
@@ -63,20 +63,32 @@ class _Subject:
         limits.at_most(len(product.nodes), MOST_FACTORS, "the distinct factors of a law whose values are proved")
         return _Subject(Spectrum(product), product, law.scale)
 
-    def eigenvalue(self, point: sp.Expr) -> sp.Expr:
-        """λ at a value of the law's own variable. It is negative below that variable's range."""
+    @property
+    def falls(self) -> bool:
+        """Whether the law's own variable X falls as λ rises."""
+        return _sign(self.scale.factor) * self.scale.power < 0
+
+    def reduced(self, point: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+        """The g of `LawScale`, and λ, at a value of X. Past the ends of X's range, λ is negative or infinite."""
+        g = (point - self.scale.shift) / self.scale.factor
         if self.scale.logarithmic:
-            return call(sp.exp, point / self.scale.power)
-        return point if try_sign(point) == -1 else power(point, sp.Rational(1 / self.scale.power))
+            return g, call(sp.exp, g / self.scale.power)
+        if (side := _sign(g)) > 0:
+            return g, power(g, sp.Rational(1 / self.scale.power))
+        return g, sp.Integer(side) if self.scale.power > 0 else sp.oo
+
+    def place(self, ar: Arithmetic, eigenvalue: arb) -> arb:
+        """X at a positive λ."""
+        return eigenvalue if self.scale == LawScale() else self.scale.from_log(ar, eigenvalue.log())
 
     def at(self, ar: Arithmetic, eigenvalue: sp.Expr) -> ProvedRoot | LevelSet:
-        """The density of log λ, and the mass above λ, for λ > 0."""
+        """The density of log λ, and the mass above λ > 0. That includes an atom at λ only if X falls."""
         for law in self.product.laws:
             if isinstance(law, SlopeLaw):
                 proved_pieces(law.formula)
         if self.product.is_atomic:
             atoms = [(_sign(at - eigenvalue), ar.number(mass)) for at, mass in self.product.positive_atoms()]
-            return LevelSet(arb(0), sum((mass for side, mass in atoms if side > 0), arb(0)))
+            return LevelSet(arb(0), sum((mass for side, mass in atoms if side + self.falls > 0), arb(0)))
         if is_single(self.product) and (own := self.product.implicit[0][0].own_law):
             return LevelSet.of(ar, own, ar.number(eigenvalue / self.product.explicit.mean))
         # The box about the root has half the bits, and must keep clear of the axis and of the poles of the equation.
@@ -86,19 +98,17 @@ class _Subject:
         with ar.longer(32 * math.ceil(max(ar.bits + extra - 16, 2 * extra + 48) / 32)).working() as longer:
             return ProvedRoot(longer, self.product, longer.number(eigenvalue), self._guess(longer.bits, eigenvalue)[0])
 
-    def _guess(self, bits: int, eigenvalue: sp.Expr) -> tuple[Guess, float]:
+    def _guess(self, bits: int, eigenvalue: sp.Expr) -> tuple[list[Complex], float]:
         """The solver's root, and the bits by which it comes near the real axis, a pole, or the end of m's range."""
         with multi(bits).working() as ar:
             axis = self.spectrum.solver().on_axis(ar, ar.log(ar.array([eigenvalue])), np.arange(1))
             if not axis.found.all():
                 raise LostPrecision("The solver found no root to prove. The point may be an edge or an atom.")
-            unknowns, m = axis.solution.x[:, 0], axis.m[0]
-            sizes = [abs(axis.rest[0]), 1 / abs(m), *(abs(own.imag / own) for own in unknowns[:1] if own.imag != 0)]
-            own = axis.eq.by_node(unknowns)
-            for node, w in own.items():
-                sizes += [abs(w.imag / w)] if w.imag != 0 and not is_single(self.product) else []
+            guess = [axis.m[0], *(row[0] for row in axis.eq.tree.unknowns(axis.solution.x, 0))]
+            sizes = [abs(axis.rest[0]), 1 / abs(guess[0]), *(abs(own.imag / own) for own in guess if own.imag != 0)]
+            for node, w in axis.eq.by_node(axis.solution.x[:, 0]).items():
                 sizes += [1 / abs(w * node.law.moments(ar, 1)[0])] if isinstance(node, Diagonal) else []
-            return (m, {node: (w, ()) for node, w in own.items()}), -float(min(arb(1), *sizes).log()) / math.log(2)
+            return guess, -float(min(arb(1), *sizes).log()) / math.log(2)
 
 
 def _sign(number: sp.Expr) -> int:
@@ -125,9 +135,12 @@ def pdf(law: Any, x: Any, digits: int = 30) -> Claim:
     subject, point = _Subject.of(law), exact(x, "x")
 
     def enclose(ar: Arithmetic) -> arb:
-        if (side := _sign(eigenvalue := subject.eigenvalue(point))) == 0:
-            raise PrecisionError("The equations have no root at 0.")
-        return arb(0) if side < 0 else subject.scale.density(subject.at(ar, eigenvalue).density, ar.number(point))
+        g, eigenvalue = subject.reduced(point)
+        if eigenvalue == 0:
+            raise PrecisionError("The equations have no root where λ is 0.")
+        if eigenvalue in (-1, sp.oo):
+            return arb(0)
+        return subject.at(ar, eigenvalue).density / subject.scale.speed(ar, ar.number(g))
 
     return _claim(f"pdf({point})", _ROOT, law, digits, enclose)
 
@@ -145,10 +158,14 @@ def cdf(law: Any, x: Any, digits: int = 30) -> Claim:
     subject, point = _Subject.of(law), exact(x, "x")
 
     def enclose(ar: Arithmetic) -> arb:
-        if (side := _sign(eigenvalue := subject.eigenvalue(point))) > 0:
-            return 1 - subject.at(ar, eigenvalue).mass_above
-        ranks = [ar.number(rank) for rank in subject.product.ranks]  # the least is the mass away from 0
-        return arb(0) if side < 0 else 1 - reduce(arb.min, ranks)
+        eigenvalue = subject.reduced(point)[1]
+        if eigenvalue == 0 and not subject.falls:
+            above = reduce(arb.min, map(ar.number, subject.product.ranks))  # the mass away from 0
+        elif eigenvalue in (-1, 0, sp.oo):
+            above = arb(int(eigenvalue != sp.oo))
+        else:
+            above = subject.at(ar, eigenvalue).mass_above
+        return above if subject.falls else 1 - above
 
     return _claim(f"cdf({point})", _ROOT, law, digits, enclose)
 
@@ -178,12 +195,15 @@ def top_edge(law: Any, digits: int = 30) -> Claim:
 
     def enclose(ar: Arithmetic) -> arb:
         product = subject.product
+        if subject.falls:
+            raise PrecisionError("The top of a reflected or inverted law is a bottom edge, which is not covered.")
         if product.is_atomic:
-            return _on_scale(ar, subject, reduce(arb.max, (ar.number(at) for at, _ in product.positive_atoms())))
-        top = Law(product, spectrum=subject.spectrum).support(digits=digits + 10)[1]
+            return subject.place(ar, reduce(arb.max, (ar.number(at) for at, _ in product.positive_atoms())))
+        top = Law(product, spectrum=subject.spectrum).support(digits=digits + 20)[1]
         if top == math.inf:
             raise PrecisionError("The support seems to be unbounded.")
-        size = min(1, abs(math.log(top)) + 10.0**-digits) if subject.scale.logarithmic else 1
+        place, near = (subject.place(ar, ar.number(top) * factor) for factor in (1, 1.001))
+        size = min(1.0, float(abs(place) / (near - place)) / 1000 + 2.0**-30)  # where X is small, λ needs more digits
         margin = sp.Rational(size) / 2 ** (bits_for(digits) + 3)
         lower, upper = (rational(ar.number(top)) * (1 + share * margin) for share in (-1, _UPPER_SHARE))
         above = subject.at(ar, upper)
@@ -197,10 +217,6 @@ def top_edge(law: Any, digits: int = 30) -> Claim:
             below = subject.at(ar, lower)
             if not (below.mass_above > 0 or below.density > 0):
                 raise PrecisionError("No mass could be proved just below the edge that the solver found.")
-        return _on_scale(ar, subject, ar.number(lower).union(ar.number(upper)))
+        return subject.place(ar, ar.number(lower).union(ar.number(upper)))
 
     return _claim("top edge", _EDGE, law, digits, enclose)
-
-
-def _on_scale(ar: Arithmetic, subject: _Subject, eigenvalue: arb) -> arb:
-    return eigenvalue if subject.scale == Scale() else subject.scale.from_log(ar, eigenvalue.log())

@@ -6,7 +6,7 @@ The unknowns of a product are its m, and one w for each factor that has no close
 
 A sum of ρ has, for each summand, a product of its own at a point z_i, whose m is u_i:
 
-    Σ u_i = m/width,      z_i (1 + u_i)^(1+ρ) = w (1 + m/width)^(1+ρ).
+    Σ n u_i + shift y + variance y² = m/width,      y = w (1 + m/width)^(1+ρ) = ±z_i (1 + u_i)^(1+ρ).
 
 These have many roots. The theorem on subordination says which is the law's: for Im z > 0 there is exactly one at
 which the logarithms are principal, each product's m and w are in the half-plane of its z, and each sum's subordination
@@ -15,7 +15,7 @@ analytically with z. If it moves into that class as z moves up, it is the limit 
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import sympy as sp
@@ -28,11 +28,10 @@ from symjac.free.nodes.diagonal import Diagonal
 from symjac.free.nodes.explicit import Explicit
 from symjac.free.nodes.node import Node
 from symjac.free.nodes.product import Product
+from symjac.free.sums.node import Sum
 from symjac.numerics.arithmetic import Arithmetic, Complex
 from symjac.numerics.krawczyk import Jet, enclose_root
 from symjac.numerics.precision import multi
-
-Guess = tuple[Complex, dict[Node, tuple[Complex, Sequence["Guess"]]]]  # m, and each factor's w and summands
 
 
 def _side(jet: Jet) -> int:
@@ -55,16 +54,17 @@ def is_single(product: Product) -> bool:
     return factors == [(1, 1)] and product.shape == Explicit(sp.S.One)
 
 
-@dataclass
 class _Unknowns:
     """Where each unknown starts, and the box about it in which the root is to be proved."""
 
-    ar: Arithmetic
-    is_real: bool
-    centres: list[acb]
+    def __init__(self, ar: Arithmetic, guess: Sequence[Complex]) -> None:
+        self.ar, self.is_real, self.guesses = ar, bool(guess[0].imag == 0), iter(guess)
+        self.centres: list[acb] = []
 
-    def add(self, guess: Complex) -> int:
-        self.centres.append(acb(guess.real if self.is_real else guess).mid())
+    def add(self, divisor: acb | int = 1) -> int:
+        """The index of a new unknown, which starts at the next guess over the divisor."""
+        centre = next(self.guesses) / divisor
+        self.centres.append(acb(centre.real if self.is_real else centre).mid())
         return len(self.centres) - 1
 
     def offset(self, index: int) -> acb:
@@ -75,12 +75,12 @@ class _Unknowns:
 class _Product:
     """The equations of one product, and of all that is under it."""
 
-    def __init__(self, unknowns: _Unknowns, product: Product, guess: Guess) -> None:
+    def __init__(self, unknowns: _Unknowns, product: Product) -> None:
         ar, shape = unknowns.ar, product.shape
-        self.m, self.drift, self.jumps = unknowns.add(guess[0]), ar.number(shape.drift), ar.number(shape.jumps)
+        self.m, self.drift, self.jumps = unknowns.add(), ar.number(shape.drift), ar.number(shape.jumps)
         self.log_mean = sum((ar.number(count) * ar.number(form.mean).log() for form, count in product.closed), arb(0))
         self.powers = [(ar.number(root), ar.number(exponent)) for root, exponent in product.z_powers.items()]
-        self.factors = [(_factor(unknowns, node, *guess[1][node]), int(count)) for node, count in product.implicit]
+        self.factors = [(_factor(unknowns, node, self.m), int(count)) for node, count in product.implicit]
         self.is_single = is_single(product)  # then w is z times a positive number, and is on its side without a test
 
     def _logarithms(self, x: list[Jet]) -> Iterator[tuple[arb | int, Jet]]:
@@ -123,15 +123,15 @@ class _Product:
         for root, exponent in self.powers:
             total -= exponent * (m.imag - root * _angle(root + m, side))
         for factor, count in self.factors:
-            total += count * factor.width * (factor.mean_angle(x, side) - _angle(factor.width + m, side))
+            total += count * factor.width * (factor.mean_angle(x, x[self.m], side) - _angle(factor.width + m, side))
         return total
 
 
 class _Diagonal:
     """m_K(w) = m/width, by proved quadrature."""
 
-    def __init__(self, unknowns: _Unknowns, node: Diagonal, w: Complex) -> None:
-        ar, self.node, self.w, self.width = unknowns.ar, node, unknowns.add(w), unknowns.ar.number(node.width)
+    def __init__(self, unknowns: _Unknowns, node: Diagonal) -> None:
+        ar, self.node, self.w, self.width = unknowns.ar, node, unknowns.add(), unknowns.ar.number(node.width)
         box = unknowns.centres[self.w] + 2 * unknowns.offset(self.w)
         self.law = EnclosedLaw(ar, node.law, [box], unknowns.is_real and _seems_beyond(ar, node, box.real))
 
@@ -141,7 +141,7 @@ class _Diagonal:
     def is_on_branch(self, x: list[Jet], m: Jet, side: int) -> bool:
         return True
 
-    def mean_angle(self, x: list[Jet], side: int) -> arb:
+    def mean_angle(self, x: list[Jet], m: Jet, side: int) -> arb:
         w = x[self.w].value
         return self.law.mean_angle(w) * (side if w.imag == 0 else 1)
 
@@ -154,19 +154,67 @@ def _seems_beyond(ar: Arithmetic, node: Diagonal, w: arb) -> bool:
         return bool(w < 0 or w.mid() * max(heights).mid() < 1)
 
 
-def _factor(unknowns: _Unknowns, node: Node, w: Complex, summands: Sequence[Guess]) -> _Diagonal:
+class _Sum:
+    """The summands' u add up at equal y."""
+
+    def __init__(self, unknowns: _Unknowns, node: Sum, m: int) -> None:
+        ar, self.rho = unknowns.ar, node.rho
+        self.width, self.shift, self.variance = map(ar.number, (node.width, node.shift, node.variance))
+        self.w = unknowns.add((1 + unknowns.centres[m] / self.width) ** (1 + self.rho))
+        self.summands = [(_Product(unknowns, own.product), ar.number(own.count), own.sign) for own in node.summands]
+
+    def _growth(self, m: Jet) -> Jet:
+        return (m + 1) * (m + 1) if self.rho else m + 1
+
+    def _points(self, x: list[Jet], m: Jet) -> tuple[Jet, list[Jet]]:
+        """y, and each summand's z."""
+        y = x[self.w] * self._growth(m * (1 / self.width))
+        return y, [y * sign / self._growth(x[own.m]) for own, _, sign in self.summands]
+
+    def residuals(self, x: list[Jet], m: Jet) -> list[Jet]:
+        y, points = self._points(x, m)
+        total = sum((x[own.m] * count for own, count, _ in self.summands), y * self.shift + y * y * self.variance)
+        inner = (own.residuals(x, z) for (own, _, _), z in zip(self.summands, points, strict=True))
+        return [total * self.width - m, *chain.from_iterable(inner)]
+
+    def is_on_branch(self, x: list[Jet], m: Jet, side: int) -> bool:
+        """At ρ = 0 the subordination functions are ±1/z_i. At ρ = 1 they are the roots of 1/z_i with one G = √y."""
+        w, points = x[self.w], self._points(x, m)[1]
+        is_positive = w.value.real > 0
+        root = (w.value if is_positive else -w.value).sqrt()
+        argument = Jet(acb(-side) if is_positive else acb(0, 1)) / w.through(root, root / w.value / 2)  # above the axis
+        for (own, _, sign), z in zip(self.summands, points, strict=True):
+            subordinate = argument * (x[own.m] + 1) / (m * (1 / self.width) + 1)
+            if not ((_side(subordinate) == 1 if self.rho else _side(z) == sign * side) and own.is_on_branch(x, z)):
+                return False
+        return True
+
+    def mean_angle(self, x: list[Jet], m: Jet, side: int) -> arb:
+        """T - (1 + ρ) log(1 + m) adds."""
+        y, points = self._points(x, m)
+        total = (1 + self.rho) * _angle(self.width + m.value, side) - self.variance * (y.value * y.value).imag / 2
+        for (own, count, _), z in zip(self.summands, points, strict=True):
+            total += count * (own.mean_angle(x, _side(z)) - (1 + self.rho) * _angle(1 + x[own.m].value, _side(z)))
+        return total
+
+
+def _factor(unknowns: _Unknowns, node: Node, m: int) -> _Diagonal | _Sum:
     if isinstance(node, Diagonal):
-        return _Diagonal(unknowns, node, w)
+        return _Diagonal(unknowns, node)
+    if isinstance(node, Sum):
+        return _Sum(unknowns, node, m)
     raise PrecisionError(f"A factor of the kind {type(node).__name__} can't be enclosed.")
 
 
 class ProvedRoot:
-    """The limit from above of the law's own solution at z = 1/λ, from a guess that is right to rounding."""
+    """The limit from above of the law's own solution at z = 1/λ, from a guess that is right to rounding.
 
-    def __init__(self, ar: Arithmetic, product: Product, eigenvalue: arb, guess: Guess) -> None:
-        self.is_real, z = bool(guess[0].imag == 0), Jet(acb(1 / eigenvalue))
-        unknowns = _Unknowns(ar, self.is_real, [])
-        self._tree = tree = _Product(unknowns, product, guess)
+    The guess has m, and then the unknowns of `Product.equations`.
+    """
+
+    def __init__(self, ar: Arithmetic, product: Product, eigenvalue: arb, guess: Sequence[Complex]) -> None:
+        unknowns, z = _Unknowns(ar, guess), Jet(acb(1 / eigenvalue))
+        self._tree = tree = _Product(unknowns, product)
         offsets = np.array([unknowns.offset(index) for index in range(len(unknowns.centres))])
         if (found := enclose_root(lambda x: tree.residuals(x, z), np.array(unknowns.centres), offsets)) is None:
             raise LostPrecision("Krawczyk's test failed. The point may be an edge or an atom, or very close to one.")

@@ -27,7 +27,7 @@ def _side_of(w: acb) -> int:
 
 @dataclass(frozen=True)
 class _Resolvents:
-    """The `Majorant` of those functions of K, for w in the boxes.
+    """The `Envelope` of those functions of K, for w in the boxes.
 
     The logarithm is cut where 1 - wK is on the imaginary axis, on the side that it doesn't reach for a real K.
     """
