@@ -16,6 +16,7 @@ from symjac.gaussian.dual.correlation import Correlation
 from symjac.gaussian.dual.fourier import Fourier
 from symjac.gaussian.dual.hermite import LongSeries, ShortSeries
 from symjac.gaussian.dual.lattice import Lattice, LatticeSeries
+from symjac.gaussian.dual.modes import Modes
 from symjac.gaussian.dual.pairs import Pairs
 from symjac.gaussian.dual.strips import Strips
 from symjac.numerics.float64 import FLOAT
@@ -133,6 +134,22 @@ def test_crowded_entries_come_from_a_table_and_keep_their_angle(name, variances,
     _, error, gaps = errors(Conditioning, FLOAT, name, variances, distances, slope)
     assert len(built) >= 3 and None not in built
     assert (error / np.sqrt(gaps)).max() < (2**14 if name == NARROW else 2**10)
+
+
+@pytest.mark.parametrize("slope", [False, True])
+@pytest.mark.parametrize("name", ["relu", "erf"])
+@pytest.mark.parametrize("variances", [[1.5, 1.5000001], [0.01, 700.0], [15.9, 16.1], [3e4, 4e4]])
+def test_modes_keep_the_angle_at_any_two_variances(name, variances, slope):
+    distances = np.outer([1, -1], [0.0, *np.geomspace(1e-14, 1, 20)]).ravel()
+    rho, error, gaps = errors(Modes, FLOAT, name, variances, distances, slope)
+    assert rho.max() < 128 and np.all(error <= 2**10 * np.sqrt(abs(gaps)) + 1e-9)
+
+
+@pytest.mark.parametrize("name", ["hard_tanh", "sin(9*x)", "x + 1e-5*exp(-1e6*(x - 0.3)^2)", "exp(x)"])
+def test_modes_decline_what_their_mesh_does_not_resolve(name):
+    with FLOAT.working() as ar, pytest.raises(sj.PrecisionError, match="No rule"):
+        pairs, first = Pairs(ar, sj.activation(name).formula, rules=[Modes]), np.zeros(50, dtype=int)
+        pairs.between(np.array([8.0, 9.0]), first, first + 1, Correlation.of(np.linspace(0, 1, 50)), False)
 
 
 @pytest.mark.parametrize("ar", [FLOAT, LONG])

@@ -17,12 +17,13 @@ from symjac.gaussian.dual.correlation import Correlation
 from symjac.gaussian.dual.fourier import Fourier
 from symjac.gaussian.dual.hermite import LongSeries, ShortSeries
 from symjac.gaussian.dual.lattice import Lattice, LatticeSeries
+from symjac.gaussian.dual.modes import Modes
 from symjac.gaussian.dual.rule import Batch, DualRule, Marginals
 from symjac.gaussian.dual.strips import Strips
 from symjac.gaussian.single.integrands import power_integrand
 from symjac.numerics.arithmetic import Arithmetic, Indices, Real, Reals
 
-FLOAT_RULES = (RoundedClosedForm, ShortSeries, LongSeries, ClosedForm, Independent, Strips, Conditioning)
+FLOAT_RULES = (RoundedClosedForm, Modes, ShortSeries, LongSeries, ClosedForm, Independent, Strips, Conditioning)
 LONG_RULES = (ClosedForm, Independent, LatticeSeries, Fourier, Lattice, Strips, Conditioning)
 
 _RANGE_MARGIN = 1e168  # keeps the product of two variances within float64
