@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from symjac import limits
 from symjac.api.kernels import deliver_matrices, handed_out
-from symjac.api.networks import generator
+from symjac.api.samples import generator
 from symjac.boundary import public
 from symjac.errors import InputError, PrecisionError
 from symjac.formulas.formula import Formula, read

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import mpmath
 import numpy as np
@@ -13,14 +14,18 @@ from symjac import limits
 from symjac.boundary import public
 from symjac.errors import InputError, LostPrecision, PrecisionError
 from symjac.inputs.exact import exact
-from symjac.kernels import tangent
 from symjac.kernels.matrices import symmetric
 from symjac.kernels.points import Points
 from symjac.kernels.reading import read_points
-from symjac.model.layer import Layer
-from symjac.numerics.arithmetic import Arithmetic, Floats, Numeric, Reals
+from symjac.kernels.tangent import Passes, float_diagonals, float_kernels
+from symjac.messages import shorten
+from symjac.model.network import Model
+from symjac.numerics.arithmetic import Arithmetic, Floats, Indices, Numeric, Reals
 from symjac.numerics.float64 import FLOAT
 from symjac.numerics.precision import FLOAT_DIGITS, as_mpmath, bits_for, check_digits, converge, deliver, multi
+
+if TYPE_CHECKING:
+    from symjac.derivations.kernels import KernelDerivation
 
 
 def deliver_matrices(
@@ -61,14 +66,16 @@ def handed_out(matrix: NDArray[Any]) -> Any:
 @public
 @dataclass(frozen=True, eq=False)
 class Kernels:
-    """The kernels of a wide network's output: arrays, or mpmath matrices with ``digits``."""
+    """The kernels of a wide network's output: arrays, or mpmath matrices with ``digits``. See `Network.kernels`."""
 
     _nngp: NDArray[Any]
-    _ntk: NDArray[Any]
+    _ntk: NDArray[Any] | None
     digits: int | None
+    model: Model
 
     def __repr__(self) -> str:
-        return f"<Kernels nngp and ntk, {self._nngp.shape[0]} × {self._nngp.shape[1]}, digits={self.digits}>"
+        names, shape = "nngp" if self._ntk is None else "nngp and ntk", " × ".join(map(str, self._nngp.shape))
+        return f"<Kernels {names}, {shape}, digits={self.digits}>"
 
     @property
     def nngp(self) -> Any:
@@ -78,7 +85,15 @@ class Kernels:
     @property
     def ntk(self) -> Any:
         """The neural tangent kernel."""
+        if self._ntk is None:
+            raise InputError("These kernels were computed with ntk=False.")
         return handed_out(self._ntk)
+
+    def derive(self) -> "KernelDerivation":
+        """The recursions of both kernels as formulas."""
+        from symjac.derivations.kernels import KernelDerivation
+
+        return KernelDerivation(self.model)
 
 
 def _joined(points: Any, others: Any) -> tuple[Points, range, range]:
@@ -94,13 +109,15 @@ def _joined(points: Any, others: Any) -> tuple[Points, range, range]:
     return Points(table), range(len(first)), range(len(first), len(table))
 
 
-def _precise_kernels(tree: Layer, points: Points, rows: range, columns: range, digits: int) -> Reals:
+def _precise_kernels(
+    passes: Callable[[Arithmetic], Passes], points: Points, rows: range, columns: range, digits: int
+) -> Reals:
     size, square = len(points), rows == columns
     left, right = np.triu_indices(size, 1) if square else (i.ravel() for i in np.meshgrid(rows, columns, indexing="ij"))
 
     def compute(ar: Arithmetic) -> Reals:
-        squares, inputs = points.mean_squares(ar, range(size)), points.correlations(ar, left, right)
-        return tangent.entries(ar, tree, squares, (left, right), inputs)
+        moments = (through := passes(ar)).moments(points, np.arange(size))
+        return through.entries(moments, (left, right), points.correlations(ar, left, right))
 
     found = converge(compute, digits + 1, lambda values: np.hstack([values[:, :size], values[:, size:] * 0 + 1]))
     with multi(bits_for(digits) + 32).working() as ar:
@@ -108,19 +125,29 @@ def _precise_kernels(tree: Layer, points: Points, rows: range, columns: range, d
         entries = found[:, size:] * roots[:, left] * roots[:, right]
     if square:
         return np.array([symmetric(upper, row[:size], size) for upper, row in zip(entries, found, strict=True)])
-    return entries.reshape(2, len(rows), len(columns))
+    return entries.reshape(-1, len(rows), len(columns))
 
 
-def kernels_of(tree: Layer, points: Any, others: Any, digits: Any) -> Kernels:
-    """The kernels of a tree's output. See `Network.kernels`."""
-    digits, (data, rows, columns) = check_digits(digits), _joined(points, others)
+def kernels_of(model: Model, points: Any, others: Any, digits: Any, *, ntk: bool, diagonal: bool) -> Kernels:
+    """The kernels of a network's output. See `Network.kernels`."""
+    for name, flag in (("ntk", ntk), ("diagonal", diagonal)):
+        if not isinstance(flag, bool | np.bool_):
+            raise InputError(f"{name} must be True or False; got {shorten(flag)}.")
+    if diagonal and others is not None:
+        raise InputError("diagonal=True gives each point's kernel with itself, so it takes no second set of points.")
+    digits, passes = check_digits(digits), partial(Passes, model=model, ntk=bool(ntk))
+    data, rows, columns = _joined(points, others)
     lengths = np.where(data.is_zero, data.log_norms.max(), data.log_norms)
-    extremes = np.unique([lengths.argmin(), lengths.argmax()]).tolist()
-    nngp, ntk = deliver_matrices(
-        lambda: tangent.float_kernels(tree, data, rows, columns),
-        lambda digits: _precise_kernels(tree, data, rows, columns, digits),
-        lambda ar: tangent.diagonals(ar, tree, data.mean_squares(ar, extremes)),
-        len(rows) * len(columns),
-        digits,
-    )
-    return Kernels(nngp, ntk, digits)
+
+    def diagonals(indices: Indices, ar: Arithmetic) -> Reals:
+        return (through := passes(ar)).diagonals(through.moments(data, indices))
+
+    extremes = partial(diagonals, np.unique([lengths.argmin(), lengths.argmax()]))
+    if diagonal:
+        precise = partial(converge, partial(diagonals, np.arange(len(data))))
+        found = deliver_matrices(lambda: float_diagonals(passes(FLOAT), data), precise, extremes, len(data), digits)
+    else:
+        precise = partial(_precise_kernels, passes, data, rows, columns)
+        rounded = partial(float_kernels, passes(FLOAT), data, rows, columns)
+        found = deliver_matrices(rounded, precise, extremes, len(rows) * len(columns), digits)
+    return Kernels(found[0], found[1] if ntk else None, digits, model)

@@ -1,6 +1,6 @@
 """`Network`: a deep random network in the limit of wide layers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -8,28 +8,33 @@ import sympy as sp
 
 from symjac import limits
 from symjac.api.criticality import locate
+from symjac.api.samples import generator
 from symjac.api.specification import at_variance, read_runs, specify
 from symjac.api.spectra import Law
 from symjac.boundary import public
 from symjac.errors import InputError
 from symjac.formulas.formula import read
 from symjac.gaussian.means import power_mean
-from symjac.inputs.exact import variance, whole
-from symjac.jacobian.product import JacobianProduct
-from symjac.model.containers import series
+from symjac.inputs.exact import Numbers, variance, whole
+from symjac.jacobian.product import JacobianProduct, read_side
+from symjac.messages import shorten
+from symjac.model.containers import linear_layers, series
+from symjac.model.layer import Layer
 from symjac.model.leaves import Linear
 from symjac.model.network import Model
-from symjac.numerics.arithmetic import Floats
+from symjac.numerics.arithmetic import Arithmetic, Floats, Reals
+from symjac.numerics.caching import cached_property
 from symjac.numerics.precision import deliver, deliver_exact, to_text
+from symjac.progress import counted
 from symjac.propagation.criticality import Critical
 from symjac.propagation.fixed_points import Stability, stability
 from symjac.propagation.variances import variances
-from symjac.simulation.networks import jacobian_eigenvalues
+from symjac.simulation.networks import default_width, jacobian_eigenvalues
 from symjac.symbolic.computed import Computed
+from symjac.symbolic.constants import sign
 
 if TYPE_CHECKING:
     from symjac.api.kernels import Kernels
-    from symjac.derivations.networks import NetworkDerivation
 
 
 @public
@@ -40,9 +45,14 @@ class Network:
     Weights are N(0, weight_var/n_(l-1)), or √weight_var times a Haar orthogonal matrix. Biases are
     N(0, bias_var). ``input_var`` is |x^0|²/n_0, or "fixed_point". ``widths`` lists n_0..n_L, of which only
     the ratios matter. A list gives one value for each layer. Symbols are allowed, for `derive` alone.
+    `sequential` builds any other architecture.
+
+    >>> Network("relu", depth=8, weight_var=2).spectrum().moment(2)
+    17.0
     """
 
     model: Model
+    is_shorthand: bool  # made by this class, whose kernels add a read-out, and not by `sequential`
 
     def __init__(
         self,
@@ -54,7 +64,8 @@ class Network:
         weights: Any = "gaussian",
         widths: Any = None,
     ) -> None:
-        object.__setattr__(self, "model", specify(activation, depth, weight_var, bias_var, input_var, weights, widths))
+        model = specify(activation, depth, weight_var, bias_var, input_var, weights, widths)
+        vars(self).update(model=model, is_shorthand=True)
 
     @classmethod
     def critical(
@@ -81,18 +92,18 @@ class Network:
     @classmethod
     def _at(cls, point: Critical, depth: Any, weights: Any, widths: Any = None, input_var: Any = 1) -> Self:
         runs = read_runs(point.formula, depth, point.weight_var, point.bias_var, weights, widths)
-        return cls.of_model(at_variance(runs, point.q, input_var))
+        return cls.of_model(at_variance(runs, point.q, input_var), is_shorthand=True)
 
     @classmethod
-    def of_model(cls, model: Model) -> Self:
+    def of_model(cls, model: Model, *, is_shorthand: bool = False) -> Self:
         """The network with this tree of layers."""
         network = object.__new__(cls)
-        object.__setattr__(network, "model", model)
+        vars(network).update(model=model, is_shorthand=is_shorthand)
         return network
 
-    architecture = property(lambda self: self.model)  # FORWARD
-
     def __repr__(self) -> str:
+        if not self.is_shorthand:
+            return str(self.model)
         model, runs = self.model, self.model.runs
 
         def shown(values: list[Any]) -> str:
@@ -129,8 +140,16 @@ class Network:
         numbers = {value: self._number(value, name) for value in {getattr(layer, name) for layer in linear}}
         if len(numbers) == 1:
             return next(iter(numbers.values()))
-        layers = (layer for block in self.model.require_shallow().tree.unrolled() for layer in block.leaves())
-        return tuple(numbers[getattr(layer, name)] for layer in layers if isinstance(layer, Linear))
+        return tuple(numbers[getattr(layer, name)] for layer in linear_layers(self.model.require_shallow().tree))
+
+    @property
+    def layers(self) -> tuple[Layer, ...]:
+        """The layers, as `sequential` takes them.
+
+        >>> Network("relu", depth=8, weight_var=2).layers
+        (Repeat(8, Linear(1, weight_var=2), 'relu'),)
+        """
+        return self.model.tree.layers
 
     @property
     def depth(self) -> Any:
@@ -181,40 +200,123 @@ class Network:
         return stability(layer.formula, layer.weight_var, self.model.fixed_point)
 
     def variances(self, *, digits: int | None = None) -> Any:
-        """q^1..q^L, the variances of the preactivations.
+        """q^1..q^L, the variances of the outputs of the `Linear` layers: q^l = σw² E φ(√q^(l-1) γ)² + σb².
 
         >>> Network("relu", depth=3, weight_var=4).variances()
         array([ 4.,  8., 16.])
         """
         return deliver(lambda ar: variances(ar, self.model), digits, "A layer's variance")
 
-    def derive(self) -> "NetworkDerivation":
-        """The exact route from φ to the functional equation of Corollary 3.7."""
+    def correlations(self, c: Any, *, gap: bool = False, digits: int | None = None) -> Any:
+        """c^1..c^L at the outputs of the `Linear` layers, for two inputs of equal norm whose cosine is ``c``.
+
+        In a plain network, c^(l+1) = (σw² E φ(u) φ(v) + σb²)/q^(l+1). The error is relative to 1. ``gap=True`` gives
+        1 - c^l instead, with its own relative accuracy however small it is. An array ``c`` adds its own axes.
+
+        >>> Network("relu", depth=3, weight_var=2).correlations(0).round(6)
+        array([0.      , 0.31831 , 0.493731])
+        """
+        from symjac.propagation.correlations import correlations
+
+        model, given = self.model.require_numeric().require_shallow(), Numbers(c, "c")
+        inputs, lowest = list(given.exact.flat), 2 * model.input_mean**2 - model.input_var
+        if any(sign(1 - c * c) < 0 or sign(c * model.input_var - lowest) < 0 for c in inputs):
+            raise InputError(
+                f"c is a cosine, so it must lie in [{lowest / model.input_var if model.input_mean else -1}, 1]."
+            )
+
+        def compute(ar: Arithmetic) -> Reals:
+            found = correlations(ar, model, inputs, gaps=bool(gap))
+            if gap:  # a gap that is not 0 at one layer is not 0 at the next, unless it has underflowed
+                ar.require_range(found[np.maximum.accumulate(ar.floats(found) > 0)], "a gap")
+            return found.reshape(-1, *given.shape)
+
+        return deliver(compute, digits, "A gap", scale=abs if gap else lambda values: values * 0 + 1)
+
+    @property
+    def _with_read_out(self) -> Model:
+        model = self.model
+        return (
+            replace(model, tree=series(*self.layers, model.runs[-1][0].linear), fixed_point=None)
+            if self.is_shorthand
+            else model
+        )
+
+    def derive(self, of: str = "spectrum", *, side: str = "output", assume_free: bool = False) -> Any:
+        """The exact route from φ to the functional equation of Corollary 3.7, with the arguments of `spectrum`.
+
+        ``derive("kernels")`` gives the recursions of the variance, the correlation and the kernels instead.
+
+        >>> Network("relu", depth="L", weight_var=2).derive().variance()
+        2*L
+        """
+        from symjac.derivations.kernels import KernelDerivation
         from symjac.derivations.networks import NetworkDerivation
 
-        return NetworkDerivation(self.model)
+        if of not in ("spectrum", "kernels"):
+            raise InputError(f"A network derives its 'spectrum' or its 'kernels'; got {shorten(of)}.")
+        if of == "kernels":
+            return KernelDerivation(self._with_read_out)
+        product = JacobianProduct(self.model, read_side(side), assume_free)
+        options = {"side": side} if side != "output" else {}
+        return NetworkDerivation(self.model, **options, **{"assume_free": True} if product.assumes_free else {})
 
-    def spectrum(self) -> Law:
-        """The limiting law of the eigenvalues of J Jᵀ, which are the squared singular values."""
-        return Law(JacobianProduct(self.model.require_numeric()))
+    @cached_property
+    def _laws(self) -> dict[JacobianProduct, Law]:
+        return {}  # a law keeps what it learns, which repeated calls of `spectrum` should share
 
-    def kernels(self, points: Any, others: Any = None, *, digits: int | None = None) -> "Kernels":
-        """The NNGP and NTK kernels between the rows of ``points`` and those of ``others`` (or themselves)."""
+    def spectrum(self, *, side: str = "output", assume_free: bool = False) -> Law:
+        """The limiting law of the eigenvalues of J Jᵀ, which are the squared singular values.
+
+        ``side="input"`` gives that of Jᵀ J. Where diagonal factors meet through a skip they are not free, and the
+        network is refused unless ``assume_free=True``, which gives the literature's approximate formula.
+
+        >>> Network("linear", widths=[2, 1]).spectrum(side="input").atoms()
+        [(0.0, 0.5)]
+        """
+        product = JacobianProduct(self.model.require_numeric(), read_side(side), assume_free)
+        return self._laws.setdefault(product, Law(product))
+
+    def kernels(
+        self, points: Any, others: Any = None, *, ntk: bool = True, diagonal: bool = False, digits: int | None = None
+    ) -> "Kernels":
+        """The NNGP and NTK kernels between the rows of ``points`` and those of ``others`` (or themselves).
+
+        From K = <x, x'>/d, a `Linear` layer gives K → σw² K + σb² and Θ → σw² Θ + K, and an activation gives
+        K → E φ(u) φ(v) and Θ → Θ E φ'(u) φ'(v). ``Network(...)`` adds a read-out with its last layer's variances,
+        and `sequential` adds none. ``ntk=False`` leaves out the NTK, which halves the work, and ``diagonal=True`` gives
+        only each point's kernel with itself.
+
+        >>> Network("relu", weight_var=2).kernels([[1, 1], [1, -1]]).nngp.round(6)
+        array([[2.     , 0.63662],
+               [0.63662, 2.     ]])
+        """
         from symjac.api.kernels import kernels_of
 
-        last = self.model.require_numeric().require_shallow().runs[-1][0]
-        return kernels_of(series(self.model.tree, Linear(None, last.weight_var, last.bias_var)), points, others, digits)
+        self.model.require_numeric().require_shallow()
+        return kernels_of(self._with_read_out, points, others, digits, ntk=ntk, diagonal=diagonal)
 
-    def simulate(self, width: int = 1000, seed: int | np.random.Generator | None = None) -> Floats:
-        """The eigenvalues of J Jᵀ, ascending, for one real network whose last layer has this width.
+    def simulate(
+        self,
+        width: int | None = None,
+        seed: int | np.random.Generator | None = None,
+        *,
+        trials: int = 1,
+        side: str = "output",
+    ) -> Floats:
+        """The eigenvalues of J Jᵀ, ascending, of ``trials`` real networks together.
 
-        Float64 rounds away eigenvalues below about 1e-30 of the largest.
+        ``width`` is the output's. By default, widths that are whole numbers and reach 100, such as 784-512-512-10,
+        are drawn as written, and otherwise the output has 1,000 units. ``side="input"`` gives Jᵀ J. Float64 rounds
+        away eigenvalues below about 1e-30 of the largest.
+
+        >>> Network("tanh", widths=[784, 512, 512, 10]).simulate(seed=0, trials=3).shape
+        (30,)
         """
-        return jacobian_eigenvalues(self.model, whole(width, "width", most=limits.WIDTH), generator(seed))
-
-
-def generator(seed: Any) -> np.random.Generator:
-    try:
-        return np.random.default_rng(seed)
-    except (TypeError, ValueError):
-        raise InputError(f"seed must be a non-negative integer or a NumPy generator; got {seed!r}.") from None
+        width = default_width(self.model) if width is None else whole(width, "width", most=limits.WIDTH)
+        trials, rng, side = whole(trials, "trials", most=limits.POINTS // width), generator(seed), read_side(side)
+        return np.sort(
+            np.concatenate(
+                [jacobian_eigenvalues(self.model, width, rng, side) for _ in counted(range(trials), "networks")]
+            )
+        )

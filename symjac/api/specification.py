@@ -9,18 +9,12 @@ import sympy as sp
 from symjac import limits, symbols
 from symjac.errors import InputError
 from symjac.formulas.formula import read
-from symjac.inputs.exact import exact, is_sequence, variance, whole
+from symjac.inputs.exact import is_sequence, variance
 from symjac.messages import shorten
+from symjac.model.containers import read_count
 from symjac.model.network import Dense, Model, Runs
-from symjac.model.weights import WEIGHTS, read_weights
+from symjac.model.weights import read_weights
 from symjac.propagation.fixed_points import fixed_point
-
-
-def read_depth(depth: Any) -> sp.Expr:
-    number = exact(depth, "depth", symbols=True)
-    if number.free_symbols and number.is_integer and number.is_positive:
-        return number
-    return symbols.counting(number) if number.is_Symbol else sp.Integer(whole(depth, "depth", most=limits.DEPTH))
 
 
 def _column(values: Any, name: str, length: sp.Expr, convert: Callable[[Any], Any]) -> list[Any]:
@@ -38,24 +32,20 @@ def read_runs(activation: Any, depth: Any, weight_var: Any, bias_var: Any, weigh
     if depth is None:
         lengths = [len(v) for v in (activation, weight_var, bias_var, weights) if is_sequence(v)]
         depth = lengths[0] if lengths else len(widths) - 1 if is_sequence(widths) else 1
-    depth = read_depth(depth)
+    depth = read_count(depth, "depth")
     if widths is not None and not is_sequence(widths):
         raise InputError(f"widths must list n_0..n_L, or be None for equal widths; got {shorten(widths)}.")
     sizes = _column(1 if widths is None else widths, "widths", depth + 1, lambda v: variance(v, "widths"))
-    shares = [size / sizes[-1] for size in sizes]
     columns = [
         _column(activation, "activation", depth, read),
         _column(weight_var, "weight_var", depth, lambda v: variance(v, "weight_var", symbols=True)),
         _column(bias_var, "bias_var", depth, lambda v: variance(v, "bias_var", zero_ok=True, symbols=True)),
         _column(weights, "weights", depth, read_weights),
-        shares[:-1] or shares,
-        shares[1:] or shares,
+        sizes[:-1] or sizes,
+        sizes[1:] or sizes,
     ]
     count = max(map(len, columns))
     layers = [Dense(*(column[i % len(column)] for column in columns)) for i in range(count)]
-    for kind in {layer.weights for layer in layers if layer.width_in != layer.width_out}:
-        if WEIGHTS[kind].square_only:
-            raise InputError(f"{kind.capitalize()} weights need equal widths. Drop widths, or use weights='gaussian'.")
     return tuple((layer, depth if count == 1 else sp.Integer(len(list(run)))) for layer, run in groupby(layers))
 
 

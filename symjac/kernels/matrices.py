@@ -4,7 +4,6 @@ A float64 matrix is filled a block at a time, so the memory is that of the resul
 a sample of the entries, and those that it leaves are gathered into batches for the function itself.
 """
 
-from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
@@ -13,6 +12,7 @@ from symjac.kernels.interpolation import EntryFunction, Interpolant
 from symjac.kernels.points import Points
 from symjac.numerics.arithmetic import Floats, Indices, Numeric, Reals
 from symjac.numerics.float64 import FLOAT
+from symjac.progress import counted
 
 _BLOCK = 200  # rows and columns of a block that fits in the cache
 _SAMPLED = 450  # rows and columns, whose entries show where all lie
@@ -38,10 +38,20 @@ class FloatMatrices:
         self.is_square = rows == columns
         self.result = np.empty((outputs, len(rows), len(columns)))  # first, so that a lack of memory shows at once
 
-    def filled(self, function: EntryFunction, diagonals: Floats, levels: Floats | None, slack: float = 1) -> Floats:
+    def filled(
+        self,
+        function: EntryFunction,
+        diagonals: Floats,
+        levels: Floats | None,
+        slack: float = 1,
+        *,
+        interpolate: bool = True,
+    ) -> Floats:
         """``function`` gives entries over √(K_ii K_jj). ``diagonals`` and ``levels`` have a column for each point."""
         count = len(self.rows) * (len(self.rows) - 1) // 2 if self.is_square else self.result[0].size
-        interpolant = Interpolant(FLOAT, function, self._sample(levels), count, slack)
+        interpolant = Interpolant(
+            FLOAT, function, self._sample(levels) if interpolate else np.empty((0, 0)), count, slack
+        )
         at_right_angles, scales = cache(lambda: function(np.ones(1))[0]), np.sqrt(diagonals)
         waiting: list[tuple[Indices, Indices, Floats]] = []
 
@@ -51,7 +61,9 @@ class FloatMatrices:
             self._write(i, j, values * scales[:, i] * scales[:, j])
             waiting.clear()
 
-        for rows, columns, is_diagonal in self._blocks(levels if interpolant.divides_levels else None):
+        for rows, columns, is_diagonal in counted(
+            self._blocks(levels if interpolant.divides_levels else None), "blocks"
+        ):
             cotangents = self.points.cotangents(rows, columns, upper=is_diagonal, exactly=self.exactly)
             sides = () if levels is None else (levels[rows], levels[columns])
             values, left = interpolant.on_block(len(diagonals), cotangents, *sides)
@@ -89,15 +101,17 @@ class FloatMatrices:
         sides = levels[rows[i]], levels[columns[j]]
         return np.array([cotangents[i, j], *((np.minimum(*sides), np.maximum(*sides)) if self.is_square else sides)])
 
-    def _blocks(self, levels: Floats | None) -> Iterator[tuple[Indices, Indices, bool]]:
+    def _blocks(self, levels: Floats | None) -> list[tuple[Indices, Indices, bool]]:
         """The points of each block, in order of level if that is given, and whether it lies on the diagonal."""
         rows, columns = (
             side.start + (np.arange(len(side)) if levels is None else np.argsort(levels[side], kind="stable"))
             for side in (self.rows, self.columns)
         )
-        for top in range(0, len(rows), _BLOCK):
-            for left in range(top if self.is_square else 0, len(columns), _BLOCK):
-                yield rows[top : top + _BLOCK], columns[left : left + _BLOCK], self.is_square and top == left
+        return [
+            (rows[top : top + _BLOCK], columns[left : left + _BLOCK], self.is_square and top == left)
+            for top in range(0, len(rows), _BLOCK)
+            for left in range(top if self.is_square else 0, len(columns), _BLOCK)
+        ]
 
     def _write(self, rows: Indices, columns: Indices, values: Floats) -> None:
         """Single entries or a block, and their mirror images."""

@@ -112,6 +112,13 @@ class Points:
         factors, vectors = ar.array([self._primitive(index)[0] for index in indices]), self._vectors(indices)
         return ar.settle(factors * factors * ar.array((vectors * vectors).sum(axis=1)) / self.table.shape[1])
 
+    def means(self, ar: Arithmetic, indices: Indices) -> Reals:
+        """The mean of each row's coordinates."""
+        if ar.is_float:
+            return np.ldexp(*self._polar[1:])[indices] * self.directions[indices].mean(axis=1)
+        totals = (self._primitive(index)[0] * sum(self._primitive(index)[1]) for index in indices)
+        return ar.settle(ar.array(list(totals)) / self.table.shape[1])
+
     def exact_products(self, left: Indices, right: Indices) -> tuple[NDArray[Any], NDArray[Any]]:
         """Exact p and s with ρ = p/√s, for each pair of rows."""
         used, index = np.unique(np.append(left, right), return_inverse=True)

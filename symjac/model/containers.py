@@ -1,18 +1,27 @@
 """The layers that hold others: in series, over and over, and beside a skip connection."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 import sympy as sp
 
+from symjac import limits
+from symjac.boundary import public
 from symjac.errors import InputError
-from symjac.model.layer import Counted, Derivative, Layer, Site, Source
-from symjac.model.leaves import Scale
+from symjac.formulas.formula import read
+from symjac.free.nodes.explicit import Explicit
+from symjac.free.nodes.product import Product, counted
+from symjac.free.sums.node import Sum
+from symjac.inputs.exact import exact, whole
+from symjac.model.layer import Counted, Derivative, Layer, Site, Source, as_call, nonzero
+from symjac.model.leaves import Elementwise, Linear, Scale
 from symjac.model.signal import Signal
 from symjac.numerics.arithmetic import Floats
 from symjac.numerics.caching import cached_property
+from symjac.symbols import counting
 
 
 def chained(step: Floats, before: Floats) -> Floats:
@@ -20,12 +29,46 @@ def chained(step: Floats, before: Floats) -> Floats:
     return step @ before if step.ndim == 2 else step[:, None] * before
 
 
-@dataclass(frozen=True)
+def read_count(value: Any, name: str) -> sp.Expr:
+    """A user's number of layers: a positive integer, or a symbol for one."""
+    number = exact(value, name, symbols=True)
+    if number.free_symbols and number.is_integer and number.is_positive:
+        return number
+    return counting(number) if number.is_Symbol else sp.Integer(whole(value, name, most=limits.DEPTH))
+
+
+def read_layers(given: Sequence[Any], owner: str) -> tuple[Layer, ...]:
+    """A user's layers. An activation is a layer as it stands, and a list stands for its items."""
+    layers: list[Layer] = []
+    for item in given:
+        if isinstance(item, type) and issubclass(item, Layer):
+            raise InputError(f"{owner} takes layers, and {item.__name__} is a kind of layer. Write {item.__name__}().")
+        if isinstance(item, list | tuple):
+            layers += read_layers(item, owner)
+        else:
+            layers.append(item if isinstance(item, Layer) else Elementwise(read(item)))
+    if not layers:
+        raise InputError(f"{owner} needs at least one layer.")
+    return tuple(layers)
+
+
+@public
+@dataclass(frozen=True, init=False)
 class Repeat(Layer):
-    """These layers in series, ``times`` times over, with fresh weights each time. ``times`` may be a symbol."""
+    """These layers in series, ``times`` times over, with fresh weights each time. For `derive`, a symbol will do.
+
+    >>> Repeat(8, Linear(weight_var=2), "relu")
+    Repeat(8, Linear(weight_var=2), 'relu')
+    """
 
     times: sp.Expr
     layers: tuple[Layer, ...]
+
+    def __init__(self, times: Any, *layers: Any) -> None:
+        vars(self).update(times=read_count(times, "times"), layers=read_layers(layers, "Repeat"))
+
+    def __repr__(self) -> str:
+        return as_call("Repeat", [self.times, *self.layers])
 
     @cached_property
     def _count(self) -> int:
@@ -70,6 +113,18 @@ class Repeat(Layer):
             signal = layer.propagate(signal)
         return signal
 
+    @cached_property
+    def _shares(self) -> list[sp.Expr]:
+        """For each layer, the share of its units that survive the dropouts after it, before units are next mixed.
+
+        A diagonal commutes with those masks, and together they act as it would on the surviving units alone.
+        """
+        shares, share = [], sp.S.One
+        for layer in reversed(self.layers):
+            shares.append(share if layer.is_diagonal and not mixes_units(layer) else sp.S.One)
+            share = sp.S.One if mixes_units(layer) else share * layer.kept
+        return shares[::-1]
+
     def factors(self, site: Site) -> Counted:
         """Passes that see the same signal and the same width give the same factors, and are only counted."""
         varies = self.reads_signal and self.times != 1
@@ -77,9 +132,10 @@ class Repeat(Layer):
         passes = max(distinct, 2 if self.times != 1 and self.output_width(site.units) != site.units else 1)
         for index in range(passes):
             count = sp.S.One if index < passes - 1 else self.times - index  # the last stands for the rest
-            site = replace(site, merged=True) if distinct and count != 1 else site
-            for layer in self.layers:
-                yield from ((factor, copies * count) for factor, copies in layer.factors(site))
+            site = replace(site, strides=(*site.strides, self.period)) if distinct and count != 1 else site
+            for layer, share in zip(self.layers, self._shares, strict=True):
+                found = layer.factors(site if share == 1 else replace(site, units=site.units * share))
+                yield from ((factor, copies * count) for factor, copies in found)
                 site = site.after(layer)
 
     def draw(self, x: Floats, source: Source) -> tuple[Floats, Derivative]:
@@ -92,16 +148,39 @@ class Repeat(Layer):
 
 def series(*layers: Layer) -> Repeat:
     """These layers, one after another."""
-    return Repeat(sp.S.One, layers)
+    return Repeat.exactly(times=sp.S.One, layers=layers)
 
 
-@dataclass(frozen=True)
+@public
+@dataclass(frozen=True, init=False)
 class Residual(Layer):
-    """x → skip · x + scale · branch(x)."""
+    """x → skip · x + scale · branch(x), where the branch is these layers in series.
 
-    branch: Repeat
-    scale: sp.Expr = sp.S.One
-    skip: sp.Expr = sp.S.One
+    The branch's Jacobian is invariant under rotations, so the law of the block's is a free sum at ρ = 1 of the point
+    mass skip² and the branch's law (Haagerup and Larsen).
+
+    >>> Residual(Linear(4, weight_var=2), "gelu", Linear(1), scale="1/2")
+    Residual(Linear(4, weight_var=2), 'gelu', Linear(1), scale=0.5)
+    """
+
+    layers: tuple[Layer, ...]
+    scale: sp.Expr
+    skip: sp.Expr
+
+    def __init__(self, *branch: Any, scale: Any = 1, skip: Any = 1) -> None:
+        layers = read_layers(branch, "Residual")
+        vars(self).update(layers=layers, scale=nonzero(scale, "scale"), skip=nonzero(skip, "skip"))
+
+    def __repr__(self) -> str:
+        return as_call("Residual", self.layers, scale=(self.scale, 1), skip=(self.skip, 1))
+
+    @cached_property
+    def branch(self) -> Repeat:
+        return series(*self.layers)
+
+    @property
+    def reads_mean(self) -> bool:
+        return self.branch.reads_mean or not isinstance(self.layers[-1], Linear)
 
     @property
     def steps(self) -> int:
@@ -120,14 +199,31 @@ class Residual(Layer):
 
     def join(self, signal: Signal, branch: Signal) -> Signal:
         """The signal after the block, from those before it and at the end of its branch."""
-        return Scale(self.skip).propagate(signal).plus(Scale(self.scale).propagate(branch))
+        skip, scale = (Scale.exactly(factor=factor) for factor in (self.skip, self.scale))
+        return skip.propagate(signal).plus(scale.propagate(branch))
 
     def propagate(self, signal: Signal) -> Signal:
         return self.join(signal, self.branch.propagate(signal))
 
     def factors(self, site: Site) -> Counted:
-        raise InputError("The law of a residual block's Jacobian is not a free product.")
+        one, inside = sp.S.One, replace(site, product_units=site.units)
+        branch = Product(counted([(Explicit(self.scale**2), one), *self.branch.factors(inside)]))
+        yield Sum(1, ((Explicit(self.skip**2), one), (branch, one)), site.width), one
 
     def draw(self, x: Floats, source: Source) -> tuple[Floats, Derivative]:
         (y, derivative), scale, skip = self.branch.draw(x, source), float(self.scale), float(self.skip)
         return skip * x + scale * y, lambda: skip * np.eye(len(x)) + scale * derivative()
+
+
+def mixes_units(layer: Layer) -> bool:
+    """Whether a layer of a reduced tree has weights, so that no diagonal before it commutes with one after it."""
+    return isinstance(layer, Linear | Repeat | Residual)
+
+
+def linear_layers(tree: Repeat) -> Iterator[Linear]:
+    """Every `Linear` layer, in the order in which they act."""
+    for layer in tree.unrolled():
+        if isinstance(layer, Residual):
+            yield from linear_layers(layer.branch)
+        elif isinstance(layer, Linear):
+            yield layer

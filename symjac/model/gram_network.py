@@ -65,17 +65,17 @@ class GramNetwork:
         """The H layers of the tree."""
         dense = Linear(sp.S.One), Elementwise(self.formula)
         if self.c_sigma is None:
-            first = series(*dense, _ToUnitVariance(PositiveComputed(_UnitGain(self.formula))))
+            first = series(*dense, _ToUnitVariance.exactly(factor=PositiveComputed(_UnitGain(self.formula))))
         else:
-            first = series(*dense, Scale(sp.sqrt(self.c_sigma, evaluate=False)))
-        later = first if self.c_res is None else Residual(series(*dense), self.c_res / self.depth)
+            first = series(*dense, Scale.exactly(factor=sp.sqrt(self.c_sigma, evaluate=False)))
+        later = first if self.c_res is None else Residual(*dense, scale=self.c_res / self.depth)
         return first, *[later] * (self.depth - 1)
 
     @property
     def last_branch(self) -> Repeat:
         """The last block without its skip, which has no weights: a `Linear` layer, σ and a scale."""
         last = self.blocks[-1]
-        return series(*last.branch.layers, Scale(last.scale)) if isinstance(last, Residual) else series(last)
+        return series(*last.layers, Scale(last.scale)) if isinstance(last, Residual) else series(last)
 
     def layer_number(self, h: Any) -> int:
         """A user's ``h``, validated."""

@@ -8,10 +8,15 @@ from typing import Any, Protocol, Self
 import numpy as np
 import sympy as sp
 
+from symjac.errors import InputError
 from symjac.formulas.formula import Formula
 from symjac.free.nodes.node import Node
+from symjac.inputs.exact import exact, exact_text
 from symjac.model.signal import Signal
 from symjac.numerics.arithmetic import Floats
+from symjac.symbolic.constants import is_zero
+
+_FLOAT_CHARACTERS = 15  # a decimal this short survives being read as a float
 
 Counted = Iterable[tuple[Node, sp.Expr]]  # factors of J Jᵀ, each with the number of times that it occurs
 Derivative = Callable[[], Floats]  # a real layer's Jacobian, made on demand: a matrix, or a diagonal as a vector
@@ -36,7 +41,7 @@ class Site:
     position: int
     units: sp.Expr  # the width of the layer's input
     product_units: sp.Expr  # the width of the matrix whose law is wanted
-    merged: bool = False  # whether it stands for several sites, whose signals differ by less than rounding
+    strides: tuple[int, ...] = ()  # if it stands for later sites too, the steps to the next in each `Repeat`
 
     @property
     def width(self) -> sp.Expr:
@@ -50,6 +55,11 @@ class Site:
     @property
     def mean(self) -> sp.Expr:
         return self.signals.mean(self.position)
+
+    @property
+    def merged(self) -> bool:
+        """Whether it stands for several sites whose variances differ, though by less than rounding."""
+        return any(self.signals.variance(self.position + stride) != self.variance for stride in self.strides)
 
     def after(self, layer: "Layer") -> "Site":
         return replace(self, position=self.position + layer.steps, units=layer.output_width(self.units))
@@ -69,6 +79,13 @@ class Source:
 @dataclass(frozen=True)
 class Layer(ABC):
     """A map between wide vectors. Its fields are exact: SymPy numbers, formulas, names and other layers."""
+
+    @classmethod
+    def exactly(cls, **values: Any) -> Self:
+        """The layer with these fields, which are exact already and are not read as a user's arguments."""
+        layer = object.__new__(cls)
+        vars(layer).update(values)
+        return layer
 
     @abstractmethod
     def propagate(self, signal: Signal) -> Signal:
@@ -105,6 +122,21 @@ class Layer(ABC):
         """Whether its factors depend on the signal. If they don't, any number of copies cost as much as one."""
         return True
 
+    @property
+    def is_diagonal(self) -> bool:
+        """Whether its Jacobian is diagonal, and no multiple of 1. Two such are free only with a `Linear` between."""
+        return True
+
+    @property
+    def keeps_gaussian(self) -> bool:
+        """Whether it leaves centred Gaussian units so, as an activation needs them."""
+        return False
+
+    @property
+    def kept(self) -> sp.Expr:
+        """The share of the units that it doesn't set to 0 at random."""
+        return sp.S.One
+
     def output_width(self, width: sp.Expr) -> sp.Expr:
         return width
 
@@ -132,6 +164,29 @@ class Layer(ABC):
                 return value.mapped(change)
             return change(value) if isinstance(value, sp.Expr | Formula) else value
 
-        layer = object.__new__(type(self))  # a subclass may have any constructor
-        vars(layer).update({field.name: changed(getattr(self, field.name)) for field in fields(self)})
-        return layer
+        return self.exactly(**{field.name: changed(getattr(self, field.name)) for field in fields(self)})
+
+
+def shown(value: Any) -> str:
+    """An exact argument as Python text that reads back to it: 2, 0.1 or '1/3'."""
+    if not isinstance(value, sp.Expr):
+        return repr(value)
+    try:
+        text = exact_text(value)
+    except InputError:  # a computed number, such as a critical variance
+        return f"{float(value):.10g}" if value.is_number else repr(str(value))
+    return text if value.is_Rational and "/" not in text and len(text) <= _FLOAT_CHARACTERS else repr(text)
+
+
+def as_call(name: str, arguments: Iterable[Any], **keywords: tuple[Any, Any]) -> str:
+    """A constructor's call. Each keyword is a pair of its value and its default, at which it is left out."""
+    named = (f"{key}={shown(value)}" for key, (value, default) in keywords.items() if value != default)
+    return f"{name}({', '.join([*map(shown, arguments), *named])})"
+
+
+def nonzero(value: Any, name: str) -> sp.Expr:
+    """A user's factor, which may be a symbol."""
+    number = exact(value, name, symbols=True)
+    if number.is_number and is_zero(number):
+        raise InputError(f"{name} must not be 0. Leave out what it multiplies.")
+    return number

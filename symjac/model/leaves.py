@@ -1,36 +1,62 @@
 """The layers that hold no others."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import sympy as sp
 
+from symjac.boundary import public
+from symjac.errors import InputError
 from symjac.formulas.formula import Formula
 from symjac.free.nodes.diagonal import Diagonal
 from symjac.free.nodes.explicit import Explicit
-from symjac.free.transform.measure import slope_law
-from symjac.model.layer import Counted, Derivative, Layer, Site, Source
-from symjac.model.signal import Signal
-from symjac.model.weights import GAUSSIAN, WEIGHTS
+from symjac.free.transform.measure import Discrete, slope_law
+from symjac.inputs.exact import exact, variance
+from symjac.model.layer import Counted, Derivative, Layer, Site, Source, as_call, nonzero
+from symjac.model.signal import NO_VARIANCE, Signal
+from symjac.model.weights import GAUSSIAN, WEIGHTS, read_weights
 from symjac.numerics.arithmetic import Floats
+from symjac.numerics.caching import cached_property
 from symjac.numerics.evaluation import evaluator
 from symjac.numerics.float64 import FLOAT
+from symjac.symbolic.constants import compare, sign
 from symjac.symbols import x as argument
 
 _VANISHING = 1e-300  # the size of the signal that one of exactly 0 stands for
 
 
-@dataclass(frozen=True)
+@public
+@dataclass(frozen=True, init=False)
 class Linear(Layer):
-    """y = W x + b, with entries of variance weight_var/n_in in W, and of variance bias_var in b."""
+    """y = W x + b, with entries of variance weight_var/n_in in W, and of variance bias_var in b.
 
-    width: sp.Expr | None = None  # None keeps the input's
-    weight_var: sp.Expr = sp.S.One
-    bias_var: sp.Expr = sp.S.Zero
-    weights: str = GAUSSIAN
+    ``width`` is that of y, and None keeps the input's. Only ratios of widths matter. With ``weights="orthogonal"`` the
+    rows of W, or its columns if they are fewer, are orthogonal and of equal length.
+
+    >>> Linear(4, weight_var=2)
+    Linear(4, weight_var=2)
+    """
+
+    width: sp.Expr | None
+    weight_var: sp.Expr
+    bias_var: sp.Expr
+    weights: str
 
     depth = 1
-    reads_mean = reads_signal = False
+    reads_mean = reads_signal = is_diagonal = False
+
+    def __init__(self, width: Any = None, weight_var: Any = 1, bias_var: Any = 0, weights: str = GAUSSIAN) -> None:
+        vars(self).update(
+            width=None if width is None else variance(width, "width"),
+            weight_var=variance(weight_var, "weight_var", symbols=True),
+            bias_var=variance(bias_var, "bias_var", zero_ok=True, symbols=True),
+            weights=read_weights(weights),
+        )
+
+    def __repr__(self) -> str:
+        variances = {"weight_var": (self.weight_var, 1), "bias_var": (self.bias_var, 0)}
+        return as_call("Linear", [self.width] * bool(self.width), **variances, weights=(self.weights, GAUSSIAN))
 
     def output_width(self, width: sp.Expr) -> sp.Expr:
         return width if self.width is None else self.width
@@ -39,7 +65,12 @@ class Linear(Layer):
         return signal.linear(self.weight_var, self.bias_var)
 
     def factors(self, site: Site) -> Counted:
-        yield WEIGHTS[self.weights].factor(self.weight_var, site.width), sp.S.One
+        ensemble, rows, columns = WEIGHTS[self.weights], site.after(self).width, site.width
+        if ensemble.square_only and compare(rows, columns):
+            raise InputError(f"{self.weights.capitalize()} weights need equal widths.")
+        yield ensemble.factor(self.weight_var, columns), sp.S.One
+        if ensemble.is_isometry and compare(rows, columns) > 0:  # S = (1 + m/rows)/(1 + m/columns)
+            yield Explicit(sp.S.One, ((columns, sp.S.One), (rows, sp.S.NegativeOne))), sp.S.One
 
     def draw(self, x: Floats, source: Source) -> tuple[Floats, Derivative]:
         rows, deviation = len(x) if self.width is None else source.units(self.width), np.sqrt(float(self.weight_var))
@@ -61,6 +92,17 @@ class Elementwise(Layer):
 
     reads_mean = False
 
+    def __repr__(self) -> str:
+        return repr(self.formula.label)
+
+    @cached_property
+    def is_diagonal(self) -> bool:
+        return bool(self.formula.kinks) or not self.formula.is_piecewise_linear
+
+    @cached_property
+    def keeps_gaussian(self) -> bool:
+        return self.formula.is_homogeneous and not self.formula.kinks
+
     @property
     def reads_signal(self) -> bool:
         return not self.formula.has_fixed_slope_law
@@ -70,7 +112,7 @@ class Elementwise(Layer):
 
     def factors(self, site: Site) -> Counted:
         law = slope_law(self.formula, site.variance if self.reads_signal else sp.S.One)
-        yield Diagonal(law, site.width, site.merged and self.reads_signal), sp.S.One
+        yield Diagonal(law, site.width, self.reads_signal and site.merged), sp.S.One
 
     def draw(self, x: Floats, source: Source) -> tuple[Floats, Derivative]:
         def slopes() -> Floats:
@@ -89,13 +131,25 @@ class Elementwise(Layer):
         return result
 
 
-@dataclass(frozen=True)
+@public
+@dataclass(frozen=True, init=False)
 class Scale(Layer):
-    """x → factor · x."""
+    """x → factor · x.
+
+    >>> Scale("1/sqrt(2)")
+    Scale('sqrt(2)/2')
+    """
 
     factor: sp.Expr
 
-    reads_mean = reads_signal = False
+    reads_mean = reads_signal = is_diagonal = False
+    keeps_gaussian = True
+
+    def __init__(self, factor: Any) -> None:
+        vars(self).update(factor=nonzero(factor, "factor"))
+
+    def __repr__(self) -> str:
+        return as_call("Scale", [self.factor])
 
     def propagate(self, signal: Signal) -> Signal:
         number = signal.setting.number
@@ -107,3 +161,104 @@ class Scale(Layer):
     def draw(self, x: Floats, source: Source) -> tuple[Floats, Derivative]:
         factor = float(self.factor)
         return factor * x, lambda: np.full(x.shape, factor)
+
+
+@public
+@dataclass(frozen=True, init=False)
+class Dropout(Layer):
+    """Sets each unit to 0 with the probability ``p``, and divides the others by 1 - p, as in training.
+
+    Each input has a mask of its own.
+
+    >>> Dropout(0.1)
+    Dropout(0.1)
+    """
+
+    p: sp.Expr
+
+    reads_mean = reads_signal = False
+
+    def __init__(self, p: Any = "1/2") -> None:
+        number = exact(p, "p")
+        if sign(number) < 0 or sign(1 - number) <= 0:
+            raise InputError(f"p is the share of units that are dropped, and must lie in [0, 1); got {number}.")
+        vars(self).update(p=number if sign(number) else sp.S.Zero)
+
+    def __repr__(self) -> str:
+        return as_call("Dropout", [self.p])
+
+    @property
+    def kept(self) -> sp.Expr:
+        return 1 - self.p
+
+    @property
+    def is_diagonal(self) -> bool:
+        return self.p != 0
+
+    @property
+    def keeps_gaussian(self) -> bool:
+        return self.p == 0
+
+    def propagate(self, signal: Signal) -> Signal:
+        return signal.masked(self.kept) if self.p != 0 else signal
+
+    def factors(self, site: Site) -> Counted:
+        if self.p != 0:
+            yield Diagonal(Discrete(((sp.S.Zero, self.p), (self.kept**-2, self.kept))), site.width), sp.S.One
+
+    def draw(self, x: Floats, source: Source) -> tuple[Floats, Derivative]:
+        mask = (source.rng.random(x.shape) >= float(self.p)) / float(self.kept)
+        return mask * x, lambda: mask
+
+
+@public
+@dataclass(frozen=True, init=False)
+class _Norm(Layer):
+    """Divides by a number, which is also its Jacobian but for one or two directions that the limit doesn't see."""
+
+    eps: sp.Expr
+
+    is_diagonal = False
+    keeps_gaussian = True
+
+    def __init__(self, eps: Any = 0) -> None:
+        vars(self).update(eps=variance(eps, "eps", zero_ok=True))
+
+    def __repr__(self) -> str:
+        return as_call(type(self).__name__, [], eps=(self.eps, 0))
+
+    def propagate(self, signal: Signal) -> Signal:
+        return (signal.centred() if self.reads_mean else signal).normalised(self.eps)
+
+    def factors(self, site: Site) -> Counted:
+        spread = site.variance - site.mean**2 if self.reads_mean else site.variance
+        if spread + self.eps == 0:
+            raise InputError(NO_VARIANCE)
+        yield Explicit(1 / (spread + self.eps)), sp.S.One
+
+    def draw(self, x: Floats, source: Source) -> tuple[Floats, Derivative]:
+        x = x - x.mean(axis=0) if self.reads_mean else x
+        if not np.all(size := np.sqrt(np.mean(x * x, axis=0) + float(self.eps))):
+            raise InputError(NO_VARIANCE)
+        y, units = x / size, len(x)
+        return y, lambda: (np.eye(units) - (np.outer(y, y) + self.reads_mean) / units) / size
+
+
+class RMSNorm(_Norm):
+    """x → x/√(mean of x² + eps), over a layer's units.
+
+    >>> RMSNorm(eps=1e-6)
+    RMSNorm(eps=0.000001)
+    """
+
+    reads_mean = False
+
+
+class LayerNorm(_Norm):
+    """x → (x - its mean)/√(its variance + eps), over a layer's units.
+
+    >>> LayerNorm()
+    LayerNorm()
+    """
+
+    reads_mean = True

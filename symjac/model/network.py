@@ -14,8 +14,10 @@ from symjac.formulas.formula import Formula
 from symjac.inputs.exact import require_numbers
 from symjac.inputs.guards import substitute
 from symjac.model.containers import Repeat, Residual, series
-from symjac.model.layer import Layer
+from symjac.model.coverage import Coverage
+from symjac.model.layer import Layer, as_call
 from symjac.model.leaves import Elementwise, Linear
+from symjac.model.reduction import reduced
 from symjac.numerics.arithmetic import Indices
 from symjac.numerics.caching import cached_property
 from symjac.symbolic.deferred import ordered
@@ -24,7 +26,7 @@ from symjac.symbols import mu
 
 @dataclass(frozen=True)
 class Dense:
-    """A `Linear` layer and the activation after it. Widths are relative to the network's last."""
+    """A `Linear` layer and the activation after it. In `Model.runs`, widths are relative to the last."""
 
     formula: Formula
     weight_var: sp.Expr
@@ -32,6 +34,12 @@ class Dense:
     weights: str
     width_in: sp.Expr
     width_out: sp.Expr
+
+    @property
+    def linear(self) -> Linear:
+        return Linear.exactly(
+            width=self.width_out, weight_var=self.weight_var, bias_var=self.bias_var, weights=self.weights
+        )
 
 
 Runs = tuple[tuple[Dense, sp.Expr], ...]  # equal layers in a row, with their number
@@ -47,12 +55,13 @@ def _linear_positions(layer: Layer) -> Indices:
 
 @dataclass(frozen=True)
 class Model:
-    """Everything that is known of a network. ``input_var`` is |x^0|²/n_0, and the input has mean 0."""
+    """Everything that is known of a network. ``input_var`` is |x^0|²/n_0, which includes the square of the mean."""
 
     tree: Repeat
     input_width: sp.Expr = sp.S.One
     input_var: sp.Expr = sp.S.One
     fixed_point: sp.Expr | None = None  # q*, when every `Linear` layer of a plain chain has that variance
+    input_mean: sp.Expr = sp.S.Zero
 
     @staticmethod
     def of_runs(
@@ -60,21 +69,22 @@ class Model:
     ) -> "Model":
         """The tree for which a chain of dense layers is shorthand."""
         runs = tuple(runs)
-        blocks = (
-            Repeat(count, (Linear(a.width_out, a.weight_var, a.bias_var, a.weights), Elementwise(a.formula)))
-            for a, count in runs
-        )
+        blocks = (Repeat.exactly(times=count, layers=(a.linear, Elementwise(a.formula))) for a, count in runs)
         return Model(series(*blocks), runs[0][0].width_in, input_var, fixed_point)
+
+    @property
+    def _fields(self) -> tuple[Any, ...]:
+        return self.tree, self.input_width, self.input_var, self.fixed_point, self.input_mean
 
     def __hash__(self) -> int:
         return self._hash
 
     @cached_property
     def _hash(self) -> int:
-        return hash((self.tree, self.input_width, self.input_var, self.fixed_point))
+        return hash(self._fields)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Model, (self.tree, self.input_width, self.input_var, self.fixed_point)  # hashes differ between processes
+        return Model, self._fields  # hashes differ between processes
 
     @cached_property
     def depth(self) -> sp.Expr:
@@ -82,10 +92,30 @@ class Model:
         return sp.S.One * self.tree.depth
 
     @cached_property
+    def _reduced(self) -> Repeat:
+        return self.tree if self.is_plain else reduced(self.tree)
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        return Coverage(self._reduced, self.input_width)
+
+    @property
+    def reduced(self) -> Repeat:
+        """The tree as the theory reads it. One whose signal it can't follow is refused."""
+        if not self.is_plain and self.coverage.no_signal:
+            raise InputError(f"{self.coverage.no_signal} simulate() still draws this network.")
+        return self._reduced
+
+    @property
+    def not_free(self) -> str | None:
+        """Why the free product is not exact for this network, if it isn't."""
+        return None if self.is_plain else self.coverage.not_free
+
+    @cached_property
     def linear_positions(self) -> Indices:
-        """Where y^1, ..., y^L stand in the unrolled tree, whose input is at 0."""
+        """Where y^1, ..., y^L stand in the unrolled `reduced` tree, whose input is at 0."""
         require_numbers("depth", self.depth)
-        return _linear_positions(self.tree)
+        return _linear_positions(self.reduced)
 
     @cached_property
     def output_width(self) -> sp.Expr:
@@ -115,7 +145,7 @@ class Model:
     def mapped(self, change: Callable[[Any], Any]) -> "Model":
         """The same network with ``change`` applied to each of its `values`."""
         fixed_point = None if self.fixed_point is None else change(self.fixed_point)
-        return Model(self.tree.mapped(change), self.input_width, change(self.input_var), fixed_point)
+        return Model(self.tree.mapped(change), self.input_width, change(self.input_var), fixed_point, self.input_mean)
 
     def given(self, values: Mapping[str, sp.Expr]) -> "Model":
         """The same network with these values for the symbols of these names."""
@@ -175,6 +205,15 @@ class Model:
         """Every layer of a plain network in order."""
         for dense, count in self.require_shallow().runs:
             yield from repeat(dense, int(count))
+
+    def __str__(self) -> str:
+        """The call of `sequential` that builds it."""
+        inputs = {
+            "input_width": (self.input_width, 1),
+            "input_var": (self.input_var, 1),
+            "input_mean": (self.input_mean, 0),
+        }
+        return as_call("sequential", self.tree.layers, **inputs)
 
     @property
     def first_variance(self) -> sp.Expr:

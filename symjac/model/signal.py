@@ -6,6 +6,8 @@ kernel Θ. Layers are written in its operations, and each of those is written on
     linear      K → σw² K + σb²             μ → 0        Θ → σw² Θ + the new K
     activated   K → E φ(u_i) φ(u_j)         μ → E φ      Θ → Θ E φ'(u_i) φ'(u_j),   with u ~ N(0, K)
     scaled      K → c_i c_j K               μ → c μ      Θ → c_i c_j Θ
+    centred     K → K - μ μᵀ                μ → 0
+    masked      K_ii → K_ii/kept                         Θ_ii → Θ_ii/kept
     plus        K → K + K' + μ μ'ᵀ + μ' μᵀ  μ → μ + μ'   Θ → Θ + Θ'
 
 Nothing here branches on a value, so enclosed expectations give enclosures, and formulas give formulas.
@@ -20,9 +22,11 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import sympy as sp
 
+from symjac.errors import InputError
 from symjac.formulas.formula import Formula
 from symjac.gaussian.dual.correlation import Correlation, reciprocal
 from symjac.numerics.arithmetic import SMALLEST_FLOAT, Arithmetic, Indices
+from symjac.numerics.precision import require_accuracy
 
 # Gaussian expectations of one activation. A signal calls only those that its parts need:
 #   second_moment(q, slope)                    E φ², or E φ'²
@@ -34,7 +38,10 @@ Expectations = Any
 Moment = Any  # one number of an arithmetic, an array with one for each input, or a SymPy expression
 
 ROUNDING = 2.0  # units of eps by which one Gaussian expectation is typically off
+_WORST_ROUNDING = 64  # and at worst, with room for later layers to amplify it
 SHARED = Correlation.of(cast(Moment, 1))  # the correlation of a term that all inputs have in common
+INDEPENDENT = Correlation.of(cast(Moment, 0))  # and of one that is each input's own
+NO_VARIANCE = "A normalisation receives a signal with no variance, and divides 0 by 0. Give it an eps."
 
 
 class Symbolic:
@@ -166,12 +173,38 @@ class Signal:
         mean, tangent = None if self.mean is None else self.mean * factor, self.tangent and self.tangent.scaled(square)
         return Signal(self.setting, self.kernel.scaled(square), mean, tangent, self.drift)._in_range(self.variance)
 
-    def normalised(self) -> "Signal":
-        """x/√K_ii, whose variance is exactly 1."""
-        square = 1 / self.variance
-        scaled, one = self.scaled(self.setting.ar.sqrt(square), square), self.setting.number(sp.S.One)
-        one = np.full(np.shape(square), one) if np.ndim(square) else one
+    def normalised(self, eps: sp.Expr = sp.S.Zero) -> "Signal":
+        """x/√(K_ii + eps). Without eps the variance is exactly 1."""
+        setting, total = self.setting, self.variance + self.setting.number(eps)
+        if np.any(total == 0):
+            raise InputError(NO_VARIANCE)
+        scaled = self.scaled(setting.ar.sqrt(1 / total), 1 / total)
+        if eps != 0:
+            return replace(scaled, drift=self.drift and self.drift * float(setting.number(eps) / total) + 1)
+        one = np.full(np.shape(total), setting.number(sp.S.One)) if np.ndim(total) else setting.number(sp.S.One)
         return replace(scaled, kernel=Kernel(one, self.kernel.correlation), drift=self.drift and 0.0)
+
+    def centred(self) -> "Signal":
+        """x - μ, which is a sum with a term whose own kernel is 0 and whose cross term is -μ μᵀ."""
+        setting, mean = self.setting, self.mean
+        assert mean is not None
+        if np.all(mean == 0):
+            return self
+        kernel = setting.add(self.kernel, Kernel(0 * mean, SHARED), (mean, -mean / 2))
+        if isinstance(ar := setting.ar, Arithmetic):
+            error = _WORST_ROUNDING * ar.eps * self.variance
+            require_accuracy(ar, error, kernel.diagonal, "a signal's variance cancels against its mean")
+        drift = self.drift and self._share(kernel.diagonal)
+        return Signal(setting, kernel, setting.number(sp.S.Zero), self.tangent, drift)
+
+    def masked(self, kept: sp.Expr) -> "Signal":
+        """Each unit is divided by ``kept`` with that probability, and is otherwise 0, afresh for each input."""
+        excess = self.setting.number(1 / kept - 1)
+
+        def with_noise(kernel: Kernel) -> Kernel:
+            return self.setting.add(kernel, Kernel(kernel.diagonal * excess, INDEPENDENT))
+
+        return replace(self, kernel=with_noise(self.kernel), tangent=self.tangent and with_noise(self.tangent))
 
     def linear(self, weight_var: sp.Expr, bias_var: sp.Expr) -> "Signal":
         """W x + b, for fresh weights. A bias is one more coordinate, which all inputs share."""
@@ -182,7 +215,7 @@ class Signal:
             kernel = setting.add(weighted, Kernel(setting.number(bias_var), SHARED))
             drift = drift and drift * float(weighted.diagonal / kernel.diagonal)
         tangent = self.tangent and setting.add(kernel, self.tangent.scaled(gain))
-        mean = None if self.mean is None else 0 * self.mean
+        mean = None if self.mean is None else setting.number(sp.S.Zero)
         return Signal(setting, kernel, mean, tangent, drift)._in_range(self.variance if bias_var == 0 else 1)
 
     def activated(self, formula: Formula) -> "Signal":
@@ -200,14 +233,13 @@ class Signal:
         )
 
     def plus(self, other: "Signal") -> "Signal":
-        """x + x', where x' has passed through fresh weights, so that only their means are correlated."""
-        assert self.mean is not None and other.mean is not None
-        setting = self.setting
-        kernel = setting.add(self.kernel, other.kernel, (self.mean, other.mean))
+        """x + x', where x' has passed through fresh weights. Unless means are followed, it must have none."""
+        setting, means = self.setting, None if self.mean is None else (self.mean, other.mean)
+        kernel = setting.add(self.kernel, other.kernel, means)
         return Signal(
             setting,
             kernel,
-            setting.ar.settle(self.mean + other.mean),
+            means and setting.ar.settle(means[0] + means[1]),
             self.tangent and other.tangent and setting.add(self.tangent, other.tangent),
             None if self.drift is None else self._share(kernel.diagonal) + other._share(kernel.diagonal),
         )

@@ -20,6 +20,7 @@ class Ensemble:
     factor: Callable[[sp.Expr, sp.Expr], Explicit]  # of W Wᵀ, from σw² and the columns over the product's size
     draw: Callable[[np.random.Generator, int, int], Floats]  # rows × columns, with entries of variance 1/columns
     square_only: bool = False
+    is_isometry: bool = False  # whether a tall W has orthogonal columns, so that W Wᵀ is a projection
 
 
 def _orthogonal_factor(variance: sp.Expr, columns: sp.Expr) -> Explicit:
@@ -32,15 +33,16 @@ def _draw_gaussian(rng: np.random.Generator, rows: int, columns: int) -> Floats:
 
 
 def _draw_orthogonal(rng: np.random.Generator, rows: int, columns: int) -> Floats:
-    basis, triangle = np.linalg.qr(rng.standard_normal((rows, columns)))
-    return basis * np.sign(np.diag(triangle))  # QR alone is not Haar distributed
+    basis, triangle = np.linalg.qr(rng.standard_normal((max(rows, columns), min(rows, columns))))
+    basis = basis * np.sign(np.diag(triangle))  # QR alone is not Haar distributed
+    return basis.T if rows < columns else basis * np.sqrt(rows / columns)
 
 
 GAUSSIAN = "gaussian"  # the kind that Pastur's proof is about
 
 WEIGHTS = {
     GAUSSIAN: Ensemble(gaussian_matrix, _draw_gaussian),
-    "orthogonal": Ensemble(_orthogonal_factor, _draw_orthogonal, square_only=True),
+    "orthogonal": Ensemble(_orthogonal_factor, _draw_orthogonal, is_isometry=True),
 }
 
 

@@ -3,6 +3,7 @@
 Both are roots of ``q - σw² E φ² = σb²``: with σw² given, or with σw² = 1/μ_1(q), which makes χ = 1.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
@@ -115,17 +116,22 @@ class CriticalBiasVar(Recipe):
         return "bias_var_star", r"{\sigma_{b*}^{2}}"
 
 
+def side_of_zero(excess: Callable[[Arithmetic], Real]) -> int:
+    """The sign of a gain's difference from 1. Within 1e-40 it counts as 0."""
+    for ar, margin in ((FLOAT, _FLOAT_MARGIN), (multi(_MARGINAL_BITS), _MARGINAL)):
+        with ar.working(), suppress(LostPrecision):
+            if abs(value := float(excess(ar))) > margin:
+                return 1 if value > 0 else -1
+    return 0
+
+
 def stability(formula: Formula, weight_var: sp.Expr, q: sp.Expr | None) -> Stability:
-    """Whether the gain σw² d/dq E φ² is below 1 at a fixed point. Within 1e-40 of 1 it counts as marginal."""
+    """Whether the gain σw² d/dq E φ² is below 1 at a fixed point."""
     if q is None:
         return "marginal"
     if q == 0 or formula.is_homogeneous:
         return _STABILITIES[sign(1 - weight_var * slope_moment_at_zero(formula))]
-    for ar, margin in ((FLOAT, _FLOAT_MARGIN), (multi(_MARGINAL_BITS), _MARGINAL)):
-        with ar.working(), suppress(LostPrecision):
-            if abs(shortfall := float(BiasCurve(formula, weight_var)(ar, ar.number(q))[1])) > margin:
-                return _STABILITIES[1 if shortfall > 0 else -1]
-    return "marginal"
+    return _STABILITIES[side_of_zero(lambda ar: BiasCurve(formula, weight_var)(ar, ar.number(q))[1])]
 
 
 def fixed_point(formula: Formula, weight_var: sp.Expr, bias_var: sp.Expr) -> sp.Expr | None:

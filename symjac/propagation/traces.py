@@ -31,7 +31,8 @@ _MOST_FLOAT_DRIFT = 1e-12 / FLOAT.eps  # beyond this error in a variance, the sp
 _UNCHANGED = 8  # units of eps by which a pass may change a signal that has converged
 _CONTRACTING = 0.99  # with a gain below this, all later passes change the signal by at most 100 times as much
 _PROBE = 2.0**100  # a drift so large that what is left of it after a pass shows that pass's gain
-_EXACT_PASSES = 2  # of a `Repeat` that are followed exactly. A signal that they don't fix only grows more digits
+_EXACT_PASSES = 64  # of a `Repeat` that are followed exactly
+_EXACT_LENGTH = 60  # operations and digits, roughly. A longer value is better known by its name
 UNKNOWN = sp.nan  # an exact value that would take an integral; it spreads to all that depends on it
 
 
@@ -64,12 +65,12 @@ class _Walk:
     """Runs a signal through a tree and records it. Subclasses say when a `Repeat` has no more to tell."""
 
     def __init__(self, model: Model) -> None:
-        self.end, self.last_valid = model.tree.steps, math.inf
+        self.end, self.last_valid = model.reduced.steps, math.inf
         self.signals: dict[int, tuple[Real, Real | None]] = {}
         self.periods: dict[int, int] = {}
 
     def trace(self, model: Model, signal: Signal) -> Trace:
-        self.through(model.tree, self.record(signal, 0), 0)
+        self.through(model.reduced, self.record(signal, 0), 0)
         periods = np.array([self.periods.get(position, 1) for position in self.signals])
         variances, means = zip(*self.signals.values(), strict=True)
         return Trace(np.array(list(self.signals)), periods, variances, means, self.last_valid)
@@ -171,7 +172,7 @@ class _RoundedWalk(_Walk):
         return super().record(signal, position)
 
     def step(self, layer: Layer, signal: Signal) -> Signal:
-        self.integrals += isinstance(layer, Elementwise) and not layer.formula.is_homogeneous
+        self.integrals += not layer.formula.is_homogeneous if isinstance(layer, Elementwise) else layer.reads_signal
         limits.at_most(self.integrals, limits.DISTINCT_LAYERS, "layers with different variances")
         return layer.propagate(signal)
 
@@ -204,17 +205,19 @@ class _RoundedWalk(_Walk):
 def trace(ar: Arithmetic, model: Model, slopes_only: bool) -> Trace:
     """With ``slopes_only``, a last run of dense layers also stops once the law of its slopes no longer changes."""
     setting = Setting(ar, lambda formula: _Means(ar, formula))
-    mean = ar.number(0) if model.require_numeric().tree.reads_mean else None
+    mean = ar.number(model.input_mean) if model.require_numeric().reduced.reads_mean else None
     signal = Signal(setting, Kernel(ar.number(model.input_var)), mean, drift=None if ar.is_rigorous else 0.0)
     return _RoundedWalk(ar, model, slopes_only, _MOST_FLOAT_DRIFT if ar.is_float else math.inf).trace(model, signal)
 
 
 class _ExactMeans(NamedTuple):
-    """The expectations that need no integral: those of a signal that is exactly 0."""
+    """The expectations that need no integral: those of ReLU and its kin, and of a signal that is exactly 0."""
 
     formula: Formula
 
     def mean(self, q: sp.Expr) -> sp.Expr:
+        if self.formula.is_homogeneous:
+            return (self.formula.pieces[-1].slope - self.formula.pieces[0].slope) * sp.sqrt(q / 2 / sp.pi)
         if q != 0:
             return UNKNOWN
         piece, side = self.formula.around_zero[0]
@@ -222,10 +225,21 @@ class _ExactMeans(NamedTuple):
         return sp.S.Zero if value.is_number and known_sign(value) == 0 else value
 
     def second_moment(self, q: sp.Expr, slope: bool) -> sp.Expr:
-        return self.mean(q) ** 2
+        return q * homogeneous_gain(self.formula) if self.formula.is_homogeneous else self.mean(q) ** 2
+
+
+def _is_long(value: sp.Expr) -> bool:
+    sizes = (
+        node.p.bit_length() + node.q.bit_length() if node.is_Rational else 0 for node in sp.preorder_traversal(value)
+    )
+    return sum(1 + bits // 4 for bits in sizes) > _EXACT_LENGTH
 
 
 class _ExactWalk(_Walk):
+    def record(self, signal: Signal, position: int) -> Signal:
+        variance, mean = (UNKNOWN if _is_long(value) else value for value in (signal.variance, signal.mean))
+        return super().record(Signal(signal.setting, Kernel(variance), mean), position)
+
     def entering(self, signal: Signal, number: int) -> Signal:
         return signal if number <= _EXACT_PASSES else Signal(signal.setting, Kernel(UNKNOWN), UNKNOWN)
 
@@ -237,4 +251,6 @@ class _ExactWalk(_Walk):
 @lru_cache(maxsize=32)
 def exact_trace(model: Model) -> Trace:
     """The signal in SymPy, which is `UNKNOWN` from an activation on, until a normalisation fixes it again."""
-    return _ExactWalk(model).trace(model, Signal(Setting(Symbolic(), _ExactMeans), Kernel(model.input_var), sp.S.Zero))
+    return _ExactWalk(model).trace(
+        model, Signal(Setting(Symbolic(), _ExactMeans), Kernel(model.input_var), model.input_mean)
+    )

@@ -8,7 +8,7 @@ import sympy as sp
 from symjac import limits
 from symjac.errors import NoClosedForm
 from symjac.gaussian.closed.singles import mean_form
-from symjac.inputs.exact import exact
+from symjac.inputs.exact import exact, require_numbers
 from symjac.inputs.guards import substitute
 from symjac.model.network import Model
 from symjac.numerics.arithmetic import Arithmetic, Real, Reals
@@ -16,6 +16,8 @@ from symjac.propagation.traces import UNKNOWN, exact_trace, trace
 from symjac.symbolic.computed import Computed, PositiveComputed, Recipe
 from symjac.symbolic.deferred import Deferred, Subject
 from symjac.symbols import q
+
+_VARYING = "The depth of a network whose layers depend on their variances"
 
 
 def variances(ar: Arithmetic, model: Model) -> Reals:
@@ -60,6 +62,7 @@ class _SignalAt(Recipe):
         model = self.model
         if model.is_plain and self.position % 2 and (self.position == 1 or model.fixed_point is not None):
             return sp.S.Zero if self.is_mean else model.first_variance
+        require_numbers(_VARYING, model.depth)
         found = exact_trace(model)
         if (known := (found.means if self.is_mean else found.variances)[found.rows(self.position)]) is not UNKNOWN:
             return known
@@ -122,6 +125,7 @@ class Signals:
     def distinct_passes(self, position: int, steps: int, times: sp.Expr) -> int:
         if self.model.fixed_point is not None:
             return 0
+        require_numbers(_VARYING, self.model.depth)
         if self.ar is not None:
             return trace(self.ar, self.model, True).distinct_passes(position, steps, int(times))
         limits.at_most(int(self.model.depth), limits.DISTINCT_LAYERS, "layers with different variances")

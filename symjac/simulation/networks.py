@@ -1,5 +1,6 @@
 """Draw one finite network from a tree of layers, run inputs through it, and multiply out what the theory predicts."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -14,6 +15,8 @@ from symjac.model.layer import Derivative, Layer, Source
 from symjac.model.network import Model
 from symjac.numerics.arithmetic import Floats
 
+_USUAL_WIDTH = 1000  # at which a histogram is close to the limit, and a network takes about a second
+_LEAST_REAL_WIDTH = 100  # widths that are all smaller are taken for ratios
 _LARGEST_SIGNAL = 1e150  # whose square float64 still holds
 _LARGEST_LOG = 350  # of a singular value whose square it holds
 
@@ -23,16 +26,34 @@ def _drawn(layer: Layer, x: Floats, source: Source) -> tuple[Floats, Derivative]
         return layer.draw(x, source)
 
 
+def _widths(model: Model) -> list[sp.Expr]:
+    return [model.input_width, *(leaf.output_width(model.input_width) for leaf in model.leaves)]
+
+
+def default_width(model: Model) -> int:
+    """The output's width as written, if the widths are those of a real network, and otherwise a usual one."""
+    widths = _widths(model)
+    widest = max(map(float, widths))
+    if all(width.is_Integer for width in widths) and _LEAST_REAL_WIDTH <= widest <= limits.WIDTH:
+        return int(model.output_width)
+    spread = widest / float(model.output_width)
+    return _USUAL_WIDTH if _USUAL_WIDTH * spread <= limits.WIDTH else math.ceil(2 * _USUAL_WIDTH / spread)
+
+
 def _steps(model: Model, width: int, rng: np.random.Generator) -> Iterator[tuple[Floats, Floats]]:
     """The input and the derivative of each layer in turn, in a network whose output has this width."""
     source = Source(rng, width / model.require_numeric().require_shallow().output_width)
-    sizes = [source.units(leaf.output_width(model.input_width)) for leaf in model.leaves]
-    sizes.append(source.units(model.input_width))
-    limits.at_most(max(sizes), limits.WIDTH, "a simulated layer's width")
+    sizes = list(map(source.units, _widths(model)))
+    if max(sizes) > limits.WIDTH:
+        raise InputError(
+            f"width = {width:,} is the output's, and gives another layer {max(sizes):,} units. "
+            f"The limit on a simulated layer's width is {limits.WIDTH:,}."
+        )
     if min(sizes) < 1:
         raise InputError(f"width = {width} leaves a layer with no units. Raise it.")
-    x = rng.standard_normal(sizes[-1])
-    x *= np.sqrt(float(model.input_var) / np.mean(x**2))
+    x = rng.standard_normal(sizes[0])
+    x -= x.mean() if model.input_mean != 0 and len(x) > 1 else 0
+    x = x * np.sqrt(float(model.input_var - model.input_mean**2) / np.mean(x**2)) + float(model.input_mean)
     for layer in model.tree.unrolled():
         if not np.isfinite(x).all():
             raise PrecisionError("The simulated signal overflows float64. Use spectrum().log() for such a network.")
@@ -57,8 +78,8 @@ def forward(model: Model, width: int, rng: np.random.Generator) -> Iterator[Draw
     return (DrawnLayer(*next(steps), *next(steps)) for _ in model.dense_layers())
 
 
-def jacobian_eigenvalues(model: Model, width: int, rng: np.random.Generator) -> Floats:
-    """The eigenvalues of J Jᵀ, ascending. Those that vanish for lack of rank are exactly 0."""
+def jacobian_eigenvalues(model: Model, width: int, rng: np.random.Generator, side: str = "output") -> Floats:
+    """The eigenvalues of J Jᵀ, or of Jᵀ J for the side "input", ascending. Those lost for lack of rank are 0."""
     jacobian, rank, log_scale = None, width, 0.0
     for x, step in _steps(model, width, rng):
         jacobian = (np.diag(step) if step.ndim == 1 else step) if jacobian is None else chained(step, jacobian)
@@ -71,7 +92,7 @@ def jacobian_eigenvalues(model: Model, width: int, rng: np.random.Generator) -> 
     singular = np.linalg.svd(jacobian, compute_uv=False)[:rank]
     if singular.size and abs(log_scale + np.log(singular[0])) > _LARGEST_LOG:
         raise PrecisionError("The simulated eigenvalues are outside the range of float64. Use spectrum().log().")
-    return np.sort(np.pad((singular * np.exp(log_scale)) ** 2, (0, len(jacobian) - singular.size)))
+    return np.sort(np.pad((singular * np.exp(log_scale)) ** 2, (0, jacobian.shape[side == "input"] - singular.size)))
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,11 @@ import pytest
 import sympy as sp
 
 import symjac as sj
-from symjac.api.kernels import kernels_of
-from symjac.formulas.formula import read
+from symjac.api.sequential import sequential
 from symjac.free.nodes.diagonal import Diagonal
 from symjac.free.transform.measure import Discrete
-from symjac.model.containers import Repeat, series
+from symjac.layers import Linear, Repeat
 from symjac.model.layer import Layer
-from symjac.model.leaves import Elementwise, Linear
-from symjac.model.network import Model
 
 
 @dataclass(frozen=True)
@@ -36,9 +33,8 @@ class Gains(Layer):
         return (gains * x.T).T, lambda: gains
 
 
-BLOCK = Linear(None, sp.Integer(2), sp.Rational(1, 10)), Elementwise(read("tanh")), Linear(), Gains(sp.Integer(3))
-TREE = series(Repeat(sp.Integer(3), BLOCK), Linear(sp.S.Half))
-NETWORK = sj.Network.of_model(Model(TREE))
+BLOCK = Repeat(3, Linear(None, 2, 0.1), "tanh", Linear(), Gains(sp.Integer(3)))
+NETWORK = sequential(BLOCK, Linear(0.5))
 TWIN = sj.Network("tanh", weight_var=[2, 10, 10], bias_var=0.1)  # E gain² = 5 goes into the next weights
 
 
@@ -56,6 +52,11 @@ def test_its_spectrum_is_that_of_its_simulation():
 def test_it_has_kernels():
     points = [[1, 2], [0.5, -1], [0, 0.1]]
     expected = sj.Network(["tanh", "linear"] * 3, weight_var=[2, 5] * 3, bias_var=[0.1, 0] * 3).kernels(points)
-    found = kernels_of(series(Repeat(sp.Integer(3), BLOCK), Linear(None, sp.Integer(5))), points, None, None)
+    found = sequential(BLOCK, Linear(None, 5)).kernels(points)
     np.testing.assert_allclose(found.nngp, expected.nngp, rtol=1e-12)
     np.testing.assert_allclose(found.ntk, expected.ntk, rtol=1e-12)
+
+
+def test_it_is_not_taken_to_be_free_of_the_diagonal_beside_it():
+    with pytest.raises(sj.InputError, match="not free"):
+        sequential(Linear(), "tanh", Gains(sp.Integer(3))).spectrum()

@@ -6,7 +6,7 @@ import pytest
 import symjac as sj
 from symjac.jacobian.product import JacobianProduct
 from symjac.numerics.float64 import FLOAT
-from symjac.numerics.precision import climb
+from symjac.numerics.precision import deliver
 
 
 def layer_by_layer(activation, depth, weight_var, input_var, weights):
@@ -26,7 +26,11 @@ def dispersion(network):
     with FLOAT.working():
         laws = [(node.own_law, int(count)) for node, count in JacobianProduct(network.model).factors(FLOAT)]
     terms = [(law, count) for law, count in laws if law]
-    return climb(lambda ar: float(sum(count * law.variance(ar) / law.moments(ar, 1)[0] ** 2 for law, count in terms)))
+
+    def total(ar):
+        return sum(count * law.variance(ar) / law.moments(ar, 1)[0] ** 2 for law, count in terms)
+
+    return deliver(total, None, "The dispersion", use_float=False)
 
 
 def test_a_density_made_of_departures_from_the_limit_keeps_each_layers_own():

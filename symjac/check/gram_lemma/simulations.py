@@ -8,7 +8,7 @@ import numpy as np
 
 from symjac import limits
 from symjac.api.grams import Gram
-from symjac.api.networks import generator
+from symjac.api.samples import generator
 from symjac.boundary import public
 from symjac.check.gram_lemma.enclosed import EnclosedGram
 from symjac.check.matrix_entries import square_array

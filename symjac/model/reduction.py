@@ -1,0 +1,82 @@
+"""The same map as a tree in which each activation follows a `Linear` layer, and so sees Gaussian units.
+
+Between two weight matrices, activations, scales and dropouts act unit by unit. Several are one activation, their
+composition, followed by one dropout, provided that an activation after a mask maps 0 to 0. A `Repeat` whose ends would
+split such a stretch is rotated first: (A B)^n = A (B A)^(n-1) B.
+
+The simulator draws the tree as it was written, so it checks this too.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+import sympy as sp
+
+from symjac import limits
+from symjac.formulas.formula import read
+from symjac.formulas.pieces import one_sided
+from symjac.inputs.exact import require_numbers
+from symjac.inputs.guards import substitute
+from symjac.model.containers import Repeat, Residual, mixes_units, series
+from symjac.model.layer import Layer
+from symjac.model.leaves import Dropout, Elementwise, Linear, Scale
+from symjac.symbols import x
+
+
+def reduced(tree: Repeat) -> Repeat:
+    return series(*_composed(_flattened(tree.layers, is_closed=True)))
+
+
+def _starts_with_weights(layer: Layer) -> bool:
+    return _starts_with_weights(layer.layers[0]) if isinstance(layer, Repeat) else isinstance(layer, Linear | Residual)
+
+
+def _flattened(layers: Sequence[Layer], *, is_closed: bool) -> list[Layer]:
+    """With no stretch split by a `Repeat`. The layers are closed if no layer that acts unit by unit follows them."""
+    found: list[Layer] = []
+    for layer, closed in zip(layers, [*map(_starts_with_weights, layers[1:]), is_closed], strict=True):
+        if isinstance(layer, Residual):
+            found.append(Residual.exactly(layers=reduced(layer.branch).layers, scale=layer.scale, skip=layer.skip))
+        elif not isinstance(layer, Repeat):
+            found.append(layer)
+        elif layer.times == 1:
+            found += _flattened(layer.layers, is_closed=closed)
+        else:
+            found += _rotated(layer, is_closed=closed and _starts_with_weights(layer))
+    return found
+
+
+def _rotated(repeat: Repeat, *, is_closed: bool) -> list[Layer]:
+    body = _flattened(repeat.layers, is_closed=is_closed)
+    first = next((index for index, layer in enumerate(body) if mixes_units(layer)), None)
+    if first is None:
+        require_numbers("A Repeat with no Linear layer", repeat.times)
+        limits.at_most(int(repeat.times), limits.FORMULA_NESTING, "the passes of a Repeat with no Linear layer")
+        return body * int(repeat.times)
+    ends = body[:first] + list(next(groupby(reversed(body), mixes_units))[1])
+    if is_closed or not any(layer.is_diagonal and not mixes_units(layer) for layer in ends):
+        return [Repeat.exactly(times=repeat.times, layers=tuple(_composed(body)))]
+    middle = Repeat.exactly(times=repeat.times - 1, layers=tuple(_composed(body[first:] + body[:first])))
+    return [*body[:first], middle, *body[first:]]
+
+
+def _composed(layers: Sequence[Layer]) -> Iterator[Layer]:
+    for is_pointwise, group in groupby(layers, lambda layer: isinstance(layer, Elementwise | Scale | Dropout)):
+        stretch = list(group)
+        acting = [layer for layer in stretch if not isinstance(layer, Scale) and layer != Dropout(0)]
+        is_simple = not is_pointwise or not any(isinstance(layer, Elementwise) for layer in acting[1:])
+        yield from stretch if is_simple else _one_activation(stretch)
+
+
+def _one_activation(stretch: list[Layer]) -> list[Layer]:
+    """The stretch as it is if a dropped unit doesn't stay 0, and `coverage` then refuses it."""
+    value, kept = x, sp.S.One  # of a unit that survives
+    for layer in stretch:
+        if not isinstance(layer, Elementwise):
+            value, kept = value * getattr(layer, "factor", 1 / layer.kept), kept * layer.kept
+            continue
+        piece, side = layer.formula.around_zero[0]
+        if layer.formula.is_generic or (kept != 1 and one_sided(piece.value, sp.S.Zero, side) != 0):
+            return stretch
+        value = substitute(layer.formula.expression, {x: value})
+    return [Elementwise(read(value * kept)), *[Dropout(1 - kept)] * (kept != 1)]
