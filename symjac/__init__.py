@@ -27,28 +27,37 @@ _HOMES = {
     "Kernels": "api.kernels",
     "free_sum": "api.spectra",
     "Discrepancy": "api.samples",
+    "sequential": "api.sequential",
+    "read_network": "api.sequential",
+    "fixed_point": "api.fixed_points",
+    "FixedPoint": "api.fixed_points",
     "Table": "tables",
     "table": "tables",
     "read_table": "tables",
 }
-_SUBMODULES = ("check", "laws", "symbols")
+_SUBMODULES = ("check", "laws", "layers", "symbols")
 __all__ = [*_HOMES, *_SUBMODULES]
 
 if TYPE_CHECKING:
     from symjac import check as check
     from symjac import laws as laws
+    from symjac import layers as layers
     from symjac import symbols as symbols
     from symjac.api.activations import Activation as Activation
     from symjac.api.activations import activation as activation
     from symjac.api.criticality import CriticalPoint as CriticalPoint
     from symjac.api.criticality import critical_point as critical_point
     from symjac.api.criticality import critical_points as critical_points
+    from symjac.api.fixed_points import FixedPoint as FixedPoint
+    from symjac.api.fixed_points import fixed_point as fixed_point
     from symjac.api.grams import Gram as Gram
     from symjac.api.grams import gram as gram
     from symjac.api.isometries import isometry as isometry
     from symjac.api.kernels import Kernels as Kernels
     from symjac.api.networks import Network as Network
     from symjac.api.samples import Discrepancy as Discrepancy
+    from symjac.api.sequential import read_network as read_network
+    from symjac.api.sequential import sequential as sequential
     from symjac.api.spectra import Law as Law
     from symjac.api.spectra import diamond as diamond
     from symjac.api.spectra import free_product as free_product

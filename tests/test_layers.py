@@ -13,7 +13,7 @@ PACKAGE = Path(symjac.__file__).parent
 LAYERS = [  # from the top; parts of one layer don't import each other, except in the public one
     {"__main__"},
     {"cli"},
-    PUBLIC := {"__init__", "api", "check", "tables", "plots", "laws"},
+    PUBLIC := {"__init__", "api", "check", "tables", "plots", "laws", "layers", "pytorch"},
     {"derivations"},
     {"jacobian", "kernels", "simulation"},
     {"propagation"},
@@ -98,7 +98,7 @@ def test_these_checks_see_a_breach():
 def test_no_submodule_would_replace_a_public_function(package):
     module = import_module(package)
     submodules = {path.stem for path in Path(module.__file__).parent.iterdir()}
-    assert set(module.__all__) & submodules <= {"check", "laws", "symbols"}
+    assert set(module.__all__) & submodules <= {"check", "laws", "layers", "symbols"}
 
 
 def test_every_public_name_loads():
