@@ -296,6 +296,22 @@ class Network:
         self.model.require_numeric().require_shallow()
         return kernels_of(self._with_read_out, points, others, digits, ntk=ntk, diagonal=diagonal)
 
+    def feature_spectrum(self, data: Law | None = None, points: Any = 1, *, centre: bool = False) -> Law:
+        """The limiting eigenvalues of X^L X^Lᵀ/n_L, the Gram matrix of n points' features, when n grows with the width.
+
+            ν_l = MP(n/n_l) ⊠ (E φ² - b² q^l + b² σw² ν_(l-1)),   with b = E φ'
+
+        ``points`` is n, in the units of the widths. ``data`` is the law of X Xᵀ/n_0 for nearly orthogonal inputs of
+        equal norm, and its mean is their variance. By default they are Gaussian. There must be no biases, and no mean
+        in an activation before the last. ``centre=True`` subtracts those means.
+
+        >>> round(Network("relu", depth=2, weight_var=2).feature_spectrum(points="1/2", centre=True).mean(), 6)
+        0.464701
+        """
+        from symjac.api.features import feature_spectrum
+
+        return feature_spectrum(self.model, data, points, centre)
+
     def simulate(
         self,
         width: int | None = None,
