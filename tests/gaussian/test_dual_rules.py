@@ -17,6 +17,7 @@ from symjac.gaussian.dual.fourier import Fourier
 from symjac.gaussian.dual.hermite import LongSeries, ShortSeries
 from symjac.gaussian.dual.lattice import Lattice, LatticeSeries
 from symjac.gaussian.dual.modes import Modes
+from symjac.gaussian.dual.orthants import Orthants
 from symjac.gaussian.dual.pairs import Pairs
 from symjac.gaussian.dual.strips import Strips
 from symjac.numerics.float64 import FLOAT
@@ -150,6 +151,41 @@ def test_modes_decline_what_their_mesh_does_not_resolve(name):
     with FLOAT.working() as ar, pytest.raises(sj.PrecisionError, match="No rule"):
         pairs, first = Pairs(ar, sj.activation(name).formula, rules=[Modes]), np.zeros(50, dtype=int)
         pairs.between(np.array([8.0, 9.0]), first, first + 1, Correlation.of(np.linspace(0, 1, 50)), False)
+
+
+@pytest.mark.parametrize("slope", [False, True])
+@pytest.mark.parametrize("name", ["hard_tanh", "relu6", "hard_swish", "soft_shrink", "relu(x + 2)^3 + x"])
+def test_owens_t_gives_the_same_as_the_double_integral(name, slope):
+    q, left = np.array([0.2, 2.0, 2.001, 9.0]), np.array([0, 0, 1, 1, 1, 1, 2, 0])
+    right, rho = np.array([1, 3, 2, 2, 2, 3, 3, 3]), np.array([0, 1, 0.9999, -0.9999, -0.3, -1, 0.9, 0.99])
+    with FLOAT.working() as ar:
+        found, expected = (
+            Pairs(ar, sj.activation(name).formula, rules=[rule]).between(q, left, right, Correlation.of(rho), slope)
+            for rule in (Orthants, Conditioning)
+        )
+    np.testing.assert_allclose(found.rho, expected.rho, rtol=0, atol=5e-14)
+
+
+@pytest.mark.parametrize(("name", "q", "rho"), [("hard_tanh", 1, 1 - 1e-12), ("hard_tanh", 1e5, 0.5), ("elu", 1, 0.5)])
+def test_owens_t_declines_what_cancels_or_is_no_polynomial(name, q, rho):
+    with FLOAT.working() as ar, pytest.raises(sj.PrecisionError, match="No rule"):
+        pairs, first = Pairs(ar, sj.activation(name).formula, rules=[Orthants]), np.array([0])
+        pairs.between(np.array([q, q * (1 + 1e-9)]), first, first + 1, Correlation.of(np.array([rho])), False)
+
+
+@pytest.mark.parametrize("name", ["elu", "hard_tanh", "softsign"])
+@pytest.mark.parametrize("bias_var", [0, 0.05])
+def test_kernels_on_a_line_match_the_recursion_in_single_duals(name, bias_var):
+    phi, points = sj.activation(name), np.linspace(-3, 3, 40)[:, None]
+    found = sj.Network(name, 2, 1.5, bias_var).kernels(points)
+    for pair in ([0, 1], [3, 36], [19, 20], [5, 30]):
+        nngp = ntk = 1.5 * points[pair] @ points[pair].T + bias_var
+        for _ in range(2):
+            arguments = np.diag(nngp)[:, None], np.diag(nngp), nngp
+            nngp = 1.5 * phi.dual(*arguments) + bias_var
+            ntk = nngp + 1.5 * ntk * phi.slope_dual(*arguments)
+        for matrix, expected in ((found.nngp, nngp), (found.ntk, ntk)):
+            assert abs(matrix[*pair] - expected[0, 1]) < 1e-10 * np.sqrt(expected[0, 0] * expected[1, 1])
 
 
 @pytest.mark.parametrize("ar", [FLOAT, LONG])

@@ -88,6 +88,8 @@ def _vanishing(angles: Floats, scale: float, slope: bool) -> Floats:
 class Modes(DualRule):
     """Interpolation over pairs of bands, which all layers share."""
 
+    is_coarse = True
+
     def __init__(self, marginals: Marginals) -> None:
         super().__init__(marginals)
         self._band, self._pair = cache(self._new_band), cache(self._new_pair)

@@ -18,12 +18,23 @@ from symjac.gaussian.dual.fourier import Fourier
 from symjac.gaussian.dual.hermite import LongSeries, ShortSeries
 from symjac.gaussian.dual.lattice import Lattice, LatticeSeries
 from symjac.gaussian.dual.modes import Modes
+from symjac.gaussian.dual.orthants import Orthants
 from symjac.gaussian.dual.rule import Batch, DualRule, Marginals
 from symjac.gaussian.dual.strips import Strips
 from symjac.gaussian.single.integrands import power_integrand
 from symjac.numerics.arithmetic import Arithmetic, Indices, Real, Reals
 
-FLOAT_RULES = (RoundedClosedForm, Modes, ShortSeries, LongSeries, ClosedForm, Independent, Strips, Conditioning)
+FLOAT_RULES = (
+    RoundedClosedForm,
+    Orthants,
+    Modes,
+    ShortSeries,
+    LongSeries,
+    ClosedForm,
+    Independent,
+    Strips,
+    Conditioning,
+)
 LONG_RULES = (ClosedForm, Independent, LatticeSeries, Fourier, Lattice, Strips, Conditioning)
 
 _RANGE_MARGIN = 1e168  # keeps the product of two variances within float64
@@ -54,10 +65,13 @@ class Pairs(Marginals):
         same = np.zeros(len(correlation.rho), dtype=np.intp)
         return self.between(self.ar.array([q]), same, same, correlation, slope)
 
-    def between(self, q: Reals, left: Indices, right: Indices, correlation: Correlation, slope: bool) -> Correlation:
+    def between(
+        self, q: Reals, left: Indices, right: Indices, correlation: Correlation, slope: bool, *, coarse: bool = True
+    ) -> Correlation:
         """The correlations of f(u) and f(v), where u and v have the variances q[left] and q[right].
 
         f is φ or, with ``slope``, φ'. The correlations, and the angles whose cosines they are, are right to rounding.
+        With ``coarse``, those at unequal variances may come from quicker rules that lose two digits more.
         """
         if not len(left):
             return correlation
@@ -70,13 +84,15 @@ class Pairs(Marginals):
         sign = parity(power_integrand(self.formula, int(not slope), int(slope)))
         mirrored, (u, v) = correlation.is_negative & (sign != 0), (index[left], index[right])
         batch = Batch(slope, q, np.minimum(u, v), np.maximum(u, v), correlation.negated(mirrored), len(q) == 1)
-        return self._by_rules(batch).negated(mirrored & (sign < 0))
+        return self._by_rules(batch, [rule for rule in self._rules if coarse or not rule.is_coarse]).negated(
+            mirrored & (sign < 0)
+        )
 
-    def _by_rules(self, batch: Batch) -> Correlation:
+    def _by_rules(self, batch: Batch, rules: list[DualRule]) -> Correlation:
         result = np.array(batch.correlation.parts)  # which is right as it stands where u and v are the same
         pending = np.flatnonzero((batch.left != batch.right) | np.asarray(batch.correlation.gap != 0, dtype=bool))
         rest = batch[pending]
-        for rule in self._rules:
+        for rule in rules:
             if pending.size and (chosen := np.flatnonzero(np.broadcast_to(rule.domain(rest), pending.shape))).size:
                 found, holds = rule.correlate(rest if chosen.size == pending.size else rest[chosen])
                 holds = np.broadcast_to(holds, chosen.shape)
@@ -91,4 +107,4 @@ class Pairs(Marginals):
         """E f(u) f(v) for flat arrays, and the size √(E f(u)² E f(v)²) beside which it is accurate."""
         q, entries = np.append(q_u, q_v), np.arange(len(q_u))
         sizes = self.norms(q, slope).reshape(2, -1).prod(axis=0)
-        return self.between(q, entries, len(q_u) + entries, correlation, slope).rho * sizes, sizes
+        return self.between(q, entries, len(q_u) + entries, correlation, slope, coarse=False).rho * sizes, sizes

@@ -116,6 +116,8 @@ class Batch:
 class DualRule(ABC):
     """One way to the correlation E f(u) f(v)/√(E f(u)² E f(v)²). An object serves one computation."""
 
+    is_coarse = False  # whether ρ may be off by 1e-13, which is too much for a small dual that is wanted for itself
+
     def __init__(self, marginals: Marginals) -> None:
         self.marginals, self.ar, self.formula = marginals, marginals.ar, marginals.formula
 

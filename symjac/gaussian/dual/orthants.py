@@ -1,0 +1,157 @@
+"""The dual of a piecewise polynomial activation in float64, from Owen's T.
+
+φ is the polynomial of its central piece plus, for each kink, a polynomial that is switched on beyond it. So the dual
+is a sum of moments M_mn = E[x^m y^n; x > h, y > k] of standard normals with a correlation r. With Q = 1 - Φ and
+s² = 1 - r², for h and k above 0,
+
+    M_00 = (Q(h) + Q(k))/2 - T(h, (k - r h)/(h s)) - T(k, (h - r k)/(k s)),
+    M_(m+1)n = m M_(m-1)n + h^m A_n + r (n M_m(n-1) + k^n B_m),
+
+by Stein's lemma, where A_n = γ(h) E[y^n; y > k | x = h], and B_m is the same on the other edge.
+"""
+
+import math
+from functools import lru_cache
+from itertools import pairwise, product
+from typing import NamedTuple
+
+import numpy as np
+import sympy as sp
+
+from symjac.formulas.formula import Formula
+from symjac.gaussian.dual.correlation import Correlation
+from symjac.gaussian.dual.rule import Batch, DualRule, Marginals
+from symjac.gaussian.dual.sampling import NODES_AT_ONCE, kinks
+from symjac.gaussian.single.panels import gaussian_density
+from symjac.inputs.guards import is_small_polynomial
+from symjac.numerics.arithmetic import Floats, Mask
+from symjac.numerics.float64 import FLOAT
+from symjac.symbols import x
+
+_MOST_DEGREE, _MOST_KINKS = 4, 6  # the work grows with the square of each
+_TINY = 1e-100  # stands for a threshold or an s of 0, as the limit from above
+_MOST_ERROR = 2**10  # units in the last place, in ρ
+_MOST_ANGLE_ERROR = 2**14  # the same in the angle. It costs a later layer's slopes about 1e-12
+
+
+class _Switched(NamedTuple):
+    """A polynomial in x where side·x > start. The central one has the start -∞."""
+
+    side: int
+    start: float
+    coefficients: Floats  # in rising powers of side·x
+
+
+@lru_cache(maxsize=64)
+def _switched(formula: Formula) -> tuple[_Switched, ...]:
+    """The terms of a piecewise polynomial, or none."""
+    values = [piece.value for piece in formula.pieces]
+    if not (0 < len(formula.kinks) <= _MOST_KINKS and all(is_small_polynomial(own, _MOST_DEGREE) for own in values)):
+        return ()
+    places = kinks(FLOAT, formula)
+    terms = [(1, -math.inf, values[np.count_nonzero(places < 0)])]
+    for place, (below, above) in zip(places, pairwise(values), strict=True):
+        terms.append((1, max(place, _TINY), above - below) if place >= 0 else (-1, -place, below - above))
+    polynomials = ((side, start, sp.Poly(value.xreplace({x: side * x}), x)) for side, start, value in terms)
+    return tuple(_Switched(side, at, FLOAT.array(own.all_coeffs()[::-1])) for side, at, own in polynomials if own)
+
+
+def _edge(h: Floats | None, k: Floats | None, r: Floats, rest: Floats, s: Floats, degree: int) -> list[Floats | float]:
+    """A_0, ..., A_degree, where rest = 1 - r. A threshold of None is -∞."""
+    from scipy.special import ndtr
+
+    if h is None:
+        return [0.0] * (degree + 1)
+    height = gaussian_density(FLOAT, h, 1.0)
+    moments, boundary = [0.0, height], 0.0
+    if k is not None:
+        z = (k - h + rest * h) / s
+        moments, boundary = [0.0, height * ndtr(-z)], height * s * gaussian_density(FLOAT, z, 1.0)
+    for n in range(degree):
+        moments.append(r * h * moments[-1] + n * s * s * moments[-2] + boundary)
+        boundary = boundary if k is None else boundary * k
+    return moments[1:]
+
+
+def _orthant_moments(h: Floats | None, k: Floats | None, r: Floats, rest: Floats, s: Floats, *degrees: int) -> Floats:
+    """M_mn up to these degrees, by m, n and entry."""
+    from scipy.special import ndtr, owens_t
+
+    a, b = _edge(h, k, r, rest, s, degrees[1]), _edge(k, h, r, rest, s, degrees[0])
+    moments = np.zeros((degrees[0] + 2, degrees[1] + 2, len(r)))  # with a last row and column of 0, for the index -1
+    if h is not None and k is not None:
+        wedges = owens_t(h, (k - h + rest * h) / s / h) + owens_t(k, (h - k + rest * k) / s / k)
+        beyond = ndtr(-h), ndtr(-k)
+        moments[0, 0] = np.clip(sum(beyond) / 2 - wedges, 0, np.minimum(*beyond))
+    else:
+        moments[0, 0] = math.prod(ndtr(-own) for own in (h, k) if own is not None)
+    first, second = (0.0 if own is None else own for own in (h, k))
+    for n in range(degrees[1]):
+        moments[0, n + 1] = n * moments[0, n - 1] + second**n * b[0] + r * a[n]
+    for m, n in product(range(degrees[0]), range(degrees[1] + 1)):
+        across = n * moments[m, n - 1] + second**n * b[m]
+        moments[m + 1, n] = m * moments[m - 1, n] + first**m * a[n] + r * across
+    return moments[:-1, :-1]
+
+
+class Orthants(DualRule):
+    """The sum over pairs of terms, which gives φ and φ' together."""
+
+    is_coarse = True
+
+    def __init__(self, marginals: Marginals) -> None:
+        super().__init__(marginals)
+        self._latest = (np.empty(0),) * 2  # the entries, and their `_means`
+
+    def domain(self, batch: Batch) -> Mask | bool:
+        """A piecewise polynomial at unequal variances."""
+        is_open = self.marginals.method == "auto" and not batch.has_one_variance
+        return is_open and bool(_switched(self.formula)) and batch.both_vary
+
+    def correlate(self, batch: Batch) -> tuple[Correlation, Mask]:
+        entries = np.array([np.sqrt(batch.q)[batch.left], np.sqrt(batch.q)[batch.right], *batch.correlation.parts])
+        if not np.array_equal(self._latest[0], entries):
+            parts = np.array_split(entries, 1 + 8 * len(batch) // NODES_AT_ONCE, axis=1)
+            self._latest = entries, np.hstack([self._means(*part) for part in parts])
+        norms = self.marginals.norms(batch.q, batch.slope)
+        rho, units = (
+            np.array([self._latest[1][int(batch.slope)], self._error(batch)]) / norms[batch.left] / norms[batch.right]
+        )
+        return Correlation.of(rho), 1 + units <= np.minimum(_MOST_ERROR, _MOST_ANGLE_ERROR * np.sqrt(1 - abs(rho)))
+
+    def _means(self, first: Floats, second: Floats, rho: Floats, gap: Floats, cogap: Floats) -> Floats:
+        """E φ(u) φ(v) and E φ'(u) φ'(v), for these standard deviations."""
+        total, s = np.zeros((2, len(rho))), np.maximum(np.sqrt(gap * cogap), _TINY)
+        for u, v in product(_switched(self.formula), repeat=2):
+            h, k = (None if term.start < 0 else term.start / scale for term, scale in ((u, first), (v, second)))
+            r, rest = (rho, gap) if u.side == v.side else (-rho, cogap)
+            moments = _orthant_moments(h, k, r, rest, s, len(u.coefficients) - 1, len(v.coefficients) - 1)
+            for (m, a), (n, b) in product(enumerate(u.coefficients), enumerate(v.coefficients)):
+                total[0] += a * b * first**m * second**n * moments[m, n]
+                if m and n:
+                    total[1] += (
+                        u.side * v.side * m * a * n * b * first ** (m - 1) * second ** (n - 1) * moments[m - 1, n - 1]
+                    )
+        return total
+
+    def _error(self, batch: Batch) -> Floats:
+        """The rounding error of `_means`, in units of eps.
+
+        M_00 is found beside the larger of Q(h) and Q(k), each of which magnifies the rounding of its argument. Since it
+        is held below the smaller, its error is too.
+        """
+        from scipy.special import ndtr
+
+        scales, terms, total = np.sqrt(batch.q), [], np.zeros(len(batch))
+        for _, start, coefficients in _switched(self.formula):
+            h, own = max(start, 0) / scales, np.polynomial.Polynomial(np.abs(coefficients)).deriv(int(batch.slope))
+            terms.append((start < 0, own(scales * np.maximum(h, 1)), ndtr(-h) * (1 + h * h)))
+        sides = (
+            [(is_central, size[own], mass[own]) for is_central, size, mass in terms]
+            for own in (batch.left, batch.right)
+        )
+        for (u_is_central, u_size, u_mass), (v_is_central, v_size, v_mass) in product(*sides):
+            least = np.minimum(u_mass, v_mass)
+            noise = least if u_is_central or v_is_central else np.minimum(u_mass + v_mass, least / FLOAT.eps)
+            total += u_size * v_size * noise
+        return total / 2
