@@ -11,7 +11,8 @@ from scipy import stats
 
 import symjac as sj
 from symjac import laws
-from symjac.api.spectra import free_sum
+from symjac.free.distribution.fractional import log_moments
+from symjac.numerics.float64 import FLOAT
 
 QUARTER = laws.marchenko_pastur("1/4")  # on [1/4, 9/4]
 LEAKY = sj.Network("Max(x, x/10)", 1, 2).spectrum()  # with a gap at the level 1/2
@@ -103,7 +104,7 @@ def test_the_semicircle_has_its_closed_forms():
 def test_free_coins_add_up_to_the_arcsine_and_kesten_mckay_laws(degree):
     coin, points = 2 * laws.bernoulli("1/2") - 1, np.array([-1.9, 0, 0.3, 1.5])
     known = degree * np.sqrt(4 * (degree - 1) - points**2) / (2 * np.pi * (degree**2 - points**2))
-    assert_allclose(free_sum(*[coin] * degree).pdf(points), known, rtol=1e-10)
+    assert_allclose(sj.free_sum(*[coin] * degree).pdf(points), known, rtol=1e-10)
     assert_allclose((degree * coin.compress(f"1/{degree}")).pdf(points), known, rtol=1e-10)
 
 
@@ -119,7 +120,7 @@ def test_a_difference_a_shift_and_a_product_nest_as_matrices_do():
     rng, n = np.random.default_rng(0), 400
     a, b, c, d = (rng.standard_normal((n, k * n)) / math.sqrt(k * n) for k in (1, 4, 4, 1))
     inner = a @ a.T - 2 * b @ b.T + (d + d.T) / math.sqrt(2)
-    law = free_sum(laws.marchenko_pastur(), -2 * QUARTER, laws.semicircle())
+    law = sj.free_sum(laws.marchenko_pastur(), -2 * QUARTER, laws.semicircle())
     assert law.compare(np.linalg.eigvalsh(inner)).distance < 0.015
     root = np.linalg.cholesky(c @ c.T)
     outer = np.linalg.eigvalsh(root.T @ (inner + 7 * np.eye(n)) @ root)
@@ -198,6 +199,20 @@ def test_real_moments_of_marchenko_pasturs_law():
         assert_allclose(square.moment(order), float(4**s * mpmath.gamma(s + 0.5) / mpmath.gamma(s + 2)) / math.pi**0.5)
     assert square.moment("-1/2") == square.inverse().mean() == laws.marchenko_pastur(2).moment(-0.1) == math.inf
     assert_allclose((2 * QUARTER + 1).moment(-0.5), float(over_marchenko_pastur(lambda t: (2 * t + 1) ** -0.5, 0.25)))
+
+
+@pytest.mark.parametrize(("activation", "widths"), [("gelu", [1, 1, 1]), ("elu", [3, 2, 1]), ("2*x + sin(x)", [1, 1])])
+def test_the_mean_logarithm_adds_over_the_factors(activation, widths):
+    law = sj.Network(activation, widths=widths, weight_var=2).spectrum()
+    with FLOAT.working():
+        assert_allclose(law.log().mean(), log_moments(FLOAT, law.spectrum, 1)[0], rtol=1e-10)
+
+
+def test_mean_logarithms_in_closed_form():
+    network = sj.Network("elu", 10, 4)  # log K = 2 min(x, 0)
+    expected = sum(math.log(4) - 1 - math.sqrt(2 * q / math.pi) for q in network.variances())
+    assert_allclose(network.spectrum().log().mean(), expected, rtol=1e-10)
+    assert laws.deep_residual("1/3").log().mean() == 0 and GATED.log().mean() == -math.inf
 
 
 def test_draws_follow_the_law_and_its_atom():

@@ -88,6 +88,13 @@ def test_the_mean_angle_is_zero_on_the_negative_axis():
         assert not laws.mean_angles(-np.geomspace(1e-3, 1e3, 30)[None] + 0j, np.ones((1, 30), dtype=bool)).any()
 
 
+@pytest.mark.parametrize("activation", ["relu(x - 1)^2", "relu(-1 - x)^2", "relu(abs(x) - 1)^2"])
+def test_float64_resolves_poles_beside_a_kink_at_which_the_slope_vanishes(activation):
+    sums = transform(-1e60, slope_law(read(activation), sp.S.One))  # ∫ ρ(1) dt/(1 + 4|w|t²) on each side that has one
+    sides = 2 if "abs" in activation else 1
+    assert_allclose(sums.rest, sides * math.exp(-0.5) / math.sqrt(2 * math.pi) * math.pi / 4e30, rtol=1e-12)
+
+
 def test_an_estimated_transform_is_no_enclosure():
     with Balls(64).working() as ar, pytest.raises(sj.PrecisionError, match="not from an enclosure"):
         Resolvents(ar, [SQUARE])

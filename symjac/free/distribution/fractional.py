@@ -11,6 +11,7 @@ import numpy as np
 import sympy as sp
 
 from symjac.errors import LostPrecision
+from symjac.free.nodes.product import Product
 from symjac.free.spectrum import Spectrum
 from symjac.numerics.arithmetic import Arithmetic, Floats, Real, Reals
 from symjac.numerics.precision import SHORTEST_MULTI, require_accuracy
@@ -91,6 +92,28 @@ def power_moment(ar: Arithmetic, spectrum: Spectrum, power: sp.Expr) -> Real:
     reach = (math.log(2) * ar.bits + float(ar.log(spectrum.summary(ar).spread))) / float(1 + whole - power)
     integral = _over_negative_m(ar, spectrum, integrand, reach, needs_slope=whole > 0)[0]
     return integral * ar.function("sin")(ar.pi * gamma) / (ar.pi * gamma)
+
+
+def mean_log_terms(ar: Arithmetic, product: Product) -> list[Real]:
+    """Terms that add up to E log λ = -∫₀¹ log S(-t) dt, with no atom at 0. It adds over the factors.
+
+    A closed S is integrated exactly, and a square factor gives its own E log K. Only the others need the solver.
+    """
+    shape, others = product.shape, []
+    if shape.jumps != 0:
+        return [ar.number(-math.inf)]
+    terms = [ar.number(count) * ar.log(ar.number(form.mean)) for form, count in product.closed]
+    terms += [ar.number(-e * (1 + (0 if a == 1 else (a - 1) * sp.log(1 - 1 / a)))) for a, e in shape.powers]
+    for node, count in product.implicit:
+        if node.own_law and node.width == 1 and (own := node.own_law.mean_log(ar)) is not None:
+            terms.append(ar.number(count) * own)
+        else:
+            others.append((node, count))
+    return [
+        *terms,
+        -ar.number(shape.drift) / 2,
+        *(log_moments(ar, Spectrum(Product(tuple(others))), 1) if others else ()),
+    ]
 
 
 def log_moments(ar: Arithmetic, spectrum: Spectrum, order: int) -> list[Real]:

@@ -1,7 +1,8 @@
 """Moments and expectations of X = factor · g + shift, each by the route that suits it.
 
 - Whole powers of λ come from the series of the S-transform.
-- Other positive powers, and powers of log λ, are integrals over the negative m.
+- E log λ adds over the factors.
+- Higher powers of log λ, and other positive powers of λ, are integrals over the negative m.
 - Negative powers and formulas are integrals against the density.
 - A law of atoms alone is a finite sum.
 """
@@ -17,7 +18,7 @@ from symjac.errors import InputError, LostPrecision
 from symjac.formulas.pieces import Piece
 from symjac.formulas.shape import limit
 from symjac.free.distribution.expectation import continuous_part
-from symjac.free.distribution.fractional import log_moments, power_moment
+from symjac.free.distribution.fractional import log_moments, mean_log_terms, power_moment
 from symjac.free.distribution.quantiles import Quantiles
 from symjac.free.distribution.scales import LawScale
 from symjac.free.distribution.steps import Steps
@@ -93,7 +94,11 @@ class Moments:
     def _of_g(self, ar: Arithmetic, orders: range) -> list[Real]:
         """E g^k for each k ≥ 0."""
         if self.scale.logarithmic:
-            found = [ar.number(1), *log_moments(ar, self.spectrum, orders[-1])]
+            terms = ar.array(mean_log_terms(ar, self.spectrum.product(ar)))
+            if not ar.isfinite(terms).all():
+                return [ar.number((-1) ** k * math.inf) for k in orders]
+            higher = log_moments(ar, self.spectrum, orders[-1])[1:] if orders[-1] > 1 else []
+            found = [ar.number(1), self.uncancelled(ar, terms.sum(), abs(terms).sum() + 1), *higher]
             return [found[k] * ar.number(self.scale.power**k) for k in orders]
         if self.scale.power == 1 and len(orders) > 1:
             return [ar.number(1), *self.spectrum.moments(ar, orders[-1])][orders[0] :]
@@ -110,7 +115,7 @@ class Moments:
             orders = range(order if shift == 0 else 0, order + 1)
             moments = self._of_g(ar, orders)
             if not ar.isfinite(moments[-1]):
-                return ar.number(sign(factor) ** order * math.inf)
+                return moments[-1] if sign(factor) ** order > 0 else -moments[-1]
             terms = ar.array([math.comb(order, k) * factor**k * shift ** (order - k) for k in orders]) * moments
         ar.require_range(abs(terms).sum(), "a moment", margin=1, zero_ok=self.scale.logarithmic)
         return self.uncancelled(ar, terms.sum(), abs(terms).sum())

@@ -30,6 +30,7 @@ from symjac.numerics.roots import solve_bracketed
 _FARTHEST = 1e9  # in log λ
 _LINEAR = 1e-3  # a first-order estimate is believed while what it neglects is below this share of it
 _MOST_STEPS_ACROSS = 24  # a search across the whole support that takes longer is bisecting towards an inner edge
+_LOW_LEVEL = 0.1  # only below it is the lowest edge worth finding
 _MANY_LEVELS = 16  # from here on, a table of the logit saves more steps than it costs
 
 
@@ -192,7 +193,8 @@ class Quantiles:
             logs[i], errors[i], _ = self._search(line, lower[i], upper[i], rows[i], start)
             pending[i] = ~np.asarray(errors[i] < CONVERGED, dtype=bool)
         elif ar.is_float and not support.atom_logs.size and (i := np.flatnonzero(pending)).size:
-            whole = self._span(ar, support.extreme(-1), support.extreme(1), zero, zero)
+            low = support.extreme(-1) if lower[i].min() < _LOW_LEVEL * support.rank else None
+            whole = self._span(ar, low, support.extreme(1), zero, zero)
             logs[i], errors[i], done = self._search(whole, lower[i], upper[i], rows[i], None, _MOST_STEPS_ACROSS)
             pending[i] = ~done
         if (i := np.flatnonzero(pending)).size:

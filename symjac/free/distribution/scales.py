@@ -76,9 +76,6 @@ class LawScale:
         """|dX/d log λ|."""
         return abs(ar.number(self.factor * self.power)) * (1 if self.logarithmic else g)
 
-    def density(self, density_of_log: Numeric, g: Numeric) -> Numeric:  # FORWARD
-        return density_of_log * self.power.denominator / self.power.numerator / (1 if self.logarithmic else g)
-
     def exact(self, eigenvalue: sp.Expr) -> sp.Expr:
         """X at an exact λ ≥ 0."""
         if eigenvalue == 0 and (self.logarithmic or self.power < 0):
@@ -103,9 +100,6 @@ class LawScale:
     def reaches(self, point: sp.Expr, eigenvalue: sp.Expr) -> bool:
         """Whether an exact value of X is at or above that of an exact λ."""
         return compare(point, self.exact(eigenvalue)) >= 0
-
-
-Scale = LawScale  # FORWARD
 
 
 class Reduced(Numbers):

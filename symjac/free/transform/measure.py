@@ -4,7 +4,7 @@ All data is exact. A mass is always a sum of masses and never a difference from 
 accuracy however small it is: hard tanh at the variance 1e-4 is closed with the probability erfc(70.7) = 1e-2174.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
 
@@ -16,13 +16,15 @@ from symjac.formulas.extremes import value_range
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece, is_zero, one_sided
 from symjac.formulas.shape import parity, period
+from symjac.formulas.waves import has_waves
+from symjac.formulas.zeros import candidate_zeros
 from symjac.gaussian.means import slope_moments
 from symjac.gaussian.single.curves import Curve
 from symjac.gaussian.single.quadrature import expect
 from symjac.numerics.arithmetic import Arithmetic, Real
 from symjac.numerics.caching import cached_property
 from symjac.numerics.precision import require_accuracy
-from symjac.symbolic.constants import compare, ordered, sign
+from symjac.symbolic.constants import compare, known_sign, ordered, sign
 from symjac.symbols import x
 
 Atoms = tuple[tuple[sp.Expr, sp.Expr], ...]  # (location, mass)
@@ -92,6 +94,13 @@ class Measure:
         """E K, ..., E K^order."""
         locations, masses = (ar.array(column) for column in zip(*self.atoms, strict=True))
         return [(masses * ar.power(locations, k)).sum() for k in range(1, order + 1)]
+
+    def mean_log(self, ar: Arithmetic) -> "Real | None":
+        """E log K, for K ≠ 0, if there is a direct way to it."""
+        if not self.is_discrete:
+            return None
+        locations, masses = (ar.array(column) for column in zip(*self.atoms, strict=True))
+        return (masses * ar.log(locations)).sum()
 
     def variance(self, ar: Arithmetic) -> Real:
         """Var K = E (K - c)² - (E (K - c))², about a centre c near the mass, so that little cancels."""
@@ -176,7 +185,7 @@ class SlopeLaw(Measure):
 
     @property
     def curves(self) -> tuple[Curve, ...]:
-        return () if self.is_discrete else (_slope_curve(self.formula),)
+        return () if self.is_discrete else _slope_curves(self.formula)
 
     @property
     def is_discrete(self) -> bool:
@@ -194,6 +203,10 @@ class SlopeLaw(Measure):
         if self.is_discrete:
             return super().moments(ar, order)
         return slope_moments(ar, self.formula, ar.number(self.q), order)
+
+    def mean_log(self, ar: Arithmetic) -> "Real | None":
+        integrand = _log_slope(self.formula)
+        return integrand and expect(ar, integrand, ar.number(self.q))
 
     def _centred_moments(self, ar: Arithmetic) -> tuple[Real, Real]:
         """As q → 0 the mass gathers at φ'(0)², perhaps exponentially fast. That is c, unless 0 is nearer the mean."""
@@ -221,12 +234,41 @@ def _period_of_square(root: sp.Expr) -> sp.Expr | None:
 
 
 @lru_cache(maxsize=256)
-def _slope_curve(formula: Formula) -> Curve:
-    """φ' on the pieces where it varies. Only its square matters, so an odd slope is folded like an even one."""
+def _slope_curves(formula: Formula) -> tuple[Curve, ...]:
+    """φ' on the pieces where it varies. Only its square matters, so an odd slope is folded like an even one.
+
+    Where the slope comes down to 0 at a kink, poles crowd nearer to the kink than x can resolve. So the part beside it
+    is a curve of its own, with x measured from the kink.
+    """
     slopes = tuple(Piece(piece.lower, piece.upper, piece.slope) for piece in formula.pieces)
     length = _period_of_square(slopes[0].value) if len(slopes) == 1 else None
     curved = tuple(piece for piece in slopes if piece.value.has(x))
-    return Curve.under_gaussian(curved, is_even=parity(slopes) != 0, period=length)
+    whole, pieces, beside_kinks = Curve.under_gaussian(curved, is_even=parity(slopes) != 0, period=length), [], []
+    for piece in whole.pieces:
+        ends = {1: piece.lower, -1: piece.upper}
+        for side, end in list(ends.items()):
+            if end.is_Rational and end != 0 and known_sign(one_sided(piece.value, end, side)) == 0:
+                reach = side * sp.Rational(min(abs(float(end)), float(piece.upper - piece.lower), 2) / 3)
+                moved = Piece(*sorted((sp.S.Zero, reach)), piece.value.xreplace({x: x + end}))
+                beside_kinks.append(Curve((moved,), replace(whole.weight, origin=end)))  # type: ignore[type-var]
+                ends[side] = end + reach
+        pieces.append(Piece(ends[1], ends[-1], piece.value))
+    return replace(whole, pieces=tuple(pieces)), *beside_kinks
+
+
+@lru_cache(maxsize=64)
+def _log_slope(formula: Formula) -> tuple[Piece, ...] | None:
+    """log φ'², cut at the zeros of the slope, unless they never end."""
+    pieces = []
+    for piece in formula.pieces:
+        if piece.slope == 0 or has_waves(piece.slope):
+            return None
+        zeros = [] if piece.is_linear else candidate_zeros(piece.slope, piece.lower, piece.upper, touching=True)
+        inside = [zero for zero in zeros if compare(piece.lower, zero) < 0 < compare(piece.upper, zero)]
+        pieces += [
+            Piece(a, b, sp.log(piece.slope**2)) for a, b in pairwise([piece.lower, *ordered(inside), piece.upper])
+        ]
+    return tuple(pieces)
 
 
 def _slopes_at_zero(formula: Formula) -> list[sp.Expr]:

@@ -40,14 +40,24 @@ class Weight(ABC):
 
 @dataclass(frozen=True)
 class Gaussian(Weight):
-    """N(0, q), counted twice if the line is folded, or summed over its images if the line is wound."""
+    """N(0, q), counted twice if the line is folded, or summed over its images if the line is wound.
+
+    If x is measured from an ``origin`` other than 0, the curve must end within half the way from there to 0.
+    """
 
     copies: int = 1
     period: sp.Expr | None = None
+    origin: sp.Expr = sp.S.Zero
+
+    @property
+    def landmarks(self) -> Sequence[Landmark]:
+        return () if self.origin == 0 else ((0.0, abs(float(self.origin))),)
 
     def images(self, ar: Arithmetic, points: Numeric, q: Numeric) -> tuple[Numeric, Numeric, Numeric]:
         """The points x + kP that matter, along a new first axis; the density at each; and the variance used."""
         shifted = points[(None,) * (1 + max(0, np.ndim(q) - np.ndim(points)))]
+        if self.origin != 0:
+            shifted = shifted + ar.number(self.origin)
         if self.period is not None:
             period = ar.number(self.period)
             # From this deviation on, in periods, the phase is uniform to working accuracy.
