@@ -19,7 +19,7 @@ from symjac.derivations.exact.edges import exact_atoms, exact_edges
 from symjac.derivations.exact.expressions import Assignment, assigned, assigned_formula, trial_values
 from symjac.derivations.exact.generic import atom_form, generic, rank_form, require_generic
 from symjac.derivations.exact.moments import exact_moment, moment_of_any_order, shares
-from symjac.derivations.exact.transforms import assigned_product
+from symjac.derivations.exact.transforms import assigned_product, symbols_in
 from symjac.derivations.values import at_order, read_values
 from symjac.derivations.verification.laws import ORDERS, LawClaims
 from symjac.derivations.verification.trials import TrialRun
@@ -33,7 +33,6 @@ from symjac.inputs.exact import is_sequence, whole
 from symjac.numerics.caching import cached_property
 from symjac.reports.claims import Claim, Report
 from symjac.symbolic import constants
-from symjac.symbolic.deferred import ordered
 from symjac.symbols import m
 
 
@@ -66,15 +65,7 @@ class LawDerivation(Derivation):
     @cached_property
     def symbols(self) -> tuple[sp.Symbol, ...]:
         """The parameters that were left as symbols."""
-        numbers: list[sp.Expr] = []
-
-        def noted(number: sp.Expr) -> sp.Expr:
-            numbers.append(number)
-            return number
-
-        self._product.mapped(noted, lambda law: law)
-        numbers += [part for law in self._product.laws for atom in law.atoms for part in atom]
-        return ordered(sp.Tuple(*numbers).free_symbols)
+        return symbols_in(self._product)
 
     @cached_property
     def _names(self) -> dict[Measure, str]:
@@ -115,6 +106,7 @@ class LawDerivation(Derivation):
 
         With one law that is not a single atom it has the form of (1.23), which needs no inverse function and
         holds with principal powers. With several, it has their inverses, each on the branch that z calls for.
+        A sum enters by its S-transform on the branch through m = 0, so far from z = 0 use the `system`.
         """
         return equations.functional_equation(self._product, self.symbols, self._names.__getitem__)
 

@@ -53,6 +53,17 @@ class Polynomials:
         constant = self.context.constant(flint.fmpq(scale.p, scale.q))
         return constant if generator == 1 else constant * self.variables[generator]
 
+    def held(self, polynomial: Polynomial) -> list[sp.Expr]:
+        """The generators that a polynomial holds."""
+        return [
+            generator for generator, degree in zip(self.generators, polynomial.degrees(), strict=False) if degree > 0
+        ]
+
+    def taken(self, other: "Polynomials", polynomial: Polynomial) -> Polynomial:
+        """A polynomial of another ring, in this one, which has each generator that it holds."""
+        images = (self.variables.get(generator, self.context.constant(0)) for generator in other.generators)
+        return polynomial.compose(*images, ctx=self.context)
+
     def monomial(self, powers: Iterable[int]) -> sp.Expr:
         return _monomial(tuple((g, int(p)) for g, p in zip(self.generators, powers, strict=False) if p))
 

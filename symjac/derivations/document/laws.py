@@ -10,6 +10,7 @@ from symjac.derivations.document.activations import is_shown
 from symjac.derivations.document.definitions import SHOWN_DIGITS, Definitions, rounded
 from symjac.derivations.document.notation import Applied, named
 from symjac.derivations.document.steps import Line, Prose, Step, prose
+from symjac.derivations.document.tidying import size
 from symjac.derivations.exact import equations
 from symjac.derivations.exact.densities import RADIUS, ParametricDensity, exact_density
 from symjac.derivations.exact.edges import exact_atoms, exact_edges
@@ -169,7 +170,9 @@ class LawWords:
         yield from _result(_MEAN, mean, self._value("mean"))
 
         def relative(order: int, *, cumulant: bool = False) -> sp.Expr | None:
-            return _if_any(lambda: exact_moment(product, order, self.moment, cumulant=cumulant, mean=unit))
+            form = _if_any(lambda: exact_moment(product, order, self.moment, cumulant=cumulant, mean=unit))
+            is_nested = form is not None and _kinds_of_sum(product) and is_shown(form)  # its fractions need joining
+            return min(form, sp.factor(form), key=size) if is_nested else form
 
         yield from _result(named("Var λ"), relative(2, cumulant=True), self._value("variance"))
         for order in (2, 3):
@@ -239,5 +242,38 @@ def law_steps(product: Product, words: LawWords) -> list[Step]:
     return [*steps, words.equation_step(product), words.results_step(product)]
 
 
+def _kinds_of_sum(product: Product) -> set[int]:
+    """The ρ of each sum in the tree."""
+    sums = [node for node, _ in product.implicit if hasattr(node, "summands")]
+    return {node.rho for node in sums}.union(*(_kinds_of_sum(own.product) for node in sums for own in node.summands))
+
+
 def sum_rule(product: Product) -> Prose:
-    return Prose()
+    """The rules for the sums in a tree, as sentences."""
+    rules = {
+        0: " In a free sum, term $i$ has an unknown $u_i$ of its own, and its S-transform $S_i$. The $u_i$ add up to "
+        "the sum's $m$, while $y = m S(m) = u_i S_i(u_i)$ is the same for all. A constant $b$ adds $b y$ to $m$, "
+        "and a semicircle of variance $v$ adds $v y²$.",
+        1: " A skip adds matrices, and each term $i$ has an unknown $u_i$ of its own, and its S-transform $S_i$. The "
+        "$u_i$ add up to the block's $m$, while $y = m (1 + m) S(m) = u_i (1 + u_i) S_i(u_i)$ is the same for all.",
+    }
+    return Prose(*(prose(rules[rho]) for rho in sorted(_kinds_of_sum(product))))
+
+
+def affine_step(variable: sp.Expr, mean: sp.Expr, variance: sp.Expr, *members: Callable[[], Any]) -> Step:
+    """The results for X = a λ + b. ``members`` give its polynomial, edges, atoms and density, where those exist."""
+    form, edges, atoms, density = map(_if_any, members)
+    text = prose("So far $ν$ is the law of $λ ≥ 0$. The law that we want is that of @.", sp.Eq(named("X"), variable))
+    lines = [*_result(named("E X"), mean), *_result(named("Var X"), variance)]
+    if form is not None and is_shown(form, _LONGEST_RESULT):
+        text += prose(" Its own $m$ and $z$ solve a polynomial equation.")
+        lines.append(Line(sp.S.Zero, form))
+    ends = [line for i, edge in enumerate(edges or [], 1) for line in _result(named(f"x_{{{i}}}"), edge, _float(edge))]
+    text += prose(" The edges of its density $ρ$ are the $x_i$." * bool(ends))
+    masses = [Line(Applied(named("P"), sp.Eq(named("X"), at, evaluate=False)), mass) for at, mass in atoms or []]
+    inside = _result(named("ρ(x)"), density.args[0].expr) if density is not None and density.is_Piecewise else []
+    return Step("Results", text, (*lines, *ends[:MOST_SHOWN], *masses[:MOST_SHOWN], *inside))
+
+
+def _float(number: sp.Expr) -> float | None:
+    return float(number) if number.is_number else None

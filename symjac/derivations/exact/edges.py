@@ -17,7 +17,7 @@ from symjac.derivations.exact.equations import exponential_part
 from symjac.derivations.exact.expressions import Assignment, assigned, trial_values
 from symjac.derivations.exact.generic import least_ranks, provided
 from symjac.derivations.exact.polynomial import eliminated, is_algebraic
-from symjac.derivations.exact.transforms import assigned_product
+from symjac.derivations.exact.transforms import assigned_product, symbols_in
 from symjac.errors import NoClosedForm, PrecisionError
 from symjac.free.distribution.distribution import Distribution
 from symjac.free.nodes.product import Product, approximate
@@ -25,7 +25,7 @@ from symjac.numerics.polynomials import rational
 from symjac.numerics.precision import bits_for, multi
 from symjac.symbolic import constants
 from symjac.symbolic.powers import held
-from symjac.symbols import m
+from symjac.symbols import m, z
 
 MOST_DEGREE = 200
 MOST_ELIMINATED = 36  # the time of a discriminant grows as the sixth power of this degree
@@ -155,19 +155,22 @@ def _parametric_candidates(product: Product) -> list[Candidate]:
 
 def _algebraic_candidates(product: Product) -> list[Candidate]:
     """The values of 1/z at which P has a double root in m, or loses one."""
-    numbers = [number for node, _ in product.implicit for atom in node.laws[0].atoms for number in (*atom, node.width)]
-    if not all(number.is_Rational for number in (*numbers, *sum(product.z_powers.items(), ()))):
+    (node, count), *others = product.implicit
+    numbers = [number for law in product.laws for atom in law.atoms for number in atom]
+    numbers += [*(node.width for node, _ in product.implicit), *sum(product.z_powers.items(), ())]
+    if not all(number.is_Rational for number in numbers):
         raise NoClosedForm(f"The edges have a formula only for rational slopes, masses and widths. {_NUMERICAL}")
-    if len(product.implicit) == 1 and product.implicit[0][1] + sum(map(abs, product.z_powers.values())) > _SHALLOW:
+    if node.own_law and not others and count + sum(map(abs, product.z_powers.values())) > _SHALLOW:
         return _parametric_candidates(product)
     ring, polynomial = eliminated(product)
     in_z, in_m = map(int, polynomial.degrees()[:2])
     limits.at_most(in_m, MOST_ELIMINATED, "the degree in m of P, for the edges of several slope laws,")
     limits.at_most(in_z * in_m, MOST_DEGREE, "the product of P's degrees, for the edges of several slope laws,")
     name = ring.context.names()[1]
-    terms = {powers[0]: c for powers, c in polynomial.resultant(polynomial.derivative(name), name).terms()}
-    reversal = flint.fmpq_poly([terms.get(j, 0) for j in range(max(terms), min(terms) - 1, -1)])
-    return _rational_roots(reversal // reversal.gcd(reversal.derivative()))
+    discriminant = polynomial.resultant(polynomial.derivative(name), name)
+    factors = (sp.Poly(ring.expression(factor), z) for factor, _ in discriminant.factor()[1])
+    reversals = (factor.all_coeffs()[::-1] for factor in factors if factor.degree() > 0 and factor.TC() != 0)
+    return [root for reversal in reversals for root in _real_roots(reversal)]
 
 
 def _chosen(product: Product, candidates: list[Candidate], values: Assignment) -> list[sp.Expr]:
@@ -211,9 +214,11 @@ def exact_edges(product: Product) -> list[sp.Expr]:
     whole, scale, shape = product, product.explicit.mean, product.shape
     product = Product(((shape, sp.S.One), *product.implicit))
     candidates = _algebraic_candidates(product) if product.implicit else _explicit_candidates(product)
-    symbols = sp.Tuple(shape.drift, shape.jumps, *sum(shape.powers, ())).free_symbols
+    symbols = symbols_in(product)
     values = trial_values(symbols)
     edges = _chosen(product, candidates, values)
+    if symbols and product.implicit and len(candidates) > len(edges):
+        raise NoClosedForm(f"Which roots are edges depends on the symbols' values. {_NUMERICAL}")
     for depth in (symbol for symbol in symbols if symbol.is_integer):
         # One Gaussian layer leaves a gap above 0, which a second closes. One orthogonal layer has no density.
         one = {str(depth): sp.S.One}

@@ -5,7 +5,7 @@ Each node gives its share of G(m) = log(S(0)/S(m)), and Lagrange inversion gives
     m_k = (m_1^k/k) [m^(k-1)] (1 + m)^k exp(k G),      κ_k = (m_1^k/k) [m^(k-1)] exp(k G).
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -59,10 +59,12 @@ def _monomials(order: int, weights: Iterable[int]) -> int:
     return sum(counts)
 
 
-def _length(group: Iterable[Share], order: int) -> int:
+def _length(group: Sequence[Share], order: int) -> int:
     """How many terms a moment can have when it is multiplied out."""
     unknowns = {(ratio, j) for share in group for j, ratio in enumerate(share.ratios)}
     unknowns |= {(n, 1) for share in group for n in (share.drift, share.jumps, *(rate for rate, _ in share.powers))}
+    listed = {number for number, _ in unknowns} | {share.count for share in group}
+    unknowns |= {(n, 1) for share in group for n in share.numbers() if n not in listed and not share.powers}
     return _monomials(order, (weight for number, weight in unknowns if not number.is_Rational))
 
 

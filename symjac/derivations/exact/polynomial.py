@@ -1,6 +1,6 @@
 """The polynomial P(m, z) = 0 of a product of matrices and of laws made of atoms.
 
-Such a law's S-transform s solves a polynomial equation in s and m. Resultants eliminate each s in turn from
+The S-transform s of such a law, or of a sum of them, solves a polynomial equation in s and m. Resultants eliminate each s in turn from
 m Π s^count = z (1 + m)/S_explicit(m), and P is the irreducible factor that passes through m = z = 0.
 """
 
@@ -11,6 +11,7 @@ from operator import mul
 import sympy as sp
 
 from symjac import limits
+from symjac.derivations.exact.elimination import NOT_ALGEBRAIC, Probe, node_polynomial
 from symjac.errors import InputError, NoClosedForm
 from symjac.free.nodes.product import Product
 from symjac.free.transform.measure import Atoms, Measure
@@ -25,17 +26,13 @@ _S, _TOTAL = (sp.Dummy("s"), sp.Dummy("total"))  # one law's S-transform, and th
 
 
 def is_algebraic(product: Product) -> bool:
-    """Whether S(m) is a product of powers and of the S-transforms of laws made of atoms."""
-    has_atoms_only = all(node.own_law is not None and node.own_law.is_discrete for node, _ in product.implicit)
-    return has_atoms_only and product.shape.drift == 0 and product.shape.jumps == 0
+    """Whether S(m) comes from powers and from laws made of atoms alone."""
+    return all(law.is_discrete for law in product.laws) and product.shape.drift == 0 and product.shape.jumps == 0
 
 
 def _require_algebraic(product: Product) -> None:
     if not is_algebraic(product) or not all(exponent.is_integer for exponent in product.z_powers.values()):
-        raise NoClosedForm(
-            "m(z) satisfies no polynomial equation: that needs a piecewise-linear activation, or laws made "
-            "of atoms. Use .equation, or get numbers from the law's mgf."
-        )
+        raise NoClosedForm(NOT_ALGEBRAIC)
 
 
 def _independent_atoms(law: Measure) -> Atoms:
@@ -62,15 +59,16 @@ def _through(polynomial: Polynomial, ring: Polynomials, variable: sp.Symbol) -> 
     return reduce(mul, (factor for factor, _ in polynomial.factor()[1] if factor.degrees()[index] > 0))
 
 
-def _require_small(product: Product, atoms: list[Atoms]) -> None:
-    degree, counts = prod(map(len, atoms)), [int(count) for _, count in product.implicit]
+def _require_small(product: Product, degrees: list[int], constants: list[list[sp.Expr]]) -> None:
+    """For implicit factors whose equations have these degrees in s, and hold these numbers."""
+    degree, counts = prod(degrees), [int(count) for _, count in product.implicit]
     limits.at_most(degree, MOST_BRANCHES, "the degree of P(m, z) in z")
     size = degree * max(sum(counts), sum(int(e) for e in product.z_powers.values() if e > 0))
     limits.at_most(size, MOST_DEGREE, "the degree of P(m, z) in m")
     terms = degree * size
-    for law, count in zip(atoms, counts, strict=True):
-        unknowns = sum(number is not None and not number.is_Rational for atom in law for number in atom)
-        terms *= comb(count * degree // len(law) + unknowns, unknowns)
+    for own, numbers, count in zip(degrees, constants, counts, strict=True):
+        unknowns = sum(not number.is_Rational for number in numbers)
+        terms *= comb(count * degree // own + unknowns, unknowns)
     limits.at_most(terms, MOST_TERMS, "the terms of P(m, z), which .system gives in a few lines,")
 
 
@@ -80,9 +78,14 @@ def eliminated(product: Product) -> tuple[Polynomials, Polynomial]:
     powers, counts = product.z_powers, [count for _, count in product.implicit]
     if not all(number.is_Integer for number in (*counts, *powers.values())):
         raise InputError("The degree of this polynomial depends on the depth, so give the depth a number.")
-    atoms = [_independent_atoms(node.laws[0]) for node, _ in product.implicit]
-    _require_small(product, atoms)
-    numbers = [number for law in atoms for atom in law for number in atom if number is not None]
+    nodes = [node for node, _ in product.implicit]
+    atoms = {node: _independent_atoms(node.own_law) for node in nodes if node.own_law is not None}
+    others = {node: node_polynomial(node, _S) for node in nodes if node not in atoms}
+    constants = {node: [number for atom in own for number in atom if number is not None] for node, own in atoms.items()}
+    constants |= {node: [g for g in own.held(relation) if g not in (_S, m)] for node, (own, relation) in others.items()}
+    degrees = [len(atoms[node]) if node in atoms else int(others[node][1].degrees()[0]) for node in nodes]
+    _require_small(product, degrees, [constants[node] for node in nodes])
+    numbers = [number for own in constants.values() for number in own]
     numbers += [
         product.explicit.mean,
         *(1 / root for root in powers),
@@ -95,13 +98,13 @@ def eliminated(product: Product) -> tuple[Polynomials, Polynomial]:
         power = (1 + variables[m] * ring.element(1 / root)) ** abs(int(exponent))
         left, right = (left, right * power) if exponent > 0 else (left * power, right)
     result, names = right - left, dict(zip(ring.generators, ring.context.names(), strict=False))
-    for (node, count), law in zip(product.implicit, atoms, strict=True):
+    for node, count in product.implicit:
         peeled = variables | {_TOTAL: variables[_TOTAL] * variables[_S] ** int(count)}
-        equation = _law_polynomial(ring, law, 1 / node.width)
+        equation = _law_polynomial(ring, atoms[node], 1 / node.width) if node in atoms else ring.taken(*others[node])
         result = _through(equation.resultant(result.compose(*peeled.values()), names[_S]), ring, z)
-    # Of all the branches, only that of the moments passes through m = z = 0.
-    factors = result.subs({names[_TOTAL]: 1}).factor()[1]
-    return ring, next(f for f, _ in factors if f.subs({names[m]: 0, names[z]: 0}).is_zero())
+    factors = [factor for factor, _ in result.subs({names[_TOTAL]: 1}).factor()[1]]
+    factors = [factor for factor in factors if factor.subs({names[m]: 0, names[z]: 0}).is_zero()]
+    return ring, factors[0] if len(factors) == 1 else Probe(product).factor(ring, factors, {})
 
 
 def polynomial(product: Product) -> sp.Expr:

@@ -31,6 +31,19 @@ from symjac.symbols import counting, n, q, x
 MOST_ATOMS = 12  # that are written out in m_K
 
 
+def symbols_in(product: Product) -> tuple[sp.Symbol, ...]:
+    """The symbols in a product's numbers and laws."""
+    numbers = [part for law in product.laws for part in (law.scale, *sum(law.atoms, ()))]
+    numbers += [symbol for law in product.laws if isinstance(law, SlopeLaw) for symbol in law.formula.parameters]
+
+    def noted(number: sp.Expr) -> sp.Expr:
+        numbers.append(number)
+        return number
+
+    product.mapped(noted, lambda law: law)
+    return ordered(sp.Tuple(*numbers).free_symbols)
+
+
 def assigned_product(product: Product, values: Assignment) -> Product:
     """The product with these values for its symbols."""
 

@@ -14,12 +14,14 @@ from symjac.derivations.verification.atoms import LEAST_SOUGHT, atom_comparisons
 from symjac.derivations.verification.reference import law_means
 from symjac.derivations.verification.trials import Comparison, TrialRun, approach, once
 from symjac.free.distribution.distribution import Distribution
-from symjac.free.nodes.product import Product
+from symjac.free.nodes.node import Node
+from symjac.free.nodes.product import Product, merge
+from symjac.free.spectrum import Spectrum
 from symjac.free.transform.measure import Discrete, Measure
 from symjac.inputs.exact import exact
 from symjac.numerics.arithmetic import Reals
 from symjac.numerics.caching import cached_property
-from symjac.numerics.precision import bits_for, multi
+from symjac.numerics.precision import bits_for, deliver, multi
 from symjac.reports.claims import Claim
 from symjac.symbolic.deferred import Deferred
 from symjac.symbols import m, z
@@ -83,16 +85,26 @@ class LawClaims:
 
     @cached_property
     def _inverses(self) -> list[sp.Expr]:
-        """Each diagonal's w = z_K(m) at that point."""
-        diagonals = [node for node, _ in self.product.nodes if node.own_law is not None]
+        """The system's unknowns at that point: each diagonal's w = z_K(m), and what the solver has for other nodes."""
+        nodes = [node for node, _ in self.product.nodes if node.own_law is not None or not node.closed_form()]
+        diagonals = [node for node in nodes if node.own_law is not None]
         formulas = sp.Tuple(*(m / node.width * sigma(node.laws[0], m / node.width) for node in diagonals))
-        return [_complex(self.trial.value(w)) for w in as_number(formulas, self.trial.values | self._point)]
+        inverses = dict(zip(diagonals, as_number(formulas, self.trial.values | self._point), strict=True))
+
+        def values(node: Node) -> list[mpmath.mpc]:
+            if node in inverses:
+                return [self.trial.value(inverses[node])]
+            spectrum = Spectrum(assigned_product(merge(node), self.trial.values))
+            return list(deliver(lambda ar: spectrum.unknowns(ar, ar.number(self._point["m"])), self.trial.working, "w"))
+
+        return [_complex(value) for node in nodes for value in values(node)]
 
     def _sides(self, equation: sp.Eq, **more: sp.Expr) -> Comparison:
         return Comparison(*(self.trial.value(side, **self._point, **more) for side in (equation.rhs, equation.lhs)))
 
-    def _own_law(self, law: Measure, w: sp.Expr) -> Iterator[Comparison]:
+    def _own_law(self, law: Measure) -> Iterator[Comparison]:
         """E K, E K² and m_K(w) as the formulas have them, and from the law's definition."""
+        w = (sp.I - 2) / exact(mpmath.nstr(20 * self.trial.value(law_moment(law, 1)), 1), "a mean")
         point = multi(bits_for(2 * self.trial.working)).number(w)
 
         def functions(square: Reals) -> list[Reals]:
@@ -108,13 +120,8 @@ class LawClaims:
 
     def _compare_laws(self) -> list[Comparison]:
         """For the first and the last law that comes from an integral. The formulas and the solver both use these."""
-        nodes = [node for node, _ in self.product.nodes if node.own_law is not None]
-        pairs = [pair for pair in zip(nodes, self._inverses, strict=True) if not isinstance(pair[0].own_law, Discrete)]
-        found: list[Comparison] = []
-        for node, w in dict.fromkeys(pairs[:1] + pairs[-1:]):
-            [law] = assigned_product(Product(((node, sp.S.One),)), self.trial.values).laws
-            found += [] if isinstance(law, Discrete) else self._own_law(law, w)
-        return found
+        laws = [law for law in assigned_product(self.product, self.trial.values).laws if not isinstance(law, Discrete)]
+        return [comparison for law in dict.fromkeys(laws[:1] + laws[-1:]) for comparison in self._own_law(law)]
 
     def _claim_at_point(self, name: str, compare: Callable[[], list[Comparison]], *formulas: sp.Basic) -> Claim:
         """A formula's m_K or σ_K is computed as the solver computes it, so the reference quadrature must confirm it."""
