@@ -265,9 +265,10 @@ class Law(Distribution):
         >>> sj.laws.marchenko_pastur().derive().s_transform
         1/(m + 1)
         """
-        from symjac.derivations.laws import LawDerivation
+        from symjac.derivations.affine import derive_law
 
-        return LawDerivation(self._positive("derive").product)
+        tree, factor, shift = self._affine("derive")
+        return derive_law(tree, factor, shift, str(self))
 
     def plot(self, ax: "Axes | None" = None, *, samples: Any = None, log: bool | None = None, **style: Any) -> "Axes":
         """Draw the density on ``ax`` or on new axes, and each atom as a stem that the right axis gives the mass of.

@@ -112,7 +112,9 @@ class AffineDerivation(LawDerivation):
             return sp.Piecewise((density.subs(lam, point) / abs(self.factor), point > 0), (0, True))
         inside, test = density.args[0]
         root = inside.subs(lam, point).replace(lambda e: e.is_Add, lambda e: sp.factor(sp.expand(e))) / abs(self.factor)
-        return sp.Piecewise((root, sp.factor(sp.expand((test.gts - test.lts).subs(lam, point))) > 0), (0, True))
+        return sp.Piecewise(
+            (root, sp.factor(sp.expand((test.gts - test.lts).subs(lam, point)), extension=True) > 0), (0, True)
+        )
 
     def power_law(self) -> sp.Expr:
         """A shifted law has none."""

@@ -91,7 +91,7 @@ class LawWords:
 
     def __init__(self, product: Product, definitions: Definitions, numeric: Distribution | None) -> None:
         self.definitions, self.numeric = definitions, numeric
-        laws = product.laws
+        laws = [law for law in product.laws if not (law.is_discrete and len(law.atoms) == 1)]  # those are numbers
         self.is_abridged = len(laws) > MOST_SHOWN or len(product.nodes) > 3 * MOST_SHOWN
         self.marks = {} if self.is_abridged else {law: str(i) * (len(laws) > 1) for i, law in enumerate(laws, 1)}
         for law, mark in self.marks.items():
@@ -166,12 +166,12 @@ class LawWords:
             yield from _result(named("Var λ"), None, self._value("variance"))
             return
         mean = shares(product, 1, self.moment)[0]
-        unit = mean if mean.is_Rational else _MEAN
+        unit = mean if mean.is_Rational or mean.is_Symbol else _MEAN
         yield from _result(_MEAN, mean, self._value("mean"))
 
         def relative(order: int, *, cumulant: bool = False) -> sp.Expr | None:
             form = _if_any(lambda: exact_moment(product, order, self.moment, cumulant=cumulant, mean=unit))
-            is_nested = form is not None and _kinds_of_sum(product) and is_shown(form)  # its fractions need joining
+            is_nested = form is not None and _sums(product) and is_shown(form)  # its fractions need joining
             return min(form, sp.factor(form), key=size) if is_nested else form
 
         yield from _result(named("Var λ"), relative(2, cumulant=True), self._value("variance"))
@@ -242,22 +242,27 @@ def law_steps(product: Product, words: LawWords) -> list[Step]:
     return [*steps, words.equation_step(product), words.results_step(product)]
 
 
-def _kinds_of_sum(product: Product) -> set[int]:
-    """The ρ of each sum in the tree."""
-    sums = [node for node, _ in product.implicit if hasattr(node, "summands")]
-    return {node.rho for node in sums}.union(*(_kinds_of_sum(own.product) for node in sums for own in node.summands))
+def _sums(product: Product) -> list[Any]:
+    """Every sum in the tree."""
+    sums: list[Any] = [node for node, _ in product.implicit if hasattr(node, "summands")]
+    return sums + [inner for node in sums for own in node.summands for inner in _sums(own.product)]
 
 
 def sum_rule(product: Product) -> Prose:
     """The rules for the sums in a tree, as sentences."""
+    sums = _sums(product)
     rules = {
-        0: " In a free sum, term $i$ has an unknown $u_i$ of its own, and its S-transform $S_i$. The $u_i$ add up to "
-        "the sum's $m$, while $y = m S(m) = u_i S_i(u_i)$ is the same for all. A constant $b$ adds $b y$ to $m$, "
-        "and a semicircle of variance $v$ adds $v y²$.",
-        1: " A skip adds matrices, and each term $i$ has an unknown $u_i$ of its own, and its S-transform $S_i$. The "
-        "$u_i$ add up to the block's $m$, while $y = m (1 + m) S(m) = u_i (1 + u_i) S_i(u_i)$ is the same for all.",
+        " In a free sum, term $i$ has the S-transform $S_i$ and an unknown $u_i$. The $u_i$ add up to the sum's own "
+        "$m$, while $y = m S(m) = u_i S_i(u_i)$ is the same for all.": any(node.rho == 0 for node in sums),
+        " A term that is subtracted has $-y$ for $y$.": any(node.subtracted for node in sums),
+        " A constant $b$ adds $b y$ to $m$.": any(node.shift != 0 for node in sums),
+        " A semicircle of variance $v$ adds $v y²$ to $m$.": any(node.variance != 0 for node in sums),
+        " A skip adds two matrices (Haagerup and Larsen). Each has an S-transform $S_i$ and an unknown $u_i$. These "
+        "add up to the block's own $m$, while $y = m (1 + m) S(m) = u_i (1 + u_i) S_i(u_i)$ is the same for both.": any(
+            node.rho == 1 for node in sums
+        ),
     }
-    return Prose(*(prose(rules[rho]) for rho in sorted(_kinds_of_sum(product))))
+    return Prose(*(prose(rule) for rule, is_needed in rules.items() if is_needed))
 
 
 def affine_step(variable: sp.Expr, mean: sp.Expr, variance: sp.Expr, *members: Callable[[], Any]) -> Step:

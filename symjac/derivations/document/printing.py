@@ -184,6 +184,10 @@ class _Text(_Layout, StrPrinter):
         name = type(call).__name__
         return self.call({"phi": "φ"}.get(name) or re.sub(r"^a(?=sin|cos|tan)", "arc", name), call.args)
 
+    def _print_assoc_laguerre(self, call: sp.assoc_laguerre) -> str:
+        degree, parameter, point = call.args
+        return self.call(f"L_({self._print(degree)})^({self._print(parameter)})", (point,))
+
     def _print_Abs(self, size: sp.Abs) -> str:
         return f"|{self._print(size.args[0])}|"
 

@@ -111,6 +111,14 @@ def _multiplied_out(number: sp.Expr) -> sp.Expr:
     return sp.expand(sp.radsimp(number)) if is_short and number.count_ops() < _MOST_SURD_OPERATIONS else number
 
 
+def _as_square(edge: sp.Expr) -> sp.Expr:
+    """1 + 2√c + c as (1 + √c)²."""
+    roots = {power.base for power in edge.atoms(sp.Pow) if power.exp == sp.S.Half and power.base.is_Symbol}
+    if not (edge.is_Add and len(roots) == 1 and (symbol := roots.pop()).is_positive):
+        return edge
+    return sp.factor(edge.subs(symbol, symbol**2)).subs(symbol, sp.sqrt(symbol))
+
+
 def _explicit_candidates(product: Product) -> list[Candidate]:
     """λ(m) where its derivative vanishes, and at m = ∞."""
     explicit, powers = product.shape, product.z_powers
@@ -236,4 +244,4 @@ def exact_edges(product: Product) -> list[sp.Expr]:
         least, *others = constants.ordered(ranks, key=lambda rank: assigned(rank, values))
         if any(product.z_powers.get(rank) != 1 for rank in ranks) and any(product.z_powers.get(r) == 1 for r in ranks):
             edges[0] = provided(edges[0], [other - least for other in others])
-    return [scale * edge for edge in edges]
+    return [sp.powsimp(scale * edge) if scale.has(sp.exp) else scale * _as_square(edge) for edge in edges]

@@ -102,7 +102,7 @@ def node_polynomial(node: Node, s: sp.Symbol) -> tuple[Polynomials, Polynomial]:
     probe = Probe(merge(node))
     with probe.ar.working() as ar:
         point = probe.values[m]
-        values = dict(zip(unknowns, probe.spectrum.unknowns(ar, point), strict=True))
+        values = dict(zip(unknowns, probe.spectrum.unknowns(ar, point) if unknowns else [], strict=True))
         values[s] = probe.values[z] * (1 + point) / point
 
     def branch(polynomial: Polynomial) -> Polynomial:

@@ -43,7 +43,8 @@ def _multiplied(product: Product, symbols: tuple[sp.Symbol, ...], own_sigma: Cal
 
     def parts(index: int, node: Node) -> Iterable[sp.Expr]:
         if node.own_law is None:
-            return [NodeTransform.of(Subject(f"S{index + 1}", node, symbols), m)]
+            own, unsolved = node.equations(m, sp.Dummy, mgf_integral)
+            return [NodeTransform.of(Subject(f"S{index + 1}", node, symbols), m) if unsolved else own]
         return 1 + m / node.width, own_sigma(index, node)
 
     powers = (part**count for i, (node, count) in enumerate(product.implicit) for part in parts(i, node))

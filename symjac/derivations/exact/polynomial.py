@@ -1,7 +1,7 @@
 """The polynomial P(m, z) = 0 of a product of matrices and of laws made of atoms.
 
-The S-transform s of such a law, or of a sum of them, solves a polynomial equation in s and m. Resultants eliminate each s in turn from
-m Π s^count = z (1 + m)/S_explicit(m), and P is the irreducible factor that passes through m = z = 0.
+The S-transform s of such a law, or of a sum of them, solves a polynomial equation in s and m. Resultants eliminate
+each s in turn from m Π s^count = z (1 + m)/S_explicit(m), and P is the irreducible factor on which the solution lies.
 """
 
 from functools import reduce

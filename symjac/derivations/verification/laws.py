@@ -8,7 +8,7 @@ import mpmath
 import sympy as sp
 
 from symjac.derivations.exact.expressions import Assignment, Equation
-from symjac.derivations.exact.transforms import assigned_product, law_moment, mgf, sigma
+from symjac.derivations.exact.transforms import assigned_product, law_moment, mgf, mgf_integral, sigma
 from symjac.derivations.values import as_number
 from symjac.derivations.verification.atoms import LEAST_SOUGHT, atom_comparisons
 from symjac.derivations.verification.reference import law_means
@@ -86,7 +86,7 @@ class LawClaims:
     @cached_property
     def _inverses(self) -> list[sp.Expr]:
         """The system's unknowns at that point: each diagonal's w = z_K(m), and what the solver has for other nodes."""
-        nodes = [node for node, _ in self.product.nodes if node.own_law is not None or not node.closed_form()]
+        nodes = [node for node, _ in self.product.nodes if node.equations(m, sp.Dummy, mgf_integral)[1]]
         diagonals = [node for node in nodes if node.own_law is not None]
         formulas = sp.Tuple(*(m / node.width * sigma(node.laws[0], m / node.width) for node in diagonals))
         inverses = dict(zip(diagonals, as_number(formulas, self.trial.values | self._point), strict=True))
