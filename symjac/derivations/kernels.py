@@ -95,7 +95,7 @@ class KernelDerivation(Derivation):
 
     @cached_property
     def _stages(self) -> list[Stage]:
-        return stages(self.model.tree)
+        return stages(self.model.reduced)
 
     @cached_property
     def recursion(self) -> tuple[KernelMap, ...]:

@@ -23,7 +23,7 @@ from symjac.derivations.exact.transforms import assigned_product, symbols_in
 from symjac.derivations.values import at_order, read_values
 from symjac.derivations.verification.laws import ORDERS, LawClaims
 from symjac.derivations.verification.trials import TrialRun
-from symjac.errors import InputError, NoClosedForm
+from symjac.errors import InputError, NoClosedForm, PrecisionError
 from symjac.formulas.formula import Formula
 from symjac.free.distribution.distribution import Distribution
 from symjac.free.nodes.node import Tree
@@ -31,7 +31,7 @@ from symjac.free.nodes.product import Product, merge
 from symjac.free.transform.measure import Measure, SlopeLaw
 from symjac.inputs.exact import is_sequence, whole
 from symjac.numerics.caching import cached_property
-from symjac.reports.claims import Claim, Report
+from symjac.reports.claims import Claim, Report, Status
 from symjac.symbolic import constants
 from symjac.symbols import m
 
@@ -236,4 +236,7 @@ class LawDerivation(Derivation):
                     claims.trial.exact(sp.Tuple(*formula))
             except (NoClosedForm, InputError):
                 continue
-            yield claim(formula)
+            except PrecisionError as error:  # as when no exact edge matches the solver's
+                yield Claim(derive.__name__, Status.UNDECIDED, detail=str(error))
+            else:
+                yield claim(formula)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import sympy as sp
@@ -11,6 +12,7 @@ from symjac.boundary import public
 from symjac.derivations.activations import ActivationDerivation
 from symjac.derivations.document import networks as words_for
 from symjac.derivations.document.definitions import Definitions
+from symjac.derivations.document.layers import activations
 from symjac.derivations.document.laws import MOST_SHOWN, SOURCE, LawWords
 from symjac.derivations.document.steps import Hypothesis, Step, prose
 from symjac.derivations.exact.criticality import critical_curve
@@ -20,7 +22,7 @@ from symjac.derivations.exact.moments import gain_coefficients, shares
 from symjac.derivations.exact.transforms import law_moment
 from symjac.derivations.laws import LawDerivation
 from symjac.derivations.values import check_conditions, check_parameters
-from symjac.derivations.verification.activations import mean_claims, variance_claim
+from symjac.derivations.verification.activations import layer_moments, mean_claims, variance_claim
 from symjac.derivations.verification.laws import ORDERS
 from symjac.derivations.verification.trials import TrialRun
 from symjac.errors import InputError, NoClosedForm
@@ -30,11 +32,12 @@ from symjac.free.distribution.distribution import Distribution
 from symjac.free.nodes.product import Product
 from symjac.free.transform.measure import Measure, slope_law
 from symjac.gaussian.closed.singles import mean_form
-from symjac.jacobian.product import JacobianProduct
+from symjac.jacobian.product import JacobianProduct, Side
 from symjac.model.network import Dense, Model
 from symjac.numerics.caching import cached_property
 from symjac.propagation import criticality
 from symjac.propagation.fixed_points import CriticalWeightVar, fixed_point
+from symjac.propagation.variances import layer_variance
 from symjac.reports.claims import Claim
 from symjac.symbolic import constants
 from symjac.symbols import L, mu, q
@@ -45,9 +48,13 @@ _STAND_IN = "tanh"  # for the generic activation, when its formulas are verified
 def _derivable(model: Model) -> Model:
     """The network, checked. The generic activation has the same μ_k in every layer."""
     varying = {formula for formula in map(check_parameters, model.formulas) if not formula.has_fixed_slope_law}
+    if not model.depth.is_number and not model.is_plain and model.reduced.reads_signal:
+        raise InputError("A symbolic depth needs equal blocks, but these change with the signal. Give it a number.")
     if model.fixed_point is not None or not varying:
         return model
     if any(formula.is_generic for formula in varying):
+        if not model.is_plain:
+            raise InputError("The generic activation passes on no known variance, so it needs a plain network.")
         if len(varying) > 1:
             raise InputError("The generic activation passes on no known variance, so it can't be mixed with others.")
         return replace(model, fixed_point=q)
@@ -78,13 +85,14 @@ def _growth_form(formula: Formula) -> tuple[Any, ...]:
 class NetworkDerivation(LawDerivation):
     """The exact mathematics of a network's J Jᵀ. Get one from `Network.derive`."""
 
+    tree: JacobianProduct
     model: Model
     theorem = "Theorem 2.1"
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, side: Side = "output", assume_free: bool = False) -> None:
         object.__setattr__(self, "model", _derivable(model))
         object.__setattr__(self, "name", "")
-        object.__setattr__(self, "tree", JacobianProduct(self.model))
+        object.__setattr__(self, "tree", JacobianProduct(self.model, side, assume_free))
 
     @cached_property
     def _layers(self) -> list[Dense]:
@@ -92,7 +100,7 @@ class NetworkDerivation(LawDerivation):
 
     @property
     def _formulas(self) -> tuple[Formula, ...]:
-        return self.model.formulas
+        return activations(self.model)
 
     @property
     def symbols(self) -> tuple[sp.Symbol, ...]:
@@ -100,7 +108,11 @@ class NetworkDerivation(LawDerivation):
 
     @property
     def title(self) -> str:
-        return words_for.network_title(self.model)
+        return words_for.network_title(self.model, self._matrix) + ", assuming freeness" * self.tree.assumes_free
+
+    @property
+    def _matrix(self) -> str:
+        return "J Jᵀ" if self.tree.side == "output" else "Jᵀ J"
 
     @property
     def source(self) -> str:
@@ -166,18 +178,24 @@ class NetworkDerivation(LawDerivation):
         is_numeric = not self.symbols and not any(formula.is_generic for formula in self._formulas)
         words = LawWords(self._product, definitions, Distribution(self.tree) if is_numeric else None)
         product = self._with_unit_gain(words.moment)
+        if model.is_plain:
+            opening = [
+                words_for.network_step(model, self._matrix, is_critical=self._is_critical),
+                words_for.variance_step(model, is_critical=self._is_critical),
+            ]
+        else:
+            opening = words_for.tree_steps(model, self._matrix)
         steps = [
-            words_for.network_step(model, is_critical=self._is_critical),
-            words_for.variance_step(model, is_critical=self._is_critical),
+            *opening,
             *words_for.slope_steps(model, words),
-            words_for.product_step(model, product, words),
+            words_for.product_step(self.tree, product, words),
             words.equation_step(product),
             words.results_step(product, is_generic=any(formula.parameters for formula in self._formulas)),
         ]
         return definitions.applied(steps)
 
     def _only_layer(self, what: str) -> Dense:
-        if len(self._layers) > 1:
+        if not self.model.is_plain or len(self._layers) > 1:
             raise NoClosedForm(f"{what} needs equal layers. Use the spectrum of each network instead.")
         return self._layers[0]
 
@@ -200,7 +218,7 @@ class NetworkDerivation(LawDerivation):
     def _completed(self, values: Assignment, wanted: set[str]) -> Assignment:
         for formula in self._formulas:
             check_conditions(formula, values)
-        if "q" in values or "q" not in wanted or self._layers[0].formula.is_generic:
+        if "q" in values or "q" not in wanted or not self.model.is_plain or self._formulas[0].is_generic:
             return values
         point = self.model.fixed_point
         if point is None or (point != q and not assigned(point, values).is_number):
@@ -231,13 +249,14 @@ class NetworkDerivation(LawDerivation):
             yield from self._generic_claims(trial)
             return
         numeric = self.model.given(trial.values).require_numeric()
-        claims = self._law_claims(trial, JacobianProduct(numeric))
-        yield from claims.moment_claims(self.variance())
+        claims = self._law_claims(trial, jacobian := replace(self.tree, model=numeric))
+        is_chain = numeric.is_plain and jacobian.side == "output"
+        yield from claims.moment_claims(self.variance(), partial(layer_moments, trial, numeric) if is_chain else None)
+        variance = (layer_variance(numeric, 1) if self._formulas else 0) or sp.S.One
         for formula in self._formulas[:MOST_SHOWN]:
-            forms = ActivationDerivation(formula)._one_point_forms()
-            yield from mean_claims(trial, formula, forms, numeric.first_variance or sp.S.One)
+            yield from mean_claims(trial, formula, ActivationDerivation(formula)._one_point_forms(), variance)
         is_solved = self.model.fixed_point is None or self.model.fixed_point.is_number  # else q is free
-        if is_solved and numeric.depth > 1 and not all(formula.has_fixed_slope_law for formula in self._formulas):
+        if is_solved and numeric.is_plain and numeric.depth > 1 and numeric.tree.reads_signal:
             yield variance_claim(trial, numeric)
         yield from self._transform_claims(claims)
 
@@ -250,4 +269,4 @@ class NetworkDerivation(LawDerivation):
             (replace(a, formula=real, bias_var=sp.S.Zero) if a.formula.is_generic else a, n) for a, n in self.model.runs
         )
         numeric = Model.of_runs(runs, sp.S.One, self.model.fixed_point).given(trial.values).require_numeric()
-        return self._law_claims(trial, JacobianProduct(numeric)).moment_claims(self.variance())
+        return self._law_claims(trial, replace(self.tree, model=numeric)).moment_claims(self.variance())

@@ -104,6 +104,18 @@ def test_a_wrong_quadrature_of_the_slopes_transform_is_refuted(corrupt):
     assert {"functional equation", "inverse and S-transform"} <= verified(sj.Network("tanh", 1))
 
 
+@pytest.mark.parametrize(
+    ("target", "change"),
+    [
+        ("free.transform.measure:_slopes_at_zero", lambda slopes: [slope * NUDGE for slope in slopes]),
+        ("free.nodes.product:counted", lambda pairs: tuple((key, 2 * count) for key, count in pairs)),
+    ],
+)
+def test_a_wrong_list_of_factors_is_refuted_by_the_layers(corrupt, target, change):
+    corrupt(target, change)
+    assert "moments 1 to 4" in verified(sj.Network("relu", 1, 3, widths=[2, 3]))
+
+
 def test_a_wrong_mass_in_a_slopes_law_is_refuted(corrupt):
     corrupt("free.transform.measure:gaussian_mass", lambda mass: mass * NUDGE)
     assert "the laws of K" in verified(sj.Network("hard_tanh", 2))

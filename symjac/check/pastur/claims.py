@@ -13,7 +13,8 @@ import numpy as np
 import sympy as sp
 from flint import arb
 
-from symjac.api.networks import Network, generator
+from symjac.api.networks import Network
+from symjac.api.samples import generator
 from symjac.api.spectra import Law
 from symjac.boundary import public
 from symjac.check import hypotheses

@@ -18,7 +18,8 @@ _LONGEST_IN_TITLE = 24
 
 def is_shown(formula: sp.Expr, longest: int = LONGEST_SHOWN) -> bool:
     """Whether a formula is closed, and short enough to read."""
-    return not formula.has(sp.Integral, Deferred) and size(formula) <= longest
+    is_open = formula.has(sp.Integral) or any(call.operands for call in formula.atoms(Deferred))  # q^(2)(a) has none
+    return not is_open and size(formula) <= longest
 
 
 def activation_name(formula: Formula, letter: str = "φ") -> Prose:

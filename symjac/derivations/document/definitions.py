@@ -7,8 +7,10 @@ from dataclasses import replace
 import sympy as sp
 
 from symjac.derivations.document.notation import named
+from symjac.derivations.document.printing import as_text
 from symjac.derivations.document.steps import Line, Prose, Step, prose
 from symjac.derivations.document.tidying import size
+from symjac.symbolic.computed import Computed
 from symjac.symbolic.special import BivariateNormal, LerchPhi, OwenT
 from symjac.symbols import Named
 
@@ -73,6 +75,11 @@ class Definitions:
             if name not in known and (line.right.has(name) or line.left.has(name)):
                 known.add(name)
                 yield from self._with_definitions(definition, known)
+        known.add(sp.Symbol(as_text(line.left)))
+        for number in sorted(sp.Tuple(line.left, line.right).atoms(Computed), key=str):  # such as a layer's variance
+            if (name := sp.Symbol(as_text(number))) not in known and name.name[0].isalpha():
+                known.add(name)
+                yield Line(number, rounded(number))
         yield line
 
     def applied(self, steps: Iterable[Step]) -> tuple[Step, ...]:

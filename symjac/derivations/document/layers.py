@@ -9,7 +9,7 @@ from symjac.derivations.document.steps import Prose, listed, prose
 from symjac.formulas.formula import Formula
 from symjac.model.containers import Repeat, Residual
 from symjac.model.layer import Layer
-from symjac.model.leaves import Elementwise, Linear
+from symjac.model.leaves import Dropout, Elementwise, LayerNorm, Linear, RMSNorm, Scale
 from symjac.model.network import Model
 from symjac.model.weights import GAUSSIAN
 from symjac.symbols import bias_var, weight_var
@@ -17,9 +17,16 @@ from symjac.symbols import bias_var, weight_var
 MOST_ACTIVATIONS = 6  # that are written out
 
 
+def activations(model: Model) -> tuple[Formula, ...]:
+    """The distinct activations, with those that stand side by side composed."""
+    if model.is_plain:
+        return model.formulas
+    return tuple(dict.fromkeys(leaf.formula for leaf in model.reduced.leaves() if isinstance(leaf, Elementwise)))
+
+
 def letters(model: Model) -> dict[Formula, str]:
     """φ, or φ_1, φ_2, ... for as many activations as are shown."""
-    shown = model.formulas[:MOST_ACTIVATIONS]
+    shown = activations(model)[:MOST_ACTIVATIONS]
     return {formula: f"φ_{i}" if len(shown) > 1 else "φ" for i, formula in enumerate(shown, 1)}
 
 
@@ -41,6 +48,12 @@ def _described(layer: Layer, names: dict[Formula, str], widths: bool) -> Prose:
             return prose(
                 "the block $x ↦$ @, whose $f$ is [@]", total, composition(layer.branch.layers, names, widths=widths)
             )
+        case Scale():
+            return prose("the factor @", layer.factor)
+        case Dropout():
+            return prose("dropout at the rate @", layer.p)
+        case LayerNorm() | RMSNorm():
+            return prose(type(layer).__name__ + " with $ε =$ @" * (layer.eps != 0), layer.eps)
     return Prose(repr(layer))
 
 

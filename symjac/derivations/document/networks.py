@@ -7,7 +7,7 @@ import sympy as sp
 from symjac.derivations.document.activations import activation_lines, activation_name, assumptions, is_shown
 from symjac.derivations.document.definitions import rounded
 from symjac.derivations.document.laws import MOST_SHOWN, LawWords, law_lines, sum_rule, transform_step
-from symjac.derivations.document.layers import letters
+from symjac.derivations.document.layers import activations, composition, letters
 from symjac.derivations.document.notation import Applied, named
 from symjac.derivations.document.steps import Line, Prose, Step, listed, prose
 from symjac.derivations.document.tidying import size
@@ -15,30 +15,36 @@ from symjac.formulas.formula import Formula
 from symjac.free.nodes.product import Product
 from symjac.free.transform.measure import Measure, SlopeLaw, slope_law
 from symjac.gaussian.closed.singles import mean_form
+from symjac.jacobian.product import JacobianProduct
+from symjac.model.leaves import Dropout, LayerNorm, Linear, RMSNorm
 from symjac.model.network import Dense, Model
 from symjac.model.weights import GAUSSIAN
 from symjac.propagation.variances import layer_variance
 from symjac.symbolic.computed import Computed
-from symjac.symbols import L, bias_var, q, weight_var
+from symjac.symbols import L, bias_var, m, q, weight_var
 
 _WEIGHTS = {
     GAUSSIAN: "has independent Gaussian entries of variance $σw²/n_{l-1}$",
-    "orthogonal": "is $σw$ times a Haar orthogonal matrix",
+    "orthogonal": "is Haar orthogonal, scaled so that its entries have the variance $σw²/n_{l-1}$",
 }
-_S_TRANSFORMS = {GAUSSIAN: "1/(σw² (1 + @))", "orthogonal": "1/σw²"}
+_SIGNAL_RULES = {
+    LayerNorm: " LayerNorm subtracts $b$, and divides by $√{s - b² + ε}$.",
+    RMSNorm: " RMSNorm divides by $√{s + ε}$.",
+    Dropout: " Dropout divides $s$ by the share of units that it keeps.",
+}
 
 
 def _weights_name(kind: str) -> str:
     return kind.title() if kind == GAUSSIAN else kind
 
 
-def network_title(model: Model) -> Prose:
-    names = [activation_name(formula) for formula in model.formulas]
+def network_title(model: Model, matrix: str) -> Prose:
+    names = [activation_name(formula) for formula in activations(model)]
     shown = listed(names if len(names) <= MOST_SHOWN // 2 else [f"{len(names)} activations"])
     if not model.is_plain:
-        return prose("The spectrum of $J Jᵀ$ for a network" + " with @" * bool(names), shown)
+        return prose(f"The spectrum of ${matrix}$ for a network" + " with @" * bool(names), shown)
     weights = listed([*dict.fromkeys(_weights_name(layer.weights) for layer, _ in model.runs)])
-    return prose("The spectrum of $J Jᵀ$ for @, depth @, @ weights", shown, model.depth, weights)
+    return prose(f"The spectrum of ${matrix}$ for @, depth @, @ weights", shown, model.depth, weights)
 
 
 def stated(symbol: sp.Symbol, value: sp.Expr) -> list[Line]:
@@ -60,14 +66,39 @@ def _has_equal_widths(model: Model) -> bool:
     return all(layer.width_in == layer.width_out for layer, _ in model.runs)
 
 
-def network_step(model: Model, *, is_critical: bool) -> Step:
+def tree_steps(model: Model, matrix: str) -> list[Step]:
+    """The layers of any network, and what each of their kinds does to the signal."""
+    names, leaves = letters(model), list(model.reduced.leaves())
+    text = prose(
+        "An input of width @ passes through @. A matrix has entries of variance $σw²$ over the width of its input, and "
+        f"adds biases of variance $σb²$. We seek the law $ν$ of the eigenvalues $λ$ of ${matrix}$, for the Jacobian $J$, "
+        "as the widths grow in these ratios.",
+        model.input_width,
+        composition(model.reduced.layers, names),
+    )
+    lines = [line for formula, letter in names.items() for line in activation_lines(formula, letter)]
+    steps = [Step("The network", text + assumptions(names), tuple(lines))]
+    if not model.reduced.reads_signal:
+        return steps
+    text = prose(
+        "The units have a mean square $s$, which is @ at the input, and a mean $b$. A matrix makes them Gaussian, of "
+        "variance $q = σw² s + σb²$, and an activation then gives $s = E φ(√q γ)²$, for a standard normal $γ$."
+        + "".join(rule for kind, rule in _SIGNAL_RULES.items() if any(isinstance(leaf, kind) for leaf in leaves))
+        + " In a block, the mean squares of the two terms add. Write $q^{(l)}$ for the variance after matrix $l$, and "
+        "$s^{(k)}$ and $b^{(k)}$ for the signal after $k$ steps of any kind.",
+        model.input_var,
+    )
+    return [*steps, Step("The signal", text, tuple(second_moment_lines(model)))]
+
+
+def network_step(model: Model, matrix: str, *, is_critical: bool) -> Step:
     kinds, names = dict.fromkeys(layer.weights for layer, _ in model.runs), letters(model)
     weights = ", or ".join(_WEIGHTS.get(kind, "is drawn from another invariant ensemble") for kind in kinds)
     text = prose(
         "Layer $l = 1, …, L$ has the width $n_l$, and computes $y^l = W^l x^{l-1} + b^l$ and $x^l = φ(y^l)$. "
         f"The matrix $W^l$ {weights}, and the biases $b^l$ are Gaussian with variance $σb²$. "
         "The Jacobian is $J = D^L W^L ⋯ D^1 W^1$, with $D^l = diag φ'(y^l)$. We seek the law $ν$ of the eigenvalues "
-        "$λ$ of $J Jᵀ$ as the widths grow"
+        f"$λ$ of ${matrix}$ as the widths grow"
         + (", all equal." if _has_equal_widths(model) else " in the fixed ratios $r_l = n_L/n_l$.")
     )
     lines = [line for formula, letter in names.items() for line in activation_lines(formula, letter)]
@@ -123,23 +154,24 @@ def slope_steps(model: Model, words: LawWords) -> list[Step]:
         "Where an activation's input has the variance $q$, its squared slopes have the law of $K = φ'(√q γ)²$."
     )
     names, lines = letters(model), []
-    if len(names) == 1:
+    if not words.marks and not model.is_plain:
+        return []
+    if any(isinstance(leaf, Dropout) for leaf in model.leaves):
+        text += " Dropout is a diagonal too, whose square has a law of two atoms."
+    if len(names) == 1 and (model.is_plain or not any(isinstance(leaf, Dropout) for leaf in model.leaves)):
         [formula] = names
         laws: list[tuple[Measure, str]] = [(slope_law(formula, q), "K")]
         lines += law_lines(*laws[0])
         text += prose(" It is the same for every $q$." * formula.has_fixed_slope_law)
         if len(words.marks) == 1 and not formula.has_fixed_slope_law and model.fixed_point is None:
-            text += prose(" From here on, $q$ is the variance that it meets in this network.")
+            text += prose(" Here it meets the variance @.", next(iter(words.marks)).scale)
     else:
         laws = [(law, words.label(law)) for law in words.marks]
-    if len(words.marks) > 1:
-        text += " These laws occur."
+    is_general = [label for _, label in laws] == ["K"] and bool(lines or len(names) == 1)
+    if len(words.marks) > 1 or not is_general:
+        text += " These laws occur." * bool(words.marks)
         for law in words.marks:
-            lines += _origin(law, words.label(law), names) + (
-                law_lines(law, words.label(law)) if len(names) > 1 else []
-            )
-    elif len(names) > 1 and laws:
-        lines += law_lines(*laws[0])
+            lines += _origin(law, words.label(law), names) + ([] if is_general else law_lines(law, words.label(law)))
     return [Step("The slopes", text, tuple(lines)), transform_step(laws)]
 
 
@@ -154,16 +186,39 @@ def _origin(law: Measure, label: str, names: dict[Formula, str]) -> list[Line]:
     return [Line(named(label), Applied(slope, root * named("γ")) ** 2)]
 
 
-def product_step(model: Model, product: Product, words: LawWords) -> Step:
-    """Corollary 3.7, for the weights and widths at hand."""
-    own, before = ("m", "m") if _has_equal_widths(model) else ("r_l m", "r_{l-1} m")
-    kinds = [kind for kind in dict.fromkeys(layer.weights for layer, _ in model.runs) if kind in _S_TRANSFORMS]
-    weights = listed(
-        [prose(f"${_S_TRANSFORMS[k].replace('@', before)}$ for {_weights_name(k)} weights") for k in kinds]
-    )
+def _weight_rule(kind: str, *, is_square: bool) -> Prose:
+    """The S-transform of a matrix, where $r$ is the ratio for its input, and $r'$ for its wider side."""
+    if kind == GAUSSIAN:
+        return prose(f"$1/(σw² (1 + {'m' if is_square else 'r m'}))$ for a Gaussian matrix")
+    if is_square:
+        return prose("$1/σw²$ for an orthogonal matrix")
+    return prose("$(1 + r' m)/(σw² (1 + r m))$ for an orthogonal matrix whose wider side has the ratio $r'$")
+
+
+def product_step(jacobian: JacobianProduct, product: Product, words: LawWords) -> Step:
+    """Corollary 3.7, for the layers and widths at hand."""
+    model = jacobian.model
+    matrices = [leaf for leaf in model.leaves if isinstance(leaf, Linear)]
+    is_square = all(leaf.width in (None, model.input_width) for leaf in matrices)
+    kinds = [kind for kind in dict.fromkeys(leaf.weights for leaf in matrices) if kind in _WEIGHTS]
+    rules = [prose(f"$S_K({'m' if is_square else 'r m'})$ for a diagonal")] * bool(model.formulas or words.marks)
+    rules += [_weight_rule(kind, is_square=is_square) for kind in kinds]
     text = prose(
-        "The matrices $D^l$ and $W^l$ become free as the widths grow, so their S-transforms multiply (Corollary 3.7). "
-        f"Each layer multiplies $S(m)$, that of $ν$, by $S_K({own})$, and by @.",
-        weights or "that of its weights",
+        "The layers' Jacobians become free as the widths grow, so their S-transforms multiply to $S(m)$, that of $ν$ "
+        "(Corollary 3.7)."
+        + " Let $r$ be the output's width over that of a layer's input." * (not is_square)
+        + " They are @." * bool(rules),
+        listed(rules),
     )
-    return Step("The product of the layers", text + sum_rule(product), tuple(words.s_transform_lines(product)))
+    if any(isinstance(leaf, LayerNorm | RMSNorm) for leaf in model.leaves):
+        text += " A normalisation acts as a number, apart from a term of finite rank."
+    text += sum_rule(product)
+    if jacobian.side == "input" and (ratio := model.output_width / model.input_width) != 1:
+        text += prose(" For $Jᵀ J$, with the output @ times as wide as the input, $S(m)$ becomes @.", ratio, _transposed(ratio))
+    if jacobian.assumes_free:
+        text += f" Here freeness is only assumed (assume_free=True), so all that follows is approximate. {model.not_free}"
+    return Step("The product of the layers", text, tuple(words.s_transform_lines(product)))
+
+
+def _transposed(ratio: sp.Expr) -> sp.Expr:
+    return Applied(named("S"), m / ratio) * (1 + m) / (ratio + m)

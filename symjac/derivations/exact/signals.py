@@ -4,7 +4,7 @@ The numerical signal holds correlations and their gaps from 1, which keeps them 
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -39,9 +39,6 @@ class Pair:
 
     setting = SimpleNamespace(number=sp.S.One.__mul__)
 
-    def __getattr__(self, name: str) -> Any:
-        raise (AttributeError if name.startswith("_") else NoClosedForm)(f"A layer's step {name} has no formula here.")
-
     def _times(self, first: sp.Expr, second: sp.Expr) -> "Pair":
         """With each input multiplied by its own number."""
         (s, t), (a, b), both = self.variances, self.means, first * second
@@ -55,6 +52,17 @@ class Pair:
 
     def scaled(self, factor: sp.Expr, square: sp.Expr | None = None) -> "Pair":
         return self._times(factor, factor)
+
+    def normalised(self, eps: sp.Expr = sp.S.Zero) -> "Pair":
+        return self._times(*(1 / sp.sqrt(variance + eps) for variance in self.variances))
+
+    def centred(self) -> "Pair":
+        (s, t), (a, b) = self.variances, self.means
+        return replace(self, variances=(s - a * a, t - b * b), covariance=self.covariance - a * b, means=(0 * a, 0 * b))
+
+    def masked(self, kept: sp.Expr) -> "Pair":
+        """The two inputs have masks of their own, even if they are the same point."""
+        return replace(self, variances=(self.variances[0] / kept, self.variances[1] / kept))
 
     def linear(self, weight_var: sp.Expr, bias_var: sp.Expr) -> "Pair":
         s, t, covariance = (weight_var * part + bias_var for part in (*self.variances, self.covariance))

@@ -14,6 +14,7 @@ from symjac.formulas.formula import Formula
 from symjac.gaussian.dual.deferred import Dual, SlopeDual
 from symjac.inputs.exact import exact
 from symjac.model.network import Dense, Model
+from symjac.model.weights import GAUSSIAN
 from symjac.numerics.arithmetic import Reals
 from symjac.numerics.precision import multi
 from symjac.propagation.variances import layer_variance
@@ -21,6 +22,7 @@ from symjac.reports.claims import Claim
 from symjac.symbolic.deferred import Subject
 from symjac.symbols import cov, m, q_u, q_v, z
 
+_MOST_INTEGRATED_LAYERS = 4
 ROUTE = "quadrature"
 MEANS = {  # each integrand, from φ, φ' and γ at the nodes
     "E φ": lambda value, slope, gamma: value,
@@ -68,6 +70,27 @@ def variance_claim(trial: TrialRun, model: Model) -> Claim:
                 yield Comparison(trial.value(layer_variance(model, number)), expected)
 
     return trial.claim("the layers' q", ROUTE, compare, "the second and the last")
+
+
+def layer_moments(trial: TrialRun, model: Model) -> tuple[mpmath.mpf, mpmath.mpf] | None:
+    """The mean and the second moment of J Jᵀ from a plain network's layers alone, if few of them differ.
+
+    The mean is Π σw² μ_1. The variance over its square is Σ r_l (μ_2/μ_1² - 1), plus a term for each matrix.
+    """
+    is_settled = model.fixed_point is not None or not model.tree.reads_signal
+    if (len(model.runs) if is_settled else model.depth) > _MOST_INTEGRATED_LAYERS:
+        return None
+    mean, spread = mpmath.mpf(1), mpmath.mpf(0)
+    for number, (layer, count) in enumerate(model.runs if is_settled else ((a, 1) for a in model.dense_layers()), 1):
+        q = sp.S.One if layer.formula.has_fixed_slope_law else layer_variance(model, 1 if is_settled else number)
+        if q == 0 or layer.weights not in (GAUSSIAN, "orthogonal"):
+            return None
+        digits = trial.working + len(str(count))
+        (first, _), (second, _) = gaussian_means(layer.formula, q, lambda *at: [MEANS[k](*at) for k in ("μ_1", "μ_2")], digits)
+        gain, into, out = (trial.longer(len(str(count))).value(n) for n in (layer.weight_var, layer.width_in, layer.width_out))
+        matrix = 1 / into - (0 if layer.weights == GAUSSIAN else 1 / max(into, out))
+        mean, spread = mean * (gain * first) ** int(count), spread + int(count) * ((second / first**2 - 1) / out + matrix)
+    return mean, mean * mean * (1 + spread)
 
 
 def dual_claims(trial: TrialRun, formula: Formula, dual: sp.Expr, slope_dual: sp.Expr) -> Iterator[Claim]:

@@ -62,15 +62,19 @@ class LawClaims:
                 means = [sum(value / point**k for point, value in pairs).real / len(pairs) for k in ORDERS]
             yield means
 
-    def moment_claims(self, variance: sp.Expr) -> Iterator[Claim]:
+    def moment_claims(self, variance: sp.Expr, direct: Callable[[], Any] | None = None) -> Iterator[Claim]:
+        """``direct`` may give the first two moments by a route that doesn't use the list of factors either."""
         moments = once(lambda: approach(self.trial, self._moments, self._coefficients(), self._moments))
+
+        def compare_moments() -> list[Comparison]:
+            return [*moments(), *map(Comparison, self._moments, (direct and direct()) or ())]
 
         def compare_variance() -> list[Comparison]:
             first, second, *_ = (comparison.reference for comparison in moments())
             return [Comparison(self.trial.value(variance), second - first * first, second)]
 
         route = "the Taylor coefficients of the solver's m(z)"
-        yield self.trial.claim("moments 1 to 4", ROUTE, moments, through=route)
+        yield self.trial.claim("moments 1 to 4", ROUTE, compare_moments, through=route)
         yield self.trial.claim("variance", ROUTE, compare_variance, through=route)
 
     @cached_property
