@@ -199,6 +199,7 @@ class KernelDerivation(Derivation):
         lines = [line for formula, letter in names.items() for line in activation_lines(formula, letter)]
         steps = [Step("The kernels", text + assumptions(names), tuple(lines))]
         steps += [self._expectation_step(marks, definitions, has_mean=has_mean)] if names else []
+        definitions.name_arguments((part for pair in pairs for part in (pair.covariance, pair.tangent)), "c")
         for (layers, times), pair in zip(shown, pairs, strict=True):
             lines = [Line(named("q_u'"), pair.variances[0]), Line(named("c'"), pair.covariance)]
             lines += [Line(named("Θ'"), _less(pair.tangent, pair.covariance))] + [

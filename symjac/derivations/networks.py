@@ -12,8 +12,8 @@ from symjac.boundary import public
 from symjac.derivations.activations import ActivationDerivation
 from symjac.derivations.document import networks as words_for
 from symjac.derivations.document.definitions import Definitions
-from symjac.derivations.document.layers import activations
 from symjac.derivations.document.laws import MOST_SHOWN, SOURCE, LawWords
+from symjac.derivations.document.layers import activations
 from symjac.derivations.document.steps import Hypothesis, Step, prose
 from symjac.derivations.exact.criticality import critical_curve
 from symjac.derivations.exact.expressions import Assignment, assigned, trial_values

@@ -20,7 +20,7 @@ from symjac.messages import shorten, suggestion
 from symjac.numerics.arithmetic import Arithmetic, Complexes
 from symjac.numerics.precision import deliver
 from symjac.symbolic import constants
-from symjac.symbols import BY_NAME, L, counting, cov, mu, n, q_u, q_v, rho, x
+from symjac.symbols import BY_NAME, L, Theta, b_u, b_v, counting, cov, mu, n, q_u, q_v, rho, x
 
 _SIGNS = {"positive": {1}, "nonnegative": {0, 1}, "negative": {-1}, "nonpositive": {-1, 0}, "nonzero": {-1, 1}}
 _DERIVE_AGAIN = "Give the activation its values first, and derive again."
@@ -54,7 +54,7 @@ def _unmet_assumption(symbol: sp.Symbol, number: sp.Expr) -> str | None:
 
 def find_symbol(name: str, symbols: tuple[sp.Symbol, ...]) -> sp.Symbol:
     """One of these symbols, or of the package's own, by its name."""
-    known = BY_NAME | {"depth": L} | {str(symbol): symbol for symbol in symbols}
+    known = BY_NAME | {"depth": L} | {str(symbol): symbol for symbol in (Theta, b_u, b_v, *symbols)}
     if str(name) not in known or name == "mu":
         raise InputError(
             f"There is no symbol {shorten(name)} to give one value to.{suggestion(str(name), list(known))}"

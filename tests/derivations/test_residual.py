@@ -42,7 +42,10 @@ def test_symbolic_moments_match_a_real_network():
     ("network", "options"),
     [
         (sj.sequential(Repeat(2, block("relu", "1/2"))), {}),
-        (sj.sequential(Linear(), block("tanh", 1, LayerNorm()), Linear("1/2", weights="orthogonal")), {"side": "input"}),
+        (
+            sj.sequential(Linear(), block("tanh", 1, LayerNorm()), Linear("1/2", weights="orthogonal")),
+            {"side": "input"},
+        ),
         (sj.sequential(Repeat(2, Residual(Linear(), "relu", scale="1/2"))), {"assume_free": True}),
     ],
     ids=["relu", "tanh", "free"],

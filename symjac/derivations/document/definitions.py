@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import sympy as sp
 
-from symjac.derivations.document.notation import named
+from symjac.derivations.document.notation import Applied, named
 from symjac.derivations.document.printing import as_text
 from symjac.derivations.document.steps import Line, Prose, Step, prose
 from symjac.derivations.document.tidying import size
@@ -40,9 +40,6 @@ class Definitions:
         self._lines[name] = line
         return name
 
-    def swap(self, old: sp.Basic, new: sp.Basic) -> None:
-        self._swaps.setdefault(old, new)
-
     def name_masses(self, masses: Iterable[sp.Expr], mark: str = "") -> None:
         """Write p for the erf in a slope law's masses, and 1 - p for its erfc."""
         calls = [call for mass in masses for call in sorted(mass.atoms(sp.erf, sp.erfc), key=str)]
@@ -65,6 +62,15 @@ class Definitions:
         for index, base in enumerate(bases, 1):
             name = named(f"Δ_{{{index}}}" if len(bases) > 1 else "Δ")
             self._swaps[base] = self.define(name, Line(name, base))
+
+    def name_arguments(self, formulas: Iterable[sp.Expr], letter: str) -> None:
+        """Name each long argument that our own functions get more than once."""
+        calls = (node for formula in formulas for node in sp.preorder_traversal(formula) if isinstance(node, Applied))
+        counts = Counter(argument for call in calls for argument in call.args[1:])
+        for argument, count in sorted(counts.items(), key=lambda pair: size(pair[0])):
+            if count > 1 and size(argument) > _SHORTEST_RADICAND and argument not in self._swaps:
+                name = named(f"{letter}_{{{len(self._lines) + 1}}}")
+                self._swaps[argument] = self.define(name, Line(name, argument))
 
     def _with_definitions(self, line: Line, known: set[sp.Basic]) -> Iterator[Line]:
         """A line in these names, after the definitions that it needs."""

@@ -92,7 +92,7 @@ class LawWords:
     def __init__(self, product: Product, definitions: Definitions, numeric: Distribution | None) -> None:
         self.definitions, self.numeric = definitions, numeric
         laws = [law for law in product.laws if not (law.is_discrete and len(law.atoms) == 1)]  # those are numbers
-        self.is_abridged = len(laws) > MOST_SHOWN or len(product.nodes) > 3 * MOST_SHOWN
+        self.is_abridged = max(len(laws), 2 * len(_sums(product))) > MOST_SHOWN or len(product.nodes) > 3 * MOST_SHOWN
         self.marks = {} if self.is_abridged else {law: str(i) * (len(laws) > 1) for i, law in enumerate(laws, 1)}
         for law, mark in self.marks.items():
             definitions.name_masses([mass for _, mass in law.atoms], mark)
@@ -172,7 +172,8 @@ class LawWords:
         def relative(order: int, *, cumulant: bool = False) -> sp.Expr | None:
             form = _if_any(lambda: exact_moment(product, order, self.moment, cumulant=cumulant, mean=unit))
             is_nested = form is not None and _sums(product) and is_shown(form)  # its fractions need joining
-            return min(form, sp.factor(form), key=size) if is_nested else form
+            form = min(form, sp.factor(form), key=size) if is_nested else form
+            return None if is_nested and self.numeric and size(form) > _LONGEST_RESULT // 3 else form
 
         yield from _result(named("Var λ"), relative(2, cumulant=True), self._value("variance"))
         for order in (2, 3):

@@ -44,10 +44,9 @@ def _described(layer: Layer, names: dict[Formula, str], widths: bool) -> Prose:
             inside = composition(layer.layers, names, widths=widths)
             return inside if layer.times == 1 else prose("@ copies of [@]", layer.times, inside)
         case Residual():
-            total = layer.skip * named("x") + layer.scale * named("f(x)")
-            return prose(
-                "the block $x ↦$ @, whose $f$ is [@]", total, composition(layer.branch.layers, names, widths=widths)
-            )
+            terms = layer.skip * named("x"), layer.scale * named("f(x)")
+            inside = composition(layer.branch.layers, names, widths=widths)
+            return prose("the block $x ↦$ @ $+$ @, whose $f$ is [@]", *terms, inside)
         case Scale():
             return prose("the factor @", layer.factor)
         case Dropout():

@@ -71,8 +71,8 @@ def tree_steps(model: Model, matrix: str) -> list[Step]:
     names, leaves = letters(model), list(model.reduced.leaves())
     text = prose(
         "An input of width @ passes through @. A matrix has entries of variance $σw²$ over the width of its input, and "
-        f"adds biases of variance $σb²$. We seek the law $ν$ of the eigenvalues $λ$ of ${matrix}$, for the Jacobian $J$, "
-        "as the widths grow in these ratios.",
+        f"adds biases of variance $σb²$. We seek the law $ν$ of the eigenvalues $λ$ of ${matrix}$, "
+        "for the Jacobian $J$, as the widths grow in these ratios.",
         model.input_width,
         composition(model.reduced.layers, names),
     )
@@ -214,9 +214,13 @@ def product_step(jacobian: JacobianProduct, product: Product, words: LawWords) -
         text += " A normalisation acts as a number, apart from a term of finite rank."
     text += sum_rule(product)
     if jacobian.side == "input" and (ratio := model.output_width / model.input_width) != 1:
-        text += prose(" For $Jᵀ J$, with the output @ times as wide as the input, $S(m)$ becomes @.", ratio, _transposed(ratio))
+        text += prose(
+            " For $Jᵀ J$, with the output @ times as wide as the input, $S(m)$ becomes @.", ratio, _transposed(ratio)
+        )
     if jacobian.assumes_free:
-        text += f" Here freeness is only assumed (assume_free=True), so all that follows is approximate. {model.not_free}"
+        text += (
+            f" Here freeness is only assumed (assume_free=True), so all that follows is approximate. {model.not_free}"
+        )
     return Step("The product of the layers", text, tuple(words.s_transform_lines(product)))
 
 

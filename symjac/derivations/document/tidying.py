@@ -114,6 +114,12 @@ def _factors(product: sp.Expr) -> list[sp.Expr]:
     return [part for factor in product.args for part in _factors(factor)] if product.is_Mul else [product]
 
 
+def _regrouped_factors(base: sp.Expr) -> list[sp.Expr]:
+    if not base.is_Add or (shorter := regrouped(base)) == base:
+        return [base]
+    return [part for factor in _factors(shorter) for part in _regrouped_factors(factor)]
+
+
 def _place(power: Power) -> tuple[object, ...]:
     """Numbers come first, then symbols, roots, sums and functions."""
     base, exponent = power
@@ -142,7 +148,7 @@ def as_quotient(product: sp.Expr) -> Quotient:
     scale = sp.S.One
     for factor in _factors(product):
         base, exponent = factor.args if factor.is_Pow else (factor, sp.S.One)
-        for part in _factors(regrouped(base)) if base.is_Add and exponent in (1, -1) else [base]:
+        for part in _regrouped_factors(base) if exponent in (1, -1) else [base]:
             if part.is_Rational and exponent in (1, -1):
                 scale *= part**exponent
                 continue

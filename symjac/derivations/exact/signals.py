@@ -6,11 +6,10 @@ The numerical signal holds correlations and their gaps from 1, which keeps them 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sympy as sp
 
-from symjac.errors import NoClosedForm
 from symjac.formulas.formula import Formula
 from symjac.model.containers import Repeat
 from symjac.model.layer import Layer

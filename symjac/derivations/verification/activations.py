@@ -86,10 +86,17 @@ def layer_moments(trial: TrialRun, model: Model) -> tuple[mpmath.mpf, mpmath.mpf
         if q == 0 or layer.weights not in (GAUSSIAN, "orthogonal"):
             return None
         digits = trial.working + len(str(count))
-        (first, _), (second, _) = gaussian_means(layer.formula, q, lambda *at: [MEANS[k](*at) for k in ("μ_1", "μ_2")], digits)
-        gain, into, out = (trial.longer(len(str(count))).value(n) for n in (layer.weight_var, layer.width_in, layer.width_out))
+        (first, _), (second, _) = gaussian_means(
+            layer.formula, q, lambda *at: [MEANS[k](*at) for k in ("μ_1", "μ_2")], digits
+        )
+        gain, into, out = (
+            trial.longer(len(str(count))).value(n) for n in (layer.weight_var, layer.width_in, layer.width_out)
+        )
         matrix = 1 / into - (0 if layer.weights == GAUSSIAN else 1 / max(into, out))
-        mean, spread = mean * (gain * first) ** int(count), spread + int(count) * ((second / first**2 - 1) / out + matrix)
+        mean, spread = (
+            mean * (gain * first) ** int(count),
+            spread + int(count) * ((second / first**2 - 1) / out + matrix),
+        )
     return mean, mean * mean * (1 + spread)
 
 
