@@ -1,0 +1,138 @@
+"""From a target for the whole network to one for each activation.
+
+Let every layer keep the variance at 1. Then the correlation maps of layers in series compose, and a residual block
+has the map (1 - s) c + s C(c), where s = scale² is its branch's share of the variance. A target applies to the
+largest value over the subnetworks, and since each activation only adds to it, that is the whole or a whole branch.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import sympy as sp
+
+from symjac import limits
+from symjac.errors import InputError
+from symjac.model.containers import Repeat, Residual
+from symjac.model.layer import Layer
+from symjac.model.leaves import Elementwise, LayerNorm, Linear, RMSNorm
+from symjac.numerics.arithmetic import Arithmetic, Real
+from symjac.numerics.roots import solve_bracketed
+from symjac.symbolic import constants
+
+
+@dataclass(frozen=True)
+class Skeleton:
+    """Where a network's activations are: its parts in series, ``times`` over. With no parts, it is activations."""
+
+    times: int
+    parts: tuple["Skeleton", ...] = ()
+    share: sp.Expr | None = None  # of the variance, if it is a residual branch
+
+    @property
+    def count(self) -> int:
+        return self.times * (sum(part.count for part in self.parts) if self.parts else 1)
+
+    def subnetworks(self) -> Iterator["Skeleton"]:
+        """Itself, and each branch on its own."""
+        yield Skeleton(self.times, self.parts)
+        for part in self.parts:
+            yield from list(part.subnetworks())[part.share is None :]
+
+    def total(self, ar: Arithmetic, local: Real, diluted: Callable[[Real, Real], Real]) -> Real:
+        """A quantity that adds up in series, and that a block dilutes by its branch's share."""
+        inner = self.times * (sum(part.total(ar, local, diluted) for part in self.parts) if self.parts else local)
+        return inner if self.share is None else diluted(ar.number(self.share), inner)
+
+    def correlation(self, ar: Arithmetic, start: Real, step: Callable[[Real], Real]) -> Real:
+        c = start
+        for _ in range(self.times):
+            for part in self.parts:
+                c = part.correlation(ar, c, step)
+            c = c if self.parts else ar.settle(step(c))
+        return c if self.share is None else start + ar.number(self.share) * (c - start)
+
+
+def _is_neutral(layer: Layer) -> bool:
+    """Whether it keeps both the variance 1 and the correlation."""
+    if isinstance(layer, Linear):
+        return layer.weight_var == 1 and layer.bias_var == 0
+    return isinstance(layer, RMSNorm | LayerNorm) and layer.eps == 0
+
+
+def skeleton(layer: Layer) -> Skeleton:
+    """That of a tree of layers, which must keep the variance at 1."""
+    if isinstance(layer, Elementwise):
+        return Skeleton(1)
+    if isinstance(layer, Repeat):
+        if not layer.times.is_Integer:
+            raise InputError(f"Shaping needs a number of layers; got {layer.times}.")
+        parts = tuple(part for part in map(skeleton, layer.layers) if part.count)
+        return Skeleton(int(layer.times) if parts else 0, parts)
+    if isinstance(layer, Residual):
+        gain = layer.skip**2 + layer.scale**2
+        if not (gain.is_number and constants.is_zero(gain - 1)):
+            raise InputError(
+                f"Shaping needs residual blocks with skip² + scale² = 1, so that the variance stays at 1; got {gain}. "
+                "Give exact values, such as scale=0.6 and skip=0.8, or 'sqrt(1/2)' for both."
+            )
+        branch = skeleton(layer.branch)
+        return Skeleton(branch.times, branch.parts, layer.scale**2)
+    if not _is_neutral(layer):
+        raise InputError(
+            f"Shaping needs layers that keep the variance at 1 and the correlation as it is, such as Linear with "
+            f"weight_var=1 and no bias; got {layer!r}."
+        )
+    return Skeleton(0)
+
+
+def require_uncentred(tree: Layer) -> None:
+    """Refuse a `LayerNorm` that would take away the mean which TAT gives to an activation."""
+    if any(isinstance(a, Elementwise) and isinstance(b, LayerNorm) for a, b in pairwise(2 * list(tree.leaves()))):
+        raise InputError("TAT can't shape an activation whose mean a LayerNorm then removes. Use RMSNorm, or DKS.")
+
+
+def _increasing_root(ar: Arithmetic, excess: Callable[[Real], Real], low: Real, high: Real, start: Real) -> Real:
+    ends = ar.array([low]), ar.array([high])
+    return solve_bracketed(ar, lambda at, _: ar.array([excess(at[0])]), *ends, start=ar.array([start]))[0]
+
+
+def local_slope_excess(ar: Arithmetic, network: Skeleton, zeta: sp.Expr) -> Real:
+    """C'(1) - 1 for one activation, if the largest C'(1) of a subnetwork is zeta. Logarithms of slopes add up."""
+    log1p, expm1 = ar.function("log1p"), ar.function("expm1")
+    goal = log1p(ar.number(zeta - 1))
+
+    def excess(local: Real) -> Real:
+        totals = (part.total(ar, local, lambda s, inner: log1p(s * expm1(inner))) for part in network.subnetworks())
+        return max(totals) - goal
+
+    return expm1(_increasing_root(ar, excess, 0 * goal, 2 * goal, goal / network.count))
+
+
+def local_curvature(ar: Arithmetic, network: Skeleton, tau: sp.Expr) -> Real:
+    """C''(1) for one activation, if the largest of a subnetwork is tau. Where C'(1) = 1, curvatures add up."""
+    return ar.number(tau) / max(part.total(ar, ar.number(1), np.multiply) for part in network.subnetworks())
+
+
+def leaky_slope(ar: Arithmetic, network: Skeleton, eta: sp.Expr) -> Real:
+    """The negative slope a for which the largest C(0) of a subnetwork is eta.
+
+    For leaky ReLU, C(c) = c + (1 - a)²/(π (1 + a²)) (√(1 - c²) - c arccos c).
+    """
+    limits.at_most(network.count, limits.DISTINCT_LAYERS, "the activations of a network that is shaped for C(0)")
+
+    def shortfall(slope: Real) -> Real:
+        bend = (1 - slope) * (1 - slope) / (ar.pi * (1 + slope * slope))
+
+        def step(c: Real) -> Real:
+            return c + bend * (ar.sqrt(1 - c * c) - c * ar.function("acos")(c))
+
+        return ar.number(eta) - max(part.correlation(ar, ar.number(0), step) for part in network.subnetworks())
+
+    if (missing := shortfall(ar.number(0))) > 0:
+        raise InputError(
+            f"Even ReLU takes the correlation 0 only to {float(eta) - float(missing):.6g} in this network, and not to "
+            f"eta = {float(eta):.6g}. Lower eta, or make the network deeper."
+        )
+    return _increasing_root(ar, shortfall, ar.number(0), ar.number(1), ar.number(0.5))

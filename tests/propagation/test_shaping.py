@@ -1,0 +1,119 @@
+"""Shaped activations, against dks 0.1.2's values and against their conditions in plain mpmath."""
+
+import mpmath as mp
+import numpy as np
+import pytest
+from named_definitions import DEFINITIONS
+
+import symjac as sj
+from symjac.layers import Dropout, LayerNorm, Linear, Repeat, Residual
+
+DKS_AT_DEPTH_50 = [  # alpha, beta, delta, gamma
+    ("tanh", "dks", (0.1284404787, 0.5707795475, -0.5098072417, 10.60444762)),
+    ("softplus", "dks", (0.3266251734, 0.4093739677, -0.9312843020, 5.094842887)),
+    ("tanh", "tat", (0.08165523497, 0.5258489445, -0.4831889547, 15.94163368)),
+    ("softplus", "tat", (0.2121012, 0.5400251, -0.9970456, 7.4557363)),
+    ("silu", "tat", (0.1233589, 0.4474845, -0.2715724, 11.3041557)),
+    ("sigmoid", "dks", (0.256881, -1.141559, -0.245096, 21.208895)),
+    ("gelu", "dks", (0.121361, 0.257743, -0.160541, 11.751428)),
+    ("elu", "dks", (0.138534, -0.201339, 0.174741, 8.75987)),
+    ("softsign", "dks", (0.077055, 0.136001, -0.115746, 16.552977)),
+    ("relu", "dks", (0.430788, 1, -1.001482, 2.342662)),
+    ("leaky_relu", "dks", (1, 0, -0.081236, 1.110766)),
+]
+
+
+@pytest.mark.parametrize(("name", "method", "expected"), DKS_AT_DEPTH_50)
+def test_the_solution_is_that_of_dks(name, method, expected):
+    s = sj.shape(name, depth=50, method=method)
+    assert (s.alpha, s.beta, s.delta, s.gamma) == pytest.approx(expected, rel=1e-5)
+
+
+def test_another_solution_can_be_chosen():
+    assert sj.shape("selu", 50, near=1.4).alpha == pytest.approx(0.9364, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("source", "phi", "kinks", "method", "depth"),
+    [
+        ("tanh", mp.tanh, [], "tat", 50),
+        ("hard_swish", DEFINITIONS["hard_swish"], [-3, 3], "dks", 7),
+        ("elu", DEFINITIONS["elu"], [0], "tat", 20),
+        ("x + atan(3*x - 1)", lambda v: v + mp.atan(3 * v - 1), [], "dks", 100_000),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_the_conditions_hold_to_thirty_digits(source, phi, kinks, method, depth):
+    s = sj.shape(source, depth, method, digits=30)
+    with mp.workdps(40):
+        cuts = sorted({*range(-14, 15, 4), *(c for k in kinks if abs(c := (k - s.beta) / s.alpha) < 14)})
+
+        def psi(v, order=0):
+            return mp.diff(lambda u: s.gamma * (phi(s.alpha * u + s.beta) + s.delta), v, order)
+
+        def mean(function):
+            return mp.quad(lambda v: function(v) * mp.npdf(v), cuts, method="gauss-legendre", maxdegree=5)
+
+        errors = [mean(lambda v: psi(v) ** 2) - 1, mean(lambda v: v * psi(v) * psi(v, 1)) - 1]
+        if method == "dks":
+            errors += [mean(psi), mean(lambda v: psi(v, 1) ** 2) ** depth - 1.5]
+        else:
+            errors += [mean(lambda v: psi(v, 1) ** 2) - 1, depth * mean(lambda v: psi(v, 2) ** 2) - mp.mpf("0.3")]
+        assert max(map(abs, errors)) < 1e-30
+        assert abs(s.activation("0.3", digits=35) - psi(mp.mpf("0.3"))) < 1e-32
+    assert sj.shape(source, depth, method).alpha == pytest.approx(float(s.alpha), rel=1e-10)
+
+
+def test_a_tailored_leaky_relu_takes_the_correlation_zero_to_eta():
+    s = sj.shape("leaky_relu", 50, "tat")
+    assert (s.negative_slope, s.gamma) == pytest.approx((0.43052294850349, 1.29894778631842), rel=1e-7)
+    c = 0
+    for _ in range(50):
+        c = s.activation.dual(1, 1, c)
+    assert c == pytest.approx(0.9, rel=1e-10)
+
+
+def blocks(activation, count, scale, skip):
+    return Repeat(count, Residual(activation, Linear(), activation, Linear(), scale=scale, skip=skip))
+
+
+def test_the_target_is_met_by_the_whole_or_by_a_branch():
+    gain = sj.shape("tanh", blocks("relu", 20, 0.6, 0.8)).activation.slope_moment(1)
+    assert (0.64 + 0.36 * gain**2) ** 20 == pytest.approx(1.5, rel=1e-10)
+    assert sj.shape("tanh", blocks("relu", 2, 0.28, 0.96)).alpha == pytest.approx(sj.shape("tanh", 2).alpha, rel=1e-10)
+    assert sj.shape("tanh", sj.Network("relu", depth=9)).alpha == pytest.approx(sj.shape("tanh", 9).alpha, rel=1e-10)
+
+
+def test_a_real_residual_network_reaches_eta():
+    psi, rng = sj.shape("leaky_relu", blocks("relu", 6, 0.8, 0.6), "tat", eta=0.4).activation, np.random.default_rng(0)
+    units = 20_000
+    pair = rng.standard_normal((units, 2))
+
+    def mixed(values):  # a fresh Gaussian layer, drawn from its law given the inputs
+        return rng.standard_normal((units, 2)) @ np.linalg.cholesky(values.T @ values / units).T
+
+    for _ in range(6):
+        pair = 0.6 * pair + 0.8 * mixed(psi(mixed(psi(pair))))
+    assert np.corrcoef(pair.T)[0, 1] == pytest.approx(0.4, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "pattern"),
+    [
+        (("relu", 50, "tat"), {}, "jumps"),
+        (("x^2", 50), {}, "No α and β"),
+        (("linear", 50), {}, "No α and β"),
+        (("leaky_relu", 3, "tat"), {}, "Lower eta"),
+        (("tanh", 50), {"zeta": 1}, "zeta must be between"),
+        (("tanh", 50), {"tau": 1}, "is zeta"),
+        (("tanh", 50, "kds"), {}, "method"),
+        (("tanh", 0), {}, "depth"),
+        (("tanh", blocks("tanh", 3, 1, 1)), {}, "skip² . scale² = 1"),
+        (("tanh", Repeat(3, Linear(weight_var=2), "tanh")), {}, "weight_var=1"),
+        (("tanh", Repeat(3, Linear(), "tanh", Dropout(0.1))), {}, "Dropout"),
+        (("tanh", Repeat(3, Linear(), "tanh", LayerNorm()), "tat"), {}, "LayerNorm"),
+    ],
+)
+def test_what_cannot_be_shaped_is_refused(arguments, options, pattern):
+    with pytest.raises(sj.InputError, match=pattern):
+        sj.shape(*arguments, **options)
