@@ -8,7 +8,14 @@ import numpy as np
 import symjac as sj
 from benchmarks.harness import Comparison, seconds
 
-NAMES = {"tanh": "tanh", "softplus": "softplus", "sigmoid": "sigmoid", "silu": "swish", "gelu": "gelu_exact", "elu": "elu"}
+NAMES = {
+    "tanh": "tanh",
+    "softplus": "softplus",
+    "sigmoid": "sigmoid",
+    "silu": "swish",
+    "gelu": "gelu_exact",
+    "elu": "elu",
+}
 DEPTH = 50
 
 

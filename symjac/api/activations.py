@@ -10,10 +10,10 @@ from symjac import limits
 from symjac.boundary import public
 from symjac.errors import InputError
 from symjac.formulas.formula import Formula, read
-from symjac.formulas.integrands import integrand
+from symjac.formulas.integrands import in_derivatives
 from symjac.formulas.tracing import Tracer
 from symjac.formulas.values import values_at
-from symjac.gaussian.expressions import hermite_coefficient, mean_with_masses
+from symjac.gaussian.expressions import expression_mean, hermite_coefficient
 from symjac.gaussian.means import check_method, power_mean
 from symjac.inputs.exact import Numbers, whole
 from symjac.inputs.guards import piecewise, substitute
@@ -148,8 +148,8 @@ class Activation:
         >>> round(activation("relu").expect("phi''"), 9)
         0.39894228
         """
-        variances, (pieces, masses) = _variances(q), integrand(self.formula.require_numeric(), expression)
-        return deliver(lambda ar: mean_with_masses(ar, pieces, masses, variances), digits, f"E {expression}")
+        variances, formula, written = _variances(q), self.formula.require_numeric(), in_derivatives(expression)
+        return deliver(lambda ar: expression_mean(ar, formula, written, variances), digits, f"E {expression}")
 
     def hermite(self, order: int, q: Any = 1, *, digits: int | None = None) -> Any:
         """a_order = E φ(√q γ) He_order(γ)/√order!, so that Σ a_k² ρ^k is the dual at the correlation ρ.

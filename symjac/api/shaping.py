@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any
 
 import sympy as sp
@@ -13,7 +12,7 @@ from symjac.api.activations import Activation
 from symjac.boundary import public
 from symjac.errors import InputError
 from symjac.formulas.formula import Formula, from_expression, read
-from symjac.formulas.integrands import integrand
+from symjac.formulas.integrands import in_derivatives, integrand
 from symjac.formulas.spellings import name_in
 from symjac.inputs.exact import exact, whole
 from symjac.inputs.guards import substitute
@@ -160,7 +159,7 @@ def shape(
         target = _target("zeta" if method == "dks" else "eta", given)
         values = deliver(lambda ar: _leaky(ar, network, target, method), working, "ψ", use_float=False)
         return Shaping(method, *(values if digits else values.tolist()), formula, working)
-    if method == "tat" and formula.kinks and integrand(formula, "phi''")[1]:
+    if method == "tat" and formula.kinks and integrand(formula, in_derivatives("phi''"))[1]:
         raise InputError(
             f"The slope of {shorten(formula.label)} jumps, so E ψ''² is infinite. TAT takes a smooth activation, or "
             "leaky_relu."

@@ -24,7 +24,7 @@ from symjac.derivations.verification.activations import dual_claims, mean_claims
 from symjac.derivations.verification.trials import TrialRun
 from symjac.errors import InputError, NoClosedForm
 from symjac.formulas.formula import Formula
-from symjac.formulas.integrands import integrand
+from symjac.formulas.integrands import in_derivatives, integrand
 from symjac.free.transform.measure import slope_law
 from symjac.gaussian.closed import singles, taylor
 from symjac.gaussian.dual.deferred import dual_form
@@ -90,9 +90,9 @@ class ActivationDerivation(Derivation):
         >>> sj.activation("relu").derive().expect("phi''")
         sqrt(2)/(2*sqrt(pi)*sqrt(q))
         """
-        pieces, deltas = integrand(self.formula, expression)
+        pieces, deltas, assumed = integrand(self.formula, in_derivatives(expression))
         at_kinks = (weight * sp.exp(-(kink**2) / (2 * q)) / sp.sqrt(2 * sp.pi * q) for kink, weight in deltas)
-        return sp.Add(singles.expectation(pieces), *at_kinks)
+        return sp.Piecewise((sp.Add(singles.expectation(pieces), *at_kinks), sp.And(*assumed)))
 
     @property
     def dual(self) -> sp.Expr:

@@ -17,7 +17,7 @@ from symjac.formulas.derivatives import derivative
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece, is_zero, one_sided
 from symjac.formulas.spellings import ACTIVATION_FUNCTIONS
-from symjac.formulas.splitting import Splitter
+from symjac.formulas.splitting import Splitter, trial_parameters
 from symjac.inputs.exact import adopt
 from symjac.inputs.guards import piecewise, substitute
 from symjac.inputs.syntax import FUNCTIONS, parse
@@ -28,15 +28,15 @@ Masses = tuple[tuple[sp.Expr, sp.Expr], ...]  # (place, weight)
 
 HIGHEST_DERIVATIVE = 8
 _PHI = re.compile(r"(?<!\w)(?:phi|φ)(?!\w)(['′″]*)(?:\(\s*x\s*\))?")
-_DERIVATIVES = sp.symbols(f"phi__0:{HIGHEST_DERIVATIVE + 1}", real=True)
+DERIVATIVES = sp.symbols(f"phi__0:{HIGHEST_DERIVATIVE + 1}", real=True)
 
 
 def _derivative_symbol(order: int) -> sp.Symbol:
     limits.at_most(order, HIGHEST_DERIVATIVE, "the order of a derivative of phi")
-    return _DERIVATIVES[order]
+    return DERIVATIVES[order]
 
 
-def _in_derivatives(source: Any) -> sp.Expr:
+def in_derivatives(source: Any) -> sp.Expr:
     """The expression, with a symbol for each derivative of φ."""
     if isinstance(source, str):
         text = _PHI.sub(lambda found: str(_derivative_symbol(len(found[1].replace("″", "''")))), source)
@@ -51,7 +51,7 @@ def _in_derivatives(source: Any) -> sp.Expr:
         raise InputError(f"In {shorten(source)}, phi can be taken only at x.")
     changes = {d: _derivative_symbol(d.derivative_count) for d in source.atoms(sp.Derivative) if d.expr in calls}
     plain = [symbol for symbol in source.free_symbols if symbol.name == "phi"]
-    return adopt(source.xreplace(changes | dict.fromkeys([*calls, *plain], _DERIVATIVES[0])))
+    return adopt(source.xreplace(changes | dict.fromkeys([*calls, *plain], DERIVATIVES[0])))
 
 
 def _of(piece: Piece, order: int) -> sp.Expr:
@@ -66,8 +66,8 @@ def _mass(expression: sp.Expr, left: Piece, right: Piece, highest: int) -> sp.Ex
         below, above = one_sided(_of(left, order), kink, -1), one_sided(_of(right, order), kink, 1)
         if order and (sp.zoo in (below, above) or not is_zero(above - below)):
             break
-        values[_DERIVATIVES[order]] = below
-    jumping, delta, *higher = _DERIVATIVES[order:]
+        values[DERIVATIVES[order]] = below
+    jumping, delta, *higher = DERIVATIVES[order:]
     factor = expression.diff(delta)
     if sp.zoo in (below, above) or factor.has(delta) or expression.has(*higher) or not factor.is_polynomial(jumping):
         raise InputError(
@@ -78,24 +78,29 @@ def _mass(expression: sp.Expr, left: Piece, right: Piece, highest: int) -> sp.Ex
     return substitute(primitive, {jumping: above}) - substitute(primitive, {jumping: below})
 
 
-def integrand(formula: Formula, source: Any) -> tuple[tuple[Piece, ...], Masses]:
-    """The smooth pieces of an expression in x, phi, phi', phi'', ..., and the weights of its deltas.
+def integrand(formula: Formula, expression: sp.Expr) -> tuple[tuple[Piece, ...], Masses, list[Any]]:
+    """The smooth pieces of an expression from `in_derivatives`, its deltas, and what was assumed of its symbols.
 
     >>> from symjac.formulas.formula import read
-    >>> integrand(read("relu(x - 1) + x"), "phi*phi''")[1]
+    >>> integrand(read("relu(x - 1) + x"), in_derivatives("phi*phi''"))[1]
     ((1, 1),)
     """
-    expression, parameters = _in_derivatives(source), formula.parameters
-    by_name = {symbol.name: symbol for symbol in (*parameters, *_DERIVATIVES)}
+    parameters = formula.parameters
+    by_name = {symbol.name: symbol for symbol in (*parameters, *DERIVATIVES)}
     expression = expression.xreplace({s: by_name.get(s.name, s) for s in expression.free_symbols})
-    orders = [order for order, symbol in enumerate(_DERIVATIVES) if expression.has(symbol)]
+    orders = [order for order, symbol in enumerate(DERIVATIVES) if expression.has(symbol)]
     masses = [(a.upper, _mass(expression, a, b, max(orders, default=0))) for a, b in pairwise(formula.pieces)]
-    splitter, pieces = Splitter(formula.expression + expression, "integrand"), []
+    splitter, pieces = (
+        Splitter(sp.Tuple(formula.expression, expression.xreplace(dict.fromkeys(DERIVATIVES, x))), "integrand"),
+        [],
+    )
+    splitter.trial |= trial_parameters(formula.expression)  # with these, the activation's own kinks are in order
     for piece in formula.pieces:
-        value = substitute(expression, {_DERIVATIVES[order]: _of(piece, order) for order in orders})
+        value = substitute(expression, {DERIVATIVES[order]: _of(piece, order) for order in orders})
         if value.has(sp.nan, sp.zoo):
             raise InputError(f"The integrand is not finite between x = {piece.lower} and {piece.upper}.")
         for part in splitter.pieces(value, piece.lower, piece.upper):
             is_null = part.value.free_symbols == {x} and not parameters and is_zero(part.value, part.lower, part.upper)
             pieces.append(Piece(part.lower, part.upper, sp.S.Zero) if is_null else part)
-    return tuple(pieces), tuple((place, weight) for place, weight in masses if weight != 0)
+    assumed = [condition for condition in splitter.conditions if condition not in formula.conditions]
+    return tuple(pieces), tuple((place, weight) for place, weight in masses if weight != 0), assumed

@@ -8,7 +8,7 @@ import sympy as sp
 from symjac import symbols
 from symjac.errors import InputError, LostPrecision
 from symjac.formulas.formula import Formula
-from symjac.formulas.integrands import Masses
+from symjac.formulas.integrands import DERIVATIVES, Masses, integrand
 from symjac.formulas.pieces import Piece, straightened
 from symjac.formulas.splitting import Splitter
 from symjac.gaussian.single.integrands import Integrand, at_origin
@@ -27,8 +27,14 @@ _SPARE_BITS = 32  # of the balls that enclose a coefficient
 _HIGHEST_CLOSED_ORDER = 32  # beyond it, deriving a coefficient costs more than enclosing it
 
 
-def _mean(ar: Arithmetic, pieces: Integrand, masses: Masses, q: Reals) -> Reals:
-    require_numbers("The integrand", *(symbol for piece in pieces for symbol in piece.value.free_symbols - {x}))
+@lru_cache(maxsize=64)
+def _numeric_integrand(formula: Formula, expression: sp.Expr) -> tuple[Integrand, Masses]:
+    require_numbers("The integrand", *(expression.free_symbols - {x, *DERIVATIVES}))
+    return integrand(formula, expression)[:2]
+
+
+def _mean(ar: Arithmetic, formula: Formula, expression: sp.Expr, q: Reals) -> Reals:
+    pieces, masses = _numeric_integrand(formula, expression)
     parts, positive = [expect(ar, pieces, q)], np.asarray(q > 0, dtype=bool)
     for place, weight in masses:
         if place == 0 and not positive.all():
@@ -42,17 +48,15 @@ def _mean(ar: Arithmetic, pieces: Integrand, masses: Masses, q: Reals) -> Reals:
     return total
 
 
-def mean_with_masses(ar: Arithmetic, pieces: Integrand, masses: Masses, variances: Numbers) -> Reals:
-    """∫ f N(0, q) + Σ weight N(place; 0, q). The function and the weights may hold the symbol q."""
+def expression_mean(ar: Arithmetic, formula: Formula, expression: sp.Expr, variances: Numbers) -> Reals:
+    """∫ f N(0, q) + Σ weight N(place; 0, q). An expression that holds q is split afresh for each of its values."""
     q = np.ravel(variances.to(ar))
-    if not any(part.has(symbols.q) for part in (*(piece.value for piece in pieces), *(w for _, w in masses))):
-        return _mean(ar, pieces, masses, q).reshape(variances.shape)
-    means = []
-    for row, value in enumerate(variances.exact.flat):
-        given = tuple(Piece(p.lower, p.upper, substitute(p.value, {symbols.q: value})) for p in pieces)
-        weights = tuple((place, substitute(weight, {symbols.q: value})) for place, weight in masses)
-        means.append(_mean(ar, given, weights, q[row : row + 1]))
-    return np.concatenate(means).reshape(variances.shape)
+    if not expression.has(symbols.q):
+        return _mean(ar, formula, expression, q).reshape(variances.shape)
+    given = (substitute(expression, {symbols.q: value}) for value in variances.exact.flat)
+    return np.concatenate([_mean(ar, formula, own, q[i : i + 1]) for i, own in enumerate(given)]).reshape(
+        variances.shape
+    )
 
 
 @lru_cache(maxsize=64)

@@ -35,6 +35,14 @@ def test_an_integrand_may_have_kinks_and_jumps_of_its_own():
     assert sj.activation("linear").expect("abs(phi(x))") == pytest.approx(np.sqrt(2 / np.pi), rel=1e-12)
 
 
+def test_an_integrands_kink_may_fall_on_either_side_of_the_activations():
+    q = np.array([0.25, 4])
+    expected = [float(mp.ncdf(-max(1, 1 / mp.sqrt(v)))) for v in q]
+    assert sj.activation("relu(x - 1)").expect("phi'*(x > sqrt(q))", q) == pytest.approx(expected, rel=1e-12)
+    form = sj.activation("relu").derive().expect("phi*max(x - b, 0)")
+    assert form.subs({s: -1 for s in form.free_symbols if s.name == "b"}) is sp.nan
+
+
 def test_sympy_expressions_and_exact_zeros():
     phi, v = sj.activation("tanh"), sp.Symbol("x")
     assert phi.expect(sp.Function("phi")(v).diff(v) ** 2) == pytest.approx(phi.slope_moment(1), rel=1e-12)

@@ -157,7 +157,9 @@ def _scanned(scan: Conditions, beta: Floats, *, curved: bool) -> tuple[Floats, F
         high[active[too_large]], low[active[~too_large]] = at[too_large], at[~too_large]
         proposal = at * np.exp(np.where(rate > 0, -excess / rate, np.where(too_large, -1, 1)).clip(-1.5, 1.5))
         is_inside = (low[active] < proposal) & (proposal < high[active])
-        alpha[active] = np.where(is_inside, proposal, np.sqrt(np.maximum(low[active], at / 9) * np.minimum(high[active], 9 * at)))
+        alpha[active] = np.where(
+            is_inside, proposal, np.sqrt(np.maximum(low[active], at / 9) * np.minimum(high[active], 9 * at))
+        )
         if not (active := active[~done & (alpha[active] < _FARTHEST_REACH / 8)]).size:
             break
     return found, tables
@@ -187,7 +189,9 @@ def _newton(conditions: Conditions, alpha: Real, beta: Real, sign: int, *, moves
         sizes = ar.array([alpha])
         mean, table = conditions.table(sizes, ar.array([beta]), curved=sign != 0)
         (u, v), (a, c), (b, d) = (part[:, 0] for part in conditions.linearised(table, sizes, sign))
-        stretch, shift = ((b * v - d * u) / (a * d - b * c), (c * u - a * v) / (a * d - b * c)) if moves_beta else (-u / a, 0 * u)
+        stretch, shift = (
+            ((b * v - d * u) / (a * d - b * c), (c * u - a * v) / (a * d - b * c)) if moves_beta else (-u / a, 0 * u)
+        )
         size = ar.settle(abs(stretch) + abs(shift) * alpha / (alpha + abs(beta)))
         if not ar.isfinite(size):
             break
@@ -205,7 +209,9 @@ def refined(
     """The solution near a rough one, once a finer quadrature leaves it where it is."""
     (alpha, beta), previous = map(ar.number, start[:2]), None
     for refinement in range(_REFINEMENTS):
-        found = _newton(Conditions(ar, formula, target, panel_order(ar), refinement), alpha, beta, start[2], moves_beta=moves_beta)
+        found = _newton(
+            Conditions(ar, formula, target, panel_order(ar), refinement), alpha, beta, start[2], moves_beta=moves_beta
+        )
         tolerance = 2e-11 if ar.is_float else ar.two_to(-3 * ar.bits // 4)
         if previous and all(abs(new - old) <= tolerance * abs(new) for new, old in zip(found, previous, strict=True)):
             return found
