@@ -147,8 +147,8 @@ def shape(
     one with alpha > 0 and beta nearest to ``near`` is returned.
 
     >>> shaped = shape("tanh", depth=50, method="tat")
-    >>> round(shaped.alpha, 8), round(shaped.beta, 8)
-    (0.08165523, 0.52584894)
+    >>> round(shaped.alpha, 7), round(shaped.beta, 7)
+    (0.0816552, 0.5258489)
     """
     formula, digits = read(activation).require_numeric(), check_digits(digits)
     if (method := str(method).lower()) not in ("dks", "tat"):

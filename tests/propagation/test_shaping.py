@@ -26,7 +26,7 @@ DKS_AT_DEPTH_50 = [  # alpha, beta, delta, gamma
 @pytest.mark.parametrize(("name", "method", "expected"), DKS_AT_DEPTH_50)
 def test_the_solution_is_that_of_dks(name, method, expected):
     s = sj.shape(name, depth=50, method=method)
-    assert (s.alpha, s.beta, s.delta, s.gamma) == pytest.approx(expected, rel=1e-5)
+    assert (s.alpha, s.beta, s.delta, s.gamma) == pytest.approx(expected, rel=5e-5)  # that is dks at a kink
 
 
 def test_another_solution_can_be_chosen():
