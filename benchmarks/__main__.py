@@ -14,7 +14,7 @@ import symjac
 from benchmarks import survey
 from benchmarks.harness import Comparison
 
-GOALS = ("spectra", "closed_forms", "kernels", "proofs", "command")
+GOALS = ("spectra", "closed_forms", "kernels", "proofs", "command", "shaping")
 
 
 def _row(comparison: Comparison) -> str:

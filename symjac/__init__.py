@@ -17,6 +17,8 @@ _HOMES = {
     "CriticalPoint": "api.criticality",
     "critical_point": "api.criticality",
     "critical_points": "api.criticality",
+    "Shaping": "api.shaping",
+    "shape": "api.shaping",
     "isometry": "api.isometries",
     "Law": "api.spectra",
     "diamond": "api.spectra",
@@ -58,6 +60,8 @@ if TYPE_CHECKING:
     from symjac.api.samples import Discrepancy as Discrepancy
     from symjac.api.sequential import read_network as read_network
     from symjac.api.sequential import sequential as sequential
+    from symjac.api.shaping import Shaping as Shaping
+    from symjac.api.shaping import shape as shape
     from symjac.api.spectra import Law as Law
     from symjac.api.spectra import diamond as diamond
     from symjac.api.spectra import free_product as free_product

@@ -22,6 +22,7 @@ from symjac.symbols import x
 
 if TYPE_CHECKING:
     import torch
+    from matplotlib.axes import Axes
 
     from symjac.derivations.activations import ActivationDerivation
 
@@ -180,6 +181,15 @@ class Activation:
         from symjac.api.duals import dual
 
         return dual(self.formula, q_u, q_v, cov, slope=True, digits=digits, method=method)
+
+    def plot(self, ax: "Axes | None" = None, *, span: Any = None, slope: bool = True, **style: Any) -> "Axes":
+        """Draw φ, and φ' dashed, over ``span`` = (low, high). ``style`` goes to Matplotlib's ``plot``.
+
+        >>> ax = activation("gelu").plot()
+        """
+        from symjac.plots.activations import plot_activation
+
+        return plot_activation(self.formula.require_numeric(), ax, span, slope, style)
 
     def to_torch(self) -> "torch.nn.Module":
         """φ as a PyTorch module with no parameters. `activation` reads it back as this very activation.

@@ -10,9 +10,12 @@ import sympy as sp
 from symjac import limits
 from symjac.api.activations import Activation
 from symjac.boundary import public
-from symjac.errors import InputError
+from symjac.errors import InputError, PrecisionError
+from symjac.formulas.derivatives import derivative
 from symjac.formulas.formula import Formula, from_expression, read
 from symjac.formulas.integrands import in_derivatives, integrand
+from symjac.formulas.pieces import is_analytic_at
+from symjac.formulas.shape import vanishing_order
 from symjac.formulas.spellings import name_in
 from symjac.inputs.exact import exact, whole
 from symjac.inputs.guards import substitute
@@ -21,7 +24,7 @@ from symjac.model.layer import Layer
 from symjac.numerics.arithmetic import Arithmetic, Real, Reals
 from symjac.numerics.caching import cached_property
 from symjac.numerics.float64 import FLOAT
-from symjac.numerics.precision import check_digits, deliver, to_text
+from symjac.numerics.precision import bits_for, check_digits, deliver, to_text
 from symjac.propagation.shaping import targets
 from symjac.propagation.shaping.affine import chosen, refined
 from symjac.propagation.shaping.targets import Skeleton
@@ -31,6 +34,7 @@ from symjac.symbols import x
 _DEFAULTS = {"zeta": "1.5", "tau": "0.3", "eta": "0.9"}  # those of the two papers
 _RANGES = {"zeta": (1, sp.oo), "tau": (0, sp.oo), "eta": (0, 1)}
 _GUARD_DIGITS = 8  # γ and the depth magnify the parameters' errors in the conditions
+_MOST_EXTRA_BITS = 256  # the conditions lose about two bits for each doubling of the depth
 _RELU_SWITCH = 1 / (math.pi - 1)  # C'(1) - 1 of a centred ReLU, below which its kink must move to the left
 
 
@@ -96,6 +100,15 @@ def _slope_ratio(formula: Formula) -> sp.Expr | None:
     return formula.pieces[0].slope / formula.pieces[1].slope if is_leaky else None
 
 
+def _has_infinite_curvature(formula: Formula) -> bool:
+    curved = [(derivative(piece.slope), piece) for piece in formula.pieces if not piece.is_linear]
+    ends = [(bend, end, side) for bend, p in curved for end, side in ((p.lower, 1), (p.upper, -1)) if end.is_finite]
+    singular = (end for end in ends if not is_analytic_at(*end[:2]))
+    return bool(integrand(formula, in_derivatives("phi''"))[1]) or any(
+        vanishing_order(*end) <= -0.5 for end in singular
+    )
+
+
 def _leaky(ar: Arithmetic, network: Skeleton, target: sp.Expr, method: str) -> Reals:
     """Scaling the input of a leaky ReLU changes nothing, so its negative slope a is chosen instead.
 
@@ -112,7 +125,9 @@ def _leaky(ar: Arithmetic, network: Skeleton, target: sp.Expr, method: str) -> R
     return ar.array([1, 0, 1 / ar.sqrt((1 + slope * slope) / 2 - mean * mean), -mean, slope])
 
 
-def _affine(formula: Formula, local: Callable[[Arithmetic], Real], method: str, near: float) -> Callable[..., Reals]:
+def _affine(
+    formula: Formula, local: Callable[[Arithmetic], Real], method: str, near: float, most_bits: int
+) -> Callable[..., Reals]:
     with FLOAT.working() as floats:
         target = float(local(floats))
     is_relu = _slope_ratio(formula) == 0
@@ -120,7 +135,13 @@ def _affine(formula: Formula, local: Callable[[Arithmetic], Real], method: str, 
         start = (max(0.3, min(8 * target, 2)), 1.0, 0) if target < _RELU_SWITCH else (1.0, -1.0, 0)
     else:
         start = chosen(formula, target, curved=method == "tat", near=near)
-    return lambda ar: ar.array(list(refined(ar, formula, local(ar), start, moves_beta=not is_relu)))
+
+    def compute(ar: Arithmetic) -> Reals:
+        if ar.bits > most_bits:
+            raise PrecisionError(f"Can't solve the conditions for {shorten(formula.label)} to this accuracy.")
+        return ar.array(list(refined(ar, formula, local(ar), start, moves_beta=not is_relu)))
+
+    return compute
 
 
 @public
@@ -159,13 +180,19 @@ def shape(
         target = _target("zeta" if method == "dks" else "eta", given)
         values = deliver(lambda ar: _leaky(ar, network, target, method), working, "ψ", use_float=False)
         return Shaping(method, *(values if digits else values.tolist()), formula, working)
-    if method == "tat" and formula.kinks and integrand(formula, in_derivatives("phi''"))[1]:
+    if method == "tat" and formula.kinks and _has_infinite_curvature(formula):
         raise InputError(
-            f"The slope of {shorten(formula.label)} jumps, so E ψ''² is infinite. TAT takes a smooth activation, or "
-            "leaky_relu."
+            f"The slope of {shorten(formula.label)} jumps or bends too sharply, so E ψ''² is infinite. TAT takes a "
+            "smooth activation, or leaky_relu."
         )
     target = _target("zeta" if method == "dks" else "tau", given)
     local = targets.local_slope_excess if method == "dks" else targets.local_curvature
-    compute = _affine(formula, lambda ar: local(ar, network, target), method, float(exact(near, "near")))
+    compute = _affine(
+        formula,
+        lambda ar: local(ar, network, target),
+        method,
+        float(exact(near, "near")),
+        bits_for(working or 15) + _MOST_EXTRA_BITS,
+    )
     values = deliver(compute, working, "ψ")
     return Shaping(method, *(values if digits else values.tolist()), None, formula, working)

@@ -29,6 +29,11 @@ def test_the_solution_is_that_of_dks(name, method, expected):
     assert (s.alpha, s.beta, s.delta, s.gamma) == pytest.approx(expected, rel=5e-5)  # that is dks at a kink
 
 
+def test_the_scale_of_the_input_is_absorbed():
+    plain, wide = sj.shape("tanh", 2), sj.shape("tanh(x/100)", 2)
+    assert (wide.alpha, wide.beta, wide.gamma) == pytest.approx((100 * plain.alpha, 100 * plain.beta, plain.gamma))
+
+
 def test_another_solution_can_be_chosen():
     assert sj.shape("selu", 50, near=1.4).alpha == pytest.approx(0.9364, rel=1e-3)
 
@@ -101,6 +106,7 @@ def test_a_real_residual_network_reaches_eta():
     ("arguments", "options", "pattern"),
     [
         (("relu", 50, "tat"), {}, "jumps"),
+        (("x + abs(x)^1.5", 50, "tat"), {}, "infinite"),
         (("x^2", 50), {}, "No α and β"),
         (("linear", 50), {}, "No α and β"),
         (("leaky_relu", 3, "tat"), {}, "Lower eta"),

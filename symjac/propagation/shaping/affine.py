@@ -38,7 +38,7 @@ _FARTHEST_REACH = 256.0  # of landmarks that recur
 _PANEL = 2.0  # standard deviations
 _TIE = 1e-6  # solutions that a symmetry of φ exchanges agree this well
 _NEWTON_STEPS = 30
-_REFINEMENTS = 4
+_REFINEMENTS = 3
 
 
 class Affine(NamedTuple):
@@ -62,7 +62,7 @@ class Conditions:
         """For each α and β, a row of nodes x and one of weights. Panels end at the kinks, and follow the landmarks."""
         ar, reach = self.ar, gaussian_reach(self.ar) + 2 + 2 * self.refinement if self.order > _SCAN_ORDER else 6.0
         count = math.ceil(reach / _PANEL * 1.5**self.refinement)
-        features = ar.array(_cuts(ar, self.formula))
+        features = ar.array(_cuts(ar, self.formula, self.order * (2 + self.refinement)))
         moved = np.minimum(np.maximum((features - beta[:, None]) / alpha[:, None], ar.number(-reach)), ar.number(reach))
         moved = np.sort(ar.settle(moved), axis=1)
         inner = np.asarray(abs(moved) < reach, dtype=bool)
@@ -124,15 +124,15 @@ class Conditions:
 
 
 @lru_cache(maxsize=64)
-def _cuts(ar: Arithmetic, formula: Formula) -> list[Real]:
-    """The kinks, and points at doubling distances from each landmark, and from each kink at which φ is singular."""
+def _cuts(ar: Arithmetic, formula: Formula, finest: int) -> list[Real]:
+    """The kinks, and points at doubling distances from each landmark, and from 2^-finest beside a singular kink."""
     cuts = [ar.number(kink) for kink in formula.kinks]
     graded = [(ar.number(centre), 2 * width) for centre, width in _features(formula)]
     for kink, left, right in zip(formula.kinks, formula.pieces, formula.pieces[1:], strict=False):
         if not (is_analytic_at(left.value, kink) and is_analytic_at(right.value, kink)):
-            graded.append((ar.number(kink), 2.0 ** -min(ar.bits, 1000)))
+            graded.append((ar.number(kink), 2.0 ** -min(finest, 1000)))
     for centre, width in graded:
-        octaves = range(max(1, math.ceil(math.log2(_FARTHEST_REACH / width))))
+        octaves = range(max(1, math.ceil(math.log2(_FARTHEST_REACH * _widest(formula) / width))))
         cuts += [centre + side * width * ar.two_to(octave) for octave in octaves for side in (-1, 1)]
     return cuts
 
@@ -140,6 +140,10 @@ def _cuts(ar: Arithmetic, formula: Formula) -> list[Real]:
 def _features(formula: Formula) -> list[tuple[float, float]]:
     pieces = formula.pieces
     return sorted({mark for p in pieces for mark in landmarks(p.value, p.lower, p.upper, reach=_FARTHEST_REACH)})
+
+
+def _widest(formula: Formula) -> float:
+    return max(width for _, width in _features(formula))
 
 
 def _scanned(scan: Conditions, beta: Floats, *, curved: bool) -> tuple[Floats, Floats]:
@@ -160,7 +164,7 @@ def _scanned(scan: Conditions, beta: Floats, *, curved: bool) -> tuple[Floats, F
         alpha[active] = np.where(
             is_inside, proposal, np.sqrt(np.maximum(low[active], at / 9) * np.minimum(high[active], 9 * at))
         )
-        if not (active := active[~done & (alpha[active] < _FARTHEST_REACH / 8)]).size:
+        if not (active := active[~done & (alpha[active] < _FARTHEST_REACH / 8 * _widest(scan.formula))]).size:
             break
     return found, tables
 
@@ -220,7 +224,7 @@ def refined(
 
 
 def chosen(formula: Formula, target: float, *, curved: bool, near: float = 0.0) -> tuple[float, float, int]:
-    """The solution whose β is nearest to ``near``. Of two that tie, that with the lesser |δ|, and then the greater β."""
+    """The solution whose β is nearest to ``near``. A tie goes to the lesser |δ|, and then to the greater β."""
     best: list[tuple[Affine, int]] = []
     with FLOAT.working():
         conditions = Conditions(FLOAT, formula, target, _SCAN_ORDER + 6)
