@@ -160,13 +160,15 @@ def test_owens_t_gives_the_same_as_the_double_integral(name, slope):
     right, rho = np.array([1, 3, 2, 2, 2, 3, 3, 3]), np.array([0, 1, 0.9999, -0.9999, -0.3, -1, 0.9, 0.99])
     with FLOAT.working() as ar:
         found, expected = (
-            Pairs(ar, sj.activation(name).formula, rules=[rule]).between(q, left, right, Correlation.of(rho), slope)
+            Pairs(ar, sj.activation(name).formula, rules=[rule], growth=1).between(
+                q, left, right, Correlation.of(rho), slope
+            )
             for rule in (Orthants, Conditioning)
         )
     np.testing.assert_allclose(found.rho, expected.rho, rtol=0, atol=5e-14)
 
 
-@pytest.mark.parametrize(("name", "q", "rho"), [("hard_tanh", 1, 1 - 1e-12), ("hard_tanh", 1e5, 0.5), ("elu", 1, 0.5)])
+@pytest.mark.parametrize(("name", "q", "rho"), [("hard_tanh", 1, 1 - 1e-6), ("hard_tanh", 1e5, 0.5), ("elu", 1, 0.5)])
 def test_owens_t_declines_what_cancels_or_is_no_polynomial(name, q, rho):
     with FLOAT.working() as ar, pytest.raises(sj.PrecisionError, match="No rule"):
         pairs, first = Pairs(ar, sj.activation(name).formula, rules=[Orthants]), np.array([0])

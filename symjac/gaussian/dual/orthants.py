@@ -31,7 +31,7 @@ from symjac.symbols import x
 _MOST_DEGREE, _MOST_KINKS = 4, 6  # the work grows with the square of each
 _TINY = 1e-100  # stands for a threshold or an s of 0, as the limit from above
 _MOST_ERROR = 2**10  # units in the last place, in ρ
-_MOST_ANGLE_ERROR = 2**14  # the same in the angle. It costs a later layer's slopes about 1e-12
+_MOST_ANGLE_ERROR = 2**16  # the same in an angle, once later layers have magnified it
 
 
 class _Switched(NamedTuple):
@@ -117,7 +117,9 @@ class Orthants(DualRule):
         rho, units = (
             np.array([self._latest[1][int(batch.slope)], self._error(batch)]) / norms[batch.left] / norms[batch.right]
         )
-        return Correlation.of(rho), 1 + units <= np.minimum(_MOST_ERROR, _MOST_ANGLE_ERROR * np.sqrt(1 - abs(rho)))
+        units, gap = 1 + units, 1 - abs(rho)
+        holds = batch.can_bear(FLOAT, units, gap) | (units * batch.growth <= _MOST_ANGLE_ERROR * np.sqrt(gap))
+        return Correlation.of(rho), holds & (units <= _MOST_ERROR)
 
     def _means(self, first: Floats, second: Floats, rho: Floats, gap: Floats, cogap: Floats) -> Floats:
         """E φ(u) φ(v) and E φ'(u) φ'(v), for these standard deviations."""

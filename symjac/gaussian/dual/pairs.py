@@ -4,6 +4,7 @@ A rule states its domain, and may still hand on an entry that it finds to have c
 The cheap rules come first. Float64 has a list of its own, since there a long series is one matrix product.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -44,7 +45,8 @@ class Pairs(Marginals):
     """The Gaussian expectations of one activation in one arithmetic.
 
     One object serves one computation, whose layers share the tables that its rules build. With the method
-    "quadrature" it uses no closed form.
+    "quadrature" it uses no closed form. ``growth`` is the most by which later layers magnify a small angle. If that is
+    little, an angle needs fewer digits.
 
     >>> from symjac.formulas.formula import read
     >>> from symjac.numerics.float64 import FLOAT
@@ -55,9 +57,16 @@ class Pairs(Marginals):
     """
 
     def __init__(
-        self, ar: Arithmetic, formula: Formula, method: str = "auto", rules: Sequence[type[DualRule]] = ()
+        self,
+        ar: Arithmetic,
+        formula: Formula,
+        method: str = "auto",
+        rules: Sequence[type[DualRule]] = (),
+        *,
+        growth: float = math.inf,
     ) -> None:
         super().__init__(ar, formula, method)
+        self.growth = growth
         self._rules = [rule(self) for rule in rules or (FLOAT_RULES if ar.is_float else LONG_RULES)]
 
     def correlate(self, q: Real, correlation: Correlation, slope: bool) -> Correlation:
@@ -83,7 +92,9 @@ class Pairs(Marginals):
         # An odd or even f needs only ρ ≥ 0.
         sign = parity(power_integrand(self.formula, int(not slope), int(slope)))
         mirrored, (u, v) = correlation.is_negative & (sign != 0), (index[left], index[right])
-        batch = Batch(slope, q, np.minimum(u, v), np.maximum(u, v), correlation.negated(mirrored), len(q) == 1)
+        batch = Batch(
+            slope, q, np.minimum(u, v), np.maximum(u, v), correlation.negated(mirrored), len(q) == 1, self.growth
+        )
         return self._by_rules(batch, [rule for rule in self._rules if coarse or not rule.is_coarse]).negated(
             mirrored & (sign < 0)
         )

@@ -1,5 +1,6 @@
 """What a rule for the dual is, and what it is given."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -81,6 +82,7 @@ class Batch:
     right: Indices
     correlation: Correlation
     has_one_variance: bool  # in the whole call, which then asks for gaps with full relative accuracy
+    growth: float = math.inf  # the most by which later layers magnify an error in a small angle
 
     def __len__(self) -> int:
         return len(self.left)
