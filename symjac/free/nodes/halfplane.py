@@ -4,6 +4,8 @@ import numpy as np
 
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Mask, Reals
 
+HALF_TURN_DUST = 1e-9  # fractional exponents add up to whole half turns only to within rounding
+
 
 def upper(ar: Arithmetic, values: Complexes) -> Complexes:
     """Each point or its conjugate, whichever is in the half-plane."""

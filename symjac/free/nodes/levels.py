@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from symjac.free.nodes.halfplane import HALF_TURN_DUST
 from symjac.free.nodes.products import Products
 from symjac.free.nodes.stack import GapLevels
 from symjac.numerics.arithmetic import Arithmetic, Floats, Mask, Real, Reals
@@ -17,7 +18,6 @@ from symjac.numerics.rows import Rows
 
 _MOST_LEVELS = 256  # beyond this many, neighbours are merged into intervals
 _ROUNDING = 256  # the error of a level, in units of eps times the terms that make it up
-_DUST = 1e-9  # of a half turn: fractional exponents add up only to within rounding
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def _on_interval(
         return sums[:0]
     turns_left = np.cumsum(np.append(outer.turns * free, 0)[::-1])[::-1]
     for i in np.flatnonzero(free):
-        sums = sums[(sums.turns < _DUST) & (sums.turns + turns_left[i] > -_DUST)]
+        sums = sums[(sums.turns < HALF_TURN_DUST) & (sums.turns + turns_left[i] > -HALF_TURN_DUST)]
         sums = sums[np.asarray(sums.above - sums.radius < rank + _ROUNDING * ar.eps * sums.above_size, dtype=bool)]
         if not len(sums.turns):
             return sums
@@ -109,7 +109,7 @@ def _on_interval(
         excess = factors.counts[i] * factors.offsets[i]
         choices = _Choices(np.zeros(len(above)), above, above, below - excess, below + excess, radius)
         sums = _merged(ar, sums.plus(_Choices.joined([choices, outer[i : i + exists[i]]])))
-    return sums[np.abs(sums.turns) < _DUST]
+    return sums[np.abs(sums.turns) < HALF_TURN_DUST]
 
 
 def inner_levels(products: Products, row: int) -> GapLevels:

@@ -6,14 +6,13 @@ is shown is the equation that is solved.
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any, Self, TypeVar
 
 import sympy as sp
 
 from symjac import limits
 from symjac.free.nodes.explicit import Explicit
-from symjac.free.nodes.node import Factors, Fresh, LawFunction, LawMoments, Node, Tree
+from symjac.free.nodes.node import Factors, Fresh, LawFunction, LawMoments, Tree
 from symjac.free.nodes.series import Share
 from symjac.free.transform.measure import Atoms, Measure, gathered
 from symjac.numerics.arithmetic import Arithmetic, Real
@@ -47,10 +46,6 @@ def approximate(number: sp.Expr) -> float:
         return 0.0
     with multi(96).working() as ar:
         return float(ar.number(number))
-
-
-def _is_scalar(node: Node) -> bool:
-    return [deficit for _, deficit in node.atom_deficits()] == [0]
 
 
 @dataclass(frozen=True)
@@ -128,25 +123,33 @@ class Product:
         return sum((ar.number(count) * node.dispersion(ar) for node, count in self.nodes), ar.number(0))
 
     @cached_property
-    def _spread_out(self) -> list[tuple[Node, sp.Expr]]:
-        """The first two factors that are not scalars."""
-        return list(islice((pair for pair in self.nodes if not _is_scalar(pair[0])), 2))
+    def _as_discrete(self) -> Atoms | None:
+        """The atoms away from 0, if that is all there is: a multiple of one discrete law, perhaps with more zeros."""
+        if len(self.implicit) > 1 or self.shape.drift != 0 or self.shape.jumps != 0:
+            return None
+        powers = self.z_powers
+        atoms: Atoms = ((sp.S.One, sp.S.One),)
+        if list(powers.values()) != [1]:
+            return None
+        [size] = powers
+        for node, count in self.implicit:
+            if count != 1 or node.width != size or node.own_law is None or not node.own_law.is_discrete:
+                return None
+            atoms = node.own_law.atoms
+        return tuple((at * self.explicit.mean / size, mass * size) for at, mass in atoms if at != 0)
 
     @property
     def is_atomic(self) -> bool:
-        """Whether the product has no density: its factors are scalars, but for one discrete law at most."""
-        laws = [node.own_law if count == 1 else None for node, count in self._spread_out]
-        return len(laws) < 2 and all(law is not None and law.is_discrete for law in laws)
+        """Whether the product has no density."""
+        return self._as_discrete is not None
 
     def positive_atoms(self) -> Atoms:
         """Atoms of the factors multiply to an atom of mass 1 - Σ (1 - mass), when that is positive."""
+        if self._as_discrete is not None:  # the masses stay as they are, however small
+            return self._as_discrete
         matrices_first = sorted(self.nodes, key=lambda pair: bool(pair[0].laws))  # they rule atoms out soonest
         if not all(node.atom_deficits() for node, _ in matrices_first):
             return ()
-        if self.is_atomic:  # the masses stay as they are, however small
-            scale = sp.Mul(*(node.atom_deficits()[0][0] ** count for node, count in self.nodes if _is_scalar(node)))
-            atoms = [atom for node, _ in self._spread_out for atom in node.laws[0].atoms] or [(sp.S.One, sp.S.One)]
-            return tuple((at * scale, mass) for at, mass in atoms if at != 0)
         partial: list[tuple[list[sp.Expr], list[sp.Expr], float]] = [([], [], 0.0)]
         for node, count in self.nodes:
             # Copies of one law can't choose different atoms: those two deficits alone add up to 1.

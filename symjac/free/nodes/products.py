@@ -45,6 +45,7 @@ class LogZ(Columns):
     slope_size: Reals  # of the terms that make up the slope
     noise: Reals  # the rounding error in log z, in units of eps
     angle_noise: Reals  # that in its imaginary part alone
+    strain: Floats  # one row, with the greatest of the factors'
     residuals: Complexes  # these three have a row for each of the factors' unknowns: see `Linearised`
     shifts: Complexes
     slopes: Complexes
@@ -259,7 +260,8 @@ class Products:
                 slope_size = slope_size + abs(change)
         growth, none = rest / self.rank, m[:0]  # d log m/d log v
         slope, slope_size, shift = slope * growth, slope_size * abs(growth), np.zeros_like(m)
-        return LogZ(m, rest, size, angle, turns, shift, slope, slope_size, noise, angle_noise, none, none, none)
+        errors = noise, angle_noise, np.zeros((1, m.shape[1]))
+        return LogZ(m, rest, size, angle, turns, shift, slope, slope_size, *errors, none, none, none)
 
     def _add_group(self, logs: LogZ, group: Group, x: Complexes) -> None:
         """Add n log w for each factor, with its unknowns eliminated by their own equations."""
@@ -279,6 +281,7 @@ class Products:
         logs.slope_size = logs.slope_size + total(counts * own.slope_size * abs(gearing))
         logs.noise = logs.noise + total(abs(sizes) + counts * blur)
         logs.angle_noise = logs.angle_noise + total(counts * abs(angles) * (1 + blur))
+        logs.strain = np.maximum(logs.strain, own.strain)
         logs.residuals = np.concatenate([logs.residuals, own.residual])
         logs.shifts, logs.slopes = np.concatenate([logs.shifts, own.shift]), np.concatenate([logs.slopes, slopes])
 

@@ -35,6 +35,7 @@ class Linearised:
     slope: Complexes
     slope_size: Reals  # a row for each node: the size of the terms that make up the slope of its w
     noise: Reals  # the rounding error in its log w, in units of eps
+    strain: Floats | float = 0.0  # for each point: from about 1 up, x is too far off for Newton's step to be trusted
 
 
 @dataclass(frozen=True)

@@ -55,11 +55,19 @@ class ProductEquation:
         return max(1.0, float(1 - self.tree.m_exponent[0, 0] - self.tree.powers.counts.sum()))
 
     @property
-    def only_factor(self) -> Stack | None:
-        """The stack of one node, if the product is that node times a number, as for one orthogonal layer."""
+    def only_leaf(self) -> Stack | None:
+        """The stack of one leaf, if the product is a multiple of it, with or without more mass at 0.
+
+        So it is for one orthogonal layer.
+        """
         tree = self.tree
         is_single = tree.m_exponent[0, 0] == 0 and not len(tree.powers.owners) and not tree.has_exponential
-        return tree.groups[0].stack if is_single else None
+        return tree.groups[0].stack if is_single and tree.groups[0].stack.is_direct else None
+
+    @property
+    def log_multiple(self) -> Real:
+        """The logarithm of the number that the `only_leaf` is multiplied by."""
+        return self.tree.log_scale[0, 0] - self.ar.log(self.tree.groups[0].widths)[0, 0]
 
     def mgf(self, x: Complexes) -> tuple[Complexes, Complexes]:
         """m and m + c."""

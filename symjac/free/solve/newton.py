@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from symjac.free.nodes.halfplane import upper
+from symjac.free.nodes.halfplane import HALF_TURN_DUST, upper
 from symjac.free.nodes.products import LogZ
 from symjac.free.solve.equation import ProductEquation, Targets
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Floats, Mask, Reals
@@ -21,6 +21,7 @@ _WAYPOINT_TOLERANCE = 0.03  # on the last step: a waypoint only has to start the
 _MOST_TURN = 1.2  # radians in one step, so that no unknown leaps across its half-plane
 _FIRST_REACH = 3.0  # the longest first step in a log |x|; integrals are costly far from where they were
 _FREE_REACH = 24.0  # the same with v alone, where log z is nearly linear in log v
+_MOST_STRAIN = 1.5  # see `Linearised.strain`: beyond it, a shorter leg is quicker than more steps
 _SHORT_STEP = 1 / 64  # below this the convergence is quadratic
 _PASSAGE = 1 / 4  # at a passage both the slope and v, or 1/v, are below this
 _ROUNDING_ANGLE = 2.0**-20  # an argument this far below that of v, or of 1, is rounding's
@@ -50,7 +51,7 @@ class Solution(Columns):
 def _step_in_v(ar: Arithmetic, logs: LogZ, v: Complexes, target: Targets) -> Complexes:
     """Newton's step in log v. Where v passes through 0 or ∞ in a gap, it is v or 1/v that log z is linear in."""
     turns = target.turns - logs.turns
-    turns = np.where(np.abs(turns) < 1e-9, 0.0, turns)  # fractional exponents add up only to within rounding
+    turns = np.where(np.abs(turns) < HALF_TURN_DUST, 0.0, turns)
     miss = ar.complex(target.size - logs.size, target.angle - logs.angle + ar.pi * turns)
     step = ar.settle((miss - logs.shift) / logs.slope)
     if len(logs.shifts) and np.any(is_passing := abs(logs.slope) < _PASSAGE):
@@ -111,7 +112,7 @@ def newton(
         logs = eq.log_z(x)
         steps = eq.steps(logs, _step_in_v(ar, logs, x[0], target))
         length = abs(steps).max(axis=0)
-        going = ar.isfinite(length)
+        going = ar.isfinite(length) & (logs.strain < _MOST_STRAIN)
         longest = ar.floats(length).max(initial=0, where=going)
         if longest >= 1:
             steps, reach = _damped(ar, steps, reach)
@@ -200,12 +201,12 @@ def from_scratch(eq: ProductEquation, goal: Targets) -> Solution:
 
 def directly(eq: ProductEquation, goal: Targets) -> Solution | None:
     """The solution for a product that is one leaf times a number. It is no convolution: w is that number times z."""
-    ar, tree, stack = eq.ar, eq.tree, eq.only_factor
-    if stack is None or not stack.is_direct:
+    ar, tree, stack = eq.ar, eq.tree, eq.only_leaf
+    if stack is None:
         return None
-    w = ar.settle(ar.exp(ar.complex(goal.size + tree.log_scale, goal.angle)) * (1 - 2 * goal.turns))
+    w = ar.settle(ar.exp(ar.complex(goal.size + eq.log_multiple, goal.angle)) * (1 - 2 * goal.turns))[None]
     m, rest, own = stack.forward(w)
-    v = upper(ar, ar.complex(ar.real(m / rest), ar.imag(m) * eq.rank / abs(rest) / abs(rest)))
+    v = upper(ar, ar.complex(ar.real(m / rest), ar.imag(m) * (eq.rank / tree.groups[0].widths) / abs(rest) / abs(rest)))
     noise = ar.eps * (own.noise + tree.log_scale_size + abs(ar.log(abs(w))) + abs(goal.size))[0]
     rates = np.concatenate([1 / own.slope, 1 + 0 * w])
     return Solution(np.concatenate([v, w]), ar.isfinite(v[0]), ar.settle(rates), noise, noise * abs(goal.angle))

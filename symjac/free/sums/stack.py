@@ -23,16 +23,18 @@ import numpy as np
 import sympy as sp
 
 from symjac.errors import LostPrecision
-from symjac.free.nodes.halfplane import reflected, split_angle, supplement, upper
+from symjac.free.nodes.halfplane import HALF_TURN_DUST, reflected, split_angle, supplement, upper
 from symjac.free.nodes.levels import added_levels, inner_levels, proper_levels
 from symjac.free.nodes.product import Product
-from symjac.free.nodes.products import Members, Products, shifted
+from symjac.free.nodes.products import LogZ, Members, Products, shifted
 from symjac.free.nodes.stack import Angles, GapLevels, Linearised, RealRanges, Stack
 from symjac.free.solve.equation import ProductEquation
 from symjac.free.solve.inverses import negative_axis
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Floats, Indices, Mask, Real, Reals
 from symjac.numerics.caching import cached_property
 from symjac.symbolic.constants import sign
+
+_LARGE = 2  # |1 + u| beyond which 1/G is nearly linear in log v
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,56 +122,82 @@ class SumStack(Stack):
         rounded = self.members.total(np.where(self.summands.zero_mass == 0, 0 * ranks, ranks))
         return np.where(cancels, 0 * self.rank, excess), np.where(cancels, 0 * self.rank, rounded)
 
+    def _misses(self, own_more: Complexes, w: Complexes, logs: LogZ, one_more: Complexes, mirrored: Mask) -> Complexes:
+        """log G of each summand less that of its sum, as the summand sees it. The half turns are kept apart."""
+        ar, each, power = self.ar, self.members.each, 1 + self.rho
+        (own_angle, own_turn), (w_angle, w_turn) = split_angle(ar, own_more), split_angle(ar, w)
+        own_angle, own_turns = each(own_angle + w_angle / power), each(own_turn + w_turn / power)
+        angle, turn = split_angle(ar, one_more)
+        turns = turn + logs.turns / power - np.where(mirrored, 1 - own_turns, own_turns)
+        angle = angle + logs.angle / power - np.where(mirrored, -own_angle, own_angle)
+        size = ar.log(abs(one_more) / each(abs(own_more))) + (logs.size - each(ar.log(abs(w)))) / power
+        return ar.complex(size, angle + ar.pi * np.where(np.abs(turns) < HALF_TURN_DUST, 0.0, turns))
+
     def linearise(self, m: Complexes, rest: Complexes, x: Complexes) -> Linearised:
+        """The residuals are Σ n u_i - m for each sum, and the miss in log G for each summand.
+
+        Newton's method would crawl on those where G is near 0 or ∞. So the step is for the first divided by G, which
+        is Σ n (ω_i - 1/G) - (ω - 1/G); and where u_i is large, for the miss in 1/G, with ω_i taken from its z_i.
+        """
         ar, summands, each, total = self.ar, self.summands, self.members.each, self.members.total
         w, (mirrored, inner), power = x[: len(self.nodes)], self._mirrored(m, rest, x), 1 + self.rho
         logs = summands.log_z(inner)
         own_more, one_more = shifted(m, rest, 1, self.zero_mass), shifted(logs.m, logs.rest, 1, summands.zero_mass)
+        misses, is_near = (
+            self._misses(own_more, w, logs, one_more, mirrored),
+            np.asarray(abs(logs.rest) < abs(logs.m), dtype=bool),
+        )
 
-        # log G of each summand less that of its sum, with the half turns apart.
-        (own_angle, own_turn), (w_angle, w_turn) = split_angle(ar, own_more), split_angle(ar, w)
-        angle, turns = each(own_angle + w_angle / power), each(own_turn + w_turn / power)
-        their_angle, their_turn = split_angle(ar, one_more)
-        turns = their_turn + logs.turns / power - np.where(mirrored, 1 - turns, turns)
-        angle = their_angle + logs.angle / power - np.where(mirrored, -angle, angle)
-        sizes = ar.log(abs(one_more) / each(abs(own_more))), (logs.size - each(ar.log(abs(w)))) / power
-        misses = ar.complex(sizes[0] + sizes[1], angle + ar.pi * np.where(np.abs(turns) < 1e-9, 0.0, turns))
+        # To first order, each log v_i changes by gears · (the change in log G) - lags, and so its u_i by
+        # conductances · (the change in log G) - drifts.
+        speeds, z_shift, z_slope = logs.m * logs.rest / summands.rank, logs.shift / power, logs.slope / power
+        gears = 1 / ar.settle(speeds / one_more + z_slope)
+        blurs = (abs(speeds / one_more) + logs.slope_size / power) * abs(gears)
+        lags = (misses + z_shift) * gears
+        conductances, drifts, small_parts = speeds * gears, speeds * lags, np.where(is_near, logs.rest, logs.m)
+        surplus_parts = small_parts
+        if np.any(is_large := (abs(one_more) > _LARGE) & (abs(ar.real(misses)) < _LARGE)):
+            ratios = ar.exp(misses)
+            implied = one_more / ratios  # G ω_i
+            lags, gears = (
+                np.where(is_large, (ratios - 1 + z_shift) * gears, lags),
+                np.where(is_large, ratios * gears, gears),
+            )
+            conductances = np.where(is_large, implied * (1 - z_slope * gears), conductances)
+            drifts = np.where(is_large, implied * (z_shift - z_slope * lags), drifts)
+            surplus_parts = np.where(is_large, small_parts + (implied - one_more), small_parts)
+        parts = np.stack([misses, gears, lags, conductances, drifts, small_parts, surplus_parts])
+        misses, gears, lags, conductances, drifts, small_parts, surplus_parts = reflected(
+            ar, ar.settle(parts), mirrored
+        )
 
-        # Each summand's d log G/d log v_i and du_i/d log G, and then all of it as the sum sees it.
-        speeds = logs.m * logs.rest / summands.rank
-        gains, gain_sizes = speeds / one_more + logs.slope / power, abs(speeds / one_more) + logs.slope_size / power
-        is_near = np.asarray(abs(logs.rest) < abs(logs.m), dtype=bool)
-        parts = np.stack([misses, misses + logs.shift / power, gains, speeds, np.where(is_near, logs.rest, logs.m)])
-        misses, lags, gains, speeds, small_parts = reflected(ar, ar.settle(parts), mirrored)
-        conductances = self.counts * speeds / gains
-
-        # Σ n u_i - m, in which each m or u near minus its rank is split into that rank and the remainder.
+        # In Σ n u_i - m, each m or u near minus its rank is split into that rank and the remainder.
         own_is_near, y = np.asarray(abs(rest) < abs(m), dtype=bool), own_more * w
         excess, excess_size = self._excess_rank(is_near, own_is_near)
         linear, quadratic = self.shift * y, self.variance * y * y
-        surplus = total(self.counts * small_parts) - np.where(own_is_near, rest, m) + excess + linear + quadratic
-        conductance = ar.settle(total(conductances) + linear + 2 * quadratic)
+        others = excess - np.where(own_is_near, rest, m) + linear + quadratic
+        residual, surplus = (total(self.counts * parts) + others for parts in (small_parts, surplus_parts))
+        conductance = ar.settle(total(self.counts * conductances) + linear + 2 * quadratic - surplus)
         own_speed = m * rest / self.rank
-        shift, slope = (
-            ar.settle((total(conductances * lags) - surplus) / conductance),
-            own_speed / conductance,
-        )  # of log G
+        shift, slope = ar.settle((total(self.counts * drifts) - surplus) / conductance), own_speed / conductance
 
-        v_shift, v_slope = (each(shift) - lags) / gains, each(slope) / gains
-        owners = summands.owners[summands.count :]
+        v_shift, v_slope, owners = gears * each(shift) - lags, gears * each(slope), summands.owners[summands.count :]
         residuals, shifts, slopes = reflected(
             ar, np.stack([logs.residuals, logs.shifts, logs.slopes]), mirrored[owners]
         )
-        weights, others = abs(conductances) / each(abs(conductance)), abs(linear) + 2 * abs(quadratic)
-        surplus_noise = total(self.counts * abs(small_parts)) + np.minimum(abs(m), abs(rest)) + excess_size + others
-        noise = total(weights * (logs.noise / power + 2 + 2 * abs(sizes[0]))) + surplus_noise / abs(conductance)
-        cancellation = total(weights * gain_sizes / abs(gains)) + others / abs(conductance)
+        weights, polynomial = self.counts * abs(conductances) / each(abs(conductance)), abs(linear) + 2 * abs(quadratic)
+        terms = total(self.counts * abs(small_parts)) + np.minimum(abs(m), abs(rest)) + polynomial
+        noise = total(weights * (logs.noise / power + 4)) + (terms + excess_size) / abs(conductance)
         return Linearised(
-            residual=np.concatenate([surplus, misses, residuals]),
+            residual=np.concatenate([residual, misses, residuals]),
             shift=np.concatenate([power * shift, v_shift, shifts + slopes * v_shift[owners]]),
             slope=np.concatenate([power * (slope - own_speed / own_more), v_slope, slopes * v_slope[owners]]),
-            slope_size=power * (abs(slope) * cancellation + abs(own_speed / own_more)),
+            slope_size=power
+            * (abs(slope) * (total(weights * blurs) + polynomial / abs(conductance)) + abs(own_speed / own_more)),
             noise=power * noise,
+            strain=np.concatenate([ar.floats(abs(misses)), ar.floats(2 * abs(residual) / terms), logs.strain]).max(
+                axis=0
+            ),
         )
 
     def angles(self, m: Complexes, rest: Complexes, x: Complexes) -> Angles:

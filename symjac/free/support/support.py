@@ -108,14 +108,14 @@ class Support:
     @cached_property
     def _scaled_blocks(self) -> list[tuple[Edge, Edge]] | None:
         """For one leaf times a number: the leaf's own support, scaled."""
-        ar, stack = self.ar, self.eq.only_factor
-        if stack is None or not stack.is_direct:
+        ar, stack = self.ar, self.eq.only_leaf
+        if stack is None:
             return None
 
         def edge(end: Real) -> Edge:
             if end == 0 or not ar.isfinite(end):
                 return Edge.open(ar, 1 if end > 0 else -1)
-            position = ar.settle(ar.log(end) + self.eq.tree.log_scale[0, 0])
+            position = ar.settle(ar.log(end) + self.eq.log_multiple)
             return Edge(
                 position, nearness(ar) + ar.eps * (abs(position) + self.eq.tree.log_scale_size[0, 0]), "boundary"
             )
