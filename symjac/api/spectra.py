@@ -196,7 +196,7 @@ class Law(Distribution):
         if t.is_number and compare(t, 1) > 0:
             raise InputError(f"fraction must be at most 1; got {shorten(fraction)}.")
         tree, a, b = self._affine("compress")
-        tree, scale = tree if t == 1 else calculus.compressed(_multiplied(tree), t), LawScale(factor=a, shift=b)
+        tree, scale = tree if t == 1 else calculus.compressed(tree, t), LawScale(factor=a, shift=b)
         return Law(tree, scale, symbols=self.symbols | t.free_symbols, name=f"{self._operand()}.compress({t})")
 
     def s_transform(self, m: Any, *, digits: int | None = None) -> Any:

@@ -139,6 +139,14 @@ class Product:
         return tuple((at * self.explicit.mean / size, mass * size) for at, mass in atoms if at != 0)
 
     @property
+    def atomic_zero_mass(self) -> sp.Expr:
+        """The mass at 0 of a product that `is_atomic`, as a sum of masses that doesn't cancel."""
+        spread_out = [node for node, _ in self.nodes if node.own_law and node.nullity != 0]
+        if [node.rank for node in spread_out] == self.ranks[1:]:
+            return sp.Add(*(node.nullity + (1 - node.width) for node in spread_out))
+        return 1 - self.ranks[-1]
+
+    @property
     def is_atomic(self) -> bool:
         """Whether the product has no density."""
         return self._as_discrete is not None

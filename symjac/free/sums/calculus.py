@@ -27,6 +27,11 @@ Terms = Iterable[tuple[Tree, sp.Expr]]  # trees with their coefficients
 _MARGIN = sp.Rational(9, 8)  # an offset is at least this many times as far below 0 as the support can be
 
 
+def _sign(coefficient: sp.Expr) -> int:
+    """A coefficient with symbols is positive, unless their assumptions make it negative."""
+    return sign(coefficient) if coefficient.is_number else -1 if coefficient.is_negative else 1
+
+
 def scaled(tree: Tree, factor: sp.Expr) -> Tree:
     return tree if factor == 1 else Product(((tree, sp.S.One), (Explicit(factor), sp.S.One)))
 
@@ -58,7 +63,7 @@ def _flattened(terms: Terms) -> tuple[list[tuple[Tree, sp.Expr, sp.Expr]], sp.Ex
     for tree, coefficient in terms:
         number, rest = _scalar_and_rest(tree)
         factor, only = coefficient * number, rest[0][0] if len(rest) == 1 else None
-        if not rest or sign(factor) == 0:
+        if not rest or _sign(factor) == 0:
             shift += factor
         elif isinstance(only, Sum) and only.rho == 0 and only.width == 1:
             for side, parts in ((1, only.parts), (-1, only.subtracted)):
@@ -81,7 +86,7 @@ def _summed(summands: list[tuple[Tree, sp.Expr, sp.Expr]], shift: sp.Expr, varia
             atoms = [*product.positive_atoms(), (sp.S.Zero, 1 - sp.Add(*(m for _, m in product.positive_atoms())))]
             return Diagonal(Discrete(gathered([(factor * at + shift, mass) for at, mass in atoms])))
     parts, subtracted = (
-        counted((scaled(tree, side * factor), count) for tree, factor, count in summands if sign(factor) == side)
+        counted((scaled(tree, side * factor), count) for tree, factor, count in summands if _sign(factor) == side)
         for side in (1, -1)
     )
     return Sum(0, parts, subtracted=subtracted, shift=shift, variance=variance)
@@ -93,9 +98,10 @@ def added(terms: Terms, variance: sp.Expr = sp.S.Zero) -> tuple[Tree, sp.Expr]:
     The offset is 0 if the sum is plainly positive.
     """
     summands, shift, own = _flattened(terms)
-    depths = (-factor * count * _above_support(tree) for tree, factor, count in summands if sign(factor) < 0)
+    depths = (-factor * count * _above_support(tree) for tree, factor, count in summands if _sign(factor) < 0)
     depth = _MARGIN * sp.Add(2 * sp.sqrt(variance + own), *depths)
-    if sign(shift - depth) >= 0 and (summands or shift != 0):
+    is_positive = sign(room) >= 0 if (room := shift - depth).is_number else room.is_nonnegative
+    if is_positive and (summands or shift != 0):
         return _summed(summands, shift, variance + own), sp.S.Zero
     depth = depth if summands or depth != 0 else sp.S.One
     return _summed(summands, depth, variance + own), shift - depth

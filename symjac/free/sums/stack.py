@@ -114,13 +114,12 @@ class SumStack(Stack):
         inner = reflected(self.ar, self.summands.confine(inner), mirrored[self.summands.owners])
         return np.concatenate([upper(self.ar, x[: len(self.nodes)]), inner])
 
-    def _excess_rank(self, is_near: Mask, all_of_it: Mask | bool) -> tuple[Reals, Reals]:
-        """c, where ``all_of_it``, less the ranks of the summands with u near -c_i; and the size of what it rounds."""
-        ranks = np.where(is_near, self.counts * self.summands.rank, 0 * self.counts)
-        excess = np.where(all_of_it, self.rank, 0 * self.rank) - self.members.total(ranks)
-        cancels = all_of_it & (self.rank_excess <= 0) & (self.members.total(1 * ~is_near) == 0)
-        rounded = self.members.total(np.where(self.summands.zero_mass == 0, 0 * ranks, ranks))
-        return np.where(cancels, 0 * self.rank, excess), np.where(cancels, 0 * self.rank, rounded)
+    def _excess_rank(self, at_rank: Mask, own_at_rank: Mask | bool) -> tuple[Reals, Reals]:
+        """c, where ``own_at_rank``, less the ranks of the summands ``at_rank``; and the size of what that rounds."""
+        ranks, own = self.counts * self.summands.rank * (1 * at_rank), self.rank * (1 * own_at_rank)
+        cancels = own_at_rank & (self.rank_excess <= 0) & (self.members.total(1 * ~at_rank) == 0)
+        rounded = self.members.total(ranks * (self.summands.zero_mass != 0)) + own * (self.zero_mass != 0)
+        return (own - self.members.total(ranks)) * ~cancels, rounded * ~cancels
 
     def _misses(self, own_more: Complexes, w: Complexes, logs: LogZ, one_more: Complexes, mirrored: Mask) -> Complexes:
         """log G of each summand less that of its sum, as the summand sees it. The half turns are kept apart."""
@@ -143,10 +142,8 @@ class SumStack(Stack):
         w, (mirrored, inner), power = x[: len(self.nodes)], self._mirrored(m, rest, x), 1 + self.rho
         logs = summands.log_z(inner)
         own_more, one_more = shifted(m, rest, 1, self.zero_mass), shifted(logs.m, logs.rest, 1, summands.zero_mass)
-        misses, is_near = (
-            self._misses(own_more, w, logs, one_more, mirrored),
-            np.asarray(abs(logs.rest) < abs(logs.m), dtype=bool),
-        )
+        misses = self._misses(own_more, w, logs, one_more, mirrored)
+        small_parts, at_rank, at_one = _split(logs.m, logs.rest, one_more)
 
         # To first order, each log v_i changes by gears · (the change in log G) - lags, and so its u_i by
         # conductances · (the change in log G) - drifts.
@@ -154,8 +151,7 @@ class SumStack(Stack):
         gears = 1 / ar.settle(speeds / one_more + z_slope)
         blurs = (abs(speeds / one_more) + logs.slope_size / power) * abs(gears)
         lags = (misses + z_shift) * gears
-        conductances, drifts, small_parts = speeds * gears, speeds * lags, np.where(is_near, logs.rest, logs.m)
-        surplus_parts = small_parts
+        conductances, drifts, surplus_parts = speeds * gears, speeds * lags, small_parts
         if np.any(is_large := (abs(one_more) > _LARGE) & (abs(ar.real(misses)) < _LARGE)):
             ratios = ar.exp(misses)
             implied = one_more / ratios  # G ω_i
@@ -171,11 +167,11 @@ class SumStack(Stack):
             ar, ar.settle(parts), mirrored
         )
 
-        # In Σ n u_i - m, each m or u near minus its rank is split into that rank and the remainder.
-        own_is_near, y = np.asarray(abs(rest) < abs(m), dtype=bool), own_more * w
-        excess, excess_size = self._excess_rank(is_near, own_is_near)
+        (own_part, own_at_rank, own_at_one), y = _split(m, rest, own_more), own_more * w
+        excess, excess_size = self._excess_rank(at_rank, own_at_rank)
+        excess = excess + (1 * own_at_one - total(self.counts * at_one))
         linear, quadratic = self.shift * y, self.variance * y * y
-        others = excess - np.where(own_is_near, rest, m) + linear + quadratic
+        others = excess - own_part + linear + quadratic
         residual, surplus = (total(self.counts * parts) + others for parts in (small_parts, surplus_parts))
         conductance = ar.settle(total(self.counts * conductances) + linear + 2 * quadratic - surplus)
         own_speed = m * rest / self.rank
@@ -186,7 +182,7 @@ class SumStack(Stack):
             ar, np.stack([logs.residuals, logs.shifts, logs.slopes]), mirrored[owners]
         )
         weights, polynomial = self.counts * abs(conductances) / each(abs(conductance)), abs(linear) + 2 * abs(quadratic)
-        terms = total(self.counts * abs(small_parts)) + np.minimum(abs(m), abs(rest)) + polynomial
+        terms = total(self.counts * abs(small_parts)) + abs(own_part) + polynomial
         noise = total(weights * (logs.noise / power + 4)) + (terms + excess_size) / abs(conductance)
         return Linearised(
             residual=np.concatenate([residual, misses, residuals]),
@@ -323,6 +319,13 @@ class SumStack(Stack):
     @property
     def origin_order(self) -> Floats:
         return np.ones((len(self.nodes), 1))
+
+
+def _split(m: Complexes, rest: Complexes, one_more: Complexes) -> tuple[Complexes, Mask, Mask]:
+    """The least of m, m + c and m + 1, so that a sum of such parts keeps its digits; and where it is the last two."""
+    at_one = np.asarray(abs(one_more) < np.minimum(abs(m), abs(rest)), dtype=bool)
+    at_rank = np.asarray(abs(rest) < abs(m), dtype=bool) & ~at_one
+    return np.where(at_one, one_more, np.where(at_rank, rest, m)), at_rank, at_one
 
 
 def _harmonic_mean(ar: Arithmetic, product: Product) -> Real:

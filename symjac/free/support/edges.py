@@ -8,12 +8,12 @@ In a gap every unknown is real and monotone in z. The walk moves the unknown tha
 - *pole*: m becomes infinite, as at an atom.
 
 In the last two z converges as y grows. It also converges where an unknown passes through 0 or ∞ at a *passage*, such
-as m = 0, beyond which the same gap may go on.
+as m = 0, where the walk steps across and goes on.
 """
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,7 +31,7 @@ _CORRECTIONS = 8  # Newton steps after a stride; if they don't suffice, the stri
 _ROUGH = 2.0**-10  # the tolerance in y of a point that only tells on which side of the end it is
 _SMALL_RISE = 0.01
 _STEADY = 0.8  # a rise that keeps this share over a stride is far from a turning point
-_ALMOST_REAL = 1 / 16  # in y: this near the real line, z(m) is a cubic about a point of inflection
+_STEP_BACK = 4.0  # in y: from the limit at a passage to where the rise is well above rounding
 _FIRST_M = 1 / 8  # times 1/spread: the walk to the top edge starts here
 
 
@@ -54,7 +54,6 @@ class GapEnd:
     eq: ProductEquation
     direction: int  # in which log z moves from the gap to the edge
     inside: Complexes  # a solution near the edge that is clearly in the gap
-    is_passage: bool = False
     turn: tuple[Complexes, int, Real] | None = (
         None  # at a soft edge: the solution, the lead, and the rise's derivative in y
     )
@@ -128,16 +127,29 @@ def _turning_point(
     return Edge(-log_z, ar.eps * point.logs.noise[0], "soft"), (point.x, lead, bend)
 
 
-def _limit(point: _Point, lead: int, heading: int, direction: int, inside: Complexes) -> GapEnd:
-    """The end to which log z has converged. What is left of it is about its gradient."""
+def _limit(point: _Point, left: Real) -> Edge:
+    """The edge to which log z has converged, but for about ``left``."""
+    ar, tree = point.eq.ar, point.eq.tree
+    rounding = ar.eps * (abs(point.log_z) + tree.log_scale_size[0, 0] + 64 * (1 + abs(tree.m_exponent[0, 0])))
+    kind = "pole" if abs(point.logs.m[0]) > ar.two_to(ar.bits // 4) else "boundary"
+    return Edge(-point.log_z, 2 * abs(left) + nearness(ar) + rounding, kind)
+
+
+def _across(point: _Point, lead: int, heading: int) -> _Point | None:
+    """The solution on the other side of a passage, if this end of the lead's range is one.
+
+    An unknown whose distance from an end of its range is an odd power of the lead's is reflected in that end.
+    """
     eq, ar, ranges = point.eq, point.eq.ar, point.ranges
-    rounding = ar.eps * (abs(point.log_z) + eq.tree.log_scale_size[0, 0] + 64 * (1 + abs(eq.tree.m_exponent[0, 0])))
-    is_pole = abs(point.logs.m[0]) > ar.two_to(ar.bits // 4)
-    edge = Edge(
-        -point.log_z, 2 * abs(point.gradient(lead)) + nearness(ar) + rounding, "pole" if is_pole else "boundary"
-    )
-    at_support = ranges.at_support[lead, 0] and (ranges.inverse_upper if heading > 0 else ranges.lower)[lead, 0] != 0
-    return GapEnd(edge, eq, direction, inside, is_passage=not (is_pole or at_support))
+    powers = np.round(ar.floats(point.speeds / point.speeds[lead, 0])) * heading
+    ends = np.where(powers > 0, ranges.inverse_upper, ranges.lower)
+    is_finite = np.asarray(ends != 0, dtype=bool)
+    if np.any((powers != 0) & is_finite & ranges.at_support):
+        return None
+    x = ar.real(point.advanced(lead, -heading * _STEP_BACK, _fine(ar))[0].x)
+    x = ar.settle(np.where(powers % 2 == 0, x, np.where(is_finite, 2 * np.where(powers > 0, 1 / ends, ends) - x, -x)))
+    other = _Point(eq, ar.complex(x), eq.tree.ranges(x), lead, _fine(ar))
+    return other if other.found and other.logs.turns[0] == 0 else None
 
 
 def _longest_stride(ar: Arithmetic, before: Real, rise: Real) -> float:
@@ -176,34 +188,16 @@ def walk(eq: ProductEquation, start: Complexes, direction: int, lead: int = 0) -
         point, inside = trial, trial.x if rise > ar.two_to(-ar.bits // 3) else inside
         if is_level or stopped or has_converged:
             last = point if point.error < _fine(ar) else point.advanced(lead, 0, _fine(ar))[0]
-            return _limit(last, lead, heading, direction, inside)
+            edge = _limit(last, last.gradient(lead))
+            if edge.kind == "pole" or (other := _across(last, lead, heading)) is None:
+                return GapEnd(edge, eq, direction, inside)
+            point = other
+            if not (abs(point.rise(lead, 1)) > level and eq.is_limit_from_above(point.x, point.logs)[0]):
+                left = abs(point.gradient(lead)) + abs(last.gradient(lead))  # z turns at the passage itself
+                return GapEnd(replace(_limit(last, left), kind="soft"), eq, direction, inside)
+            before, rise = level, abs(point.rise(lead, 1))
         stride = min(2 * stride, max(_STRIDE, _longest_stride(ar, before, rise)))
     raise LostPrecision("the search for an edge did not converge")
-
-
-def nearest_gap(eq: ProductEquation, x: Complexes) -> tuple[Complexes, Real] | None:
-    """From a solution that is all but real: the real one nearby at which z rises most with m, and that rise.
-
-    Where two intervals are about to part, z(m) has a point of inflection, and they have parted if it rises there.
-    The result is None if no such point is near.
-    """
-    ar, start = eq.ar, eq.ar.complex(eq.ar.real(x))
-    ranges = eq.tree.ranges(ar.real(x))
-    heights = ar.settle(abs(ar.imag(x) / x) * stretch(ar, start, ranges))
-    if not np.all(heights < _ALMOST_REAL):
-        return None
-    point, sense, width = _Point(eq, start, ranges, 0, _fine(ar)), 1 if ar.real(x)[0, 0] > 0 else -1, heights[0, 0]
-    for _ in range(ar.bits.bit_length() + 2):  # to the top of the parabola through three points
-        width = max(width, ar.two_to(-ar.bits // 3))
-        points = [point.advanced(0, -width, _fine(ar))[0], point, point.advanced(0, width, _fine(ar))[0]]
-        left, middle, right = (ar.settle(own.rise(0, sense)) for own in points)
-        move = ar.settle(width * (right - left) / (2 * (2 * middle - left - right)))
-        if not (all(own.found for own in points) and 2 * middle > left + right and abs(move) < 4 * width):
-            return None
-        point, width = point.advanced(0, move, _fine(ar))[0], abs(move)
-        if width < ar.two_to(-ar.bits // 2):
-            break
-    return point.x, point.rise(0, sense)
 
 
 def refined(eq: ProductEquation, rough: GapEnd) -> GapEnd:

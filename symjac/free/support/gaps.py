@@ -17,8 +17,9 @@ from symjac.free.nodes.levels import inner_levels
 from symjac.free.solve.axis import OnAxis
 from symjac.free.solve.equation import ProductEquation
 from symjac.free.solve.newton import Solution
-from symjac.free.solve.real import nearness, stretch
-from symjac.free.support.edges import Edge, GapEnd, nearest_gap, walk
+from symjac.free.solve.real import stretch
+from symjac.free.support.cusps import inflection_near
+from symjac.free.support.edges import Edge, GapEnd, walk
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Indices, Mask, Real, Reals
 from symjac.numerics.rows import Rows
 
@@ -56,11 +57,6 @@ class _Samples(Rows):
         place = {"position": ar.array([edge.log_position]), "starts_gap": np.array([starts_gap])}
         return replace(self, **place, speed=ar.array([math.nan]))
 
-    def has_level_of(self, other: "_Samples") -> Mask:
-        same_above = abs(self.above - other.above) <= 8 * (self.above_error + other.above_error)
-        same_below = abs(self.below - other.below) <= 8 * (self.below_error + other.below_error)
-        return np.asarray(same_above & same_below, dtype=bool)
-
 
 def _resolution(ar: Arithmetic, position: Reals) -> Reals:
     """The shortest bracket in log λ. Closer to an edge than this, the solver's noise hides the side."""
@@ -80,19 +76,6 @@ def _clearest_first(axis: OnAxis, rows: Indices) -> Indices:
     return rows[np.argsort(ar.floats(speeds.max(axis=0)))]
 
 
-def _end_of_gap(eq: ProductEquation, solve: Solve, x: Complexes, level: _Samples, direction: int) -> GapEnd:
-    """Walk from a solution in a gap to its end, and on through each passage that has the same level beyond it."""
-    while (end := walk(eq, x, direction)).is_passage:
-        for positions in np.array_split(_beyond(eq.ar, end), 3):  # the solver is slow right beside a passage
-            axis = solve(positions)
-            if (same := np.flatnonzero(axis.in_gap & _Samples.solved(positions, axis).has_level_of(level))).size:
-                x = axis.solution.x[:, same[:1]]
-                break
-        else:
-            break
-    return end
-
-
 def bottom_end(eq: ProductEquation, solve: Solve, distance_to: Callable[[Reals], Reals]) -> GapEnd:
     """The end of the gap above 0, for a law that has one. ``distance_to`` gives log |z| at small m + c > 0."""
     ar, tree = eq.ar, eq.tree
@@ -102,7 +85,7 @@ def bottom_end(eq: ProductEquation, solve: Solve, distance_to: Callable[[Reals],
         axis = solve(position := -distance_to(ar.array([scale * depth / eq.spread])))
         sample = _Samples.solved(position, axis)
         if axis.in_gap[0] and sample.below[0] == 0 and axis.is_clear[0]:
-            return _end_of_gap(eq, solve, axis.solution.x, sample, -1)
+            return walk(eq, axis.solution.x, -1)
         depth = depth * depth
     raise LostPrecision("the lowest edge is too close to 0")
 
@@ -122,7 +105,7 @@ class GapSearch:
         self.is_pending = np.ones(len(self.levels.above), dtype=bool)
         self.gaps: list[Gap] = []
         self.probes: list[Real] = []  # the positions to solve at next
-        self.is_certain = True
+        self.cusps: list[Edge] = []  # each may be a gap that is narrower than rounding
 
     def run(self) -> bool:
         if not self.is_pending.any():
@@ -142,7 +125,7 @@ class GapSearch:
             }
             new = [i for key, i in brackets.items() if key not in tried]
             if not (new or self.probes):
-                return all([self.is_certain, *(self._is_harmless(low[i], high[i]) for i in brackets.values())])
+                return all([not self.cusps, *(self._is_harmless(low[i], high[i]) for i in brackets.values())])
             tried.update(brackets)
             for i in new:
                 if not self._decide_cusp(low[i : i + 1], high[i : i + 1]):
@@ -177,14 +160,14 @@ class GapSearch:
         ar, eq, held = self.ar, self.eq, self._holds_level(low, high)[0] & self.is_pending
         if held.sum() != 1 or self.levels.radius[held][0] != 0 or not ar.isfinite(low.speed + high.speed)[0]:
             return False
-        if not (found := nearest_gap(eq, min(low, high, key=lambda sample: ar.imag(sample.x)[0, 0]).x.T)):
+        if not (found := inflection_near(eq, max(low, high, key=lambda sample: sample.speed[0]).x.T)):
             return False
-        (x, rise), logs = found, eq.log_z(found[0])
-        if rise > nearness(ar):
+        if (x := found.in_gap) is not None:
+            logs = eq.log_z(x)
             axis = OnAxis(eq, Solution(x, np.ones(1, dtype=bool), eq.rates(logs), ar.eps * logs.noise, ar.zeros(1)))
             self._add_gap(_Samples.solved(-logs.size, axis))
         self.is_pending &= ~held
-        self.is_certain &= bool(abs(rise) > nearness(ar))
+        self.cusps += [found.cusp] if found.cusp else []
         return True
 
     def _cuts(self, start: Real, stop: Real) -> Reals:
@@ -207,7 +190,7 @@ class GapSearch:
                 self._add_gap(new[i : i + 1])
 
     def _add_gap(self, level: _Samples) -> None:
-        low, high = (_end_of_gap(self.eq, self.solve, level.x.T, level, direction) for direction in (1, -1))
+        low, high = (walk(self.eq, level.x.T, direction) for direction in (1, -1))
         self.gaps.append((low, high))
         self.is_pending &= ~self._holds_level(level, level)[0] | np.asarray(self.levels.radius != 0, dtype=bool)
         self._insert(level.at_edge(self.ar, low.edge, starts_gap=True), level.at_edge(self.ar, high.edge))

@@ -95,15 +95,15 @@ class Support:
         )
 
     @cached_property
-    def _inner(self) -> tuple[list[Gap], bool]:
-        """The other gaps, and whether it is certain that none is missing. One that is would be below rounding."""
+    def _inner(self) -> tuple[list[Gap], bool, list[Edge]]:
+        """The other gaps; whether it is certain that none is missing for being below rounding; and the cusps."""
         rough = self._from_shorter(lambda other: other._inner[0] if other._inner[1] else None)
         if rough is not None:
             with suppress(LostPrecision):
-                return [(refined(self.eq, low), refined(self.eq, high)) for low, high in rough], True
+                return [(refined(self.eq, low), refined(self.eq, high)) for low, high in rough], True, []
         search = GapSearch(self.eq, self._solve, lambda: (self._bottom, self._top), self._atoms)
-        is_certain = (search.run() and not self.eq.tree.is_flushed) or not self.ar.is_float
-        return sorted(search.gaps, key=lambda gap: gap[0].edge.log_position), is_certain
+        is_certain = search.run() and not self.eq.tree.is_flushed
+        return sorted(search.gaps, key=lambda gap: gap[0].edge.log_position), is_certain, search.cusps
 
     @cached_property
     def _scaled_blocks(self) -> list[tuple[Edge, Edge]] | None:
@@ -136,7 +136,11 @@ class Support:
         """
         if self.is_atomic:
             return []
-        if strict and not self._scaled_blocks and (self.eq.tree.has_near_ties or not self._inner[1]):
+        if (
+            strict
+            and not self._scaled_blocks
+            and (self.eq.tree.has_near_ties or (self.ar.is_float and not self._inner[1]))
+        ):
             raise LostPrecision("whether there is a gap depends on numbers that differ by less than rounding")
         return self._intervals
 
@@ -169,8 +173,9 @@ class Support:
 
     @cached_property
     def marks(self) -> list[Edge]:
-        """Every atom and finite edge, ascending."""
+        """Every atom, finite edge and cusp, ascending."""
         finite = [edge for pair in self.intervals() for edge in pair if edge.kind != "open"]
+        finite += [] if self.is_atomic or self._scaled_blocks else self._inner[2]
         apart = [e for e in finite if all(abs(e.log_position - at) > _SAME_PLACE * e.error for at in self.atom_logs)]
         return sorted([*map(self._atom_edge, self.atom_logs), *apart], key=lambda mark: mark.log_position)
 

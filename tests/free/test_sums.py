@@ -1,0 +1,166 @@
+"""Sums of laws and residual blocks, against closed forms, a separate computation and random matrices."""
+
+import json
+import math
+from pathlib import Path
+
+import mpmath
+import numpy as np
+import pytest
+import sympy as sp
+from numpy.testing import assert_allclose
+from scipy.stats import ortho_group
+
+import symjac as sj
+from symjac.free.nodes.explicit import Explicit
+from symjac.free.nodes.product import Product
+from symjac.free.sums.node import Sum
+
+laws, MP = sj.laws, sj.laws.marchenko_pastur
+CASES = json.loads((Path(__file__).parents[1] / "reference" / "sums.json").read_text())
+
+
+def block(branch, skip=1, times=1):
+    """The law of so many blocks √skip · I + B, where B Bᵀ has the law ``branch``."""
+    parts = ((Explicit(sp.Rational(skip)), sp.S.One), (branch.spectrum.tree, sp.S.One))
+    return sj.Law(Product(((Sum(1, parts), sp.Integer(times)),)))
+
+
+def built(description):
+    kind, *arguments = description
+    if kind in "+*":
+        return {"+": sj.free_sum, "*": sj.free_product}[kind](*map(built, arguments))
+    if kind == "features":
+        activation, depth, points, data = arguments
+        return sj.Network(activation, depth).feature_spectrum(built(data), points=points)
+    return {"atoms": laws.mixture, "mp": MP, "slope": laws.slope_law}[kind](*arguments)
+
+
+def assert_matches_reference(law, case, digits):
+    z = complex(*map(float, case["stieltjes"]["z"]))
+    with mpmath.workdps(60):
+        transform = law.stieltjes(z, digits=digits)
+        values = [law.mean(digits=digits), transform.real, transform.imag]
+        values += list(law.pdf([point["x"] for point in case["points"]], digits=digits))
+        texts = [case["mean"], *case["stieltjes"]["value"], *(point["pdf"] for point in case["points"])]
+        for value, expected in zip(values, map(mpmath.mpf, texts), strict=True):
+            assert abs(value - expected) <= mpmath.mpf(10) ** -(digits or 10) * abs(expected)
+
+
+@pytest.mark.parametrize("digits", [None, 35])
+@pytest.mark.parametrize("case", CASES, ids=lambda case: str(case["law"])[:24])
+def test_a_tree_of_sums_matches_the_reference(case, digits):
+    assert_matches_reference(built(case["law"]), case, digits)
+
+
+def test_a_gaussian_block_solves_its_cubic():
+    # With t the skip's part of m: t (1 + t) = u/c and m = t + u, and z = t (1 + t)/(1 + m)².
+    law, t, c = block(MP(1, "1/4")), np.array([0.3 + 0.2j, -0.2 + 0.1j]), 0.25
+    m = t + c * t * (1 + t)
+    assert_allclose(law.mgf(t * (1 + t) / (1 + m) ** 2), m, rtol=1e-10)
+
+
+def test_a_skip_beside_an_orthogonal_matrix_has_an_arcsine_law():
+    law, x = block(laws.point_mass(4)), np.array([1 + 1e-6, 2, 5, 8.5, 9 - 1e-6])  # |1 + 2 e^(iθ)|² = 5 + 4 cos θ
+    assert_allclose(law.pdf(x), 1 / (np.pi * np.sqrt((x - 1) * (9 - x))), rtol=1e-9)
+    assert_allclose(law.cdf(x), np.arccos((5 - x) / 4) / np.pi, rtol=1e-9)
+    assert_allclose(law.intervals(), [(1, 9)], rtol=1e-10)
+    assert law.pdf(9) == math.inf
+    assert_allclose(law.log().mean(), math.log(4), rtol=1e-10)
+
+
+def test_a_branch_of_low_rank_leaves_an_atom_at_the_skip_between_two_intervals():
+    law = block(laws.bernoulli("1/4", 2), skip=3)
+    assert_allclose(law.atoms(), [(3, 0.5)])
+    (_, below), (above, _) = law.intervals()
+    assert below < 3 < above
+    assert_allclose(law.cdf([2.999, 3]), [0.25, 0.75], rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("branch", "has_gap"),
+    [
+        (MP(1, "99/100"), True),
+        (MP(1, 1), False),
+        (MP(1, 2), False),
+        (MP("1/2", "21/10"), True),  # the harmonic mean, 21/20, is above the skip
+        (MP("1/2", 2), False),
+        (laws.mixture(["1/2", 100]), False),
+        (laws.mixture(["3/5", 100]), True),
+    ],
+)
+def test_a_block_is_invertible_just_if_one_of_its_two_terms_dominates(branch, has_gap):
+    law = block(branch)
+    assert (law.support()[0] > 0) == has_gap
+    assert (law.cdf(law.support()[0] * 0.99 + 1e-40) == 0) == has_gap
+
+
+def test_many_small_blocks_tend_to_the_deep_limit():
+    deep, limit = block(MP(1, "1/1000000"), times=10**6), laws.deep_residual(1)
+    assert_allclose(deep.support(), limit.support(), rtol=1e-5)
+    assert_allclose(deep.pdf([0.2, 1, 15]), limit.pdf([0.2, 1, 15]), rtol=1e-5)
+
+
+def test_the_gap_between_two_atoms_closes_when_the_semicircle_is_as_wide():
+    atoms = 2 * laws.bernoulli("1/2") - 1
+    counts = [len(sj.free_sum(atoms, laws.semicircle(v)).intervals()) for v in ("1/2", "1 - 1e-6", "1", "1 + 1e-6")]
+    assert counts == [2, 2, 1, 1]
+
+
+def test_ranks_add_in_a_sum():
+    law = sj.free_sum(MP(2), MP(3))  # two samples of n/2 and n/3 vectors
+    assert_allclose(law.atoms(), [(0, 1 / 6)], rtol=1e-12)
+    assert sj.free_sum(MP(2), MP(2)).support()[0] == 0 < sj.free_sum(MP(2), MP("19/10")).support()[0]
+
+
+def test_one_layer_and_a_mask_is_no_convolution():
+    mask = sj.Law(Explicit(sp.Rational(10, 7), ((sp.Rational(7, 10), sp.S.One), (sp.S.One, sp.S.NegativeOne))))
+    for law in (laws.mixture([1, 4]), laws.from_density("2*x", (0, 1))):
+        narrower = sj.Law(type(law.spectrum.tree)(law.spectrum.tree.law, sp.Rational(7, 10)))
+        masked = sj.free_product(narrower, mask)
+        assert_allclose(masked.cdf(np.array([0.5, 2]) / 0.49), 0.3 + 0.7 * law.cdf([0.5, 2]), rtol=1e-10)
+        assert_allclose(masked.support()[1], law.support()[1] / 0.49, rtol=1e-10)
+
+
+def drawn(rng, size, depth):
+    """A law, and the eigenvalues of a matrix that is built by the same steps."""
+
+    def rotated(values):
+        return ortho_group.rvs(size, random_state=rng) * values
+
+    kind = rng.choice(["atoms", "wishart"] if depth == 0 else ["+", "-", "*", "block"])
+    if kind == "atoms":
+        locations = rng.choice([0, 1, 2, 6], 2, replace=False).repeat([1, rng.choice([1, 3])])
+        return laws.from_eigenvalues(locations), locations.repeat(size // len(locations)) * 1.0
+    if kind == "wishart":
+        columns = int(rng.choice([size // 2, size, 4 * size]))
+        sample = rng.standard_normal((size, columns))
+        return MP(f"{size}/{columns}"), np.linalg.eigvalsh(sample @ sample.T / columns).clip(0)
+    first, a = drawn(rng, size, depth - 1)
+    if kind == "block":
+        matrix = np.eye(size) + rotated(np.sqrt(a)) @ rotated(1)
+        return block(first), np.linalg.svd(matrix, compute_uv=False) ** 2
+    second, b = drawn(rng, size, rng.integers(depth))
+    root = rotated(np.sqrt(b))
+    if kind == "*":
+        return sj.free_product(first, second), np.linalg.eigvalsh(root.T * a @ root).clip(0)
+    if kind == "+":
+        return sj.free_sum(first, second), np.linalg.eigvalsh(np.diag(a) + root @ root.T).clip(0)
+    shift = math.ceil(second.support()[1]) + 1
+    return sj.free_sum(first, -1 * second) + shift, np.linalg.eigvalsh(np.diag(a + shift) - root @ root.T)
+
+
+@pytest.mark.parametrize("seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(6, 60))])
+def test_a_drawn_tree_agrees_with_random_matrices(seed):
+    rng = np.random.default_rng(seed)
+    law, values = drawn(rng, 240, int(rng.choice([1, 2, 2, 3])))
+    points = np.quantile(values, np.linspace(0.03, 0.97, 12)) + 1e-7 * values.max()
+    assert np.abs(np.mean(values[:, None] <= points, axis=0) - law.cdf(points)).max() < 0.025
+    assert_allclose([law.mean(), law.moment(2)], [values.mean(), np.mean(values**2)], rtol=0.06)
+    # Nearly every eigenvalue is on an interval or an atom, and the density is positive just on the intervals.
+    edges, atoms = np.ravel(law.intervals()), np.array([at for at, _ in law.atoms()])
+    is_atom = (np.abs(values[:, None] - atoms) < 1e-8).any(axis=1)
+    assert np.mean(is_atom | (np.searchsorted(edges, values) % 2 == 1)) > 0.96
+    assert np.mean(is_atom) == pytest.approx(sum(mass for _, mass in law.atoms()), abs=0.01)
+    grid = np.linspace(0.0013, 1.1, 97) * law.support()[1]
+    assert np.array_equal(law.pdf(grid) > 0, np.searchsorted(edges, grid) % 2 == 1)
