@@ -22,7 +22,7 @@ CASES = json.loads((Path(__file__).parents[1] / "reference" / "sums.json").read_
 
 def block(branch, skip=1, times=1):
     """The law of so many blocks √skip · I + B, where B Bᵀ has the law ``branch``."""
-    parts = ((Explicit(sp.Rational(skip)), sp.S.One), (branch.spectrum.tree, sp.S.One))
+    parts = ((Explicit(sp.Rational(skip)), sp.S.One), (sj.free_product(branch).spectrum.tree, sp.S.One))
     return sj.Law(Product(((Sum(1, parts), sp.Integer(times)),)))
 
 

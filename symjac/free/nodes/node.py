@@ -86,6 +86,11 @@ class Node(ABC):
     def equations(self, m: sp.Expr, fresh: Fresh, mgf: LawFunction) -> tuple[sp.Expr, list[sp.Eq]]:
         """S(m) in terms of the node's unknowns, and one equation for each of them."""
 
+    @property
+    def shows_unknowns(self) -> bool:
+        """Whether `equations` has any. A leaf may have a formula for S that is not an `Explicit`."""
+        return bool(self.equations(sp.Dummy(), sp.Dummy, lambda _, w: w)[1])
+
     def dispersion(self, ar: Arithmetic) -> Real:
         """The variance over the squared mean and the width, which adds over a product."""
         return self.share(lambda law: law.moments(ar, 2), 2)[1].dispersion(ar)

@@ -141,10 +141,8 @@ class Product:
     @property
     def atomic_zero_mass(self) -> sp.Expr:
         """The mass at 0 of a product that `is_atomic`, as a sum of masses that doesn't cancel."""
-        spread_out = [node for node, _ in self.nodes if node.own_law and node.nullity != 0]
-        if [node.rank for node in spread_out] == self.ranks[1:]:
-            return sp.Add(*(node.nullity + (1 - node.width) for node in spread_out))
-        return 1 - self.ranks[-1]
+        rank = self.implicit[0][0].rank if self.implicit else next(iter(self.z_powers))
+        return {node.rank: 1 - node.width + node.nullity for node, _ in self.nodes}.get(rank, 1 - rank)
 
     @property
     def is_atomic(self) -> bool:

@@ -227,7 +227,8 @@ class Products:
         for node, _ in self.products[row].implicit:
             index, place = self._places[row, node]
             group = self.groups[index]
-            found += group.stack.unknowns(*group.own(m, rest), x[group.unknowns], place)
+            values = group.stack.unknowns(*group.own(m, rest), x[group.unknowns], place)
+            found += values if node.shows_unknowns else []
         return found
 
     def log_z(self, x: Complexes) -> LogZ:

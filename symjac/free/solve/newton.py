@@ -48,16 +48,22 @@ class Solution(Columns):
         return cls(ar.settle(x).copy(), np.zeros(points, dtype=bool), x.copy(), ar.zeros(points), ar.zeros(points))
 
 
-def _step_in_v(ar: Arithmetic, logs: LogZ, v: Complexes, target: Targets) -> Complexes:
-    """Newton's step in log v. Where v passes through 0 or ∞ in a gap, it is v or 1/v that log z is linear in."""
-    turns = target.turns - logs.turns
+def _steps(eq: ProductEquation, logs: LogZ, v: Complexes, target: Targets) -> Complexes:
+    """Newton's step in the logarithm of each unknown.
+
+    Where v passes through 0 or ∞ in a gap, log z and the unknowns that stay finite are linear in v or 1/v, and the
+    others are its powers.
+    """
+    ar, turns = eq.ar, target.turns - logs.turns
     turns = np.where(np.abs(turns) < HALF_TURN_DUST, 0.0, turns)
     miss = ar.complex(target.size - logs.size, target.angle - logs.angle + ar.pi * turns)
     step = ar.settle((miss - logs.shift) / logs.slope)
-    if len(logs.shifts) and np.any(is_passing := abs(logs.slope) < _PASSAGE):
-        side = np.where(is_passing, 1 * (abs(v) < _PASSAGE) - 1 * (abs(v) * _PASSAGE > 1), 0)
-        step = np.where(side == 0, step, side * ar.function("log1p")(side * step))
-    return step
+    if not (len(logs.shifts) and np.any(is_passing := abs(logs.slope) < _PASSAGE)):
+        return eq.steps(logs, step)
+    side = np.where(is_passing, 1 * (abs(v) < _PASSAGE) - 1 * (abs(v) * _PASSAGE > 1), 0)
+    in_log = ar.settle(np.where(side == 0, step, side * ar.function("log1p")(side * step)))
+    stays_finite = np.concatenate([np.zeros((1, len(v)), dtype=bool), abs(logs.slopes) < 1 / 2])
+    return np.where(stays_finite, eq.steps(logs, step), eq.steps(logs, in_log))
 
 
 def _damped(ar: Arithmetic, steps: Complexes, reach: Floats) -> tuple[Complexes, Floats]:
@@ -110,7 +116,7 @@ def newton(
     untested = min(8, iterations - 4) if ar.is_float and is_explicit and len(active) <= _FEW_POINTS else 0
     for iteration in range(iterations):
         logs = eq.log_z(x)
-        steps = eq.steps(logs, _step_in_v(ar, logs, x[0], target))
+        steps = _steps(eq, logs, x[0], target)
         length = abs(steps).max(axis=0)
         going = ar.isfinite(length) & (logs.strain < _MOST_STRAIN)
         longest = ar.floats(length).max(initial=0, where=going)

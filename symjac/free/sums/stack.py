@@ -136,7 +136,8 @@ class SumStack(Stack):
         """The residuals are Σ n u_i - m for each sum, and the miss in log G for each summand.
 
         Newton's method would crawl on those where G is near 0 or ∞. So the step is for the first divided by G, which
-        is Σ n (ω_i - 1/G) - (ω - 1/G); and where u_i is large, for the miss in 1/G, with ω_i taken from its z_i.
+        is Σ n (ω_i - 1/G) - (ω - 1/G). Where u_i is large it is for the miss in 1/G, with ω_i taken from its z_i,
+        and where u_i passes through -1, for the miss in G.
         """
         ar, summands, each, total = self.ar, self.summands, self.members.each, self.members.total
         w, (mirrored, inner), power = x[: len(self.nodes)], self._mirrored(m, rest, x), 1 + self.rho
@@ -151,6 +152,12 @@ class SumStack(Stack):
         gears = 1 / ar.settle(speeds / one_more + z_slope)
         blurs = (abs(speeds / one_more) + logs.slope_size / power) * abs(gears)
         lags = (misses + z_shift) * gears
+        if np.any(is_small := at_one & (abs(one_more) * _LARGE < abs(logs.rest)) & (abs(ar.real(misses)) < _LARGE)):
+            ratios = ar.exp(-misses)
+            lags, gears = (
+                np.where(is_small, (1 - ratios + z_shift) * gears, lags),
+                np.where(is_small, ratios * gears, gears),
+            )
         conductances, drifts, surplus_parts = speeds * gears, speeds * lags, small_parts
         if np.any(is_large := (abs(one_more) > _LARGE) & (abs(ar.real(misses)) < _LARGE)):
             ratios = ar.exp(misses)

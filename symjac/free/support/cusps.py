@@ -13,7 +13,7 @@ from symjac.free.solve.real import hold, stretch
 from symjac.free.support.edges import Edge
 from symjac.numerics.arithmetic import Complexes
 
-_ALMOST_REAL = 1 / 16  # this near the real line, on the scale of every unknown's range, z is a cubic in v or 1/v
+_ALMOST_REAL = 1 / 8  # this near the real line, on the scale of every unknown's range, z is a cubic in v or 1/v
 _NODES = np.array([-1.5, -0.5, 0.5, 1.5])  # none is at the centre, which by symmetry may be a passage
 _SHRINK = 8  # of the nodes' spacing, in each round
 _CLEAR = 2**14  # rounding errors; the walk along a gap needs a rise of several times its `nearness`
@@ -32,18 +32,26 @@ def inflection_near(eq: ProductEquation, x: Complexes) -> Inflection | None:
     ar, v, logs = eq.ar, x[0], eq.log_z(x)
     side = 1 if abs(v[0]) < 1 else -1
     t = v if side > 0 else 1 / v
-    # At a passage some unknowns are whole powers of t, which passes through 0. The rest of each must be smooth.
-    slopes = np.concatenate([1 + 0 * x[:1], logs.slopes]) * side
-    powers = np.round(ar.floats(ar.real(slopes))).astype(int)
-    stretches = stretch(ar, ar.complex(ar.real(x)), eq.tree.ranges(ar.real(x))) - 1
+    # At a passage, t and some unknowns' distances from 0 or from a singular point pass through 0, as whole powers.
+    ranges = eq.tree.ranges(ar.real(x))
+    stretches = stretch(ar, ar.complex(ar.real(x)), ranges) - 1
+    is_passing = np.asarray(stretches > 1, dtype=bool) & ~ranges.at_support & (np.arange(len(x)) > 0)[:, None]
+    is_lower = abs(ar.real(x)) - ranges.lower < 1 / ranges.inverse_upper - abs(ar.real(x))
+    origins = np.where(
+        is_passing, np.where(is_lower | (ranges.inverse_upper == 0), ranges.lower, 1 / ranges.inverse_upper), 0
+    )
+    slopes = np.concatenate([1 + 0 * x[:1], logs.slopes]) * side * (x / (x - origins))
+    powers, stretches = np.round(ar.floats(ar.real(slopes))).astype(int), np.where(is_passing, 0, stretches)
     roughness = (abs(slopes - powers) + abs(slopes) * stretches + abs(logs.slope)) * abs(ar.imag(t) / t)
     if not np.all(roughness < _ALMOST_REAL):
         return None
     centre, width = ar.real(t)[0], abs(ar.imag(t))[0]
     for _ in range(ar.bits // 3):
         ratios = (centre + width * ar.array(_NODES)) / t
-        scaled = np.stack([own * ar.power(ratios, int(power)) for own, power in zip(x, powers[:, 0], strict=True)])
-        start = ar.settle(ar.real(scaled * (1 + (slopes - powers) * (ratios - 1))))
+        scaled = np.stack(
+            [own * ar.power(ratios, int(power)) for own, power in zip(x - origins, powers[:, 0], strict=True)]
+        )
+        start = ar.settle(ar.real(origins + scaled * (1 + (slopes - powers) * (ratios - 1))))
         real, logs, found = hold(eq, ar.complex(start), eq.tree.ranges(start), 0, 16 * ar.eps)
         if not found.all() or logs.turns.any():
             return None
