@@ -2,6 +2,7 @@
 
 import importlib.util
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -28,14 +29,13 @@ def _chain(start: float, layer: Callable[[float], float]) -> float:
 def _peer(name: str, method: str) -> float | None:
     if not all(map(importlib.util.find_spec, ("dks", "autograd"))):
         return None
-    from dks.base.activation_transform import get_transformed_activations
-
-    return seconds(lambda: get_transformed_activations([name], method.upper(), subnet_max_func=_chain))
+    dks = importlib.import_module("dks.base.activation_transform")
+    return seconds(lambda: dks.get_transformed_activations([name], method.upper(), subnet_max_func=_chain))
 
 
 def comparisons(rng: np.random.Generator) -> Iterator[Comparison]:
-    sj.shape("atan", DEPTH), _peer("atan", "dks")  # both load their modules and their quadrature nodes
+    sj.shape("erf", DEPTH), _peer("erf", "dks")  # both load their modules and their quadrature nodes
     for name, method in [*((name, "dks") for name in NAMES), ("tanh", "tat")]:
         phi = sj.activation(name)
-        ours = seconds(lambda phi=phi, method=method: sj.shape(phi, DEPTH, method))
+        ours = seconds(partial(sj.shape, phi, DEPTH, method))
         yield Comparison(f"{method.upper()} of {name} at depth {DEPTH}", ours, "dks", _peer(NAMES[name], method), 10)

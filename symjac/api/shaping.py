@@ -179,7 +179,8 @@ def shape(
     if ratio is not None and constants.sign(ratio) > 0:
         target = _target("zeta" if method == "dks" else "eta", given)
         values = deliver(lambda ar: _leaky(ar, network, target, method), working, "ψ", use_float=False)
-        return Shaping(method, *(values if digits else values.tolist()), formula, working)
+        alpha, beta, gamma, delta, slope = values if digits else values.tolist()
+        return Shaping(method, alpha, beta, gamma, delta, slope, formula, working)
     if method == "tat" and formula.kinks and _has_infinite_curvature(formula):
         raise InputError(
             f"The slope of {shorten(formula.label)} jumps or bends too sharply, so E ψ''² is infinite. TAT takes a "
@@ -195,4 +196,5 @@ def shape(
         bits_for(working or 15) + _MOST_EXTRA_BITS,
     )
     values = deliver(compute, working, "ψ")
-    return Shaping(method, *(values if digits else values.tolist()), None, formula, working)
+    alpha, beta, gamma, delta = values if digits else values.tolist()
+    return Shaping(method, alpha, beta, gamma, delta, None, formula, working)

@@ -21,7 +21,7 @@ from symjac.formulas.pieces import SHARES, Piece
 from symjac.formulas.points import inside, value_near
 from symjac.formulas.spellings import ACTIVATION_FUNCTIONS
 from symjac.inputs.exact import exact
-from symjac.inputs.guards import is_condition, piecewise, power, relation, within_limits
+from symjac.inputs.guards import Builder, is_condition, piecewise, power, relation, within_limits
 from symjac.inputs.syntax import FUNCTIONS
 from symjac.inputs.tensors import untensored
 from symjac.messages import plain_name, shorten
@@ -38,45 +38,49 @@ def _softplus(u: sp.Expr, beta: sp.Expr = sp.S.One, threshold: sp.Expr = sp.oo) 
     return smooth if threshold >= _SOFTPLUS_GUARD else piecewise((u, beta * u > threshold), (smooth, True))
 
 
+def _clip(u: sp.Expr, a_min: Any = None, a_max: Any = None, min: Any = None, max: Any = None) -> sp.Expr:
+    return FUNCTIONS["clip"](u, min if a_min is None else a_min, max if a_max is None else a_max)
+
+
+def _gelu(u: sp.Expr, approximate: str = "none") -> sp.Expr:
+    return NAMED[{"none": "gelu", "tanh": "gelu_tanh"}[approximate]](u)
+
+
 def _rrelu(u: sp.Expr, lower: sp.Expr = sp.S.One / 8, upper: sp.Expr = sp.S.One / 3, training: Any = False) -> sp.Expr:
     if training:
         raise InputError("RReLU draws its slopes at random while it trains. Call .eval() on it first.")
     return NAMED["rrelu"](u, lower, upper)
 
 
-_OPERATORS: dict[str, Callable[..., Any]] = {
+def _under_each_name(functions: dict[str, Builder]) -> dict[str, Builder]:
+    return {name: function for names, function in functions.items() for name in names.split()}
+
+
+_OPERATORS = _under_each_name({
     "add": lambda a, b, alpha=1: a + alpha * b,
-    **dict.fromkeys(("sub", "subtract"), lambda a, b, alpha=1: a - alpha * b),
-    **dict.fromkeys(("mul", "multiply"), operator.mul),
-    **dict.fromkeys(("truediv", "div", "divide", "truedivide"), lambda a, b: a * power(b, sp.S.NegativeOne)),
-    **dict.fromkeys(("pow", "floatpower"), power),
-    **dict.fromkeys(("neg", "negative"), operator.neg),
-    **dict.fromkeys(("pos", "positive", "clone", "contiguous"), lambda u: u),
-    **dict.fromkeys(("abs", "absolute", "fabs"), FUNCTIONS["abs"]),
-    **dict.fromkeys(("lt", "less"), partial(relation, sp.Lt)),
-    **dict.fromkeys(("le", "lessequal"), partial(relation, sp.Le)),
-    **dict.fromkeys(("gt", "greater"), partial(relation, sp.Gt)),
-    **dict.fromkeys(("ge", "greaterequal"), partial(relation, sp.Ge)),
-    **dict.fromkeys(("eq", "equal"), partial(relation, sp.Eq)),
-    **dict.fromkeys(("ne", "notequal"), partial(relation, sp.Ne)),
-}
-_ON_CONDITIONS: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(("and", "logicaland", "bitwiseand"), sp.And),
-    **dict.fromkeys(("or", "logicalor", "bitwiseor"), sp.Or),
-    **dict.fromkeys(("invert", "logicalnot"), sp.Not),
-    "where": FUNCTIONS["where"],
-}
-_KNOWN: dict[str, Callable[..., Any]] = {
-    **{plain_name(name): function for name, function in (FUNCTIONS | ACTIVATION_FUNCTIONS).items()},
-    **_OPERATORS,
-    **_ON_CONDITIONS,
+    "sub subtract": lambda a, b, alpha=1: a - alpha * b,
+    "mul multiply": operator.mul,
+    "truediv div divide truedivide": lambda a, b: a * power(b, sp.S.NegativeOne),
+    "pow floatpower": power,
+    "neg negative": operator.neg,
+    "pos positive clone contiguous": lambda u: u,
+    "abs absolute fabs": FUNCTIONS["abs"],
+    "lt less": partial(relation, sp.Lt),
+    "le lessequal": partial(relation, sp.Le),
+    "gt greater": partial(relation, sp.Gt),
+    "ge greaterequal": partial(relation, sp.Ge),
+    "eq equal": partial(relation, sp.Eq),
+    "ne notequal": partial(relation, sp.Ne),
+})  # fmt: skip
+_CONNECTIVES = _under_each_name(
+    {"and logicaland bitwiseand": sp.And, "or logicalor bitwiseor": sp.Or, "invert logicalnot": sp.Not}
+)
+_TENSOR_FUNCTIONS: dict[str, Builder] = {
     "clampmin": FUNCTIONS["max"],
     "clampmax": FUNCTIONS["min"],
-    "clip": lambda u, a_min=None, a_max=None, min=None, max=None: FUNCTIONS["clip"](
-        u, min if a_min is None else a_min, max if a_max is None else a_max
-    ),
+    "clip": _clip,
     "exp2": lambda u: power(sp.Integer(2), u),
-    "gelu": lambda u, approximate="none": NAMED[{"none": "gelu", "tanh": "gelu_tanh"}[approximate]](u),
+    "gelu": _gelu,
     "oneslike": lambda u: sp.S.One,
     "zeroslike": lambda u: sp.S.Zero,
     "reciprocal": lambda u: 1 / u,
@@ -85,6 +89,8 @@ _KNOWN: dict[str, Callable[..., Any]] = {
     "sinc": lambda u: FUNCTIONS["sinc"](sp.pi * u),  # NumPy's and PyTorch's; SymPy's doesn't come this way
     "softplus": _softplus,
 }
+_KNOWN = {plain_name(name): function for name, function in (FUNCTIONS | ACTIVATION_FUNCTIONS).items()}
+_KNOWN |= _OPERATORS | _CONNECTIVES | _TENSOR_FUNCTIONS
 
 
 @dataclass
@@ -118,7 +124,7 @@ class Tracer:
         plain = plain_name(name).removeprefix("special")
         if plain not in _KNOWN:
             raise InputError(f"symjac doesn't know {name} as an elementwise function")
-        conditions = len(arguments) if plain in _ON_CONDITIONS and plain != "where" else int(plain == "where")
+        conditions = len(arguments) if plain in _CONNECTIVES else int(plain == "where")
         operands = [_operand(value, keep_condition=i < conditions) for i, value in enumerate(arguments)]
         result = within_limits(_KNOWN[plain](*operands, **{key: _operand(value) for key, value in keywords.items()}))
         if inplace or (name.endswith("_") and not name.endswith("__")):

@@ -29,11 +29,15 @@ from symjac.messages import shorten
 from symjac.numerics.arithmetic import Arithmetic, Floats, Real, Reals
 from symjac.numerics.evaluation import evaluator
 from symjac.numerics.float64 import FLOAT
+from symjac.numerics.precision import FLOAT_TOLERANCE
 from symjac.symbols import x
 
 _SCAN_ORDER = 6  # nodes of a panel, while solutions are only bracketed
 _SCAN_OFFSETS = np.outer([-1, 1], 1.0137 * 1.6 ** np.arange(-7, 6)).ravel()  # from each feature, in its widths
 _SCAN_STEPS = 14
+_SCAN_REACH = 6.0  # standard deviations
+_SCAN_TOLERANCE = 0.02  # of the logarithm of the nonlinearity; the rest is corrected to first order
+_BRACKET_SLACK = 1.3  # by this factor a bracket's β may be off, so such a rival is refined too
 _FARTHEST_REACH = 256.0  # of landmarks that recur
 _PANEL = 2.0  # standard deviations
 _TIE = 1e-6  # solutions that a symmetry of φ exchanges agree this well
@@ -60,7 +64,10 @@ class Conditions:
 
     def _rule(self, alpha: Reals, beta: Reals) -> tuple[Reals, Reals]:
         """For each α and β, a row of nodes x and one of weights. Panels end at the kinks, and follow the landmarks."""
-        ar, reach = self.ar, gaussian_reach(self.ar) + 2 + 2 * self.refinement if self.order > _SCAN_ORDER else 6.0
+        ar, reach = (
+            self.ar,
+            gaussian_reach(self.ar) + 2 + 2 * self.refinement if self.order > _SCAN_ORDER else _SCAN_REACH,
+        )
         count = math.ceil(reach / _PANEL * 1.5**self.refinement)
         features = ar.array(_cuts(ar, self.formula, self.order * (2 + self.refinement)))
         moved = np.minimum(np.maximum((features - beta[:, None]) / alpha[:, None], ar.number(-reach)), ar.number(reach))
@@ -120,7 +127,7 @@ class Conditions:
         for change, stretch in changes:
             moved = (self.residuals(low + h * change, alpha * (1 + h * stretch), sign)[0] for h in (step, -step))
             slopes.append((next(moved) - next(moved)) / (2 * step))
-        return self.residuals(table, alpha, sign)[0], *slopes
+        return self.residuals(table, alpha, sign)[0], slopes[0], slopes[1]
 
 
 @lru_cache(maxsize=64)
@@ -147,7 +154,10 @@ def _widest(formula: Formula) -> float:
 
 
 def _scanned(scan: Conditions, beta: Floats, *, curved: bool) -> tuple[Floats, Floats]:
-    """For each β, the α that gives the nonlinearity asked for, or NaN, and the table there."""
+    """For each β, the α that gives the nonlinearity asked for, or NaN, and the table there.
+
+    It takes Newton's steps in log α, and bisects where they leave the bracket.
+    """
     alpha, active = np.full(beta.shape, min(2 * math.sqrt(scan.target), 1.0)), np.arange(beta.size)
     low, high = np.zeros(beta.shape), np.full(beta.shape, np.inf)
     tables, found = np.full((3 + curved, 5, beta.size), np.nan), np.full(beta.shape, np.nan)
@@ -155,7 +165,7 @@ def _scanned(scan: Conditions, beta: Floats, *, curved: bool) -> tuple[Floats, F
         at = alpha[active]
         table = scan.table(at, beta[active], curved=curved)[1]
         (excess, _), (rate, _), _ = scan.linearised(table, at, 0)
-        done = abs(excess) < 0.02
+        done = abs(excess) < _SCAN_TOLERANCE
         tables[..., active[done]], found[active[done]] = table[..., done], at[done]
         too_large = excess > 0
         high[active[too_large]], low[active[~too_large]] = at[too_large], at[~too_large]
@@ -216,7 +226,7 @@ def refined(
         found = _newton(
             Conditions(ar, formula, target, panel_order(ar), refinement), alpha, beta, start[2], moves_beta=moves_beta
         )
-        tolerance = 2e-11 if ar.is_float else ar.two_to(-3 * ar.bits // 4)
+        tolerance = FLOAT_TOLERANCE if ar.is_float else ar.two_to(-3 * ar.bits // 4)
         if previous and all(abs(new - old) <= tolerance * abs(new) for new, old in zip(found, previous, strict=True)):
             return found
         (alpha, beta, *_), previous = found, found
@@ -227,9 +237,9 @@ def chosen(formula: Formula, target: float, *, curved: bool, near: float = 0.0) 
     """The solution whose β is nearest to ``near``. A tie goes to the lesser |δ|, and then to the greater β."""
     best: list[tuple[Affine, int]] = []
     with FLOAT.working():
-        conditions = Conditions(FLOAT, formula, target, _SCAN_ORDER + 6)
+        conditions = Conditions(FLOAT, formula, target, 2 * _SCAN_ORDER)
         for alpha, beta, sign in sorted(brackets(formula, target, curved=curved), key=lambda s: abs(s[1] - near)):
-            if best and abs(beta - near) > 1.3 * abs(best[0][0].beta - near):
+            if best and abs(beta - near) > _BRACKET_SLACK * abs(best[0][0].beta - near):
                 break
             try:
                 best.append((_newton(conditions, alpha, beta, sign, moves_beta=True), sign))
