@@ -81,7 +81,6 @@ def symmetry(formula: Formula) -> int:
     return parity(formula.pieces) if is_placed and not formula.is_generic else 0
 
 
-@lru_cache(maxsize=1024)
 def mean_form(formula: Formula, value_power: int = 0, slope_power: int = 0) -> sp.Expr:
     """E φ^a φ'^b, closed or not."""
     if formula.is_generic and value_power == 0 and slope_power > 0 and slope_power % 2 == 0:
@@ -127,7 +126,6 @@ def _slope_power(algebra: Algebra, piece: Piece, order: sp.Expr) -> sp.Expr:
     return (coefficient * coefficient).expression() ** order * expectation((shape,))
 
 
-@lru_cache(maxsize=1024)
 def slope_moment(formula: Formula, order: sp.Expr) -> sp.Expr:
     """μ_order, for a whole number or a symbol."""
     if order.is_Integer and order <= 4:

@@ -1,7 +1,5 @@
 """The dual as a SymPy expression: a closed form where there is one, and otherwise a function that evaluates."""
 
-from functools import lru_cache
-
 import sympy as sp
 from sympy.core.function import ArgumentIndexError
 
@@ -48,7 +46,6 @@ class SlopeDual(Dual):
     slope = True
 
 
-@lru_cache(maxsize=256)
 def dual_form(formula: Formula, slope: bool = False) -> sp.Expr:
     """E φ(u) φ(v), or E φ'(u) φ'(v): elementary, or through Owen's T, or unevaluated."""
     if (form := closed_dual(formula, slope)) is not None:

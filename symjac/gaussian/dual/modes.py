@@ -17,7 +17,7 @@ from functools import cache, lru_cache
 import numpy as np
 from numpy.polynomial import chebyshev, legendre
 
-from symjac.errors import LostPrecision
+from symjac.errors import PrecisionError
 from symjac.gaussian.dual.correlation import Correlation
 from symjac.gaussian.dual.profile import agrees
 from symjac.gaussian.dual.rule import Batch, DualRule, Marginals
@@ -112,7 +112,7 @@ class Modes(DualRule):
             try:
                 norms = self.marginals.norms(q, slope)[:, None]
                 values = sample(FLOAT, self.formula, np.outer(np.sqrt(q), np.append(nodes, -nodes)), slope, norms)
-            except LostPrecision:  # the variances that are asked for may be within range
+            except PrecisionError:  # the variances that are asked for may still be served by another rule
                 return ()
             vectors = values / norms @ to_modes
             squares = np.vecdot(vectors, vectors)

@@ -55,12 +55,15 @@ def proved_integrand(formula: Formula, value_power: int, slope_power: int) -> In
 
 
 def enclosed_mean(
-    ar: Arithmetic, formula: Formula, q: arb, value_power: int, slope_power: int = 0, *, log_derivative: bool = False
+    ar: Arithmetic, formula: Formula, q: Any, value_power: int, slope_power: int = 0, *, log_derivative: bool = False
 ) -> Any:
-    """E φ^a φ'^b at √q γ, or its limit at q = 0. With ``log_derivative``, also q d/dq of it, which is a_2/√2."""
+    """E φ^a φ'^b at √q γ, or its limit at q = 0, for one ball q or an array.
+
+    With ``log_derivative``, for one q, it also gives q d/dq of that, which is a_2/√2.
+    """
     integrand = proved_integrand(formula, value_power, slope_power)
     if not log_derivative:
-        return _mean(ar, integrand, q.mid(), q.rad())
+        return np.frompyfunc(lambda own: _mean(ar, integrand, own.mid(), own.rad()), 1, 1)(q)
     mean, _, second = hermite_coefficients(ar, integrand, q, 3)
     return mean, second / arb(2).sqrt()
 
