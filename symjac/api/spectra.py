@@ -25,9 +25,9 @@ from symjac.free.nodes.product import Product
 from symjac.free.sums import calculus
 from symjac.inputs import guards
 from symjac.inputs.exact import exact, require_numbers, variance, whole
+from symjac.jacobian.product import JacobianProduct
 from symjac.messages import shorten
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Floats
-from symjac.numerics.caching import cached_property
 from symjac.numerics.precision import deliver
 from symjac.symbolic.constants import compare, known_sign
 
@@ -137,12 +137,11 @@ class Law(Distribution):
         tree, offset = (calculus.scaled(tree, a), 0) if _sign(a) == 1 else calculus.added(((tree, a),))
         return self._of(tree if b + offset == 0 else calculus.shifted(tree, b + offset), LawScale(), self.name)
 
-    @cached_property
-    def _unshifted(self) -> "Law":
+    def _unshifted(self, call: str) -> "Law":
         """The same law as a positive multiple of a power of λ."""
         if self.scale.shift == 0 and _sign(self.scale.factor) == 1 and not self.scale.logarithmic:
             return self
-        return self._positive("This call")
+        return self._positive(call)
 
     def singular_values(self) -> "Law":
         """The law of s = √X, for X ≥ 0.
@@ -153,7 +152,7 @@ class Law(Distribution):
         """
         if self.scale.logarithmic or abs(self.scale.power) != 1:
             raise InputError("singular_values() applies to the law of the eigenvalues, once, and before log().")
-        law = self._unshifted
+        law = self._unshifted("singular_values")
         scale = LawScale(law.scale.power / 2, factor=guards.power(law.scale.factor, sp.S.Half))
         return law._in(scale, f"{self._operand()}.singular_values()")
 
@@ -166,7 +165,7 @@ class Law(Distribution):
         """
         if self.scale.logarithmic:
             raise InputError("This is already the law of a logarithm.")
-        law = self._unshifted
+        law = self._unshifted("log")
         return law._in(law.scale.logarithm(), f"{self._operand()}.log()")
 
     def inverse(self) -> "Law":
@@ -182,7 +181,7 @@ class Law(Distribution):
                 raise InputError(f"{self!r} has an atom at 0, so it has no inverse.")
             if (self.scale.shift != 0 or self.scale.falls) and self.support(digits=_SIGN_DIGITS)[1] <= 0:
                 return replace(-(-self).inverse(), name=name)
-        law = self._unshifted
+        law = self._unshifted("inverse")
         return law._in(LawScale(-law.scale.power, factor=1 / law.scale.factor), name)
 
     def compress(self, fraction: Any) -> "Law":
@@ -284,9 +283,9 @@ class Law(Distribution):
         from symjac.plots.spectra import plot_law
 
         require_numbers("The law", *self.symbols)
-        law = self._unshifted if log and not self.scale.logarithmic else self
+        law = self._unshifted("A logarithmic axis") if log and not self.scale.logarithmic else self
         values = None if samples is None else read_samples(self, samples)
-        return plot_law(law, ax, values, log, style, is_jacobian=not self.name or "J" in self.name)
+        return plot_law(law, ax, values, log, style, is_jacobian=isinstance(self.product, JacobianProduct))
 
 
 @public

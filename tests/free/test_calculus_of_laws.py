@@ -184,6 +184,18 @@ def test_the_expectation_of_a_polynomial_is_a_sum_of_moments(law):
     assert_allclose(law.expect("1 + x + λ^2"), 1 + law.mean() + law.moment(2), rtol=1e-10)
 
 
+def test_an_expectation_under_one_diagonal_is_taken_in_its_own_variable():
+    gelu = sj.Network("gelu", 1, 2, weights="orthogonal").spectrum()  # its density is infinite at an inner point
+    assert_allclose(gelu.expect("x^2"), gelu.moment(2), rtol=1e-10)
+    bumps = laws.from_density("exp(-x)/2 + exp(-(x-200)^2/2)/sqrt(8*pi)", (0, "oo"))
+    assert_allclose([bumps.expect("Max(x, 100)"), (1 - bumps).expect("x")], [150, -99.5], rtol=1e-10)
+    assert_allclose(
+        laws.slope_law("x^2/2").singular_values().expect("Min(x, 1)"),
+        2 * (stats.norm.pdf(0) - stats.norm.pdf(1) + stats.norm.sf(1)),
+        rtol=1e-10,
+    )
+
+
 def test_expectations_over_atoms_take_the_value_at_the_atom():
     assert laws.mixture([0, 1, 2]).expect("Piecewise((3, x >= 1), (0, True))") == 2
     assert_allclose(laws.mixture(range(100)).expect("Piecewise((x, x >= 90), (0, True))"), 9.45)

@@ -15,7 +15,7 @@ import sympy as sp
 from symjac import limits
 from symjac.boundary import public
 from symjac.errors import InputError
-from symjac.formulas.splitting import smooth_pieces
+from symjac.formulas.splitting import Splitter
 from symjac.free.distribution.moments import Moments
 from symjac.free.distribution.pointwise import LogPdf, LowerTail, Pdf, Pointwise, UpperTail
 from symjac.free.distribution.quantiles import Quantiles
@@ -28,6 +28,7 @@ from symjac.free.spectrum import Spectrum
 from symjac.free.support.edges import Edge
 from symjac.inputs.exact import Numbers, exact, require_numbers
 from symjac.inputs.guards import substitute
+from symjac.messages import shorten
 from symjac.numerics.arithmetic import Arithmetic, Real, Reals
 from symjac.numerics.caching import cached_property
 from symjac.numerics.precision import check_digits, climb, deliver, deliver_each, require_accuracy
@@ -243,7 +244,11 @@ class Distribution:
             return deliver(lambda ar: ar.number(formula), digits, "The expectation")
         places = (digits or 10) + _END_DIGITS
         low, high = (exact(mpmath.nstr(end, places), "end", infinite=True) for end in self.support(digits=places + 2))
-        pieces = smooth_pieces(formula, low, high) if low != high and moments.needs_pieces else ()
+        pieces = (
+            tuple(Splitter(formula, "function").pieces(formula, low, high))
+            if low != high and moments.needs_pieces
+            else ()
+        )
         return deliver(lambda ar: moments.of_formula(ar, formula, pieces), digits, "The expectation")
 
     def mean(self, *, digits: int | None = None) -> Any:
@@ -318,6 +323,8 @@ class Distribution:
 
 def formula_in_x(source: Any, name: str) -> sp.Expr:
     """A user's function of an eigenvalue, which may be called x, λ or lam."""
+    if callable(source) and not isinstance(source, sp.Expr):
+        raise InputError(f"{name} must be a formula in x, such as 'log(1 + x)'; got {shorten(source)}.")
     formula = exact(source, name, symbols=True)
     formula = substitute(formula, {s: variable for s in formula.free_symbols if s == lam or s.name in ("λ", "lam")})
     require_numbers(name, *(formula.free_symbols - {variable}))

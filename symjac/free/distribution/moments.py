@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 import sympy as sp
 
-from symjac.errors import InputError, LostPrecision
+from symjac.errors import InputError, LostPrecision, PrecisionError
 from symjac.formulas.pieces import Piece
 from symjac.formulas.shape import limit
 from symjac.free.distribution.expectation import continuous_part
@@ -23,6 +23,7 @@ from symjac.free.distribution.quantiles import Quantiles
 from symjac.free.distribution.scales import LawScale
 from symjac.free.distribution.steps import Steps
 from symjac.free.distribution.ties import require_true_tie
+from symjac.free.nodes.explicit import Explicit
 from symjac.free.spectrum import Spectrum
 from symjac.inputs.exact import Numbers
 from symjac.inputs.guards import substitute
@@ -164,12 +165,29 @@ class Moments:
             values[row] = ar.number(value)
         return ar.array(values) * masses
 
+    def _along_own_law(self, ar: Arithmetic, function: sp.Expr) -> tuple[Real, Real] | None:
+        """A multiple of one diagonal has a density with singularities inside, and its own variable has none."""
+        product = self.spectrum.product(ar)
+        if len(product.implicit) != 1 or product.shape != Explicit(sp.S.One):
+            return None
+        ((node, count),) = product.implicit
+        if node.own_law and count == node.width == 1:
+            try:
+                composed = substitute(function, {x: self.scale.exact(product.explicit.mean * x)})
+                return node.own_law.continuous_mean(ar, composed)
+            except LostPrecision:
+                raise
+            except (InputError, PrecisionError):  # such as kinks of f that recur along a periodic slope
+                pass
+        return None
+
     def of_formula(self, ar: Arithmetic, function: sp.Expr, pieces: Sequence[Piece]) -> Real:
         """E f(X), given the analytic pieces of f over the support."""
         terms = self._at_atoms(ar, function, pieces)
         total, size = terms.sum() + ar.number(0), abs(terms).sum() + ar.number(0)
         if not self.steps:
-            integral, integral_size = continuous_part(ar, self.spectrum, self.scale, pieces, self._bulk)
+            found = self._along_own_law(ar, function)
+            integral, integral_size = found or continuous_part(ar, self.spectrum, self.scale, pieces, self._bulk)
             total, size = total + integral, size + integral_size
         ar.require_range(size, "an expectation", zero_ok=self.steps is not None)
         return self.uncancelled(ar, total, size)

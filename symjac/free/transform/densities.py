@@ -112,6 +112,14 @@ class Density(Measure):
         ar.require_range(totals[-1], "an integral of the density")
         return totals
 
+    def continuous_mean(self, ar: Arithmetic, function: sp.Expr) -> tuple[Real, Real]:
+        parts = (part for p in self.pieces for part in smooth_pieces(p.value * function, p.lower, p.upper))
+        curves = (Stretched(part).curve(sp.S.One) for part in parts if part.value != 0)
+        mean, size = sum(
+            (Quadrature.built(ar, curve, ar.array([1]), range(1)).integrals.ravel() for curve in curves), ar.zeros(2)
+        )
+        return mean, size
+
     def moments(self, ar: Arithmetic, order: int) -> list[Real]:
         return [moment for powers in power_batches(order) for moment in self.integrals(ar, powers)]
 

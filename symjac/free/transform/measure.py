@@ -16,11 +16,13 @@ from symjac.formulas.extremes import value_range
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece, is_zero, one_sided
 from symjac.formulas.shape import parity, period
+from symjac.formulas.splitting import smooth_pieces
 from symjac.formulas.waves import has_waves
 from symjac.formulas.zeros import candidate_zeros
 from symjac.gaussian.means import slope_moments
-from symjac.gaussian.single.curves import Curve
-from symjac.gaussian.single.quadrature import expect
+from symjac.gaussian.single.curves import Curve, Gaussian
+from symjac.gaussian.single.quadrature import Quadrature, expect
+from symjac.inputs.guards import substitute
 from symjac.numerics.arithmetic import Arithmetic, Real
 from symjac.numerics.caching import cached_property
 from symjac.numerics.precision import require_accuracy
@@ -94,6 +96,10 @@ class Measure:
         """E K, ..., E K^order."""
         locations, masses = (ar.array(column) for column in zip(*self.atoms, strict=True))
         return [(masses * ar.power(locations, k)).sum() for k in range(1, order + 1)]
+
+    def continuous_mean(self, ar: Arithmetic, function: sp.Expr) -> tuple[Real, Real]:
+        """The integrals of f(K) and |f(K)| over the continuous part, for a formula f in x."""
+        return ar.number(0), ar.number(0)
 
     def mean_log(self, ar: Arithmetic) -> "Real | None":
         """E log K, for K ≠ 0, if there is a direct way to it."""
@@ -203,6 +209,13 @@ class SlopeLaw(Measure):
         if self.is_discrete:
             return super().moments(ar, order)
         return slope_moments(ar, self.formula, ar.number(self.q), order)
+
+    def continuous_mean(self, ar: Arithmetic, function: sp.Expr) -> tuple[Real, Real]:
+        curved = (piece for piece in self.formula.pieces if not piece.is_linear)
+        composed = ((substitute(function, {x: piece.slope**2}), piece.lower, piece.upper) for piece in curved)
+        curve = Curve(tuple(part for piece in composed for part in smooth_pieces(*piece)), Gaussian())
+        mean, size = Quadrature.built(ar, curve, ar.array([self.q]), range(1, 2)).integrals.ravel()
+        return mean, size
 
     def mean_log(self, ar: Arithmetic) -> "Real | None":
         integrand = _log_slope(self.formula)

@@ -216,7 +216,7 @@ class Mesh:
             if not split.any():
                 break
             if (nodes := nodes + 2 * int(split.sum()) * panel_order(ar)) > most_nodes:
-                raise PrecisionError("The activation or the density varies too fast for quadrature at this scale.")
+                raise PrecisionError("An integrand varies too fast for quadrature at this scale, or has a pole.")
             rule, sizes, roughness = self._measured(
                 halved(ar, rule.piece[split], rule.left[split], rule.right[split]), powers
             )

@@ -54,7 +54,7 @@ class Quadrature:
     length: Real
     nodes: Reals  # a column
     terms: Reals  # by node: a row for each f^k, and then one for each |f|^k
-    integrals: Reals  # ∫ f^k ρ and ∫ |f|^k ρ, by power and by the scales that it was built for
+    integrals: Reals  # ∫ f^k ρ and ∫ |f^k ρ|, by power and by the scales that it was built for
 
     @classmethod
     def built(cls, ar: Arithmetic, curve: Curve, scales: Reals, powers: range) -> "Quadrature":
@@ -62,8 +62,9 @@ class Quadrature:
         length = ar.settle((rule.right - rule.left).sum())
         signed = np.stack(list(powers_of(ar, rule.values.ravel(), powers, rule.lengths.ravel() * (1 / length))))
         terms, density = ar.settle(np.vstack([signed, abs(signed)])), rule.density.transpose(0, 2, 1)
-        integrals = ar.settle(ar.matmul(terms, density.reshape(-1, len(scales)) * length))
-        return cls(curve, length, rule.nodes.reshape(-1, 1), terms, integrals.reshape(2, len(powers), -1))
+        density = density.reshape(-1, len(scales)) * length
+        integrals = ar.settle(np.stack([ar.matmul(signed, density), ar.matmul(terms[len(powers) :], abs(density))]))
+        return cls(curve, length, rule.nodes.reshape(-1, 1), terms, integrals)
 
     def at(self, ar: Arithmetic, q: Reals, *, log_derivative: bool) -> Reals:
         """E f^k, E |f|^k and, if asked, q d/dq E f^k = E f^k (x²/q - 1)/2. Each is indexed by power and variance."""
