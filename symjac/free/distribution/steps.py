@@ -35,7 +35,7 @@ class Steps:
 
     def __init__(self, product: Product, scale: LawScale) -> None:
         atoms = list(product.positive_atoms())
-        atoms += [(sp.S.Zero, law.zero_mass) for law in product.laws if law.zero_mass != 0]
+        atoms += [(sp.S.Zero, mass)] if (mass := product.atomic_zero_mass) != 0 else []
         atoms.sort(key=lambda atom: float(atom[0]))  # so that the exact sort has one comparison to make for each
         self.eigenvalues, self.masses = zip(
             *ordered(atoms, key=lambda atom: atom[0])[:: -1 if scale.falls else 1], strict=True
