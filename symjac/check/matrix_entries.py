@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from symjac import limits
 from symjac.check.referee import Trial, as_ball
 from symjac.check.statements.domains import Extents, lowered
+from symjac.check.statements.expectations import expectations
 from symjac.check.statements.reading import Reader, symbols_of
 from symjac.check.statements.verdicts import is_complex, require_a_value, with_indices
 from symjac.errors import InputError, LostPrecision
@@ -80,11 +81,14 @@ class ExactMatrix:
     def read(array: Entries, reader: Reader, domain: Any) -> "ExactMatrix":
         """In the scope of `proving`. It raises `Unmodelled` for an entry that the prover doesn't know."""
         limits.at_most(len(array), MOST_PROVED_ROWS, "the rows of a matrix in a proof")
-        written, lowering = map_entries(lambda entry: _written(entry, reader), widened(array)), Lowering()
+        written, lowering = (
+            map_entries(lambda entry: _written(entry, reader), widened(array)),
+            Lowering(expectation=expectations(work := Work())),
+        )
         extents = reader.extents(domain, symbols_of(*(entry for entry in written.flat if isinstance(entry, Written))))
         entries = map_entries(lambda e: _plain(lowering.term(e)) if isinstance(e, Written) else e, written)
         require_a_value(lowering, "matrix")
-        matrix = ExactMatrix(written, entries, lowering, extents, Work())
+        matrix = ExactMatrix(written, entries, lowering, extents, work)
         if extents and any(isinstance(entry, arb) for entry in entries.flat):
             raise InputError("matrix mixes balls and symbols. Give the balls as symbols with a domain.")
         if not extents and not (outcome := matrix.settle([])).proved:

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import sympy as sp
 from flint import acb, arb, fmpq
 
+from symjac.check.referee_integrals import RealIntegrand
 from symjac.errors import InputError, PrecisionError
 from symjac.inputs import guards
 from symjac.inputs.translation import ELEMENTARY
@@ -24,9 +25,10 @@ Value: TypeAlias = "Fraction | acb"
 
 _RELATIONS = {"<": operator.lt, "<=": operator.le, "==": operator.eq, "!=": operator.ne}
 _LONGEST_RATIONAL = 20_000  # bits; a longer one goes on as a ball
-_MOST_TERMS, _MOST_NODES = 2000, 20_000  # of a sum, and of a quadrature
+_MOST_TERMS = 2000  # of a sum
+_MOST_INTEGRAL_BITS = 170
+_FAR = 2**40  # stands for infinity, in an estimate of an integral
 _LONGEST_CHAIN = 40  # of states, through which exact algebra is tried
-_ENTIRE = ("exp", "sin", "cos", "sinh", "cosh", "erf", "erfc", "erfi", "tanh", "gamma")  # or with poles, and no cut
 
 
 class LeftOut(Exception):
@@ -122,7 +124,7 @@ class Trial:
                 raise LeftOut
             case "sum":
                 return _combined(operator.add, [Fraction(0), *(term.value(node.args[0]) for term in self._terms(node))])
-            case "integral":
+            case "integral" | "expect":
                 return self._integral(node)
         values = [self.value(part) for part in node.args]
         match node.head:
@@ -179,6 +181,8 @@ class Trial:
             raise Unclear
         try:
             expression, symbols = (node.label, ()) if node.head == "constant" else node.label
+            if expression.has(sp.Sum, sp.Product, sp.Integral, sp.Limit):  # SymPy's time on these has no bound
+                raise Unclear
             number = guards.substitute(expression, dict(zip(symbols, map(self.exact, node.args), strict=True)))
             if number.is_Rational and (is_certain or node.head == "estimate"):
                 return Fraction(number.p, number.q)
@@ -211,37 +215,17 @@ class Trial:
         return sp.Rational(node.label) if node.head == "number" else {"pi": sp.pi, "I": sp.I}.get(node.head, node.label)
 
     def _integral(self, node: Written) -> acb:
-        """FLINT's quadrature. Its error bound needs the integrand on complex balls, where it must be analytic."""
-        body, *ends = node.args
-        if self.ar.is_rigorous and any(end.head == "infinity" for end in ends):
+        """Quadrature is slow, so a proof asks it for a part of the working precision."""
+        integrand = RealIntegrand(node.args[0], node.label, lambda part: as_ball(self.value(part)))
+        bits = min(self.ar.bits // 6, _MOST_INTEGRAL_BITS) if self.ar.is_rigorous else self.ar.bits - 16
+        if node.head == "expect":
+            return integrand.gaussian_mean(bits)
+        ends = [acb(e.label * _FAR) if e.head == "infinity" else as_ball(self.value(e)) for e in node.args[1:]]
+        far = [end for end, written in zip(ends, node.args[1:], strict=True) if written.head == "infinity"]
+        if (far and self.ar.is_rigorous) or not all(end.imag.is_zero() for end in ends):
             raise Unclear
-        low, high = (acb(end.label * 2**12) if end.head == "infinity" else as_ball(self.value(end)) for end in ends)
-
-        def integrand(part: Written, t: acb, analytic: bool) -> acb:
-            if part.head == "symbol" and part.label == node.label:
-                return t
-            if part not in moving:
-                return as_ball(self.value(part))
-            u, *others = (integrand(operand, t, analytic) for operand in part.args)
-            match part.head:
-                case "+" | "*":
-                    return reduce(operator.add if part.head == "+" else operator.mul, others, u)
-                case "^" if part.args[1].head == "number" and part.args[1].label.denominator == 1:
-                    return u ** int(part.args[1].label)
-                case "^":
-                    return u.pow(others[0], analytic=analytic)
-                case "log":
-                    return u.log(analytic=analytic)
-                case "abs" | "max" if all(
-                    leaf.head in ("+", "*", "number", "symbol", "abs", "max") for leaf in part.walk()
-                ):
-                    return reduce(lambda a, b: a.real_max(b, analytic=analytic), others or [-u], u)
-            return getattr(u, part.head)() if part.head in _ENTIRE else acb(arb.nan())
-
-        moving = {part for part in body.walk() if any(leaf.label == node.label for leaf in part.walk())}
-        if any(part.head in ("if", "sum", "integral") for part in moving):
-            raise Unclear
-        return acb.integral(lambda t, analytic: integrand(body, t, analytic), low, high, eval_limit=_MOST_NODES)
+        tails = (abs(integrand.integral(end, 2 * end, bits)) * arb(0, 1) for end in far)  # an estimate
+        return sum(tails, integrand.integral(ends[0], ends[1], bits))
 
 
 def _combined(operation: Callable[[Any, Any], Any], values: list[Value]) -> Value:

@@ -36,7 +36,8 @@ ELEMENTARY = {**{name: getattr(sp, name) for name in _NAMES.split()}, "abs": sp.
 
 _MOST_TERMS = 200  # of a sum or a product that is written out
 _LONGEST_SUMMAND = 30  # operations; SymPy's search for a closed form has no bound on longer ones
-_ZERO, _ONE, _UNDEFINED = literal(0), literal(1), Written("undefined")
+_ZERO, _HALF, _ONE, _UNDEFINED = literal(0), literal(Fraction(1, 2)), literal(1), Written("undefined")
+_PI = Written("pi")
 
 
 def _of(head: str, *operands: Written) -> Written:
@@ -63,6 +64,12 @@ _DEFINITIONS: dict[Any, Callable[..., Written]] = {
     sp.sinc: lambda u: _of("if", _of("==", u, _ZERO), _ONE, _of("sin", u) / u),
     sp.sign: lambda u: _by_sign(u, -_ONE, _ZERO, _ONE),
     sp.Heaviside: lambda u, at_zero: _by_sign(u, _ZERO, at_zero, _ONE),
+    sp.atan2: lambda y, x: _by_sign(
+        x,
+        _of("atan", y / x) + _by_sign(y, -_PI, _PI, _PI),
+        _by_sign(y, -_PI, _UNDEFINED, _PI) * _HALF,
+        _of("atan", y / x),
+    ),
     sp.Min: lambda *values: -_of("max", *(-value for value in values)),
     sp.factorial: lambda u: _of("gamma", u + _ONE),
     sp.conjugate: lambda u: _of("re", u) - Written("I") * _of("im", u),
@@ -70,10 +77,10 @@ _DEFINITIONS: dict[Any, Callable[..., Written]] = {
 }
 _CONNECTIVES = {sp.And: "and", sp.Or: "or", sp.Not: "not"}
 _CONSTANTS = {
-    sp.pi: Written("pi"),
+    sp.pi: _PI,
     sp.E: _of("exp", _ONE),
     sp.I: Written("I"),
-    sp.GoldenRatio: (_ONE + literal(5) ** literal(Fraction(1, 2))) / literal(2),
+    sp.GoldenRatio: (_ONE + literal(5) ** _HALF) / literal(2),
     sp.true: Written("truth", label=True),
     sp.false: Written("truth", label=False),
     **dict.fromkeys((sp.nan, sp.zoo, sp.oo, -sp.oo), _UNDEFINED),
@@ -97,7 +104,8 @@ def first_that_holds(branches: Sequence[Sequence[Written]]) -> Written:
     """The value of the first (value, condition) whose condition holds."""
     result = _UNDEFINED
     for value, test in reversed(branches):
-        result = _of("if", as_condition(test), as_number(value), result)
+        is_certain = as_condition(test).head == "truth" and test.label
+        result = as_number(value) if is_certain else _of("if", test, as_number(value), result)
     return result
 
 
@@ -117,6 +125,13 @@ def from_sympy(expression: Any, symbol: Callable[[Any], Written], bound: Mapping
             return literal(Fraction(value.p, value.q))
         if part in _CONSTANTS:
             return _CONSTANTS[part]
+        if isinstance(part, sp.Indexed) and (indices := {s: bound[s] for s in part.free_symbols if s in bound}):
+            if not all(index.head == "number" for index in indices.values()):
+                raise InputError(f"{part} changes with its index, in a way that a check can't know.")
+            return symbol(part.xreplace({s: sp.Rational(index.label) for s, index in indices.items()}))
+        if kind is sp.binomial and part.args[1].is_Integer and 0 <= (count := int(part.args[1])) <= _MOST_TERMS:
+            top = read(part.args[0])
+            return _of("given", _of("*", _ONE, *((top - literal(j)) / literal(j + 1) for j in range(count))), top)
         if isinstance(part, sp.Symbol | sp.Indexed):
             return symbol(part)
         if isinstance(part, Opaque | Computed):
@@ -176,12 +191,28 @@ def _over_a_range(part: Any, read: Callable[[Any, Mapping[Any, Written]], Writte
     ends = [
         Written("infinity", label=1 if end > 0 else -1) if end.is_infinite else read(end, {}) for end in (low, high)
     ]
+    factors = sp.Mul.make_args(body)
+    densities = [f for f in factors if _is_normal_density(f) and f.args[0] == variable and not f.args[1].has(variable)]
+    if is_integral and len(densities) == 1 and low != sp.oo and high != -sp.oo:
+        variance = read(densities[0].args[1], {})
+        point = variance**_HALF * scope[variable]
+        rest = _of("*", _ONE, *(read(factor, {variable: point}) for factor in factors if factor is not densities[0]))
+        for end, relation in zip(ends, "><", strict=True):
+            rest = rest if end.head == "infinity" else _of("if", comparison(relation, point, end), rest, _ZERO)
+        # It has no value at a variance of 0, and with its ends the wrong way round it is no mean.
+        order = _ZERO if "infinity" in (ends[0].head, ends[1].head) else (ends[1] - ends[0]) ** _HALF
+        return _of("given", Written("expect", (rest,), name), _ONE / variance**_HALF + order)
     if is_integral:
         return Written("integral", (read(body, scope), *ends), name)
     last = sp.Dummy(integer=True, nonnegative=True)
     closed = _closed_form(sp.Sum(body, (variable, low, last))) if low.is_Integer else None
     suggestion = [] if closed is None else [read(closed, {last: scope[variable]})]
     return Written("sum", (read(body, scope), *ends, *suggestion), name)
+
+
+def _is_normal_density(factor: sp.Expr) -> bool:
+    """That of N(0, q) at x, as `derive` writes it. Its class lives in a package above this one."""
+    return type(factor).__name__ == "NormalDensity" and type(factor).__module__.startswith("symjac.")
 
 
 def _closed_form(total: sp.Expr) -> sp.Expr | None:
@@ -195,7 +226,7 @@ def _closed_form(total: sp.Expr) -> sp.Expr | None:
 
 def _derivative(derivative: sp.Derivative, function: Written) -> sp.Expr | None:
     """The derivative of a function with no kink or jump, at which SymPy's rules would be wrong."""
-    smooth = {*ELEMENTARY, "+", "*", "^", "number", "pi", "symbol", "constant", "given"} - {"abs"}
+    smooth = {*ELEMENTARY, "+", "*", "^", "number", "pi", "symbol", "constant", "given", "expect"} - {"abs"}
     is_low = all(symbol.is_Symbol and order.is_Integer and order <= 8 for symbol, order in derivative.variable_count)
     if is_low and all(node.head in smooth for node in function.walk()):
         return sp.diff(guarded(derivative.expr).doit(), *derivative.variable_count)

@@ -246,6 +246,19 @@ def coefficients(term: Term, variable: Term, work: Work) -> list[Term] | None:
     return [found.get(Fraction(k), ZERO) for k in range(int(max(found)) + 1)]
 
 
+def separated_roots(term: Term, box: Box) -> Term:
+    """The same inside the box, with a root of a product of positive factors as a product of roots."""
+
+    def separate(node: Term) -> Term:
+        bases = [
+            (base.factors() if all(box.inner_sign(b) > 0 for b, _ in base.factors()) else [(base, 1)], e)
+            for base, e in node.factors()
+        ]
+        return product((b, k * e) for parts, e in bases for b, k in parts)
+
+    return rewritten(term, lambda node: separate(node) if node.head == "*" else node)
+
+
 def logarithm(u: Term, box: Box) -> Term:
     """log u, as a sum if u is a product of factors that are positive inside the box."""
     (part, weight), *others = u.summands()

@@ -11,7 +11,7 @@ from itertools import count
 from flint import arb
 
 from symjac.numerics.multi import Balls
-from symjac.prover.calculus import derivative, restrictions
+from symjac.prover.calculus import Restriction, derivative, restrictions
 from symjac.prover.constants import LONG_BITS, constant_sign
 from symjac.prover.cuts import zeros_near
 from symjac.prover.enclosures import Box, ball, ball_sign, fraction
@@ -62,6 +62,7 @@ class Bisection:
         self.slopes = {symbol: derivative(term, symbol) for symbol in region} if term.is_smooth else {}
         self.size = sum(len(part.nodes) for part in (term, *self.slopes.values()))
         self.whole = {symbol: span.closure for symbol, span in region.items()}
+        self._closure = Box(self.whole)
         self.methods = {"interval arithmetic"}
         self._contacts: dict[int, list[arb]] = {}
         work.spend(BUILDING * self.size)
@@ -101,8 +102,11 @@ class Bisection:
     def _suffices(self, values: Interval) -> bool:
         return bool(values.low > 0 if self.strict else values.low >= 0)
 
+    def _is_smooth_from_inside(self, restriction: Restriction) -> bool:
+        return restriction.is_smooth_at_zero and bool(self._closure.range(restriction.inner).low >= 0)
+
     def _is_analytic(self, balls: dict[Term, arb]) -> bool:
-        inners = (each.inner for each in restrictions(self.term))
+        inners = (each.inner for each in restrictions(self.term) if not self._is_smooth_from_inside(each))
         return (
             self.term.is_smooth
             and ball(self.term, balls).is_finite()

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
-from symjac.prover.terms import HALF, ONE, PI, ZERO, Term, cases, function, product, total
+from symjac.prover.terms import HALF, ONE, PI, ZERO, Term, cases, function, mean, product, total
 
 _SLOPES: dict[str, Callable[[Term], Term]] = {
     "exp": lambda u: function("exp", u),
@@ -32,6 +32,9 @@ class Restriction(NamedTuple):
     inner: Term
     not_negative: bool
     not_zero: bool
+    is_smooth_at_zero: bool = (
+        False  # from one side, as a Gaussian mean is in its variance, to each order that has a bound
+    )
 
 
 def own_restrictions(head: str, u: Term) -> list[Restriction]:
@@ -56,6 +59,8 @@ def restrictions(term: Term) -> tuple[Restriction, ...]:
         if node.head == "*":
             powers = [(base, e) for base, e in node.factors() if e < 0 or e.denominator > 1]
             found += [Restriction(base, e.denominator > 1, e < 0) for base, e in powers]
+        elif node.head == "mean":
+            found.append(Restriction(node.args[0], True, not node.data[0].derivative(node.data[1]), True))
         elif node.args:
             found += own_restrictions(node.head, node.args[0])
     return tuple(dict.fromkeys(each for each in found if each.inner.value is None))
@@ -73,6 +78,10 @@ def derivative(term: Term, variable: Term) -> Term:
         elif node.head == "*":
             moving = [(base, exponent) for base, exponent in node.factors() if base in slopes]
             slopes[node] = total((product([*node.factors(), (base, -1), (slopes[base], 1)]), e) for base, e in moving)
+        elif node.head == "mean":  # by the heat equation
+            h, n = node.data
+            rates = zip(node.args, ((2, HALF), (1, 1)), strict=True)
+            slopes[node] = total((mean(h, n + k, *node.args) * slopes[u], c) for u, (k, c) in rates if u in slopes)
         else:
             slopes[node] = _SLOPES[node.head](node.args[0]) * slopes[node.args[0]]
     return slopes.get(term, ZERO)

@@ -47,6 +47,8 @@ def _ball(node: Term, operands: list[arb]) -> arb:
             return found if isinstance(found, arb) else arb.nan()
         case "undefined":
             return arb.nan()
+        case "mean":
+            return node.data[0].balls([node.data[1]], *operands)[0]
         case "abs":
             return abs(operands[0])
         case "cases":
@@ -103,14 +105,14 @@ class Box:
     """An interval for each symbol."""
 
     def __init__(self, sides: Mapping[Term, Interval]) -> None:
-        self._ranges = dict(sides)
+        self.ranges = dict(sides)
 
     def range(self, term: Term) -> Interval:
-        if term not in self._ranges:
+        if term not in self.ranges:
             for node in term.nodes:
-                if node not in self._ranges:
-                    self._ranges[node] = self._range(node, [self._ranges[part] for part in node.args])
-        return self._ranges[term]
+                if node not in self.ranges:
+                    self.ranges[node] = self._range(node, [self.ranges[part] for part in node.args])
+        return self.ranges[term]
 
     def _range(self, node: Term, operands: list[Interval]) -> Interval:
         if not node.args:
@@ -124,6 +126,10 @@ class Box:
             return reduce(add, [*scaled, *([Interval.around(arb(offset))] if offset else [])])
         if node.head == "*":
             return reduce(mul, map(power_range, operands, node.data))
+        if node.head == "mean":
+            if not node.symbols:
+                return Interval.around(ball(node, {}))
+            return node.data[0].range(node.data[1], *operands)
         if node.head == "max":
             return Interval(max(part.low for part in operands), max(part.high for part in operands))
         if node.head == "cases":

@@ -7,7 +7,7 @@ A condition inside a branch is made to hold trivially wherever that branch is no
 Only a tree that mentions I has complex values, and each is then a pair of real terms.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, reduce
 from itertools import product
@@ -35,6 +35,7 @@ from symjac.prover.terms import (
 )
 
 Pair = tuple[Term, Term]  # the real and the imaginary part
+Expectation = Callable[[Term, Term], Term | None]  # the mean of a term over one of its symbols
 
 SIGNS = {"==": (0,), "!=": (-1, 1), ">": (1,), ">=": (0, 1)}  # that satisfy a goal
 NOT_REAL = "It is not real"
@@ -86,12 +87,15 @@ class Lowering:
     """Lowers trees in turn, and gathers their ``conditions``. ``values`` has terms to put for some symbols.
 
     ``indices`` has the least value of each index of a sum. Conditions on it must hold for all integers from there.
+    It has None for a Gaussian variable, whose conditions must hold on the whole line.
     """
 
-    def __init__(self, values: Mapping[str, Term] = {}, *, is_complex: bool = False) -> None:
-        self.values, self.is_complex = values, is_complex
+    def __init__(
+        self, values: Mapping[str, Term] = {}, *, is_complex: bool = False, expectation: Expectation | None = None
+    ) -> None:
+        self.values, self.is_complex, self.expectation = values, is_complex, expectation
         self.conditions: dict[Condition, None] = {}
-        self.indices: dict[Term, Term] = {}
+        self.indices: dict[Term, Term | None] = {}
         self._taken = ONE  # the truth of the branches that lead to the present node
         self._known: dict[tuple[Written, Term], Pair] = {}
 
@@ -195,6 +199,8 @@ class Lowering:
                 return self._if(self._truth(node.args[0]), *node.args[1:])
             case "sum" if len(node.args) == 4:
                 return self._sum(node), ZERO
+            case "expect" if self.expectation is not None:
+                return self._mean(node, self.expectation), ZERO
             case name if name in ELEMENTARY:
                 return self._function(name, *self._pair(node.args[0]))
         raise Unmodelled(node.label[0] if node.head in ("foreign", "estimate") else f"the {node.head}")
@@ -211,7 +217,7 @@ class Lowering:
             self._require(a, None)
             return function("log", function("abs", a)), cases(a, PI, ZERO, ZERO)
         if b is ZERO:
-            for inner, not_negative, not_zero in own_restrictions(name, a):
+            for inner, not_negative, not_zero, _ in own_restrictions(name, a):
                 if not_negative:
                     self._require(inner)
                 if not_zero:
@@ -258,6 +264,21 @@ class Lowering:
         below, above = (function("exp", e * function("log", side * b)) for side in (-1, 1))
         real = cases(b, below * function("cos", PI * e), cases(e, UNDEFINED, ONE, ZERO), above)
         return real, cases(b, below * function("sin", PI * e), ZERO, ZERO) if self.is_complex else ZERO
+
+    def _mean(self, node: Written, expectation: Expectation) -> Term:
+        """A pole of the body that moves with the Gaussian variable is not left out: it must be absent."""
+        inner, g = Lowering(self.values, expectation=expectation), symbol(node.label)
+        body = inner.term(node.args[0])
+        for term, failure in inner.conditions:
+            if failure is None and g in term.symbols:
+                term, failure = cases(term, ONE, -ONE, ONE), "The function under a mean has a pole"
+            self._require(term, failure)
+        self.indices |= inner.indices | {g: None}
+        if (value := body if body is UNDEFINED else expectation(body, g)) is not None:
+            return value
+        raise Unmodelled(
+            "this mean: it must be made of terms g^k h(σ g + μ), where h has no symbols and grows at most exponentially"
+        )
 
     def _sum(self, node: Written) -> Term:
         """Σ f(j) from a to b is F(b), if F(a - 1) = 0 and F(j) - F(j - 1) = f(j) for every whole j ≥ a."""

@@ -12,9 +12,10 @@ from functools import partial
 from itertools import chain, islice, product
 from math import ceil, floor
 
+from symjac.numerics.multi import Balls
 from symjac.prover.algebra import distributed
-from symjac.prover.constants import constant_sign, long_ball
-from symjac.prover.enclosures import Box
+from symjac.prover.constants import LONG_BITS, constant_sign, long_ball
+from symjac.prover.enclosures import Box, ball_sign
 from symjac.prover.lowering import SIGNS, Condition, Goal
 from symjac.prover.regions import (
     TRIVIAL,
@@ -27,6 +28,7 @@ from symjac.prover.regions import (
     every,
     generic_points,
     round_points,
+    value_at,
 )
 from symjac.prover.rules import new_search
 from symjac.prover.search import Search
@@ -36,6 +38,7 @@ from symjac.prover.work import Exhausted, TooLarge, Work
 OUT_OF_WORK = "No proof and no counterexample was found within the budget of work."
 
 _SINGLED_OUT = 24  # integers on each side of 0 that are checked one by one, before the rest are treated as reals
+_CORNERS = 8
 _CLOSE = 1e-6
 _SIDE_QUESTION = 100_000  # units of work for a question on which no proof depends
 
@@ -133,6 +136,11 @@ def _on_open_box(search: Search, term: Term, relation: str, region: Region) -> F
     return search.positive(function("abs", term) if term.has_switch else term**2, region, True)
 
 
+def _jumping(*terms: Term) -> set[Term]:
+    """The symbols in which some terms may be discontinuous."""
+    return {s for term in terms for node in term.nodes if node.head == "cases" for s in node.args[0].symbols}
+
+
 def _resistance(obstacle: Obstacle | None) -> str:
     """A sentence on where a proof got stuck. It speaks of contact only where the sides were seen to come close."""
     if obstacle is None or not obstacle.sides:
@@ -170,22 +178,17 @@ class Problem:
         self.goals, self.conditions, self.domain, self.work = goals, list(conditions), domain, work
         self._search = new_search(work)
         self._face: Obstacle | None = None  # the one in hand
-        everything = [term for term, *_ in goals] + [term for term, _ in self.conditions]
-        self._jumping = {
-            s for term in everything for node in term.nodes if node.head == "cases" for s in node.args[0].symbols
-        }
-        self._jumping |= set(domain) if on_every_face else set()
+        self._jumping = set(domain) if on_every_face else _jumping(*(c.term for c in self.conditions if c.is_pole))
 
     def settle(self) -> Outcome:
         """Call it in the scope of `Balls`."""
         unreal = None
         try:
             unreal = self._realness()
-            if unreal is not None:
-                self._search = new_search(self.work.share(_SIDE_QUESTION))
             findings = []
             for goal in self.goals:
-                findings.append(finding := self._holds(goal, self.conditions[: goal.needs]))
+                with self.work.at_most(self.work.left if unreal is None else _SIDE_QUESTION):
+                    findings.append(finding := self._holds(goal, self.conditions[: goal.needs]))
                 if finding.point is not None:
                     return Outcome(witness=finding.point)
             if unreal is None and (proof := every(findings)).proved:
@@ -212,8 +215,8 @@ class Problem:
         return Outcome(True, methods, left_out=poles)
 
     def is_nowhere_zero(self, term: Term) -> bool:
-        with suppress(Exhausted, TooLarge):
-            return self._on_faces(new_search(self.work.share(_SIDE_QUESTION // 4)), Goal(term, "!="), set()).proved
+        with suppress(Exhausted, TooLarge), self.work.at_most(_SIDE_QUESTION):
+            return self._on_faces(new_search(self.work), Goal(term, "!="), set()).proved
         return False
 
     def _holds(self, goal: Goal, conditions: list[Condition]) -> Finding:
@@ -237,8 +240,16 @@ class Problem:
         values = Box({s: values.span.closure for s, values in own.items()}).range(term)
         if own and ((relation != "==" and values.low > 0) or (relation == ">=" and values.low >= 0)):
             return TRIVIAL.by("interval arithmetic")
+        corners = (
+            dict(zip(own, ends, strict=True)) for ends in product(*(v.ends or v.span.samples[:1] for v in own.values()))
+        )
+        for corner in islice(corners, _CORNERS):  # the proof may not visit them, and a failure there is quick to see
+            with Balls(LONG_BITS).working():
+                is_wrong = ball_sign(value_at(term, corner)) not in (0, *SIGNS[relation])
+            if is_wrong and (point := self._witness(goal, conditions, corner)) is not None:
+                return Finding(False, point=point)
         singled_out = _SINGLED_OUT if len(own) == 1 else 2
-        columns = [own[s].parts(singled_out, relation in (">", "!=") or s in jumping) for s in own]
+        columns = [own[s].parts(singled_out, relation in (">", "!=") or s in jumping | _jumping(term)) for s in own]
         findings = []
         for face in (dict(zip(own, parts, strict=True)) for parts in product(*columns)):
             search.work.spend(20 * len(term.nodes))

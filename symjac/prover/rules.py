@@ -1,9 +1,10 @@
 """The rules by which a term is proved positive on an open box. Each takes a goal to easier ones, or gives up."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from fractions import Fraction
 
-from symjac.prover.algebra import Ring, by_powers, coefficients, distributed, elementary, logarithm
+from symjac.prover.algebra import Factors, Ring, by_powers, coefficients, distributed, elementary, logarithm
 from symjac.prover.bisection import Bisection, Touch
 from symjac.prover.cuts import about_diagonal, cut_at
 from symjac.prover.regions import TRIVIAL, UNKNOWN, Finding, Region, box_of, value_at, without
@@ -18,6 +19,7 @@ from symjac.prover.terms import (
     Term,
     branch,
     function,
+    number,
     rewritten,
     substituted,
     total,
@@ -33,7 +35,7 @@ def new_search(work: Work) -> Search:
     return Search(_in_order, work)
 
 
-def _in_order(search: Search, region: Region) -> tuple[Sequence[Rule], Sequence[Rule]]:
+def _in_order(search: Search, term: Term, region: Region) -> tuple[Sequence[Rule], Sequence[Rule]]:
     """A short bisection often works. A long one is the last resort."""
     if search.depth >= _DEEPEST:
         return [], [_by_short_bisection]
@@ -44,16 +46,29 @@ def _in_order(search: Search, region: Region) -> tuple[Sequence[Rule], Sequence[
     )
     if len(region) == 1:
         return [], [*first, by_angle, _by_round_cuts, _by_short_bisection, *later, by_inversion, *last]
-    several = [_by_short_bisection, _by_square, by_mixed_derivative]
-    return [by_lipschitz], [*first, *several, *later, _by_diagonal, by_angle, *last]
+    if any(node.head == "mean" for node in term.nodes):  # bisection is dear here, even a short one
+        dear = [_by_factors, by_monotonicity][:: 1 if search.depth else -1]
+        first = [by_inner_function, _by_summands, by_mixed_derivative, *dear]
+    several = [_by_summands, _by_short_bisection, _by_square, by_mixed_derivative]
+    return [by_lipschitz], list(dict.fromkeys([*first, *several, *later, _by_diagonal, by_angle, *last]))
 
 
 def _by_factors(search: Search, term: Term, region: Region, strict: bool) -> Finding:
     """The signs of the factors multiply to 1. A denominator is not 0, so a weak sign serves for it."""
+    (part, weight), *others = term.summands()
+    is_product = not others and part.head == "*" and all(exponent % 1 == 0 for exponent in part.data)
+    written = [(number(weight), 1), *((base, int(exponent)) for base, exponent in part.factors())]
+    finding = _by_signs(search, written, region, strict) if is_product else UNKNOWN
+    if finding.proved:
+        return finding
     factors = Ring(term, search.work).factors()
     moving = [(factor, exponent) for factor, exponent in factors if factor.symbols]
     if len(moving) == 1 and moving[0][1] == 1 and len(moving[0][0].nodes) >= len(term.nodes) - 2:
         return UNKNOWN  # a constant times the same problem
+    return _by_signs(search, factors, region, strict)
+
+
+def _by_signs(search: Search, factors: Factors, region: Region, strict: bool) -> Finding:
     sign = 1
     for factor, exponent in sorted(factors, key=lambda pair: len(pair[0].nodes)):
         is_strict = strict and exponent > 0
@@ -66,6 +81,16 @@ def _by_elementary_factors(search: Search, term: Term, region: Region, strict: b
     """The same, with tanh and its kin in terms of exponentials."""
     plain = elementary(term, box_of(region), search.work)
     return UNKNOWN if plain is term else _by_factors(search, plain, region, strict)
+
+
+def _by_summands(search: Search, term: Term, region: Region, strict: bool) -> Finding:
+    """The summands that have the same symbols are positive together, with a share of the constant."""
+    groups = defaultdict(list)
+    for part, weight in term.summands():
+        groups[part.symbols].append((part, weight))
+    offset = total(groups.pop(frozenset(), []))
+    goals = [(total(group) + offset / len(groups), strict) for group in groups.values()]
+    return search.all_positive(goals, region) if len(goals) > 1 else UNKNOWN
 
 
 def _by_round_cuts(search: Search, term: Term, region: Region, strict: bool) -> Finding:

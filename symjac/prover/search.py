@@ -8,16 +8,18 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
 
-from symjac.prover.algebra import reduces_to_zero
+from symjac.prover.algebra import reduces_to_zero, separated_roots
 from symjac.prover.calculus import derivative, restrictions
 from symjac.prover.constants import constant_sign
 from symjac.prover.cuts import Part, parts_at_sign_change, parts_at_zeros
 from symjac.prover.enclosures import ball_sign
+from symjac.prover.means import integrands
 from symjac.prover.regions import (
     TRIVIAL,
     UNKNOWN,
     Finding,
     Region,
+    Span,
     box_of,
     every,
     generic_points,
@@ -25,7 +27,7 @@ from symjac.prover.regions import (
     used,
     value_at,
 )
-from symjac.prover.terms import SWITCHES, UNDEFINED, Term, branch, substituted, switch_test
+from symjac.prover.terms import SWITCHES, UNDEFINED, ZERO, Term, branch, fresh_symbol, substituted, switch_test
 from symjac.prover.work import RANGE, Exhausted, TooLarge, Work
 
 Rule = Callable[["Search", Term, Region, bool], Finding]
@@ -42,7 +44,9 @@ class Search:
     ``rules`` gives those to try before the cases are decided, and those to try after.
     """
 
-    def __init__(self, rules: Callable[["Search", Region], tuple[Sequence[Rule], Sequence[Rule]]], work: Work) -> None:
+    def __init__(
+        self, rules: Callable[["Search", Term, Region], tuple[Sequence[Rule], Sequence[Rule]]], work: Work
+    ) -> None:
         self.rules, self.work, self.depth = rules, work, 0
         self._cuts = 0
         self._found: dict[tuple[object, ...], tuple[Finding, int]] = {}
@@ -135,7 +139,7 @@ class Search:
         finally:
             self._cuts -= 1
 
-    def _by_cases(self, term: Term, region: Region, settle: Settle) -> Finding | None:
+    def by_cases(self, term: Term, region: Region, settle: Settle) -> Finding | None:
         """Decide a switch, or cut the region where it turns. None if neither can be done."""
         switches = [node for node in reversed(term.nodes) if node.head in SWITCHES] if term.has_switch else []
         tests = {node: test for node in switches if not (test := switch_test(node)).has_switch}
@@ -151,14 +155,17 @@ class Search:
 
     def _zero(self, term: Term, region: Region) -> Finding:
         if not region:
-            sign = constant_sign(term, self.work)
-            return UNKNOWN if sign is None else Finding(False, point={}) if sign else _ALGEBRA
+            if (sign := constant_sign(term, self.work)) is None:
+                return self.pointwise(term, region, self.zero)
+            return Finding(False, point={}) if sign else _ALGEBRA
         for point in chain(round_points(region, 8), generic_points(region, 3)):
             if ball_sign(value_at(term, point)):
                 return Finding(False, point=point)
         if reduces_to_zero(term, box_of(region), self.work):
             return _ALGEBRA
-        if (finding := self._by_cases(term, region, self.zero)) is not None:
+        if (finding := self.by_cases(term, region, self.zero)) is not None:
+            return finding
+        if (finding := self.pointwise(term, region, self.zero)).proved:
             return finding
         point = next(generic_points(region, 1))
         if constant_sign(substituted(term, point), self.work, thorough=False):
@@ -176,6 +183,17 @@ class Search:
                 return UNKNOWN
         return self.between_singularities(term, region, self.zero)
 
+    def pointwise(self, term: Term, region: Region, settle: Settle) -> Finding:
+        """A claim about a Gaussian mean follows from the same claim about its integrand."""
+        if not any(node.head == "mean" for node in term.nodes):
+            return UNKNOWN
+        y = fresh_symbol(region)
+        with suppress(TooLarge):
+            for f, v in dict.fromkeys(integrands(separated_roots(term, box_of(region)), y, self.work)):
+                if self.sign(v, region, True) == 1 and (finding := settle(f, {**region, y: Span(ZERO)})).proved:
+                    return finding.by("comparing the integrands")
+        return UNKNOWN
+
     def between_singularities(self, term: Term, region: Region, settle: Settle) -> Finding:
         """Cut the region at a pole or a branch point that algebra finds."""
         box = box_of(region)
@@ -186,30 +204,31 @@ class Search:
 
     def _positive(self, term: Term, region: Region, strict: bool) -> Finding:
         if not region:
-            sign = constant_sign(term, self.work)
+            if (sign := constant_sign(term, self.work)) is None:
+                return self.pointwise(term, region, lambda f, part: self.positive(f, part, strict))
             proof = _ALGEBRA if term.value is not None or sign == 0 else _INTERVALS
-            return UNKNOWN if sign is None else proof if sign >= strict else Finding(False, point={})
+            return proof if sign >= strict else Finding(False, point={})
+        with self.deeper():  # before any sample, since each costs a quadrature
+            if (finding := self.pointwise(term, region, lambda f, part: self.positive(f, part, strict))).proved:
+                return finding
         if (finding := self._by_sampling(term, region, strict)).is_final:
             return finding
-        early, late = self.rules(self, region)
+        early, late = self.rules(self, term, region)
         if (finding := self._by_rules(early, term, region, strict)).is_final:
             return finding
-        by_cases = self._by_cases(term, region, lambda part, own: self.positive(part, own, strict))
-        return self._by_rules(late, term, region, strict) if by_cases is None else by_cases
+        in_cases = self.by_cases(term, region, lambda part, own: self.positive(part, own, strict))
+        return self._by_rules(late, term, region, strict) if in_cases is None else in_cases
 
     def _by_rules(self, rules: Sequence[Rule], term: Term, region: Region, strict: bool) -> Finding:
         obstacle = None
         for rule in rules:
             # One rule may take half of what is left, so that a hopeless one leaves room for the others.
-            whole, self.work = self.work, self.work.share(self.work.left if rule is rules[-1] else self.work.left // 2)
-            try:
-                with self.deeper(), suppress(TooLarge, Exhausted):
-                    if (finding := rule(self, term, region, strict)).is_final:
-                        return finding
-                    obstacle = obstacle or finding.obstacle
-            finally:
-                self.work = whole
-            whole.spend(0)
+            share = self.work.left if rule is rules[-1] else self.work.left // 2
+            with self.deeper(), suppress(TooLarge, Exhausted), self.work.at_most(share):
+                if (finding := rule(self, term, region, strict)).is_final:
+                    return finding
+                obstacle = obstacle or finding.obstacle
+            self.work.spend(0)
         return Finding(False, obstacle=obstacle)
 
     def _by_sampling(self, term: Term, region: Region, strict: bool) -> Finding:

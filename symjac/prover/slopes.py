@@ -1,18 +1,22 @@
 """The rules that rest on derivatives: monotonicity, convexity and Lipschitz bounds. Each needs an analytic term."""
 
 from collections.abc import Iterator
-from itertools import combinations
+from fractions import Fraction
+from itertools import combinations, product
 
 from flint import arb
 
-from symjac.prover.algebra import by_powers, reduces_to_zero
+from symjac.numerics.multi import Balls
+from symjac.prover.algebra import by_powers, distributed, reduces_to_zero
 from symjac.prover.calculus import derivative, restrictions
+from symjac.prover.constants import LONG_BITS
 from symjac.prover.cuts import solutions
-from symjac.prover.regions import UNKNOWN, Finding, Region, box_of, without
+from symjac.prover.regions import UNKNOWN, Finding, Region, box_of, every, value_at, without
 from symjac.prover.search import Search
 from symjac.prover.tails import Asymptotics
 from symjac.prover.terms import UNDEFINED, ZERO, Term, substituted
 
+_NEARBY = [Fraction(side, 10**k) for k in (2, 6, 20) for side in (1, -1)]
 _FAR = arb(2) ** 20  # from where a limit at infinity is bounded
 
 
@@ -27,7 +31,9 @@ def _face(search: Search, term: Term, t: Term, end: Term | None, region: Region)
 
 def by_monotonicity(search: Search, term: Term, region: Region, strict: bool) -> Finding:
     """The term is at least 0 at one end of a span, or in the limit there, and rises from there."""
-    for t, span in reversed(list(region.items())) if search.is_analytic(term, region) else ():
+    symbols = list(region)[::-1] if search.is_analytic(term, region) else []
+    for t in sorted(symbols, key=lambda t: len(derivative(term, t).nodes)):
+        span = region[t]
         for end, inwards in ((span.low, 1), (span.high, -1)):
             slope = inwards * derivative(term, t)
             if search.seems_negative(slope, region):
@@ -69,12 +75,24 @@ def _pairs(search: Search, term: Term, region: Region) -> Iterator[tuple[Term, T
             yield u, v
 
 
+def _by_derivatives(search: Search, term: Term, goals: list[Term], region: Region, u: Term, v: Term) -> Finding:
+    """Where one of these derivatives is negative, the term itself may be, for v close to u."""
+    finding = every(search.positive(goal, region, False) for goal in goals).through({}, region)
+    for at, share in product((finding.point[u], finding.point[v]) if finding.point else (), _NEARBY):
+        point = (finding.point or {}) | {u: at, v: at + share}
+        with Balls(LONG_BITS).working():
+            if point[v] in region[v] and value_at(term, point) < 0:
+                return Finding(False, point=point)
+    return finding if finding.proved else UNKNOWN
+
+
 def by_mixed_derivative(search: Search, term: Term, region: Region, strict: bool) -> Finding:
     """Jensen's inequality and its kin. If f and ∂f/∂u are 0 where u = v, then f = -∬ ∂²f/∂u∂v over a triangle."""
     for u, v in _pairs(search, term, region) if not strict and search.is_analytic(term, region) else ():
         slope = derivative(term, u)
         if search.zero(substituted(slope, {u: v}), region).proved:
-            return search.positive(-derivative(slope, v), region, False).sufficient("convexity")
+            mixed = distributed(derivative(slope, v), search.work)
+            return _by_derivatives(search, term, [-mixed], region, u, v).by("convexity")
     return UNKNOWN
 
 
@@ -89,6 +107,5 @@ def by_lipschitz(search: Search, term: Term, region: Region, strict: bool) -> Fi
             is_zero = size.head == "abs" and (u, v) in _pairs(search, size.args[0], region)
             if is_zero and weight < 0 and search.is_analytic(size.args[0], region):
                 slope = derivative(size.args[0], u) * weight
-                finding = search.all_positive([(a - slope, False), (a + slope, False)], region)
-                return finding.sufficient("a bound on the slope")
+                return _by_derivatives(search, term, [a - slope, a + slope], region, u, v).by("a bound on the slope")
     return UNKNOWN

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
-from operator import add, mul
+from operator import add, and_, mul, or_
 
 from flint import arb
 
@@ -15,7 +15,7 @@ from symjac.prover import terms
 from symjac.prover.algebra import Ring, distributed, logarithm
 from symjac.prover.calculus import derivative
 from symjac.prover.enclosures import Box, ball, fraction, function_range, power_range
-from symjac.prover.terms import HALF, PI, Term, function, number, product, rewritten, substituted
+from symjac.prover.terms import HALF, PI, Term, fresh_symbol, function, number, product, rewritten, substituted
 from symjac.prover.work import BUILDING, TooLarge, Work
 from symjac.symbolic.intervals import INFINITY, LINE, ONE, ZERO, Interval, monotone
 
@@ -87,6 +87,22 @@ class Asymptotics:
     def values(self, growth: Growth) -> Interval:
         return self._relative(growth, _FLAT)
 
+    def envelope(self, term: Term) -> tuple[arb, arb]:
+        """C and b such that the term is at most C exp(b t) in size. C is infinite if none is found."""
+        for growth in self.growths(term):
+            rate = ball(growth.order[_LINEAR], {}).max(ZERO).upper() + 1
+            if (
+                rate < _FASTEST_RATE
+                and (sizes := self._relative(growth, _order(_LINEAR, number(fraction(rate))))).is_bounded
+            ):
+                return abs(sizes).high, rate
+        return INFINITY, ZERO
+
+    def integral(self, term: Term) -> Interval:
+        """Bounds on the integral from the start on, which are finite if the term decays like 1/t²."""
+        sizes = reduce(and_, (self._relative(growth, _order(_POWER, number(-2))) for growth in self.growths(term)))
+        return sizes * Interval.around(1 / self.start)
+
     def has_no_negative_limit(self, term: Term, end: Term | None, inwards: int) -> bool:
         """Whether a term's lower limit at an end of a span is at least 0. A finite end is approached as exp(-t)."""
         t = self.variable
@@ -99,6 +115,13 @@ class Asymptotics:
 
     def _about_limit(self, node: Term) -> Term:
         """A function whose argument runs off to infinity, as its limit or its asymptote and a small rest."""
+        if node.head == "mean" and not node.data[1] and not (v := self._values(node.args[0])).is_bounded and v.low > 0:
+            limit, rest = node.data[0].far_out(v, self._values(node.args[1]))
+            if rest.is_bounded:  # a new symbol stands for the rest
+                r = fresh_symbol(self._box.ranges)
+                self._box.ranges[r] = self._wider.ranges[r] = rest + Interval.around(arb(0, 2.0**-60))
+                self._known[r] = Growth(rest)
+                return limit + r * node.args[0] ** -HALF
         if node.head not in ("erf", "erfc", "tanh", "atan", "sinh", "cosh", "log"):
             return node
         u = node.args[0]
@@ -155,6 +178,12 @@ class Asymptotics:
         if node.head == "*":
             powers = ((self._of(base), exponent) for base, exponent in node.factors())
             return reduce(mul, (Growth(power_range(g.factor, e), tuple(p * e for p in g.order)) for g, e in powers))
+        if node.head in ("max", "cases") and (decided := self._wider.decided(node)) is not node:
+            return self._of(decided)
+        if node.head in ("max", "cases"):
+            branches = [self._of(part) for part in node.args[node.head == "cases" :]]
+            top = max((each.order for each in branches), key=_rank)
+            return Growth(reduce(or_, (self._relative(each, top) for each in branches)), top)
         if len(node.args) != 1:
             return Growth(self._box.range(node))
         u, values = node.args[0], self._values(node.args[0])

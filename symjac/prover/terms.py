@@ -13,14 +13,15 @@ from collections.abc import Callable, Container, Iterable, Mapping
 from fractions import Fraction
 from itertools import count
 from math import factorial
-from typing import Any
+from typing import Any, Protocol
 from weakref import WeakValueDictionary
 from zlib import crc32
 
-from flint import fmpq, fmpz
+from flint import arb, fmpq, fmpz
 
 from symjac.numerics.caching import cached_property
 from symjac.prover.work import TooLarge
+from symjac.symbolic.intervals import Interval
 
 Rational = int | Fraction
 
@@ -33,17 +34,32 @@ _LONGEST_POWER = 70_000  # bits; a longer power of a rational is left as a power
 _LONGEST_NUMBER = 4 * _LONGEST_POWER
 
 
+class Averaged(Protocol):
+    """A function h of `X`, with bounds on F_n(v, μ), the nth derivative in μ of E h(√v g + μ)."""
+
+    def derivative(self, n: int) -> "Term | None":
+        """h⁽ⁿ⁾, if F_n is its mean."""
+
+    def balls(self, orders: list[int], v: arb, shift: arb) -> list[arb]: ...
+
+    def range(self, n: int, variances: Interval, shifts: Interval) -> Interval: ...
+
+    def far_out(self, variances: Interval, shift: Interval) -> tuple[Fraction, Interval]:
+        """c and r such that F_0 lies in c + r/√v."""
+
+
 class Term:
     """One of: a ``number``, a ``symbol``, a ``constant`` or ``pi``; a function of its ``args``; or
 
     - ``+``, which is data[0] + Σ data[i + 1] args[i], with rational data;
     - ``*``, which is Π args[i]^data[i]. A base under an exponent that is not whole must not be negative;
-    - ``cases``, which is args[1], args[2] or args[3] as args[0] is negative, zero or positive.
+    - ``cases``, which is args[1], args[2] or args[3] as args[0] is negative, zero or positive;
+    - ``mean``, which is F_n(args[0], args[1]) for the `Averaged` function data[0], and n = data[1].
     """
 
     def __init__(self, head: str, args: tuple["Term", ...], data: tuple[Any, ...]) -> None:
         self.head, self.args, self.data = head, args, data
-        is_named = head in ("symbol", "constant")
+        is_named = head in ("symbol", "constant", "mean")
         if not is_named and any(max(abs(r.numerator), r.denominator).bit_length() > _LONGEST_NUMBER for r in data):
             raise TooLarge
         # The order of the operands of a sum or a product. It is the same in every process.
@@ -154,6 +170,7 @@ def _term(value: Term | Rational) -> Term:
 
 
 ZERO, ONE, PI, UNDEFINED = number(0), number(1), _unique("pi"), _unique("undefined")
+X = symbol("#x")  # the argument of a function that is averaged
 
 
 def _in_order(weights: Mapping[Term, Rational]) -> tuple[tuple[Term, ...], tuple[Fraction, ...]]:
@@ -288,6 +305,13 @@ def cases(test: Term, negative: Term, zero: Term, positive: Term) -> Term:
     return _unique("cases", (test, negative, zero, positive))
 
 
+def mean(function: Averaged, n: int, variance: Term, shift: Term) -> Term:
+    if variance is ZERO:
+        return substituted(function.derivative(n) or UNDEFINED, {X: shift})
+    is_defined = UNDEFINED not in (variance, shift) and (variance.value or 0) >= 0
+    return _unique("mean", (variance, shift), (function, n)) if is_defined else UNDEFINED
+
+
 def switch_test(switch: Term) -> Term:
     """The term whose sign picks the branch of one of `SWITCHES`."""
     return switch.args[0] - switch.args[1] if switch.head == "max" else switch.args[0]
@@ -302,6 +326,8 @@ def branch(switch: Term, sign: int) -> Term:
 def with_operands(node: Term, args: tuple[Term, ...]) -> Term:
     if args == node.args:
         return node
+    if node.head == "mean":
+        return mean(node.data[0], node.data[1], *args)
     if node.head == "+":
         return total(zip((ONE, *args), node.data, strict=True))
     if node.head == "*":

@@ -1,5 +1,8 @@
 """The budget of a proof. Work is counted, and not timed, so a verdict is the same on every machine."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 MOST_WORK = 4_000_000  # of one check; a unit is about one operation on balls
 RANGE, SERIES, BUILDING = 12, 12, 40  # units for one part of a term: its range, its Taylor series, or to build it
 
@@ -13,17 +16,25 @@ class TooLarge(Exception):
 
 
 class Work:
-    """What is left to spend. A part of a proof may get a ``share`` of it."""
+    """What is left to spend."""
 
-    def __init__(self, units: int = MOST_WORK, whole: "Work | None" = None) -> None:
-        self.left, self.whole = units, whole
+    def __init__(self, units: int = MOST_WORK) -> None:
+        self._left, self._reserved = units, 0
 
-    def share(self, units: int) -> "Work":
-        return Work(units, self)
+    @property
+    def left(self) -> int:
+        return self._left - self._reserved
+
+    @contextmanager
+    def at_most(self, units: int) -> Iterator[None]:
+        """A scope that may spend only this much of it."""
+        outer, self._reserved = self._reserved, max(self._reserved, self._left - units)
+        try:
+            yield
+        finally:
+            self._reserved = outer
 
     def spend(self, units: int) -> None:
-        self.left -= units
-        if self.whole is not None:
-            self.whole.spend(units)
-        if self.left < 0:
+        self._left -= units
+        if self._left < self._reserved:
             raise Exhausted

@@ -44,6 +44,34 @@ IDENTITIES = [
     ("(U^2)^(1/4)", "sqrt(U)"), ("sign(U)^2", "1"), ("0^(U^2)", "0"), ("U^V*U", "U^(V + 1)"), ("acos(cos(U))", "U"),
     ("log(U^2)", "2*log(U)"), ("sinc(U)*U", "sin(U)"), ("atan(tan(U))", "U"), ("acosh(cosh(U))", "U"),
 ]  # fmt: skip
+# For each of the prover's moves: the ends of x and y, a true statement if T is 0, and a T that makes it just false.
+KERNEL = "((sqrt(1 - U^2) + (pi - acos(U))*U)/pi)"
+MOVES = [
+    ((-1, 1), f"{KERNEL.replace('U', 'x')} + T <= (1 + x)/2", "1e-60"),
+    ((-1, 1), "acos(x) <= (pi - T)*sqrt((1 - x)/2)", "1e-60"),
+    ((-1, 1), "acos(x) >= (1 + T)*sqrt(2 - 2*x)", "1e-9"),
+    ((-1, 1), f"abs({KERNEL.replace('U', 'x')} - {KERNEL.replace('U', 'y')}) <= (1 - T)*abs(x - y)", "1/100"),
+    ((None, None), "abs(F(x) - F(y)) <= (1 - T)*abs(x - y)", "4/5"),
+    ((None, None), "exp((x + y)/2) + T*(x - y)^2 <= (exp(x) + exp(y))/2", "1e-9"),
+    ((-1, 2), "softplus(x) >= softplus(y) + sigmoid(y)*(x - y) + T*(x - y)^2", "1/16"),
+    ((None, None), "exp(x*y) >= 1 + x*y + T*(x*y)^2", "1e-9"),
+    ((None, None), "1 + (2 + T)*tanh(y)^2*(1 - x^2)*exp(-x^2/2) > 0", "1/4"),
+    ((0, 1), "x^y <= 1 + y*(x - 1) - T*(1 - x)", "1e-60"),
+    ((0, None), "(1 + x/(1 + y))^(1 + y) <= exp((1 - T)*x)", "1e-9"),
+    ((1, None), "x*y - T <= exp(x) + y*log(y) - y - 2*T", "1e-60"),
+    ((0, None), "erfc(x)*x*sqrt(pi) <= (1 - T)*exp(-x^2)", "1e-4"),
+    ((None, None), "abs(softplus(x) - relu(x)) >= (1/2 + T)*exp(-abs(x))", "0.2"),
+]  # fmt: skip
+# The same for Gaussian means, in which U is √x g.
+MEANS = [
+    ("expect(F(U)^2, g) <= (1 - T)*x", "1/50"), ("expect(gelu(U)^2, g) <= (1/2 - T)*x", "1/500"),
+    ("expect(softplus(U), g) >= log(2) + T", "1e-6"), ("expect(tanh(U)^2, g) >= x - (2 - T)*x^2", "1/10"),
+    ("expect(relu(U), g) == sqrt(x/(2*pi)) + T", "1e-6"), ("expect(max(U, 1)^2, g) >= 1 + T", "1e-6"),
+    ("expect(sech(U)^2, g)^2 <= 1 - T - expect(tanh(U)^2, g)", "1e-6"),
+    ("expect(g*tanh(U), g) == (1 + T)*sqrt(x)*expect(sech(U)^2, g)", "1e-6"),
+    ("expect(sigmoid(U + 1), g) > 1/2 + T", "1/100"),
+    ("expect(erf(U)^2, g) <= (1 - T)*2*asin(2*x/(1 + 2*x))/pi + 1e-4", "1/100"),
+]  # fmt: skip
 # A base, a step, and an invariant that holds.
 RECURRENCES = [
     ("0", "sqrt(2 + x)", "0 <= x < 2"), ("1", "tanh(x)", "0 < x <= 1"), ("0", "x + n + 1", "x == n*(n + 1)/2"),
@@ -99,11 +127,12 @@ class Draw:
 
     rng: random.Random
     names: str
+    shared: Range | None = None
     ranges: dict = field(init=False)
     planted: dict = field(init=False)
 
     def __post_init__(self):
-        self.ranges = {name: self.range() for name in self.names}
+        self.ranges = {name: self.shared or self.range() for name in self.names}
         self.planted = {name: self.ranges[name].draw(self.rng) for name in self.names}
         for name, own in self.ranges.items():
             ends = [end for end in (own.low, own.high, Fraction(0)) if end is not None and own.holds(Number(end))]
@@ -392,7 +421,31 @@ def try_matrix(rng):
     return claim, audit(claim, draw, truth_at, claim.evidence), (matrix, strict, draw.ranges)
 
 
+def try_twin(rng, draw, template, flaw):
+    """Half of these are false by construction, so a proof of one is false whatever the sample shows."""
+    is_false = rng.random() < 0.5
+    text = filled(template, T=flaw if is_false else "0", U="sqrt(x)*g").replace(
+        "F(", rng.choice(["tanh(", "sin(", "atan("])
+    )
+    claim = check.inequality(text, draw.domain())
+    finding = "FALSE" if is_false and claim.status == "proved" else audit(claim, draw, with_sides(text), claim.witness)
+    return claim, finding, (text, draw.ranges)
+
+
+def try_move(rng):
+    ends, template, flaw = rng.choice(MOVES)
+    own = Range(*(None if end is None else Fraction(end) for end in ends))
+    return try_twin(rng, Draw(rng, "xy", own), template, flaw)
+
+
+def try_mean(rng):
+    draw = Draw(rng, "x", Range(Fraction(0), None))
+    draw.points = lambda: [{"x": Number(draw.planted["x"])}]  # each costs a quadrature
+    return try_twin(rng, draw, *rng.choice(MEANS))
+
+
 KINDS = [try_inequality] * 11 + [try_identity] * 4 + [try_induction] * 2 + [try_matrix] * 3
+KINDS = [*KINDS, try_move, *KINDS, try_move, *KINDS, try_move, try_mean]
 
 
 def run(seeds, *, veto):
@@ -417,7 +470,11 @@ def run(seeds, *, veto):
 
 if __name__ == "__main__":
     count, first = int(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 0
-    counts, false = run(range(first, first + count), veto=False)
+    counts, false = Counter(), []
+    for start in range(first, first + count, 500):
+        more, found = run(range(start, min(start + 500, first + count)), veto=False)
+        counts, false = counts + more, false + found
+        print(f"up to seed {start + 499}:", *(seed for seed, *_ in found), flush=True)
     for key, number in sorted(counts.items()):
         print(f"{number:6}", *key)
     print(*false, f"{len(false)} false verdicts or crashes in {count} statements", sep="\n")

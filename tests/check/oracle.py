@@ -145,7 +145,22 @@ def largest(a, b):
     return (a + b + abs(a - b)) / 2 if a.error or b.error else max(a, b)
 
 
+def expect(f):
+    """To about 12 digits, in pieces that follow the scale on which f changes."""
+    with mpmath.workdps(20):
+        cuts = [0, *(mpf(4) ** j for j in range(-4, 1)), 2, 4, 7, 11]
+        found, error = mpmath.quad(
+            lambda g: sum(rounded(f(Number(side * g)).value) for side in (1, -1)) * mpmath.npdf(g),
+            cuts,
+            method="gauss-legendre",
+            maxdegree=3,
+            error=True,
+        )
+    return Number(found, (error + abs(found) * 1e-16) / 1e4)  # a sign allows a million times the error
+
+
 FUNCTIONS = {
+    "expect": expect,
     **{name: elementary(name) for name in ("sinh", "atan", "asinh")},
     **{"exp": exp, "log": log, "sin": sin, "cos": cos, "tanh": tanh, "erf": erf, "cosh": cosh, "sqrt": sqrt},
     "erfc": elementary("erfc", ((0, 1),)),
@@ -180,9 +195,10 @@ FUNCTIONS = {
 @cache
 def compiled(text):
     source = re.sub(r"(?<![\w.])\d+\.?\d*(e-?\d+)?", r'Number("\g<0>")', text).replace("^", "**")
+    source = source.replace("expect(", "expect(lambda g: ").replace(", g)", ")")
     return compile(source, "formula", "eval")
 
 
 def value(text, **point):
     """That of a formula or a relation, where the symbols are `Number`s."""
-    return eval(compiled(text), {**FUNCTIONS, "pi": pi()}, point)
+    return eval(compiled(text), {**FUNCTIONS, "pi": pi(), **point})

@@ -157,8 +157,8 @@ def test_agreement_to_many_digits_is_only_support():
 
 def test_an_infinite_limit_of_integration_is_not_an_infinite_value():
     second = sj.activation("tanh").derive().second_moment
-    assert not identity(second, "q/2", {q: (1, 2)}).ok
-    assert not inequality(sp.Lt(second, 0, evaluate=False)).ok
+    assert identity(second, "q/2", {q: (1, 2)}).status == "refuted"
+    assert inequality(sp.Lt(second, 0, evaluate=False)).status == "refuted"
 
 
 def test_a_relation_that_sympy_decided_is_neither_proved_nor_refuted():

@@ -24,7 +24,7 @@ k = sp.Symbol("k", integer=True, nonnegative=True)
 
 
 def test_generated_statements_get_no_false_verdict_even_without_the_referee():
-    counts, false = generated.run(range(60), veto=False)
+    counts, false = generated.run(range(64), veto=False)
     assert false == []
     assert {key[:2] for key in counts} >= {
         (kind, verdict)
@@ -269,3 +269,34 @@ def test_a_number_too_long_to_print_is_refused():
         with pytest.raises(sj.InputError, match="digits"):
             inequality(relation, domain)
     assert inequality("x < 10^5000").to_json()
+
+
+def test_a_bound_index_picks_different_symbols():
+    a = sp.IndexedBase("A", real=True)
+    assert identity(sp.Sum(a[j], (j, 0, 2)), a[0] + a[1] + a[2]).status == "proved"
+    assert inequality(sp.Le(3 * sp.Sum(a[j] ** 2, (j, 0, 2)), sp.Sum(a[j], (j, 0, 2)) ** 2)).status == "refuted"
+    for call in (lambda: identity(sp.Sum(a[j], (j, 0, k)), 0), lambda: inequality("X >= x")):
+        with pytest.raises(sj.InputError):
+            call()
+
+
+@pytest.mark.parametrize(
+    ("infinite", "value"),
+    [
+        (sp.Sum(1 / j, (j, 1, sp.oo)), 100),
+        (sp.Product(1 + 1 / j, (j, 1, sp.oo)), 0),
+        (sp.Sum(x * sp.exp(-j * x), (j, 0, sp.oo)), 7),
+        (sp.Integral(1 / t, (t, 1, sp.oo)), "40*log(2)"),
+        (sp.Integral(sp.exp(-((t - 5000) ** 2)), (t, -sp.oo, sp.oo)), 0),
+    ],
+)
+def test_what_lies_far_out_is_not_overlooked(infinite, value):
+    assert identity(infinite, value).status == "undecided"
+
+
+def test_functions_that_have_short_definitions_are_modelled():
+    y = sp.Symbol("y", real=True)
+    assert identity(sp.binomial(k + 2, 2), (k + 2) * (k + 1) / 2).status == "proved"
+    assert identity(sp.atan2(y, x), sp.atan(y / x), {x: (1, 2)}).status == "proved"
+    assert identity(sp.atan2(y, x), sp.atan(y / x)).status == "refuted"
+    assert identity(sp.Integral(sp.exp(-(t**2)), (t, -sp.oo, sp.oo)), "sqrt(pi)").status == "supported"

@@ -250,6 +250,7 @@ def induction(base: Any, step: Any, invariant: Any, steps: Any = None, *, start:
     with proving():
         if steps is not None:
             return _finite(_refereed_orbit(recurrence, reader, 256 + min(8 * steps, 8192)), start, steps, parameters)
-        verdict = _by_induction(replace(recurrence, work=work.share(MOST_WORK * 3 // 4)))
+        with work.at_most(MOST_WORK * 3 // 4):
+            verdict = _by_induction(recurrence)
         search = partial(_finite, _refereed_orbit(recurrence, reader, 1024), start, _SEARCHED_STEPS[bool(parameters)])
         return _for_all(verdict, search, f"all n ≥ {start}{parameters}")

@@ -39,7 +39,9 @@ class Witness(dict):
 def symbols_of(*trees: Written) -> set[str]:
     """The names of the free symbols."""
     nodes = [node for tree in trees for node in tree.walk()]
-    return {n.label for n in nodes if n.head == "symbol"} - {n.label for n in nodes if n.head in ("sum", "integral")}
+    return {n.label for n in nodes if n.head == "symbol"} - {
+        n.label for n in nodes if n.head in ("sum", "integral", "expect")
+    }
 
 
 def with_values(tree: Written, values: Mapping[str, Written]) -> Written:
@@ -62,6 +64,8 @@ class Reader:
 
     def __init__(self) -> None:
         self.given: dict[str, sp.Expr] = {}  # the reader's own SymPy symbols
+        self._spellings: set[str] = set()
+        self._bound = 0  # symbols that means have bound
         self._constants = {"I"}  # names that text has used, or always uses, for a constant
 
     def name(self, key: Any) -> str:
@@ -70,6 +74,9 @@ class Reader:
             raise InputError(f"Expected a symbol or its name; got {shorten(key)}.")
         name = BY_NAME[str(key)].name if str(key) in BY_NAME else str(key)
         if isinstance(key, str):
+            self._spellings |= {key} & {"x", "X"}
+            if len(self._spellings) > 1 or (key == "X" and "x" in self.given):
+                raise InputError("In text, X is another spelling of x. Use one of them, or rename it.")
             return "x" if key == "X" and key not in self.given else name
         other = self.given.setdefault(name, key)
         if other != key:
@@ -109,6 +116,14 @@ class Reader:
             )
         return tree
 
+    def _expectation(self, keywords: tuple[str, ...], operands: list[Written]) -> Written:
+        if keywords or len(operands) != 2 or operands[1].head != "symbol":
+            raise InputError("Write a mean as expect(f, g), where g is the symbol in f that is a standard normal.")
+        self._bound += 1
+        name = f"{operands[1].label} in mean {self._bound}"  # no other symbol has such a name
+        body = with_values(as_number(operands[0]), {operands[1].label: Written("symbol", label=name)})
+        return Written("expect", (body,), name)
+
     def _resolved(self, node: Written, known: dict[Written, Written]) -> Written:
         """A tree from text, with its names looked up."""
         if node not in known:
@@ -132,9 +147,11 @@ class Reader:
         return self.symbol(name)
 
     def _called(self, name: str, keywords: tuple[str, ...], operands: list[Written]) -> Written:
+        if plain_name(name) == "expect":
+            return self._expectation(keywords, operands)
         if (plain := plain_name(name)) not in _FUNCTIONS:
             raise InputError(
-                f"Unknown function {shorten(name)}.{suggestion(name, [*FUNCTIONS, *ACTIVATION_FUNCTIONS])}"
+                f"Unknown function {shorten(name)}.{suggestion(name, [*FUNCTIONS, *ACTIVATION_FUNCTIONS, 'expect'])}"
             )
         counts = {"where": [3], "not": [1], **dict.fromkeys(("and", "or", "piecewise"), range(1, MOST_PARTS))}
         try:

@@ -13,6 +13,7 @@ from flint import arb
 
 from symjac.check.referee import LeftOut, Trial
 from symjac.check.statements.domains import Extents, lowered
+from symjac.check.statements.expectations import expectations
 from symjac.check.statements.refereeing import is_false
 from symjac.check.statements.verdicts import (
     Verdict,
@@ -24,11 +25,12 @@ from symjac.check.statements.verdicts import (
 )
 from symjac.errors import InputError, PrecisionError
 from symjac.inputs.written import Written, literal
+from symjac.numerics.caching import cached_property
 from symjac.numerics.multi import Balls
 from symjac.prover.algebra import coefficients, expanded, reduces_to_zero
 from symjac.prover.constants import constant_sign, long_ball
 from symjac.prover.enclosures import Box, ball, ball_sign
-from symjac.prover.lowering import SIGNS, Condition, Goal, Lowering
+from symjac.prover.lowering import SIGNS, Condition, Expectation, Goal, Lowering
 from symjac.prover.problems import Outcome, Problem, SymbolRange
 from symjac.prover.regions import Point, Span
 from symjac.prover.terms import HALF, ONE, UNDEFINED, ZERO, Term, number, substituted, symbol
@@ -69,11 +71,15 @@ class Recurrence:
     def trees(self) -> list[Written]:
         return [*self.base.values(), *self.step.values(), self.invariant]
 
+    @cached_property
+    def expectation(self) -> Expectation:
+        return expectations(self.work)
+
     def _lowered(
         self, formulas: Mapping[str, Written], state: Mapping[str, Term], n: Term, next_n: Term
     ) -> tuple[dict[str, Term], list[Goal], Lowering]:
         """A new state from formulas, the invariant there, and the conditions of both."""
-        lowering = Lowering({**state, INDEX: n}, is_complex=is_complex(*self.trees))
+        lowering = Lowering({**state, INDEX: n}, is_complex=is_complex(*self.trees), expectation=self.expectation)
         following = {name: lowering.term(formula) for name, formula in formulas.items()}
         lowering.change_values({**following, INDEX: next_n})
         for goal in lowering.goals(self.declared):
@@ -153,7 +159,7 @@ class Recurrence:
     def inductive(self) -> Outcome:
         """Whether the invariant at n makes the next state real and finite, and the invariant true at n + 1."""
         plain = {name: symbol(name) for name in self.step}
-        hypothesis = Lowering(is_complex=is_complex(*self.trees))
+        hypothesis = Lowering(is_complex=is_complex(*self.trees), expectation=self.expectation)
         assumed = hypothesis.goals(self.invariant)
         state, ranges = self._allowed([*assumed, *hypothesis.goals(self.declared)], plain)
         first = number(self.start)

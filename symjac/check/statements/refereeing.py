@@ -17,6 +17,7 @@ from symjac.reports.claims import Status
 OVERRULED = "The prover and the referee disagree, which is a fault in symjac. Please report this statement."
 
 _SAMPLE_BITS, _WITNESS_BITS = 256, 4096  # the referee's precision for a sample, and its most for a witness
+_FEW_POINTS = 4
 _SAMPLE_DIGITS = 40  # to which two sides must agree, to count as evidence
 
 Test = Callable[[Trial], bool]
@@ -24,6 +25,13 @@ Test = Callable[[Trial], bool]
 
 def _written(point: Mapping[str, sp.Expr]) -> dict[str, Written]:
     return {name: written_number(value) for name, value in point.items()}
+
+
+def _sample(extents: Extents, trees: list[Written]) -> list[dict[str, Written]]:
+    """A statement with integrals gets the first points, which are the corners, and a few others."""
+    points = list(trial_points(extents, *trees))
+    is_slow = any(node.head in ("integral", "expect") for tree in trees for node in tree.walk())
+    return points[:4] + points[4:][-_FEW_POINTS:] if is_slow else points
 
 
 def _is_inside(trial: Trial, extents: Extents) -> bool:
@@ -78,7 +86,7 @@ def refereed(
     if verdict.point is not None and not _fails_at(_written(verdict.point), extents, fails, most_bits):
         place = listed(verdict.point) or "these numbers"
         return Verdict(Status.UNDECIDED, f"It seems to fail at {place}, but the referee can't confirm that.")
-    points = trial_points(extents, *trees) if verdict.status == Status.PROVED else ()
+    points = _sample(extents, trees) if verdict.status == Status.PROVED else ()
     if any(_fails_at(point, extents, fails, _SAMPLE_BITS) for point in points):
         return Verdict(Status.UNDECIDED, OVERRULED)
     return verdict
@@ -87,7 +95,7 @@ def refereed(
 def sampled(statement: Written, extents: Extents, undecided: Verdict) -> Verdict:
     """Where the prover has no verdict, a sample may still hold a witness, or support an identity."""
     suspects = [] if undecided.place is None else [_written(undecided.place)]
-    for point in (*suspects, *trial_points(extents, statement)):
+    for point in (*suspects, *_sample(extents, [statement])):
         if _fails_at(point, extents, is_false(statement), _SAMPLE_BITS):
             with Balls(_SAMPLE_BITS).working() as ar:
                 trial = Trial(ar, point, ties=False)
@@ -111,7 +119,9 @@ def _sides_agree(statement: Written, point: Mapping[str, Written], extents: Exte
     with Multi(4 * _SAMPLE_DIGITS).working() as ar, suppress(Unclear, LeftOut):
         trial, small = Trial(ar, point, ties=True), ar.number(10) ** -_SAMPLE_DIGITS
         sides = [[as_ball(trial.value(side)) for side in equation.args] for equation in _equations(statement)]
-        if _is_inside(trial, extents) and all((a - b).rad() < small * (1 + abs(a)) for a, b in sides):
+        if _is_inside(trial, extents) and all(
+            (a - b).is_finite() and (a - b).rad() < small * (1 + abs(a)) for a, b in sides
+        ):
             return not any(abs(a - b) > small * abs(a) for a, b in sides)
     return None
 

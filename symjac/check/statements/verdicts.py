@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import sympy as sp
 
 from symjac.check.statements.domains import Extents, lowered, printable
+from symjac.check.statements.expectations import expectations
 from symjac.errors import InputError, PrecisionError
 from symjac.inputs.written import Written
 from symjac.numerics.multi import Balls
@@ -51,7 +52,13 @@ def proving() -> Iterator[None]:
 
 
 def with_indices(domain: Mapping[Term, SymbolRange], lowering: Lowering) -> dict[Term, SymbolRange]:
-    return {**domain, **{j: SymbolRange(Span(first), (first,), True) for j, first in lowering.indices.items()}}
+    return {
+        **domain,
+        **{
+            j: SymbolRange(Span(first), (first,), True) if first else SymbolRange()
+            for j, first in lowering.indices.items()
+        },
+    }
 
 
 def require_a_value(lowering: Lowering, name: str) -> None:
@@ -103,11 +110,11 @@ def reason_for(error: Exception) -> str:
 
 def by_prover(statement: Written, extents: Extents, work: Work) -> Verdict:
     with proving():
-        lowering = Lowering(is_complex=is_complex(statement))
+        lowering = Lowering(is_complex=is_complex(statement), expectation=expectations(work))
         try:
             parts = statement.args if statement.head == "and" else (statement,)
             goals = [goal._replace(needs=len(lowering.conditions)) for part in parts for goal in lowering.goals(part)]
-        except Unmodelled as error:
+        except (Unmodelled, Exhausted) as error:
             return Verdict(Status.UNDECIDED, reason_for(error))
         require_a_value(lowering, "The statement")
         domain = with_indices(lowered(extents), lowering)
