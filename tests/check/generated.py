@@ -49,13 +49,13 @@ KERNEL = "((sqrt(1 - U^2) + (pi - acos(U))*U)/pi)"
 MOVES = [
     ((-1, 1), f"{KERNEL.replace('U', 'x')} + T <= (1 + x)/2", "1e-60"),
     ((-1, 1), "acos(x) <= (pi - T)*sqrt((1 - x)/2)", "1e-60"),
-    ((-1, 1), "acos(x) >= (1 + T)*sqrt(2 - 2*x)", "1e-9"),
+    ((-1, 1), "acos(x) >= (1 + T)*sqrt(2 - 2*x)", "1e-4"),
     ((-1, 1), f"abs({KERNEL.replace('U', 'x')} - {KERNEL.replace('U', 'y')}) <= (1 - T)*abs(x - y)", "1/100"),
     ((None, None), "abs(F(x) - F(y)) <= (1 - T)*abs(x - y)", "4/5"),
     ((None, None), "exp((x + y)/2) + T*(x - y)^2 <= (exp(x) + exp(y))/2", "1e-9"),
     ((-1, 2), "softplus(x) >= softplus(y) + sigmoid(y)*(x - y) + T*(x - y)^2", "1/16"),
     ((None, None), "exp(x*y) >= 1 + x*y + T*(x*y)^2", "1e-9"),
-    ((None, None), "1 + (2 + T)*tanh(y)^2*(1 - x^2)*exp(-x^2/2) > 0", "1/4"),
+    ((None, None), "1 + (2 + T)*exp(-y^2)*(1 - x^2)*exp(-x^2/2) > 0", "1/4"),
     ((0, 1), "x^y <= 1 + y*(x - 1) - T*(1 - x)", "1e-60"),
     ((0, None), "(1 + x/(1 + y))^(1 + y) <= exp((1 - T)*x)", "1e-9"),
     ((1, None), "x*y - T <= exp(x) + y*log(y) - y - 2*T", "1e-60"),
@@ -69,8 +69,8 @@ MEANS = [
     ("expect(relu(U), g) == sqrt(x/(2*pi)) + T", "1e-6"), ("expect(max(U, 1)^2, g) >= 1 + T", "1e-6"),
     ("expect(sech(U)^2, g)^2 <= 1 - T - expect(tanh(U)^2, g)", "1e-6"),
     ("expect(g*tanh(U), g) == (1 + T)*sqrt(x)*expect(sech(U)^2, g)", "1e-6"),
-    ("expect(sigmoid(U + 1), g) > 1/2 + T", "1/100"),
-    ("expect(erf(U)^2, g) <= (1 - T)*2*asin(2*x/(1 + 2*x))/pi + 1e-4", "1/100"),
+    ("expect(sigmoid(U + 1), g) > 1/2 + T", "1/20"),
+    ("expect(tanh(U)^2, g) <= x/(1 + (1 + T)*x)", "1/100"),
 ]  # fmt: skip
 # A base, a step, and an invariant that holds.
 RECURRENCES = [
