@@ -115,6 +115,7 @@ def phase_diagram(
     log_q = np.array([_settled(q, second, weights, bias, start) for bias in biases])
     chi = weights * np.interp(log_q, np.log(q), slope)
 
+    style: dict[str, Any]
     if color == "chi":
         values, style = chi, {"cmap": "RdBu_r", "norm": TwoSlopeNorm(1, 0, max(1.5, float(np.nanmax(chi))))}
     else:

@@ -74,8 +74,8 @@ class Distribution:
     def _at(self, kind: type[Pointwise], x: Any, digits: int | None, what: str, remedy: str = "pass digits=") -> Any:
         steps, points, digits = self._steps, Numbers(x, "x", infinite=True), check_digits(digits)
         column: Column = "below" if kind is LowerTail else "above"
-        if self.scale.falls:
-            kind = {LowerTail: UpperTail, UpperTail: LowerTail}.get(kind, kind)  # type: ignore[call-overload]
+        if self.scale.falls and issubclass(kind, UpperTail):
+            kind = UpperTail if kind is LowerTail else LowerTail
         job = kind(self.spectrum, self.scale, points, rounded=digits is None)
         if not steps:
             return deliver_each(job, points.shape, digits, what, remedy)

@@ -262,7 +262,7 @@ def _slope_curves(formula: Formula) -> tuple[Curve, ...]:
         for side, end in list(ends.items()):
             if end.is_Rational and end != 0 and known_sign(one_sided(piece.value, end, side)) == 0:
                 reach = side * sp.Rational(min(abs(float(end)), float(piece.upper - piece.lower), 2) / 3)
-                moved = Piece(*sorted((sp.S.Zero, reach)), piece.value.xreplace({x: x + end}))
+                moved = Piece(min(reach, sp.S.Zero), max(reach, sp.S.Zero), piece.value.xreplace({x: x + end}))
                 beside_kinks.append(Curve((moved,), replace(whole.weight, origin=end)))  # type: ignore[type-var]
                 ends[side] = end + reach
         pieces.append(Piece(ends[1], ends[-1], piece.value))
