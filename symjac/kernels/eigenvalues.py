@@ -21,11 +21,12 @@ from symjac.kernels.singular import why_singular
 from symjac.model.gram_network import GramNetwork
 from symjac.numerics.arithmetic import Arithmetic, Floats, Real, Reals
 from symjac.numerics.float64 import FLOAT
-from symjac.numerics.precision import FLOAT_DIGITS, FLOAT_TOLERANCE, as_float, bits_for, deliver, deliver_exact, multi
+from symjac.numerics.precision import FLOAT_TOLERANCE, as_float, bits_for, climb, deliver, deliver_exact, multi
 
 _WHAT = "The least eigenvalue"
 _HIDDEN = "rounding hides the least eigenvalue"
 _DEEPEST = 600  # bits by which the eigenvalue may lie below the largest gap
+_FIRST_BITS = 144  # of a longer arithmetic, which see an eigenvalue of 1e-25
 _LEAST_GAP = 1e-280  # that float64 holds with room to spare
 _GAP_BITS = 16  # a longer arithmetic lets its gaps lose 13 bits, and its errors are smooth, so they may add up
 
@@ -136,5 +137,8 @@ def least_eigenvalue(
         with FLOAT.working(), suppress(LostPrecision):
             return _from_floats(network, points, tolerance)
     _require_size(points, limits.PRECISE_EIGENVALUE_ROWS)
-    bits = bits_for(digits or FLOAT_DIGITS)
-    return deliver(lambda ar: _precise(ar, network, points, bits), digits, _WHAT, use_float=False)
+    if digits is not None:
+        return deliver(lambda ar: _precise(ar, network, points, bits_for(digits)), digits, _WHAT)
+    # By Weyl's inequality the eigenvalue moves by at most n times the error of a gap, so one run is enough.
+    bits = math.ceil(math.log2(len(points) / tolerance)) + _GAP_BITS
+    return float(climb(lambda ar: as_float(_precise(ar, network, points, bits), _WHAT), multi(_FIRST_BITS)))
