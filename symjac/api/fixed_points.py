@@ -7,10 +7,13 @@ from typing import TYPE_CHECKING, Any
 import mpmath
 import sympy as sp
 
-from symjac.api.networks import Network
+from symjac.api.specification import specify
 from symjac.boundary import public
-from symjac.formulas.formula import read
-from symjac.inputs.exact import variance
+from symjac.errors import InputError
+from symjac.formulas.formula import Formula, read
+from symjac.inputs.exact import require_numbers, variance
+from symjac.model.network import Model
+from symjac.model.weights import GAUSSIAN
 from symjac.numerics.arithmetic import Arithmetic, Reals
 from symjac.numerics.precision import check_digits, deliver, deliver_exact, to_text
 from symjac.propagation.depth_scales import DeepLimit, Phase, attracting_variance, depth_scale
@@ -46,8 +49,10 @@ class FixedPoint:
 
     def derive(self) -> "KernelDerivation":
         """The maps of the variance and the correlation, and their gains, as formulas."""
+        from symjac.derivations.kernels import KernelDerivation
+
         exact = self.exact
-        return Network(exact.formula, 2, exact.weight_var, exact.bias_var).derive("kernels")
+        return KernelDerivation(specify(exact.formula, 2, exact.weight_var, exact.bias_var, 1, GAUSSIAN, None))
 
 
 @public
@@ -69,7 +74,22 @@ def fixed_point(
     formula, digits = read(activation).require_numeric(), check_digits(digits)
     weight_var, bias_var = variance(weight_var, "weight_var"), variance(bias_var, "bias_var", zero_ok=True)
     start = None if input_var is None else weight_var * variance(input_var, "input_var", zero_ok=True) + bias_var
-    q = attracting_variance(formula, weight_var, bias_var, start)
+    return _at(formula, weight_var, bias_var, attracting_variance(formula, weight_var, bias_var, start), digits)
+
+
+def fixed_point_of(model: Model, digits: Any) -> FixedPoint:
+    """See `Network.fixed_point`."""
+    settings = {(a.formula, a.weight_var, a.bias_var) for a, _ in model.runs} if model.is_plain else ()
+    if len(settings) != 1:
+        raise InputError("A fixed point needs a plain network whose layers have one activation and the same variances.")
+    [(formula, weight_var, bias_var)], q = settings, model.fixed_point
+    require_numbers("The network", weight_var, bias_var, model.first_variance)
+    if q is None:
+        q = attracting_variance(formula.require_numeric(), weight_var, bias_var, model.first_variance)
+    return _at(formula.require_numeric(), weight_var, bias_var, q, check_digits(digits))
+
+
+def _at(formula: Formula, weight_var: sp.Expr, bias_var: sp.Expr, q: sp.Expr | None, digits: int | None) -> FixedPoint:
     limit = DeepLimit(formula, weight_var, bias_var, sp.S.One if q is None else q)
     infinite = {"xi_q": limit.stability == "marginal", "xi_c": limit.phase == "critical"}
 

@@ -8,6 +8,7 @@ import sympy as sp
 
 from symjac import limits
 from symjac.api.criticality import locate
+from symjac.api.fixed_points import FixedPoint, fixed_point_of
 from symjac.api.samples import generator
 from symjac.api.specification import at_variance, read_runs, specify
 from symjac.api.spectra import Law
@@ -232,6 +233,15 @@ class Network:
             return found.reshape(-1, *given.shape)
 
         return deliver(compute, digits, "A gap", scale=abs if gap else lambda values: values * 0 + 1)
+
+    def fixed_point(self, *, digits: int | None = None) -> FixedPoint:
+        """`symjac.fixed_point` for equal layers: the one at which this network stands, or else the one it runs into.
+
+        >>> point = Network.critical("tanh", bias_var=0.05).fixed_point()
+        >>> point.phase, point.xi_c
+        ('critical', inf)
+        """
+        return fixed_point_of(self.model, digits)
 
     @property
     def _with_read_out(self) -> Model:

@@ -11,7 +11,7 @@ import sympy as sp
 from numpy.testing import assert_allclose
 
 import symjac as sj
-from symjac.api.sequential import read_network, sequential
+from symjac import read_network, sequential
 from symjac.layers import Dropout, LayerNorm, Linear, Repeat, Residual, RMSNorm, Scale
 from symjac.model.layer import Source
 

@@ -6,7 +6,7 @@ from itertools import product
 
 import pytest
 
-from symjac.api.sequential import sequential
+from symjac import sequential
 from symjac.layers import Linear, Residual
 
 # The two values of K_l = a² σw² φ'², each with the probability 1/2.

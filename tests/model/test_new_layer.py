@@ -7,7 +7,7 @@ import pytest
 import sympy as sp
 
 import symjac as sj
-from symjac.api.sequential import sequential
+from symjac import sequential
 from symjac.free.nodes.diagonal import Diagonal
 from symjac.free.transform.measure import Discrete
 from symjac.layers import Linear, Repeat

@@ -8,8 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import symjac as sj
-from symjac.api.fixed_points import fixed_point
-from symjac.api.sequential import sequential
+from symjac import fixed_point, sequential
 from symjac.layers import Dropout, LayerNorm, Linear, Repeat, Residual
 
 
@@ -77,6 +76,14 @@ def test_the_input_decides_between_fixed_points_that_attract():
     for start in (1e-3, 1):
         reached = sj.Network("tanh(x)^3", 40, 12, 1e-4, input_var=start).variances()[-1]
         assert fixed_point("tanh(x)^3", 12, 1e-4, input_var=start).q == pytest.approx(reached, rel=1e-9)
+
+
+def test_a_network_has_the_fixed_point_at_which_it_stands():
+    unstable = sj.Network.critical("gelu", bias_var=0.05).fixed_point()
+    assert (unstable.phase, unstable.stability, unstable.xi_c) == ("critical", "unstable", math.inf)
+    assert unstable.q == sj.critical_point("gelu", 0.05).q and unstable.xi_q < 0
+    assert sj.Network("tanh", 3, 2.5, 0.05).fixed_point() == fixed_point("tanh", 2.5, 0.05)
+    assert "chi" in str(unstable.derive()).lower() or "χ" in str(unstable.derive())
 
 
 def test_critical_relu_closes_its_gap_like_the_inverse_square_of_the_depth():
