@@ -148,6 +148,6 @@ def kernels_of(model: Model, points: Any, others: Any, digits: Any, *, ntk: bool
         found = deliver_matrices(lambda: float_diagonals(passes(FLOAT), data), precise, extremes, len(data), digits)
     else:
         precise = partial(_precise_kernels, passes, data, rows, columns)
-        rounded = partial(float_kernels, passes(FLOAT), data, rows, columns)
+        rounded = partial(float_kernels, model, data, rows, columns, ntk=bool(ntk))
         found = deliver_matrices(rounded, precise, extremes, len(rows) * len(columns), digits)
     return Kernels(found[0], found[1] if ntk else None, digits, model)

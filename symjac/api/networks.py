@@ -267,9 +267,7 @@ class Network:
             raise InputError(f"A network derives its 'spectrum' or its 'kernels'; got {shorten(of)}.")
         if of == "kernels":
             return KernelDerivation(self._with_read_out)
-        product = JacobianProduct(self.model, read_side(side), assume_free)
-        options = {"side": side} if side != "output" else {}
-        return NetworkDerivation(self.model, **options, **{"assume_free": True} if product.assumes_free else {})
+        return NetworkDerivation(self.model, read_side(side), assume_free)
 
     @cached_property
     def _laws(self) -> dict[JacobianProduct, Law]:

@@ -23,6 +23,7 @@ from symjac.numerics.chebyshev import Patch, fit, monomials
 from symjac.numerics.float64 import FLOAT
 
 # Maps flat arrays of cotangents and of each level to a row for each output, and to the error that they may have.
+# A float64 value that can't be had is NaN.
 EntryFunction = Callable[..., tuple[Reals, Real]]
 
 TOLERANCE = 1e-12  # on each term that is left out of a float64 kernel's entry, beside its diagonal
@@ -34,7 +35,7 @@ _MOST_RAISED = 2.5  # times the first order, after which a cut is cheaper
 _ORDINARY = 6.0  # repeated points and zero rows lie beyond this rapidity or level, and one cut sets them apart
 _MARGIN = 0.08  # of its width, by which a box reaches past a mere sample. Of 1e5 normal draws it then holds 1e7
 _NEARLY_SQUARE = 1.2  # two ranges of levels that are this alike are made equal, so that half the nodes are mirrored
-_FLOAT_PASS = 1000  # entries that cost as much as NumPy's overhead for one pass through the layers
+_FLOAT_PASS = 2000  # entries that cost as much as NumPy's overhead for one pass through the layers
 _DENSE = 16  # a whole block is summed at once if a box holds at least one in this many of its entries
 
 
@@ -44,6 +45,10 @@ def at_cotangent(ar: Arithmetic, cotangents: Reals) -> Correlation:
     square = ar.settle(least * least)
     size = (1 - square) / (1 + square)
     return Correlation.near_end(np.where(cotangents < 1, -size, size), 2 * square / (1 + square))
+
+
+class _Unknown(Exception):
+    """The function has no value at some node of a box."""
 
 
 @dataclass(frozen=True)
@@ -170,7 +175,11 @@ class Interpolant:
         if count < 2 * orders[widths > 0].prod() + self._overhead:
             return None
         spare, sides = self._spare, [(-radius, radius), *box[1:]]
-        patch = fit(ar, self._on_grid(centre), sides, orders.tolist(), int(_MOST_RAISED * first), count / 2, self.slack)
+        try:
+            most = int(_MOST_RAISED * first)
+            patch = fit(ar, self._on_grid(centre), sides, orders.tolist(), most, count / 2, self.slack)
+        except _Unknown:
+            return int(np.argmax(excess))
         if not isinstance(patch, Patch):
             return patch
         if len(box) == 3:  # `on_block` sums powers, which must not cancel
@@ -192,6 +201,8 @@ class Interpolant:
             nodes = np.broadcast_arrays(cotangents, *places)
             self._spare -= nodes[0].size + self._overhead
             found, tolerance = self.function(*(axis.ravel() for axis in nodes))
+            if found.dtype != object and np.isnan(found).any():
+                raise _Unknown
             return found.reshape(-1, *nodes[0].shape)[:, :, index], tolerance
 
         return values

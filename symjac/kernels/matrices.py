@@ -58,7 +58,7 @@ class FloatMatrices:
         def finish_waiting() -> None:
             i, j, cotangents = map(np.concatenate, zip(*waiting, strict=True))
             values, _ = function(cotangents, *(() if levels is None else (levels[i], levels[j])))
-            self._write(i, j, values * scales[:, i] * scales[:, j])
+            self.write(i, j, values * scales[:, i] * scales[:, j])
             waiting.clear()
 
         for rows, columns, is_diagonal in counted(
@@ -73,7 +73,7 @@ class FloatMatrices:
             values *= scales[:, None, columns]
             if is_diagonal:
                 values = np.where(cotangents >= 0, values, values.mT)
-            self._write(rows, columns, values)
+            self.write(rows, columns, values)
             if left.any():
                 i, j = np.nonzero(left)
                 waiting.append((rows[i], columns[j], cotangents[i, j]))
@@ -113,7 +113,7 @@ class FloatMatrices:
             for left in range(top if self.is_square else 0, len(columns), _BLOCK)
         ]
 
-    def _write(self, rows: Indices, columns: Indices, values: Floats) -> None:
+    def write(self, rows: Indices, columns: Indices, values: Floats) -> None:
         """Single entries or a block, and their mirror images."""
         sides = rows, columns - self.columns.start
         place: tuple[Indices | slice, ...] = sides

@@ -1,25 +1,58 @@
 """The NNGP and NTK kernels of a tree of layers, for points of any norm.
 
 They are the signal's two kernels at the output, from K = <x, x'>/d and Θ = 0 at the input.
+
+A layer fixes the angle between two points of unequal length only to rounding, and a chaotic network magnifies a small
+angle with its error. Entries whose angle grows too much are computed again in a longer arithmetic, from the exact rows.
 """
 
-from functools import cache, partial
+import math
+from functools import cache
 
 import numpy as np
 
+from symjac.errors import PrecisionError
+from symjac.formulas.formula import Formula
 from symjac.gaussian.dual.correlation import Correlation
 from symjac.gaussian.dual.pairs import Pairs
 from symjac.kernels.interpolation import TOLERANCE, Interpolant, at_cotangent
 from symjac.kernels.matrices import FloatMatrices
 from symjac.kernels.points import Points
 from symjac.model.network import Model
-from symjac.model.signal import Kernel, Setting, Signal
+from symjac.model.signal import Expectations, Kernel, Setting, Signal
 from symjac.numerics.arithmetic import Arithmetic, Floats, Indices, Reals
 from symjac.numerics.float64 import FLOAT
+from symjac.numerics.precision import multi
 
 _ZERO_LEVEL = -2000.0  # stands for log 0, since its exponential is 0
 _PASS_IN_VARIANCES = 30  # that cost as much as the overhead of a pass through the layers: each takes integrals
 _MOST_EXACT_ANGLES = 10_000  # entries. In more, nearly parallel rows might be too many for exact arithmetic
+_MOST_GROWTH = 2e4  # of an angle in float64, whose error of up to 1e-15 then stays below 2e-11
+_MOST_MAGNIFIED = 2000  # entries that are computed again. Each takes up to a second
+
+
+class _Growth:
+    """For each pair, the most by which its angle has grown since it was least."""
+
+    def __init__(self) -> None:
+        self.least_gap = self.most = np.zeros(0)
+
+    def watch(self, correlation: Correlation) -> None:
+        gap = np.where(correlation.distance > 0, correlation.distance, np.nan)  # a pair that coincides has no error
+        self.least_gap = np.fmin(self.least_gap, gap) if self.most.size else gap
+        self.most = np.fmax(self.most if self.most.size else 1.0, np.sqrt(gap / self.least_gap))
+
+
+class _WatchedPairs(Pairs):
+    def __init__(self, formula: Formula, passes: "Passes") -> None:
+        super().__init__(FLOAT, formula, growth=passes.growth)
+        self.passes = passes
+
+    def between(self, q: Reals, left: Indices, right: Indices, correlation: Correlation, slope: bool) -> Correlation:
+        found = super().between(q, left, right, correlation, slope)
+        if not slope:
+            self.passes.angles.watch(found)
+        return found
 
 
 class Passes:
@@ -28,9 +61,14 @@ class Passes:
     Points are given by their moments: a row of |x|²/d and, if the network reads them, a row of their means.
     """
 
-    def __init__(self, ar: Arithmetic, model: Model, *, ntk: bool) -> None:
-        self.ar, self.tree, self.ntk, self.expectations = ar, model.reduced, ntk, cache(partial(Pairs, ar))
-        self.reads_means = model.coverage.reads_input_mean
+    def __init__(self, ar: Arithmetic, model: Model, *, ntk: bool, growth: float = math.inf) -> None:
+        """``growth`` bounds the factor by which the network magnifies a small angle."""
+        self.ar, self.model, self.tree, self.ntk, self.growth = ar, model, model.reduced, ntk, growth
+        self.reads_means, self.is_watched = model.coverage.reads_input_mean, ar.is_float and growth > _MOST_GROWTH
+        self.angles, self.expectations = _Growth(), cache(self._expectations)
+
+    def _expectations(self, formula: Formula) -> Expectations:
+        return _WatchedPairs(formula, self) if self.is_watched else Pairs(self.ar, formula, growth=self.growth)
 
     def moments(self, points: Points, indices: Indices) -> Reals:
         squares = points.mean_squares(self.ar, indices)
@@ -50,9 +88,16 @@ class Passes:
         return np.array([kernel.diagonal for kernel in self._outputs(moments, None, None)])
 
     def entries(self, moments: Reals, pairs: tuple[Indices, Indices], inputs: Correlation) -> Reals:
-        """The `diagonals`, followed by the entries over √(K_ii K_jj) for these pairs of points, with these cosines."""
-        found = self._outputs(moments, pairs, inputs)
-        return np.array([np.append(kernel.diagonal, self.ar.settle(kernel.rho)) for kernel in found])
+        """The `diagonals`, followed by the entries over √(K_ii K_jj) for these pairs of points, with these cosines.
+
+        An entry that float64 can't give is NaN.
+        """
+        self.angles = _Growth()
+        kernels = self._outputs(moments, pairs, inputs)
+        found = np.array([np.append(kernel.diagonal, self.ar.settle(kernel.rho)) for kernel in kernels])
+        if (magnified := np.flatnonzero(self.angles.most > _MOST_GROWTH)).size:
+            found[:, moments.shape[1] + magnified] = np.nan
+        return found
 
 
 def float_diagonals(passes: Passes, points: Points) -> Floats:
@@ -75,19 +120,40 @@ def float_diagonals(passes: Passes, points: Points) -> Floats:
     return result[:, index]
 
 
-def float_kernels(passes: Passes, points: Points, rows: range, columns: range) -> Floats:
+def float_kernels(model: Model, points: Points, rows: range, columns: range, *, ntk: bool) -> Floats:
     """The matrices between two ranges of the points."""
-    matrices = FloatMatrices(
-        1 + passes.ntk, points, rows, columns, exactly=len(rows) * len(columns) <= _MOST_EXACT_ANGLES
-    )
-    moments = passes.moments(points, np.arange(len(points)))
+    matrices = FloatMatrices(1 + ntk, points, rows, columns, exactly=len(rows) * len(columns) <= _MOST_EXACT_ANGLES)
+    diagonals = float_diagonals(Passes(FLOAT, model, ntk=True), points)
+    # The tangent kernel's diagonal sums the squares of the factors by which each layer's change reaches the output.
+    passes = Passes(FLOAT, model, ntk=ntk, growth=math.sqrt(np.fmax.reduce(diagonals[1] / diagonals[0], initial=1)))
+    moments, diagonals = passes.moments(points, np.arange(len(points))), diagonals[: 1 + ntk]
 
     def correlations(cotangents: Floats, *levels: Floats) -> tuple[Floats, float]:
         distinct, index = np.unique(np.concatenate(levels), return_inverse=True)
         left, right = index.reshape(2, -1)
-        given = moments[:, distinct] if passes.reads_means else np.exp(distinct)[None]
+        given = moments[:, distinct.astype(int)] if passes.reads_means else np.exp(distinct)[None]
         return passes.entries(given, (left, right), at_cotangent(FLOAT, cotangents))[:, len(distinct) :], TOLERANCE
 
     # With means, a point's level doesn't describe it. Its number then stands in, and nothing is interpolated.
-    levels = np.arange(len(points)) if passes.reads_means else np.maximum(np.log(moments[0]), _ZERO_LEVEL)
-    return matrices.filled(correlations, float_diagonals(passes, points), levels, interpolate=not passes.reads_means)
+    levels = np.arange(float(len(points))) if passes.reads_means else np.maximum(np.log(moments[0]), _ZERO_LEVEL)
+    result = matrices.filled(correlations, diagonals, levels, interpolate=not passes.reads_means)
+    if passes.is_watched and (lost := np.isnan(result[0])).any():
+        left, right = np.nonzero(np.triu(lost) if rows == columns else lost)
+        right, scales = right + columns.start, np.sqrt(diagonals)
+        matrices.write(left, right, _magnified(passes, points, left, right) * scales[:, left] * scales[:, right])
+    return result
+
+
+def _magnified(passes: Passes, points: Points, left: Indices, right: Indices) -> Floats:
+    """These entries over √(K_ii K_jj), in enough bits for any growth of their angles."""
+    if len(left) > _MOST_MAGNIFIED:
+        raise PrecisionError(
+            f"This network is chaotic, and magnifies the angles of {len(left):,} nearly parallel pairs beyond what "
+            f"float64 resolves. The limit on such pairs is {_MOST_MAGNIFIED:,}. Use fewer points or layers."
+        )
+    used, index = np.unique(np.append(left, right), return_inverse=True)
+    growth = min(passes.growth, FLOAT.eps**-2)  # an angle stops growing near 1, and a float64 row's is far above eps²
+    with multi(32 * math.ceil((FLOAT.bits + math.log2(growth)) / 32)).working() as ar:
+        longer, (first, second) = Passes(ar, passes.model, ntk=passes.ntk), index.reshape(2, -1)
+        found = longer.entries(longer.moments(points, used), (first, second), points.correlations(ar, left, right))
+        return ar.floats(found[:, len(used) :])

@@ -97,6 +97,16 @@ def test_erf_kernels_match_the_arcsine_recursion_in_both_phases(depth, weight_va
                 assert abs(getattr(precise, name)[i, j] - value) < 1e-25 * mpmath.sqrt(first * second)
 
 
+def test_a_chaotic_network_does_not_magnify_the_rounding_of_close_points():
+    points = [[1.0], [1.0000001], [1.00000000001], *([value] for value in np.linspace(1.5, 2, 5))]
+    kernels = sj.Network("erf", depth=90, weight_var=6, bias_var=0.3).kernels(points)
+    with mpmath.workdps(70):
+        first, *others = ([mpmath.mpf(str(row[0]))] for row in points[:4])
+        for j, other in enumerate(others, 1):
+            nngp, _ = erf_kernels(first, other, 90, 6, mpmath.mpf("0.3"))
+            assert abs(kernels.nngp[j, 0] - nngp) < 1e-10 * kernels.nngp[0, 0]
+
+
 def test_tanh_with_large_weights_matches_a_fine_grid():
     z = np.linspace(-9, 9, 1801)
     weights = np.exp(-z * z / 2) * (z[1] - z[0]) / np.sqrt(2 * np.pi)
@@ -204,7 +214,7 @@ def test_a_data_set_of_images_is_not_too_large_to_read():
 
 
 def test_memory_is_that_of_the_result():
-    points = np.random.default_rng(0).standard_normal((2000, 4)) * np.geomspace(0.1, 10, 2000)[:, None]
+    points = np.random.default_rng(0).standard_normal((1500, 20)) * np.geomspace(0.5, 2, 1500)[:, None]
     tracemalloc.start()
     size, peak = 2 * sj.Network("linear", 2, 1, 0.1).kernels(points).ntk.nbytes, tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

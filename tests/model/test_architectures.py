@@ -90,6 +90,8 @@ def test_a_random_residual_tree_has_the_spectrum_of_a_real_jacobian(seed):
     "layers",
     [
         [Linear(), "tanh", Dropout(0.5), Linear()],
+        [Linear(weights="orthogonal"), "tanh", Dropout(0.3)],
+        [Linear(weights="orthogonal"), "leaky_relu(0.5)", Dropout(0.3)],
         [Linear(2), Dropout(0.4), "gelu", LayerNorm(), Dropout(0.2), Linear(1)],
         [Linear(), "softplus", Scale(2), "sin", Linear()],
         [Repeat(3, Dropout(0.2), Linear(weight_var=2), "tanh"), Dropout(0.3)],
