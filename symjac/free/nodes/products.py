@@ -139,6 +139,7 @@ class Products:
             self._places |= {(term[0], node): (len(self.groups), i) for i, (node, term) in enumerate(members)}
             widths = ar.array([[node.width] for node in nodes])
             self.groups.append(Group(stack, terms, widths, slice(first, len(self.labels))))
+        self.has_only_leaves = all(group.stack.is_direct for group in self.groups)
         self.m_exponent = np.array([1 - sum(int(n) for _, n in own.implicit) for own in products], dtype=int)[:, None]
         logs = [ar.log(ar.array([form.mean for form, _ in own.closed])) for own in products]
         logs = [
@@ -215,9 +216,9 @@ class Products:
 
     def confine(self, x: Complexes) -> Complexes:
         """See `Stack.confine`."""
+        if self.has_only_leaves:
+            return upper(self.ar, x)
         v = upper(self.ar, x[: self.count])
-        if not self.groups:
-            return v
         m, rest = self.mgf(v)
         return np.concatenate([v, *(g.stack.confine(*g.own(m, rest), x[g.unknowns]) for g in self.groups)])
 

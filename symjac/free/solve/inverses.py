@@ -65,7 +65,7 @@ def _on_real_line(
 ) -> tuple[Complexes, LogZ]:
     ar, guess, is_negative = eq.ar, eq.start(m, rest), np.asarray((m < 0) & (rest > 0), dtype=bool)
     x = guess.copy() if start is None else start
-    if start is None and is_negative.any() and not all(group.stack.is_direct for group in eq.tree.groups):
+    if start is None and is_negative.any() and not eq.tree.has_only_leaves:
         x[:, is_negative] = _down_negative_axis(eq, ar.real(guess[0, is_negative]))
     x, logs, found = hold(eq, np.concatenate([guess[:1], x[1:]]), eq.tree.ranges(ar.real(guess)), 0, tolerance)
     if np.any(~found & is_negative):

@@ -16,7 +16,8 @@ from symjac.numerics.arithmetic import Arithmetic, Complexes, Floats, Mask, Real
 from symjac.numerics.precision import GUARD_BITS
 from symjac.numerics.rows import Columns
 
-_ITERATIONS = 14  # from a fair start, Newton's method has converged well before this
+_ITERATIONS = 12  # from a fair start, Newton's steps are short well before this
+_FINAL_STEPS = 5  # more, for a point whose steps have become short
 _WAYPOINT_TOLERANCE = 0.03  # on the last step: a waypoint only has to start the next leg
 _MOST_TURN = 1.2  # radians in one step, so that no unknown leaps across its half-plane
 _FIRST_REACH = 3.0  # the longest first step in a log |x|; integrals are costly far from where they were
@@ -113,8 +114,8 @@ def newton(
     ar, result = eq.ar, Solution.guess(eq.ar, start)
     active, x, is_explicit = np.arange(start.shape[1]), result.x, len(start) == 1
     reach = np.full(len(active), _FREE_REACH if is_explicit else _FIRST_REACH)
-    untested = min(8, iterations - 4) if ar.is_float and is_explicit and len(active) <= _FEW_POINTS else 0
-    for iteration in range(iterations):
+    untested = min(8, iterations - 2) if ar.is_float and is_explicit and len(active) <= _FEW_POINTS else 0
+    for iteration in range(iterations + _FINAL_STEPS * (iterations > 1)):
         logs = eq.log_z(x)
         steps = _steps(eq, logs, x[0], target)
         length = abs(steps).max(axis=0)
@@ -142,7 +143,7 @@ def newton(
                 result = reached
             else:
                 result[active[done]] = reached[done]
-        going &= ~done
+        going &= ~done if iteration < iterations - 1 else ~done & np.asarray(length < 4 * _SHORT_STEP, dtype=bool)
         if not going.any():
             break
         if not going.all():
@@ -186,15 +187,20 @@ def follow(
     return result
 
 
-def from_scratch(eq: ProductEquation, goal: Targets) -> Solution:
-    """Start where m ≈ m_1 z. If one leap fails, go out along the negative axis, where all is real, and then turn."""
+def from_scratch(eq: ProductEquation, goal: Targets, *, leaps_only: bool = False) -> Solution:
+    """Start where m ≈ m_1 z, and leap to above the goal and then to it.
+
+    If that fails, go out along the negative axis, where all is real, and then turn; unless ``leaps_only``.
+    """
     ar = eq.ar
     size = ar.settle(np.minimum(goal.size, -eq.log_mean - ar.log(2 * eq.spread)))
     m = -ar.exp(size + eq.log_mean)
     start, angle = eq.start(m, m + eq.rank), ar.floats(goal.angle + ar.pi * goal.turns)
     is_negative = angle > 3
     near = Targets(goal.size, ar.array(np.where(is_negative, 0, np.maximum(angle, _FIRST_ANGLE))), 1 * is_negative)
-    result = newton(eq, start, near, rough=True)
+    result = newton(eq, start, near, rough=True, iterations=_ITERATIONS // (1 + leaps_only))
+    if leaps_only:
+        return newton(eq, np.where(result.found, result.x, np.nan), goal, iterations=_ITERATIONS // 2)
     if (rows := np.flatnonzero(~result.found)).size:
         origin, behind = (Targets.at_angle(ar, at[rows], turns=1) for at in (size, goal.size))
         result[rows] = out = follow(eq, start[:, rows], origin, behind, rough=True, iterations=3 * _ITERATIONS)

@@ -14,12 +14,14 @@ from symjac.errors import LostPrecision
 from symjac.free.solve.axis import OnAxis
 from symjac.free.solve.equation import ProductEquation, Targets
 from symjac.free.solve.newton import Solution, directly, follow, from_scratch, newton
+from symjac.free.solve.sweep import sweep
 from symjac.free.solve.warm_start import Grid, WarmStart
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Indices, Reals
 from symjac.numerics.float64 import FLOAT
 from symjac.numerics.precision import preceding
 
 _BATCH = 4096  # points at once, so that a Newton step stays in the processor's cache
+_WARM_ITERATIONS = 3  # a start that needs more is beside an edge
 _NEAR_AXIS = 0.01  # the angle up to which the solution on the axis is a good start
 _SAFE_ANGLE = 1e-6  # off the axis by this much, float64 converges even beside an edge
 _MANY_INTEGRALS = 16  # with more, a knot costs more than the overhead of a call
@@ -61,7 +63,7 @@ class Solver:
         return result
 
     def _in_float(self, targets: Targets) -> Solution:
-        eq, count = self.equation(FLOAT), len(targets.size)
+        eq = self.equation(FLOAT)
         if (result := directly(eq, targets)) is not None:
             return result
         near_axis = (targets.turns == 0) & (targets.angle < _NEAR_AXIS)
@@ -71,11 +73,15 @@ class Solver:
         needed = interval[np.isfinite(place)]
         if not needed.size or (curve := self._covering(eq, needed)) is None:
             return from_scratch(eq, targets)
-        interval = np.where(np.isfinite(place), interval, needed[0])
-        batches = [np.s_[start : start + _BATCH] for start in range(0, count, _BATCH)]
-        result = Solution.joined([newton(eq, curve(interval[b], place[b]), targets[b], iterations=10) for b in batches])
-        if (missed := np.flatnonzero(~result.found & (targets.size <= curve.overflow))).size:
-            result[missed] = from_scratch(eq, targets[missed])
+        start = curve(np.where(np.isfinite(place), interval, needed[0]), place)
+        result, rows = Solution.guess(FLOAT, start), np.flatnonzero(np.isfinite(start).all(axis=0))
+        for batch in (rows[first : first + _BATCH] for first in range(0, len(rows), _BATCH)):
+            batch = np.s_[batch[0] : batch[-1] + 1] if batch[-1] - batch[0] < len(batch) else batch
+            result[batch] = newton(eq, start[:, batch], targets[batch], iterations=_WARM_ITERATIONS)
+        missed, on_axis = ~result.found & (targets.size <= curve.overflow), near_axis & (targets.angle == 0)
+        for solve, chosen in ((sweep, missed & on_axis), (from_scratch, missed & ~on_axis)):
+            if chosen.any():
+                result[chosen] = solve(eq, targets[chosen])
         return result
 
     def _covering(self, eq: ProductEquation, needed: Indices) -> WarmStart | None:

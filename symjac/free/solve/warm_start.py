@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from symjac.free.solve.equation import ProductEquation, Targets
-from symjac.free.solve.newton import from_scratch
+from symjac.free.solve.sweep import sweep
 from symjac.numerics.arithmetic import Complexes, Floats, Indices
 from symjac.numerics.float64 import FLOAT
 
@@ -59,13 +59,15 @@ class WarmStart:
         self.eq, self.intervals = eq, intervals
         places = math.sqrt(grid.unit) * _RATIO ** np.arange(max(intervals.start, 0) - 1, intervals.stop + 2)
         sizes = grid.origin + places * places
-        solution = from_scratch(eq, Targets.at_angle(FLOAT, sizes))
+        solution = sweep(eq, Targets.at_angle(FLOAT, sizes))
         self.overflow = sizes[np.isinf(solution.x[0])].min(initial=math.inf)  # a log z at which float64 gave out
         # An unknown that changes its half-plane does so across the negative axis.
         logs = np.log(np.where(solution.found, solution.x, np.nan)).T
         logs.imag %= 2 * math.pi
         rows = np.arange(len(places) - 3)[:, None] + 1 + _NEIGHBOURS
         values, slopes = logs[rows], (solution.rates * 2 * places).T[rows]
+        is_real = (solution.x[0].imag == 0)[rows]
+        values[is_real.any(axis=1) & ~is_real.all(axis=1)] = np.nan  # an edge is among these knots
         widths = np.diff(places)[1:-1, None, None]
         fitted = _BETWEEN_KNOTS @ np.concatenate([values, slopes * widths], axis=1)
         if intervals.start < 0:  # at -s the solution is the conjugate, which gives two more knots
@@ -76,7 +78,7 @@ class WarmStart:
         self._coefficients = np.ascontiguousarray(fitted.transpose(1, 2, 0))
 
     def __call__(self, interval: Indices, place: Floats) -> Complexes:
-        """The unknowns, or NaN where a knot is missing."""
+        """The unknowns, or NaN where a knot is missing or an edge is near."""
         rows, t = interval - self.intervals.start, place + 0j
         logs = self._coefficients[0].take(rows, axis=1)
         for coefficient in self._coefficients[1:]:
