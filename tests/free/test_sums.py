@@ -12,12 +12,14 @@ from numpy.testing import assert_allclose
 from scipy.stats import ortho_group
 
 import symjac as sj
+from symjac import layers
 from symjac.free.nodes.explicit import Explicit
 from symjac.free.nodes.product import Product
 from symjac.free.sums.node import Sum
 
 laws, MP = sj.laws, sj.laws.marchenko_pastur
-CASES = json.loads((Path(__file__).parents[1] / "reference" / "sums.json").read_text())
+REFERENCE = Path(__file__).parents[1] / "reference"
+CASES, ARCHITECTURES = (json.loads((REFERENCE / f"{name}.json").read_text()) for name in ("sums", "architectures"))
 
 
 def block(branch, skip=1, times=1):
@@ -36,6 +38,17 @@ def built(description):
     return {"atoms": laws.mixture, "mp": MP, "slope": laws.slope_law}[kind](*arguments)
 
 
+def layer(description):
+    match description:
+        case ["Residual", branch, scale, skip]:
+            return layers.Residual(*map(layer, branch), scale=scale, skip=skip)
+        case ["Repeat", times, body]:
+            return layers.Repeat(times, *map(layer, body))
+        case [name, *arguments]:
+            return getattr(layers, name)(*arguments)
+    return getattr(layers, description)() if description.endswith("Norm") else description
+
+
 def assert_matches_reference(law, case, digits):
     z = complex(*map(float, case["stieltjes"]["z"]))
     with mpmath.workdps(60):
@@ -51,6 +64,14 @@ def assert_matches_reference(law, case, digits):
 @pytest.mark.parametrize("case", CASES, ids=lambda case: str(case["law"])[:24])
 def test_a_tree_of_sums_matches_the_reference(case, digits):
     assert_matches_reference(built(case["law"]), case, digits)
+
+
+@pytest.mark.parametrize("digits", [None, pytest.param(35, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("index", range(len(ARCHITECTURES)))
+def test_an_architecture_matches_the_reference(index, digits):
+    case = ARCHITECTURES[index]
+    network = sj.sequential(*map(layer, case["layers"]), input_width=case["input_width"])
+    assert_matches_reference(network.spectrum(), case, digits)
 
 
 def test_a_gaussian_block_solves_its_cubic():
