@@ -16,20 +16,38 @@ import sympy as sp
 from symjac.derivations.verification.trials import Comparison, TrialRun, approach
 from symjac.errors import PrecisionError
 from symjac.free.distribution.distribution import Distribution
+from symjac.free.nodes.diagonal import Diagonal
+from symjac.free.nodes.product import Product
+from symjac.free.transform.measure import Discrete, Measure, gathered
 from symjac.inputs.exact import exact
 from symjac.numerics.arithmetic import Floats, Mask
 from symjac.symbolic.powers import held
 
 LEAST_SOUGHT = 1 / 100  # the search for an atom that no formula lists finds any of this mass
 _SEARCHED_DECADES = 8  # below the mean
+_GATHERED_DIGITS = 6
 _RESOLVED = 1e-9  # the least width of an interval that float64 surely tells from a point
 _ZOOM, _ZOOMS = 8, 10  # the search splits a cell into so many, so many times
 
 
-def _masses_at_zero(trial: TrialRun, law: Distribution, mean: sp.Expr, factors: int) -> Iterator[list[mpmath.mpf]]:
-    """The mass below ξ falls about like ξ^(1/factors), which sets the first ξ."""
+def _with_atoms_alone(law: Measure) -> Measure:
+    """The law with its continuous part, and all else away from 0, gathered near its mean. That keeps its rank."""
+    if law.is_discrete:
+        return law
+    mean = Distribution(Diagonal(law)).mean(digits=_GATHERED_DIGITS)
+    place = exact(mpmath.nstr(mean, _GATHERED_DIGITS), "a mean") / law.positive_mass
+    return Discrete(gathered([(sp.S.Zero, law.zero_mass), (place, law.positive_mass)]))
+
+
+def _masses_at_zero(trial: TrialRun, product: Product) -> Iterator[list[mpmath.mpf]]:
+    """The atom at 0 depends on the ranks alone, and no quadrature need follow ξ down to where it shows.
+
+    The mass below ξ falls about like ξ^(1/factors), which sets the first ξ.
+    """
+    law = Distribution(product.mapped(lambda number: number, _with_atoms_alone))
+    mean, factors = exact(mpmath.nstr(law.mean(digits=1), 1), "the mean"), sum(count for _, count in product.nodes)
     masses = []
-    for decades in (sp.Integer(2 * trial.working * (factors + 1) * 8**k) for k in range(3)):
+    for decades in (sp.ceiling(2 * trial.working * (factors + 1) * 8**k) for k in range(3)):
         masses.append(1 + law.mgf(-(held(sp.Integer(10), decades) ** decades) / mean, digits=trial.working))
         yield masses[-1:]
     if masses[-2] - masses[-1] > trial.tolerance:  # the density reaches 0, with much of its mass lower still
@@ -78,7 +96,7 @@ def _unlisted(trial: TrialRun, law: Distribution, mean: float, listed: Floats) -
 
 
 def atom_comparisons(
-    trial: TrialRun, law: Distribution, atoms: list[tuple[sp.Expr, sp.Expr]], mean: mpmath.mpf, factors: int
+    trial: TrialRun, law: Distribution, atoms: list[tuple[sp.Expr, sp.Expr]], mean: mpmath.mpf, product: Product
 ) -> Iterator[Comparison]:
     """The formulas' mass against the measured one: at 0, at each listed place, and wherever else there is some."""
     found: dict[sp.Expr, mpmath.mpf] = {sp.S.Zero: mpmath.mpf(0)}
@@ -86,9 +104,8 @@ def atom_comparisons(
         same = (at for at in found if abs(trial.value(at - location)) <= trial.value(at) * trial.tolerance)
         place = next(same, location)
         found[place] = found.get(place, 0) + trial.value(mass)
-    unit = exact(mpmath.nstr(mean, 1), "the mean")
     for place, mass in found.items():
-        masses = _masses_at_zero(trial, law, unit, factors) if place == 0 else _masses_at(trial, law, place)
+        masses = _masses_at_zero(trial, product) if place == 0 else _masses_at(trial, law, place)
         yield from approach(trial, [mass], masses, [1])
     listed = np.array([(float(trial.value(place)), float(mass)) for place, mass in found.items()])
     if 1e-250 < mean < 1e250 and np.isfinite(listed).all():

@@ -156,10 +156,8 @@ class LawClaims:
         return self._claim_at_point("polynomial", lambda: [self._sides(Equation(-constant, polynomial - constant))])
 
     def atom_claim(self, atoms: list[tuple[sp.Expr, sp.Expr]]) -> Claim:
-        count = sp.Add(*(count for _, count in self.product.nodes))
-
         def compare() -> Iterator[Comparison]:
-            return atom_comparisons(self.trial, self.law, atoms, abs(self._moments[0]), int(self.trial.exact(count)))
+            return atom_comparisons(self.trial, self.law, atoms, abs(self._moments[0]), merge(self.law.product))
 
         where = f"at 0, at each atom, and at any other of mass {LEAST_SOUGHT} off the density"
         return self.trial.claim("atoms", ROUTE, compare, where, through="the residues of the solver's transform")
