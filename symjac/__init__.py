@@ -33,6 +33,8 @@ _HOMES = {
     "read_network": "api.sequential",
     "fixed_point": "api.fixed_points",
     "FixedPoint": "api.fixed_points",
+    "from_torch": "api.pytorch",
+    "init_torch": "api.pytorch",
     "Table": "tables",
     "table": "tables",
     "read_table": "tables",
@@ -57,6 +59,8 @@ if TYPE_CHECKING:
     from symjac.api.isometries import isometry as isometry
     from symjac.api.kernels import Kernels as Kernels
     from symjac.api.networks import Network as Network
+    from symjac.api.pytorch import from_torch as from_torch
+    from symjac.api.pytorch import init_torch as init_torch
     from symjac.api.samples import Discrepancy as Discrepancy
     from symjac.api.sequential import read_network as read_network
     from symjac.api.sequential import sequential as sequential

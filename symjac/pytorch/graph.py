@@ -1,0 +1,243 @@
+"""A PyTorch model as steps in series, with skips around some of them.
+
+`torch.fx` records what ``forward`` does as a graph. Each tensor in it is described here by the steps that lead to it
+from the input, and by an elementwise function of their result that is not a step yet. So ``x * sigmoid(x)`` grows
+into one activation. A sum of two tensors with different steps is a skip, if the steps of one begin those of the other.
+"""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import sympy as sp
+import torch
+from torch import fx, nn
+from torch.nn import functional
+
+from symjac.errors import InputError
+from symjac.formulas.formula import Formula, read
+from symjac.formulas.torch_module import FormulaModule
+from symjac.symbols import x
+
+_SUMS = {operator.add: 1, torch.add: 1, "add": 1, "add_": 1, operator.sub: -1, torch.sub: -1, "sub": -1, "sub_": -1}
+_RESHAPES = {torch.flatten, torch.reshape, "flatten", "reshape", "view", nn.Flatten}
+_IDENTITIES = {torch.clone, "clone", "contiguous", nn.Identity}
+_SHAPE_QUERIES = {getattr, "size", "dim"}
+_LINEARS = {nn.Linear, nn.modules.linear.NonDynamicallyQuantizableLinear}
+
+
+@dataclass(frozen=True, eq=False)
+class Affine:
+    """A linear layer's parameters."""
+
+    name: str
+    weight: torch.Tensor
+    bias: torch.Tensor | None
+
+
+@dataclass(frozen=True, eq=False)
+class Normalisation:
+    """LayerNorm if it is ``centred``, and otherwise RMSNorm."""
+
+    name: str
+    centred: bool
+    eps: float | None
+    weight: torch.Tensor | None
+    bias: torch.Tensor | None
+
+
+@dataclass(frozen=True, eq=False)
+class Mask:
+    """Dropout, in a model that is in training mode."""
+
+    name: str
+    p: float
+
+
+@dataclass(frozen=True)
+class Pointwise:
+    """An activation, or a multiplication by a number. Two paths that apply one function to one tensor share it."""
+
+    name: str = field(compare=False)
+    formula: Formula | None
+    factor: sp.Expr = sp.S.One
+
+
+@dataclass(frozen=True, eq=False)
+class Skip:
+    """x → skip · x + scale · branch(x)."""
+
+    name: str
+    branch: tuple["Step", ...]
+    scale: sp.Expr
+    skip: sp.Expr
+
+
+Step = Affine | Normalisation | Mask | Pointwise | Skip
+
+
+@dataclass(frozen=True)
+class _Tensor:
+    """``function`` of the result of ``steps``. No function means that result itself."""
+
+    steps: tuple[Step, ...]
+    name: str = ""
+    function: Callable[[Any], Any] | None = None
+
+    def at(self, value: Any) -> Any:
+        return value if self.function is None else self.function(value)
+
+    def scaled_steps(self) -> tuple[tuple[Step, ...], sp.Expr]:
+        """The steps with the function among them, and a constant factor that is kept apart."""
+        if self.function is None:
+            return self.steps, sp.S.One
+        try:
+            formula = read(self.function)
+        except InputError as error:
+            raise InputError(f"Can't express {self.name}: it is no layer that the theory covers. {error}") from None
+        factor, rest = formula.expression.as_coeff_Mul()
+        if rest == x:
+            return self.steps, factor
+        return (*self.steps, Pointwise(self.name, formula if factor == 1 else read(rest))), factor
+
+    def all_steps(self) -> tuple[Step, ...]:
+        steps, factor = self.scaled_steps()
+        return steps if factor == 1 else (*steps, Pointwise(self.name, None, factor))
+
+
+class _Tracer(fx.Tracer):
+    def is_leaf_module(self, module: nn.Module, name: str) -> bool:
+        """One of our own activations is not looked into, so it keeps its exact formula."""
+        return isinstance(module, FormulaModule) or super().is_leaf_module(module, name)
+
+
+class _Shape:
+    """A value that was read from a tensor's shape, and serves only to reshape."""
+
+
+class _Reader(fx.Interpreter):
+    """Runs the graph on descriptions of tensors."""
+
+    def run_node(self, node: fx.Node) -> Any:
+        if not node.op.startswith("call"):
+            return super().run_node(node)
+        arguments, keywords = self.fetch_args_kwargs_from_env(node)
+        module = self.fetch_attr(str(node.target)) if node.op == "call_module" else None
+        kind = node.target if module is None else type(module)
+        name = f"{node.name}" if module is None else f"{node.target} ({type(module).__name__})"
+        given = [*arguments, *keywords.values()]
+        tensors = [value for value in given if isinstance(value, _Tensor)]
+        if kind in _SHAPE_QUERIES or (not tensors and any(isinstance(value, _Shape) for value in given)):
+            return _Shape()
+        if not tensors:
+            return super().run_node(node)
+        if _overwrites(node, module, keywords) and len(node.all_input_nodes[0].users) > 1:
+            raise InputError(f"{name} overwrites a tensor that the model uses again. Turn its inplace off.")
+        if kind in _IDENTITIES or (kind in _RESHAPES and not _holds_linear(tensors[0].steps)):
+            return tensors[0]
+        if step := _own_step(name, kind, module, arguments[1:], keywords):
+            return _Tensor((*tensors[0].all_steps(), step))
+        if kind in (nn.Dropout, functional.dropout):  # in evaluation mode
+            return tensors[0]
+        if all(tensor.steps == tensors[0].steps for tensor in tensors):
+            if module is not None and len(given) == 1 and tensors[0].function is None:
+                return _Tensor(tensors[0].steps, name, module)
+            return _Tensor(
+                tensors[0].steps, name, _composed(node.target if module is None else module, arguments, keywords)
+            )
+        if kind in _SUMS and len(tensors) == 2:
+            return _skip(name, *tensors, _SUMS[kind] * sp.Rational(str(keywords.get("alpha", 1))))
+        raise InputError(f"Can't express {name}: two paths may meet only in a skip, as in x + f(x).")
+
+
+def _overwrites(node: fx.Node, module: nn.Module | None, keywords: dict[str, Any]) -> bool:
+    if module is not None:
+        return bool(getattr(module, "inplace", False))
+    return bool(keywords.get("inplace")) or getattr(node.target, "__name__", str(node.target)).endswith("_")
+
+
+def _holds_linear(steps: tuple[Step, ...]) -> bool:
+    return any(isinstance(step, Affine | Skip) for step in steps)
+
+
+def _own_step(name: str, kind: Any, module: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Step | None:
+    """The step for a call that is not elementwise. ``arguments`` are those after its input."""
+
+    def settings(*names: str) -> list[Any]:
+        known = dict(zip(names, arguments, strict=False)) | keywords
+        return [known.get(key) if module is None else getattr(module, key, None) for key in names]
+
+    if kind in _LINEARS or kind is functional.linear:
+        return Affine(name, *settings("weight", "bias"))
+    if kind in (nn.Dropout, functional.dropout):
+        p, training = settings("p", "training")
+        return Mask(name, p) if training and p else None
+    if kind in (nn.LayerNorm, functional.layer_norm):
+        shape, weight, bias, eps = settings("normalized_shape", "weight", "bias", "eps")
+    elif kind in (nn.RMSNorm, functional.rms_norm):
+        (shape, weight, eps), bias = settings("normalized_shape", "weight", "eps"), None
+    else:
+        return None
+    if isinstance(shape, tuple | list) and len(shape) > 1:
+        raise InputError(f"Can't express {name}: it normalises over more than the last dimension.")
+    return Normalisation(name, kind in (nn.LayerNorm, functional.layer_norm), eps, weight, bias)
+
+
+def _composed(target: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Callable[[Any], Any]:
+    """A call on functions of one tensor, as a function of that tensor."""
+
+    def function(value: Any) -> Any:
+        def at(argument: Any) -> Any:
+            is_number = isinstance(argument, torch.Tensor) and argument.numel() == 1
+            return argument.at(value) if isinstance(argument, _Tensor) else argument.item() if is_number else argument
+
+        first, *rest = map(at, arguments)
+        options = {key: at(option) for key, option in keywords.items() if key != "inplace"}
+        if isinstance(target, str):
+            return getattr(first, target.rstrip("_"))(*rest, **options)
+        return target(first, *rest, **options)
+
+    return function
+
+
+def _skip(name: str, left: _Tensor, right: _Tensor, sign: sp.Expr) -> _Tensor:
+    """left + sign · right."""
+    (first, first_factor), (second, second_factor) = left.scaled_steps(), right.scaled_steps()
+    sides = (first, first_factor), (second, sign * second_factor)
+    (trunk, skip), (longer, scale) = sorted(sides, key=lambda side: len(side[0]))
+    if longer[: len(trunk)] != trunk:
+        raise InputError(f"Can't express {name}: it adds two branches, and a skip must carry its input unchanged.")
+    return _Tensor((*trunk, Skip(name, longer[len(trunk) :], scale, skip)))
+
+
+def affines(steps: tuple[Step, ...]) -> list[Affine]:
+    """The linear layers, in the order in which they act."""
+    nested = (affines(step.branch) if isinstance(step, Skip) else [step] for step in steps)
+    return [step for group in nested for step in group if isinstance(step, Affine)]
+
+
+def steps_of(model: Any) -> tuple[Step, ...]:
+    """The steps of a model with one input and one output. The model is not run, and not changed."""
+    if not isinstance(model, nn.Module):
+        raise InputError(f"model must be a torch.nn.Module; got {type(model).__name__}.")
+    tracer = _Tracer()
+    root = nn.Sequential(model) if tracer.is_leaf_module(model, "") else model
+    try:
+        graph = tracer.trace(root)
+    except Exception as error:  # the model's own code runs here, and may raise anything
+        raise InputError(f"torch.fx can't trace the model: {error}") from error
+    reader = _Reader(root, graph=graph)
+    reader.extra_traceback = False
+    inputs = [node for node in graph.nodes if node.op == "placeholder" and not node.args]
+    output = reader.run(_Tensor(())) if len(inputs) <= 1 else None
+    if not isinstance(output, _Tensor):
+        raise InputError("The model must take one tensor and return one tensor.")
+    steps, seen = output.all_steps(), set()
+    for layer in affines(steps):
+        if not isinstance(layer.weight, torch.Tensor) or nn.parameter.is_lazy(layer.weight):
+            raise InputError(f"The weights of {layer.name} don't exist yet, or depend on the input.")
+        if id(layer.weight) in seen:
+            raise InputError(f"The weights of {layer.name} are used twice. The theory needs independent layers.")
+        seen.add(id(layer.weight))
+    return steps

@@ -1,0 +1,192 @@
+"""PyTorch models against their own Jacobians, by automatic differentiation."""
+
+import copy
+
+import numpy as np
+import pytest
+
+import symjac as sj
+from symjac.layers import LayerNorm, Linear, Repeat, Residual
+
+torch = pytest.importorskip("torch")
+nn, F = torch.nn, torch.nn.functional
+WIDTH = 400
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def mlp(widths, activation, initialise=None):
+    model = nn.Sequential(
+        *(m for pair in zip(widths, widths[1:], strict=False) for m in (nn.Linear(*pair), activation()))
+    )
+    for layer in model[::2] if initialise else ():
+        initialise(layer.weight)
+    return model
+
+
+class Forward(nn.Module):
+    """A model with this forward function, which receives the modules in turn."""
+
+    def __init__(self, function, *parts):
+        super().__init__()
+        self.function, self.parts = function, nn.ModuleList(parts)
+
+    def forward(self, x):
+        return self.function(x, *self.parts)
+
+
+def block(width=WIDTH, norm=nn.LayerNorm):
+    branch = nn.Sequential(norm(width), nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width))
+    return Forward(lambda x, f: x + 2 * f(x), branch)
+
+
+def eigenvalues(model, x):
+    jacobian = torch.func.jacrev(copy.deepcopy(model).double(), has_aux=False)(x.double()).reshape(-1, x.numel())
+    return torch.linalg.eigvalsh(jacobian @ jacobian.T)
+
+
+MODELS = {
+    "default": lambda: mlp([WIDTH] * 4, nn.Tanh),
+    "kaiming": lambda: mlp([WIDTH] * 3, lambda: nn.LeakyReLU(0.3, inplace=True), nn.init.kaiming_normal_),
+    "orthogonal": lambda: mlp([WIDTH] * 4, nn.SiLU, lambda w: nn.init.orthogonal_(w, 2)),
+    "bottleneck": lambda: mlp([WIDTH, 800, 150, WIDTH], nn.ELU, nn.init.orthogonal_),
+    "pre-LayerNorm": lambda: nn.Sequential(block(), block(), block(norm=nn.RMSNorm), nn.LayerNorm(WIDTH, eps=0.5)),
+    "functions": lambda: Forward(
+        lambda x, a, b, c: (h := b((g := a(x.flatten(0))) * torch.sigmoid(1.7 * g) / 2)) / 2 - c(F.softplus(a.extra(h))),
+        with_extra(nn.Linear(WIDTH, WIDTH)), nn.Linear(WIDTH, WIDTH), nn.Linear(WIDTH, WIDTH),
+    ),
+}  # fmt: skip
+
+
+def with_extra(layer):
+    layer.extra = nn.Linear(WIDTH, WIDTH)
+    return layer
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_spectrum_is_that_of_the_models_jacobian(name):
+    model, x = MODELS[name](), 1.5 * torch.randn(WIDTH) + 0.8
+    law, found = sj.from_torch(model, x).spectrum(), eigenvalues(model, x)
+    assert law.compare(found).distance < 0.035
+    assert (1.5 * law).compare(found).distance > 0.035 or name == "kaiming"
+    assert law.mean() == pytest.approx(found.mean().item(), rel=0.15)
+
+
+def test_pytorchs_default_variances_are_measured():
+    net = sj.from_torch(nn.Linear(300, 2000), torch.ones(300, requires_grad=True).bfloat16())
+    assert (net.weight_var, net.bias_var, net.input_var) == pytest.approx((1 / 3, 1 / 900, 1), rel=0.06)
+
+
+def test_dropout_follows_the_models_mode():
+    model, x = nn.Sequential(nn.Linear(50, 50), nn.Tanh(), nn.Dropout(0.25)), torch.randn(3, 50)
+    assert sj.from_torch(model, x).spectrum().atoms() == [(0, 0.25)]
+    assert sj.from_torch(model.eval(), x).spectrum().atoms() == []
+
+
+def changed(change):
+    layer = nn.Linear(200, 200)
+    with torch.no_grad():
+        change(layer)
+    return nn.Sequential(nn.Linear(200, 200), nn.Tanh(), layer)
+
+
+def square():
+    return nn.Linear(200, 200)
+
+
+REFUSED = {
+    "BatchNorm1d": lambda: nn.Sequential(square(), nn.BatchNorm1d(200)),
+    "Softmax": lambda: nn.Sequential(square(), nn.Softmax(-1)),
+    "Conv1d": lambda: nn.Sequential(square(), nn.Conv1d(1, 1, 3)),
+    "used twice": lambda: Forward(lambda x, f: f(f(x).tanh()), square()),
+    "two branches": lambda: Forward(lambda x, f, g: f(x) + g(x), square(), square()),
+    "only in a skip": lambda: Forward(lambda x, f: x * f(x), square()),
+    "overwrites": lambda: Forward(lambda x, f, g: (h := f(x)) + g(F.relu(h, inplace=True)), square(), square()),
+    "can't trace": lambda: Forward(lambda x, f: f(x) if x.sum() > 0 else x, square()),
+    r"2 \(Linear\).*mean": lambda: changed(lambda layer: layer.weight.abs_()),
+    "biases": lambda: changed(lambda layer: layer.bias.fill_(0.01)),
+    "rotation": lambda: changed(lambda layer: nn.init.eye_(layer.weight)),
+    "singular value": lambda: changed(lambda layer: layer.weight.add_(torch.outer(*torch.randn(2, 200)) / 150)),
+    "all 0": lambda: changed(lambda layer: layer.weight.zero_()),
+}
+
+
+@pytest.mark.parametrize("reason", REFUSED)
+def test_what_the_theory_doesnt_cover_is_refused_by_name(reason):
+    with pytest.raises(sj.InputError, match=reason):
+        sj.from_torch(REFUSED[reason](), torch.randn(200))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_fresh_weights_of_any_shape_are_accepted(dtype):
+    initialisers = nn.init.kaiming_uniform_, nn.init.xavier_normal_, nn.init.trunc_normal_, nn.init.orthogonal_
+    for shape in [(1, 1), (2, 2), (1, 30), (30, 1), (3, 100), (8, 8), (100, 10), (64, 64)] * 10:
+        for initialise in initialisers:
+            layer = nn.Linear(*shape)
+            initialise(layer.weight)
+            [read] = sj.from_torch(layer.to(dtype), torch.ones(shape[0])).layers
+            assert min(shape) < 3 or (read.weights == "orthogonal") == (initialise is nn.init.orthogonal_)
+
+
+def test_an_initialised_model_is_isometric():
+    net, model = sj.isometry("tanh", depth=30, spectrum_var=0.25), mlp([200] * 31, nn.Tanh)
+    x = sj.init_torch(model, net, seed=1) * F.layer_norm(torch.randn(200), [200])
+    found = eigenvalues(model, x)
+    assert (found.mean().item(), found.var().item()) == pytest.approx((1, 0.25), rel=0.3)
+
+
+def test_a_tree_is_drawn_layer_by_layer_with_a_repeatable_seed():
+    branch = LayerNorm(), Linear(2, weight_var=3, bias_var=0.5), "gelu", Linear(1, weights="orthogonal")
+    net, models = sj.sequential(Repeat(2, Residual(*branch, scale=2))), [nn.Sequential(block(), block()) for _ in "ab"]
+    for model in models:
+        torch.manual_seed(5)
+        assert sj.init_torch(model, net) == 1
+    assert all(map(torch.equal, *(model.parameters() for model in models)))
+    read = sj.from_torch(models[0], torch.ones(WIDTH))
+    assert read.weight_var + read.bias_var == pytest.approx((3, 1, 3, 1, 0.5, 0, 0.5, 0), rel=0.15)
+
+
+@pytest.mark.parametrize(
+    "net, reason",
+    [
+        (lambda: sj.Network.critical("gelu", 3, 0.05), "unstable"),
+        (lambda: sj.Network("silu", 3), "different activations"),
+        (lambda: sj.Network("gelu", 5), "nothing more"),
+        (lambda: sj.Network("gelu", 3, bias_var=1), "no bias"),
+    ],
+)
+def test_a_refused_initialisation_changes_nothing(net, reason):
+    model = mlp([20] * 4, nn.GELU)
+    model[4].bias = None
+    before = copy.deepcopy(model)
+    with pytest.raises(sj.InputError, match=reason):
+        sj.init_torch(model, net())
+    assert all(map(torch.equal, model.parameters(), before.parameters()))
+
+
+def test_an_unstable_point_and_a_read_out_can_be_asked_for():
+    model, net = nn.Sequential(*mlp([300] * 3, nn.GELU), nn.Linear(300, 100)), sj.Network.critical("gelu", 2, 0.05)
+    assert sj.init_torch(model, net, allow_unstable=True) ** 2 == pytest.approx(net.input_var)
+    assert 300 * model[-1].weight.var().item() == pytest.approx(net.weight_var, rel=0.05)
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.bfloat16])
+def test_tensors_mean_their_values_wherever_arrays_do(dtype):
+    points = torch.rand(4, 3, dtype=dtype, requires_grad=True)
+    plain, net = points.detach().double().numpy(), sj.Network("tanh", 2, weight_var=torch.tensor(1.5, dtype=dtype))
+    calls = [
+        net.spectrum().pdf,
+        sj.activation("gelu"),
+        lambda table: net.kernels(table).ntk,
+        lambda table: net.kernels(list(table)).ntk,
+        lambda table: sj.gram(table, "relu", normalize=True).terminal,
+        lambda table: sj.laws.from_eigenvalues(table[0]).mean(),
+        lambda table: sj.Network("relu", weight_var=table[0]).variances(),
+        lambda table: net.correlations(table[0]),
+    ]
+    for call in calls:
+        assert np.array_equal(call(points), call(plain))
+    assert sj.check.psd(torch.eye(3, dtype=dtype, requires_grad=True)).ok
