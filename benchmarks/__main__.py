@@ -14,7 +14,8 @@ import symjac
 from benchmarks import survey
 from benchmarks.harness import Comparison
 
-GOALS = ("spectra", "closed_forms", "kernels", "proofs", "command", "shaping")
+_SUPPORT = {"__init__", "__main__", "calls", "harness", "survey"}
+GOALS = tuple(sorted({path.stem for path in Path(__file__).parent.glob("*.py")} - _SUPPORT))
 
 
 def _row(comparison: Comparison) -> str:

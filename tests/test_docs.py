@@ -59,6 +59,8 @@ def run_page(text, symjac_command, capsys):
 
 @each_page
 def test_examples_print_what_they_show(page, symjac_command, capsys, tmp_path, monkeypatch):
+    if "torch" in page.name:
+        pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     run_page(page.read_text(encoding="utf-8"), symjac_command, capsys)
 

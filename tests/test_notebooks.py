@@ -33,6 +33,8 @@ def test_a_notebook_is_saved_with_the_outputs_of_one_clean_run(path):
 @pytest.mark.slow
 @each_notebook
 def test_a_notebook_runs(path, tmp_path, monkeypatch):
+    if "torch" in path.name:
+        pytest.importorskip("torch")
     monkeypatch.delenv("MPLBACKEND")  # the kernel then draws inline
     notebook = nbformat.read(path, as_version=4)
     saved = [bool(cell.get("outputs")) for cell in notebook.cells]

@@ -4,12 +4,14 @@ from collections.abc import Callable
 from itertools import groupby
 from typing import Any
 
+import numpy as np
 import sympy as sp
 
 from symjac import limits, symbols
 from symjac.errors import InputError
 from symjac.formulas.formula import read
-from symjac.inputs.exact import is_sequence, variance
+from symjac.inputs.exact import is_sequence, variance, widened
+from symjac.inputs.tensors import untensored
 from symjac.messages import shorten
 from symjac.model.containers import read_count
 from symjac.model.network import Dense, Model, Runs
@@ -25,7 +27,8 @@ def _column(values: Any, name: str, length: sp.Expr, convert: Callable[[Any], An
         unit = "n_0..n_L" if name == "widths" else "one for each layer"
         raise InputError(f"{name} has {len(values)} values, but the depth calls for {length} ({unit}).")
     limits.at_most(len(values), limits.DISTINCT_LAYERS + 1, f"the length of {name}")
-    return [convert(value) for value in values]
+    values = untensored(values)
+    return [convert(value) for value in (widened(values) if isinstance(values, np.ndarray) else values)]
 
 
 def read_runs(activation: Any, depth: Any, weight_var: Any, bias_var: Any, weights: Any, widths: Any) -> Runs:

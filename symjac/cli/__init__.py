@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from symjac import __version__
-from symjac.cli import checks, grams, spectra, tables
+from symjac.cli import checks, grams, signals, spectra, tables
 from symjac.cli.output import note
 from symjac.errors import SymjacError
 
@@ -22,6 +22,7 @@ _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 _IN_OPTIONS = {  # remedies that the library names in Python
     "digits=": "--digits",
     "normalize=True": "--normalize",
+    "assume_free=True": "--assume-free",
     "exact=True": "--exact",
     "with q=": "with --q",
     "input_var='fixed_point'": "--input-var fixed_point",
@@ -38,7 +39,7 @@ _group = partial(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app = _group()
-for _verb in (spectra.derive, spectra.spectrum, spectra.critical, grams.gram, tables.table):
+for _verb in (spectra.derive, spectra.spectrum, spectra.critical, signals.propagate, grams.gram, tables.table):
     app.command()(_verb)
 _check = _group(help="Check claims. The exit status is 0 if all conclusions stand, and 1 if not.")
 for _verb in checks.OF_OBJECTS:

@@ -8,7 +8,7 @@ import symjac as sj
 from symjac.cli.options import built_by, number, several
 from symjac.cli.output import note
 from symjac.errors import InputError
-from symjac.inputs.lists import split_list
+from symjac.inputs.lists import is_network_text, split_list
 
 if TYPE_CHECKING:
     from symjac.api.networks import Network
@@ -16,9 +16,12 @@ if TYPE_CHECKING:
 
 def choose_activation(
     name: Annotated[
-        str | None, Argument(metavar="ACTIVATION", help="A name such as tanh, or a formula such as 'x*tanh(x)'.")
+        str | None,
+        Argument(metavar="ACTIVATION", help="A name such as tanh, a formula such as 'x*tanh(x)', or a whole network."),
     ] = None,
-    activation: Annotated[str | None, Option(metavar="TEXT", help="The same, as an option.")] = None,
+    activation: Annotated[
+        str | None, Option("--activation", "--network", metavar="TEXT", help="The same, as an option.")
+    ] = None,
 ) -> str:
     """The activation, from its argument or from its option, which also takes a formula that starts with a minus."""
     if (name is None) == (activation is None):
@@ -41,6 +44,7 @@ def build_network(
     input_var: Annotated[str | None, number("|x|²/n of the input, or fixed_point. Default: 1.")] = None,
     weights: Annotated[str | None, several("The kind of matrix, such as orthogonal. Default: gaussian.")] = None,
     widths: Annotated[str | None, several("n_0..n_L. Default: all equal.")] = None,
+    input_width: Annotated[str | None, number("The input's width, for a network given by its layers.")] = None,
     critical: Annotated[
         bool, Option("--critical", help="Choose σw² and the input for χ = 1, from --bias-var or --q.")
     ] = False,
@@ -50,6 +54,13 @@ def build_network(
     ] = None,
 ) -> "Network":
     """The network that the options describe: as given, critical, or with a spectrum of a given variance."""
+    if is_network_text(source):
+        if any((depth, weight_var, bias_var, weights, widths, critical, q, spectrum_var)):
+            raise InputError("A network that is written out takes only --input-var and --input-width.")
+        inputs = {"input_var": input_var, "input_width": input_width}
+        return _noted(sj.read_network(source, **{name: value for name, value in inputs.items() if value is not None}))
+    if input_width is not None:
+        raise InputError("--input-width is for a network given by its layers. Here, use --widths.")
     activations = _per_layer(source)
     shape = {"widths": split_list(widths) or None} | ({"weights": _per_layer(weights)} if weights else {})
     # A list of variances doesn't set the depth, or 1,5 for 1.5 would pass as two layers.
@@ -65,6 +76,10 @@ def build_network(
     else:
         variances = _per_layer(weight_var, "1"), _per_layer(bias_var, "0"), 1 if input_var is None else input_var
         net = sj.Network(activations, layers, *variances, **shape)
+    return _noted(net)
+
+
+def _noted(net: "Network") -> "Network":
     if net.stability == "unstable":
         note(f"the fixed point is unstable: inputs drift away from it unless their variance is {net.input_var:.10g}")
     return net

@@ -40,6 +40,10 @@ DigitsOption = Annotated[
 PlotOption = Annotated[
     Path | None, Option("--plot", metavar="FILE", callback=_check_picture, help="Save a picture: .png, .pdf or .svg.")
 ]
+SideOption = Annotated[str, Option(metavar="SIDE", help="output for the law of J Jᵀ, or input for that of Jᵀ J.")]
+AssumeFreeOption = Annotated[
+    bool, Option("--assume-free", help="Take factors that meet through a skip as free, which is an approximation.")
+]
 DelimiterOption = Annotated[
     str | None, Option(metavar="CHAR", help="What separates cells: a character, 'tab' or 'space'.")
 ]

@@ -7,7 +7,18 @@ from typer import Exit, Option
 
 import symjac as sj
 from symjac.cli.networks import build_network, choose_activation
-from symjac.cli.options import DigitsOption, Format, FormatOption, PlotOption, Several, built_by, several, with_ranges
+from symjac.cli.options import (
+    AssumeFreeOption,
+    DigitsOption,
+    Format,
+    FormatOption,
+    PlotOption,
+    Several,
+    SideOption,
+    built_by,
+    several,
+    with_ranges,
+)
 from symjac.cli.output import picture, show, show_report, write
 from symjac.errors import InputError
 
@@ -32,6 +43,10 @@ def derive(
     verify: Annotated[
         bool, Option("--verify", help="Report on the formulas against quadrature and the solver instead.")
     ] = False,
+    kernels: Annotated[bool, Option("--kernels", help="Derive the recursions of the kernels instead.")] = False,
+    steps: Annotated[Several, several("Only these steps, by number or by a word of the title.")] = None,
+    side: SideOption = "output",
+    assume_free: AssumeFreeOption = False,
     digits: Annotated[int, Option(metavar="N", help="The digits to which --verify compares.")] = 30,
     format: FormatOption = Format.text,
     plot: PlotOption = None,
@@ -43,11 +58,16 @@ def derive(
     from symjac.reports.sheets import json_text
 
     if plot:
-        _plot_law(net.spectrum(), None, plot)
+        _plot_law(net.spectrum(side=side, assume_free=assume_free), None, plot)
     formulas = net.model.formulas
-    if expectations and len(formulas) > 1:
-        raise InputError("--expectations takes one activation.")
-    derivation = (sj.activation(*formulas) if expectations else net).derive()
+    if expectations and (kernels or len(formulas) != 1):
+        raise InputError("--expectations takes one activation, and no --kernels.")
+    if expectations:
+        derivation = sj.activation(*formulas).derive()
+    else:
+        derivation = net.derive("kernels" if kernels else "spectrum", side=side, assume_free=assume_free)
+    if steps and not verify:
+        derivation = derivation.select(*(int(step) if step.isdecimal() else step for step in with_ranges(steps)))
     if verify:
         show_report(derivation.verify(digits=digits), format)
     elif format is Format.csv:
@@ -87,6 +107,8 @@ def spectrum(
     moments: Annotated[int | None, Option(metavar="N", help="The first N moments.")] = None,
     singular_values: Annotated[bool, Option("--singular-values", help="Use the law of √λ.")] = False,
     log: Annotated[bool, Option("--log", help="Use the law of log λ.")] = False,
+    side: SideOption = "output",
+    assume_free: AssumeFreeOption = False,
     simulate: Annotated[
         int | None, Option(metavar="WIDTH", help="Draw one real network's histogram in the --plot.")
     ] = None,
@@ -115,9 +137,9 @@ def spectrum(
         raise InputError("Give --singular-values or --log, not both.")
     if simulate is not None and not plot:
         raise InputError("--simulate adds a histogram to a picture: give --plot FILE too.")
-    law: Any = net.spectrum()
+    law: Any = net.spectrum(side=side, assume_free=assume_free)
     law, variable = (law.singular_values(), "√λ") if singular_values else (law.log(), "log λ") if log else (law, "λ")
-    samples = None if simulate is None else net.simulate(simulate, seed)
+    samples = None if simulate is None else net.simulate(simulate, seed, side=side)
     if samples is not None and (singular_values or log):
         with np.errstate(divide="ignore"):  # an eigenvalue 0 has the logarithm -inf
             samples = np.log(samples) if log else np.sqrt(samples)
@@ -130,7 +152,8 @@ def spectrum(
             values = getattr(law, "icdf" if name == "quantile" else name)(points, digits=digits)
             rows += [(name, point, value) for point, value in zip(points, values, strict=True)]
     cells = ([c if isinstance(c, str) else to_text(c, digits) for c in row] for row in rows or _summary(law, digits))
-    facts = {"network": net, "law": f"{variable}, for the eigenvalues λ of J Jᵀ"}
+    matrix = ("J Jᵀ" if side == "output" else "Jᵀ J") + ", assuming freeness" * assume_free
+    facts = {"network": net, "law": f"{variable}, for the eigenvalues λ of {matrix}"}
     show(Sheet.of(("quantity", "at", "value"), cells, facts), format)
 
 

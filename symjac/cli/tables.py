@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Exit, Option
 
 import symjac as sj
-from symjac.cli.options import DigitsOption, PlotOption, Several, several, with_ranges
+from symjac.cli.options import AssumeFreeOption, DigitsOption, PlotOption, Several, several, with_ranges
 from symjac.cli.output import NOT_OK, picture, write
 from symjac.errors import InputError
 from symjac.inputs.lists import split_list
@@ -27,8 +27,8 @@ _PANEL_HEIGHT = 2.2  # inches
 _NO_PLOT = f"--plot needs a list of depths, variances or parameters, and 1 to {_MOST_PANELS} numerical columns."
 _QUANTITIES = (
     "mean, variance, moment(k), edges, mass_at_zero, quantile(p), pdf(λ), logpdf(λ), cdf(λ), ccdf(λ), "
-    "variances, last_variance, critical, activation_mean, second_moment, slope_moment(k), c_sigma, gains. "
-    "Default: mean,variance,edges."
+    "variances, last_variance, correlation(c), fixed_point, critical, activation_mean, second_moment, slope_moment(k), "
+    "c_sigma, gains. Default: mean,variance,edges."
 )
 
 
@@ -89,11 +89,19 @@ def _parameters(given: Several) -> dict[str, list[str]]:
 
 
 def table(
-    activation: Annotated[list[str], several("Names or formulas.", "--activation", "--activations")],
+    activation: Annotated[Several, several("Names or formulas.", "--activation", "--activations")] = None,
+    network: Annotated[
+        Several, Option(metavar="TEXT", help="A network as in Python, in place of activations. It may be repeated.")
+    ] = None,
     quantities: Annotated[Several, several(_QUANTITIES, "--quantities", "--quantity")] = None,
     parameter: Annotated[
         Several,
-        Option("--parameter", "--param", metavar="NAME=LIST", help="An activation's parameter, as in a=0:1:0.25."),
+        Option(
+            "--parameter",
+            "--param",
+            metavar="NAME=LIST",
+            help="A name in an activation or a network, as in a=0:1:0.25.",
+        ),
     ] = None,
     depth: Annotated[Several, several("Default: 1.")] = None,
     weight_var: Annotated[Several, several("σw², or critical. Default: 1.")] = None,
@@ -103,6 +111,8 @@ def table(
     q: Annotated[
         Several, several("The variance for Gaussian moments. Default: critical in critical rows, else 1.")
     ] = None,
+    side: Annotated[Several, several("output for J Jᵀ, or input for Jᵀ J.")] = None,
+    assume_free: AssumeFreeOption = False,
     digits: DigitsOption = None,
     certify: Annotated[bool, Option("--certify", help="Prove each number that can be, and say which were.")] = False,
     output: Annotated[
@@ -134,7 +144,10 @@ def table(
     if quantities:
         options["quantities"] = split_list(quantities)
     result = sj.table(
-        split_list(activation),
+        split_list(activation) or None,
+        network=network or None,
+        side=split_list(side) or None,
+        assume_free=assume_free,
         weights=split_list(weights) or None,
         digits=digits,
         certify=certify,

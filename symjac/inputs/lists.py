@@ -1,4 +1,4 @@
-"""Lists typed as text. This module loads nothing heavy, since the command's options import it."""
+"""Lists, and lists of layers, typed as text. This module loads nothing heavy, since the command's options import it."""
 
 import re
 
@@ -23,3 +23,8 @@ def split_list(given: str | list[str] | None) -> list[str]:
                 start = index + 1
         items.append(text[start:].strip())
     return items
+
+
+def is_network_text(text: str) -> bool:
+    """Whether text describes a network as in Python, and not an activation such as ``Linear`` or ``linear(2*x)``."""
+    return bool(re.search(r"\b(sequential|Network|Residual|Repeat)\b|\bLinear\((?![^()]*\bx\b)", text))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from symjac import limits
 from symjac.errors import InputError
 from symjac.inputs.exact import exact, is_sequence, widened
+from symjac.inputs.tensors import untensored
 from symjac.symbolic.constants import is_zero
 
 _PLAIN = {int, float, np.int64, np.float64}
@@ -26,6 +27,7 @@ def _check_lengths(values: Any, name: str) -> None:
 
 def read_points(values: Any, name: str) -> NDArray[Any]:
     """A private copy of a table: float64 where that says the same, and otherwise exact SymPy numbers."""
+    values = untensored(values)
     _check_lengths(values, name)
     if np.ma.is_masked(values):
         raise InputError(f"{name} has masked values. Fill them in, or drop their rows.")

@@ -3,6 +3,7 @@
 Each rewriting is an identity, or multiplies by a denominator. Constants that SymPy would misjudge are sealed first.
 """
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -76,10 +77,18 @@ def _arctangents(expression: sp.Expr) -> sp.Expr:
     return _numerator(expression.xreplace({angle: sp.pi / 2 - sp.atan(1 / angle.args[0]) for angle in steep}))
 
 
+def _algebraic_degree(number: sp.Expr) -> int:
+    """A bound on the degree of an algebraic number: a q-th root has degree q, and cos(π p/q) has at most that."""
+    roots = [power.exp.q for power in number.atoms(sp.Pow) if power.exp.is_Rational]
+    angles = [f.args[0].as_coeff_Mul()[0] for f in number.atoms(sp.exp, TrigonometricFunction)]
+    orders = [root.poly.degree() for root in number.atoms(sp.CRootOf)]
+    return math.prod(roots + orders) * math.lcm(*(getattr(angle, "q", 1) for angle in angles))
+
+
 def _algebraic(expression: sp.Expr) -> sp.Expr:
-    if expression.is_number and expression.is_algebraic and sp.minimal_polynomial(expression, x) == x:
-        return sp.S.Zero
-    return expression
+    """An algebraic number is 0 if its minimal polynomial is x."""
+    is_modest = expression.is_number and _algebraic_degree(expression) <= _HIGHEST_DEGREE and expression.is_algebraic
+    return sp.S.Zero if is_modest and sp.minimal_polynomial(expression, x) == x else expression
 
 
 def _at_own_root(expression: sp.Expr) -> sp.Expr:

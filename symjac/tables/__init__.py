@@ -10,8 +10,10 @@ from functools import partial
 from typing import Any
 
 from symjac import __version__
+from symjac.api.networks import Network
 from symjac.boundary import public_without_lock
 from symjac.errors import InputError
+from symjac.inputs.lists import is_network_text
 from symjac.progress import rows_bar
 from symjac.tables import workers
 from symjac.tables.journal import Progress
@@ -25,15 +27,18 @@ __all__ = ["Table", "read_table", "table"]
 
 @public_without_lock
 def table(
-    activation: Any,
+    activation: Any = None,
     quantities: Any = ("mean", "variance", "edges"),
     *,
+    network: Any = None,
     depth: Any = None,
     weight_var: Any = None,
     bias_var: Any = None,
     input_var: Any = None,
     weights: Any = None,
     q: Any = None,
+    side: Any = None,
+    assume_free: Any = None,
     digits: int | None = None,
     certify: bool = False,
     output: str | os.PathLike[str] | None = None,
@@ -53,6 +58,9 @@ def table(
     ``bias_var``, it picks the critical point. A cell that can't be computed holds its error: see `Table.ok`.
     ``certify`` proves each number that can be proved, and adds the column ``proved``, which says which were.
 
+    A ``network``, or its Python text, may stand in place of the activation. The other keywords then give values to the
+    names in it, as ``L=[2, 4]`` does in ``Repeat(L, ...)``. ``side`` and ``assume_free`` are `Network.spectrum`'s.
+
     With ``output``, rows are saved as they finish and the same call resumes. The file's ending gives its
     ``format``, and ``overwrite`` replaces a file that holds something else. Rows run in ``jobs`` local
     processes, in an ``executor``, or on the Dask cluster at ``scheduler``. ``progress`` shows or hides the bar.
@@ -62,8 +70,17 @@ def table(
     >>> table("max(x, a*x)", "slope_moment(1)", a=[0, 0.5]).values("slope_moment(1)")  # (1 + a²)/2
     [0.5, 0.625]
     """
-    inputs = {"activation": activation, "weights": weights, "depth": depth, "weight_var": weight_var}
-    inputs |= {"bias_var": bias_var, "input_var": input_var, "q": q}
+    first = activation[0] if isinstance(activation, list | tuple) and activation else activation
+    if network is None and (isinstance(first, Network) or (isinstance(first, str) and is_network_text(first))):
+        activation, network = None, activation
+    inputs = {
+        "activation": activation,
+        "network": network,
+        "weights": weights,
+        "depth": depth,
+        "weight_var": weight_var,
+    }
+    inputs |= {"bias_var": bias_var, "input_var": input_var, "q": q, "side": side, "assume_free": assume_free or None}
     quantities = [*listed_quantities(quantities), "proved"] if certify else quantities
     plan = make_plan(inputs, parameters, quantities, digits)
     pool = workers.choose(jobs, executor, scheduler)

@@ -13,13 +13,14 @@ from decimal import Decimal
 import mpmath
 
 from symjac.errors import InputError
+from symjac.inputs.lists import is_network_text
 from symjac.messages import shorten
 from symjac.numerics.precision import bits_for, to_text
 from symjac.reports.escaping import latex_text
 from symjac.reports.sheets import Sheet
 from symjac.tables.plans import PROVED, Plan
 from symjac.tables.quantities import NUMBER, SHOWN_FLOAT_DIGITS, Column
-from symjac.tables.typesetting import mathematics, number_parts, width, words
+from symjac.tables.typesetting import mathematics, number_parts, typewritten, width, words
 
 _LINE = 74  # digits of \small type on a line of 345 pt
 _GAP = 2.6  # the space between columns, in digits
@@ -61,6 +62,8 @@ class _Field:
 def _cell(text: str) -> str:
     if error := re.fullmatch(r"error (\d+)", text):
         return f"---$^{{{error[1]}}}$"
+    if is_network_text(text):
+        return typewritten(text)
     is_name = re.fullmatch(r"([a-z]\w+)?", text) and text not in ("pi", "inf")
     return words(text) if is_name else f"${mathematics(text)}$"
 
@@ -85,6 +88,8 @@ def _setting(name: str, value: str) -> str:
     cell = _cell(value)
     if name == "activation":
         return rf"$\varphi(x) = {cell[1:]}" if cell.startswith("$") else cell
+    if name in ("network", "side", "assume_free"):
+        return rf"{words(name)} \texttt{{{latex_text(value)}}}"
     if name == "weights":
         return f"{cell} weights"
     return _PHRASES.get((name, value)) or f"{_input_header(name)}${{}}= {cell[1:]}".replace("$${}", " ")

@@ -15,15 +15,19 @@ from symjac.formulas.formula import read
 from symjac.formulas.spellings import parameter_names
 from symjac.inputs.exact import exact, exact_text, is_sequence, variance, whole
 from symjac.inputs.lists import split_list
+from symjac.jacobian.product import read_side
 from symjac.messages import plain_name, shorten, suggestion
 from symjac.model.weights import read_weights
 from symjac.numerics.precision import check_digits, to_text
 from symjac.tables.quantities import (
+    CRITICAL,
+    FIXED,
     GAUSSIAN,
     INPUTS,
     LAW,
     NETWORK,
     NUMBER,
+    PLAIN_LAYERS,
     QUANTITIES,
     SHOWN_FLOAT_DIGITS,
     Column,
@@ -31,6 +35,7 @@ from symjac.tables.quantities import (
     Topic,
     columns,
 )
+from symjac.tables.trees import names_in, network_at, network_text
 
 ERROR = "error: "  # starts a cell that could not be computed
 PROVENANCE = ("digits", "symjac", "conventions")  # what a saved table says about all of its rows
@@ -38,6 +43,11 @@ PROVED = Column("proved")
 Cells = tuple[str, ...]
 Axes = dict[str, tuple[str, ...]]  # each input's values
 
+_ANY_LAYERS = "Layers: those of symjac.layers, as written; widths are infinite, in the ratios given."
+_NOTES = {
+    "side": "side = input is the spectrum of J^T J.",
+    "assume_free": "assume_free = yes takes factors that meet through a skip as free, which is an approximation.",
+}
 _CRITICAL_Q = "q = critical is the fixed variance of the critical point at bias_var, or 1 if every variance is fixed."
 
 
@@ -58,11 +68,12 @@ class Plan:
         return tuple(name for name, _ in self.axes)
 
     def _grids(self) -> Iterator[Axes]:
-        """The axes of each activation in turn."""
+        """The axes of each activation, or of each network, in turn."""
         axes, parameters = dict(self.axes), set(self.inputs) - set(INPUTS)
-        for activation in axes["activation"]:
-            lacking = parameters and parameters - set(parameter_names(activation))
-            yield axes | {"activation": (activation,)} | dict.fromkeys(lacking, ("",))
+        kind, names = ("network", names_in) if "network" in axes else ("activation", parameter_names)
+        for text in axes[kind]:
+            lacking = parameters and parameters - set(names(text))
+            yield axes | {kind: (text,)} | dict.fromkeys(lacking, ("",))
 
     def __len__(self) -> int:
         return sum(math.prod(map(len, grid.values())) for grid in self._grids())
@@ -102,7 +113,9 @@ class Plan:
     @property
     def conventions(self) -> str:
         subjects = [s for s in self.subjects if s is not NETWORK or LAW not in self.subjects]  # a law's has the layers'
-        return " ".join([subject.convention for subject in subjects] + [_CRITICAL_Q] * self.has_critical_q)
+        notes = [_CRITICAL_Q] * self.has_critical_q + [note for name, note in _NOTES.items() if name in self.inputs]
+        text = " ".join([subject.convention for subject in subjects] + notes)
+        return text.replace(PLAIN_LAYERS, _ANY_LAYERS) if "network" in self.inputs else text
 
     def call(self) -> dict[str, Any]:
         """Plain data, with which ``sj.table(**call)`` makes the table again."""
@@ -155,6 +168,8 @@ _READERS: dict[str, Callable[[Any], str]] = {
     "bias_var": _variance_text("bias_var"),
     "input_var": _variance_text("input_var", "fixed_point"),
     "q": _variance_text("q", "critical", "auto"),
+    "side": read_side,
+    "assume_free": lambda flag: "yes" if flag in (True, "yes") else "no",
 }
 _DEFAULTS = {"weights": "gaussian", "depth": "1", "weight_var": "1", "bias_var": "0", "input_var": "1"}
 
@@ -175,10 +190,25 @@ def _activation_axes(sources: Sequence[Any], parameters: Mapping[str, Sequence[A
         if name not in known:
             hint = suggestion(name, [*known, *INPUTS, "quantities", "digits", "output", "format", "overwrite", "jobs"])
             raise InputError(f"{name} is neither an option of a table nor a parameter of its activations.{hint}")
+    axes = _parameter_axes(parameters)
+    return {"activation": tuple(_activation_text(source, axes) for source in sources)} | axes
+
+
+def _parameter_axes(parameters: Mapping[str, Sequence[Any]]) -> Axes:
+    for name in parameters:
         if name in (*QUANTITIES, *PROVENANCE):
             raise InputError(f"The parameter {name} has the name of a table's column. Give it another.")
-    axes = {name: tuple(exact_text(exact(value, name)) for value in parameters[name]) for name in sorted(parameters)}
-    return {"activation": tuple(_activation_text(source, axes) for source in sources)} | axes
+    return {name: tuple(exact_text(exact(value, name)) for value in parameters[name]) for name in sorted(parameters)}
+
+
+def _network_axes(sources: Sequence[Any], axes: Axes) -> tuple[Axes, int]:
+    """The networks with the axes that give their names values, and the greatest depth among them."""
+    texts = tuple(map(network_text, sources))
+    if unused := sorted(set(axes) - {*_NOTES, *(name for text in texts for name in names_in(text))}):
+        raise InputError(f"No network has the name {unused[0]}. To sweep it, write it where its value belongs.")
+    corners = [{name: values[end] for name, values in axes.items()} for end in (0, -1)]
+    corners += [corners[0] | {name: value} for name, values in axes.items() for value in values[1:-1]]
+    return {"network": texts} | axes, max(network_at(text, corner).depth for text in texts for corner in corners)
 
 
 def _with_defaults(axes: Axes, asked: tuple[Column, ...], default_q: str) -> Axes:
@@ -210,18 +240,25 @@ def make_plan(
     inputs: Mapping[str, Any], parameters: Mapping[str, Any], quantities: Any, digits: Any, default_q: str = "auto"
 ) -> Plan:
     """Check everything that can be checked before the work starts. An input of None was not given."""
-    given = {name: _listed(v, name) for name, v in inputs.items() if v is not None or name == "activation"}
+    given = {name: _listed(v, name) for name, v in inputs.items() if v is not None}
+    if ("activation" in given) == ("network" in given):
+        raise InputError("A table needs an activation, or else a network.")
     swept = {name: _listed(values, name) for name, values in parameters.items()}
     limits.at_most(math.prod(map(len, (given | swept).values())), limits.TABLE_ROWS, "a table's rows")
-    activations = _activation_axes(given.pop("activation"), swept)
-    axes = {name: tuple(map(_READERS[name], values)) for name, values in given.items()}
-
-    deepest = max(map(int, axes.get("depth", ["1"])))
+    axes = {name: tuple(map(_READERS[name], given[name])) for name in INPUTS if name in given and name in _READERS}
+    if "network" in given:
+        leading, deepest = _network_axes(given["network"], _parameter_axes(swept) | axes)
+    else:
+        leading, deepest = _activation_axes(given["activation"], swept), max(map(int, axes.get("depth", ["1"])))
     names = listed_quantities(quantities)
     limits.at_most(len(names), limits.TABLE_COLUMNS, "a table's columns")
     asked = tuple(dict.fromkeys(column for name in names for column in columns(name, deepest)))
     limits.at_most(len(asked), limits.TABLE_COLUMNS, "a table's columns")
-    return Plan(tuple((activations | _with_defaults(axes, asked, default_q)).items()), asked, check_digits(digits))
+    if "activation" in given:
+        leading |= _with_defaults(axes, asked, default_q)
+    elif plain := [column for column in asked if column.quantity.subject in (GAUSSIAN, CRITICAL, FIXED)]:
+        raise InputError(f"{plain[0]} is a quantity of one activation, so it needs a table of activations.")
+    return Plan(tuple(leading.items()), asked, check_digits(digits))
 
 
 @public

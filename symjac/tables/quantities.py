@@ -15,7 +15,9 @@ import sympy as sp
 from symjac import limits
 from symjac.api.activations import Activation, activation
 from symjac.api.criticality import CriticalPoint, critical_point
+from symjac.api.fixed_points import FixedPoint
 from symjac.api.networks import Network
+from symjac.api.spectra import Law
 from symjac.errors import InputError
 from symjac.gaussian.means import power_mean
 from symjac.inputs.exact import exact, exact_text, whole
@@ -25,10 +27,23 @@ from symjac.numerics.arithmetic import Arithmetic, Real
 from symjac.numerics.precision import deliver, deliver_exact, require_accuracy
 from symjac.propagation.variances import layer_variance
 from symjac.symbolic.constants import compare, is_zero, sign
+from symjac.tables.trees import network_at
 
 Inputs = Mapping[str, str]  # one row of the grid, as text
 Header = str | Callable[[str], str]  # LaTeX with # for the argument, or a function of the argument
-INPUTS = ("activation", "weights", "depth", "weight_var", "bias_var", "input_var", "q")  # any other is a parameter
+# Any other input is a parameter. A table has one of the first two.
+INPUTS = (
+    "activation",
+    "network",
+    "weights",
+    "depth",
+    "weight_var",
+    "bias_var",
+    "input_var",
+    "q",
+    "side",
+    "assume_free",
+)
 NUMBER = re.compile(r"(?P<whole>-?[0-9]+)(?P<fraction>\.[0-9]+)?(?:[eE](?P<exponent>[+-]?[0-9]+))?|-?inf")  # a cell
 SHOWN_FLOAT_DIGITS = 10  # which float64 results promise
 _MOMENT_ERROR = 1e-12  # the relative error of a Gaussian mean in float64, with a margin
@@ -52,10 +67,16 @@ def _activation_and_variance(row: Inputs, digits: int | None) -> tuple[Activatio
 
 
 def _network(row: Inputs, digits: int | None) -> Network:
-    common = {name: row[name] for name in ("depth", "weights", "input_var")}
+    if "network" in row:
+        return network_at(row["network"], row)
+    common = {name: row[name] for name in ("depth", "weights", "input_var") if name in row}
     if row["weight_var"] == "critical":
         return Network.critical(_activation(row), **common, **_critical_choice(row))
     return Network(_activation(row), **common, weight_var=row["weight_var"], bias_var=row["bias_var"])
+
+
+def _law(row: Inputs, digits: int | None) -> Law:
+    return _network(row, digits).spectrum(side=row.get("side", "output"), assume_free=row.get("assume_free") == "yes")
 
 
 @dataclass(frozen=True)
@@ -72,7 +93,7 @@ class Topic:
 
 
 _NETWORK_INPUTS = ("depth", "weight_var", "bias_var", "input_var", "weights")
-_LAYERS = (
+PLAIN_LAYERS = (
     "Layers: y = W x + b then phi(y); W is N(0, weight_var/n) or sqrt(weight_var) times Haar orthogonal; "
     "b is N(0, bias_var); input_var = |x|^2/n; widths are equal and infinite; "
     "critical is the weight_var with chi = 1."
@@ -90,12 +111,19 @@ CRITICAL = Topic(
     "Critical point: q = weight_var E phi^2 + bias_var and weight_var E phi'^2 = 1 over N(0, q).",
     r"the critical point ($*$), at which $\sigma_w^2\,\mathrm{E}\,\varphi'^2 = 1$ at the fixed variance $q^*$",
 )
-NETWORK = Topic(_network, _NETWORK_INPUTS, _LAYERS, "the variance $q^{(l)}$ of the preactivations in layer $l$")
+NETWORK = Topic(_network, _NETWORK_INPUTS, PLAIN_LAYERS, "the variance $q^{(l)}$ of the preactivations in layer $l$")
 LAW = Topic(
-    lambda row, digits: _network(row, digits).spectrum(),
+    _law,
     _NETWORK_INPUTS,
-    f"{_LAYERS} Spectrum: the eigenvalues of J J^T (the squared singular values of the Jacobian).",
+    f"{PLAIN_LAYERS} Spectrum: the eigenvalues of J J^T (the squared singular values of the Jacobian).",
     r"the law of the eigenvalues $\lambda$ of $JJ^\top$, for the Jacobian $J$ of $L$ infinitely wide layers",
+)
+FIXED = Topic(
+    lambda row, digits: _network(row, digits).fixed_point(digits=digits),
+    ("weight_var", "bias_var", "input_var"),
+    "Fixed point: the variance q and the correlation c at which a deep network settles from input_var; "
+    "chi = weight_var E phi'^2; chi_c is the slope of the correlation map at c; xi_q and xi_c are the depth scales.",
+    r"the fixed point of the variance and the correlation, and the depth scales $\xi$ of their approach",
 )
 PROOF = Topic(
     lambda row, digits: None,
@@ -130,6 +158,17 @@ def _layer_variance(net: Network, layer: str | None = None, *, digits: int | Non
     return deliver_exact(layer_variance(net.model, index), digits, "The layer's variance")
 
 
+def _correlation(net: Network, cosine: str, *, digits: int | None) -> Any:
+    return net.correlations(cosine, digits=digits)[-1]
+
+
+def _of_fixed_point(member: str, header: str, *words: str) -> "Quantity":
+    def value(point: FixedPoint, digits: int | None) -> Any:
+        return "any" if getattr(point, member) is None else getattr(point, member)
+
+    return Quantity(FIXED, value, header, words=words, is_word=member == "phase")
+
+
 def _mass_at_zero(law: Any, *, digits: int | None) -> Any:
     return next((mass for location, mass in law.atoms(digits=digits) if location == 0), 0)
 
@@ -143,7 +182,7 @@ def _layer(text: str) -> str:
 
 
 def _point(text: str) -> str:
-    return exact_text(exact(text, "an eigenvalue"))
+    return exact_text(exact(text, "a quantity's argument"))
 
 
 def _probability(text: str) -> str:
@@ -190,6 +229,14 @@ QUANTITIES = {
     "critical_stability": Quantity(
         CRITICAL, lambda p, digits: p.stability, "stability", words=("stable", "marginal", "unstable"), is_word=True
     ),
+    "fixed_q": _of_fixed_point("q", "$q^*$", "any"),
+    "fixed_c": _of_fixed_point("c", "$c^*$"),
+    "chi": _of_fixed_point("chi", r"$\chi$"),
+    "chi_c": _of_fixed_point("chi_c", r"$\chi_c$"),
+    "xi_q": _of_fixed_point("xi_q", r"$\xi_q$"),
+    "xi_c": _of_fixed_point("xi_c", r"$\xi_c$"),
+    "phase": _of_fixed_point("phase", "phase", "ordered", "critical", "chaotic"),
+    "correlation": Quantity(NETWORK, _correlation, "$c^{(L)}(#)$", _point),
     "layer_variance": Quantity(NETWORK, _layer_variance, "$q^{(#)}$", _layer, words=("",)),
     "last_variance": Quantity(NETWORK, _layer_variance, "$q^{(L)}$"),
     "mean": _of_law("mean", rf"${_E}\lambda$"),
@@ -207,6 +254,7 @@ QUANTITIES = {
 }
 SHORTHANDS = {
     "critical": ("critical_weight_var", "critical_bias_var", "critical_q", "critical_stability"),
+    "fixed_point": ("fixed_q", "chi", "fixed_c", "chi_c", "xi_q", "xi_c", "phase"),
     "gains": ("gain_rms", "gain_sd"),
     "edges": ("lowest", "highest"),
     "moments": ("moment(1, 2, 3, 4)",),

@@ -18,12 +18,14 @@ from symjac.boundary import public
 from symjac.errors import InputError
 from symjac.formulas.spellings import parameter_names
 from symjac.inputs.delimited import split_rows
+from symjac.inputs.lists import is_network_text
 from symjac.messages import plain_name, shorten
 from symjac.numerics.precision import check_digits
 from symjac.tables.journal import Progress, saved_plan
 from symjac.tables.plans import ERROR, PROVENANCE, Cells, Plan
 from symjac.tables.quantities import INPUTS, NUMBER, QUANTITIES, SHOWN_FLOAT_DIGITS, Column
 from symjac.tables.results import Table
+from symjac.tables.trees import names_in
 
 Record = tuple[str, dict[str, str]]  # where a row is in the file, and its cells by column
 
@@ -73,7 +75,7 @@ def _parameters(activations: Iterable[str]) -> set[str]:
     names: set[str] = set()
     for text in activations:
         try:
-            names.update(parameter_names(text))
+            names.update(names_in(text) if is_network_text(text) else parameter_names(text))
         except InputError:
             names.update(re.findall(r"\w+", text))
     return names
@@ -82,7 +84,9 @@ def _parameters(activations: Iterable[str]) -> set[str]:
 def _csv_records(text: str) -> tuple[list[str], list[Record]]:
     """The names in the header, which may stand below a title, and the rows beneath it."""
     lines = StringIO(text.replace("−", "-")).readlines()
-    is_header = re.compile("".join(rf"(?=.*\b{name}\b)" for name in ("activation", *PROVENANCE)), re.IGNORECASE).match
+    is_header = re.compile(
+        "".join(rf"(?=.*\b{name}\b)" for name in ("(activation|network)", *PROVENANCE)), re.IGNORECASE
+    ).match
     start = next((index for index, line in enumerate(lines) if is_header(line)), None)
     if start is None:
         raise InputError(
@@ -115,11 +119,12 @@ def _from_csv(text: str) -> Table:
         raise InputError(f"it has the column {repeated[0]} twice.")
     columns = tuple(Column.named(name) for name in names if name.partition("(")[0] in QUANTITIES)
     unknown = sorted(set(names) - {"", *INPUTS, *PROVENANCE, *map(str, columns)})
-    possible = _parameters({record.get("activation", "") for _, record in records}) if unknown else set()
+    kind = "network" if "network" in names else "activation"
+    possible = _parameters({record.get(kind, "") for _, record in records}) if unknown else set()
     parameters = {ours: name for name in unknown if (ours := _respelt(name, possible)) in possible}
     for _, record in records:
         record.update({ours: record.get(name, "") for ours, name in parameters.items()})
-    inputs = ("activation", *sorted(parameters), *(name for name in INPUTS[1:] if name in names))
+    inputs = (kind, *sorted(parameters), *(name for name in INPUTS[2:] if name in names))
     cells = _cells(records, inputs, columns)
     digits, version, conventions = (_constant(name, records) for name in PROVENANCE)
     if added := [name for name in unknown if name not in parameters.values()]:

@@ -99,7 +99,14 @@ class Table:
             import pandas
         except ImportError:
             raise ImportError("to_pandas needs pandas. Install symjac with its extra: symjac[pandas].") from None
-        words = {"activation", "weights", *(str(column) for column in self.plan.columns if column.quantity.is_word)}
+        words = {
+            "activation",
+            "network",
+            "weights",
+            "side",
+            "assume_free",
+            *(str(column) for column in self.plan.columns if column.quantity.is_word),
+        }
 
         def series(column: str) -> list[Any]:
             cells, numbers = self[column], [] if column in words else self.values(column)

@@ -37,6 +37,11 @@ def _stacked(lines: list[str]) -> str:
     return lines[0] if len(lines) == 1 else _STACK + r"\\".join(lines) + r"\end{tabular}"
 
 
+def typewritten(text: str) -> str:
+    """Text as it was typed, on as many lines as it needs."""
+    return _stacked([rf"\texttt{{{latex_text(line)}}}" for line in wrap(text, _LONGEST)])
+
+
 def number_parts(text: str) -> tuple[str, str] | None:
     r"""A decimal before its point, and from there on. Many digits take several lines.
 

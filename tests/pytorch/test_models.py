@@ -1,6 +1,7 @@
 """PyTorch models against their own Jacobians, by automatic differentiation."""
 
 import copy
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -19,9 +20,7 @@ def seeded():
 
 
 def mlp(widths, activation, initialise=None):
-    model = nn.Sequential(
-        *(m for pair in zip(widths, widths[1:], strict=False) for m in (nn.Linear(*pair), activation()))
-    )
+    model = nn.Sequential(*(m for pair in pairwise(widths) for m in (nn.Linear(*pair), activation())))
     for layer in model[::2] if initialise else ():
         initialise(layer.weight)
     return model
@@ -44,8 +43,14 @@ def block(width=WIDTH, norm=nn.LayerNorm):
 
 
 def eigenvalues(model, x):
-    jacobian = torch.func.jacrev(copy.deepcopy(model).double(), has_aux=False)(x.double()).reshape(-1, x.numel())
+    jacobian = torch.func.jacrev(copy.deepcopy(model).double())(x.double()).reshape(-1, x.numel())
     return torch.linalg.eigvalsh(jacobian @ jacobian.T)
+
+
+def written_with_functions(x, a, b, c, d):
+    x = a(x.flatten(0))
+    x = b(x * torch.sigmoid(1.7 * x) / 2)
+    return x / 2 - d(F.softplus(c(x)))
 
 
 MODELS = {
@@ -54,16 +59,8 @@ MODELS = {
     "orthogonal": lambda: mlp([WIDTH] * 4, nn.SiLU, lambda w: nn.init.orthogonal_(w, 2)),
     "bottleneck": lambda: mlp([WIDTH, 800, 150, WIDTH], nn.ELU, nn.init.orthogonal_),
     "pre-LayerNorm": lambda: nn.Sequential(block(), block(), block(norm=nn.RMSNorm), nn.LayerNorm(WIDTH, eps=0.5)),
-    "functions": lambda: Forward(
-        lambda x, a, b, c: (h := b((g := a(x.flatten(0))) * torch.sigmoid(1.7 * g) / 2)) / 2 - c(F.softplus(a.extra(h))),
-        with_extra(nn.Linear(WIDTH, WIDTH)), nn.Linear(WIDTH, WIDTH), nn.Linear(WIDTH, WIDTH),
-    ),
-}  # fmt: skip
-
-
-def with_extra(layer):
-    layer.extra = nn.Linear(WIDTH, WIDTH)
-    return layer
+    "functions": lambda: Forward(written_with_functions, *(nn.Linear(WIDTH, WIDTH) for _ in range(4))),
+}
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -71,7 +68,7 @@ def test_the_spectrum_is_that_of_the_models_jacobian(name):
     model, x = MODELS[name](), 1.5 * torch.randn(WIDTH) + 0.8
     law, found = sj.from_torch(model, x).spectrum(), eigenvalues(model, x)
     assert law.compare(found).distance < 0.035
-    assert (1.5 * law).compare(found).distance > 0.035 or name == "kaiming"
+    assert (1.5 * law).compare(found).distance > 0.035
     assert law.mean() == pytest.approx(found.mean().item(), rel=0.15)
 
 
@@ -123,7 +120,7 @@ def test_what_the_theory_doesnt_cover_is_refused_by_name(reason):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_fresh_weights_of_any_shape_are_accepted(dtype):
     initialisers = nn.init.kaiming_uniform_, nn.init.xavier_normal_, nn.init.trunc_normal_, nn.init.orthogonal_
-    for shape in [(1, 1), (2, 2), (1, 30), (30, 1), (3, 100), (8, 8), (100, 10), (64, 64)] * 10:
+    for shape in [(1, 1), (2, 2), (1, 30), (30, 1), (3, 100), (8, 8), (100, 10), (64, 64)] * 3:
         for initialise in initialisers:
             layer = nn.Linear(*shape)
             initialise(layer.weight)

@@ -100,3 +100,9 @@ def test_an_estimate_serves_no_ball_and_proves_no_sign():
 def test_narrow_floats_in_arrays_mean_their_binary_values(narrow):
     points, law = np.array([0.1, 0.7, 3.3], dtype=narrow), sj.laws.marchenko_pastur()
     assert law.pdf(points).tolist() == law.pdf(list(points)).tolist() == law.pdf(points.astype(float)).tolist()
+
+
+def test_algebra_gives_up_on_a_number_of_enormous_degree():
+    heptagon = "cos(pi/7) - cos(2*pi/7) + cos(3*pi/7) - 1/2"
+    assert constants.try_sign(parse(heptagon)) == 0
+    assert constants.try_sign(parse(f"{heptagon} + sin(pi*1e-3000)")) == 1
