@@ -103,7 +103,8 @@ def _at_own_root(expression: sp.Expr) -> sp.Expr:
 
 def _simplified(expression: sp.Expr) -> sp.Expr:
     is_short = is_small(expression, _LONGEST_SIMPLIFIED) and not expression.has(Computed)
-    return sp.simplify(expression, doit=False) if is_short else expression
+    is_modest = is_short and _algebraic_degree(expression) <= _HIGHEST_DEGREE**2
+    return sp.simplify(expression, doit=False) if is_modest else expression
 
 
 _REWRITINGS: tuple[Callable[[sp.Expr], sp.Expr], ...] = (
