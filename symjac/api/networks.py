@@ -230,7 +230,7 @@ class Network:
             found = correlations(ar, model, inputs, gaps=bool(gap))
             if gap:  # a gap that is not 0 at one layer is not 0 at the next, unless it has underflowed
                 ar.require_range(found[np.maximum.accumulate(ar.floats(found) > 0)], "a gap")
-            return found.reshape(-1, *given.shape)
+            return found.reshape(len(found), *given.shape)
 
         return deliver(compute, digits, "A gap", scale=abs if gap else lambda values: values * 0 + 1)
 

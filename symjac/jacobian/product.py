@@ -6,6 +6,7 @@ Jᵀ J has the same eigenvalues apart from zeros. With r = n_L/n_0, its m is r t
 takes widths relative to n_0, and one more factor S = (1 + m)/(r + m).
 """
 
+import textwrap
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -22,6 +23,8 @@ from symjac.numerics.arithmetic import Arithmetic
 from symjac.propagation.variances import Signals
 
 Side = Literal["output", "input"]
+
+_MOST_SHOWN = 160  # characters of a network in its law's name
 
 
 def read_side(side: Any) -> Side:
@@ -57,7 +60,8 @@ class JacobianProduct:
 
     def __str__(self) -> str:
         matrix = "J Jᵀ" if self.side == "output" else "Jᵀ J"
-        return f"{matrix} at depth {self.model.depth}{', with assume_free=True' * self.assumes_free}"
+        network = textwrap.shorten(str(self.model), _MOST_SHOWN, placeholder=" ...")
+        return f"{matrix} for {network}{', with assume_free=True' * self.assumes_free}"
 
     def factors(self, ar: Arithmetic | None = None) -> Factors:
         model, one = self.model, sp.S.One
