@@ -9,7 +9,7 @@ import sympy as sp
 
 from symjac.errors import InputError
 from symjac.formulas.pieces import Piece, around_zero, straightened
-from symjac.formulas.spellings import ACTIVATION_FUNCTIONS, name_in, parsed, tidied
+from symjac.formulas.spellings import ACTIVATION_FUNCTIONS, name_in, parsed, partial_functions, tidied
 from symjac.formulas.splitting import Splitter
 from symjac.formulas.tracing import traced
 from symjac.formulas.validation import validate
@@ -17,6 +17,7 @@ from symjac.inputs.exact import adopt, exact, require_numbers
 from symjac.inputs.guards import substitute, within_limits
 from symjac.messages import plain_name, shorten
 from symjac.numerics.caching import cached_property
+from symjac.symbolic.vanishing import is_undefined
 from symjac.symbols import x
 
 _GENERIC_FUNCTION = sp.Function("phi", real=True)
@@ -123,7 +124,18 @@ def _read(source: Any, parameters: tuple[tuple[str, sp.Expr], ...]) -> Formula:
     if name := name_in(text):
         settings = ", ".join(f"{key}={value}" for key, value in parameters)
         return from_expression(ACTIVATION_FUNCTIONS[name](x, **values), f"{name}(x, {settings})" if values else name)
-    return from_expression(_bind(parsed(text), values), None if values else " ".join(text.split()))
+    expression = parsed(text)
+    for part in partial_functions(text):
+        if part.has(sp.Piecewise) or expression.has(sp.Piecewise) or not expression.has(part):
+            _require_real(_bind(part, {s.name: values[s.name] for s in part.free_symbols if s.name in values}))
+    return from_expression(_bind(expression, values), None if values else " ".join(text.split()))
+
+
+def _require_real(part: sp.Expr) -> None:
+    """Refuse a part that is complex or infinite on a whole interval. One with symbols waits for their values."""
+    for piece in Splitter(part).pieces(part, -sp.oo, sp.oo) if part.free_symbols <= {x} else ():
+        if is_undefined(piece.value):
+            raise InputError(f"The activation is not finite between x = {piece.lower} and {piece.upper}.")
 
 
 def _bind(expression: sp.Expr, values: dict[str, sp.Expr]) -> sp.Expr:

@@ -3,17 +3,21 @@
 import inspect
 import re
 from collections.abc import Callable
+from typing import Any
 
 import sympy as sp
 
 from symjac import limits
 from symjac.errors import InputError
 from symjac.formulas.named import ALIASES, JUMPING, NAMED, PARAMETER_ALIASES
-from symjac.inputs.syntax import FUNCTIONS, parse
+from symjac.inputs.guards import piecewise
+from symjac.inputs.syntax import FUNCTIONS, _Builder, parse
+from symjac.inputs.written import Written, read_text
 from symjac.messages import plain_name, shorten, suggestion
 from symjac.symbols import x
 
 _LONG_NAME = 6  # shorter names are one letter from other functions: glu and gelu, serf and erf
+_PARTIAL = re.compile(r"\^|sqrt|pow(er)?|ln|log(2|10|1p)?|a(rc)?(sin|cos|cosh|tanh)")
 _IN_PLACE = r"inplace=(True|False)"
 _IDLE_OPTIONS = {
     "gelu": r"approximate=(['\"])none\1",
@@ -93,6 +97,33 @@ def parsed(text: str) -> sp.Expr:
     if not isinstance(expression, sp.Expr):
         raise InputError(f"The activation {shorten(text)} is a condition, not a function of x.")
     return expression
+
+
+def partial_functions(text: str) -> list[sp.Expr]:
+    """Each root, logarithm and quotient in a text where its branch applies, and 0 elsewhere.
+
+    SymPy cancels such parts as it reads them, as in sqrt(x)^2 and exp(log(x)), and so forgets where they are not real.
+    """
+    builder, found = _Builder(text, FUNCTIONS | ACTIVATION_FUNCTIONS), []
+
+    def visit(node: Written, applies: Any) -> None:
+        name = plain_name(node.label[0]) if node.head == "call" else node.head
+        if name in ("if", "where"):
+            branches = [(node.args[1], node.args[0]), (node.args[2], Written("truth", label=True))]
+        else:
+            branches = [part.args for part in node.args if name == "piecewise"]
+        for value, test in branches:
+            visit(test, applies)
+            visit(value, sp.And(applies, holds := builder.read(test)))
+            applies = sp.And(applies, sp.Not(holds))
+        for part in () if branches else node.args:
+            visit(part, applies)
+        is_plain_power = name == "^" and node.args[1].head == "number" and node.args[1].label in range(limits.EXPONENT)
+        if _PARTIAL.fullmatch(name) and not is_plain_power:
+            found.append(piecewise((builder.number(node), applies), (0, True)))
+
+    visit(read_text(text), sp.true)
+    return list(dict.fromkeys(found))
 
 
 def _is_misspelling(text: str, name: str) -> bool:

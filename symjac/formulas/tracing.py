@@ -244,7 +244,10 @@ class TracedCall:
                     raise InputError(
                         f"The activation {_name_of(self.function)} fails at x = {point}: {error}"
                     ) from None
-                if np.isfinite(theirs) and abs(ours - theirs) > (_TOLERANCE + rounding) * (abs(ours) + abs(point) + 1):
+                has_overflowed = not np.isfinite(theirs) and abs(point) > 1
+                if not has_overflowed and not abs(ours - theirs) <= (_TOLERANCE + rounding) * (
+                    abs(ours) + abs(point) + 1
+                ):
                     raise InputError(
                         f"The activation {_name_of(self.function)} was traced to {shorten(self.expression)}, but at "
                         f"x = {point:.6g} it gives {theirs:.9g} and not {ours:.9g}. Give it as a formula."

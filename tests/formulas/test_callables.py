@@ -57,6 +57,7 @@ def endless(v):
         (lambda v: np.tanh(np.asarray(v)), "into an array"),
         (lambda v: v * random.random(), "was traced to"),
         (lambda v: np.tanh(v) if isinstance(v, float) else v, "was traced to"),
+        (lambda v: np.sqrt(v) ** 2, "gives nan"),
         (lambda v: v + (v > 1), "jumps"),
         (lambda u, v: u, "missing 1 required"),
         (lambda v: None, "returns None"),

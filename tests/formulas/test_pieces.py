@@ -28,6 +28,8 @@ user_x = sp.Symbol("x")
         ("hard_tanh", sp.Min(1.0, sp.Max(user_x, -1))),
         ("relu", "(x + sqrt(x^2))/2"),
         ("relu", "x*(x > 0)"),
+        ("relu", "where(x < 0, 0, sqrt(x)^2)"),
+        ("relu", "Piecewise((0, x <= 0), (exp(log(x)), True))"),
         ("relu", "sqrt(relu(x)^2)"),
         ("relu", "log(max(exp(x), 1))"),
         ("relu", "x*Heaviside(tanh(x))"),
