@@ -13,6 +13,7 @@ FAMILIES = {
 }
 SATURATING = ["tanh", "erf", "hard_tanh", "sin", "atan({a}*x)", "x/sqrt({a} + x^2)"]  # these have an edge of chaos
 
+_BLOCKS = "Repeat({depth}, Residual(LayerNorm(), Linear(2, {weight_var}), {activation}, Linear(1), scale=1/2))"
 NEWTON = 4  # integrals for each layer and point: a solver's steps
 
 
@@ -58,6 +59,7 @@ class Inputs:
             "net": network(3),
             "law": network(3).spectrum(),
             "deep": network(sizes["depth"]),
+            "tree": sj.read_network(_BLOCKS.format(**vars(self), **sizes)),
             "g": lambda rows=None: sj.gram(data[:rows], self.activation, depth=3, normalize=True, digits=self.digits),
         }
 
@@ -97,6 +99,18 @@ NUMERICAL = {
     "laws.from_eigenvalues(X.ravel() ** 2).stieltjes(xs + 1j, digits=digits)": "count",
     "free_product(laws.fuss_catalan(depth), laws.deep_orthogonal(bias_var)).pdf(xs, digits=digits)": "0",
     "(d := net.derive()).evaluate(d.moment(3), digits=digits)": "12",
+    "tree.spectrum().pdf(1 + xs, digits=digits)": "depth * (2 + 3 * NEWTON * count)",
+    "tree.spectrum().support(digits=digits)": "depth * (2 + 12 * NEWTON)",
+    "tree.kernels(X, digits=digits).ntk": "depth * (40 * rows + 2 * pairs)",
+    "free_sum(law, laws.semicircle(bias_var)).cdf(xs, digits=digits)": "6 + 9 * NEWTON * count",
+    "(2 * law + 1).compress('1/2').icdf(xs, digits=digits)": "6 + 18 * NEWTON * count",
+    "law.r_transform(xs - 1, digits=digits)": "6 + 9 * NEWTON * count",
+    "law.expect('log(1 + x)', digits=digits)": "3 * NEWTON * (digits or 16) * 8",
+    "Network(saturating, 2).feature_spectrum(points='1/2').pdf(xs / 4, digits=digits)": "6",
+    "phi.expect('phi*phi + x*phi', xs, digits=digits)": "count",
+    "fixed_point(saturating, 2 * weight_var, bias_var, digits=digits)": "200",
+    "deep.correlations(xs, digits=digits)": "20 * depth * count",
+    "shape(activation, 20 * depth, digits=digits)": "200",
     "g().terminal": "20 * rows + 3 * pairs",
     "g().least_eigenvalue()": "20 * rows + 3 * pairs",
     "net.kernels(X, digits=digits).ntk": "120 * rows + 6 * pairs",
@@ -110,6 +124,7 @@ PROVING = {
     "check.critical_point(saturating, bias_var, digits=digits)": "30",
     "check.subordination(net, 1 + 1j, digits=digits)": "6 + 6 * NEWTON",
     "check.least_eigenvalue(g(), digits=digits)": "20 * rows + 3 * pairs",
+    "check.pdf(net, weight_var / 7, digits=digits), check.top_edge(net, digits=digits)": "100 * NEWTON",
     "net.derive().verify(digits=digits)": "30 * NEWTON",
 }
 
@@ -122,6 +137,10 @@ OTHERS = {
     "(d := Network('relu', depth, weight_var).derive()).polynomial(), d.edges(), d.atoms()": "0",
     "str(laws.marchenko_pastur(bias_var).derive().density())": "0",
     "g().derive().latex()": "0",
+    "tree.derive().latex()": "0",
+    "law.sample(1000 * size, seed=0)": "3000 * NEWTON * size",
+    "law.compare(net.simulate(100 * size, 0))": "300 * NEWTON * size + 100 * size**3",
+    "net.kernels(X[:, :1] * 3).ntk": "120 * rows + 6 * pairs",
     "net.simulate(100 * size, 0)": "100 * size**3",
     "g(10).simulate(1000 * size, 0)": "1000 * size",
     "deep.spectrum().plot()": "200 * NEWTON * depth",
@@ -145,6 +164,8 @@ COMMANDS = {
     f"spectrum '{{activation}}' {_NETWORK} --pdf=0.5 --cdf=0.5 {{option}}": "depth * (2 + 2 * NEWTON)",
     f"spectrum '{{activation}}' {_NETWORK} {{option}}": "depth * (5 + 3 * NEWTON)",
     "critical '{saturating}' --bias-var={bias_var} {option}": "20",
+    "propagate '{saturating}' --weight-var={weight_var} --bias-var={bias_var} {option}": "200",
+    f"spectrum '{_BLOCKS}' --pdf=1.5 {{option}}": "depth * (2 + 3 * NEWTON)",
     f"gram {_POINTS} {{option}}": "20 * rows + 3 * pairs",
     f"table --activation='{{activation}}' {_NETWORK} {{option}}": "depth * (5 + NEWTON)",
     "check moments '{activation}' {option}": "4",

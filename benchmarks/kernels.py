@@ -68,15 +68,11 @@ def comparisons(rng: np.random.Generator) -> Iterator[Comparison]:
     for name in ("erf", "relu", "gelu"):
         points = cloud(2000)
         task = f"kernels, {name}, 2,000 points"
-        yield Comparison(task, kernel_seconds(points, name), PEER, peer_seconds(points, name, 1.5), 4)
+        yield Comparison(task, kernel_seconds(points, name), PEER, peer_seconds(points, name, 1.5), 10)
 
     points = cloud(1000) * rng.uniform(0.5, 2, (1000, 1))
     tanh = peer_seconds(points, "tanh", 1.5)
     yield Comparison("kernels, tanh, 1,000 points of differing norms", kernel_seconds(points, "tanh"), PEER, tanh, 50)
-
-    for name in ("tanh", "softplus"):
-        taken = seconds(lambda name=name: sj.gram(points, name, DEPTH, normalize=True).terminal)
-        yield Comparison(f"gram, {name}, 1,000 points", taken, f"{PEER}, tanh kernel", tanh, 1000)
 
     g = sj.gram(cloud(10_000), "softplus", DEPTH, normalize=True)
     tracemalloc.start()

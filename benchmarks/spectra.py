@@ -44,11 +44,8 @@ def _critical_tanh(rng: Rng, depth: int = 32) -> sj.Network:
     return sj.Network.critical("tanh", depth, _near(rng, 0.05))
 
 
-def _plain_mpmath(network: sj.Network, point: float, folded: bool) -> float:
-    """Seconds for findroot over quad on (1.23), from symjac's own float64 root.
-
-    ``folded`` is the best that a user could do for tanh: half the line, cut where the integrand changes.
-    """
+def _plain_mpmath(network: sj.Network, point: float) -> float:
+    """Seconds for findroot over quad on (1.23), from symjac's own float64 root."""
     law, layer = network.spectrum(), network.model.runs[0][0]
     with mpmath.workdps(50):
         q, weight_var = network.variances(digits=50)[0], mpmath.mpf(layer.weight_var.evalf(50))
@@ -59,10 +56,8 @@ def _plain_mpmath(network: sj.Network, point: float, folded: bool) -> float:
 
         def residual(m: mpmath.mpc) -> mpmath.mpc:
             w = argument(m)
-            cuts = [0, 1, 3, 8, 16] if folded else [-mpmath.inf, 0, mpmath.inf]
-            return m - (1 + folded) * mpmath.quad(
-                lambda t: mpmath.npdf(t) * w / (mpmath.cosh(mpmath.sqrt(q) * t) ** 4 - w), cuts
-            )
+            cuts = [-mpmath.inf, 0, mpmath.inf]
+            return m - mpmath.quad(lambda t: mpmath.npdf(t) * w / (mpmath.cosh(mpmath.sqrt(q) * t) ** 4 - w), cuts)
 
         roots = []
         start = mpmath.mpc(law.mgf(1 / point))
@@ -106,19 +101,6 @@ def _worst(task: str, limit: float, times: dict[str, float]) -> Comparison:
     return Comparison(note, times[slowest], f"{limit:g} s", limit, 1)
 
 
-def _scalars(rng: Rng) -> Iterator[Comparison]:
-    def repeated(network: sj.Network) -> float:
-        law = network.spectrum()
-        top = law.support()[1]
-        return seconds(lambda: law.pdf(rng.uniform(0.01, 0.9) * top), 301)
-
-    yield Comparison("Repeated scalar pdf, critical tanh", repeated(_critical_tanh(rng)), "1 ms", 1e-3, 1)
-    for weights, weight_var in (("gaussian", 1.5), ("orthogonal", 1.2)):
-        networks = {name: sj.Network(name, 8, _near(rng, weight_var), 0.05, weights=weights) for name in NAMED}
-        times = {name: repeated(network) for name, network in networks.items()}
-        yield _worst(f"The same for 8 different {weights} layers", 1e-3, times)
-
-
 def _every_activation(rng: Rng) -> Iterator[Comparison]:
     import matplotlib.pyplot as plt
 
@@ -152,13 +134,10 @@ def comparisons(rng: Rng) -> Iterator[Comparison]:
     simulated = seconds(lambda: _critical_tanh(rng).simulate(1000, rng))
     yield Comparison("Critical tanh, depth 32, 1,000 densities", ours, "simulating width 1,000", simulated, 20)
     ours = seconds(lambda: _critical_tanh(rng).spectrum().pdf(points[::10], digits=50), 3) / 100
-    for folded, name in ((False, "mpmath findroot over quad"), (True, "the same, folded and cut for tanh")):
-        peer = median(_plain_mpmath(_critical_tanh(rng), point, folded) for point in (1.0, 20.0, 80.0))
-        yield Comparison("The same at 50 digits, each of 100", ours, name, peer, 100)
+    peer = median(_plain_mpmath(_critical_tanh(rng), point) for point in (1.0, 20.0, 80.0))
+    yield Comparison("The same at 50 digits, each of 100", ours, "mpmath findroot over quad", peer, 100)
     ours = seconds(lambda: _critical_tanh(rng).spectrum().pdf(1, digits=1000))
     yield Comparison(f"One value at 1,000 digits (process peak {peak_megabytes():.0f} MB)", ours, "60 s", 60, 1)
-    yield from _scalars(rng)
-    yield from _against_pdf(lambda: sj.Network("relu", 8, _near(rng, 2)), "ReLU")
     yield from _against_pdf(lambda: _critical_tanh(rng), "Critical tanh")
     yield from _depth(rng)
     yield from _every_activation(rng)

@@ -113,7 +113,7 @@ def _label(run: Run) -> str:
     call = run.call.replace(", digits=digits", "").replace("digits=digits", "")
     words = [word for word in call.split() if "{" not in word or word.startswith("--plot")]
     shown = f"symjac {' '.join(words).replace('={file}.png', '')}" if run.call in COMMANDS else call
-    if not re.search(r"\b(activation|saturating|phi|net|law|deep|g)\b", call):
+    if not re.search(r"\b(activation|saturating|phi|net|law|deep|tree|g)\b", call):
         return f"`{shown}` | "
     return f"`{shown}` | `{run.inputs.saturating if 'saturating' in call else run.inputs.activation}`"
 
