@@ -18,6 +18,7 @@ from symjac.free.nodes.explicit import Explicit
 from symjac.free.nodes.product import merge
 from symjac.free.sums.node import Sum
 from symjac.free.transform.measure import slope_law
+from symjac.layers import LayerNorm, Linear, Repeat, Residual
 from symjac.numerics.multi import Balls
 
 REFERENCE = json.loads((Path(__file__).parents[1] / "reference" / "spectra.json").read_text())
@@ -215,3 +216,13 @@ def test_residual_blocks_in_a_product_agree_with_the_solver(x):
     for check, value in ((pdf, law.pdf(x, digits=20)), (cdf, law.cdf(x, digits=20))):
         low, high = (claim := check(law, x, digits=12)).bounds
         assert claim.status == "proved" and low - 1e-19 <= value <= high + 1e-19 and high - low < 1e-12
+
+
+def test_a_residual_network_has_its_reference_density():
+    net = sj.sequential(Repeat(8, Residual(Linear(weight_var=2), "relu", Linear(), scale="1/4")))
+    assert encloses(pdf(net, "0.65"), "4.716041312137147436630087796012014656420189981e-1", 30, 1e-40)
+
+
+def test_a_normalised_network_agrees_with_the_solver():
+    net = sj.sequential(Linear(), "gelu", LayerNorm(), Linear(2), "tanh")
+    assert encloses(cdf(net, "0.3", 10), net.spectrum().cdf("0.3", digits=20), 10, 1e-19)

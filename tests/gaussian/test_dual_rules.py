@@ -229,3 +229,8 @@ def test_estimates_are_refused_in_balls():
         ar.number(sj.activation("tanh").derive().dual.subs({sj.symbols.q_u: 1, sj.symbols.q_v: 2, sj.symbols.cov: 1}))
     with pytest.raises(sj.PrecisionError, match="enclosure"):
         Pairs(Balls(64), sj.activation("tanh").formula)
+
+
+def test_orthogonal_points_keep_an_exact_zero_through_an_odd_activation():
+    kernels = sj.Network("tanh", 3).kernels(np.diag(np.arange(1.0, 11)))
+    assert np.count_nonzero(kernels.nngp) == np.count_nonzero(kernels.ntk) == 10

@@ -27,12 +27,12 @@ from symjac.numerics.arithmetic import Arithmetic, Indices, Real, Reals
 
 FLOAT_RULES = (
     RoundedClosedForm,
+    Independent,
     Orthants,
     Modes,
     ShortSeries,
     LongSeries,
     ClosedForm,
-    Independent,
     Strips,
     Conditioning,
 )
