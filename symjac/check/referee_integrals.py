@@ -113,14 +113,14 @@ class RealIntegrand:
         c, k, b, lows, highs = zip(*parts, strict=True)
         match node.head:
             case "+":
-                return Size(sum(c).upper(), max(k), max(b), sum(lows).lower(), sum(highs).upper())
+                return Size(sum(c, _ZERO).upper(), max(k), max(b), sum(lows, _ZERO).lower(), sum(highs, _ZERO).upper())
             case "if" | "max":
                 return Size(max(c), max(k), max(b), (max if node.head == "max" else min)(lows), max(highs))
             case "*":
                 signs = [1 if part.low >= 0 else -1 if part.high <= 0 else 0 for part in parts]
                 sign = reduce(operator.mul, signs)
                 ends = _ZERO if sign > 0 else -_INFINITY, _ZERO if sign < 0 else _INFINITY
-                return Size(reduce(operator.mul, c).upper(), sum(k).upper(), sum(b).upper(), *ends)
+                return Size(reduce(operator.mul, c).upper(), sum(k, _ZERO).upper(), sum(b, _ZERO).upper(), *ends)
             case "^" if node.args[1] not in self.moving:
                 e = self.fixed(node.args[1]).real
                 low = _ZERO if u.low >= 0 or (e / 2).is_integer() else -_INFINITY

@@ -264,7 +264,9 @@ def logarithm(u: Term, box: Box) -> Term:
     (part, weight), *others = u.summands()
     if others or weight < 0 or not all(box.inner_sign(base) > 0 for base, _ in part.factors()):
         return function("log", u)
-    return total((function("log", base), exponent) for base, exponent in [(number(weight), 1), *part.factors()])
+    return total(
+        (function("log", base), exponent) for base, exponent in [(number(weight), Fraction(1)), *part.factors()]
+    )
 
 
 def elementary(term: Term, box: Box, work: Work) -> Term:

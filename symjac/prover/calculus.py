@@ -1,10 +1,11 @@
 """Derivatives of terms, and the conditions under which a term is analytic."""
 
 from collections.abc import Callable
+from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
-from symjac.prover.terms import HALF, ONE, PI, ZERO, Term, cases, function, mean, product, total
+from symjac.prover.terms import HALF, ONE, PI, ZERO, Averaged, Term, cases, function, mean, product, total
 
 _SLOPES: dict[str, Callable[[Term], Term]] = {
     "exp": lambda u: function("exp", u),
@@ -37,6 +38,12 @@ class Restriction(NamedTuple):
     )
 
 
+def is_continuous_at_zero(function: Averaged, n: int) -> bool:
+    """Whether F_n(v, μ) tends to its value at v = 0."""
+    h = function.derivative(n)
+    return h is not None and not any(node.head == "cases" for node in h.nodes)
+
+
 def own_restrictions(head: str, u: Term) -> list[Restriction]:
     """Where a function of u is defined."""
     if head in ("asin", "acos", "atanh"):
@@ -60,7 +67,7 @@ def restrictions(term: Term) -> tuple[Restriction, ...]:
             powers = [(base, e) for base, e in node.factors() if e < 0 or e.denominator > 1]
             found += [Restriction(base, e.denominator > 1, e < 0) for base, e in powers]
         elif node.head == "mean":
-            found.append(Restriction(node.args[0], True, not node.data[0].derivative(node.data[1]), True))
+            found.append(Restriction(node.args[0], True, not is_continuous_at_zero(*node.data), True))
         elif node.args:
             found += own_restrictions(node.head, node.args[0])
     return tuple(dict.fromkeys(each for each in found if each.inner.value is None))
@@ -80,7 +87,7 @@ def derivative(term: Term, variable: Term) -> Term:
             slopes[node] = total((product([*node.factors(), (base, -1), (slopes[base], 1)]), e) for base, e in moving)
         elif node.head == "mean":  # by the heat equation
             h, n = node.data
-            rates = zip(node.args, ((2, HALF), (1, 1)), strict=True)
+            rates = zip(node.args, ((2, HALF), (1, Fraction(1))), strict=True)
             slopes[node] = total((mean(h, n + k, *node.args) * slopes[u], c) for u, (k, c) in rates if u in slopes)
         else:
             slopes[node] = _SLOPES[node.head](node.args[0]) * slopes[node.args[0]]

@@ -13,7 +13,7 @@ from typing import Any
 from flint import arb
 
 from symjac.prover.algebra import by_powers, coefficients, distributed
-from symjac.prover.calculus import derivative
+from symjac.prover.calculus import derivative, is_continuous_at_zero
 from symjac.prover.enclosures import Box
 from symjac.prover.terms import (
     HALF,
@@ -85,12 +85,20 @@ def _of_even_polynomial(h: Term, v: Term, work: Work) -> Term | None:
     return cases(v, value, substituted(h, {X: ZERO}), value) if h.has_switch else value
 
 
+def _hermite_mean(function: Averaged, n: int, spread: Term, shift: Term) -> Term:
+    """E He_n(g) h(σ g + μ). Where it may jump at σ = 0, that is a case of its own."""
+    value = mean(function, n, spread**2, shift) * spread**n
+    if is_continuous_at_zero(function, n):
+        return value
+    return cases(spread, value, ZERO if n else mean(function, 0, ZERO, shift), value)
+
+
 def expectation(body: Term, g: Term, averaged: Callable[[Term], Averaged | None], work: Work) -> Term | None:
     """E body, if it is a sum of terms c g^k h(σ g + μ), in each of which h is shown to have a mean."""
     is_polynomial = all(node.head in ("+", "*", "symbol") for node in body.nodes if g in node.symbols)
     if not is_polynomial and (form := _standard_form(body, g, work)) and (function := averaged(form[0])):
         exactly = _of_even_polynomial(form[0], form[1] ** 2, work) if form[2] is ZERO else None
-        return exactly or mean(function, 0, form[1] ** 2, form[2])
+        return exactly or _hermite_mean(function, 0, form[1], form[2])
     groups = defaultdict(list)
     for part, weight in distributed(body, work).summands():
         powers = dict(part.factors())
@@ -108,8 +116,7 @@ def expectation(body: Term, g: Term, averaged: Callable[[Term], Averaged | None]
         if (function := averaged(h / lead)) is None:
             return None
         for n in range(k % 2, k + 1, 2):  # g^k = Σ C(k, n) E g^(k - n) He_n(g)
-            value = mean(function, n, spread**2, shift) * spread**n
-            value = value if function.derivative(n) else cases(spread, value, ZERO, value)
+            value = _hermite_mean(function, n, spread, shift)
             results.append((outside * value, lead * comb(k, n) * _even_moment(k - n)))
     return total(results)
 

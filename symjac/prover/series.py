@@ -41,8 +41,8 @@ def _function(name: str, u: arb_series) -> arb_series:
 def _mean(node: Term, v: arb_series, shift: arb_series, length: int) -> arb_series:
     """F_n(v + dv, μ + dμ) = Σ F_(n+j)(v, μ) E (dμ + √dv g)^j / j!"""
     h, n = node.data
-    changes = (arb_series([0, *part.coeffs()[1:]], length) for part in (shift, v))
-    weights = normal_moments(*changes, 2 * length - 1)
+    d_shift, d_v = (arb_series([0, *part.coeffs()[1:]], length) for part in (shift, v))
+    weights = normal_moments(d_shift, d_v, 2 * length - 1)
     orders = [j for j, weight in enumerate(weights) if not all(c.is_zero() for c in weight.coeffs())]
     values = h.balls([n + j for j in orders], v[0], shift[0])
     return sum(weights[j] * value for j, value in zip(orders, values, strict=True))
@@ -63,7 +63,7 @@ def taylor(term: Term, t: Term, known: dict[Term, arb], length: int) -> list[arb
                     powers = zip(operands, node.fast_data, strict=True)
                     series[node] = reduce(mul, (_power(arb_series(base, length), e) for base, e in powers))
                 elif node.head == "mean":
-                    series[node] = _mean(node, *(arb_series(part, length) for part in operands), length)
+                    series[node] = _mean(node, arb_series(operands[0], length), arb_series(operands[1], length), length)
                 else:
                     series[node] = _function(node.head, operands[0])
         except (ZeroDivisionError, ValueError):  # a ball is too wide to divide by

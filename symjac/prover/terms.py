@@ -231,7 +231,7 @@ def _rational_power(base: Fraction, exponent: Rational) -> tuple[Fraction, Ratio
     """A rational r and an exponent e, such that base^exponent = r base^e."""
     if base in (0, 1):
         return base if exponent else Fraction(1), 0
-    if abs(exponent) * max(abs(base.numerator), base.denominator).bit_length() > _LONGEST_POWER:
+    if abs(Fraction(exponent)) * max(abs(base.numerator), base.denominator).bit_length() > _LONGEST_POWER:
         return Fraction(1), exponent
     if 1 < (degree := exponent.denominator) <= 64:
         root = Fraction(*(int(fmpz(part).root(degree)) for part in (base.numerator, base.denominator)))
@@ -256,7 +256,7 @@ def _special_value(name: str, u: Term) -> Term | None:
     value = u.value
     (first, weight), *others = u.summands() or [(PI, Fraction(0))]
     if name in ("sin", "cos") and first is PI and not others:
-        return _sine_of_pi_times(weight + HALF * (name == "cos"))
+        return _sine_of_pi_times(weight + HALF if name == "cos" else weight)
     if name == "exp" and first.head == "log" and not others:
         return first.args[0] ** weight
     if name == "log" and u.head == "exp":

@@ -105,3 +105,9 @@ def test_an_undecided_claim_names_the_box_that_resisted():
     assert touching.status == "undecided" and "resisted on" in touching.detail and "may touch" in touching.detail
     apart = inequality("sin(x) + sin(x + 2) + sin(x + 4) + sin(x^2)/9 < 1.2", {"x": (9, sp.oo)})
     assert apart.status == "undecided" and "resisted on" in apart.detail and "touch" not in apart.detail
+
+
+def test_a_mean_may_jump_where_its_variance_is_zero():
+    jump = "expect((a*g >= 0)*cos(a*g), g)"
+    assert inequality(f"{jump}*b*(1 - b) <= 1/8", {"a": (0, 1), "b": (0, 1)}).witness["a"] == 0
+    assert inequality(f"{jump} <= 1/2", {"a": sp.Interval.Lopen(0, 1)}).status == "proved"

@@ -172,7 +172,8 @@ class GaussianMean:
     @cached_property
     def _pieces(self) -> list[tuple[Span, Term]]:
         """Spans that cover the line but for points, each with a term for h that has no switch; or none."""
-        search, found = new_search(self.work), []
+        search = new_search(self.work)
+        found: list[tuple[Span, Term]] = []
 
         def settle(term: Term, region: Region) -> Finding:
             if X in region and term.has_switch:
