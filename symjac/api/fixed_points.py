@@ -32,7 +32,7 @@ class FixedPoint:
 
     q: Any  # None if every variance is fixed, as for critical ReLU
     chi: Any
-    c: Any
+    c: Any  # None if no correlation attracts, as when a smooth activation's signal vanishes
     gap: Any  # 1 - c, with its own relative accuracy
     chi_c: Any
     xi_q: Any
@@ -91,7 +91,7 @@ def fixed_point_of(model: Model, digits: Any) -> FixedPoint:
 
 def _at(formula: Formula, weight_var: sp.Expr, bias_var: sp.Expr, q: sp.Expr | None, digits: int | None) -> FixedPoint:
     limit = DeepLimit(formula, weight_var, bias_var, sp.S.One if q is None else q)
-    infinite = {"xi_q": limit.stability == "marginal", "xi_c": limit.phase == "critical"}
+    infinite = {"xi_q": limit.stability == "marginal", "xi_c": limit.phase == "critical" or limit.at_origin}
 
     def compute(ar: Arithmetic) -> Reals:
         c, gap, chi_c = limit.correlation(ar)
@@ -105,5 +105,9 @@ def _at(formula: Formula, weight_var: sp.Expr, bias_var: sp.Expr, q: sp.Expr | N
         (mpmath.inf if digits else math.inf) if is_infinite else scale
         for is_infinite, scale in zip(infinite.values(), scales, strict=True)
     )
+    if limit.at_origin in ("linear", "flat"):  # every c is fixed, or its map is not that of the slopes
+        c = gap = None
+    if limit.at_origin == "flat":
+        chi_c = xi_c = None
     rounded = None if q is None else deliver_exact(q, digits, "q")
     return FixedPoint(rounded, chi, c, gap, chi_c, xi_q, xi_c, limit.phase, limit.stability, digits, limit)

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 import sympy as sp
 
+from symjac.errors import InputError
 from symjac.gaussian.dual.correlation import Correlation
 from symjac.gaussian.dual.pairs import Pairs
 from symjac.model.containers import Repeat, Residual
@@ -36,6 +37,8 @@ def correlations(ar: Arithmetic, model: Model, inputs: list[sp.Expr], *, gaps: b
     """A row for each `Linear` layer's output, of c or, with ``gaps``, of 1 - c. ``inputs`` are the exact cosines."""
     rows: list[Reals] = []
     known = variances(ar, model)  # which stay at a fixed point that repels, and notice if rounding is amplified
+    if np.any(known == 0):
+        raise InputError("A layer's variance is 0, so its correlation is 0/0. Raise input_var or bias_var.")
 
     def at_linear(signal: Signal) -> Signal:
         correlation = signal.correlation.settled(ar)

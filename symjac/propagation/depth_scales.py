@@ -3,6 +3,9 @@
 At the fixed variance q, the correlation map is C(c) = (σw² E φ(u) φ(v) + σb²)/q. It is convex on [0, 1], with C(1) = 1
 and C'(c) = σw² E φ'(u) φ'(v). So c = 1 attracts if χ = C'(1) ≤ 1, and otherwise one point c* < 1 does. A departure
 shrinks by e in ξ = -1/log(gain) layers, where the gain is χ_c = C'(c*) for c, and σw² d/dq E φ² for q.
+
+Without a bias, a variance that vanishes takes the covariance with it, and C is that of φ's two slopes beside 0. If they
+differ, c creeps to 1 with C'(1) = 1. If they are equal, C is the identity, and c stays where it has come to.
 """
 
 from contextlib import suppress
@@ -14,6 +17,7 @@ import sympy as sp
 
 from symjac.errors import InputError, LostPrecision
 from symjac.formulas.formula import Formula
+from symjac.formulas.pieces import one_sided
 from symjac.formulas.shape import parity
 from symjac.gaussian.dual.correlation import Correlation
 from symjac.gaussian.dual.pairs import Pairs
@@ -21,22 +25,25 @@ from symjac.gaussian.means import power_mean
 from symjac.gaussian.single.integrands import power_integrand
 from symjac.numerics.arithmetic import Arithmetic, Real, Reals
 from symjac.numerics.caching import cached_property
+from symjac.numerics.float64 import FLOAT
 from symjac.numerics.precision import preceding, require_accuracy
 from symjac.numerics.roots import solve_bracketed
-from symjac.propagation.crossings import crossings
+from symjac.propagation.crossings import crossings, scan
 from symjac.propagation.fixed_points import (
     BiasCurve,
     Stability,
-    fixed_point,
     side_of_zero,
     slope_moment_at_zero,
     stability,
 )
+from symjac.propagation.traces import homogeneous_gain
 from symjac.symbolic.constants import compare, sign
 
 Phase = Literal["ordered", "critical", "chaotic"]
 
 _PHASES: dict[int, Phase] = {-1: "ordered", 0: "critical", 1: "chaotic"}  # by the sign of χ - 1
+_NEAR = 1e-9  # a relative slope or distance that may be rounding
+_MOST_STEPS = 1000  # of a recursion that isn't monotone. Where it falls, each step at least halves the distance
 _ERROR = 64  # units of eps in an expectation, with the error of q
 
 
@@ -44,28 +51,44 @@ def attracting_variance(
     formula: Formula, weight_var: sp.Expr, bias_var: sp.Expr, start: sp.Expr | None
 ) -> sp.Expr | None:
     """The fixed point that q^1 = ``start`` runs into, or else the only one that attracts. None if every q is fixed."""
+    if start == 0:
+        raise InputError("With no input and no bias there is no signal to follow. Raise input_var or bias_var.")
     if formula.is_homogeneous:
-        found = fixed_point(formula, weight_var, bias_var) if bias_var != 0 else sp.S.Zero
-        excess = sign(weight_var * slope_moment_at_zero(formula) - 1)
-        if found == 0 and excess >= 0:
-            return start if excess == 0 or start == 0 else _explodes(formula)
-        return found
+        shortfall = 1 - weight_var * homogeneous_gain(formula)
+        if sign(shortfall) > 0:
+            return bias_var / shortfall
+        return start if sign(shortfall) == 0 and bias_var == 0 else _explodes(formula)
     roots = crossings(curve := BiasCurve(formula, weight_var), bias_var)
-    # Below each fixed point and above the last, the sign of the change in q. It alternates, as the roots are simple.
-    first = -curve.final_side(bias_var, -1) or _first_change(curve, roots)
-    rises = [first * (-1) ** index for index in range(len(roots) + 1)]
-    ends = [sp.S.Zero, *roots, sp.oo]
-    limits = [ends[index + (rise > 0)] for index, rise in enumerate(rises)]
+    # Below each fixed point and above the last, q moves towards one end. The way alternates, as the roots are simple.
+    first, ends = -curve.final_side(bias_var, -1) or _first_change(curve, roots), [sp.S.Zero, *roots, sp.oo]
+    goals = [ends[index + (first * (-1) ** index > 0)] for index in range(len(roots) + 1)]
     if start is not None:
-        is_fixed = any(compare(start, q) == 0 for q in roots) or (
-            start == 0 and slope_moment_at_zero(formula) is not None
-        )
-        limits = [start] if is_fixed else [limits[sum(compare(start, q) > 0 for q in roots)]]
-    finite = list(dict.fromkeys(q for q in limits if q != sp.oo))
+        is_fixed = any(compare(start, q) == 0 for q in roots)
+        goals = [start if is_fixed else _reached(curve, bias_var, roots, goals, start)]
+    finite = list(dict.fromkeys(q for q in goals if q != sp.oo))
     if len(finite) > 1:
         listed = ", ".join(f"{float(q):.10g}" for q in finite)
         raise InputError(f"Several fixed points attract, at q = {listed}. Give input_var, which decides between them.")
     return finite[0] if finite else _explodes(formula)
+
+
+def _reached(
+    curve: BiasCurve, bias_var: sp.Expr, roots: list[sp.Expr], goals: list[sp.Expr], start: sp.Expr
+) -> sp.Expr:
+    """The limit of the recursion. Where E φ² falls as q grows, a step can leap over roots, so those steps are taken."""
+    with FLOAT.working() as ar:
+        grid = scan(curve)[0]
+        second, change = power_mean(ar, curve.formula, grid, 2, log_derivative=True)
+        ends = np.concatenate([[0], grid, [np.inf]])
+        falls = np.flatnonzero(change < -_NEAR * second)
+        q, goal = ar.number(start), goals[sum(compare(start, root) > 0 for root in roots)]
+        for _ in range(_MOST_STEPS):
+            low, high = sorted((q, float(goal)))
+            if high - low <= _NEAR * q or not np.any((ends[falls + 2] > low) & (ends[falls] < high)):
+                return goal
+            q = ar.number(curve.weight_var) * power_mean(ar, curve.formula, q, 2) + ar.number(bias_var)
+            goal = goals[sum(q > float(root) for root in roots)]
+    raise InputError("From this input_var the variance keeps swinging, and reaches no fixed point.")
 
 
 def _first_change(curve: BiasCurve, roots: list[sp.Expr]) -> int:
@@ -102,6 +125,14 @@ class DeepLimit:
     def stability(self) -> Stability:
         return stability(self.formula, self.weight_var, self.q)
 
+    @cached_property
+    def at_origin(self) -> Literal["linear", "kinked", "flat"] | None:
+        """How φ looks to a signal that sees only its slopes beside 0, or None if the signal sees more."""
+        if self.bias_var != 0 or self._exact_gain is None:
+            return None
+        left, right = (one_sided(piece.slope, sp.S.Zero, side) for piece, side in self.formula.around_zero)
+        return "kinked" if compare(left, right) else "linear" if sign(left) else "flat"
+
     def chi(self, ar: Arithmetic) -> Real:
         """σw² E φ'²."""
         if self._exact_gain is not None:
@@ -118,7 +149,9 @@ class DeepLimit:
 
     def correlation(self, ar: Arithmetic) -> tuple[Real, Real, Real]:
         """c*, 1 - c* and χ_c, with an error estimate that hands float64 over if they are not all accurate."""
-        if self.phase != "chaotic" or self.q == 0:
+        if self.at_origin:
+            return ar.number(1), ar.number(0), ar.number(1)
+        if self.phase != "chaotic":
             return ar.number(1), ar.number(0), self.chi(ar)
         pairs, q, weight_var = Pairs(ar, self.formula), ar.number(self.q), ar.number(self.weight_var)
         if self.bias_var == 0 and parity(power_integrand(self.formula, 1, 0)) < 0:

@@ -58,7 +58,7 @@ def test_degenerate_fixed_points():
     relu, tanh, small = fixed_point("relu", 2), fixed_point("tanh"), fixed_point("tanh", 0.5)
     assert (relu.q, relu.phase, relu.xi_q, relu.xi_c) == (None, "critical", math.inf, math.inf)
     assert (tanh.q, tanh.chi, tanh.phase, tanh.xi_c) == (0, 1, "critical", math.inf)
-    assert (small.q, small.c, small.xi_q) == (0, 1, pytest.approx(1 / math.log(2)))
+    assert (small.q, small.c, small.xi_q) == (0, None, pytest.approx(1 / math.log(2)))
     assert fixed_point("relu", 1, 0.5).q == 1 and fixed_point("relu", 2, input_var=3).q == 6
     point = sj.critical_point("tanh", 0.05).exact
     assert fixed_point("tanh", point.weight_var, 0.05).phase == "critical"
@@ -76,6 +76,26 @@ def test_the_input_decides_between_fixed_points_that_attract():
     for start in (1e-3, 1):
         reached = sj.Network("tanh(x)^3", 40, 12, 1e-4, input_var=start).variances()[-1]
         assert fixed_point("tanh(x)^3", 12, 1e-4, input_var=start).q == pytest.approx(reached, rel=1e-9)
+
+
+def test_a_vanishing_signal_has_no_depth_scale_for_its_correlation():
+    frozen = sj.Network("tanh", 200, 0.5).correlations(0.5)
+    assert frozen[-1] == pytest.approx(frozen[100]) and frozen[-1] < 0.5
+    smooth, kinked, flat = fixed_point("tanh", 0.5), fixed_point("relu", 1), fixed_point("x^2", "1/3")
+    assert [(p.c, p.xi_c) for p in (smooth, kinked, flat)] == [(None, math.inf), (1, math.inf), (None, None)]
+    assert fixed_point("linear").c is None and fixed_point("linear", 0.5, 1).c == 1
+    with pytest.raises(sj.InputError, match="no signal"):
+        fixed_point("tanh", 2, input_var=0)
+    with pytest.raises(sj.InputError, match="0/0"):
+        sj.Network("tanh", 3, input_var=0).correlations(0.5)
+
+
+def test_a_variance_map_that_falls_can_leap_over_a_fixed_point():
+    bump = "3*exp(-100*x^2) + relu(x)^2/2"
+    assert sj.Network(bump, 6, input_var=1e-4).variances()[-1] > 1e8
+    with pytest.raises(sj.InputError, match="grows without bound"):
+        fixed_point(bump, input_var=1e-4)
+    assert fixed_point(bump, input_var=0.1).q == pytest.approx(sj.Network(bump, 60, input_var=0.1).variances()[-1])
 
 
 def test_a_network_has_the_fixed_point_at_which_it_stands():
