@@ -99,7 +99,10 @@ def _drawn(step: Affine | Normalisation, layer: Any, rng: np.random.Generator) -
 def draw_parameters(model: Any, net: Network, seed: Any) -> None:
     """Everything is checked before any parameter changes."""
     pairs = list(_paired(steps_of(model), net.layers, is_whole=True))
+    own = {id(None), *map(id, model.parameters())}
     for step, layer in pairs:
+        if not {id(step.weight), id(step.bias)} <= own:
+            raise InputError(f"The weights of {step.name} are computed from parameters, so they can't be drawn.")
         if isinstance(step, Affine) and step.bias is None and layer.bias_var != 0:
             raise InputError(f"The network has bias_var = {float(layer.bias_var):.4g}, but {step.name} has no bias.")
     # With no seed of its own, the draw follows torch.manual_seed, as PyTorch's initialisers do.

@@ -21,9 +21,11 @@ from symjac.formulas.torch_module import FormulaModule
 from symjac.symbols import x
 
 _SUMS = {operator.add: 1, torch.add: 1, "add": 1, "add_": 1, operator.sub: -1, torch.sub: -1, "sub": -1, "sub_": -1}
+_ARITHMETIC = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": operator.truediv}
 _RESHAPES = {torch.flatten, torch.reshape, "flatten", "reshape", "view", nn.Flatten}
 _IDENTITIES = {torch.clone, "clone", "contiguous", nn.Identity}
 _SHAPE_QUERIES = {getattr, "size", "dim"}
+_NORMS = {functional.layer_norm, functional.rms_norm}
 _LINEARS = {nn.Linear, nn.modules.linear.NonDynamicallyQuantizableLinear}
 
 
@@ -57,11 +59,12 @@ class Mask:
 
 @dataclass(frozen=True)
 class Pointwise:
-    """An activation, or a multiplication by a number. Two paths that apply one function to one tensor share it."""
+    """x → factor · shape(x), which is an activation if it has a ``formula``. Multiples of one shape count as equal."""
 
     name: str = field(compare=False)
-    formula: Formula | None
-    factor: sp.Expr = sp.S.One
+    formula: Formula | None = field(compare=False)
+    factor: sp.Expr = field(compare=False)
+    shape: sp.Expr = x
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,17 +92,17 @@ class _Tensor:
         return value if self.function is None else self.function(value)
 
     def scaled_steps(self) -> tuple[tuple[Step, ...], sp.Expr]:
-        """The steps with the function among them, and a constant factor that is kept apart."""
+        """The steps, with the function among them unless it is a constant factor, and that factor."""
         if self.function is None:
             return self.steps, sp.S.One
         try:
             formula = read(self.function)
         except InputError as error:
             raise InputError(f"Can't express {self.name}: it is no layer that the theory covers. {error}") from None
-        factor, rest = formula.expression.as_coeff_Mul()
-        if rest == x:
+        factor, shape = formula.expression.as_coeff_Mul()
+        if shape == x:
             return self.steps, factor
-        return (*self.steps, Pointwise(self.name, formula if factor == 1 else read(rest))), factor
+        return (*self.steps, Pointwise(self.name, formula, factor, shape)), sp.S.One
 
     def all_steps(self) -> tuple[Step, ...]:
         steps, factor = self.scaled_steps()
@@ -119,6 +122,11 @@ class _Shape:
 class _Reader(fx.Interpreter):
     """Runs the graph on descriptions of tensors."""
 
+    def _is_shared(self, node: fx.Node) -> bool:
+        """Whether a tensor is used more than once, under this name or another, as after ``view`` or ``Identity``."""
+        aliases = [other for other, value in self.env.items() if value is self.env[node]]
+        return sum(len(alias.users) for alias in aliases) > len(aliases)
+
     def run_node(self, node: fx.Node) -> Any:
         if not node.op.startswith("call"):
             return super().run_node(node)
@@ -132,10 +140,13 @@ class _Reader(fx.Interpreter):
             return _Shape()
         if not tensors:
             return super().run_node(node)
-        if _overwrites(node, module, keywords) and len(node.all_input_nodes[0].users) > 1:
+        _refuse_hooks(name, module)
+        if _overwrites(node, module, keywords) and self._is_shared(node.all_input_nodes[0]):
             raise InputError(f"{name} overwrites a tensor that the model uses again. Turn its inplace off.")
         if kind in _IDENTITIES or (kind in _RESHAPES and not _holds_linear(tensors[0].steps)):
             return tensors[0]
+        if any(isinstance(value, _Shape) for value in given) and kind not in _NORMS:
+            raise InputError(f"Can't express {name}: it reads a tensor's shape. Write that number as a constant.")
         if step := _own_step(name, kind, module, arguments[1:], keywords):
             return _Tensor((*tensors[0].all_steps(), step))
         if kind in (nn.Dropout, functional.dropout):  # in evaluation mode
@@ -149,6 +160,11 @@ class _Reader(fx.Interpreter):
         if kind in _SUMS and len(tensors) == 2:
             return _skip(name, *tensors, _SUMS[kind] * sp.Rational(str(keywords.get("alpha", 1))))
         raise InputError(f"Can't express {name}: two paths may meet only in a skip, as in x + f(x).")
+
+
+def _refuse_hooks(name: str, module: nn.Module | None) -> None:
+    if module is not None and (module._forward_hooks or module._forward_pre_hooks):
+        raise InputError(f"Can't express {name}: it has a forward hook, as weight_norm adds, which tracing can't see.")
 
 
 def _overwrites(node: fx.Node, module: nn.Module | None, keywords: dict[str, Any]) -> bool:
@@ -189,11 +205,14 @@ def _composed(target: Any, arguments: tuple[Any, ...], keywords: dict[str, Any])
 
     def function(value: Any) -> Any:
         def at(argument: Any) -> Any:
-            is_number = isinstance(argument, torch.Tensor) and argument.numel() == 1
-            return argument.at(value) if isinstance(argument, _Tensor) else argument.item() if is_number else argument
+            if isinstance(argument, torch.Tensor) and len(entries := argument.unique()) == 1:
+                return entries.item()  # as in a fresh LayerScale
+            return argument.at(value) if isinstance(argument, _Tensor) else argument
 
         first, *rest = map(at, arguments)
         options = {key: at(option) for key, option in keywords.items() if key != "inplace"}
+        if isinstance(first, int | float) and target in _ARITHMETIC:  # a method of a constant tensor
+            return _ARITHMETIC[target](first, *rest, **options)
         if isinstance(target, str):
             return getattr(first, target.rstrip("_"))(*rest, **options)
         return target(first, *rest, **options)
@@ -208,7 +227,10 @@ def _skip(name: str, left: _Tensor, right: _Tensor, sign: sp.Expr) -> _Tensor:
     (trunk, skip), (longer, scale) = sorted(sides, key=lambda side: len(side[0]))
     if longer[: len(trunk)] != trunk:
         raise InputError(f"Can't express {name}: it adds two branches, and a skip must carry its input unchanged.")
-    return _Tensor((*trunk, Skip(name, longer[len(trunk) :], scale, skip)))
+    for own, shared in zip(trunk, longer, strict=False):
+        if isinstance(own, Pointwise) and isinstance(shared, Pointwise) and own.factor != shared.factor:
+            skip *= own.factor / shared.factor  # only the last step can differ, since modules compare by identity
+    return _Tensor((*longer[: len(trunk)], Skip(name, longer[len(trunk) :], scale, skip)))
 
 
 def affines(steps: tuple[Step, ...]) -> list[Affine]:
@@ -221,22 +243,28 @@ def steps_of(model: Any) -> tuple[Step, ...]:
     """The steps of a model with one input and one output. The model is not run, and not changed."""
     if not isinstance(model, nn.Module):
         raise InputError(f"model must be a torch.nn.Module; got {type(model).__name__}.")
+    if any(nn.parameter.is_lazy(parameter) or parameter.is_meta for parameter in model.parameters()):
+        raise InputError("The model's parameters have no values yet: it is lazy, or on the meta device.")
+    _refuse_hooks("the model", model)
     tracer = _Tracer()
     root = nn.Sequential(model) if tracer.is_leaf_module(model, "") else model
     try:
         graph = tracer.trace(root)
     except Exception as error:  # the model's own code runs here, and may raise anything
         raise InputError(f"torch.fx can't trace the model: {error}") from error
-    reader = _Reader(root, graph=graph)
+    reader = _Reader(root, garbage_collect_values=False, graph=graph)
     reader.extra_traceback = False
     inputs = [node for node in graph.nodes if node.op == "placeholder" and not node.args]
     output = reader.run(_Tensor(())) if len(inputs) <= 1 else None
     if not isinstance(output, _Tensor):
         raise InputError("The model must take one tensor and return one tensor.")
-    steps, seen = output.all_steps(), set()
+    steps, seen, width = output.all_steps(), set(), None
     for layer in affines(steps):
-        if not isinstance(layer.weight, torch.Tensor) or nn.parameter.is_lazy(layer.weight):
-            raise InputError(f"The weights of {layer.name} don't exist yet, or depend on the input.")
+        if not isinstance(layer.weight, torch.Tensor):
+            raise InputError(f"The weights of {layer.name} depend on the input.")
+        if width not in (None, layer.weight.shape[1]):
+            raise InputError(f"{layer.name} takes {layer.weight.shape[1]} features, but it is given {width}.")
+        width = len(layer.weight)
         if id(layer.weight) in seen:
             raise InputError(f"The weights of {layer.name} are used twice. The theory needs independent layers.")
         seen.add(id(layer.weight))

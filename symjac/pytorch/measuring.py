@@ -22,6 +22,8 @@ _DEVIATIONS = 7
 _CHANCE = 1e-10  # of refusing a fresh layer for its mean
 _DIGITS = 7  # of a measured variance; its sampling error is far larger, and short numbers keep formulas short
 _HAAR_KURTOSIS = 3  # entries of a Haar matrix are no more peaked than Gaussian ones
+_SAME = 1e-6  # a multiple of a float32 matrix is rounded by less than this
+_FEWEST_COMPARED = 16  # entries. Tiny orthogonal matrices can agree by chance
 _ROUNDINGS = 8  # a stored orthogonal matrix is one to this many units in its last place
 
 
@@ -58,6 +60,20 @@ def _kind(weight: Floats, rounding: float) -> str:
     if top > (edge := (1 + math.sqrt(ratio)) ** 2) + _DEVIATIONS * width * max(1, kurtosis / _HAAR_KURTOSIS):
         raise InputError(f"their largest singular value is {math.sqrt(top / edge):.3g} times that of a random matrix")
     return GAUSSIAN
+
+
+def refuse_copies(layers: list[Affine]) -> None:
+    """Two layers aren't independent if one is a copy, a transpose or a multiple of the other.
+
+    Such layers agree in |Σ w|/√(Σ w²) and in Σ w⁴/(Σ w²)², and independent ones never do.
+    """
+    seen: list[tuple[str, Floats]] = []
+    for layer in (layer for layer in layers if layer.weight.numel() >= _FEWEST_COMPARED):
+        unit = untensored(layer.weight.double() / layer.weight.double().norm())
+        marks = np.array([unit.size, abs(unit.sum()), unit.size * np.sum(unit**4)])
+        for name in (name for name, other in seen if np.abs(marks - other).max() < _SAME):
+            raise InputError(f"{layer.name} has the weights of {name}. The theory needs independent layers.")
+        seen.append((layer.name, marks))
 
 
 def measure(layer: Affine) -> tuple[float, float, str]:

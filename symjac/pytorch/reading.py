@@ -9,10 +9,11 @@ import torch
 from symjac.api.networks import Network
 from symjac.api.sequential import sequential
 from symjac.errors import InputError
+from symjac.inputs.exact import exact
 from symjac.inputs.tensors import untensored
 from symjac.layers import Dropout, LayerNorm, Linear, Residual, RMSNorm, Scale
 from symjac.pytorch.graph import Affine, Mask, Normalisation, Skip, Step, affines, steps_of
-from symjac.pytorch.measuring import measure
+from symjac.pytorch.measuring import measure, refuse_copies
 
 
 def _gain(step: Normalisation) -> float:
@@ -44,6 +45,7 @@ def network_of(model: Any, x: Any) -> Network:
     steps = steps_of(model)
     if not (linears := affines(steps)):
         raise InputError("The model has no linear layer, so nothing in it is random.")
+    refuse_copies(linears)
     width = linears[0].weight.shape[1]
     try:
         inputs = np.asarray(untensored(x), dtype=float)
@@ -51,9 +53,10 @@ def network_of(model: Any, x: Any) -> Network:
         raise InputError("x must be a tensor or an array: one input of the model, or a batch.") from None
     if not inputs.size or width not in np.cumprod(inputs.shape[::-1]) or not np.isfinite(inputs).all():
         raise InputError(f"x must hold finite inputs with {width} features each; its shape is {inputs.shape}.")
+    mean, square = (exact(float(np.mean(inputs**power)), "x") for power in (1, 2))
     return sequential(
         *_layers(steps, torch.finfo(linears[0].weight.dtype).eps),
         input_width=width,
-        input_var=float(np.mean(inputs**2)),
-        input_mean=float(np.mean(inputs)),
+        input_var=max(square, mean**2),
+        input_mean=mean,
     )

@@ -77,6 +77,19 @@ def test_pytorchs_default_variances_are_measured():
     assert (net.weight_var, net.bias_var, net.input_var) == pytest.approx((1 / 3, 1 / 900, 1), rel=0.06)
 
 
+def test_factors_on_a_shared_activation_become_those_of_the_skip():
+    gains = torch.full((200,), 0.5)
+    model = Forward(lambda x, f, g: 3 * (h := F.gelu(f(x))) + gains * g(h), square(), square())
+    _, activation, skip = sj.from_torch(model, torch.full((200,), 0.1)).layers
+    assert (sj.activation(activation.formula), skip.skip, 2 * skip.scale) == (sj.activation("gelu"), 3, 1)
+
+
+def test_computed_weights_are_not_initialised_in_vain():
+    model = Forward(lambda x, f: F.linear(x, f.weight / 14), square())
+    with pytest.raises(sj.InputError, match="computed"):
+        sj.init_torch(model, sj.sequential(Linear()))
+
+
 def test_dropout_follows_the_models_mode():
     model, x = nn.Sequential(nn.Linear(50, 50), nn.Tanh(), nn.Dropout(0.25)), torch.randn(3, 50)
     assert sj.from_torch(model, x).spectrum().atoms() == [(0, 0.25)]
@@ -99,6 +112,18 @@ REFUSED = {
     "Softmax": lambda: nn.Sequential(square(), nn.Softmax(-1)),
     "Conv1d": lambda: nn.Sequential(square(), nn.Conv1d(1, 1, 3)),
     "used twice": lambda: Forward(lambda x, f: f(f(x).tanh()), square()),
+    "has the weights of": lambda: Forward(lambda x, f: F.linear(f(x), 2 * f.weight.t()), square()),
+    "independent": lambda: nn.Sequential(layer := square(), nn.Tanh(), copy.deepcopy(layer)),
+    "hook": lambda: changed(lambda layer: layer.register_forward_hook(lambda module, given, result: 3 * result)),
+    "uses again": lambda: Forward(
+        lambda x, f, g, h: (y := f(x)) + h(g(y)),
+        square(),
+        nn.Sequential(nn.Identity(), nn.ReLU(inplace=True)),
+        square(),
+    ),
+    "meta": lambda: nn.Linear(200, 200, device="meta"),
+    "takes 50 features": lambda: nn.Sequential(square(), nn.Tanh(), nn.Linear(50, 200)),
+    "reads a tensor's shape": lambda: Forward(lambda x, f: f(x) / x.shape[-1] ** 0.5, square()),
     "two branches": lambda: Forward(lambda x, f, g: f(x) + g(x), square(), square()),
     "only in a skip": lambda: Forward(lambda x, f: x * f(x), square()),
     "overwrites": lambda: Forward(lambda x, f, g: (h := f(x)) + g(F.relu(h, inplace=True)), square(), square()),
