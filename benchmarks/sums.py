@@ -34,7 +34,7 @@ def _residual_networks(rng: np.random.Generator) -> Iterator[Comparison]:
 
 
 def _deformed_wigner(rng: np.random.Generator) -> Comparison:
-    locations, masses, points, peer = [-2, 0.5, 3], [0.25, 0.25, 0.5], np.linspace(-4, 5, 10_000), None
+    locations, masses, points, peer = [1, 3.5, 6], [0.25, 0.25, 0.5], np.linspace(-1, 8, 10_000), None
 
     def density(deviation: float) -> object:
         return sj.free_sum(sj.laws.mixture(locations, masses), sj.laws.semicircle(deviation**2)).pdf(points)

@@ -129,7 +129,8 @@ class Products:
             # An atom at 0 whose mass underflows must still be told from none.
             zero_masses.append(max(found.offsets[0], TINY) if flushed[-1][1] else found.offsets[0])
         self.rank, self.zero_mass = ar.array(ranks)[:, None], ar.array(zero_masses)[:, None]
-        self.powers, self.groups = Terms(ar, self.count, powers), []
+        self.powers = Terms(ar, self.count, powers)
+        self.groups: list[Group] = []
         self._places: dict[tuple[int, Node], tuple[int, int]] = {}  # each factor's group, and its row there
         self.labels: list[Label] = [("v", None)] * self.count
         for members in kinds.values():
@@ -151,8 +152,8 @@ class Products:
         self.drift = ar.array([own.shape.drift for own in products])[:, None]
         self.jumps = ar.array([own.shape.jumps for own in products])[:, None]
         self.has_exponential = any(own.shape.drift != 0 or own.shape.jumps != 0 for own in products)
-        self.is_flushed, least_is_flushed = np.array(flushed, dtype=bool).reshape(-1, 2).any(axis=0)
-        if least_is_flushed and np.any(self.origin_order < 2):
+        self.is_flushed = any(some for some, _ in flushed)
+        if any(least for _, least in flushed) and np.any(self.origin_order < 2):
             raise LostPrecision("the lower part of the law has a mass that underflows")
 
     @cached_property

@@ -99,7 +99,7 @@ class ProductEquation:
         """
         ar, rates = self.ar, self.ar.real(self.rates(logs))
         nudged = ar.settle(x * ar.complex(1 + 0 * rates, rates * (_NUDGE / abs(rates).max(axis=0))))
-        return np.asarray(self.confine(nudged) == nudged, dtype=bool).all(axis=0)
+        return np.asarray((self.confine(nudged) == nudged).all(axis=0), dtype=bool)
 
     def by_node(self, x: Complexes) -> dict[Node, Complex]:
         """The w of each implicit factor, from the unknowns at one point."""

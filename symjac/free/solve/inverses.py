@@ -79,8 +79,10 @@ def _along_rays(
     eq: ProductEquation, start: Complexes | None, m: Complexes, rest: Complexes, tolerance: Real
 ) -> tuple[Complexes, LogZ]:
     """Each leg multiplies m by at most 2, and by less if Newton's method then leaves a half-plane."""
-    ar, x, share = eq.ar, start, np.ones(len(m))
-    if start is None:
+    ar, share = eq.ar, np.ones(len(m))
+    if start is not None:
+        x = start
+    else:
         share = ar.floats(np.minimum(_SMALL_M / (eq.spread * abs(m)), 1))
         size = abs(m) * share
         x = eq.start(-size, eq.rank - size) * (-m / abs(m))

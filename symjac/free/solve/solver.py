@@ -76,8 +76,8 @@ class Solver:
         start = curve(np.where(np.isfinite(place), interval, needed[0]), place)
         result, rows = Solution.guess(FLOAT, start), np.flatnonzero(np.isfinite(start).all(axis=0))
         for batch in (rows[first : first + _BATCH] for first in range(0, len(rows), _BATCH)):
-            batch = np.s_[batch[0] : batch[-1] + 1] if batch[-1] - batch[0] < len(batch) else batch
-            result[batch] = newton(eq, start[:, batch], targets[batch], iterations=_WARM_ITERATIONS)
+            own = slice(batch[0], batch[-1] + 1) if batch[-1] - batch[0] < len(batch) else batch  # a slice copies less
+            result[own] = newton(eq, start[:, own], targets[own], iterations=_WARM_ITERATIONS)
         missed, on_axis = ~result.found & (targets.size <= curve.overflow), near_axis & (targets.angle == 0)
         for solve, chosen in ((sweep, missed & on_axis), (from_scratch, missed & ~on_axis)):
             if chosen.any():
@@ -104,8 +104,7 @@ class Solver:
 
     def _from_last(self, eq: ProductEquation, targets: Targets, labels: Indices) -> Solution:
         result = Solution.guess(eq.ar, eq.ar.zeros((len(eq.labels), len(labels)), is_complex=True))
-        known = [i for i, label in enumerate(labels.tolist()) if label in self._last]
-        if known:
+        if (known := np.flatnonzero([label in self._last for label in labels.tolist()])).size:
             last = [self._last[labels[i]] for i in known]
             rows = {owner: eq.rows_in(owner.labels) for owner in {owner for owner, _ in last}}
             start = np.stack([x[rows[owner]] for owner, x in last], axis=1)

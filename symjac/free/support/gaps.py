@@ -121,7 +121,7 @@ class GapSearch:
             low, high = self.samples[:-1], self.samples[1:]
             brackets = {
                 (repr(low.position[i]), repr(high.position[i])): i
-                for i in np.flatnonzero(self._may_hold_gap(low, high))
+                for i in np.flatnonzero(self._may_hold_gap(low, high)).tolist()
             }
             new = [i for key, i in brackets.items() if key not in tried]
             if not (new or self.probes):
