@@ -36,15 +36,18 @@ def _between(solved: Solution, sizes: Floats, left: Indices, right: Indices, siz
     )
 
 
-def sweep(eq: ProductEquation, goal: Targets) -> Solution:
-    """The solutions in float64 at points on the positive axis."""
+def sweep(eq: ProductEquation, goal: Targets, *, as_starts: bool = False) -> Solution:
+    """The solutions in float64 at points on the positive axis.
+
+    If they are wanted only ``as_starts`` for others, a hard one between two that are found is left out.
+    """
     count, order = len(goal.size), np.argsort(goal.size)
     if count <= _FEW:
         return from_scratch(eq, goal)
     goal, result = goal[order], Solution.guess(FLOAT, np.full((len(eq.labels), count), np.nan + 0j))
     if count > _MOST_LEAPS:
         rows = np.linspace(0, count - 1, _MOST_LEAPS).round().astype(int)
-        result[rows] = sweep(eq, goal[rows])
+        result[rows] = sweep(eq, goal[rows], as_starts=True)
     else:
         result = from_scratch(eq, goal, leaps_only=True)
     tried = np.full(count, -1)
@@ -59,6 +62,7 @@ def sweep(eq: ProductEquation, goal: Targets) -> Solution:
         rows = rows[is_new]
         start = eq.confine(_between(result, goal.size, left[is_new], right[is_new], goal.size[rows]))
         result[rows] = newton(eq, start, goal[rows], iterations=_ITERATIONS)
-    if (rows := np.flatnonzero(~result.found)).size:
+    is_between = np.maximum.accumulate(result.found) & np.maximum.accumulate(result.found[::-1])[::-1]
+    if (rows := np.flatnonzero(~(is_between if as_starts else result.found))).size:
         result[rows] = from_scratch(eq, goal[rows])
     return result[np.argsort(order)]

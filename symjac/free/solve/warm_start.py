@@ -59,7 +59,7 @@ class WarmStart:
         self.eq, self.intervals = eq, intervals
         places = math.sqrt(grid.unit) * _RATIO ** np.arange(max(intervals.start, 0) - 1, intervals.stop + 2)
         sizes = grid.origin + places * places
-        solution = sweep(eq, Targets.at_angle(FLOAT, sizes))
+        solution = sweep(eq, Targets.at_angle(FLOAT, sizes), as_starts=True)
         self.overflow = sizes[np.isinf(solution.x[0])].min(initial=math.inf)  # a log z at which float64 gave out
         # An unknown that changes its half-plane does so across the negative axis.
         logs = np.log(np.where(solution.found, solution.x, np.nan)).T
