@@ -128,6 +128,13 @@ def test_the_gap_between_two_atoms_closes_when_the_semicircle_is_as_wide():
     assert counts == [2, 1]
 
 
+def test_a_gap_of_a_sum_runs_on_where_the_cauchy_transform_changes_its_sign():
+    law = sj.free_sum(MP(), laws.bernoulli("1/4", 6))
+    (_, low), (high, _) = law.intervals()
+    assert law.stieltjes(low + 1e-3) < 0 < law.stieltjes(high - 1e-3)
+    assert law.pdf(low - 1e-6) > 0 and law.pdf(high + 1e-6) > 0
+
+
 def test_ranks_add_in_a_sum():
     law = sj.free_sum(MP(2), MP(3))  # two samples of n/2 and n/3 vectors
     assert_allclose(law.atoms(), [(0, 1 / 6)], rtol=1e-12)

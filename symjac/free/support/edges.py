@@ -75,6 +75,16 @@ class _Point:
         self._slope = ar.settle(ar.real(self.logs.slope))[0]
         self.log_z = ar.settle(self.logs.size + ar.real(self.logs.shift) + self._slope * self._step)[0]
 
+    @property
+    def level(self) -> Real:
+        """A rise below this is rounding's.
+
+        Inside a sum, a v beside a finite singular point has few digits of its distance, and the rise has no more.
+        """
+        ar, is_finite = self.eq.ar, np.asarray(abs(self.x - 1) * self._stretch > 16, dtype=bool)
+        blurred = self._stretch[is_finite & ~self.ranges.at_support & (not self.eq.tree.has_only_leaves)]
+        return nearness(ar) + 64 * ar.eps * blurred.max(initial=ar.number(0))
+
     def gradient(self, lead: int) -> Real:
         """d log z/dy."""
         return self._slope / self.speeds[lead, 0]
@@ -152,16 +162,16 @@ def _across(point: _Point, lead: int, heading: int) -> _Point | None:
     return other if other.found and other.logs.turns[0] == 0 else None
 
 
-def _longest_stride(ar: Arithmetic, before: Real, rise: Real) -> float:
+def _longest_stride(ar: Arithmetic, before: Real, rise: Real, level: Real) -> float:
     """A small rise changes exponentially, and is followed to near rounding or to 1. A large one may soon turn."""
     if rise < _SMALL_RISE:
-        return float(ar.log(rise / nearness(ar) if rise < before else 1 / rise)) - _STRIDE
+        return float(ar.log(rise / level if rise < before else 1 / rise)) - _STRIDE
     return math.inf if rise > before * _STEADY else 0
 
 
 def walk(eq: ProductEquation, start: Complexes, direction: int, lead: int = 0) -> GapEnd:
     """From the unknowns at a point of a gap, to its end towards rising (1) or falling (-1) z."""
-    ar, level = eq.ar, nearness(eq.ar)
+    ar = eq.ar
     point = _Point(eq, start, eq.tree.ranges(ar.real(start)), lead, _ROUGH)
     if not (point.found and eq.is_limit_from_above(point.x, point.logs)[0]):
         raise LostPrecision("a gap is lost in rounding")
@@ -172,6 +182,7 @@ def walk(eq: ProductEquation, start: Complexes, direction: int, lead: int = 0) -
         trial, stopped = point.advanced(lead, heading * stride, _ROUGH)
         if trial.found and abs(trial.rise(lead, 1)) < 16 * trial.error:  # its sign needs a better solution
             trial = trial.advanced(lead, 0, _fine(ar))[0]
+        level = trial.level
         before, rise = (direction * own.rise(lead, heading) for own in (point, trial))
         if trial.found and rise < -level:
             first, bend = heading * stride * before / (before - rise), direction * (rise - before) / stride
@@ -184,7 +195,7 @@ def walk(eq: ProductEquation, start: Complexes, direction: int, lead: int = 0) -
             if (stride := stride / 2) < _SHORTEST_STRIDE:
                 break
             continue
-        has_converged = abs(trial.gradient(lead)) < min(level, abs(point.gradient(lead)))
+        has_converged = abs(trial.gradient(lead)) < min(nearness(ar), abs(point.gradient(lead)))
         point, inside = trial, trial.x if rise > ar.two_to(-ar.bits // 3) else inside
         if is_level or stopped or has_converged:
             last = point if point.error < _fine(ar) else point.advanced(lead, 0, _fine(ar))[0]
@@ -192,11 +203,11 @@ def walk(eq: ProductEquation, start: Complexes, direction: int, lead: int = 0) -
             if edge.kind == "pole" or (other := _across(last, lead, heading)) is None:
                 return GapEnd(edge, eq, direction, inside)
             point = other
-            if not (abs(point.rise(lead, 1)) > level and eq.is_limit_from_above(point.x, point.logs)[0]):
+            if not (abs(point.rise(lead, 1)) > point.level and eq.is_limit_from_above(point.x, point.logs)[0]):
                 left = abs(point.gradient(lead)) + abs(last.gradient(lead))  # z turns at the passage itself
                 return GapEnd(replace(_limit(last, left), kind="soft"), eq, direction, inside)
             before, rise = level, abs(point.rise(lead, 1))
-        stride = min(2 * stride, max(_STRIDE, _longest_stride(ar, before, rise)))
+        stride = min(2 * stride, max(_STRIDE, _longest_stride(ar, before, rise, point.level)))
     raise LostPrecision("the search for an edge did not converge")
 
 
