@@ -234,3 +234,18 @@ def test_estimates_are_refused_in_balls():
 def test_orthogonal_points_keep_an_exact_zero_through_an_odd_activation():
     kernels = sj.Network("tanh", 3).kernels(np.diag(np.arange(1.0, 11)))
     assert np.count_nonzero(kernels.nngp) == np.count_nonzero(kernels.ntk) == 10
+
+
+def test_a_small_gap_beside_a_singular_kink_is_right_or_refused():
+    def gap(distance):
+        with FLOAT.working() as ar:
+            close = Correlation.near_end(np.array([1 - distance]), np.array([distance]))
+            return Pairs(ar, sj.activation("relu(x)^1.5").formula).correlate(1.0, close, True).gap[0]
+
+    with mpmath.workdps(30):  # in polar coordinates the radius drops out, and E φ'² leaves ∫ sin t dt = 2
+        angle = 2 * mpmath.asin(mpmath.sqrt(mpmath.mpf(1e-12) / 2))
+        cuts = [0, 1e-6, 1e-3, (mpmath.pi - angle) / 2]
+        expected = 1 - mpmath.quad(lambda t: mpmath.sqrt(mpmath.sin(t) * mpmath.sin(t + angle)), cuts)
+    assert gap(1e-12) == pytest.approx(float(expected), rel=1e-11, abs=0)
+    with pytest.raises(LostPrecision):
+        gap(1e-22)

@@ -15,8 +15,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from symjac.errors import LostPrecision
-from symjac.formulas.pieces import one_sided
+from symjac.errors import LostPrecision, PrecisionError
+from symjac.formulas.pieces import is_analytic_at, one_sided
 from symjac.gaussian.dual.correlation import Correlation
 from symjac.gaussian.dual.profile import Features, gaussian_width, profile
 from symjac.gaussian.dual.rule import Batch, DualRule, Marginals
@@ -31,6 +31,8 @@ from symjac.numerics.precision import require_accuracy
 _WIDEST_GAP = 1 / 4
 _MOST_HALVINGS = 200  # of the range of B, which at a singular kink becomes a polynomial only to within the noise
 _MAGNIFICATION = 2048  # of rounding in B: its range over the least of its nodes
+_AVERAGING = 8  # by which the roundings at thousands of nodes cancel, though they are not quite independent
+_LEAST_SINGULAR_GAP = 1e-30  # beside a singular kink, where each octave of the gap takes more panels and more bits
 _NOISE = 16  # times rounding, at which B's coefficients may stop falling
 
 
@@ -59,15 +61,21 @@ class _Plane:
         self.ar, self.formula, self.slope, self.q = marginals.ar, marginals.formula, slope, q
         ar, shape = self.ar, profile(self.ar, self.formula, q)
         factor, self.reach = float(ar.sqrt(shape.q / q)), shape.reach
-        self.features, self.cuts = shape.features.scaled(factor), np.multiply(shape.cuts, factor)
+        self.features = shape.features.scaled(factor)
         self.norm, self.places = marginals.norms(q, slope), kinks(ar, self.formula) / ar.sqrt(q)
+        sides = pairwise(self.formula.pieces)
+        singular = [not (is_analytic_at(a.value, a.upper) and is_analytic_at(b.value, a.upper)) for a, b in sides]
+        places = ar.floats(self.places)
+        self.singular = places[np.array(singular, dtype=bool) & (np.abs(places) < self.reach)]  # as in |x|^1.5
         self._strip = cache(self._sample_strip)
 
     def gaps(self, distance: Reals) -> Reals:
         """1 - ρ after f, from δ before it."""
         ar, result, deviations = self.ar, self.ar.zeros(len(distance)), octave(self.ar, distance / 2) / 2
         extents = deviations + math.log2(self.reach)  # log₂ of the largest d that matters
-        small = extents < math.log2(self._smooth_width)
+        if self.singular.size and np.any(distance < _LEAST_SINGULAR_GAP):
+            raise PrecisionError(f"1 - ρ is below {_LEAST_SINGULAR_GAP}, which is too small beside a singular kink.")
+        small = (extents < math.log2(self._smooth_width)) & (not self.singular.size)
         if small.any() and (small := extents < math.log2(self._remainder[0])).any():
             result[small] = self._smallest_gaps(distance[small])
         lowest = 2 * np.floor(deviations / 2 + 0.5).astype(int) + 1  # the strip that starts at d = 0
@@ -79,6 +87,13 @@ class _Plane:
                 series = exponential_terms((1 / (1 - fall) - 1 / (1 - half[:, 0])) / 2, moments.shape[1])
                 weights = gaussian_density(ar, d, half) * ar.sqrt((1 - fall) / (1 - half))
                 result[here] += (ar.matmul(weights, moments) * series).sum(axis=1)
+        # Rounding in f is magnified by the root of the gap at the d that were sampled, less the averaging over nodes.
+        # A slope's gap is only ever added to δ, so it needs no more accuracy than δ has.
+        sampled = np.maximum(result, distance) if self.slope else result.copy()
+        sampled[small] *= (self._remainder[0] / 64) ** 2 / distance[small] if small.any() else 1
+        require_accuracy(ar, ar.eps / _AVERAGING, ar.sqrt(sampled), "a small gap cancels")
+        if np.any(sampled < ar.eps):
+            raise LostPrecision("a small gap cancels")
         return ar.settle(result)
 
     def _sample(self, points: Reals, inside: Reals) -> Reals:
@@ -89,9 +104,13 @@ class _Plane:
         """At each d, the even moments of s under (f(u) - f(v))² and N(0, 1 - fall): enough for variances up to 1."""
         ar, variance, shift = self.ar, 1 - self.ar.number(fall), 2 * d[:, None]
         # The panels are in s + d, where the features of f(u) stand still.
-        mesh = self.features.mesh(-self.reach, self.reach + float(d.max()), gaussian_width(ar) * math.sqrt(1 - fall))
+        # At a singular kink, the difference has on the scale of d all the detail that f has on the scale of 1.
+        finest = np.full(len(self.singular), self.features.narrowest * float(d.max()))
+        features = Features(np.append(self.features.centres, self.singular), np.append(self.features.widths, finest))
+        mesh = features.mesh(-self.reach, self.reach + float(d.max()), gaussian_width(ar) * math.sqrt(1 - fall))
+        widths = np.minimum(np.diff(mesh)[1:], np.diff(mesh)[:-1])
         breaks = np.hstack([self.places + 0 * shift, self.places + shift])
-        panels = Panels.of(ar, mesh, breaks, self.cuts[0] + ar.floats(shift), self.cuts[1])
+        panels = Panels.of(ar, mesh, breaks, mesh[1:-1] + ar.floats(shift), 1.01 * widths)
         count = math.ceil((ar.bits + 16) / -math.log2(fall)) + 2
         while True:
             moments = ar.zeros((len(d), count))
@@ -116,7 +135,11 @@ class _Plane:
         # A feature of f(u) meets one of f(v) at some d, and there each blunts the other. Two kinks meet in a kink.
         blunted = np.hypot(widths[:, None], widths)
         meetings = Features((centres[:, None] - centres)[blunted > 0] / 2, blunted[blunted > 0] / 2)
-        mesh = meetings.scaled(1 / max(float(unit), 1e-100)).mesh(0.0 if from_zero else 2.0, 4.0, gaussian_width(ar))
+        meetings = meetings.scaled(1 / max(float(unit), 1e-100))
+        if self.singular.size:  # the moments then have a fractional power of d
+            finest = math.sqrt(self.features.narrowest)
+            meetings = Features(np.append(meetings.centres, 0.0), np.append(meetings.widths, finest))
+        mesh = meetings.mesh(0.0 if from_zero else 2.0, 4.0, gaussian_width(ar))
         crossings = (self.places[:, None] - self.places).reshape(1, -1) / (2 * unit)
         nodes, weights = Panels.of(ar, mesh, crossings, np.empty((1, 0)), np.empty(0)).nodes(ar)
         d, fall = ar.settle(nodes.ravel() * unit), min(_WIDEST_GAP / 2, 4.0 ** max(level - 1, -ar.bits // 4, -500))
