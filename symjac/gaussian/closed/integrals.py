@@ -9,8 +9,11 @@ from symjac.formulas.pieces import Piece
 from symjac.gaussian.closed.algebra import Algebra
 from symjac.gaussian.closed.taylor import in_variance, root_series
 from symjac.gaussian.single.quadrature import expect
+from symjac.inputs.guards import substitute
 from symjac.numerics.arithmetic import Arithmetic, Numeric
 from symjac.symbolic.constants import sign
+from symjac.symbolic.deferred import Deferred
+from symjac.symbolic.intervals import rational
 from symjac.symbolic.special import Evaluated, ImagPart, RealPart, latex_call
 from symjac.symbols import x
 
@@ -86,10 +89,21 @@ class GaussianIntegral(Evaluated, sp.Integral):
         ar.require_estimates("A Gaussian integral")
         if sign(variance) < 0:
             raise InputError(f"A variance must be zero or positive; got {variance}.")
+        piece = Piece(piece.lower, piece.upper, _with_values(ar, piece.value))
         if not piece.value.has(sp.I):
             return expect(ar, _padded(piece), ar.number(variance))
         parts = (Piece(piece.lower, piece.upper, part(piece.value)) for part in (RealPart, ImagPart))
         return ar.complex(*(expect(ar, _padded(part), ar.number(variance)) for part in parts))
+
+
+def _with_values(ar: Arithmetic, integrand: sp.Expr) -> sp.Expr:
+    """With fractions for the constants that are only estimated. Finding an integrand's landmarks needs enclosures."""
+    fractions = {}
+    for constant in (node for node in integrand.atoms(Deferred, GaussianIntegral) if not node.free_symbols):
+        with ar.longer(ar.bits + 32).working() as longer:
+            value = longer.number(constant)
+            fractions[constant] = rational(value.real) + sp.I * rational(value.imag)
+    return substitute(integrand, fractions)
 
 
 def _padded(piece: Piece) -> tuple[Piece, ...]:
