@@ -294,6 +294,17 @@ def test_what_has_no_answer_is_refused_clearly(call, message):
         call()
 
 
-def test_an_infinite_expectation_is_refused():
+def test_a_function_that_is_flat_at_first_is_followed_into_the_tail():
+    expected = 1 + mpmath.factorial(300) * 2**301 / (mpmath.pi * mpmath.mpf(200) ** 300)
+    assert_allclose(laws.marchenko_pastur().log().expect("1 + (x/200)^300"), float(expected), rtol=1e-10)
+
+
+def test_a_condition_and_a_limit_at_the_atom_at_zero():
+    assert_allclose(QUARTER.expect("x > 1"), QUARTER.ccdf(1), rtol=1e-10)
+    assert_allclose(laws.bernoulli("1/2", 2).expect("x*log(x)"), math.log(2), rtol=1e-10)
+
+
+@pytest.mark.parametrize("formula", ["1/x", "1 + 1e-40/x"])
+def test_an_infinite_expectation_is_refused(formula):
     with pytest.raises(sj.PrecisionError, match="infinite"):
-        laws.marchenko_pastur().expect("1/x")
+        laws.marchenko_pastur().expect(formula)

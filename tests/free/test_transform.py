@@ -126,6 +126,7 @@ def test_a_far_bump_shows_in_the_distribution_function():
     assert_allclose([narrow.median(), narrow.cdf(3.001)], [3, special.ndtr(2**0.5)], rtol=1e-10)
 
 
-def test_a_moment_that_is_infinite_is_refused():
+@pytest.mark.parametrize("density", ["2/(1 + x)^3", "exp(-x) + 1e-60/(1 + x)^3", "exp(-x) + 1e-100/(1 + x)"])
+def test_a_moment_that_is_infinite_is_refused(density):
     with pytest.raises(sj.InputError, match="too heavy"):
-        sj.laws.from_density("2/(1 + x)^3", (0, "oo")).moment(2)
+        sj.laws.from_density(density, (0, "oo"), normalize=True).moment(2)

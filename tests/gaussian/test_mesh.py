@@ -94,6 +94,11 @@ def test_float64_hands_over_where_its_nodes_are_too_coarse_for_a_bump():
         expect(sp.exp(-(10**18) * (x - 2) ** 2), 1)
 
 
+@pytest.mark.parametrize(("term", "added"), [("exp(-900)*exp(30*x)", 1), ("exp(-10000)*cosh(100*x)", 0.5)])
+def test_a_small_term_that_grows_fast_is_followed_to_its_mass(term, added):
+    assert sj.activation(f"x + {term}").second_moment(1, method="quadrature") == pytest.approx(1 + added, rel=1e-10)
+
+
 def test_a_piece_that_starts_far_out_is_reached():
     integrand = (Piece(-sp.oo, sp.Integer(10**5), sp.S.Zero), Piece(sp.Integer(10**5), sp.oo, sp.S.One))
     with multi(128).working() as ar:

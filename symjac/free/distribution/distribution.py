@@ -27,7 +27,8 @@ from symjac.free.nodes.node import Tree
 from symjac.free.spectrum import Spectrum
 from symjac.free.support.edges import Edge
 from symjac.inputs.exact import Numbers, exact, require_numbers
-from symjac.inputs.guards import substitute
+from symjac.inputs.guards import is_condition, piecewise, substitute
+from symjac.inputs.syntax import parse
 from symjac.messages import shorten
 from symjac.numerics.arithmetic import Arithmetic, Real, Reals
 from symjac.numerics.caching import cached_property
@@ -207,7 +208,7 @@ class Distribution:
     def moment(self, order: Any, *, digits: int | None = None) -> Any:
         """E X^order, atoms included, for any real order. One that is negative or not whole needs X ≥ 0.
 
-        It is infinite if there is too much mass near 0.
+        It is infinite if there is too much mass near 0, and refused if a density's upper tail is too heavy.
 
         >>> import symjac as sj
         >>> law = sj.laws.marchenko_pastur("1/2")
@@ -232,7 +233,7 @@ class Distribution:
         return deliver(compute, digits, what, infinite=True)
 
     def expect(self, function: Any, *, digits: int | None = None) -> Any:
-        """E f(X), atoms included, for a formula f in x or λ. It may have kinks and jumps.
+        """E f(X), atoms included, for a formula f in x or λ. It may have kinks and jumps, or be a condition.
 
         >>> import symjac as sj
         >>> round(sj.laws.marchenko_pastur().expect("log(1 + x)"), 9)
@@ -325,7 +326,10 @@ def formula_in_x(source: Any, name: str) -> sp.Expr:
     """A user's function of an eigenvalue, which may be called x, λ or lam."""
     if callable(source) and not isinstance(source, sp.Expr):
         raise InputError(f"{name} must be a formula in x, such as 'log(1 + x)'; got {shorten(source)}.")
-    formula = exact(source, name, symbols=True)
+    source = parse(source) if isinstance(source, str) else source
+    formula = exact(
+        piecewise((sp.S.One, source), (sp.S.Zero, sp.true)) if is_condition(source) else source, name, symbols=True
+    )
     formula = substitute(formula, {s: variable for s in formula.free_symbols if s == lam or s.name in ("λ", "lam")})
     require_numbers(name, *(formula.free_symbols - {variable}))
     return formula

@@ -32,6 +32,7 @@ _HALF_TURN = (Piece(-sp.pi / 2, sp.pi / 2, sp.S.One),)
 _MOST_NODES = 40_000  # on one stretch; each is a solution of the equation
 _STRIDE = 1.3  # each step towards an open end is this much longer than the last
 _MOST_STRIDES = 60
+_EXPONENTIAL = 0.2  # a tail like exp(-λ^a) counts as one from this a on
 _DIVERGING = 2.0**200  # a tail's share that has grown this much is not going to die out
 
 
@@ -102,18 +103,39 @@ def _cut_tail(ar: Arithmetic, stretch: _Stretch, side: int, unit: float) -> tupl
     ends = (float(end) for end in (stretch.low, stretch.high))
     start = side * max(side * at for at in (*stretch.features, *ends) if math.isfinite(at))
     steps = unit * _STRIDE ** np.arange(_MOST_STRIDES + 1)
-    logs, solver, sizes = ar.array(start + side * np.cumsum(steps)), stretch.spectrum.solver(), []
+    distances, solver = np.cumsum(steps), stretch.spectrum.solver()
+    logs, sizes, log_masses = ar.array(start + side * distances), [], []
+    with ar.longer(ar.bits + 16).working() as longer:  # far out, f may be beyond the range of float64
+        far_values = stretch.f(longer, longer.array(logs))
     for i in range(_MOST_STRIDES):
         tail = solver.on_axis(ar, logs[i : i + 1], np.arange(1)).tails()[side > 0]
-        (here, farther), mass, most = stretch.f(ar, logs[i : i + 2]), tail.value[0], tail.value[0] + tail.error[0]
-        if not ar.isfinite(most * farther):
+        here, mass, most = stretch.f(ar, logs[i : i + 1])[0], tail.value[0], tail.value[0] + tail.error[0]
+        if not ar.isfinite(most * here):
             raise LostPrecision("a tail is outside the range of this arithmetic")
         sizes.append(ar.settle(abs(here) * mass))
-        if abs(farther - here) * most <= ar.eps * max(sizes):
+        log_masses.append(float(ar.log(most)))
+        with longer.working():
+            changes = np.nan_to_num(longer.floats(longer.log(abs(far_values[i + 1 :] - far_values[i]))), nan=-np.inf)
+        allowed = float(ar.log(ar.eps * max(sizes))) if max(sizes) > 0 else -math.inf
+        if np.all(changes + _extrapolated(distances, log_masses, side) <= allowed):
             return logs[i], ar.array([mass, here * mass, sizes[-1], abs(here) * tail.error[0]])
         if sizes[-1] > _DIVERGING * sizes[0] > 0:
             break
     raise PrecisionError("The expectation is infinite, or its tail falls too slowly to integrate.")
+
+
+def _extrapolated(distances: Floats, log_masses: list[float], side: int) -> Floats:
+    """The logarithm of a tail's mass, at each distance beyond the last at which it is known.
+
+    It goes on as a power of λ, unless it is an upper tail whose slope is growing fast, which is exponential.
+    """
+    i, rate, growth = len(log_masses) - 1, 0.0, 0.0
+    if i >= 2:
+        before, rate = -np.diff(log_masses[-3:]) / np.diff(distances[i - 2 : i + 1])
+        growth = math.log(rate / before) / (distances[i] - distances[i - 1]) if rate > before > 0 else 0.0
+    ahead = np.append(0, distances[i + 2 :] - distances[i])  # the next stride is charged the whole mass
+    fall = np.expm1(growth * ahead) / growth if side > 0 and growth > _EXPONENTIAL else ahead
+    return log_masses[-1] - (max(rate, 0) * fall if rate > 0 else 0 * ahead)
 
 
 def _logs_of(ar: Arithmetic, scale: LawScale, points: Sequence[sp.Expr]) -> Reals:

@@ -15,7 +15,7 @@ import numpy as np
 import sympy as sp
 
 from symjac.errors import InputError, LostPrecision, PrecisionError
-from symjac.formulas.pieces import Piece
+from symjac.formulas.pieces import Piece, one_sided
 from symjac.formulas.shape import limit
 from symjac.free.distribution.expectation import continuous_part
 from symjac.free.distribution.fractional import log_moments, mean_log_terms, power_moment
@@ -25,6 +25,7 @@ from symjac.free.distribution.steps import Steps
 from symjac.free.distribution.ties import require_true_tie
 from symjac.free.nodes.explicit import Explicit
 from symjac.free.spectrum import Spectrum
+from symjac.gaussian.single.mesh import HEAVY_TAIL
 from symjac.inputs.exact import Numbers
 from symjac.inputs.guards import substitute
 from symjac.numerics.arithmetic import Arithmetic, Floats, Real, Reals
@@ -160,6 +161,8 @@ class Moments:
                 value = limit(pieces[0 if place < 0 else -1].value if pieces else function, sign(place))
             else:
                 value = substitute(function, {x: place})
+                if not is_real(value) and eigenvalues[row] == 0:  # as for x log x, the limit from inside
+                    value = one_sided(function, place, -1 if self.scale.falls else 1)
             if value is None or not is_real(value):
                 raise InputError(f"The function is not real and finite at the law's atom at {float(place):.6g}.")
             values[row] = ar.number(value)
@@ -177,8 +180,9 @@ class Moments:
                 return node.own_law.continuous_mean(ar, composed)
             except LostPrecision:
                 raise
-            except (InputError, PrecisionError):  # such as kinks of f that recur along a periodic slope
-                pass
+            except (InputError, PrecisionError) as error:  # such as kinks of f that recur along a periodic slope
+                if str(error) == HEAVY_TAIL:
+                    raise
         return None
 
     def of_formula(self, ar: Arithmetic, function: sp.Expr, pieces: Sequence[Piece]) -> Real:
