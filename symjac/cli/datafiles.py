@@ -29,12 +29,18 @@ _NUMBER = re.compile(rf"{_DECIMAL}(\s*/\s*{_DECIMAL})?|[-+*/^().\d\s]*((sqrt\(|p
 _VALUE = re.compile(r"[-+$€£(]*([.,]?\d[-+\d.,eE/%)\s]*|nan|inf(inity)?|#?n/?a|null|none|#\S+[!?])", re.I)
 # A number with something else, as in 3 cm, <5 or exp(1), but not a date, nor a name such as 01.png or 2024-Q1.
 _DRESSED_NUMBER = re.compile(r"(?!\d+([-/.])\d+\1\d+(\s|T|$)|\d+[-._][^\W\deE])([\w.]+\()?\W*\d.*")
-_LABEL_NAME = re.compile(r"unnamed: \d+|(.*[_ ])?id|index|idx|label|class|target", re.I)
+_LABEL_NAME = re.compile(r"unnamed: [\d.]+|level_\d|(.*[_ ])?id|index|idx|label|class|target", re.I)
+_COMMENT = re.compile("#|```")
 _TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.I)
 
 
 def _is_text(cells: list[str]) -> bool:
     return not any(_VALUE.fullmatch(cell) or _NUMBER.fullmatch(cell) for cell in cells)
+
+
+def _is_tagged(cells: list[str], length: int) -> bool:
+    """Whether a line that starts like a comment is data with a label such as #ff0000."""
+    return len(cells) == length and bool(re.fullmatch(r"#\w+", cells[0])) and not _is_text(cells[1:])
 
 
 def _counts(cells: list[str]) -> bool:
@@ -45,24 +51,29 @@ def _header_and_data(text: str, delimiter: str | None, skip_rows: int | None) ->
     """The columns' names, if a line above the data names at least half of them, and the rows of data."""
     if re.search(r"(?ims)\0.?\0|^(@relation|%%MatrixMarket)", text[:100_000]):  # its start isn't a plain table's
         raise InputError(f"its format is not one that can be read. {_FORMATS}")
-    lines = StringIO(text.replace("−", "-")).readlines()
+    lines = StringIO(re.sub(r"(?m)(?<=\S) +# .*", "", re.sub("[−–]", "-", text))).readlines()
     mark = guess_delimiter(lines[skip_rows:]) if delimiter is None else _DELIMITERS.get(delimiter.lower(), delimiter)
     if len(mark) != 1 or mark in '"\r\n':
         raise InputError(f"--delimiter must be one character, 'tab' or 'space'; got {delimiter!r}.")
     found = split_rows(lines, mark, skip_rows or 0)
-    rows = [(line, c) for line, c in found if not c[0].startswith(("#", "```")) or _VALUE.fullmatch(c[0])]
+    plain = [cells for _, cells in found if not _COMMENT.match(cells[0])]
+    labelled = len(plain[-1]) if plain and _is_text(plain[-1][:1]) else 0  # the cells in a line that has a label
+    rows = [(n, c) for n, c in found if not _COMMENT.match(c[0]) or _VALUE.fullmatch(c[0]) or _is_tagged(c, labelled)]
     above = split_rows(lines[:skip_rows], mark) if skip_rows is not None else []
     if skip_rows is None:
         above = list(takewhile(lambda row: _is_text(row[1]), rows))
-        if not above and len(rows) > 1 and not rows[0][1][0] and rows[1][1][0] and _counts(rows[0][1][1:]):
-            above = rows[:1]  # pandas' header for columns with no names
+        if not above and len(rows) > 1:  # pandas' header for columns with no names, or numbers as names
+            corner, *others = rows[0][1]
+            is_named = corner.lower() == "name" or _LABEL_NAME.fullmatch(corner)
+            above = rows[:1] if is_named or (not corner and rows[1][1][0] and _counts(others)) else []
         rows = rows[len(above) :]
     if not rows:
         raise InputError(f"no line has numbers on it. If one should, check --delimiter. {_FORMATS}")
     if skipped := sorted({line for line, _ in found} - {line for line, _ in rows}):
         note(f"skipped line{'s' * (len(skipped) > 1)} {str(skipped[:10])[1:-1]}{', ...' * (len(skipped) > 10)} as text")
-    if mark == "\t" and len({sum(map(bool, c)) for _, c in rows}) == 1 < len({len(c) for _, c in rows}):
-        above, rows = ([(n, [*filter(None, c)]) for n, c in part] for part in (above, rows))  # tabs doubled to line up
+    if mark == "\t" and len({sum(map(bool, c)) for _, c in above[-1:] + rows}) == 1 < len({len(c) for _, c in rows}):
+        note("read each run of tabs as one")
+        above, rows = ([(n, [*filter(None, c)]) for n, c in part] for part in (above, rows))
     names = max((cells for _, cells in above), key=lambda cells: (len(cells), -cells.count("")), default=[])
     return names if 2 * (len(names) - names.count("")) >= sum(map(bool, rows[0][1])) else [], rows
 
@@ -91,7 +102,8 @@ def _question_numbering(rows: list[Row], chosen: list[int], names: list[str], of
     (line, cells), start = rows[0], chosen[0] + 1
     first, leading = [cells[column] for column in chosen], [row[chosen[0]] for _, row in rows]
     whole = all(re.fullmatch(r"[+-]?\d+", row[column]) for _, row in rows[1:] for column in chosen[1:])
-    if of_line and not names and (_counts(first) or (len(rows) > 1 and not cells[0] and rows[1][1][0])):
+    are_years = len(rows) > 1 and all(re.fullmatch(r"(19|20)\d\d", cell) for cell in first)
+    if of_line and not names and (_counts(first) or are_years or (len(rows) > 1 and not cells[0] and rows[1][1][0])):
         doubt, remedy = f"line {line}, {shorten(','.join(cells))},", f"--skip-rows {line} to leave it out"
         if len(first) > 2 and (first[0] != "1" or not whole):
             raise InputError(f"{doubt} could be a header or data. Pass {remedy}, or --skip-rows {line - 1} to use it.")

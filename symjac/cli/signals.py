@@ -43,5 +43,6 @@ def propagate(
         show(Sheet.of(("layer", "q", "c", "gap"), rows, {"network": net}), format)
         return
     point = net.fixed_point(digits=digits)
-    values = ["any" if (value := getattr(point, name)) is None else to_text(value, digits) for name in _MEMBERS]
+    missing = "unknown" if point.chi_c is None else "any"
+    values = [missing if (value := getattr(point, name)) is None else to_text(value, digits) for name in _MEMBERS]
     show(Sheet.of((*_MEMBERS, "phase"), [[*values, point.phase]], {"network": net}), format)

@@ -159,6 +159,8 @@ def widened(array: NDArray[Any]) -> NDArray[Any]:
 
 def as_array(values: Any, name: str) -> NDArray[Any]:
     """One number or many as an array, with no value rounded. Narrow floats become the float64 of equal value."""
+    if np.ma.is_masked(values):
+        raise InputError(f"{name} has masked values. Fill them in, or leave them out.")
     values = values.tolist() if isinstance(values, mpmath.matrix) else untensored(values)
     limits.at_most(len(values) if isinstance(values, list | tuple | range) else 0, limits.POINTS, f"points in {name}")
     array = np.asarray(values) if hasattr(values, "__array__") else np.array(values, dtype=object)

@@ -164,9 +164,10 @@ def _correlation(net: Network, cosine: str, *, digits: int | None) -> Any:
 
 def _of_fixed_point(member: str, header: str, *words: str) -> "Quantity":
     def value(point: FixedPoint, digits: int | None) -> Any:
-        return "any" if getattr(point, member) is None else getattr(point, member)
+        found = getattr(point, member)
+        return found if found is not None else "" if point.chi_c is None else "any"
 
-    return Quantity(FIXED, value, header, words=words, is_word=member == "phase")
+    return Quantity(FIXED, value, header, words=(*words, "any", ""), is_word=member == "phase")
 
 
 def _mass_at_zero(law: Any, *, digits: int | None) -> Any:
@@ -229,7 +230,7 @@ QUANTITIES = {
     "critical_stability": Quantity(
         CRITICAL, lambda p, digits: p.stability, "stability", words=("stable", "marginal", "unstable"), is_word=True
     ),
-    "fixed_q": _of_fixed_point("q", "$q^*$", "any"),
+    "fixed_q": _of_fixed_point("q", "$q^*$"),
     "fixed_c": _of_fixed_point("c", "$c^*$"),
     "chi": _of_fixed_point("chi", r"$\chi$"),
     "chi_c": _of_fixed_point("chi_c", r"$\chi_c$"),

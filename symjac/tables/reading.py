@@ -83,7 +83,7 @@ def _parameters(activations: Iterable[str]) -> set[str]:
 
 def _csv_records(text: str) -> tuple[list[str], list[Record]]:
     """The names in the header, which may stand below a title, and the rows beneath it."""
-    lines = StringIO(text.replace("−", "-")).readlines()
+    lines = StringIO(text).readlines()
     is_header = re.compile(
         "".join(rf"(?=.*\b{name}\b)" for name in ("(activation|network)", *PROVENANCE)), re.IGNORECASE
     ).match
@@ -95,12 +95,16 @@ def _csv_records(text: str) -> tuple[list[str], list[Record]]:
         )
     mark = max(",;\t", key=lines[start].count)
     (_, header), *rows = split_rows(lines, mark, start)
-    names = [_respelt(name, (*INPUTS, *PROVENANCE, *QUANTITIES)) for name in header]
+    # A parameter may differ from one of our names only in its letter case, as Q does.
+    texts = {cells[0].removeprefix("'") for _, cells in rows} if header[0] in INPUTS[:2] else set()
+    own = {name for text in texts for name in re.findall(r"\w+", text)}
+    names = [name if name in own else _respelt(name, (*INPUTS, *PROVENANCE, *QUANTITIES)) for name in header]
     # A spreadsheet that writes decimal commas has another delimiter, and leaves no number with a point.
     numbers = [cell for _, cells in rows for cell in cells if NUMBER.fullmatch(cell)]
     has_decimal_commas = mark != "," and not any("." in number for number in numbers)
 
     def restored(cell: str) -> str:
+        cell = cell.replace("−", "-") if cell.startswith("−") and cell[1:2].isdigit() else cell
         with_point = cell.replace(",", ".")
         return with_point if has_decimal_commas and NUMBER.fullmatch(with_point) else cell.removeprefix("'")
 

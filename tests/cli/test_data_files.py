@@ -10,6 +10,7 @@ import pytest
 import scipy.io
 
 import symjac as sj
+from symjac.cli.datafiles import read_file
 
 ROWS = [[1, 0, 0], [0.6, -0.8, 0], [0, 0.28, 0.96]]
 CLEAN = "1,0,0\n0.6,-0.8,0\n0,0.28,0.96\n"
@@ -66,7 +67,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(run, content, options):
         ("0,1,2\n" + CLEAN, "--skip-rows 1"),
         ("n,x,y\n0,1,0\n1,0.6,0.8\n2,0,1\n", "--columns 2-3"),
         ('"x" "y"\n"17" 1 0\n"4" 0.6 0.8\n', "--columns 2-3"),  # R's write.table
-        ("name,0,1,2\na,1,0,0\nb,0,1,0\n", "could be a header or data"),
+        ("colour,0,1,2\na,1,0,0\nb,0,1,0\n", "could be a header or data"),
         (",2019,2020,2021\na,1,0,0\nb,0,1,0\n", "could be a header or data"),
         (",4,1\n1,2,2\n2,3,6\n", "line 1, column 1: the cell is empty"),
         ("1\t\t2\n3\t4\t5\n", "line 1, column 2: the cell is empty"),
@@ -220,3 +221,21 @@ def test_a_pickled_npy_is_never_loaded(symjac_command, tmp_path):
     np.save(tmp_path / "points.npy", np.array(ROWS, dtype=object))
     status, _, err = symjac_command("gram", tmp_path / "points.npy")
     assert status == 2 and "not an array of numbers" in err
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "name,2020,2021\na,3,4\nb,-1,2\n",
+        "3 4 # run 1\n-1 2 # run 7\n",
+        "Unnamed: 0.1,Unnamed: 0,x,y\n7,5,3,4\n2,9,-1,2\n",
+        "colour,x,y\n#ff0000,3,4\nblue,–1,2\n",
+    ],
+)
+def test_labels_and_comments_are_not_coordinates(content, tmp_path):
+    (tmp_path / "points.csv").write_text(content, encoding="utf-8")
+    assert read_file(tmp_path / "points.csv", None, None, None, None)[0].tolist() == [[3, 4], [-1, 2]]
+
+
+def test_missing_values_between_tabs_are_not_closed_up(run):
+    assert run("x\ty\tz\n3\t\t1\n1\t2\t\n\t3\t6\n", "--normalize").status == 2

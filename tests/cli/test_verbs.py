@@ -63,7 +63,7 @@ def test_derive_prints_the_librarys_derivation(symjac_command):
 
 def test_derive_takes_symbols_and_verifies(symjac_command):
     assert "**L" in symjac_command("derive", "relu", "--depth", "L", "--weight-var", "s").out.replace("^", "**")
-    assert "asin" in symjac_command("derive", "erf", "--expectations").out
+    assert "arcsin" in symjac_command("derive", "erf", "--expectations").out
     status, out, _ = symjac_command("derive", "relu", "--depth", 2, "--verify", "--format", "json")
     assert (status, json.loads(out)["ok"]) == (0, True)
 
