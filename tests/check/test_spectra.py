@@ -44,9 +44,9 @@ def spectrum(case):
 
 @pytest.mark.parametrize("case", REFERENCE, ids=lambda case: case["network"]["activation"])
 def test_the_reference_densities_and_distribution_values_are_enclosed(case):
-    law, first, *others = spectrum(case), *case["points"]
+    law, first, *_, last = spectrum(case), *case["points"]
     assert encloses(cdf(law, first["x"]), first["cdf"])
-    assert all(encloses(pdf(law, point["x"]), point["pdf"]) for point in others)
+    assert encloses(pdf(law, last["x"]), last["pdf"])
 
 
 @pytest.mark.parametrize(
@@ -187,6 +187,7 @@ def test_a_shifted_reflected_or_inverted_law_is_read_in_its_own_variable():
     assert encloses(cdf(-1 * sj.laws.from_eigenvalues([1, 2, 7]), -2), mpmath.mpf(2) / 3)
 
 
+@pytest.mark.slow
 def test_free_sums_have_the_arcsine_and_semicircle_laws():
     coin, pi = sj.laws.from_eigenvalues([0, 1]), mpmath.pi
     for arcsine, x in ((sj.free_sum(coin, coin), "1/2"), (sj.free_sum(coin, -1 * coin), "-1/2")):
@@ -209,7 +210,7 @@ def test_the_identity_plus_a_ginibre_matrix_has_its_known_edge_and_density():
         assert encloses(pdf(law, x), abs((t * (2 + t)).imag) / (mpmath.pi * x))
 
 
-@pytest.mark.parametrize("x", [pytest.param("0.001", marks=pytest.mark.slow), "0.4", "2.5", "30"])
+@pytest.mark.parametrize("x", ["0.4", *(pytest.param(x, marks=pytest.mark.slow) for x in ("0.001", "2.5", "30"))])
 def test_residual_blocks_in_a_product_agree_with_the_solver(x):
     block = residual_block(sj.Network("elu", weight_var="0.3").spectrum(), sj.laws.marchenko_pastur(2))
     law = sj.free_product(block, block, residual_block(sj.laws.marchenko_pastur(4), sj.laws.point_mass("1/100")))

@@ -129,7 +129,7 @@ class Modes(DualRule):
     def _new_pair(self, first: int, second: int, is_negative: bool, slope: bool) -> _BandPair | None:
         u, v, eigenvalues = self._band(first)[slope], self._band(second)[slope], _modes()[2]
         mirrored = v.basis * np.repeat([1, -1 if is_negative else 1], len(eigenvalues) // 2)
-        common = np.linalg.qr(np.vstack([u.basis, mirrored]).T, mode="r").T
+        common = np.linalg.qr(np.vstack([u.basis, mirrored]).T).R.T
         sizes = np.outer(*(np.linalg.norm(band.series, axis=0) for band in (u, v))).reshape(-1, 1)
         products, scale = (u.basis[:, None] * mirrored).reshape(-1, len(eigenvalues)), min(1.0, 4.0**-first)
 

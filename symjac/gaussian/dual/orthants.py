@@ -63,7 +63,7 @@ def _edge(h: Floats | None, k: Floats | None, r: Floats, rest: Floats, s: Floats
     if h is None:
         return [0.0] * (degree + 1)
     height = gaussian_density(FLOAT, h, 1.0)
-    moments, boundary = [0.0, height], 0.0
+    moments, boundary = [0.0, height], 0 * height
     if k is not None:
         z = (k - h + rest * h) / s
         moments, boundary = [0.0, height * ndtr(-z)], height * s * gaussian_density(FLOAT, z, 1.0)
