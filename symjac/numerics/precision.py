@@ -38,6 +38,7 @@ def check_digits(digits: Any) -> int | None:
     """The ``digits=`` argument, validated."""
     if digits is None:
         return None
+    digits = digits.item() if getattr(digits, "ndim", None) == 0 else digits  # from NumPy or PyTorch
     try:
         number = Fraction(digits if type(digits) is int else float(str(digits)))
     except (ValueError, OverflowError):

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from symjac.api.activations import activation
 from symjac.api.networks import Network
 from symjac.api.samples import generator
 from symjac.errors import InputError
+from symjac.formulas.torch_module import FormulaModule
 from symjac.layers import Dropout, LayerNorm, Linear, Repeat, Residual, RMSNorm, Scale
 from symjac.model.leaves import Elementwise
 from symjac.model.weights import WEIGHTS
@@ -46,7 +46,9 @@ def _with_values(items: Iterator[Any]) -> list[Any]:
             continue
         values = joined.pop() if joined and isinstance(joined[-1], np.ndarray) else _TRIAL_POINTS
         formula = getattr(item, "formula", None)
-        joined.append(activation(formula)(values) if formula else float(item.factor) * values)
+        joined.append(
+            FormulaModule(formula)(torch.as_tensor(values)).numpy() if formula else float(item.factor) * values
+        )
     return [item for item in joined if not (isinstance(item, np.ndarray) and _close(item, _TRIAL_POINTS))]
 
 

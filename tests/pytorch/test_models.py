@@ -190,7 +190,10 @@ def test_a_refused_initialisation_changes_nothing(net, reason):
 
 
 def test_an_unstable_point_and_a_read_out_can_be_asked_for():
-    model, net = nn.Sequential(*mlp([300] * 3, nn.GELU), nn.Linear(300, 100)), sj.Network.critical("gelu", 2, 0.05)
+    model, net = (
+        nn.Sequential(*mlp([300] * 3, lambda: nn.GELU("tanh")), nn.Linear(300, 100)),
+        sj.Network.critical("gelu_tanh", 2, 0.05),
+    )
     assert sj.init_torch(model, net, allow_unstable=True) ** 2 == pytest.approx(net.input_var)
     assert 300 * model[-1].weight.var().item() == pytest.approx(net.weight_var, rel=0.05)
 
