@@ -37,7 +37,12 @@ __all__ = [
 ]  # fmt: skip
 
 _ROUNDING = 2**12  # units in the last place that a user's sum of masses, or computed eigenvalue, may be off by
+_MOST_ROUNDING = 1e-5  # in float32, where so many units would swallow true eigenvalues
 _UNIT_MASS_DIGITS = 35  # a density whose integral is 1 to so many digits is taken as it is
+
+
+def _rounding_of(values: Any) -> float:
+    return min(_ROUNDING * format_eps(values), _MOST_ROUNDING)
 
 
 def _positive(value: Any, name: str) -> sp.Expr:
@@ -78,6 +83,8 @@ def mixture(locations: Any, masses: Any = None) -> Law:
     1.5
     """
     if isinstance(locations, Mapping):
+        if masses is not None:
+            raise InputError("Give the masses in the mapping or as a list, and not both.")
         locations, masses = list(locations), list(locations.values())
     points = _locations(locations, "locations")
     if (points.signs < 0).any():
@@ -88,7 +95,7 @@ def mixture(locations: Any, masses: Any = None) -> Law:
     if (
         len(weights) != count
         or any(sign(weight) < 0 for weight in weights)
-        or abs(float(total) - 1) > _ROUNDING * format_eps(masses)
+        or abs(float(total) - 1) > _rounding_of(masses)
     ):
         raise InputError("masses must have one value for each location, none negative, and add up to 1.")
     pairs = zip(points.exact, weights, strict=True)
@@ -115,10 +122,10 @@ def from_eigenvalues(eigenvalues: Any) -> Law:
     if not (points.signs < 0).any():
         return mixture(points.exact)
     shares = climb(lambda ar: ar.floats(points.to(ar) / abs(points.to(ar)).max()))
-    if (noise := -shares.min()) > (rounding := _ROUNDING * format_eps(eigenvalues)):
+    if (noise := -shares.min()) > _rounding_of(eigenvalues):
         lowest = shorten(float(points.exact[shares.argmin()]))
         raise InputError(f"eigenvalues must be zero or positive, and {lowest} is below 0 by more than rounding.")
-    return mixture(np.where(shares <= 4 * max(noise, rounding / _ROUNDING), sp.S.Zero, points.exact))
+    return mixture(np.where(shares <= 4 * max(noise, format_eps(eigenvalues)), sp.S.Zero, points.exact))
 
 
 @public

@@ -177,7 +177,13 @@ def test_an_expectation_is_the_integral_against_the_density(formula, f, kinks):
 
 @pytest.mark.parametrize(
     "law",
-    [LEAKY, GATED, sj.Network("tanh", 6, 2).spectrum(), sj.Network("Max(x, 0)^2").spectrum(), -GATED.singular_values()],
+    [
+        LEAKY,
+        GATED,
+        sj.Network("tanh", 6, 2).spectrum(),
+        pytest.param(sj.Network("Max(x, 0)^2").spectrum(), marks=pytest.mark.slow),
+        -GATED.singular_values(),
+    ],
     ids=["gap", "atom", "deep", "unbounded", "reflected"],
 )
 def test_the_expectation_of_a_polynomial_is_a_sum_of_moments(law):

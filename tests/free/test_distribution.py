@@ -114,5 +114,11 @@ def test_the_zero_eigenvalues_of_a_singular_matrix_are_its_atom(dtype):
 
 def test_small_eigenvalues_stay_if_none_is_negative():
     assert laws.from_eigenvalues([1e-30, 1]).support() == (1e-30, 1)
-    with pytest.raises(sj.InputError, match="more than rounding"):
-        laws.from_eigenvalues([-1e-9, 1])
+    for values in ([-1e-9, 1], np.float32([-4e-4, 1e-3, 1])):
+        with pytest.raises(sj.InputError, match="more than rounding"):
+            laws.from_eigenvalues(values)
+
+
+def test_masses_are_given_once():
+    with pytest.raises(sj.InputError, match="not both"):
+        laws.mixture({1: 0.5, 2: 0.5}, [0.1, 0.9])

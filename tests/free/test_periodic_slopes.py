@@ -17,7 +17,7 @@ def mass_of_arcs(start, stop, period, q):
     return mpmath.fsum(below(stop + k * period) - below(start + k * period) for k in range(-turns, turns + 1))
 
 
-@pytest.mark.parametrize("q", ["0.01", "0.13", "0.39", "0.4", "3", "900"])
+@pytest.mark.parametrize("q", ["0.01", "0.13", "0.39", "0.4", "3", pytest.param("900", marks=pytest.mark.slow)])
 def test_the_squared_cosine_exceeds_a_level_on_arcs_around_the_multiples_of_pi(q):
     law = sj.laws.slope_law("sin", q)
     with mpmath.workdps(50):
