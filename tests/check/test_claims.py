@@ -107,6 +107,7 @@ def test_an_undecided_claim_names_the_box_that_resisted():
     assert apart.status == "undecided" and "resisted on" in apart.detail and "touch" not in apart.detail
 
 
+@pytest.mark.slow
 def test_a_mean_may_jump_where_its_variance_is_zero():
     jump = "expect((a*g >= 0)*cos(a*g), g)"
     assert inequality(f"{jump}*b*(1 - b) <= 1/8", {"a": (0, 1), "b": (0, 1)}).witness["a"] == 0
