@@ -18,7 +18,6 @@ def test_every_claim_holds_for_a_tanh_network():
     assert all(report.select(row).claims for row in ROWS + LEMMAS)
     assert {claim.status for row in LEMMAS for claim in report.select(row)} == {"supported"}
     assert {claim.status for claim in report.select("Corollary 3.7")} == {"proved"}
-    assert report["top edge"].status == "proved"
     assert report["Lemma 3.3"].evidence["rate"] == pytest.approx(-1, abs=0.25)
     assert report["converge to q"].evidence["rate"] == pytest.approx(-0.5, abs=0.2)
 
@@ -91,6 +90,31 @@ def test_a_claim_is_added_in_one_place(monkeypatch):
         yield check.Claim("the mean is 1", "supported" if net.moments[-1][1].contains(1) else "refuted")
 
     assert [check.jacobian(sj.Network("relu", 2, v))["mean is 1"].status for v in (2, 3)] == ["supported", "refuted"]
+
+
+def test_the_bound_on_the_top_edge_is_proved_unless_it_is_attained():
+    relu, linear = (check.jacobian(sj.Network(name), digits=10, simulate=False) for name in ("relu", "linear"))
+    assert (relu["top edge"].status, linear["top edge"].status) == ("proved", "supported")
+
+
+@pytest.mark.parametrize(
+    ("statement", "status"),
+    [
+        ("sqrt(z_M^2) == z_K*z_R/m", "undecided"),
+        ("z_M == exp(acos(0.99999999))*z_K*z_R/m", "refuted"),
+        ("log(-1 - m^2) == log(-1 - m^2)", "undecided"),
+    ],
+)
+def test_a_corollary_that_is_false_or_nowhere_defined_is_not_proved(statement, status):
+    assert check.corollary(statement).status in {status, "refuted"}
+
+
+@pytest.mark.parametrize(("zeta", "key"), [("-acos(0.99999999)", "h"), ("1 + I*acos(0.99999999)", "Im h")])
+def test_a_tiny_part_of_zeta_is_not_taken_for_zero(zeta, key):
+    low, high = check.subordination(sj.Network("linear"), zeta, digits=12)[key].bounds
+    point = complex(sp.sympify(zeta).evalf(30))
+    h, _ = sj.diamond(sj.laws.point_mass(), sj.laws.point_mass()).subordination(point)
+    assert float(low + high) / 2 == pytest.approx(h.imag if key == "Im h" else h.real, rel=1e-8)
 
 
 def test_corollary_3_7_needs_its_one_over_m():

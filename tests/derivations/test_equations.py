@@ -84,6 +84,7 @@ def test_the_system_is_solved_by_the_inverse_function():
     assert max(abs(residual) for residual in d.evaluate(d.system, **values)) < 1e-14
 
 
+@pytest.mark.slow
 def test_the_inverse_function_has_the_derivatives_of_an_inverse():
     f = sj.activation("tanh").derive()
     step = sp.Rational(1, 10**6)

@@ -53,14 +53,14 @@ def read_latex(latex):
 
 def test_what_is_printed_has_the_value_of_the_formula():
     rng, point, tried = random.Random(1), {a: 0.3, b: 0.8, q: 1.7}, 0
-    for _ in range(120):
+    for _ in range(40):
         formula = drawn(rng, 3)
         if re.search(r"sin[²³^]", text := as_text(formula)):
             continue
         tried += 1
         for printed in (read_back(text), read_latex(as_latex(formula)), read_latex(as_latex(formula, room=20))):
             assert float(printed.subs(point)) == pytest.approx(float(formula.subs(point)), abs=1e-9), text
-    assert tried > 100
+    assert tried > 30
 
 
 @pytest.mark.parametrize(

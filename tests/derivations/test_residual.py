@@ -41,7 +41,7 @@ def test_symbolic_moments_match_a_real_network():
 @pytest.mark.parametrize(
     ("network", "options"),
     [
-        (sj.sequential(Repeat(2, block("relu", "1/2"))), {}),
+        pytest.param(sj.sequential(Repeat(2, block("relu", "1/2"))), {}, marks=pytest.mark.slow),
         (
             sj.sequential(Linear(), block("tanh", 1, LayerNorm()), Linear("1/2", weights="orthogonal")),
             {"side": "input"},

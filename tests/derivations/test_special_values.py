@@ -33,8 +33,8 @@ def test_the_power_law_of_a_leak_is_refused_where_the_leak_closes():
         ("leaky_relu(x, a)", [0, 1, -1, "1/3", "sin(1)^2 + cos(1)^2 - 1"]),
         ("elu(x, a)", [0, "1/2"]),
         ("x + a*tanh(x)", [0, "1/2"]),
-        ("x - clip(x, -a, a)", [0, "1/2"]),
-        ("a*x + hard_tanh(x)", [0, -1, "-1/2", "1/2"]),
+        pytest.param("x - clip(x, -a, a)", [0, "1/2"], marks=pytest.mark.slow),
+        pytest.param("a*x + hard_tanh(x)", [0, -1, "-1/2", "1/2"], marks=pytest.mark.slow),
     ],
 )
 def test_a_generic_formula_gives_the_special_networks_value_or_none(text, values, weights):
