@@ -220,7 +220,7 @@ def test_relu_derives_to_the_arc_cosine_kernel():
     d = sj.gram(POINTS, "relu", 500).derive()
     expected = (sp.sqrt(1 - rho**2) + (sp.pi - sp.acos(rho)) * rho) / sp.pi
     assert sp.expand((d.layer(1) - expected).rewrite(sp.asin)) == 0
-    assert "K^500_ij" in str(d)
+    assert "H = 500" in str(d)
     with pytest.raises(sj.InputError, match="layers nested"):
         _ = d.terminal
 
