@@ -212,6 +212,11 @@ def product_step(jacobian: JacobianProduct, product: Product, words: LawWords) -
     )
     if any(isinstance(leaf, LayerNorm | RMSNorm) for leaf in model.leaves):
         text += " A normalisation acts as a number, apart from a term of finite rank."
+    if model.formulas and any(isinstance(leaf, Dropout) for leaf in model.leaves):
+        text += prose(
+            " A dropout beside an activation commutes with it, and is not free from it. The activation then acts on "
+            "the kept units alone, so the argument of its $S_K$ is divided by their share."
+        )
     text += sum_rule(product)
     if jacobian.side == "input" and (ratio := model.output_width / model.input_width) != 1:
         text += prose(

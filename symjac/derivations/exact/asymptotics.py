@@ -67,5 +67,6 @@ def power_law(product: Product) -> sp.Expr:
         if is_least(node.rank):  # S_K = (1 + m) z_K/m, whose 1 + m may cancel one order
             order += count * (_pole_order(node.own_law) - int(is_least(node.width)))
     if order.is_finite is not False and symbolic_sign(order - 1) in (-1, 0):
-        raise NoClosedForm(f"The density has no pole at 0. {_NUMERICAL}")
+        reason = "has no pole at 0" if len(candidates) == 1 else "at 0 depends on the symbols: give them values"
+        raise NoClosedForm(f"The density {reason}. {_NUMERICAL}")
     return provided(1 / order - 1, [order - 1, *(rank - least for rank in candidates if rank != least)])
