@@ -18,7 +18,7 @@ from symjac.free.nodes.explicit import Explicit
 from symjac.free.nodes.product import merge
 from symjac.free.sums.node import Sum
 from symjac.free.transform.measure import slope_law
-from symjac.layers import LayerNorm, Linear, Repeat, Residual
+from symjac.layers import Dropout, LayerNorm, Linear, Repeat, Residual
 from symjac.numerics.multi import Balls
 
 REFERENCE = json.loads((Path(__file__).parents[1] / "reference" / "spectra.json").read_text())
@@ -227,3 +227,11 @@ def test_a_residual_network_has_its_reference_density():
 def test_a_normalised_network_agrees_with_the_solver():
     net = sj.sequential(Linear(), "gelu", LayerNorm(), Linear(2), "tanh")
     assert encloses(cdf(net, "0.3", 10), net.spectrum().cdf("0.3", digits=20), 10, 1e-19)
+
+
+def test_dropout_after_one_orthogonal_layer_scales_the_law_of_its_slopes():
+    net = sj.sequential(Linear(weights="orthogonal"), "tanh", Dropout(0.3))
+    root = mpmath.asech(mpmath.sqrt(mpmath.mpf("0.7")))  # where sech⁴/0.7² is 1
+    assert encloses(cdf(net, 1), 1 - mpmath.mpf("0.7") * mpmath.erf(root / mpmath.sqrt(2)))
+    assert encloses(pdf(net, 1), mpmath.mpf("0.35") * mpmath.npdf(root) / mpmath.tanh(root))
+    assert encloses(top_edge(net, 6), 1 / mpmath.mpf("0.49"), 6)

@@ -90,7 +90,9 @@ class _Subject:
             atoms = [(_sign(at - eigenvalue), ar.number(mass)) for at, mass in self.product.positive_atoms()]
             return LevelSet(arb(0), sum((mass for side, mass in atoms if side + self.falls > 0), arb(0)))
         if is_single(self.product) and (own := self.product.implicit[0][0].own_law):
-            return LevelSet.of(ar, own, ar.number(eigenvalue / self.product.explicit.mean))
+            width = ar.number(self.product.implicit[0][0].width)  # the rest of the mass is at 0
+            found = LevelSet.of(ar, own, ar.number(eigenvalue / self.product.explicit.mean) * width)
+            return LevelSet(width * found.density, width * found.mass_above)
         # The box about the root has half the bits, and must keep clear of the axis and of the poles of the equation.
         extra = self._guess(ar.bits, eigenvalue)[1]
         if extra > _MOST_EXTRA_BITS:

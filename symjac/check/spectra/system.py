@@ -18,14 +18,12 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 import numpy as np
-import sympy as sp
 from flint import acb, acb_mat, arb
 
 from symjac.check.spectra.transforms import EnclosedLaw
 from symjac.errors import LostPrecision, PrecisionError
 from symjac.formulas.extremes import value_range
 from symjac.free.nodes.diagonal import Diagonal
-from symjac.free.nodes.explicit import Explicit
 from symjac.free.nodes.node import Node
 from symjac.free.nodes.product import Product
 from symjac.free.sums.node import Sum
@@ -49,9 +47,10 @@ def _angle(number: acb, side: int) -> arb:
 
 
 def is_single(product: Product) -> bool:
-    """Whether a product is one implicit factor times a number, as for one orthogonal layer."""
-    factors = [(node.width, count) for node, count in product.implicit]
-    return factors == [(1, 1)] and product.shape == Explicit(sp.S.One)
+    """Whether z is one implicit factor's w times a number, as for one orthogonal layer, with or without dropout."""
+    if [count for _, count in product.implicit] != [1] or product.shape.drift != 0 or product.shape.jumps != 0:
+        return False
+    return product.z_powers == {product.implicit[0][0].width: 1}
 
 
 class _Unknowns:
