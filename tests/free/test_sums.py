@@ -116,6 +116,12 @@ def test_a_block_is_invertible_just_if_one_of_its_two_terms_dominates(branch, ha
     assert (law.cdf(law.support()[0] * 0.99 + 1e-40) == 0) == has_gap
 
 
+def test_the_standard_relu_block_has_a_hard_edge_at_its_skip():
+    law = block(sj.Network(["relu", "linear"], weight_var=[2, 1]).spectrum())  # half its branch is 0, and its mean is 1
+    assert_allclose(law.intervals()[0], (0, 1), rtol=1e-10)
+    assert law.pdf(1) == math.inf and not law.atoms()
+
+
 def test_many_small_blocks_tend_to_the_deep_limit():
     deep, limit = block(MP(1, "1/1000000"), times=10**6), laws.deep_residual(1)
     assert_allclose(deep.support(), limit.support(), rtol=1e-5)

@@ -327,8 +327,13 @@ class Products:
     def _breaks(self) -> Reals:
         """The v > 0 at which a term is singular, by break and product: m = ∞ is v = 1, and -a is 1 + c/(a - c)."""
         one, breaks = self.ar.number(1), [[self.ar.number(1)] for _ in range(self.count)]
-        for terms in (self.powers, *(group.terms for group in self.groups)):
-            for row, offset in zip(terms.owners, terms.offsets[:, 0], strict=True):
+        places = [(terms.owners, terms.offsets) for terms in (self.powers, *(group.terms for group in self.groups))]
+        # A sum's equations hold the logarithm of its own 1 + m.
+        places += [
+            (g.terms.owners, g.terms.offsets + (g.widths - g.terms.roots)) for g in self.groups if not g.stack.is_direct
+        ]
+        for owners, offsets in places:
+            for row, offset in zip(owners, offsets[:, 0], strict=True):
                 breaks[row] += [1 + self.rank[row, 0] / offset] if offset != 0 else []
         for row in np.flatnonzero(((self.jumps != 0) | self._are_summands) & (self.zero_mass != 0)):  # log(1 + m)
             breaks[row].append(1 + self.rank[row, 0] / self.zero_mass[row, 0])

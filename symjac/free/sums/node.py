@@ -41,6 +41,13 @@ class _MeanOf(Recipe):
         return self.law.moments(ar, 1)[0]
 
 
+def _mean_of(law: Measure) -> sp.Expr:
+    """E K as a SymPy number. A few rational atoms give a fraction, so that a tie of two means shows."""
+    if law.is_discrete and all(mass.is_Rational for _, mass in law.atoms):
+        return sp.Add(*(at * mass for at, mass in law.atoms))
+    return PositiveComputed(_MeanOf(law))
+
+
 @dataclass(frozen=True)
 class SumShare(Share):
     """A sum's share of G. With y in units of 1/mean, each summand's u is a series in its weight times y."""
@@ -167,7 +174,7 @@ class Sum(Node):
         for own in self.summands:
             parts = own.product.shares(law_moments, order)
             exact = (
-                (mean if isinstance(mean, sp.Expr) else PositiveComputed(_MeanOf(node.laws[0])), count)
+                (mean if isinstance(mean, sp.Expr) else _mean_of(node.laws[0]), count)
                 for (mean, _), (node, count) in zip(parts, own.product.nodes, strict=True)
             )
             means.append(grouped_product(exact))
@@ -178,9 +185,10 @@ class Sum(Node):
         terms = (number(own.sign * own.count) * mean for own, mean in zip(self.summands, means, strict=True))
         return sum(terms, number(self.shift))
 
-    def means(self, ar: Arithmetic) -> list[Real]:
-        """Each summand's mean, to the accuracy of the arithmetic."""
-        return [ar.number(mean) for mean in self._means_and_shares(lambda law: law.moments(ar, 1), 1)[0]]
+    @cached_property
+    def means(self) -> list[sp.Expr]:
+        """Each summand's mean, for a sum with no symbols."""
+        return self._means_and_shares(lambda law: [_mean_of(law)], 1)[0]
 
     def share(self, law_moments: LawMoments, order: int) -> tuple[Any, Share]:
         means, shares = self._means_and_shares(law_moments, order)
@@ -190,7 +198,7 @@ class Sum(Node):
 
     def dispersion(self, ar: Arithmetic) -> Real:
         """Variances add. At ρ = 1, each pair of summands adds twice the product of their means too."""
-        means, counts = self.means(ar), [ar.number(own.count) for own in self.summands]
+        means, counts = [ar.number(mean) for mean in self.means], [ar.number(own.count) for own in self.summands]
         earlier = accumulate((count * mean for count, mean in zip(counts, means, strict=True)), initial=0)
         total, dispersion = self._total(means, ar.number), ar.number(0)
         for own, count, mean, before in zip(self.summands, counts, means, earlier, strict=False):

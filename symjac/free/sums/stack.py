@@ -32,6 +32,7 @@ from symjac.free.solve.equation import ProductEquation
 from symjac.free.solve.inverses import negative_axis
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Floats, Indices, Mask, Real, Reals
 from symjac.numerics.caching import cached_property
+from symjac.symbolic.computed import Computed
 from symjac.symbolic.constants import sign
 
 _LARGE = 2  # |1 + u| beyond which 1/G is nearly linear in log v
@@ -270,7 +271,7 @@ class SumStack(Stack):
     def _has_dominant_summand(self, row: int) -> bool:
         """B_i plus the rest is invertible just if the rest's mean is below the harmonic mean of B_i B_iᵀ."""
         ar, node, first = self.ar, self.nodes[row], int(np.argmax(self.members.owners == row))
-        means = node.means(ar)
+        means = [ar.number(mean) for mean in node.means]
         place = int(np.argmax(ar.array(means)))
         own, others = (
             node.summands[place],
@@ -349,11 +350,15 @@ def _harmonic_mean(ar: Arithmetic, product: Product) -> Real:
 
 def _exceeds_exactly(ar: Arithmetic, node: Any, place: int) -> bool:
     """Whether a summand's harmonic mean exceeds the rest's mean, when the two are equal to within rounding."""
-    if not any(own.product.implicit for own in node.summands):
-        means = [own.count * own.product.explicit.mean for own in node.summands]
-        harmonic = 1 / node.summands[place].product.explicit.s_transform(-sp.S.One)
-        if (difference := harmonic + means[place] - sp.Add(*means)).is_Rational:
-            return bool(difference > 0)
+    own, means = (
+        node.summands[place].product,
+        [s.count * mean for s, mean in zip(node.summands, node.means, strict=True)],
+    )
+    if not own.implicit and own.shape.jumps == 0:
+        at_minus_one = sp.Mul(*((1 - 1 / root) ** exponent for root, exponent in own.shape.powers))
+        difference = means[place] * (at_minus_one * sp.exp(-own.shape.drift) + 1) - sp.Add(*means)
+        if not difference.has(Computed):
+            return sign(difference) > 0
     if ar.is_float:
         raise LostPrecision("whether a block is invertible depends on means that differ by less than rounding")
     return False

@@ -136,8 +136,8 @@ class GapSearch:
         raise PrecisionError("The support may have too many gaps to list. The density and cdf still work.")
 
     def _probe_beyond(self, ends: Sequence[GapEnd]) -> None:
-        """An island of tiny mass has a level that rounding can't tell from its neighbour's. It makes a hard end."""
-        self.probes += [at for end in ends if end.edge.kind != "soft" for at in _beyond(self.ar, end)]
+        """An island of tiny mass has a level that rounding can't tell from its neighbour's. It ends a gap at a boundary."""
+        self.probes += [at for end in ends if end.edge.kind == "boundary" for at in _beyond(self.ar, end)]
 
     def _holds_level(self, low: _Samples, high: _Samples) -> Mask:
         """For each bracket and level: whether it is between the bracket's, judged by the smaller of its two masses."""

@@ -150,7 +150,9 @@ class Support:
             edges = [self.outer_edge(-1), *(end.edge for gap in self._inner[0] for end in gap), self.outer_edge(1)]
             blocks = list(zip(edges[::2], edges[1::2], strict=True))
         intervals = [(low, high) for low, high in blocks if not self._is_lone_atom(low, high)]
-        if not intervals or any(b.log_position <= a.log_position for a, b in pairwise(chain(*intervals))):
+        if not intervals or any(
+            b.log_position <= a.log_position + a.error + b.error for a, b in pairwise(chain(*intervals))
+        ):
             raise LostPrecision("a part of the support is narrower than rounding")
         return intervals
 
@@ -241,6 +243,8 @@ class Support:
         sides = [side for side, region in ((-1, mark), (1, mark + 1)) if not self.is_gap(region)]
         if not sides or self.marks[mark].kind == "soft":
             return self.ar.number(0)
+        if self.marks[mark].kind == "pole":  # m is infinite there, and with no atom so is its imaginary part
+            return self.ar.number(math.inf)
         steps = (self.ar.two_to(-self.ar.bits * k // 10) for k in (3, 6))
         return self._limit([self.positions[mark] + sides[0] * step for step in steps], Fraction(0))
 
