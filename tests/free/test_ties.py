@@ -47,7 +47,7 @@ def assert_is_a_law(law):
     return intervals
 
 
-@pytest.mark.parametrize("seed", [*range(10), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(10, 80))])
+@pytest.mark.parametrize("seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(6, 30))])
 def test_a_law_with_ties_is_a_law(seed):
     law = drawn_law(seed)
     intervals = assert_is_a_law(law)

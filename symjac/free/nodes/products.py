@@ -283,7 +283,9 @@ class Products:
         logs.slope = logs.slope + total(counts * slopes[:nodes])
         logs.slope_size = logs.slope_size + total(counts * own.slope_size * abs(gearing))
         logs.noise = logs.noise + total(abs(sizes) + counts * blur)
-        logs.angle_noise = logs.angle_noise + total(counts * abs(angles) * (1 + blur))
+        # A leaf's terms are as nearly real as its w. A sum's are only as nearly real as its v, even at a real w.
+        tilt = abs(angles) if group.stack.is_direct else abs(angles) + abs(split_angle(ar, m / rest)[0])
+        logs.angle_noise = logs.angle_noise + total(counts * tilt * (1 + blur))
         logs.strain = np.maximum(logs.strain, own.strain)
         logs.residuals = np.concatenate([logs.residuals, own.residual])
         logs.shifts, logs.slopes = np.concatenate([logs.shifts, own.shift]), np.concatenate([logs.slopes, slopes])

@@ -136,7 +136,7 @@ class GapSearch:
         raise PrecisionError("The support may have too many gaps to list. The density and cdf still work.")
 
     def _probe_beyond(self, ends: Sequence[GapEnd]) -> None:
-        """An island of tiny mass has a level that rounding can't tell from its neighbour's. It ends a gap at a boundary."""
+        """An island of tiny mass ends a gap at a boundary, and rounding can't tell the levels on its two sides apart."""
         self.probes += [at for end in ends if end.edge.kind == "boundary" for at in _beyond(self.ar, end)]
 
     def _holds_level(self, low: _Samples, high: _Samples) -> Mask:
