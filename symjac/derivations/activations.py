@@ -204,7 +204,7 @@ class ActivationDerivation(Derivation):
     def _critical_step(self) -> Step:
         text = prose(
             "A layer whose weights and biases have the variances $σw²$ and $σb²$ takes $q$ to $σw² E φ(√q γ)² + σb²$. "
-            "These variances make $q$ a fixed point at which $σw² μ_1 = 1$."
+            "Where they give $σb² ≥ 0$, these make $q$ a fixed point at which $σw² μ_1 = 1$."
         )
         lines, definitions = [], {weight_var: "σw² = 1/μ_1", bias_var: "σb² = q - σw² E φ(√q γ)²"}
         for (symbol, definition), form in zip(definitions.items(), self.critical_curve(), strict=True):

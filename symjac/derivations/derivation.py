@@ -54,12 +54,25 @@ class Derivation(Document):
         >>> f.subs(f.second_moment, a=0.1)
         101*q/200
         """
-        if isinstance(formula, list | tuple):
-            self._check_list(formula, values)
-            return type(formula)(self.subs(part, **values) for part in formula)
-        formula = read_formula(formula)
-        known = read_values(values, (*formula.free_symbols, *self.symbols), formulas=True)
-        return require_defined(assigned(formula, self._completed(known, set(map(str, formula.free_symbols)))))
+        present: set[sp.Symbol] = set(self.symbols)
+
+        def read(part: Any) -> Any:
+            if isinstance(part, list | tuple):
+                self._check_list(part, values)
+                return type(part)(map(read, part))
+            present.update((part := read_formula(part)).free_symbols)
+            return part
+
+        def replaced(part: Any) -> Any:
+            is_list = isinstance(part, list | tuple)
+            return type(part)(map(replaced, part)) if is_list else require_defined(assigned(part, known))
+
+        formula = read(formula)
+        known, names = read_values(values, tuple(present), formulas=True), set(map(str, present))
+        if idle := sorted(name for name in known.keys() - names if "[" not in name):
+            raise InputError(f"The formula has no symbol {idle[0]}. It has {', '.join(sorted(names)) or 'none'}.")
+        known = self._completed(known, names)
+        return replaced(formula)
 
     def evaluate(self, formula: Any, /, *, digits: int | None = None, **values: Any) -> Any:
         """The value of a formula, or of a list of them, with its symbols given by name, as numbers or arrays.

@@ -205,8 +205,9 @@ class KernelDerivation(Derivation):
             lines += [Line(named("Θ'"), _less(pair.tangent, pair.covariance))] + [
                 Line(named("b_u'"), pair.means[0])
             ] * has_mean
-            often = prose("") if times == 1 else prose(", which acts @ times", times)
-            text = prose("A prime marks the values after @@", composition(layers, names, widths=False), often) + "."
+            often = prose("") if times == 1 else prose(", all of which acts @ times", times)
+            text = prose("A prime marks the values after @@", composition(layers, names, widths=False), often)
+            text += prose(". The second input goes as the first does." if pair is pairs[0] else ".")
             steps.append(Step("The first map" if pair is pairs[0] else "The next map", text, tuple(lines)))
         if len(self._stages) > len(shown):
             steps.append(Step("The other maps", f"There are {len(self._stages) - len(shown)} more, of the same kinds."))
@@ -231,8 +232,8 @@ class KernelDerivation(Derivation):
     def _fixed_point_step(self) -> Step:
         _, weight_var, bias_var = self._one_layer()
         text = prose(
-            "Let $q$ be a fixed point of the variance, and $ρ$ a stable one of the correlation $c/q$. Errors in them "
-            "shrink by a factor $e$ over the depths $ξ_q$ and $ξ_c$. The edge of chaos is where $χ = 1$."
+            "Let $q > 0$ be a fixed point of the variance, and $ρ$ a stable one of the correlation $c/q$. Errors in "
+            "them shrink by a factor $e$ over the depths $ξ_q$ and $ξ_c$. The edge of chaos is where $χ = 1$."
         )
         lines = [
             Line(q, weight_var * named("V(q)") + bias_var),

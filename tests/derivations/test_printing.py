@@ -116,6 +116,8 @@ def test_symbols_are_reached_and_replaced_by_name():
     d = sj.Network("leaky_relu(x, a)", L, weight_var).derive()
     assert d.subs(d.mean(), a=0.5, depth=2) == 25 * weight_var**2 / 64
     assert d.subs(d.mean(), weight_var="2/(1 + a^2)").simplify() == 1
+    with pytest.raises(sj.InputError, match="no symbol bias_var"):
+        d.subs(d.mean(), bias_var=1)
     assert d.mean().diff(d.symbol("a")) != 0
     assert sj.Network("relu", L, 2).derive().equation.subs("L", 1) == sp.Eq(m, z * (1 + m) * (1 + 2 * m))
     for call in (lambda: d.subs(d.power_law(), a=0), lambda: d.subs(d.atoms(), a=0), lambda: d.subs(d.mean(), b=1)):
