@@ -97,6 +97,10 @@ def scipy_distribution(law: Distribution) -> Any:
     """A frozen ``rv_continuous`` that hands each question to the law."""
     from scipy.stats import rv_continuous
 
+    def require_no_atoms(call: str, advice: str) -> None:
+        if law.atoms():
+            raise InputError(f"SciPy's {call} integrates the density alone, and would leave out the atoms. {advice}")
+
     class FreeLaw(rv_continuous):  # type: ignore[misc]
         def _pdf(self, x: Floats) -> Any:
             return law.pdf(x)
@@ -112,6 +116,14 @@ def scipy_distribution(law: Distribution) -> Any:
 
         def _ppf(self, p: Floats) -> Any:
             return law.icdf(p)
+
+        def expect(self, *arguments: Any, **options: Any) -> Any:
+            require_no_atoms("expect", "Use the law's own expect().")
+            return super().expect(*arguments, **options)
+
+        def _entropy(self) -> Any:
+            require_no_atoms("entropy", "A law with an atom has no differential entropy.")
+            return super()._entropy()
 
         def _munp(self, order: int) -> Any:
             return law.moment(int(order))

@@ -233,6 +233,12 @@ def test_mean_logarithms_in_closed_form():
     assert laws.deep_residual("1/3").log().mean() == 0 and GATED.log().mean() == -math.inf
 
 
+def test_a_law_below_zero_has_whole_negative_moments():
+    assert_allclose(
+        [(laws.semicircle() - 3).moment(-1), (laws.mixture([0, 3]) - 1).moment(-1)], [(5**0.5 - 3) / 2, -0.25]
+    )
+
+
 def test_draws_follow_the_law_and_its_atom():
     law = sj.Network("relu", 2, 2).spectrum()
     draws = law.sample(4000, seed=0)
@@ -291,6 +297,7 @@ def test_a_law_says_which_it_is():
         (lambda: laws.marchenko_pastur(2).expect("log(x)"), "atom at 0"),
         (lambda: QUARTER.expect("a*x"), "unbound symbol a"),
         (lambda: laws.marchenko_pastur("c").pdf(1), "unbound symbol c"),
+        (lambda: laws.marchenko_pastur(2).to_scipy().expect(), "leave out the atoms"),
         (lambda: QUARTER.compress(2), "at most 1"),
         (lambda: QUARTER.compare([]), "empty"),
     ],

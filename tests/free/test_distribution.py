@@ -119,6 +119,13 @@ def test_small_eigenvalues_stay_if_none_is_negative():
             laws.from_eigenvalues(values)
 
 
+def test_a_point_that_only_rounds_to_an_edge_is_not_taken_for_it():
+    assert_allclose(laws.marchenko_pastur("1/4").pdf("1/4 + 1e-30"), 8 * math.sqrt(2e-30) / math.pi, rtol=1e-10)
+    assert_allclose(laws.marchenko_pastur("1e-40").cdf(1), 0.5, rtol=1e-10)
+    law = laws.marchenko_pastur("1/2")
+    assert law.pdf("(1 + sqrt(1/2))^2") == 0
+
+
 def test_masses_are_given_once():
     with pytest.raises(sj.InputError, match="not both"):
         laws.mixture({1: 0.5, 2: 0.5}, [0.1, 0.9])

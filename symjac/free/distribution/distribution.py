@@ -220,7 +220,8 @@ class Distribution:
         if k.is_Integer and k >= 0:
             return deliver(lambda ar: moments.whole(ar, int(k)) if k else 1.0, digits, what, infinite=True)
         if self.scale.shift != 0 or self.scale.logarithmic or compare(self.scale.factor, 0) < 0:
-            if self.support(digits=_END_DIGITS)[0] < 0:
+            low, high = self.support(digits=_END_DIGITS)
+            if low < 0 and not (k.is_Integer and (self._steps or high < 0)):
                 raise InputError(f"The law reaches below 0, so its moments have whole orders from 0 on; got {order}.")
             return self.expect(variable**k, digits=digits)
 

@@ -10,13 +10,14 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 
 import numpy as np
+import sympy as sp
 
 from symjac.errors import LostPrecision, PrecisionError
 from symjac.free.distribution.scales import LawScale
 from symjac.free.distribution.ties import INPUT_ROUNDING, require_true_tie, tie_width
 from symjac.free.solve.axis import Estimated, OnAxis
 from symjac.free.spectrum import Spectrum, Support
-from symjac.inputs.exact import Numbers
+from symjac.inputs.exact import Numbers, exact
 from symjac.numerics.arithmetic import Arithmetic, Floats, Indices, Mask, Numeric, Real, Reals
 from symjac.numerics.float64 import FLOAT
 from symjac.numerics.precision import FLOAT_TOLERANCE, fits_float
@@ -28,16 +29,21 @@ _REGULAR = 1e-7  # a point that float64 solves to this relative error is on no m
 _LOG_SLACK = 1e4  # the most that a large logarithm is allowed to excuse of its argument's error
 
 
+def _is_a_float(number: sp.Expr) -> bool:
+    return bool(number.is_Rational and exact(float(number), "x", infinite=True) == number)
+
+
 class Pointwise(ABC):
     """One quantity at some points, as a job for `precision.deliver_each`."""
 
     def __init__(self, spectrum: Spectrum, scale: LawScale, points: Numbers, *, rounded: bool) -> None:
         self.spectrum, self.scale, self.points = spectrum, scale, scale.reduced(points)
         self.rounded = rounded  # whether the input may move by `INPUT_ROUNDING`
-        self.solver = spectrum.solver()
+        self.given, self.solver = points, spectrum.solver()
         # What the float64 pass has found out about each point.
         self.is_regular = np.zeros(math.prod(points.shape), dtype=bool)
         self.is_above_top = self.is_regular.copy()
+        self.has_density = self.is_regular.copy()  # as the marks show, where a longer arithmetic has looked at them
 
     @abstractmethod
     def on_axis(self, ar: Arithmetic, axis: OnAxis, points: Reals) -> tuple[Reals, Estimated]:
@@ -72,7 +78,8 @@ class Pointwise(ABC):
         if ar.is_float:  # out of range, on the way or at the end
             fits = (source.value > ar.negligible) & fits_float(value)
             error = np.where(fits | (source.value == 0) & axis.is_real, error, np.inf)
-        return Estimated(value, error)
+        # In a law that is all but a point mass, rounding can pass for a real root.
+        return Estimated(value, np.where(self.has_density[rows] & axis.is_real, ar.number(math.inf), error))
 
     def in_float(self) -> tuple[Floats, Mask]:
         points = np.ravel(self.points.to(FLOAT))
@@ -81,8 +88,8 @@ class Pointwise(ABC):
         inside = sides == 0
         self.is_above_top = inside & (logs > self.spectrum.top + _CLOSE)
         values[self.is_above_top], errors[self.is_above_top] = self.beyond(FLOAT, 1), 0
-        off_atoms = (np.abs(logs[:, None] - atom_logs) > _CLOSE).all(axis=1)
-        if (rows := np.flatnonzero(inside & off_atoms & ~self.is_above_top)).size:
+        off_marks = (np.abs(logs[:, None] - np.append(atom_logs, self.spectrum.top)) > _CLOSE).all(axis=1)
+        if (rows := np.flatnonzero(inside & off_marks & ~self.is_above_top)).size:
             estimate = self.solved(FLOAT, points[rows], logs[rows], rows)
             values[rows], errors[rows] = estimate.value, estimate.error
         self.is_regular = errors < _REGULAR
@@ -101,7 +108,7 @@ class Pointwise(ABC):
         if (suspects := np.flatnonzero(inside & ~self.is_regular[rows])).size:
             for i in suspects[self._may_be_special(ar.floats(logs[suspects]))]:
                 values[i] = self._special(ar, rows[i], points[i], logs[i])
-                pending[i] = values[i] is None
+                pending[i] = self.has_density[rows[i]] = values[i] is None
         if pending.any():
             estimate = self.solved(ar, points[pending], logs[pending], rows[pending])
             if not np.all(estimate.error < CONVERGED):
@@ -129,10 +136,12 @@ class Pointwise(ABC):
         neighbours = [index for index in (region - 1, region) if 0 <= index < len(support.marks)]
         for index in sorted(neighbours, key=lambda index: abs(position - support.positions[index]))[:1]:
             blur = 16 * support.marks[index].error + tie_width(ar)
-            if self.rounded:
-                blur = blur + INPUT_ROUNDING * abs(self.scale.from_log(ar, position)) / self.scale.speed(ar, point)
-            if abs(position - support.positions[index]) <= blur:
-                if not self.rounded:
+            rounding = INPUT_ROUNDING * abs(self.scale.from_log(ar, position)) / self.scale.speed(ar, point)
+            # A float stands for a mark that rounds to it, unless several do. Longer input is taken as it is.
+            is_alone = sum(abs(position - other) <= blur + rounding for other in support.positions) == 1
+            may_move = self.rounded and is_alone and _is_a_float(self.given.exact.flat[row])
+            if abs(position - support.positions[index]) <= (blur + rounding if may_move else blur):
+                if not may_move:
                     require_true_tie(ar, self.spectrum, self.scale, [self.points.exact.flat[row]])
                 return self.on_mark(ar, support, index, point)
         return self.in_gap(ar, support, region) if support.is_gap(region) else None
