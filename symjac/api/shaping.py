@@ -78,8 +78,7 @@ def _skeleton(depth: Any, method: str) -> Skeleton:
     tree = depth.model.tree if hasattr(depth, "model") else depth
     if not isinstance(tree, Layer):
         return Skeleton(whole(depth, "depth", most=limits.DEPTH))
-    if method == "tat":
-        targets.require_uncentred(tree)
+    targets.require_gaussian_inputs(tree, keeps_centred=method == "dks")
     if not (network := targets.skeleton(tree)).count:
         raise InputError("The network has no activation to shape.")
     return network

@@ -237,7 +237,7 @@ def _taylor_coefficient(function: sp.Expr, order: int, centre: sp.Expr = x) -> s
     return sp.expand_mul(derivative(_taylor_coefficient(function, order - 1)) / order) if order else function
 
 
-def _as_written(node: sp.Expr) -> sp.Expr:
+def as_written(node: sp.Expr) -> sp.Expr:
     """Without the functions that only our evaluation knows, since a coefficient may reach the user."""
     return (
         seal(node.replace(Log1p, lambda u: sp.log(1 + u)).replace(Expm1, lambda u: sp.exp(u) - 1))
@@ -301,7 +301,7 @@ class _Expander:
         if node == x:
             return self.collect([(T, -inwards)] if point.is_infinite else [(UNIT, point), (UNIT / T, inwards)])
         if node.is_number:
-            return self.collect([(UNIT, _as_written(node))])
+            return self.collect([(UNIT, as_written(node))])
         if node.is_Add:
             return self.sum([self.of(term) for term in node.args])
         if node.is_Mul:
@@ -424,7 +424,7 @@ class _Expander:
             is_linear = is_exact and self.near.end.point.is_infinite and [scale for scale, _ in large] == [T]
             if is_linear and large[0][1].is_number:
                 return self.taylor(kind(x), constant - self.near.end.inwards * large[0][1] * x, small)
-            return self.collect([(UNIT, _as_written(node))])
+            return self.collect([(UNIT, as_written(node))])
         if kind is sp.asinh and not u.terms:  # |asinh u| ≤ |u|
             return Expansion((), (u.scale, self.near.relative(u) * _UP_TO_ONE))
         if not large or not (sign := _whole_range(large[0][1]).sign):

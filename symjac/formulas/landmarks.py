@@ -9,7 +9,8 @@ cells on which it changes little, and out to where its expansion settles it. The
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
+from itertools import combinations
 
 import sympy as sp
 from flint import arb
@@ -17,12 +18,14 @@ from flint import arb
 from symjac.errors import PrecisionError
 from symjac.formulas.cells import Cell, subdivide
 from symjac.formulas.derivatives import derivative
-from symjac.formulas.expansions import End, Neighbourhood
-from symjac.formulas.points import FIRST_BALLS, ball_around, compare, exact_end
+from symjac.formulas.expansions import End, Neighbourhood, as_written
+from symjac.formulas.points import FIRST_BALLS, ball_around, compare, exact_end, with_estimates
 from symjac.formulas.singularities import modulus, real_singularities
 from symjac.formulas.waves import WAVES, has_waves, period
 from symjac.messages import shorten
+from symjac.numerics.stable import Expm1, stabilise
 from symjac.symbolic.intervals import Interval
+from symjac.symbolic.opaque import Opaque, enclosure
 from symjac.symbols import x
 
 Landmark = tuple[float, float]  # where a function changes, and over what distance
@@ -30,6 +33,8 @@ Landmark = tuple[float, float]  # where a function changes, and over what distan
 _EXPONENTIAL = (sp.exp, sp.sinh, sp.cosh, sp.tanh, sp.coth, sp.sech, sp.csch, sp.erf, sp.erfc, sp.erfi, sp.gamma)
 _INACTIVE = 8  # an argument that is beyond this and monotone makes no peak and no step
 _SATURATED = 2**16  # exp of this is beyond any coefficient that a formula may have
+_EXTREME = 30  # a number beyond this, or under its reciprocal, can hide a term for a while
+_MOST_EXPONENTS = 500
 _HIGH_POWER = 32  # cos(x)^p has peaks of width 1/√p
 _FAR = 32  # a change beyond this gets a landmark even if it is wide
 _FINEST = 2.0**-44  # of a landmark's width, beside its centre: float64 must tell the cuts apart
@@ -123,18 +128,70 @@ def _shares(total: sp.Expr) -> list[tuple[sp.Expr, sp.Expr]]:
 
 def _inner_expressions(expression: sp.Expr) -> Iterator[_Argument | _Base]:
     yield from (_Base(modulus(inner)) for inner, _ in real_singularities(expression) if not isinstance(inner, sp.exp))
-    for node in expression.atoms(sp.Function, sp.Pow, sp.Mul):
+    for node in expression.atoms(sp.Function, sp.Pow):
         inner = node.args[0]
         if isinstance(node, _EXPONENTIAL) or (isinstance(node, WAVES) and not has_waves(inner)):
             yield _Argument(inner)
         elif isinstance(node, sp.atan | sp.asinh):
             yield _Base(1 + inner**2)
-        elif node.is_Mul and sum(isinstance(factor, sp.exp) and factor.has(x) for factor in node.args) > 1:
-            yield _Argument(_merged_exponent(node)[0])
         elif node.is_Pow and node.exp.has(x):
             yield _Argument(node.exp * sp.log(inner))
         elif node.is_Pow and has_waves(inner) and node.exp.is_number and abs(float(node.exp)) > _HIGH_POWER:
             yield _Argument(inner * 2 ** math.ceil(math.log2(abs(float(node.exp))) / 2))
+
+
+def _exponents(node: sp.Expr) -> set[sp.Expr]:
+    """Expressions u such that everywhere an expression is like exp(u) for one of them, up to moderate factors."""
+    if not node.has(x):
+        size = abs(enclosure(node, 1, 0) or arb(1))
+        logarithm = float(size.log()) if size > 0 and size.is_finite() else 0.0
+        return {sp.Integer(round(logarithm) if abs(logarithm) > _INACTIVE else 0)}
+    if node.is_Pow and node.exp.has(x):
+        return {as_written(node.exp * sp.log(node.base))}
+    parts = [_exponents(part) for part in node.args]
+    if node.is_Pow:
+        return {node.exp * u for u in parts[0]}
+    if node.is_Mul:
+        return reduce(lambda left, right: _fewest({a + b for a in left for b in right}), parts)
+    if node.is_Add:
+        return _fewest(set().union(*parts))
+    u, zero = as_written(node.args[0]) if node.args else x, sp.S.Zero
+    own = {
+        sp.exp: {u},
+        sp.cosh: {u, -u},
+        sp.sinh: {u, -u},
+        sp.sech: {u, -u},
+        sp.erfc: {-(u**2), zero},
+        sp.erfi: {u**2, zero},
+        Expm1: {u, zero},
+    }
+    return own.get(type(node)) or {zero}.union(*parts)  # any other function is like its argument where that is small
+
+
+def _fewest(exponents: set[sp.Expr]) -> set[sp.Expr]:
+    if len(exponents) > _MOST_EXPONENTS:
+        raise PrecisionError("The formula has too many exponentials with large coefficients to follow them all.")
+    return exponents
+
+
+def _balances(expression: sp.Expr) -> set[sp.Expr]:
+    """The exponents of its products, and the differences between those of the terms of its sums.
+
+    Factors that are each huge or tiny can make a peak together, as in exp(600 x - 90) sech(1000 x²), and a term with
+    a tiny coefficient can take over far out, as in x + e^-900 e^(30 x). Neither happens without an extreme number.
+    """
+    if all(
+        1 / _EXTREME < abs(number) < _EXTREME for number in expression.atoms(sp.Rational) if number
+    ) and not expression.has(Opaque):
+        return set()
+    found: set[sp.Expr] = set()
+    for node in stabilise(modulus(expression)).atoms(sp.Mul, sp.Add):
+        if node.is_Mul:
+            found |= _exponents(node)
+        else:
+            pairs = combinations(map(_exponents, node.args), 2)
+            found |= {a - b for left, right in pairs for a in left for b in right}
+    return {u for u in found if not u.has(sp.I)}
 
 
 def _landmark(centre: arb, width: arb) -> Landmark:
@@ -199,7 +256,8 @@ def landmarks(
     ((0.0, 1.0), (3.0, 0.0009765625))
     """
     found = {(0.0, 1.0)}
-    for inner in set(_inner_expressions(expression)):
+    expression = with_estimates(expression)
+    for inner in {*_inner_expressions(expression), *map(_Argument, _balances(expression))}:
         if inner.expression == x or inner.expression.free_symbols != {x}:
             continue
         marks = _followed(inner, lower, upper)

@@ -12,7 +12,7 @@ from flint import arb
 
 from symjac.errors import InputError, LostPrecision, PrecisionError
 from symjac.formulas.taylor import coefficients
-from symjac.inputs.guards import substitute
+from symjac.inputs.guards import is_small_polynomial, substitute
 from symjac.messages import shorten
 from symjac.numerics.arithmetic import Arithmetic, Real
 from symjac.numerics.multi import Balls
@@ -145,6 +145,16 @@ def ball_around(point: sp.Expr, bits: int) -> arb:
         return arb(digits._to_mpmath(2 * bits + 64)) * arb(1, 2.0 ** -min(bits, 1000))
 
 
+def with_estimates(node: sp.Expr) -> sp.Expr:
+    """With a fraction for each constant that balls don't serve, such as an integral. It is for placing features."""
+    if node.is_Rational or node.is_Symbol or (node.is_number and enclosure(node, 1, 0) is not None):
+        return node
+    if node.is_number:
+        return sp.Rational((value := complex(node)).real) + sp.I * sp.Rational(value.imag)
+    parts = tuple(map(with_estimates, node.args))
+    return node if parts == node.args else node.func(*parts)
+
+
 def exact_end(end: sp.Expr | float) -> sp.Expr:
     """An end of an interval, with a float taken literally."""
     return end if isinstance(end, sp.Expr) else sp.Rational(end) if np.isfinite(end) else sp.oo if end > 0 else -sp.oo
@@ -189,8 +199,12 @@ def value_near(expression: sp.Expr, point: sp.Expr, accuracy: int = 1, most_bits
 
 def value_at(expression: sp.Expr, point: sp.Expr) -> sp.Expr:
     """f(point), exactly. A number that is too long to write out, such as 9^(10^9), is left unevaluated."""
+    phases = {}
+    if any(power.base.is_Add for power in point.atoms(sp.Pow)):  # as for sin(πx + x) at π/(π + 1)
+        linear = (wave.args[0] for wave in expression.atoms(sp.sin, sp.cos) if is_small_polynomial(wave.args[0], 1))
+        phases = {phase: sp.cancel(phase.xreplace({x: point})) for phase in linear}
     try:
-        return substitute(expression, {x: point})
+        return substitute(expression, phases | {x: point})
     except InputError:
         with sp.evaluate(False):
             return Opaque(expression.xreplace({x: point}))

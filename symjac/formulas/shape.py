@@ -13,7 +13,7 @@ from symjac.formulas.derivatives import derivative
 from symjac.formulas.expansions import End, Neighbourhood, has_terms
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece, is_zero
-from symjac.formulas.points import compare, known_sign
+from symjac.formulas.points import compare, known_sign, with_estimates
 from symjac.formulas.scales import GrowthScale, T
 from symjac.formulas.singularities import modulus
 from symjac.formulas.waves import (
@@ -57,7 +57,7 @@ def tail(expression: sp.Expr, side: int) -> Tail:
     >>> tail(sp.exp(x**2 / 4 - 10**30 * x), 1)
     Tail(kind='diverges', gaussian_rate=0.25)
     """
-    expression = modulus(expression)
+    expression = modulus(with_estimates(expression))
     if not expression.has(x) or limit(expression, side) is not None:
         return Tail("converges", 0.0)
     scale = _infinity(side).expansion(expression).scale

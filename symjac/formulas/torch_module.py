@@ -4,6 +4,7 @@ Each piece is evaluated on inputs that are moved into it, so that one that overf
 put NaN into the gradient. Sigmoids and softpluses are recognised, since their plain forms overflow.
 """
 
+import math
 import operator
 from functools import reduce
 from typing import Any
@@ -68,7 +69,9 @@ class FormulaModule(torch.nn.Module):
             return _evaluate(self._pieces[0][-1], {x: inputs})  # type: ignore[no-any-return]
         result = inputs * 0  # a NaN stays a NaN
         for lower, upper, inner, value in self._pieces:
-            here = (inputs > lower) & (inputs < upper if upper in self._holes else inputs <= upper)
+            here = (inputs > lower if lower > -math.inf else inputs >= lower) & (
+                inputs < upper if upper in self._holes else inputs <= upper
+            )
             result = torch.where(here, _evaluate(value, {x: torch.where(here, inputs, inner)}), result)
         for hole, height in self._holes.items():
             result = torch.where(inputs == hole, height, result)

@@ -25,6 +25,7 @@ from symjac.inputs.guards import Builder, is_condition, piecewise, power, relati
 from symjac.inputs.syntax import FUNCTIONS
 from symjac.inputs.tensors import untensored
 from symjac.messages import plain_name, shorten
+from symjac.numerics.arithmetic import Floats
 from symjac.symbols import x
 
 _MOST_BRANCHES = 64
@@ -100,6 +101,8 @@ class _Run:
     outcomes: Sequence[bool]
     tests: list[Any] = field(default_factory=list)
     needs_tensors: bool = False
+    takes_arrays: bool = True
+    constant: Any = None  # the largest array or tensor that it used, which has a unit for each of its input's
 
 
 def _operand(value: Any, *, keep_condition: bool = False) -> Any:
@@ -114,6 +117,10 @@ def _operand(value: Any, *, keep_condition: bool = False) -> Any:
     return exact(distinct[0], "a constant")
 
 
+def _is_tensor_like(value: Any) -> bool:
+    return hasattr(type(value), "__torch_function__")
+
+
 class Tracer:
     """Stands for an expression in x, or for a condition on x."""
 
@@ -124,6 +131,12 @@ class Tracer:
         plain = plain_name(name).removeprefix("special")
         if plain not in _KNOWN:
             raise InputError(f"symjac doesn't know {name} as an elementwise function")
+        if plain in ("max", "min") and not (len(arguments) == 2 and _is_tensor_like(arguments[1])):
+            raise InputError(f"{name} reduces over the units; the elementwise function is {name}imum")
+        for value in (value for value in (*arguments, *keywords.values()) if not isinstance(value, Tracer)):
+            self.run.needs_tensors |= _is_tensor_like(value)
+            if getattr(value, "ndim", 0) and (self.run.constant is None or value.shape > self.run.constant.shape):
+                self.run.constant = value
         conditions = len(arguments) if plain in _CONNECTIVES else int(plain == "where")
         operands = [_operand(value, keep_condition=i < conditions) for i, value in enumerate(arguments)]
         result = within_limits(_KNOWN[plain](*operands, **{key: _operand(value) for key, value in keywords.items()}))
@@ -171,6 +184,7 @@ class Tracer:
         return tracer.applied(function.__name__, *arguments, **keywords)
 
     def _sympy_(self) -> Any:
+        self.run.takes_arrays = False
         return self.expression
 
 
@@ -211,47 +225,48 @@ class TracedCall:
     function: Callable[[Any], Any]
     expression: sp.Expr
     needs_tensors: bool
+    takes_arrays: bool
+    constant: Any
 
     @property
     def name(self) -> str | None:
         """That of the named activation that it is, with the default parameters."""
         return next((name for name, build in NAMED.items() if build(x) == self.expression), None)
 
-    def _value(self, point: float) -> tuple[float, float]:
-        """The callable's own value, and the relative size of its rounding."""
-        if not self.needs_tensors:
-            with np.errstate(all="ignore"):
-                return float(self.function(np.float64(point))), 0.0
-        torch = sys.modules["torch"]
-        weight = next(getattr(self.function, "parameters", lambda: iter(()))(), None)
-        at = torch.tensor([point], dtype=torch.float64) if weight is None else weight.new_tensor([point])
-        with torch.no_grad():
-            at = at.expand(1, weight.numel()).clone() if weight is not None else at  # as PReLU's channels need
-            return float(self.function(at).ravel()[0]), 64 * torch.finfo(at.dtype).eps
+    def _values(self, points: Floats) -> tuple[Floats, float]:
+        """The callable's own values, and the relative size of their rounding."""
+        shape = tuple(getattr(self.constant, "shape", ()))
+        at, rounding = np.broadcast_to(points.reshape(-1, *[1] * len(shape)), (len(points), *shape)).copy(), 0.0
+        if self.needs_tensors:
+            torch = sys.modules["torch"]
+            is_model = _is_tensor_like(self.constant) and self.constant.is_floating_point()
+            at = self.constant.new_tensor(at) if is_model else torch.tensor(at)
+            rounding = 64 * torch.finfo(at.dtype).eps  # type: ignore[attr-defined]
+        with np.errstate(all="ignore"):  # an array shows what one unit does to another, and a number can't
+            values = self.function(at) if self.takes_arrays else [self.function(unit) for unit in at]
+        return np.asarray(untensored(values), dtype=float).reshape(len(points), -1)[:, 0], rounding
 
     def confirm(self, pieces: Sequence[Piece]) -> None:
         """Raise `InputError` unless the callable's values are the formula's, at some points of every piece."""
+        ours = {}
         for piece in pieces if self.expression.free_symbols <= {x} else ():
-            low, high = float(piece.lower), float(piece.upper)
             for point in (*(float(inside(piece.lower, piece.upper, share)) for share in SHARES), *_CHECKED_AT):
-                if not (
-                    low < point < high and np.isfinite(ours := float(value_near(piece.value, sp.Rational(point), 53)))
-                ):
-                    continue
-                try:
-                    theirs, rounding = self._value(point)
-                except Exception as error:
-                    raise InputError(
-                        f"The activation {_name_of(self.function)} fails at x = {point}: {error}"
-                    ) from None
-                has_overflowed = not np.isfinite(theirs) and abs(point) > 1
-                if not has_overflowed and not abs(ours - theirs) <= (_TOLERANCE + rounding) * (
-                    abs(ours) + abs(point) + 1
-                ):
-                    raise InputError(
-                        f"The activation {_name_of(self.function)} was traced to {shorten(self.expression)}, but at "
-                        f"x = {point:.6g} it gives {theirs:.9g} and not {ours:.9g}. Give it as a formula."
-                    )
+                if float(piece.lower) < point < float(piece.upper):
+                    ours[point] = float(value_near(piece.value, sp.Rational(point), 53))
+        name = _name_of(self.function)
+        try:
+            values, rounding = self._values(np.array(list(ours))) if ours else ((), 0.0)
+        except Exception as error:
+            raise InputError(f"The activation {name} fails on numbers: {error}") from None
+        for (point, value), theirs in zip(ours.items(), values, strict=True):
+            has_overflowed = not np.isfinite(value) or (not np.isfinite(theirs) and abs(point) > 1)
+            if not has_overflowed and not abs(value - theirs) <= (_TOLERANCE + rounding) * (
+                abs(value) + abs(point) + 1
+            ):
+                raise InputError(
+                    f"The activation {name} was traced to {shorten(self.expression)}, but at x = {point:.6g} it gives "
+                    f"{theirs:.9g} and not {value:.9g}. Give it as a formula."
+                )
 
 
 def traced(function: Callable[..., Any]) -> TracedCall:
@@ -282,4 +297,10 @@ def traced(function: Callable[..., Any]) -> TracedCall:
             f"Can't trace the activation {_name_of(function)} to a formula: {reason}. Give it as a formula in x."
         ) from None
     uses_torch = any(run.needs_tensors for run in runs) or hasattr(function, "forward")
-    return TracedCall(function, expression, uses_torch and "torch" in sys.modules)
+    return TracedCall(
+        function,
+        expression,
+        uses_torch and "torch" in sys.modules,
+        len(runs) == 1 and runs[0].takes_arrays,
+        runs[0].constant,
+    )

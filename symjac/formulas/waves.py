@@ -4,15 +4,38 @@ from functools import lru_cache
 
 import sympy as sp
 
+from symjac.errors import PrecisionError
 from symjac.formulas.derivatives import derivative
 from symjac.inputs.guards import call
+from symjac.messages import shorten
+from symjac.symbolic.constants import try_sign
+from symjac.symbolic.intervals import rational
+from symjac.symbolic.opaque import enclosure
 from symjac.symbols import x
 
+_PHASE_BITS = 1024
 WAVES = (sp.sin, sp.cos, sp.tan, sp.cot, sp.sec, sp.csc)
 
 
 def has_waves(expression: sp.Expr) -> bool:
     return any(wave.has(x) for wave in expression.atoms(*WAVES))
+
+
+def _as_fraction(ratio: sp.Expr) -> sp.Rational | None:
+    """A ratio of frequencies if it is rational, as log 9/log 3 is.
+
+    It is None if it is no fraction with a denominator under 2^`_PHASE_BITS`. Two such waves come that close to any
+    two phases.
+    """
+    if ratio.is_Rational or not ratio.is_number:
+        return ratio if ratio.is_Rational else None
+    if (ball := enclosure(ratio, 3 * _PHASE_BITS)) is not None:
+        guess = (middle := rational(ball.real)).limit_denominator(2**_PHASE_BITS)
+        if abs(guess - middle) > rational(ball.real.rad()):
+            return None
+        if try_sign(ratio - guess) == 0:
+            return guess
+    raise PrecisionError(f"Can't tell whether the ratio of frequencies {shorten(ratio)} is rational.")
 
 
 @lru_cache(maxsize=1024)
@@ -26,7 +49,7 @@ def period(expression: sp.Expr) -> sp.Expr | None:
     if not waves or expression.xreplace({wave: sp.Dummy() for wave in waves}).has(x):
         return None
     first, *others = sorted((derivative(wave.args[0]) for wave in waves), key=sp.default_sort_key)
-    ratios = [other / first for other in others]
-    if not all(ratio.is_Rational for ratio in ratios):
+    ratios = [_as_fraction(other / first) for other in others]
+    if None in ratios:
         return None
-    return 2 * sp.pi / call(sp.Abs, first) * sp.ilcm(1, 1, *(ratio.q for ratio in ratios))
+    return 2 * sp.pi / call(sp.Abs, first) * sp.ilcm(1, 1, *(ratio.q for ratio in ratios if ratio))

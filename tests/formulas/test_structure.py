@@ -78,6 +78,19 @@ def test_a_narrow_feature_behind_an_inner_function_is_integrated(text, slope, ce
     assert sj.activation(text).slope_moment(1) == pytest.approx(float(expected), rel=1e-10)
 
 
+@pytest.mark.parametrize(
+    ("factor", "expected"), [("sech(200000*x^2)", 856.0704972), ("1/(1 + exp(200000*x^2))", 214.76807776)]
+)
+def test_a_peak_that_two_factors_make_together_is_integrated(factor, expected):
+    assert sj.activation(f"x + exp(120000*x - 18000)*{factor}").slope_moment(1) == pytest.approx(expected, rel=1e-9)
+
+
+def test_a_term_with_a_tiny_coefficient_takes_over_far_out():
+    """E exp(a x) = exp(a²/2)."""
+    assert sj.activation("x + exp(-900)*exp(30*x)").second_moment(1) == pytest.approx(2, rel=1e-10)
+    assert sj.activation("x + exp(-10000)*cosh(100*x)").second_moment(1) == pytest.approx(1.5, rel=1e-10)
+
+
 def test_narrow_features_that_recur_are_all_integrated():
     """E exp(-a sin² x) = exp(-a/2) Σ I_k(a/2) exp(-2k²q), over all whole k."""
     with mp.workdps(25):
@@ -167,6 +180,8 @@ def extreme(function, start):
         ("sin(elu(x/2))", -0.5, 0.5),
         ("min(gelu(x), 300)", *(extreme(lambda v: mp.ncdf(v) + v * mp.npdf(v), start) for start in (-1.4, 1.4))),
         ("x + sin(1.3*x - 1)/1.3", 0, 2),
+        ("sin(log(3)*x) + sin(log(9)*x)/2", -9 / 8 * np.log(3), 2 * np.log(3)),
+        ("sin(pi*x + x) + sin(2*pi*x + 2*x)/2", -9 / 8 * (np.pi + 1), 2 * (np.pi + 1)),
         ("x*atan(x)", -np.pi / 2, np.pi / 2),
         ("sin(x^2)", -np.inf, np.inf),
     ],

@@ -48,6 +48,7 @@ class Snake(nn.Module):
         (lambda v: (v > 0).float() * v, "relu"),
         (lambda v: F.relu(v, inplace=True) + v, "2*relu(x)"),
         (nn.Sequential(nn.ReLU(), nn.Tanh()), "tanh(relu(x))"),
+        (lambda v: torch.max(v, 0.1 * v) * torch.full((200,), 2.0), "2*leaky_relu(x, 0.1)"),
         (Snake(), "x + 2*sin(x/2)^2"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -83,3 +84,12 @@ def test_our_module_has_our_values_and_slopes_and_finite_gradients(text):
     assert torch.isfinite(outputs).all()
     assert torch.isfinite(far.grad).all()
     assert sj.activation(module) == phi
+
+
+def test_a_reduction_is_not_taken_for_an_elementwise_function():
+    with pytest.raises(sj.InputError, match="reduces"):
+        sj.activation(lambda v: v / (1 + v.abs().max()))
+
+
+def test_our_module_takes_infinite_inputs():
+    assert sj.activation("relu").to_torch()(torch.tensor([-np.inf, np.inf])).tolist() == [0, np.inf]

@@ -34,6 +34,13 @@ def test_the_scale_of_the_input_is_absorbed():
     assert (wide.alpha, wide.beta, wide.gamma) == pytest.approx((100 * plain.alpha, 100 * plain.beta, plain.gamma))
 
 
+@pytest.mark.parametrize(("name", "method"), [("tanh", "tat"), ("elu", "dks")])
+def test_a_million_layers_can_be_shaped(name, method):
+    psi = sj.shape(name, 10**6, method).activation
+    excess = psi.expect("phi''^2") / 0.3 if method == "tat" else np.log(psi.slope_moment(1)) / np.log(1.5)
+    assert 10**6 * excess == pytest.approx(1, rel=1e-5)
+
+
 def test_another_solution_can_be_chosen():
     assert sj.shape("selu", 50, near=1.4).alpha == pytest.approx(0.9364, rel=1e-3)
 
@@ -107,6 +114,9 @@ def test_a_real_residual_network_reaches_eta():
     [
         (("relu", 50, "tat"), {}, "jumps"),
         (("x + abs(x)^1.5", 50, "tat"), {}, "infinite"),
+        (("tanh", Repeat(3, Linear(), "tanh", "tanh")), {}, "Gaussian inputs"),
+        (("tanh", Residual(Linear(), "tanh", scale=0.6, skip=0.8), "tat"), {}, "uncorrelated"),
+        (("tanh", Residual("tanh", scale=0.6, skip=0.8)), {}, "uncorrelated"),
         (("x^2", 50), {}, "No α and β"),
         (("linear", 50), {}, "No α and β"),
         (("leaky_relu", 3, "tat"), {}, "Lower eta"),

@@ -29,7 +29,7 @@ from symjac.messages import shorten
 from symjac.numerics.arithmetic import Arithmetic, Floats, Real, Reals
 from symjac.numerics.evaluation import evaluator
 from symjac.numerics.float64 import FLOAT
-from symjac.numerics.precision import FLOAT_TOLERANCE
+from symjac.numerics.precision import FLOAT_TOLERANCE, multi
 from symjac.symbols import x
 
 _SCAN_ORDER = 6  # nodes of a panel, while solutions are only bracketed
@@ -39,6 +39,7 @@ _SCAN_REACH = 6.0  # standard deviations
 _SCAN_TOLERANCE = 0.02  # of the logarithm of the nonlinearity; the rest is corrected to first order
 _BRACKET_SLACK = 1.3  # by this factor a bracket's β may be off, so such a rival is refined too
 _FARTHEST_REACH = 256.0  # of landmarks that recur
+_LEAST_SCANNED = 2e-5  # target
 _PANEL = 2.0  # standard deviations
 _TIE = 1e-6  # solutions that a symmetry of φ exchanges agree this well
 _NEWTON_STEPS = 30
@@ -235,6 +236,12 @@ def refined(
 
 def chosen(formula: Formula, target: float, *, curved: bool, near: float = 0.0) -> tuple[float, float, int]:
     """The solution whose β is nearest to ``near``. A tie goes to the lesser |δ|, and then to the greater β."""
+    if target < _LEAST_SCANNED:  # float64 would cancel, so the solution for a stronger target is followed down
+        alpha, beta, sign = chosen(formula, 4 * target, curved=curved, near=near)
+        with multi(128 - 2 * math.floor(math.log2(target))).working() as ar:
+            conditions = Conditions(ar, formula, ar.number(target), 2 * panel_order(FLOAT))
+            found = _newton(conditions, ar.number(alpha / 2), ar.number(beta), sign, moves_beta=True)
+        return float(found.alpha), float(found.beta), sign
     best: list[tuple[Affine, int]] = []
     with FLOAT.working():
         conditions = Conditions(FLOAT, formula, target, 2 * _SCAN_ORDER)

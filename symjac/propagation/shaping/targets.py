@@ -7,13 +7,14 @@ largest value over the subnetworks, and since each activation only adds to it, t
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from enum import IntEnum
 
 import numpy as np
 import sympy as sp
 
 from symjac import limits
 from symjac.errors import InputError
+from symjac.messages import shorten
 from symjac.model.containers import Repeat, Residual
 from symjac.model.layer import Layer
 from symjac.model.leaves import Elementwise, LayerNorm, Linear, RMSNorm
@@ -87,10 +88,39 @@ def skeleton(layer: Layer) -> Skeleton:
     return Skeleton(0)
 
 
-def require_uncentred(tree: Layer) -> None:
-    """Refuse a `LayerNorm` that would take away the mean which TAT gives to an activation."""
-    if any(isinstance(a, Elementwise) and isinstance(b, LayerNorm) for a, b in pairwise(2 * list(tree.leaves()))):
+class _Units(IntEnum):
+    """What is known of the units at one place, from the best to the worst."""
+
+    GAUSSIAN = 0
+    CENTRED = 1
+    UNCENTRED = 2
+
+
+def _has_weights(layer: Layer) -> bool:
+    """Whether every path through it passes a `Linear` layer."""
+    return any(map(_has_weights, layer.layers)) if isinstance(layer, Repeat) else isinstance(layer, Linear)
+
+
+def require_gaussian_inputs(layer: Layer, *, keeps_centred: bool, units: _Units = _Units.GAUSSIAN) -> _Units:
+    """Refuse a tree unless each activation gets standard normals, and no mean meets a skip or a `LayerNorm`."""
+    if isinstance(layer, Repeat):
+        for part in layer.layers * (1 if layer.times == 1 else 2):
+            units = require_gaussian_inputs(part, keeps_centred=keeps_centred, units=units)
+        return units
+    if isinstance(layer, Residual):
+        end = require_gaussian_inputs(layer.branch, keeps_centred=keeps_centred, units=units)
+        if end is _Units.UNCENTRED or not _has_weights(layer.branch):
+            raise InputError(
+                f"Shaping needs a branch that is uncorrelated with its skip. End {shorten(layer)} with Linear."
+            )
+        return max(units, end)
+    if isinstance(layer, Elementwise):
+        if units is not _Units.GAUSSIAN:
+            raise InputError(f"Shaping needs Gaussian inputs for each activation. Put a Linear layer before {layer!r}.")
+        return _Units.CENTRED if keeps_centred else _Units.UNCENTRED
+    if isinstance(layer, LayerNorm) and units is _Units.UNCENTRED:
         raise InputError("TAT can't shape an activation whose mean a LayerNorm then removes. Use RMSNorm, or DKS.")
+    return _Units.GAUSSIAN if isinstance(layer, Linear) else units
 
 
 def _increasing_root(ar: Arithmetic, excess: Callable[[Real], Real], low: Real, high: Real, start: Real) -> Real:
