@@ -71,6 +71,10 @@ def test_masses_that_add_up_to_one_leave_no_atom():
     assert law.pdf(1) == math.inf
 
 
+def test_an_atom_of_no_mass_inside_the_density_parts_nothing():
+    assert_allclose(sj.free_product(laws.mixture([0, 1, 2]), laws.bernoulli("2/3")).intervals(), [(0, 2)], rtol=1e-10)
+
+
 def test_masses_that_add_up_to_just_over_one_leave_a_tiny_atom():
     law = sj.free_product(laws.bernoulli("1/2"), laws.bernoulli("1/2 + 10^(-30)"))
     assert_allclose(law.atoms(), [(0, 0.5), (1, 1e-30)], rtol=1e-10)

@@ -46,13 +46,12 @@ class OnAxis:
 
     @cached_property
     def _doubt(self) -> Reals:
-        """An error to add: infinite unless a real solution is clear of an edge, and tiny if a tail underflowed."""
+        """An error to add: infinite unless the solution is clear of an edge, and tiny if a tail underflowed."""
         ar = self.ar
-        doubt = ar.array(np.where(self.found, 0.0, np.inf))
-        if (real := np.flatnonzero(self.found & self.is_real)).size:
-            if ar.negligible:
-                doubt[real] = ar.negligible * (self.eq.tree.is_flushed | ~self.in_gap[real])
-            doubt[real[~self.is_clear[real]]] = ar.number(np.inf)
+        is_regular = self.is_clear | (~self.is_real & (self.eq.only_leaf is not None))
+        doubt = ar.array(np.where(self.found & is_regular, 0.0, np.inf))
+        if ar.negligible and (real := np.flatnonzero(self.found & is_regular & self.is_real)).size:
+            doubt[real] = ar.negligible * (self.eq.tree.is_flushed | ~self.in_gap[real])
         return doubt
 
     def density(self) -> Estimated:

@@ -58,6 +58,7 @@ class Solver:
                 if (rows := np.flatnonzero(~result.found)).size:
                     with suppress(LostPrecision):
                         result[rows] = attempt(eq, targets[rows])
+            self._move_off_singular_points(eq, targets, result)
             self._last.update((labels[i], (eq, result.x[:, i])) for i in np.flatnonzero(result.found))
         self.bits = ar.bits
         return result
@@ -101,6 +102,22 @@ class Solver:
             start, stop = (first // 32 * 32 if eq.integrals else 0), (last // 8 + 1) * 8
         self._used.append(self.interpolant(range(start if start > 0 else -1, max(stop, 1))))
         return self._used[-1]
+
+    def _move_off_singular_points(self, eq: ProductEquation, targets: Targets, result: Solution) -> None:
+        """Solve just above the axis where the equations are singular on it, and charge that distance as noise.
+
+        The law may be smooth there. Two summands with two equal atoms each have a whole curve of solutions at one
+        point of the axis, and only one of them is the limit from above.
+        """
+        ar, distance = eq.ar, eq.ar.two_to(-eq.ar.bits // 2)
+        is_singular = np.asarray(abs(result.rates[0]) ** 2 * distance > 1, dtype=bool) & (ar.imag(result.x[0]) != 0)
+        is_singular &= np.asarray(abs(ar.imag(result.x[0]) / result.x[0]) > _NEAR_AXIS, dtype=bool)  # so at no edge
+        if (rows := np.flatnonzero(is_singular & result.found & (targets.angle == 0) & (targets.turns == 0))).size:
+            moved = from_scratch(
+                eq, Targets(targets.size[rows], 0 * targets.angle[rows] + distance, targets.turns[rows])
+            )
+            moved.angle_noise = moved.angle_noise + distance
+            result[rows] = moved
 
     def _from_last(self, eq: ProductEquation, targets: Targets, labels: Indices) -> Solution:
         result = Solution.guess(eq.ar, eq.ar.zeros((len(eq.labels), len(labels)), is_complex=True))

@@ -136,7 +136,7 @@ class GapSearch:
         raise PrecisionError("The support may have too many gaps to list. The density and cdf still work.")
 
     def _probe_beyond(self, ends: Sequence[GapEnd]) -> None:
-        """An island of tiny mass ends a gap at a boundary, and rounding can't tell the levels on its two sides apart."""
+        """An island of tiny mass ends a gap at a boundary, and rounding can't tell its two levels apart."""
         self.probes += [at for end in ends if end.edge.kind == "boundary" for at in _beyond(self.ar, end)]
 
     def _holds_level(self, low: _Samples, high: _Samples) -> Mask:
@@ -209,7 +209,7 @@ class GapSearch:
         return inside
 
     def _is_harmless(self, low: _Samples, high: _Samples) -> bool:
-        """Whether a bracket that can't be cut further is explained by an atom or an edge in it.
+        """Whether a bracket that can't be cut further is explained by an atom, an edge or a pole of m in it.
 
         If it is not, it is a point where a gap is about to open, or one that is narrower than rounding.
         """
@@ -219,4 +219,6 @@ class GapSearch:
         unexplained = abs(high.below - low.below - masses[inside].sum()) if inside.any() else high.below - low.below
         if not (width < ar.two_to(-ar.bits // 3) and unexplained < ar.two_to(-ar.bits // 8) * self.eq.rank):
             raise LostPrecision("a part of the support is narrower than rounding, or out of range")
-        return bool(inside.any()) or not ar.isfinite(low.speed + high.speed)
+        # m is large around an atom whose mass has just come to 0, where the density is infinite on both sides.
+        has_pole = abs(low.x[0] - 1) + abs(high.x[0] - 1) < ar.two_to(-ar.bits // 10)
+        return bool(inside.any() or has_pole) or not ar.isfinite(low.speed + high.speed)
