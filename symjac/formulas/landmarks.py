@@ -22,6 +22,7 @@ from symjac.formulas.expansions import End, Neighbourhood, as_written
 from symjac.formulas.points import FIRST_BALLS, ball_around, compare, exact_end, with_estimates
 from symjac.formulas.singularities import modulus, real_singularities
 from symjac.formulas.waves import WAVES, has_waves, period
+from symjac.inputs.guards import is_small_polynomial
 from symjac.messages import shorten
 from symjac.numerics.stable import Expm1, stabilise
 from symjac.symbolic.intervals import Interval
@@ -33,8 +34,8 @@ Landmark = tuple[float, float]  # where a function changes, and over what distan
 _EXPONENTIAL = (sp.exp, sp.sinh, sp.cosh, sp.tanh, sp.coth, sp.sech, sp.csch, sp.erf, sp.erfc, sp.erfi, sp.gamma)
 _INACTIVE = 8  # an argument that is beyond this and monotone makes no peak and no step
 _SATURATED = 2**16  # exp of this is beyond any coefficient that a formula may have
-_EXTREME = 30  # a number beyond this, or under its reciprocal, can hide a term for a while
-_MOST_EXPONENTS = 500
+_EXTREME = 30  # a term that is smaller by exp of this is hidden by rounding
+_MOST_EXPONENTS = 16
 _HIGH_POWER = 32  # cos(x)^p has peaks of width 1/√p
 _FAR = 32  # a change beyond this gets a landmark even if it is wide
 _FINEST = 2.0**-44  # of a landmark's width, beside its centre: float64 must tell the cuts apart
@@ -128,12 +129,14 @@ def _shares(total: sp.Expr) -> list[tuple[sp.Expr, sp.Expr]]:
 
 def _inner_expressions(expression: sp.Expr) -> Iterator[_Argument | _Base]:
     yield from (_Base(modulus(inner)) for inner, _ in real_singularities(expression) if not isinstance(inner, sp.exp))
-    for node in expression.atoms(sp.Function, sp.Pow):
+    for node in expression.atoms(sp.Function, sp.Pow, sp.Mul):
         inner = node.args[0]
         if isinstance(node, _EXPONENTIAL) or (isinstance(node, WAVES) and not has_waves(inner)):
             yield _Argument(inner)
         elif isinstance(node, sp.atan | sp.asinh):
             yield _Base(1 + inner**2)
+        elif node.is_Mul and sum(isinstance(factor, sp.exp) and factor.has(x) for factor in node.args) > 1:
+            yield _Argument(_merged_exponent(node)[0])
         elif node.is_Pow and node.exp.has(x):
             yield _Argument(node.exp * sp.log(inner))
         elif node.is_Pow and has_waves(inner) and node.exp.is_number and abs(float(node.exp)) > _HIGH_POWER:
@@ -169,9 +172,14 @@ def _exponents(node: sp.Expr) -> set[sp.Expr]:
 
 
 def _fewest(exponents: set[sp.Expr]) -> set[sp.Expr]:
-    if len(exponents) > _MOST_EXPONENTS:
-        raise PrecisionError("The formula has too many exponentials with large coefficients to follow them all.")
-    return exponents
+    """Deep nesting multiplies the exponents. If they are many, only the polynomials are kept."""
+    return exponents if len(exponents) <= _MOST_EXPONENTS else set(filter(is_small_polynomial, exponents))
+
+
+def _is_offset(exponent: sp.Expr) -> bool:
+    """Whether it has a large constant term, without which its peaks are either near 0 or too high to miss."""
+    constant = (sp.expand(exponent) if is_small_polynomial(exponent) else exponent).as_independent(x, as_Add=True)[0]
+    return exponent.free_symbols == {x} and not exponent.has(sp.I) and bool(abs(ball_around(constant, 1)) > _EXTREME)
 
 
 def _balances(expression: sp.Expr) -> set[sp.Expr]:
@@ -180,9 +188,8 @@ def _balances(expression: sp.Expr) -> set[sp.Expr]:
     Factors that are each huge or tiny can make a peak together, as in exp(600 x - 90) sech(1000 x²), and a term with
     a tiny coefficient can take over far out, as in x + e^-900 e^(30 x). Neither happens without an extreme number.
     """
-    if all(
-        1 / _EXTREME < abs(number) < _EXTREME for number in expression.atoms(sp.Rational) if number
-    ) and not expression.has(Opaque):
+    is_moderate = all(math.exp(-_EXTREME) < abs(n) <= _EXTREME for n in expression.atoms(sp.Rational) if n)
+    if is_moderate and not expression.has(Opaque):
         return set()
     found: set[sp.Expr] = set()
     for node in stabilise(modulus(expression)).atoms(sp.Mul, sp.Add):
@@ -191,7 +198,7 @@ def _balances(expression: sp.Expr) -> set[sp.Expr]:
         else:
             pairs = combinations(map(_exponents, node.args), 2)
             found |= {a - b for left, right in pairs for a in left for b in right}
-    return {u for u in found if not u.has(sp.I)}
+    return _fewest(set(filter(_is_offset, found)))
 
 
 def _landmark(centre: arb, width: arb) -> Landmark:

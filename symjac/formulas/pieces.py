@@ -25,6 +25,7 @@ from symjac.symbolic.vanishing import is_undefined, vanishes
 from symjac.symbols import x
 
 SHARES = (0.4537, 0.2309, 0.8573)  # of an interval: unremarkable places at which to evaluate
+_FAR_SHARES = (23.71, 713.9, 51937.3)  # near 0, a shifted function may be too flat to tell from 0
 _LONGEST_IDENTITY = 400  # operations; SymPy can take minutes to expand more
 
 
@@ -91,9 +92,11 @@ def is_zero(expression: sp.Expr, lower: sp.Expr | float = -sp.oo, upper: sp.Expr
         return known_sign(expression) == 0
     if expression.free_symbols - {x}:
         return bool(sp.expand(expression) == 0)
-    for share in SHARES:
-        point = inside(exact_end(lower), exact_end(upper), share)
-        if not _may_be_zero(value_near(expression, point, most_bits=256)):
+    ends = exact_end(lower), exact_end(upper)
+    for share in (*(_FAR_SHARES if any(end.is_infinite for end in ends) else ()), *SHARES):
+        point = inside(*ends, share)
+        value = value_near(expression, point, most_bits=256)
+        if not _may_be_zero(value) and (value.is_finite() or share in SHARES):  # far out it may overflow
             return False
     if degree_bound(expression) > 64 or expression.count_ops() > _LONGEST_IDENTITY:
         return False

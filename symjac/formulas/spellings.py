@@ -33,6 +33,8 @@ def _keywords(name: str) -> list[str]:
 def _with_parameters(name: str) -> Callable[..., sp.Expr]:
     def build(argument: sp.Expr = x, *values: sp.Expr, **keywords: sp.Expr) -> sp.Expr:
         known = _keywords(name)
+        for alias in (key for key in keywords if PARAMETER_ALIASES.get(key) in keywords):
+            raise InputError(f"{alias} is another name for {PARAMETER_ALIASES[alias]}: give only one of them.")
         keywords = {PARAMETER_ALIASES.get(key, key): value for key, value in keywords.items()}
         if len(values) > len(known) or not set(keywords) <= set(known[len(values) :]):
             offer = f"the parameters {', '.join(known)}" if known else "no parameters"

@@ -29,6 +29,7 @@ BAD_ACTIVATIONS = [
     ("x + sqrt(1 - 2*exp(-1e8*(asinh(x) - 9)^2))", "complex"),
     ("", "The names are"),
     ("x*tahn(x)", "Did you mean 'tanh'"),
+    ("leaky_relu(x, negative_slope=0.2, slope=0.5)", "only one"),
     ("2x", "Write products with"),
     ("np.tanh(x)", "no module"),
     ("tanh(x) # + x", "no meaning"),

@@ -34,6 +34,7 @@ def test_the_scale_of_the_input_is_absorbed():
     assert (wide.alpha, wide.beta, wide.gamma) == pytest.approx((100 * plain.alpha, 100 * plain.beta, plain.gamma))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "method"), [("tanh", "tat"), ("elu", "dks")])
 def test_a_million_layers_can_be_shaped(name, method):
     psi = sj.shape(name, 10**6, method).activation
