@@ -175,7 +175,7 @@ class Network:
     def input_var(self) -> Any:
         """|x^0|²/n_0. At a fixed point q it is E φ(√q γ)², and real inputs must be scaled to it."""
         model = self.model
-        if model.fixed_point is None or not self._is_numeric:
+        if model.fixed_point is None or not self._is_numeric or model.formulas[0].is_homogeneous:
             return self._number(model.input_var, "input_var")
         # The model's own (q - σb²)/σw² may cancel.
         formula, q = model.formulas[0], model.fixed_point

@@ -20,10 +20,10 @@ from symjac.model.containers import Repeat, Residual
 from symjac.model.layer import Layer
 from symjac.model.leaves import Elementwise, Linear
 from symjac.model.network import Model
-from symjac.model.signal import ROUNDING, Kernel, Setting, Signal, Symbolic
+from symjac.model.signal import Kernel, Setting, Signal, Symbolic
 from symjac.numerics.arithmetic import Arithmetic, Indices, Numeric, Real
 from symjac.numerics.float64 import FLOAT
-from symjac.numerics.precision import climb
+from symjac.numerics.precision import SHORTEST_MULTI, climb, multi
 from symjac.propagation.limiting_slopes import slopes_have_settled
 from symjac.symbolic.constants import known_sign
 
@@ -161,6 +161,21 @@ class _Means:
         return self.ar.array(climb(lambda ar: power_mean(ar, self.formula, ar.array(q), 1), self.ar))[()]
 
 
+def _signal(ar: Arithmetic, variance: Real, mean: Real | None) -> Signal:
+    setting = Setting(ar, lambda formula: _Means(ar, formula))
+    return Signal(setting, Kernel(variance), mean, drift=None if ar.is_rigorous else 0.0)
+
+
+def _change(before: Signal, after: Signal) -> Real:
+    """In the variance, and in the square of the mean."""
+    means = (
+        0
+        if before.mean is None or after.mean is None
+        else abs(after.mean - before.mean) * abs(after.mean + before.mean)
+    )
+    return abs(after.variance - before.variance) + means
+
+
 class _RoundedWalk(_Walk):
     def __init__(self, ar: Arithmetic, model: Model, slopes_only: bool, most_drift: float) -> None:
         super().__init__(model)
@@ -176,22 +191,30 @@ class _RoundedWalk(_Walk):
         limits.at_most(self.integrals, limits.DISTINCT_LAYERS, "layers with different variances")
         return layer.propagate(signal)
 
+    def _hidden_change(self, passes: _Passes) -> float:
+        """The latest pass's relative change in units of eps, for float64. Longer runs are tested by comparing two."""
+        if not self.ar.is_float:
+            return 0.0
+        with multi(SHORTEST_MULTI).working() as ar:
+            variance, mean = passes.before.variance, passes.before.mean
+            before = _signal(ar, ar.number(variance), None if mean is None else ar.number(mean))
+            walk, start = _RoundedWalk(ar, self.model, False, math.inf), passes.position - passes.repeat.period
+            return float(_change(before, walk.one_pass(passes.repeat, before, start)) / before.variance) / self.ar.eps
+
     def settled(self, passes: _Passes) -> Signal | None:
         if self.ar.is_rigorous:
             return None
         repeat, position, done, first, before, after = passes
         left = int(repeat.times) - done
-        change = abs(after.variance - before.variance)
-        if after.mean is not None:
-            change += abs(after.mean - before.mean) * abs(after.mean + before.mean)
-        if change <= _UNCHANGED * self.ar.eps * after.variance:
+        if _change(before, after) <= _UNCHANGED * self.ar.eps * after.variance:
             probe = _RoundedWalk(self.ar, self.model, False, math.inf)
             drift = probe.one_pass(repeat, replace(before, drift=_PROBE), position - repeat.period).drift
             if (gain := (drift or 0.0) / _PROBE) < _CONTRACTING or after.variance == 0:
                 return after
-            # A fixed point that doesn't attract may be only a rounding away, so each pass could add one.
-            if change == 0 and left * math.log(gain) < 1:
-                return replace(after, drift=(after.drift or 0.0) + left * ROUNDING)
+            # Where the recursion hardly contracts, a change that rounding hides adds up over the passes that are left.
+            if left * math.log(gain) < 1:
+                horizon = min(left, 1 / (1 - gain)) if gain < 1 else left
+                return replace(after, drift=(after.drift or 0.0) + horizon * self._hidden_change(passes))
         match repeat.layers:
             case Linear(), Elementwise(formula) if self.slopes_only and position + left * repeat.period == self.end:
                 q = [repeat.layers[0].propagate(signal).variance for signal in (first, before, after)]
@@ -204,9 +227,8 @@ class _RoundedWalk(_Walk):
 @lru_cache(maxsize=32)
 def trace(ar: Arithmetic, model: Model, slopes_only: bool) -> Trace:
     """With ``slopes_only``, a last run of dense layers also stops once the law of its slopes no longer changes."""
-    setting = Setting(ar, lambda formula: _Means(ar, formula))
     mean = ar.number(model.input_mean) if model.require_numeric().reduced.reads_mean else None
-    signal = Signal(setting, Kernel(ar.number(model.input_var)), mean, drift=None if ar.is_rigorous else 0.0)
+    signal = _signal(ar, ar.number(model.input_var), mean)
     return _RoundedWalk(ar, model, slopes_only, _MOST_FLOAT_DRIFT if ar.is_float else math.inf).trace(model, signal)
 
 

@@ -7,6 +7,7 @@ import symjac as sj
 from symjac.jacobian.product import JacobianProduct
 from symjac.numerics.float64 import FLOAT
 from symjac.numerics.precision import deliver
+from symjac.propagation.traces import trace
 
 
 def layer_by_layer(activation, depth, weight_var, input_var, weights):
@@ -75,3 +76,14 @@ def test_skipped_layers_have_the_variances_of_their_run():
     network = sj.Network(["erf"] * 300 + ["tanh"] * 300, weight_var=1.5, bias_var=0.1)
     ends = [sj.Network(name, 1, 1.5, 0.1, input_var="fixed_point").variances()[0] for name in ("erf", "tanh")]
     np.testing.assert_allclose(network.variances()[[200, 299, 300, 500, 599]], np.repeat(ends, [3, 2]), rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("activation", "depth", "weight_var", "input_var", "last"),
+    [("hard_tanh", 10**5, 1, 1e-4, 1e-4), ("tanh", 15_000, 1, 1e-18, 1e-18), ("leaky_relu(0.5)", 10**6, 1.6, 1, 1.6)],
+)
+def test_a_variance_that_all_but_stands_still_costs_no_depth(activation, depth, weight_var, input_var, last):
+    network = sj.Network(activation, depth, weight_var, input_var=input_var)
+    assert network.variances()[-1] == pytest.approx(last, rel=1e-12, abs=0)
+    with FLOAT.working():
+        assert len(trace(FLOAT, network.model, False).variances) < 20
