@@ -148,6 +148,10 @@ def test_float64_hands_over_where_two_summands_both_have_a_critical_point():
     assert_allclose([law.pdf(0), law.cdf(0)], [1 / (2 * math.pi), 0.5], rtol=1e-10)
 
 
+def test_the_transform_is_zero_at_the_centre_of_a_symmetric_gap():
+    assert sj.free_sum(laws.mixture([0, 5]), laws.semicircle()).stieltjes(2.5) == 0
+
+
 def test_ranks_add_in_a_sum():
     law = sj.free_sum(MP(2), MP(3))  # two samples of n/2 and n/3 vectors
     assert_allclose(law.atoms(), [(0, 1 / 6)], rtol=1e-12)

@@ -182,8 +182,8 @@ def follow(
             too_large = np.abs(x).max(axis=0) > _LARGEST_UNKNOWN
             length[too_large], result.x[0, active[too_large]] = 0, np.inf
         # The goal is within rounding of the waypoint, or of a singular point: another leg would be the same leap.
-        is_blurred = (abs(angle - goal_angle) < leg.noise) | (leg.noise * abs(leg.rates[0]) > _MOST_NOISE)
-        length[leg.found & ~on_negative_axis & np.asarray(is_blurred, dtype=bool)] = 0
+        is_close = np.asarray(abs(angle - goal_angle) < leg.noise, dtype=bool) & ~on_negative_axis
+        length[leg.found & (is_close | np.asarray(leg.noise * abs(leg.rates[0]) > _MOST_NOISE, dtype=bool))] = 0
     return result
 
 

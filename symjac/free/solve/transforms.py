@@ -1,5 +1,6 @@
 """m(z), the Stieltjes transform and Pastur's pair (h, k), of one law or of a product, at complex points."""
 
+import math
 from collections.abc import Callable
 from itertools import product
 from typing import Literal
@@ -23,6 +24,7 @@ from symjac.numerics.precision import FLOAT_TOLERANCE, fits_float, require_accur
 from symjac.symbolic.constants import known_sign
 
 _CONVERGED = 2.0**-24  # an error above this means that the solver has failed, and not just that it needs more bits
+_CLEAR_OF_MARKS = 1e-4  # in log λ
 
 
 def mgf(ar: Arithmetic, measure: Measure, w: Complexes) -> tuple[Complexes, Complexes]:
@@ -58,6 +60,7 @@ class Transform:
         kind: Literal["mgf", "stieltjes"],
     ) -> None:
         self.solver, self.support, self.points, self.is_stieltjes = solver, support, points, kind == "stieltjes"
+        self._at_passage = np.zeros(math.prod(points.shape), dtype=bool)  # where m is 0 or minus a rank, in a gap
 
     def _evaluate(self, ar: Arithmetic, points: Complexes, rows: Indices) -> tuple[Complexes, Reals]:
         """The values and their relative errors."""
@@ -92,10 +95,26 @@ class Transform:
     def in_float(self) -> tuple[Complexes, Mask]:
         points = np.ravel(self.points.to(FLOAT))
         values, errors = self._evaluate(FLOAT, points, np.arange(len(points)))
+        for row in np.flatnonzero(~(errors < _CONVERGED) & (points.imag == 0) & (points.real > 0)):
+            support, position = self.support(FLOAT), np.log(points[row].real) * (1 if self.is_stieltjes else -1)
+            is_clear = all(abs(position - mark) > _CLEAR_OF_MARKS for mark in support.positions)
+            self._at_passage[row] = is_clear and support.is_gap(support.region(position))
         return values, (errors <= FLOAT_TOLERANCE) & (fits_float(values) | (points == 0))
 
     def in_multi(self, ar: Arithmetic, rows: Indices) -> Complexes:
-        values, errors = self._evaluate(ar, self.points.at_rows(ar, rows), rows)
+        # The equation is singular at a passage and the transform is not, so it is the mean of its two sides there.
+        points, beside = self.points.at_rows(ar, rows), np.flatnonzero(self._at_passage[rows])
+        step = ar.two_to(-ar.bits // 3)
+        values, errors = self._evaluate(ar, ar.settle(points * (1 + step * (1 * self._at_passage[rows]))), rows)
+        if beside.size:
+            other, other_errors = self._evaluate(
+                ar, ar.settle(points[beside] * (1 - step)), rows[beside] + len(self._at_passage)
+            )
+            mean, exact = (values[beside] + other) / 2, self.points.exact.ravel()[rows[beside]]
+            # A short fraction can't be this close to a zero unless it is one.
+            is_short = np.array([at.is_Rational and (at.p * at.q).bit_length() < ar.bits // 6 for at in exact])
+            is_zero = is_short & np.asarray(abs(mean) < abs(values[beside] - other) * step * 2**10, dtype=bool)
+            values[beside], errors[beside] = np.where(is_zero, 0 * mean, mean), errors[beside] + other_errors
         if not np.all(errors < _CONVERGED):
             raise LostPrecision("the solver did not converge on the right branch; the point may be an edge")
         return values
