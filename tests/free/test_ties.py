@@ -71,8 +71,12 @@ def test_masses_that_add_up_to_one_leave_no_atom():
     assert law.pdf(1) == math.inf
 
 
+@pytest.mark.slow
 def test_an_atom_of_no_mass_inside_the_density_parts_nothing():
-    assert_allclose(sj.free_product(laws.mixture([0, 1, 2]), laws.bernoulli("2/3")).intervals(), [(0, 2)], rtol=1e-10)
+    law = sj.free_product(laws.mixture([0, 1, 2]), laws.bernoulli("2/3"))
+    assert_allclose(law.intervals(), [(0, 2)], rtol=1e-10)
+    assert_allclose([law.cdf(1), law.icdf("2/3"), law.cdf(law.icdf(0.7))], [2 / 3, 1, 0.7], rtol=1e-10)
+    assert law.pdf(1) == math.inf
 
 
 def test_masses_that_add_up_to_just_over_one_leave_a_tiny_atom():

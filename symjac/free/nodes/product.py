@@ -153,9 +153,18 @@ class Product:
         """Atoms of the factors multiply to an atom of mass 1 - Σ (1 - mass), when that is positive."""
         if self._as_discrete is not None:  # the masses stay as they are, however small
             return self._as_discrete
+        return gathered([(at, mass) for at, mass in self._possible_atoms if mass != 0])
+
+    def vanishing_atoms(self) -> list[sp.Expr]:
+        """Where that mass is exactly 0, and m(z) is still infinite. Two such choices at one place cancel."""
+        places = [] if self.is_atomic else [at for at, mass in self._possible_atoms if mass == 0]
+        return [at for at in places if places.count(at) == 1]
+
+    @cached_property
+    def _possible_atoms(self) -> list[tuple[sp.Expr, sp.Expr]]:
         matrices_first = sorted(self.nodes, key=lambda pair: bool(pair[0].laws))  # they rule atoms out soonest
         if not all(node.atom_deficits() for node, _ in matrices_first):
-            return ()
+            return []
         partial: list[tuple[list[sp.Expr], list[sp.Expr], float]] = [([], [], 0.0)]
         for node, count in self.nodes:
             # Copies of one law can't choose different atoms: those two deficits alone add up to 1.
@@ -172,6 +181,7 @@ class Product:
         found = []
         for locations, deficits, used in partial:
             mass = 1 - sp.Add(*deficits)
-            if not mass.is_number or used < 1 - _NEAR_TIE or sign(mass) > 0:
-                found.append((sp.Mul(*locations), mass if mass.is_number else sp.Max(0, mass)))
-        return gathered(found)
+            side = 1 if not mass.is_number or used < 1 - _NEAR_TIE else sign(mass)
+            if side >= 0:
+                found.append((sp.Mul(*locations), side * mass if mass.is_number else sp.Max(0, mass)))
+        return found

@@ -166,7 +166,7 @@ class Sum(Node):
                 found = [(at, deficit) for at, deficit in found if approximate(deficit) < 1.001]
                 if not all(deficit.is_number for _, deficit in found):
                     limits.at_most(len(found), _MOST_POSSIBLE_ATOMS, "the possible atoms of a sum with symbols")
-        return [(at, deficit) for at, deficit in found if at != 0 and (not deficit.is_number or sign(1 - deficit) > 0)]
+        return [(at, deficit) for at, deficit in found if at != 0 and (not deficit.is_number or sign(1 - deficit) >= 0)]
 
     def _means_and_shares(self, law_moments: LawMoments, order: int) -> tuple[list[sp.Expr], list[tuple[Share, ...]]]:
         """Each summand's mean, as a SymPy number whatever kind of number the moments are, and its factors' shares."""

@@ -8,6 +8,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from fractions import Fraction
 from itertools import chain, pairwise
 from typing import TypeVar
@@ -15,6 +16,7 @@ from typing import TypeVar
 import numpy as np
 
 from symjac.errors import LostPrecision
+from symjac.free.nodes.levels import inner_levels
 from symjac.free.solve.axis import OnAxis
 from symjac.free.solve.equation import ProductEquation
 from symjac.free.solve.inverses import negative_axis
@@ -29,6 +31,7 @@ from symjac.numerics.precision import SHORTEST_MULTI, multi, preceding, require_
 Found = TypeVar("Found")
 
 _SAME_PLACE = 16  # two positions within this many errors are one
+_BESIDE_POLE = 2.0**-16  # in log λ: near enough to tell levels apart, and easy for the solver
 _OFF_CENTRE = 0.4375  # where a region is sampled: its middle is often a special point, by symmetry
 
 
@@ -175,9 +178,13 @@ class Support:
 
     @cached_property
     def marks(self) -> list[Edge]:
-        """Every atom, finite edge and cusp, ascending."""
+        """Every atom, finite edge, cusp and inner pole, ascending."""
         finite = [edge for pair in self.intervals() for edge in pair if edge.kind != "open"]
         finite += [] if self.is_atomic or self._scaled_blocks else self._inner[2]
+        for at in self.ar.settle(self.ar.log(self.ar.array(self.eq.product.vanishing_atoms()))):
+            margins = ((low, high, _SAME_PLACE * (low.error + high.error)) for low, high in self.intervals())
+            if any(low.log_position + margin < at < high.log_position - margin for low, high, margin in margins):
+                finite.append(replace(self._atom_edge(at), kind="pole"))
         apart = [e for e in finite if all(abs(e.log_position - at) > _SAME_PLACE * e.error for at in self.atom_logs)]
         return sorted([*map(self._atom_edge, self.atom_logs), *apart], key=lambda mark: mark.log_position)
 
@@ -234,6 +241,12 @@ class Support:
         if self.is_gap(mark):
             lower, upper = self.gap_tails(mark)
             return lower + self.mass_at(mark), upper - self.mass_at(mark)
+        if self.marks[mark].kind == "pole":  # m is real there, if infinite, so the level is one that a gap could have
+            sides = self._solved([self.positions[mark] + side * _BESIDE_POLE for side in (-1, 1)]).masses[0].value
+            levels = inner_levels(self.eq.tree, 0)
+            between = np.flatnonzero((sides[0] < levels.below) & (levels.below < sides[1]) & (levels.radius == 0))
+            if len(between) == 1:
+                return levels.below[between[0]], levels.above[between[0]]
         if self.ar.is_float:
             raise LostPrecision("an atom lies inside the density")
         return self._tails_at(self.positions[mark] + self.ar.two_to(-self.ar.bits * 3 // 5))
