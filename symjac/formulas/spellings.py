@@ -11,7 +11,7 @@ from symjac import limits
 from symjac.errors import InputError
 from symjac.formulas.named import ALIASES, JUMPING, NAMED, PARAMETER_ALIASES
 from symjac.inputs.guards import piecewise
-from symjac.inputs.syntax import FUNCTIONS, _Builder, parse
+from symjac.inputs.syntax import FUNCTIONS, ExpressionBuilder, parse
 from symjac.inputs.written import Written, read_text
 from symjac.messages import plain_name, shorten, suggestion
 from symjac.symbols import x
@@ -106,7 +106,7 @@ def partial_functions(text: str) -> list[sp.Expr]:
 
     SymPy cancels such parts as it reads them, as in sqrt(x)^2 and exp(log(x)), and so forgets where they are not real.
     """
-    builder, found = _Builder(text, FUNCTIONS | ACTIVATION_FUNCTIONS), []
+    builder, found = ExpressionBuilder(text, FUNCTIONS | ACTIVATION_FUNCTIONS), []
 
     def visit(node: Written, applies: Any) -> None:
         name = plain_name(node.label[0]) if node.head == "call" else node.head

@@ -82,7 +82,7 @@ def parse(text: str, functions: Mapping[str, Builder] = FUNCTIONS) -> Any:
     >>> parse("MAX(x, 0.1*x)^2")
     Max(x/10, x)**2
     """
-    result = _Builder(text, functions).read(read_text(text))
+    result = ExpressionBuilder(text, functions).read(read_text(text))
     if not isinstance(result, sp.Basic):
         raise InputError(f"{shorten(text)} is not one formula. Write decimals with a point, as in 0.5.")
     if result.has(sp.nan, sp.zoo, sp.oo, -sp.oo):
@@ -90,7 +90,7 @@ def parse(text: str, functions: Mapping[str, Builder] = FUNCTIONS) -> Any:
     return result
 
 
-class _Builder:
+class ExpressionBuilder:
     """Builds the SymPy expression of a written formula from its leaves up, under the guards."""
 
     def __init__(self, text: str, functions: Mapping[str, Builder]) -> None:

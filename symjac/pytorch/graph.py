@@ -22,6 +22,12 @@ from symjac.symbols import x
 
 _SUMS = {operator.add: 1, torch.add: 1, "add": 1, "add_": 1, operator.sub: -1, torch.sub: -1, "sub": -1, "sub_": -1}
 _ARITHMETIC = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": operator.truediv}
+_AUGMENTED = {
+    operator.iadd: operator.add,
+    operator.isub: operator.sub,
+    operator.imul: operator.mul,
+    operator.itruediv: operator.truediv,
+}
 _RESHAPES = {torch.flatten, torch.reshape, "flatten", "reshape", "view", nn.Flatten}
 _IDENTITIES = {torch.clone, "clone", "contiguous", nn.Identity}
 _SHAPE_QUERIES = {getattr, "size", "dim"}
@@ -109,7 +115,20 @@ class _Tensor:
         return steps if factor == 1 else (*steps, Pointwise(self.name, None, factor))
 
 
+def _recorded(operation: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    return lambda self, other: self.tracer.create_proxy("call_function", operation, (self, other), {})
+
+
+class _Proxy(fx.Proxy):
+    """torch.fx records ``x += y`` as ``x + y``, which hides that every other name of x changes too."""
+
+    __iadd__, __isub__, __imul__, __itruediv__ = map(_recorded, _AUGMENTED)
+
+
 class _Tracer(fx.Tracer):
+    def proxy(self, node: fx.Node) -> fx.Proxy:
+        return _Proxy(node, self)
+
     def is_leaf_module(self, module: nn.Module, name: str) -> bool:
         """One of our own activations is not looked into, so it keeps its exact formula."""
         return isinstance(module, FormulaModule) or super().is_leaf_module(module, name)
@@ -122,17 +141,17 @@ class _Shape:
 class _Reader(fx.Interpreter):
     """Runs the graph on descriptions of tensors."""
 
-    def _is_shared(self, node: fx.Node) -> bool:
-        """Whether a tensor is used more than once, under this name or another, as after ``view`` or ``Identity``."""
-        aliases = [other for other, value in self.env.items() if value is self.env[node]]
-        return sum(len(alias.users) for alias in aliases) > len(aliases)
+    def _is_used_later(self, node: fx.Node) -> bool:
+        """Whether the input of a call is used after it, under its own name or another, as after ``view``."""
+        aliases = [other for other, value in self.env.items() if value is self.env[node.all_input_nodes[0]]]
+        return any(user is not node and user not in self.env for alias in aliases for user in alias.users)
 
     def run_node(self, node: fx.Node) -> Any:
         if not node.op.startswith("call"):
             return super().run_node(node)
         arguments, keywords = self.fetch_args_kwargs_from_env(node)
         module = self.fetch_attr(str(node.target)) if node.op == "call_module" else None
-        kind = node.target if module is None else type(module)
+        kind = _AUGMENTED.get(node.target, node.target) if module is None else type(module)
         name = f"{node.name}" if module is None else f"{node.target} ({type(module).__name__})"
         given = [*arguments, *keywords.values()]
         tensors = [value for value in given if isinstance(value, _Tensor)]
@@ -141,8 +160,8 @@ class _Reader(fx.Interpreter):
         if not tensors:
             return super().run_node(node)
         _refuse_hooks(name, module)
-        if _overwrites(node, module, keywords) and self._is_shared(node.all_input_nodes[0]):
-            raise InputError(f"{name} overwrites a tensor that the model uses again. Turn its inplace off.")
+        if _overwrites(node, module, keywords) and self._is_used_later(node):
+            raise InputError(f"{name} overwrites a tensor that the model uses again. Write it out of place.")
         if kind in _IDENTITIES or (kind in _RESHAPES and not _holds_linear(tensors[0].steps)):
             return tensors[0]
         if any(isinstance(value, _Shape) for value in given) and kind not in _NORMS:
@@ -154,9 +173,7 @@ class _Reader(fx.Interpreter):
         if all(tensor.steps == tensors[0].steps for tensor in tensors):
             if module is not None and len(given) == 1 and tensors[0].function is None:
                 return _Tensor(tensors[0].steps, name, module)
-            return _Tensor(
-                tensors[0].steps, name, _composed(node.target if module is None else module, arguments, keywords)
-            )
+            return _Tensor(tensors[0].steps, name, _composed(kind if module is None else module, arguments, keywords))
         if kind in _SUMS and len(tensors) == 2:
             return _skip(name, *tensors, _SUMS[kind] * sp.Rational(str(keywords.get("alpha", 1))))
         raise InputError(f"Can't express {name}: two paths may meet only in a skip, as in x + f(x).")
@@ -170,7 +187,8 @@ def _refuse_hooks(name: str, module: nn.Module | None) -> None:
 def _overwrites(node: fx.Node, module: nn.Module | None, keywords: dict[str, Any]) -> bool:
     if module is not None:
         return bool(getattr(module, "inplace", False))
-    return bool(keywords.get("inplace")) or getattr(node.target, "__name__", str(node.target)).endswith("_")
+    name = getattr(node.target, "__name__", str(node.target))
+    return node.target in _AUGMENTED or bool(keywords.get("inplace")) or name.endswith("_")
 
 
 def _holds_linear(steps: tuple[Step, ...]) -> bool:

@@ -4,9 +4,9 @@ import mpmath as mp
 import numpy as np
 import pytest
 from named_definitions import DEFINITIONS
-from symjac.layers import Dropout, LayerNorm, Linear, Repeat, Residual
 
 import symjac as sj
+from symjac.layers import Dropout, LayerNorm, Linear, Repeat, Residual
 
 DKS_AT_DEPTH_50 = [  # alpha, beta, delta, gamma
     ("tanh", "dks", (0.1284404787, 0.5707795475, -0.5098072417, 10.60444762)),

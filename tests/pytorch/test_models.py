@@ -84,6 +84,22 @@ def test_factors_on_a_shared_activation_become_those_of_the_skip():
     assert (sj.activation(activation.formula), skip.skip, 2 * skip.scale) == (sj.activation("gelu"), 3, 1)
 
 
+def test_augmented_assignment_changes_every_name_of_a_tensor():
+    def summed(x, f):
+        out = f(x)
+        out += x
+        return out
+
+    def aliased(x, f, g):
+        kept = y = f(x)
+        y *= 3
+        return kept + g(y)
+
+    assert isinstance(sj.from_torch(Forward(summed, square()), torch.randn(200)).layers[0], Residual)
+    with pytest.raises(sj.InputError, match="overwrites"):
+        sj.from_torch(Forward(aliased, square(), square()), torch.randn(200))
+
+
 def test_computed_weights_are_not_initialised_in_vain():
     model = Forward(lambda x, f: F.linear(x, f.weight / 14), square())
     with pytest.raises(sj.InputError, match="computed"):
