@@ -152,6 +152,16 @@ def test_the_transform_is_zero_at_the_centre_of_a_symmetric_gap():
     assert sj.free_sum(laws.mixture([0, 5]), laws.semicircle()).stieltjes(2.5) == 0
 
 
+def test_a_large_constant_in_a_sum_costs_no_digits():
+    law = sj.free_sum(laws.semicircle(), laws.point_mass(1e12))
+    assert_allclose(law.pdf(1e12 + 1), math.sqrt(3) / (2 * math.pi), rtol=1e-10)
+
+
+def test_the_centre_of_a_symmetric_gap_has_half_the_mass_below_it():
+    coin = 2 * laws.bernoulli("1/2") - 1
+    assert_allclose(sj.free_sum(coin, 2 * coin).cdf(0), 0.5, rtol=1e-12)
+
+
 def test_ranks_add_in_a_sum():
     law = sj.free_sum(MP(2), MP(3))  # two samples of n/2 and n/3 vectors
     assert_allclose(law.atoms(), [(0, 1 / 6)], rtol=1e-12)

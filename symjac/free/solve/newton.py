@@ -90,7 +90,8 @@ def _has_converged(
     collapsing = is_short & (target.angle == 0) & (abs(after) * 256 < before) & (before < size * _SHORT_STEP)
     blur = np.minimum(64 * (noise / flatness + ar.eps * logs.angle_noise / steepness * size / abs(after)), 0.01)
     settled = abs(after - before) <= np.where(after == 0, 0, (tolerance + blur) * after)
-    done = is_short & (length <= np.maximum(tolerance * flatness, 8 * noise))
+    # Beside a singular point a tiny step in a summand's v can be most of its distance, which only the strain shows.
+    done = is_short & (logs.strain < _SHORT_STEP**2) & (length <= np.maximum(tolerance * flatness, 8 * noise))
     return done & ((settled & ~collapsing) | (target.turns == 1)), collapsing
 
 

@@ -95,15 +95,13 @@ def _summed(summands: list[tuple[Tree, sp.Expr, sp.Expr]], shift: sp.Expr, varia
 def added(terms: Terms, variance: sp.Expr = sp.S.Zero) -> tuple[Tree, sp.Expr]:
     """A tree and an offset that add up to Σ coefficient · λ_i, for free λ_i and a free centred semicircle.
 
-    The offset is 0 if the sum is plainly positive.
+    Constants go into the offset, since a large one would leave the tree's law narrow in log λ.
     """
     summands, shift, own = _flattened(terms)
     depths = (-factor * count * _above_support(tree) for tree, factor, count in summands if _sign(factor) < 0)
     depth = _MARGIN * sp.Add(2 * sp.sqrt(variance + own), *depths)
-    is_positive = sign(room) >= 0 if (room := shift - depth).is_number else room.is_nonnegative
-    if is_positive and (summands or shift != 0):
-        return _summed(summands, shift, variance + own), sp.S.Zero
-    depth = depth if summands or depth != 0 else sp.S.One
+    if not summands and depth == 0:  # a constant
+        return (Explicit(shift), sp.S.Zero) if shift.is_positive else (Explicit(sp.S.One), shift - 1)
     return _summed(summands, depth, variance + own), shift - depth
 
 
