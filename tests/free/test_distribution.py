@@ -74,6 +74,7 @@ def test_logarithms_that_cancel_have_the_mean_zero():
     assert laws.mixture(["1/6", 2, 3]).log().mean() == 0
 
 
+@pytest.mark.slow
 def test_a_level_beside_that_of_a_gap_falls_on_the_right_side():
     law = sj.Network("Max(x, x/10)", 1, 2).spectrum()
     (_, low), (high, _) = law.intervals()
@@ -124,6 +125,13 @@ def test_a_point_that_only_rounds_to_an_edge_is_not_taken_for_it():
     assert_allclose(laws.marchenko_pastur("1e-40").cdf(1), 0.5, rtol=1e-10)
     law = laws.marchenko_pastur("1/2")
     assert law.pdf("(1 + sqrt(1/2))^2") == 0
+
+
+def test_a_level_at_which_the_density_vanishes_is_refused_at_once():
+    law = laws.from_density("12*(x - 1/2)^2", (0, 1))
+    with pytest.raises(sj.PrecisionError, match="all but vanishes"):
+        law.median()
+    assert_allclose(law.icdf(0.5 + 4e-6), 0.51, rtol=1e-10)
 
 
 def test_masses_are_given_once():

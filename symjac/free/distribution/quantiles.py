@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from symjac.errors import LostPrecision
+from symjac.errors import LostPrecision, PrecisionError
 from symjac.free.distribution.pointwise import CONVERGED
 from symjac.free.distribution.scales import LawScale
 from symjac.free.distribution.ties import INPUT_ROUNDING, places, require_true_tie, tie_width
@@ -30,6 +30,7 @@ from symjac.numerics.roots import solve_bracketed
 _FARTHEST = 1e9  # in log λ
 _LINEAR = 1e-3  # a first-order estimate is believed while what it neglects is below this share of it
 _MOST_STEPS_ACROSS = 24  # a search across the whole support that takes longer is bisecting towards an inner edge
+_FLAT = 1e-5  # a slope of the logit inside an interval, at which the search would creep on at ever more bits
 _LOW_LEVEL = 0.1  # only below it is the lowest edge worth finding
 _MANY_LEVELS = 16  # from here on, a table of the logit saves more steps than it costs
 
@@ -137,6 +138,15 @@ class Quantiles:
             nonlocal steps
             at, steps = self._logit(span, y, rows[active]), steps + 1
             miss = ar.settle(at.value - goal[active])
+            if (
+                ar.is_float
+                and most_steps < 0
+                and np.any((abs(miss) < FLOAT_TOLERANCE) & (at.slope * steepness < _FLAT))
+            ):
+                raise PrecisionError(
+                    "The density all but vanishes at this quantile, so the level doesn't determine it. "
+                    "Ask for levels a little below and above."
+                )
             step = ar.settle((abs(miss) + at.noise) / at.slope)
             # The slope's relative change over Newton's step is the share of that step that is left as error.
             curvature = abs((at.slope / last_slope[active] - 1) / (y - last_y[active])) if steps > 1 else 1
