@@ -82,6 +82,8 @@ def parts_at_zeros(term: Term, region: Region, work: Work) -> list[Part]:
 def parts_at_sign_change(term: Term, region: Region, below: Point, above: Point, work: Work) -> list[Part]:
     """A cut at a zero of a term in one symbol, between points where it is negative and positive."""
     (t,) = term.symbols
+    if ZERO in region[t] and constant_sign(substituted(term, {t: ZERO}), work) == 0:
+        return cut_at(region, t, [ZERO])  # no bracket around 0 is narrow beside its centre
     if (root := zero_between(term, long_ball(below[t]), long_ball(above[t]), work)) is None:
         return []
     return cut_at(region, t, [next(zeros_near(term, {t: region[t]}, float(long_ball(root)), work), root)])

@@ -269,6 +269,8 @@ class Lowering:
         """A pole of the body that moves with the Gaussian variable is not left out: it must be absent."""
         inner, g = Lowering(self.values, expectation=expectation), symbol(node.label)
         body = inner.term(node.args[0])
+        if any(part.head == "mean" and g in part.symbols for part in body.nodes):
+            raise Unmodelled("a mean over two Gaussian variables")
         for term, failure in inner.conditions:
             if failure is None and g in term.symbols:
                 term, failure = cases(term, ONE, -ONE, ONE), "The function under a mean has a pole"

@@ -18,7 +18,8 @@ from symjac.symbolic.intervals import Interval
 from symjac.symbols import x
 
 _HALVINGS = 400  # at most, to narrow a bracket
-_NARROW = 2.0**-56  # relative to its centre
+_NARROW_BITS = 56  # that the ends of a bracket share
+_STEADY_BITS = 24  # that the slope keeps on it, so that Newton's method converges at once
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,11 @@ class IsolatedZero(Recipe):
         return to_sympy(self.term, dict.fromkeys(self.term.symbols, x))
 
 
+def _is_steady(term: Term, around: arb) -> bool:
+    (t,) = term.symbols
+    return term.is_smooth and ball(derivative(term, t), {t: around}).rel_accuracy_bits() >= _STEADY_BITS
+
+
 def zero_between(term: Term, below: arb, above: arb, work: Work) -> Term | None:
     """A simple zero of a term in one symbol, between a point where it is negative and one where it is positive."""
     (t,) = term.symbols
@@ -50,10 +56,14 @@ def zero_between(term: Term, below: arb, above: arb, work: Work) -> Term | None:
         ends = {-1: below.mid(), 1: above.mid()}
         for _ in range(_HALVINGS):
             work.spend(4 * len(term.nodes))
-            middle = (ends[-1] + (ends[1] - ends[-1]) * 0.499).mid()  # the very middle may be the zero
-            if abs(ends[1] - ends[-1]) < _NARROW * abs(middle) or not (sign := ball_sign(ball(term, {t: middle}))):
+            if (around := arb.union(*ends.values())).rel_accuracy_bits() >= _NARROW_BITS and _is_steady(term, around):
                 break
+            middle = (ends[-1] + (ends[1] - ends[-1]) * 0.499).mid()  # the very middle may be the zero
+            if not (sign := ball_sign(ball(term, {t: middle}))):
+                return None
             ends[sign] = middle
+        else:
+            return None
         box = Box({t: Interval.around(*ends.values())})
         if not all(ball_sign(ball(term, {t: end})) == sign for sign, end in ends.items()):
             return None

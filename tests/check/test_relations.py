@@ -25,6 +25,7 @@ POSITIVE = {"x": (0, sp.oo)}
         ("sin(x)*cos(x) <= 1/2", None),
         ("sin(x)/x <= 1", None),
         ("-1 < erf(x) < 1", None),
+        ("abs(x + sin(x)) <= 2*abs(x)", None),
         ("relu(x) < softplus(x) <= relu(x) + log(2)", None),
         ("sigmoid(x)*(1 - sigmoid(x)) <= 1/4", None),
         ("gelu(x) >= -0.17", None),

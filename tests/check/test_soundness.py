@@ -300,3 +300,11 @@ def test_functions_that_have_short_definitions_are_modelled():
     assert identity(sp.atan2(y, x), sp.atan(y / x), {x: (1, 2)}).status == "proved"
     assert identity(sp.atan2(y, x), sp.atan(y / x)).status == "refuted"
     assert identity(sp.Integral(sp.exp(-(t**2)), (t, -sp.oo, sp.oo)), "sqrt(pi)").status == "supported"
+
+
+@pytest.mark.slow
+def test_a_witness_on_a_steep_flank_has_all_its_digits():
+    witness = inequality("(x - 4)*erf(x - 4) != exp(-1e40*(x - 4)^2)", {"x": (3, 4)}).witness[x]
+    with mpmath.workdps(80):
+        u = mpmath.mpf(witness.evalf(70)) - 4
+        assert abs(u * mpmath.erf(u) / mpmath.exp(-(10**40) * u * u) - 1) < 1e-40
