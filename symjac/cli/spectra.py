@@ -62,6 +62,7 @@ def derive(
     formulas = net.model.formulas
     if expectations and (kernels or len(formulas) != 1):
         raise InputError("--expectations takes one activation, and no --kernels.")
+    derivation: Any
     if expectations:
         derivation = sj.activation(*formulas).derive()
     else:

@@ -113,7 +113,7 @@ def partial_functions(text: str) -> list[sp.Expr]:
         if name in ("if", "where"):
             branches = [(node.args[1], node.args[0]), (node.args[2], Written("truth", label=True))]
         else:
-            branches = [part.args for part in node.args if name == "piecewise"]
+            branches: list[Any] = [part.args for part in node.args if name == "piecewise"]
         for value, test in branches:
             visit(test, applies)
             visit(value, sp.And(applies, holds := builder.read(test)))

@@ -141,7 +141,7 @@ class ExpressionBuilder:
                 test, yes, no = node.args
                 return piecewise((self.number(yes), self.read(test)), (self.number(no), True))
             case "call":
-                return self.call(*node.label, node.args)
+                return self.call(node.label[0], node.label[1], node.args)
         left, right = map(self.number, node.args)
         compared = relation(_RELATIONS[node.head], left, right)
         return compared.reversed if compared.is_Relational and left.is_number else compared  # x > 0, not 0 < x

@@ -48,8 +48,10 @@ class _WatchedPairs(Pairs):
         super().__init__(FLOAT, formula, growth=passes.growth)
         self.passes = passes
 
-    def between(self, q: Reals, left: Indices, right: Indices, correlation: Correlation, slope: bool) -> Correlation:
-        found = super().between(q, left, right, correlation, slope)
+    def between(
+        self, q: Reals, left: Indices, right: Indices, correlation: Correlation, slope: bool, *, coarse: bool = True
+    ) -> Correlation:
+        found = super().between(q, left, right, correlation, slope, coarse=coarse)
         if not slope:
             self.passes.angles.watch(found)
         return found

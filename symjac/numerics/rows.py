@@ -10,7 +10,7 @@ from symjac.numerics.arithmetic import Indices, Mask
 class Rows:
     """A base for dataclasses whose fields are arrays that share their first axis."""
 
-    def __getitem__(self, rows: Indices | Mask | slice) -> Self:
+    def __getitem__(self, rows: Indices | Mask | slice | int) -> Self:
         return type(self)(*(column[rows] for column in vars(self).values()))
 
     @classmethod

@@ -19,6 +19,7 @@ from symjac.formulas.torch_module import FormulaModule
 from symjac.layers import Dropout, LayerNorm, Linear, Repeat, Residual, RMSNorm, Scale
 from symjac.model.leaves import Elementwise
 from symjac.model.weights import WEIGHTS
+from symjac.numerics.arithmetic import Floats
 from symjac.pytorch.graph import Affine, Mask, Normalisation, Pointwise, Skip, Step, steps_of
 
 _TRIAL_POINTS = np.sinh(np.linspace(-4, 4, 161) + 0.01)
@@ -37,6 +38,12 @@ def _unrolled(layers: tuple[Any, ...]) -> Iterator[Any]:
             yield layer
 
 
+def _applied(item: Any, values: Floats) -> Floats:
+    if (formula := getattr(item, "formula", None)) is None:
+        return float(item.factor) * values
+    return np.asarray(FormulaModule(formula)(torch.as_tensor(values)))
+
+
 def _with_values(items: Iterator[Any]) -> list[Any]:
     """Each run of activations and factors as one item: its values at the trial points. The identity is left out."""
     joined: list[Any] = []
@@ -45,10 +52,7 @@ def _with_values(items: Iterator[Any]) -> list[Any]:
             joined.append(item)
             continue
         values = joined.pop() if joined and isinstance(joined[-1], np.ndarray) else _TRIAL_POINTS
-        formula = getattr(item, "formula", None)
-        joined.append(
-            FormulaModule(formula)(torch.as_tensor(values)).numpy() if formula else float(item.factor) * values
-        )
+        joined.append(_applied(item, values))
     return [item for item in joined if not (isinstance(item, np.ndarray) and _close(item, _TRIAL_POINTS))]
 
 

@@ -175,7 +175,7 @@ class _Reader(fx.Interpreter):
                 return _Tensor(tensors[0].steps, name, module)
             return _Tensor(tensors[0].steps, name, _composed(kind if module is None else module, arguments, keywords))
         if kind in _SUMS and len(tensors) == 2:
-            return _skip(name, *tensors, _SUMS[kind] * sp.Rational(str(keywords.get("alpha", 1))))
+            return _skip(name, tensors[0], tensors[1], _SUMS[kind] * sp.Rational(str(keywords.get("alpha", 1))))
         raise InputError(f"Can't express {name}: two paths may meet only in a skip, as in x + f(x).")
 
 

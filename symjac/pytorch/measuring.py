@@ -44,7 +44,9 @@ def _kind(weight: Floats, rounding: float) -> str:
     narrow, wide = sorted(weight.shape)
     rows = (weight if len(weight) == narrow else weight.T) / math.sqrt(np.mean(weight**2) * wide)
     gram, kurtosis = rows @ rows.T, float(np.mean(rows**4)) * wide**2
-    if narrow > 1 and np.abs(gram - np.eye(narrow)).max() <= _ROUNDINGS * max(rounding, np.finfo(np.float32).eps):
+    if narrow > 1 and np.abs(gram - np.eye(narrow)).max() <= _ROUNDINGS * max(
+        rounding, float(np.finfo(np.float32).eps)
+    ):
         if kurtosis > _HAAR_KURTOSIS + _DEVIATIONS * math.sqrt(24 / weight.size):  # 24/n is its variance
             raise InputError("they are orthogonal, but too few entries are large for a random rotation")
         return "orthogonal"
