@@ -38,6 +38,8 @@ def cut_at(region: Region, symbol: Term, points: list[Term]) -> list[Part]:
 
 def solutions(term: Term, value: Term, t: Term, work: Work) -> list[Term] | None:
     """The values of t at which a term may take a value that is free of t, if algebra can tell."""
+    if t in value.symbols:  # a factor that was divided out has not cancelled
+        return None
     moving = [(part, weight) for part, weight in term.summands() if t in part.symbols]
     if not moving or term is t:
         return [value] if moving else []

@@ -308,3 +308,7 @@ def test_a_witness_on_a_steep_flank_has_all_its_digits():
     with mpmath.workdps(80):
         u = mpmath.mpf(witness.evalf(70)) - 4
         assert abs(u * mpmath.erf(u) / mpmath.exp(-(10**40) * u * u) - 1) < 1e-40
+
+
+def test_a_root_of_a_negative_multiple_is_not_solved_in_terms_of_itself():
+    assert identity("cbrt((-x/4)^(x + 2))^3", "(-x/4)^(x + 2)").status != "proved"
