@@ -16,6 +16,7 @@ from symjac.derivations.document.steps import Step
 from symjac.derivations.exact.expressions import Equation
 from symjac.derivations.exact.generic import symbolic_sign
 from symjac.derivations.laws import LawDerivation
+from symjac.derivations.values import check_names
 from symjac.errors import NoClosedForm
 from symjac.free.nodes.node import Tree
 from symjac.numerics.caching import cached_property
@@ -26,9 +27,14 @@ from symjac.symbols import lam, m, x, z
 
 def derive_law(tree: Tree, factor: Any = 1, shift: Any = 0, title: str | None = None) -> LawDerivation:
     """The derivation for factor · λ + shift, where λ has the law of this tree."""
-    if (factor, shift) == (1, 0):
-        return LawDerivation(tree, name=title or "a law")
-    return AffineDerivation(tree, sp.S.One * factor, sp.S.One * shift, name=title or "a law")
+    name, is_moved = title or "a law", (factor, shift) != (1, 0)
+    found = (
+        AffineDerivation(tree, sp.S.One * factor, sp.S.One * shift, name=name)
+        if is_moved
+        else LawDerivation(tree, name=name)
+    )
+    check_names(found.symbols, (m, z, lam, x) if is_moved else (m, z, lam))
+    return found
 
 
 @public

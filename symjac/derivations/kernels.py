@@ -18,7 +18,7 @@ from symjac.derivations.document.steps import Line, Step, listed, prose
 from symjac.derivations.document.tidying import size
 from symjac.derivations.exact.expressions import Assignment, assigned
 from symjac.derivations.exact.signals import Pair, PairMoments, Stage, stages
-from symjac.derivations.values import check_conditions, check_covariance, check_parameters
+from symjac.derivations.values import check_conditions, check_covariance, check_names, check_parameters
 from symjac.errors import InputError, NoClosedForm
 from symjac.formulas.formula import Formula
 from symjac.gaussian.closed.singles import mean_form
@@ -26,7 +26,7 @@ from symjac.gaussian.dual.deferred import dual_form
 from symjac.model.leaves import Elementwise, Linear
 from symjac.model.network import Model
 from symjac.numerics.caching import cached_property
-from symjac.symbols import b_u, b_v, q, rho
+from symjac.symbols import Theta, b_u, b_v, cov, q, q_u, q_v, rho
 
 MOST_STAGE_STEPS = 16  # layers inside one map
 MOST_NESTED_SIZE = 20_000  # symbols and numbers in a kernel that is written out
@@ -75,6 +75,7 @@ class KernelDerivation(Derivation):
     model: Model  # with its read-out, if it has one
 
     def __post_init__(self) -> None:
+        check_names(self.symbols, (q_u, q_v, cov, rho, Theta, b_u, b_v))
         for formula in self.model.formulas:
             check_parameters(formula)
 

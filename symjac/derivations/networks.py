@@ -21,7 +21,7 @@ from symjac.derivations.exact.generic import atom_form, generic
 from symjac.derivations.exact.moments import gain_coefficients, shares
 from symjac.derivations.exact.transforms import law_moment
 from symjac.derivations.laws import LawDerivation
-from symjac.derivations.values import check_conditions, check_parameters
+from symjac.derivations.values import check_conditions, check_names, check_parameters
 from symjac.derivations.verification.activations import layer_moments, mean_claims, variance_claim
 from symjac.derivations.verification.laws import ORDERS
 from symjac.derivations.verification.trials import TrialRun
@@ -40,13 +40,14 @@ from symjac.propagation.fixed_points import CriticalWeightVar, fixed_point
 from symjac.propagation.variances import layer_variance
 from symjac.reports.claims import Claim
 from symjac.symbolic import constants
-from symjac.symbols import L, mu, q
+from symjac.symbols import L, lam, m, mu, q, z
 
 _STAND_IN = "tanh"  # for the generic activation, when its formulas are verified
 
 
 def _derivable(model: Model) -> Model:
     """The network, checked. The generic activation has the same μ_k in every layer."""
+    check_names(model.symbols, (m, z, lam))
     varying = {formula for formula in map(check_parameters, model.formulas) if not formula.has_fixed_slope_law}
     if not model.depth.is_number and not model.is_plain and model.reduced.reads_signal:
         raise InputError("A symbolic depth needs equal blocks, but these change with the signal. Give it a number.")

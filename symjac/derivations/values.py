@@ -1,7 +1,7 @@
 """The values that users give to a derivation's symbols: read, checked, and put into a formula."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -116,6 +116,12 @@ def check_covariance(values: Assignment) -> None:
         raise InputError("cov² must be at most q_u q_v, for a covariance.")
     if values.get("rho", rho).is_number and constants.sign(1 - values["rho"] ** 2) < 0:
         raise InputError(f"rho is a cosine, so it must lie in [-1, 1]; got {values['rho']}.")
+
+
+def check_names(symbols: Iterable[sp.Symbol], variables: Iterable[sp.Symbol]) -> None:
+    """Refuse a user's symbol that has the name of one of these variables of the formulas."""
+    if taken := set(map(str, symbols)) & set(map(str, variables)):
+        raise InputError(f"The symbol {min(taken)} is a variable of the derivation. Rename it.")
 
 
 def check_parameters(formula: Formula) -> Formula:

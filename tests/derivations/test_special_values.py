@@ -143,3 +143,16 @@ def test_functions_that_are_computed_by_quadrature_serve_no_proof():
         near = Rational(str(number.evalf(30)))
         claim = value_or_refusal(lambda: check.inequality(sp.Lt(number, near + 1, evaluate=False)))  # noqa: B023
         assert claim is None or claim.status == "undecided"
+
+
+def test_a_users_symbol_is_never_taken_for_a_variable_of_the_formulas():
+    d = sj.Network("leaky_relu(x, 0.5)", 2, "w").derive()
+    assert list(map(str, d.unknowns)) == ["m", "ww"]
+    for call in (
+        sj.Network("relu", 2, "z").derive,
+        sj.laws.marchenko_pastur("m").derive,
+        sj.Network("relu", 3, "t").derive().density,
+        lambda: sj.Network("relu", 2, 2, "q_u").derive("kernels"),
+    ):
+        with pytest.raises(sj.InputError, match="Rename"):
+            call()

@@ -29,7 +29,8 @@ def activation_name(formula: Formula, letter: str = "φ") -> Prose:
     if formula.label.isidentifier() and formula.label != str(x):
         return Prose({"relu": "ReLU", "gelu": "GELU"}.get(formula.label, formula.label.replace("_", " ")))
     if re.fullmatch(r"[a-z_]+\((x, )?[-\w ,./=]+\)", formula.label) and formula.kinks:  # a name with its parameters
-        return Prose(formula.label.replace("_", " ").replace("relu", "ReLU").replace("(x, ", "("))
+        name, _, settings = formula.label.partition("(")
+        return Prose(f"{name.replace('_', ' ').replace('relu', 'ReLU')}({re.sub('^x, *', '', settings)}")
     if size(formula.expression) > _LONGEST_IN_TITLE or formula.expression.has(sp.Piecewise):
         return prose(f"the activation ${letter}$")
     return Prose(sp.Eq(named(f"{letter}(x)"), formula.expression, evaluate=False))

@@ -11,6 +11,7 @@ import sympy as sp
 
 from symjac.derivations.exact.generic import symbolic_sign
 from symjac.derivations.exact.polynomial import eliminated
+from symjac.derivations.exact.transforms import symbols_in
 from symjac.errors import InputError, NoClosedForm
 from symjac.free.nodes.product import Product
 from symjac.numerics.arithmetic import Arithmetic, Real, Reals
@@ -138,6 +139,8 @@ def exact_density(product: Product) -> sp.Expr:
         return closed
     if (curve := _curve(product)) is None:
         raise NoClosedForm("This density has no closed or parametric form. The law's pdf gives it to any digits.")
+    if str(t) in map(str, symbols_in(product)):
+        raise InputError("The symbol t is the parameter of this density. Rename it.")
     location = product.explicit.mean * curve[0]
     content = sp.Tuple(curve[1] / (sp.pi * location), location, *curve[2:])
     return ParametricDensity.of(Subject("density", content, ordered(content.free_symbols - {t, RADIUS})), lam)

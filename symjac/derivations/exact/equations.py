@@ -11,7 +11,7 @@ import sympy as sp
 
 from symjac.derivations.exact.branches import FollowingSigma, NodeTransform
 from symjac.derivations.exact.expressions import Equation
-from symjac.derivations.exact.transforms import mgf, mgf_integral, sigma
+from symjac.derivations.exact.transforms import mgf, mgf_integral, sigma, symbols_in
 from symjac.free.nodes.explicit import Explicit
 from symjac.free.nodes.node import LawFunction, Node
 from symjac.free.nodes.product import Product
@@ -82,8 +82,11 @@ def system(
     """The nodes' unknowns, and their equations followed by that for z. A gate needs none, but may keep its own."""
     letters: dict[sp.Symbol, str] = {}
     used: Counter[str] = Counter()
+    taken = set(map(str, symbols_in(product)))
 
     def fresh(letter: str) -> sp.Symbol:
+        while any(name.rstrip("0123456789") == letter for name in taken):  # the user's own w leaves us ww
+            letter += letter[0]
         used[letter] += 1
         letters[symbol := sp.Symbol(f"{letter}{used[letter]}")] = letter
         return symbol
