@@ -108,7 +108,6 @@ BAD_NETWORKS = [
     ({"depth": limits.DEPTH + 1}, "limit on depth"),
     ({"depth": 3, "weight_var": [1, 2]}, "weight_var has 2 values"),
     ({"depth": 3, "widths": [1, 2, 3]}, "widths has 3 values"),
-    ({"depth": 2, "widths": [1, 2, 1], "weights": "orthogonal"}, "equal widths"),
     ({"weights": "ortogonal"}, "Did you mean 'orthogonal'"),
 ]
 

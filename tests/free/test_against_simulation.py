@@ -61,4 +61,4 @@ def test_a_new_kind_of_weights_needs_one_entry(monkeypatch):
     assert_agrees(sj.Network("tanh", 2, 1.5, 0.1, weights="factored"))
     assert sj.Network("linear", 1, weights="factored").derive().moment(3) == 12
     with pytest.raises(sj.InputError, match="equal widths"):
-        sj.Network("relu", weights="factored", widths=[1, 2])
+        sj.Network("relu", weights="factored", widths=[1, 2]).spectrum().mean()
