@@ -45,7 +45,14 @@ def test_the_polynomial_holds_where_an_inverse_has_left_its_first_branch():
     assert abs(sum(terms)) < 1e-11 * max(map(abs, terms))
 
 
-@pytest.mark.parametrize("leaky", ["leaky_relu(x, a)", "a*x + (1 - a)*hard_tanh(x)", "a*x + (1 - a)*softplus(x, 12)"])
+@pytest.mark.parametrize(
+    "leaky",
+    [
+        "leaky_relu(x, a)",
+        "a*x + (1 - a)*hard_tanh(x)",
+        pytest.param("a*x + (1 - a)*softplus(x, 12)", marks=pytest.mark.slow),
+    ],
+)
 def test_the_equation_follows_the_solution_to_another_branch(leaky):
     d = sj.Network(leaky, 2, 2, widths=[3, 2, 1]).derive()
     law = sj.Network(sj.activation(leaky, a=0.1), 2, 2, widths=[3, 2, 1]).spectrum()

@@ -86,6 +86,7 @@ def test_a_wrong_moment_formula_is_refuted(corrupt, target):
     assert any("the moments of" in name for name in examined(network))
 
 
+@pytest.mark.slow
 def test_a_wrong_one_point_quadrature_is_refuted(corrupt):
     corrupt(ONE_POINT_QUADRATURE, scaled)
     assert {"E φ² of tanh", "μ_1 of tanh", "Hermite coefficient 1"} <= verified(sj.activation("tanh"))

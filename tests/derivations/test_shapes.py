@@ -90,6 +90,7 @@ def test_hard_tanh_keeps_a_top_atom_only_while_it_is_shallow():
     ],
     ids=repr,
 )
+@pytest.mark.slow
 def test_a_parametric_density_integrates_to_the_moments(source):
     d = source.derive()
     density = d.density()

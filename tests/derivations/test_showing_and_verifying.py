@@ -40,6 +40,7 @@ def test_every_formula_agrees_with_quadrature_and_the_solver(source):
 
 
 @pytest.mark.skipif(shutil.which("pdflatex") is None, reason="needs pdflatex")
+@pytest.mark.slow
 def test_the_latex_compiles(tmp_path):
     first, *others = (getattr(source, "values", [source]) for source in SOURCES)
     extra = [sj.Network("relu", L, 2).derive().density(), sj.activation("erf(x + 1)*sin(x)").derive().second_moment]

@@ -32,7 +32,12 @@ def test_the_semicircle_has_catalan_moments_and_one_cumulant():
     "law",
     [
         pytest.param(sj.free_sum(sj.laws.mixture([1, 5]), sj.laws.semicircle()), marks=pytest.mark.slow),
-        sj.free_product(sj.free_sum(sj.laws.bernoulli("1/3"), sj.laws.marchenko_pastur(2)), sj.laws.bernoulli("1/2")),
+        pytest.param(
+            sj.free_product(
+                sj.free_sum(sj.laws.bernoulli("1/3"), sj.laws.marchenko_pastur(2)), sj.laws.bernoulli("1/2")
+            ),
+            marks=pytest.mark.slow,
+        ),
         3 - 2 * sj.laws.marchenko_pastur(2),
         sj.laws.marchenko_pastur("1/2").inverse(),
     ],

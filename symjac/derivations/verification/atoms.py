@@ -64,9 +64,11 @@ def _masses_at(trial: TrialRun, law: Distribution, location: sp.Expr) -> Iterato
 
 def _intervals(trial: TrialRun, law: Distribution) -> Floats:
     """Those of the density, in log λ. One with no width at the trial's digits is an atom that the solver has met."""
-    found = [(low, high) for low, high in law.log().intervals() if high - low > _RESOLVED]
-    if len(found) < len(law.log().intervals()):
-        with suppress(PrecisionError):
+    found: list[tuple[float, float]] = []
+    with suppress(PrecisionError):  # the solver refuses a part of the support that no precision tells from a point
+        rough = law.log().intervals()
+        found = [(low, high) for low, high in rough if high - low > _RESOLVED]
+        if len(found) < len(rough):
             found = [(a, b) for a, b in law.log().intervals(digits=trial.working) if b - a > trial.tolerance]
     return np.reshape(np.array(found, dtype=float), (-1, 2))
 
