@@ -85,9 +85,18 @@ def _algebraic_degree(number: sp.Expr) -> int:
     return math.prod(roots + orders) * math.lcm(*(getattr(angle, "q", 1) for angle in angles))
 
 
+def _is_algebraic(node: sp.Expr) -> bool:
+    """Whether a number's form shows it to be algebraic. SymPy's own test evaluates it, at any cost."""
+    if isinstance(node, sp.exp | TrigonometricFunction):
+        return bool(node.args[0].as_coeff_Mul()[1] == (sp.I * sp.pi if isinstance(node, sp.exp) else sp.pi))
+    if node.is_Add or node.is_Mul or (node.is_Pow and node.exp.is_Rational):
+        return all(map(_is_algebraic, node.args))
+    return bool(node.is_Rational or node is sp.I or isinstance(node, sp.CRootOf))
+
+
 def _algebraic(expression: sp.Expr) -> sp.Expr:
     """An algebraic number is 0 if its minimal polynomial is x."""
-    is_modest = expression.is_number and _algebraic_degree(expression) <= _HIGHEST_DEGREE and expression.is_algebraic
+    is_modest = _is_algebraic(expression) and _algebraic_degree(expression) <= _HIGHEST_DEGREE
     return sp.S.Zero if is_modest and sp.minimal_polynomial(expression, x) == x else expression
 
 

@@ -161,7 +161,7 @@ def typeset(
         _Field.of(
             _quantity_header(column),
             [_rounded(c, digits) if digits else c for c in texts[str(column)]],
-            words if column == PROVED else _cell,
+            typewritten if column == PROVED else _cell,
         )
         for column in plan.columns
     ]

@@ -38,8 +38,8 @@ def _stacked(lines: list[str]) -> str:
 
 
 def typewritten(text: str) -> str:
-    """Text as it was typed, on as many lines as it needs."""
-    return _stacked([rf"\texttt{{{latex_text(line)}}}" for line in wrap(text, _LONGEST)])
+    """Text as it was typed, on as many lines as it needs in this wider type."""
+    return _stacked([rf"\texttt{{{latex_text(line)}}}" for line in wrap(text, _LONGEST * 3 // 4)])
 
 
 def number_parts(text: str) -> tuple[str, str] | None:
@@ -86,8 +86,7 @@ def mathematics(text: str) -> str:
         latex = latex.replace(macro, plain)
     if latex and "aligned" not in latex and width(latex) <= _LONGEST:
         return latex
-    typed = [rf"\texttt{{{latex_text(line)}}}" for line in wrap(text, _LONGEST * 3 // 4)]  # it is a wider type
-    return rf"\mbox{{{_stacked(typed)}}}"
+    return rf"\mbox{{{typewritten(text)}}}"
 
 
 def width(latex: str) -> float:

@@ -166,7 +166,7 @@ def test_users_text_stays_text_in_csv_and_html(awkward):
         ({"activation": "elu", "alpha": [1, "one"]}, "alpha"),
         ({"activation": "x + mean", "mean": 1}, "name of a table's column"),
         ({"activation": []}, "empty"),
-        ({"activation": None}, "activation must be"),
+        ({"activation": None}, "needs an activation"),
         ({"quantities": "varaince"}, "Did you mean 'variance'"),
         ({"quantities": "moment"}, "needs an argument"),
         ({"quantities": "mean(2)"}, "no argument"),
