@@ -24,6 +24,7 @@ from symjac.symbolic.constants import try_sign
 SHORT_BITS, LONG_BITS = 128, 1024
 
 _LONGEST_REWRITTEN = 60  # parts of a term; SymPy's time on more has no bound
+_AT_A_ROOT = 20_000  # units of work to refine a root for the longest balls
 _REWRITING = 100_000  # units of work that SymPy's attempt counts for
 
 
@@ -45,6 +46,9 @@ def constant_sign(term: Term, work: Work, *, thorough: bool = True) -> int | Non
         return None
     if sign := ball_sign(long_ball(term)):
         return sign
+    for zero in _known_zeros(term):
+        work.spend(_AT_A_ROOT)
+        term = substituted(term, {zero: ZERO, -zero: ZERO})
     if reduces_to_zero(term, Box({}), work):
         return 0
     with suppress(TooLarge):
@@ -55,7 +59,8 @@ def constant_sign(term: Term, work: Work, *, thorough: bool = True) -> int | Non
             with ar.working():
                 if (sign := ball_sign(ball(plain, {}))) or plain is ZERO or plain is UNDEFINED:
                     return None if plain is UNDEFINED else sign
-    if thorough and len(term.nodes) <= _LONGEST_REWRITTEN:
+    # SymPy knows no more of a root that the prover isolated, and would first refine it to thousands of digits.
+    if thorough and len(term.nodes) <= _LONGEST_REWRITTEN and not any(_known_zeros(term)):
         work.spend(_REWRITING)
         with suppress(InputError, PrecisionError):
             return try_sign(to_sympy(term))
