@@ -50,12 +50,14 @@ def integrals(law, low, high):
         if start < high and end > low:
             ends = np.unique(np.clip([start, *cuts, end], max(start, low), min(end, high)))
             left, right = ends[:-1], ends[1:]
-            for level in range(5):  # a density can have a sharp peak inside its support
+            for level in range(22):  # a density can be infinite inside its support
                 middle = (left + right) / 2
                 halves = rule(left, middle) + rule(middle, right)
-                rough = (abs(halves - rule(left, right))[0] > 1e-6) & (level < 4)
+                rough = (abs(halves - rule(left, right))[0] > 1e-6) & (level < 21)
                 total += halves[:, ~rough].sum(axis=1)
                 left, right = np.append(left[rough], middle[rough]), np.append(middle[rough], right[rough])
+                if not left.size:
+                    break
     return total
 
 
@@ -67,7 +69,7 @@ def test_a_drawn_law_is_consistent(seed):
     law = drawn_network(seed).spectrum()
     logs, rng = law.log(), np.random.default_rng(seed)
     atoms = [(float(at), float(mass)) for at, mass in logs.atoms(digits=15)]
-    if not logs.intervals() or sum(mass for _, mass in atoms) > 0.99:
+    if sum(mass for _, mass in atoms) > 0.99 or not logs.intervals():
         assert sum(mass for _, mass in atoms) <= 1 + 1e-12
         assert float(law.mean(digits=15)) >= sum(math.exp(at) * mass for at, mass in atoms) * (1 - 1e-12)
         return

@@ -42,9 +42,10 @@ def random_layers(rng, width, levels):
     if not levels:
         return layers
     norm = [[], [LayerNorm()], [RMSNorm()]][rng.integers(3)]
-    block = Residual(
-        *norm, *random_layers(rng, width, levels - 1), scale=rng.choice([0.5, 1]), skip=rng.choice([0.8, 1])
-    )
+    inner = random_layers(rng, width, levels - 1)
+    if isinstance(inner[0], Residual):  # every path through a branch must pass a Linear, the inner skip too
+        inner = [Linear(), *inner]
+    block = Residual(*norm, *inner, scale=rng.choice([0.5, 1]), skip=rng.choice([0.8, 1]))
     return [layers[0], activation, layers[-1], Repeat(rng.integers(1, 3), block)] if rng.random() < 0.5 else [block]
 
 
