@@ -1,6 +1,7 @@
 """The shape of the source: imports run one way, and users' text is never run."""
 
 import ast
+from collections import Counter
 from graphlib import TopologicalSorter
 from importlib import import_module
 from pathlib import Path
@@ -81,6 +82,12 @@ def test_no_modules_import_each_other_in_a_circle():
             for alias in node.names
         } - {"symjac"}  # it loads its names on first use
     assert set(TopologicalSorter(graph).static_order()) >= set(modules)  # a circle raises CycleError, which lists it
+
+
+def test_no_class_name_is_defined_twice():
+    trees = (ast.parse(text) for text in SOURCES.values())
+    names = Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_nothing_evaluates_text():

@@ -111,9 +111,9 @@ def partial_functions(text: str) -> list[sp.Expr]:
     def visit(node: Written, applies: Any) -> None:
         name = plain_name(node.label[0]) if node.head == "call" else node.head
         if name in ("if", "where"):
-            branches = [(node.args[1], node.args[0]), (node.args[2], Written("truth", label=True))]
+            branches: list[Any] = [(node.args[1], node.args[0]), (node.args[2], Written("truth", label=True))]
         else:
-            branches: list[Any] = [part.args for part in node.args if name == "piecewise"]
+            branches = [part.args for part in node.args if name == "piecewise"]
         for value, test in branches:
             visit(test, applies)
             visit(value, sp.And(applies, holds := builder.read(test)))

@@ -95,7 +95,7 @@ _KNOWN |= _OPERATORS | _CONNECTIVES | _TENSOR_FUNCTIONS
 
 
 @dataclass
-class _Run:
+class _Branching:
     """One call of the callable. Its first branches go as ``outcomes`` say, and any later ones as if true."""
 
     outcomes: Sequence[bool]
@@ -124,7 +124,7 @@ def _is_tensor_like(value: Any) -> bool:
 class Tracer:
     """Stands for an expression in x, or for a condition on x."""
 
-    def __init__(self, expression: Any, run: _Run) -> None:
+    def __init__(self, expression: Any, run: _Branching) -> None:
         self.expression, self.run = expression, run
 
     def applied(self, name: str, *arguments: Any, inplace: bool = False, **keywords: Any) -> "Tracer":
@@ -275,11 +275,11 @@ def traced(function: Callable[..., Any]) -> TracedCall:
     >>> traced(lambda v: v * np.tanh(v) if v > 0 else 0.1 * v).expression
     Piecewise((x*tanh(x), x > 0), (x/10, True))
     """
-    runs: list[_Run] = []
+    runs: list[_Branching] = []
 
     def explore(outcomes: tuple[bool, ...]) -> sp.Expr:
         """The value once the first branches have gone this way."""
-        runs.append(run := _Run(outcomes))
+        runs.append(run := _Branching(outcomes))
         if len(runs) > 2 * _MOST_BRANCHES:
             raise InputError(f"it has more than {_MOST_BRANCHES} branches")
         if not isinstance(value := _operand(function(Tracer(x, run))), sp.Expr):

@@ -20,12 +20,12 @@ from symjac.layers import Dropout, LayerNorm, Linear, Repeat, Residual, RMSNorm,
 from symjac.model.leaves import Elementwise
 from symjac.model.weights import WEIGHTS
 from symjac.numerics.arithmetic import Floats
-from symjac.pytorch.graph import Affine, Mask, Normalisation, Pointwise, Skip, Step, steps_of
+from symjac.pytorch.graph import FunctionStep, LinearStep, Mask, Normalisation, Skip, Step, steps_of
 
 _TRIAL_POINTS = np.sinh(np.linspace(-4, 4, 161) + 0.01)
 _TOLERANCE = 1e-6  # a model's constants are float32 numbers
 
-Pair = tuple[Affine | Normalisation, Any]
+Pair = tuple[LinearStep | Normalisation, Any]
 
 
 def _unrolled(layers: tuple[Any, ...]) -> Iterator[Any]:
@@ -48,7 +48,7 @@ def _with_values(items: Iterator[Any]) -> list[Any]:
     """Each run of activations and factors as one item: its values at the trial points. The identity is left out."""
     joined: list[Any] = []
     for item in items:
-        if not isinstance(item, Pointwise | Elementwise | Scale):
+        if not isinstance(item, FunctionStep | Elementwise | Scale):
             joined.append(item)
             continue
         values = joined.pop() if joined and isinstance(joined[-1], np.ndarray) else _TRIAL_POINTS
@@ -72,7 +72,7 @@ def _paired(steps: tuple[Step, ...], layers: tuple[Any, ...], *, is_whole: bool 
     if is_whole and ours and isinstance(ours[-1], np.ndarray):
         # A chain ends in its activation. The model may stop before that, or go on to a read-out.
         last = next((layer for layer in reversed(ours) if isinstance(layer, Linear)), None)
-        if len(theirs) in (len(ours) - 1, len(ours) + 1) and isinstance(theirs[-1], Affine):
+        if len(theirs) in (len(ours) - 1, len(ours) + 1) and isinstance(theirs[-1], LinearStep):
             ours = [*ours, last][: len(theirs)]
     place = "At the start"
     for step, layer in zip_longest(theirs, ours):
@@ -83,7 +83,7 @@ def _paired(steps: tuple[Step, ...], layers: tuple[Any, ...], *, is_whole: bool 
             if not (_close(float(step.scale), float(layer.scale)) and _close(float(step.skip), float(layer.skip))):
                 raise InputError(f"The model's {step.name} has other factors than the network's residual block.")
             yield from _paired(step.branch, layer.layers)
-        elif (isinstance(step, Affine) and isinstance(layer, Linear)) or (
+        elif (isinstance(step, LinearStep) and isinstance(layer, Linear)) or (
             isinstance(step, Normalisation) and type(layer) is (LayerNorm if step.centred else RMSNorm)
         ):
             yield step, layer
@@ -92,7 +92,7 @@ def _paired(steps: tuple[Step, ...], layers: tuple[Any, ...], *, is_whole: bool 
         place = place if isinstance(step, np.ndarray) else f"After {step.name}"
 
 
-def _drawn(step: Affine | Normalisation, layer: Any, rng: np.random.Generator) -> Iterator[tuple[Any, Any]]:
+def _drawn(step: LinearStep | Normalisation, layer: Any, rng: np.random.Generator) -> Iterator[tuple[Any, Any]]:
     """Each of a step's parameters, or None where it has none, with its new value."""
     if isinstance(step, Normalisation):
         yield from ((step.weight, 1.0), (step.bias, 0.0))
@@ -109,7 +109,7 @@ def draw_parameters(model: Any, net: Network, seed: Any) -> None:
     for step, layer in pairs:
         if not {id(step.weight), id(step.bias)} <= own:
             raise InputError(f"The weights of {step.name} are computed from parameters, so they can't be drawn.")
-        if isinstance(step, Affine) and step.bias is None and layer.bias_var != 0:
+        if isinstance(step, LinearStep) and step.bias is None and layer.bias_var != 0:
             raise InputError(f"The network has bias_var = {float(layer.bias_var):.4g}, but {step.name} has no bias.")
     # With no seed of its own, the draw follows torch.manual_seed, as PyTorch's initialisers do.
     rng = generator(int(torch.randint(2**62, ())) if seed is None else seed)

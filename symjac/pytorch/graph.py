@@ -36,7 +36,7 @@ _LINEARS = {nn.Linear, nn.modules.linear.NonDynamicallyQuantizableLinear}
 
 
 @dataclass(frozen=True, eq=False)
-class Affine:
+class LinearStep:
     """A linear layer's parameters."""
 
     name: str
@@ -64,7 +64,7 @@ class Mask:
 
 
 @dataclass(frozen=True)
-class Pointwise:
+class FunctionStep:
     """x → factor · shape(x), which is an activation if it has a ``formula``. Multiples of one shape count as equal."""
 
     name: str = field(compare=False)
@@ -83,7 +83,7 @@ class Skip:
     skip: sp.Expr
 
 
-Step = Affine | Normalisation | Mask | Pointwise | Skip
+Step = LinearStep | Normalisation | Mask | FunctionStep | Skip
 
 
 @dataclass(frozen=True)
@@ -108,11 +108,11 @@ class _Tensor:
         factor, shape = formula.expression.as_coeff_Mul()
         if shape == x:
             return self.steps, factor
-        return (*self.steps, Pointwise(self.name, formula, factor, shape)), sp.S.One
+        return (*self.steps, FunctionStep(self.name, formula, factor, shape)), sp.S.One
 
     def all_steps(self) -> tuple[Step, ...]:
         steps, factor = self.scaled_steps()
-        return steps if factor == 1 else (*steps, Pointwise(self.name, None, factor))
+        return steps if factor == 1 else (*steps, FunctionStep(self.name, None, factor))
 
 
 def _recorded(operation: Callable[[Any, Any], Any]) -> Callable[..., Any]:
@@ -192,7 +192,7 @@ def _overwrites(node: fx.Node, module: nn.Module | None, keywords: dict[str, Any
 
 
 def _holds_linear(steps: tuple[Step, ...]) -> bool:
-    return any(isinstance(step, Affine | Skip) for step in steps)
+    return any(isinstance(step, LinearStep | Skip) for step in steps)
 
 
 def _own_step(name: str, kind: Any, module: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Step | None:
@@ -203,7 +203,7 @@ def _own_step(name: str, kind: Any, module: Any, arguments: tuple[Any, ...], key
         return [known.get(key) if module is None else getattr(module, key, None) for key in names]
 
     if kind in _LINEARS or kind is functional.linear:
-        return Affine(name, *settings("weight", "bias"))
+        return LinearStep(name, *settings("weight", "bias"))
     if kind in (nn.Dropout, functional.dropout):
         p, training = settings("p", "training")
         return Mask(name, p) if training and p else None
@@ -246,15 +246,15 @@ def _skip(name: str, left: _Tensor, right: _Tensor, sign: sp.Expr) -> _Tensor:
     if longer[: len(trunk)] != trunk:
         raise InputError(f"Can't express {name}: it adds two branches, and a skip must carry its input unchanged.")
     for own, shared in zip(trunk, longer, strict=False):
-        if isinstance(own, Pointwise) and isinstance(shared, Pointwise) and own.factor != shared.factor:
+        if isinstance(own, FunctionStep) and isinstance(shared, FunctionStep) and own.factor != shared.factor:
             skip *= own.factor / shared.factor  # only the last step can differ, since modules compare by identity
     return _Tensor((*longer[: len(trunk)], Skip(name, longer[len(trunk) :], scale, skip)))
 
 
-def affines(steps: tuple[Step, ...]) -> list[Affine]:
+def linear_steps(steps: tuple[Step, ...]) -> list[LinearStep]:
     """The linear layers, in the order in which they act."""
-    nested = (affines(step.branch) if isinstance(step, Skip) else [step] for step in steps)
-    return [step for group in nested for step in group if isinstance(step, Affine)]
+    nested = (linear_steps(step.branch) if isinstance(step, Skip) else [step] for step in steps)
+    return [step for group in nested for step in group if isinstance(step, LinearStep)]
 
 
 def steps_of(model: Any) -> tuple[Step, ...]:
@@ -277,7 +277,7 @@ def steps_of(model: Any) -> tuple[Step, ...]:
     if not isinstance(output, _Tensor):
         raise InputError("The model must take one tensor and return one tensor.")
     steps, seen, width = output.all_steps(), set(), None
-    for layer in affines(steps):
+    for layer in linear_steps(steps):
         if not isinstance(layer.weight, torch.Tensor):
             raise InputError(f"The weights of {layer.name} depend on the input.")
         if width not in (None, layer.weight.shape[1]):

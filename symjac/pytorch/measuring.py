@@ -16,7 +16,7 @@ from symjac.errors import InputError
 from symjac.inputs.tensors import untensored
 from symjac.model.weights import GAUSSIAN
 from symjac.numerics.arithmetic import Floats
-from symjac.pytorch.graph import Affine
+from symjac.pytorch.graph import LinearStep
 
 _DEVIATIONS = 7
 _CHANCE = 1e-10  # of refusing a fresh layer for its mean
@@ -64,7 +64,7 @@ def _kind(weight: Floats, rounding: float) -> str:
     return GAUSSIAN
 
 
-def refuse_copies(layers: list[Affine]) -> None:
+def refuse_copies(layers: list[LinearStep]) -> None:
     """Two layers aren't independent if one is a copy, a transpose or a multiple of the other.
 
     Such layers agree in |Σ w|/√(Σ w²) and in Σ w⁴/(Σ w²)², and independent ones never do.
@@ -78,7 +78,7 @@ def refuse_copies(layers: list[Affine]) -> None:
         seen.append((layer.name, marks))
 
 
-def measure(layer: Affine) -> tuple[float, float, str]:
+def measure(layer: LinearStep) -> tuple[float, float, str]:
     """σw² = n_in · mean(W²), σb² = mean(b²), and the kind of W."""
     weight = untensored(layer.weight.double())
     bias = np.zeros(1) if layer.bias is None else untensored(layer.bias.double())

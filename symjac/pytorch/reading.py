@@ -12,7 +12,7 @@ from symjac.errors import InputError
 from symjac.inputs.exact import exact
 from symjac.inputs.tensors import untensored
 from symjac.layers import Dropout, LayerNorm, Linear, Residual, RMSNorm, Scale
-from symjac.pytorch.graph import Affine, Mask, Normalisation, Skip, Step, affines, steps_of
+from symjac.pytorch.graph import LinearStep, Mask, Normalisation, Skip, Step, linear_steps, steps_of
 from symjac.pytorch.measuring import measure, refuse_copies
 
 
@@ -27,7 +27,7 @@ def _gain(step: Normalisation) -> float:
 def _layers(steps: tuple[Step, ...], rounding: float) -> Iterator[Any]:
     """``rounding`` is that of the model's numbers, which is RMSNorm's eps where none is set."""
     for step in steps:
-        if isinstance(step, Affine):
+        if isinstance(step, LinearStep):
             yield Linear(len(step.weight), *measure(step))
         elif isinstance(step, Normalisation):
             yield (LayerNorm if step.centred else RMSNorm)(eps=rounding if step.eps is None else step.eps)
@@ -43,7 +43,7 @@ def _layers(steps: tuple[Step, ...], rounding: float) -> Iterator[Any]:
 
 def network_of(model: Any, x: Any) -> Network:
     steps = steps_of(model)
-    if not (linears := affines(steps)):
+    if not (linears := linear_steps(steps)):
         raise InputError("The model has no linear layer, so nothing in it is random.")
     refuse_copies(linears)
     width = linears[0].weight.shape[1]
