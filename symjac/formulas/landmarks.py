@@ -35,7 +35,7 @@ _EXPONENTIAL = (sp.exp, sp.sinh, sp.cosh, sp.tanh, sp.coth, sp.sech, sp.csch, sp
 _INACTIVE = 8  # an argument that is beyond this and monotone makes no peak and no step
 _SATURATED = 2**16  # exp of this is beyond any coefficient that a formula may have
 _EXTREME = 30  # a term that is smaller by exp of this is hidden by rounding
-_MOST_EXPONENTS = 16
+_MOST_EXPONENTS = 200
 _HIGH_POWER = 32  # cos(x)^p has peaks of width 1/√p
 _FAR = 32  # a change beyond this gets a landmark even if it is wide
 _FINEST = 2.0**-44  # of a landmark's width, beside its centre: float64 must tell the cuts apart
@@ -155,9 +155,9 @@ def _exponents(node: sp.Expr) -> set[sp.Expr]:
     if node.is_Pow:
         return {node.exp * u for u in parts[0]}
     if node.is_Mul:
-        return reduce(lambda left, right: _fewest({a + b for a in left for b in right}), parts)
+        return reduce(lambda left, right: _limited({a + b for a in left for b in right}), parts)
     if node.is_Add:
-        return _fewest(set().union(*parts))
+        return _limited(set().union(*parts))
     u, zero = as_written(node.args[0]) if node.args else x, sp.S.Zero
     own = {
         sp.exp: {u},
@@ -171,9 +171,11 @@ def _exponents(node: sp.Expr) -> set[sp.Expr]:
     return own.get(type(node)) or {zero}.union(*parts)  # any other function is like its argument where that is small
 
 
-def _fewest(exponents: set[sp.Expr]) -> set[sp.Expr]:
-    """Deep nesting multiplies the exponents. If they are many, only the polynomials are kept."""
-    return exponents if len(exponents) <= _MOST_EXPONENTS else set(filter(is_small_polynomial, exponents))
+def _limited(exponents: set[sp.Expr]) -> set[sp.Expr]:
+    """Deep nesting multiplies the exponents, and each must be followed."""
+    if len(exponents) > _MOST_EXPONENTS:
+        raise PrecisionError("Can't establish where a formula peaks: it has extreme numbers and too many exponentials.")
+    return exponents
 
 
 def _is_offset(exponent: sp.Expr) -> bool:
@@ -198,7 +200,7 @@ def _balances(expression: sp.Expr) -> set[sp.Expr]:
         else:
             pairs = combinations(map(_exponents, node.args), 2)
             found |= {a - b for left, right in pairs for a in left for b in right}
-    return _fewest(set(filter(_is_offset, found)))
+    return _limited(set(filter(_is_offset, found)))
 
 
 def _landmark(centre: arb, width: arb) -> Landmark:

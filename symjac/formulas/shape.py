@@ -7,19 +7,17 @@ from itertools import islice
 from typing import Literal
 
 import sympy as sp
+from flint import arb
 
 from symjac.errors import PrecisionError
 from symjac.formulas.derivatives import derivative
 from symjac.formulas.expansions import End, Neighbourhood, has_terms
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece, is_zero
-from symjac.formulas.points import compare, known_sign, with_estimates
+from symjac.formulas.points import FIRST_BALLS, compare, known_sign, with_estimates
 from symjac.formulas.scales import GrowthScale, T
 from symjac.formulas.singularities import modulus
-from symjac.formulas.waves import (
-    has_waves,
-    period,
-)
+from symjac.formulas.waves import has_waves, period
 from symjac.formulas.zeros import algebraic_zeros, around_one_period, factors, isolated_zeros
 from symjac.messages import shorten
 from symjac.symbolic.intervals import rational
@@ -62,6 +60,30 @@ def tail(expression: sp.Expr, side: int) -> Tail:
         return Tail("converges", 0.0)
     scale = _infinity(side).expansion(expression).scale
     return Tail("diverges" if scale.direction > 0 else "oscillates", float(_square_rate(scale)))
+
+
+@dataclass(frozen=True)
+class Majorant:
+    """The bound |f(x)| ≤ size × scale(|x|) from |x| = start on. It ``is_sharp`` if f does reach that scale."""
+
+    start: arb
+    size: arb
+    scale: GrowthScale
+    is_sharp: bool
+
+
+@lru_cache(maxsize=1024)
+def majorant(expression: sp.Expr, side: int) -> Majorant:
+    """A bound towards +∞ (``side`` = 1) or -∞ (-1).
+
+    >>> majorant(x**3 * sp.tanh(x), 1).scale == T**3
+    True
+    """
+    if not (near := _infinity(side).where(lambda near: near.relative(near.expansion(expression)).is_bounded)):
+        raise PrecisionError(f"Can't establish how {shorten(expression)} behaves as x → {side * sp.oo}.")
+    with FIRST_BALLS.working():
+        found = near.expansion(expression)
+        return Majorant(near.start, abs(near.relative(found)).high, found.scale, has_terms(found))
 
 
 def limit(expression: sp.Expr, side: int) -> sp.Expr | None:

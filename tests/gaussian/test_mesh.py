@@ -6,14 +6,17 @@ import mpmath
 import numpy as np
 import pytest
 import sympy as sp
+from flint import arb
 from numpy.testing import assert_allclose
 
 import symjac as sj
 from symjac.errors import LostPrecision
 from symjac.formulas.pieces import Piece
+from symjac.formulas.points import FIRST_BALLS
 from symjac.gaussian.single import quadrature
 from symjac.gaussian.single.curves import Curve, Gaussian
 from symjac.gaussian.single.mesh import Mesh
+from symjac.gaussian.single.tails import Remainder
 from symjac.numerics.float64 import FLOAT
 from symjac.numerics.multi import Balls
 from symjac.numerics.precision import multi
@@ -97,6 +100,28 @@ def test_float64_hands_over_where_its_nodes_are_too_coarse_for_a_bump():
 @pytest.mark.parametrize(("term", "added"), [("exp(-900)*exp(30*x)", 1), ("exp(-10000)*cosh(100*x)", 0.5)])
 def test_a_small_term_that_grows_fast_is_followed_to_its_mass(term, added):
     assert sj.activation(f"x + {term}").second_moment(1, method="quadrature") == pytest.approx(1 + added, rel=1e-10)
+
+
+@pytest.mark.parametrize(("radius", "variance"), [(10, 1), (1, 0.01), (1e-10, 1e-22)])
+def test_the_bound_on_a_far_tail_is_true_and_not_idle(radius, variance):
+    shifted = (radius - variance) / math.sqrt(2 * variance)
+    mass = math.sqrt(math.pi * variance / 2) * math.exp(variance / 2) * math.erfc(shifted)  # of e^x e^(-x²/2q)
+
+    def is_proved_below(size):
+        with FIRST_BALLS.working():
+            remainder = Remainder(
+                sp.exp(-(x**2) / (2 * sj.symbols.q)), arb(variance), arb(radius), {1: arb(size * radius)}
+            )
+            return remainder.is_negligible(Piece(sp.S.Zero, sp.oo, sp.exp(x)))
+
+    assert not is_proved_below(mass * 0.999)
+    assert is_proved_below(mass * 1000)
+
+
+def test_a_formula_whose_peaks_cannot_all_be_followed_is_refused():
+    terms = (f"(exp(-40 + tanh(x + {k})) + exp(-50 + sin(x + {k})))" for k in range(8))
+    with pytest.raises(sj.PrecisionError, match="too many exponentials"):
+        sj.activation("*".join(terms)).mean(1)
 
 
 def test_a_piece_that_starts_far_out_is_reached():

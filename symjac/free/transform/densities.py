@@ -70,6 +70,9 @@ class Stretched(Weight):
         values = evaluator(derivative(varying, order), x)(ar, points, floor=ar.negligible / abs(factor)) * factor
         return np.broadcast_to(ar.settle(values), np.broadcast_shapes(np.shape(points), np.shape(q)))
 
+    def written(self, ar: Arithmetic, q: Real) -> tuple[Real, sp.Expr]:
+        return ar.number(self._factors[0]), self._factors[1]
+
     def slope(self, ar: Arithmetic, points: Numeric, q: Numeric) -> Numeric:
         return self.density(ar, points, q, 1)
 

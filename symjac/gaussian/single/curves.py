@@ -12,13 +12,15 @@ from dataclasses import dataclass
 import numpy as np
 import sympy as sp
 
+from symjac import symbols
 from symjac.formulas.landmarks import Landmark
 from symjac.formulas.pieces import Piece
 from symjac.gaussian.single.integrands import Integrand, right_half
 from symjac.gaussian.single.panels import gaussian_density, gaussian_reach
-from symjac.numerics.arithmetic import Arithmetic, Mask, Numeric
+from symjac.numerics.arithmetic import Arithmetic, Mask, Numeric, Real
 from symjac.numerics.caching import cached_property
 
+_BELL = sp.exp(-(symbols.x**2) / (2 * symbols.q))
 _SEAM = sp.Rational(5637, 10_000)  # of a period: the ends of a wound curve keep off its zeros and turning points
 
 
@@ -32,6 +34,10 @@ class Weight(ABC):
 
     @abstractmethod
     def density(self, ar: Arithmetic, points: Numeric, q: Numeric) -> Numeric: ...
+
+    def written(self, ar: Arithmetic, q: Real) -> tuple[Real, sp.Expr] | None:
+        """The density as a constant times an expression in x and q. It is None if the curve has no far tail."""
+        return None
 
     def slope(self, ar: Arithmetic, points: Numeric, q: Numeric) -> Numeric:
         """The derivative of the density in x, which only a Cauchy integral asks for."""
@@ -70,6 +76,10 @@ class Gaussian(Weight):
 
     def density(self, ar: Arithmetic, points: Numeric, q: Numeric) -> Numeric:
         return ar.settle(self.images(ar, points, q)[1].sum(axis=0))
+
+    def written(self, ar: Arithmetic, q: Real) -> tuple[Real, sp.Expr] | None:
+        is_whole_line = self.period is None and self.origin == 0
+        return (self.copies / ar.sqrt(2 * ar.pi * q), _BELL) if is_whole_line else None
 
     def slope(self, ar: Arithmetic, points: Numeric, q: Numeric) -> Numeric:
         shifted, densities, q = self.images(ar, points, q)

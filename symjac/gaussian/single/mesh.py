@@ -4,8 +4,8 @@ One mesh serves several powers k and several scales q of the density. It is buil
 
 1. Cut at the powers of two, since a Gaussian of any variance looks the same on some octave, and ever more finely
    towards each landmark of f and ρ. The landmarks are established by `formulas`, so no feature lies between nodes.
-2. Add shells, each twice as far out as the last, until the outermost is negligible in every integral and the
-   integrand has stopped rising: a small term that grows fast has its mass far beyond the rest.
+2. Add shells, each twice as far out as the last, until the outermost is negligible in every integral and `tails`
+   proves the same of all that lies beyond.
 3. Halve each panel whose error, a power of its roughness, is more than rounding in any of the integrals.
 """
 
@@ -16,11 +16,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-import sympy as sp
+from flint import arb
 
 from symjac.errors import InputError, LostPrecision, PrecisionError
 from symjac.formulas.derivatives import derivative
 from symjac.formulas.landmarks import Landmark, landmarks
+from symjac.formulas.points import FIRST_BALLS, with_estimates
 from symjac.gaussian.single.curves import Curve
 from symjac.gaussian.single.integrands import may_grow_fast
 from symjac.gaussian.single.panels import (
@@ -34,10 +35,11 @@ from symjac.gaussian.single.panels import (
     panel_nodes,
     panel_order,
 )
+from symjac.gaussian.single.tails import HEAVY_TAIL, Remainder
 from symjac.numerics.arithmetic import Arithmetic, Floats, Indices, Mask, Numeric, Real, Reals
 from symjac.numerics.caching import cached_property
 from symjac.numerics.evaluation import evaluator
-from symjac.numerics.precision import SHORTEST_MULTI, multi, require_accuracy
+from symjac.numerics.precision import require_accuracy
 from symjac.numerics.rows import Rows
 from symjac.symbols import x
 
@@ -45,7 +47,6 @@ STRETCH = 1.0137  # keeps cuts off the round numbers, where a user's point puts 
 
 _MOST_SHELLS = 40  # exp(x) at the variance 1e24 peaks 2^40 deviations out
 _FARTHEST_FEATURE = 12  # in octaves of deviations: farther out, the Gaussian is below 2^(-10^7)
-HEAVY_TAIL = "The tail is too heavy: a mean or a moment that is needed is infinite, or all but infinite."
 _UNSEEN = 2.0**-8  # of rounding: many panels as light as this together don't show in an integral
 
 
@@ -176,25 +177,23 @@ class Mesh:
         roughness = ar.settle(last_coefficients(ar, integrands)[1] / means)
         return rule, means * (rule.right - rule.left)[:, None], roughness
 
-    def _last_rise(self, level: int, power: int) -> int:
-        """The level beyond which |f^power| ρ x only falls. It is followed in an arithmetic that can't underflow."""
-        ends = ((0, -1, self.curve.pieces[0].lower), (len(self.curve.pieces) - 1, 1, self.curve.pieces[-1].upper))
-        steps, last = np.arange(-2, 2 * _FARTHEST_FEATURE + 1) / 2, level
-        for index, side, end in ends:
-            piece, weight = self.curve.pieces[index], self.curve.weight
-            if end != side * sp.oo or not (weight.landmarks or may_grow_fast(piece.value, power)):
-                continue
-            with multi(SHORTEST_MULTI).working() as ar:
-                points = ar.array(side * STRETCH * 2.0**steps) * ar.two_to(level)
-                inside = np.asarray((ar.number(piece.lower) < points) & (points < ar.number(piece.upper)), dtype=bool)
-                points, q = points[inside], ar.array([self.scales.max()])
-                values = ar.power(evaluator(piece.value, x)(ar, points), power)
-                sizes = ar.settle(abs(values * weight.density(ar, points, q) * points))
-                rises = np.flatnonzero((sizes[1:] >= sizes[:-1]) & (sizes[:-1] > 0))
-            if rises.size and not np.any(sizes[rises[-1] + 2 :] > 0) and weight.landmarks:
-                raise InputError(HEAVY_TAIL)
-            last = max([last, *(level + np.ceil(steps[inside][rises + 1]).astype(int) + 1).tolist()])
-        return last
+    def _reaches_far_enough(self, level: int, powers: range, totals: Reals) -> bool:
+        """Whether what lies beyond a level is proved negligible beside these integrals, by power and scale.
+
+        A Gaussian's share out there grows with q, so the greatest scale decides. A piece that can't grow fast needs no
+        proof, since it has no feature beyond its landmarks.
+        """
+        ar, weight, widest = self.ar, self.curve.weight, int(np.argmax(self.scales))
+        pieces = [piece for piece in self.curve.pieces if weight.landmarks or may_grow_fast(piece.value, powers[-1])]
+        if not pieces or not (written := weight.written(ar, self.scales[widest])):
+            return True
+        sizes = np.maximum(totals.reshape(len(powers), -1)[:, widest], ar.negligible)
+        constant, q, radius, eps = abs(written[0]), self.scales[widest], self.radius(level), ar.eps
+        with FIRST_BALLS.working():
+            unit = arb(eps) * arb(radius) / arb(constant)
+            allowed = {k: (unit * arb(size)).lower() for k, size in zip(powers, sizes, strict=True)}
+            remainder = Remainder(with_estimates(written[1]), arb(q), arb(radius).lower(), allowed)
+            return all(map(remainder.is_negligible, pieces))
 
     def _covering(self, powers: range) -> tuple[Rule, Reals, Reals]:
         """Shells out to beyond every feature that the density can reach, and on until one is negligible."""
@@ -205,22 +204,26 @@ class Mesh:
                 features += [ar.number(abs(at)) for at, _ in landmarks(piece.value, piece.lower, piece.upper) if at]
         octaves = octave(ar, ar.array(features))
         level = math.ceil((octaves[octaves < self._deviations.max() + _FARTHEST_FEATURE] + 2).max(initial=level))
-        level = self._last_rise(level, powers[-1])
         while not len((ends := self.shell(None, level))[0]):
             if not (octaves > level - 1).any():
                 raise LostPrecision("a piece of the integrand is narrower than rounding")
             level = math.ceil(octaves[octaves > level - 1].min() + 2)
         rule, sizes, roughness = self._measured(ends, powers)
         for outer in range(level, level + _MOST_SHELLS):
-            is_negligible = np.all(sizes[rule.levels(ar) >= outer].sum(axis=0) <= ar.eps * sizes.sum(axis=0))
-            if is_negligible or not len((ends := self.shell(outer, outer + 1))[0]):
+            totals = ar.settle(sizes.sum(axis=0))
+            is_negligible = np.all(sizes[rule.levels(ar) >= outer].sum(axis=0) <= ar.eps * totals)
+            if is_negligible and self._reaches_far_enough(outer, powers, totals):
                 return rule, sizes, roughness
+            if not len((ends := self.shell(outer, outer + 1))[0]):
+                continue
             more = self._measured(ends, powers)
             rule, sizes, roughness = (
                 Rule.joined([rule, more[0]]),
                 np.vstack([sizes, more[1]]),
                 np.vstack([roughness, more[2]]),
             )
+        if is_negligible:
+            raise PrecisionError("Can't establish that an integrand's far tail is negligible.")
         raise InputError(HEAVY_TAIL)
 
     def resolved(self, powers: range, exponent: float, most_nodes: int) -> tuple[Rule, Mask]:
