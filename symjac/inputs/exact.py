@@ -96,7 +96,7 @@ def exact(value: Any, name: str, *, symbols: bool = False, complex_ok: bool = Fa
         require_numbers(name, number)
     if number.is_number and not complex_ok and not constants.is_real(number):
         raise InputError(f"{name} must be real; got {shorten(value)}.")
-    return number
+    return constants.undisguised(number)
 
 
 def exact_text(number: sp.Expr) -> str:

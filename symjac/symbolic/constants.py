@@ -23,6 +23,7 @@ from symjac.symbolic.vanishing import vanishes
 
 _BITS_BEFORE_ALGEBRA = 1024  # balls are far cheaper than algebra up to here
 _ESTIMATE_MARGIN = 2.0**30  # a computed number has 1e-10 of accuracy in float64, where rounding alone has 1e-16
+_SIMPLE = 10**5  # a fraction whose size and denominator are below this is recognised from a float
 _INFINITE_SIGNS = {sp.oo: 1, -sp.oo: -1}
 
 Item = TypeVar("Item")
@@ -95,6 +96,21 @@ def is_real(number: sp.Expr) -> bool:
     if ball is not None and ball.is_finite() and (ball.imag.is_zero() or not ball.imag.contains(0)):
         return bool(ball.imag.is_zero())
     return bool(number.is_real)
+
+
+def undisguised(number: sp.Expr) -> sp.Expr:
+    """A constant as a simple fraction, if algebra proves it to be one. Ties are then ties between fractions.
+
+    >>> undisguised(sp.log(2) / sp.log(4)), undisguised(1 + sp.exp(-100))
+    (1/2, exp(-100) + 1)
+    """
+    if not number.is_number or number.has(Computed, sp.I, sp.Integral):
+        return number
+    ball = enclosure(number, 64, _BITS_BEFORE_ALGEBRA)
+    if ball is None or not ball.imag.is_zero() or not abs(ball) < _SIMPLE:
+        return number
+    guess = sp.Rational(float(ball.real)).limit_denominator(_SIMPLE)
+    return guess if try_sign(number - guess) == 0 else number
 
 
 def compare(a: Any, b: Any) -> int:

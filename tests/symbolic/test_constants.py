@@ -106,3 +106,8 @@ def test_algebra_gives_up_on_a_number_of_enormous_degree():
     heptagon = "cos(pi/7) - cos(2*pi/7) + cos(3*pi/7) - 1/2"
     assert constants.try_sign(parse(heptagon)) == 0
     assert constants.try_sign(parse(f"{heptagon} + sin(pi*1e-3000)")) == 1
+
+
+@pytest.mark.parametrize("one", ["2*log(2)/log(4)", "log(6)/(log(2) + log(3))", "sin(1)^2 + cos(1)^2"])
+def test_a_fraction_in_disguise_makes_an_exact_tie(one):
+    assert sj.laws.marchenko_pastur(one).intervals() == [(0, pytest.approx(4, rel=1e-10))]
