@@ -10,13 +10,12 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-from symjac.errors import InputError, InternalError, OutOfMemory, SymjacError
+from symjac.errors import FileError, InputError, InternalError, MissingFile, MissingPackage, OutOfMemory, SymjacError
 from symjac.numerics.arithmetic import LOCK
 from symjac.progress import shown
 
 Public = TypeVar("Public", bound=Callable[..., Any])
 
-_PASSED_ON = (SymjacError, OSError, ImportError, Warning)  # these say what is wrong already
 _SPECIAL_METHODS = {"__init__", "__call__", "__add__", "__radd__", "__sub__", "__rsub__", "__mul__", "__rmul__"}
 
 
@@ -28,8 +27,13 @@ def _guarded(function: Callable[..., Any], turn: AbstractContextManager[Any]) ->
         try:
             with turn, shown(name, draws=turn is LOCK):
                 return function(*arguments, **keywords)
-        except _PASSED_ON:
+        except (SymjacError, Warning):
             raise
+        except OSError as error:
+            kind = MissingFile if isinstance(error, FileNotFoundError) else FileError
+            raise kind(*error.args, *filter(None, [error.filename])) from None
+        except ImportError as error:
+            raise MissingPackage(str(error), name=error.name) from error
         except MemoryError as error:
             raise OutOfMemory(f"{name} needs more memory than there is. {error}".strip()) from None
         except RecursionError:

@@ -13,6 +13,18 @@ class OutOfMemory(InputError, MemoryError):
     """The work asked for doesn't fit in this machine's memory."""
 
 
+class FileError(SymjacError, OSError):
+    """A file can't be read or written. It has the system's ``errno``, ``strerror`` and ``filename``."""
+
+
+class MissingFile(FileError, FileNotFoundError):
+    """A file or its folder doesn't exist."""
+
+
+class MissingPackage(SymjacError, ImportError):
+    """An optional package is not installed. The message names the extra that brings it."""
+
+
 class InternalError(SymjacError):
     """Something failed that symjac didn't foresee. The exception that did is its ``__cause__``."""
 

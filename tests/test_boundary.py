@@ -86,3 +86,14 @@ def test_slow_work_shows_progress_only_where_it_is_watched(stream, monkeypatch):
     slow()
     assert ("1/3 layers" in sys.stderr.getvalue()) == (stream is Terminal)
     assert threading.active_count() == threads
+
+
+def test_a_file_that_cannot_be_opened_raises_our_error_which_is_also_pythons(tmp_path):
+    with pytest.raises(FileNotFoundError) as missing:
+        sj.read_table(tmp_path / "absent.csv")
+    with pytest.raises(OSError, match=tmp_path.name) as folder:
+        sj.read_table(tmp_path)
+    assert isinstance(missing.value, sj.SymjacError) and isinstance(folder.value, sj.SymjacError)
+    assert missing.value.filename == str(tmp_path / "absent.csv")
+    with pytest.raises(sj.InputError, match="file's name"):
+        sj.table("relu", "mean", output="a\0.csv")

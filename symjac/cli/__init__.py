@@ -82,12 +82,12 @@ def main(arguments: list[str] | None = None) -> None:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *where, **more: note(message)
             app(arguments, prog_name="symjac", windows_expand_args=False)  # a*x is a formula, not a file pattern
+    except OSError as error:
+        message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
     except SymjacError as error:
         message = str(error)
         for keyword, option in _IN_OPTIONS.items():
             message = re.sub(rf"{re.escape(keyword)}(?!\w)", option, message)
-    except OSError as error:
-        message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
     except MemoryError:
         message = "There is not enough memory. Try a smaller size."
     print(f"Error: {message}", file=sys.stderr)

@@ -173,7 +173,7 @@ def read_table(path: str | os.PathLike[str]) -> Table:
     ...     read_table(pathlib.Path(folder, "gain.csv")).values("gain_rms") == saved.values("gain_rms")
     True
     """
-    if not isinstance(path, str | os.PathLike):
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
         raise InputError(f"path must be a file's name; got {shorten(path)}.")
     try:
         table = load(Path(path).expanduser())

@@ -34,7 +34,7 @@ class Destination:
     def __init__(
         self, output: object, format: str | None, overwrite: bool, plan: Plan, at_unit_q: Callable[[], Plan]
     ) -> None:
-        if not isinstance(output, str | os.PathLike):
+        if not isinstance(output, str | os.PathLike) or "\0" in str(output):
             raise InputError(f"output must be a file's name; got {shorten(output)}.")
         self.name, self.path = str(output), Path(output).expanduser().resolve()
         self.format = str(format or _ENDINGS.get(Path(output).suffix.lower()))
