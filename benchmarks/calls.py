@@ -13,6 +13,23 @@ FAMILIES = {
 }
 SATURATING = ["tanh", "erf", "hard_tanh", "sin", "atan({a}*x)", "x/sqrt({a} + x^2)"]  # these have an edge of chaos
 
+
+def _measured(normal: np.ndarray) -> np.ndarray:
+    """Strips of a surveyed terrain, in hundreds of metres about their mean, from Matplotlib's sample data."""
+    from matplotlib.cbook import get_sample_data
+
+    heights = get_sample_data("jacksboro_fault_dem.npz")["elevation"].ravel()
+    strips = heights[: 100 * len(normal)].reshape(-1, 100)[:, : normal.shape[1]]
+    return (strips - heights.mean()) / 100
+
+
+DATA = {  # from standard normal points
+    "normal": lambda normal: normal,
+    "low-dimensional": lambda normal: normal[:, :2],
+    "wide-ranged": lambda normal: normal * np.geomspace(0.03, 30, len(normal))[:, None],
+    "measured": _measured,
+}
+
 _BLOCKS = "Repeat({depth}, Residual(LayerNorm(), Linear(2, {weight_var}), {activation}, Linear(1), scale=1/2))"
 NEWTON = 4  # integrals for each layer and point: a solver's steps
 
@@ -21,6 +38,7 @@ NEWTON = 4  # integrals for each layer and point: a solver's steps
 class Inputs:
     activation: str
     saturating: str
+    kind: str  # of data
     weight_var: float
     bias_var: float
     digits: int | None
@@ -31,7 +49,8 @@ class Inputs:
         a, b = (f"{value:.2f}" for value in rng.uniform(0.2, 0.9, 2))
         formulas = (rng.choice(FAMILIES[rng.choice(list(FAMILIES))]), rng.choice(SATURATING))
         variances = round(rng.uniform(1, 2), 3), round(rng.uniform(0.05, 0.4), 3)
-        return cls(*(str(formula).format(a=a, b=b) for formula in formulas), *variances, digits, size)
+        kind = str(rng.choice(list(DATA)))
+        return cls(*(str(formula).format(a=a, b=b) for formula in formulas), kind, *variances, digits, size)
 
     def sizes(self) -> dict[str, int]:
         """A large input has ten times the points, layers or order; with digits, ten times a matrix's entries."""
@@ -41,7 +60,7 @@ class Inputs:
         return {"size": self.size, "count": count, "depth": 3 * self.size, "rows": rows, "pairs": pairs}
 
     def data(self) -> np.ndarray:
-        return np.random.default_rng(0).standard_normal((self.sizes()["rows"], 8)).round(4)
+        return DATA[self.kind](np.random.default_rng(0).standard_normal((self.sizes()["rows"], 8))).round(4)
 
     def names(self) -> dict[str, Any]:
         """What the calls refer to. Nothing here has computed anything yet."""
@@ -56,10 +75,14 @@ class Inputs:
             "phi": sj.activation(self.activation),
             "xs": np.linspace(0.55, 0.95, sizes["count"]).round(6),
             "X": data,
+            "E": (eigenvalues := np.linalg.svd(data @ data.T + np.eye(len(data)))[1]) / eigenvalues.mean(),
+            "np": np,
+            "activation_of": sj.activation,
             "net": network(3),
             "law": network(3).spectrum(),
             "deep": network(sizes["depth"]),
-            "tree": sj.read_network(_BLOCKS.format(**vars(self), **sizes)),
+            "tree": sj.read_network(_BLOCKS.format(**vars(self) | sizes)),
+            "skips": sj.read_network(f"Repeat({10 * sizes['depth']}, Residual(tanh, Linear(), scale=0.6, skip=0.8))"),
             "g": lambda rows=None: sj.gram(data[:rows], self.activation, depth=3, normalize=True, digits=self.digits),
         }
 
@@ -101,11 +124,21 @@ NUMERICAL = {
     "(d := net.derive()).evaluate(d.moment(3), digits=digits)": "12",
     "tree.spectrum().pdf(1 + xs, digits=digits)": "depth * (2 + 3 * NEWTON * count)",
     "tree.spectrum().support(digits=digits)": "depth * (2 + 12 * NEWTON)",
+    "tree.spectrum(side='input').median(digits=digits)": "depth * (2 + 12 * NEWTON)",
+    "tree.spectrum().variance(digits=digits), tree.variances(digits=digits)": "5 * depth",
+    "tree.correlations(xs, digits=digits)": "20 * depth * count",
+    "laws.deep_residual(weight_var).icdf(xs, digits=digits)": "0",
     "tree.kernels(X, digits=digits).ntk": "depth * (40 * rows + 2 * pairs)",
     "free_sum(law, laws.semicircle(bias_var)).cdf(xs, digits=digits)": "6 + 9 * NEWTON * count",
     "(2 * law + 1).compress('1/2').icdf(xs, digits=digits)": "6 + 18 * NEWTON * count",
     "law.r_transform(xs - 1, digits=digits)": "6 + 9 * NEWTON * count",
     "law.expect('log(1 + x)', digits=digits)": "3 * NEWTON * (digits or 16) * 8",
+    "law.moment('3/2', digits=digits), law.standard_deviation(digits=digits)": "3 * NEWTON * (digits or 16) * 4",
+    "free_sum(law, laws.mixture([1, 2])).inverse().cdf(xs, digits=digits)": "6 + 9 * NEWTON * count",
+    "Network(saturating, 2).feature_spectrum(laws.from_eigenvalues(E), points=2).median(digits=digits)": "6 + rows",
+    "phi.hermite(5 * size, bias_var, digits=digits)": "1",
+    "shape('softplus', 20 * depth, method='tat', digits=digits)": "200",
+    "shape(saturating, skips, digits=digits)": "200",
     "Network(saturating, 2).feature_spectrum(points='1/2').pdf(xs / 4, digits=digits)": "6",
     "phi.expect('phi*phi + x*phi', xs, digits=digits)": "count",
     "fixed_point(saturating, 2 * weight_var, bias_var, digits=digits)": "200",
@@ -125,6 +158,9 @@ PROVING = {
     "check.subordination(net, 1 + 1j, digits=digits)": "6 + 6 * NEWTON",
     "check.least_eigenvalue(g(), digits=digits)": "20 * rows + 3 * pairs",
     "check.pdf(net, weight_var / 7, digits=digits), check.top_edge(net, digits=digits)": "100 * NEWTON",
+    "check.cdf(tree, 1.5, digits=digits)": "100 * NEWTON * depth",
+    "table(activation, ['second_moment', 'cdf(0.3)'], depth=[1, 1 + size], digits=digits, certify=True)": "400",
+    "tree.derive().verify(digits=digits)": "30 * NEWTON * depth",
     "net.derive().verify(digits=digits)": "30 * NEWTON",
 }
 
@@ -138,6 +174,17 @@ OTHERS = {
     "str(laws.marchenko_pastur(bias_var).derive().density())": "0",
     "g().derive().latex()": "0",
     "tree.derive().latex()": "0",
+    "free_sum(laws.mixture(range(1 + size)), laws.semicircle(bias_var)).derive().polynomial()": "0",
+    "laws.marchenko_pastur('c').derive().moment(4 * size), laws.fuss_catalan('L').derive().moment('n')": "0",
+    "(d := Network(activation, depth, 'weight_var').derive()).subs(d.mean(), weight_var=weight_var)": "0",
+    "net.kernels(X[:2]).derive().latex()": "0",
+    "table(activation, 'moments', depth=range(1, depth)).to_latex()": "5 * depth",
+    "law.to_scipy().ppf(xs)": "6 + 6 * NEWTON * count",
+    "tree.simulate(100 * size, 0)": "100 * size**4",
+    "tree.spectrum().plot()": "600 * NEWTON * depth",
+    "phi.plot(), activation_of(lambda x: x * np.tanh(weight_var * x)).mean()": "1",
+    "phase_diagram(saturating, color='xi_c')": "100_000",
+    "check.inequality(f'expect(tanh({weight_var} * sqrt(q) * g)^2, g) < 1', {'q': (0, size)})": "100",
     "law.sample(1000 * size, seed=0)": "3000 * NEWTON * size",
     "law.compare(net.simulate(100 * size, 0))": "300 * NEWTON * size + 100 * size**3",
     "net.kernels(X[:, :1] * 3).ntk": "120 * rows + 6 * pairs",

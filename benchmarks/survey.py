@@ -113,9 +113,10 @@ def _label(run: Run) -> str:
     call = run.call.replace(", digits=digits", "").replace("digits=digits", "")
     words = [word for word in call.split() if "{" not in word or word.startswith("--plot")]
     shown = f"symjac {' '.join(words).replace('={file}.png', '')}" if run.call in COMMANDS else call
+    data = f" on {run.inputs.kind} data" if re.search(r"\b(X|E|g\()|^gram", call) else ""
     if not re.search(r"\b(activation|saturating|phi|net|law|deep|tree|g)\b", call):
-        return f"`{shown}` | "
-    return f"`{shown}` | `{run.inputs.saturating if 'saturating' in call else run.inputs.activation}`"
+        return f"`{shown}`{data} | "
+    return f"`{shown}`{data} | `{run.inputs.saturating if 'saturating' in call else run.inputs.activation}`"
 
 
 def report(rng: np.random.Generator, match: str = "") -> None:
