@@ -81,7 +81,7 @@ class Activation:
         return self.formula.kinks
 
     def __call__(self, points: Any, *, digits: int | None = None) -> Any:
-        """φ at a number or an array. A SymPy expression with symbols gives an expression.
+        """φ at ``points``, a number or an array. A SymPy expression with symbols gives an expression.
 
         >>> activation("relu6")([-1, 2.5, 7])
         array([0. , 2.5, 6. ])
@@ -91,7 +91,7 @@ class Activation:
         return values_at(self.formula, points, digits, slope=False)
 
     def slope(self, points: Any, *, digits: int | None = None) -> Any:
-        """φ', in the same way. At a kink it is the mean of the slopes on either side.
+        """φ' at ``points``, a number or an array. At a kink it is the mean of the slopes on either side.
 
         >>> activation("relu").slope([-1, 0, 1])
         array([0. , 0.5, 1. ])
@@ -173,7 +173,7 @@ class Activation:
         return dual(self.formula, q_u, q_v, cov, slope=False, digits=digits, method=method)
 
     def slope_dual(self, q_u: Any, q_v: Any, cov: Any, *, digits: int | None = None, method: str = "auto") -> Any:
-        """E φ'(u) φ'(v), in the same way.
+        """E φ'(u) φ'(v), for centred Gaussians with the variances ``q_u`` and ``q_v`` and the covariance ``cov``.
 
         >>> round(activation("relu").slope_dual(1, 1, 0), 9)
         0.25
@@ -183,7 +183,7 @@ class Activation:
         return dual(self.formula, q_u, q_v, cov, slope=True, digits=digits, method=method)
 
     def plot(self, ax: "Axes | None" = None, *, span: Any = None, slope: bool = True, **style: Any) -> "Axes":
-        """Draw φ, and φ' dashed, over ``span`` = (low, high). ``style`` goes to Matplotlib's ``plot``.
+        """Draw φ, and with ``slope`` φ' dashed, over ``span`` = (low, high). ``style`` goes to Matplotlib's ``plot``.
 
         >>> ax = activation("gelu").plot()
         """
@@ -204,10 +204,10 @@ class Activation:
 
 @public
 def activation(source: Any, /, **parameters: Any) -> Activation:
-    """An activation from its name, a formula in x, a SymPy expression or a callable, with parameters by keyword.
+    """An activation φ(x). ``source`` is its name, a formula in x, a SymPy expression or a callable.
 
-    A callable is traced to a formula. It may use arithmetic, comparisons and the elementwise functions of NumPy,
-    SymPy and PyTorch, or be a PyTorch module that does.
+    Keywords give values to its ``parameters``. A callable is traced to a formula. It may use arithmetic, comparisons
+    and the elementwise functions of NumPy, SymPy and PyTorch, or be a PyTorch module that does.
 
     >>> activation("leaky_relu", negative_slope=0.1) == activation("Max(x, x/10)")
     True

@@ -52,10 +52,14 @@ def table(
 ) -> Table:
     """The quantities at every combination of the inputs, each of which is one value or a list.
 
-    The inputs are `Network`'s, with its defaults, and ``weight_var="critical"`` asks for `Network.critical`. Any
-    other keyword gives the values of an activation's parameter. ``q`` is the variance at which Gaussian moments
-    and gains are taken: by default the fixed variance q* in a critical row, and 1 in any other. Given without
-    ``bias_var``, it picks the critical point. A cell that can't be computed holds its error: see `Table.ok`.
+    ``activation``, ``depth``, ``weights``, ``weight_var``, ``bias_var`` and ``input_var`` are `Network`'s, with its
+    defaults, and ``weight_var="critical"`` asks for `Network.critical`. Other keywords give the values of an
+    activation's ``parameters``.
+
+    ``q`` is the variance at which Gaussian moments and gains are taken: by default the fixed variance q* in a critical
+    row, and 1 in any other. Given without ``bias_var``, it picks the critical point.
+
+    A cell that can't be computed holds its error: see `Table.ok`.
     ``certify`` proves each number that can be proved, and adds the column ``proved``, which says which were.
 
     A ``network``, or its Python text, may stand in place of the activation. The other keywords then give values to the

@@ -35,6 +35,8 @@ class Table:
     >>> depths = table("linear", "moment(2)", depth=[1, 2, 3])
     >>> depths["moment(2)"], depths.values("depth"), depths.ok
     (['2.000000000', '3.000000000', '4.000000000'], [1.0, 2.0, 3.0], True)
+    >>> depths.columns[-1], depths.rows[0]["depth"], depths.errors
+    ('moment(2)', '1', [])
     """
 
     plan: Plan
@@ -79,7 +81,12 @@ class Table:
         return [cells[place] for cells in self.cells]
 
     def values(self, column: str) -> list[Any]:
-        """A column as floats, or as mpf if the table has ``digits``. A cell that is no number gives None."""
+        """A column as floats, or as mpf if the table has ``digits``. A cell that is no number gives None.
+
+        >>> from symjac import table
+        >>> table("relu", "second_moment", q=[1, 3]).values("second_moment")
+        [0.5, 1.5]
+        """
         numbers = {cell: _number(cell, self.plan.digits) for cell in set(self[column])}
         return [numbers[cell] for cell in self[column]]
 
@@ -133,12 +140,23 @@ class Table:
         return Sheet.of(self.columns, rows, self._provenance()), notes
 
     def to_csv(self) -> str:
-        """A header and the rows. Each row ends with the digits, version and conventions: CSV has no other place."""
+        """A header and the rows. Each row ends with the digits, version and conventions: CSV has no other place.
+
+        >>> from symjac import table
+        >>> table("relu", "c_sigma").to_csv().splitlines()[0]
+        'activation,q,c_sigma,digits,symjac,conventions'
+        """
         provenance = self._provenance()
         return Sheet.of((*self.columns, *provenance), ((*cells, *provenance.values()) for cells in self.cells)).csv()
 
     def to_json(self) -> str:
-        """The version, the format's number, the call that makes the table again, the conventions and the rows."""
+        """The version, the format's number, the call that makes the table again, the conventions and the rows.
+
+        >>> from symjac import table
+        >>> import json
+        >>> json.loads(table("relu", "c_sigma").to_json())["rows"]
+        [{'activation': 'relu', 'q': '1', 'c_sigma': '2.000000000'}]
+        """
         return json_text(heading(self.plan, self.version, self.conventions) | {"rows": self.rows})
 
     def to_latex(self, *, caption: str | bool = True, label: str | None = None, digits: int | None = None) -> str:
@@ -161,12 +179,22 @@ class Table:
         return typeset(self.plan, *self._with_footnotes(), caption, label, check_digits(digits))
 
     def to_text(self) -> str:
-        """Aligned columns for a terminal."""
+        """Aligned columns for a terminal.
+
+        >>> from symjac import table
+        >>> table("relu", "c_sigma").to_text().splitlines()[-1]
+        'relu        1  2.000000000'
+        """
         sheet, notes = self._with_footnotes()
         return sheet.text() + "\n" * bool(notes) + "".join(f"{note}\n" for note in notes)
 
     def render(self, format: str) -> str:
-        """The table as ``csv``, ``json``, ``latex``, ``tabular`` or ``text``."""
+        """The table in a ``format``: ``csv``, ``json``, ``latex``, ``tabular`` or ``text``.
+
+        >>> from symjac import table
+        >>> table("relu", "c_sigma").render("text").splitlines()[0]
+        'digits: float64'
+        """
         if format not in WRITERS:
             raise InputError(f"format must be one of {', '.join(WRITERS)}; got {shorten(format)}.")
         return str(WRITERS[format](self))
