@@ -72,7 +72,6 @@ FUNCTIONS: dict[str, Builder] = {
 }
 _TAKE_CONDITIONS = [FUNCTIONS[name] for name in ("piecewise", "where", "and", "or", "not")]
 _CONSTANTS = {"pi": sp.pi, "Pi": sp.pi, "PI": sp.pi, "π": sp.pi, "e": sp.E, "E": sp.E}
-_NOT_NUMBERS = {"nan", "inf", "infinity", "oo", "zoo", "none"}
 _RELATIONS = {"<": sp.Lt, "<=": sp.Le, "==": sp.Eq, "!=": sp.Ne}
 
 
@@ -156,8 +155,6 @@ class ExpressionBuilder:
     def symbol(self, name: str) -> sp.Expr:
         if name in _CONSTANTS:
             return _CONSTANTS[name]
-        if name.lower() in _NOT_NUMBERS or name.startswith("_"):
-            raise InputError(f"{shorten(name)} is not a finite number or a symbol.")
         if plain_name(name) in self.functions:
             raise InputError(f"{name} is a function: write {name}(x).")
         return BY_NAME.get("x" if name == "X" else name, sp.Symbol(name, real=True))
