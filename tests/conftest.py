@@ -1,3 +1,4 @@
+import gc
 import os
 from collections import namedtuple
 
@@ -5,6 +6,8 @@ import pytest
 
 # Set before NumPy and Matplotlib load, and inherited by the processes that tests start.
 os.environ.update(MPLBACKEND="Agg", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
+# The caches of a long run hold millions of SymPy objects, which each search for garbage would visit.
+gc.set_threshold(100_000)
 
 Outcome = namedtuple("Outcome", "status out err")
 
