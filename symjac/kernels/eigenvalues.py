@@ -26,9 +26,9 @@ from symjac.numerics.precision import FLOAT_TOLERANCE, as_float, bits_for, climb
 _WHAT = "The least eigenvalue"
 _HIDDEN = "rounding hides the least eigenvalue"
 _DEEPEST = 600  # bits by which the eigenvalue may lie below the largest gap
-_FIRST_BITS = 144  # of a longer arithmetic, which see an eigenvalue of 1e-25
+_FIRST_BITS = 192  # of a longer arithmetic, which see an eigenvalue of 1e-40
 _LEAST_GAP = 1e-280  # that float64 holds with room to spare
-_GAP_BITS = 16  # a longer arithmetic lets its gaps lose 13 bits, and its errors are smooth, so they may add up
+_GAP_BITS = 24  # a longer arithmetic lets its gaps lose 22 bits, and its errors are smooth, so they may add up
 
 
 def _axis(ar: Arithmetic, size: int) -> Reals:
@@ -110,12 +110,13 @@ def _require_size(points: Points, most: int) -> None:
         )
 
 
-def _precise(ar: Arithmetic, network: GramNetwork, points: Points, bits: int) -> Real:
+def _precise(ar: Arithmetic, network: GramNetwork, points: Points, bits: int, tolerance: Real) -> Real:
+    """The eigenvalue to a relative ``tolerance``, if it stands so many ``bits`` above the rounding of the gaps."""
     from symjac.kernels.enclosures import invert_shifted  # FLINT loads only when it is needed
 
     gaps, diagonal = _precise_gaps(ar, network, points)
-    least = gaps.max() * ar.two_to(bits - ar.bits)  # of which rounding leaves all the bits that are wanted
-    found = invert_shifted(ar, _reflected(ar, gaps), ar.number(0), ar.two_to(-bits - 2), gaps.max() * ar.eps)
+    least = gaps.max() * ar.two_to(bits - ar.bits)
+    found = invert_shifted(ar, _reflected(ar, gaps), ar.number(0), tolerance, gaps.max() * ar.eps)
     if found is not None and found.value > least:
         return found.value * diagonal
     if ar.bits < bits + _DEEPEST:
@@ -138,7 +139,10 @@ def least_eigenvalue(
             return _from_floats(network, points, tolerance)
     _require_size(points, limits.PRECISE_EIGENVALUE_ROWS)
     if digits is not None:
-        return deliver(lambda ar: _precise(ar, network, points, bits_for(digits)), digits, _WHAT)
+        bits = bits_for(digits)
+        return deliver(lambda ar: _precise(ar, network, points, bits, ar.two_to(-bits - 2)), digits, _WHAT)
     # By Weyl's inequality the eigenvalue moves by at most n times the error of a gap, so one run is enough.
     bits = math.ceil(math.log2(len(points) / tolerance)) + _GAP_BITS
-    return float(climb(lambda ar: as_float(_precise(ar, network, points, bits), _WHAT), multi(_FIRST_BITS)))
+    return float(
+        climb(lambda ar: as_float(_precise(ar, network, points, bits, tolerance / 4), _WHAT), multi(_FIRST_BITS))
+    )

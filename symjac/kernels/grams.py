@@ -47,14 +47,15 @@ class Entries:
         if not self.gaps:
             return self._direct(inputs)[None], 4 * self._tolerance
         ratios = self._direct(inputs) / inputs.gap
-        return ratios[None], self._tolerance * ratios.min()
+        cancelled = 0 if self.ar.is_float else self.ar.eps / inputs.distance.min()  # a long gap may come from 1 - ρ
+        return ratios[None], max(self._tolerance, cancelled) * ratios.min()
 
     def at(self, inputs: Correlation) -> tuple[Reals, Real]:
         """The values at these inner products, and their error: beside 1 for an entry, and beside itself for a gap."""
         ar, values, left = self.ar, self.ar.zeros(len(inputs.rho)), np.ones(len(inputs.rho), dtype=bool)
         ordinary = np.asarray(inputs.rho != 0, dtype=bool) & (ar.floats(inputs.distance) > _CLOSEST) & (self.layer > 0)
         cotangents = ar.settle(ar.sqrt(inputs.cogap[ordinary] / inputs.gap[ordinary]))
-        distinct = np.unique(ar.floats(cotangents))
+        distinct = ar.floats(np.unique(cotangents))
         sample = distinct[:: 1 + len(distinct) // _MOST_SAMPLED]
         interpolant = Interpolant(ar, self._smooth_part, sample[None], len(distinct), self._slack)
         fitted = ar.zeros((1, len(cotangents)))

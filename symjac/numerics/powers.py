@@ -6,6 +6,8 @@ import numpy as np
 
 from symjac.numerics.arithmetic import Arithmetic, Indices, Numeric, Reals
 
+_LONG_POLYNOMIAL = 512  # terms, from which on a matrix product is faster than Horner's rule in FLINT
+
 
 def powers(points: Numeric, count: int) -> Reals:
     """1, x, x², ... along a new last axis."""
@@ -42,19 +44,20 @@ def power_sums(ar: Arithmetic, weights: Reals, points: Reals, count: int) -> Rea
 
 def polynomial_values(ar: Arithmetic, coefficients: Reals, rows: Indices, points: Reals) -> Reals:
     """Σ_k coefficients[row, k] x^k, for each point x and its row. The rows ascend, and none is left out."""
-    if not ar.is_float:
+    if not ar.is_float and (coefficients.shape[1] < _LONG_POLYNOMIAL or len(points) < 4 * len(coefficients)):
         from flint import arb_poly
 
         polynomials = [arb_poly(row) for row in coefficients.tolist()]
         return np.fromiter((polynomials[row](point) for row, point in zip(rows, points, strict=True)), dtype=object)
     high, low = _split_powers(points, coefficients.shape[1])
     if spare := high.shape[1] * low.shape[1] - coefficients.shape[1]:
-        coefficients = np.hstack([coefficients, np.zeros((len(coefficients), spare))])
+        coefficients = np.hstack([coefficients, ar.zeros((len(coefficients), spare))])
     tables = coefficients.reshape(len(coefficients), high.shape[1], low.shape[1])
     if len(tables) == len(points) or (len(points) < 4 * len(tables) and tables[0].size < 4096):
         return np.vecdot(((tables if len(tables) == len(points) else tables[rows]) @ low[:, :, None])[:, :, 0], high)
     runs = pairwise(np.searchsorted(rows, np.arange(len(tables) + 1)).tolist())
-    return np.vecdot(np.vstack([low[a:b] @ table.T for (a, b), table in zip(runs, tables, strict=True)]), high)
+    sums = np.vstack([ar.matmul(low[a:b], table.T) for (a, b), table in zip(runs, tables, strict=True)])
+    return np.einsum("ij,ij->i", sums, high)
 
 
 def convolve(first: Reals, second: Reals) -> Reals:

@@ -129,6 +129,20 @@ def test_an_eigenvalue_lost_in_rounding_is_computed_again(count, dimension, dept
         assert abs(g.at(25).least_eigenvalue() / expected - 1) < 1e-25
 
 
+def test_points_on_an_arc_have_the_least_eigenvalue_of_the_arcsine_recursion():
+    """A trace of tanh takes away erf's closed form, so the entries come from a long series."""
+    angles = np.linspace(0, 0.5, 24)
+    points = np.column_stack([np.cos(angles), np.sin(angles)])
+    with mpmath.workdps(90):
+        rows = [mpmath.matrix([mpmath.mpf(str(cell)) for cell in row]) for row in points]
+        matrix = mpmath.matrix([[(u.T * v)[0] / mpmath.norm(u) / mpmath.norm(v) for v in rows] for u in rows])
+        size = mpmath.asin(mpmath.mpf(2) / 3)
+        matrix = matrix.apply(lambda c: mpmath.asin(2 * c / 3) / size)
+        expected = min(mpmath.eigsy(matrix.apply(lambda c: 2 * c / mpmath.sqrt(9 - 4 * c * c) / size), True))
+    assert expected < 1e-25
+    assert abs(sj.gram(points, "erf(x) + 1e-99*tanh(x)", 2).least_eigenvalue() / expected - 1) < 1e-10
+
+
 CROSS = [[1, 0], [-1, 0], [0, 1], [0, -1], [0.6, 0.8], [-0.6, -0.8]]
 
 

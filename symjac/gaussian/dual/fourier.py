@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from symjac.gaussian.dual.correlation import Correlation, reciprocal
-from symjac.gaussian.dual.lattice import lattice_size
+from symjac.gaussian.dual.lattice import lattice_size, transform_size
 from symjac.gaussian.dual.profile import bandwidth, reach_of
 from symjac.gaussian.dual.rule import Batch, DualRule
 from symjac.gaussian.dual.sampling import sample
@@ -17,7 +17,6 @@ from symjac.gaussian.single.panels import gaussian_density
 from symjac.numerics.arithmetic import Arithmetic, Mask, Real, Reals
 
 _WIDEST_GAP = 1 / 4  # up to which K fits in the margin of the period
-_SIZES = sorted(odd * 2**j for odd in (1, 3, 5) for j in range(4, 30))  # that transform quickly
 _GUARD_BITS = 16
 
 
@@ -34,7 +33,7 @@ class Fourier(DualRule):
         """The period and the number of nodes, which is infinite if φ is not smooth enough."""
         period = 2.05 * max(reach_of(self.ar, self.formula, variance) for variance in q)
         needed = period * (bandwidth(self.ar, self.formula, q[-1]) + period / 4) / (2 * math.pi)
-        return period, next((size for size in _SIZES if size >= needed), math.inf)
+        return period, transform_size(needed) if needed < math.inf else needed
 
     def correlate(self, batch: Batch) -> tuple[Correlation, bool]:
         (period, size), norms = self._grid(batch.q), self.marginals.norms(batch.q, batch.slope)[:, None]

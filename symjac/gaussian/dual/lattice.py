@@ -8,7 +8,6 @@ share their variances, Mehler's series expands the same sum.
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
@@ -23,7 +22,7 @@ from symjac.gaussian.single.integrands import power_integrand
 from symjac.gaussian.single.panels import gaussian_reach, octave, panel_nodes
 from symjac.gaussian.single.quadrature import resolve
 from symjac.numerics.arithmetic import Arithmetic, Floats, Mask, Numeric, Real, Reals
-from symjac.numerics.powers import convolve, hermite_sums, power_sums, powers
+from symjac.numerics.powers import convolve, exponential_terms, power_sums
 
 _GUARD_BITS = 32  # for the rounding that long running products gather
 _NODES_PER_BIT = 1.15  # at ρ = 0
@@ -32,9 +31,9 @@ _LEAST_GAP_AT_ONE_VARIANCE = 2.0**-11  # where strips cost less, since all entri
 _FARTHEST = 16  # times the usual reach. A lattice grows with its square, when the mass of φ lies far out
 _MANY = 16  # entries, for which it pays to have levels between the usual ones
 _FINEST_STRIDE = 40  # panels are cheaper than more samples of φ than this to a step
-_LENGTHS = 2 ** np.arange(6, 14)  # of a series
+_LENGTHS = 2 ** np.arange(6, 17)  # of a series
 _FULL_FREQUENCY = 0.45  # of the bandwidth: tanh, softplus and erf end a little sooner
-_BREAK_EVEN = 256  # a series of N terms costs as much as 2 + (N/256)² convolutions, whatever the precision
+_BREAK_EVEN = 256  # a series of N terms costs as much as 2 + N/256 convolutions, whatever the precision
 
 
 def _gaussians(ar: Arithmetic, square: Real, linear: Real | int, indices: range) -> Reals:
@@ -55,6 +54,11 @@ def _blurred(ar: Arithmetic, values: Reals, variance: Real, reach: float, stride
     taps = _around(0, reach * math.sqrt(float(variance)))
     smooth = convolve(ar.settle(values), ar.settle(_gaussians(ar, -1 / (2 * variance), 0, taps)))
     return smooth[len(smooth) // 2 % stride :: stride] / ar.sqrt(2 * ar.pi * variance)
+
+
+def transform_size(least: float) -> int:
+    """The first length from this one on whose Fourier transform is quick."""
+    return min(odd * 2 ** max(1, math.ceil(math.log2(least / odd))) for odd in (1, 3, 5))
 
 
 def lattice_size(ar: Arithmetic, correlation: Correlation) -> Floats:
@@ -180,28 +184,38 @@ def _trapezoidal_sum(
     return total / (2 * work.pi * work.sqrt(determinant))
 
 
-def _smoothed_series(ar: Arithmetic, noise: Real, side: _Smoothed, q: Real, terms: int, reach: float) -> Reals:
-    """Hermite coefficients at the variance q. Smoothing shrinks the kth by (1 - noise/q)^(k/2), which is undone."""
-    with ar.longer(ar.bits + _GUARD_BITS + terms // 2).working() as work:  # moments cancel by half a bit a term
-        variance = q / (side.step * side.step) - noise
-        nodes = side.within(range(math.ceil(reach * math.sqrt(float(variance))) + 1))
-        weights = _gaussians(work, -1 / (2 * variance), 0, nodes) / work.sqrt(2 * work.pi * variance)
-        weights[0] /= 2
-        above, below, points = side.at(nodes), side.mirrored().at(nodes), work.array(nodes) / work.sqrt(variance)
-        series = hermite_sums(work, points, (above + below) * weights, (above - below) * weights, terms)
-        return work.settle(series * powers(work.sqrt(1 + noise / variance), terms))
-
-
-@lru_cache(maxsize=32)
-def _plain_series(
-    ar: Arithmetic, formula: Formula, slope: bool, q: Real, norm: Real, step: float, terms: int, reach: float
+def _hermite_series(
+    ar: Arithmetic, noise: Real, side: _Smoothed, q: Real, terms: int, reach: float, sign: int
 ) -> Reals:
-    """The same for a smooth f with no noise, from its values at this step, in standard deviations."""
-    spacing = ar.settle(ar.sqrt(q) * step)
-    values = sample(ar, formula, ar.array(_around(0, reach / step)) * spacing, slope, norm)
-    series = _smoothed_series(ar, ar.number(0), _Smoothed(spacing, values, q, reach), q, terms, reach)
-    series.flags.writeable = False
-    return series
+    """Hermite coefficients at the variance q, of a function with the parity ``sign``, before it was smoothed.
+
+    Within reach the values are a sum of waves exp(iωx), and a wave's kth coefficient is exp(-qω²/2) (iω√q)^k/√k!. That
+    is at most 1, so the sum doesn't cancel however long the series is. Smoothing has put in exp(-noise ω²/2) already.
+    """
+    from flint import acb
+
+    variance = q / (side.step * side.step) - noise
+    nodes = side.within(_around(0, reach * math.sqrt(float(variance))))
+    values, size = side.at(nodes), transform_size(len(nodes))
+    with ar.longer(ar.bits + _GUARD_BITS + _growth_bits(ar, values, variance, nodes)).working() as work:
+        waves = np.fromiter(
+            acb.dft(np.roll(np.append(values, [0] * (size - len(nodes))), nodes.start).tolist()), object
+        )
+        step = 2 * work.pi / size
+        indices = range(math.ceil((math.sqrt(terms) + reach) / (float(step) * math.sqrt(float(variance)))))
+        waves = waves[np.array(indices) % size] * _gaussians(work, -variance * step * step / 2, 0, indices) * 2 / size
+        waves[0] /= 2
+        frequencies, series = work.array(indices) * (step * work.sqrt(variance + noise)), work.zeros(terms)
+        for start, weights in enumerate((work.real(waves), -work.imag(waves) * frequencies)):
+            if sign != (1 if start else -1):
+                series[start::2] = power_sums(work, weights[None], -(frequencies * frequencies)[None], terms // 2)[0]
+        return work.settle(series * work.sqrt(exponential_terms(work.number(1), terms)))
+
+
+def _growth_bits(ar: Arithmetic, values: Reals, variance: Real, nodes: range) -> int:
+    """By how much the largest value exceeds those that matter. Every wave carries its rounding."""
+    sizes = abs(values) + ar.two_to(-(2**20))
+    return math.ceil(octave(ar, sizes.max() / (sizes * _gaussians(ar, -1 / (4 * variance), 0, nodes)).max()))
 
 
 class Lattice(DualRule):
@@ -253,7 +267,7 @@ class LatticeSeries(Lattice):
 
     def _length(self, batch: Batch) -> int:
         """The longest series whose last half serves enough entries to pay for it, or 0."""
-        cost = len(batch.q) * (2 + (_LENGTHS / _BREAK_EVEN) ** 2)
+        cost = len(batch.q) * (2 + _LENGTHS / _BREAK_EVEN)
         if len(batch) < cost[0] or not self._is_near(batch).any():
             return 0
         needed = np.clip(terms_needed(self.ar, batch.correlation), _LENGTHS[0], self._full_length(batch))[:, None]
@@ -277,14 +291,12 @@ class LatticeSeries(Lattice):
         norms, may_end = self.marginals.norms(batch.q, batch.slope), terms >= self._full_length(batch)
         if may_end:
             step = 2 * math.pi / (bandwidth(ar, self.formula, batch.q[-1]) + 1.1 * math.sqrt(terms))
-            each = zip(batch.q, ar.settle(norms), strict=True)
-            rows = [_plain_series(ar, self.formula, batch.slope, q, norm, step, terms, reach) for q, norm in each]
-        else:
-            sides = smoothing.lattices(batch.q, 1 - 2.0 ** (-2 * ar.bits / terms), reach)  # where ρ^terms is eps
-            rows = [
-                _smoothed_series(ar, smoothing.noise, *own, terms, reach) for own in zip(sides, batch.q, strict=True)
-            ]
+            spacings, nodes = ar.settle(ar.sqrt(batch.q) * step), ar.array(_around(0, reach / step))
+            values = sample(ar, self.formula, np.outer(spacings, nodes), batch.slope, norms[:, None])
+            noise, sides = ar.number(0), [_Smoothed(*own, reach) for own in zip(spacings, values, batch.q, strict=True)]
+        else:  # as smooth as suits the ρ at which ρ^terms is eps
+            noise, sides = smoothing.noise, smoothing.lattices(batch.q, 1 - 2.0 ** (-2 * ar.bits / terms), reach)
+        sign = parity(power_integrand(self.formula, int(not batch.slope), int(batch.slope)))
+        rows = [_hermite_series(ar, noise, *own, terms, reach, sign) for own in zip(sides, batch.q, strict=True)]
         found = ar.settle(np.array(rows) * reciprocal(norms)[:, None])
-        if sign := parity(power_integrand(self.formula, int(not batch.slope), int(batch.slope))):
-            found[:, int(sign > 0) :: 2] = ar.number(0)
         return found, np.where(may_end, complete_lengths(ar, found, (found[:, 1:] * found[:, 1:]).sum(axis=1)), np.inf)
