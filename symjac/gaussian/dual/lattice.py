@@ -11,7 +11,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from symjac.formulas.formula import Formula
 from symjac.formulas.shape import parity
 from symjac.gaussian.dual.correlation import Correlation, reciprocal
 from symjac.gaussian.dual.mehler import complete_lengths, mehler_sums, terms_needed
