@@ -157,14 +157,14 @@ def widened(array: NDArray[Any]) -> NDArray[Any]:
     return array.astype(np.result_type(array.dtype, float)) if issubclass(array.dtype.type, _NARROW) else array
 
 
-def as_array(values: Any, name: str) -> NDArray[Any]:
+def as_array(values: Any, name: str, *, most: int = limits.POINTS) -> NDArray[Any]:
     """One number or many as an array, with no value rounded. Narrow floats become the float64 of equal value."""
     if np.ma.is_masked(values):
         raise InputError(f"{name} has masked values. Fill them in, or leave them out.")
     values = values.tolist() if isinstance(values, mpmath.matrix) else untensored(values)
-    limits.at_most(len(values) if isinstance(values, list | tuple | range) else 0, limits.POINTS, f"points in {name}")
+    limits.at_most(len(values) if isinstance(values, list | tuple | range) else 0, most, f"points in {name}")
     array = np.asarray(values) if hasattr(values, "__array__") else np.array(values, dtype=object)
-    limits.at_most(array.size, limits.POINTS, f"points in {name}")
+    limits.at_most(array.size, most, f"points in {name}")
     return widened(array) if array.ndim else array
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-import numpy as np
 import sympy as sp
 
 from symjac import __version__, limits
@@ -14,9 +13,8 @@ from symjac.boundary import public
 from symjac.errors import InputError, SymjacError
 from symjac.formulas.formula import read
 from symjac.formulas.spellings import parameter_names
-from symjac.inputs.exact import exact, exact_text, is_sequence, variance, whole, widened
+from symjac.inputs.exact import as_array, exact, exact_text, is_sequence, variance, whole
 from symjac.inputs.lists import split_list
-from symjac.inputs.tensors import untensored
 from symjac.jacobian.product import read_side
 from symjac.messages import plain_name, shorten, suggestion
 from symjac.model.weights import read_weights
@@ -181,9 +179,9 @@ def _listed(values: Any, name: str) -> Sequence[Any]:
         raise InputError(f"{name} must be one value or a list; got {shorten(values)}.")
     if is_sequence(values) and len(values) == 0:
         raise InputError(f"{name} is an empty list, so the table would be empty.")
-    if not is_sequence(values := untensored(values)):
+    if not is_sequence(values):
         return [values]
-    return widened(values).tolist() if isinstance(values, np.ndarray) else values
+    return as_array(values, name).tolist() if hasattr(values, "__array__") else values
 
 
 def _activation_axes(sources: Sequence[Any], parameters: Mapping[str, Sequence[Any]]) -> Axes:
