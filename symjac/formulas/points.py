@@ -17,6 +17,7 @@ from symjac.messages import shorten
 from symjac.numerics.arithmetic import Arithmetic, Real
 from symjac.numerics.multi import Balls
 from symjac.numerics.precision import climb, ladder
+from symjac.numerics.stable import stabilise
 from symjac.symbolic import constants
 from symjac.symbolic.computed import Computed, Recipe
 from symjac.symbolic.intervals import Interval, rational
@@ -93,6 +94,9 @@ def _zeros_in(number: sp.Expr) -> set[Computed]:
 def _vanishes_by_equation(number: sp.Expr, zero: Computed) -> bool:
     """Whether a constant vanishes once the zero's equation, solved for one of its parts, is put into it."""
     function, equation, unknown = _unsealed(number, zero), zero.recipe.function, sp.Dummy()
+    # An expansion spells the equation as `stabilise` does, and general algebra is slow to see through that.
+    if any(sp.expand_mul(stabilise(function).doit() - sign * stabilise(equation).doit()) == 0 for sign in (1, -1)):
+        return True
     parts = {part for part in equation.atoms(sp.Function, sp.Pow, sp.Symbol) if part.has(x) and function.has(part)}
     for part in sorted(parts, key=lambda part: (-part.count_ops(), sp.default_sort_key(part))):
         linear = equation.xreplace({part: unknown})

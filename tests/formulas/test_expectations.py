@@ -87,3 +87,13 @@ def test_hermite_coefficients_that_vanish_are_exactly_zero():
     cases = [("tanh", 2), ("gelu", 5), ("relu", 101), ("x^3 - 3*x", 1), ("relu(x - 1)", 4)]
     assert [sj.activation(name).hermite(order) for name, order in cases] == [0] * 5
     assert sj.activation("sigmoid").hermite(0, 0) == 0.5
+
+
+def test_a_logarithm_is_integrated_through_a_numerical_zero_of_the_slope():
+    def slope(v):
+        return mp.diff(DEFINITIONS["mish"], v)
+
+    zero = mp.findroot(slope, -1.2)
+    with mp.workdps(20):
+        expected = mp.quad(lambda v: mp.log(abs(slope(v))) * mp.npdf(v), [-10, -4, zero, 2, 10])
+    assert sj.activation("mish").expect("log(abs(phi'))") == pytest.approx(float(expected), rel=1e-10)
