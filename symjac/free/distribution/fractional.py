@@ -14,74 +14,107 @@ from symjac.errors import LostPrecision
 from symjac.free.nodes.product import Product
 from symjac.free.spectrum import Spectrum
 from symjac.numerics.arithmetic import Arithmetic, Floats, Real, Reals
-from symjac.numerics.precision import SHORTEST_MULTI, require_accuracy
+from symjac.numerics.precision import GUARD_BITS, SHORTEST_MULTI, climb, require_accuracy
 
-_WIDTH = 1.5  # u = centre + _WIDTH sinh τ, so that the terms die out doubly exponentially
+_FIRST_STEP = 1 / 4  # in τ
 _LAST_TAU = 13  # beyond it e^u has a hundred thousand digits
 _MOST_HALVINGS = 10
+_ROUGH_BITS = 64  # the rule is first taken this far, which float64 needs and which shows how fast it converges
 
 
 @dataclass(frozen=True)
-class _NegativeAxisNodes:
+class _Nodes:
     s: Reals  # log(-z)
     s_slope: Reals  # ds/du
     mass: Reals  # d(-m)/du
 
 
-# Gives the terms, with a row for each integral, and their rounding errors.
-_Terms = Callable[[_NegativeAxisNodes], tuple[Reals, Reals]]
+@dataclass(frozen=True)
+class _Integral:
+    """∫ du over the whole line, by the trapezoid rule in τ. Its error is about exp(-constant/step).
 
+    With u = centre + sinh τ the terms die out doubly exponentially.
+    """
 
-def _over_negative_m(
-    ar: Arithmetic, spectrum: Spectrum, integrand: _Terms, reach: float, *, needs_slope: bool = False
-) -> Reals:
-    """∫ du by the trapezoid rule in τ, from u = -reach up to where the terms have died out."""
-    ar.require_estimates("A fractional moment")
-    summary = spectrum.summary(ar)
-    centre = 1 - ar.log(summary.spread * summary.rank) / 2
+    spectrum: Spectrum
+    integrand: Callable[[Arithmetic, _Nodes], tuple[Reals, Reals]]  # a row for each integral, and their errors
+    rate: float  # as u → -∞ the integrand falls like exp(rate · (u + lag))
+    lag: float
+    needs_slope: bool = False
 
-    def sums(tau: Floats) -> Reals:
-        """The sums of the terms, of their sizes and of their errors."""
-        odds = ar.settle(ar.exp(centre + _WIDTH * ar.function("sinh")(ar.array(tau))))
+    def _terms(self, ar: Arithmetic, tau: Floats) -> Reals:
+        """The terms, their sizes and their errors, by integral and by node."""
+        summary = self.spectrum.summary(ar)
+        centre = 1.75 - ar.log(summary.spread * summary.rank) / 2
+        odds = ar.settle(ar.exp(centre + ar.function("sinh")(ar.array(tau))))
         rest = summary.rank / (1 + odds)
-        axis = spectrum.negative_axis(ar, -rest * odds, rest, exact=needs_slope)
-        terms, errors = integrand(_NegativeAxisNodes(axis.log_z, axis.slope, rest * odds / (1 + odds)))
+        axis = self.spectrum.negative_axis(ar, -rest * odds, rest, exact=self.needs_slope)
+        terms, errors = self.integrand(ar, _Nodes(axis.log_z, axis.slope, rest * odds / (1 + odds)))
         errors = errors + abs(terms) * ar.eps * axis.noise
-        speed = _WIDTH * ar.function("cosh")(ar.array(tau))
-        return ar.settle((np.stack([terms, abs(terms), errors]) * speed).sum(axis=-1))
+        return ar.settle(np.stack([terms, abs(terms), errors]) * ar.function("cosh")(ar.array(tau)))
 
-    step = round(2**22 / ar.bits * 2 ** (ar.bits.bit_length() - 1)) / 2**24  # each precision has its own nodes
-    last = 4 * step
-    first = -step * math.ceil(math.asinh((reach + float(abs(centre))) / _WIDTH) / step)
-    total = latest = sums(np.arange(first, last + step / 2, step))
-    while not np.all(latest[1] <= 256 * ar.eps * total[1]):  # one by one, since the unknowns soon overflow
-        last += step
-        latest = sums(np.array([last]))
-        total = total + latest
-        if last > _LAST_TAU:
-            raise LostPrecision("an integral over the negative m does not die out")
-    total = total * step
-    for _ in range(_MOST_HALVINGS):
-        previous, total = total, (total + step * sums(np.arange(first + step / 2, last, step))) / 2
-        step /= 2
-        # Each halving nearly squares the error. Float64 has no second run to check that.
-        tolerance = 2.0**-32 if ar.is_float else ar.two_to(-ar.bits * 7 // 16)
-        if np.all(abs(total[0] - previous[0]) <= tolerance * total[1] + total[2]):
-            require_accuracy(ar, total[2], total[1], "a fractional moment cancels")
-            return ar.settle(total[0])
-    raise LostPrecision("an integral over the negative m did not converge")
+    def _first(self, ar: Arithmetic, bits: int) -> float:
+        """The τ below which the terms don't show in this many bits."""
+        log_spread = float(ar.log(self.spectrum.summary(ar).spread))
+        return -math.asinh((math.log(2) * bits + log_spread) / self.rate + self.lag + 2)
+
+    def _last(self, ar: Arithmetic, bits: int) -> float:
+        """The τ above which they don't. It is sought one node at a time, since the unknowns soon overflow."""
+        tau = np.arange(self._first(ar, ar.bits), 2, _FIRST_STEP)
+        sizes = self._terms(ar, tau)[1]
+        while np.any((excess := ar.floats(ar.log(sizes[:, -1] / sizes.sum(axis=1))) + math.log(2) * bits) > 0):
+            tau = np.append(tau, tau[-1] + _FIRST_STEP)
+            if tau[-1] > _LAST_TAU:
+                raise LostPrecision("an integral over the negative m does not die out")
+            sizes = np.hstack([sizes, self._terms(ar, tau[-1:])[1]])
+        fall = ar.floats(ar.log(sizes[:, -2] / sizes[:, -1]))
+        if not np.all(np.isfinite(excess)):
+            raise LostPrecision("an integrand over the negative m is out of range")
+        return float(tau[-1] + _FIRST_STEP * np.clip(excess / fall, -1, 0).max() * 3 / 4)
+
+    def _sum(self, ar: Arithmetic, bits: int, step: float, last: float) -> tuple[Reals, float]:
+        """The sums of `_terms`, with the step halved until they have this many bits, and the constant of the error.
+
+        Each halving squares the error, so it is enough that every other node gives half the bits.
+        """
+        tau = last - step * np.arange(math.ceil((last - self._first(ar, bits)) / step) + 1)
+        terms = self._terms(ar, tau)
+        coarse, total = 2 * step * terms[..., ::2].sum(axis=-1), step * terms.sum(axis=-1)
+        for _ in range(_MOST_HALVINGS):
+            change = abs(total[0] - coarse[0])
+            if np.all(change <= ar.two_to(-bits * (8 if ar.is_float else 7) // 16) * total[1] + total[2]):
+                return ar.settle(total), -2 * step * float(ar.log(ar.settle(change / total[1]).max() + ar.eps))
+            between, step = tau[:-1] - step / 2, step / 2
+            coarse, total = total, total / 2 + step * self._terms(ar, between).sum(axis=-1)
+            tau = np.sort(np.append(tau, between))[::-1]
+        raise LostPrecision("an integral over the negative m did not converge")
+
+    def value(self, ar: Arithmetic) -> Reals:
+        """A longer arithmetic takes its range and its step from a rough pass, and so wastes no nodes."""
+        ar.require_estimates("A fractional moment")
+        bits = ar.bits - GUARD_BITS * (not ar.is_float)
+
+        def roughly(short: Arithmetic) -> tuple[Reals, float, float]:
+            last = round(self._last(short, bits) * 2**10) / 2**10
+            return *self._sum(short, _ROUGH_BITS, _FIRST_STEP, last), last
+
+        total, constant, last = roughly(ar) if ar.is_float else climb(roughly)
+        if not ar.is_float:  # the step is a short binary fraction, so that the nodes are exact
+            total = self._sum(ar, bits, math.ceil(2**24 * constant / (math.log(2) * bits)) / 2**24, last)[0]
+        require_accuracy(ar, total[2], total[1], "a fractional moment cancels")
+        return total[0]
 
 
 def power_moment(ar: Arithmetic, spectrum: Spectrum, power: sp.Expr) -> Real:
     """E λ^γ for γ > 0 that is not whole. The terms of m(z) below z^γ would diverge, and are left out."""
-    whole, gamma, series = math.floor(power), ar.number(power), []
+    whole, series = math.floor(power), []
     if whole:
         with ar.longer(max(ar.bits, SHORTEST_MULTI)).working() as longer:
-            series = ar.array(spectrum.moments(longer, 9 + 5 * whole))
+            series = spectrum.moments(longer, 9 + 5 * whole)
 
-    def integrand(at: _NegativeAxisNodes) -> tuple[Reals, Reals]:
-        t, scale = ar.exp(at.s), ar.exp(-gamma * at.s)
-        terms = [-k * moment * ar.power(-t, k) * at.s_slope for k, moment in enumerate(series, 1)]
+    def integrand(ar: Arithmetic, at: _Nodes) -> tuple[Reals, Reals]:
+        t, scale = ar.exp(at.s), ar.exp(-ar.number(power) * at.s)
+        terms = [-k * moment * ar.power(-t, k) * at.s_slope for k, moment in enumerate(ar.array(series), 1)]
         value = at.mass - sum(terms[:whole])
         error = 16 * ar.eps * (at.mass + sum(map(abs, terms[:whole])))
         if whole:  # for small z the subtraction cancels, and the rest of the series is better
@@ -89,9 +122,9 @@ def power_moment(ar: Arithmetic, spectrum: Spectrum, power: sp.Expr) -> Real:
             value, error = np.where(is_small, sum(terms[whole:-1]), value), np.where(is_small, abs(terms[-1]), error)
         return (value * scale)[None], (error * scale)[None]
 
-    reach = (math.log(2) * ar.bits + float(ar.log(spectrum.summary(ar).spread))) / float(1 + whole - power)
-    integral = _over_negative_m(ar, spectrum, integrand, reach, needs_slope=whole > 0)[0]
-    return integral * ar.function("sin")(ar.pi * gamma) / (ar.pi * gamma)
+    integral = _Integral(spectrum, integrand, float(1 + whole - power), 0, needs_slope=whole > 0).value(ar)[0]
+    angle = ar.pi * ar.number(power)
+    return integral * ar.function("sin")(angle) / angle
 
 
 def mean_log_terms(ar: Arithmetic, product: Product) -> list[Real]:
@@ -122,11 +155,11 @@ def log_moments(ar: Arithmetic, spectrum: Spectrum, order: int) -> list[Real]:
     Under d(-m), -s has the law of log λ plus an independent logistic variable, whose moments are known.
     """
 
-    def integrand(at: _NegativeAxisNodes) -> tuple[Reals, Reals]:
+    def integrand(ar: Arithmetic, at: _Nodes) -> tuple[Reals, Reals]:
         terms = np.stack([ar.power(-at.s, k) * at.mass for k in range(1, order + 1)])
         return terms, 4 * order * ar.eps * abs(terms)
 
-    mixed = [1, *_over_negative_m(ar, spectrum, integrand, math.log(2) * ar.bits + 5 * order)]
+    mixed = [1, *_Integral(spectrum, integrand, 1, 5 * order).value(ar)]
     logistic = [ar.number((2**j - 2) * abs(sp.bernoulli(j))) * ar.power(ar.pi, j) for j in range(order + 1)]
     found: list[Real] = [1]
     for k in range(1, order + 1):

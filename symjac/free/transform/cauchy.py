@@ -12,6 +12,7 @@ panel's error with the total that it goes into. Arrays over panels, laws and poi
 import numpy as np
 
 from symjac.free.transform.contour import Contour, PathPanels
+from symjac.free.transform.negative import negative_sums, served_points
 from symjac.free.transform.poles import without_poles
 from symjac.free.transform.sums import ANGLE, CHANGE, INVERSE, MGF, AngleLine, in_batches, rational_sums
 from symjac.gaussian.single.panels import halved
@@ -213,5 +214,11 @@ def integrate(contour: Contour, w: Complexes, line: AngleLine | None, known: Com
     if not usable.all():
         sums = integrate(contour, np.where(usable, w, ar.complex(-1.0)), line, known)
         return np.where(usable[..., None], sums, ar.complex(np.nan, np.nan))
+    if line is None and (is_served := served_points(contour, w)).any():
+        sums = known.copy()
+        sums[:, is_served] += negative_sums(contour, w[:, is_served])
+        if not is_served.all():
+            sums[:, ~is_served] = integrate(contour, w[:, ~is_served], None, known[:, ~is_served])
+        return sums
     batches = in_batches(ar, w, contour.base.nodes.size)
     return np.concatenate([_Integration(contour, w[b], line and line[b], known[b]).run() for b in batches], axis=1)

@@ -123,6 +123,12 @@ class Contour:
         self.base_error = self.beyond(self.level) + missed  # of the mass, and of E K
 
     @cached_property
+    def mean(self) -> Real:
+        """The greatest of the laws' means of K over the curve, roughly."""
+        weights = self.base.weights
+        return self.ar.settle((weights * self.base.square[:, None]).sum(axis=(0, 2)) / weights.sum(axis=(0, 2))).max()
+
+    @cached_property
     def ranges(self) -> list[tuple[Real, Real]]:
         """The interval that K sweeps on each piece."""
         return [_range_of_square(self.ar, piece) for piece in self.mesh.curve.pieces]
