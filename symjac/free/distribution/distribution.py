@@ -4,7 +4,9 @@ The law's `Spectrum` knows it in the variable log λ, and a `LawScale` turns tha
 A law of atoms alone needs no solver: its `Steps` answer instead.
 """
 
+import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -15,13 +17,17 @@ import sympy as sp
 from symjac import limits
 from symjac.boundary import public
 from symjac.errors import InputError
+from symjac.formulas.pieces import Piece
+from symjac.formulas.singularities import real_singularities
 from symjac.formulas.splitting import Splitter
+from symjac.formulas.zeros import algebraic_zeros, factors
 from symjac.free.distribution.moments import Moments
 from symjac.free.distribution.pointwise import LogPdf, LowerTail, Pdf, Pointwise, UpperTail
 from symjac.free.distribution.quantiles import Quantiles
 from symjac.free.distribution.scales import LawScale
+from symjac.free.distribution.singular_ends import Divergent
 from symjac.free.distribution.steps import Column, Steps
-from symjac.free.distribution.ties import places
+from symjac.free.distribution.ties import places, tie_bits
 from symjac.free.distribution.transforms import ScaledTransform
 from symjac.free.nodes.node import Tree
 from symjac.free.spectrum import Spectrum
@@ -220,10 +226,7 @@ class Distribution:
         if k.is_Integer and k >= 0:
             return deliver(lambda ar: moments.whole(ar, int(k)) if k else 1.0, digits, what, infinite=True)
         if self.scale.shift != 0 or self.scale.logarithmic or compare(self.scale.factor, 0) < 0:
-            low, high = self.support(digits=_END_DIGITS)
-            if low < 0 and not (k.is_Integer and (self._steps or high < 0)):
-                raise InputError(f"The law reaches below 0, so its moments have whole orders from 0 on; got {order}.")
-            return self.expect(variable**k, digits=digits)
+            return self._moment_as_expectation(k, digits)
 
         def compute(ar: Arithmetic) -> Real:
             bare, factor = moments.of_power(ar, k * self.scale.power), ar.number(self.scale.factor)
@@ -232,6 +235,33 @@ class Distribution:
             return bare
 
         return deliver(compute, digits, what, infinite=True)
+
+    def _moment_as_expectation(self, order: sp.Expr, digits: int | None) -> Any:
+        low, high = self.support(digits=_END_DIGITS)
+        if low < 0 and not order.is_Integer:
+            raise InputError(f"The law reaches below 0, so its moments have whole orders; got {order}.")
+        if compare(order, 0) > 0 or all(at != 0 for at, _ in self.atoms(digits=_END_DIGITS)):
+            with suppress(Divergent):
+                return self.expect(variable**order, digits=digits)
+        if low < 0 < high and order.is_odd:
+            raise InputError(f"The law has mass at or on both sides of 0, so its moment of order {order} has no value.")
+        infinity = -math.inf if low < 0 and order.is_odd else math.inf
+        return deliver(lambda ar: ar.number(infinity), digits, "The moment", infinite=True)
+
+    def _end(self, side: int, formula: sp.Expr, digits: int) -> sp.Expr:
+        """An end of the support, rounded, or exact where it ties with a point at which the formula is singular."""
+
+        def rounded(digits: int) -> tuple[sp.Expr, list[sp.Expr]]:
+            end = exact(mpmath.nstr(self.support(digits=digits + 2)[side], digits + 1), "end", infinite=True)
+            close = abs(end) / 10 ** (digits - 1)
+            return end, [at for at in singular if end.is_finite and compare(end - close, at) < 0 < compare(end + close, at)]
+
+        inners = (inner.replace(sp.Abs, lambda u: u) for inner, _ in real_singularities(formula))
+        singular = [zero for inner in inners for factor in factors(inner) for zero in algebraic_zeros(factor) or ()]
+        end, near = rounded(digits)
+        if near:
+            end, near = rounded(max(digits, climb(lambda ar: tie_bits(ar, self.spectrum, self.scale, near)) // 3))
+        return near[0] if near else end
 
     def expect(self, function: Any, *, digits: int | None = None) -> Any:
         """E f(X), atoms included, for a formula f in x or λ. It may have kinks and jumps, or be a condition.
@@ -244,13 +274,10 @@ class Distribution:
         formula = formula_in_x(function, "function")
         if not formula.has(variable):
             return deliver(lambda ar: ar.number(formula), digits, "The expectation")
-        places = (digits or 10) + _END_DIGITS
-        low, high = (exact(mpmath.nstr(end, places), "end", infinite=True) for end in self.support(digits=places + 2))
-        pieces = (
-            tuple(Splitter(formula, "function").pieces(formula, low, high))
-            if low != high and moments.needs_pieces
-            else ()
-        )
+        pieces: list[Piece] = []
+        if moments.needs_pieces:
+            low, high = (self._end(side, formula, (digits or 10) + _END_DIGITS) for side in (0, 1))
+            pieces = Splitter(formula, "function").pieces(formula, low, high) if low != high else []
         return deliver(lambda ar: moments.of_formula(ar, formula, pieces), digits, "The expectation")
 
     def mean(self, *, digits: int | None = None) -> Any:

@@ -1,8 +1,8 @@
 """E f(X) for a piecewise analytic f: a sum over the atoms, and an integral against the solver's density.
 
 The support is cut at its marks and at the kinks of f. On each stretch, log λ = centre + half · sin t makes the
-square roots at both ends analytic, and the adaptive mesh integrates in t. An open end is first cut where f has
-stopped changing, as far as the mass beyond can tell. The mass is integrated alongside, and must come to 1.
+square roots at both ends analytic, and the adaptive mesh integrates in t. An end that is open, or at which f is
+singular, is first cut off by `singular_ends`. The mass is integrated alongside, and must come to 1.
 """
 
 import math
@@ -14,15 +14,17 @@ from itertools import pairwise
 import numpy as np
 import sympy as sp
 
-from symjac.errors import LostPrecision, PrecisionError
+from symjac.errors import LostPrecision
 from symjac.formulas.landmarks import Landmark, landmarks
-from symjac.formulas.pieces import Piece
+from symjac.formulas.pieces import Piece, is_analytic_at
 from symjac.free.distribution.scales import LawScale
-from symjac.free.distribution.ties import tie_width
+from symjac.free.distribution.singular_ends import Approach, ToOpenEnd, ToPoint, beyond_cut
+from symjac.free.distribution.ties import require_true_tie, tie_width
 from symjac.free.solve.axis import Estimated
 from symjac.free.spectrum import Spectrum
 from symjac.gaussian.single.curves import Curve, Weight
 from symjac.gaussian.single.mesh import Mesh
+from symjac.inputs.guards import substitute
 from symjac.numerics.arithmetic import Arithmetic, Floats, Indices, Mask, Real, Reals
 from symjac.numerics.evaluation import evaluator
 from symjac.numerics.precision import require_accuracy
@@ -30,10 +32,7 @@ from symjac.symbols import x
 
 _HALF_TURN = (Piece(-sp.pi / 2, sp.pi / 2, sp.S.One),)
 _MOST_NODES = 40_000  # on one stretch; each is a solution of the equation
-_STRIDE = 1.3  # each step towards an open end is this much longer than the last
-_MOST_STRIDES = 60
-_EXPONENTIAL = 0.2  # a tail like exp(-λ^a) counts as one from this a on
-_DIVERGING = 2.0**200  # a tail's share that has grown this much is not going to die out
+_NEAR = 1e-11  # in log λ: a feature that is this near to a singular point of f is that point
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +77,9 @@ class _Stretch(Weight):
         return self.estimate(ar, points).value
 
     def f(self, ar: Arithmetic, logs: Reals) -> Reals:
-        return evaluator(self.value, x)(ar, ar.settle(self.scale.from_log(ar, logs)), floor=ar.negligible)
+        """The shift is added inside the formula, where a cancellation with it is seen and made good."""
+        unshifted = ar.settle(self.scale.bare.from_log(ar, logs) * ar.number(self.scale.factor))
+        return evaluator(substitute(self.value, {x: x + self.scale.shift}), x)(ar, unshifted, floor=ar.negligible)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,44 +99,23 @@ def _integrals(ar: Arithmetic, stretch: _Stretch) -> Reals:
     return ar.array([masses.sum(), (masses * rule.values).sum(), (masses * sizes).sum(), errors.sum()])
 
 
-def _cut_tail(ar: Arithmetic, stretch: _Stretch, side: int, unit: float) -> tuple[Real, Reals]:
-    """Where to cut an open end, and `_integrals` for the rest, on which f counts as constant."""
-    ends = (float(end) for end in (stretch.low, stretch.high))
-    start = side * max(side * at for at in (*stretch.features, *ends) if math.isfinite(at))
-    steps = unit * _STRIDE ** np.arange(_MOST_STRIDES + 1)
-    distances, solver = np.cumsum(steps), stretch.spectrum.solver()
-    logs, sizes, log_masses = ar.array(start + side * distances), [], []
-    with ar.longer(ar.bits + 16).working() as longer:  # far out, f may be beyond the range of float64
-        far_values = stretch.f(longer, longer.array(logs))
-    for i in range(_MOST_STRIDES):
-        tail = solver.on_axis(ar, logs[i : i + 1], np.arange(1)).tails()[side > 0]
-        here, mass, most = stretch.f(ar, logs[i : i + 1])[0], tail.value[0], tail.value[0] + tail.error[0]
-        if not ar.isfinite(most * here):
-            raise LostPrecision("a tail is outside the range of this arithmetic")
-        sizes.append(ar.settle(abs(here) * mass))
-        log_masses.append(float(ar.log(most)))
-        with longer.working():
-            changes = np.nan_to_num(longer.floats(longer.log(abs(far_values[i + 1 :] - far_values[i]))), nan=-np.inf)
-        allowed = float(ar.log(ar.eps * max(sizes))) if max(sizes) > 0 else -math.inf
-        if np.all(changes + _extrapolated(distances, log_masses, side) <= allowed):
-            return logs[i], ar.array([mass, here * mass, sizes[-1], abs(here) * tail.error[0]])
-        if sizes[-1] > _DIVERGING * sizes[0] > 0:
-            break
-    raise PrecisionError("The expectation is infinite, or its tail falls too slowly to integrate.")
+def _approach(ar: Arithmetic, stretch: _Stretch, piece: Piece, side: int, unit: float) -> Approach | None:
+    """The way to a stretch's lower (-1) or upper (1) end, if that is open or f is singular there."""
+    common, ends = (stretch.spectrum, stretch.scale, piece.value, side), (stretch.low, stretch.high)
+    others = [at for at in (*stretch.features, *map(float, ends)) if math.isfinite(at)]
+    if not ar.isfinite(end := ends[side > 0]):
+        return ToOpenEnd(*common, side * max(side * at for at in others), unit)
+    place = piece.upper if (side > 0) != stretch.scale.falls else piece.lower
+    tied = [at for at in _logs_of(ar, stretch.scale, [place]) if _ties(ar, at, end)]
+    if not tied or is_analytic_at(piece.value, place):
+        return None
+    distances = (abs(at - float(end)) for at in others)
+    room = min([1.0, float(stretch.high - stretch.low), *(distance for distance in distances if distance > _NEAR)])
+    return ToPoint(*common, tied[0], place, room / 4)
 
 
-def _extrapolated(distances: Floats, log_masses: list[float], side: int) -> Floats:
-    """The logarithm of a tail's mass, at each distance beyond the last at which it is known.
-
-    It goes on as a power of λ, unless it is an upper tail whose slope is growing fast, which is exponential.
-    """
-    i, rate, growth = len(log_masses) - 1, 0.0, 0.0
-    if i >= 2:
-        before, rate = -np.diff(log_masses[-3:]) / np.diff(distances[i - 2 : i + 1])
-        growth = math.log(rate / before) / (distances[i] - distances[i - 1]) if rate > before > 0 else 0.0
-    ahead = np.append(0, distances[i + 2 :] - distances[i])  # the next stride is charged the whole mass
-    fall = np.expm1(growth * ahead) / growth if side > 0 and growth > _EXPONENTIAL else ahead
-    return log_masses[-1] - (max(rate, 0) * fall if rate > 0 else 0 * ahead)
+def _ties(ar: Arithmetic, cut: Real, end: Real) -> bool:
+    return bool(abs(cut - end) <= tie_width(ar) * (1 + abs(cut)))
 
 
 def _logs_of(ar: Arithmetic, scale: LawScale, points: Sequence[sp.Expr]) -> Reals:
@@ -156,17 +136,19 @@ def continuous_part(
     cuts = sorted([*_logs_of(ar, scale, kinks), *support.atom_logs])
     for lowest, highest in support.intervals():
         low, high = lowest.log_position, highest.log_position
-        inner = [cut for cut in cuts if min(cut - low, high - cut) > tie_width(ar) * (1 + abs(cut))]
+        if any(_ties(ar, cut, end) for cut in _logs_of(ar, scale, kinks) for end in (low, high)):
+            require_true_tie(ar, spectrum, scale, kinks)
+        inner = [cut for cut in cuts if low < cut < high and not _ties(ar, cut, low) and not _ties(ar, cut, high)]
         for ends in map(list, pairwise([low, *inner, high])):
             finite = [end for end in ends if ar.isfinite(end)] or [ar.number(0)]
             inside = (ends[0] + ends[1]) / 2 if len(finite) == 2 else finite[0] + (1 if ends[1] > finite[0] else -1)
-            value = pieces[bisect_right(ar.array(kinks).tolist(), scale.from_log(ar, inside))].value
+            piece = pieces[bisect_right(ar.array(kinks).tolist(), scale.from_log(ar, inside))]
             for index, side in ((0, -1), (1, 1)):
-                if not ar.isfinite(ends[index]):
-                    stretch = _Stretch(spectrum, scale, value, ends[0], ends[1], features)
-                    ends[index], rest = _cut_tail(ar, stretch, side, min(1.0, float(np.ptp(bulk)) or 1) / 4)
+                stretch = _Stretch(spectrum, scale, piece.value, ends[0], ends[1], features)
+                if approach := _approach(ar, stretch, piece, side, min(1.0, float(np.ptp(bulk)) or 1) / 4):
+                    ends[index], rest = beyond_cut(ar, approach)
                     totals = totals + rest
-            totals = totals + _integrals(ar, _Stretch(spectrum, scale, value, ends[0], ends[1], features))
+            totals = totals + _integrals(ar, _Stretch(spectrum, scale, piece.value, ends[0], ends[1], features))
     mass, total, size, error = ar.settle(totals)
     expected = support.rank - support.atom_masses.sum()
     if not abs(mass - expected) < ar.two_to(-ar.bits // 2 - 10) * support.rank:

@@ -133,8 +133,6 @@ def mean_log_terms(ar: Arithmetic, product: Product) -> list[Real]:
     A closed S is integrated exactly, and a square factor gives its own E log K. Only the others need the solver.
     """
     shape, others = product.shape, []
-    if shape.jumps != 0:
-        return [ar.number(-math.inf)]
     terms = [ar.number(count) * ar.log(ar.number(form.mean)) for form, count in product.closed]
     terms += [ar.number(-e * (1 + (0 if a == 1 else (a - 1) * sp.log(1 - 1 / a)))) for a, e in shape.powers]
     for node, count in product.implicit:

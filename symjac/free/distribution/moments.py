@@ -21,6 +21,7 @@ from symjac.free.distribution.expectation import continuous_part
 from symjac.free.distribution.fractional import log_moments, mean_log_terms, power_moment
 from symjac.free.distribution.quantiles import Quantiles
 from symjac.free.distribution.scales import LawScale
+from symjac.free.distribution.singular_ends import Divergent
 from symjac.free.distribution.steps import Steps
 from symjac.free.distribution.ties import require_true_tie
 from symjac.free.nodes.explicit import Explicit
@@ -89,18 +90,22 @@ class Moments:
             if self.spectrum.support(ar).extreme(-1).kind == "open" and compare(power * order, -1) <= 0:
                 return ar.number(math.inf)
             function = sp.exp(power * x)
-            total = Moments(self.spectrum, _LOG, None).of_formula(ar, function, [Piece(-sp.oo, sp.oo, function)])
+            try:
+                total = Moments(self.spectrum, _LOG, None).of_formula(ar, function, [Piece(-sp.oo, sp.oo, function)])
+            except Divergent:
+                return ar.number(math.inf)
         ar.require_range(total, "a moment", margin=1)
         return total
 
     def _of_g(self, ar: Arithmetic, orders: range) -> list[Real]:
         """E g^k for each k ≥ 0."""
         if self.scale.logarithmic:
-            terms = ar.array(mean_log_terms(ar, self.spectrum.product(ar)))
-            if not ar.isfinite(terms).all():
+            if self.spectrum.product(ar).shape.jumps != 0:  # the mass below λ is about 1/|log λ|
                 return [ar.number((-1) ** k * math.inf) for k in orders]
-            higher = log_moments(ar, self.spectrum, orders[-1])[1:] if orders[-1] > 1 else []
-            found = [ar.number(1), self.uncancelled(ar, terms.sum(), abs(terms).sum() + 1), *higher]
+            found = [ar.number(1), *(log_moments(ar, self.spectrum, orders[-1]) if orders[-1] > 1 else [0])]
+            if orders[-1] == 1:
+                terms = ar.array(mean_log_terms(ar, self.spectrum.product(ar)))
+                found[1] = self.uncancelled(ar, terms.sum(), abs(terms).sum() + 1)
             return [found[k] * ar.number(self.scale.power**k) for k in orders]
         if self.scale.power == 1 and len(orders) > 1:
             return [ar.number(1), *self.spectrum.moments(ar, orders[-1])][orders[0] :]

@@ -12,6 +12,7 @@ import sympy as sp
 
 from symjac.errors import LostPrecision
 from symjac.free.distribution.scales import LawScale
+from symjac.free.nodes.product import Product
 from symjac.free.spectrum import Spectrum
 from symjac.free.transform.measure import Measure
 from symjac.numerics.arithmetic import Arithmetic, Real, Reals
@@ -31,9 +32,9 @@ def _length(number: sp.Expr) -> int:
     return sum(part.p.bit_length() + part.q.bit_length() for part in number.atoms(sp.Rational))
 
 
-def require_true_tie(ar: Arithmetic, spectrum: Spectrum, scale: LawScale, given: Iterable[sp.Expr] = ()) -> None:
-    """Ask for more bits until only a true tie could come within `tie_width`."""
-    numbers = [scale.factor, scale.shift, *given]
+def longest_number(product: Product, given: Iterable[sp.Expr] = ()) -> int:
+    """The most bits that it takes to write one of a law's parameters, or one of the given numbers."""
+    numbers = [sp.S.One, *given]
 
     def note_number(number: sp.Expr) -> sp.Expr:
         numbers.append(number)
@@ -43,9 +44,19 @@ def require_true_tie(ar: Arithmetic, spectrum: Spectrum, scale: LawScale, given:
         numbers.extend([law.scale, *(part for atom in law.atoms for part in atom)])
         return law
 
-    spectrum.product(ar).mapped(note_number, note_law)
-    length = max(map(_length, numbers))
-    if tie_width(ar) > ar.two_to(-length - min(length, _MOST_DOUBLED) - _MARGIN):
+    product.mapped(note_number, note_law)
+    return max(map(_length, numbers))
+
+
+def tie_bits(ar: Arithmetic, spectrum: Spectrum, scale: LawScale, given: Iterable[sp.Expr] = ()) -> int:
+    """Numbers that agree to this many bits are equal."""
+    length = longest_number(spectrum.product(ar), [scale.factor, scale.shift, *given])
+    return length + min(length, _MOST_DOUBLED) + _MARGIN
+
+
+def require_true_tie(ar: Arithmetic, spectrum: Spectrum, scale: LawScale, given: Iterable[sp.Expr] = ()) -> None:
+    """Ask for more bits until only a true tie could come within `tie_width`."""
+    if tie_width(ar) > ar.two_to(-tie_bits(ar, spectrum, scale, given)):
         raise LostPrecision("two numbers are too close to tell whether they are equal")
 
 
