@@ -83,12 +83,12 @@ class Pointwise(ABC):
 
     def in_float(self) -> tuple[Floats, Mask]:
         points = np.ravel(self.points.to(FLOAT))
-        logs, atom_logs = self.scale.to_log(FLOAT, points), self.spectrum.support(FLOAT).atom_logs
+        logs, support = self.scale.to_log(FLOAT, points), self.spectrum.support(FLOAT)
         values, errors, sides = np.zeros(len(points)), np.full(len(points), np.inf), self.scale.sides(FLOAT, points)
         inside = sides == 0
         self.is_above_top = inside & (logs > self.spectrum.top + _CLOSE)
         values[self.is_above_top], errors[self.is_above_top] = self.beyond(FLOAT, 1), 0
-        off_marks = (np.abs(logs[:, None] - np.append(atom_logs, self.spectrum.top)) > _CLOSE).all(axis=1)
+        off_marks = (np.abs(logs[:, None] - [*support.atom_logs, *support.breaks, self.spectrum.top]) > _CLOSE).all(axis=1)
         if (rows := np.flatnonzero(inside & off_marks & ~self.is_above_top)).size:
             estimate = self.solved(FLOAT, points[rows], logs[rows], rows)
             values[rows], errors[rows] = estimate.value, estimate.error

@@ -14,6 +14,7 @@ from itertools import chain, pairwise
 from typing import TypeVar
 
 import numpy as np
+import sympy as sp
 
 from symjac.errors import LostPrecision
 from symjac.free.nodes.levels import inner_levels
@@ -125,6 +126,13 @@ class Support:
 
         return [(edge(low), edge(high)) for low, high in stack.blocks[0][::-1]]
 
+    @cached_property
+    def breaks(self) -> dict[Real, sp.Expr]:
+        """For one diagonal times a number: the `Measure.breaks` of its law, by their positions."""
+        law = self.eq.only_leaf and self.eq.product.implicit[0][0].own_law
+        values = law.breaks if law else ()
+        return {self.ar.settle(self.ar.log(self.ar.number(at)) + self.eq.log_multiple): at for at in values}
+
     def outer_edge(self, side: int) -> Edge:
         """The end of the gap below (-1) or above (1) the whole support, apart from 0 as an atom."""
         if self._scaled_blocks:
@@ -178,13 +186,14 @@ class Support:
 
     @cached_property
     def marks(self) -> list[Edge]:
-        """Every atom, finite edge, cusp and inner pole, ascending."""
+        """Every atom, finite edge, cusp, inner pole and break, ascending."""
         finite = [edge for pair in self.intervals() for edge in pair if edge.kind != "open"]
         finite += [] if self.is_atomic or self._scaled_blocks else self._inner[2]
-        for at in self.ar.settle(self.ar.log(self.ar.array(self.eq.product.vanishing_atoms()))):
+        poles = self.ar.settle(self.ar.log(self.ar.array(self.eq.product.vanishing_atoms())))
+        for at, kind in [*((at, "pole") for at in poles), *((at, "break") for at in self.breaks)]:
             margins = ((low, high, _SAME_PLACE * (low.error + high.error)) for low, high in self.intervals())
             if any(low.log_position + margin < at < high.log_position - margin for low, high, margin in margins):
-                finite.append(replace(self._atom_edge(at), kind="pole"))
+                finite.append(replace(self._atom_edge(at), kind=kind))
         apart = [e for e in finite if all(abs(e.log_position - at) > _SAME_PLACE * e.error for at in self.atom_logs)]
         return sorted([*map(self._atom_edge, self.atom_logs), *apart], key=lambda mark: mark.log_position)
 
@@ -247,13 +256,17 @@ class Support:
             between = np.flatnonzero((sides[0] < levels.below) & (levels.below < sides[1]) & (levels.radius == 0))
             if len(between) == 1:
                 return levels.below[between[0]], levels.above[between[0]]
+        if self.marks[mark].kind == "break":
+            node = self.eq.product.implicit[0][0]
+            if node.own_law and (tails := node.own_law.tails(self.ar, self.breaks[self.positions[mark]])):
+                return tails[0] * self.ar.number(node.width), tails[1] * self.ar.number(node.width)
         if self.ar.is_float:
             raise LostPrecision("an atom lies inside the density")
         return self._tails_at(self.positions[mark] + self.ar.two_to(-self.ar.bits * 3 // 5))
 
     def mark_density(self, mark: int) -> Real:
-        """The limit of the density of log λ at a mark, from the side that has one."""
-        sides = [side for side, region in ((-1, mark), (1, mark + 1)) if not self.is_gap(region)]
+        """The limit of the density of log λ at a mark, from above if there is a density on that side."""
+        sides = [side for side, region in ((1, mark + 1), (-1, mark)) if not self.is_gap(region)]
         if not sides or self.marks[mark].kind == "soft":
             return self.ar.number(0)
         if self.marks[mark].kind == "pole":  # m is infinite there, and with no atom so is its imaginary part

@@ -6,6 +6,7 @@ a Gaussian.
 """
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -17,6 +18,7 @@ from symjac.formulas.derivatives import derivative
 from symjac.formulas.landmarks import Landmark, landmarks
 from symjac.formulas.pieces import Piece
 from symjac.formulas.splitting import negative_point, smooth_pieces
+from symjac.formulas.zeros import candidate_zeros
 from symjac.free.transform.measure import Measure
 from symjac.gaussian.single.curves import Curve, Weight
 from symjac.gaussian.single.quadrature import Quadrature, power_batches
@@ -25,7 +27,7 @@ from symjac.numerics.arithmetic import Arithmetic, Numeric, Real, Reals
 from symjac.numerics.caching import cached_property
 from symjac.numerics.evaluation import evaluator
 from symjac.symbolic.computed import Recipe
-from symjac.symbolic.constants import ordered, sign
+from symjac.symbolic.constants import compare, ordered, sign
 from symjac.symbols import x
 
 
@@ -47,7 +49,11 @@ class Stretched(Weight):
         lower, upper = self.piece.lower, self.piece.upper
         speed = sp.exp(x) if upper == sp.oo else (upper - lower) * sp.sech(x / 2) ** 2 / 4
         constant, varying = self.piece.value.as_independent(x, as_Add=False)
-        return constant, varying.xreplace({x: self.eigenvalue}) * speed
+        changes = {x: self.eigenvalue}
+        for term in varying.atoms(sp.Add) if upper != sp.oo else ():  # 1 - λ would cancel far out
+            if not (slope := derivative(term)).has(x) and term.xreplace({x: upper}) == 0:
+                changes[term] = slope * (lower - upper) / (1 + sp.exp(x))
+        return constant, varying.xreplace(changes) * speed
 
     @cached_property
     def landmarks(self) -> tuple[Landmark, ...]:  # type: ignore[override]
@@ -99,6 +105,16 @@ class Density(Measure):
     @cached_property
     def curves(self) -> tuple[Curve, ...]:  # type: ignore[override]
         return tuple(weight.curve(sp.sqrt(weight.eigenvalue)) for weight in self._weights)
+
+    @cached_property
+    def breaks(self) -> tuple[sp.Expr, ...]:  # type: ignore[override]
+        """The ends of the pieces, and their zeros unless those never end."""
+        points = [end for piece in self.pieces for end in (piece.lower, piece.upper)]
+        for piece in self.pieces:
+            with suppress(InputError, PrecisionError):
+                zeros = candidate_zeros(piece.value, piece.lower, piece.upper, touching=True)
+                points += [zero for zero in zeros if compare(piece.lower, zero) < 0 < compare(piece.upper, zero)]
+        return tuple(dict.fromkeys(point for point in points if point not in (0, sp.oo)))
 
     def affine(self, factor: sp.Expr, shift: sp.Expr) -> "Density":
         ends = (end * sign(factor) if end == sp.oo else factor * end + shift for end in (self.lower, self.upper))

@@ -12,17 +12,18 @@ import numpy as np
 import sympy as sp
 
 from symjac.errors import InputError, LostPrecision
-from symjac.formulas.extremes import value_range
+from symjac.formulas.extremes import turning_points, value_range
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece, is_zero, one_sided
-from symjac.formulas.shape import parity, period
+from symjac.formulas.points import value_at
+from symjac.formulas.shape import limit, parity, period
 from symjac.formulas.splitting import smooth_pieces
 from symjac.formulas.waves import has_waves
 from symjac.formulas.zeros import candidate_zeros
 from symjac.gaussian.means import slope_moments
 from symjac.gaussian.single.curves import Curve, Gaussian
 from symjac.gaussian.single.quadrature import Quadrature, expect
-from symjac.inputs.guards import substitute
+from symjac.inputs.guards import piecewise, substitute
 from symjac.numerics.arithmetic import Arithmetic, Real
 from symjac.numerics.caching import cached_property
 from symjac.numerics.precision import require_accuracy
@@ -54,6 +55,11 @@ class Measure:
     def scale(self) -> sp.Expr:
         """The variance q in the curves' weights."""
         return sp.S.One
+
+    @property
+    def breaks(self) -> tuple[sp.Expr, ...]:
+        """Values above 0 at which the density has a kink, a jump, a zero or a pole. The Cauchy integral fails there."""
+        return ()
 
     @cached_property
     def _masses(self) -> dict[sp.Expr, sp.Expr]:
@@ -100,6 +106,16 @@ class Measure:
     def continuous_mean(self, ar: Arithmetic, function: sp.Expr) -> tuple[Real, Real]:
         """The integrals of f(K) and |f(K)| over the continuous part, for a formula f in x."""
         return ar.number(0), ar.number(0)
+
+    def tails(self, ar: Arithmetic, value: sp.Expr) -> tuple[Real, Real] | None:
+        """P(0 < K ≤ value) and P(K > value), by integrating up to the places where K is the value, if they are few."""
+        if any(has_waves(piece.value) for curve in self.curves for piece in curve.pieces):
+            return None
+        sides = (piecewise((sp.S.One, condition), (sp.S.Zero, sp.true)) for condition in (x <= value, x > value))
+        below, above = (self.continuous_mean(ar, side)[0] for side in sides)
+        for at, mass in (atom for atom in self.atoms if atom[0] != 0):
+            below, above = (below, above + ar.number(mass)) if compare(at, value) > 0 else (below + ar.number(mass), above)
+        return below, above
 
     def mean_log(self, ar: Arithmetic) -> "Real | None":
         """E log K, for K ≠ 0, if there is a direct way to it."""
@@ -200,6 +216,16 @@ class SlopeLaw(Measure):
     @property
     def scale(self) -> sp.Expr:
         return self.q
+
+    @cached_property
+    def breaks(self) -> tuple[sp.Expr, ...]:  # type: ignore[override]
+        """K at the ends of the pieces and at their extremes, where that is a fraction, which a user's point can be."""
+        slopes = []
+        for piece in (piece for piece in self.formula.pieces if not piece.is_linear):
+            slopes += [value_at(piece.slope, turn) for turn in turning_points(piece.slope, piece.lower, piece.upper)]
+            for end, side in ((piece.lower, 1), (piece.upper, -1)):
+                slopes.append(limit(piece.slope, -side) if end.is_infinite else one_sided(piece.slope, end, side))
+        return tuple(dict.fromkeys(slope**2 for slope in slopes if slope and (slope**2).is_Rational))
 
     def _masses_off(self, location: sp.Expr) -> list[sp.Expr]:
         curved = [self._mass_of(piece) for piece in self.formula.pieces if not piece.is_linear]
