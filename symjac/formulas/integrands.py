@@ -2,7 +2,7 @@
 
 At a kink a where φ^(r) is the first derivative to jump, φ^(r+1) has a delta. A term g(x, φ, ..., φ^(r)) φ^(r+1)
 then has the mass ∫ g dφ^(r) at a, across the jump, however the kink is smoothed. For g = φ and r = 1 that is
-φ(a) (φ'(a+) - φ'(a-)). A power of a delta, or a derivative of one, is refused.
+φ(a) (φ'(a+) - φ'(a-)). A power of a delta, a derivative of one, or one times a jump is refused.
 """
 
 import re
@@ -58,15 +58,32 @@ def _of(piece: Piece, order: int) -> sp.Expr:
     return derivative(piece.slope, order - 1) if order else piece.value
 
 
-def _mass(expression: sp.Expr, left: Piece, right: Piece, highest: int) -> sp.Expr:
-    kink, values = left.upper, {x: left.upper}
+def _with_derivatives(expression: sp.Expr, piece: Piece) -> sp.Expr:
+    """An expression with φ and its derivatives written out on one piece."""
+    present = (order for order, symbol in enumerate(DERIVATIVES) if expression.has(symbol))
+    return substitute(expression, {DERIVATIVES[order]: _of(piece, order) for order in present})
+
+
+def _limit_at_kink(factor: sp.Expr, left: Piece, right: Piece, splitter: Splitter) -> sp.Expr:
+    """That of what multiplies a delta. If it jumps there too, the mean depends on how the kink is smoothed."""
+    before, after = (splitter.pieces(_with_derivatives(factor, p), p.lower, p.upper) for p in (left, right))
+    below, above = one_sided(before[-1].value, left.upper, -1), one_sided(after[0].value, left.upper, 1)
+    if sp.zoo in (below, above) or not is_zero(above - below):
+        raise InputError(
+            f"At x = {left.upper} the integrand has a delta times a factor that is not continuous there, "
+            "so its expectation is not defined."
+        )
+    return below
+
+
+def _mass(expression: sp.Expr, left: Piece, right: Piece, highest: int, splitter: Splitter) -> sp.Expr:
+    kink = left.upper
     for order in count():
         if order >= highest:
             return sp.S.Zero
         below, above = one_sided(_of(left, order), kink, -1), one_sided(_of(right, order), kink, 1)
         if order and (sp.zoo in (below, above) or not is_zero(above - below)):
             break
-        values[DERIVATIVES[order]] = below
     jumping, delta, *higher = DERIVATIVES[order:]
     factor = expression.diff(delta)
     if sp.zoo in (below, above) or factor.has(delta) or expression.has(*higher) or not factor.is_polynomial(jumping):
@@ -74,7 +91,8 @@ def _mass(expression: sp.Expr, left: Piece, right: Piece, highest: int) -> sp.Ex
             f"The derivative of order {order} of the activation jumps at x = {kink}, so the next has a delta there. "
             "The expectation is defined only if that enters linearly, and no higher derivative enters."
         )
-    primitive = sp.Poly(substitute(factor, values), jumping).integrate().as_expr()
+    sizes = [_limit_at_kink(size, left, right, splitter) for size in sp.Poly(factor, jumping).all_coeffs()]
+    primitive = sp.Poly(sizes, jumping).integrate().as_expr()
     return substitute(primitive, {jumping: above}) - substitute(primitive, {jumping: below})
 
 
@@ -89,14 +107,12 @@ def integrand(formula: Formula, expression: sp.Expr) -> tuple[tuple[Piece, ...],
     by_name = {symbol.name: symbol for symbol in (*parameters, *DERIVATIVES)}
     expression = expression.xreplace({s: by_name.get(s.name, s) for s in expression.free_symbols})
     orders = [order for order, symbol in enumerate(DERIVATIVES) if expression.has(symbol)]
-    masses = [(a.upper, _mass(expression, a, b, max(orders, default=0))) for a, b in pairwise(formula.pieces)]
-    splitter, pieces = (
-        Splitter(sp.Tuple(formula.expression, expression.xreplace(dict.fromkeys(DERIVATIVES, x))), "integrand"),
-        [],
-    )
+    splitter = Splitter(sp.Tuple(formula.expression, expression.xreplace(dict.fromkeys(DERIVATIVES, x))), "integrand")
     splitter.trial |= trial_parameters(formula.expression)  # with these, the activation's own kinks are in order
+    masses = [(a.upper, _mass(expression, a, b, max(orders, default=0), splitter)) for a, b in pairwise(formula.pieces)]
+    pieces = []
     for piece in formula.pieces:
-        value = substitute(expression, {DERIVATIVES[order]: _of(piece, order) for order in orders})
+        value = _with_derivatives(expression, piece)
         if value.has(sp.nan, sp.zoo):
             raise InputError(f"The integrand is not finite between x = {piece.lower} and {piece.upper}.")
         for part in splitter.pieces(value, piece.lower, piece.upper):

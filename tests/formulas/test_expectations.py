@@ -97,3 +97,14 @@ def test_a_logarithm_is_integrated_through_a_numerical_zero_of_the_slope():
     with mp.workdps(20):
         expected = mp.quad(lambda v: mp.log(abs(slope(v))) * mp.npdf(v), [-10, -4, zero, 2, 10])
     assert sj.activation("mish").expect("log(abs(phi'))") == pytest.approx(float(expected), rel=1e-10)
+
+
+@pytest.mark.parametrize("factor", ["(x > 0)", "sign(x)", "(phi > 0)", "phi/x", "1/x", "phi'*(x >= 0)"])
+def test_a_delta_times_a_jump_is_refused(factor):
+    with pytest.raises(sj.InputError, match="not continuous"):
+        sj.activation("relu").expect(f"{factor}*phi''")
+
+
+@pytest.mark.parametrize(("factor", "limit"), [("(x > -1)", 1), ("sin(x)/x", 1), ("(x == 0)", 0), ("q + abs(x)", 2)])
+def test_a_delta_takes_the_limit_of_its_factor(factor, limit):
+    assert sj.activation("relu").expect(f"({factor})*phi''", 2) == pytest.approx(limit / (4 * np.pi) ** 0.5, rel=1e-10)

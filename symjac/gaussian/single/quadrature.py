@@ -116,7 +116,7 @@ def _means(ar: Arithmetic, integrand: Integrand, q: Reals, powers: range, log_de
     limit = largest_variance(integrand) / powers[-1]
     if not (q < limit).all():
         raise InputError(
-            f"The activation grows too fast to integrate against a Gaussian of variance {float(q.max()):.6g}: "
+            f"The integrand grows too fast to integrate against a Gaussian of variance {float(q.max()):.6g}: "
             "the expectation is infinite."
         )
     means, positive = ar.zeros((1 + log_derivative, len(powers), len(q))), np.asarray(q > 0, dtype=bool)
