@@ -65,8 +65,9 @@ def _precise_gaps(ar: Arithmetic, network: GramNetwork, points: Points) -> tuple
 def _float_gaps(network: GramNetwork, points: Points) -> tuple[Floats, Floats, float]:
     """G, the errors of its entries, and the diagonal."""
     entries, size, everyone = Entries(FLOAT, network, network.depth, gaps=True), len(points), np.arange(len(points))
-    cotangents = points.cotangents(everyone, everyone, upper=True, exactly=True)
-    inputs = at_cotangent(FLOAT, cotangents[cotangents >= 0])
+    left, right = np.triu_indices(size, 1)
+    cotangents = points.cotangents(everyone, everyone, upper=True)[left, right]
+    inputs = at_cotangent(FLOAT, points.sharpened(left, right, cotangents))
     gaps, error = entries.at(inputs)
     if gaps.min() < (math.sqrt(_LEAST_GAP) if network.formula.kinks else _LEAST_GAP):  # a jump in σ' takes the root
         raise LostPrecision("the gaps underflow")

@@ -57,7 +57,9 @@ class Entries:
         cotangents = ar.settle(ar.sqrt(inputs.cogap[ordinary] / inputs.gap[ordinary]))
         distinct = ar.floats(np.unique(cotangents))
         sample = distinct[:: 1 + len(distinct) // _MOST_SAMPLED]
-        interpolant = Interpolant(ar, self._smooth_part, sample[None], len(distinct), self._slack)
+        interpolant = Interpolant(
+            ar, self._smooth_part, sample[None], len(distinct) / max(1, len(sample)), slack=self._slack
+        )
         fitted = ar.zeros((1, len(cotangents)))
         left[ordinary] = interpolant.at(fitted, cotangents)
         values[ordinary] = fitted[0] * inputs.gap[ordinary] if self.gaps else fitted[0]
@@ -68,8 +70,8 @@ class Entries:
     def float_matrix(self, points: Points) -> Floats:
         """The whole matrix, with its diagonal."""
         everyone = range(len(points))
-        matrices = FloatMatrices(1, points, everyone, everyone, exactly=True)
+        matrices = FloatMatrices(1, points, everyone, everyone)
         diagonal = self.state().variance
-        matrix = matrices.filled(self._smooth_part, np.ones((1, len(points))), None, self._slack)[0]
+        matrix = matrices.filled(self._smooth_part, np.ones((1, len(points))), None, exactly=True, slack=self._slack)[0]
         matrix *= diagonal  # and not by its root twice, so that repeated points give exactly the diagonal
         return matrix

@@ -11,8 +11,8 @@ only where entries outnumber its nodes. The caller runs the other entries throug
 """
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,14 +28,12 @@ EntryFunction = Callable[..., tuple[Reals, Real]]
 
 TOLERANCE = 1e-12  # on each term that is left out of a float64 kernel's entry, beside its diagonal
 
-_WIDEST = np.array([4, 6, 6])  # in rapidity and in level. No series would converge on a wider box
-_LEVEL_STRIP = 2.5  # entries are analytic about this far from the real levels
-_FIRST_ORDER, _FIRST_LEVEL_ORDER = 22, 15  # at most, in float64. The fit raises an order that falls short
+_FIRST_ORDER = 22  # in w, at most, in float64. The fit raises an order that falls short
 _MOST_RAISED = 2.5  # times the first order, after which a cut is cheaper
+_LOW_ORDER = 15  # in a level, from which a cut saves few nodes
 _ORDINARY = 6.0  # repeated points and zero rows lie beyond this rapidity or level, and one cut sets them apart
-_MARGIN = 0.08  # of its width, by which a box reaches past a mere sample. Of 1e5 normal draws it then holds 1e7
+_MARGIN = 0.045  # of its width, by which a box reaches past a sample, for each factor e that the sample leaves out
 _NEARLY_SQUARE = 1.2  # two ranges of levels that are this alike are made equal, so that half the nodes are mirrored
-_FLOAT_PASS = 2000  # entries that cost as much as NumPy's overhead for one pass through the layers
 _DENSE = 16  # a whole block is summed at once if a box holds at least one in this many of its entries
 
 
@@ -66,67 +64,71 @@ class _Cell:
         return (cotangents - self.centre) / (cotangents + self.centre)
 
     @cached_property
-    def _powers(self) -> list[tuple[Floats, Floats, list[slice]]]:
-        """For each output: stacked matrices L and R, and the rows of each power of w, whose coefficient is Lᵀ R."""
-        stacks = []
-        for series in self.patch.coefficients:
-            left, right = zip(*self._low_rank(series), strict=True)
-            ends = np.cumsum([0, *map(len, left)]).tolist()
-            stacks.append((np.vstack(left), np.vstack(right), list(map(slice, ends, ends[1:]))))
-        return stacks
+    def _powers(self) -> list[tuple[Floats, Floats]]:
+        """For each power of w, from the highest down: L and R of low rank, by output, whose product is its coefficient.
 
-    def _low_rank(self, series: Floats) -> Iterator[tuple[Floats, Floats]]:
-        """From the highest power down. What a low rank leaves out of w^k goes to the lower powers, but for a far
-        smaller multiple of T_k."""
-        chebyshev = monomials(FLOAT, len(series))
-        matrices = np.tensordot(chebyshev, series, 1)
-        for degree in reversed(range(len(series))):
-            across, sizes, down = np.linalg.svd(matrices[degree], full_matrices=False)
-            rank = max(1, np.count_nonzero(sizes > TOLERANCE / 2 * chebyshev[degree, degree]))
-            rest = across[:, rank:] * sizes[rank:] @ down[rank:] / chebyshev[degree, degree]
-            matrices -= chebyshev[:, degree, None, None] * rest
-            yield (across[:, :rank] * sizes[:rank]).T / (self.patch.box[0][1] or 1) ** degree, down[:rank]
+        What the low rank leaves out of w^k goes to the lower powers, but for a far smaller multiple of T_k.
+        """
+        chebyshev, factors = monomials(FLOAT, self.patch.coefficients.shape[1]), []
+        matrices = np.tensordot(chebyshev, self.patch.coefficients, (1, 1))
+        for degree in reversed(range(len(matrices))):
+            (across, sizes, down), leading = np.linalg.svd(matrices[degree], False), chebyshev[degree, degree]
+            across, rank = across * sizes[:, None], max(2, np.count_nonzero(sizes.max(0) > TOLERANCE / 2 * leading))
+            matrices -= np.multiply.outer(chebyshev[:, degree] / leading, across[..., rank:] @ down[:, rank:])
+            factors.append((across[..., :rank] / (self.patch.box[0][1] or 1) ** degree, down[:, :rank]))
+        return factors
 
-    def on_block(self, cotangents: Floats, row_levels: Floats, column_levels: Floats) -> Floats:
-        """Every entry of a block by Horner's rule in w, where a coefficient is one matrix product of low rank."""
-        from scipy.linalg.blas import dgemm  # which, unlike NumPy's, adds its product in place
+    def on_block(self, cotangents: Floats, levels: tuple[Floats, ...], total: Floats, term: Floats) -> Floats:
+        """Every entry of a block by Horner's rule in w, where a coefficient is one matrix product of low rank.
 
-        variable, result = self.variable(cotangents), np.empty((len(self._powers), *cotangents.shape))
-        rows, columns = self.patch.basis(1, row_levels).T, self.patch.basis(2, column_levels).T
-        for total, (left, right, (highest, *lower)) in zip(result, self._powers, strict=True):
-            left, right = left @ rows, right @ columns
-            np.matmul(left[highest].T, right[highest], out=total)
-            for power in lower:
-                total *= variable
-                dgemm(1.0, right[power].T, left[power].T, 1.0, total.T, trans_b=1, overwrite_c=1)
-        return result
+        The sum is made in ``total``, and ``term`` is scratch space of the same shape.
+        """
+        rows, columns = self.patch.basis(1, levels[0]), self.patch.basis(2, levels[1]).T
+        variable, (highest, *lower) = self.variable(cotangents), [(rows @ a, b @ columns) for a, b in self._powers]
+        np.matmul(*highest, out=total)
+        for left, right in lower:
+            total *= variable
+            total += np.matmul(left, right, out=term)
+        return total
 
 
 class Interpolant:
-    """A function fitted where a ``sample`` of its ``count`` entries is dense.
+    """A function fitted where a ``sample`` of its entries is dense. Each of those stands for ``weight`` entries.
 
     The sample has a row of cotangents, and one for each level. Coefficients that stop falling are noise, which may be
-    ``slack`` times the function's tolerance, and ``noise`` then says how many times it was.
+    ``slack`` times the function's tolerance, and ``noise`` then says how many times it was. A ``guide`` has fitted the
+    diagonal, and the entries are expected to be as smooth in each level as that is.
     """
+
+    passes_per_node = 1  # entries that go through the layers for each node
+    is_symmetric = True  # in the two levels
+    widest = 4.0, 6.0, 6.0  # in rapidity and in level. No series of a low order would converge on a wider box
+    level_strip = 2.5  # entries are typically analytic about this far from the real levels
+    most_in_level = 48  # terms, after which a cut is cheaper
+    overhead = 2000  # entries that cost as much as NumPy's overhead for one pass through the layers
 
     def __init__(
         self,
         ar: Arithmetic,
         function: EntryFunction,
         sample: Floats,
-        count: int,
+        weight: float,
+        *,
         slack: float = 1,
-        overhead: int = _FLOAT_PASS,
+        guide: "Interpolant | None" = None,
     ) -> None:
         ar.require_estimates("An interpolated entry")
-        self.ar, self.function, self.slack = ar, function, slack
+        self.ar, self.function, self.slack, self.guide = ar, function, slack, guide
         self.cells: list[_Cell] = []
-        self._weight, self._overhead = count / max(1, sample.shape[1]), overhead * ar.is_float
-        self._spare = count / 8 + 16 * self._overhead  # entries' worth of work that failed fits may waste
+        self._weight, self._overhead = weight, self.overhead * ar.is_float
+        self._spare = weight * sample.shape[1] / 8 + 16 * self._overhead  # entries' worth that failed fits may waste
         if sample.size:
-            levels = sample[1:]
-            limits = np.array([(-np.inf, np.inf), *((levels.min(), levels.max()) for _ in levels)])
-            self._cover(np.vstack([np.log(sample[0]), levels]), limits)
+            limits = np.array([(-np.inf, np.inf), *self._limits(sample[1:])])
+            self._cover(np.vstack([np.log(sample[0]), sample[1:]]), limits)
+
+    def _limits(self, levels: Floats) -> list[tuple[float, float]]:
+        """The range of each level. The sample has the longest point and the shortest."""
+        return [(levels.min(), levels.max()) for _ in levels]
 
     @property
     def noise(self) -> float:
@@ -154,35 +156,48 @@ class Interpolant:
 
     def _widened(self, box: Floats, limits: Floats) -> Floats:
         if self._weight > 1:
-            box = np.clip(box + _MARGIN * np.diff(box) * [-1, 1], limits[:, :1], limits[:, 1:])
+            box = np.clip(box + _MARGIN * math.log(self._weight) * np.diff(box) * [-1, 1], limits[:, :1], limits[:, 1:])
         elif not self.ar.is_float:
             box = box + np.array([-1e-9, 1e-9])  # the points' float64 places are rounded
-        if len(box) == 3 and np.ptp(box[1:]) < _NEARLY_SQUARE * np.diff(box[1:]).min():
+        if self.is_symmetric and len(box) == 3 and np.ptp(box[1:]) < _NEARLY_SQUARE * np.diff(box[1:]).min():
             box = np.array([box[0], *[(box[1:].min(), box[1:].max())] * 2])
         return box
 
+    def _strip(self, low: float, high: float) -> float:
+        """How far from these real levels entries are analytic, by the number of terms that the guide took there."""
+        cells = (
+            [cell for cell in self.guide.cells if low <= cell.bounds[1, 1] and cell.bounds[1, 0] <= high]
+            if self.guide
+            else []
+        )
+        rates = (-math.log(TOLERANCE) / cell.patch.coefficients.shape[-1] for cell in cells)
+        strips = (np.ptp(cell.bounds[1]) / 2 * math.sinh(rate) for cell, rate in zip(cells, rates, strict=True))
+        return min(strips, default=self.level_strip)
+
     def _fit(self, box: Floats, count: float) -> _Cell | int | None:
         """A cell, or the axis to cut, or None if the entries are too few to pay for either."""
-        ar, widths = self.ar, np.diff(box)[:, 0]
-        if np.any((excess := widths / _WIDEST[: len(box)]) > 1):
+        ar, widths, count = self.ar, np.diff(box)[:, 0], count / self.passes_per_node
+        if np.any((excess := widths / self.widest[: len(box)]) > 1):
             return int(np.argmax(excess))
         centre, radius = math.exp(box[0].mean()), math.tanh(widths[0] / 4)
         # Coefficients fall at the rate of the largest ellipse about the box in which the function is analytic.
-        rates = np.append(np.arccosh(1 / np.float64(radius)), np.arcsinh(2 * _LEVEL_STRIP / widths[1:]))
+        strips = np.array([self._strip(*side) for side in box[1:]])
+        rates = np.append(np.arccosh(1 / np.float64(radius)), np.arcsinh(2 * strips / widths[1:]))
         # A longer arithmetic goes down to its noise, which shows only in a further third of the coefficients.
         wanted, first = (-math.log(TOLERANCE), _FIRST_ORDER) if ar.is_float else (ar.bits, ar.bits * 3 // 5)
-        orders = np.clip(np.ceil(wanted / rates) + 2, 4, [first, *[_FIRST_LEVEL_ORDER] * (len(box) - 1)]).astype(int)
-        if count < 2 * orders[widths > 0].prod() + self._overhead:
-            return None
+        orders = np.where(widths > 0, np.maximum(np.ceil(wanted / rates) + 2, 4), 1).astype(int)
+        orders[0], finest = min(orders[0], first), orders[1:].max(initial=0)
+        if finest > self.most_in_level or count < 2 * orders.prod() + self._overhead:
+            return 1 + int(np.argmax(orders[1:])) if finest > _LOW_ORDER else None
         spare, sides = self._spare, [(-radius, radius), *box[1:]]
         try:
-            most = int(_MOST_RAISED * first)
+            most = max(int(_MOST_RAISED * first), self.most_in_level)
             patch = fit(ar, self._on_grid(centre), sides, orders.tolist(), most, count / 2, self.slack)
         except _Unknown:
             return int(np.argmax(excess))
         if not isinstance(patch, Patch):
             return patch
-        if len(box) == 3:  # `on_block` sums powers, which must not cancel
+        if len(box) == 3 and widths[0] > 0:  # `on_block` sums powers, which must not cancel
             sizes = np.abs(patch.coefficients).max(axis=(0, 2, 3))
             if sizes @ np.abs(monomials(FLOAT, len(sizes))).sum(axis=0) * FLOAT.eps > TOLERANCE:
                 return 0
@@ -194,8 +209,9 @@ class Interpolant:
         def values(w: Reals, *levels: Floats) -> tuple[Reals, Real]:
             cotangents = self.ar.settle(centre * (1 + w) / (1 - w)).reshape(-1, 1)
             places, index = np.empty((0, 1)), np.zeros((), dtype=int)
-            if levels:  # entries are symmetric in them, so a node and its mirror image are one
-                grid = np.sort(np.broadcast_arrays(*levels), axis=0)[:, 0]
+            if levels:
+                grid = np.array(np.broadcast_arrays(*levels))[:, 0]
+                grid = np.sort(grid, axis=0) if self.is_symmetric else grid  # a node and its mirror image are one
                 places, index = np.unique(grid.reshape(len(levels), -1), axis=1, return_inverse=True)
                 index = index.reshape(grid.shape[1:])
             nodes = np.broadcast_arrays(cotangents, *places)
@@ -207,21 +223,24 @@ class Interpolant:
 
         return values
 
-    def at(self, result: Reals, cotangents: Reals, *levels: Floats) -> Mask:
+    def at(self, result: Reals, cotangents: Reals, *levels: Floats, outputs: slice = slice(None)) -> Mask:
         """Write the entries that lie in a box into ``result``, which has a row for each output. Returns the others."""
         places, left = (self.ar.floats(cotangents), *levels), np.ones(len(cotangents), dtype=bool)
         for cell in self.cells:
             held = np.logical_and.reduce([left, *map(cell.holds, range(len(places)), places)])
             here = slice(None) if held.all() else np.flatnonzero(held)
-            result[:, here] = cell.patch(cell.variable(cotangents[here]), *(level[here] for level in levels))
+            patch = replace(cell.patch, coefficients=cell.patch.coefficients[outputs])
+            result[:, here] = patch(cell.variable(cotangents[here]), *(level[here] for level in levels))
             left &= ~held
         return left
 
     def on_block(self, outputs: int, cotangents: Floats, *levels: Floats) -> tuple[Floats, Mask]:
         """The same for a block of a matrix, given the levels of its rows and columns. NaN marks unwanted entries."""
-        result, left = np.empty((outputs, *cotangents.shape)), cotangents >= 0
+        scratch, left = np.empty((2, outputs, *cotangents.shape)), cotangents >= 0
+        result = scratch[0]
         if not levels:
             return result, left & self.at(result.reshape(outputs, -1), cotangents.ravel()).reshape(left.shape)
+        is_empty = True
         for cell in self.cells:
             rows, columns = cell.holds(1, levels[0]), cell.holds(2, levels[1])
             if not (rows.any() and columns.any()):
@@ -229,17 +248,24 @@ class Interpolant:
             held = left & cell.holds(0, cotangents)
             if not (rows.all() and columns.all()):
                 held &= rows[:, None] & columns
-            if (count := np.count_nonzero(held)) == held.size:
-                return cell.on_block(cotangents, *levels), ~held
-            if _DENSE * count > held.size:
-                np.copyto(result, cell.on_block(cotangents, *levels), where=held)
-            elif count:
-                i, j = np.nonzero(held)
+            if _DENSE * (count := np.count_nonzero(held)) <= held.size:
+                i, j = np.divmod(np.flatnonzero(held), held.shape[1])
                 result[:, i, j] = cell.patch(cell.variable(cotangents[i, j]), levels[0][i], levels[1][j])
-            left &= ~held
+            elif is_empty:
+                cell.on_block(cotangents, levels, result, scratch[1])
+            else:
+                np.copyto(result, cell.on_block(cotangents, levels, np.empty_like(result), scratch[1]), where=held)
+            left, is_empty = left & ~held, is_empty and not count
         return result, left
 
     @property
     def divides_levels(self) -> bool:
         """Whether points of like length are best taken together, as their boxes differ from those of others."""
         return len({tuple(bounds) for cell in self.cells for bounds in cell.bounds[1:].tolist()}) > 1
+
+
+class DiagonalInterpolant(Interpolant):
+    """A function of one level, for which nodes cost little beside a pass."""
+
+    level_strip = 0.65  # a first order that is seldom too low
+    overhead = 30  # variances, each of which takes integrals

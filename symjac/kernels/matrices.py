@@ -1,21 +1,27 @@
 """Whole matrices from a function of their entries.
 
-A float64 matrix is filled a block at a time, so the memory is that of the result. The interpolant is fitted first, to
-a sample of the entries, and those that it leaves are gathered into batches for the function itself.
+A float64 matrix is filled a block at a time, so the memory is that of the result. The interpolants are fitted first, to
+a sample of the entries, and threads then evaluate them on the blocks. The entries that they leave are gathered into
+batches for the function itself.
 """
 
-from functools import cache
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from symjac.kernels.interpolation import EntryFunction, Interpolant
-from symjac.kernels.points import Points
+from symjac.kernels.parallel import ParallelInterpolant
+from symjac.kernels.points import PARALLEL, Points, is_tiny_angle
 from symjac.numerics.arithmetic import Floats, Indices, Numeric, Reals
 from symjac.numerics.float64 import FLOAT
+from symjac.numerics.threads import threads
 from symjac.progress import counted
 
-_BLOCK = 200  # rows and columns of a block that fits in the cache
-_SAMPLED = 450  # rows and columns, whose entries show where all lie
+_BLOCK = (
+    340  # rows and columns, at most. A smaller block fits the cache better, but threads then wait for each other more
+)
+_SAMPLED = 200  # rows and columns, whose entries show where all lie
 _BATCH = 2**17  # entries that go through the layers together
 
 
@@ -27,15 +33,29 @@ def symmetric(upper: Reals, diagonal: Numeric, size: int) -> Reals:
     return matrix
 
 
+def _in_batches(parts: Iterator[tuple[Reals, ...]]) -> Iterator[tuple[Reals, ...]]:
+    """The parts joined array by array, until they have a batch of entries."""
+    waiting = []
+    for part in filter(lambda part: len(part[0]), parts):
+        waiting.append(part)
+        if sum(len(own[0]) for own in waiting) >= _BATCH:
+            yield tuple(map(np.concatenate, zip(*waiting, strict=True)))
+            waiting = []
+    if waiting:
+        yield tuple(map(np.concatenate, zip(*waiting, strict=True)))
+
+
+class _Block(NamedTuple):
+    rows: Indices
+    columns: Indices
+    is_diagonal: bool
+
+
 class FloatMatrices:
-    """Float64 matrices between two ranges of the points, which are the same or don't overlap.
+    """Float64 matrices between two ranges of the points, which are the same or don't overlap."""
 
-    With ``exactly``, tiny angles come from the exact rows. Otherwise they are off by one rounding, as the rows are.
-    """
-
-    def __init__(self, outputs: int, points: Points, rows: range, columns: range, *, exactly: bool) -> None:
-        self.points, self.rows, self.columns, self.exactly = points, rows, columns, exactly
-        self.is_square = rows == columns
+    def __init__(self, outputs: int, points: Points, rows: range, columns: range) -> None:
+        self.points, self.rows, self.columns, self.is_square = points, rows, columns, rows == columns
         self.result = np.empty((outputs, len(rows), len(columns)))  # first, so that a lack of memory shows at once
 
     def filled(
@@ -43,44 +63,52 @@ class FloatMatrices:
         function: EntryFunction,
         diagonals: Floats,
         levels: Floats | None,
-        slack: float = 1,
         *,
+        exactly: bool,
         interpolate: bool = True,
+        slack: float = 1,
+        guide: Interpolant | None = None,
     ) -> Floats:
-        """``function`` gives entries over √(K_ii K_jj). ``diagonals`` and ``levels`` have a column for each point."""
+        """``function`` gives entries over √(K_ii K_jj). ``diagonals`` and ``levels`` have a column for each point.
+
+        With ``exactly``, tiny angles come from the exact rows. ``slack`` and ``guide`` are those of `Interpolant`.
+        """
         count = len(self.rows) * (len(self.rows) - 1) // 2 if self.is_square else self.result[0].size
-        interpolant = Interpolant(
-            FLOAT, function, self._sample(levels) if interpolate else np.empty((0, 0)), count, slack
-        )
-        at_right_angles, scales = cache(lambda: function(np.ones(1))[0]), np.sqrt(diagonals)
-        waiting: list[tuple[Indices, Indices, Floats]] = []
+        with threads() as in_threads:
+            sample, scales = self._sample(levels), np.sqrt(diagonals)
+            weight, is_parallel = (
+                interpolate * count / max(1, sample.shape[1]),
+                np.isin(sample[0], [PARALLEL, 1 / PARALLEL]),
+            )
+            general = Interpolant(FLOAT, function, sample[:, ~is_parallel], weight, slack=slack, guide=guide)
+            parallel = None
+            if levels is not None and is_parallel.any():
+                parallel = ParallelInterpolant(function, sample[:, is_parallel], weight, levels[~self.points.is_zero])
+            at_right_angles = function(np.ones(1))[0] if levels is None and general.cells else None
 
-        def finish_waiting() -> None:
-            i, j, cotangents = map(np.concatenate, zip(*waiting, strict=True))
-            values, _ = function(cotangents, *(() if levels is None else (levels[i], levels[j])))
-            self.write(i, j, values * scales[:, i] * scales[:, j])
-            waiting.clear()
+            def fill(block: _Block) -> tuple[Indices, Indices, Floats]:
+                """Write what is interpolated, and return the points and the cotangents of the other entries."""
+                rows, columns, is_diagonal = block
+                cotangents = self.points.cotangents(rows, columns, upper=is_diagonal)
+                sides = () if levels is None else (levels[rows], levels[columns])
+                values, left = general.on_block(len(scales), cotangents, *sides)
+                if parallel:
+                    parallel.complete(values, left, cotangents, *sides)
+                if at_right_angles is not None:  # an exact 0 stays exact
+                    values[:, cotangents == 1] = at_right_angles
+                if exactly:
+                    left |= is_tiny_angle(cotangents)
+                values *= scales[:, rows, None]
+                values *= scales[:, None, columns]
+                self.write(rows, columns, np.where(cotangents >= 0, values, values.mT) if is_diagonal else values)
+                i, j = np.divmod(np.flatnonzero(left), len(columns))
+                return rows[i], columns[j], cotangents[i, j]
 
-        for rows, columns, is_diagonal in counted(
-            self._blocks(levels if interpolant.divides_levels else None), "blocks"
-        ):
-            cotangents = self.points.cotangents(rows, columns, upper=is_diagonal, exactly=self.exactly)
-            sides = () if levels is None else (levels[rows], levels[columns])
-            values, left = interpolant.on_block(len(diagonals), cotangents, *sides)
-            if levels is None and (orthogonal := ~left & (cotangents == 1)).any():  # an exact 0 stays exact
-                values[:, orthogonal] = at_right_angles()
-            values *= scales[:, rows, None]
-            values *= scales[:, None, columns]
-            if is_diagonal:
-                values = np.where(cotangents >= 0, values, values.mT)
-            self.write(rows, columns, values)
-            if left.any():
-                i, j = np.nonzero(left)
-                waiting.append((rows[i], columns[j], cotangents[i, j]))
-                if sum(len(part[0]) for part in waiting) >= _BATCH:
-                    finish_waiting()
-        if waiting:
-            finish_waiting()
+            blocks = self._blocks(levels if general.divides_levels else None)
+            for i, j, cotangents in _in_batches(in_threads(fill, counted(blocks, "blocks"))):
+                cotangents = self.points.sharpened(i, j, cotangents) if exactly else cotangents
+                values, _ = function(cotangents, *(() if levels is None else (levels[i], levels[j])))
+                self.write(i, j, values * scales[:, i] * scales[:, j])
         if self.is_square:
             self.result[:, self.rows, self.rows] = diagonals
         return self.result
@@ -94,23 +122,24 @@ class FloatMatrices:
             return side.start + np.union1d(picks, extremes)
 
         rows, columns = chosen(self.rows), chosen(self.columns)
-        cotangents = self.points.cotangents(rows, columns, upper=self.is_square, exactly=False)
+        cotangents = self.points.cotangents(rows, columns, upper=self.is_square)
         i, j = np.nonzero(cotangents >= 0)
         if levels is None:
             return cotangents[None, i, j]
         sides = levels[rows[i]], levels[columns[j]]
         return np.array([cotangents[i, j], *((np.minimum(*sides), np.maximum(*sides)) if self.is_square else sides)])
 
-    def _blocks(self, levels: Floats | None) -> list[tuple[Indices, Indices, bool]]:
+    def _blocks(self, levels: Floats | None) -> list[_Block]:
         """The points of each block, in order of level if that is given, and whether it lies on the diagonal."""
-        rows, columns = (
+        sides = (
             side.start + (np.arange(len(side)) if levels is None else np.argsort(levels[side], kind="stable"))
             for side in (self.rows, self.columns)
         )
+        rows, columns = (np.array_split(side, -(-len(side) // _BLOCK)) for side in sides)
         return [
-            (rows[top : top + _BLOCK], columns[left : left + _BLOCK], self.is_square and top == left)
-            for top in range(0, len(rows), _BLOCK)
-            for left in range(top if self.is_square else 0, len(columns), _BLOCK)
+            _Block(rows[top], columns[left], self.is_square and top == left)
+            for top in range(len(rows))
+            for left in range(top if self.is_square else 0, len(columns))
         ]
 
     def write(self, rows: Indices, columns: Indices, values: Floats) -> None:

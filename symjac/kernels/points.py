@@ -21,7 +21,7 @@ from symjac.numerics.caching import cached_property
 from symjac.numerics.precision import multi
 from symjac.symbolic.constants import is_zero, known_sign, sign
 
-_PARALLEL = 1e170  # the cotangent that stands for ρ = 1: its gap is 0 in float64
+PARALLEL = 1e170  # the cotangent that stands for ρ = 1: its gap is 0 in float64
 CHORD_GAP = 2.0**-7  # a smaller gap is measured as a distance, not from an inner product
 EXACT_GAP = 2.0**-30  # and a smaller one still from the exact rows
 _ROUNDED_GAP = 2.0**-104  # what rounding leaves between parallel rows
@@ -35,6 +35,17 @@ def _expanded(number: int | sp.Expr) -> int | sp.Expr:
         return number
     number = sp.expand(number)
     return 0 if known_sign(number) == 0 else number
+
+
+def _cotangents(gaps: Floats, signs: Floats) -> Floats:
+    """cot(θ/2) from 1 - |ρ| and the sign of ρ."""
+    large = np.where(gaps > 1e-300, np.sqrt((2 - gaps) / gaps), PARALLEL)
+    return np.where(signs > 0, large, 1 / large)
+
+
+def is_tiny_angle(cotangents: Floats) -> Mask:
+    """Whether 1 - |ρ| is below `EXACT_GAP`."""
+    return (cotangents > math.sqrt(2 / EXACT_GAP)) | (cotangents < math.sqrt(EXACT_GAP / 2))
 
 
 class Points:
@@ -145,10 +156,10 @@ class Points:
         distance = ar.array(areas) * to_unit * to_unit / (1 + abs(rho))
         return Correlation.near_end(rho, np.where((rho > 0) | (rho < 0), distance, 1 - abs(rho)))
 
-    def cotangents(self, rows: Indices, columns: Indices, *, upper: bool, exactly: bool) -> Floats:
+    def cotangents(self, rows: Indices, columns: Indices, *, upper: bool) -> Floats:
         """cot(θ/2) for the angles θ between these rows and columns. With ``upper``, NaN on and below the diagonal.
 
-        Without ``exactly``, angles carry an absolute error of one rounding, as the rows themselves do.
+        It stays in float64, so an angle carries an absolute error of one rounding, as the rows themselves do.
         """
         rho = self.directions[rows] @ self.directions[columns].T
         if upper:
@@ -158,20 +169,21 @@ class Points:
         if max(np.fmax.reduce(rho, axis=None), -np.fmin.reduce(rho, axis=None)) > 1 - CHORD_GAP:
             pairs = np.array(np.nonzero(np.abs(rho) > 1 - CHORD_GAP))
             for i, j in np.array_split(pairs, 1 + pairs.shape[1] * self.table.shape[1] // _MOST_CHORD_CELLS, axis=1):
-                result[i, j] = self._close(rows[i], columns[j], np.sign(rho[i, j]), exactly)
+                signs = np.sign(rho[i, j])
+                chords = self.directions[rows[i]] - signs[:, None] * self.directions[columns[j]]
+                gaps = np.einsum("ij,ij->i", chords, chords) / 2
+                result[i, j] = _cotangents(np.where(gaps < _ROUNDED_GAP, 0, gaps), signs)
         return result
 
-    def _close(self, left: Indices, right: Indices, signs: Floats, exactly: bool) -> Floats:
-        chords = self.directions[left] - signs[:, None] * self.directions[right]
-        gaps = np.vecdot(chords, chords) / 2
-        gaps[gaps < _ROUNDED_GAP] = 0
-        doubtful = np.flatnonzero((gaps < EXACT_GAP) & exactly)
-        if self.table.dtype != object:
-            doubtful = doubtful[(self.table[left[doubtful]] != self.table[right[doubtful]]).any(axis=1)]
-        if doubtful.size:
-            with multi(64).working() as ar:
-                gaps[doubtful] = ar.floats(self.correlations(ar, left[doubtful], right[doubtful]).distance)
-        return np.where(gaps > 1e-300, np.sqrt((2 - gaps) / gaps), _PARALLEL) ** signs
+    def sharpened(self, left: Indices, right: Indices, cotangents: Floats) -> Floats:
+        """The `cotangents` of these pairs of rows, with each tiny angle taken from the exact rows."""
+        result, tiny = cotangents.copy(), np.flatnonzero(is_tiny_angle(cotangents))
+        for some in np.array_split(tiny, 1 + len(tiny) * self.table.shape[1] // _MOST_CHORD_CELLS):
+            if (differ := some[(self.table[left[some]] != self.table[right[some]]).any(axis=1)]).size:
+                with multi(64).working() as ar:
+                    gaps = ar.floats(self.correlations(ar, left[differ], right[differ]).distance)
+                result[differ] = _cotangents(gaps, cotangents[differ] - 1)
+        return result
 
     def parallel_pairs(self) -> list[tuple[int, int, int]]:
         """(i, j, sign) for each row i that is an exact multiple of an earlier row, the first being j."""

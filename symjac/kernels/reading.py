@@ -1,5 +1,6 @@
 """A table of points as a user gives it, checked and copied."""
 
+import sys
 from typing import Any
 
 import mpmath
@@ -9,8 +10,7 @@ from numpy.typing import NDArray
 
 from symjac import limits
 from symjac.errors import InputError
-from symjac.inputs.exact import exact, is_sequence, widened
-from symjac.inputs.tensors import untensored
+from symjac.inputs.exact import as_array, exact, is_sequence
 from symjac.symbolic.constants import is_zero
 
 _PLAIN = {int, float, np.int64, np.float64}
@@ -27,14 +27,10 @@ def _check_lengths(values: Any, name: str) -> None:
 
 def read_points(values: Any, name: str) -> NDArray[Any]:
     """A private copy of a table: float64 where that says the same, and otherwise exact SymPy numbers."""
-    values = untensored(values)
     _check_lengths(values, name)
-    if np.ma.is_masked(values):
-        raise InputError(f"{name} has masked values. Fill them in, or drop their rows.")
-    if isinstance(values, mpmath.matrix):
-        values = values.tolist()
-    limits.at_most(len(values) if is_sequence(values) else 0, limits.GRAM_ROWS, f"rows in {name}")
-    table = widened(np.asarray(values) if hasattr(values, "__array__") else np.array(values, dtype=object))
+    if is_sequence(values) or isinstance(values, mpmath.matrix):
+        limits.at_most(len(values), limits.GRAM_ROWS, f"rows in {name}")
+    table = as_array(values, name, most=sys.maxsize)  # a table of floats is limited only by its rows
     if table.ndim != 2 or not table.size:
         raise InputError(f"{name} must be a table with one point to a row; got shape {table.shape}.")
     if table.dtype.kind in "iub" or (table.dtype == object and set(map(type, table.flat)) <= _PLAIN):

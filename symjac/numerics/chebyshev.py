@@ -20,6 +20,7 @@ Box = Sequence[tuple[float, float]]
 Function = Callable[..., tuple[Reals, Numeric]]
 
 _CHUNK = 2**14  # points at a time, so that the work stays in the cache
+_PARTIAL_SUMS = 2**20  # that are held at once, in several variables
 
 
 @lru_cache(maxsize=64)
@@ -45,8 +46,8 @@ def _sum_series(series: Reals, points: Reals) -> Reals:
         with multi(ctx.prec + 2 * len(series)).working():
             polynomial = sum((arb_poly(fmpz_poly.chebyshev_t(k)) * c for k, c in enumerate(series)), arb_poly())
             return np.frompyfunc(polynomial, 1, 1)(points)
-    twice, later, current = 2 * points, 0 * points, 0 * points
-    for coefficient in series[::-1]:
+    twice, later, current = 2 * points, 0 * points, series[-1] + 0 * points
+    for coefficient in series[-2::-1]:
         following = twice * current
         following -= later
         following += coefficient
@@ -80,17 +81,19 @@ class Patch:
         return np.polynomial.chebyshev.chebvander(self.unit(axis, points), self.coefficients.shape[axis + 1] - 1)
 
     def __call__(self, *coordinates: Reals) -> Reals:
-        """Values at scattered points. Several variables need float64."""
-        step = _CHUNK if len(coordinates) == 1 else _CHUNK // 32
+        """Values at scattered points. Several variables need float64, and are quickest if the last often repeats."""
         result = np.empty((len(self.coefficients), len(coordinates[0])), dtype=self.coefficients.dtype)
+        step = min(_CHUNK, 1 + _PARTIAL_SUMS // self.coefficients[..., 0].size)
         for start in range(0, result.shape[1], step):
-            first, *others = (points[start : start + step] for points in coordinates)
-            values = self.coefficients
-            for axis in range(len(others), 0, -1):
-                basis = self.basis(axis, others[axis - 1]).T
-                values = np.tensordot(values, basis, 1) if axis == len(others) else (values * basis).sum(axis=-2)
-            for output, series in zip(result, values, strict=True):
-                output[start : start + step] = _sum_series(series, self.unit(0, first))
+            points = [own[start : start + step] for own in coordinates]
+            if len(points) == 1:
+                result[:, start : start + step] = [_sum_series(own, self.unit(0, *points)) for own in self.coefficients]
+                continue
+            distinct, index = np.unique(points.pop(), return_inverse=True)
+            values = np.tensordot(self.coefficients, self.basis(len(points), distinct).T, 1).take(index, axis=-1)
+            for axis in reversed(range(len(points))):
+                values = _sum_series(np.moveaxis(values, -2, 0), self.unit(axis, points[axis]))
+            result[:, start : start + step] = values
         return result
 
 
@@ -145,10 +148,13 @@ def fit(
 
 
 def _order_needed(decay: Floats) -> int:
-    """From the logarithms of the coefficients over the tolerance. Two are read, since a parity hides one."""
+    """From the logarithms of the coefficients over the tolerance. Two are read, since a parity hides one.
+
+    The rate is extrapolated with room to spare, as it often slows, and a further try costs more than a few terms.
+    """
     order, last = len(decay), decay[-2:].max()
     if order == 1 or last <= 0:
         return order
     middle = order // 2 - 1
     rate = (decay[middle:].max() - last) / (order - 2 - middle)
-    return min(3 * order, order + 1 + math.ceil(1.05 * last / max(rate, 1e-3)))
+    return min(3 * order, order + 1 + math.ceil(1.4 * last / max(rate, 1e-3)))

@@ -17,7 +17,7 @@ from symjac.gaussian.dual.fourier import Fourier
 from symjac.gaussian.dual.hermite import LongSeries, ShortSeries
 from symjac.gaussian.dual.lattice import Lattice, LatticeSeries
 from symjac.gaussian.dual.modes import Modes
-from symjac.gaussian.dual.orthants import Orthants
+from symjac.gaussian.dual.orthants import Orthants, SmallAngles
 from symjac.gaussian.dual.pairs import Pairs
 from symjac.gaussian.dual.strips import Strips
 from symjac.numerics.float64 import FLOAT
@@ -166,6 +166,22 @@ def test_owens_t_gives_the_same_as_the_double_integral(name, slope):
             for rule in (Orthants, Conditioning)
         )
     np.testing.assert_allclose(found.rho, expected.rho, rtol=0, atol=5e-14)
+
+
+@pytest.mark.parametrize("name", ["hard_tanh", "relu6", "hard_sigmoid", "soft_shrink", "abs(x - 1) + abs(x + 1) + x^2"])
+@pytest.mark.parametrize("q", [0.1, 30.0])
+def test_prices_theorem_keeps_a_small_angle_as_the_double_integral_does(name, q):
+    variances, left = q * np.array([1, 1 + 1e-9, 1 + 1e-6, 1 + 1e-4, 1.01]), np.zeros(12, dtype=int)
+    distances = np.repeat([0, 1e-15, 1e-8], 4)
+    inputs = Correlation.near_end((1 - distances) * (-1 if "abs" in name else 1), distances)
+    with FLOAT.working() as ar:
+        found, expected = (
+            Pairs(ar, sj.activation(name).formula, rules=[rule], growth=2)
+            .between(variances, left, np.tile([1, 2, 3, 4], 3), inputs, False)
+            .gap
+            for rule in (SmallAngles, Conditioning)
+        )
+    np.testing.assert_allclose(np.sqrt(found), np.sqrt(expected), rtol=0, atol=1e-13)
 
 
 @pytest.mark.parametrize(("name", "q", "rho"), [("hard_tanh", 1, 1 - 1e-6), ("hard_tanh", 1e5, 0.5), ("elu", 1, 0.5)])

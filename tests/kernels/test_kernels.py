@@ -10,6 +10,7 @@ import mpmath
 import numpy as np
 import pytest
 from scipy import integrate, stats
+from threadpoolctl import threadpool_limits
 
 import symjac as sj
 
@@ -169,6 +170,27 @@ def test_points_on_a_line_match_an_integral_over_one_weight():
             epsrel=1e-13,
         )
         assert nngp[i, j] == pytest.approx(expected, rel=1e-11, abs=0)
+
+
+@pytest.mark.parametrize(
+    ("activation", "bias_var"), [("hard_tanh", 0.05), ("hard_sigmoid", 0.05), ("relu6", 0), ("relu", 1e-24)]
+)
+def test_an_entry_on_a_line_does_not_depend_on_the_other_points(activation, bias_var):
+    """Two of the points nearly coincide, and two are far shorter than the rest."""
+    line = np.append([1, 1 + 1e-7, -1, 1e-13, -2e-12, 0], np.linspace(-3, 3, 300))[:, None]
+    network, chosen = sj.Network(activation, 3, 1.5, bias_var), [0, 1, 2, 3, 4, 5, 6, 7, 100, 155, 156, 160, 305]
+    whole, part = network.kernels(line), network.kernels(line[chosen])
+    for name in ("nngp", "ntk"):
+        assert relative_error(getattr(whole, name)[np.ix_(chosen, chosen)], getattr(part, name)) < 2e-11
+
+
+@pytest.mark.parametrize("kind", ["lengths", "line"])
+def test_kernels_do_not_depend_on_the_number_of_threads(kind):
+    def with_threads(count):
+        with threadpool_limits(count):
+            return sj.Network("erf", depth=2, bias_var=0.1).kernels(data_set(kind)).ntk
+
+    assert np.array_equal(with_threads(1), with_threads(3))
 
 
 def test_two_sets_give_a_block_of_the_joint_kernel():

@@ -11,7 +11,7 @@ by Stein's lemma, where A_n = γ(h) E[y^n; y > k | x = h], and B_m is the same o
 """
 
 import math
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import pairwise, product
 from typing import NamedTuple
 
@@ -21,8 +21,8 @@ import sympy as sp
 from symjac.formulas.formula import Formula
 from symjac.gaussian.dual.correlation import Correlation
 from symjac.gaussian.dual.rule import Batch, DualRule, Marginals
-from symjac.gaussian.dual.sampling import NODES_AT_ONCE, kinks
-from symjac.gaussian.single.panels import gaussian_density
+from symjac.gaussian.dual.sampling import NODES_AT_ONCE, Panels, kinks, sample
+from symjac.gaussian.single.panels import gaussian_density, legendre_rule
 from symjac.inputs.guards import is_small_polynomial
 from symjac.numerics.arithmetic import Floats, Mask
 from symjac.numerics.float64 import FLOAT
@@ -31,7 +31,10 @@ from symjac.symbols import x
 _MOST_DEGREE, _MOST_KINKS = 4, 6  # the work grows with the square of each
 _TINY = 1e-100  # stands for a threshold or an s of 0, as the limit from above
 _MOST_ERROR = 2**10  # units in the last place, in ρ
-_MOST_ANGLE_ERROR = 2**16  # the same in an angle, once later layers have magnified it
+_MOST_MAGNIFIED = 2**16  # the same in ρ or in an angle, if it is known by how much later layers magnify it
+_SMALL_ANGLE = 1 / 16  # above which the integral over the angle is too coarse
+_ANGLE_NODES, _ANGLE_RULE_ERROR = 16, 1e-7  # that error is beside the part of the integrand that varies
+_MESH = np.linspace(-12, 12, 5)  # in deviations. `Orthants._error` rules out a φ whose mass lies further out
 
 
 class _Switched(NamedTuple):
@@ -94,6 +97,16 @@ def _orthant_moments(h: Floats | None, k: Floats | None, r: Floats, rest: Floats
     return moments[:-1, :-1]
 
 
+def _most_units(batch: Batch) -> float:
+    """The error that ρ may have. The square of the growth is the sum over layers of what they magnify it by."""
+    return max(_MOST_ERROR, _MOST_MAGNIFIED / batch.growth**2)
+
+
+def _keeps_angle(batch: Batch, units: Floats, gaps: Floats) -> Mask:
+    """Whether gaps with errors of so many units in the last place give their angles well enough."""
+    return batch.can_bear(FLOAT, units, gaps) | (units * batch.growth <= _MOST_MAGNIFIED * np.sqrt(gaps))
+
+
 class Orthants(DualRule):
     """The sum over pairs of terms, which gives φ and φ' together."""
 
@@ -111,23 +124,31 @@ class Orthants(DualRule):
     def correlate(self, batch: Batch) -> tuple[Correlation, Mask]:
         entries = np.array([np.sqrt(batch.q)[batch.left], np.sqrt(batch.q)[batch.right], *batch.correlation.parts])
         if not np.array_equal(self._latest[0], entries):
-            parts = np.array_split(entries, 1 + 8 * len(batch) // NODES_AT_ONCE, axis=1)
-            self._latest = entries, np.hstack([self._means(*part) for part in parts])
+            self._latest = entries, self._means(entries)
         norms = self.marginals.norms(batch.q, batch.slope)
         rho, units = (
             np.array([self._latest[1][int(batch.slope)], self._error(batch)]) / norms[batch.left] / norms[batch.right]
         )
-        units, gap = 1 + units, 1 - abs(rho)
-        holds = batch.can_bear(FLOAT, units, gap) | (units * batch.growth <= _MOST_ANGLE_ERROR * np.sqrt(gap))
-        return Correlation.of(rho), holds & (units <= _MOST_ERROR)
+        holds = batch.slope | _keeps_angle(batch, 1 + units, 1 - abs(rho))  # no later layer takes a slope's angle
+        return Correlation.of(rho), holds & (units <= _most_units(batch))
 
-    def _means(self, first: Floats, second: Floats, rho: Floats, gap: Floats, cogap: Floats) -> Floats:
-        """E φ(u) φ(v) and E φ'(u) φ'(v), for these standard deviations."""
+    def _means(self, entries: Floats) -> Floats:
+        """E φ(u) φ(v) and E φ'(u) φ'(v), from rows of the two standard deviations, of ρ and of its two gaps."""
+        parts = np.array_split(entries, 1 + 4 * entries.shape[1] // NODES_AT_ONCE, axis=1)
+        return np.hstack([self._sum_of_terms(*part) for part in parts])
+
+    def _sum_of_terms(self, first: Floats, second: Floats, rho: Floats, gap: Floats, cogap: Floats) -> Floats:
         total, s = np.zeros((2, len(rho))), np.maximum(np.sqrt(gap * cogap), _TINY)
+
+        @cache  # kinks at ±x share their orthants
+        def moments_beyond(u_start: float, v_start: float, alike: bool, *degrees: int) -> Floats:
+            h, k = (None if start < 0 else start / scale for start, scale in ((u_start, first), (v_start, second)))
+            return _orthant_moments(h, k, *((rho, gap) if alike else (-rho, cogap)), s, *degrees)
+
         for u, v in product(_switched(self.formula), repeat=2):
-            h, k = (None if term.start < 0 else term.start / scale for term, scale in ((u, first), (v, second)))
-            r, rest = (rho, gap) if u.side == v.side else (-rho, cogap)
-            moments = _orthant_moments(h, k, r, rest, s, len(u.coefficients) - 1, len(v.coefficients) - 1)
+            moments = moments_beyond(
+                u.start, v.start, u.side == v.side, len(u.coefficients) - 1, len(v.coefficients) - 1
+            )
             for (m, a), (n, b) in product(enumerate(u.coefficients), enumerate(v.coefficients)):
                 total[0] += a * b * first**m * second**n * moments[m, n]
                 if m and n:
@@ -157,3 +178,49 @@ class Orthants(DualRule):
             noise = least if u_is_central or v_is_central else np.minimum(u_mass + v_mass, least / FLOAT.eps)
             total += u_size * v_size * noise
         return total / 2
+
+
+class SmallAngles(Orthants):
+    """A small gap, which `Orthants` finds by cancellation, as a sum of two terms that are accurate in themselves.
+
+    By Price's theorem the dual's derivative in the covariance is the dual of φ'. So with ρ = ±cos θ and E φ² = 1,
+
+        1 - E φ(u) φ(v) = ½ E (φ(u) - φ(v))² at θ = 0, ± √(q_u q_v) ∫ E φ'(u) φ'(v) sin t dt over angles t up to θ.
+    """
+
+    def domain(self, batch: Batch) -> Mask | bool:
+        """The values of a piecewise polynomial, at a small angle across which v doesn't pass two kinks."""
+        if batch.slope or not np.any(is_open := super().domain(batch)):
+            return False
+        spacing = np.diff(kinks(FLOAT, self.formula)).min(initial=np.inf) / np.sqrt(batch.q[batch.right])
+        return is_open & (batch.correlation.angle(FLOAT) < np.minimum(_SMALL_ANGLE, spacing / 4))
+
+    def correlate(self, batch: Batch) -> tuple[Correlation, Mask]:
+        scales, norms = (
+            own[[batch.left, batch.right]] for own in (np.sqrt(batch.q), self.marginals.norms(batch.q, False))
+        )
+        signs, angles = np.where(batch.correlation.is_negative, -1.0, 1.0), batch.correlation.angle(FLOAT)
+        nodes, weights = legendre_rule(FLOAT, _ANGLE_NODES)
+        t = np.outer(angles, (1 + nodes) ** 2 / 4)  # crowded towards 0, where the kinks of u and of v part
+        between = Correlation.near_end((signs[:, None] * np.cos(t)).ravel(), 2 * np.sin(t.ravel() / 2) ** 2)
+        slopes = self._means(np.vstack([np.repeat(scales, len(nodes), axis=1), between.parts]))[1].reshape(t.shape)
+        widths = angles * (scales / norms).prod(axis=0)
+        fall = signs * widths * ((slopes * np.sin(t)) @ (weights * (1 + nodes) / 2))
+        gaps = self._end_gaps(scales[0], signs * scales[1], norms) + fall
+        holds = _keeps_angle(batch, _ANGLE_RULE_ERROR / FLOAT.eps * widths * angles * np.ptp(slopes, axis=1), gaps)
+        holds &= (gaps < 1 / 2) & (self._error(batch) / norms.prod(axis=0) <= _most_units(batch))
+        return Correlation(1 - gaps, gaps, 2 - gaps), holds
+
+    def _end_gaps(self, first: Floats, second: Floats, norms: Floats) -> Floats:
+        """The gaps where u = first γ and v = second γ."""
+        places, none, gaps = kinks(FLOAT, self.formula), np.empty((len(first), 0)), np.zeros(len(first))
+        breaks = np.hstack([places / first[:, None], places / second[:, None]])
+        for part in Panels.of(FLOAT, _MESH, breaks, none, none).chunks(FLOAT):
+            (nodes, weights), row = part.nodes(FLOAT), part.row
+            u, v = (
+                sample(FLOAT, self.formula, nodes * scale[row, None], False, norm[row, None], part.middle * scale[row])
+                / norm[row, None]
+                for scale, norm in zip((first, second), norms, strict=True)
+            )
+            np.add.at(gaps, row, np.vecdot(weights * gaussian_density(FLOAT, nodes, 1.0), (u - v) ** 2) / 2)
+        return gaps

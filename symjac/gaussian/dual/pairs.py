@@ -19,7 +19,7 @@ from symjac.gaussian.dual.fourier import Fourier
 from symjac.gaussian.dual.hermite import LongSeries, ShortSeries
 from symjac.gaussian.dual.lattice import Lattice, LatticeSeries
 from symjac.gaussian.dual.modes import Modes
-from symjac.gaussian.dual.orthants import Orthants
+from symjac.gaussian.dual.orthants import Orthants, SmallAngles
 from symjac.gaussian.dual.rule import Batch, DualRule, Marginals
 from symjac.gaussian.dual.strips import Strips
 from symjac.gaussian.single.integrands import power_integrand
@@ -29,6 +29,7 @@ FLOAT_RULES = (
     RoundedClosedForm,
     Independent,
     Orthants,
+    SmallAngles,
     Modes,
     ShortSeries,
     LongSeries,
