@@ -20,8 +20,9 @@ def from_torch(model: Any, x: Any) -> Network:
     """The random network of which a freshly initialised PyTorch ``model`` is one draw, for inputs like ``x``.
 
     Each linear layer has σw² = n_in · mean(W²) and σb² = mean(b²), and the input has the mean and the mean square of
-    ``x``, which is one input or a batch. Dropout counts only in training mode. The model is traced, and is neither run
-    nor changed. A module that the theory doesn't cover, and weights that don't look freshly drawn, are refused by name.
+    ``x``, which is one input or a batch. Dropout counts only in training mode. A copy of the model is traced and run
+    on ``x``, and the model itself is not changed. A module that the theory doesn't cover, and weights that don't look
+    freshly drawn, are refused by name.
 
     >>> import torch
     >>> model = torch.nn.Sequential(torch.nn.Linear(400, 400), torch.nn.ReLU())

@@ -18,9 +18,9 @@ from symjac.symbols import x
 
 _LONG_NAME = 6  # shorter names are one letter from other functions: glu and gelu, serf and erf
 _PARTIAL = re.compile(r"\^|sqrt|pow(er)?|ln|log(2|10|1p)?|a(rc)?(sin|cos|cosh|tanh)")
-_IN_PLACE = r"inplace=(True|False)"
+_IN_PLACE = r"(inplace=)?(True|False)"
 _IDLE_OPTIONS = {
-    "gelu": r"approximate=(['\"])none\1",
+    "gelu": r"(approximate=)?(['\"])none\2",
     "prelu": r"num_parameters=\d+",
     "softplus": r"threshold=([2-9]\d|\d{3,})(\.\d*)?",  # from 20 on, it is PyTorch's guard against overflow
 }
@@ -76,10 +76,12 @@ def tidied(text: str) -> str:
     if not module or not (name := name_in(module[1])):
         return text
     options = [option.strip() for option in module[2].split(",") if option.strip()]
+    if module[1] == "PReLU" and options and options[0].isdigit():  # in PyTorch that counts the slopes
+        options[0] = f"num_parameters={options[0]}"
     kept = [
         option for option in options if not re.fullmatch(_IDLE_OPTIONS.get(name, _IN_PLACE), option.replace(" ", ""))
     ]
-    if name == "gelu" and re.fullmatch(r"approximate ?= ?(['\"])tanh\1", ",".join(kept)):
+    if name == "gelu" and re.fullmatch(r"(approximate ?= ?)?(['\"])tanh\2", ",".join(kept)):
         return "gelu_tanh"
     return (
         text if kept == options and text.startswith(module[1]) else f"{module[1]}({', '.join(kept)})" if kept else name

@@ -1,11 +1,13 @@
 """An activation as a PyTorch module. Only `Activation.to_torch` imports this, and with it PyTorch.
 
 Each piece is evaluated on inputs that are moved into it, so that one that overflows or is undefined elsewhere can't
-put NaN into the gradient. Sigmoids and softpluses are recognised, since their plain forms overflow.
+put NaN into the gradient. Sums of exponentials, as in sigmoids and softpluses, go by their logarithms, since their
+plain forms overflow.
 """
 
 import math
 import operator
+from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -16,35 +18,73 @@ from symjac.errors import InputError
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import SHARES, is_analytic_at, one_sided
 from symjac.formulas.points import inside
+from symjac.formulas.tracing import Tracer
+from symjac.inputs.guards import substitute
 from symjac.numerics.stable import Expm1, Log1p, stabilise
 from symjac.symbols import x
 
 _NAMES = "exp log sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh erf erfc"
 _FUNCTIONS = {getattr(sp, name): getattr(torch, name) for name in _NAMES.split()} | {
+    sp.Add: operator.add,
+    sp.Mul: operator.mul,
+    sp.Pow: operator.pow,
     Expm1: torch.expm1,
     Log1p: torch.log1p,
     sp.sech: lambda u: 2 * torch.exp(-torch.abs(u)) * torch.sigmoid(2 * torch.abs(u)),
 }
 
 
-def _evaluate(node: sp.Expr, known: dict[sp.Expr, Any]) -> Any:
-    if node not in known:
-        known[node] = _operation(node, known) if node.has(x) else float(node)
-    return known[node]
+Compiled = Callable[[torch.Tensor], Any]
 
 
-def _operation(node: sp.Expr, known: dict[sp.Expr, Any]) -> Any:
-    first = node.args[0]
-    if isinstance(node, Log1p) and isinstance(first, sp.exp):
-        return -torch.nn.functional.logsigmoid(-_evaluate(first.args[0], known))
-    if node.is_Pow and node.exp.is_negative and first.is_Add and isinstance(first - 1, sp.exp):
-        return torch.sigmoid(-_evaluate((first - 1).args[0], known)) ** -float(node.exp)
-    arguments = [_evaluate(argument, known) for argument in node.args]
-    if node.is_Add or node.is_Mul or node.is_Pow:
-        return reduce(operator.add if node.is_Add else operator.mul if node.is_Mul else operator.pow, arguments)
+def _exponent(term: sp.Expr) -> sp.Expr | None:
+    """u, if the term is exp(u), perhaps with a positive factor, or is a positive constant."""
+    factor, rest = term.as_independent(x, as_Add=False)
+    is_exponential = factor.is_positive and (rest == 1 or isinstance(rest, sp.exp))
+    return sp.log(factor) + (0 if rest == 1 else rest.args[0]) if is_exponential else None
+
+
+def _logarithm(node: sp.Expr) -> Compiled | None:
+    """That of a sum of exponentials, found without them, or else None."""
+    exponents = list(map(_exponent, sp.Add.make_args(node.rewrite(sp.exp) if isinstance(node, sp.cosh) else node)))
+    if None in exponents or not node.has(x):
+        return None
+    terms = list(map(_compiled, exponents))
+    return lambda v: reduce(torch.logaddexp, [term(v) + torch.zeros_like(v) for term in terms])
+
+
+def _quotient(node: sp.Expr) -> Compiled | None:
+    """A product with a sum of exponentials in its denominator, in which all such factors make one exponential."""
+    logarithms, others = [], []
+    for factor in sp.Mul.make_args(node):
+        base, power = factor.args if factor.is_Pow and factor.exp.is_number else (factor, 1)
+        if logarithm := _logarithm(base):
+            logarithms.append((float(power), logarithm))
+        else:
+            others.append(factor)
+    if not any(power < 0 for power, _ in logarithms):
+        return None
+    rest = _compiled(sp.Mul(*others, evaluate=False))
+    return lambda v: rest(v) * torch.exp(reduce(operator.add, [power * log(v) for power, log in logarithms]))
+
+
+def _compiled(node: sp.Expr) -> Compiled:
+    """An expression as a function of a tensor, which calls on SymPy no more."""
+    if node == x:
+        return lambda v: v
+    if not node.has(x):
+        number = float(node)
+        return lambda _: number
+    if isinstance(node, sp.log | Log1p) and (found := _logarithm(node.args[0] + int(isinstance(node, Log1p)))):
+        return found
+    if (node.is_Mul or node.is_Pow) and (found := _quotient(node)):
+        return found
     if type(node) not in _FUNCTIONS:
         raise InputError(f"PyTorch has no {node.func}.")
-    return _FUNCTIONS[type(node)](*arguments)
+    function, arguments = _FUNCTIONS[type(node)], list(map(_compiled, node.args))
+    if len(arguments) == 1:
+        return lambda v: function(arguments[0](v))
+    return lambda v: reduce(function, [argument(v) for argument in arguments])
 
 
 class FormulaModule(torch.nn.Module):
@@ -54,25 +94,30 @@ class FormulaModule(torch.nn.Module):
         super().__init__()
         self.formula = formula
         self._pieces = [
-            (float(p.lower), float(p.upper), float(inside(p.lower, p.upper, SHARES[0])), stabilise(p.value))
+            (float(p.lower), float(p.upper), float(inside(p.lower, p.upper, SHARES[0])), _compiled(stabilise(p.value)))
             for p in formula.pieces
         ]
         singular = [piece for piece in formula.pieces[:-1] if not is_analytic_at(piece.value, piece.upper)]
         self._holes = {float(piece.upper): float(one_sided(piece.value, piece.upper, -1)) for piece in singular}
-        self(torch.zeros(1))  # a function that PyTorch lacks is refused now
+
+    def __reduce__(self) -> tuple[type, tuple[Formula]]:
+        return FormulaModule, (self.formula,)
 
     def extra_repr(self) -> str:
         return self.formula.label
 
-    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+    def forward(self, inputs: Any) -> Any:
+        if isinstance(inputs, Tracer):  # as part of a larger activation
+            inputs.run.needs_tensors = True
+            return Tracer(substitute(self.formula.expression, {x: inputs.expression}), inputs.run)
         if len(self._pieces) == 1:
-            return _evaluate(self._pieces[0][-1], {x: inputs})  # type: ignore[no-any-return]
+            return self._pieces[0][-1](inputs)
         result = inputs * 0  # a NaN stays a NaN
         for lower, upper, inner, value in self._pieces:
             here = (inputs > lower if lower > -math.inf else inputs >= lower) & (
                 inputs < upper if upper in self._holes else inputs <= upper
             )
-            result = torch.where(here, _evaluate(value, {x: torch.where(here, inputs, inner)}), result)
+            result = torch.where(here, value(torch.where(here, inputs, inner)), result)
         for hole, height in self._holes.items():
             result = torch.where(inputs == hole, height, result)
         return result

@@ -8,6 +8,7 @@ see everything, such as a test of the argument's type, so the formula is then he
 import operator
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NoReturn
@@ -15,7 +16,7 @@ from typing import Any, NoReturn
 import numpy as np
 import sympy as sp
 
-from symjac.errors import InputError, SymjacError
+from symjac.errors import InputError, PrecisionError, SymjacError
 from symjac.formulas.named import NAMED
 from symjac.formulas.pieces import SHARES, Piece
 from symjac.formulas.points import inside, value_near
@@ -29,8 +30,10 @@ from symjac.numerics.arithmetic import Floats
 from symjac.symbols import x
 
 _MOST_BRANCHES = 64
-_CHECKED_AT = np.outer([-1, 1], [0.013, 0.19, 0.47, 0.83, 1.3, 1.9, 2.7, 4.3, 6.7, 11.3]).ravel()
+_CHECKED_AT = np.outer([-1, 1], [0.013, 0.19, 0.47, 0.83, 1.3, 1.9, 2.7, 4.3, 6.7, 11.3, 29, 83, 610]).ravel()
 _TOLERANCE = 1e-7  # PyTorch's softplus is a line from 20 on, which is 2e-9 off
+_ROUNDING = 2.0**-46  # of a callable's float64 values
+_NEAR = 12  # the values within this distance of 0 give a small activation's size
 _SOFTPLUS_GUARD = 20  # a lower threshold is a jump that was asked for
 
 
@@ -80,6 +83,11 @@ _TENSOR_FUNCTIONS: dict[str, Builder] = {
     "clampmin": FUNCTIONS["max"],
     "clampmax": FUNCTIONS["min"],
     "clip": _clip,
+    "fmax": FUNCTIONS["max"],
+    "fmin": FUNCTIONS["min"],
+    "lerp": lambda start, end, weight: start + weight * (end - start),
+    "logexpit": NAMED["log_sigmoid"],
+    "rsub": lambda a, b, alpha=1: b - alpha * a,
     "exp2": lambda u: power(sp.Integer(2), u),
     "gelu": _gelu,
     "oneslike": lambda u: sp.S.One,
@@ -194,25 +202,8 @@ def _operator(name: str, *, is_reflected: bool = False) -> Callable[..., Tracer]
 
 for _name in ("add", "sub", "mul", "truediv", "pow", "and", "or"):
     setattr(Tracer, f"__r{_name}__", _operator(_name, is_reflected=True))
-for _name in [
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "pow",
-    "and",
-    "or",
-    "neg",
-    "pos",
-    "abs",
-    "invert",
-    "lt",
-    "le",
-    "gt",
-    "ge",
-    "eq",
-    "ne",
-]:
+    setattr(Tracer, f"__{_name}__", _operator(_name))
+for _name in ("neg", "pos", "abs", "invert", "lt", "le", "gt", "ge", "eq", "ne"):
     setattr(Tracer, f"__{_name}__", _operator(_name))
 
 
@@ -236,7 +227,7 @@ class TracedCall:
     def _values(self, points: Floats) -> tuple[Floats, float]:
         """The callable's own values, and the relative size of their rounding."""
         shape = tuple(getattr(self.constant, "shape", ()))
-        at, rounding = np.broadcast_to(points.reshape(-1, *[1] * len(shape)), (len(points), *shape)).copy(), 0.0
+        at, rounding = np.broadcast_to(points.reshape(-1, *[1] * len(shape)), (len(points), *shape)).copy(), _ROUNDING
         if self.needs_tensors:
             torch = sys.modules["torch"]
             is_model = _is_tensor_like(self.constant) and self.constant.is_floating_point()
@@ -252,17 +243,22 @@ class TracedCall:
         for piece in pieces if self.expression.free_symbols <= {x} else ():
             for point in (*(float(inside(piece.lower, piece.upper, share)) for share in SHARES), *_CHECKED_AT):
                 if float(piece.lower) < point < float(piece.upper):
-                    ours[point] = float(value_near(piece.value, sp.Rational(point), 53))
+                    with suppress(PrecisionError):  # far out, a value may be beyond any range
+                        ours[point] = float(value_near(piece.value, sp.Rational(point), 53))
         name = _name_of(self.function)
-        try:
-            values, rounding = self._values(np.array(list(ours))) if ours else ((), 0.0)
-        except Exception as error:
-            raise InputError(f"The activation {name} fails on numbers: {error}") from None
-        for (point, value), theirs in zip(ours.items(), values, strict=True):
+        near = {point: value for point, value in ours.items() if abs(point) < _NEAR}
+        for checked in (ours, near):  # far out, the callable may refuse a value that is out of range
+            try:
+                values, rounding = self._values(np.array(list(checked))) if checked else ((), 0.0)
+                break
+            except Exception as error:
+                if checked is near:
+                    raise InputError(f"The activation {name} fails on numbers: {error}") from None
+        size = min(1.0, max(map(abs, near.values()), default=1.0))
+        for (point, value), theirs in zip(checked.items(), values, strict=True):
             has_overflowed = not np.isfinite(value) or (not np.isfinite(theirs) and abs(point) > 1)
-            if not has_overflowed and not abs(value - theirs) <= (_TOLERANCE + rounding) * (
-                abs(value) + abs(point) + 1
-            ):
+            error = _TOLERANCE * (abs(value) + size * (abs(point) + 1)) + rounding * (abs(value) + abs(point) + 1)
+            if not has_overflowed and not abs(value - theirs) <= error:
                 raise InputError(
                     f"The activation {name} was traced to {shorten(self.expression)}, but at x = {point:.6g} it gives "
                     f"{theirs:.9g} and not {value:.9g}. Give it as a formula."

@@ -6,7 +6,7 @@ depend on: the widths, dropout, and the eps of a normalisation.
 
 import math
 from collections.abc import Iterator
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from typing import Any
 
 import numpy as np
@@ -16,105 +16,117 @@ from symjac.api.networks import Network
 from symjac.api.samples import generator
 from symjac.errors import InputError
 from symjac.formulas.torch_module import FormulaModule
-from symjac.layers import Dropout, LayerNorm, Linear, Repeat, Residual, RMSNorm, Scale
+from symjac.layers import Dropout, Linear, Repeat, Residual, Scale
 from symjac.model.leaves import Elementwise
 from symjac.model.weights import WEIGHTS
-from symjac.numerics.arithmetic import Floats
-from symjac.pytorch.graph import FunctionStep, LinearStep, Mask, Normalisation, Skip, Step, steps_of
+from symjac.pytorch.graph import copied, steps_of
+from symjac.pytorch.steps import ModuleStep, SkipStep, Step
 
-_TRIAL_POINTS = np.sinh(np.linspace(-4, 4, 161) + 0.01)
+_TRIAL_POINTS = np.sinh(np.linspace(-20, 20, 801) + 0.01)
 _TOLERANCE = 1e-6  # a model's constants are float32 numbers
-
-Pair = tuple[LinearStep | Normalisation, Any]
-
-
-def _unrolled(layers: tuple[Any, ...]) -> Iterator[Any]:
-    """The layers in order, with each `Repeat` written out and no dropout."""
-    for layer in layers:
-        if isinstance(layer, Repeat):
-            for _ in range(int(layer.times)):
-                yield from _unrolled(layer.layers)
-        elif not isinstance(layer, Dropout | Mask):
-            yield layer
+_HEADROOM = 10  # standard deviations that a parameter's dtype must hold
 
 
-def _applied(item: Any, values: Floats) -> Floats:
-    if (formula := getattr(item, "formula", None)) is None:
-        return float(item.factor) * values
-    return np.asarray(FormulaModule(formula)(torch.as_tensor(values)))
-
-
-def _with_values(items: Iterator[Any]) -> list[Any]:
-    """Each run of activations and factors as one item: its values at the trial points. The identity is left out."""
-    joined: list[Any] = []
+def _unrolled(items: tuple[Any, ...]) -> Iterator[Any]:
+    """Layers or steps in order, without dropout. A block's skip factor follows it, as a `Scale` of its own."""
     for item in items:
-        if not isinstance(item, FunctionStep | Elementwise | Scale):
-            joined.append(item)
-            continue
-        values = joined.pop() if joined and isinstance(joined[-1], np.ndarray) else _TRIAL_POINTS
-        joined.append(_applied(item, values))
-    return [item for item in joined if not (isinstance(item, np.ndarray) and _close(item, _TRIAL_POINTS))]
+        if isinstance(item, Repeat):
+            yield from _unrolled(tuple(item.unrolled()))
+        elif isinstance(item, Residual | SkipStep):
+            yield from (item, Scale(item.skip))
+        elif not isinstance(getattr(item, "layer", item), Dropout):
+            yield item
 
 
 def _close(first: Any, second: Any) -> bool:
-    return bool(np.allclose(first, second, rtol=_TOLERANCE, atol=_TOLERANCE * min(1, np.abs(second).max())))
+    floor = _TOLERANCE * min(1, np.nanmax(np.abs(second)))
+    return bool(np.allclose(first, second, rtol=_TOLERANCE, atol=floor, equal_nan=True))
 
 
-def _described(item: Any) -> str:
+def _comparable(items: tuple[Any, ...]) -> list[Any]:
+    """With each run of activations and factors as its values at the trial points. The identity is left out."""
+    joined: list[Any] = []
+    for item in _unrolled(items):
+        if not isinstance(layer := getattr(item, "layer", item), Elementwise | Scale):
+            joined.append(item)
+            continue
+        values = torch.as_tensor(joined.pop() if joined and isinstance(joined[-1], np.ndarray) else _TRIAL_POINTS)
+        values = float(layer.factor) * values if isinstance(layer, Scale) else FormulaModule(layer.formula)(values)
+        joined.append(values.numpy())
+    return [item for item in joined if not (isinstance(item, np.ndarray) and _close(item, _TRIAL_POINTS))]
+
+
+def _name(item: Any) -> str:
     if item is None or isinstance(item, np.ndarray):
-        return "nothing more" if item is None else "an activation"
-    return getattr(item, "name", None) or type(item).__name__
+        return "nothing more" if item is None else "an activation or a factor"
+    return getattr(item, "name", type(item).__name__)
 
 
-def _paired(steps: tuple[Step, ...], layers: tuple[Any, ...], *, is_whole: bool = False) -> Iterator[Pair]:
+def _paired(steps: tuple[Step, ...], layers: tuple[Any, ...], *, is_whole: bool) -> Iterator[tuple[ModuleStep, Any]]:
     """Each of the model's steps that has parameters, with the network's layer for it."""
-    ours, theirs = _with_values(_unrolled(layers)), _with_values(_unrolled(steps))
-    if is_whole and ours and isinstance(ours[-1], np.ndarray):
+    ours, theirs = _comparable(layers), _comparable(steps)
+    ends_linear = isinstance(getattr(theirs[-1], "layer", None), Linear) if theirs else False
+    if is_whole and ends_linear and isinstance(ours[-1], np.ndarray) and abs(len(theirs) - len(ours)) == 1:
         # A chain ends in its activation. The model may stop before that, or go on to a read-out.
-        last = next((layer for layer in reversed(ours) if isinstance(layer, Linear)), None)
-        if len(theirs) in (len(ours) - 1, len(ours) + 1) and isinstance(theirs[-1], LinearStep):
-            ours = [*ours, last][: len(theirs)]
+        ours = [*ours, next((layer for layer in reversed(ours) if isinstance(layer, Linear)), None)][: len(theirs)]
     place = "At the start"
     for step, layer in zip_longest(theirs, ours):
         if isinstance(step, np.ndarray) and isinstance(layer, np.ndarray):
             if not _close(step, layer):
-                raise InputError(f"{place}, the model and the network have different activations.")
-        elif isinstance(step, Skip) and isinstance(layer, Residual):
-            if not (_close(float(step.scale), float(layer.scale)) and _close(float(step.skip), float(layer.skip))):
+                raise InputError(f"{place}, the model and the network have different activations or factors.")
+            continue
+        if isinstance(step, SkipStep) and isinstance(layer, Residual):
+            if not _close(float(step.scale / step.skip), float(layer.scale / layer.skip)):
                 raise InputError(f"The model's {step.name} has other factors than the network's residual block.")
-            yield from _paired(step.branch, layer.layers)
-        elif (isinstance(step, LinearStep) and isinstance(layer, Linear)) or (
-            isinstance(step, Normalisation) and type(layer) is (LayerNorm if step.centred else RMSNorm)
-        ):
+            yield from _paired(step.branch, layer.layers, is_whole=False)
+        elif isinstance(step, ModuleStep) and type(step.layer) is type(layer):
             yield step, layer
         else:
-            raise InputError(f"{place}, the model has {_described(step)} and the network has {_described(layer)}.")
-        place = place if isinstance(step, np.ndarray) else f"After {step.name}"
+            raise InputError(f"{place}, the model has {_name(step)} and the network has {_name(layer)}.")
+        place = f"After {step.name}"
 
 
-def _drawn(step: LinearStep | Normalisation, layer: Any, rng: np.random.Generator) -> Iterator[tuple[Any, Any]]:
-    """Each of a step's parameters, or None where it has none, with its new value."""
-    if isinstance(step, Normalisation):
-        yield from ((step.weight, 1.0), (step.bias, 0.0))
-        return
-    rows, columns = step.weight.shape
-    yield step.weight, math.sqrt(layer.weight_var) * WEIGHTS[layer.weights].draw(rng, rows, columns)
-    yield step.bias, math.sqrt(layer.bias_var) * rng.standard_normal(rows)
+def _require_drawable(linears: list[tuple[ModuleStep, Linear]]) -> None:
+    """Each parameter must hold its values, in memory of its own."""
+    spans = []
+    for step, layer in linears:
+        if step.bias is None and layer.bias_var != 0:
+            raise InputError(f"The network has bias_var = {float(layer.bias_var):.4g}, but {step.name} has no bias.")
+        for parameter, variance in (step.weight, layer.weight_var / step.weight.shape[1]), (step.bias, layer.bias_var):
+            if parameter is None:
+                continue
+            held = torch.finfo(parameter.dtype)
+            if variance != 0 and not held.tiny / _HEADROOM < math.sqrt(variance) < held.max / _HEADROOM:
+                raise InputError(f"The {parameter.dtype} of {step.name} can't hold values of the network's variance.")
+            if not (parameter.is_contiguous() or parameter.t().is_contiguous()):
+                raise InputError(f"The parameters of {step.name} share memory. The theory needs independent ones.")
+            spans.append((str(parameter.device), parameter.data_ptr(), parameter.nbytes, step.name))
+    for (device, start, size, name), (next_device, next_start, _, next_name) in pairwise(sorted(spans)):
+        if device == next_device and next_start < start + size:
+            raise InputError(f"{name} and {next_name} share memory. The theory needs independent layers.")
 
 
 def draw_parameters(model: Any, net: Network, seed: Any) -> None:
-    """Everything is checked before any parameter changes."""
-    pairs = list(_paired(steps_of(model), net.layers, is_whole=True))
-    own = {id(None), *map(id, model.parameters())}
-    for step, layer in pairs:
-        if not {id(step.weight), id(step.bias)} <= own:
+    """See `symjac.init_torch`. Everything is checked before any parameter changes."""
+    trial, source = copied(model), torch.Generator()
+    own = {id(None): None} | {id(twin): p for twin, p in zip(trial.parameters(), model.parameters(), strict=True)}
+    for matrix in (parameter for parameter in trial.parameters() if parameter.ndim == 2):
+        # The trace is held against the model's output, in which weights of 0 would hide a difference.
+        matrix.data = torch.randn(matrix.shape, generator=source).to(matrix.dtype) / math.sqrt(matrix.shape[1] or 1)
+    pairs = []
+    for step, layer in _paired(steps_of(trial), net.layers, is_whole=True):
+        if not {id(step.weight), id(step.bias)} <= own.keys():
             raise InputError(f"The weights of {step.name} are computed from parameters, so they can't be drawn.")
-        if isinstance(step, LinearStep) and step.bias is None and layer.bias_var != 0:
-            raise InputError(f"The network has bias_var = {float(layer.bias_var):.4g}, but {step.name} has no bias.")
+        pairs.append((ModuleStep(step.name, step.layer, own[id(step.weight)], own[id(step.bias)]), layer))
+    _require_drawable([(step, layer) for step, layer in pairs if isinstance(layer, Linear)])
     # With no seed of its own, the draw follows torch.manual_seed, as PyTorch's initialisers do.
     rng = generator(int(torch.randint(2**62, ())) if seed is None else seed)
-    with torch.no_grad():
-        for step, layer in pairs:
-            for parameter, value in _drawn(step, layer, rng):
+    for step, layer in pairs:
+        weight, bias = np.array(1.0), np.array(0.0)
+        if isinstance(layer, Linear):
+            weight = math.sqrt(layer.weight_var) * WEIGHTS[layer.weights].draw(rng, *step.weight.shape)
+            bias = math.sqrt(layer.bias_var) * rng.standard_normal(len(weight))
+        with torch.inference_mode():  # in which any parameter can be written
+            for parameter, value in (step.weight, weight), (step.bias, bias):
                 if parameter is not None:
                     parameter.copy_(torch.as_tensor(value))

@@ -1,8 +1,9 @@
 """The variances of a layer's parameters, and whether they look freshly drawn.
 
-The theory holds for independent entries of mean 0, and for Haar orthogonal matrices. Training, or a structured
-initialisation, breaks that in ways that show in three numbers: the entries' mean, the spread of the singular
-values, and the largest of them. Each test allows `_DEVIATIONS` standard deviations, so fresh weights pass.
+The theory holds for independent weights of mean 0 or Haar orthogonal matrices, and for Gaussian biases. Training, or a
+structured initialisation, breaks that in ways that show in a few numbers: the entries' mean and kurtosis, the traces of
+W and W², the spread of the singular values, the largest of them, and the correlation of two layers. Each test allows
+`_DEVIATIONS` standard deviations, so fresh parameters pass.
 """
 
 import math
@@ -14,29 +15,32 @@ import torch
 
 from symjac.errors import InputError
 from symjac.inputs.tensors import untensored
+from symjac.layers import Linear
 from symjac.model.weights import GAUSSIAN
 from symjac.numerics.arithmetic import Floats
-from symjac.pytorch.graph import LinearStep
+from symjac.pytorch.steps import ModuleStep
 
 _DEVIATIONS = 7
-_CHANCE = 1e-10  # of refusing a fresh layer for its mean
+_CHANCE = 1e-10  # of refusing a fresh layer for its mean; its square is that for a pair of layers
 _DIGITS = 7  # of a measured variance; its sampling error is far larger, and short numbers keep formulas short
-_HAAR_KURTOSIS = 3  # entries of a Haar matrix are no more peaked than Gaussian ones
-_SAME = 1e-6  # a multiple of a float32 matrix is rounded by less than this
-_FEWEST_COMPARED = 16  # entries. Tiny orthogonal matrices can agree by chance
+_GAUSSIAN_KURTOSIS = 3  # entries of a Haar matrix are no more peaked than that
+_FEWEST_ENTRIES = 10  # that carry a row's weight, which is about the width over the kurtosis
+_FEWEST_BIASES = 20  # whose kurtosis can be tested
+_MOST_EXCESS = 0.3  # kurtosis that biases may give a layer's output
+_CORNER = 16  # rows and columns in which two layers are compared
 _ROUNDINGS = 8  # a stored orthogonal matrix is one to this many units in its last place
 
 
-def mean_square(values: Floats) -> float:
+def _mean_square(values: Floats) -> float:
     return float(f"{np.mean(values**2):.{_DIGITS}g}")
 
 
-def _is_off_centre(values: Floats) -> bool:
+def _require_centred(values: Floats, name: str) -> None:
     """Student's test of the mean 0."""
-    if values.size < 2:
-        return False
-    bound = scipy.stats.t.isf(_CHANCE, values.size - 1) * values.std(ddof=1) / math.sqrt(values.size)
-    return bool(abs(values.mean()) > bound)
+    if values.size > 1 and abs(values.mean()) > scipy.stats.t.isf(_CHANCE, values.size - 1) * scipy.stats.sem(
+        values, None
+    ):
+        raise InputError(f"the {name} have the mean {values.mean():.3g}, not 0")
 
 
 def _kind(weight: Floats, rounding: float) -> str:
@@ -44,14 +48,16 @@ def _kind(weight: Floats, rounding: float) -> str:
     narrow, wide = sorted(weight.shape)
     rows = (weight if len(weight) == narrow else weight.T) / math.sqrt(np.mean(weight**2) * wide)
     gram, kurtosis = rows @ rows.T, float(np.mean(rows**4)) * wide**2
-    if narrow > 1 and np.abs(gram - np.eye(narrow)).max() <= _ROUNDINGS * max(
-        rounding, float(np.finfo(np.float32).eps)
-    ):
-        if kurtosis > _HAAR_KURTOSIS + _DEVIATIONS * math.sqrt(24 / weight.size):  # 24/n is its variance
-            raise InputError("they are orthogonal, but too few entries are large for a random rotation")
+    is_orthogonal = narrow > 1 and np.abs(gram - np.eye(narrow)).max() <= _ROUNDINGS * rounding
+    excess = kurtosis - _GAUSSIAN_KURTOSIS - _DEVIATIONS * math.sqrt(24 / weight.size)  # 24/n is its variance
+    if excess > (0 if is_orthogonal else wide / _FEWEST_ENTRIES):
+        raise InputError(f"too few entries are large for a random {'rotation' if is_orthogonal else 'matrix'}")
+    _require_centred(weight, "weights")
+    square = rows[:, :narrow]  # for either kind, tr W and tr W² are of order 1, with the variances 1 and 2
+    if max(abs(np.trace(square)), (abs(np.sum(square * square.T)) - 1) / math.sqrt(2)) > _DEVIATIONS:
+        raise InputError("they lean to the identity, or to a symmetric or antisymmetric matrix")
+    if is_orthogonal:
         return "orthogonal"
-    if _is_off_centre(weight):
-        raise InputError(f"their mean is {weight.mean():.3g}, not 0")
     # Independent entries give Marchenko and Pastur's law: the second moment 1 + c and the top edge (1 + √c)².
     ratio = narrow / wide
     second = float(np.sum(gram**2)) / narrow
@@ -59,37 +65,62 @@ def _kind(weight: Floats, rounding: float) -> str:
         raise InputError(f"their squared singular values have the variance {second - 1:.3g}, not {ratio:.3g}")
     [top] = scipy.linalg.eigvalsh(gram, subset_by_index=[narrow - 1, narrow - 1])
     width = (1 + math.sqrt(ratio)) ** (4 / 3) * narrow ** (-1 / 6) / math.sqrt(wide)  # Tracy and Widom's scale
-    if top > (edge := (1 + math.sqrt(ratio)) ** 2) + _DEVIATIONS * width * max(1, kurtosis / _HAAR_KURTOSIS):
+    if top > (edge := (1 + math.sqrt(ratio)) ** 2) + _DEVIATIONS * width * max(1, kurtosis / _GAUSSIAN_KURTOSIS):
         raise InputError(f"their largest singular value is {math.sqrt(top / edge):.3g} times that of a random matrix")
     return GAUSSIAN
 
 
-def refuse_copies(layers: list[LinearStep]) -> None:
-    """Two layers aren't independent if one is a copy, a transpose or a multiple of the other.
+def _require_gaussian(bias: Floats, weight: Floats) -> None:
+    """No sum makes a bias Gaussian. Its excess kurtosis enters the output's with the square of its share of q.
 
-    Such layers agree in |Σ w|/√(Σ w²) and in Σ w⁴/(Σ w²)², and independent ones never do.
+    A variance below 1/n_in, as PyTorch's default is, vanishes in the limit.
     """
-    seen: list[tuple[str, Floats]] = []
-    for layer in (layer for layer in layers if layer.weight.numel() >= _FEWEST_COMPARED):
-        unit = untensored(layer.weight.double() / layer.weight.double().norm())
-        marks = np.array([unit.size, abs(unit.sum()), unit.size * np.sum(unit**4)])
-        for name in (name for name, other in seen if np.abs(marks - other).max() < _SAME):
-            raise InputError(f"{layer.name} has the weights of {name}. The theory needs independent layers.")
-        seen.append((layer.name, marks))
+    bias_var, columns = np.mean(bias**2), weight.shape[1]
+    if bias.size >= _FEWEST_BIASES and bias_var > 1 / columns:
+        excess = abs(scipy.stats.kurtosis(bias)) * (bias_var / (bias_var + columns * np.mean(weight**2))) ** 2
+        if excess > _MOST_EXCESS and not abs(scipy.stats.kurtosistest(bias).statistic) < _DEVIATIONS:
+            raise InputError("the biases are large, and not Gaussian")
 
 
-def measure(layer: LinearStep) -> tuple[float, float, str]:
-    """σw² = n_in · mean(W²), σb² = mean(b²), and the kind of W."""
-    weight = untensored(layer.weight.double())
-    bias = np.zeros(1) if layer.bias is None else untensored(layer.bias.double())
+def measured(step: ModuleStep) -> Linear:
+    """The layer with σw² = n_in · mean(W²), σb² = mean(b²), and the kind of W."""
+    weight = untensored(step.weight.double())
+    bias = np.zeros(1) if step.bias is None else untensored(step.bias.double())
     try:
         if not (np.isfinite(weight).all() and np.isfinite(bias).all() and weight.any()):
             raise InputError("they are all 0, or not finite")
-        if _is_off_centre(bias):
-            raise InputError(f"the biases have the mean {bias.mean():.3g}, not 0")
-        kind = _kind(weight, torch.finfo(layer.weight.dtype).eps)
+        _require_centred(bias, "biases")
+        _require_gaussian(bias, weight)
+        kind = _kind(weight, max(torch.finfo(dtype).eps for dtype in (step.weight.dtype, torch.float32)))
     except InputError as reason:
         raise InputError(
-            f"The weights of {layer.name} don't look freshly drawn: {reason}. The theory is of random networks."
+            f"The parameters of {step.name} don't look freshly drawn: {reason}. The theory is of random networks."
         ) from None
-    return mean_square(weight * math.sqrt(weight.shape[1])), mean_square(bias), kind
+    return Linear(len(weight), _mean_square(weight * math.sqrt(weight.shape[1])), _mean_square(bias), kind)
+
+
+def require_independent(steps: list[ModuleStep]) -> None:
+    """Refuse two layers whose weights, one's perhaps transposed, or whose biases are correlated.
+
+    The squared cosine of n independent pairs of entries exceeds r with a chance of about (1 - r)^((n - 1)/2).
+    """
+    corners = np.zeros((2, len(steps), _CORNER, _CORNER))
+    for weight, bias, step in zip(*corners, steps, strict=True):
+        weight[: step.weight.shape[0], : step.weight.shape[1]] = untensored(step.weight[:_CORNER, :_CORNER])
+        if step.bias is not None:
+            bias.flat[: len(step.bias)] = untensored(step.bias[: _CORNER**2])
+    weights, biases = corners
+    for name, *pair in (
+        ("weights", weights, weights),
+        ("weights", weights, weights.swapaxes(1, 2)),
+        ("biases", biases, biases),
+    ):
+        a, b = (side.reshape(len(steps), -1) for side in pair)
+        has_a, has_b = np.sign(a) ** 2, np.sign(b) ** 2
+        with np.errstate(all="ignore"):
+            rest = np.maximum(1 - (a @ b.T) ** 2 / (a**2 @ has_b.T) / (has_a @ b.T**2), np.finfo(np.float32).eps)
+            suspects = np.argwhere(np.triu(rest ** ((has_a @ has_b.T - 1) / 2) < _CHANCE**2, 1))
+        for first, second in suspects:
+            raise InputError(
+                f"{steps[second].name} has the {name} of {steps[first].name}. The theory needs independent layers."
+            )

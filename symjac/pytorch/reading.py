@@ -4,59 +4,67 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import torch
 
 from symjac.api.networks import Network
 from symjac.api.sequential import sequential
 from symjac.errors import InputError
 from symjac.inputs.exact import exact
 from symjac.inputs.tensors import untensored
-from symjac.layers import Dropout, LayerNorm, Linear, Residual, RMSNorm, Scale
-from symjac.pytorch.graph import LinearStep, Mask, Normalisation, Skip, Step, linear_steps, steps_of
-from symjac.pytorch.measuring import measure, refuse_copies
+from symjac.layers import Linear, Residual, Scale
+from symjac.model.layer import Layer
+from symjac.numerics.arithmetic import Floats
+from symjac.pytorch.graph import copied, steps_of
+from symjac.pytorch.measuring import measured, require_independent
+from symjac.pytorch.steps import FunctionStep, ModuleStep, SkipStep, Step, linear_steps
+
+_MOST_SPREAD = 0.25  # log of a batch's mean square over its inputs' geometric mean; their norms then vary by a third
+_SAMPLING_SPREAD = 20  # over the width: what Gaussian inputs of one variance add to that, at most
 
 
-def _gain(step: Normalisation) -> float:
+def _gain(step: ModuleStep) -> float:
     """The one number by which a normalisation multiplies its result."""
     gains = np.unique(1.0 if step.weight is None else untensored(step.weight))
-    if len(gains) > 1 or (step.bias is not None and step.bias.any()):
-        raise InputError(f"The parameters of {step.name} don't look fresh: it needs equal gains, and biases of 0.")
+    if len(gains) > 1 or not gains.all() or (step.bias is not None and step.bias.any()):
+        raise InputError(f"The parameters of {step.name} don't look fresh: it needs one gain, not 0, and no bias.")
     return float(gains[0])
 
 
-def _layers(steps: tuple[Step, ...], rounding: float) -> Iterator[Any]:
-    """``rounding`` is that of the model's numbers, which is RMSNorm's eps where none is set."""
+def _layers(steps: tuple[Step, ...]) -> Iterator[Layer]:
     for step in steps:
-        if isinstance(step, LinearStep):
-            yield Linear(len(step.weight), *measure(step))
-        elif isinstance(step, Normalisation):
-            yield (LayerNorm if step.centred else RMSNorm)(eps=rounding if step.eps is None else step.eps)
-            if (gain := _gain(step)) != 1:
-                yield Scale(gain)
-        elif isinstance(step, Mask):
-            yield Dropout(step.p)
-        elif isinstance(step, Skip):
-            yield Residual(*_layers(step.branch, rounding), scale=step.scale, skip=step.skip)
+        if isinstance(step, SkipStep):
+            yield Residual(*_layers(step.branch), scale=step.scale, skip=step.skip)
+        elif isinstance(step, FunctionStep):
+            yield step.layer
+        elif isinstance(step.layer, Linear):
+            yield measured(step)
         else:
-            yield step.formula or Scale(step.factor)
+            yield from (step.layer,) if (gain := _gain(step)) == 1 else (step.layer, Scale(gain))
+
+
+def _require_alike(inputs: Floats) -> None:
+    """A network has one input variance and one mean, so the rows of a batch must have about the same."""
+    for pooled, own in ((np.mean(inputs**2), np.mean(inputs**2, axis=1)), (inputs.var(), inputs.var(axis=1))):
+        floor = np.finfo(float).eps * np.mean(inputs**2) + np.finfo(float).tiny
+        if inputs.shape[1] > 1 and (
+            np.mean(np.log((pooled + floor) / (own + floor))) > _MOST_SPREAD + _SAMPLING_SPREAD / inputs.shape[1]
+        ):
+            raise InputError(
+                "The inputs in x differ so much in norm or in mean that no one network describes them. "
+                "Standardise each, or give one of them."
+            )
 
 
 def network_of(model: Any, x: Any) -> Network:
-    steps = steps_of(model)
-    if not (linears := linear_steps(steps)):
-        raise InputError("The model has no linear layer, so nothing in it is random.")
-    refuse_copies(linears)
-    width = linears[0].weight.shape[1]
+    """See `symjac.from_torch`."""
     try:
-        inputs = np.asarray(untensored(x), dtype=float)
-    except (TypeError, ValueError):
-        raise InputError("x must be a tensor or an array: one input of the model, or a batch.") from None
-    if not inputs.size or width not in np.cumprod(inputs.shape[::-1]) or not np.isfinite(inputs).all():
-        raise InputError(f"x must hold finite inputs with {width} features each; its shape is {inputs.shape}.")
+        model, inputs = copied(model), np.asarray(untensored(x))
+    except ValueError as error:  # which includes our own, and NumPy's for a ragged list
+        raise InputError(str(error)) from None
+    if inputs.dtype.kind not in "biuf" or not inputs.size or not np.isfinite(inputs := inputs.astype(float)).all():
+        raise InputError("x must be a tensor or an array of finite real numbers: one input of the model, or a batch.")
+    linears = linear_steps(steps := steps_of(model, inputs))
+    layers, width = list(_layers(steps)), linears[0].weight.shape[1]
+    require_independent(linears)
+    _require_alike(inputs.reshape(-1, width))
     mean, square = (exact(float(np.mean(inputs**power)), "x") for power in (1, 2))
-    return sequential(
-        *_layers(steps, torch.finfo(linears[0].weight.dtype).eps),
-        input_width=width,
-        input_var=max(square, mean**2),
-        input_mean=mean,
-    )
+    return sequential(*layers, input_width=width, input_var=max(square, mean**2), input_mean=mean)

@@ -49,6 +49,7 @@ class Snake(nn.Module):
         (lambda v: F.relu(v, inplace=True) + v, "2*relu(x)"),
         (nn.Sequential(nn.ReLU(), nn.Tanh()), "tanh(relu(x))"),
         (lambda v: torch.max(v, 0.1 * v) * torch.full((200,), 2.0), "2*leaky_relu(x, 0.1)"),
+        (lambda v: 2 * sj.activation("elu").to_torch()(v), "2*elu(x)"),
         (Snake(), "x + 2*sin(x/2)^2"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -69,7 +70,19 @@ def test_what_is_not_a_continuous_elementwise_function_is_refused(module):
 
 @pytest.mark.parametrize(
     "text",
-    ["mish", "silu", "gelu_tanh", "selu", "hard_swish", "sin(x)/x", "abs(x)^1.5", "5*(softplus(0.3*x + 0.4) - 0.9)"],
+    [
+        "mish",
+        "silu",
+        "gelu_tanh",
+        "selu",
+        "hard_swish",
+        "sin(x)/x",
+        "abs(x)^1.5",
+        "5*(softplus(0.3*x + 0.4) - 0.9)",
+        "log(cosh(x))",
+        "exp(x)/(1 + exp(x))",
+        "x/(2 + exp(-x))",
+    ],
 )
 def test_our_module_has_our_values_and_slopes_and_finite_gradients(text):
     phi = sj.activation(text)
@@ -84,6 +97,23 @@ def test_our_module_has_our_values_and_slopes_and_finite_gradients(text):
     assert torch.isfinite(outputs).all()
     assert torch.isfinite(far.grad).all()
     assert sj.activation(module) == phi
+
+
+@pytest.mark.parametrize("text", ["PReLU(3)", "PReLU(1, 0.125)", "ReLU(True)", "ELU(0.5, True)", "GELU('tanh')"])
+def test_positional_arguments_mean_what_they_do_in_pytorch(text):
+    assert sj.activation(text) == sj.activation(eval(text, vars(nn)))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda v: v.clamp(max=50) if torch.is_tensor(v) else v.clone(),
+        lambda v: 1e-9 * (v.tanh() if torch.is_tensor(v) else v.sin()),
+    ],
+)
+def test_a_difference_from_the_trace_is_seen_far_out_and_at_a_small_scale(function):
+    with pytest.raises(sj.InputError, match="was traced to"):
+        sj.activation(function)
 
 
 def test_a_reduction_is_not_taken_for_an_elementwise_function():

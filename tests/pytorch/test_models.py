@@ -53,7 +53,20 @@ def written_with_functions(x, a, b, c, d):
     return x / 2 - d(F.softplus(c(x)))
 
 
+class WithOptions(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.utils.parametrizations.weight_norm(nn.Linear(WIDTH, WIDTH))
+        self.shaped = sj.activation("elu").to_torch()
+
+    def forward(self, x, mask=None, gain=60.0):
+        h = (gain * self.layer(x) / x.shape[-1] ** 0.5).flatten().to(x.dtype)
+        return 2 * self.shaped(h) if mask is None else h
+
+
 MODELS = {
+    "default arguments": WithOptions,
+    "keywords": lambda: Forward(lambda x, f: torch.sub(other=f(x), input=x, alpha=3), nn.Linear(WIDTH, WIDTH)),
     "default": lambda: mlp([WIDTH] * 4, nn.Tanh),
     "kaiming": lambda: mlp([WIDTH] * 3, lambda: nn.LeakyReLU(0.3, inplace=True), nn.init.kaiming_normal_),
     "orthogonal": lambda: mlp([WIDTH] * 4, nn.SiLU, lambda w: nn.init.orthogonal_(w, 2)),
@@ -92,12 +105,45 @@ def test_augmented_assignment_changes_every_name_of_a_tensor():
 
     def aliased(x, f, g):
         kept = y = f(x)
-        y *= 3
-        return kept + g(y)
+        y **= 2
+        return g(kept)
 
     assert isinstance(sj.from_torch(Forward(summed, square()), torch.randn(200)).layers[0], Residual)
     with pytest.raises(sj.InputError, match="overwrites"):
         sj.from_torch(Forward(aliased, square(), square()), torch.randn(200))
+
+
+class Counting(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer, self.calls = square(), torch.zeros(())
+
+    def forward(self, x):
+        self.calls += 1
+        self.last = self.layer(x)
+        return self.last * torch.tensor(2.0)
+
+
+def test_reading_changes_neither_the_model_nor_the_random_state():
+    model, x = Counting(), torch.randn(200)
+    names, state = set(vars(model)), torch.get_rng_state()
+    with torch.inference_mode():
+        assert sj.from_torch(model, x).spectrum().mean() == pytest.approx(4 / 3, rel=0.02)
+    assert (set(vars(model)), model.calls) == (names, 0)
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_the_default_eps_of_a_narrow_rms_norm_is_that_of_float32():
+    model, x = nn.Sequential(nn.Linear(200, 200, bias=False), nn.RMSNorm(200)), 0.01 * torch.randn(200)
+    law = sj.from_torch(model.bfloat16(), x).spectrum()
+    assert law.mean() == pytest.approx(1 / x.square().mean().item(), rel=0.01)
+
+
+@pytest.mark.parametrize("scale, shift", [([0.05] * 7 + [20], [0] * 8), ([1] * 8, [5, -5] * 4)])
+def test_a_batch_of_unlike_inputs_is_refused(scale, shift):
+    x = torch.randn(8, 200) * torch.tensor(scale)[:, None] + torch.tensor(shift)[:, None]
+    with pytest.raises(sj.InputError, match="no one network"):
+        sj.from_torch(square(), x)
 
 
 def test_computed_weights_are_not_initialised_in_vain():
@@ -123,9 +169,33 @@ def square():
     return nn.Linear(200, 200)
 
 
+class Steeper(torch.autograd.Function):
+    forward = staticmethod(lambda context, x: 1 * x)
+    backward = staticmethod(lambda context, gradient: 5 * gradient)
+
+
+def with_copied_bias():
+    model = nn.Sequential(square(), square())
+    model[1].bias.data = model[0].bias.data.clone()
+    return model
+
+
 REFUSED = {
+    "input's type": lambda: Forward(lambda x, f: f(x).tanh() if torch.is_tensor(x) else f(x), square()),
+    "changes gradients": lambda: Forward(lambda x, f: Steeper.apply(f(x)), square()),
+    "not that of its trace": lambda: Forward(
+        lambda x, f, g: [h := f(x), h.view(-1).mul_(3), g(h)][2], square(), square()
+    ),
+    "random numbers": lambda: Forward(lambda x, f: x + f(x) if torch.rand(1) < 0.5 else f(x), square()),
+    "regroups": lambda: nn.Sequential(nn.Unflatten(0, (10, 20)), nn.LayerNorm(20), nn.Flatten(0), square()),
+    "has the biases of": with_copied_bias,
+    "has the weights of parts": lambda: Forward(lambda x, f: F.linear(f(x), f.weight.t()[:150] + 1e-3), square()),
+    "identity": lambda: changed(lambda layer: layer.weight.add_(torch.eye(200) / 10)),
+    "symmetric": lambda: changed(lambda layer: layer.weight.sub_(layer.weight.T.clone())),
+    "too few entries": lambda: changed(lambda layer: nn.init.sparse_(layer.weight, 0.99)),
+    "not Gaussian": lambda: changed(lambda layer: layer.bias.uniform_(-3, 3)),
     "BatchNorm1d": lambda: nn.Sequential(square(), nn.BatchNorm1d(200)),
-    "Softmax": lambda: nn.Sequential(square(), nn.Softmax(-1)),
+    "Softmax": lambda: nn.Sequential(square(), nn.Softmax(-1), nn.Tanh()),
     "Conv1d": lambda: nn.Sequential(square(), nn.Conv1d(1, 1, 3)),
     "used twice": lambda: Forward(lambda x, f: f(f(x).tanh()), square()),
     "has the weights of": lambda: Forward(lambda x, f: F.linear(f(x), 2 * f.weight.t()), square()),
@@ -138,8 +208,7 @@ REFUSED = {
         square(),
     ),
     "meta": lambda: nn.Linear(200, 200, device="meta"),
-    "takes 50 features": lambda: nn.Sequential(square(), nn.Tanh(), nn.Linear(50, 200)),
-    "reads a tensor's shape": lambda: Forward(lambda x, f: f(x) / x.shape[-1] ** 0.5, square()),
+    r"fails at 2 \(Linear\)": lambda: nn.Sequential(square(), nn.Tanh(), nn.Linear(50, 200)),
     "two branches": lambda: Forward(lambda x, f, g: f(x) + g(x), square(), square()),
     "only in a skip": lambda: Forward(lambda x, f: x * f(x), square()),
     "overwrites": lambda: Forward(lambda x, f, g: (h := f(x)) + g(F.relu(h, inplace=True)), square(), square()),
@@ -192,6 +261,8 @@ def test_a_tree_is_drawn_layer_by_layer_with_a_repeatable_seed():
     [
         (lambda: sj.Network.critical("gelu", 3, 0.05), "unstable"),
         (lambda: sj.Network("silu", 3), "different activations"),
+        (lambda: sj.Network("min(gelu(x), 40)", 3), "different activations"),
+        (lambda: sj.Network("gelu", weight_var=[1, 1, 1e90]), "can't hold"),
         (lambda: sj.Network("gelu", 5), "nothing more"),
         (lambda: sj.Network("gelu", 3, bias_var=1), "no bias"),
     ],
@@ -203,6 +274,24 @@ def test_a_refused_initialisation_changes_nothing(net, reason):
     with pytest.raises(sj.InputError, match=reason):
         sj.init_torch(model, net())
     assert all(map(torch.equal, model.parameters(), before.parameters()))
+
+
+def test_layers_that_share_memory_are_not_initialised():
+    model = mlp([20] * 3, nn.Tanh)
+    model[2].weight = nn.Parameter(model[0].weight.T)
+    with pytest.raises(sj.InputError, match="share memory"):
+        sj.init_torch(model, sj.Network("tanh", 2))
+
+
+def test_a_factor_after_a_block_counts_as_its_own():
+    model = Forward(lambda x, f: (x + f(x)) / 2**0.5, square())
+    sj.init_torch(model, sj.sequential(Residual(Linear(), scale="sqrt(1/2)", skip="sqrt(1/2)")))
+    assert eigenvalues(model, torch.randn(200)).mean().item() == pytest.approx(1, rel=0.03)
+
+
+def test_sparse_and_eight_bit_tensors_are_read():
+    phi, points = sj.activation("tanh"), torch.eye(2)
+    assert phi(points.to_sparse()).tolist() == phi(points.to(torch.float8_e4m3fn)).tolist() == phi(np.eye(2)).tolist()
 
 
 def test_an_unstable_point_and_a_read_out_can_be_asked_for():
