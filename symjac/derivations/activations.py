@@ -24,10 +24,11 @@ from symjac.derivations.verification.activations import dual_claims, mean_claims
 from symjac.derivations.verification.trials import TrialRun
 from symjac.errors import InputError, NoClosedForm
 from symjac.formulas.formula import Formula
-from symjac.formulas.integrands import in_derivatives, integrand
+from symjac.formulas.integrands import in_derivatives
 from symjac.free.transform.measure import slope_law
 from symjac.gaussian.closed import singles, taylor
 from symjac.gaussian.dual.deferred import dual_form
+from symjac.gaussian.expressions import mean_formula
 from symjac.inputs.exact import whole
 from symjac.messages import shorten
 from symjac.numerics.caching import cached_property
@@ -90,9 +91,7 @@ class ActivationDerivation(Derivation):
         >>> sj.activation("relu").derive().expect("phi''")
         sqrt(2)/(2*sqrt(pi)*sqrt(q))
         """
-        pieces, deltas, assumed = integrand(self.formula, in_derivatives(expression))
-        at_kinks = (weight * sp.exp(-(kink**2) / (2 * q)) / sp.sqrt(2 * sp.pi * q) for kink, weight in deltas)
-        return sp.Piecewise((sp.Add(singles.expectation(pieces), *at_kinks), sp.And(*assumed)))
+        return mean_formula(self.formula, in_derivatives(expression))
 
     @property
     def dual(self) -> sp.Expr:

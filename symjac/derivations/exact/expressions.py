@@ -62,12 +62,22 @@ def assigned(formula: Any, values: Assignment) -> Any:
 
     def visit(node: Any) -> Any:
         if node not in done:
-            if bound := values.keys() & map(str, getattr(node, "bound_symbols", ())):
-                return assigned(node, {name: value for name, value in values.items() if name not in bound})
-            arguments = tuple(map(visit, node.args))
-            result = node if arguments == node.args else _rebuilt(node, arguments, values)
-            done[node] = values.get(str(result), result) if node.is_symbol else result  # μ_n has its name only now
+            done[node] = changed(node)
         return done[node]
+
+    def changed(node: Any) -> Any:
+        if bound := values.keys() & map(str, getattr(node, "bound_symbols", ())):
+            return assigned(node, {name: value for name, value in values.items() if name not in bound})
+        # A case that doesn't apply is left alone. It may have no value, and SymPy would search long for one.
+        if isinstance(node, sp.ITE) and (test := visit(node.args[0])) in (sp.true, sp.false):
+            return visit(node.args[1 if test else 2])
+        if isinstance(node, sp.Piecewise):
+            cases = [case for case in node.args if visit(case.cond) != sp.false]
+            if not cases or visit(cases[0].cond) == sp.true:
+                return visit(cases[0].expr) if cases else sp.nan
+        arguments = tuple(map(visit, node.args))
+        result = node if arguments == node.args else _rebuilt(node, arguments, values)
+        return values.get(str(result), result) if node.is_symbol else result  # μ_n has its name only now
 
     return visit(formula) if values else formula
 
@@ -75,10 +85,15 @@ def assigned(formula: Any, values: Assignment) -> Any:
 def _rebuilt(node: Any, arguments: tuple[Any, ...], values: Assignment) -> Any:
     if node.is_Pow:
         return held(*arguments) ** arguments[1]
-    if isinstance(node, sp.Sum) and all(end.is_Integer for end in arguments[-1][1:]) and len(arguments) == 2:
+    if (
+        isinstance(node, sp.Sum | sp.Product)
+        and all(end.is_Integer for end in arguments[-1][1:])
+        and len(arguments) == 2
+    ):
         term, (index, first, last) = arguments  # SymPy's estimate of a sum stops at the first tiny terms
         limits.at_most(int(last - first), _MOST_TERMS, "the terms of a sum")
-        return sp.Add(*(assigned(term, {str(index): sp.Integer(j)}) for j in range(first, last + 1)))
+        terms = (assigned(term, {str(index): sp.Integer(j)}) for j in range(first, last + 1))
+        return sp.Add(*terms) if isinstance(node, sp.Sum) else sp.Mul(*terms)
     if isinstance(node, Equation):
         return Equation(*arguments)
     if isinstance(node, sp.Derivative | sp.Order):  # their variables can't simply be replaced

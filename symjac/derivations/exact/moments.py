@@ -25,6 +25,7 @@ from symjac.numerics.polynomials import Polynomials, rational
 from symjac.numerics.series import Series
 from symjac.symbolic.deferred import Deferred, Subject, ordered
 from symjac.symbolic.powers import grouped_product
+from symjac.symbols import IndexedSum, fresh_index
 
 LawMoment = Callable[[Measure, int], sp.Expr]  # E K^k, as a formula or by name
 
@@ -32,7 +33,6 @@ MOST_SYMBOLIC_ORDER = 150
 MOST_TERMS = 2_500
 _MOST_WRITTEN = 100_000  # terms, with each copy of G's coefficients counted; past it these go by name
 _FEW_FACTORS = 6  # with more, the factors' shares of G are added up before they are multiplied out
-_INDEX = sp.Symbol("j", integer=True)
 _SERIES_BATCH = 25  # rational moments are cheap, so a run of orders shares one series, longer by up to this
 _PROBED_ORDER = 8  # moments that are rational this far are tried as rational beyond
 
@@ -188,7 +188,8 @@ def _power_coefficient(powers: dict[sp.Expr, sp.Expr], order: sp.Expr) -> sp.Exp
     first, *second = powers or [sp.S.One]
     if not second:
         return coefficient(first, order - 1)
-    return sp.Sum(coefficient(first, _INDEX) * coefficient(second[0], order - 1 - _INDEX), (_INDEX, 0, order - 1))
+    j = fresh_index("j", order, *powers, *powers.values())
+    return IndexedSum(coefficient(first, j) * coefficient(second[0], order - 1 - j), (j, 0, order - 1))
 
 
 def moment_of_any_order(

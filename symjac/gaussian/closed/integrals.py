@@ -15,7 +15,7 @@ from symjac.symbolic.constants import sign
 from symjac.symbolic.deferred import Deferred
 from symjac.symbolic.intervals import rational
 from symjac.symbolic.special import Evaluated, ImagPart, RealPart, latex_call
-from symjac.symbols import x
+from symjac.symbols import Binding, x
 
 
 class NormalDensity(sp.Function):
@@ -40,7 +40,7 @@ class NormalDensity(sp.Function):
         return latex_call(rf"\mathcal{{N}}_{{{printer._print(self.args[1])}}}", printer, self.args[:1], exp)
 
 
-class GaussianIntegral(Evaluated, sp.Integral):
+class GaussianIntegral(Evaluated, Binding, sp.Integral):
     """∫ f(x) N(x; 0, q) dx between two ends. Build one with `gaussian_integral`.
 
     >>> from symjac.symbols import q

@@ -9,8 +9,9 @@ from functools import lru_cache
 import sympy as sp
 
 from symjac.formulas.formula import Formula
-from symjac.formulas.pieces import Piece
+from symjac.formulas.pieces import Piece, straightened
 from symjac.formulas.shape import parity
+from symjac.formulas.splitting import Splitter
 from symjac.gaussian.closed.algebra import Algebra, Form, compact, sign_of
 from symjac.gaussian.closed.integrals import gaussian_integral
 from symjac.gaussian.closed.stein import NormalLaw, written
@@ -18,7 +19,7 @@ from symjac.gaussian.closed.terms import BasicFunction, OutsideClass, expand, pi
 from symjac.gaussian.single.integrands import Integrand
 from symjac.inputs.guards import call, substitute
 from symjac.symbolic.special import BivariateNormal, OwenT
-from symjac.symbols import mu, q, x
+from symjac.symbols import IndexedSum, fresh_index, mu, q, x
 
 
 def algebra_for(integrand: Integrand, *variances: sp.Symbol) -> Algebra:
@@ -114,12 +115,12 @@ def _slope_power(algebra: Algebra, piece: Piece, order: sp.Expr) -> sp.Expr:
         return sp.S.Zero
     (term, coefficient), line = terms[0], (piece.lower, piece.upper) == (-sp.oo, sp.oo)
     if len(terms) == 2 and line and {t for t, _ in terms} == {BasicFunction(b=term.b), BasicFunction(b=-term.b)}:
-        j, other = sp.Symbol("j", integer=True), terms[1][1]
+        j, other = fresh_index("j", piece.slope, order), terms[1][1]
         phase = written((coefficient / other + other / coefficient) / 2)
         if phase not in (1, -1):
             raise OutsideClass
         summand = phase**j * sp.binomial(2 * order, order + j) * sp.exp(2 * j**2 * term.b**2 * q)
-        return written(coefficient * other) ** order * sp.Sum(summand, (j, -order, order))
+        return written(coefficient * other) ** order * IndexedSum(summand, (j, -order, order))
     if len(terms) > 1 or term.switches or term.power:
         raise OutsideClass
     shape = Piece(piece.lower, piece.upper, sp.exp(2 * order * (term.b * x - term.a * x**2)))
@@ -142,10 +143,23 @@ def slope_moment(formula: Formula, order: sp.Expr) -> sp.Expr:
     return total.replace(lambda node: isinstance(node, sp.Sum), sp.Sum.doit) if order.is_Integer else total
 
 
+@lru_cache(maxsize=64)
+def symmetric_part(formula: Formula, sign: int) -> Integrand:
+    """(φ(x) + sign φ(-x))/2. That of softplus, GELU or SiLU with the sign -1 is recognised as x/2."""
+    part = (formula.expression + sign * substitute(formula.expression, {x: -x})) / 2
+    return tuple(map(straightened, Splitter(part).pieces(part, -sp.oo, sp.oo)))
+
+
 def hermite_coefficient(formula: Formula, order: sp.Expr) -> sp.Expr:
-    """a_order = E φ(√q γ) He_order(γ)/√order!"""
-    if order.is_Integer and symmetry(formula) * (-1) ** order < 0:
+    """a_order = E φ(√q γ) He_order(γ)/√order!, to which only the part of φ with the order's parity contributes."""
+    pieces = formula.pieces
+    if order.is_Integer and not (formula.is_generic or formula.parameters):
+        part = symmetric_part(formula, (-1) ** int(order))
+        if len(part) == 1 and part[0].value.is_polynomial(x):
+            if sp.degree(part[0].value, x) < order:
+                return sp.S.Zero
+            pieces = part
+    elif order.is_Integer and symmetry(formula) * (-1) ** order < 0:
         return sp.S.Zero
     weight = sp.hermite_prob(order, x / sp.sqrt(q))
-    integrand = tuple(Piece(p.lower, p.upper, p.value * weight) for p in formula.pieces)
-    return expectation(integrand) / sp.sqrt(sp.factorial(order))
+    return expectation(tuple(Piece(p.lower, p.upper, p.value * weight) for p in pieces)) / sp.sqrt(sp.factorial(order))
