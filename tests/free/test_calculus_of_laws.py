@@ -233,6 +233,32 @@ def test_mean_logarithms_in_closed_form():
     assert laws.deep_residual("1/3").log().mean() == 0 and GATED.log().mean() == -math.inf
 
 
+@pytest.mark.parametrize("order", ["-0.49", "-0.4999999"])
+def test_a_moment_just_short_of_divergence(order):
+    with mpmath.workdps(30):
+        s = mpmath.mpf(order)
+        expected = 4**s * mpmath.gamma(s + 0.5) / mpmath.gamma(s + 2) / mpmath.sqrt(mpmath.pi)
+    assert_allclose(laws.marchenko_pastur().moment(order), float(expected), rtol=1e-10)
+
+
+def test_a_function_may_be_singular_inside_the_support_or_at_a_hard_edge():
+    arcsine = sj.free_sum(*[2 * laws.bernoulli("1/2") - 1] * 2)
+    assert_allclose(laws.semicircle().expect("log(abs(x))"), -0.5, rtol=1e-10)
+    assert_allclose((arcsine / 3).expect("log(2/3 - x)"), -math.log(3), rtol=1e-10)
+    assert_allclose((arcsine + 2).moment(-0.49), 4**-0.49 * math.gamma(0.01) / math.gamma(0.51) / math.pi**0.5, 1e-10)
+    assert (arcsine + 2).moment(-0.6) == laws.semicircle().moment(-2) == math.inf
+
+
+def test_a_signed_law_with_a_gap_at_zero_has_whole_negative_moments():
+    law = sj.free_sum(2 * laws.bernoulli("1/2") - 1, laws.semicircle("1/10"))
+    assert_allclose(law.moment(-2), 1 / (1 - 1 / 10), rtol=1e-10)  # -G'(0), from G(z) = G_coin(z - G/10)
+
+
+def test_a_fractional_moment_of_several_slope_laws_has_its_digits():
+    law = sj.Network("tanh", 2, 1.5, 0.1).spectrum().singular_values()
+    assert_allclose(float(law.mean(digits=15)), law.expect("x"), rtol=1e-12)
+
+
 def test_a_law_below_zero_has_whole_negative_moments():
     assert_allclose(
         [(laws.semicircle() - 3).moment(-1), (laws.mixture([0, 3]) - 1).moment(-1)], [(5**0.5 - 3) / 2, -0.25]
@@ -292,6 +318,7 @@ def test_a_law_says_which_it_is():
         (lambda: 0 * QUARTER, "must not be 0"),
         (lambda: (QUARTER - 1).log(), r"on \[0, ∞\)"),
         (lambda: (QUARTER - 1).moment(0.5), "below 0"),
+        (lambda: laws.semicircle().moment(-1), "no value"),
         (lambda: laws.marchenko_pastur(2).inverse(), "atom at 0"),
         (lambda: sj.free_product(laws.marchenko_pastur().inverse(), QUARTER), "bounded"),
         (lambda: laws.marchenko_pastur(2).expect("log(x)"), "atom at 0"),

@@ -127,11 +127,45 @@ def test_a_point_that_only_rounds_to_an_edge_is_not_taken_for_it():
     assert law.pdf("(1 + sqrt(1/2))^2") == 0
 
 
-def test_a_level_at_which_the_density_vanishes_is_refused_at_once():
+@pytest.mark.parametrize(
+    ("density", "height", "level"),
+    [
+        ("4*abs(x - 1/2)", 0, 0.5),
+        ("1 + cos(2*pi*x)", 0, 0.5),
+        ("abs(8*x - 4)^(-1/2)", math.inf, 0.5),
+        ("Piecewise((1/2, x < 1/2), (3/2, True))", 1.5, 0.25),
+    ],
+)
+def test_a_density_is_read_at_its_own_kink_zero_pole_or_jump(density, height, level):
+    law = 6 * laws.from_density(density, (0, 1))
+    assert_allclose([law.pdf(3), law.cdf(3), law.icdf(level)], [height / 6, level, 3], rtol=1e-12)
+
+
+def test_a_level_beside_a_zero_of_the_density_is_not_taken_for_its_level():
     law = laws.from_density("12*(x - 1/2)^2", (0, 1))
+    assert_allclose([law.icdf(0.5 + 4e-6), float(law.icdf("1/2 + 4e-21", digits=12))], [0.51, 0.5 + 1e-7], rtol=1e-10)
+
+
+def test_one_layer_is_read_at_the_limit_of_its_slope():
+    crossing = optimize.brentq(lambda t: stats.norm.cdf(t) + t * stats.norm.pdf(t) - 1, 0, 2)
+    assert_allclose(laws.slope_law("gelu").cdf(1), stats.norm.cdf(crossing), rtol=1e-10)
+
+
+def test_a_level_at_which_the_density_all_but_vanishes_is_refused_at_once():
     with pytest.raises(sj.PrecisionError, match="all but vanishes"):
-        law.median()
-    assert_allclose(law.icdf(0.5 + 4e-6), 0.51, rtol=1e-10)
+        laws.from_density("exp(-x)/2 + exp(-(x-200)^2/2)/sqrt(8*pi)", (0, "oo")).median()
+
+
+def test_many_quantiles_are_as_accurate_as_a_few():
+    levels = np.random.default_rng(0).random(20_000)
+    angles = np.arcsin(np.sqrt(laws.marchenko_pastur().icdf(levels)) / 2)
+    assert_allclose((2 * angles + np.sin(2 * angles)) / math.pi, levels, rtol=1e-11)
+
+
+def test_quantiles_are_accurate_beside_a_pole_of_the_density():
+    shares = np.linspace(-1, 1, 41) ** 3 / 10
+    quantiles = laws.from_density("abs(8*x - 4)^(-1/2)", (0, 1)).icdf(0.5 + shares[abs(shares) > 3e-4])
+    assert_allclose(quantiles, (0.5 + 2 * shares * abs(shares))[abs(shares) > 3e-4], rtol=1e-10)
 
 
 def test_masses_are_given_once():

@@ -254,7 +254,9 @@ class Distribution:
         def rounded(digits: int) -> tuple[sp.Expr, list[sp.Expr]]:
             end = exact(mpmath.nstr(self.support(digits=digits + 2)[side], digits + 1), "end", infinite=True)
             close = abs(end) / 10 ** (digits - 1)
-            return end, [at for at in singular if end.is_finite and compare(end - close, at) < 0 < compare(end + close, at)]
+            return end, [
+                at for at in singular if end.is_finite and compare(end - close, at) < 0 < compare(end + close, at)
+            ]
 
         inners = (inner.replace(sp.Abs, lambda u: u) for inner, _ in real_singularities(formula))
         singular = [zero for inner in inners for factor in factors(inner) for zero in algebraic_zeros(factor) or ()]

@@ -88,7 +88,9 @@ class Pointwise(ABC):
         inside = sides == 0
         self.is_above_top = inside & (logs > self.spectrum.top + _CLOSE)
         values[self.is_above_top], errors[self.is_above_top] = self.beyond(FLOAT, 1), 0
-        off_marks = (np.abs(logs[:, None] - [*support.atom_logs, *support.breaks, self.spectrum.top]) > _CLOSE).all(axis=1)
+        off_marks = (np.abs(logs[:, None] - [*support.atom_logs, *support.breaks, self.spectrum.top]) > _CLOSE).all(
+            axis=1
+        )
         if (rows := np.flatnonzero(inside & off_marks & ~self.is_above_top)).size:
             estimate = self.solved(FLOAT, points[rows], logs[rows], rows)
             values[rows], errors[rows] = estimate.value, estimate.error

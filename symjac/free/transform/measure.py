@@ -114,7 +114,9 @@ class Measure:
         sides = (piecewise((sp.S.One, condition), (sp.S.Zero, sp.true)) for condition in (x <= value, x > value))
         below, above = (self.continuous_mean(ar, side)[0] for side in sides)
         for at, mass in (atom for atom in self.atoms if atom[0] != 0):
-            below, above = (below, above + ar.number(mass)) if compare(at, value) > 0 else (below + ar.number(mass), above)
+            below, above = (
+                (below, above + ar.number(mass)) if compare(at, value) > 0 else (below + ar.number(mass), above)
+            )
         return below, above
 
     def mean_log(self, ar: Arithmetic) -> "Real | None":
