@@ -59,7 +59,8 @@ class _WatchedPairs(Pairs):
 class Passes:
     """Sends points through a network. All passes of one call share the tables of their expectations.
 
-    Points are given by their moments: a row of |x|²/d and, if the network reads them, a row of their means.
+    Points are given by their moments: a row of |x|²/d and, if the network reads them, a row of their means
+    and a row that is 1 where all coordinates are equal.
     """
 
     def __init__(self, ar: Arithmetic, model: Model, *, ntk: bool, growth: float = math.inf) -> None:
@@ -73,7 +74,10 @@ class Passes:
 
     def moments(self, points: Points, indices: Indices) -> Reals:
         squares = points.mean_squares(self.ar, indices)
-        return np.array([squares, points.means(self.ar, indices)] if self.reads_means else [squares])
+        if not self.reads_means:
+            return squares[None]
+        is_constant = (points.table[indices] == points.table[indices, :1]).all(axis=1)
+        return np.array([squares, points.means(self.ar, indices), is_constant])
 
     def _outputs(
         self, moments: Reals, pairs: tuple[Indices, Indices] | None, inputs: Correlation | None
@@ -81,7 +85,8 @@ class Passes:
         zero = self.ar.zeros(moments.shape[1])
         mean = moments[1] if self.reads_means else zero if self.tree.reads_mean else None
         setting, tangent = Setting(self.ar, self.expectations, pairs), Kernel(zero, inputs) if self.ntk else None
-        signal = self.tree.propagate(Signal(setting, Kernel(moments[0], inputs), mean, tangent))
+        is_constant = self.reads_means and moments[2].astype(bool)
+        signal = self.tree.propagate(Signal(setting, Kernel(moments[0], inputs), mean, tangent, None, is_constant))
         return [signal.kernel] if signal.tangent is None else [signal.kernel, signal.tangent]
 
     def diagonals(self, moments: Reals) -> Reals:

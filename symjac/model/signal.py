@@ -22,10 +22,10 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import sympy as sp
 
-from symjac.errors import InputError
+from symjac.errors import InputError, LostPrecision
 from symjac.formulas.formula import Formula
 from symjac.gaussian.dual.correlation import Correlation, reciprocal
-from symjac.numerics.arithmetic import SMALLEST_FLOAT, Arithmetic, Indices
+from symjac.numerics.arithmetic import SMALLEST_FLOAT, Arithmetic, Indices, Mask
 from symjac.numerics.precision import require_accuracy
 
 # Gaussian expectations of one activation. A signal calls only those that its parts need:
@@ -39,6 +39,7 @@ Moment = Any  # one number of an arithmetic, an array with one for each input, o
 
 ROUNDING = 2.0  # units of eps by which one Gaussian expectation is typically off
 _WORST_ROUNDING = 64  # and at worst, with room for later layers to amplify it
+_FEWEST_BITS = 20  # that must be left of a variance, or two longer arithmetics could agree on what rounding has made
 SHARED = Correlation.of(cast(Moment, 1))  # the correlation of a term that all inputs have in common
 INDEPENDENT = Correlation.of(cast(Moment, 0))  # and of one that is each input's own
 NO_VARIANCE = "A normalisation receives a signal with no variance, and divides 0 by 0. Give it an eps."
@@ -131,7 +132,8 @@ class Setting:
 class Signal:
     """The inputs as one layer passes them to the next. A part that is None is not followed.
 
-    ``drift`` estimates the relative error that rounding has left in the variance, in units of eps.
+    ``drift`` estimates the relative error that rounding has left in the variance, in units of eps. ``is_constant``
+    marks the inputs whose units are known to be all equal, as after an activation at the variance 0.
     """
 
     setting: Setting
@@ -139,6 +141,7 @@ class Signal:
     mean: Moment | None = None
     tangent: Kernel | None = None
     drift: float | None = None
+    is_constant: Mask | bool = False
 
     @property
     def variance(self) -> Moment:
@@ -163,6 +166,14 @@ class Signal:
                 ar.require_range(self.tangent.diagonal + 1, "the tangent kernel")
         return self
 
+    def _require_no_cancellation(self, total: Moment, terms: Moment, is_constant: Mask | bool) -> None:
+        """Hand over to a longer arithmetic if means have cancelled the variance. Only a constant may truly lose it."""
+        if isinstance(ar := self.setting.ar, Arithmetic) and not ar.is_rigorous:
+            error, reason = _WORST_ROUNDING * ar.eps * terms, "a signal's variance cancels against its mean"
+            require_accuracy(ar, error, total, reason)
+            if np.any(np.logical_and(total < ar.settle(error * 2**_FEWEST_BITS), np.logical_not(is_constant))):
+                raise LostPrecision(reason)
+
     def _share(self, total: Moment) -> float:
         """The part of a variance's drift that comes from this signal."""
         return float(self.variance / total) * self.drift if self.drift and total != 0 else 0.0
@@ -171,7 +182,7 @@ class Signal:
         """c x, for one number c or one for each input. Give its ``square`` if that is known more exactly."""
         square = factor * factor if square is None else square
         mean, tangent = None if self.mean is None else self.mean * factor, self.tangent and self.tangent.scaled(square)
-        return Signal(self.setting, self.kernel.scaled(square), mean, tangent, self.drift)._in_range(self.variance)
+        return replace(self, kernel=self.kernel.scaled(square), mean=mean, tangent=tangent)._in_range(self.variance)
 
     def normalised(self, eps: sp.Expr = sp.S.Zero) -> "Signal":
         """x/√(K_ii + eps). Without eps the variance is exactly 1."""
@@ -191,9 +202,7 @@ class Signal:
         if np.all(mean == 0):
             return self
         kernel = setting.add(self.kernel, Kernel(0 * mean, SHARED), (mean, -mean / 2))
-        if isinstance(ar := setting.ar, Arithmetic):
-            error = _WORST_ROUNDING * ar.eps * self.variance
-            require_accuracy(ar, error, kernel.diagonal, "a signal's variance cancels against its mean")
+        self._require_no_cancellation(kernel.diagonal, self.variance, self.is_constant)
         drift = self.drift and self._share(kernel.diagonal)
         return Signal(setting, kernel, setting.number(sp.S.Zero), self.tangent, drift)
 
@@ -204,7 +213,8 @@ class Signal:
         def with_noise(kernel: Kernel) -> Kernel:
             return self.setting.add(kernel, Kernel(kernel.diagonal * excess, INDEPENDENT))
 
-        return replace(self, kernel=with_noise(self.kernel), tangent=self.tangent and with_noise(self.tangent))
+        tangent = self.tangent and with_noise(self.tangent)
+        return Signal(self.setting, with_noise(self.kernel), self.mean, tangent, self.drift)
 
     def linear(self, weight_var: sp.Expr, bias_var: sp.Expr) -> "Signal":
         """W x + b, for fresh weights. A bias is one more coordinate, which all inputs share."""
@@ -230,16 +240,21 @@ class Signal:
             None if self.mean is None else means.mean(q),
             self.tangent and self.tangent.times(setting.dual(formula, self.kernel, True)),
             None if self.drift is None else math.hypot(self.drift * means.elasticity(q), ROUNDING),
+            q == 0,
         )
 
     def plus(self, other: "Signal") -> "Signal":
         """x + x', where x' has passed through fresh weights. Unless means are followed, it must have none."""
         setting, means = self.setting, None if self.mean is None else (self.mean, other.mean)
         kernel = setting.add(self.kernel, other.kernel, means)
+        is_constant = (self.is_constant | (self.variance == 0)) & (other.is_constant | (other.variance == 0))
+        if means is not None:
+            self._require_no_cancellation(kernel.diagonal, self.variance + other.variance, is_constant)
         return Signal(
             setting,
             kernel,
             means and setting.ar.settle(means[0] + means[1]),
             self.tangent and other.tangent and setting.add(self.tangent, other.tangent),
             None if self.drift is None else self._share(kernel.diagonal) + other._share(kernel.diagonal),
+            is_constant,
         )

@@ -13,6 +13,7 @@ from scipy import integrate, stats
 from threadpoolctl import threadpool_limits
 
 import symjac as sj
+from symjac.layers import LayerNorm, Linear
 
 REFERENCE = json.loads((Path(__file__).parents[1] / "reference" / "kernels.json").read_text())
 POINTS = [[0.3, -1.2, 0.5], [2, 0.1, 0], [-0.02, 0.03, 0.01]]
@@ -250,3 +251,15 @@ def test_a_matrix_that_memory_cannot_hold_is_a_clear_error(monkeypatch):
     monkeypatch.setattr(np, "empty", empty)
     with pytest.raises(sj.InputError, match="more memory than there is"):
         sj.Network("relu").kernels(np.ones((30_000, 1)))
+
+
+def test_a_variance_that_cancels_against_its_mean_is_computed_again():
+    """sigmoid(u) is 1/2 + u/4 here, so it has the variance q/16."""
+    network = sj.sequential(Linear(1, "1e-80"), "sigmoid", LayerNorm(eps="1e-81"), Linear())
+    assert network.variances()[1] == pytest.approx(5 / 13, rel=1e-10)
+
+
+def test_a_constant_signal_is_centred_to_zero():
+    network = sj.sequential(LayerNorm(eps="1/4"), Linear(), "sigmoid", LayerNorm(eps="1/4"), Linear(bias_var=1))
+    nngp = network.kernels([[3, 3], [0, 0], [1, 2]]).nngp
+    assert nngp[:2] == pytest.approx(1, rel=1e-12) and nngp[2, 2] > 1.05

@@ -42,16 +42,6 @@ class Correlation:
             np.where(negative, distance, 2 - distance),
         )
 
-    @staticmethod
-    def at_rapidity(ar: Arithmetic, rapidity: Reals) -> "Correlation":
-        """ρ = tanh(rapidity). Kernels are analytic in a strip about this axis, however close ρ is to ±1."""
-        small = ar.exp(-2 * abs(rapidity))
-        return Correlation.near_end(ar.function("tanh")(rapidity), 2 * small / (1 + small))
-
-    def rapidity(self, ar: Arithmetic) -> Reals:
-        """atanh ρ."""
-        return ar.log(self.cogap / self.gap) / 2
-
     @property
     def distance(self) -> Reals:
         """1 - |ρ|."""

@@ -195,11 +195,14 @@ def _hermite_series(
 
     variance = q / (side.step * side.step) - noise
     nodes = side.within(_around(0, reach * math.sqrt(float(variance))))
-    values, size = side.at(nodes), transform_size(len(nodes))
-    with ar.longer(ar.bits + _GUARD_BITS + _growth_bits(ar, values, variance, nodes)).working() as work:
-        waves = np.fromiter(
-            acb.dft(np.roll(np.append(values, [0] * (size - len(nodes))), nodes.start).tolist()), object
-        )
+    bell, size = _gaussians(ar, -1 / (4 * variance), 0, nodes), transform_size(len(nodes))
+    mean = ar.settle(
+        side.at(nodes) @ (bell * bell) / (bell @ bell)
+    )  # without it, a nearly constant f's series ends too
+    sizes = abs(side.at(nodes) - mean) + ar.two_to(-(2**20))  # every wave carries the rounding of the largest
+    with ar.longer(ar.bits + _GUARD_BITS + math.ceil(octave(ar, sizes.max() / (sizes * bell).max()))).working() as work:
+        values = np.append(side.at(nodes) - mean, work.zeros(size - len(nodes)))
+        waves = np.fromiter(acb.dft(np.roll(values, nodes.start).tolist()), object)
         step = 2 * work.pi / size
         indices = range(math.ceil((math.sqrt(terms) + reach) / (float(step) * math.sqrt(float(variance)))))
         waves = waves[np.array(indices) % size] * _gaussians(work, -variance * step * step / 2, 0, indices) * 2 / size
@@ -208,13 +211,8 @@ def _hermite_series(
         for start, weights in enumerate((work.real(waves), -work.imag(waves) * frequencies)):
             if sign != (1 if start else -1):
                 series[start::2] = power_sums(work, weights[None], -(frequencies * frequencies)[None], terms // 2)[0]
+        series[0] += mean * (sign >= 0)
         return work.settle(series * work.sqrt(exponential_terms(work.number(1), terms)))
-
-
-def _growth_bits(ar: Arithmetic, values: Reals, variance: Real, nodes: range) -> int:
-    """By how much the largest value exceeds those that matter. Every wave carries its rounding."""
-    sizes = abs(values) + ar.two_to(-(2**20))
-    return math.ceil(octave(ar, sizes.max() / (sizes * _gaussians(ar, -1 / (4 * variance), 0, nodes)).max()))
 
 
 class Lattice(DualRule):
@@ -299,3 +297,12 @@ class LatticeSeries(Lattice):
         rows = [_hermite_series(ar, noise, *own, terms, reach, sign) for own in zip(sides, batch.q, strict=True)]
         found = ar.settle(np.array(rows) * reciprocal(norms)[:, None])
         return found, np.where(may_end, complete_lengths(ar, found, (found[:, 1:] * found[:, 1:]).sum(axis=1)), np.inf)
+
+
+class CompleteSeries(LatticeSeries):
+    """The same for an entry that has cancelled on a lattice, as it does when φ is nearly constant."""
+
+    def _length(self, batch: Batch) -> int:
+        """That of the complete series, whatever it costs, or 0 if φ is not smooth enough to have one."""
+        lengths = _LENGTHS[self._full_length(batch) <= _LENGTHS] if self._is_near(batch).any() else _LENGTHS[:0]
+        return int(lengths[0]) if lengths.size else 0

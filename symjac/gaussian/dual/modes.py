@@ -13,6 +13,7 @@ the angle θ = arccos |ρ|, even at a kink. So both are interpolated, and an ent
 import math
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from itertools import pairwise
 
 import numpy as np
 from numpy.polynomial import chebyshev, legendre
@@ -36,7 +37,7 @@ _LARGEST_BAND = 7  # above the variance 2^32, a bend is narrower than the mesh
 _FINEST_ANGLE = 2.0**-15  # the scale in θ at which the first Chebyshev point is still resolved by the mesh
 _TOLERANCE = 1e-14  # on each term that is left out of an interpolant
 _FEWEST = 32  # entries that pay for the first of the bands, if they would otherwise be double integrals
-_ENTRIES_AT_ONCE = 256  # whose coefficients stay in the processor's cache
+_ENTRIES_AT_ONCE = 2048  # whose coordinates stay in the processor's cache
 
 
 @lru_cache(maxsize=1)
@@ -154,24 +155,26 @@ class Modes(DualRule):
         for code in np.flatnonzero(np.bincount(codes)).tolist():
             first, second = (int(numbers[0] + part) for part in divmod(code // 2, span))
             if pair := self._pair(first, second, bool(code % 2), batch.slope):
-                entries = np.flatnonzero(codes == code)
-                rows = batch.left[entries] - starts[first], batch.right[entries] - starts[second]
-                result[:, entries] = _interpolated(pair, own[first], own[second], *rows, angles[entries], batch.slope)
-                served[entries] = True
+                chosen = np.flatnonzero(codes == code)
+                chosen = chosen[np.argsort(batch.right[chosen])]
+                for some in np.array_split(chosen, 1 + len(chosen) // _ENTRIES_AT_ONCE):
+                    rows = batch.left[some] - starts[first], batch.right[some] - starts[second]
+                    result[:, some] = _interpolated(pair, own[first], own[second], *rows, angles[some], batch.slope)
+                served[chosen] = True
         return Correlation(*result), served
 
 
 def _interpolated(
     pair: _BandPair, first: Floats, second: Floats, u: Indices, v: Indices, angles: Floats, slope: bool
 ) -> list[Floats]:
-    """ρ, 1 - ρ and 1 + ρ, for entries whose vectors have the coordinates first[u] and second[v]."""
+    """ρ, 1 - ρ and 1 + ρ, for entries whose vectors have the coordinates first[u] and second[v]. The v ascend."""
     terms = pair.fall.basis(0, np.arcsinh(angles / pair.scale))
-    partial = (first @ pair.fall.coefficients.reshape(first.shape[1], -1)).reshape(len(first), second.shape[1], -1)
-    a, b, (fall, apart, together) = first @ pair.common[0], second @ pair.common[1], np.empty((3, len(u)))
-    for start in range(0, len(u), _ENTRIES_AT_ONCE):
-        some = slice(start, start + _ENTRIES_AT_ONCE)
-        fall[some] = np.vecdot((second[v[some], None] @ partial[u[some]])[:, 0], terms[some])
-        left, right = a[u[some]], b[v[some]]
-        apart[some], together[some] = np.vecdot(left - right, left - right), np.vecdot(left + right, left + right)
+    table = pair.fall.coefficients.reshape(first.shape[1], second.shape[1], -1).transpose(1, 2, 0)
+    starts, own = np.flatnonzero(np.diff(v, prepend=-1)), first[u]
+    tables, sums = np.tensordot(second[v[starts]], table, 1), np.empty_like(own)  # one table for each v
+    for table, (start, stop) in zip(tables, pairwise([*starts.tolist(), len(v)]), strict=True):
+        np.matmul(terms[start:stop], table, out=sums[start:stop])
+    fall, a, b = np.einsum("ij,ij->i", sums, own), own @ pair.common[0], second[v] @ pair.common[1]
+    apart, together = (np.einsum("ij,ij->i", part, part) for part in (a - b, a + b))
     fall *= _vanishing(angles, pair.scale, slope)
     return [(together - apart) / 4 - fall, apart / 2 + fall, together / 2 - fall]

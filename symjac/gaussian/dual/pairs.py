@@ -17,7 +17,7 @@ from symjac.gaussian.dual.conditional import Conditioning
 from symjac.gaussian.dual.correlation import Correlation
 from symjac.gaussian.dual.fourier import Fourier
 from symjac.gaussian.dual.hermite import LongSeries, ShortSeries
-from symjac.gaussian.dual.lattice import Lattice, LatticeSeries
+from symjac.gaussian.dual.lattice import CompleteSeries, Lattice, LatticeSeries
 from symjac.gaussian.dual.modes import Modes
 from symjac.gaussian.dual.orthants import Orthants, SmallAngles
 from symjac.gaussian.dual.rule import Batch, DualRule, Marginals
@@ -37,7 +37,7 @@ FLOAT_RULES = (
     Strips,
     Conditioning,
 )
-LONG_RULES = (ClosedForm, Independent, LatticeSeries, Fourier, Lattice, Strips, Conditioning)
+LONG_RULES = (ClosedForm, Independent, LatticeSeries, Fourier, Lattice, Strips, CompleteSeries, Conditioning)
 
 _RANGE_MARGIN = 1e168  # keeps the product of two variances within float64
 
