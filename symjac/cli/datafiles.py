@@ -1,6 +1,7 @@
 """A table of numbers from a file. What is left out is reported, and what could be read two ways is refused."""
 
 import re
+import zlib
 from bisect import bisect_left
 from collections import Counter
 from decimal import Decimal
@@ -31,6 +32,7 @@ _VALUE = re.compile(r"[-+$€£(]*([.,]?\d[-+\d.,eE/%)\s]*|nan|inf(inity)?|#?n/?
 _DRESSED_NUMBER = re.compile(r"(?!\d+([-/.])\d+\1\d+(\s|T|$)|\d+[-._][^\W\deE])([\w.]+\()?\W*\d.*")
 _LABEL_NAME = re.compile(r"unnamed: [\d.]+|level_\d|(.*[_ ])?id|index|idx|label|class|target", re.I)
 _COMMENT = re.compile("#|```")
+_DECORATION = re.compile(r"(?m)(?<=[\d.]) +# .*|^[:+| ]*---[-:+| ]*$")  # a comment after a number, or a ruled line
 _TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.I)
 
 
@@ -40,7 +42,7 @@ def _is_text(cells: list[str]) -> bool:
 
 def _is_tagged(cells: list[str], length: int) -> bool:
     """Whether a line that starts like a comment is data with a label such as #ff0000."""
-    return len(cells) == length and bool(re.fullmatch(r"#\w+", cells[0])) and not _is_text(cells[1:])
+    return len(cells) == length and bool(re.match(r"#\w", cells[0])) and not _is_text(cells[1:])
 
 
 def _counts(cells: list[str]) -> bool:
@@ -51,7 +53,7 @@ def _header_and_data(text: str, delimiter: str | None, skip_rows: int | None) ->
     """The columns' names, if a line above the data names at least half of them, and the rows of data."""
     if re.search(r"(?ims)\0.?\0|^(@relation|%%MatrixMarket)", text[:100_000]):  # its start isn't a plain table's
         raise InputError(f"its format is not one that can be read. {_FORMATS}")
-    lines = StringIO(re.sub(r"(?m)(?<=\S) +# .*", "", re.sub("[−–]", "-", text))).readlines()
+    lines = StringIO(_DECORATION.sub("", re.sub("[−–]", "-", text))).readlines()
     mark = guess_delimiter(lines[skip_rows:]) if delimiter is None else _DELIMITERS.get(delimiter.lower(), delimiter)
     if len(mark) != 1 or mark in '"\r\n':
         raise InputError(f"--delimiter must be one character, 'tab' or 'space'; got {delimiter!r}.")
@@ -67,6 +69,9 @@ def _header_and_data(text: str, delimiter: str | None, skip_rows: int | None) ->
             is_named = corner.lower() == "name" or _LABEL_NAME.fullmatch(corner)
             above = rows[:1] if is_named or (not corner and rows[1][1][0] and _counts(others)) else []
         rows = rows[len(above) :]
+        if rows and not above:  # NumPy saves its header as a comment
+            above = split_rows([line[1:] for line in lines[: rows[0][0] - 1] if line[0] == "#"][-1:], mark)
+            above = [row for row in above if len(row[1]) == len(rows[0][1]) and _is_text(row[1])]
     if not rows:
         raise InputError(f"no line has numbers on it. If one should, check --delimiter. {_FORMATS}")
     if skipped := sorted({line for line, _ in found} - {line for line, _ in rows}):
@@ -148,7 +153,7 @@ def _values(rows: list[Row], chosen: list[int], decimal: str, faults: dict[int, 
                 faults.setdefault(line, f", column {column + 1}: {error}")
     if faults:
         last, cells = rows[len(faults) - 1]  # faults on top, in lines that lack numbers, may be a title and a header
-        is_heading = last == max(faults) < rows[-1][0] and (_is_text(cells) or not all(cells[c] for c in chosen))
+        is_heading = last == max(faults) < rows[-1][0] and 2 * sum(_is_text([cells[c]]) for c in chosen) > len(chosen)
         hint = f"If the data start below line {last}, pass --skip-rows {last}." if is_heading else _OTHER_LAYOUT
         raise InputError(f"line {min(faults)}{faults[min(faults)]} {hint}")
     return np.array(values, dtype=object).reshape(len(rows), len(chosen))
@@ -185,7 +190,7 @@ def _read_array(path: Path) -> NDArray[np.generic]:
     try:
         loaded = np.load(path, mmap_mode="r", allow_pickle=False)
         arrays = {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    except (ValueError, EOFError, BadZipFile):
+    except (ValueError, EOFError, BadZipFile, zlib.error):
         raise InputError(f"it is not an array of numbers saved by NumPy. {_FORMATS}") from None
     if [np.ndim(array) for array in arrays.values()] != [2]:
         found = ", ".join(f"{name} {np.shape(array)}".strip() for name, array in arrays.items())

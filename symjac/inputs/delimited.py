@@ -18,10 +18,12 @@ def guess_delimiter(lines: list[str]) -> str:
 
 def split_rows(lines: list[str], mark: str, skipped: int = 0) -> list[Row]:
     """The lines after the first ``skipped`` that have a filled cell. The mark " " stands for any run of blanks."""
-    lines = [" ".join(line.split()) if mark == " " else line for line in lines[skipped:]]
+    lines = [" ".join(line.split()) + "\n" if mark == " " else line for line in lines[skipped:]]
     reader, rows = csv.reader(lines, delimiter=mark, skipinitialspace=True), []
     try:
         for cells in reader:
+            if any("\n" in cell and re.search(rf"{re.escape(mark)}[-+ .]*\d.*\n", cell) for cell in cells):
+                raise csv.Error('a quotation mark " on this line or above has taken numbers into one cell')
             if length := next((len(cells) - i for i, cell in enumerate(reversed(cells)) if cell.strip()), 0):
                 rows.append((skipped + reader.line_num, [cell.strip() for cell in cells[:length]]))
     except csv.Error as error:

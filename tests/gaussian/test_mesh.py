@@ -137,3 +137,9 @@ def test_an_estimated_integral_is_no_enclosure():
             quadrature.expect(ar, whole_line(sp.tanh(x)), ar.number(1))
         with pytest.raises(sj.PrecisionError, match="not from an enclosure"):
             Mesh(ar, Curve(whole_line(x), Gaussian()), ar.array([1]))
+
+
+@pytest.mark.parametrize("density", ["1/(x - 1/2)^2", "1/abs(x - 1/2)", "exp(1/x)"])
+def test_a_density_with_infinite_mass_is_refused(density):
+    with pytest.raises(sj.InputError, match="infinite"):
+        sj.laws.from_density(density, (0, 1), normalize=True).mean()

@@ -212,7 +212,7 @@ class Mesh:
         for outer in range(level, level + _MOST_SHELLS):
             totals = ar.settle(sizes.sum(axis=0))
             is_negligible = np.all(sizes[rule.levels(ar) >= outer].sum(axis=0) <= ar.eps * totals)
-            if is_negligible and self._reaches_far_enough(outer, powers, totals):
+            if self._reaches_far_enough(outer, powers, totals) and is_negligible:  # the first refuses a heavy tail
                 return rule, sizes, roughness
             if not len((ends := self.shell(outer, outer + 1))[0]):
                 continue
