@@ -20,7 +20,7 @@ from symjac.messages import shorten
 from symjac.numerics.arithmetic import Arithmetic, Indices, Numeric
 from symjac.numerics.caching import cached_property
 from symjac.symbolic import constants
-from symjac.symbols import BY_NAME
+from symjac.symbols import BY_NAME, Symbol
 
 _DECIMAL = re.compile(r"\s*[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,9})?\s*")
 _NARROW = (np.float16, np.float32, np.complex64)
@@ -129,7 +129,7 @@ def variance(value: Any, name: str, *, zero_ok: bool = False, symbols: bool = Fa
     """An exact positive (or non-negative) number. A bare symbol gains that assumption."""
     number = exact(value, name, symbols=symbols)
     if number.is_Symbol and number.is_nonnegative is None and number.name not in BY_NAME:
-        return sp.Symbol(number.name, **{"nonnegative" if zero_ok else "positive": True})
+        return Symbol(number.name, **{"nonnegative" if zero_ok else "positive": True})
     sign = constants.sign(number) if number.is_number else -1 if number.is_negative else 1
     if sign < 0 or (sign == 0 and not zero_ok):
         raise InputError(f"{name} must be {'zero or ' if zero_ok else ''}positive; got {shorten(value)}.")

@@ -21,7 +21,7 @@ from symjac.inputs.guards import (
 )
 from symjac.inputs.written import Written, read_text
 from symjac.messages import plain_name, shorten, suggestion
-from symjac.symbols import BY_NAME
+from symjac.symbols import BY_NAME, Symbol
 
 
 def _clip(value: sp.Expr, min: sp.Expr | None = None, max: sp.Expr | None = None) -> sp.Expr:
@@ -157,4 +157,4 @@ class ExpressionBuilder:
             return _CONSTANTS[name]
         if plain_name(name) in self.functions:
             raise InputError(f"{name} is a function: write {name}(x).")
-        return BY_NAME.get("x" if name == "X" else name, sp.Symbol(name, real=True))
+        return BY_NAME.get("x" if name == "X" else name, Symbol(name, real=True))
