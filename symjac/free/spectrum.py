@@ -22,14 +22,14 @@ from symjac.free.nodes.product import Product, merge
 from symjac.free.solve import inverses, transforms
 from symjac.free.solve.equation import ProductEquation
 from symjac.free.solve.solver import Solver
-from symjac.free.solve.warm_start import Grid, WarmStart
+from symjac.free.solve.warm_start import Grid
 from symjac.free.support.support import Support
 from symjac.inputs.exact import Numbers
 from symjac.numerics.arithmetic import Arithmetic, Complex, Complexes, Real, Reals
 from symjac.numerics.caching import cached_property
 from symjac.numerics.float64 import FLOAT
 
-_KEPT = 12  # arithmetics, or interpolants: enough for the precisions that one call climbs through
+_KEPT = 12  # arithmetics, or sets of knots: enough for the precisions that one call climbs through
 
 
 class Spectrum:
@@ -42,7 +42,7 @@ class Spectrum:
         self.support: Callable[[Arithmetic], Support] = keep(
             lambda ar: Support(ar, self.equation, self.support, self.solver)
         )
-        self._interpolant = keep(lambda intervals: WarmStart(self.equation(FLOAT), self._grid, intervals))
+        self._knots = keep(lambda intervals: self._grid.knots(self.equation(FLOAT), intervals))
         self.summary = self.equation
 
     def __eq__(self, other: object) -> bool:
@@ -81,7 +81,7 @@ class Spectrum:
 
     def solver(self) -> Solver:
         """A solver for one public call."""
-        return Solver(self.equation, lambda: self._grid, self._interpolant)
+        return Solver(self.equation, lambda: self._grid, self._knots)
 
     def negative_axis(self, ar: Arithmetic, m: Reals, rest: Reals, *, exact: bool = False) -> inverses.NegativeAxis:
         """z at real m in (-c, 0), where ``rest`` is m + c."""

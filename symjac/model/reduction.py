@@ -51,7 +51,8 @@ def _rotated(repeat: Repeat, *, is_closed: bool) -> list[Layer]:
     first = next((index for index, layer in enumerate(body) if mixes_units(layer)), None)
     if first is None:
         require_numbers("A Repeat with no Linear layer", repeat.times)
-        limits.at_most(int(repeat.times), limits.FORMULA_NESTING, "the passes of a Repeat with no Linear layer")
+        passes = int(repeat.times) * max(1, len(body) // len(list(repeat.leaves())))  # with those of a Repeat inside
+        limits.at_most(passes, limits.FORMULA_NESTING, "the passes of a Repeat with no Linear layer")
         return body * int(repeat.times)
     ends = body[:first] + list(next(groupby(reversed(body), mixes_units))[1])
     if is_closed or not any(layer.is_diagonal and not mixes_units(layer) for layer in ends):

@@ -1,6 +1,7 @@
 """The solver's parts, each on its own route. The oracle is Marchenko and Pastur's quadratic, or a sum over atoms."""
 
 import math
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -11,9 +12,10 @@ from symjac.errors import LostPrecision
 from symjac.free.nodes.levels import inner_levels
 from symjac.free.nodes.product import merge
 from symjac.free.nodes.ranks import compare_ranks
-from symjac.free.solve import newton, real, solver
+from symjac.free.solve import newton, paths, real, solver, warm_start
 from symjac.free.solve.equation import Targets
 from symjac.free.support import edges
+from symjac.layers import Linear, Residual
 from symjac.numerics.float64 import FLOAT
 from symjac.numerics.precision import multi
 
@@ -48,7 +50,7 @@ def forbid(monkeypatch, owner, *names):
 
 def test_a_newton_step_is_the_derivative_of_the_equation():
     eq, step = equation_of(sj.Network(["tanh", "leaky_relu(0.3)"], widths=[2, 3, 1]).spectrum()), 1e-6
-    x = newton.from_scratch(eq, targets(0.3 + 0.4j)).x
+    x = paths.from_scratch(eq, targets(0.3 + 0.4j)).x
     logs = eq.log_z(x)
     nearby = eq.log_z(x * np.exp(eq.steps(logs, np.array([step + 0j]))))
     change = nearby.size - logs.size + 1j * (nearby.angle - logs.angle)
@@ -63,24 +65,55 @@ def test_newton_rejects_a_real_root_at_which_z_falls():
     assert solution.found.tolist() == [True, False]
 
 
-def test_following_a_path_gets_where_one_leap_does_not():
-    eq, goal = equation_of(MP("1/4")), targets(1.7)
-    start = newton.from_scratch(eq, origin := targets(-0.01 + 1e-3j)).x
-    assert not newton.newton(eq, start, goal, iterations=4).found[0]
-    solution = newton.follow(eq, start, origin, goal, rough=False, iterations=4)
+def test_following_a_path_gets_where_newtons_method_alone_does_not():
+    eq, origin, goal = equation_of(MP("1/4")), targets(-0.01 + 1e-3j), targets(1.7)
+    start = paths.from_scratch(eq, origin)
+    assert not newton.newton(eq, start.x, goal, iterations=4).found[0]
+    solution = paths.arrive(eq, paths.Paths.over_axis(FLOAT, start.x, start.rates, origin, goal), goal, iterations=4)
     assert solution.found[0]
     assert_allclose(eq.mgf(solution.x)[0], quarter_mgf(1.7), rtol=1e-12)
 
 
-def test_the_interpolant_is_one_newton_step_from_the_answer():
+def counting_evaluations(monkeypatch, eq):
+    sizes, log_z = [], eq.log_z
+    monkeypatch.setattr(eq, "log_z", lambda x: sizes.append(x.shape[1]) or log_z(x))
+    return sizes
+
+
+@pytest.mark.parametrize("variance", ["1/2", 1, 3])
+def test_a_path_down_the_lower_tail_of_a_sum_takes_few_strides(monkeypatch, variance):
+    eq, z = equation_of(sj.sequential(Residual(Linear(weight_var=variance))).spectrum()), -1e12
+    sizes = counting_evaluations(monkeypatch, eq)
+    solution = paths.from_scratch(eq, Targets.at_angle(FLOAT, np.log([-z]), turns=1))
+    assert solution.found[0] and len(sizes) < 30
+    skip, branch = (v / (1 - v) for v in solution.x[2:, 0])  # the skip's share t has t (1 + t) = u/c = z (1 + m)²
+    assert_allclose(branch / float(Fraction(variance)), skip / (1 - solution.x[2, 0]), rtol=1e-9)
+
+
+def test_the_knots_give_starts_that_are_one_newton_step_from_the_answer(monkeypatch):
     spectrum, z = MP("1/4").spectrum, 1 / np.linspace(1, 2.2499, 50)
-    interval, place = spectrum._grid.locate(np.log(z))
-    assert interval.min() == -1
-    start = spectrum._interpolant(range(-1, interval.max() + 1))(interval, place)
-    assert_allclose(equation_of(MP("1/4")).mgf(start)[0], [quarter_mgf(point) for point in z], rtol=1e-6)
+    knots = spectrum._knots(range(-1, spectrum._grid.interval(np.log(z[0])) + 1))
+    sizes = counting_evaluations(monkeypatch, knots.eq)
+    assert_allclose(knots.eq.mgf(knots.solve(targets(z)).x)[0], [quarter_mgf(point) for point in z], rtol=1e-11)
+    assert sizes[0] == 50 and sum(sizes) < 60
 
 
-def test_many_points_start_from_the_interpolant_alone(monkeypatch):
+def test_points_around_inner_edges_and_across_gaps_need_about_two_evaluations_each(monkeypatch):
+    law, x = sj.free_sum(sj.laws.mixture([0, 4]) - 2, sj.laws.semicircle()), np.linspace(-4, 4, 4000)
+    sizes, density = counting_evaluations(monkeypatch, equation_of(law)), law.pdf(x)
+    assert sum(sizes) < 2.5 * len(x)
+    # ω = x - G solves (x - ω)(ω² - 4) = ω, and the density is Im ω/π.
+    expected = [np.roots([-1, at, 3, -4 * at]).imag.max() / math.pi for at in x[::37]]
+    assert_allclose(density[::37], expected, rtol=1e-9)
+
+
+def test_hermite_polynomials_have_the_given_values_and_slopes():
+    places, polynomial = np.array([-1.5, 0, 1, 2.25]), np.poly1d([1, -2j, 3, 0, 5, 1, -1, 2])
+    values, slopes = (own(places)[:, None] for own in (polynomial, polynomial.deriv()))
+    assert_allclose(warm_start._hermite(places, values, slopes)[:, 0], polynomial.coeffs, atol=1e-12)
+
+
+def test_many_points_start_from_the_knots_alone(monkeypatch):
     forbid(monkeypatch, solver, "from_scratch")
     x = np.linspace(0.01, 3.99, 5000)
     assert_allclose(MP().pdf(x), np.sqrt(4 / x - 1) / (2 * math.pi), rtol=1e-10)

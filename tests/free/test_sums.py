@@ -116,6 +116,12 @@ def test_a_block_is_invertible_just_if_one_of_its_two_terms_dominates(branch, ha
     assert (law.cdf(law.support()[0] * 0.99 + 1e-40) == 0) == has_gap
 
 
+def test_the_mass_beside_a_hard_edge_at_zero_keeps_its_digits_where_the_summands_are_all_but_real():
+    law = block(laws.mixture(["1/2", 100]))  # its density is like 1/√λ, so the mass below λ is 2 λ times the density
+    assert_allclose(law.cdf(1e-30), 2e-30 * law.pdf(1e-30), rtol=1e-10)
+    assert len(law.intervals()) == 2  # in the gap the skip's share of m touches 0, where the branch's passes -1
+
+
 def test_the_standard_relu_block_has_a_hard_edge_at_its_skip():
     law = block(sj.Network(["relu", "linear"], weight_var=[2, 1]).spectrum())  # half its branch is 0, and its mean is 1
     assert_allclose(law.intervals()[0], (0, 1), rtol=1e-10)
@@ -126,6 +132,15 @@ def test_many_small_blocks_tend_to_the_deep_limit():
     deep, limit = block(MP(1, "1/1000000"), times=10**6), laws.deep_residual(1)
     assert_allclose(deep.support(), limit.support(), rtol=1e-5)
     assert_allclose(deep.pdf([0.2, 1, 15]), limit.pdf([0.2, 1, 15]), rtol=1e-5)
+
+
+def test_float64_serves_ten_thousand_normalised_blocks_to_its_last_digits(monkeypatch):
+    body = layers.Residual(layers.Linear(weight_var=0.97), scale="1/100"), layers.LayerNorm()
+    law = sj.sequential(layers.Repeat(10_000, *body)).spectrum()
+    points = np.array([0.01, 0.5, 0.998]) * law.support()[1]
+    expected = [float(value) for value in law.pdf(points, digits=20)]
+    monkeypatch.setattr("symjac.numerics.precision.converge", None)
+    assert_allclose(law.pdf(points), expected, rtol=3e-12)
 
 
 @pytest.mark.slow

@@ -26,7 +26,14 @@ def split_angle(ar: Arithmetic, values: Complexes) -> tuple[Reals, Mask]:
     """arg as a part in [-π/2, π/2], and a flag for π more. Beside the negative axis the small part keeps its digits."""
     real, imag = ar.real(values), ar.imag(values)
     negative = np.asarray(real < 0, dtype=bool)
-    return ar.angle(abs(real), np.where(negative, -imag, imag)), negative
+    if negative.any():
+        real, imag = np.where(negative, -real, real), np.where(negative, -imag, imag)
+    return ar.angle(real, imag), negative
+
+
+def log(ar: Arithmetic, values: Complexes) -> Complexes:
+    """The principal logarithm. NumPy's is several times slower beside 1, where every residual ends up."""
+    return ar.complex(ar.log(abs(values)), ar.angle(ar.real(values), ar.imag(values)))
 
 
 def supplement(ar: Arithmetic, values: Complexes) -> Reals:

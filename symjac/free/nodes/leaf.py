@@ -13,9 +13,9 @@ import numpy as np
 import sympy as sp
 
 from symjac.errors import LostPrecision
-from symjac.free.nodes.halfplane import supplement
+from symjac.free.nodes.halfplane import log, split_angle, supplement
 from symjac.free.nodes.node import Node
-from symjac.free.nodes.stack import Angles, GapLevels, Linearised, RealRanges, Stack
+from symjac.free.nodes.stack import Angles, GapLevels, Linearised, RealRanges, Stack, Term
 from symjac.free.transform.resolvent import Sums
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Floats, Mask, Reals
 from symjac.numerics.caching import cached_property
@@ -89,25 +89,28 @@ class Leaves(Stack):
         return ar.complex(ar.settle(w))
 
     def linearise(self, m: Complexes, rest: Complexes, x: Complexes) -> Linearised:
-        return self._linearised(m, rest, self.laws(x))
+        return self._linearised(m, rest, x, self.laws(x))
 
-    def _linearised(self, m: Complexes, rest: Complexes, sums: Sums) -> Linearised:
-        ratio = sums.mgf / m * (rest / sums.rest)
-        residual, slope = self.ar.log(ratio), sums.mgf / sums.change * (sums.rest / self.mass)
-        shift = -residual * slope
-        if np.any(is_steep := abs(slope) < _STEEP):
-            near_zero = abs(sums.mgf) < abs(sums.rest)
+    def _linearised(self, m: Complexes, rest: Complexes, w: Complexes, sums: Sums) -> Linearised:
+        ar, ratio = self.ar, sums.mgf / m * (rest / sums.rest)
+        residual, slope = log(ar, ratio), sums.mgf / sums.change * (sums.rest / self.mass)
+        shift, steepness, sizes = -residual * slope, abs(slope), (abs(sums.mgf), abs(sums.rest))
+        if (is_steep := steepness < _STEEP).any():
+            near_zero = sizes[0] < sizes[1]
             linear = np.where(near_zero, slope / ratio, slope * ratio)
             shift = np.where(is_steep, np.where(near_zero, linear - slope, slope - linear), shift)
             slope = np.where(is_steep, linear, slope)
-        least = np.minimum(abs(sums.mgf), abs(sums.rest))  # either may pass through 0 in a gap of K
-        cancellation, size = 1 + np.where(least < 1, sums.noise / least / 2, 0), abs(slope)
-        noise = 3 * size + sums.noise / abs(sums.change)
-        return Linearised(residual, shift, slope, size * cancellation, noise)
+            steepness = abs(slope)
+        least = np.minimum(*sizes)  # either may pass through 0 in a gap of K
+        cancellation = 1 + np.where(least < 1, sums.noise / least / 2, 0)
+        size, (angle, turns) = ar.log(abs(w) / abs(m)), split_angle(ar, w)
+        noise = 3 * steepness + sums.noise / abs(sums.change)
+        errors = steepness * cancellation, noise + abs(size), abs(angle) * (1 + noise)
+        return Linearised(residual, shift, slope, Term(size, angle, 1.0 * turns, shift, slope, *errors))
 
     def forward(self, w: Complexes) -> tuple[Complexes, Complexes, Linearised]:
         sums = self.laws(w)
-        return sums.mgf, sums.rest, self._linearised(sums.mgf, sums.rest, sums)
+        return sums.mgf, sums.rest, self._linearised(sums.mgf, sums.rest, w, sums)
 
     def angles(self, m: Complexes, rest: Complexes, x: Complexes) -> Angles:
         """One integral gives the angle that is likely to be the smaller, and the other is the remainder."""

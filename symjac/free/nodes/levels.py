@@ -2,7 +2,7 @@
 
 In a gap m and every w are real. So each argument in the product's equation is 0 or π, and they must add up to
 arg z = 0; and each factor's 1/w is negative or in a gap of its own, where its distribution function has a known level.
-The product's level is then a finite sum (`Products.angles`). Trying each interval of m between the singular points
+The product's level is then a finite sum (`ProductStack.angles`). Trying each interval of m between the singular points
 -a, with each choice of the factors' gaps, lists every level that a gap can have. The list may hold more.
 """
 
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from symjac.free.nodes.halfplane import HALF_TURN_DUST
-from symjac.free.nodes.products import Products
+from symjac.free.nodes.product_stack import ProductStack
 from symjac.free.nodes.stack import GapLevels
 from symjac.numerics.arithmetic import Arithmetic, Floats, Mask, Real, Reals
 from symjac.numerics.rows import Rows
@@ -83,7 +83,7 @@ def _branches(ar: Arithmetic, factors: _Factors, passed: Mask | None) -> tuple[_
 
 
 def _on_interval(
-    products: Products, row: int, factors: _Factors, inner: list[GapLevels], bound: Real | None
+    products: ProductStack, row: int, factors: _Factors, inner: list[GapLevels], bound: Real | None
 ) -> _Choices:
     """The choices that balance where a + m < 0 just for the offsets up to ``bound``. None is m > 0."""
     ar, powers, rank = products.ar, products.powers, products.rank[row, 0]
@@ -112,7 +112,7 @@ def _on_interval(
     return sums[np.abs(sums.turns) < HALF_TURN_DUST]
 
 
-def inner_levels(products: Products, row: int) -> GapLevels:
+def inner_levels(products: ProductStack, row: int) -> GapLevels:
     """The levels that gaps of one product can have, other than those above and below all its support."""
     ar, none = products.ar, products.rank[:0, 0]
     parts, inner = [_Factors(none, none, none, none, np.zeros(0, dtype=bool), np.zeros(0, dtype=bool))], []

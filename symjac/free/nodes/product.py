@@ -145,6 +145,11 @@ class Product:
         return {node.rank: 1 - node.width + node.nullity for node, _ in self.nodes}.get(rank, 1 - rank)
 
     @property
+    def is_constant(self) -> bool:
+        """Whether the product is a multiple of the identity."""
+        return not self.implicit and self.shape == Explicit(sp.S.One)
+
+    @property
     def is_atomic(self) -> bool:
         """Whether the product has no density."""
         return self._as_discrete is not None

@@ -26,15 +26,32 @@ from symjac.numerics.rows import Rows
 Label = tuple[Hashable, Hashable]  # an unknown's role in the tree, and the node that it belongs to
 
 
+@dataclass
+class Term:
+    """A term of log z, and what Newton's step does to it.
+
+    Its value is ``size`` + i (``angle`` + π ``turns``). The half turns are kept apart, so that they cancel exactly at
+    any depth and a tiny imaginary part survives. It changes by ``shift`` + ``slope`` × (the change in log v).
+    """
+
+    size: Reals
+    angle: Reals
+    turns: Floats
+    shift: Complexes
+    slope: Complexes
+    slope_size: Reals  # of the parts that make up the slope
+    noise: Reals  # the rounding error in the value, in units of eps
+    angle_noise: Reals  # that in its imaginary part alone
+
+
 @dataclass(frozen=True)
 class Linearised:
     """The nodes' equations to first order: each log x must change by ``shift`` + ``slope`` × (the change in log v)."""
 
-    residual: Complexes  # a row for each unknown
+    residual: Complexes  # these three have a row for each unknown
     shift: Complexes
     slope: Complexes
-    slope_size: Reals  # a row for each node: the size of the terms that make up the slope of its w
-    noise: Reals  # the rounding error in its log w, in units of eps
+    term: Term  # a row for each node: log w - log |m|, or log S if the stack `gives_s`
     strain: Floats | float = 0.0  # for each point: from about 1 up, x is too far off for Newton's step to be trusted
 
 
@@ -79,6 +96,7 @@ class Stack(ABC):
     labels: list[Label]  # one for each unknown, to carry a solution from one arithmetic to the next
     integrals = 0  # how many laws are integrated by quadrature in each call: a measure of cost
     is_direct = False  # whether the laws are known without an equation, so that `blocks` and `forward` serve
+    gives_s = False  # if not, the product takes (1 + m)/m out of S, and cancels it against its closed factors
 
     @property
     def owners(self) -> Indices:

@@ -1,7 +1,7 @@
 """The density and the distribution function on the real axis, each with an estimate of its error.
 
 At z = 1/λ + i0 the density of log λ is Im m/π, by (1.19) and (1.21), and the masses above and below λ are the mean
-angles of `Products.angles` over π.
+angles of `ProductStack.angles` over π.
 """
 
 from dataclasses import dataclass

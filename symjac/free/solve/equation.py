@@ -1,16 +1,16 @@
 """The equation of one law in one arithmetic: z as a function of the unknowns x = (v, w_1, w_2, ...).
 
-`nodes.products` has the formula. Here it is the whole tree's, with one value of log z for each point.
+`nodes.product_stack` has the formula. Here it is the whole tree's, with one value of log z for each point.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from symjac.free.nodes.node import Node
 from symjac.free.nodes.product import Product
-from symjac.free.nodes.products import LogZ, Products
+from symjac.free.nodes.product_stack import LogZ, ProductStack
 from symjac.free.nodes.stack import Label, Stack
 from symjac.numerics.arithmetic import Arithmetic, Complex, Complexes, Indices, Mask, Real, Reals
 from symjac.numerics.rows import Columns
@@ -30,12 +30,15 @@ class Targets(Columns):
     def at_angle(cls, ar: Arithmetic, size: Reals, angle: float = 0.0, turns: int = 0) -> "Targets":
         return cls(size, ar.array(np.full(len(size), angle)), np.full(len(size), turns))
 
+    def argument(self, ar: Arithmetic) -> Reals:
+        return ar.settle(self.angle + ar.pi * self.turns)
+
 
 class ProductEquation:
     """A merged product as numbers. Arrays of unknowns have a row for each unknown and a column for each point."""
 
     def __init__(self, ar: Arithmetic, product: Product) -> None:
-        self.ar, self.product, self.tree = ar, product, Products(ar, [product])
+        self.ar, self.product, self.tree = ar, product, ProductStack(ar, [product])
         self.rank: Real = self.tree.rank[0, 0]  # c, the mass away from 0
         self.zero_mass: Real = self.tree.zero_mass[0, 0]
         self.labels, self.integrals, self.confine = self.tree.labels, self.tree.integrals, self.tree.confine
@@ -79,18 +82,18 @@ class ProductEquation:
         return self.tree.start(*(self.ar.complex(self.ar.real(part))[None] for part in (m, rest)))
 
     def log_z(self, x: Complexes) -> LogZ:
-        logs = self.tree.log_z(x)
-        own = {name: rows[0] for name, rows in vars(logs).items() if name not in ("residuals", "shifts", "slopes")}
-        return replace(logs, **own)
+        *own, residuals, shifts, slopes = vars(self.tree.log_z(x)).values()
+        return LogZ(*(rows[0] for rows in own), residuals, shifts, slopes)  # type: ignore[call-arg]
 
     def steps(self, logs: LogZ, step: Complexes) -> Complexes:
         """Newton's step in the logarithm of each unknown, given that in log v."""
         steps = np.concatenate([step[None], logs.shifts + logs.slopes * step]) if len(logs.shifts) else step[None]
         return self.ar.settle(steps)
 
-    def rates(self, logs: LogZ) -> Complexes:
-        """d log x/d log z for each unknown."""
-        return self.ar.settle(np.concatenate([1 / logs.slope[None], logs.slopes / logs.slope]))
+    def rates(self, logs: LogZ, slope: Complexes | None = None) -> Complexes:
+        """d log x/d log z for each unknown; or the derivative in another coordinate, which has this slope in log v."""
+        first = 1 / (logs.slope if slope is None else slope)[None]
+        return self.ar.settle(np.concatenate([first, logs.slopes * first]))
 
     def is_limit_from_above(self, x: Complexes, logs: LogZ) -> Mask:
         """For real solutions at z > 0: whether each unknown moves into its own half-plane when z does.

@@ -14,23 +14,20 @@ import sympy as sp
 
 from symjac.errors import InputError, LostPrecision
 from symjac.free.nodes.diagonal import Diagonal
-from symjac.free.nodes.halfplane import reflected, upper_half
+from symjac.free.nodes.halfplane import log, reflected, upper_half
 from symjac.free.nodes.product import Product
-from symjac.free.nodes.products import LogZ
+from symjac.free.nodes.product_stack import LogZ
 from symjac.free.solve.equation import ProductEquation
+from symjac.free.solve.paths import Paths, follow
 from symjac.free.solve.real import hold
 from symjac.free.transform.measure import Measure
-from symjac.numerics.arithmetic import Arithmetic, Complex, Complexes, Real, Reals
+from symjac.numerics.arithmetic import Arithmetic, Complex, Complexes, Indices, Mask, Real, Reals
 from symjac.numerics.precision import preceding, require_accuracy
 
 Equations = Callable[[Arithmetic], ProductEquation]
 
 _OUT_OF_RANGE = "m is outside the range of m(z), so it has no inverse or S-transform there. Try an m nearer to 0."
-_MOST_LEGS = 400
-_LEG_TOLERANCE = 1e-3  # on the last Newton step of a leg that only starts the next
-_CORRECTIONS = 8  # Newton steps after a leg along the real line
 _SMALL_M = 1 / 8  # times 1/spread: here every unknown is nearly proportional to m
-_LONGEST_STEP = 1.5  # in a log x; a longer one means that the leg was too long
 
 
 @dataclass(frozen=True)
@@ -42,22 +39,22 @@ class NegativeAxis:
     noise: Reals  # the rounding error in log z, in units of eps
 
 
-def _down_negative_axis(eq: ProductEquation, v: Reals) -> Complexes:
-    """Rough unknowns at negative v, continued from near 0. A sum's are far from linear in v as m → -c."""
-    ar, goal = eq.ar, eq.ar.log(-v)
-    reached = np.minimum(goal, ar.log(_SMALL_M / eq.spread))
-    x = eq.start(*eq.mgf(ar.complex(ar.settle(-ar.exp(reached)))[None]))
-    x, logs, _ = hold(eq, x, eq.tree.ranges(ar.real(x)), 0, _LEG_TOLERANCE)
-    slopes, length = ar.real(logs.slopes), np.full(len(v), _LONGEST_STEP)
-    while (rows := np.flatnonzero((reached < goal) & (length > _LEG_TOLERANCE))).size:
-        step = np.minimum(goal[rows] - reached[rows], ar.array(length[rows]))
-        trial = ar.settle(x[:, rows] * ar.exp(np.concatenate([step[None], slopes[:, rows] * step])))
-        trial, logs, found = hold(eq, trial, eq.tree.ranges(ar.real(trial)), 0, _LEG_TOLERANCE, _CORRECTIONS)
-        good = rows[found]
-        x[:, good], slopes[:, good] = trial[:, found], ar.real(logs.slopes)[:, found]
-        reached[good] = np.where(step < length[rows], goal[rows], ar.settle(reached[rows] + step))[found]
-        length[rows] *= np.where(found, 2, 1 / 4)
-    return x
+def _continued(eq: ProductEquation, m: Complexes, rest: Complexes) -> tuple[Complexes, Mask]:
+    """Rough unknowns on the rays from 0 to these m, and which were reached.
+
+    The path's coordinate is log m, or log v on the negative axis, where the unknowns are powers of v as m → -c.
+    """
+    ar, is_real = eq.ar, np.asarray(eq.ar.imag(m) == 0, dtype=bool)
+    goal, size = np.where(is_real, m / rest, m), ar.settle(np.minimum(_SMALL_M / eq.spread, abs(m) / 2))
+    x = ar.settle(eq.start(-size, eq.rank - size) * (-m / abs(m)))
+
+    def coordinate(logs: LogZ, rows: Indices) -> tuple[Complexes, Complexes]:
+        here = np.where(is_real[rows], logs.m / logs.rest, logs.m)
+        return log(ar, goal[rows] / here), np.where(is_real[rows], 1 + 0 * here, logs.rest / eq.rank)
+
+    paths = Paths.straight(ar, x, 1 + 0 * x, ar.complex(ar.log(abs(np.where(is_real, x[0], size) / goal))))
+    follow(eq, paths, coordinate, ar.zeros(len(m)))
+    return paths.x, ~paths.is_lost
 
 
 def _on_real_line(
@@ -65,8 +62,10 @@ def _on_real_line(
 ) -> tuple[Complexes, LogZ]:
     ar, guess, is_negative = eq.ar, eq.start(m, rest), np.asarray((m < 0) & (rest > 0), dtype=bool)
     x = guess.copy() if start is None else start
-    if start is None and is_negative.any() and not eq.tree.has_only_leaves:
-        x[:, is_negative] = _down_negative_axis(eq, ar.real(guess[0, is_negative]))
+    if start is None and is_negative.any() and not eq.tree.has_only_leaves:  # a sum's guess is poor as m → -c
+        x[:, is_negative], found = _continued(eq, ar.complex(m[is_negative]), ar.complex(rest[is_negative]))
+        if not found.all():
+            raise LostPrecision("the equations of a sum cancel as λ → 0")
     x, logs, found = hold(eq, np.concatenate([guess[:1], x[1:]]), eq.tree.ranges(ar.real(guess)), 0, tolerance)
     if np.any(~found & is_negative):
         raise LostPrecision("the inverse of m_K overflows")
@@ -75,35 +74,17 @@ def _on_real_line(
     return x, logs
 
 
-def _along_rays(
+def _off_real_line(
     eq: ProductEquation, start: Complexes | None, m: Complexes, rest: Complexes, tolerance: Real
 ) -> tuple[Complexes, LogZ]:
-    """Each leg multiplies m by at most 2, and by less if Newton's method then leaves a half-plane."""
-    ar, share = eq.ar, np.ones(len(m))
-    if start is not None:
-        x = start
-    else:
-        share = ar.floats(np.minimum(_SMALL_M / (eq.spread * abs(m)), 1))
-        size = abs(m) * share
-        x = eq.start(-size, eq.rank - size) * (-m / abs(m))
-    growth, reached = np.full(len(m), 2.0), np.zeros(len(m))
-    for _ in range(_MOST_LEGS):
-        v = np.where(share < 1, m * share / (m * share + eq.rank), m / rest)
-        trial = eq.confine(np.concatenate([v[None], x[1:]]))
-        for _ in range(4 + int(np.log2(ar.bits / 53) + 2) * bool((share == 1).any())):
-            steps = eq.steps(eq.log_z(trial), 0 * v)
-            moved = ar.settle(trial * ar.exp(np.where(abs(steps) < _LONGEST_STEP, steps, 0 * trial)))
-            trial = eq.confine(moved)
-            short = abs(steps) < np.where(share < 1, _LEG_TOLERANCE, tolerance)
-            if (good := np.asarray(short & (trial == moved), dtype=bool).all(axis=0)).all():
-                break
-        x, reached = np.where(good, trial, x), np.where(good, share, reached)
-        if (reached == 1).all():
+    """Newton's method with v held. The answer must have every unknown in its own half-plane."""
+    ar, (x, found) = eq.ar, _continued(eq, m, rest) if start is None else (start, np.ones(1, dtype=bool))
+    x = eq.confine(np.concatenate([ar.settle(m / rest)[None], x[1:]]))
+    for _ in range(2 * ar.bits.bit_length() * found.all()):
+        steps = eq.steps(eq.log_z(x), 0 * m)
+        x = eq.confine(moved := ar.settle(x * ar.exp(steps)))
+        if np.all((abs(steps) < tolerance) & (x == moved)):
             return x, eq.log_z(x)
-        growth = np.where(good, np.minimum(growth**2, 2), np.sqrt(growth))
-        if (growth < 1 + _LEG_TOLERANCE).any() or not reached.all():
-            break
-        share = np.minimum(reached * growth, 1)
     raise InputError(_OUT_OF_RANGE)
 
 
@@ -132,7 +113,7 @@ def inverse(
         parts.append((x, logs))
     if not is_real.all():
         own = None if start is None else start[:, ~is_real]
-        parts.append(_along_rays(eq, own, m[~is_real], rest[~is_real], tolerance))
+        parts.append(_off_real_line(eq, own, m[~is_real], rest[~is_real], tolerance))
     order = np.argsort(np.argsort(~is_real, kind="stable"))
     return np.concatenate([x for x, _ in parts], axis=1)[:, order], LogZ.joined([logs for _, logs in parts])[order]
 

@@ -10,7 +10,7 @@ which maps the range onto the line, and in which the equations are nearly linear
 
 import numpy as np
 
-from symjac.free.nodes.products import LogZ
+from symjac.free.nodes.product_stack import LogZ
 from symjac.free.nodes.stack import RealRanges
 from symjac.free.solve.equation import ProductEquation
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Mask, Real, Reals

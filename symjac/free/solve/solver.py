@@ -13,17 +13,16 @@ import numpy as np
 from symjac.errors import LostPrecision
 from symjac.free.solve.axis import OnAxis
 from symjac.free.solve.equation import ProductEquation, Targets
-from symjac.free.solve.newton import Solution, directly, follow, from_scratch, newton
-from symjac.free.solve.sweep import sweep
-from symjac.free.solve.warm_start import Grid, WarmStart
+from symjac.free.solve.newton import Solution, directly, newton
+from symjac.free.solve.paths import Paths, arrive, from_scratch
+from symjac.free.solve.warm_start import Grid, Knots
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Indices, Reals
 from symjac.numerics.float64 import FLOAT
 from symjac.numerics.precision import preceding
 
-_BATCH = 4096  # points at once, so that a Newton step stays in the processor's cache
-_WARM_ITERATIONS = 3  # a start that needs more is beside an edge
 _NEAR_AXIS = 0.01  # the angle up to which the solution on the axis is a good start
 _SAFE_ANGLE = 1e-6  # off the axis by this much, float64 converges even beside an edge
+_SAME_POINT = 2.0**-50  # relative, in log z
 _MANY_INTEGRALS = 16  # with more, a knot costs more than the overhead of a call
 
 
@@ -33,12 +32,13 @@ class Solver:
 
     equation: Callable[[Arithmetic], ProductEquation]
     grid: Callable[[], Grid]
-    interpolant: Callable[[range], WarmStart]
+    knots: Callable[[range], Knots]
 
     def __post_init__(self) -> None:
         self.bits = FLOAT.bits  # of the last answers
         self._last: dict[int, tuple[ProductEquation, Complexes]] = {}  # the unknowns at each label, and whose they are
-        self._used: list[WarmStart] = []
+        self._last_in_float: tuple[Targets, Solution] | None = None
+        self._used: dict[range, Knots] = {}
 
     def on_axis(self, ar: Arithmetic, log_lambda: Reals, labels: Indices) -> OnAxis:
         """The solution at z = 1/λ + i0."""
@@ -47,7 +47,8 @@ class Solver:
     def __call__(self, ar: Arithmetic, targets: Targets, labels: Indices) -> Solution:
         """``labels`` tell which points these are, from one call to the next."""
         if ar.is_float:
-            return self._in_float(targets)
+            self._last_in_float = targets, self._in_float(targets)
+            return self._last_in_float[1]
         eq = self.equation(ar)
         if (result := directly(eq, targets)) is None:
             if self.bits < (shorter := preceding(ar)).bits:
@@ -68,40 +69,37 @@ class Solver:
         if (result := directly(eq, targets)) is not None:
             return result
         near_axis = (targets.turns == 0) & (targets.angle < _NEAR_AXIS)
-        if not near_axis.any():
+        if near_axis.any():
+            near_axis &= targets.size > self.grid().origin
+        if not near_axis.any() or (knots := self._covering(eq, targets.size[near_axis])) is None:
             return from_scratch(eq, targets)
-        interval, place = self.grid().locate(np.where(near_axis, targets.size, -np.inf))
-        needed = interval[np.isfinite(place)]
-        if not needed.size or (curve := self._covering(eq, needed)) is None:
-            return from_scratch(eq, targets)
-        start = curve(np.where(np.isfinite(place), interval, needed[0]), place)
-        result, rows = Solution.guess(FLOAT, start), np.flatnonzero(np.isfinite(start).all(axis=0))
-        for batch in (rows[first : first + _BATCH] for first in range(0, len(rows), _BATCH)):
-            own = slice(batch[0], batch[-1] + 1) if batch[-1] - batch[0] < len(batch) else batch  # a slice copies less
-            result[own] = newton(eq, start[:, own], targets[own], iterations=_WARM_ITERATIONS)
-        missed, on_axis = ~result.found & (targets.size <= curve.overflow), near_axis & (targets.angle == 0)
-        for solve, chosen in ((sweep, missed & on_axis), (from_scratch, missed & ~on_axis)):
-            if chosen.any():
-                result[chosen] = solve(eq, targets[chosen])
+        if near_axis.all():
+            result = knots.solve(targets)
+        else:
+            result = Solution.guess(FLOAT, np.zeros((len(eq.labels), len(near_axis)), dtype=complex))
+            result[near_axis] = knots.solve(targets[near_axis])
+        if (rows := np.flatnonzero(~result.found)).size:
+            result[rows] = from_scratch(eq, targets[rows])
         return result
 
-    def _covering(self, eq: ProductEquation, needed: Indices) -> WarmStart | None:
-        """An interpolant on these intervals, unless it would cost more than the points themselves.
+    def _covering(self, eq: ProductEquation, sizes: Reals) -> Knots | None:
+        """Knots around these values of log z, unless they would cost more than the points themselves.
 
-        Its range is rounded outwards, so that other calls can use the same one.
+        Their range is rounded outwards, so that other calls can use the same ones.
         """
-        first, last = int(needed.min()), int(needed.max())
-        for curve in self._used:
-            if first in curve.intervals and last in curve.intervals:
-                return curve
+        first, last = (self.grid().interval(size) for size in (sizes.min(), sizes.max()))
+        for intervals, knots in self._used.items():
+            if first in intervals and last in intervals:
+                return knots
         if eq.integrals > _MANY_INTEGRALS:
-            if len(needed) < last - first + 4 and not self._used:
+            if len(sizes) < last - first + 4 and not self._used:
                 return None
             start, stop = first, last + 1
         else:
-            start, stop = (first // 32 * 32 if eq.integrals else 0), (last // 8 + 1) * 8
-        self._used.append(self.interpolant(range(start if start > 0 else -1, max(stop, 1))))
-        return self._used[-1]
+            start, stop = (first // 16 * 16 if eq.integrals else 0), (last // 4 + 1) * 4
+        intervals = range(start if start > 0 else -1, max(stop, 1))
+        self._used[intervals] = self.knots(intervals)
+        return self._used[intervals]
 
     def _move_off_singular_points(self, eq: ProductEquation, targets: Targets, result: Solution) -> None:
         """Solve just above the axis where the equations are singular on it, and charge that distance as noise.
@@ -128,13 +126,25 @@ class Solver:
             result[known] = newton(eq, start, targets[known], iterations=24)
         return result
 
+    def _remembered(self, targets: Targets) -> Complexes:
+        """The unknowns that float64 last found within rounding of these points, or NaN."""
+        if self._last_in_float is None or not (rows := np.flatnonzero(self._last_in_float[1].found)).size:
+            return np.full((len(self.equation(FLOAT).labels), len(targets.size)), np.nan + 0j)
+        (known, solution), slack = self._last_in_float, _SAME_POINT * (1 + np.abs(targets.size))
+        rows = rows[np.argsort(known.size[rows])]
+        rows = rows[np.minimum(np.searchsorted(known.size[rows], targets.size - slack), len(rows) - 1)]
+        distance = np.hypot(known.size[rows] - targets.size, known[rows].argument(FLOAT) - targets.argument(FLOAT))
+        return np.where(distance <= slack, solution.x[:, rows], np.nan)
+
     def _float_start(self, eq: ProductEquation, targets: Targets, least_angle: float) -> Complexes:
         with FLOAT.working():
             own, angle = self.equation(FLOAT), eq.ar.floats(targets.angle)
             angle = np.where(targets.turns == 0, np.maximum(angle, least_angle), angle)
             rounded = Targets(eq.ar.floats(targets.size), angle, targets.turns)
-            rough = self._in_float(rounded)
-            x = np.where(rough.found, rough.x, np.nan)
+            x = self._remembered(rounded)
+            if (rows := np.flatnonzero(np.isnan(x[0]))).size:
+                rough = self._in_float(rounded[rows])
+                x[:, rows] = np.where(rough.found, rough.x, np.nan)
             last = newton(own, x, rounded, iterations=1)  # float64's last bits can save a long step
         return eq.ar.array(np.where(last.found, last.x, x)[eq.rows_in(own.labels)])
 
@@ -144,7 +154,9 @@ class Solver:
     def _from_beside(self, eq: ProductEquation, targets: Targets) -> Solution:
         """Too close to an edge for float64: come in from just above the axis. That converges only linearly."""
         ar, result = eq.ar, Solution.guess(eq.ar, self._float_start(eq, targets, _SAFE_ANGLE))
-        if (rows := np.flatnonzero(ar.isfinite(result.x[0]) & (targets.turns == 0))).size:
-            beside = Targets.at_angle(ar, targets.size[rows], _SAFE_ANGLE)
-            result[rows] = follow(eq, result.x[:, rows], beside, targets[rows], rough=False, iterations=ar.bits // 2)
+        is_beside = (targets.turns == 0) & np.asarray(targets.angle < _SAFE_ANGLE, dtype=bool)
+        if (rows := np.flatnonzero(ar.isfinite(result.x[0]) & is_beside)).size:
+            x, beside = result.x[:, rows], Targets.at_angle(ar, targets.size[rows], _SAFE_ANGLE)
+            paths = Paths.over_axis(ar, x, eq.rates(eq.log_z(x)), beside, targets[rows])
+            result[rows] = arrive(eq, paths, targets[rows], x, iterations=ar.bits // 2)
         return result

@@ -9,7 +9,6 @@ import numpy as np
 
 from symjac.errors import InputError, LostPrecision
 from symjac.free.nodes.halfplane import reflected, split_angle, upper, upper_half
-from symjac.free.nodes.products import shifted
 from symjac.free.solve.equation import ProductEquation, Targets
 from symjac.free.solve.inverses import z_of
 from symjac.free.solve.newton import Solution
@@ -81,7 +80,7 @@ class Transform:
         solution = solve_off_axis(self.solver, ar, z, rows)
         m, rest = eq.mgf(solution.x)
         error = solution.noise * abs(m * rest / eq.rank * solution.rates[0])
-        value = shifted(m, rest, 1, eq.zero_mass) if self.is_stieltjes else m
+        value = rest + eq.zero_mass if self.is_stieltjes else m
         error = np.where(solution.found & ~at_pole, error / abs(value), ar.number(np.inf))
         value = -ar.conj(value) / points if self.is_stieltjes else np.where(origin, value - value, value)
         return reflected(ar, value, below), error

@@ -1,8 +1,12 @@
-"""A start for Newton's method at many points of the axis, from solutions at a few knots.
+"""Starts for Newton's method at many points of the axis, from solutions at a few knots.
 
-Below a soft top edge, m is a smooth function of s = √(log λ_top - log λ). The knots are geometric in s, and between
-two of them the logarithm of each unknown is replaced by the polynomial with its values and slopes at the four nearest.
-One Newton step is then usually enough. The knots depend on the points that are asked for, and on nothing earlier.
+Below a soft top edge, m is a smooth function of s = √(log λ_top - log λ). Between two knots, each unknown x is
+replaced by the polynomial in s with its values and slopes at the four nearest, and one Newton step is then usually
+enough. The polynomial is that of log x, x or 1/x, whichever fits best: x may grow exponentially, and in a gap it may
+pass through 0 or ∞.
+
+Where the fit is poor, as beside another edge, some of the points become knots for the others. What is left follows a
+path from the nearest knot. The knots depend on the points, and on nothing that was asked for earlier.
 """
 
 import math
@@ -11,31 +15,25 @@ from dataclasses import dataclass
 import numpy as np
 
 from symjac.free.solve.equation import ProductEquation, Targets
-from symjac.free.solve.sweep import sweep
+from symjac.free.solve.newton import Solution, newton
+from symjac.free.solve.paths import Paths, arrive, from_scratch
 from symjac.numerics.arithmetic import Complexes, Floats, Indices
 from symjac.numerics.float64 import FLOAT
 
-_PER_DOUBLING = 8  # knots, as s doubles
-_RATIO = 2 ** (1 / _PER_DOUBLING)
-_FIRST_DISTANCE = 1 / 120  # of knot 0 from a wide law's edge; no power of 2, which would put a knot on the mean
-_NEIGHBOURS = np.arange(-1, 3)  # the knots that an interval's polynomial fits, counted from its first
+_SPACING = math.log(2) / 8  # far from the top, there are eight knots as s doubles
+_UNIT = 1.2  # of s for a wide law; its square is no power of 2, which could put a knot on a special point
 _OPEN_TOP = 6  # with no top edge, s starts this far above the scale of the moments
-_LEAST_ANGLE = 1e-12  # a start on the real axis could never leave it
-
-
-def _hermite_matrix(places: Floats) -> Floats:
-    """The matrix from values and slopes at four places to a polynomial's coefficients, highest first."""
-    at, powers = places[:, None], np.arange(7, -1, -1)
-    return np.linalg.inv(np.concatenate([at**powers, powers * at ** np.maximum(powers - 1, 0)]))
-
-
-_BETWEEN_KNOTS = _hermite_matrix((_RATIO**_NEIGHBOURS - 1) / (_RATIO - 1))
-_ACROSS_EDGE = _hermite_matrix(np.append(_RATIO ** _NEIGHBOURS[::3], -(_RATIO ** _NEIGHBOURS[::3])))
+_NEIGHBOURS = 4  # the knots that one polynomial fits
+_USABLE = 1e-2  # a polynomial with a larger error is no start
+_ONE_STEP = 1e-6  # with a larger one, as it is estimated, Newton's method needs a second step
+_FEWEST_POOR = 256  # points with poor starts, for which more knots pay
+_POINTS_PER_KNOT, _MOST_NEW_KNOTS = 8, 400
+_BATCH = 8192  # unknowns at once, so that a Newton step stays in the processor's cache
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Knot k is at s = √unit · ratio^k. Interval k lies between knots k and k + 1, and interval -1 reaches the edge."""
+    """Knot k is at s = unit · sinh((k + 1/2) · spacing): evenly spaced across the top edge, and geometric far below."""
 
     origin: float  # log z at s = 0
     unit: float
@@ -43,47 +41,104 @@ class Grid:
     @classmethod
     def below(cls, eq: ProductEquation, top: float) -> "Grid":
         top = top if math.isfinite(top) else eq.log_mean + math.log(eq.spread) + _OPEN_TOP
-        return cls(-top, _FIRST_DISTANCE * min(1.0, max(top - eq.log_mean, 1e-12)))
+        return cls(-top, _UNIT * math.sqrt(min(1.0, max(top - eq.log_mean, 1e-12))))
 
-    def locate(self, size: Floats) -> tuple[Indices, Floats]:
-        """The interval of each log z, and the place in it from 0 to 1. The place is NaN above the top."""
-        place = np.sqrt((size - self.origin) / self.unit)
-        interval = np.where(place >= 1, np.log2(place) * _PER_DOUBLING, -1).astype(int)
-        return interval, np.where(interval < 0, place, (place * np.exp2(-interval / _PER_DOUBLING) - 1) / (_RATIO - 1))
+    def interval(self, size: float) -> int:
+        """The last knot before this log z, or -1."""
+        return math.floor(math.asinh(math.sqrt(size - self.origin) / self.unit) / _SPACING - 0.5)
+
+    def knots(self, eq: ProductEquation, intervals: range) -> "Knots":
+        """The knots that these intervals need. One that is hard to solve for is left out."""
+        indices = np.arange(max(intervals.start - 1, 0), max(intervals.stop + 2, _NEIGHBOURS))
+        sizes = self.origin + (self.unit * np.sinh((indices + 0.5) * _SPACING)) ** 2
+        solution = from_scratch(eq, Targets.at_angle(FLOAT, sizes), attempts=1)
+        return Knots(eq, self.origin, sizes, solution)
 
 
-class WarmStart:
-    """The polynomials on some consecutive intervals of a grid, in float64."""
+class Knots:
+    """Solutions at points of the axis, and the polynomials between them, in float64."""
 
-    def __init__(self, eq: ProductEquation, grid: Grid, intervals: range) -> None:
-        self.eq, self.intervals = eq, intervals
-        places = math.sqrt(grid.unit) * _RATIO ** np.arange(max(intervals.start, 0) - 1, intervals.stop + 2)
-        sizes = grid.origin + places * places
-        solution = sweep(eq, Targets.at_angle(FLOAT, sizes), as_starts=True)
-        self.overflow = sizes[np.isinf(solution.x[0])].min(initial=math.inf)  # a log z at which float64 gave out
-        # An unknown that changes its half-plane does so across the negative axis.
-        logs = np.log(np.where(solution.found, solution.x, np.nan)).T
-        logs.imag %= 2 * math.pi
-        rows = np.arange(len(places) - 3)[:, None] + 1 + _NEIGHBOURS
-        values, slopes = logs[rows], (solution.rates * 2 * places).T[rows]
-        is_real = (solution.x[0].imag == 0)[rows]
-        values[is_real.any(axis=1) & ~is_real.all(axis=1)] = np.nan  # an edge is among these knots
-        widths = np.diff(places)[1:-1, None, None]
-        fitted = _BETWEEN_KNOTS @ np.concatenate([values, slopes * widths], axis=1)
-        if intervals.start < 0:  # at -s the solution is the conjugate, which gives two more knots
-            value, slope = values[0, ::3], slopes[0, ::3] * places[1]
-            at_edge = 1j * math.pi * np.round(value[0].imag / math.pi)
-            mirrored = np.vstack([value, (value - at_edge).conj() + at_edge, slope, -slope.conj()])
-            fitted = np.concatenate([(_ACROSS_EDGE @ mirrored)[None], fitted])
-        self._coefficients = np.ascontiguousarray(fitted.transpose(1, 2, 0))
+    def __init__(self, eq: ProductEquation, origin: float, sizes: Floats, solution: Solution) -> None:
+        self.eq, self.origin = eq, origin
+        self.sizes, rows = np.unique(sizes[solution.found], return_index=True)
+        self.solution = solution[solution.found][rows]
+        # At -s the solution is the conjugate, which gives two knots beyond the top edge.
+        places, x = np.sqrt(self.sizes - origin), self.solution.x
+        slopes = self.solution.rates * 2 * places
+        self._places = np.append(-places[1::-1], places)
+        self._x = np.hstack([x[:, 1::-1].conj(), x])
+        if len(self.sizes) >= 2:
+            self._fit(np.hstack([-slopes[:, 1::-1].conj(), slopes]))
 
-    def __call__(self, interval: Indices, place: Floats) -> Complexes:
-        """The unknowns, or NaN where a knot is missing or an edge is near."""
-        rows, t = interval - self.intervals.start, place + 0j
-        logs = self._coefficients[0].take(rows, axis=1)
+    def _fit(self, slopes: Complexes) -> None:
+        """For each interval, (x/x_left)^power as a polynomial in the place from 0 to 1. Power 0 is the logarithm."""
+        left = np.arange(len(self._places) - 1)[:, None]
+        near = np.clip(left - 1, 0, len(self._places) - _NEIGHBOURS) + np.arange(_NEIGHBOURS)
+        self._widths = np.diff(self._places)
+        places = (self._places[near] - self._places[left]) / self._widths[:, None]
+        ratios, slopes = self._x.T[near] / self._x.T[left], slopes.T[near] * self._widths[:, None, None]
+        forms = [(1 / ratios, -slopes / ratios), (np.log(ratios), slopes), (ratios, slopes * ratios)]
+        fitted = _hermite(
+            places.T[..., None], *(np.stack(part).transpose(2, 0, 1, 3) for part in zip(*forms, strict=True))
+        )
+        errors = np.nan_to_num(np.abs(fitted[0]), nan=np.inf)  # the last term stands for those that are left out
+        best = errors.argmin(axis=0)
+        self._errors = errors.min(axis=0).max(axis=1) * np.prod((0.5 - places) ** 2, axis=1)
+        self._coefficients = np.choose(best, fitted.transpose(1, 0, 2, 3)).transpose(0, 2, 1).copy()
+        self._powers = best.T - 1
+
+    def _locate(self, sizes: Floats) -> tuple[Indices, Floats, Floats]:
+        """Each point's interval, its place in it, and the polynomial's error there, which is NaN beyond the knots."""
+        places = np.sqrt(sizes - self.origin)
+        rows = np.searchsorted(self._places[1:-1], places)
+        place = (places - self._places[rows]) / self._widths[rows]
+        return rows, place, np.where(place <= 1, self._errors[rows], np.nan)
+
+    def _interpolated(self, rows: Indices, place: Floats) -> Complexes:
+        values, place = self._coefficients[0].take(rows, axis=1), place.astype(complex)
         for coefficient in self._coefficients[1:]:
-            logs *= t
-            logs += coefficient.take(rows, axis=1)
-        x = np.exp(logs)
-        x.imag = np.copysign(np.maximum(np.abs(x.imag), _LEAST_ANGLE * np.abs(x.real)), x.imag)
-        return self.eq.confine(x)
+            values *= place
+            values += coefficient.take(rows, axis=1)
+        powers = self._powers.take(rows, axis=1)
+        np.exp(values, out=values, where=powers == 0)
+        np.divide(1, values, out=values, where=powers < 0)
+        return self.eq.confine(self._x.take(rows, axis=1) * values)
+
+    def solve(self, goal: Targets, *, is_optional: bool = False) -> Solution:
+        """The solutions at points on or beside the axis, below the top edge."""
+        if len(self.sizes) < 2:
+            return from_scratch(self.eq, goal, attempts=1)
+        knots, (rows, place, errors) = self, self._locate(goal.size)
+        if not is_optional and len(poor := np.sort(goal.size[errors > _ONE_STEP])) > _FEWEST_POOR:
+            knots = self._with_knots_at(poor[:: max(_POINTS_PER_KNOT, len(poor) // _MOST_NEW_KNOTS)])
+            rows, place, errors = knots._locate(goal.size)
+        result = Solution.guess(FLOAT, np.full((len(self._x), len(rows)), np.nan + 0j))
+        for batch in _batches(np.flatnonzero(errors < _USABLE), _BATCH // min(len(self._x), 4)):
+            result[batch] = newton(self.eq, knots._interpolated(rows[batch], place[batch]), goal[batch], iterations=1)
+        for batch in _batches(np.flatnonzero(~result.found), _BATCH):
+            nearest = np.clip(rows[batch] - 2 + (place[batch] > 0.5), 0, len(knots.sizes) - 1)
+            known, origin = knots.solution[nearest], Targets.at_angle(FLOAT, knots.sizes[nearest])
+            paths = Paths.over_axis(FLOAT, known.x, known.rates, origin, goal[batch])
+            result[batch] = arrive(self.eq, paths, goal[batch], result.x[:, batch], attempts=2 - is_optional)
+        return result
+
+    def _with_knots_at(self, sizes: Floats) -> "Knots":
+        solution = Solution.joined([self.solution, self.solve(Targets.at_angle(FLOAT, sizes), is_optional=True)])
+        return Knots(self.eq, self.origin, np.append(self.sizes, sizes), solution)
+
+
+def _hermite(places: Floats, values: Complexes, slopes: Complexes) -> Complexes:
+    """The coefficients, highest first, of polynomials with these values and slopes, by divided differences."""
+    places, table = np.repeat(places, 2, axis=0)[:, None], np.repeat(values, 2, axis=0)
+    table[2::2], table[1::2] = np.diff(values, axis=0) * (1 / np.diff(places[::2], axis=0)), slopes
+    for order in range(2, len(table)):
+        table[order:] = (table[order:] - table[order - 1 : -1]) * (1 / (places[order:] - places[:-order]))
+    for order in reversed(range(len(table) - 1)):  # from Newton's form to powers
+        table[order:-1] -= places[order] * table[order + 1 :]
+    return table[::-1]
+
+
+def _batches(rows: Indices, most: int) -> list[Indices | slice]:
+    """Consecutive rows come as a slice, which copies less."""
+    parts = np.array_split(rows, math.ceil(len(rows) / most)) if len(rows) else []
+    return [slice(own[0], own[-1] + 1) if own[-1] - own[0] < len(own) else own for own in parts]

@@ -19,7 +19,8 @@ from symjac import limits
 from symjac.free.nodes.node import Deficits, Factors, Fresh, LawFunction, LawMoments, Node, Tree
 from symjac.free.nodes.product import Product, approximate, merge
 from symjac.free.nodes.series import SeriesType, Share, log_gain
-from symjac.free.sums.stack import Summand, SumStack
+from symjac.free.sums.sum_stack import SumStack
+from symjac.free.sums.summands import Summand
 from symjac.free.transform.measure import Measure
 from symjac.numerics.arithmetic import Arithmetic, Real
 from symjac.numerics.caching import cached_property
@@ -123,6 +124,12 @@ class Sum(Node):
     def summands(self) -> tuple[Summand, ...]:
         signed = ((1, self.parts), (-1, self.subtracted))
         return tuple(Summand(merge(tree), count, side) for side, own in signed for tree, count in own)
+
+    @cached_property
+    def skip(self) -> Summand | None:
+        """At ρ = 1, the summand that is a multiple of the identity."""
+        constants = (own for own in self.summands if own.count == 1 and own.product.is_constant)
+        return next(constants, None) if self.rho else None
 
     @property
     def laws(self) -> tuple[Measure, ...]:

@@ -32,6 +32,7 @@ _ROUGH = 2.0**-10  # the tolerance in y of a point that only tells on which side
 _SMALL_RISE = 0.01
 _STEADY = 0.8  # a rise that keeps this share over a stride is far from a turning point
 _STEP_BACK = 4.0  # in y: from the limit at a passage to where the rise is well above rounding
+_LEAST_POWER = 0.2  # of the lead's distance: an unknown that moves more slowly is regular at a passage
 _FIRST_M = 1 / 8  # times 1/spread: the walk to the top edge starts here
 
 
@@ -104,6 +105,15 @@ class _Point:
         x, stopped = moved(ar, self.x, self.ranges, ar.settle(self._corrections + along))
         return _Point(self.eq, x, self.ranges, lead, tolerance), bool(stopped[lead, 0])
 
+    def polished(self, lead: int) -> "_Point":
+        """The same solution, fine enough to give log z all its digits."""
+        return self.advanced(lead, 0, _fine(self.eq.ar))[0] if self.found and self.error > _fine(self.eq.ar) else self
+
+    def with_clear_rise(self, lead: int) -> "_Point":
+        """The same solution, fine enough to tell the sign of the rise."""
+        is_clear = not (self.found and abs(self.rise(lead, 1)) < 16 * self.error)
+        return self if is_clear else self.advanced(lead, 0, _fine(self.eq.ar))[0]
+
 
 def _fine(ar: Arithmetic) -> Real:
     """The tolerance in y that gives log z all its digits, since its shift takes care of the first order."""
@@ -118,7 +128,7 @@ def _turning_point(
 
     def rise(changes: Reals, _: Indices) -> tuple[Reals, Reals]:
         nonlocal point, at, bend, is_first
-        trial = point.advanced(lead, changes[0] - at, _fine(ar))[0] if changes[0] != at else point
+        trial = point.advanced(lead, changes[0] - at, _ROUGH)[0].with_clear_rise(lead) if changes[0] != at else point
         if not trial.found:
             return ar.array([-1]), ar.array([0])
         if not is_first:
@@ -133,6 +143,7 @@ def _turning_point(
     )
     if not abs(point.rise(lead, 1)) < ar.two_to(-ar.bits // 4):
         raise LostPrecision("the search for an edge did not converge")
+    point = point.polished(lead)
     log_z = ar.settle(point.log_z + point.gradient(lead) * (root - at) / 2)
     return Edge(-log_z, ar.eps * point.logs.noise[0], "soft"), (point.x, lead, bend)
 
@@ -148,10 +159,11 @@ def _limit(point: _Point, left: Real) -> Edge:
 def _across(point: _Point, lead: int, heading: int) -> _Point | None:
     """The solution on the other side of a passage, if this end of the lead's range is one.
 
-    An unknown whose distance from an end of its range is an odd power of the lead's is reflected in that end.
+    An unknown whose distance from an end of its range is an odd power of the way to the passage is reflected there.
     """
     eq, ar, ranges = point.eq, point.eq.ar, point.ranges
-    powers = np.round(ar.floats(point.speeds / point.speeds[lead, 0])) * heading
+    ratios = ar.floats(point.speeds / point.speeds[lead, 0])  # the lead may itself be a square
+    powers = np.round(ratios / np.abs(ratios)[np.abs(ratios) > _LEAST_POWER].min()) * heading
     ends = np.where(powers > 0, ranges.inverse_upper, ranges.lower)
     is_finite = np.asarray(ends != 0, dtype=bool)
     if np.any((powers != 0) & is_finite & ranges.at_support):
@@ -180,8 +192,7 @@ def walk(eq: ProductEquation, start: Complexes, direction: int, lead: int = 0) -
         lead = point.fastest
         heading = direction if point.gradient(lead) > 0 else -direction
         trial, stopped = point.advanced(lead, heading * stride, _ROUGH)
-        if trial.found and abs(trial.rise(lead, 1)) < 16 * trial.error:  # its sign needs a better solution
-            trial = trial.advanced(lead, 0, _fine(ar))[0]
+        trial = trial.with_clear_rise(lead)
         level = trial.level
         before, rise = (direction * own.rise(lead, heading) for own in (point, trial))
         if trial.found and rise < -level:
@@ -198,7 +209,7 @@ def walk(eq: ProductEquation, start: Complexes, direction: int, lead: int = 0) -
         has_converged = abs(trial.gradient(lead)) < min(nearness(ar), abs(point.gradient(lead)))
         point, inside = trial, trial.x if rise > ar.two_to(-ar.bits // 3) else inside
         if is_level or stopped or has_converged:
-            last = point if point.error < _fine(ar) else point.advanced(lead, 0, _fine(ar))[0]
+            last = point.polished(lead)
             edge = _limit(last, last.gradient(lead))
             if edge.kind == "pole" or (other := _across(last, lead, heading)) is None:
                 return GapEnd(edge, eq, direction, inside)

@@ -14,9 +14,10 @@ import numpy as np
 
 from symjac.errors import LostPrecision, PrecisionError
 from symjac.free.nodes.levels import inner_levels
+from symjac.free.nodes.product_stack import LogZ
 from symjac.free.solve.axis import OnAxis
-from symjac.free.solve.equation import ProductEquation
-from symjac.free.solve.newton import Solution
+from symjac.free.solve.equation import ProductEquation, Targets
+from symjac.free.solve.newton import Solution, newton
 from symjac.free.solve.real import stretch
 from symjac.free.support.cusps import inflection_near
 from symjac.free.support.edges import Edge, GapEnd, walk
@@ -30,7 +31,8 @@ _MOST_SAMPLES = 20_000
 _CUTS = np.array([1 / 256, 1 / 16, 1 / 4, 1 / 2, 3 / 4, 15 / 16, 255 / 256])  # a gap often starts beside a known point
 _OUTWARDS = 2.0 ** np.arange(-2, 3)  # steps towards an open end, relative to the distance from the mean
 _SMOOTH = 1 / 4  # v is smooth across a bracket if it moves by less than this share of its height above the axis
-_FIRST_DEPTH = 1 / 16  # times the scale of m + c: where the gap above 0 is first sought
+_FIRST_DEPTHS = [4, 6, 8, 10, 13]  # in bits below the scale of m + c: where the gap above 0 is first sought
+_NEARLY_WHOLE = 1 / 8
 
 
 @dataclass(frozen=True)
@@ -76,17 +78,22 @@ def _clearest_first(axis: OnAxis, rows: Indices) -> Indices:
     return rows[np.argsort(ar.floats(speeds.max(axis=0)))]
 
 
-def bottom_end(eq: ProductEquation, solve: Solve, distance_to: Callable[[Reals], Reals]) -> GapEnd:
-    """The end of the gap above 0, for a law that has one. ``distance_to`` gives log |z| at small m + c > 0."""
+def bottom_end(eq: ProductEquation, at_negative_z: Callable[[Reals], tuple[Complexes, LogZ]]) -> GapEnd:
+    """The end of the gap above 0, for a law that has one. ``at_negative_z`` solves at a small m + c > 0.
+
+    That gap goes on from the negative axis, through z = ∞, where each unknown is a whole power of z.
+    """
     ar, tree = eq.ar, eq.tree
     offsets = np.concatenate([tree.powers.offsets, *(group.terms.offsets for group in tree.groups)])
-    depth, scale = ar.number(_FIRST_DEPTH), offsets[np.asarray(offsets != 0, dtype=bool)].min(initial=eq.rank)
-    for _ in range(ar.bits.bit_length() + 8):
-        axis = solve(position := -distance_to(ar.array([scale * depth / eq.spread])))
-        sample = _Samples.solved(position, axis)
-        if axis.in_gap[0] and sample.below[0] == 0 and axis.is_clear[0]:
-            return walk(eq, axis.solution.x, -1)
-        depth = depth * depth
+    scale = offsets[np.asarray(offsets != 0, dtype=bool)].min(initial=eq.rank) / eq.spread
+    for depths in (_FIRST_DEPTHS, *([_FIRST_DEPTHS[-1] << k] for k in range(1, ar.bits.bit_length() + 6))):
+        x, logs = at_negative_z(scale * ar.array([ar.two_to(-bits) for bits in depths]))
+        powers, target = ar.floats(ar.real(eq.rates(logs))), Targets.at_angle(ar, ar.settle(logs.size))
+        x = ar.complex(ar.real(x) * (1 - 2 * (np.round(powers) % 2)))
+        for row in np.flatnonzero(np.abs(powers - np.round(powers)).max(axis=0) < _NEARLY_WHOLE)[:, None]:
+            axis = OnAxis(eq, newton(eq, x[:, row], target[row]))
+            if axis.in_gap[0] and axis.masses[0].value[0] == 0 and axis.is_clear[0]:
+                return walk(eq, axis.solution.x, -1)
     raise LostPrecision("the lowest edge is too close to 0")
 
 

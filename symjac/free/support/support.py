@@ -18,14 +18,15 @@ import sympy as sp
 
 from symjac.errors import LostPrecision
 from symjac.free.nodes.levels import inner_levels
+from symjac.free.nodes.product_stack import LogZ
 from symjac.free.solve.axis import OnAxis
 from symjac.free.solve.equation import ProductEquation
-from symjac.free.solve.inverses import negative_axis
+from symjac.free.solve.inverses import inverse
 from symjac.free.solve.real import nearness
 from symjac.free.solve.solver import Solver
 from symjac.free.support.edges import Edge, GapEnd, refined, top_end
 from symjac.free.support.gaps import Gap, GapSearch, bottom_end
-from symjac.numerics.arithmetic import Arithmetic, Real, Reals
+from symjac.numerics.arithmetic import Arithmetic, Complexes, Real, Reals
 from symjac.numerics.caching import cached_property
 from symjac.numerics.precision import SHORTEST_MULTI, multi, preceding, require_accuracy
 
@@ -91,12 +92,11 @@ class Support:
         if not self.eq.tree.has_bottom_gap[0, 0] or self.eq.tree.has_near_ties:
             return None
 
-        def distance_to(rest: Reals) -> Reals:
-            return negative_axis(self._equation, self.ar, rest - self.rank, rest, exact=False).log_z
+        def at_negative_z(rest: Reals) -> tuple[Complexes, LogZ]:
+            ar = self.ar
+            return inverse(self._equation, ar, ar.complex(rest - self.rank), ar.complex(rest), exact=False)
 
-        return self._refined(self._from_shorter(lambda other: other._bottom)) or bottom_end(
-            self.eq, self._solve, distance_to
-        )
+        return self._refined(self._from_shorter(lambda other: other._bottom)) or bottom_end(self.eq, at_negative_z)
 
     @cached_property
     def _inner(self) -> tuple[list[Gap], bool, list[Edge]]:

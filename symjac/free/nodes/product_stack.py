@@ -8,8 +8,7 @@ with principal logarithms, where each such factor occurs n times and has equatio
 m and no other factor, so Newton's matrix is an arrow: a step costs as much as the distinct factors, at any depth.
 
 With c the mass away from 0, the unknown for m is v = m/(m + c), from which both m and m + c follow without
-cancellation. Each argument is split into a small angle and a number of half turns, so that the turns cancel exactly
-at any depth and a tiny imaginary part survives.
+cancellation.
 """
 
 import math
@@ -24,36 +23,26 @@ from symjac.free.nodes.halfplane import split_angle, supplement, upper
 from symjac.free.nodes.node import Node
 from symjac.free.nodes.product import Product, counted
 from symjac.free.nodes.ranks import compare_ranks
-from symjac.free.nodes.stack import Angles, Label, RealRanges, Stack
+from symjac.free.nodes.stack import Angles, Label, Linearised, RealRanges, Stack, Term
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Floats, Indices, Mask, Numeric, Real, Reals
 from symjac.numerics.caching import cached_property
 from symjac.numerics.operations import TINY
+from symjac.numerics.precision import SHORTEST_MULTI
 from symjac.numerics.rows import Columns
+
+_MANY_ROUNDINGS = 256  # times those of the rest of the equation: see `_log_scale`
 
 
 @dataclass
-class LogZ(Columns):
-    """log z = ``size`` + i (``angle`` + π ``turns``) at given unknowns, and its linearisation in log v."""
+class LogZ(Term, Columns):
+    """log z at given unknowns. Its shift puts the factors' equations right at this v, and its slope keeps them so."""
 
     m: Complexes
     rest: Complexes  # m + c
-    size: Reals
-    angle: Reals
-    turns: Floats
-    shift: Complexes  # the change in log z when the factors' equations are put right at this v
-    slope: Complexes  # d log z/d log v, with those equations kept
-    slope_size: Reals  # of the terms that make up the slope
-    noise: Reals  # the rounding error in log z, in units of eps
-    angle_noise: Reals  # that in its imaginary part alone
     strain: Floats  # one row, with the greatest of the factors'
     residuals: Complexes  # these three have a row for each of the factors' unknowns: see `Linearised`
     shifts: Complexes
     slopes: Complexes
-
-
-def shifted(m: Complexes, rest: Complexes, roots: Numeric, offsets: Numeric) -> Complexes:
-    """a + m for a = c + offset, from whichever of m and m + c is the smaller."""
-    return np.where(abs(m) < abs(rest), roots + m, offsets + rest)
 
 
 class Members:
@@ -62,17 +51,23 @@ class Members:
     def __init__(self, count: int, owners: Sequence[int]) -> None:
         self._count, self.owners = count, np.array(owners, dtype=int)
         self._present, self._starts = np.unique(self.owners, return_index=True)
+        self._is_one_each = len(self._present) == len(self.owners) == count
 
     def each(self, values: Numeric) -> Numeric:
         """From a row for each owner, a row for each member."""
-        return values if self._count == 1 else values[self.owners]
+        return values if self._count == 1 or self._is_one_each else values.take(self.owners, axis=0)
 
     def total(self, terms: Numeric) -> Numeric:
         """The sum over the members of each owner."""
+        if self._is_one_each:
+            return terms
         if self._count == 1:
             return terms.sum(axis=0, keepdims=True)
+        sums = terms if len(terms) == len(self._starts) else np.add.reduceat(terms, self._starts)
+        if len(sums) == self._count:
+            return sums
         totals = np.zeros((self._count, terms.shape[1]), dtype=terms.dtype)
-        totals[self._present] = terms if len(terms) == len(self._starts) else np.add.reduceat(terms, self._starts)
+        totals[self._present] = sums
         return totals
 
 
@@ -86,11 +81,19 @@ class Terms(Members):
             ar.array([row[column] for row in rows])[:, None] for column in range(1, 5)
         )
         self.counts = ar.floats(self.exponents)
+        self._are_ones, self.is_blurred = bool((self.counts == 1).all()), bool((self.blurs != 0).any())
         self.is_least = np.asarray(self.offsets == 0, dtype=bool)
 
-    def bases(self, m: Complexes, rest: Complexes) -> Complexes:
-        """a + m."""
-        return shifted(self.each(m), self.each(rest), self.roots, self.offsets)
+    def bases(self, rest: Complexes) -> Complexes:
+        """a + m, as (a - c) + (m + c). That cancels only where m is close to -a."""
+        return self.each(rest) + self.offsets
+
+    def added(self, total: Term, terms: Term) -> Term:
+        """Each product's ``total`` plus its own terms, times their exponents."""
+        parts = vars(terms)
+        if not self._are_ones:
+            parts = {name: (self.counts if name == "turns" else self.exponents) * part for name, part in parts.items()}
+        return Term(**{name: getattr(total, name) + self.total(part) for name, part in parts.items()})
 
 
 @dataclass(frozen=True)
@@ -102,34 +105,61 @@ class Group:
     widths: Reals
     unknowns: slice
 
+    @cached_property
+    def is_square(self) -> bool:
+        """Whether each factor has the size and the rank of its product, and so the same m and v."""
+        return bool((self.widths == 1).all() and self.terms.is_least.all())
+
     def own(self, m: Complexes, rest: Complexes) -> tuple[Complexes, Complexes]:
         """Each factor's own m and m + c."""
-        return self.terms.each(m) / self.widths, self.terms.bases(m, rest) / self.widths
+        if self.is_square:
+            rows = self.terms.owners
+            return (m, rest) if len(m) == len(rows) == 1 else (m.take(rows, axis=0), rest.take(rows, axis=0))
+        return self.terms.each(m) / self.widths, self.terms.bases(rest) / self.widths
 
 
-class Products:
+def _powers(product: Product, factors: Sequence[tuple[Node, sp.Expr]] | None = None) -> list[tuple[sp.Expr, sp.Expr]]:
+    """The pairs (a, e) of the terms e log(1 + m/a) in log z: the closed factors', and one for each of these factors."""
+    own = product.implicit if factors is None else factors
+    return [*((root, -exponent) for root, exponent in product.z_powers.items()), *((node.width, n) for node, n in own)]
+
+
+def _log_scale(ar: Arithmetic, product: Product, roundings: float) -> tuple[Real, Real]:
+    """The logarithm of the closed factors' mean, and its rounding error in units of eps.
+
+    Each factor's rounding counts once for each copy. Where that would far exceed the ``roundings`` of the other terms,
+    as with 10,000 small residual blocks that each have a LayerNorm, the sum is taken in a longer arithmetic.
+    """
+    means, counts = zip(*((form.mean, count) for form, count in product.closed if form.mean != 1), (1, 0), strict=True)
+    is_deep = sum(counts) > _MANY_ROUNDINGS * roundings
+    with (ar.longer(SHORTEST_MULTI if ar.is_float else ar.bits + 32) if is_deep else ar).working() as own:
+        copies = own.array(counts)
+        logs = copies * own.log(own.array(means))
+        total, size = ar.array([logs.sum(), abs(logs).sum() + copies.sum() / 2])
+    return ar.settle(total), abs(total) if is_deep else size
+
+
+class ProductStack:
     """Several products in one arithmetic, a row for each. The unknowns are each one's v, and then their factors'."""
 
     def __init__(self, ar: Arithmetic, products: Sequence[Product], *, are_summands: bool = False) -> None:
         self.ar, self.count, self._are_summands = ar, len(products), are_summands
         self.products = products
-        powers, ranks, zero_masses, flushed = [], [], [], []
+        ranks, zero_masses, flushed, places = [], [], [], []
         kinds: dict[object, list[tuple[Node, tuple[int, sp.Expr, sp.Expr, Real, Real]]]] = {}
         for row, product in enumerate(products):
-            widths = ((node.width, count) for node, count in product.implicit)
-            own = counted([*((root, -exponent) for root, exponent in product.z_powers.items()), *widths])
-            roots = [sp.S.One, *(root for root, _ in own), *(node.rank for node, _ in product.implicit)]
+            roots = [sp.S.One, *(root for root, _ in _powers(product)), *(node.rank for node, _ in product.implicit)]
             found = compare_ranks(ar, roots, product)
-            rows = list(zip(roots, found.offsets, found.blurs, strict=True))[1:]
-            powers += [(row, exponent, *place) for (_, exponent), place in zip(own, rows[: len(own)], strict=True)]
-            for (node, count), place in zip(product.implicit, rows[len(own) :], strict=True):
-                kinds.setdefault(node.kind, []).append((node, (row, count, *place)))
+            places.append(
+                {root: (root, *place) for root, *place in zip(roots, found.offsets, found.blurs, strict=True)}
+            )
+            for node, count in product.implicit:
+                kinds.setdefault(node.kind, []).append((node, (row, count, *places[-1][node.rank])))
             ranks.append(found.least)
             flushed.append([found.flushed.any(), np.any(found.offsets[found.flushed] == 0)])
             # An atom at 0 whose mass underflows must still be told from none.
             zero_masses.append(max(found.offsets[0], TINY) if flushed[-1][1] else found.offsets[0])
         self.rank, self.zero_mass = ar.array(ranks)[:, None], ar.array(zero_masses)[:, None]
-        self.powers = Terms(ar, self.count, powers)
         self.groups: list[Group] = []
         self._places: dict[tuple[int, Node], tuple[int, int]] = {}  # each factor's group, and its row there
         self.labels: list[Label] = [("v", None)] * self.count
@@ -142,13 +172,20 @@ class Products:
             self.groups.append(Group(stack, terms, widths, slice(first, len(self.labels))))
         self.has_only_leaves = all(group.stack.is_direct for group in self.groups)
         self.m_exponent = np.array([1 - sum(int(n) for _, n in own.implicit) for own in products], dtype=int)[:, None]
-        logs = [ar.log(ar.array([form.mean for form, _ in own.closed])) for own in products]
-        logs = [
-            own * ar.array([count for _, count in product.closed]) for own, product in zip(logs, products, strict=True)
-        ]
-        self.log_scale, self.log_scale_size = (
-            ar.array([part(own).sum() for own in logs])[:, None] for part in (np.positive, abs)
-        )
+        # The same again for `log_z`, which leaves the (1 + m)/m of a factor to it if it gives its whole S.
+        whole = {kind for kind, group in zip(kinds, self.groups, strict=True) if group.stack.gives_s}
+        left = [[(node, n) for node, n in own.implicit if node.kind not in whole] for own in products]
+        self._m_power = np.array([1 - sum(int(n) for _, n in own) for own in left], dtype=int)[:, None]
+
+        def terms_with(factors: list[Sequence[tuple[Node, sp.Expr]]]) -> Terms:
+            powers = (counted(_powers(product, own)) for product, own in zip(products, factors, strict=True))
+            return Terms(ar, self.count, [(row, e, *places[row][a]) for row, own in enumerate(powers) for a, e in own])
+
+        self.powers = terms_with([own.implicit for own in products])
+        self._closed = terms_with(left) if whole else self.powers
+        roundings = self._closed.total(abs(self._closed.counts)) + abs(self._m_power) + 1
+        scales = [_log_scale(ar, product, roundings[row, 0]) for row, product in enumerate(products)]
+        self.log_scale, self.log_scale_size = ar.array(scales).reshape(-1, 2).T[..., None]
         self.drift = ar.array([own.shape.drift for own in products])[:, None]
         self.jumps = ar.array([own.shape.jumps for own in products])[:, None]
         self.has_exponential = any(own.shape.drift != 0 or own.shape.jumps != 0 for own in products)
@@ -191,7 +228,7 @@ class Products:
         unbounded = (g.terms.total(1 * ~g.stack.is_bounded) for g in self.groups)
         return sum(unbounded, np.zeros((self.count, 1))) == 0
 
-    @property
+    @cached_property
     def has_bottom_gap(self) -> Mask:
         """There is a gap above 0 just if z(m) has a simple pole at m = -c, through which real m can pass."""
         simple = (self.origin_order == 1) & np.asarray((self.jumps == 0) | (self.zero_mass != 0), dtype=bool)
@@ -235,60 +272,57 @@ class Products:
 
     def log_z(self, x: Complexes) -> LogZ:
         """The equation at the unknowns x."""
-        logs = self._closed_terms(*self.mgf(x))
+        m, rest = self.mgf(x)
+        term, strain, inner = self._closed_term(m, rest), np.zeros((1, m.shape[1])), []
         for group in self.groups:
-            self._add_group(logs, group, x[group.unknowns])
-        return logs
+            own = self._linearised(group, m, rest, x[group.unknowns])
+            term = group.terms.added(term, own.term)
+            strain = np.maximum(strain, own.strain)
+            inner.append((own.residual, own.shift, own.slope))
+        rows = inner[0] if len(inner) == 1 else map(np.concatenate, zip((m[:0],) * 3, *inner, strict=True))
+        return LogZ(*vars(term).values(), m, rest, strain, *rows)  # type: ignore[call-arg]
 
-    def _closed_terms(self, m: Complexes, rest: Complexes) -> LogZ:
-        """The terms with no w in them. Those of log |m| that belong to the w are left to `_add_group`."""
-        ar, powers, total = self.ar, self.powers, self.powers.total
-        bases = powers.bases(m, rest)
-        base_sizes, (angles, negative), (m_angle, m_negative) = abs(bases), split_angle(ar, bases), split_angle(ar, m)
-        sizes, angles = powers.exponents * ar.log(base_sizes / powers.roots), powers.exponents * angles
-        log_m, slopes = ar.log(abs(m)), powers.exponents * powers.each(m) / bases  # the slopes are in log m
-        size = log_m - self.log_scale + total(sizes)
-        angle = self.m_exponent * m_angle + total(angles)
-        turns = self.m_exponent * m_negative + total(powers.counts * negative)
-        slope, slope_size = self.m_exponent + total(slopes), abs(self.m_exponent) + total(abs(slopes))
-        blur = abs(powers.exponents) * (1 + powers.blurs / base_sizes)
-        noise = abs(log_m) + self.log_scale_size + total(abs(sizes) + blur)
-        angle_noise = abs(self.m_exponent * m_angle) + total(abs(angles))
+    def _closed_term(self, m: Complexes, rest: Complexes) -> Term:
+        """The terms with no w in them. Those of log |m| that belong to the w are left to the factors."""
+        ar, powers, total, count = self.ar, self._closed, self._closed.total, self._m_power
+        log_m, (angle, turns) = ar.log(abs(m)), split_angle(ar, m) if count.any() else (ar.zeros(m.shape), False)
+        size, angle, turns, slope = log_m - self.log_scale, count * angle, count * (turns + np.zeros(m.shape)), count
+        slope_size, noise, angle_noise = abs(count), abs(log_m) + self.log_scale_size, abs(angle)
+        if len(powers.owners):
+            bases = powers.bases(rest)
+            base_sizes, (angles, negative) = abs(bases), split_angle(ar, bases)
+            sizes, angles = powers.exponents * ar.log(base_sizes / powers.roots), powers.exponents * angles
+            slopes = powers.exponents * powers.each(m) / bases  # these slopes are in log m
+            blur = abs(powers.exponents) * (1 + powers.blurs / base_sizes)
+            size, angle, turns = size + total(sizes), angle + total(angles), turns + total(powers.counts * negative)
+            slope, slope_size = slope + total(slopes), slope_size + total(abs(slopes))
+            noise, angle_noise = noise + total(abs(sizes) + blur), angle_noise + total(abs(angles))
         if self.has_exponential:
-            one_more = shifted(m, rest, 1, self.zero_mass)
+            one_more = rest + self.zero_mass
             drift, jumps = self.drift * m, self.jumps * m / one_more
             for term, change in ((drift, drift), (jumps, jumps / one_more)):
                 size, angle, slope = size - ar.real(term), angle - ar.imag(term), slope - change
                 noise, angle_noise = noise + abs(term), angle_noise + abs(ar.imag(term))
                 slope_size = slope_size + abs(change)
-        growth, none = rest / self.rank, m[:0]  # d log m/d log v
-        slope, slope_size, shift = slope * growth, slope_size * abs(growth), np.zeros_like(m)
-        errors = noise, angle_noise, np.zeros((1, m.shape[1]))
-        return LogZ(m, rest, size, angle, turns, shift, slope, slope_size, *errors, none, none, none)
+        growth = rest / self.rank  # d log m/d log v
+        shift = np.zeros(m.shape, dtype=m.dtype)
+        return Term(size, angle, turns, shift, slope * growth, slope_size * abs(growth), noise, angle_noise)
 
-    def _add_group(self, logs: LogZ, group: Group, x: Complexes) -> None:
-        """Add n log w for each factor, with its unknowns eliminated by their own equations."""
-        ar, terms, total, counts = self.ar, group.terms, group.terms.total, group.terms.exponents
-        m, rest = group.own(logs.m, logs.rest)
-        own, nodes = group.stack.linearise(m, rest, x), len(counts)
-        gearing = terms.each(logs.rest / self.rank) / rest * (terms.roots / group.widths)  # d log v_node/d log v
-        slopes = own.slope * gearing[group.stack.owners]
-        angles, negative = split_angle(ar, x[:nodes])
-        sizes = counts * ar.log(abs(x[:nodes]) / abs(m))
-        blur = own.noise + abs(own.slope[:nodes]) * (terms.blurs / group.widths) / abs(rest)
-        logs.size = logs.size + total(sizes)
-        logs.angle = logs.angle + total(counts * angles)
-        logs.turns = logs.turns + total(terms.counts * negative)
-        logs.shift = logs.shift + total(counts * own.shift[:nodes])
-        logs.slope = logs.slope + total(counts * slopes[:nodes])
-        logs.slope_size = logs.slope_size + total(counts * own.slope_size * abs(gearing))
-        logs.noise = logs.noise + total(abs(sizes) + counts * blur)
-        # A leaf's terms are as nearly real as its w. A sum's are only as nearly real as its v, even at a real w.
-        tilt = abs(angles) if group.stack.is_direct else abs(angles) + abs(split_angle(ar, m / rest)[0])
-        logs.angle_noise = logs.angle_noise + total(counts * tilt * (1 + blur))
-        logs.strain = np.maximum(logs.strain, own.strain)
-        logs.residuals = np.concatenate([logs.residuals, own.residual])
-        logs.shifts, logs.slopes = np.concatenate([logs.shifts, own.shift]), np.concatenate([logs.slopes, slopes])
+    def _linearised(self, group: Group, m: Complexes, rest: Complexes, x: Complexes) -> Linearised:
+        """The factors' equations, with their slopes in the product's log v, and with the blur of their ranks."""
+        terms, (own_m, own_rest) = group.terms, group.own(m, rest)
+        own = group.stack.linearise(own_m, own_rest, x)
+        if group.is_square and not terms.is_blurred:
+            return own
+        term, slope = Term(**vars(own.term)), own.slope
+        if terms.is_blurred:
+            blur = abs(term.slope) * (terms.blurs / group.widths) / abs(own_rest)
+            term.noise, term.angle_noise = term.noise + blur, term.angle_noise + abs(term.angle) * blur
+        if not group.is_square:
+            gearing = terms.each(rest / self.rank) / own_rest * (terms.roots / group.widths)  # d log v_node/d log v
+            term.slope, term.slope_size = term.slope * gearing, term.slope_size * abs(gearing)
+            slope = slope * gearing[group.stack.owners]
+        return Linearised(own.residual, own.shift, slope, term, own.strain)
 
     def angles(self, x: Complexes) -> Angles:
         """The distribution function, with no further integral.
@@ -302,11 +336,11 @@ class Products:
         ar, powers, (m, rest) = self.ar, self.powers, self.mgf(x)
         height = abs(ar.imag(m))
         linear = (self.m_exponent + powers.total(powers.exponents)) * height
-        angles, negative = split_angle(ar, powers.bases(m, rest))
+        angles, negative = split_angle(ar, powers.bases(rest))
         angles = (angles + ar.pi * negative.astype(int)) * powers.exponents
         above, below = [linear], [-linear, self.rank * self.m_exponent * supplement(ar, m)]
         if self.has_exponential:
-            one_more = shifted(m, rest, 1, self.zero_mass)
+            one_more = rest + self.zero_mass
             turn, pull = self.jumps * ar.angle(ar.real(one_more), height), self.jumps * ar.imag(1 / one_more)
             above += [-self.drift * height * ar.real(m), -turn, -pull]
             below += [self.drift * height * ar.real(rest), turn, self.zero_mass * pull]

@@ -1,0 +1,161 @@
+"""Carry solutions along paths, by predicting along the tangent and correcting with one Newton step.
+
+A path runs in the plane of one *coordinate* of the solutions, such as log z or log m. The unknowns' logarithms are
+nearly linear in it, except beside a few singular points, so the stride grows wherever corrections are small and
+shrinks where they are not. A waypoint only has to start the next stride, and is known to a digit or two.
+
+The singular points of log z are on the positive axis. A path to a goal there keeps high above it, and comes down at
+45°, so that it passes each singular point no nearer than the goal is to it. Newton's method takes the last stretch.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from symjac.free.nodes.product_stack import LogZ
+from symjac.free.solve.equation import ProductEquation, Targets
+from symjac.free.solve.newton import ITERATIONS, Solution, miss_in_log_z, newton
+from symjac.numerics.arithmetic import Arithmetic, Complexes, Floats, Indices, Mask, Reals
+from symjac.numerics.rows import Columns
+
+# For the equation at some of the points: the way left to their goals in the coordinate, and its slope in log v.
+Coordinate = Callable[[LogZ, Indices], tuple[Complexes, Complexes]]
+
+_FIRST_STRIDE = 2.0  # in the logarithm of the unknown that moves fastest
+_MOST_CORRECTION = 0.6  # as a share of the stride, or of 1: beyond it Newton's method may not be contracting
+_AIMED_CORRECTION = 0.3
+_MOST_GROWTH = 4.0  # of the stride
+_MOST_FAILURES = 10  # strides in a row with too large a correction; a path with more has run into a singular point
+_MOST_STRIDES = 400  # a path that closes in on a singular point takes about one for each bit of the distance
+_MOST_NOISE = 2.0**-12  # in log v at a waypoint
+_LARGEST_UNKNOWN = 1e200  # in float64; a longer arithmetic has to go on from there
+_LAST_STRETCH = (
+    0.25  # the first that is left to Newton's method; if that fails the path goes on, `_NEARER` times nearer
+)
+_NEARER = 32
+
+
+@dataclass
+class Paths(Columns):
+    """Where each point has got to. With ``left`` to go, the coordinate is its goal's plus the `offset`."""
+
+    x: Complexes
+    rates: Complexes  # d log x/d coordinate
+    left: Reals
+    direction: Complexes
+    height: Reals  # the most that the path rises above its goal
+    base: Reals  # the `left` at which its rising part is level with the goal
+    stride: Floats  # the next; 0 if the path is lost
+    correction: Floats  # the last, which bounds the error in x
+    failures: Indices
+
+    @classmethod
+    def straight(cls, ar: Arithmetic, x: Complexes, rates: Complexes, offset: Complexes) -> "Paths":
+        """Straight lines, from rough solutions whose coordinates are this far from their goals'."""
+        left, count = ar.settle(abs(offset)), len(offset)
+        direction = ar.settle(offset / np.where(left == 0, 1, left))
+        progress = np.full(count, _FIRST_STRIDE), np.full(count, 0.4), np.zeros(count, dtype=int)
+        return cls(x.copy(), rates.copy(), left, direction, ar.zeros(count), left.copy(), *progress)
+
+    @classmethod
+    def over_axis(cls, ar: Arithmetic, x: Complexes, rates: Complexes, origin: Targets, goal: Targets) -> "Paths":
+        """Paths in log z that rise at 45° as far as arg z = π/2, and fall again."""
+        along, up = origin.size - goal.size, origin.argument(ar) - goal.argument(ar)
+        paths = cls.straight(ar, x, rates, ar.complex(np.maximum(abs(along), abs(up))))
+        paths.direction = ar.settle(paths.direction * along / np.where(paths.left == 0, 1, paths.left))
+        paths.height, paths.base = ar.settle(np.maximum(ar.pi / 2 - goal.argument(ar), 0)), ar.settle(paths.left + up)
+        return paths
+
+    def offset(self, ar: Arithmetic, left: Reals) -> Complexes:
+        rise = np.minimum(np.minimum(left, self.height), ar.settle(self.base - left))
+        return self.direction * left + ar.complex(0 * rise, rise)
+
+    @property
+    def is_lost(self) -> Mask:
+        return self.stride == 0
+
+
+def follow(eq: ProductEquation, paths: Paths, coordinate: Coordinate, until: Reals) -> None:
+    """Move each point along its path until only so much is left, or until it is lost."""
+    ar = eq.ar
+    for _ in range(_MOST_STRIDES):
+        if not (rows := np.flatnonzero((paths.left > until) & ~paths.is_lost)).size:
+            return
+        own = paths[rows]
+        speed = abs(own.rates).max(axis=0)
+        left = np.maximum(ar.settle(own.left - own.stride / speed), until[rows])
+        offset = own.offset(ar, left)
+        move = own.rates * (offset - own.offset(ar, own.left))
+        trial = eq.confine(ar.settle(own.x * ar.exp(move)))
+        logs = eq.log_z(trial)
+        miss, slope = coordinate(logs, rows)
+        steps = eq.steps(logs, ar.settle((miss + offset) / slope))
+        stride, correction = (ar.floats(abs(part).max(axis=0)) for part in ((own.left - left)[None] * speed, steps))
+        share = np.maximum(correction / np.minimum(stride + own.correction, 1), logs.strain / 2)
+        if (is_near := np.asarray((left < _LAST_STRETCH / 2) & (own.height > 0), dtype=bool)).any():
+            # A singular point may be as near as the axis is, and the trial must be well clear of it.
+            share = np.where(is_near, np.maximum(share, 2 * ar.floats(abs(miss + offset) / left)), share)
+        # A stride that is shorter than the error that it started with is not to blame, and Newton's method goes on.
+        is_kept = (share < _MOST_CORRECTION) | ((4 * stride < own.correction) & np.isfinite(share))
+        kept, x = rows[is_kept], ar.settle(trial * ar.exp(steps / np.maximum(correction, 1)))
+        paths.x[:, kept], paths.rates[:, kept] = x[:, is_kept], eq.rates(logs, slope)[:, is_kept]
+        paths.left[kept], paths.correction[kept] = left[is_kept], correction[is_kept]
+        paths.failures[rows] = np.where(share < _MOST_CORRECTION, 0, own.failures + 1)
+        growth = np.fmin(np.fmax(np.sqrt(_AIMED_CORRECTION / share), 1 / _MOST_GROWTH), _MOST_GROWTH)
+        is_spent = np.asarray(ar.eps * logs.noise > _MOST_NOISE * np.maximum(abs(slope), abs(logs.slope)), dtype=bool)
+        if ar.is_float:
+            is_spent |= np.abs(x).max(axis=0) > _LARGEST_UNKNOWN
+        is_lost = (is_kept & is_spent) | (paths.failures[rows] > _MOST_FAILURES) | ~np.isfinite(stride)
+        # If the goal is beside a singular point, what is left of the unknowns' change shrinks like a root of the way.
+        growth = np.where(is_kept, growth * np.sqrt(ar.floats(left / own.left)), np.minimum(growth, 0.5))
+        following = np.where(is_kept & (left == until[rows]), own.stride, stride * growth)
+        paths.stride[rows] = np.where(is_lost, 0, following)
+    paths.stride[np.asarray(paths.left > until, dtype=bool)] = 0
+
+
+def arrive(
+    eq: ProductEquation,
+    paths: Paths,
+    goal: Targets,
+    start: Complexes | None = None,
+    *,
+    attempts: int | None = None,
+    iterations: int = ITERATIONS,
+) -> Solution:
+    """The solutions at the ends of paths in log z. Where a ``start`` is not NaN, that is tried first."""
+    ar, result, rows = eq.ar, Solution.guess(eq.ar, paths.x), np.arange(len(goal.size))
+    is_started = np.zeros(len(rows), dtype=bool) if start is None else ar.isfinite(start[0])
+    until = ar.settle(np.minimum(paths.base / 2, ar.number(_LAST_STRETCH)))
+
+    def log_z(logs: LogZ, chosen: Indices) -> tuple[Complexes, Complexes]:
+        return miss_in_log_z(ar, logs, goal[chosen]), logs.slope
+
+    for attempt in range(attempts or ar.bits.bit_length()):
+        follow(eq, paths, log_z, np.where(is_started, paths.left, until))
+        move = -paths.rates * paths.offset(ar, paths.left)
+        x = ar.settle(paths.x * ar.exp(move / np.maximum(abs(move).max(axis=0), 1)))
+        x = np.where(is_started, start, x) if is_started.any() else x
+        if (live := np.flatnonzero(paths.left <= np.where(is_started, paths.left, _LAST_STRETCH))).size:
+            result[rows[live]] = newton(eq, eq.confine(x[:, live]), goal[live], iterations=iterations)
+        # Within rounding of the goal, a nearer waypoint would give the same start.
+        if not (again := ~result.found[rows] & ~paths.is_lost & (until > ar.eps * (1 + abs(goal.size)))).any():
+            break
+        until = ar.settle(np.where(is_started, until, until / ar.number(_NEARER) ** (1 + attempt)))[again]
+        rows, paths, goal, is_started = rows[again], paths[again], goal[again], np.zeros(again.sum(), dtype=bool)
+    return result
+
+
+def from_scratch(eq: ProductEquation, goal: Targets, *, attempts: int | None = None) -> Solution:
+    """Start at a small z, where m ≈ m_1 z and every unknown is nearly proportional to z."""
+    ar, argument = eq.ar, goal.argument(eq.ar)
+    size = ar.settle(np.minimum(goal.size - 2 * _LAST_STRETCH, -eq.log_mean - ar.log(4 * eq.spread)))
+    angle = ar.settle(np.maximum(np.minimum(argument + (goal.size - size), ar.number(math.pi / 2)), argument))
+    m = -ar.exp(size + eq.log_mean)
+    turn = ar.exp(
+        ar.complex(0 * size, np.where(angle == argument, goal.angle + ar.pi * (goal.turns - 1), angle - ar.pi))
+    )
+    x = ar.settle(eq.start(m, m + eq.rank) * turn)
+    paths = Paths.over_axis(ar, x, 0 * x + 1, Targets(size, angle, 0 * goal.turns), goal)
+    return arrive(eq, paths, goal, attempts=attempts)
