@@ -7,19 +7,21 @@ analytic within π/2 of the real rapidities. That strip is the unit disc in
     w = (z - z₀)/(z + z₀) = tanh((rapidity - log z₀)/2),
 
 which costs no logarithm. So space is cut into boxes, each with a Chebyshev series in w and the levels. A box is fitted
-only where entries outnumber its nodes. The caller runs the other entries through the layers one by one.
+only where entries outnumber its nodes, whose number its edges tell. The caller runs the other entries through the
+layers one by one.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from symjac.gaussian.dual.correlation import Correlation
 from symjac.numerics.arithmetic import Arithmetic, Floats, Mask, Real, Reals
 from symjac.numerics.caching import cached_property
-from symjac.numerics.chebyshev import Patch, fit, monomials
+from symjac.numerics.chebyshev import Patch, edge_orders, fit, monomials
 from symjac.numerics.float64 import FLOAT
 
 # Maps flat arrays of cotangents and of each level to a row for each output, and to the error that they may have.
@@ -28,9 +30,13 @@ EntryFunction = Callable[..., tuple[Reals, Real]]
 
 TOLERANCE = 1e-12  # on each term that is left out of a float64 kernel's entry, beside its diagonal
 
-_FIRST_ORDER = 22  # in w, at most, in float64. The fit raises an order that falls short
+_WIDEST = np.array([4, 12, 12])  # in rapidity and in level. No series would converge on a wider box
+_FIRST_ORDER = 28  # in one variable, at most, in float64. The fit raises an order that falls short
 _MOST_RAISED = 2.5  # times the first order, after which a cut is cheaper
-_LOW_ORDER = 15  # in a level, from which a cut saves few nodes
+_MOST_ORDERS = {2: 110, 3: 48}  # the same in two and in three variables
+_LEAST_ORDER = 12  # that a box in several variables is likely to need
+_WORTH = 1.5  # entries that a box must hold for each of its nodes
+_FLOAT_PASS = 2000  # entries that cost as much as NumPy's overhead for one pass through the layers
 _ORDINARY = 6.0  # repeated points and zero rows lie beyond this rapidity or level, and one cut sets them apart
 _MARGIN = 0.045  # of its width, by which a box reaches past a sample, for each factor e that the sample leaves out
 _NEARLY_SQUARE = 1.2  # two ranges of levels that are this alike are made equal, so that half the nodes are mirrored
@@ -95,40 +101,30 @@ class _Cell:
 class Interpolant:
     """A function fitted where a ``sample`` of its entries is dense. Each of those stands for ``weight`` entries.
 
-    The sample has a row of cotangents, and one for each level. Coefficients that stop falling are noise, which may be
-    ``slack`` times the function's tolerance, and ``noise`` then says how many times it was. A ``guide`` has fitted the
-    diagonal, and the entries are expected to be as smooth in each level as that is.
+    The sample has a row of cotangents, and one for each level. No level lies outside the ``extent``, and unless told
+    otherwise the function is symmetric in two. Coefficients that stop falling are noise, which may be ``slack`` times
+    the function's tolerance, and ``noise`` then says how many times it was.
     """
-
-    passes_per_node = 1  # entries that go through the layers for each node
-    is_symmetric = True  # in the two levels
-    widest = 4.0, 6.0, 6.0  # in rapidity and in level. No series of a low order would converge on a wider box
-    level_strip = 2.5  # entries are typically analytic about this far from the real levels
-    most_in_level = 48  # terms, after which a cut is cheaper
-    overhead = 2000  # entries that cost as much as NumPy's overhead for one pass through the layers
 
     def __init__(
         self,
         ar: Arithmetic,
         function: EntryFunction,
         sample: Floats,
-        weight: float,
+        weight: float = 1,
         *,
+        extent: tuple[float, float] = (-math.inf, math.inf),
+        is_symmetric: bool = True,
         slack: float = 1,
-        guide: "Interpolant | None" = None,
+        overhead: int = _FLOAT_PASS,
     ) -> None:
         ar.require_estimates("An interpolated entry")
-        self.ar, self.function, self.slack, self.guide = ar, function, slack, guide
+        self.ar, self.function, self.is_symmetric, self.slack = ar, function, is_symmetric, slack
         self.cells: list[_Cell] = []
-        self._weight, self._overhead = weight, self.overhead * ar.is_float
+        self._weight, self._overhead = weight, overhead * ar.is_float
         self._spare = weight * sample.shape[1] / 8 + 16 * self._overhead  # entries' worth that failed fits may waste
-        if sample.size:
-            limits = np.array([(-np.inf, np.inf), *self._limits(sample[1:])])
-            self._cover(np.vstack([np.log(sample[0]), sample[1:]]), limits)
-
-    def _limits(self, levels: Floats) -> list[tuple[float, float]]:
-        """The range of each level. The sample has the longest point and the shortest."""
-        return [(levels.min(), levels.max()) for _ in levels]
+        limits = np.array([(-math.inf, math.inf), *[extent] * (len(sample) - 1)])
+        self._cover(np.vstack([np.log(sample[0]), sample[1:]]), limits)
 
     @property
     def noise(self) -> float:
@@ -163,36 +159,29 @@ class Interpolant:
             box = np.array([box[0], *[(box[1:].min(), box[1:].max())] * 2])
         return box
 
-    def _strip(self, low: float, high: float) -> float:
-        """How far from these real levels entries are analytic, by the number of terms that the guide took there."""
-        cells = (
-            [cell for cell in self.guide.cells if low <= cell.bounds[1, 1] and cell.bounds[1, 0] <= high]
-            if self.guide
-            else []
-        )
-        rates = (-math.log(TOLERANCE) / cell.patch.coefficients.shape[-1] for cell in cells)
-        strips = (np.ptp(cell.bounds[1]) / 2 * math.sinh(rate) for cell, rate in zip(cells, rates, strict=True))
-        return min(strips, default=self.level_strip)
-
     def _fit(self, box: Floats, count: float) -> _Cell | int | None:
         """A cell, or the axis to cut, or None if the entries are too few to pay for either."""
-        ar, widths, count = self.ar, np.diff(box)[:, 0], count / self.passes_per_node
-        if np.any((excess := widths / self.widest[: len(box)]) > 1):
+        widths, spare = np.diff(box)[:, 0], self._spare
+        if np.any((excess := widths / _WIDEST[: len(box)]) > 1):
             return int(np.argmax(excess))
         centre, radius = math.exp(box[0].mean()), math.tanh(widths[0] / 4)
-        # Coefficients fall at the rate of the largest ellipse about the box in which the function is analytic.
-        strips = np.array([self._strip(*side) for side in box[1:]])
-        rates = np.append(np.arccosh(1 / np.float64(radius)), np.arcsinh(2 * strips / widths[1:]))
-        # A longer arithmetic goes down to its noise, which shows only in a further third of the coefficients.
-        wanted, first = (-math.log(TOLERANCE), _FIRST_ORDER) if ar.is_float else (ar.bits, ar.bits * 3 // 5)
-        orders = np.where(widths > 0, np.maximum(np.ceil(wanted / rates) + 2, 4), 1).astype(int)
-        orders[0], finest = min(orders[0], first), orders[1:].max(initial=0)
-        if finest > self.most_in_level or count < 2 * orders.prod() + self._overhead:
-            return 1 + int(np.argmax(orders[1:])) if finest > _LOW_ORDER else None
-        spare, sides = self._spare, [(-radius, radius), *box[1:]]
+        sides, function = [(-radius, radius), *box[1:]], partial(self._values, centre)
+        is_square = self.is_symmetric and len(box) == 3 and np.array_equal(box[1], box[2])
+        nodes = (count - self._overhead) / _WORTH * (2 if is_square else 1)  # that the entries pay for
         try:
-            most = max(int(_MOST_RAISED * first), self.most_in_level)
-            patch = fit(ar, self._on_grid(centre), sides, orders.tolist(), most, count / 2, self.slack)
+            if (variables := np.count_nonzero(widths)) > 1:
+                if nodes < _LEAST_ORDER**variables + self._overhead:
+                    return None
+                orders = edge_orders(function, sides, most := _MOST_ORDERS[variables])
+                orders[1:] = [max(orders[1:])] * 2 if is_square else orders[1:]
+                if max(orders) == most or nodes < math.prod(orders):
+                    return int(np.argmax(orders)) if max(orders) == most or 3 * nodes > math.prod(orders) else None
+            else:
+                first, most = self._first_order(radius)
+                if nodes < first**variables:
+                    return None
+                orders = [first] * len(box)
+            patch = fit(self.ar, partial(self._on_grid, function), sides, orders, most, _WORTH * nodes, self.slack)
         except _Unknown:
             return int(np.argmax(excess))
         if not isinstance(patch, Patch):
@@ -205,23 +194,32 @@ class Interpolant:
         reach = 4 * FLOAT.eps * (1 + np.abs(box[0]))  # for the rounding of log and exp
         return _Cell(np.vstack([np.exp(box[0]) * (1 + reach * [-1, 1]), box[1:]]), centre, patch)
 
-    def _on_grid(self, centre: float) -> EntryFunction:
-        def values(w: Reals, *levels: Floats) -> tuple[Reals, Real]:
-            cotangents = self.ar.settle(centre * (1 + w) / (1 - w)).reshape(-1, 1)
-            places, index = np.empty((0, 1)), np.zeros((), dtype=int)
-            if levels:
-                grid = np.array(np.broadcast_arrays(*levels))[:, 0]
-                grid = np.sort(grid, axis=0) if self.is_symmetric else grid  # a node and its mirror image are one
-                places, index = np.unique(grid.reshape(len(levels), -1), axis=1, return_inverse=True)
-                index = index.reshape(grid.shape[1:])
-            nodes = np.broadcast_arrays(cotangents, *places)
-            self._spare -= nodes[0].size + self._overhead
-            found, tolerance = self.function(*(axis.ravel() for axis in nodes))
-            if found.dtype != object and np.isnan(found).any():
-                raise _Unknown
-            return found.reshape(-1, *nodes[0].shape)[:, :, index], tolerance
+    def _first_order(self, radius: float) -> tuple[int, int]:
+        """In one variable, the order to try first and the highest. ``radius`` is that of w, or 0 for a level."""
+        # A longer arithmetic goes down to its noise, which shows only in a further third of the coefficients.
+        wanted, first = (
+            (-math.log(TOLERANCE), _FIRST_ORDER) if self.ar.is_float else (self.ar.bits, self.ar.bits * 3 // 5)
+        )
+        # Coefficients fall at the rate of the largest ellipse about the box in which the function is analytic.
+        expected = max(4, math.ceil(wanted / math.acosh(1 / radius)) + 2) if radius else first
+        return min(expected, first), int(_MOST_RAISED * first)
 
-        return values
+    def _values(self, centre: float, w: Reals, *levels: Floats) -> tuple[Reals, Real]:
+        self._spare -= len(w) + self._overhead
+        found, tolerance = self.function(self.ar.settle(centre * (1 + w) / (1 - w)), *levels)
+        if found.dtype != object and np.isnan(found).any():
+            raise _Unknown
+        return found, tolerance
+
+    def _on_grid(self, function: EntryFunction, w: Reals, *levels: Floats) -> tuple[Reals, Real]:
+        """A function of flat arrays on a grid. Where it is symmetric, a node and its mirror image are one."""
+        grid = np.broadcast_arrays(w, *levels)
+        nodes = np.arange(grid[0].size).reshape(grid[0].shape)
+        if self.is_symmetric and len(levels) == 2 and np.array_equal(*map(np.ravel, levels)):
+            nodes = np.minimum(nodes, nodes.mT)
+        needed, index = np.unique(nodes, return_inverse=True)
+        found, tolerance = function(*(axis.flat[needed] for axis in grid))
+        return found[:, index.reshape(nodes.shape)], tolerance
 
     def at(self, result: Reals, cotangents: Reals, *levels: Floats, outputs: slice = slice(None)) -> Mask:
         """Write the entries that lie in a box into ``result``, which has a row for each output. Returns the others."""
@@ -262,10 +260,3 @@ class Interpolant:
     def divides_levels(self) -> bool:
         """Whether points of like length are best taken together, as their boxes differ from those of others."""
         return len({tuple(bounds) for cell in self.cells for bounds in cell.bounds[1:].tolist()}) > 1
-
-
-class DiagonalInterpolant(Interpolant):
-    """A function of one level, for which nodes cost little beside a pass."""
-
-    level_strip = 0.65  # a first order that is seldom too low
-    overhead = 30  # variances, each of which takes integrals

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from symjac.kernels.interpolation import EntryFunction, Interpolant
-from symjac.kernels.parallel import ParallelInterpolant
+from symjac.kernels.parallel import ParallelPairs
 from symjac.kernels.points import PARALLEL, Points, is_tiny_angle
 from symjac.numerics.arithmetic import Floats, Indices, Numeric, Reals
 from symjac.numerics.float64 import FLOAT
@@ -67,11 +67,10 @@ class FloatMatrices:
         exactly: bool,
         interpolate: bool = True,
         slack: float = 1,
-        guide: Interpolant | None = None,
     ) -> Floats:
         """``function`` gives entries over √(K_ii K_jj). ``diagonals`` and ``levels`` have a column for each point.
 
-        With ``exactly``, tiny angles come from the exact rows. ``slack`` and ``guide`` are those of `Interpolant`.
+        With ``exactly``, tiny angles come from the exact rows. ``slack`` is that of `Interpolant`.
         """
         count = len(self.rows) * (len(self.rows) - 1) // 2 if self.is_square else self.result[0].size
         with threads() as in_threads:
@@ -80,10 +79,11 @@ class FloatMatrices:
                 interpolate * count / max(1, sample.shape[1]),
                 np.isin(sample[0], [PARALLEL, 1 / PARALLEL]),
             )
-            general = Interpolant(FLOAT, function, sample[:, ~is_parallel], weight, slack=slack, guide=guide)
+            extent = (0, 0) if levels is None else (levels.min(), levels.max())
+            general = Interpolant(FLOAT, function, sample[:, ~is_parallel], weight, extent=extent, slack=slack)
             parallel = None
             if levels is not None and is_parallel.any():
-                parallel = ParallelInterpolant(function, sample[:, is_parallel], weight, levels[~self.points.is_zero])
+                parallel = ParallelPairs(function, sample[:, is_parallel], weight, levels[~self.points.is_zero])
             at_right_angles = function(np.ones(1))[0] if levels is None and general.cells else None
 
             def fill(block: _Block) -> tuple[Indices, Indices, Floats]:

@@ -15,7 +15,7 @@ from symjac.errors import PrecisionError
 from symjac.formulas.formula import Formula
 from symjac.gaussian.dual.correlation import Correlation
 from symjac.gaussian.dual.pairs import Pairs
-from symjac.kernels.interpolation import TOLERANCE, DiagonalInterpolant, Interpolant, at_cotangent
+from symjac.kernels.interpolation import TOLERANCE, Interpolant, at_cotangent
 from symjac.kernels.matrices import FloatMatrices
 from symjac.kernels.points import Points
 from symjac.model.network import Model
@@ -25,6 +25,7 @@ from symjac.numerics.float64 import FLOAT
 from symjac.numerics.precision import multi
 
 _ZERO_LEVEL = -2000.0  # stands for log 0, since its exponential is 0
+_PASS_IN_VARIANCES = 30  # that cost as much as the overhead of a pass through the layers: each takes integrals
 _MOST_EXACT_ANGLES = 10_000  # entries. In more, nearly parallel rows might be too many for exact arithmetic
 _MOST_GROWTH = 2e4  # of an angle in float64, whose error of up to 1e-15 then stays below 2e-11
 _MOST_MAGNIFIED = 2000  # entries that are computed again. Each takes up to a second
@@ -106,8 +107,8 @@ class Passes:
         return found
 
 
-def float_diagonals(passes: Passes, points: Points) -> tuple[Floats, Interpolant | None]:
-    """A row for each kernel, and the interpolant of their logarithms in the level."""
+def float_diagonals(passes: Passes, points: Points) -> Floats:
+    """A row for each kernel."""
 
     def logarithms(_: Floats, levels: Floats) -> tuple[Floats, float]:
         values = np.log(passes.diagonals(np.exp(levels)[None]))
@@ -115,21 +116,21 @@ def float_diagonals(passes: Passes, points: Points) -> tuple[Floats, Interpolant
 
     moments = passes.moments(points, np.arange(len(points)))
     if passes.reads_means:
-        return passes.diagonals(moments), None
+        return passes.diagonals(moments)
     distinct, index = np.unique(moments[0], return_inverse=True)
     result, places = np.zeros((1 + passes.ntk, len(distinct))), np.array([np.ones(len(distinct)), np.log(distinct)])
-    interpolant = DiagonalInterpolant(FLOAT, logarithms, places[:, distinct > 0], 1)
+    interpolant = Interpolant(FLOAT, logarithms, places[:, distinct > 0], overhead=_PASS_IN_VARIANCES)
     left = interpolant.at(result, *places)
     result = np.exp(result)
     if left.any():
         result[:, left] = passes.diagonals(distinct[None, left])
-    return result[:, index], interpolant
+    return result[:, index]
 
 
 def float_kernels(model: Model, points: Points, rows: range, columns: range, *, ntk: bool) -> Floats:
     """The matrices between two ranges of the points."""
     matrices = FloatMatrices(1 + ntk, points, rows, columns)
-    diagonals, guide = float_diagonals(Passes(FLOAT, model, ntk=True), points)
+    diagonals = float_diagonals(Passes(FLOAT, model, ntk=True), points)
     # The tangent kernel's diagonal sums the squares of the factors by which each layer's change reaches the output.
     passes = Passes(FLOAT, model, ntk=ntk, growth=math.sqrt(np.fmax.reduce(diagonals[1] / diagonals[0], initial=1)))
     moments, diagonals = passes.moments(points, np.arange(len(points))), diagonals[: 1 + ntk]
@@ -143,9 +144,7 @@ def float_kernels(model: Model, points: Points, rows: range, columns: range, *, 
     # With means, a point's level doesn't describe it. Its number then stands in, and nothing is interpolated.
     levels = np.arange(float(len(points))) if passes.reads_means else np.maximum(np.log(moments[0]), _ZERO_LEVEL)
     exactly = passes.is_watched and len(rows) * len(columns) <= _MOST_EXACT_ANGLES
-    result = matrices.filled(
-        correlations, diagonals, levels, exactly=exactly, interpolate=not passes.reads_means, guide=guide
-    )
+    result = matrices.filled(correlations, diagonals, levels, exactly=exactly, interpolate=not passes.reads_means)
     if passes.is_watched and (lost := np.isnan(result[0])).any():
         left, right = np.nonzero(np.triu(lost) if rows == columns else lost)
         right, scales = right + columns.start, np.sqrt(diagonals)

@@ -8,11 +8,13 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import product
 
 import numpy as np
 
 from symjac.errors import LostPrecision
 from symjac.numerics.arithmetic import Arithmetic, Floats, Numeric, Reals
+from symjac.numerics.float64 import FLOAT
 from symjac.numerics.precision import multi
 
 Box = Sequence[tuple[float, float]]
@@ -20,6 +22,7 @@ Box = Sequence[tuple[float, float]]
 Function = Callable[..., tuple[Reals, Numeric]]
 
 _CHUNK = 2**14  # points at a time, so that the work stays in the cache
+_EDGE = 0.98  # of the way from the middle of a box: as far out as the nodes of a low order lie
 _PARTIAL_SUMS = 2**20  # that are held at once, in several variables
 
 
@@ -108,6 +111,27 @@ def _transform(ar: Arithmetic, function: Function, box: Box, orders: list[int]) 
         values = np.moveaxis(values, 1, -1)
         values = ar.matmul(values.reshape(-1, order), _rule(ar, order)[1]).reshape(values.shape)
     return ar.settle(values), tolerance
+
+
+def edge_orders(function: Function, box: Box, order: int) -> list[int]:
+    """The orders that a float64 `fit` will need, from the series of this ``order`` along each edge of the box.
+
+    That takes few values, for which the function gets flat coordinates. Where ``order`` falls short, it is returned.
+    """
+    (nodes, matrix), axes = _rule(FLOAT, order), [axis for axis, (low, high) in enumerate(box) if low < high]
+    corners = np.array(list(product((-_EDGE, _EDGE), repeat=len(axes) - 1))).T
+    units = np.zeros((len(box), len(axes), corners.shape[1], order))  # by coordinate, direction, edge and node
+    for direction, axis in enumerate(axes):
+        units[axis, direction] = nodes
+        units[[other for other in axes if other != axis], direction] = corners[..., None]
+    points = (
+        unit.ravel() * ((high - low) / 2) + (low + high) / 2 for unit, (low, high) in zip(units, box, strict=True)
+    )
+    values, tolerance = function(*points)
+    matters = (np.abs(values.reshape(-1, *units.shape[1:]) @ matrix) > tolerance).any(axis=(0, 2))
+    # `fit` wants to see two coefficients that don't matter.
+    needed = {axis: np.flatnonzero(row).max(initial=1) + 3 for axis, row in zip(axes, matters, strict=True)}
+    return [min(order, int(needed.get(axis, 1))) for axis in range(len(box))]
 
 
 def fit(

@@ -1,23 +1,35 @@
 """The dual as a SymPy expression: a closed form where there is one, and otherwise a function that evaluates."""
 
+from typing import Any
+
 import sympy as sp
 from sympy.core.function import ArgumentIndexError
 
 from symjac.errors import InputError
 from symjac.formulas.formula import Formula
 from symjac.gaussian.closed.pairs import closed_dual, owen_dual
+from symjac.gaussian.closed.singles import mean_form, symmetry
 from symjac.gaussian.dual.correlation import Correlation
 from symjac.gaussian.dual.pairs import Pairs
 from symjac.numerics.arithmetic import Arithmetic, Real
 from symjac.symbolic.constants import is_zero, sign
 from symjac.symbolic.deferred import Deferred, Subject, ordered
-from symjac.symbols import cov, q_u, q_v
+from symjac.symbols import cov, q, q_u, q_v
 
 
 class Dual(Deferred):
     """E φ(u) φ(v), as a function of q_u, q_v and cov. It evaluates by quadrature, and so can check a closed form."""
 
     is_real, slope = True, False
+
+    @classmethod
+    def eval(cls, subject: Subject, first: sp.Expr, second: sp.Expr, covariance: sp.Expr, *values: sp.Expr) -> Any:
+        """Where v = ±u it is a mean at one point, so that a later layer can see that its correlation is exactly ±1."""
+        if first != second or covariance not in (first, -first) or not first.is_positive:
+            return None
+        formula = subject.content.given(dict(zip(subject.symbols, values, strict=True)))
+        sign = 1 if covariance == first else symmetry(formula) * (-1) ** cls.slope
+        return sign * mean_form(formula, 2 * (not cls.slope), 2 * cls.slope).xreplace({q: first}) if sign else None
 
     def names(self) -> tuple[str, str]:
         return ("slope_dual", r"\check{\varphi}'") if self.slope else ("dual", r"\check{\varphi}")

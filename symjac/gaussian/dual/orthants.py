@@ -33,7 +33,7 @@ _TINY = 1e-100  # stands for a threshold or an s of 0, as the limit from above
 _MOST_ERROR = 2**10  # units in the last place, in ρ
 _MOST_MAGNIFIED = 2**16  # the same in ρ or in an angle, if it is known by how much later layers magnify it
 _SMALL_ANGLE = 1 / 16  # above which the integral over the angle is too coarse
-_ANGLE_NODES, _ANGLE_RULE_ERROR = 16, 1e-7  # that error is beside the part of the integrand that varies
+_ANGLE_NODES, _ANGLE_RULE_ERROR = 24, 4e-9  # that error is beside the part of the integrand that varies
 _MESH = np.linspace(-12, 12, 5)  # in deviations. `Orthants._error` rules out a φ whose mass lies further out
 
 
