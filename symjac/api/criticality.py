@@ -16,7 +16,12 @@ from symjac.symbols import q as FIXED_VARIANCE
 
 @dataclass(frozen=True)
 class CriticalPoint:
-    """σw², σb² and the fixed variance q* with χ = 1. ``q`` is None if every variance is fixed (ReLU)."""
+    """σw², σb² and the fixed variance q* with χ = 1. ``q`` is None if every variance is fixed (ReLU).
+
+    >>> point = critical_point("tanh", bias_var=0.05)
+    >>> round(point.q, 6), point.stable, point.marginal
+    (0.570048, True, False)
+    """
 
     weight_var: Any
     bias_var: Any
@@ -27,10 +32,12 @@ class CriticalPoint:
 
     @property
     def stable(self) -> bool:
+        """Whether σw² d/dq E φ² < 1 at q, so that other variances are drawn to it."""
         return self.stability == "stable"
 
     @property
     def marginal(self) -> bool:
+        """Whether σw² d/dq E φ² = 1 at q."""
         return self.stability == "marginal"
 
     def __repr__(self) -> str:
@@ -65,7 +72,9 @@ def locate(formula: Formula, bias_var: Any, q: Any, *, symbols: bool = True) -> 
 
 @public
 def critical_point(activation: Any, bias_var: Any = None, *, q: Any = None, digits: int | None = None) -> CriticalPoint:
-    """The critical point with this σb², or with this fixed variance. None or several is an `InputError`.
+    """The critical point of an ``activation`` with this ``bias_var``, or with this fixed variance ``q``.
+
+    It solves χ = σw² E φ'(√q γ)² = 1 and q = σw² E φ(√q γ)² + σb². None or several is an `InputError`.
 
     >>> critical_point("tanh", bias_var=0.05)
     CriticalPoint(weight_var=1.760954640, bias_var=0.05000000000, q=0.5700478816, stability='stable')
@@ -76,7 +85,11 @@ def critical_point(activation: Any, bias_var: Any = None, *, q: Any = None, digi
 
 @public
 def critical_points(activation: Any, bias_var: Any = 0, *, digits: int | None = None) -> list[CriticalPoint]:
-    """Every critical point with this σb², by rising q. The list may be empty."""
+    """Every `critical_point` of an ``activation`` with this ``bias_var``, by rising q. The list may be empty.
+
+    >>> len(critical_points("tanh", 0.05)), critical_points("softplus", 0.05)
+    (1, [])
+    """
     digits = check_digits(digits)
     points = criticality.with_bias(read(activation).require_numeric(), variance(bias_var, "bias_var", zero_ok=True))
     return [rounded(point, digits) for point in points]

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import mpmath
 import sympy as sp
@@ -16,19 +16,23 @@ from symjac.model.network import Model
 from symjac.model.weights import GAUSSIAN
 from symjac.numerics.arithmetic import Arithmetic, Reals
 from symjac.numerics.precision import check_digits, deliver, deliver_exact, to_text
-from symjac.propagation.depth_scales import DeepLimit, Phase, attracting_variance, depth_scale
-from symjac.propagation.fixed_points import Stability
+from symjac.propagation.depth_scales import DeepLimit, Phase, depth_scale
+from symjac.propagation.fixed_points import Stability, attracting_variance
 
 if TYPE_CHECKING:
     from symjac.derivations.kernels import KernelDerivation
-
-_SHOWN = ("q", "chi", "c", "chi_c", "xi_q", "xi_c")
 
 
 @public
 @dataclass(frozen=True)
 class FixedPoint:
-    """Where a deep network's signal settles. Get one from `fixed_point`, which has the formulas."""
+    """Where a deep network's signal settles. Get one from `fixed_point`, which has the formulas.
+
+    >>> fixed_point("relu", weight_var=1, bias_var=1)
+    FixedPoint(q=2.000000000, chi=0.5000000000, c=1.000000000, chi_c=0.5000000000, xi_q=1.442695041, ...)
+    """
+
+    NUMBERS: ClassVar = ("q", "chi", "c", "chi_c", "xi_q", "xi_c")  # those that are printed, in order
 
     q: Any  # None if every variance is fixed, as for critical ReLU
     chi: Any
@@ -43,12 +47,16 @@ class FixedPoint:
     exact: DeepLimit = field(repr=False)
 
     def __repr__(self) -> str:
-        values = ((name, getattr(self, name)) for name in _SHOWN)
+        values = ((name, getattr(self, name)) for name in self.NUMBERS)
         shown = ", ".join(f"{name}={v if v is None else to_text(v, self.digits)}" for name, v in values)
         return f"FixedPoint({shown}, phase={self.phase!r})"
 
     def derive(self) -> "KernelDerivation":
-        """The maps of the variance and the correlation, and their gains, as formulas."""
+        """The maps of the variance and the correlation, and their gains, as formulas.
+
+        >>> fixed_point("relu", weight_var=1, bias_var=1).derive().chi
+        1/2
+        """
         from symjac.derivations.kernels import KernelDerivation
 
         exact = self.exact
@@ -59,7 +67,7 @@ class FixedPoint:
 def fixed_point(
     activation: Any, weight_var: Any = 1, bias_var: Any = 0, *, input_var: Any = None, digits: int | None = None
 ) -> FixedPoint:
-    """The variance q and the correlation c at which two inputs settle, and the depth scales of their approach.
+    """The variance q and the correlation c at which two inputs settle under ``activation``, and their depth scales.
 
         q = σw² E φ(√q γ)² + σb²        χ = σw² E φ'²              ξ_q = -1/log(σw² d/dq E φ²)
         c = (σw² E φ(u) φ(v) + σb²)/q   χ_c = σw² E φ'(u) φ'(v)    ξ_c = -1/log χ_c

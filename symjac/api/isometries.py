@@ -15,7 +15,11 @@ from symjac.propagation.criticality import isometric
 
 @dataclass(frozen=True, init=False, repr=False)
 class Isometry(Network):
-    """A critical orthogonal network, with the numbers that initialise it."""
+    """A critical orthogonal network, with the numbers that initialise it.
+
+    >>> round(isometry("erf", depth=128, spectrum_var=0.25).q, 6)
+    0.016641
+    """
 
     point: CriticalPoint
 
@@ -33,7 +37,8 @@ class Isometry(Network):
 def isometry(activation: Any, depth: Any, spectrum_var: Any, *, digits: int | None = None) -> Isometry:
     """The critical orthogonal network whose squared singular values have mean 1 and this variance.
 
-    It solves depth · (μ_2/μ_1² - 1) = spectrum_var for the fixed variance q, where μ_k = E φ'(√q γ)^(2k).
+    It solves depth · (μ_2/μ_1² - 1) = spectrum_var for the fixed variance q, where μ_k = E φ'(√q γ)^(2k) for the
+    ``activation`` φ.
 
     If there is none, the `InputError` says why. Its inputs must have the variance ``input_var``, and if its
     ``stability`` is not "stable", any others drift away from it. ``digits`` applies to these numbers, and to its

@@ -82,7 +82,11 @@ class Network:
     ) -> Self:
         """The network with χ = 1 whose input is at the fixed point, chosen by ``bias_var`` or by ``q``.
 
-        It keeps the equation that defines its variances, so it serves any number of digits.
+        It keeps the equation that defines its variances, so it serves any number of digits. ``activation``, ``depth``,
+        ``weights`` and ``widths`` are those of `Network`. ``input_var`` is only for ReLU and its kin, which keep any.
+
+        >>> round(Network.critical("tanh", depth=8, bias_var=0.05).spectrum().mean(), 9)
+        1.0
         """
         point = locate(read(activation), bias_var, q)
         if point.q is not None and input_var not in (None, "fixed_point"):
@@ -97,7 +101,11 @@ class Network:
 
     @classmethod
     def of_model(cls, model: Model, *, is_shorthand: bool = False) -> Self:
-        """The network with this tree of layers."""
+        """The network with this ``model``, or tree of layers. With ``is_shorthand`` its kernels add a read-out.
+
+        >>> Network.of_model(Network("relu", depth=8).model)
+        sequential(Repeat(8, Linear(1), 'relu'))
+        """
         network = object.__new__(cls)
         vars(network).update(model=model, is_shorthand=is_shorthand)
         return network
@@ -154,7 +162,11 @@ class Network:
 
     @property
     def depth(self) -> Any:
-        """L, the number of weight matrices."""
+        """L, the number of weight matrices.
+
+        >>> Network("tanh", widths=[784, 512, 10]).depth
+        2
+        """
         return int(self.model.depth) if self.model.depth.is_number else self.model.depth
 
     @property
@@ -168,12 +180,20 @@ class Network:
 
     @property
     def bias_var(self) -> Any:
-        """σb², in the same way."""
+        """σb², in the same way.
+
+        >>> Network("tanh", bias_var=[0, 0.5]).bias_var
+        (0.0, 0.5)
+        """
         return self._of_linear_layers("bias_var")
 
     @property
     def input_var(self) -> Any:
-        """|x^0|²/n_0. At a fixed point q it is E φ(√q γ)², and real inputs must be scaled to it."""
+        """|x^0|²/n_0. At a fixed point q it is E φ(√q γ)², and real inputs must be scaled to it.
+
+        >>> round(Network.critical("tanh", depth=8, bias_var=0.05).input_var, 4)
+        0.2953
+        """
         model = self.model
         if model.fixed_point is None or not self._is_numeric or model.formulas[0].is_homogeneous:
             return self._number(model.input_var, "input_var")
@@ -253,8 +273,9 @@ class Network:
         )
 
     def derive(self, of: str = "spectrum", *, side: str = "output", assume_free: bool = False) -> Any:
-        """The exact route from φ to the functional equation of Corollary 3.7, with the arguments of `spectrum`.
+        """The exact route from φ to the functional equation of Corollary 3.7.
 
+        ``side`` and ``assume_free`` are those of `spectrum`.
         ``derive("kernels")`` gives the recursions of the variance, the correlation and the kernels instead.
 
         >>> Network("relu", depth="L", weight_var=2).derive().variance()

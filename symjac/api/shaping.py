@@ -9,6 +9,7 @@ import sympy as sp
 
 from symjac import limits
 from symjac.api.activations import Activation
+from symjac.api.networks import Network
 from symjac.boundary import public
 from symjac.errors import InputError, PrecisionError
 from symjac.formulas.derivatives import derivative
@@ -20,21 +21,22 @@ from symjac.formulas.spellings import name_in
 from symjac.inputs.exact import exact, whole
 from symjac.inputs.guards import substitute
 from symjac.messages import shorten
+from symjac.model.containers import Repeat, read_layers, series
 from symjac.model.layer import Layer
+from symjac.model.leaves import Linear
 from symjac.numerics.arithmetic import Arithmetic, Real, Reals
 from symjac.numerics.caching import cached_property
 from symjac.numerics.float64 import FLOAT
-from symjac.numerics.precision import bits_for, check_digits, deliver, to_text
+from symjac.numerics.precision import bits_for, check_digits, deliver, multi, to_text
 from symjac.propagation.shaping import targets
-from symjac.propagation.shaping.affine import chosen, refined
-from symjac.propagation.shaping.targets import Skeleton
+from symjac.propagation.shaping.affine import LEAST_SCANNED, chosen, refined
 from symjac.symbolic import constants
 from symjac.symbols import x
 
 _DEFAULTS = {"zeta": "1.5", "tau": "0.3", "eta": "0.9"}  # those of the two papers
 _RANGES = {"zeta": (1, sp.oo), "tau": (0, sp.oo), "eta": (0, 1)}
 _GUARD_DIGITS = 8  # γ and the depth magnify the parameters' errors in the conditions
-_MOST_EXTRA_BITS = 256  # the conditions lose about two bits for each doubling of the depth
+_MOST_EXTRA_BITS = 256  # beyond those asked for, before the conditions count as too ill-conditioned
 _RELU_SWITCH = 1 / (math.pi - 1)  # C'(1) - 1 of a centred ReLU, below which its kink must move to the left
 
 
@@ -74,14 +76,13 @@ class Shaping:
         return Activation(read(f"{gamma}*({name}({inner}) + {delta})".replace("+ -", "- ")))
 
 
-def _skeleton(depth: Any, method: str) -> Skeleton:
-    tree = depth.model.tree if hasattr(depth, "model") else depth
-    if not isinstance(tree, Layer):
-        return Skeleton(whole(depth, "depth", most=limits.DEPTH))
-    targets.require_gaussian_inputs(tree, keeps_centred=method == "dks")
-    if not (network := targets.skeleton(tree)).count:
+def _tree(depth: Any, formula: Formula, method: str) -> Layer:
+    if not isinstance(layers := depth.layers if isinstance(depth, Network) else depth, Layer | list | tuple):
+        return Repeat(whole(depth, "depth", most=limits.DEPTH), Linear(), formula)
+    targets.require_shapeable(tree := series(*read_layers([layers], "shape")), keeps_centred=method == "dks")
+    if not targets.activation_count(tree):
         raise InputError("The network has no activation to shape.")
-    return network
+    return tree
 
 
 def _target(name: str, given: dict[str, Any]) -> sp.Expr:
@@ -108,7 +109,7 @@ def _has_infinite_curvature(formula: Formula) -> bool:
     )
 
 
-def _leaky(ar: Arithmetic, network: Skeleton, target: sp.Expr, method: str) -> Reals:
+def _leaky(ar: Arithmetic, network: Layer, target: sp.Expr, method: str) -> Reals:
     """Scaling the input of a leaky ReLU changes nothing, so its negative slope a is chosen instead.
 
     E φ² = E φ'² = (1 + a²)/2 and E φ = (1 - a)/√(2π). DKS then needs (1 - a)²/(1 + a²) = π (1 - 1/C'(1)).
@@ -129,6 +130,8 @@ def _affine(
 ) -> Callable[..., Reals]:
     with FLOAT.working() as floats:
         target = float(local(floats))
+    offset, rest = formula.expression.as_independent(x, as_Add=True)  # it only moves δ, and would cost digits
+    formula = formula if offset == 0 else from_expression(rest, formula.label)
     is_relu = _slope_ratio(formula) == 0
     if is_relu:  # only β/α matters, so one condition must go: that on E x ψ ψ'
         start = (max(0.3, min(8 * target, 2)), 1.0, 0) if target < _RELU_SWITCH else (1.0, -1.0, 0)
@@ -138,7 +141,13 @@ def _affine(
     def compute(ar: Arithmetic) -> Reals:
         if ar.bits > most_bits:
             raise PrecisionError(f"Can't solve the conditions for {shorten(formula.label)} to this accuracy.")
-        return ar.array(list(refined(ar, formula, local(ar), start, moves_beta=not is_relu)))
+        # A weak nonlinearity is a small difference of moments, which takes bits of its own.
+        with (
+            ar if target > LEAST_SCANNED else multi(ar.bits - 32 * math.floor(math.log2(target) / 8))
+        ).working() as longer:
+            found = refined(longer, formula, local(longer), start, moves_beta=not is_relu)
+            found = found._replace(delta=found.delta - longer.number(offset))
+        return ar.array(list(found))
 
     return compute
 
@@ -155,16 +164,17 @@ def shape(
     near: Any = 0,
     digits: int | None = None,
 ) -> Shaping:
-    """Shape φ into ψ(x) = gamma (φ(alpha x + beta) + delta), for layers with weight_var = 1 and no bias, at q = 1.
+    """Shape an ``activation`` φ into ψ(x) = gamma (φ(alpha x + beta) + delta).
 
-    Both methods ask for E ψ² = 1 and E x ψ ψ' = 1. In a chain of L layers, with C the correlation map,
+    The layers have weight_var = 1 and no bias, and q = 1. Either ``method`` asks for E ψ² = 1 and E x ψ ψ' = 1. In a
+    chain of L layers, with C the correlation map,
 
     - ``"dks"``, Deep Kernel Shaping, also asks for E ψ = 0 and (E ψ'²)^L = ``zeta`` = 1.5;
     - ``"tat"``, Tailored Activation Transformations, for E ψ'² = 1 and L E ψ''² = ``tau`` = 0.3, or for a leaky ReLU
       the negative slope with which the network's C(0) = ``eta`` = 0.9.
 
-    ``depth`` is L, or a `Network` or a layer, in which ψ is to replace every activation. Of several solutions, the
-    one with alpha > 0 and beta nearest to ``near`` is returned.
+    ``depth`` is L, or a `Network`, a layer or a list of layers, in which ψ is to replace every activation. Of
+    several solutions, the one with alpha > 0 and beta nearest to ``near`` is returned.
 
     >>> shaped = shape("tanh", depth=50, method="tat")
     >>> round(shaped.alpha, 7), round(shaped.beta, 7)
@@ -173,8 +183,8 @@ def shape(
     formula, digits = read(activation).require_numeric(), check_digits(digits)
     if (method := str(method).lower()) not in ("dks", "tat"):
         raise InputError(f"method must be 'dks' or 'tat'; got {shorten(method)}.")
-    network, given, ratio = _skeleton(depth, method), {"zeta": zeta, "tau": tau, "eta": eta}, _slope_ratio(formula)
-    working = digits and min(digits + _GUARD_DIGITS, limits.DIGITS)
+    network, given, ratio = _tree(depth, formula, method), {"zeta": zeta, "tau": tau, "eta": eta}, _slope_ratio(formula)
+    near, working = float(exact(near, "near")), digits and min(digits + _GUARD_DIGITS, limits.DIGITS)
     if ratio is not None and constants.sign(ratio) > 0:
         target = _target("zeta" if method == "dks" else "eta", given)
         values = deliver(lambda ar: _leaky(ar, network, target, method), working, "ψ", use_float=False)
@@ -191,7 +201,7 @@ def shape(
         formula,
         lambda ar: local(ar, network, target),
         method,
-        float(exact(near, "near")),
+        near,
         bits_for(working or 15) + _MOST_EXTRA_BITS,
     )
     values = deliver(compute, working, "ψ")

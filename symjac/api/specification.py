@@ -4,14 +4,12 @@ from collections.abc import Callable
 from itertools import groupby
 from typing import Any
 
-import numpy as np
 import sympy as sp
 
 from symjac import limits, symbols
 from symjac.errors import InputError
 from symjac.formulas.formula import read
-from symjac.inputs.exact import is_sequence, variance, widened
-from symjac.inputs.tensors import untensored
+from symjac.inputs.exact import as_array, is_sequence, variance
 from symjac.messages import shorten
 from symjac.model.containers import read_count
 from symjac.model.network import Dense, Model, Runs
@@ -27,8 +25,7 @@ def _column(values: Any, name: str, length: sp.Expr, convert: Callable[[Any], An
         unit = "n_0..n_L" if name == "widths" else "one for each layer"
         raise InputError(f"{name} has {len(values)} values, but the depth calls for {length} ({unit}).")
     limits.at_most(len(values), limits.DISTINCT_LAYERS + 1, f"the length of {name}")
-    values = untensored(values)
-    return [convert(value) for value in (widened(values) if isinstance(values, np.ndarray) else values)]
+    return [convert(value) for value in (values if isinstance(values, list | tuple) else as_array(values, name))]
 
 
 def read_runs(activation: Any, depth: Any, weight_var: Any, bias_var: Any, weights: Any, widths: Any) -> Runs:

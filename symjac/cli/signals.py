@@ -11,8 +11,6 @@ from symjac.errors import InputError
 if TYPE_CHECKING:
     from symjac.api.networks import Network
 
-_MEMBERS = ("q", "chi", "c", "chi_c", "xi_q", "xi_c")
-
 
 @built_by(build_network)
 def propagate(
@@ -44,5 +42,5 @@ def propagate(
         return
     point = net.fixed_point(digits=digits)
     missing = "unknown" if point.chi_c is None else "any"
-    values = [missing if (value := getattr(point, name)) is None else to_text(value, digits) for name in _MEMBERS]
-    show(Sheet.of((*_MEMBERS, "phase"), [[*values, point.phase]], {"network": net}), format)
+    values = [missing if (value := getattr(point, name)) is None else to_text(value, digits) for name in point.NUMBERS]
+    show(Sheet.of((*point.NUMBERS, "phase"), [[*values, point.phase]], {"network": net}), format)

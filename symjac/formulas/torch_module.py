@@ -24,7 +24,7 @@ from symjac.numerics.stable import Expm1, Log1p, stabilise
 from symjac.symbols import x
 
 _NAMES = "exp log sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh erf erfc"
-_FUNCTIONS = {getattr(sp, name): getattr(torch, name) for name in _NAMES.split()} | {
+_FUNCTIONS: dict[Any, Any] = {getattr(sp, name): getattr(torch, name) for name in _NAMES.split()} | {
     sp.Add: operator.add,
     sp.Mul: operator.mul,
     sp.Pow: operator.pow,

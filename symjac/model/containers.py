@@ -1,6 +1,10 @@
-"""The layers that hold others: in series, over and over, and beside a skip connection."""
+"""The layers that hold others: in series, over and over, and beside a skip connection.
 
-from collections.abc import Iterator, Sequence
+In series, the S-transforms of the layers multiply. A block skip · x + scale · branch(x) has the variance
+skip² s + scale² s_branch, and its law is the free sum of the point mass skip² and the branch's law.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -52,9 +56,32 @@ def read_layers(given: Sequence[Any], owner: str) -> tuple[Layer, ...]:
     return tuple(layers)
 
 
+class _Container(Layer):
+    """What it needs of the signal, and does to it, is what its layers do."""
+
+    layers: tuple[Layer, ...]
+
+    jacobian = "mixing"
+
+    @cached_property
+    def reads_mean(self) -> bool:
+        return any(layer.reads_mean for layer in self.layers)
+
+    @cached_property
+    def reads_signal(self) -> bool:
+        return any(layer.reads_signal for layer in self.layers)
+
+    def leaves(self) -> Iterator[Layer]:
+        for layer in self.layers:
+            yield from layer.leaves()
+
+    def propagate(self, signal: Signal) -> Signal:
+        return self.walk(signal, lambda leaf, before: leaf.propagate(before))
+
+
 @public
 @dataclass(frozen=True, init=False)
-class Repeat(Layer):
+class Repeat(_Container):
     """These layers in series, ``times`` times over, with fresh weights each time. For `derive`, a symbol will do.
 
     >>> Repeat(8, Linear(weight_var=2), "relu")
@@ -87,20 +114,8 @@ class Repeat(Layer):
     def depth(self) -> int:
         return self._count * sum(layer.depth for layer in self.layers)
 
-    @cached_property
-    def reads_mean(self) -> bool:
-        return any(layer.reads_mean for layer in self.layers)
-
-    @cached_property
-    def reads_signal(self) -> bool:
-        return any(layer.reads_signal for layer in self.layers)
-
     def output_width(self, width: sp.Expr) -> sp.Expr:
         return reduce(lambda units, layer: layer.output_width(units), self.layers, width)
-
-    def leaves(self) -> Iterator[Layer]:
-        for layer in self.layers:
-            yield from layer.leaves()
 
     def unrolled(self) -> Iterator[Layer]:
         """Its layers in the order in which they act, with every `Repeat` among them written out."""
@@ -108,10 +123,8 @@ class Repeat(Layer):
             for layer in self.layers:
                 yield from layer.unrolled() if isinstance(layer, Repeat) else (layer,)
 
-    def propagate(self, signal: Signal) -> Signal:
-        for layer in self.unrolled():
-            signal = layer.propagate(signal)
-        return signal
+    def walk(self, signal: Signal, step: Callable[[Layer, Signal], Signal]) -> Signal:
+        return reduce(lambda before, layer: layer.walk(before, step), self.unrolled(), signal)
 
     @cached_property
     def _shares(self) -> list[sp.Expr]:
@@ -121,8 +134,8 @@ class Repeat(Layer):
         """
         shares, share = [], sp.S.One
         for layer in reversed(self.layers):
-            shares.append(share if layer.is_diagonal and not mixes_units(layer) else sp.S.One)
-            share = sp.S.One if mixes_units(layer) else share * layer.kept
+            shares.append(share if layer.jacobian == "diagonal" else sp.S.One)
+            share = sp.S.One if layer.jacobian == "mixing" else share * layer.kept
         return shares[::-1]
 
     def factors(self, site: Site) -> Counted:
@@ -132,7 +145,7 @@ class Repeat(Layer):
         passes = max(distinct, 2 if self.times != 1 and self.output_width(site.units) != site.units else 1)
         for index in range(passes):
             count = sp.S.One if index < passes - 1 else self.times - index  # the last stands for the rest
-            site = replace(site, strides=(*site.strides, self.period)) if distinct and count != 1 else site
+            site = replace(site, periods=(*site.periods, self.period)) if distinct and count != 1 else site
             for layer, share in zip(self.layers, self._shares, strict=True):
                 found = layer.factors(site if share == 1 else replace(site, units=site.units * share))
                 yield from ((factor, copies * count) for factor, copies in found)
@@ -153,7 +166,7 @@ def series(*layers: Layer) -> Repeat:
 
 @public
 @dataclass(frozen=True, init=False)
-class Residual(Layer):
+class Residual(_Container):
     """x → skip · x + scale · branch(x), where the branch is these layers in series.
 
     The branch's Jacobian is invariant under rotations, so the law of the block's is a free sum at ρ = 1 of the point
@@ -178,7 +191,7 @@ class Residual(Layer):
     def branch(self) -> Repeat:
         return series(*self.layers)
 
-    @property
+    @cached_property
     def reads_mean(self) -> bool:
         return self.branch.reads_mean or not isinstance(self.layers[-1], Linear)
 
@@ -190,20 +203,13 @@ class Residual(Layer):
     def depth(self) -> int:
         return self.branch.depth
 
-    @property
-    def reads_signal(self) -> bool:
-        return self.branch.reads_signal
-
-    def leaves(self) -> Iterator[Layer]:
-        return self.branch.leaves()
-
     def join(self, signal: Signal, branch: Signal) -> Signal:
         """The signal after the block, from those before it and at the end of its branch."""
         skip, scale = (Scale.exactly(factor=factor) for factor in (self.skip, self.scale))
         return skip.propagate(signal).plus(scale.propagate(branch))
 
-    def propagate(self, signal: Signal) -> Signal:
-        return self.join(signal, self.branch.propagate(signal))
+    def walk(self, signal: Signal, step: Callable[[Layer, Signal], Signal]) -> Signal:
+        return self.join(signal, self.branch.walk(signal, step))
 
     def factors(self, site: Site) -> Counted:
         one, inside = sp.S.One, replace(site, product_units=site.units)
@@ -213,11 +219,6 @@ class Residual(Layer):
     def draw(self, x: Floats, source: Source) -> tuple[Floats, Derivative]:
         (y, derivative), scale, skip = self.branch.draw(x, source), float(self.scale), float(self.skip)
         return skip * x + scale * y, lambda: skip * np.eye(len(x)) + scale * derivative()
-
-
-def mixes_units(layer: Layer) -> bool:
-    """Whether a layer of a reduced tree has weights, so that no diagonal before it commutes with one after it."""
-    return isinstance(layer, Linear | Repeat | Residual)
 
 
 def linear_layers(tree: Repeat) -> Iterator[Linear]:

@@ -15,7 +15,7 @@ from symjac.errors import InputError
 from symjac.messages import shorten
 from symjac.model.containers import Repeat, Residual
 from symjac.model.layer import Layer, shown
-from symjac.model.leaves import Elementwise, Linear
+from symjac.model.leaves import Elementwise
 from symjac.symbolic.constants import compare
 
 
@@ -42,7 +42,7 @@ class Coverage:
         self._after(tree, _Stream(input_width, [], "the network's input", is_raw=True))
 
     def _after(self, layer: Layer, stream: _Stream) -> _Stream:
-        if isinstance(layer, Linear):
+        if layer.jacobian == "mixing" and not isinstance(layer, Repeat | Residual):
             return _Stream(layer.output_width(stream.width), [])
         if isinstance(layer, Repeat):
             for _ in range(1 if layer.times == 1 else 2):  # later passes meet nothing that the second doesn't
@@ -75,17 +75,17 @@ class Coverage:
                 f"The activation {shorten(layer)} receives units that are not Gaussian, from {stream.not_gaussian}. "
                 "That is not covered: put a Linear layer before it."
             )
-        if isinstance(layer, Elementwise) and layer.is_diagonal and stream.is_sum:
+        if isinstance(layer, Elementwise) and layer.jacobian == "diagonal" and stream.is_sum:
             self.no_spectrum = self.no_spectrum or (
                 f"The activation {shorten(layer)} is fed by a residual sum, so its slopes are correlated with those "
                 "of other blocks. That is not covered: put a Linear layer before it."
             )
-        if layer.is_diagonal and not (stream.follows_diagonal and layer.kept != 1):
+        if layer.jacobian == "diagonal" and not (stream.follows_diagonal and layer.kept != 1):
             self._meet(layer, stream)
         return stream._replace(
             width=layer.output_width(stream.width),
             not_gaussian=stream.not_gaussian if layer.keeps_gaussian else shorten(layer),
-            follows_diagonal=stream.follows_diagonal or layer.is_diagonal,
+            follows_diagonal=stream.follows_diagonal or layer.jacobian == "diagonal",
         )
 
     def _meet(self, diagonal: Layer, stream: _Stream) -> None:

@@ -1,9 +1,14 @@
-"""The interface of a layer. A new kind of layer is one frozen dataclass with three methods."""
+"""The interface of a layer. A new kind of layer is one frozen dataclass with three methods and one attribute.
+
+A layer maps x to y. It says what that does to the signal's kernel (`Layer.propagate`), which free factors its Jacobian
+dy/dx adds to the law of J Jᵀ (`Layer.factors`), and how to draw a real one (`Layer.draw`). `Layer.jacobian` says which
+of its neighbours that Jacobian commutes with, and which it is free of.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
-from typing import Any, Protocol, Self
+from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 import sympy as sp
@@ -18,6 +23,7 @@ from symjac.symbolic.constants import is_zero
 
 _FLOAT_CHARACTERS = 15  # a decimal this short survives being read as a float
 
+Jacobian = Literal["scalar", "diagonal", "mixing"]
 Counted = Iterable[tuple[Node, sp.Expr]]  # factors of J Jᵀ, each with the number of times that it occurs
 Derivative = Callable[[], Floats]  # a real layer's Jacobian, made on demand: a matrix, or a diagonal as a vector
 
@@ -41,7 +47,7 @@ class Site:
     position: int
     units: sp.Expr  # the width of the layer's input
     product_units: sp.Expr  # the width of the matrix whose law is wanted
-    strides: tuple[int, ...] = ()  # if it stands for later sites too, the steps to the next in each `Repeat`
+    periods: tuple[int, ...] = ()  # of each `Repeat` around it in whose later passes it stands for the same site
 
     @property
     def width(self) -> sp.Expr:
@@ -59,7 +65,7 @@ class Site:
     @property
     def merged(self) -> bool:
         """Whether it stands for several sites whose variances differ, though by less than rounding."""
-        return any(self.signals.variance(self.position + stride) != self.variance for stride in self.strides)
+        return any(self.signals.variance(self.position + period) != self.variance for period in self.periods)
 
     def after(self, layer: "Layer") -> "Site":
         return replace(self, position=self.position + layer.steps, units=layer.output_width(self.units))
@@ -86,6 +92,15 @@ class Layer(ABC):
         layer = object.__new__(cls)
         vars(layer).update(values)
         return layer
+
+    @property
+    @abstractmethod
+    def jacobian(self) -> Jacobian:
+        """A multiple of 1, another diagonal matrix, or one that mixes the units.
+
+        Diagonals side by side commute, and are free only with a mixing layer between them. A leaf that mixes must be
+        invariant under rotations, as a `Linear` layer is, so that its outputs are centred Gaussians.
+        """
 
     @abstractmethod
     def propagate(self, signal: Signal) -> Signal:
@@ -123,11 +138,6 @@ class Layer(ABC):
         return True
 
     @property
-    def is_diagonal(self) -> bool:
-        """Whether its Jacobian is diagonal, and no multiple of 1. Two such are free only with a `Linear` between."""
-        return True
-
-    @property
     def keeps_gaussian(self) -> bool:
         """Whether it leaves centred Gaussian units so, as an activation needs them."""
         return False
@@ -139,6 +149,10 @@ class Layer(ABC):
 
     def output_width(self, width: sp.Expr) -> sp.Expr:
         return width
+
+    def walk(self, signal: Signal, step: Callable[["Layer", Signal], Signal]) -> Signal:
+        """`propagate`, with ``step`` in place of that of each leaf."""
+        return step(self, signal)
 
     def leaves(self) -> Iterator["Layer"]:
         """The layers in it that hold no others, as written and not unrolled."""
@@ -182,6 +196,13 @@ def as_call(name: str, arguments: Iterable[Any], **keywords: tuple[Any, Any]) ->
     """A constructor's call. Each keyword is a pair of its value and its default, at which it is left out."""
     named = (f"{key}={shown(value)}" for key, (value, default) in keywords.items() if value != default)
     return f"{name}({', '.join([*map(shown, arguments), *named])})"
+
+
+def read_number(value: Any, name: str) -> sp.Expr:
+    """A user's number, for which not even `derive` takes a symbol."""
+    if not (number := exact(value, name, symbols=True)).is_number:
+        raise InputError(f"{name} must be a number, and can't be a symbol; got {number}.")
+    return number
 
 
 def nonzero(value: Any, name: str) -> sp.Expr:

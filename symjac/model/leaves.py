@@ -1,4 +1,11 @@
-"""The layers that hold no others."""
+"""The layers that hold no others. For a signal with the mean square s and the mean μ:
+
+Linear         s → σw² s + σb²     the S-transform of its weights, such as 1/(σw² (1 + m))
+Elementwise    s → E φ(√s γ)²      a diagonal with the law of φ'(√s γ)²
+Dropout        s → s/(1 - p)       a diagonal of 0 and 1/(1 - p)²
+Scale          s → c² s            the number c²
+LayerNorm      s → 1               the number 1/(s - μ²), or for RMSNorm 1/s
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,8 +19,8 @@ from symjac.formulas.formula import Formula
 from symjac.free.nodes.diagonal import Diagonal
 from symjac.free.nodes.explicit import Explicit
 from symjac.free.transform.measure import Discrete, slope_law
-from symjac.inputs.exact import exact, variance
-from symjac.model.layer import Counted, Derivative, Layer, Site, Source, as_call, nonzero
+from symjac.inputs.exact import variance
+from symjac.model.layer import Counted, Derivative, Jacobian, Layer, Site, Source, as_call, nonzero, read_number
 from symjac.model.signal import NO_VARIANCE, Signal
 from symjac.model.weights import GAUSSIAN, WEIGHTS, read_weights
 from symjac.numerics.arithmetic import Floats
@@ -43,12 +50,13 @@ class Linear(Layer):
     bias_var: sp.Expr
     weights: str
 
+    jacobian = "mixing"
     depth = 1
-    reads_mean = reads_signal = is_diagonal = False
+    reads_mean = reads_signal = False
 
     def __init__(self, width: Any = None, weight_var: Any = 1, bias_var: Any = 0, weights: str = GAUSSIAN) -> None:
         vars(self).update(
-            width=None if width is None else variance(width, "width"),
+            width=None if width is None else variance(read_number(width, "width"), "width"),
             weight_var=variance(weight_var, "weight_var", symbols=True),
             bias_var=variance(bias_var, "bias_var", zero_ok=True, symbols=True),
             weights=read_weights(weights),
@@ -96,8 +104,8 @@ class Elementwise(Layer):
         return repr(self.formula.label)
 
     @cached_property
-    def is_diagonal(self) -> bool:
-        return bool(self.formula.kinks) or not self.formula.is_piecewise_linear
+    def jacobian(self) -> Jacobian:
+        return "scalar" if self.formula.is_piecewise_linear and not self.formula.kinks else "diagonal"
 
     @cached_property
     def keeps_gaussian(self) -> bool:
@@ -115,12 +123,9 @@ class Elementwise(Layer):
         yield Diagonal(law, site.width, self.reads_signal and site.merged), sp.S.One
 
     def draw(self, x: Floats, source: Source) -> tuple[Floats, Derivative]:
-        def slopes() -> Floats:
-            # A signal of exactly 0 stands for a vanishing one, which falls on either side of a kink at 0.
-            vanishing = _VANISHING * source.rng.standard_normal(len(x)) if x.ndim == 1 else x
-            return self._at(np.where(x == 0, vanishing, x), slope=True)
-
-        return self._at(x), slopes
+        if x.ndim == 1:  # a signal of exactly 0 stands for a vanishing one, which falls on either side of a kink at 0
+            x = np.where(x == 0, _VANISHING * source.rng.standard_normal(len(x)), x)
+        return self._at(x), lambda: self._at(x, slope=True)
 
     def _at(self, points: Floats, *, slope: bool = False) -> Floats:
         which, result = np.searchsorted([float(kink) for kink in self.formula.kinks], points), np.empty_like(points)
@@ -142,7 +147,8 @@ class Scale(Layer):
 
     factor: sp.Expr
 
-    reads_mean = reads_signal = is_diagonal = False
+    jacobian = "scalar"
+    reads_mean = reads_signal = False
     keeps_gaussian = True
 
     def __init__(self, factor: Any) -> None:
@@ -179,7 +185,7 @@ class Dropout(Layer):
     reads_mean = reads_signal = False
 
     def __init__(self, p: Any = "1/2") -> None:
-        number = exact(p, "p")
+        number = read_number(p, "p")
         if sign(number) < 0 or sign(1 - number) <= 0:
             raise InputError(f"p is the share of units that are dropped, and must lie in [0, 1); got {number}.")
         vars(self).update(p=number if sign(number) else sp.S.Zero)
@@ -192,8 +198,8 @@ class Dropout(Layer):
         return 1 - self.p
 
     @property
-    def is_diagonal(self) -> bool:
-        return self.p != 0
+    def jacobian(self) -> Jacobian:
+        return "scalar" if self.p == 0 else "diagonal"
 
     @property
     def keeps_gaussian(self) -> bool:
@@ -218,11 +224,11 @@ class _Norm(Layer):
 
     eps: sp.Expr
 
-    is_diagonal = False
+    jacobian = "scalar"
     keeps_gaussian = True
 
     def __init__(self, eps: Any = 0) -> None:
-        vars(self).update(eps=variance(eps, "eps", zero_ok=True))
+        vars(self).update(eps=variance(read_number(eps, "eps"), "eps", zero_ok=True))
 
     def __repr__(self) -> str:
         return as_call(type(self).__name__, [], eps=(self.eps, 0))
@@ -238,7 +244,8 @@ class _Norm(Layer):
 
     def draw(self, x: Floats, source: Source) -> tuple[Floats, Derivative]:
         x = x - x.mean(axis=0) if self.reads_mean else x
-        if not np.all(size := np.sqrt(np.mean(x * x, axis=0) + float(self.eps))):
+        root_mean_square = np.hypot.reduce(x, axis=0, initial=0) / np.sqrt(len(x))  # x² itself may overflow
+        if not np.all(size := np.hypot(root_mean_square, np.sqrt(float(self.eps)))):
             raise InputError(NO_VARIANCE)
         y, units = x / size, len(x)
         return y, lambda: (np.eye(units) - (np.outer(y, y) + self.reads_mean) / units) / size

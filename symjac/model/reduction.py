@@ -17,9 +17,9 @@ from symjac.formulas.formula import read
 from symjac.formulas.pieces import one_sided
 from symjac.inputs.exact import require_numbers
 from symjac.inputs.guards import substitute
-from symjac.model.containers import Repeat, Residual, mixes_units, series
+from symjac.model.containers import Repeat, Residual, series
 from symjac.model.layer import Layer
-from symjac.model.leaves import Dropout, Elementwise, Linear, Scale
+from symjac.model.leaves import Dropout, Elementwise, Scale
 from symjac.symbols import x
 
 
@@ -27,8 +27,12 @@ def reduced(tree: Repeat) -> Repeat:
     return series(*_composed(_flattened(tree.layers, is_closed=True)))
 
 
+def _mixes_units(layer: Layer) -> bool:
+    return layer.jacobian == "mixing"
+
+
 def _starts_with_weights(layer: Layer) -> bool:
-    return _starts_with_weights(layer.layers[0]) if isinstance(layer, Repeat) else isinstance(layer, Linear | Residual)
+    return _starts_with_weights(layer.layers[0]) if isinstance(layer, Repeat) else _mixes_units(layer)
 
 
 def _flattened(layers: Sequence[Layer], *, is_closed: bool) -> list[Layer]:
@@ -48,14 +52,14 @@ def _flattened(layers: Sequence[Layer], *, is_closed: bool) -> list[Layer]:
 
 def _rotated(repeat: Repeat, *, is_closed: bool) -> list[Layer]:
     body = _flattened(repeat.layers, is_closed=is_closed)
-    first = next((index for index, layer in enumerate(body) if mixes_units(layer)), None)
+    first = next((index for index, layer in enumerate(body) if _mixes_units(layer)), None)
     if first is None:
         require_numbers("A Repeat with no Linear layer", repeat.times)
         passes = int(repeat.times) * max(1, len(body) // len(list(repeat.leaves())))  # with those of a Repeat inside
         limits.at_most(passes, limits.FORMULA_NESTING, "the passes of a Repeat with no Linear layer")
         return body * int(repeat.times)
-    ends = body[:first] + list(next(groupby(reversed(body), mixes_units))[1])
-    if is_closed or not any(layer.is_diagonal and not mixes_units(layer) for layer in ends):
+    ends = body[:first] + list(next(groupby(reversed(body), _mixes_units))[1])
+    if is_closed or not any(layer.jacobian == "diagonal" for layer in ends):
         return [Repeat.exactly(times=repeat.times, layers=tuple(_composed(body)))]
     middle = Repeat.exactly(times=repeat.times - 1, layers=tuple(_composed(body[first:] + body[:first])))
     return [*body[:first], middle, *body[first:]]

@@ -1,4 +1,8 @@
-"""The kinds of weight matrix. To add one, add an entry to `WEIGHTS`."""
+"""The kinds of weight matrix. To add one, add an entry to `WEIGHTS`.
+
+W Wᵀ has S = 1/(σw² (1 + r m)) for independent entries, where r is the product's size over the columns, and S = 1/σw²
+for orthogonal rows.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,11 +27,6 @@ class Ensemble:
     is_isometry: bool = False  # whether a tall W has orthogonal columns, so that W Wᵀ is a projection
 
 
-def _orthogonal_factor(variance: sp.Expr, columns: sp.Expr) -> Explicit:
-    """S = 1/σw²."""
-    return Explicit(variance)
-
-
 def _draw_gaussian(rng: np.random.Generator, rows: int, columns: int) -> Floats:
     return rng.standard_normal((rows, columns)) / np.sqrt(columns)
 
@@ -42,7 +41,7 @@ GAUSSIAN = "gaussian"  # the kind that Pastur's proof is about
 
 WEIGHTS = {
     GAUSSIAN: Ensemble(gaussian_matrix, _draw_gaussian),
-    "orthogonal": Ensemble(_orthogonal_factor, _draw_orthogonal, is_isometry=True),
+    "orthogonal": Ensemble(lambda variance, _: Explicit(variance), _draw_orthogonal, is_isometry=True),
 }
 
 

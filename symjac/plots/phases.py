@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _CELLS = 220  # along each axis
+_LEAPS = 20  # steps that are taken one by one where E φ² falls, since a step can then leap over a fixed point
 _CHAOTIC_VARIANCES = 16  # at which the correlation map is tabulated
 _GAPS = np.geomspace(1e-4, 1, 40)  # values of 1 - c in that table
 _DEPTHS = {"xi_c": (1, 300), "xi_q": (0.2, 20)}  # the range of the colours of a depth scale, in layers
@@ -48,7 +49,10 @@ def _moments(formula: Formula) -> tuple[Floats, Floats, Floats, Floats]:
 def _settled(q: Floats, second: Floats, weight_var: Floats, bias_var: float, input_var: float) -> Floats:
     """log q at the fixed point that the recursion runs into from its input; NaN where the variance explodes."""
     drift = (weight_var[:, None] * second + bias_var) / q - 1
-    start = np.clip(np.searchsorted(q, weight_var * input_var + bias_var), 1, len(q) - 1)
+    at = weight_var * input_var + bias_var
+    for _ in range(_LEAPS if np.any(np.diff(second) < 0) else 0):
+        at = np.where(at < q[-1], weight_var * np.interp(at, q, second) + bias_var, at)
+    start = np.clip(np.searchsorted(q, at), 1, len(q) - 1)
     rows, index = np.arange(len(weight_var)), np.arange(len(q))
     rising = drift[rows, start] > 0
     above, below = (drift <= 0) & (index >= start[:, None]), (drift > 0) & (index < start[:, None])
@@ -144,5 +148,5 @@ def phase_diagram(
     ax.set(xlim=(0, right), ylim=(0, top), xlabel=r"$\sigma_w^2$", ylabel=r"$\sigma_b^2$")
     set_title(ax, formula)
     if ax.get_legend_handles_labels()[0]:
-        ax.legend(loc="upper right", fontsize="small")
+        ax.legend(loc="upper left", fontsize="small")
     return ax

@@ -1,7 +1,5 @@
 """The correlation of two inputs of equal norm: c^(l+1) = (σw² E φ(u) φ(v) + σb²)/q^(l+1), in any tree of layers."""
 
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -11,26 +9,11 @@ import sympy as sp
 from symjac.errors import InputError
 from symjac.gaussian.dual.correlation import Correlation
 from symjac.gaussian.dual.pairs import Pairs
-from symjac.model.containers import Repeat, Residual
 from symjac.model.layer import Layer
 from symjac.model.network import Model
 from symjac.model.signal import Kernel, Setting, Signal
 from symjac.numerics.arithmetic import Arithmetic, Reals
 from symjac.propagation.variances import variances
-
-
-def _through(layer: Layer, signal: Signal, at_linear: Callable[[Signal], Signal]) -> Signal:
-    if isinstance(layer, Residual):
-        return layer.join(signal, _through(layer.branch, signal, at_linear))
-    if not isinstance(layer, Repeat):
-        return at_linear(layer.propagate(signal)) if layer.depth else layer.propagate(signal)
-    for part in layer.unrolled():
-        signal = _through(part, signal, at_linear)
-    return signal
-
-
-class _Done(Exception):
-    """The last `Linear` layer is passed. What follows it is not wanted, and may be infinite."""
 
 
 def correlations(ar: Arithmetic, model: Model, inputs: list[sp.Expr], *, gaps: bool) -> Reals:
@@ -40,16 +23,17 @@ def correlations(ar: Arithmetic, model: Model, inputs: list[sp.Expr], *, gaps: b
     if np.any(known == 0):
         raise InputError("A layer's variance is 0, so its correlation is 0/0. Raise input_var or bias_var.")
 
-    def at_linear(signal: Signal) -> Signal:
-        correlation = signal.correlation.settled(ar)
+    def step(leaf: Layer, signal: Signal) -> Signal:
+        if len(rows) == len(known):  # what follows the last `Linear` layer is not wanted, and may be infinite
+            return signal
+        if not leaf.depth:
+            return leaf.propagate(signal)
+        correlation = (signal := leaf.propagate(signal)).correlation.settled(ar)
         rows.append(correlation.gap if gaps else correlation.rho)
-        if len(rows) == len(known):
-            raise _Done
         return replace(signal, kernel=Kernel(known[len(rows) - 1], correlation))
 
     start = Correlation(*(ar.array([sign * c + shift for c in inputs]) for sign, shift in ((1, 0), (-1, 1), (1, 1))))
     mean = ar.number(model.input_mean) if model.reduced.reads_mean else None
     signal = Signal(Setting(ar, partial(Pairs, ar)), Kernel(ar.number(model.input_var), start), mean)
-    with suppress(_Done):
-        _through(model.reduced, signal, at_linear)
+    model.reduced.walk(signal, step)
     return np.array(rows)

@@ -26,31 +26,32 @@ class Critical:
     q: sp.Expr | None  # None when every variance is a fixed point
 
 
-def _weight_var(formula: Formula, q: sp.Expr) -> sp.Expr:
-    if formula.has_fixed_slope_law:
+def _weight_var(formula: Formula, q: sp.Expr | None) -> sp.Expr:
+    """1/μ_1(q)."""
+    if formula.has_fixed_slope_law and (q != 0 or formula.is_homogeneous):
         return 1 / homogeneous_gain(formula)
-    return PositiveComputed(CriticalWeightVar(formula, q))
+    return sp.S.One / slope_moment_at_zero(formula) if q == 0 else PositiveComputed(CriticalWeightVar(formula, q))
+
+
+def _is_critical_at_zero(formula: Formula) -> bool:
+    return slope_moment_at_zero(formula) not in (None, 0, sp.oo)
 
 
 @lru_cache(maxsize=256)
 def with_bias(formula: Formula, bias_var: sp.Expr) -> tuple[Critical, ...]:
     """Every critical point with this σb², by rising q."""
-    if formula.is_homogeneous:
-        return (Critical(formula, 1 / homogeneous_gain(formula), bias_var, None),) if bias_var == 0 else ()
-    roots = crossings(BiasCurve(formula.require_numeric(), None), bias_var)
-    points = [Critical(formula, _weight_var(formula, q), bias_var, q) for q in roots]
-    if bias_var == 0 and (slope := slope_moment_at_zero(formula)) not in (None, 0, sp.oo):
-        points.insert(0, Critical(formula, 1 / slope, bias_var, sp.S.Zero))
-    return tuple(points)
+    roots: list[sp.Expr | None] = [None] * (bias_var == 0)
+    if not formula.is_homogeneous:
+        roots = [*crossings(BiasCurve(formula.require_numeric(), None), bias_var)]
+        roots[:0] = [sp.S.Zero] * (bias_var == 0 and _is_critical_at_zero(formula))
+    return tuple(Critical(formula, _weight_var(formula, q), bias_var, q) for q in roots)
 
 
 def with_variance(formula: Formula, q: sp.Expr) -> Critical:
     """The critical point whose fixed variance is ``q``."""
-    if formula.is_homogeneous:
-        return Critical(formula, 1 / homogeneous_gain(formula), sp.S.Zero, q)
+    if formula.is_homogeneous or (q == 0 and _is_critical_at_zero(formula.require_numeric())):
+        return Critical(formula, _weight_var(formula, q), sp.S.Zero, q)
     if q == 0:
-        if (slope := slope_moment_at_zero(formula.require_numeric())) not in (None, 0, sp.oo):
-            return Critical(formula, 1 / slope, sp.S.Zero, q)
         raise InputError(f"q = 0 is no critical point of {formula.label}: that needs φ(0) = 0 and a slope there.")
     bias_var = Computed(CriticalBiasVar(formula.require_numeric(), q))
     if sign(bias_var) < 0:
@@ -98,8 +99,8 @@ def isometric(formula: Formula, depth: int, spectrum_var: sp.Expr) -> Critical:
         )
     if points:
         return points[0]
-    heights = depth * scan(SlopeSpread(formula))[1]
-    reasons.append(f"as q varies, the variance stays between about {max(heights.min(), 0):.4g} and {heights.max():.4g}")
+    values = depth * scan(SlopeSpread(formula))[1]
+    reasons.append(f"as q varies, the variance stays between about {max(values.min(), 0):.4g} and {values.max():.4g}")
     raise InputError(f"{wanted} spectrum_var = {float(spectrum_var):.10g}: {reasons[0]}.")
 
 
@@ -118,10 +119,10 @@ def only(formula: Formula, bias_var: sp.Expr) -> Critical:
     if formula.is_homogeneous:
         reason = "with χ = 1 each layer adds bias_var to the variance, which never settles. Use bias_var = 0"
     else:
-        heights = scan(BiasCurve(formula, None))[1]
-        if heights.max() < 0:
+        values = scan(BiasCurve(formula, None))[1]
+        if values.max() < 0:
             reason = "at every variance, χ = 1 would need a negative bias_var"
         else:
-            reach = f"{max(heights.min(), 0):.3g} to {heights.max():.3g}"
+            reach = f"{max(values.min(), 0):.3g} to {values.max():.3g}"
             reason = f"the edge of chaos reaches only bias_var from about {reach}"
     raise InputError(f"{formula.label} has no critical point {where}: {reason}.")

@@ -2,7 +2,8 @@
 
 Such a function is analytic for |Im log q| < π/2, however rough the activation is, so nothing in it is narrow. It is
 sampled twice an octave, with its turning points, over all the scales on which the activation changes. Beyond those it
-is a sum of powers of q. It is followed there while it heads for the level, or is known to end past it.
+is a sum of powers of q. It is followed there while it heads for the level, or is known to end past it. A curve that
+falls to the level 0 as one power of q never reaches it.
 """
 
 import math
@@ -15,13 +16,13 @@ from itertools import pairwise
 import numpy as np
 import sympy as sp
 
-from symjac.errors import LostPrecision, PrecisionError
+from symjac.errors import InputError, LostPrecision, PrecisionError
 from symjac.formulas.formula import Formula
 from symjac.formulas.landmarks import landmarks
 from symjac.gaussian.single.integrands import largest_variance, power_integrand
 from symjac.numerics.arithmetic import Arithmetic, Floats, Numeric, Real, Reals
 from symjac.numerics.float64 import FLOAT
-from symjac.numerics.precision import converge, multi, preceding
+from symjac.numerics.precision import SHORTEST_MULTI, converge, multi, preceding
 from symjac.numerics.roots import solve_bracketed
 from symjac.symbolic.computed import PositiveComputed, Recipe
 
@@ -29,7 +30,10 @@ _OCTAVES = 16  # that are sampled on each side of q = 1, and past the square of 
 _ORDINARY_SCALE = 8  # those octaves cover an activation whose scales are within this factor of 1
 _STRIDE = 2.0**6  # between the variances beyond them
 _FARTHEST_OCTAVE = 900  # brackets are held in float64
-_NOISE = 2**9  # units of eps in a height, beside the terms that cancel in it
+_BELOW_CEILING = 0.95  # of a variance at which the moments diverge: the last that is sampled
+_NOISE = 2**9  # units of eps in a value, beside the terms that cancel in it
+_APPROACH = 1e-6  # the share of its distance from the level that a curve closes in its last octave, if it heads there
+_SAME_POWER = 0.01  # by which successive ratios may differ, in a curve that is one power of q
 _FLAT = 1e-9  # a relative slope below this may be noise, and a turning point is placed no better
 _STEEP = 1e-3  # the relative slope from which a float64 root has all its promised digits
 FULL_FLOAT_DIGITS = 17  # asked of a longer arithmetic, for a float64 that is right to its last bit
@@ -43,23 +47,23 @@ class VarianceCurve(ABC):
 
     @abstractmethod
     def __call__(self, ar: Arithmetic, q: Numeric) -> tuple[Numeric, Numeric]:
-        """The height and its derivative."""
+        """The value and its derivative."""
 
     def terms(self, q: Numeric) -> Numeric:
-        """The size of the terms that cancel in the height."""
+        """The size of the terms that cancel in the value."""
         return 1.0
 
     def final_side(self, level: sp.Expr, end: int) -> int:
-        """The sign of height - level as q → 0 (``end`` = -1) or q → ∞ (1), or 0 if algebra doesn't tell."""
+        """The sign of value - level as q → 0 (``end`` = -1) or q → ∞ (1), or 0 if algebra doesn't tell."""
         return 0
 
-    def gap(self, q: float, level: sp.Expr) -> float:
-        """height - level with its true sign, or 0 if it vanishes even to the fourth power of q or 1/q."""
-        for ar in (FLOAT, multi(96 + 32 * int(abs(math.log2(q)) / 8))):
+    def excess(self, q: float, level: sp.Expr) -> float:
+        """value - level with its true sign, or 0 if it vanishes even to the fourth power of q or 1/q."""
+        for ar in (FLOAT, multi(SHORTEST_MULTI + 32 * int(4 * abs(math.log2(q)) / 32))):  # multiples of 32 share caches
             with ar.working(), suppress(LostPrecision):
-                height = self(ar, ar.number(q))[0]
-                if abs(gap := height - ar.number(level)) > _NOISE**2 * ar.eps * (self.terms(q) + abs(height)):
-                    return math.copysign(max(abs(float(gap)), math.ulp(0)), 1 if gap > 0 else -1)
+                value = self(ar, ar.number(q))[0]
+                if abs(excess := value - ar.number(level)) > _NOISE**2 * ar.eps * (self.terms(q) + abs(value)):
+                    return math.copysign(max(abs(float(excess)), math.ulp(0)), 1 if excess > 0 else -1)
         return 0.0
 
 
@@ -83,8 +87,8 @@ class Crossing(Recipe):
         level = ar.number(self.level)
 
         def residual(q: Reals, _: object) -> tuple[Reals, Reals]:
-            height, slope = self.curve(ar, q[0])
-            return ar.array([height - level]), ar.array([slope])
+            value, slope = self.curve(ar, q[0])
+            return ar.array([value - level]), ar.array([slope])
 
         negative, positive = (ar.array([end]) for end in self.bracket)
         tolerance = ar.two_to(-ar.bits * 3 // 5)  # on Newton's last step, which squares the error
@@ -128,11 +132,11 @@ def _sampled_variances(formula: Formula) -> Floats:
     ceiling = min(largest_variance(power_integrand(formula, *powers)) for powers in ((2, 0), (0, 2))) or math.inf
     low, high = math.floor(2 * math.log2(least)) - _OCTAVES, math.ceil(2 * math.log2(greatest)) + _OCTAVES
     q = 2.0 ** np.arange(max(low, -_FARTHEST_OCTAVE), min(high, _FARTHEST_OCTAVE) + 0.1, 0.5) * min(1.0, ceiling)
-    return q[q < 0.95 * ceiling]  # the moments diverge there
+    return q[q < _BELOW_CEILING * ceiling]
 
 
 def _where_computable(curve: VarianceCurve, q: Floats) -> Floats:
-    """Rows of variances, heights and slopes, at those variances for which the integrals fit in float64."""
+    """Rows of variances, values and slopes, at those variances for which the integrals fit in float64."""
     try:
         return np.array([q, *curve(FLOAT, q)])
     except PrecisionError:
@@ -143,64 +147,75 @@ def _where_computable(curve: VarianceCurve, q: Floats) -> Floats:
 
 @lru_cache(maxsize=64)
 def scan(curve: VarianceCurve) -> Floats:
-    """A row of rising variances, among which are the curve's turning points, and a row of its heights."""
+    """A row of rising variances, among which are the curve's turning points, and a row of its values there."""
     with FLOAT.working() as ar:
-        q, heights, slopes = _where_computable(curve, _sampled_variances(curve.formula))
-        sure = np.flatnonzero(np.abs(slopes) > _FLAT * (curve.terms(q) + np.abs(heights)) / q)
+        q, values, slopes = _where_computable(curve, _sampled_variances(curve.formula))
+        sure = np.flatnonzero(np.abs(slopes) > _FLAT * (curve.terms(q) + np.abs(values)) / q)
         if (turns := np.flatnonzero(np.diff(np.sign(slopes[sure])))).size:
             before, after = q[sure[turns]], q[sure[turns + 1]]
             negative, positive = np.where(slopes[sure[turns]] < 0, [before, after], [after, before])
             extra = solve_bracketed(ar, lambda at, _: curve(ar, at)[1], negative, positive, tolerance=_FLAT)
-            q, heights = np.append(q, extra), np.append(heights, curve(ar, extra)[0])
-    table = np.array([q, heights])[:, np.argsort(q)]
+            q, values = np.append(q, extra), np.append(values, curve(ar, extra)[0])
+    table = np.array([q, values])[:, np.argsort(q)]
     table.flags.writeable = False
     return table
 
 
-def _beyond(curve: VarianceCurve, level: sp.Expr, q: float, gap: float, end: int) -> list[tuple[float, float]]:
-    """Variances past one end of the scan, with their gaps, until the curve has settled on its final side."""
-    points, final = [(q, gap)], curve.final_side(level, end)
-    while True:
-        q, gaps = q * _STRIDE**end, [gap for _, gap in points]
-        must_cross = gaps[-1] * final < 0
-        moves = np.abs(np.diff(gaps[-3:]))
-        has_settled = len(moves) == 2 and moves[1] < moves[0] / 2 and moves[1] < abs(gaps[-1]) / 4
-        is_leaving = len(gaps) > 1 and (abs(gaps[-1]) > abs(gaps[-2]) or np.sign(gaps[-1]) != np.sign(gaps[-2]))
-        if not must_cross and (has_settled or is_leaving):
-            return points[1:]
-        gap = 0.0
+def _stays_on_its_side(excesses: list[float], level: sp.Expr) -> bool:
+    """Whether a curve with these excesses over the level, at variances in a geometric series, will not cross it now."""
+    if len(excesses) < 2:
+        return False
+    if not 0 < excesses[-1] / (excesses[-2] or math.inf) <= 1:  # it has just crossed, or is moving away
+        return True
+    if len(excesses) < 3:
+        return False
+    first, second, last = excesses[-3:]
+    converges_short = abs(last - second) < min(abs(second - first) / 2, abs(last) / 4)
+    return converges_short or (level == 0 and abs(last / second * first / second - 1) < _SAME_POWER)
+
+
+def _samples_past_end(curve: VarianceCurve, level: sp.Expr, q: float, excess: float, end: int) -> dict[float, float]:
+    """Variances past one end of the scan, with their excesses, until the curve is on its final side."""
+    found, final = {q: excess}, curve.final_side(level, end)
+    while (must_cross := excess * final < 0) or not _stays_on_its_side(list(found.values()), level):
+        q, excess = q * _STRIDE**end, 0.0
         if abs(math.log2(q)) < _FARTHEST_OCTAVE:
-            with suppress(PrecisionError):
-                gap = curve.gap(q, level)
-        if gap == 0 and must_cross:
-            raise PrecisionError(f"There is a fixed point {'above' if end > 0 else 'below'} q = {q:.3g}, out of reach.")
-        if gap == 0:
-            return points[1:]
-        points.append((q, gap))
+            with suppress(PrecisionError, InputError):  # the moments may be out of range there, or infinite
+                excess = curve.excess(q, level)
+        if excess == 0 and must_cross:
+            side = "above" if end > 0 else "below"
+            raise PrecisionError(f"There is a fixed point {side} q = {list(found)[-1]:.3g}, out of reach.")
+        if excess == 0:
+            break
+        found[q] = excess
+    return found
 
 
 def crossings(curve: VarianceCurve, level: sp.Expr) -> list[sp.Expr]:
     """Every variance q > 0 at which the curve crosses a level, in order."""
-    q, heights = scan(curve)
+    q, values = scan(curve)
     if len(q) < 3:
         raise PrecisionError("The activation's Gaussian moments are outside the range of float64.")
-    gaps, sizes = heights - float(level), curve.terms(q) + np.abs(heights)
-    unsure = np.abs(gaps) <= _NOISE * FLOAT.eps * sizes
+    excess, sizes = values - float(level), curve.terms(q) + np.abs(values)
+    unsure = np.abs(excess) <= _NOISE * FLOAT.eps * sizes
     for i in np.flatnonzero(unsure):
-        gaps[i] = curve.gap(q[i], level)
+        excess[i] = curve.excess(q[i], level)
         is_alone = 0 < i < len(q) - 1 and not unsure[[i - 1, i + 1]].any()
-        if is_alone and np.sign(gaps[i - 1]) == np.sign(gaps[i + 1]) and abs(gaps[i]) <= _FLAT**2 * _NOISE * sizes[i]:
+        if is_alone and (excess[i - 1] < 0) == (excess[i + 1] < 0) and abs(excess[i]) <= _FLAT**2 * _NOISE * sizes[i]:
             raise PrecisionError(
                 f"Two fixed points merge near q = {q[i]:.6g}, or just fail to. Change a variance a little."
             )
-    points = [(a, gap) for a, gap in zip(q.tolist(), gaps.tolist(), strict=True) if gap != 0]
+    found = dict(zip(q.tolist(), excess.tolist(), strict=True))
+    known = np.flatnonzero(excess)
     for end, outer, inner in ((-1, 0, 2), (1, -1, -3)):
-        approaches = abs(gaps[inner]) - abs(gaps[outer]) > 1e-6 * abs(gaps[outer]) or (unsure[outer] and level != 0)
-        ends_on_level = end < 0 and level == 0 and abs(heights[0]) < 2 * q[0]  # q = 0 is no crossing
-        if (approaches and not ends_on_level) or gaps[outer] * curve.final_side(level, end) < 0:
-            points += _beyond(curve, level, float(q[outer]), float(gaps[outer]), end)
+        closes = abs(excess[inner]) - abs(excess[outer]) > _APPROACH * abs(excess[outer])
+        ends_on_level = end < 0 and level == 0 and abs(values[0]) < 2 * q[0]  # q = 0 is no crossing
+        must_cross = known.size and excess[known[outer]] * curve.final_side(level, end) < 0
+        if must_cross or ((closes or (unsure[outer] and level != 0)) and not ends_on_level):
+            last = known[outer] if must_cross else outer
+            found |= _samples_past_end(curve, level, float(q[last]), float(excess[last]), end)
     return [
-        PositiveComputed(Crossing(curve, level, (a, b) if gap < 0 else (b, a)))
-        for (a, gap), (b, next_gap) in pairwise(sorted(points))
-        if (gap < 0) != (next_gap < 0)
+        PositiveComputed(Crossing(curve, level, (a, b) if found[a] < 0 else (b, a)))
+        for a, b in pairwise(sorted(filter(found.get, found)))
+        if (found[a] < 0) != (found[b] < 0)
     ]

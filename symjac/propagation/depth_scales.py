@@ -12,10 +12,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
 import sympy as sp
 
-from symjac.errors import InputError, LostPrecision
+from symjac.errors import LostPrecision
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import one_sided
 from symjac.formulas.shape import parity
@@ -25,79 +24,15 @@ from symjac.gaussian.means import power_mean
 from symjac.gaussian.single.integrands import power_integrand
 from symjac.numerics.arithmetic import Arithmetic, Real, Reals
 from symjac.numerics.caching import cached_property
-from symjac.numerics.float64 import FLOAT
 from symjac.numerics.precision import preceding, require_accuracy
 from symjac.numerics.roots import solve_bracketed
-from symjac.propagation.crossings import crossings, scan
-from symjac.propagation.fixed_points import (
-    BiasCurve,
-    Stability,
-    side_of_zero,
-    slope_moment_at_zero,
-    stability,
-)
-from symjac.propagation.traces import homogeneous_gain
+from symjac.propagation.fixed_points import Stability, side_of_zero, slope_moment_at_zero, stability
 from symjac.symbolic.constants import compare, sign
 
 Phase = Literal["ordered", "critical", "chaotic"]
 
 _PHASES: dict[int, Phase] = {-1: "ordered", 0: "critical", 1: "chaotic"}  # by the sign of χ - 1
-_NEAR = 1e-9  # a relative slope or distance that may be rounding
-_MOST_STEPS = 1000  # of a recursion that isn't monotone. Where it falls, each step at least halves the distance
 _ERROR = 64  # units of eps in an expectation, with the error of q
-
-
-def attracting_variance(
-    formula: Formula, weight_var: sp.Expr, bias_var: sp.Expr, start: sp.Expr | None
-) -> sp.Expr | None:
-    """The fixed point that q^1 = ``start`` runs into, or else the only one that attracts. None if every q is fixed."""
-    if start == 0:
-        raise InputError("With no input and no bias there is no signal to follow. Raise input_var or bias_var.")
-    if formula.is_homogeneous:
-        shortfall = 1 - weight_var * homogeneous_gain(formula)
-        if sign(shortfall) > 0:
-            return bias_var / shortfall
-        return start if sign(shortfall) == 0 and bias_var == 0 else _explodes(formula)
-    roots = crossings(curve := BiasCurve(formula, weight_var), bias_var)
-    # Below each fixed point and above the last, q moves towards one end. The way alternates, as the roots are simple.
-    first, ends = -curve.final_side(bias_var, -1) or _first_change(curve, roots), [sp.S.Zero, *roots, sp.oo]
-    goals = [ends[index + (first * (-1) ** index > 0)] for index in range(len(roots) + 1)]
-    if start is not None:
-        is_fixed = any(compare(start, q) == 0 for q in roots)
-        goals = [start if is_fixed else _reached(curve, bias_var, roots, goals, start)]
-    finite = list(dict.fromkeys(q for q in goals if q != sp.oo))
-    if len(finite) > 1:
-        listed = ", ".join(f"{float(q):.10g}" for q in finite)
-        raise InputError(f"Several fixed points attract, at q = {listed}. Give input_var, which decides between them.")
-    return finite[0] if finite else _explodes(formula)
-
-
-def _reached(
-    curve: BiasCurve, bias_var: sp.Expr, roots: list[sp.Expr], goals: list[sp.Expr], start: sp.Expr
-) -> sp.Expr:
-    """The limit of the recursion. Where E φ² falls as q grows, a step can leap over roots, so those steps are taken."""
-    with FLOAT.working() as ar:
-        grid = scan(curve)[0]
-        second, change = power_mean(ar, curve.formula, grid, 2, log_derivative=True)
-        ends = np.concatenate([[0], grid, [np.inf]])
-        falls = np.flatnonzero(change < -_NEAR * second)
-        q, goal = ar.number(start), goals[sum(compare(start, root) > 0 for root in roots)]
-        for _ in range(_MOST_STEPS):
-            low, high = sorted((q, float(goal)))
-            if high - low <= _NEAR * q or not np.any((ends[falls + 2] > low) & (ends[falls] < high)):
-                return goal
-            q = ar.number(curve.weight_var) * power_mean(ar, curve.formula, q, 2) + ar.number(bias_var)
-            goal = goals[sum(q > float(root) for root in roots)]
-    raise InputError("From this input_var the variance keeps swinging, and reaches no fixed point.")
-
-
-def _first_change(curve: BiasCurve, roots: list[sp.Expr]) -> int:
-    """Whether a small variance rises or falls, where the gain at 0 is exactly 1."""
-    return -int(np.sign(curve.gap(float(roots[0]) / 2 if roots else 1.0, sp.S.Zero)))
-
-
-def _explodes(formula: Formula) -> sp.Expr:
-    raise InputError(f"With {formula.label} and these variances, q grows without bound, so there is no fixed point.")
 
 
 @dataclass(frozen=True)
@@ -119,7 +54,7 @@ class DeepLimit:
     @cached_property
     def phase(self) -> Phase:
         exact = self._exact_gain
-        return _PHASES[side_of_zero(lambda ar: self.chi(ar) - 1) if exact is None else sign(exact - 1)]
+        return _PHASES[side_of_zero(lambda ar: self.chi(ar) - 1, self.q) if exact is None else sign(exact - 1)]
 
     @cached_property
     def stability(self) -> Stability:

@@ -1,6 +1,7 @@
 """One input's signal at every position of a tree, by the recursion (2.5): q^l = σw² E φ(√q^(l-1) γ)² + σb².
 
 Depth is free. Once a pass of a `Repeat` leaves the signal as it was, the passes after it are copies, and are skipped.
+The same walk serves an arithmetic (`trace`), where "as it was" means to rounding, and SymPy (`exact_trace`).
 """
 
 import math
@@ -31,6 +32,7 @@ _MOST_FLOAT_DRIFT = 1e-12 / FLOAT.eps  # beyond this error in a variance, the sp
 _UNCHANGED = 8  # units of eps by which a pass may change a signal that has converged
 _CONTRACTING = 0.99  # with a gain below this, all later passes change the signal by at most 100 times as much
 _PROBE = 2.0**100  # a drift so large that what is left of it after a pass shows that pass's gain
+_STEADY_PASSES, _STEADY = 64, 1e-4  # if so many passes make changes this much alike, none within the limit will settle
 _EXACT_PASSES = 64  # of a `Repeat` that are followed exactly
 _EXACT_LENGTH = 60  # operations and digits, roughly. A longer value is better known by its name
 UNKNOWN = sp.nan  # an exact value that would take an integral; it spreads to all that depends on it
@@ -61,16 +63,28 @@ class Trace:
         return passes if passes and not rest and self.periods[row] == period else times
 
 
+class _Pass(NamedTuple):
+    """The latest pass of a `Repeat`, with the signals before the first pass, and before and after this one."""
+
+    repeat: Repeat
+    position: int  # of its input
+    done: int
+    left: int
+    first: Signal
+    before: Signal
+    after: Signal
+
+
 class _Walk:
     """Runs a signal through a tree and records it. Subclasses say when a `Repeat` has no more to tell."""
 
     def __init__(self, model: Model) -> None:
-        self.end, self.last_valid = model.reduced.steps, math.inf
+        self.model, self.end, self.last_valid = model, model.reduced.steps, math.inf
         self.signals: dict[int, tuple[Real, Real | None]] = {}
         self.periods: dict[int, int] = {}
 
-    def trace(self, model: Model, signal: Signal) -> Trace:
-        self.through(model.reduced, self.record(signal, 0), 0)
+    def trace(self, signal: Signal) -> Trace:
+        self.through(self.model.reduced, self.record(signal, 0), 0)
         periods = np.array([self.periods.get(position, 1) for position in self.signals])
         variances, means = zip(*self.signals.values(), strict=True)
         return Trace(np.array(list(self.signals)), periods, variances, means, self.last_valid)
@@ -98,33 +112,22 @@ class _Walk:
         return signal
 
     def _repeat(self, repeat: Repeat, signal: Signal, position: int) -> Signal:
-        times, first, end = int(repeat.times), signal, position + repeat.steps
-        for done in range(1, times + 1):
-            before = self.entering(signal, done)
-            signal = self.one_pass(repeat, before, position)
-            position += repeat.period
-            if done < times and (last := self.settled(_Passes(repeat, position, done, first, before, signal))):
-                self.periods[position] = repeat.period
-                return self.record(last, end)
+        first = signal
+        for done in range(1, int(repeat.times) + 1):
+            before = self.before_pass(signal, done)
+            signal = self.one_pass(repeat, before, start := position + (done - 1) * repeat.period)
+            left = int(repeat.times) - done
+            if left and (final := self.final_signal(_Pass(repeat, start, done, left, first, before, signal))):
+                self.periods[start + repeat.period] = repeat.period
+                return self.record(final, position + repeat.steps)
         return signal
 
-    def entering(self, signal: Signal, number: int) -> Signal:
+    def before_pass(self, signal: Signal, number: int) -> Signal:
         return signal
 
-    def settled(self, passes: "_Passes") -> Signal | None:
+    def final_signal(self, latest: _Pass) -> Signal | None:
         """The signal after all the passes of a `Repeat`, if those that are left need not be computed."""
         raise NotImplementedError
-
-
-class _Passes(NamedTuple):
-    """A `Repeat` after some of its passes, with the signals before the first of them and around the latest."""
-
-    repeat: Repeat
-    position: int
-    done: int
-    first: Signal
-    before: Signal
-    after: Signal
 
 
 def homogeneous_gain(formula: Formula) -> sp.Expr:
@@ -168,18 +171,14 @@ def _signal(ar: Arithmetic, variance: Real, mean: Real | None) -> Signal:
 
 def _change(before: Signal, after: Signal) -> Real:
     """In the variance, and in the square of the mean."""
-    means = (
-        0
-        if before.mean is None or after.mean is None
-        else abs(after.mean - before.mean) * abs(after.mean + before.mean)
-    )
-    return abs(after.variance - before.variance) + means
+    old, new = (0 if signal.mean is None else signal.mean for signal in (before, after))
+    return abs(after.variance - before.variance) + abs(new - old) * abs(new + old)
 
 
 class _RoundedWalk(_Walk):
-    def __init__(self, ar: Arithmetic, model: Model, slopes_only: bool, most_drift: float) -> None:
+    def __init__(self, ar: Arithmetic, model: Model, slopes_only: bool = False, most_drift: float = math.inf) -> None:
         super().__init__(model)
-        self.ar, self.model, self.slopes_only, self.most_drift, self.integrals = ar, model, slopes_only, most_drift, 0
+        self.ar, self.slopes_only, self.most_drift, self.integrals = ar, slopes_only, most_drift, 0
 
     def record(self, signal: Signal, position: int) -> Signal:
         if signal.drift and signal.drift > self.most_drift:
@@ -187,41 +186,52 @@ class _RoundedWalk(_Walk):
         return super().record(signal, position)
 
     def step(self, layer: Layer, signal: Signal) -> Signal:
-        self.integrals += not layer.formula.is_homogeneous if isinstance(layer, Elementwise) else layer.reads_signal
-        limits.at_most(self.integrals, limits.DISTINCT_LAYERS, "layers with different variances")
+        self.integrals += _needs_integral(layer)
+        self._require_within_limit(self.integrals)
         return layer.propagate(signal)
 
-    def _hidden_change(self, passes: _Passes) -> float:
+    @staticmethod
+    def _require_within_limit(integrals: int) -> None:
+        limits.at_most(integrals, limits.DISTINCT_LAYERS, "layers with different variances")
+
+    def _again(self, ar: Arithmetic, latest: _Pass, signal: Signal) -> Signal:
+        """The latest pass once more, unrecorded, from another signal."""
+        return _RoundedWalk(ar, self.model).one_pass(latest.repeat, signal, latest.position)
+
+    def _hidden_change(self, latest: _Pass) -> float:
         """The latest pass's relative change in units of eps, for float64. Longer runs are tested by comparing two."""
         if not self.ar.is_float:
             return 0.0
         with multi(SHORTEST_MULTI).working() as ar:
-            variance, mean = passes.before.variance, passes.before.mean
+            variance, mean = latest.before.variance, latest.before.mean
             before = _signal(ar, ar.number(variance), None if mean is None else ar.number(mean))
-            walk, start = _RoundedWalk(ar, self.model, False, math.inf), passes.position - passes.repeat.period
-            return float(_change(before, walk.one_pass(passes.repeat, before, start)) / before.variance) / self.ar.eps
+            return float(_change(before, self._again(ar, latest, before)) / before.variance) / self.ar.eps
 
-    def settled(self, passes: _Passes) -> Signal | None:
+    def final_signal(self, latest: _Pass) -> Signal | None:
         if self.ar.is_rigorous:
             return None
-        repeat, position, done, first, before, after = passes
-        left = int(repeat.times) - done
-        if _change(before, after) <= _UNCHANGED * self.ar.eps * after.variance:
-            probe = _RoundedWalk(self.ar, self.model, False, math.inf)
-            drift = probe.one_pass(repeat, replace(before, drift=_PROBE), position - repeat.period).drift
-            if (gain := (drift or 0.0) / _PROBE) < _CONTRACTING or after.variance == 0:
+        repeat, position, done, left, first, before, after = latest
+        if (change := _change(before, after)) <= _UNCHANGED * self.ar.eps * after.variance:
+            gain = (self._again(self.ar, latest, replace(before, drift=_PROBE)).drift or 0.0) / _PROBE
+            if gain < _CONTRACTING or after.variance == 0:
                 return after
             # Where the recursion hardly contracts, a change that rounding hides adds up over the passes that are left.
             if left * math.log(gain) < 1:
                 horizon = min(left, 1 / (1 - gain)) if gain < 1 else left
-                return replace(after, drift=(after.drift or 0.0) + horizon * self._hidden_change(passes))
-        match repeat.layers:
-            case Linear(), Elementwise(formula) if self.slopes_only and position + left * repeat.period == self.end:
-                q = [repeat.layers[0].propagate(signal).variance for signal in (first, before, after)]
+                return replace(after, drift=(after.drift or 0.0) + horizon * self._hidden_change(latest))
+        elif done == _STEADY_PASSES and abs(_change(first, after) - done * change) < _STEADY * done * change:
+            self._require_within_limit(self.integrals + left * sum(map(_needs_integral, repeat.leaves())))
+        match repeat.layers if self.slopes_only and position + (left + 1) * repeat.period == self.end else ():
+            case Linear() as linear, Elementwise(formula):
+                q = [linear.propagate(signal).variance for signal in (first, before, after)]
                 if slopes_have_settled(self.ar, formula, *q, done=done, left=left):
-                    self.last_valid = position
+                    self.last_valid = position + repeat.period
                     return after
         return None
+
+
+def _needs_integral(layer: Layer) -> bool:
+    return not layer.formula.is_homogeneous if isinstance(layer, Elementwise) else layer.reads_signal
 
 
 @lru_cache(maxsize=32)
@@ -229,7 +239,7 @@ def trace(ar: Arithmetic, model: Model, slopes_only: bool) -> Trace:
     """With ``slopes_only``, a last run of dense layers also stops once the law of its slopes no longer changes."""
     mean = ar.number(model.input_mean) if model.require_numeric().reduced.reads_mean else None
     signal = _signal(ar, ar.number(model.input_var), mean)
-    return _RoundedWalk(ar, model, slopes_only, _MOST_FLOAT_DRIFT if ar.is_float else math.inf).trace(model, signal)
+    return _RoundedWalk(ar, model, slopes_only, _MOST_FLOAT_DRIFT if ar.is_float else math.inf).trace(signal)
 
 
 class _ExactMeans(NamedTuple):
@@ -262,17 +272,15 @@ class _ExactWalk(_Walk):
         variance, mean = (UNKNOWN if _is_long(value) else value for value in (signal.variance, signal.mean))
         return super().record(Signal(signal.setting, Kernel(variance), mean), position)
 
-    def entering(self, signal: Signal, number: int) -> Signal:
+    def before_pass(self, signal: Signal, number: int) -> Signal:
         return signal if number <= _EXACT_PASSES else Signal(signal.setting, Kernel(UNKNOWN), UNKNOWN)
 
-    def settled(self, passes: _Passes) -> Signal | None:
-        before, after = ((signal.variance, signal.mean) for signal in (passes.before, passes.after))
-        return passes.after if before == after or passes.done > _EXACT_PASSES else None
+    def final_signal(self, latest: _Pass) -> Signal | None:
+        before, after = ((signal.variance, signal.mean) for signal in (latest.before, latest.after))
+        return latest.after if before == after or latest.done > _EXACT_PASSES else None
 
 
 @lru_cache(maxsize=32)
 def exact_trace(model: Model) -> Trace:
     """The signal in SymPy, which is `UNKNOWN` from an activation on, until a normalisation fixes it again."""
-    return _ExactWalk(model).trace(
-        model, Signal(Setting(Symbolic(), _ExactMeans), Kernel(model.input_var), model.input_mean)
-    )
+    return _ExactWalk(model).trace(Signal(Setting(Symbolic(), _ExactMeans), Kernel(model.input_var), model.input_mean))

@@ -1,4 +1,8 @@
-"""The variances q^l of a network, as numbers of an arithmetic and as exact SymPy numbers."""
+"""The variances q^l of a network, as numbers of an arithmetic and as exact SymPy numbers.
+
+They follow q^l = σw² E φ(√q^(l-1) γ)² + σb². One that takes an integral is a SymPy number that keeps its place in the
+network, and so evaluates to any precision; in a network with symbols, it is a function of those.
+"""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,7 @@
-"""Draw one finite network from a tree of layers, run inputs through it, and multiply out what the theory predicts."""
+"""Draw one finite network from a tree of layers, run inputs through it, and multiply out what the theory predicts.
+
+The Jacobian is J = D^L W^L ⋯ D^1 W^1, or in general the product of the derivatives of the layers, by the chain rule.
+"""
 
 import math
 from collections.abc import Iterator
@@ -11,19 +14,15 @@ from symjac import limits
 from symjac.errors import InputError, PrecisionError
 from symjac.model.containers import chained
 from symjac.model.gram_network import GramNetwork
-from symjac.model.layer import Derivative, Layer, Source
+from symjac.model.layer import Source
 from symjac.model.network import Model
 from symjac.numerics.arithmetic import Floats
+from symjac.symbolic.constants import is_zero
 
 _USUAL_WIDTH = 1000  # at which a histogram is close to the limit, and a network takes about a second
 _LEAST_REAL_WIDTH = 100  # widths that are all smaller are taken for ratios
 _LARGEST_SIGNAL = 1e150  # whose square float64 still holds
 _LARGEST_LOG = 350  # of a singular value whose square it holds
-
-
-def _drawn(layer: Layer, x: Floats, source: Source) -> tuple[Floats, Derivative]:
-    with np.errstate(all="ignore"):
-        return layer.draw(x, source)
 
 
 def _widths(model: Model) -> list[sp.Expr]:
@@ -51,14 +50,19 @@ def _steps(model: Model, width: int, rng: np.random.Generator) -> Iterator[tuple
         )
     if min(sizes) < 1:
         raise InputError(f"width = {width} leaves a layer with no units. Raise it.")
+    for name, value in model.values:
+        if isinstance(value, sp.Expr) and not 0 < abs(float(value)) < math.inf and not is_zero(value):
+            raise PrecisionError(f"{name} is outside the range of float64, in which networks are simulated.")
     x = rng.standard_normal(sizes[0])
     x -= x.mean() if model.input_mean != 0 and len(x) > 1 else 0
     x = x * np.sqrt(float(model.input_var - model.input_mean**2) / np.mean(x**2)) + float(model.input_mean)
     for layer in model.tree.unrolled():
         if not np.isfinite(x).all():
             raise PrecisionError("The simulated signal overflows float64. Use spectrum().log() for such a network.")
-        y, derivative = _drawn(layer, x, source)
-        yield x, derivative()
+        with np.errstate(all="ignore"):
+            y, derivative = layer.draw(x, source)
+            step = derivative()
+        yield x, step
         x = y
 
 
@@ -97,28 +101,34 @@ def jacobian_eigenvalues(model: Model, width: int, rng: np.random.Generator, sid
 
 @dataclass(frozen=True)
 class DrawnGram:
-    """``layers[h]`` and ``means[h]`` estimate K^h or S^h and b^h, for 0 ≤ h < depth."""
+    """``layers[h]`` and ``means[h]`` estimate K^h or S^h and b^h, for 0 ≤ h < depth.
+
+    >>> import symjac as sj
+    >>> sj.gram([[1, 0], [0, 1]], "relu", depth=2).simulate(width=100, seed=0).terminal.shape
+    (2, 2)
+    """
 
     layers: tuple[Floats, ...]
     means: tuple[Floats, ...]
     terminal: Floats
 
 
+@np.errstate(all="ignore")
 def draw_gram(network: GramNetwork, directions: Floats, width: int, rng: np.random.Generator) -> DrawnGram:
     """The Gram matrices of one network's features at these unit rows, and that of its last weights' gradients."""
     source, x = Source(rng, sp.Integer(width)), directions.T * np.sqrt(directions.shape[1])
     layers, means = [directions @ directions.T], [np.zeros(len(directions))]
     for block in network.blocks[:-1]:
-        x, _ = _drawn(block, x, source)
+        x, _ = block.draw(x, source)
         if not np.all(np.abs(x) < _LARGEST_SIGNAL):
             raise PrecisionError("The simulated features overflow float64. Lower c_sigma or the depth.")
         layers.append(x.T @ x / width)
         means.append(x.mean(axis=0))
     # The gradient in the row of W that feeds one unit is that unit's slope times the layer's input.
     linear, *elementwise = network.last_branch.unrolled()
-    (x, _), slopes = _drawn(linear, x, source), np.ones(1)
+    (x, _), slopes = linear.draw(x, source), np.ones(1)
     for layer in elementwise:
-        x, derivative = _drawn(layer, x, source)
+        x, derivative = layer.draw(x, source)
         slopes = slopes * derivative()
     if not np.all(np.abs(slopes) < _LARGEST_SIGNAL / np.sqrt(layers[-1].max() + 1)):
         raise PrecisionError("The simulated gradients overflow float64. Lower c_sigma or the depth.")

@@ -9,8 +9,9 @@ import sympy as sp
 import symjac as sj
 from symjac import sequential
 from symjac.free.nodes.diagonal import Diagonal
+from symjac.free.nodes.explicit import gaussian_matrix
 from symjac.free.transform.measure import Discrete
-from symjac.layers import Linear, Repeat
+from symjac.layers import Dropout, Linear, Repeat, Residual
 from symjac.model.layer import Layer
 
 
@@ -19,6 +20,8 @@ class Gains(Layer):
     """Multiplies each unit by 1 or by ``gain``, at random, and alike for all inputs."""
 
     gain: sp.Expr
+
+    jacobian = "diagonal"
 
     def propagate(self, signal):
         number = signal.setting.number
@@ -31,6 +34,23 @@ class Gains(Layer):
     def draw(self, x, source):
         gains = source.rng.choice([1, float(self.gain)], len(x))
         return (gains * x.T).T, lambda: gains
+
+
+@dataclass(frozen=True)
+class Mixer(Layer):
+    """A square Gaussian matrix."""
+
+    jacobian = "mixing"
+
+    def propagate(self, signal):
+        return signal.linear(sp.S.One, sp.S.Zero)
+
+    def factors(self, site):
+        yield gaussian_matrix(sp.S.One, site.width), sp.S.One
+
+    def draw(self, x, source):
+        weights = source.rng.standard_normal((len(x), len(x))) / np.sqrt(len(x))
+        return weights @ x, lambda: weights
 
 
 BLOCK = Repeat(3, Linear(None, 2, 0.1), "tanh", Linear(), Gains(sp.Integer(3)))
@@ -60,3 +80,13 @@ def test_it_has_kernels():
 def test_it_is_not_taken_to_be_free_of_the_diagonal_beside_it():
     with pytest.raises(sj.InputError, match="not free"):
         sequential(Linear(), "tanh", Gains(sp.Integer(3))).spectrum()
+
+
+def test_a_layer_that_mixes_units_is_free_of_the_diagonals_around_it():
+    def moments(mixer):
+        law = sequential(Linear(), "relu", mixer, Dropout(0.5), Residual(mixer, "tanh", mixer)).spectrum()
+        return [law.moment(order) for order in (1, 2, 3)]
+
+    assert moments(Mixer()) == pytest.approx(moments(Linear()), rel=1e-12)
+    law = sequential(Linear(), Mixer(), Dropout(0.5)).spectrum()
+    assert law.moment(2) / law.mean() ** 2 == pytest.approx(4)  # each of three free factors adds 1 to the dispersion

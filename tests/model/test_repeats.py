@@ -46,3 +46,16 @@ def test_equal_blocks_cost_as_much_as_one():
     post_norm = Residual(Linear(4, 2), "gelu", Linear(1)), LayerNorm()
     few, many = (sj.sequential(Linear(), Repeat(times, *post_norm)).spectrum() for times in (4, 400_000))
     assert len(few.product.factors(FLOAT)) == len(many.product.factors(FLOAT))
+
+
+@pytest.mark.parametrize("weight_var", ["1e200", "1e-200"])
+def test_a_simulated_norm_undoes_a_scale_whose_square_is_out_of_range(weight_var):
+    scaled, plain = (sj.sequential(Repeat(2, Linear(1, given)), LayerNorm()) for given in (weight_var, 1))
+    assert_allclose(scaled.simulate(8, seed=0), plain.simulate(8, seed=0), atol=1e-12)
+    with pytest.raises(sj.PrecisionError, match="weight_var"):
+        sj.sequential(Linear(1, f"({weight_var})^2")).simulate(8)
+
+
+def test_a_vanishing_signal_is_on_one_side_of_every_kink_that_it_meets():
+    eigenvalues = sj.sequential(Linear(), "relu", "x + abs(x)/2", input_var=0).simulate(200, seed=0)
+    assert eigenvalues.mean() == pytest.approx(1.5**2 / 2, rel=0.2)

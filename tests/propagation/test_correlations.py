@@ -136,3 +136,33 @@ def test_correlations_in_a_tree_are_those_of_its_kernel():
     assert_allclose(network.correlations(0.6)[[0, -1]], [0.6, nngp[0, 1] / nngp[0, 0]], rtol=1e-12)
     with pytest.raises(sj.InputError, match="cosine"):
         network.correlations([0, 1.5])
+
+
+@pytest.mark.parametrize("activation", ["gelu", "silu"])
+def test_he_initialisation_of_a_smooth_relu_loses_its_signal(activation):
+    # q - 2 E φ² falls to 0 like a power of q, and never reaches it.
+    assert fixed_point(activation, 2).q == sj.Network(activation, 3, 2, input_var="fixed_point").variances()[0] == 0
+
+
+def test_an_odd_activation_with_no_bias_is_chaotic_however_small_its_variance():
+    # With σw² = 1 + e, q = e/2 and χ_c = 1 - e²/6 + O(e³).
+    p = fixed_point("tanh", "1 + 1e-30")
+    assert (p.phase, p.c, p.xi_c) == ("chaotic", 0, pytest.approx(6e60, rel=1e-10))
+
+
+def test_a_fixed_point_too_flat_to_find_is_not_taken_for_none():
+    with pytest.raises(sj.PrecisionError, match="out of reach"):
+        fixed_point("hard_tanh", "1 + 1e-80")
+
+
+def test_the_input_may_be_zero_or_on_a_root():
+    assert fixed_point("sigmoid", input_var=0).q == fixed_point("sigmoid").q
+    assert fixed_point("x^2", input_var="1/3").q == pytest.approx(1 / 3)
+
+
+def test_the_phase_diagram_follows_a_leap():
+    bump = "3*exp(-100*x^2) + relu(x)^2/2"
+    diagrams = (sj.phase_diagram(bump, max_weight_var=1, input_var=start) for start in (1e-4, 0.1))
+    leaping, settling = (ax.collections[0].get_array()[0, -1] for ax in diagrams)  # at σw² = 1 and σb² = 0
+    assert leaping is np.ma.masked
+    assert settling == pytest.approx(fixed_point(bump, input_var=0.1).chi, rel=0.02)

@@ -87,3 +87,8 @@ def test_a_variance_that_all_but_stands_still_costs_no_depth(activation, depth, 
     assert network.variances()[-1] == pytest.approx(last, rel=1e-12, abs=0)
     with FLOAT.working():
         assert len(trace(FLOAT, network.model, False).variances) < 20
+
+
+def test_a_variance_that_creeps_for_too_long_is_refused_for_all_its_layers_at_once():
+    with pytest.raises(sj.InputError, match="got 1,000,000"):
+        sj.Network("tanh", 10**6, input_var=1e-8).variances()

@@ -42,8 +42,30 @@ def test_a_million_layers_can_be_shaped(name, method):
     assert 10**6 * excess == pytest.approx(1, rel=1e-5)
 
 
+def test_a_constant_term_only_moves_delta():
+    plain, raised = sj.shape("tanh", 50), sj.shape("tanh(x) + 1e9", 50)
+    assert (raised.alpha, raised.gamma, raised.delta) == pytest.approx((plain.alpha, plain.gamma, plain.delta - 1e9))
+    assert sj.shape("relu(x) + 1", 50).alpha == sj.shape("relu", 50).alpha
+
+
+@pytest.mark.slow
+def test_a_weak_nonlinearity_has_its_limiting_solution():
+    # As α → 0, C'(1) - 1 = α² φ''²/(2 φ'²), and E x ψ ψ' = 1 becomes φ''² = -2 φ' φ'''.
+    s = sj.shape("tanh", 1, zeta="1 + 1e-14")
+    assert (s.alpha, np.tanh(s.beta)) == pytest.approx((np.sqrt(2e-14), 0.5), rel=1e-10)
+
+
 def test_another_solution_can_be_chosen():
-    assert sj.shape("selu", 50, near=1.4).alpha == pytest.approx(0.9364, rel=1e-3)
+    """These are dks's choices, which jump between solutions as the depth changes."""
+    for name, depth, method, alpha, beta in [
+        ("selu", 20, "dks", 0.4815, 0.4268),
+        ("selu", 48, "dks", 0.1291, -0.3365),
+        ("selu", 50, "dks", 0.9364, 1.432),
+        ("asinh", 51, "tat", 0.1566, -0.9309),
+        ("atan", 50, "tat", 0.1005, -0.4930),
+    ]:
+        s = sj.shape(name, depth, method, near=beta)
+        assert (s.alpha, s.beta) == pytest.approx((alpha, beta), rel=1e-2)  # dks is that far off beside a kink
 
 
 @pytest.mark.parametrize(

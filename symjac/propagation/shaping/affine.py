@@ -33,17 +33,19 @@ from symjac.numerics.precision import FLOAT_TOLERANCE, multi
 from symjac.symbols import x
 
 _SCAN_ORDER = 6  # nodes of a panel, while solutions are only bracketed
-_SCAN_OFFSETS = np.outer([-1, 1], 1.0137 * 1.6 ** np.arange(-7, 6)).ravel()  # from each feature, in its widths
-_SCAN_STEPS = 14
+# The values of β, from each feature and in its widths. They are off round numbers, at which a symmetry may put a root.
+_SCAN_OFFSETS = np.outer([-1, 1], 1.0137 * 1.6 ** np.arange(-7, 6)).ravel()
+_SCANNED_FEATURES = 8  # the nearest to 0, since a periodic φ has no end of them
+_SCAN_STEPS = 14  # in log α, which are enough to cross its whole range and then converge
 _SCAN_REACH = 6.0  # standard deviations
 _SCAN_TOLERANCE = 0.02  # of the logarithm of the nonlinearity; the rest is corrected to first order
 _BRACKET_SLACK = 1.3  # by this factor a bracket's β may be off, so such a rival is refined too
 _FARTHEST_REACH = 256.0  # of landmarks that recur
-_LEAST_SCANNED = 2e-5  # target
+LEAST_SCANNED = 2e-5  # a weaker nonlinearity cancels too much for float64
 _PANEL = 2.0  # standard deviations
 _TIE = 1e-6  # solutions that a symmetry of φ exchanges agree this well
-_NEWTON_STEPS = 30
-_REFINEMENTS = 3
+_NEWTON_STEPS = 30  # a damped start, and then a doubling of the digits in each
+_REFINEMENTS = 3  # quadrature rules, of which two in a row must agree
 
 
 class Affine(NamedTuple):
@@ -184,7 +186,7 @@ def brackets(formula: Formula, target: float, *, curved: bool) -> list[tuple[flo
     """Rough solutions (α, β, sign of e), from a scan of β around the kinks and landmarks, in the order of |β|."""
     scan, scale = Conditions(FLOAT, formula, target, _SCAN_ORDER), min(1.0, 16 * math.sqrt(target))
     kinks = [(float(kink), width) for kink in formula.kinks for width in {scale**2, 1.0}]
-    nearest = sorted({*_features(formula), *kinks}, key=lambda feature: abs(feature[0]))[:8]
+    nearest = sorted({*_features(formula), *kinks}, key=lambda feature: abs(feature[0]))[:_SCANNED_FEATURES]
     beta = np.unique([centre + width * _SCAN_OFFSETS for centre, width in nearest])
     alpha, tables = _scanned(scan, beta, curved=curved)
     found = []
@@ -236,7 +238,7 @@ def refined(
 
 def chosen(formula: Formula, target: float, *, curved: bool, near: float = 0.0) -> tuple[float, float, int]:
     """The solution whose β is nearest to ``near``. A tie goes to the lesser |δ|, and then to the greater β."""
-    if target < _LEAST_SCANNED:  # float64 would cancel, so the solution for a stronger target is followed down
+    if target < LEAST_SCANNED:  # float64 would cancel, so the solution for a stronger target is followed down
         alpha, beta, sign = chosen(formula, 4 * target, curved=curved, near=near)
         with multi(128 - 2 * math.floor(math.log2(target))).working() as ar:
             conditions = Conditions(ar, formula, ar.number(target), 2 * panel_order(FLOAT))
