@@ -51,6 +51,8 @@ def _positive(value: Any, name: str) -> sp.Expr:
 
 def _law(tree: Tree, call: str, *arguments: Any, shift: sp.Expr = sp.S.Zero) -> Law:
     """A law that is named after the call that made it."""
+    if isinstance(tree, Diagonal) and tree.law.is_discrete and len(tree.law.atoms) == 1:  # in a sum, it is a shift
+        tree = Explicit(tree.law.atoms[0][0])
     symbols = frozenset().union(*(argument.free_symbols for argument in arguments if isinstance(argument, sp.Expr)))
     shown = (shorten(argument).strip("'") if isinstance(argument, sp.Expr) else argument for argument in arguments)
     return Law(tree, LawScale(shift=shift), symbols=symbols, name=f"{call}({', '.join(shown)})")
@@ -183,7 +185,8 @@ def fuss_catalan(order: Any) -> Law:
 def deep_orthogonal(variance: Any, kind: str = "smooth") -> Law:
     """The limit of ever deeper critical orthogonal networks whose spectra keep this variance v.
 
-    "smooth" is the limit for erf and tanh, S = exp(-v m). "bernoulli" is hard tanh's, S = exp(-v m/(1 + m)).
+    The ``kind`` "smooth" is the limit for erf and tanh, S = exp(-v m). "bernoulli" is hard tanh's,
+    S = exp(-v m/(1 + m)).
 
     >>> [round(edge, 2) for edge in deep_orthogonal("1/4").singular_values().support()]
     [0.57, 1.56]
@@ -211,7 +214,7 @@ def deep_residual(c: Any) -> Law:
 
 @public
 def slope_law(activation: Any, q: Any = 1) -> Law:
-    """The law of K = φ'(√q γ)² for a standard normal γ. At q = 0 it is the limit from above.
+    """The law of K = φ'(√q γ)² for the ``activation`` φ and a standard normal γ. At q = 0 it is the limit from above.
 
     >>> slope_law("leaky_relu(x, 1/2)").atoms()
     [(0.25, 0.5), (1.0, 0.5)]

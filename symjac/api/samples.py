@@ -20,6 +20,11 @@ class Discrepancy:
 
     ``distance`` is the largest gap between their distribution functions, and ``location`` is where it occurs.
     Each of the ``count`` eigenvalues was allowed to be off by ``floor``.
+
+    >>> import symjac as sj
+    >>> found = sj.laws.bernoulli("1/2").compare([0, 1, 1, 1])
+    >>> found.distance, found.location, found.count
+    (0.25, 1.0, 4)
     """
 
     distance: float
@@ -31,7 +36,7 @@ class Discrepancy:
 def generator(seed: Any) -> np.random.Generator:
     """The ``seed=`` argument, validated."""
     try:
-        return np.random.default_rng(seed)
+        return np.random.default_rng(seed.tolist() if hasattr(seed, "tolist") else seed)
     except (TypeError, ValueError):
         raise InputError(f"seed must be a non-negative integer or a NumPy generator; got {shorten(seed)}.") from None
 

@@ -291,14 +291,19 @@ class Law(Distribution):
 @public
 @dataclass(frozen=True, repr=False)
 class Diamond(Law):
-    """ν_K ◇ ν_R, which remembers its first operand."""
+    """ν_K ◇ ν_R, which remembers its first operand. Build one with `diamond`.
+
+    >>> from symjac import laws
+    >>> diamond(laws.bernoulli("1/2"), laws.point_mass()).atoms()
+    [(0.0, 0.5)]
+    """
 
     first: Tree = field(kw_only=True)
 
     def subordination(self, zeta: Any, *, digits: int | None = None) -> tuple[Any, Any]:
         """The pair (h, k) at ζ that solves h = ∫ λ ν_R(dλ)/(kλ - ζ) and k = ∫ λ ν_K(dλ)/(hλ + 1): Pastur's (3.11-12).
 
-        On the positive axis it is the limit from above.
+        ``zeta`` is ζ. On the positive axis the pair is the limit from above.
 
         >>> from symjac import laws
         >>> [round(part.real, 9) for part in diamond(laws.point_mass(), laws.point_mass()).subordination(-0.5)]
@@ -372,7 +377,7 @@ def free_sum(*laws: Law) -> Law:
 
 @public
 def diamond(slopes: Law, earlier: Law) -> Diamond:
-    """Pastur's ν_K ◇ ν_R = ν_K ⊠ ν_R ⊠ MP(1): one more Gaussian layer, with slope law ν_K, after ν_R.
+    """Pastur's ν_K ◇ ν_R = ν_K ⊠ ν_R ⊠ MP(1): a Gaussian layer with the law ν_K of ``slopes``, after ``earlier``.
 
     >>> from symjac import laws
     >>> round(diamond(laws.bernoulli("1/2"), laws.point_mass(2)).moment(2), 12)

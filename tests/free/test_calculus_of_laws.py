@@ -187,14 +187,14 @@ def test_an_expectation_is_the_integral_against_the_density(formula, f, kinks):
     ids=["gap", "atom", "deep", "unbounded", "reflected"],
 )
 def test_the_expectation_of_a_polynomial_is_a_sum_of_moments(law):
-    assert_allclose(law.expect("1 + x + λ^2"), 1 + law.mean() + law.moment(2), rtol=1e-10)
+    assert_allclose(law.expect("abs(1 + x + λ^2)"), 1 + law.mean() + law.moment(2), rtol=1e-10)  # by quadrature
 
 
 def test_an_expectation_under_one_diagonal_is_taken_in_its_own_variable():
     gelu = sj.Network("gelu", 1, 2, weights="orthogonal").spectrum()  # its density is infinite at an inner point
-    assert_allclose(gelu.expect("x^2"), gelu.moment(2), rtol=1e-10)
+    assert_allclose(gelu.expect("x*abs(x)"), gelu.moment(2), rtol=1e-10)
     bumps = laws.from_density("exp(-x)/2 + exp(-(x-200)^2/2)/sqrt(8*pi)", (0, "oo"))
-    assert_allclose([bumps.expect("Max(x, 100)"), (1 - bumps).expect("x")], [150, -99.5], rtol=1e-10)
+    assert_allclose([bumps.expect("Max(x, 100)"), (1 - bumps).expect("Min(x, 2)")], [150, -99.5], rtol=1e-10)
     assert_allclose(
         laws.slope_law("x^2/2").singular_values().expect("Min(x, 1)"),
         2 * (stats.norm.pdf(0) - stats.norm.pdf(1) + stats.norm.sf(1)),
@@ -257,6 +257,14 @@ def test_a_signed_law_with_a_gap_at_zero_has_whole_negative_moments():
 def test_a_fractional_moment_of_several_slope_laws_has_its_digits():
     law = sj.Network("tanh", 2, 1.5, 0.1).spectrum().singular_values()
     assert_allclose(float(law.mean(digits=15)), law.expect("x"), rtol=1e-12)
+
+
+def test_negative_moments_are_finite_where_the_density_vanishes_at_zero():
+    tanh, ramp = laws.slope_law("tanh"), laws.from_density("2*x", (0, 1))
+    assert_allclose(tanh.moment(-1), (math.exp(8) + 4 * math.exp(2) + 3) / 8, rtol=1e-10)  # E cosh⁴
+    assert_allclose([ramp.moment(-1), sj.free_product(ramp, QUARTER).moment(-1)], [2, 8 / 3], rtol=1e-10)
+    assert laws.from_density(1, (0, 1)).moment(-1) == math.inf
+    assert_allclose(laws.slope_law("x^2/2").moment(-0.4), 2**-0.4 * math.gamma(0.1) / math.pi**0.5, rtol=1e-10)
 
 
 def test_a_law_below_zero_has_whole_negative_moments():
@@ -339,12 +347,22 @@ def test_a_function_that_is_flat_at_first_is_followed_into_the_tail():
     assert_allclose(laws.marchenko_pastur().log().expect("1 + (x/200)^300"), float(expected), rtol=1e-10)
 
 
+@pytest.mark.slow
+def test_a_faint_part_of_a_density_is_followed_into_the_tail_of_a_product():
+    faint = laws.from_density("exp(-x) + 1e-30*exp(-x/1e15)", (0, "oo"), normalize=True)
+    assert_allclose(sj.free_product(faint, QUARTER).expect("abs(x)"), 2, rtol=1e-10)
+
+
+def test_a_polynomial_has_its_expectation_from_the_moments():
+    assert (2 * QUARTER - 2).expect("x^3 + x^2", digits=40) == 1.5 and QUARTER.expect("x - 1") == 0
+
+
 def test_a_condition_and_a_limit_at_the_atom_at_zero():
     assert_allclose(QUARTER.expect("x > 1"), QUARTER.ccdf(1), rtol=1e-10)
     assert_allclose(laws.bernoulli("1/2", 2).expect("x*log(x)"), math.log(2), rtol=1e-10)
 
 
-@pytest.mark.parametrize("formula", ["1/x", "1 + 1e-40/x"])
+@pytest.mark.parametrize("formula", ["1/x", "1 + 1e-40/x", "1 + 1e-30/(x - 1)^2"])
 def test_an_infinite_expectation_is_refused(formula):
     with pytest.raises(sj.PrecisionError, match="infinite"):
         laws.marchenko_pastur().expect(formula)

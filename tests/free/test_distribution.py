@@ -141,6 +141,17 @@ def test_a_density_is_read_at_its_own_kink_zero_pole_or_jump(density, height, le
     assert_allclose([law.pdf(3), law.cdf(3), law.icdf(level)], [height / 6, level, 3], rtol=1e-12)
 
 
+def test_a_density_has_its_own_limits_at_its_ends():
+    law = 2 * laws.from_density("(1 + x^(1/5))*(1 + (1 - x)^(1/3))", (0, 1), normalize=True)
+    inner = law.pdf(1) / (1 + 0.5**0.2) / (1 + 0.5 ** (1 / 3))
+    assert_allclose(law.pdf([0, 2]), 2 * inner, rtol=1e-10)
+    assert (4 * laws.from_density("1/(2*sqrt(x))", (0, 1))).singular_values().pdf(0) == pytest.approx(0.5, rel=1e-12)
+
+
+def test_a_part_that_is_narrower_than_rounding_is_not_taken_for_a_gap():
+    assert_allclose(sj.free_product(laws.bernoulli("1e-30"), laws.marchenko_pastur()).ccdf(1), 5e-31, rtol=1e-10)
+
+
 def test_a_level_beside_a_zero_of_the_density_is_not_taken_for_its_level():
     law = laws.from_density("12*(x - 1/2)^2", (0, 1))
     assert_allclose([law.icdf(0.5 + 4e-6), float(law.icdf("1/2 + 4e-21", digits=12))], [0.51, 0.5 + 1e-7], rtol=1e-10)

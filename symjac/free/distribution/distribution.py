@@ -33,7 +33,7 @@ from symjac.free.nodes.node import Tree
 from symjac.free.spectrum import Spectrum
 from symjac.free.support.edges import Edge
 from symjac.inputs.exact import Numbers, exact, require_numbers
-from symjac.inputs.guards import is_condition, piecewise, substitute
+from symjac.inputs.guards import is_condition, is_small_polynomial, piecewise, substitute
 from symjac.inputs.syntax import parse
 from symjac.messages import shorten
 from symjac.numerics.arithmetic import Arithmetic, Real, Reals
@@ -54,6 +54,10 @@ class Distribution:
 
     Points and levels may be numbers, text or arrays. Without ``digits`` results are float64, in the input's shape.
     With it they are mpmath numbers with that many significant digits.
+
+    >>> import symjac as sj
+    >>> sj.laws.bernoulli("1/4").cdf([0, 1])
+    array([0.75, 1.  ])
     """
 
     product: Tree
@@ -266,7 +270,9 @@ class Distribution:
         return near[0] if near else end
 
     def expect(self, function: Any, *, digits: int | None = None) -> Any:
-        """E f(X), atoms included, for a formula f in x or λ. It may have kinks and jumps, or be a condition.
+        """E f(X), atoms included, where ``function`` is a formula f in x or λ.
+
+        It may have kinks, jumps and integrable singularities, or be a condition.
 
         >>> import symjac as sj
         >>> round(sj.laws.marchenko_pastur().expect("log(1 + x)"), 9)
@@ -276,6 +282,9 @@ class Distribution:
         formula = formula_in_x(function, "function")
         if not formula.has(variable):
             return deliver(lambda ar: ar.number(formula), digits, "The expectation")
+        if self.scale.bare == LawScale() and is_small_polynomial(formula):
+            coefficients = sp.Poly(substitute(formula, {variable: self.scale.exact(variable)}), variable).all_coeffs()
+            return deliver(lambda ar: moments.of_polynomial(ar, coefficients[::-1]), digits, "The expectation")
         pieces: list[Piece] = []
         if moments.needs_pieces:
             low, high = (self._end(side, formula, (digits or 10) + _END_DIGITS) for side in (0, 1))
@@ -339,7 +348,7 @@ class Distribution:
         return self._transform("mgf", self._complex_points(z, "z", "mgf"), digits, "m(z)")
 
     def stieltjes(self, zeta: Any, *, digits: int | None = None) -> Any:
-        """The Stieltjes transform f(ζ) = E 1/(λ - ζ). On the support, it is the limit from Im ζ > 0.
+        """The Stieltjes transform f(ζ) = E 1/(λ - ζ) at ``zeta``. On the support, it is the limit from Im ζ > 0.
 
         >>> import symjac as sj
         >>> print(f"{sj.laws.marchenko_pastur().stieltjes(2):.6f}")

@@ -106,11 +106,11 @@ class _Integral:
 
 
 def power_moment(ar: Arithmetic, spectrum: Spectrum, power: sp.Expr) -> Real:
-    """E λ^γ for γ > 0 that is not whole. The terms of m(z) below z^γ would diverge, and are left out."""
-    whole, series = math.floor(power), []
+    """E λ^γ for γ > -1 that is not whole. The terms of m(z) below z^γ would diverge, and are left out."""
+    whole, series = max(math.floor(power), 0), []
     if whole:
         with ar.longer(max(ar.bits, SHORTEST_MULTI)).working() as longer:
-            series = spectrum.moments(longer, 9 + 5 * whole)
+            series = spectrum.moments(longer, 9 + 5 * whole)  # enough to take over before the subtraction cancels
 
     def integrand(ar: Arithmetic, at: _Nodes) -> tuple[Reals, Reals]:
         t, scale = ar.exp(at.s), ar.exp(-ar.number(power) * at.s)

@@ -140,7 +140,7 @@ class Span:
                         t = np.clip(t - miss / chebyshev.chebval(t, chebyshev.chebder(series)), -1, 1)
                     errors[rows] = (roughness + np.abs(miss)) * gains.max() + noises.max()
                 y[rows] = centres[panel] + halves[panel] * t
-                split[panel] = rows.size > len(_NODES) and _SMOOTH <= errors[rows].max() and noises.min() < _SMOOTH / 2
+                split[panel] = rows.size > len(_NODES) and errors[rows].max() >= _SMOOTH and noises.min() < _SMOOTH / 2
             if not split.any():
                 return
             centres, halves = (centres + np.array([[-1], [1]]) * halves / 2)[:, split], np.tile(halves[split] / 2, 2)

@@ -26,7 +26,8 @@ from symjac.free.distribution.steps import Steps
 from symjac.free.distribution.ties import require_true_tie
 from symjac.free.nodes.explicit import Explicit
 from symjac.free.spectrum import Spectrum
-from symjac.gaussian.single.mesh import HEAVY_TAIL
+from symjac.free.transform.measure import Measure
+from symjac.gaussian.single.tails import HEAVY_TAIL
 from symjac.inputs.exact import Numbers
 from symjac.inputs.guards import substitute
 from symjac.numerics.arithmetic import Arithmetic, Floats, Real, Reals
@@ -39,6 +40,7 @@ from symjac.symbols import x
 _TERM_ERROR = 2**9  # of a computed moment or integral, in units of eps
 _BULK_LEVELS = np.array([0.02, 0.11, 0.29, 0.47, 0.67, 0.87, 0.98])  # off the round levels at which gaps lie
 _FEW_ATOMS = 32
+_LEAST_MARGIN = sp.Rational(1, 8)  # from divergence: with less, the integral over negative m leaves float64's range
 _LOG = LawScale(logarithmic=True)
 
 
@@ -74,7 +76,7 @@ class Moments:
         return np.asarray(deliver_each(job, levels.shape, None, "A quantile"))
 
     def of_power(self, ar: Arithmetic, power: sp.Expr) -> Real:
-        """E λ^power for a real power. The mass below λ is at least λ^(1/order), which bounds the negative ones."""
+        """E λ^power for a real power."""
         if power.is_Integer and power >= 0:
             return self.spectrum.moments(ar, int(power), first=int(power))[0] if power else ar.number(1)
         if sign(power) < 0 and self._has_atom_at_zero(ar):
@@ -86,16 +88,24 @@ class Moments:
         elif sign(power) > 0:
             total = power_moment(ar, self.spectrum, power)
         else:
-            order = sp.Rational(float(self.spectrum.summary(ar).tree.origin_order[0, 0]))
-            if self.spectrum.support(ar).extreme(-1).kind == "open" and compare(power * order, -1) <= 0:
-                return ar.number(math.inf)
-            function = sp.exp(power * x)
             try:
-                total = Moments(self.spectrum, _LOG, None).of_formula(ar, function, [Piece(-sp.oo, sp.oo, function)])
+                total = self._of_negative_power(ar, power)
             except Divergent:
                 return ar.number(math.inf)
         ar.require_range(total, "a moment", margin=1)
         return total
+
+    def _of_negative_power(self, ar: Arithmetic, power: sp.Expr) -> Real:
+        """If z(m) has a pole of an order above 1 at m = -c, the mass below λ is at least λ^(1/order)."""
+        order = sp.Rational(float(self.spectrum.summary(ar).tree.origin_order[0, 0]))
+        if order > 1 and compare(power * order, -1) <= 0:
+            raise Divergent
+        if order > 1 and self._own_law(ar):  # in its own variable, the integrand is singular at a zero of the slope
+            if compare(1 + power * order, _LEAST_MARGIN) < 0:
+                raise PrecisionError(f"For one slope law that has a zero, the order {power} is too near to -1/{order}.")
+            return power_moment(ar, self.spectrum, power)
+        moments = self if self.scale == LawScale() else Moments(self.spectrum, LawScale(), None)
+        return moments.of_formula(ar, x**power, [Piece(sp.S.Zero, sp.oo, x**power)])
 
     def _of_g(self, ar: Arithmetic, orders: range) -> list[Real]:
         """E g^k for each k ≥ 0."""
@@ -173,30 +183,39 @@ class Moments:
             values[row] = ar.number(value)
         return ar.array(values) * masses
 
-    def _along_own_law(self, ar: Arithmetic, function: sp.Expr) -> tuple[Real, Real] | None:
-        """A multiple of one diagonal has a density with singularities inside, and its own variable has none."""
+    def _own_law(self, ar: Arithmetic) -> Measure | None:
+        """The law of a diagonal that λ is a multiple of."""
         product = self.spectrum.product(ar)
         if len(product.implicit) != 1 or product.shape != Explicit(sp.S.One):
             return None
         ((node, count),) = product.implicit
-        if node.own_law and count == node.width == 1:
+        return node.own_law if count == node.width == 1 else None
+
+    def _continuous_part(self, ar: Arithmetic, function: sp.Expr, pieces: Sequence[Piece]) -> tuple[Real, Real]:
+        """A multiple of one diagonal has a density with singularities inside, and its own variable has none."""
+        if law := self._own_law(ar):
+            multiple = self.spectrum.product(ar).explicit.mean
             try:
-                composed = substitute(function, {x: self.scale.exact(product.explicit.mean * x)})
-                return node.own_law.continuous_mean(ar, composed)
+                return law.continuous_mean(ar, substitute(function, {x: self.scale.exact(multiple * x)}))
             except LostPrecision:
                 raise
             except (InputError, PrecisionError) as error:  # such as kinks of f that recur along a periodic slope
                 if str(error) == HEAVY_TAIL:
-                    raise
-        return None
+                    raise Divergent from None
+        return continuous_part(ar, self.spectrum, self.scale, pieces, self._bulk)
+
+    def of_polynomial(self, ar: Arithmetic, coefficients: Sequence[sp.Expr]) -> Real:
+        """E Σ c_k λ^k."""
+        terms = ar.array(coefficients) * ar.array([1, *self.spectrum.moments(ar, len(coefficients) - 1)])
+        ar.require_range(abs(terms).sum(), "an expectation", margin=1)
+        return self.uncancelled(ar, terms.sum(), abs(terms).sum())
 
     def of_formula(self, ar: Arithmetic, function: sp.Expr, pieces: Sequence[Piece]) -> Real:
         """E f(X), given the analytic pieces of f over the support."""
         terms = self._at_atoms(ar, function, pieces)
         total, size = terms.sum() + ar.number(0), abs(terms).sum() + ar.number(0)
         if not self.steps:
-            found = self._along_own_law(ar, function)
-            integral, integral_size = found or continuous_part(ar, self.spectrum, self.scale, pieces, self._bulk)
+            integral, integral_size = self._continuous_part(ar, function, pieces)
             total, size = total + integral, size + integral_size
         ar.require_range(size, "an expectation", zero_ok=self.steps is not None)
         return self.uncancelled(ar, total, size)

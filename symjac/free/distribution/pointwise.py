@@ -77,7 +77,9 @@ class Pointwise(ABC):
         error = np.where(source.error == 0, source.error, source.error / abs(source.value))
         if ar.is_float:  # out of range, on the way or at the end
             fits = (source.value > ar.negligible) & fits_float(value)
-            error = np.where(fits | (source.value == 0) & axis.is_real, error, np.inf)
+            # A part of the law that is narrower than rounding looks like a gap, in which m is all but infinite.
+            is_steady = axis.solution.noise * abs(axis.rest / axis.eq.rank * axis.solution.rates[0]) < _REGULAR
+            error = np.where((fits | (source.value == 0) & axis.is_real) & (is_steady | ~axis.is_real), error, np.inf)
         # In a law that is all but a point mass, rounding can pass for a real root.
         return Estimated(value, np.where(self.has_density[rows] & axis.is_real, ar.number(math.inf), error))
 
@@ -149,6 +151,16 @@ class Pointwise(ABC):
         return self.in_gap(ar, support, region) if support.is_gap(region) else None
 
 
+def _limit_of_formula(ar: Arithmetic, support: Support, value: sp.Expr, side: int, power: sp.Expr) -> "Real | None":
+    """If λ = cK for a K whose density is a formula: that of λ^power, or of log λ, as K tends to a value."""
+    node = support.eq.only_leaf and support.eq.product.implicit[0][0]
+    if not node or not node.own_law or (limit := node.own_law.density_limit(value, side, power)) is None:
+        return None
+    if limit == sp.oo:
+        return ar.number(math.inf)
+    return ar.number(node.width * limit / (power or 1)) / ar.exp(ar.number(power) * support.eq.log_multiple)
+
+
 class Pdf(Pointwise):
     """The density, which is Im m/π in the variable log λ. At a mark it is the limit from the side that has one."""
 
@@ -163,13 +175,17 @@ class Pdf(Pointwise):
         return self.beyond(ar, 1)
 
     def on_mark(self, ar: Arithmetic, support: Support, mark: int, point: Real) -> Real:
-        density = support.mark_density(mark)
+        edge, side = support.marks[mark], -1 if support.is_gap(mark + 1) else 1
+        values = [at for position, at in support.breaks.items() if abs(position - edge.log_position) <= 16 * edge.error]
+        if not values or (density := _limit_of_formula(ar, support, values[0], side, sp.S.Zero)) is None:
+            density = support.mark_density(mark)
         return self.shown(ar, density / self.scale.speed(ar, point) if ar.isfinite(density) else density)
 
     def at_origin(self, ar: Arithmetic, support: Support) -> Real:
         if self.scale.logarithmic or self.scale.power < 0:  # X is infinite
             return self.beyond(ar, -1)
-        density = support.origin_density(self.scale.power)
+        if (density := _limit_of_formula(ar, support, sp.S.Zero, 1, sp.Rational(self.scale.power))) is None:
+            density = support.origin_density(self.scale.power)
         return self.shown(ar, density / abs(ar.number(self.scale.factor)) if ar.isfinite(density) else density)
 
     def beyond(self, ar: Arithmetic, side: int) -> Real:

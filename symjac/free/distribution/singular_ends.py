@@ -22,12 +22,14 @@ from flint import arb_mat
 
 from symjac.errors import LostPrecision, PrecisionError
 from symjac.free.distribution.scales import LawScale
-from symjac.free.distribution.ties import longest_number, require_true_tie, tie_width
+from symjac.free.distribution.ties import longest, require_true_tie, tie_width
 from symjac.free.solve.axis import Estimated, OnAxis
 from symjac.free.spectrum import Spectrum
 from symjac.inputs.guards import substitute
 from symjac.numerics.arithmetic import Arithmetic, Floats, Real, Reals
+from symjac.numerics.caching import cached_property
 from symjac.numerics.evaluation import evaluator
+from symjac.numerics.precision import climb
 from symjac.symbols import x
 
 _STRIDE = 1.3  # each step towards an open end is this much longer than the last
@@ -41,6 +43,9 @@ _NOISE_GAIN = 8  # by which extrapolation magnifies the solver's errors
 
 class Divergent(PrecisionError):
     """An integral that is infinite."""
+
+    def __init__(self, message: str = "The expectation is infinite, or all but infinite.") -> None:
+        super().__init__(message)
 
 
 class _Model(NamedTuple):
@@ -113,8 +118,16 @@ class ToOpenEnd(Approach):
         return _Model(rate, lambda t: logs[-1] + ar.log(rate) - rate * t)
 
     def may_extrapolate(self, ar: Arithmetic, measured: Real) -> bool:
-        """Two ranks that differ by ε change the rate where the mass is about ε."""
-        return bool(measured < ar.two_to(-longest_number(self.spectrum.product(ar))))
+        return bool(measured < ar.two_to(-self.depth))
+
+    @cached_property
+    def depth(self) -> int:
+        """The tail may yet change while its mass is above 2^-depth.
+
+        A small term in a formula does that, and so do two ranks that are nearly equal. Both take many bits to write.
+        """
+        product = climb(self.spectrum.product)
+        return 2 * longest([*product.ranks, *(number for law in product.laws for number in law.numbers)]) + 16
 
 
 @dataclass(frozen=True)
@@ -195,7 +208,7 @@ def _extrapolated(ar: Arithmetic, approach: Approach, y: Reals, found: list[Esti
                 return None
             if growth < math.log(_DIVERGING):  # f is within rounding of the threshold
                 require_true_tie(ar, approach.spectrum, approach.scale, [approach.value])
-            raise Divergent("The expectation is infinite.")
+            raise Divergent
         here, mass, change, variation, leverage = _modelled(longer, ar.bits, approach, y[-1], models[0], reach, 0)
         _, earlier_mass, earlier_change, *_ = _modelled(longer, ar.bits, approach, y[-1], models[1], reach, 1 / 2)
         noise = _NOISE_GAIN * last.error[0] / measured[-1]
@@ -203,7 +216,9 @@ def _extrapolated(ar: Arithmetic, approach: Approach, y: Reals, found: list[Esti
             mass = earlier_mass = longer.number(last.value[0])
         own_size = abs(here) * mass + variation
         error = noise * (own_size + leverage / (y[-1] - y[-2]))
-        doubt = abs(here * (mass - earlier_mass) + change - earlier_change) + (0 if may_extrapolate else variation)
+        doubt = abs(here * (mass - earlier_mass) + change - earlier_change)
+        if isinstance(approach, ToOpenEnd) and not may_extrapolate:  # all that is left might lie much farther out
+            doubt += variation + mass * abs(approach.f(longer, y[-1:] + approach.depth)[0] - here)
         is_settled = doubt <= _SLACK * ar.eps * max(size, own_size) + error
         if not (is_settled and abs(mass - earlier_mass) <= ar.two_to(-ar.bits // 2 - 14) + noise * mass):
             return None

@@ -1,8 +1,8 @@
 """When two computed numbers count as equal: a point and an edge, a level and a gap's, a quantile and 0.
 
-Such ties are common, since users ask at round numbers, and no arithmetic can prove one. But fractions of n bits in
-all come within about 2^(-2n) of each other's algebraic functions at best, unless they are equal. So a tie is believed
-once it holds to that many bits, counting the point or level and all the law's parameters.
+Such ties are common, since users ask at round numbers, and no arithmetic can prove one. Two different algebraic numbers
+that are built from fractions of n bits are usually at least 2^(-2n) apart. So a tie is believed once it holds to that
+many bits, counting the point or level and all the law's parameters. This is a heuristic, and no proof.
 """
 
 from collections.abc import Iterable
@@ -12,7 +12,6 @@ import sympy as sp
 
 from symjac.errors import LostPrecision
 from symjac.free.distribution.scales import LawScale
-from symjac.free.nodes.product import Product
 from symjac.free.spectrum import Spectrum
 from symjac.free.transform.measure import Measure
 from symjac.numerics.arithmetic import Arithmetic, Real, Reals
@@ -28,29 +27,25 @@ def tie_width(ar: Arithmetic) -> Real:
     return ar.two_to(-ar.bits * 7 // 10)
 
 
-def _length(number: sp.Expr) -> int:
-    return sum(part.p.bit_length() + part.q.bit_length() for part in number.atoms(sp.Rational))
+def longest(numbers: Iterable[sp.Expr]) -> int:
+    """The most bits that it takes to write the fractions in one of these."""
+    return max(sum(p.p.bit_length() + p.q.bit_length() for p in number.atoms(sp.Rational)) for number in numbers)
 
 
-def longest_number(product: Product, given: Iterable[sp.Expr] = ()) -> int:
-    """The most bits that it takes to write one of a law's parameters, or one of the given numbers."""
-    numbers = [sp.S.One, *given]
+def tie_bits(ar: Arithmetic, spectrum: Spectrum, scale: LawScale, given: Iterable[sp.Expr] = ()) -> int:
+    """Numbers that agree to this many bits count as equal."""
+    numbers = [scale.factor, scale.shift, *given]
 
     def note_number(number: sp.Expr) -> sp.Expr:
         numbers.append(number)
         return number
 
     def note_law(law: Measure) -> Measure:
-        numbers.extend([law.scale, *(part for atom in law.atoms for part in atom)])
+        numbers.extend([law.scale, *law.numbers, *(at for at, _ in law.atoms)])
         return law
 
-    product.mapped(note_number, note_law)
-    return max(map(_length, numbers))
-
-
-def tie_bits(ar: Arithmetic, spectrum: Spectrum, scale: LawScale, given: Iterable[sp.Expr] = ()) -> int:
-    """Numbers that agree to this many bits are equal."""
-    length = longest_number(spectrum.product(ar), [scale.factor, scale.shift, *given])
+    spectrum.product(ar).mapped(note_number, note_law)
+    length = longest(numbers)
     return length + min(length, _MOST_DOUBLED) + _MARGIN
 
 

@@ -164,6 +164,7 @@ class _Integration:
             error = np.where(roughness < 1, abs(roughness) + ar.eps, ar.number(1)) ** exponent
             return np.asarray((error <= ar.eps) | (error * share <= tolerance) | (mass == 0) | (share == 0), dtype=bool)
 
+        sums[np.asarray(mass == 0, dtype=bool)] = 0  # K may have overflowed where the density underflows
         density_is_accurate = is_accurate(panels.roughness[rows, laws], of_density)
         accepted = density_is_accurate & is_accurate(roughness, of_poles) & ar.isfinite(sums[:, CHANGE])
         pinched = (lowest == 0) & (self.size[points] * panels.highest[rows] > _PINCHING)

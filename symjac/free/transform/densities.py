@@ -16,7 +16,7 @@ import sympy as sp
 from symjac.errors import InputError, PrecisionError
 from symjac.formulas.derivatives import derivative
 from symjac.formulas.landmarks import Landmark, landmarks
-from symjac.formulas.pieces import Piece
+from symjac.formulas.pieces import Piece, one_sided
 from symjac.formulas.splitting import negative_point, smooth_pieces
 from symjac.formulas.zeros import candidate_zeros
 from symjac.free.transform.measure import Measure
@@ -115,6 +115,18 @@ class Density(Measure):
                 zeros = candidate_zeros(piece.value, piece.lower, piece.upper, touching=True)
                 points += [zero for zero in zeros if compare(piece.lower, zero) < 0 < compare(piece.upper, zero)]
         return tuple(dict.fromkeys(point for point in points if point not in (0, sp.oo)))
+
+    @property
+    def numbers(self) -> list[sp.Expr]:
+        return [self.expression]
+
+    def density_limit(self, value: sp.Expr, side: int, power: sp.Expr) -> sp.Expr:
+        for piece in self.pieces:
+            if compare(piece.lower, value) < (side > 0) and compare(value, piece.upper) < (side < 0):
+                constant, varying = piece.value.as_independent(x, as_Add=False)
+                limit = one_sided(varying * x ** (1 - power), value, side)
+                return sp.oo if limit.is_infinite else constant * limit
+        return sp.S.Zero
 
     def affine(self, factor: sp.Expr, shift: sp.Expr) -> "Density":
         ends = (end * sign(factor) if end == sp.oo else factor * end + shift for end in (self.lower, self.upper))

@@ -19,7 +19,6 @@ from symjac.formulas.points import value_at
 from symjac.formulas.shape import limit, parity, period
 from symjac.formulas.splitting import smooth_pieces
 from symjac.formulas.waves import has_waves
-from symjac.formulas.zeros import candidate_zeros
 from symjac.gaussian.means import slope_moments
 from symjac.gaussian.single.curves import Curve, Gaussian
 from symjac.gaussian.single.quadrature import Quadrature, expect
@@ -60,6 +59,15 @@ class Measure:
     def breaks(self) -> tuple[sp.Expr, ...]:
         """Values above 0 at which the density has a kink, a jump, a zero or a pole. The Cauchy integral fails there."""
         return ()
+
+    @property
+    def numbers(self) -> list[sp.Expr]:
+        """The masses and formulas that say how the law's mass is spread."""
+        return [mass for _, mass in self.atoms]
+
+    @property
+    def _has_waves(self) -> bool:
+        return any(has_waves(piece.value) for curve in self.curves for piece in curve.pieces)
 
     @cached_property
     def _masses(self) -> dict[sp.Expr, sp.Expr]:
@@ -109,7 +117,7 @@ class Measure:
 
     def tails(self, ar: Arithmetic, value: sp.Expr) -> tuple[Real, Real] | None:
         """P(0 < K ≤ value) and P(K > value), by integrating up to the places where K is the value, if they are few."""
-        if any(has_waves(piece.value) for curve in self.curves for piece in curve.pieces):
+        if self._has_waves:
             return None
         sides = (piecewise((sp.S.One, condition), (sp.S.Zero, sp.true)) for condition in (x <= value, x > value))
         below, above = (self.continuous_mean(ar, side)[0] for side in sides)
@@ -119,12 +127,16 @@ class Measure:
             )
         return below, above
 
+    def density_limit(self, value: sp.Expr, side: int, power: sp.Expr) -> sp.Expr | None:
+        """The limit of K^(1 - power) times the density at a value, from above (1) or below (-1), if it is known."""
+        return None
+
     def mean_log(self, ar: Arithmetic) -> "Real | None":
-        """E log K, for K ≠ 0, if there is a direct way to it."""
-        if not self.is_discrete:
+        """E log K, for a law with no atom at 0, unless its zeros may never end."""
+        if self._has_waves:
             return None
-        locations, masses = (ar.array(column) for column in zip(*self.atoms, strict=True))
-        return (masses * ar.log(locations)).sum()
+        at_atoms = (ar.number(mass) * ar.log(ar.number(at)) for at, mass in self.atoms)
+        return sum(at_atoms, self.continuous_mean(ar, sp.log(x))[0])
 
     def variance(self, ar: Arithmetic) -> Real:
         """Var K = E (K - c)² - (E (K - c))², about a centre c near the mass, so that little cancels."""
@@ -229,6 +241,10 @@ class SlopeLaw(Measure):
                 slopes.append(limit(piece.slope, -side) if end.is_infinite else one_sided(piece.slope, end, side))
         return tuple(dict.fromkeys(slope**2 for slope in slopes if slope and (slope**2).is_Rational))
 
+    @property
+    def numbers(self) -> list[sp.Expr]:
+        return [self.formula.expression]
+
     def _masses_off(self, location: sp.Expr) -> list[sp.Expr]:
         curved = [self._mass_of(piece) for piece in self.formula.pieces if not piece.is_linear]
         return curved + super()._masses_off(location)
@@ -239,15 +255,13 @@ class SlopeLaw(Measure):
         return slope_moments(ar, self.formula, ar.number(self.q), order)
 
     def continuous_mean(self, ar: Arithmetic, function: sp.Expr) -> tuple[Real, Real]:
+        if self.is_discrete:
+            return super().continuous_mean(ar, function)
         curved = (piece for piece in self.formula.pieces if not piece.is_linear)
         composed = ((substitute(function, {x: piece.slope**2}), piece.lower, piece.upper) for piece in curved)
         curve = Curve(tuple(part for piece in composed for part in smooth_pieces(*piece)), Gaussian())
         mean, size = Quadrature.built(ar, curve, ar.array([self.q]), range(1, 2)).integrals.ravel()
         return mean, size
-
-    def mean_log(self, ar: Arithmetic) -> "Real | None":
-        integrand = _log_slope(self.formula)
-        return integrand and expect(ar, integrand, ar.number(self.q))
 
     def _centred_moments(self, ar: Arithmetic) -> tuple[Real, Real]:
         """As q → 0 the mass gathers at φ'(0)², perhaps exponentially fast. That is c, unless 0 is nearer the mean."""
@@ -295,21 +309,6 @@ def _slope_curves(formula: Formula) -> tuple[Curve, ...]:
                 ends[side] = end + reach
         pieces.append(Piece(ends[1], ends[-1], piece.value))
     return replace(whole, pieces=tuple(pieces)), *beside_kinks
-
-
-@lru_cache(maxsize=64)
-def _log_slope(formula: Formula) -> tuple[Piece, ...] | None:
-    """log φ'², cut at the zeros of the slope, unless they never end."""
-    pieces = []
-    for piece in formula.pieces:
-        if piece.slope == 0 or has_waves(piece.slope):
-            return None
-        zeros = [] if piece.is_linear else candidate_zeros(piece.slope, piece.lower, piece.upper, touching=True)
-        inside = [zero for zero in zeros if compare(piece.lower, zero) < 0 < compare(piece.upper, zero)]
-        pieces += [
-            Piece(a, b, sp.log(piece.slope**2)) for a, b in pairwise([piece.lower, *ordered(inside), piece.upper])
-        ]
-    return tuple(pieces)
 
 
 def _slopes_at_zero(formula: Formula) -> list[sp.Expr]:
