@@ -9,6 +9,14 @@ os.environ.update(MPLBACKEND="Agg", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1
 # The caches of a long run hold millions of SymPy objects, which each search for garbage would visit.
 gc.set_threshold(100_000)
 
+
+def _relative_approx(expected, rel=None, abs=None, *, approx=pytest.approx):
+    """pytest's own adds an absolute 1e-12, which any tiny value passes. Ours holds the promise by default."""
+    return approx(expected, rel=1e-10 if rel is None and abs is None else rel, abs=abs or 0)
+
+
+pytest.approx = _relative_approx
+
 Outcome = namedtuple("Outcome", "status out err")
 
 
