@@ -27,7 +27,7 @@ def _guarded(function: Callable[..., Any], turn: AbstractContextManager[Any]) ->
         try:
             with turn, shown(name, draws=turn is LOCK):
                 return function(*arguments, **keywords)
-        except (SymjacError, Warning):
+        except (SymjacError, Warning, TimeoutError, ConnectionError):  # the last two are the caller's alarm or pipe
             raise
         except OSError as error:
             kind = MissingFile if isinstance(error, FileNotFoundError) else FileError

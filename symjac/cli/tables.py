@@ -1,12 +1,10 @@
 """The verb `table`."""
 
 import inspect
-import math
 import sys
 from enum import StrEnum
-from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
@@ -16,15 +14,6 @@ from symjac.cli.output import NOT_OK, picture, write
 from symjac.errors import InputError
 from symjac.inputs.lists import split_list
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from symjac.tables import Table
-
-_MOST_PANELS = 12
-_MOST_LINES_IN_A_LEGEND = 10  # Matplotlib has no more colours
-_PANEL_HEIGHT = 2.2  # inches
-_NO_PLOT = f"--plot needs a list of depths, variances or parameters, and 1 to {_MOST_PANELS} numerical columns."
 _QUANTITIES = (
     "mean, variance, moment(k), edges, mass_at_zero, quantile(p), pdf(λ), logpdf(λ), cdf(λ), ccdf(λ), "
     "variances, last_variance, correlation(c), fixed_point, critical, activation_mean, second_moment, slope_moment(k), "
@@ -40,39 +29,6 @@ class TableFormat(StrEnum):
     csv = "csv"
     latex = "latex"
     tabular = "tabular"
-
-
-def _floats(result: "Table", column: str) -> list[float]:
-    return [math.nan if value is None else float(value) for value in result.values(column)]
-
-
-def _draw(result: "Table", figure: "Figure") -> None:
-    """Each quantity against the last numerical input that varies; the other inputs get a line each."""
-    varying = [name for name, values in result.plan.axes if len(values) > 1]
-    numerical = [name for name in varying if result.values(name).count(None) == result[name].count("")]
-    across = numerical[-1] if numerical else None
-    drawn = [c for c in map(str, result.plan.columns) if any(v is not None for v in result.values(c))]
-    if across is None or not 0 < len(drawn) <= _MOST_PANELS:
-        raise InputError(_NO_PLOT)
-    labels = [
-        ", ".join(f"{name} = {row[name]}" for name in varying if name != across and row[name]) for row in result.rows
-    ]
-    abscissas = _floats(result, across)
-    known = [x for x in abscissas if not math.isnan(x)]
-    order = sorted(range(len(result)), key=lambda index: (labels[index], abscissas[index]))
-    figure.set_figheight(1 + _PANEL_HEIGHT * len(drawn))
-    panels = figure.subplots(len(drawn), sharex=True, squeeze=False)[:, 0]
-    for panel, column in zip(panels, drawn, strict=True):
-        heights = _floats(result, column)
-        for label, indices in groupby(order, labels.__getitem__):
-            xs, ys = zip(*((abscissas[i], heights[i]) for i in indices), strict=True)
-            if math.isnan(xs[0]):  # an activation that lacks this parameter is a level line
-                xs, ys = (min(known), max(known)), ys[:1] * 2
-            panel.plot(xs, ys, ".-", label=label)
-        panel.set_ylabel(column)
-    panels[-1].set_xlabel(across)
-    if 1 < len(set(labels)) <= _MOST_LINES_IN_A_LEGEND:
-        panels[0].legend(fontsize="small", frameon=False)
 
 
 def _parameters(given: Several) -> dict[str, list[str]]:
@@ -136,11 +92,13 @@ def table(
 
     Example: symjac table --activation tanh,erf --depth 1:4 --quantities 'variance,pdf(0.5)' -o sweep.csv
     """
+    from symjac.tables.drawing import NO_PLOT, draw
+
     lists = {"depth": depth, "weight_var": weight_var, "bias_var": bias_var, "input_var": input_var, "q": q}
     options: dict[str, Any] = {name: with_ranges(given) for name, given in lists.items() if given}
     options |= _parameters(parameter)
     if plot and all(len(values) == 1 for values in options.values()):
-        raise InputError(_NO_PLOT)
+        raise InputError(NO_PLOT)
     if quantities:
         options["quantities"] = split_list(quantities)
     result = sj.table(
@@ -163,7 +121,7 @@ def table(
         write(result.render(format or TableFormat.text))
     if plot:
         with picture(plot) as figure:
-            _draw(result, figure)
+            draw(result, figure)
     if errors := result.errors:
         print(f"{len(errors)} of {len(result) * len(result.plan.columns)} cells hold an error.", file=sys.stderr)
         raise Exit(NOT_OK)

@@ -21,7 +21,7 @@ from flint import arb
 from symjac.errors import PrecisionError
 from symjac.formulas.cells import Cell, subdivide
 from symjac.formulas.derivatives import derivative
-from symjac.formulas.points import FIRST_BALLS, ball_around, known_sign
+from symjac.formulas.points import FIRST_BALLS, OFF_ROUND, ball_around, known_sign
 from symjac.formulas.scales import LOG, UNIT, GrowthScale, T, descending
 from symjac.formulas.waves import period
 from symjac.messages import shorten
@@ -38,7 +38,6 @@ Remainder = tuple[GrowthScale, Interval]
 _LENGTHS = (2, 4, 8)  # the numbers of terms to keep, tried in turn until one term survives cancellation
 _LAST_OCTAVE = 2**14  # of a neighbourhood's start; no number in a formula is as large
 _PHASE_CELLS = 4096  # the finest division of a period, in looking for a coefficient's sign
-_OFF_ROUND = 1.0137  # keeps a neighbourhood's edge off the round numbers at which zeros lie
 _NOTHING, _UP_TO_ONE = Interval(ZERO, ZERO), Interval(ZERO, ONE)
 
 
@@ -89,7 +88,7 @@ class End:
 
     def beyond(self, octave: float) -> "Neighbourhood":
         with FIRST_BALLS.working():
-            return Neighbourhood(self, (_OFF_ROUND * 2 ** (octave % 1) * arb((1, int(octave)))).mid())
+            return Neighbourhood(self, (OFF_ROUND * 2 ** (octave % 1) * arb((1, int(octave)))).mid())
 
     def holds(self, test: Callable[["Neighbourhood"], object], octave: float) -> bool:
         with FIRST_BALLS.working():

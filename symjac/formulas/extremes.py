@@ -105,7 +105,7 @@ class _Records:
             bounds = Interval.around(value)
         self.low, self.high = min(self.low, bounds.high), max(self.high, bounds.low)
 
-    def cover(self, cell: Cell) -> bool:
+    def hold_on_cell(self, cell: Cell) -> bool:
         """Whether a cell holds no new record."""
         values = cell.ranges(self.expression)
         if self.low <= values.low and values.high <= self.high:
@@ -117,23 +117,23 @@ class _Records:
         for factor in factors(derivative(self.expression), touching=False):
             zeros = algebraic_zeros(factor)
             for zero in (
-                isolated_zeros(factor, lower, upper, touching=False, skip=self.cover) if zeros is None else zeros
+                isolated_zeros(factor, lower, upper, touching=False, skip=self.hold_on_cell) if zeros is None else zeros
             ):
                 if compare(self.span[0], zero) < 0 < compare(self.span[1], zero):
                     self.note(value_near(self.expression, zero))
                     yield zero
 
-    def clears(self, near: Neighbourhood, lasting: sp.Expr | None) -> bool:
+    def hold_near_end(self, near: Neighbourhood, lasting: sp.Expr | None) -> bool:
         """Whether a neighbourhood holds no new record. ``lasting`` is P, all of whose values are approached."""
         edge = rational(near.edge) if abs(near.edge) < 2.0**1000 else None
         if edge is not None and compare(self.span[0], edge) < 0 < compare(self.span[1], edge):
             self.note(value_near(self.expression, edge, most_bits=256))
         values = near.values(self.expression)
-        if self._excuses(values, None):
+        if self._contain(values, None):
             return True
         if lasting is None:
             return False
-        if self._excuses(values, near.signs(self.expression - lasting)):
+        if self._contain(values, near.signs(self.expression - lasting)):
             return True
         whole, rest = near.expansion(self.expression), near.expansion(self.expression - lasting)
         if not (length := period(sp.Tuple(*(size for _, size in (*whole.terms, *rest.terms))))):
@@ -141,12 +141,12 @@ class _Records:
 
         def settle(cell: Cell) -> bool | None:
             phases = Interval(cell.low, cell.high)
-            is_clear = self._excuses(near.relative(whole, UNIT, phases), near.relative(rest, None, phases))
+            is_clear = self._contain(near.relative(whole, UNIT, phases), near.relative(rest, None, phases))
             return is_clear or (False if (cell.high - cell.low) * _PHASE_CELLS < float(length) else None)
 
         return all(is_clear for _, is_clear in subdivide(ZERO, ball_around(length, 32).upper(), settle, lasting))
 
-    def _excuses(self, values: Interval, excess: Interval | None) -> bool:
+    def _contain(self, values: Interval, excess: Interval | None) -> bool:
         """Each side is within the records, or on the inner side of P. ``excess`` has the signs of f - P."""
         above = self.low <= values.low or (excess is not None and excess.low >= 0)
         return bool(above and (values.high <= self.high or (excess is not None and excess.high <= 0)))
@@ -181,7 +181,7 @@ def _turns(expression: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> tuple[sp.Expr
     for widening in _WIDENINGS:  # the records must be nearly right before an end can be shown not to pass them
         first = [_first_edge(end, reach * widening) if end in lasting else end.point for end in ends]
         turns = list(records.turns(*first)) if compare(*first) < 0 else []
-        nears = {end: end.where(partial(records.clears, lasting=part)) for end, part in lasting.items()}
+        nears = {end: end.where(partial(records.hold_near_end, lasting=part)) for end, part in lasting.items()}
         if None not in nears.values():
             low, high = (rational(near.edge) if (near := nears.get(end)) else end.point for end in ends)
             rest = [(low, first[0]), (first[1], high)] if compare(*first) < 0 else [(low, high)]

@@ -54,10 +54,10 @@ class _Argument:
         """Where waves make the change recur, nodes see some of it unless it is much steeper."""
         return 8 if has_waves(self.expression) else 2
 
-    def is_settled_at(self, values: Interval) -> bool:
+    def is_regular_at(self, values: Interval) -> bool:
         return values.is_bounded
 
-    def is_calm(self, cell: Cell) -> bool:
+    def varies_little_on(self, cell: Cell) -> bool:
         def suffices(values: Interval) -> bool:
             least = abs(values).low
             return bool(least > _SATURATED or values.high - values.low <= max(self.step, 3 * least))
@@ -69,7 +69,7 @@ class _Argument:
             return True
         return suffices(plain & cell.taylor(self.expression)[0])
 
-    def is_settled(self, near: Neighbourhood) -> bool:
+    def varies_little_near(self, near: Neighbourhood) -> bool:
         values = near.values(self.expression)
         if values.high - values.low <= self.step or abs(values).low > _SATURATED:
             return True
@@ -86,10 +86,10 @@ class _Base:
     def ratio(self) -> float:
         return 1024 if has_waves(self.expression) else 8
 
-    def is_settled_at(self, values: Interval) -> bool:
+    def is_regular_at(self, values: Interval) -> bool:
         return values.sign != 0
 
-    def is_calm(self, cell: Cell) -> bool:
+    def varies_little_on(self, cell: Cell) -> bool:
         return self._is_steady(cell, self.expression)
 
     def _is_steady(self, cell: Cell, node: sp.Expr) -> bool:
@@ -104,7 +104,7 @@ class _Base:
                 return True
         return _is_within(cell.taylor(node)[0], self.ratio)
 
-    def is_settled(self, near: Neighbourhood) -> bool:
+    def varies_little_near(self, near: Neighbourhood) -> bool:
         if _is_within(near.ranges(self.expression), self.ratio):
             return True
         return _is_within(near.relative(near.expansion(self.expression)), self.ratio)
@@ -184,7 +184,7 @@ def _is_offset(exponent: sp.Expr) -> bool:
     return exponent.free_symbols == {x} and not exponent.has(sp.I) and bool(abs(ball_around(constant, 1)) > _EXTREME)
 
 
-def _balances(expression: sp.Expr) -> set[sp.Expr]:
+def _competing_exponents(expression: sp.Expr) -> set[sp.Expr]:
     """The exponents of its products, and the differences between those of the terms of its sums.
 
     Factors that are each huge or tiny can make a peak together, as in exp(600 x - 90) sech(1000 x²), and a term with
@@ -219,10 +219,12 @@ def _followed(inner: _Argument | _Base, lower: sp.Expr, upper: sp.Expr) -> tuple
             far = [_landmark(centre + side / rate, 1 / rate) for side in (-1, 1)] if rate * _FAR < 1 else []
             return (_landmark(centre, 1 / rate), *far) if rate > 0 else ()
     ends = End(lower, 1), End(upper, -1)
-    low, high = (end.edge(lambda ranges: inner.is_settled_at(ranges(expression)), inner.is_settled) for end in ends)
+    low, high = (
+        end.edge(lambda ranges: inner.is_regular_at(ranges(expression)), inner.varies_little_near) for end in ends
+    )
     if low is None or high is None:
         return None
-    cells = list(subdivide(low, high, lambda cell: inner.is_calm(cell) or None, expression))
+    cells = list(subdivide(low, high, lambda cell: inner.varies_little_on(cell) or None, expression))
     with FIRST_BALLS.working():
         narrow = [_landmark(cell.centre, cell.high - cell.low) for cell, _ in cells]
         edges = [(end, edge) for end, edge in zip(ends, (low, high), strict=True) if end.point.is_infinite]
@@ -266,7 +268,7 @@ def landmarks(
     """
     found = {(0.0, 1.0)}
     expression = with_estimates(expression)
-    for inner in {*_inner_expressions(expression), *map(_Argument, _balances(expression))}:
+    for inner in {*_inner_expressions(expression), *map(_Argument, _competing_exponents(expression))}:
         if inner.expression == x or inner.expression.free_symbols != {x}:
             continue
         marks = _followed(inner, lower, upper)

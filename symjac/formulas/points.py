@@ -26,6 +26,7 @@ from symjac.symbolic.vanishing import vanishes
 from symjac.symbols import x
 
 FIRST_BALLS = Balls(128)  # two machine words cost no more than one
+OFF_ROUND = 1.0137  # a factor that keeps cuts off the round numbers, at which zeros and poles tend to lie
 _BITS_BEFORE_ALGEBRA = 256
 
 

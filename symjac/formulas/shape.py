@@ -14,7 +14,7 @@ from symjac.formulas.derivatives import derivative
 from symjac.formulas.expansions import End, Neighbourhood, has_terms
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece, is_zero
-from symjac.formulas.points import FIRST_BALLS, compare, known_sign, with_estimates
+from symjac.formulas.points import FIRST_BALLS, OFF_ROUND, compare, known_sign, with_estimates
 from symjac.formulas.scales import GrowthScale, T
 from symjac.formulas.singularities import modulus
 from symjac.formulas.waves import has_waves, period
@@ -151,7 +151,7 @@ def decay_rate(expression: sp.Expr, side: int) -> sp.Expr:
     return -_square_rate(scale) if scale.direction < 0 else sp.S.Zero
 
 
-def _factor_zeros(factor: sp.Expr, piece: Piece) -> tuple[list[sp.Expr], bool]:
+def _zeros_of_all_orders(factor: sp.Expr, piece: Piece) -> tuple[list[sp.Expr], bool]:
     """Zeros of every order that a factor has, and whether it also has simple ones that aren't listed."""
     if (zeros := algebraic_zeros(factor)) is not None:
         return zeros, False
@@ -175,11 +175,11 @@ def zero_orders(piece: Piece) -> set[sp.Expr]:
     """
     orders = set()
     for factor in factors(piece.value):
-        zeros, is_endless = _factor_zeros(factor, piece)
+        zeros, is_endless = _zeros_of_all_orders(factor, piece)
         if is_endless:
             far = piece.upper if piece.upper.is_infinite else piece.lower
             start = max(abs(float(end)) for end in (*zeros, 0, piece.lower, piece.upper) if math.isfinite(end))
-            beyond = sorted((sp.sign(far) * sp.Rational(1.0137 * (start + 1)), far))
+            beyond = sorted((sp.sign(far) * sp.Rational(OFF_ROUND * (start + 1)), far))
             zeros += islice(isolated_zeros(factor, *beyond, touching=True), 1)
         inner = (zero for zero in zeros if compare(piece.lower, zero) < 0 < compare(piece.upper, zero))
         orders |= {vanishing_order(piece.value, zero, 1) for zero in inner}

@@ -20,7 +20,7 @@ from symjac.formulas.cells import Cell, subdivide
 from symjac.formulas.derivatives import derivative
 from symjac.formulas.expansions import End, far_values
 from symjac.formulas.pieces import is_zero
-from symjac.formulas.points import FIRST_BALLS, Zero, compare, exact_end, inside, known_sign, sign_at, span
+from symjac.formulas.points import FIRST_BALLS, OFF_ROUND, Zero, compare, exact_end, inside, known_sign, sign_at, span
 from symjac.formulas.taylor import coefficients
 from symjac.formulas.waves import period
 from symjac.inputs.guards import degree_bound, is_small_polynomial
@@ -232,12 +232,16 @@ def isolated_zeros(
 
 def around_one_period(length: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
     """An interval, or if it is long, a part of it near 0 that still holds more than a period."""
-    reach = rational(arb(1.0137 * float(length)))
+    reach = rational(arb(OFF_ROUND * float(length)))
     if compare(upper, lower + 2 * reach) <= 0:
         return lower, upper
     if compare(lower, -reach) >= 0:
-        return lower, inside(lower + reach, lower + 2 * reach, 0.0137)
-    return (inside(upper - 2 * reach, upper - reach, 0.9863), upper) if compare(upper, reach) <= 0 else (-reach, reach)
+        return lower, inside(lower + reach, lower + 2 * reach, OFF_ROUND - 1)
+    return (
+        (inside(upper - 2 * reach, upper - reach, 2 - OFF_ROUND), upper)
+        if compare(upper, reach) <= 0
+        else (-reach, reach)
+    )
 
 
 @lru_cache(maxsize=1024)

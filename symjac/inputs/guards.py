@@ -36,7 +36,7 @@ def _magnitude(exponent: sp.Expr) -> Any:
     return max((abs(value.evalf(5)) for value in trials if value.is_finite), default=0)
 
 
-def _settled(value: sp.Expr) -> sp.Expr:
+def _zero_or_sealed(value: sp.Expr) -> sp.Expr:
     """A sum of constants that balls can't tell from 0 becomes 0 if algebra proves that, and is otherwise sealed.
 
     Left as it is, SymPy would take the rounding noise of such a sum for its value.
@@ -63,7 +63,7 @@ def call(function: Builder, *arguments: sp.Expr) -> sp.Expr:
     """``function(*arguments)``, for one of SymPy's function classes."""
     if not arguments or not all(argument.is_number for argument in arguments):
         return function(*arguments)
-    first, *rest = map(_settled, arguments)
+    first, *rest = map(_zero_or_sealed, arguments)
     if function in (sp.Abs, sp.sign, sp.Heaviside) and constants.is_real(first):
         if (sign := constants.known_sign(first)) is None:
             return function(first, *rest, evaluate=False)
@@ -92,7 +92,7 @@ def power(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
             f"A power is too large: the limit on exponents is {limits.EXPONENT:,}, "
             f"and on a number's digits {limits.NUMBER_DIGITS:,}."
         )
-    base = _settled(base)
+    base = _zero_or_sealed(base)
     if isinstance(base, Opaque) and exponent.is_negative:
         constants.sign(base)  # a division needs a divisor that is known not to be 0
     if not exponent.is_Integer:
@@ -198,6 +198,6 @@ def guarded(node: Any) -> Any:
     """An expression that was built without these guards, with its constants sealed as if it had been."""
     arguments = tuple(map(guarded, node.args))
     if isinstance(node, sp.Expr) and node.is_number and node.is_Pow:
-        arguments = (_settled(arguments[0]), arguments[1])
+        arguments = (_zero_or_sealed(arguments[0]), arguments[1])
     is_value = isinstance(node, sp.Expr) and node.is_number and node.is_Function and node.func is not sp.exp
     return _rebuilt(node, arguments) if is_value or arguments != node.args else node

@@ -1,1 +1,1 @@
-"""Exact input, arithmetics, working precision, series, root finding and errors."""
+"""Arithmetics, the precision ladder, the evaluation of expressions, series and root finding."""

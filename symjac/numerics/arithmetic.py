@@ -103,34 +103,34 @@ class Arithmetic(ABC):
     def floats(self, values: Numeric) -> Floats:
         """Real values as float64. They may overflow or underflow."""
 
-    def settle(self, values: Any) -> Any:
+    def settle(self, values: Numeric) -> Any:
         """Forget the error radii that `Multi` has gathered. An iteration calls this on each new iterate."""
         return values
 
     @abstractmethod
-    def complex(self, real: Any, imag: Any = 0.0) -> Any: ...
+    def complex(self, real: Numeric, imag: Numeric = 0.0) -> Any: ...
 
     @abstractmethod
-    def real(self, values: Any) -> Any: ...
+    def real(self, values: Numeric) -> Any: ...
 
     @abstractmethod
-    def imag(self, values: Any) -> Any: ...
+    def imag(self, values: Numeric) -> Any: ...
 
     @abstractmethod
-    def conj(self, values: Any) -> Any: ...
+    def conj(self, values: Numeric) -> Any: ...
 
     @abstractmethod
-    def angle(self, real: Any, imag: Any) -> Any:
+    def angle(self, real: Numeric, imag: Numeric) -> Any:
         """The principal argument of ``real + i imag``."""
 
     @abstractmethod
     def isfinite(self, values: Numeric) -> Mask: ...
 
     @abstractmethod
-    def power(self, values: Any, exponent: int) -> Any: ...
+    def power(self, values: Numeric, exponent: int) -> Any: ...
 
     @abstractmethod
-    def matmul(self, left: Any, right: Any) -> Any: ...
+    def matmul(self, left: Numeric, right: Numeric) -> Any: ...
 
     @abstractmethod
     def pack(self, matrices: Reals) -> Reals:
@@ -144,11 +144,11 @@ class Arithmetic(ABC):
     def function(self, name: str) -> Unary:
         """An elementwise function by its FLINT name: exp, log1p, atan, sech, erfc, ..."""
 
-    def exp(self, values: Any) -> Any:
+    def exp(self, values: Numeric) -> Any:
         return self.function("exp")(values)
 
-    def log(self, values: Any) -> Any:
+    def log(self, values: Numeric) -> Any:
         return self.function("log")(values)
 
-    def sqrt(self, values: Any) -> Any:
+    def sqrt(self, values: Numeric) -> Any:
         return self.function("sqrt")(values)

@@ -74,7 +74,7 @@ class Evaluator:
         return values[self._result], errors[self._result]
 
     def __call__(self, ar: Arithmetic, *arguments: Numeric, floor: Real = 0.0) -> Numeric:
-        """Numeric with a small relative error, or with an absolute error small beside ``floor``."""
+        """The values, with a small relative error, or with an absolute error small beside ``floor``."""
         if ar.is_rigorous:
             return self.plain(ar, *arguments)
         shape = _common_shape(arguments)
