@@ -16,6 +16,7 @@ from symjac.errors import PrecisionError
 from symjac.formulas.cells import Cell, subdivide
 from symjac.formulas.derivatives import derivative
 from symjac.formulas.expansions import End, Neighbourhood
+from symjac.formulas.fractions import numerator
 from symjac.formulas.landmarks import landmarks
 from symjac.formulas.pieces import SHARES, Piece, is_analytic_at
 from symjac.formulas.points import (
@@ -31,7 +32,7 @@ from symjac.formulas.points import (
 )
 from symjac.formulas.scales import UNIT
 from symjac.formulas.taylor import coefficients
-from symjac.formulas.waves import WAVES, period
+from symjac.formulas.waves import WAVES, are_unrelated, period
 from symjac.formulas.zeros import algebraic_zeros, around_one_period, factors, isolated_zeros
 from symjac.messages import shorten
 from symjac.numerics.arithmetic import Arithmetic, Real
@@ -66,13 +67,13 @@ def _oscillation_range(waves: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
 
 
 def _independent_waves(waves: sp.Expr) -> list[sp.Expr]:
-    """A sum as two periodic parts of unrelated periods, which come as near as one likes to any two phases."""
-    parts = [sp.S.Zero, sp.S.Zero]
+    """A sum as periodic parts of unrelated periods, which come as near as one likes to any phases."""
+    parts: list[sp.Expr] = []
     for term in sorted(sp.Add.make_args(sp.expand_mul(waves)), key=lambda term: not term.has(x)):
-        home = next((i for i, part in enumerate(parts) if period(part + term)), None)
-        if home is None:
-            raise PrecisionError(f"Can't bound {shorten(waves)}, which oscillates for ever without repeating.")
-        parts[home] += term
+        home = next((i for i, part in enumerate(parts) if period(part + term)), len(parts))
+        parts[home : home + 1] = [sp.Add(*parts[home : home + 1], term)]
+    if None in (periods := list(map(period, parts))) or not are_unrelated(periods):
+        raise PrecisionError(f"Can't bound {shorten(waves)}, which oscillates for ever without repeating.")
     return parts
 
 
@@ -91,11 +92,17 @@ def _approached(expression: sp.Expr, end: End) -> list[sp.Expr]:
     return values if scale == UNIT else [sign * sp.oo for value in values if (sign := known_sign(value))]
 
 
+def _turning_factors(expression: sp.Expr) -> list[sp.Expr]:
+    """Expressions that have all the zeros at which the derivative changes sign."""
+    parts = factors(derivative(expression), touching=False)
+    return [factor for part in parts for factor in factors(numerator(part), touching=False)]
+
+
 class _Records:
     """The values that an expression is known to take or approach. They lie within its range, and grow towards it."""
 
     def __init__(self, expression: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> None:
-        self.expression, self.span = expression, (lower, upper)
+        self.expression, self.span, self.factors = expression, (lower, upper), _turning_factors(expression)
         self.low, self.high = INFINITY, -INFINITY
         for share in SHARES:
             self.note(value_near(expression, inside(lower, upper, share)))
@@ -114,7 +121,7 @@ class _Records:
         return False
 
     def turns(self, lower: sp.Expr, upper: sp.Expr) -> Iterator[sp.Expr]:
-        for factor in factors(derivative(self.expression), touching=False):
+        for factor in self.factors:
             zeros = algebraic_zeros(factor)
             for zero in (
                 isolated_zeros(factor, lower, upper, touching=False, skip=self.hold_on_cell) if zeros is None else zeros
@@ -165,7 +172,7 @@ def _turns(expression: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> tuple[sp.Expr
     if length := period(expression):
         lower, upper = around_one_period(length, lower, upper)
     records, ends = _Records(expression, lower, upper), [End(lower, 1), End(upper, -1)]
-    if all(algebraic_zeros(factor) is not None for factor in factors(derivative(expression), touching=False)):
+    if all(algebraic_zeros(factor) is not None for factor in records.factors):
         return tuple(dict.fromkeys(records.turns(lower, upper)))
     lasting: dict[End, sp.Expr | None] = {}
     for end in ends:

@@ -1,8 +1,10 @@
 """Periods, from algebra alone: a formula is periodic if x enters it only through waves of commensurate frequencies."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 import sympy as sp
+from flint import fmpz_mat
 
 from symjac.errors import PrecisionError
 from symjac.formulas.derivatives import derivative
@@ -38,6 +40,22 @@ def _as_fraction(ratio: sp.Expr) -> sp.Rational | None:
     raise PrecisionError(f"Can't tell whether the ratio of frequencies {shorten(ratio)} is rational.")
 
 
+def are_unrelated(periods: Sequence[sp.Expr]) -> bool:
+    """Whether Σ n_k/P_k ≠ 0 for all whole n_k, not all 0, up to about 2^`_PHASE_BITS`.
+
+    By Kronecker's theorem such waves come that close to any phases. A relation would be a short vector of the lattice
+    below, and the first vector of a reduced basis is within a factor 2^count of the shortest.
+
+    >>> are_unrelated([sp.S.One, sp.sqrt(2), sp.pi]), are_unrelated([sp.S.One, sp.sqrt(2), 1 / (1 + sp.sqrt(2))])
+    (True, False)
+    """
+    bits = 2 * _PHASE_BITS * len(periods)
+    if None in (balls := [enclosure(periods[0] / length, 2 * bits) for length in periods]):
+        return False
+    rows = [[*(int(i == k) for i in range(len(balls))), int(rational(b.real) * 2**bits)] for k, b in enumerate(balls)]
+    return bool(max(map(abs, fmpz_mat(rows).lll().tolist()[0])) > 2 ** (_PHASE_BITS + len(periods)))
+
+
 @lru_cache(maxsize=1024)
 def period(expression: sp.Expr) -> sp.Expr | None:
     """A period, though not always the least.
@@ -45,10 +63,18 @@ def period(expression: sp.Expr) -> sp.Expr | None:
     >>> period(sp.sin(2 * x) + sp.exp(sp.cos(3 * x))), period(sp.sin(x) + sp.sin(sp.sqrt(2) * x))
     (2*pi, None)
     """
-    waves = [wave for wave in expression.atoms(*WAVES) if wave.has(x) and not derivative(wave.args[0]).has(x)]
-    if not waves or expression.xreplace({wave: sp.Dummy() for wave in waves}).has(x):
+    frequencies = []
+
+    def hidden(wave: sp.Expr) -> sp.Expr:
+        """Inner waves are hidden first, so a phase may be a multiple of x plus something periodic."""
+        if (frequency := derivative(wave.args[0])).has(x, sp.Dummy):
+            return wave
+        frequencies.append(frequency)
+        return sp.Dummy()
+
+    if not has_waves(expression) or expression.replace(lambda u: isinstance(u, WAVES) and u.has(x), hidden).has(x):
         return None
-    first, *others = sorted((derivative(wave.args[0]) for wave in waves), key=sp.default_sort_key)
+    first, *others = sorted(frequencies, key=sp.default_sort_key)
     ratios = [_as_fraction(other / first) for other in others]
     if None in ratios:
         return None

@@ -190,6 +190,24 @@ def test_a_slope_has_its_true_range(text, low, high):
     assert slope_range(text) == pytest.approx((low, high), rel=1e-11)
 
 
+@pytest.mark.parametrize(
+    ("text", "low", "high"),
+    [
+        ("softplus(20*(x + 1))/20 - softplus(20*(x - 1))/20", 0, np.tanh(10)),
+        ("log(cosh(8*(x + 1))/cosh(8*(x - 1)))/16", 0, np.tanh(8)),
+        ("softplus(100*x)/100 - softplus(100*(x - 1))/100", 0, 1),
+        ("x/(1 + x^40)^(1/40)", 0, 1),
+        ("sin(x) + sin(sqrt(2)*x) + sin(pi*x)", -1 - 2**0.5 - np.pi, 1 + 2**0.5 + np.pi),
+    ],
+)
+def test_a_plateau_and_unrelated_waves_have_their_true_range(text, low, high):
+    assert slope_range(text) == pytest.approx((low, high), rel=1e-12)
+
+
+def test_a_phase_may_be_modulated_by_a_wave():
+    assert [period(smooth(text)) for text in ("sin(x + sin(x/2))", "sin(x*sin(x))")] == [4 * sp.pi, None]
+
+
 def test_the_support_reaches_a_peak_away_from_the_origin():
     top = sj.Network("tanh(x-3) + sin(30*x)/30", weights="orthogonal").spectrum().support()[1]
     assert top == pytest.approx(extreme(lambda v: mp.sech(v - 3) ** 2 + mp.cos(30 * v), 2.932) ** 2, rel=1e-10)
@@ -260,6 +278,7 @@ def test_orders_and_limits_at_a_point_are_exact():
         lambda: sj.activation("tanh(1e20*(x - 1))").slope_moment(1),
         lambda: sj.laws.from_density("exp(-x)/(1.0001 + sin(x))", (0, sp.oo), normalize=True).mean(),
         lambda: slope_range("x + sin(x)*sin(sqrt(2)*x)"),
+        lambda: slope_range("sin(x) + sin(sqrt(2)*x) + sin(x + sqrt(2)*x)"),
     ],
 )
 def test_what_cannot_be_established_is_refused(call):
