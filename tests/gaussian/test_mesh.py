@@ -143,3 +143,8 @@ def test_an_estimated_integral_is_no_enclosure():
 def test_a_density_with_infinite_mass_is_refused(density):
     with pytest.raises(sj.InputError, match="infinite"):
         sj.laws.from_density(density, (0, 1), normalize=True).mean()
+
+
+def test_a_variance_too_large_for_a_mesh_is_refused():
+    with pytest.raises(sj.PrecisionError, match="too large"):
+        sj.activation("tanh").second_moment("1e10000", digits=15)

@@ -46,6 +46,7 @@ from symjac.symbols import x
 STRETCH = 1.0137  # keeps cuts off the round numbers, where a user's point puts a pole
 
 _MOST_SHELLS = 40  # exp(x) at the variance 1e24 peaks 2^40 deviations out
+_MOST_OCTAVES = 5000  # of x, each of which has two panels
 _FARTHEST_FEATURE = 12  # in octaves of deviations: farther out, the Gaussian is below 2^(-10^7)
 _UNSEEN = 2.0**-8  # of rounding: many panels as light as this together don't show in an integral
 
@@ -136,6 +137,8 @@ class Mesh:
         ar, marks, limit = self.ar, self._landmarks(outer), self.radius(outer)
         central = (round(math.log2(min(width, 1))) for centre, width in marks if abs(centre) <= 2 * width)
         finest = min([outer, math.floor(self._deviations.min()) + 1, *central]) if inner is None else inner
+        if outer - finest > _MOST_OCTAVES:
+            raise PrecisionError(f"A variance of about 2^{2 * outer:.3g} is too large for quadrature.")
         cuts = [side * self.radius(level) for level in range(finest, outer + 1) for side in (-1, 1)]
         cuts += [-self.radius(finest - 3), *self.cuts, *_graded_cuts(ar, marks, 2.0 ** min(outer, 1000))]
         cuts.sort()
