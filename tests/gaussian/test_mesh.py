@@ -148,3 +148,5 @@ def test_a_density_with_infinite_mass_is_refused(density):
 def test_a_variance_too_large_for_a_mesh_is_refused():
     with pytest.raises(sj.PrecisionError, match="too large"):
         sj.activation("tanh").second_moment("1e10000", digits=15)
+    with pytest.raises(sj.PrecisionError, match="too large"):  # the closed form has no value there either
+        sj.Network("exp(x)", depth=6).variances(digits=50)
