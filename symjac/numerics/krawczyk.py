@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from flint import acb, acb_mat
+from flint import acb, acb_mat, arb
 
 from symjac.numerics.arithmetic import Complexes
 
@@ -25,11 +25,6 @@ class Jet:
         """A function of this jet, from its value and its derivative here."""
         return Jet(value, self.gradient * slope)
 
-    def log(self) -> "Jet":
-        """The principal logarithm. Of a ball that is exactly real and negative, it is the limit from above."""
-        straddles = not (self.value.real > 0 or self.value.imag != 0 or self.value.imag == 0)
-        return self.through(acb("nan") if straddles else self.value.log(), 1 / self.value)
-
     def __add__(self, other: Any) -> "Jet":
         other = other if isinstance(other, Jet) else Jet(other)
         return Jet(self.value + other.value, self.gradient + other.gradient)
@@ -42,7 +37,13 @@ class Jet:
         return self + other * -1
 
     def __truediv__(self, other: "Jet") -> "Jet":
-        return self * other.through(1 / other.value, -1 / (other.value * other.value))
+        return self * other**-1
+
+    def __pow__(self, exponent: Any) -> "Jet":
+        """The principal power. Unless it is whole, it has no derivative on a ball that straddles its cut."""
+        is_off_cut = self.value.real > 0 or self.value.imag != 0
+        lower = self.value ** (exponent - 1) if is_off_cut or arb(exponent).is_integer() else acb("nan")
+        return self.through(lower * self.value, lower * exponent)
 
 
 def linearised(system: Callable[[list[Jet]], Sequence[Jet]], point: Sequence[acb]) -> tuple[acb_mat, acb_mat]:
@@ -52,21 +53,9 @@ def linearised(system: Callable[[list[Jet]], Sequence[Jet]], point: Sequence[acb
     return acb_mat([[jet.value] for jet in found]), acb_mat([jet.gradient.tolist() for jet in found])
 
 
-def enclose_root(
-    system: Callable[[list[Jet]], Sequence[Jet]], centre: Complexes, offsets: Complexes
-) -> tuple[Complexes, acb_mat] | None:
-    """The only root in centre + offsets, and the Jacobian on that box; or None if the test fails.
-
-    The centre is exact. If it and the offsets are real, the system must be real too.
-
-    >>> from flint import arb
-    >>> (root,), _ = enclose_root(lambda x: [x[0] * x[0] - 2], np.array([acb(1.4142)]), np.array([acb(arb(0, 1e-4))]))
-    >>> root.contains(acb(2).sqrt())
-    True
-    """
-    residuals, jacobian = linearised(system, centre.tolist())
-    _, on_box = linearised(system, (centre + offsets).tolist())
-    identity = acb_mat(np.eye(len(centre), dtype=int).tolist())
+def contracted(residuals: acb_mat, jacobian: acb_mat, on_box: acb_mat, offsets: Complexes) -> Complexes | None:
+    """The only root in c + offsets, less c, from F(c), F'(c) and F' on that box; or None if the test fails."""
+    identity = acb_mat(np.eye(len(offsets), dtype=int).tolist())
     try:
         inverse = jacobian.mid().solve(identity, algorithm="approx").mid()
     except ZeroDivisionError:
@@ -76,4 +65,20 @@ def enclose_root(
         is_real = offset.imag == 0 and step.imag == 0
         if not (offset.real.contains_interior(step.real) and (is_real or offset.imag.contains_interior(step.imag))):
             return None
-    return centre + np.array(steps), on_box
+    return np.array(steps)
+
+
+def enclose_root(
+    system: Callable[[list[Jet]], Sequence[Jet]], centre: Complexes, offsets: Complexes
+) -> tuple[Complexes, acb_mat] | None:
+    """The only root in centre + offsets, and the Jacobian on that box; or None if the test fails.
+
+    The centre is exact. If it and the offsets are real, the system must be real too.
+
+    >>> (root,), _ = enclose_root(lambda x: [x[0] * x[0] - 2], np.array([acb(1.4142)]), np.array([acb(arb(0, 1e-4))]))
+    >>> root.contains(acb(2).sqrt())
+    True
+    """
+    _, on_box = linearised(system, (centre + offsets).tolist())
+    steps = contracted(*linearised(system, centre.tolist()), on_box, offsets)
+    return None if steps is None else (centre + steps, on_box)

@@ -25,6 +25,7 @@ from symjac.tables.quantities import Column, gain
 
 _SPARE_DIGITS = 3  # asked of an enclosure beyond the cell's, so that it fits inside one unit
 _MOST_DOUBLINGS = 2  # of the precision, for a value that cancels or lies far out in a tail
+_QUANTILES = ("quantile", "lowest")
 
 
 def _mean(ar: Arithmetic, subject: Any, value_power: int, slope_power: int = 0) -> arb:
@@ -53,11 +54,6 @@ def _claimed(check: Callable[..., Any], ar: Arithmetic, law: Law, *point: Any) -
     return arb(claim.bounds[0]).union(arb(claim.bounds[1]))
 
 
-def _lowest(ar: Arithmetic, law: Law) -> arb:
-    """Only an atom at 0 proves where the support begins."""
-    return arb(0) if _claimed(claims.cdf, ar, law, 0) > 0 else arb.nan()
-
-
 _ENCLOSURES: dict[str, Callable[..., arb]] = {
     "activation_mean": partial(_mean, value_power=1),
     "second_moment": partial(_mean, value_power=2),
@@ -71,7 +67,6 @@ _ENCLOSURES: dict[str, Callable[..., arb]] = {
     "mean": _moment,
     "moment": _moment,
     "variance": lambda ar, law: _moment(ar, law, "2") - _moment(ar, law) ** 2,
-    "lowest": _lowest,
     "highest": partial(_claimed, claims.top_edge),
     "mass_at_zero": lambda ar, law: _claimed(claims.cdf, ar, law, 0),
     "pdf": partial(_claimed, claims.pdf),
@@ -83,10 +78,11 @@ _ENCLOSURES: dict[str, Callable[..., arb]] = {
 
 def _holds(ar: Arithmetic, column: Column, subject: Any, low: Fraction, high: Fraction) -> bool | None:
     """Whether the true value lies between these ends, or None if this precision doesn't tell."""
-    if column.name == "quantile":  # the least x with F(x) ≥ p
-        level = ar.number(exact(column.arguments[0], "p"))
+    if column.name in _QUANTILES:  # the least x with F(x) ≥ p, or with F(x) > 0 if p is 0
+        p = exact(column.arguments[0], "p") if column.arguments else 0
         below, above = (_claimed(claims.cdf, ar, subject, end) for end in (low, high))
-        return True if (low == 0 or below < level) and above >= level else None
+        is_passed = above >= ar.number(p) if p else above > 0
+        return True if is_passed and (low == 0 or below == 0 or below < ar.number(p)) else None
     ball = _ENCLOSURES[column.name](ar, subject, *column.arguments)
     if ball < ar.number(low) or ball > ar.number(high):
         return False
@@ -96,7 +92,7 @@ def _holds(ar: Arithmetic, column: Column, subject: Any, low: Fraction, high: Fr
 def verdict(column: Column, subject: Any, cell: str, digits: int) -> bool | None:
     """True if the number in a cell is proved, False if it is disproved, and None if it is neither."""
     number = Decimal(cell)
-    if not number.is_finite() or column.name not in (*_ENCLOSURES, "quantile"):
+    if not number.is_finite() or column.name not in (*_ENCLOSURES, *_QUANTILES):
         return None
     unit = Fraction(10) ** (number.adjusted() + 1 - digits) if number else 0
     bits = working_bits(digits)

@@ -12,7 +12,7 @@ from flint import acb, arb
 import symjac as sj
 from symjac.check.spectra import claims
 from symjac.check.spectra.claims import cdf, pdf, top_edge
-from symjac.check.spectra.system import ProvedRoot
+from symjac.check.spectra.system import proved_point
 from symjac.check.spectra.transforms import EnclosedLaw
 from symjac.free.nodes.explicit import Explicit
 from symjac.free.nodes.product import merge
@@ -85,6 +85,28 @@ def test_a_gap_has_no_density_and_a_flat_distribution():
     assert encloses(cdf(sj.Network("relu", widths=[1, 4]), 0), 0.75)
 
 
+@pytest.mark.parametrize(
+    "layers",
+    [
+        [Linear(**ORTHOGONAL), "leaky_relu(0.3)"] * 2,
+        [Linear(9), "x + tanh(x)"],
+        [Linear(**ORTHOGONAL), "x + tanh(x)"],
+        [Residual(Linear(), "relu", Linear(), scale="1/3")],
+    ],
+)
+def test_there_is_exactly_no_mass_below_the_support(layers):
+    assert cdf(sj.sequential(*layers).spectrum(side="input"), "1/1000", 6).bounds == (0, 0)
+
+
+def test_a_lower_tail_has_all_its_digits():
+    assert encloses(cdf(sj.laws.marchenko_pastur(), "1e-200"), 2 / mpmath.pi / 10**100)
+    law, root = sj.Network("softplus", input_var="1/100", **ORTHOGONAL), -mpmath.log(mpmath.sqrt(1000) - 1)
+    assert encloses(cdf(law, "1e-3"), mpmath.ncdf(10 * root))
+    # Near 0 the distribution of one Gaussian layer is 2 √(λ E 1/K)/π, and here 1/K is cosh⁴.
+    inverse_mean = (3 + 4 * mpmath.exp(2) + mpmath.exp(8)) / 8
+    assert encloses(cdf(sj.Network("tanh"), "1e-40", 6), 2 * mpmath.sqrt(inverse_mean) / mpmath.pi / 10**20, 6, 1e-10)
+
+
 def test_a_gap_between_two_curved_pieces_has_the_mass_of_the_lower():
     law = sj.Network("max(x, x/10) + tanh(x)/100", widths=[100, 1])
     assert pdf(law, "0.3", 12).bounds == (0, 0) and encloses(cdf(law, "0.3", 12), 0.5, 12)
@@ -138,7 +160,7 @@ def test_a_real_root_that_is_not_the_limit_from_above_is_rejected():
     assert abs(mgf(w) - 1.619237) < 1e-6
     product = merge(law.product)
     with Balls(128).working() as ar, pytest.raises(sj.PrecisionError, match="branch"):
-        ProvedRoot(ar, product, arb(1), [acb(arb(mgf(w))), acb(arb(w))])
+        proved_point(ar, product, arb(1), [acb(arb(mgf(w))), acb(arb(w))])
     assert abs(pdf(law, 1).bounds[0] - 0.14371) < 1e-5
 
 

@@ -17,6 +17,7 @@ OF_LAW = "variances, mean, variance, moment(3), highest, pdf(1), logpdf(1), cdf(
         ("elu", OF_ACTIVATION, 25),
         ("tanh", "critical", None),
         ("erf", OF_LAW, None),
+        ("sin", "activation_mean", None),
         ("relu", "edges, mass_at_zero, quantile(0.2)", 25),
     ],
 )
@@ -33,6 +34,16 @@ def test_a_number_that_is_off_in_its_last_digits_is_not_proved(name, monkeypatch
     table = sj.table("relu", [name, "mean"], certify=True)
     assert table["proved"] == ["mean"]
     assert table.ok == (key == "quantile")  # the others are disproved
+
+
+def test_a_gap_above_zero_is_proved():
+    quantities = "lowest, quantile(0), cdf(0.001)"
+    assert sj.table("leaky_relu(0.5)", quantities, weights="orthogonal", depth=2, certify=True)["proved"] == ["all"]
+
+
+def test_a_support_that_begins_at_zero_needs_a_proof(monkeypatch):
+    monkeypatch.setitem(QUANTITIES, "quantile", replace(QUANTITIES["quantile"], value=lambda *_, **__: 0))
+    assert sj.table("leaky_relu(0.5)", "quantile(0)", weights="orthogonal", certify=True)["proved"] == ["none"]
 
 
 @pytest.mark.parametrize("ending", ["csv", "json"])

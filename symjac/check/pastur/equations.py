@@ -23,6 +23,7 @@ from symjac.gaussian.enclosed.moments import proved_pieces
 from symjac.model.network import Model
 from symjac.numerics.arithmetic import Arithmetic, Complex, Complexes, Reals
 from symjac.numerics.float64 import FLOAT
+from symjac.numerics.krawczyk import contracted
 from symjac.numerics.multi import series_length
 from symjac.propagation.variances import layer_variance
 
@@ -186,23 +187,22 @@ class ChainEquations:
         raise PrecisionError(f"No solution of (3.11) and (3.12) was found at ζ = {zeta:.6g} to start the enclosure.")
 
     def enclose(self, ar: Arithmetic, zeta: sp.Expr, guess: Complexes) -> System:
-        """Krawczyk: if h - Y F(h) + (I - Y F'(X)) (X - h) lies inside X, then X holds exactly one root."""
+        """The solution in balls, by Krawczyk's test."""
         point, centre = acb(ar.number(zeta)), ar.array(guess)
         for _ in range(ar.bits.bit_length()):  # Newton's method, until one more step will give all the digits
             centre = ar.complex(ar.real(centre)) if point.imag == 0 else centre
             at_centre = self.at(point, centre)
-            inverse = _approximate_inverse(at_centre.jacobian)
-            step = inverse @ at_centre.residual
+            residuals, jacobian = acb_mat(at_centre.residual[:, None].tolist()), acb_mat(at_centre.jacobian.tolist())
+            step = np.array(jacobian.solve(residuals, nonstop=True, algorithm="precond").entries())
             if (radius := max(ball.abs_upper() for ball in step / centre)) < ar.two_to(20 - ar.bits // 2):
                 break
             centre = ar.function("mid")(centre - step)
         square = acb(arb(0, 1), arb(0, 1))
         offsets = np.array([square * (abs(own) * (4 * radius + 4 * ar.eps)).upper() for own in at_centre.h])
-        centre, box = at_centre.h, at_centre.h + offsets
-        on_box = self.at(point, box)
-        h = centre - step + (np.eye(len(box), dtype=int).astype(object) - inverse @ on_box.jacobian) @ offsets
-        if not all(outer.contains_interior(inner) for outer, inner in zip(offsets, h - centre, strict=True)):
+        centre, on_box = at_centre.h, self.at(point, at_centre.h + offsets)
+        if (steps := contracted(residuals, jacobian, acb_mat(on_box.jacobian.tolist()), offsets)) is None:
             raise PrecisionError(f"Krawczyk's test failed at ζ = {zeta}, which may be too near the spectrum's edge.")
+        h = centre + steps
         if point.imag == 0:  # the box is its own mirror image, so its only root is real
             h = ar.complex(ar.real(h))
         k = at_centre.k + on_box.k_slope * (h - centre)  # by the mean value theorem
@@ -210,11 +210,6 @@ class ChainEquations:
         if not np.all(ar.real(h) > 0 if point.imag == 0 else (ar.imag(h) > 0) & (ar.imag(points) > 0)):
             raise PrecisionError(f"The root at ζ = {zeta} could not be proved to lie in the class (3.14).")
         return replace(on_box, h=h, k=k, zeta=points, earlier=np.append(h[0] * k[0], (h * k / self.ratio)[:-1]))
-
-
-def _approximate_inverse(matrix: Complexes) -> Complexes:
-    identity = acb_mat(np.eye(len(matrix), dtype=int).tolist())
-    return np.array(acb_mat(matrix.tolist()).mid().solve(identity, algorithm="approx").mid().tolist())
 
 
 def next_moments(earlier: list[arb], slopes: list[arb], ratio: arb) -> list[arb]:

@@ -4,7 +4,7 @@ The ordinary solver finds a root, and `system` proves it. Nothing that the solve
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -18,8 +18,8 @@ from symjac.api.networks import Network
 from symjac.api.spectra import Law
 from symjac.boundary import public
 from symjac.check.bounds import read_digits, report_bounds
-from symjac.check.spectra.level_sets import LevelSet
-from symjac.check.spectra.system import ProvedRoot, is_single
+from symjac.check.spectra.level_sets import level_set
+from symjac.check.spectra.system import EnclosedPoint, is_single, proved_point
 from symjac.errors import InputError, LostPrecision, PrecisionError
 from symjac.free.distribution.scales import LawScale
 from symjac.free.nodes.diagonal import Diagonal
@@ -39,7 +39,7 @@ from symjac.symbolic.intervals import rational
 from symjac.symbols import x
 
 MOST_FACTORS = 200  # distinct ones, each with an unknown and a proved quadrature rule
-_MOST_EXTRA_BITS = 2000  # for a root that is very close to the real axis, or to the end of its range
+_MOST_EXTRA_BITS = 4000  # for a root that is very close to the real axis, or to the end of its range
 _UPPER_SHARE = sp.Rational(1, 1024)  # of the margin about an edge, which leaves room for the lower bound by w
 
 _ROOT = "Krawczyk's test on the equations of subordination, with the root proved to be the limit from above."
@@ -81,36 +81,48 @@ class _Subject:
         """X at a positive λ."""
         return eigenvalue if self.scale == LawScale() else self.scale.from_log(ar, eigenvalue.log())
 
-    def at(self, ar: Arithmetic, eigenvalue: sp.Expr) -> ProvedRoot | LevelSet:
-        """The density of log λ, and the mass above λ > 0. That includes an atom at λ only if X falls."""
+    def at(self, ar: Arithmetic, eigenvalue: sp.Expr) -> EnclosedPoint:
+        """The values at a λ > 0. An atom there counts as above it if X falls, and otherwise as below."""
         for law in self.product.laws:
             if isinstance(law, SlopeLaw):
                 proved_pieces(law.formula)
         if self.product.is_atomic:
-            atoms = [(_sign(at - eigenvalue), ar.number(mass)) for at, mass in self.product.positive_atoms()]
-            return LevelSet(arb(0), sum((mass for side, mass in atoms if side + self.falls > 0), arb(0)))
+            atoms = self.product.positive_atoms()
+            above = sp.Add(*(mass for at, mass in atoms if _sign(at - eigenvalue) + self.falls > 0))
+            return EnclosedPoint(arb(0), ar.number(1 - above), ar.number(above))
         if is_single(self.product) and (own := self.product.implicit[0][0].own_law):
-            width = ar.number(self.product.implicit[0][0].width)  # the rest of the mass is at 0
-            found = LevelSet.of(ar, own, ar.number(eigenvalue / self.product.explicit.mean) * width)
-            return LevelSet(width * found.density, width * found.mass_above)
-        # The box about the root has half the bits, and must keep clear of the axis and of the poles of the equation.
-        extra = self._guess(ar.bits, eigenvalue)[1]
-        if extra > _MOST_EXTRA_BITS:
+            width = self.product.implicit[0][0].width  # the rest of the mass is at 0
+            found = level_set(ar, own, ar.number(eigenvalue * width / self.product.explicit.mean))
+            density, below, above = (ar.number(width) * value for value in found[:3])
+            return EnclosedPoint(density, below + ar.number(1 - width), above)
+        if (bits := self._guess(ar.bits, eigenvalue)[1]) > ar.bits + _MOST_EXTRA_BITS:
             raise PrecisionError("The point is too far out in a tail.")
-        with ar.longer(32 * math.ceil(max(ar.bits + extra - 16, 2 * extra + 48) / 32)).working() as longer:
-            return ProvedRoot(longer, self.product, longer.number(eigenvalue), self._guess(longer.bits, eigenvalue)[0])
+        with ar.longer(32 * math.ceil(bits / 32)).working() as longer:
+            guess = self._guess(longer.bits, eigenvalue)[0]
+            return proved_point(longer, self.product, longer.number(eigenvalue), guess)
 
     def _guess(self, bits: int, eigenvalue: sp.Expr) -> tuple[list[Complex], float]:
-        """The solver's root, and the bits by which it comes near the real axis, a pole, or the end of m's range."""
+        """The solver's root, and the precision in which its proof is likely to give these bits.
+
+        The box about the root has half of that precision. It must keep clear of the real axis and of the ends of m's
+        range, and be wider than the quadrature's error, which grows with w. In the lower tail, the mass is about as
+        small as the distance d from m to its end, and is a difference of angles that are known to width²/d².
+        """
         with multi(bits).working() as ar:
             axis = self.spectrum.solver().on_axis(ar, ar.log(ar.array([eigenvalue])), np.arange(1))
             if not axis.found.all():
                 raise LostPrecision("The solver found no root to prove. The point may be an edge or an atom.")
             guess = [axis.m[0], *(row[0] for row in axis.eq.tree.unknowns(axis.solution.x, 0))]
-            sizes = [abs(axis.rest[0]), 1 / abs(guess[0]), *(abs(own.imag / own) for own in guess if own.imag != 0)]
-            for node, w in axis.eq.by_node(axis.solution.x[:, 0]).items():
-                sizes += [1 / abs(w * node.law.moments(ar, 1)[0])] if isinstance(node, Diagonal) else []
-            return guess, -float(min(arb(1), *sizes).log()) / math.log(2)
+            nodes = axis.eq.by_node(axis.solution.x[:, 0]).items()
+            tail = _bits_of([1 / axis.rest[0]])
+            lost = max(tail, _bits_of([guess[0], *(own / own.imag for own in guess if own.imag != 0)]))
+            lost += _bits_of(w * node.law.moments(ar, 1)[0] for node, w in nodes if isinstance(node, Diagonal))
+            return guess, max(bits + max(lost, 3 * tail) - 16, 2 * lost + 48)
+
+
+def _bits_of(numbers: Iterable[Complex]) -> float:
+    """Of the whole part of the largest."""
+    return float(max([arb(1), *(abs(number).mid() for number in numbers)]).log()) / math.log(2)
 
 
 def _sign(number: sp.Expr) -> int:
@@ -162,12 +174,11 @@ def cdf(law: Any, x: Any, digits: int = 30) -> Claim:
     def enclose(ar: Arithmetic) -> arb:
         eigenvalue = subject.reduced(point)[1]
         if eigenvalue == 0 and not subject.falls:
-            above = reduce(arb.min, map(ar.number, subject.product.ranks))  # the mass away from 0
-        elif eigenvalue in (-1, 0, sp.oo):
-            above = arb(int(eigenvalue != sp.oo))
-        else:
-            above = subject.at(ar, eigenvalue).mass_above
-        return above if subject.falls else 1 - above
+            return reduce(arb.max, (ar.number(1 - rank) for rank in subject.product.ranks))
+        if eigenvalue in (-1, 0, sp.oo):
+            return arb(int(subject.falls == (eigenvalue != sp.oo)))
+        found = subject.at(ar, eigenvalue)
+        return (found.above if subject.falls else found.below).nonnegative_part()
 
     return _claim(f"cdf({point})", _ROOT, law, digits, enclose)
 
@@ -208,16 +219,14 @@ def top_edge(law: Any, digits: int = 30) -> Claim:
         size = min(1.0, float(abs(place) / (near - place)) / 1000 + 2.0**-30)  # where X is small, λ needs more digits
         margin = sp.Rational(size) / 2 ** (bits_for(digits) + 3)
         lower, upper = (rational(ar.number(top)) * (1 + share * margin) for share in (-1, _UPPER_SHARE))
-        above = subject.at(ar, upper)
-        if not (above.mass_above == 0 and above.density == 0):
+        outside = subject.at(ar, upper)
+        if not (outside.above == 0 and outside.density == 0):
             raise PrecisionError("Some mass may lie above the edge that the solver found.")
         # Each w/z rises with z, and w stays below 1/sup K all the way to the edge. So the edge is at least λ w sup K.
-        floors = (
-            [w * _highest_value(ar, node.law) for node, w in above.diagonals] if isinstance(above, ProvedRoot) else []
-        )
+        floors = (w * _highest_value(ar, law) for law, w in outside.diagonals)
         if not any(ar.number(upper) * floor > ar.number(lower) for floor in floors):
-            below = subject.at(ar, lower)
-            if not (below.mass_above > 0 or below.density > 0):
+            inside = subject.at(ar, lower)
+            if not (inside.above > 0 or inside.density > 0):
                 raise PrecisionError("No mass could be proved just below the edge that the solver found.")
         return subject.place(ar, ar.number(lower).union(ar.number(upper)))
 

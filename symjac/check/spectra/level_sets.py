@@ -5,11 +5,11 @@ them. The line is halved until on each part K misses t or is monotone, and so th
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import sympy as sp
 from flint import arb
 
+from symjac.check.spectra.system import EnclosedPoint
 from symjac.errors import LostPrecision, PrecisionError
 from symjac.formulas.derivatives import derivative
 from symjac.formulas.pieces import Piece
@@ -24,27 +24,20 @@ from symjac.symbols import x
 
 _MOST_INTERVALS = 4000  # tried on one piece
 _FARTHEST = 2.0**200  # at which a root is sought
-_UNSEARCHED = arb.nan()
 
 
-@dataclass(frozen=True)
-class LevelSet:
-    """The density of log K at a level, and the mass above it."""
-
-    density: arb
-    mass_above: arb
-
-    @staticmethod
-    def of(ar: Arithmetic, law: Measure, level: arb) -> "LevelSet":
-        if not isinstance(law, SlopeLaw):
-            raise PrecisionError("Only laws made of atoms, and the laws of an activation's slopes, can be enclosed.")
-        q, density, mass = ar.number(law.q), arb(0), arb(0)
-        for piece in proved_integrand(law.formula, 0, 2):
-            for low, high, slope in _above(ar, piece, level, (gaussian_reach(ar) + 2) * q.sqrt()):
-                mass += _gaussian_mass(low, high, q) * (arb(0.5, 0.5) if slope is _UNSEARCHED else 1)
-                if slope is not None:
-                    density += level * gaussian_density(ar, low if slope > 0 else high, q) / abs(slope)
-        return LevelSet(density, mass)
+def level_set(ar: Arithmetic, law: Measure, level: arb) -> EnclosedPoint:
+    """The density of log K at a level, and the mass on each side of it."""
+    if not isinstance(law, SlopeLaw):
+        raise PrecisionError("Only laws made of atoms, and the laws of an activation's slopes, can be enclosed.")
+    q, density, masses = ar.number(law.q), arb(0), {-1: arb(0), 0: arb(0), 1: arb(0)}
+    for piece in proved_integrand(law.formula, 0, 2):
+        for low, high, side, slope in _parts(ar, piece, level, (gaussian_reach(ar) + 2) * q.sqrt()):
+            masses[side] += _gaussian_mass(low, high, q)
+            if slope is not None:
+                density += level * gaussian_density(ar, high, q) / abs(slope)
+    unsearched = masses[0] * arb(0.5, 0.5)
+    return EnclosedPoint(density, masses[-1] + unsearched, masses[1] + unsearched)
 
 
 def _gaussian_mass(low: arb, high: arb, q: arb) -> arb:
@@ -54,10 +47,10 @@ def _gaussian_mass(low: arb, high: arb, q: arb) -> arb:
     return beyond(-high) - beyond(-low) if high < 0 else beyond(low) - beyond(high)
 
 
-def _above(ar: Arithmetic, piece: Piece, level: arb, reach: arb) -> Iterator[tuple[arb, arb, arb | None]]:
-    """The intervals on which a piece is above the level. One that ends in a root comes with the derivative there.
+def _parts(ar: Arithmetic, piece: Piece, level: arb, reach: arb) -> Iterator[tuple[arb, arb, int, arb | None]]:
+    """Intervals, with the side of the level that a piece is on, and its derivative if the upper end is a root.
 
-    A wave has roots without end. It is searched out to ``reach``, which bounds the mass but not the density.
+    A wave has roots without end. It is searched out to ``reach``, and has the side 0 and no density beyond.
     """
     value, change = (evaluator(own, x) for own in (piece.value, derivative(piece.value)))
     pending = [
@@ -72,14 +65,14 @@ def _above(ar: Arithmetic, piece: Piece, level: arb, reach: arb) -> Iterator[tup
         if not sign and where.is_bounded and range_on(ar, derivative(piece.value), where).sign:
             ends = [Interval.around(value.plain(ar, end) - level).sign for end in (low, high)]
             if ends[0] * ends[1] < 0 and (root := _root(ar, piece.value, level, where.ball)) is not None:
-                yield (root, high, change.plain(ar, root)) if ends[1] > 0 else (low, root, change.plain(ar, root))
+                yield from ((low, root, ends[0], change.plain(ar, root)), (root, high, ends[1], None))
                 continue
             sign = ends[0] if ends[0] == ends[1] else 0
-        if sign > 0:
-            yield low, high, None
-        elif not sign and abs(where).low > reach and piece.value.has(sp.sin, sp.cos):
-            yield low, high, _UNSEARCHED
-        elif not sign:
+        if sign:
+            yield low, high, sign, None
+        elif abs(where).low > reach and piece.value.has(sp.sin, sp.cos):
+            yield low, high, 0, arb.nan()
+        else:
             # Off centre, so that a root at a round number is at no cut. An infinite interval is cut twice as far out.
             finite = next((end for end in (low, high) if end.is_finite()), arb(0))
             outwards = finite + (abs(finite) + 1.03) * (1 if low.is_finite() else -1)

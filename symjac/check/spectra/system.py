@@ -1,49 +1,44 @@
 """A law's equations at a point λ > 0 of the real axis, with their root and its branch proved.
 
-The unknowns of a product are its m, and one w for each factor that has no closed form. At z = 1/λ they solve
+The equations are the nodes' own, from `Product.equations`, together with z = m S(m)/(1 + m) at z = 1/λ. Here they run
+in balls, and Krawczyk's test proves a simple root, which therefore moves analytically with z.
 
-    log z = log m - log(1 + m) + Σ n log S(m),      S = w (width + m)/m,      m_node(w) = m/width.
-
-A sum of ρ has, for each summand, a product of its own at a point z_i, whose m is u_i:
-
-    Σ n u_i + shift y + variance y² = m/width,      y = w (1 + m/width)^(1+ρ) = ±z_i (1 + u_i)^(1+ρ).
-
-These have many roots. The theorem on subordination says which is the law's: for Im z > 0 there is exactly one at
-which the logarithms are principal, each product's m and w are in the half-plane of its z, and each sum's subordination
-functions are in that of their argument. Krawczyk's test proves a simple root on the axis, which therefore moves
-analytically with z. If it moves into that class as z moves up, it is the limit from above of the law's own.
+There are many roots. The theorem on subordination says which is the law's: for Im z > 0 there is exactly one at which
+each product's equation holds between principal logarithms, its m and w are in the half-plane of its z, and each sum's
+subordination functions are in that of their argument. If the root moves into that class as z moves up, it is the
+limit from above of the law's own.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from functools import reduce
+from operator import add, mul
+from typing import NamedTuple
 
 import numpy as np
+import sympy as sp
 from flint import acb, acb_mat, arb
 
 from symjac.check.spectra.transforms import EnclosedLaw
 from symjac.errors import LostPrecision, PrecisionError
 from symjac.formulas.extremes import value_range
 from symjac.free.nodes.diagonal import Diagonal
-from symjac.free.nodes.node import Node
 from symjac.free.nodes.product import Product
 from symjac.free.sums.node import Sum
+from symjac.free.transform.measure import Measure
 from symjac.numerics.arithmetic import Arithmetic, Complex
 from symjac.numerics.krawczyk import Jet, enclose_root
 from symjac.numerics.precision import multi
 
-
-def _side(jet: Jet) -> int:
-    """The half-plane, ±1, that a number is in once z has moved up a little; 0 if that is not proved.
-
-    The gradient of a real number is here its derivative in log z.
-    """
-    height = acb(jet.gradient).real if jet.value.imag == 0 else jet.value.imag
-    return int(height > 0) - int(height < 0)
+_OFF_BRANCH = "The root could not be proved to be on the law's own branch."
 
 
-def _angle(number: acb, side: int) -> arb:
-    """The principal argument, as the limit from one side if the number is real."""
-    return side * number.arg() if number.imag == 0 else number.arg()
+class EnclosedPoint(NamedTuple):
+    """The density of log λ at a point, and the masses on its two sides."""
+
+    density: arb
+    below: arb
+    above: arb
+    diagonals: Sequence[tuple[Measure, arb]] = ()  # the laws that are in no sum, each with its Re w
 
 
 def is_single(product: Product) -> bool:
@@ -53,188 +48,164 @@ def is_single(product: Product) -> bool:
     return product.z_powers == {product.implicit[0][0].width: 1}
 
 
-class _Unknowns:
-    """Where each unknown starts, and the box about it in which the root is to be proved."""
+def proved_point(ar: Arithmetic, product: Product, eigenvalue: arb, guess: Sequence[Complex]) -> EnclosedPoint:
+    """The values of the law's own solution at z = 1/λ + i0, from a guess that is right to rounding.
 
-    def __init__(self, ar: Arithmetic, guess: Sequence[Complex]) -> None:
-        self.ar, self.is_real, self.guesses = ar, bool(guess[0].imag == 0), iter(guess)
-        self.centres: list[acb] = []
-
-    def add(self, divisor: acb | int = 1) -> int:
-        """The index of a new unknown, which starts at the next guess over the divisor."""
-        centre = next(self.guesses) / divisor
-        self.centres.append(acb(centre.real if self.is_real else centre).mid())
-        return len(self.centres) - 1
-
-    def offset(self, index: int) -> acb:
-        radius = arb(0, (abs(self.centres[index]) * self.ar.two_to(-self.ar.bits // 2)).upper())
-        return acb(radius) if self.is_real else acb(radius, radius)
-
-
-class _Product:
-    """The equations of one product, and of all that is under it."""
-
-    def __init__(self, unknowns: _Unknowns, product: Product) -> None:
-        ar, shape = unknowns.ar, product.shape
-        self.m, self.drift, self.jumps = unknowns.add(), ar.number(shape.drift), ar.number(shape.jumps)
-        self.log_mean = sum((ar.number(count) * ar.number(form.mean).log() for form, count in product.closed), arb(0))
-        self.powers = [(ar.number(root), ar.number(exponent)) for root, exponent in product.z_powers.items()]
-        self.factors = [(_factor(unknowns, node, self.m), int(count)) for node, count in product.implicit]
-        self.is_single = is_single(product)  # then w is z times a positive number, and is on its side without a test
-
-    def _logarithms(self, x: list[Jet]) -> Iterator[tuple[arb | int, Jet]]:
-        """z is the product of these powers, and of the exponentials."""
-        m = x[self.m]
-        yield 1 - sum(count for _, count in self.factors), m
-        for root, exponent in self.powers:
-            yield -exponent, m * (1 / root) + 1
-        for factor, count in self.factors:
-            yield count, x[factor.w]
-            yield count, m + factor.width
-
-    def _exponent(self, m: Jet) -> Jet:
-        exponent = m * -self.drift - self.log_mean
-        return exponent if self.jumps.is_zero() else exponent - m * self.jumps / (m + 1)
-
-    def residuals(self, x: list[Jet], z: Jet) -> list[Jet]:
-        """The product's own equation, and then those of its factors."""
-        terms = [*self._logarithms(x), (-1, z)]
-        total = sum((base.log() * exponent for exponent, base in terms), self._exponent(x[self.m]))
-        if z.value.imag == 0 and x[self.m].value.imag == 0:  # the half turns are counted in `is_on_branch`
-            total = Jet(acb(total.value.real), total.gradient)
-        return [total, *(residual for factor, _ in self.factors for residual in factor.residuals(x, x[self.m]))]
-
-    def is_on_branch(self, x: list[Jet], z: Jet) -> bool:
-        side, m = _side(z), x[self.m]
-        if m.value.imag == 0:  # each negative base adds a half turn, and they must cancel
-            negative = [exponent for exponent, base in (*self._logarithms(x), (-1, z)) if not base.value.real > 0]
-            if not arb(sum(negative)).is_zero():
-                return False
-        own = [m] if self.is_single else [m, *(x[factor.w] for factor, _ in self.factors)]
-        return all(_side(jet) == side != 0 for jet in own) and all(f.is_on_branch(x, m, side) for f, _ in self.factors)
-
-    def mean_angle(self, x: list[Jet], side: int) -> arb:
-        """Im T = -E arg(1 - zλ). Since dT = m d log z, it is a sum over the terms of log z."""
-        m = x[self.m].value
-        total = m.imag - self.drift * (m * m).imag / 2
-        if not self.jumps.is_zero():
-            total -= self.jumps * (_angle(1 + m, side) - (m / (1 + m)).imag)
-        for root, exponent in self.powers:
-            total -= exponent * (m.imag - root * _angle(root + m, side))
-        for factor, count in self.factors:
-            total += count * factor.width * (factor.mean_angle(x, x[self.m], side) - _angle(factor.width + m, side))
-        return total
+    The guess has m, and then the unknowns of `Product.equations`. The density is exactly 0 at a real root.
+    """
+    root, laws = _proved_root(ar, product, eigenvalue, guess)
+    m, z = root[0], acb(1 / eigenvalue)
+    branch = _Branch(ar, iter(root[1:]), iter(laws))
+    parts = list(branch.product(product, m, Jet(z, z), sp.S.One))
+    # In a gap every angle is a whole number of half turns, so that the masses are exact.
+    exact = sp.Add(*(weight * int(turns.unique_fmpz()) for weight, turns in parts if turns.is_integer()))
+    rest = sum((ar.number(weight) * turns for weight, turns in parts if not turns.is_integer()), arb(0))
+    return EnclosedPoint(
+        m.value.imag / arb.pi(), ar.number(1 - exact) - rest, ar.number(exact) + rest, branch.outermost
+    )
 
 
-class _Diagonal:
-    """m_K(w) = m/width, by proved quadrature."""
+def _proved_root(
+    ar: Arithmetic, product: Product, eigenvalue: arb, guess: Sequence[Complex]
+) -> tuple[list[Jet], list[EnclosedLaw]]:
+    """The unknowns with their derivatives in log z, and the diagonals' laws, each in the order of the equations."""
+    unknowns, transforms = [m := sp.Dummy("m")], {}
 
-    def __init__(self, unknowns: _Unknowns, node: Diagonal) -> None:
-        ar, self.node, self.w, self.width = unknowns.ar, node, unknowns.add(), unknowns.ar.number(node.width)
-        box = unknowns.centres[self.w] + 2 * unknowns.offset(self.w)
-        self.law = EnclosedLaw(ar, node.law, [box], unknowns.is_real and _seems_beyond(ar, node, box.real))
+    def fresh(letter: str) -> sp.Symbol:
+        unknowns.append(sp.Dummy(letter))
+        return unknowns[-1]
 
-    def residuals(self, x: list[Jet], m: Jet) -> list[Jet]:
-        return [x[self.w].through(*self.law.mgf(x[self.w].value)) * self.width - m]
+    def mgf(law: Measure, w: sp.Expr) -> sp.Expr:
+        transforms[value := sp.Dummy()] = law, unknowns.index(w)
+        return value
 
-    def is_on_branch(self, x: list[Jet], m: Jet, side: int) -> bool:
-        return True
+    s_transform, equations = product.equations(m, fresh, mgf)
+    z, is_real = m * s_transform / (1 + m), bool(guess[0].imag == 0)
+    centres = np.array([acb(own.real if is_real else own).mid() for own in guess])
+    radii = (arb(0, (abs(centre) * ar.two_to(-ar.bits // 2)).upper()) for centre in centres)
+    offsets = np.array([acb(radius, 0 if is_real else radius) for radius in radii])
+    laws = [
+        EnclosedLaw(ar, law, [box], _side_of_support(ar, law, box.real) if is_real else 0)
+        for law, index in transforms.values()
+        for box in [centres[index] + 2 * offsets[index]]
+    ]
 
-    def mean_angle(self, x: list[Jet], m: Jet, side: int) -> arb:
-        w = x[self.w].value
-        return self.law.mean_angle(w) * (side if w.imag == 0 else 1)
+    def residuals(x: list[Jet]) -> list[Jet]:
+        known = dict(zip(unknowns, x, strict=True))
+        for (value, (_, index)), law in zip(transforms.items(), laws, strict=True):
+            known[value] = x[index].through(*law.mgf(x[index].value))
+        others = (_in_balls(ar, one.lhs, known) - _in_balls(ar, one.rhs, known) for one in equations)
+        return [_in_balls(ar, z, known) * eigenvalue - 1, *others]
+
+    if (found := enclose_root(residuals, centres, offsets)) is None:
+        raise LostPrecision("Krawczyk's test failed. The point may be an edge or an atom, or very close to one.")
+    # Only the first residual holds z, and at the root its derivative in log z is -1.
+    rates = found[1].solve(acb_mat([[int(row == 0)] for row in range(len(centres))]), nonstop=True).entries()
+    return [Jet(value, rate) for value, rate in zip(found[0], rates, strict=True)], laws
 
 
-def _seems_beyond(ar: Arithmetic, node: Diagonal, w: arb) -> bool:
-    """A guess at whether 1/w is negative or above the law's support. `EnclosedLaw` then proves it."""
+def _in_balls(ar: Arithmetic, part: sp.Expr, known: dict[sp.Expr, Jet]) -> Jet:
+    """A side of a node's equation, where ``known`` has each symbol."""
+    if part in known or not part.free_symbols:
+        return known.get(part) or Jet(acb(ar.number(part)))
+    if part.is_Pow and not part.exp.free_symbols:
+        return _in_balls(ar, part.base, known) ** ar.number(part.exp)
+    operands = [_in_balls(ar, operand, known) for operand in part.args]
+    if isinstance(part, sp.exp):
+        return operands[0].through(value := operands[0].value.exp(), value)
+    if not (part.is_Add or part.is_Mul):
+        raise PrecisionError(f"An equation that holds {type(part).__name__} can't be enclosed.")
+    return reduce(add if part.is_Add else mul, operands)
+
+
+def _side_of_support(ar: Arithmetic, law: Measure, w: arb) -> int:
+    """A guess at the sign that 1 - wK keeps for K ≠ 0, or 0 if it has both. `EnclosedLaw` then proves it."""
     with multi(ar.bits).working() as estimate:
-        ends = (end for curve in node.law.curves for piece in curve.pieces for end in value_range(estimate, piece))
-        heights = [*(end * end for end in ends), *(estimate.number(at) for at, _ in node.law.atoms)]
-        return bool(w < 0 or w.mid() * max(heights).mid() < 1)
+        ends = (end for curve in law.curves for piece in curve.pieces for end in value_range(estimate, piece))
+        heights = [*(end * end for end in ends), *(estimate.number(at) for at, _ in law.atoms if at != 0)]
+        return 1 if w < 0 or w.mid() * max(heights).mid() < 1 else -int(w.mid() * min(heights).mid() > 1)
 
 
-class _Sum:
-    """The summands' u add up at equal y."""
-
-    def __init__(self, unknowns: _Unknowns, node: Sum, m: int) -> None:
-        ar, self.rho = unknowns.ar, node.rho
-        self.width, self.shift, self.variance = map(ar.number, (node.width, node.shift, node.variance))
-        self.w = unknowns.add((1 + unknowns.centres[m] / self.width) ** (1 + self.rho))
-        self.summands = [(_Product(unknowns, own.product), ar.number(own.count), own.sign) for own in node.summands]
-
-    def _growth(self, m: Jet) -> Jet:
-        return (m + 1) * (m + 1) if self.rho else m + 1
-
-    def _points(self, x: list[Jet], m: Jet) -> tuple[Jet, list[Jet]]:
-        """y, and each summand's z."""
-        y = x[self.w] * self._growth(m * (1 / self.width))
-        return y, [y * sign / self._growth(x[own.m]) for own, _, sign in self.summands]
-
-    def residuals(self, x: list[Jet], m: Jet) -> list[Jet]:
-        y, points = self._points(x, m)
-        total = sum((x[own.m] * count for own, count, _ in self.summands), y * self.shift + y * y * self.variance)
-        inner = (own.residuals(x, z) for (own, _, _), z in zip(self.summands, points, strict=True))
-        return [total * self.width - m, *chain.from_iterable(inner)]
-
-    def is_on_branch(self, x: list[Jet], m: Jet, side: int) -> bool:
-        """At ρ = 0 the subordination functions are ±1/z_i. At ρ = 1 they are the roots of 1/z_i with one G = √y."""
-        w, points = x[self.w], self._points(x, m)[1]
-        is_positive = w.value.real > 0
-        root = (w.value if is_positive else -w.value).sqrt()
-        argument = Jet(acb(-side) if is_positive else acb(0, 1)) / w.through(root, root / w.value / 2)  # above the axis
-        for (own, _, sign), z in zip(self.summands, points, strict=True):
-            subordinate = argument * (x[own.m] + 1) / (m * (1 / self.width) + 1)
-            if not ((_side(subordinate) == 1 if self.rho else _side(z) == sign * side) and own.is_on_branch(x, z)):
-                return False
-        return True
-
-    def mean_angle(self, x: list[Jet], m: Jet, side: int) -> arb:
-        """T - (1 + ρ) log(1 + m) adds."""
-        y, points = self._points(x, m)
-        total = (1 + self.rho) * _angle(self.width + m.value, side) - self.variance * (y.value * y.value).imag / 2
-        for (own, count, _), z in zip(self.summands, points, strict=True):
-            total += count * (own.mean_angle(x, _side(z)) - (1 + self.rho) * _angle(1 + x[own.m].value, _side(z)))
-        return total
+def _side(jet: Jet) -> int:
+    """The half-plane, ±1, that a number is in once z has moved up a little; 0 if that is not proved."""
+    height = acb(jet.gradient).real if jet.value.imag == 0 else jet.value.imag
+    return int(height > 0) - int(height < 0)
 
 
-def _factor(unknowns: _Unknowns, node: Node, m: int) -> _Diagonal | _Sum:
-    if isinstance(node, Diagonal):
-        return _Diagonal(unknowns, node)
-    if isinstance(node, Sum):
-        return _Sum(unknowns, node, m)
-    raise PrecisionError(f"A factor of the kind {type(node).__name__} can't be enclosed.")
+def _turns(number: acb, side: int) -> arb:
+    """The principal argument over π, as the limit from one side if the number is real."""
+    if number.imag == 0 and number.real != 0:
+        return arb(side if number.real < 0 else 0)
+    return number.arg() / arb.pi()
 
 
-class ProvedRoot:
-    """The limit from above of the law's own solution at z = 1/λ, from a guess that is right to rounding.
+class _Branch:
+    """A walk down the tree, which proves that the root is on the law's branch, and gathers the mass above λ.
 
-    The guess has m, and then the unknowns of `Product.equations`.
+    That mass is Im T/π, where T = -E log(1 - zλ). Since dT = m d log z, it is a sum over the terms of log z. Each
+    method yields its node's terms, as an exact coefficient, with ``weight`` in it, and a ball.
     """
 
-    def __init__(self, ar: Arithmetic, product: Product, eigenvalue: arb, guess: Sequence[Complex]) -> None:
-        unknowns, z = _Unknowns(ar, guess), Jet(acb(1 / eigenvalue))
-        self._tree = tree = _Product(unknowns, product)
-        offsets = np.array([unknowns.offset(index) for index in range(len(unknowns.centres))])
-        if (found := enclose_root(lambda x: tree.residuals(x, z), np.array(unknowns.centres), offsets)) is None:
-            raise LostPrecision("Krawczyk's test failed. The point may be an edge or an atom, or very close to one.")
-        root, jacobian = found
-        # The first equation is the only one that holds z, as -log z.
-        rates = jacobian.solve(acb_mat([[int(row == 0)] for row in range(len(root))]), nonstop=True).entries()
-        self._x = [Jet(value, rate) for value, rate in zip(root, rates, strict=True)]
-        if not tree.is_on_branch(self._x, Jet(z.value, z.value)):
-            raise LostPrecision("The root could not be proved to be on the law's own branch.")
+    def __init__(self, ar: Arithmetic, unknowns: Iterator[Jet], laws: Iterator[EnclosedLaw]) -> None:
+        self.ar, self.unknowns, self.laws = ar, unknowns, laws
+        self.outermost: list[tuple[Measure, arb]] = []
 
-    @property
-    def density(self) -> arb:
-        """That of log λ, which is Im m/π. It is exactly 0 at a real root."""
-        return self._x[self._tree.m].value.imag / arb.pi()
+    def product(self, product: Product, m: Jet, z: Jet, weight: sp.Expr) -> Iterator[tuple[sp.Expr, arb]]:
+        """The arguments on the two sides of z = m S(m)/(1 + m) must be equal, and not only up to whole turns."""
+        number, side, drift, jumps = self.ar.number, _side(z), product.shape.drift, product.shape.jumps
+        if not _side(m) == side != 0:
+            raise LostPrecision(_OFF_BRANCH)
+        height, own_turns, diagonals = m.value.imag / arb.pi(), _turns(m.value, side), []
+        excess = own_turns - _turns(z.value, side) - number(drift) * height
+        yield from ((weight, height), (-weight * drift, height * m.value.real))
+        if jumps != 0:
+            excess -= number(jumps) * (pull := (m.value / (1 + m.value)).imag / arb.pi())
+            yield from ((weight * jumps, pull), (-weight * jumps, _turns(1 + m.value, side)))
+        for root, exponent in product.z_powers.items():
+            excess -= number(exponent) * (turns := _turns(number(root) + m.value, side))
+            yield from ((-weight * exponent, height), (weight * exponent * root, turns))
+        for node, count in product.implicit:
+            if not isinstance(node, Diagonal | Sum):
+                raise PrecisionError(f"A factor of the kind {type(node).__name__} can't be enclosed.")
+            growth, share, w = m * (1 / number(node.width)) + 1, weight * count * node.width, next(self.unknowns)
+            if isinstance(node, Sum):
+                y, w = w, w / growth ** (1 + node.rho)
+                yield from self._sum(node, growth, y, w, side, share)
+            else:
+                diagonals.append((node.law, w.value.real))
+                yield from self._diagonal(node.law, w.value, side, share)
+            if _side(w) != side and not is_single(product):  # whose w is z times a positive number
+                raise LostPrecision(_OFF_BRANCH)
+            excess += number(count) * (_turns(w.value, side) + (turns := _turns(growth.value, side)) - own_turns)
+            yield -share, turns
+        if not abs(excess) < 1:
+            raise LostPrecision(_OFF_BRANCH)
+        self.outermost = diagonals  # the outermost product is the last to finish
 
-    @property
-    def mass_above(self) -> arb:
-        return self._tree.mean_angle(self._x, 1) / arb.pi()
+    def _diagonal(self, law: Measure, w: acb, side: int, weight: sp.Expr) -> Iterator[tuple[sp.Expr, arb]]:
+        """Im T = -E arg(1 - wK)."""
+        enclosed = next(self.laws)
+        if w.imag == 0 and law.is_discrete:
+            yield from ((weight * mass, _turns(1 - w * self.ar.number(at), side)) for at, mass in law.atoms)
+        elif enclosed.gap_sign:
+            yield weight * law.positive_mass, _turns(acb(enclosed.gap_sign), side)
+        else:
+            yield weight, enclosed.mean_angle(w) * (side if w.imag == 0 else 1) / arb.pi()
 
-    @property
-    def diagonals(self) -> list[tuple[Diagonal, arb]]:
-        """The product's own diagonal factors, each with the real part of its w."""
-        factors = (factor for factor, _ in self._tree.factors if isinstance(factor, _Diagonal))
-        return [(factor.node, self._x[factor.w].value.real) for factor in factors]
+    def _sum(self, node: Sum, growth: Jet, y: Jet, w: Jet, side: int, weight: sp.Expr) -> Iterator[tuple[sp.Expr, arb]]:
+        """T - (1 + ρ) log(1 + m) adds, where ``growth`` is 1 + m. Each summand is at z_i = ±y/(1 + u_i)^(1+ρ).
+
+        At ρ = 0 the subordination functions are ±1/z_i. At ρ = 1 they are the roots of 1/z_i with one G = √y.
+        """
+        is_positive, power = w.value.real > 0, 1 + node.rho
+        root = (w.value if is_positive else -w.value).sqrt()
+        argument = Jet(acb(-side) if is_positive else acb(0, 1)) / w.through(root, root / w.value / 2)  # above the axis
+        yield weight * power, _turns(growth.value, side)
+        yield -weight * node.variance, y.value.real * y.value.imag / arb.pi()
+        for own in node.summands:
+            u = next(self.unknowns)
+            z = y * own.sign / (u + 1) ** power
+            if not (_side(argument * (u + 1) / growth) == 1 if node.rho else _side(z) == own.sign * side):
+                raise LostPrecision(_OFF_BRANCH)
+            yield from self.product(own.product, u, z, weight * own.count)
+            yield -weight * own.count * power, _turns(1 + u.value, _side(z))

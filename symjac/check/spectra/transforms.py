@@ -33,19 +33,20 @@ class _Resolvents:
     """
 
     boxes: tuple[acb, ...]
-    is_beyond: bool  # whether to prove as well that 1 - wK has a positive real part
+    gap_sign: int  # of the real part of 1 - wK, if that is to be proved as well
 
     def _ratio(self, least_gap: arb) -> arb:
         return _LOG_FACTOR * (1 + 1 / least_gap) * (1 + 1 / least_gap) if least_gap > 0 else INFINITY
+
+    def _is_allowed(self, gap: acb, side: int) -> bool:
+        return bool(self.gap_sign * gap.real > 0 if self.gap_sign else gap.real != 0 or side * gap.imag < 0)
 
     def on_balls(self, slopes: Complexes) -> Reals:
         def least_gap(slope: acb) -> arb:
             # The rule covers half of each ellipse. The other half is like this one at the conjugate w.
             both = (slope, acb(slope).conjugate())
             gaps = [(1 - box * own, _side_of(box)) for box in self.boxes for own in both]
-            if not all(
-                gap.real > 0 or (not self.is_beyond and (gap.real < 0 or side * gap.imag < 0)) for gap, side in gaps
-            ):
+            if not all(map(self._is_allowed, *zip(*gaps, strict=True))):
                 return arb(0)
             return min(gap.abs_lower() for gap, _ in gaps)
 
@@ -55,7 +56,8 @@ class _Resolvents:
         def least_gap(w: acb) -> arb:
             pole = 1 / w  # |1 - wK| = |w| |1/w - K|
             distance = abs(Interval.around(pole.real) + -slopes).low
-            if self.is_beyond and not (w.real < 0 or pole.real > slopes.high):
+            is_above, is_below = w.real < 0 or pole.real > slopes.high, 0 < pole.real < slopes.low
+            if self.gap_sign and not (is_above if self.gap_sign > 0 else is_below):
                 return arb(0)
             return (abs(w) * distance.max(pole.imag.abs_lower())).lower()
 
@@ -66,15 +68,15 @@ class _Resolvents:
 class EnclosedLaw:
     """A law as finitely many atoms. If it is continuous they are one rule, proved for every w in the ``boxes``.
 
-    With ``is_beyond`` the boxes are real, and it is proved that each 1/w is negative or above the support.
+    With a ``gap_sign`` the boxes are real, and the rule proves that 1 - wK has that sign on each piece that is not 0.
     """
 
-    def __init__(self, ar: Arithmetic, law: Measure, boxes: Sequence[acb], is_beyond: bool = False) -> None:
-        self.boxes, self.error, self.is_discrete, self.is_beyond = boxes, arb(0), law.is_discrete, is_beyond
+    def __init__(self, ar: Arithmetic, law: Measure, boxes: Sequence[acb], gap_sign: int = 0) -> None:
+        self.boxes, self.error, self.is_discrete, self.gap_sign = boxes, arb(0), law.is_discrete, gap_sign
         if law.is_discrete:
             self.slopes, self.masses = (ar.array(column) for column in zip(*law.atoms, strict=True))
         elif isinstance(law, SlopeLaw):
-            envelope = _Resolvents(tuple(boxes), is_beyond)
+            envelope = _Resolvents(tuple(boxes), gap_sign)
             rule = BoundedRule(ar, proved_integrand(law.formula, 0, 2), ar.number(law.q), envelope=envelope)
             (self.slopes, self.masses), self.error = rule.samples(), arb(0, rule.error)
         else:
@@ -102,9 +104,6 @@ class EnclosedLaw:
     def mean_angle(self, w: acb) -> arb:
         """E arg u, for w on the side of the axis where its box is centred. On the axis, it is the limit from above."""
         gaps, side = self._gaps(w), _side_of(w)
-        if w.imag == 0 and (self.is_beyond or self.is_discrete):  # it is then exactly 0 above the support
-            crossed = [arb(0) if gap.real > 0 else arb(1) if gap.real < 0 else arb.nan() for gap in gaps]
-            return arb.pi() * (self.masses @ np.array(crossed))
         if not (side * w.imag >= 0 and all(_side_of(box) == side for box in self.boxes)):
             return arb.nan()
         angles = np.array([side * arb.pi() / 2 - (gap * acb(0, side)).arg() for gap in gaps])

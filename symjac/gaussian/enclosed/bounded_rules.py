@@ -15,7 +15,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from itertools import count, islice, pairwise
 from typing import Protocol
 
 import numpy as np
@@ -63,7 +63,7 @@ def _folded(integrand: Integrand) -> tuple[Stretch, ...]:
             sign = -1 if (-value, *ends) in counts else 1
             even, odd = counts.get((sign * value, *ends), (0, 0))
             counts[sign * value, *ends] = even + sign, odd + sign * side
-    return tuple(Stretch(*key, *count) for key, count in counts.items())
+    return tuple(Stretch(*key, *copies) for key, copies in counts.items())
 
 
 @dataclass(frozen=True)
@@ -124,10 +124,19 @@ def kernel_bound(terms: int, left: arb, right: arb, height: arb) -> arb:
 
 
 class BoundedRule:
-    """``panels`` for a piecewise formula in x, and a bound ``error`` on all that they miss."""
+    """``panels`` for a piecewise formula in x, and a bound ``error`` on all that they miss.
+
+    Each interval that is tried takes one item from the ``allowance``, which several rules may share.
+    """
 
     def __init__(
-        self, ar: Arithmetic, integrand: Integrand, q: arb, terms: int = 1, envelope: Envelope | None = None
+        self,
+        ar: Arithmetic,
+        integrand: Integrand,
+        q: arb,
+        terms: int = 1,
+        envelope: Envelope | None = None,
+        allowance: Iterator[int] | None = None,
     ) -> None:
         if not ar.is_rigorous:
             raise TypeError("Bounds need ball arithmetic.")
@@ -135,8 +144,9 @@ class BoundedRule:
             raise PrecisionError("A variance can't be told from 0.")
         self.ar, self.q, self.scale, self.terms, self.envelope = ar, q, q.sqrt(), terms, envelope
         self.panels: list[BoundedPanel] = []
-        self.error = arb(0)
+        self.error, self._allowance = arb(0), allowance or count()
         parts = list(self._positive_parts(integrand))
+        self._is_odd = not any(stretch.even for stretch, _, _ in parts)
         self.tolerance = max((self._typical(*part) for part in parts), default=arb(0)) * ar.eps
         for part in parts:
             self._cover(*part)
@@ -155,9 +165,9 @@ class BoundedRule:
         return np.concatenate(values), np.concatenate(weights)
 
     def mean(self) -> arb:
-        """E f(√q γ)."""
+        """E f(√q γ). It is exactly 0 if the two half-lines cancel."""
         values, weights = self.samples()
-        return arb(0, self.error) + values @ weights
+        return arb(0) if self._is_odd else arb(0, self.error) + values @ weights
 
     def _positive_parts(self, integrand: Integrand) -> Iterator[tuple[Stretch, arb, arb]]:
         """The stretches that reach past 0, with their ends in units of √q."""
@@ -233,7 +243,7 @@ class BoundedRule:
         far = end.lower() if end.is_finite() else self._tail_start(stretch, near)
         cuts = (arb(cut) for cut in (*range(2, 32, 2), *(2**j for j in range(5, 64))))
         pending = list(pairwise([near, *(cut for cut in cuts if near < cut < far), far])) if near < far else []
-        for _ in range(_MOST_PANELS):
+        for _ in islice(self._allowance, _MOST_PANELS):
             if not pending:
                 return
             left, right = pending.pop()

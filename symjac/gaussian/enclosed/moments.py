@@ -4,6 +4,7 @@ Call these inside the scope of a `Balls` arithmetic. What can't be bounded raise
 """
 
 import math
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -75,13 +76,15 @@ def _mean(ar: Arithmetic, integrand: Integrand, centre: arb, radius: arb) -> arb
     return BoundedRule(ar, integrand, arb(centre, radius)).mean()
 
 
-def hermite_coefficients(ar: Arithmetic, integrand: Integrand, q: arb, terms: int) -> list[arb]:
+def hermite_coefficients(
+    ar: Arithmetic, integrand: Integrand, q: arb, terms: int, allowance: Iterator[int] | None = None
+) -> list[arb]:
     """E f(√q γ) h_k(γ) for k < terms, with h_k the orthonormal Hermite polynomials.
 
     They come from moments, which cancel. So those are taken in a longer arithmetic on the midpoints of f, and the
     radii of f are charged to the error beforehand.
     """
-    rule = BoundedRule(ar, integrand, q, terms)
+    rule = BoundedRule(ar, integrand, q, terms, allowance=allowance)
     reach = min(max((float(panel.right) for panel in rule.panels), default=0), 2 * math.sqrt(terms))
     cancelled = 1.5 * reach * (math.sqrt(terms) - reach / 4)  # bits: the terms of h_k(x) reach exp(x √k - x²/4)
     longer = ar.longer(128 * math.ceil((ar.bits + 32 + cancelled) / 128))
