@@ -129,7 +129,10 @@ def _of_matrix(matrix: Any, digits: int, exact: bool) -> Claim:
 
 @public
 def least_eigenvalue(g: Any, digits: int = 30, *, layer: int | None = None, exact: bool = False) -> Claim:
-    """Proved ``.bounds`` to ``digits``, for a `Gram`'s terminal matrix or a layer, or an exact matrix.
+    """Proved ``.bounds``, which agree to ``digits``, on the least value of vᵀAv over unit vectors v.
+
+    ``g`` is an exact matrix A, or a `Gram`, which stands for its terminal matrix or for a ``layer``. With ``exact``,
+    floating-point entries are read literally.
 
     >>> least_eigenvalue([[2, 1], [1, 1]], digits=8).to_dict()["bounds"]
     ['0.3819660112', '0.3819660113']

@@ -16,7 +16,7 @@ from flint import acb, arb, fmpq
 from symjac.check.referee_integrals import RealIntegrand
 from symjac.errors import InputError, PrecisionError
 from symjac.inputs import guards
-from symjac.inputs.translation import ELEMENTARY
+from symjac.inputs.translation import BINDERS, ELEMENTARY
 from symjac.inputs.written import Written, literal
 from symjac.numerics.arithmetic import Arithmetic
 from symjac.symbolic.constants import try_sign
@@ -122,8 +122,15 @@ class Trial:
                 return self.value(self._taken(node))
             case "undefined":
                 raise LeftOut
-            case "sum":
-                return _combined(operator.add, [Fraction(0), *(term.value(node.args[0]) for term in self._terms(node))])
+            case "sum" if node.args[2].head == "infinity":
+                return self.value(node.args[4])
+            case "sum" | "product":
+                operation, empty = (operator.add, 0) if node.head == "sum" else (operator.mul, 1)
+                return _combined(
+                    operation, [Fraction(empty), *(term.value(node.args[0]) for term in self._terms(node))]
+                )
+            case "expect" if self._has_no_variance(node):
+                return Trial(self.ar, {node.label: literal(0)}, self, ties=self.ties).value(node.args[0])
             case "integral" | "expect":
                 return self._integral(node)
         values = [self.value(part) for part in node.args]
@@ -201,9 +208,10 @@ class Trial:
                 return self.outer.exact(self.point.get(node.label, node))
             case "if" | "max" | "given":
                 return self.exact(self._taken(node))
-            case "sum":
-                return sp.Add(*(term.exact(node.args[0]) for term in self._terms(node)))
-            case "integral" | "expect" | "foreign" | "estimate" | "undefined":
+            case "sum" | "product" if node.args[2].head != "infinity":
+                terms = (term.exact(node.args[0]) for term in self._terms(node))
+                return sp.Add(*terms) if node.head == "sum" else sp.Mul(*terms)
+            case "sum" | "integral" | "expect" | "foreign" | "estimate" | "undefined":
                 raise Unclear
         operands = [self.exact(part) for part in node.args]
         if node.head in ELEMENTARY:
@@ -214,9 +222,25 @@ class Trial:
             return builders[node.head](*operands)
         return sp.Rational(node.label) if node.head == "number" else {"pi": sp.pi, "I": sp.I}.get(node.head, node.label)
 
+    def _aside(self) -> Callable[[Written], acb]:
+        """Values for parts of an integrand. They may be in branches that are never taken, so they leave `is_real`."""
+        trial = Trial(self.ar, {}, self, ties=self.ties)
+        return lambda part: as_ball(trial.value(part))
+
+    def _has_no_variance(self, mean: Written) -> bool:
+        """Whether the variable of a mean stands only in products with an exact 0."""
+        bound, value = {node.label for node in mean.walk() if node.head in BINDERS}, self._aside()
+
+        def is_nought(node: Written) -> bool:
+            is_fixed = not any(part.head == "symbol" and part.label in bound for part in node.walk())
+            return is_fixed and value(node).is_zero()
+
+        uses = (node for node in mean.walk() if any((p.head, p.label) == ("symbol", mean.label) for p in node.args))
+        return all(node.head == "*" and any(map(is_nought, node.args)) for node in uses)
+
     def _integral(self, node: Written) -> acb:
         """Quadrature is slow, so a proof asks it for a part of the working precision."""
-        integrand = RealIntegrand(node.args[0], node.label, lambda part: as_ball(self.value(part)))
+        integrand = RealIntegrand(node.args[0], node.label, self._aside())
         bits = min(self.ar.bits // 6, _MOST_INTEGRAL_BITS) if self.ar.is_rigorous else self.ar.bits - 16
         if node.head == "expect":
             return integrand.gaussian_mean(bits)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from flint import acb, arb
 
+from symjac.inputs.translation import BINDERS
 from symjac.inputs.written import RELATIONS, Written
 
 _MOST_NODES = 20_000
@@ -37,14 +38,23 @@ class RealIntegrand:
         self.moving = {part for part in body.walk() if any(leaf.label == name for leaf in part.walk())}
 
     def integral(self, low: acb, high: acb, bits: int, *, is_gaussian: bool = False) -> acb:
+        errors: list[BaseException] = []
+
         def integrand(t: acb, analytic: bool) -> acb:
-            value = self._value(self.body, t, analytic, {})
+            try:
+                value = acb(0) if errors else self._value(self.body, t, analytic, {})
+            except BaseException as error:  # it can't pass through FLINT, so it is raised afterwards
+                errors.append(error)
+                return acb(0)
             return value * (-t * t / 2).exp() / (2 * arb.pi()).sqrt() if is_gaussian else value
 
         tolerance = arb(2) ** -bits
-        return acb.integral(
+        result = acb.integral(
             integrand, low, high, rel_tol=tolerance, abs_tol=tolerance, eval_limit=_MOST_NODES, depth_limit=4 * bits
         )
+        if errors:
+            raise errors[0]
+        return result
 
     def gaussian_mean(self, bits: int) -> acb:
         """Past R, t^k ≤ R^k exp(k (t - R)/R), so each tail is at most c R^k exp(bR - R²/2)/(R - b - k/R)."""
@@ -81,7 +91,7 @@ class RealIntegrand:
             if (truth := self._truth(node.args[0], value)) is not None:
                 return value(node.args[1 if truth else 2])
             return _NAN if analytic else value(node.args[1]).union(value(node.args[2]))
-        if node.head in ("sum", "integral", "expect") or not all(value(part).is_finite() for part in node.args):
+        if node.head in BINDERS or not all(value(part).is_finite() for part in node.args):
             return _NAN
         u, *others = map(value, node.args)
         match node.head:

@@ -5,8 +5,9 @@ Beside the heads of `inputs.written`, a tree may then have:
 - ``symbol`` (the label is its name), ``pi``, and ``constant`` (the label is a computed number);
 - those of `ELEMENTARY`, ``max``, ``re`` and ``im``;
 - ``undefined``, which has no value, and ``given``, which is its first operand wherever the second has a value;
-- ``sum`` and ``integral``, of a body between two ends, with the name of the bound symbol as the label. An end may
-  be ``infinity``, and a sum may have a fourth operand: a suggestion for its partial sum up to the bound symbol;
+- ``sum``, ``product`` and ``integral``, of a body between two ends, with the name of the bound symbol as the label.
+  An end may be ``infinity``. A sum or a product has a fourth operand, which is ``undefined`` or a suggestion for its
+  part up to the bound symbol, and an infinite sum has an ``estimate`` of itself as a fifth;
 - ``expect``, the mean of a body over a standard normal, with the name of the bound symbol as the label;
 - ``foreign``, for any other function, and ``estimate``, for all else.
   The label is a SymPy expression and the symbols in it that stand for the operands.
@@ -17,7 +18,7 @@ Other functions are replaced by their definitions: tan u is sin u / cos u, and s
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any
 
 import sympy as sp
@@ -33,6 +34,7 @@ from symjac.symbolic.special import ImagPart, RealPart
 
 _NAMES = "exp log sin cos sinh cosh tanh asin acos atan asinh acosh atanh erf erfc erfi gamma"
 ELEMENTARY = {**{name: getattr(sp, name) for name in _NAMES.split()}, "abs": sp.Abs}
+BINDERS = ("sum", "product", "integral", "expect")
 
 _MOST_TERMS = 200  # of a sum or a product that is written out
 _LONGEST_SUMMAND = 30  # operations; SymPy's search for a closed form has no bound on longer ones
@@ -143,8 +145,8 @@ def from_sympy(expression: Any, symbol: Callable[[Any], Written], bound: Mapping
             return first_that_holds([[read(half) for half in pair.args] for pair in part.args])
         if isinstance(part, sp.Sum | sp.Product | sp.Integral) and len(part.limits[-1]) == 3:
             return _over_a_range(part, lambda inner, more: from_sympy(inner, symbol, {**bound, **more}))
-        if kind is sp.Derivative and (derivative := _derivative(part, read(part.expr))) is not None:
-            return _of("given", read(derivative), read(part.expr))
+        if kind is sp.Derivative and (derivatives := _derivatives(part, read)):
+            return reduce(lambda lower, higher: _of("given", higher, lower), map(read, derivatives))
         if not isinstance(part, sp.Expr) or part.is_Matrix:
             return _condition(part, read)
         if part.is_Function and not hasattr(part, "operands") and all(isinstance(a, sp.Expr) for a in part.args):
@@ -184,8 +186,10 @@ def _over_a_range(part: Any, read: Callable[[Any, Mapping[Any, Written]], Writte
     if not is_integral and low.is_Integer and high.is_Integer and 0 <= high.p - low.p < _MOST_TERMS and not inner:
         terms = (read(body, {variable: literal(j)}) for j in range(low.p, high.p + 1))
         return _of("+" if isinstance(part, sp.Sum) else "*", *terms)
-    if not is_integral and (isinstance(part, sp.Product) or low.is_infinite or high.is_infinite):
-        return _estimate(_closed_form(part) or part, lambda symbol: read(symbol, {}))
+    is_endless = not is_integral and (low.is_infinite or high.is_infinite)
+    estimate = [_estimate(_closed_form(part) or part, lambda symbol: read(symbol, {}))] if is_endless else []
+    if is_endless and (isinstance(part, sp.Product) or low.is_infinite or high != sp.oo):
+        return estimate[0]
     name = f"{variable} in {part}"  # no other symbol has such a name
     scope = {variable: Written("symbol", label=name)}
     ends = [
@@ -205,9 +209,9 @@ def _over_a_range(part: Any, read: Callable[[Any, Mapping[Any, Written]], Writte
     if is_integral:
         return Written("integral", (read(body, scope), *ends), name)
     last = sp.Dummy(integer=True, nonnegative=True)
-    closed = _closed_form(sp.Sum(body, (variable, low, last))) if low.is_Integer else None
-    suggestion = [] if closed is None else [read(closed, {last: scope[variable]})]
-    return Written("sum", (read(body, scope), *ends, *suggestion), name)
+    closed = _closed_form(part.func(body, (variable, low, last)))
+    suggestion = _UNDEFINED if closed is None else read(closed, {last: scope[variable]})
+    return Written(type(part).__name__.lower(), (read(body, scope), *ends, suggestion, *estimate), name)
 
 
 def _is_normal_density(factor: sp.Expr) -> bool:
@@ -219,18 +223,27 @@ def _closed_form(total: sp.Expr) -> sp.Expr | None:
     """SymPy's value of a sum or a product. It may be wrong at special values, so it is only a suggestion."""
     if sp.count_ops(total.function) <= _LONGEST_SUMMAND and all(abs(n) < 64 for n in total.function.atoms(sp.Integer)):
         with suppress(Exception):  # its summation fails in many ways
-            closed = total.doit()
+            closed = total.doit().replace(sp.RisingFactorial, lambda a, k: sp.gamma(a + k) / sp.gamma(a))
             return None if closed.has(sp.Sum, sp.Product, sp.AccumBounds) else closed
     return None
 
 
-def _derivative(derivative: sp.Derivative, function: Written) -> sp.Expr | None:
-    """The derivative of a function with no kink or jump, at which SymPy's rules would be wrong."""
+def _derivatives(derivative: sp.Derivative, read: Callable[[Any], Written]) -> list[sp.Expr]:
+    """A function with no kink or jump, at which SymPy's rules would be wrong, and its derivatives up to this one.
+
+    The last has a value only where the others do, as at the corner of √(x²). Off its cut, atan2 is twice an atan.
+    """
     smooth = {*ELEMENTARY, "+", "*", "^", "number", "pi", "symbol", "constant", "given", "expect"} - {"abs"}
     is_low = all(symbol.is_Symbol and order.is_Integer and order <= 8 for symbol, order in derivative.variable_count)
-    if is_low and all(node.head in smooth for node in function.walk()):
-        return sp.diff(guarded(derivative.expr).doit(), *derivative.variable_count)
-    return None
+    off_cut = derivative.expr.replace(
+        sp.atan2, lambda y, x: 2 * sp.atan(y / (sp.sqrt(x**2 + y**2) + x), evaluate=False)
+    )
+    if not (is_low and all(node.head in smooth for node in read(off_cut).walk())):
+        return []
+    found = [guarded(derivative.expr).doit()]
+    for symbol in derivative.variables:
+        found.append(sp.diff(found[-1], symbol))
+    return [off_cut, *found[1:]]
 
 
 @lru_cache(maxsize=16)

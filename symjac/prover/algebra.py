@@ -324,9 +324,12 @@ def _standard(box: Box, work: Work, node: Term) -> Term:
             return function("exp", u - total(logs)) * product((part.args[0], weight) for part, weight in logs)
         case "sin" | "cos":
             return _wave(node.head, u)
-        case "gamma":  # Γ(u) = Γ(u + 1)/u, up to a constant part of 8
-            steps = min(32, 8 - floor(dict(u.summands()).get(ONE, 0)))
-            return product([(function("gamma", u + max(0, steps)), 1), *((u + k, -1) for k in range(steps))])
+        case "gamma" | "rgamma":  # Γ(u) = Γ(u + 1)/u, up to a constant part of 8
+            steps = max(0, min(32, 8 - floor(dict(u.summands()).get(ONE, 0))))
+            side = 1 if node.head == "gamma" else -1
+            is_finite = side > 0 or box.inner_sign(u + steps) > 0
+            shifted = (function("gamma", u + steps), side) if is_finite else (function("rgamma", u + steps), 1)
+            return product([shifted, *((u + k, -side) for k in range(steps))])
     return function(node.head, u)
 
 

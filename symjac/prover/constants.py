@@ -106,7 +106,7 @@ def _expression(node: Term, operands: list[sp.Expr]) -> sp.Expr:
             return sp.pi
         case "max":
             return guards.extremum(sp.Max, *operands)
-        case "cases" | "undefined" | "mean":
+        case "cases" | "undefined" | "mean" | "rgamma":
             raise InputError("A formula has no value there, or depends on a case that is not settled.")
     build = guards.exponential if ELEMENTARY[node.head] in guards.EXPONENTIALS else guards.call
     return build(ELEMENTARY[node.head], *operands)

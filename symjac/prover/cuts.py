@@ -91,18 +91,20 @@ def parts_at_sign_change(term: Term, region: Region, below: Point, above: Point,
     return cut_at(region, t, [next(zeros_near(term, {t: region[t]}, float(long_ball(root)), work), root)])
 
 
-def about_diagonal(term: Term, region: Region, work: Work) -> list[Part]:
-    """u = v, u > v and v > u, for two symbols with one span, if the term vanishes where they are equal."""
+def equal_pairs(term: Term, region: Region, work: Work) -> Iterator[tuple[Term, Term]]:
+    """Two symbols with one span, such that the term is 0 where they are equal."""
     for u, v in combinations(used(term, region), 2):
         if region[u] == region[v] and reduces_to_zero(substituted(term, {u: v}), box_of(region), work):
-            top = region[u].high  # the larger symbol becomes its distance from the smaller, or its share of the room
-            return [({u: v}, without(region, u))] + [
-                (
-                    {a: b + (a if top is None else a * (top - b))},
-                    {**region, a: Span(ZERO, None if top is None else ONE)},
-                )
-                for a, b in ((u, v), (v, u))
-            ]
+            yield u, v
+
+
+def about_diagonal(term: Term, region: Region, work: Work) -> list[Part]:
+    """u = v, u > v and v > u, for such a pair. The larger becomes the gap, or its share of the room above."""
+    for u, v in equal_pairs(term, region, work):
+        top = region[u].high
+        room = Span(ZERO, None if top is None else ONE)
+        apart = [({a: b + (a if top is None else a * (top - b))}, {**region, a: room}) for a, b in ((u, v), (v, u))]
+        return [({u: v}, without(region, u)), *apart]
     return []
 
 

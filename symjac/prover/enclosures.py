@@ -98,6 +98,8 @@ def function_range(name: str, argument: Interval) -> Interval:
         return Interval.around(getattr(argument.ball, name)()) & _UNIT
     if name == "gamma":
         return Interval.around(argument.ball.gamma()) & (Interval(ONE / 2, INFINITY) if argument.low >= 0 else LINE)
+    if name == "rgamma":
+        return Interval.around(argument.ball.rgamma())
     return abs(argument) if name == "abs" else monotone(name, argument)
 
 
@@ -106,6 +108,11 @@ class Box:
 
     def __init__(self, sides: Mapping[Term, Interval]) -> None:
         self.ranges = dict(sides)
+
+    @staticmethod
+    def everywhere(*terms: Term) -> "Box":
+        """The whole line, for each symbol of these terms."""
+        return Box({symbol: LINE for term in terms for symbol in term.symbols})
 
     def range(self, term: Term) -> Interval:
         if term not in self.ranges:

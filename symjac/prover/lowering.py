@@ -11,12 +11,19 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, reduce
 from itertools import product
+from operator import mul
 from typing import NamedTuple
+
+import sympy as sp
 
 from symjac import limits
 from symjac.inputs.translation import ELEMENTARY
-from symjac.inputs.written import Written
+from symjac.inputs.written import Written, literal
+from symjac.prover.algebra import coefficients, expanded
 from symjac.prover.calculus import own_restrictions
+from symjac.prover.closed_means import Mean
+from symjac.prover.enclosures import Box
+from symjac.prover.power_series import binomial, power_series
 from symjac.prover.terms import (
     HALF,
     ONE,
@@ -33,12 +40,16 @@ from symjac.prover.terms import (
     symbol,
     total,
 )
+from symjac.prover.work import Work
 
 Pair = tuple[Term, Term]  # the real and the imaginary part
-Expectation = Callable[[Term, Term], Term | None]  # the mean of a term over one of its symbols
+Expectation = Callable[[Term, Term], Mean | None]  # the mean of a term over one of its symbols
 
 SIGNS = {"==": (0,), "!=": (-1, 1), ">": (1,), ">=": (0, 1)}  # that satisfy a goal
 NOT_REAL = "It is not real"
+_UNPROVED_SUM = "A sum's closed form is not confirmed"
+_E = Written("exp", (literal(1),))
+_MOST_SKIPPED = 4  # first terms of a classical series that a sum may leave out
 _TRUTHS = {"<": (0, 0, 1), "<=": (0, 1, 1), "==": (0, 1, 0), "!=": (1, 0, 1)}  # by the sign of right - left
 
 
@@ -86,8 +97,8 @@ def _times(a: Pair, b: Pair) -> Pair:
 class Lowering:
     """Lowers trees in turn, and gathers their ``conditions``. ``values`` has terms to put for some symbols.
 
-    ``indices`` has the least value of each index of a sum. Conditions on it must hold for all integers from there.
-    It has None for a Gaussian variable, whose conditions must hold on the whole line.
+    ``indices`` has the bound symbols that conditions may hold. Those must be met for all whole numbers from 0 on if
+    the symbol counts the terms of a sum (True), and on the whole line if it is a Gaussian variable (False).
     """
 
     def __init__(
@@ -95,7 +106,7 @@ class Lowering:
     ) -> None:
         self.values, self.is_complex, self.expectation = values, is_complex, expectation
         self.conditions: dict[Condition, None] = {}
-        self.indices: dict[Term, Term | None] = {}
+        self.indices: dict[Term, bool] = {}
         self._taken = ONE  # the truth of the branches that lead to the present node
         self._known: dict[tuple[Written, Term], Pair] = {}
 
@@ -197,8 +208,12 @@ class Lowering:
                 return self._pair(node.args[0])
             case "if":
                 return self._if(self._truth(node.args[0]), *node.args[1:])
-            case "sum" if len(node.args) == 4:
+            case "sum" | "product":
                 return self._sum(node), ZERO
+            case "foreign" if isinstance(node.label[0], sp.binomial):
+                top, bottom = map(self.term, node.args)
+                self._require(top, "The top of a binomial is negative")
+                return binomial(top, bottom), ZERO
             case "expect" if self.expectation is not None:
                 return self._mean(node, self.expectation), ZERO
             case name if name in ELEMENTARY:
@@ -274,29 +289,88 @@ class Lowering:
         for term, failure in inner.conditions:
             if failure is None and g in term.symbols:
                 term, failure = cases(term, ONE, -ONE, ONE), "The function under a mean has a pole"
-            self._require(term, failure)
-        self.indices |= inner.indices | {g: None}
-        if (value := body if body is UNDEFINED else expectation(body, g)) is not None:
-            return value
-        raise Unmodelled(
-            "this mean: it must be made of terms g^k h(σ g + μ), where h has no symbols and grows at most exponentially"
-        )
+            if g not in term.symbols or not Box.everywhere(term).range(term).low > 0:
+                self._require(term, failure)
+                self.indices |= {
+                    s: is_whole for s, is_whole in (inner.indices | {g: False}).items() if s in term.symbols
+                }
+        if (found := (body, []) if body is UNDEFINED else expectation(body, g)) is None:
+            raise Unmodelled(
+                "this mean: it has no closed form, and is not made of terms g^k h(σ g + μ) in which h has no symbols "
+                "and grows at most exponentially"
+            )
+        for term in found[1]:
+            self._require(term, "A mean may not exist")
+        return found[0]
 
     def _sum(self, node: Written) -> Term:
-        """Σ f(j) from a to b is F(b), if F(a - 1) = 0 and F(j) - F(j - 1) = f(j) for every whole j ≥ a."""
-        body, low, high, suggestion = node.args
-        j, first, last = symbol(node.label), self.term(low), self.term(high)
-        self._require(-function("abs", function("sin", PI * last)), "A sum's end is not whole")
-        self._require(last - first + 1, "A sum's ends are out of order")
-        self.indices[j], unproved = first, "SymPy's closed form of a sum is not confirmed"
-        inner = [Lowering({**self.values, node.label: index}) for index in (j, j, j - 1)]
-        summand, partial, before = (
-            own.term(tree) for own, tree in zip(inner, (body, suggestion, suggestion), strict=True)
-        )
-        if any(own.indices for own in inner):
+        """A sum or a product of f(j) from a to b: a classical series, or else one that telescopes.
+
+        It is F(b) if F(a - 1) is 0, or 1 in a product, and one more f(j) takes F(j - 1) to F(j) for each j ≥ a.
+        """
+        body, low, high, suggestion = node.args[:4]
+        i, first, last = symbol(node.label), self.term(low), None if high.head == "infinity" else self.term(high)
+        for end in filter(None, (first, last)):
+            self._require(-function("abs", function("sin", PI * end)), "A sum's end is not whole")
+        self._require(ONE if last is None else last - first + 1, "A sum's ends are out of order")
+        self.indices[i] = True
+        if node.head == "sum" and (value := self._series(body, i, first, last and last - first)):
+            return value
+        if suggestion.head == "undefined":
+            raise Unmodelled(f"the {node.head}")
+        summand = self._at(body, i, first + i)
+        partial, before = (self._at(suggestion, i, first + i - back) for back in (0, 1))
+        step, empty = (before + summand, ZERO) if node.head == "sum" else (before * summand, ONE)
+        for difference in (partial - step, substituted(before, {i: ZERO}) - empty):
+            self._require(-function("abs", difference), _UNPROVED_SUM)
+        if last is not None:
+            return substituted(partial, {i: last - first})
+        is_rational = all(part is i or (part.head in "+*" and i in part.symbols) for part in partial.nodes)
+        limit = substituted(expanded(substituted(partial, {i: i**-1}), Work()), {i: ZERO}) if is_rational else UNDEFINED
+        if limit is UNDEFINED:
+            raise Unmodelled("the infinite sum")
+        return limit
+
+    def _at(self, tree: Written, i: Term, index: Term) -> Term:
+        """A part of a sum with a term for its index. It must be real and finite for every whole i ≥ 0."""
+        inner = Lowering({**self.values, i.data[0]: index})
+        value = inner.term(tree)
+        if inner.indices:
             raise Unmodelled("a sum inside a sum")
-        for term, failure in (condition for own in inner for condition in own.conditions):
-            self._require(term if failure else cases(term, ONE, -ONE, ONE), unproved)
-        for difference in (partial - before - summand, substituted(before, {j: first})):
-            self._require(-function("abs", difference), unproved)
-        return substituted(partial, {j: last})
+        for term, failure in inner.conditions:
+            self._require(term if failure else cases(term, ONE, -ONE, ONE), _UNPROVED_SUM)
+        return value
+
+    def _series(self, body: Written, i: Term, first: Term, count: Term | None) -> Term | None:
+        """The sum of a body at first + i for 0 ≤ i ≤ count, if it is c(i) zⁱ in a classical series."""
+        own, work, coefficient, ratio, powers = Lowering(self.values), Work(), ONE, ONE, []
+        for factor in _factors(body):
+            base, exponent = (_E, *factor.args) if factor.head == "exp" else (*factor.args, factor, factor)[:2]
+            line = None
+            if factor.head in ("^", "exp") and not any(part.label == i.data[0] for part in base.walk()):
+                line = coefficients(own._at(exponent, i, first + i), i, work)
+            if line and len(line) == 2:
+                powers.append((own._at(base, i, i), *line))
+                ratio *= own._power_or_positive(powers[-1][0], line[1])
+            else:
+                coefficient *= own._at(factor, i, first + i)
+        for skipped in range(_MOST_SKIPPED + 1):
+            shifted = substituted(coefficient, {i: i - skipped})
+            if found := power_series(shifted, i, ratio, skipped, count and count + skipped, work):
+                scales = [own._power_or_positive(base, offset - skipped * rate) for base, offset, rate in powers]
+                for term in (*(each.term for each in own.conditions), *found[1]):
+                    self._require(term, _UNPROVED_SUM)
+                value = reduce(mul, scales, found[0])
+                return value if count is None else cases(count + 1, ZERO, ZERO, value)
+        return None
+
+    def _power_or_positive(self, base: Term, exponent: Term) -> Term:
+        """A power whose exponents add: a whole one with no pole, or else that of a base that must be positive."""
+        if (power := exponent.value) is not None and power.denominator == 1 and (power >= 0 or base.value):
+            return self._power((base, ZERO), (exponent, ZERO))[0]
+        self._require(cases(base, -ONE, -ONE, ONE), _UNPROVED_SUM)
+        return function("exp", exponent * function("log", base))
+
+
+def _factors(node: Written) -> list[Written]:
+    return [factor for part in node.args for factor in _factors(part)] if node.head == "*" else [node]

@@ -5,15 +5,15 @@ F_n(v, μ), the nth derivative in μ of E h(√v g + μ). So E He_n(g) h(σ g + 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from fractions import Fraction
 from math import comb, prod
 from typing import Any
 
-from flint import arb
-
 from symjac.prover.algebra import by_powers, coefficients, distributed
 from symjac.prover.calculus import derivative, is_continuous_at_zero
+from symjac.prover.closed_means import PIECEWISE_POLYNOMIAL, Mean, closed_mean
 from symjac.prover.enclosures import Box
 from symjac.prover.terms import (
     HALF,
@@ -31,8 +31,7 @@ from symjac.prover.terms import (
     switch_test,
     total,
 )
-from symjac.prover.work import Work
-from symjac.symbolic.intervals import INFINITY, Interval
+from symjac.prover.work import TooLarge, Work
 
 
 def normal_moments(centre: Any, variance: Any, count: int) -> list[Any]:
@@ -48,24 +47,28 @@ def _even_moment(k: int) -> int:
     return 0 if k % 2 else prod(range(1, k, 2))
 
 
+def _is_parameter(term: Term) -> bool:
+    """Whether a term must stay outside h: it has symbols other than X, or is itself known only as a mean."""
+    return bool(term.symbols - {X}) or any(node.head == "mean" for node in term.nodes)
+
+
 def _lines(body: Term, g: Term, work: Work) -> Iterator[tuple[Term, Term]]:
-    """Guesses at σ and μ, from the parts of the body that are linear in g. Constant factors are left to h."""
+    """Guesses at σ and μ, from the parts of the body that are linear in g or in g². Constant factors are left to h."""
     yield ONE, ZERO
     for node in reversed(body.nodes):
         for part in (switch_test(node),) if node.head in SWITCHES else node.args if node.head != "+" else ():
             match coefficients(part, g, work) if g in part.symbols else None:
-                case [b, a]:
+                case [b, *middle, a] if middle in ([], [ZERO]):
                     (size, _), *others = a.summands()
-                    spread = a if others else product(pair for pair in size.factors() if pair[0].symbols)
-                    scale = a / spread
-                    yield spread, b / scale if b.symbols else ZERO
+                    spread = a if others else product(pair for pair in size.factors() if _is_parameter(pair[0]))
+                    yield (spread**HALF, ZERO) if middle else (spread, b / a * spread if _is_parameter(b) else ZERO)
 
 
 def _standard_form(body: Term, g: Term, work: Work) -> tuple[Term, Term, Term] | None:
     """h, σ and μ such that the body is h(σ g + μ), where h has no symbol but X."""
     for spread, shift in _lines(body, g, work):
         h = substituted(body, {g: (X - shift) / spread})
-        if h.symbols <= {X} and distributed(substituted(h, {X: spread * g + shift}) - body, work) is ZERO:
+        if not _is_parameter(h) and distributed(substituted(h, {X: spread * g + shift}) - body, work) is ZERO:
             return h, spread, shift
     return None
 
@@ -73,16 +76,6 @@ def _standard_form(body: Term, g: Term, work: Work) -> tuple[Term, Term, Term] |
 def _half_moment(k: int) -> Term:
     """E |g|^k"""
     return prod(range(k - 1, 0, -2)) * ((2 * PI**-1) ** HALF if k % 2 else ONE)
-
-
-def _of_even_polynomial(h: Term, v: Term, work: Work) -> Term | None:
-    """E h(√v g), if the even part of h is a polynomial in |x|, as ReLU's is."""
-    even = Box({X: Interval(arb(0), INFINITY)}).decided(h + substituted(h, {X: -X})) / 2
-    powers = by_powers(even, X, work)
-    if any(c.symbols or k < 0 or k % 1 for k, c in powers.items()):
-        return None
-    value = total((c * _half_moment(int(k)) * v ** (k / 2), 1) for k, c in powers.items())
-    return cases(v, value, substituted(h, {X: ZERO}), value) if h.has_switch else value
 
 
 def _hermite_mean(function: Averaged, n: int, spread: Term, shift: Term) -> Term:
@@ -93,12 +86,23 @@ def _hermite_mean(function: Averaged, n: int, spread: Term, shift: Term) -> Term
     return cases(spread, value, ZERO if n else mean(function, 0, ZERO, shift), value)
 
 
-def expectation(body: Term, g: Term, averaged: Callable[[Term], Averaged | None], work: Work) -> Term | None:
+def expectation(body: Term, g: Term, averaged: Callable[[Term], Averaged | None], work: Work) -> Mean | None:
+    """E body. Terms with means in them can be compared pointwise, so only an algebraic closed form comes first."""
+    if all(node.head in PIECEWISE_POLYNOMIAL for node in body.nodes if g in node.symbols):
+        found = closed_mean(body, g, work)
+        if found and not any(node.head in ("erf", "exp") for node in {*found[0].nodes} - {*body.nodes}):
+            return found
+    with suppress(TooLarge):
+        if found := _in_standard_forms(body, g, averaged, work):
+            return found
+    return closed_mean(body, g, work)
+
+
+def _in_standard_forms(body: Term, g: Term, averaged: Callable[[Term], Averaged | None], work: Work) -> Mean | None:
     """E body, if it is a sum of terms c g^k h(σ g + μ), in each of which h is shown to have a mean."""
     is_polynomial = all(node.head in ("+", "*", "symbol") for node in body.nodes if g in node.symbols)
     if not is_polynomial and (form := _standard_form(body, g, work)) and (function := averaged(form[0])):
-        exactly = _of_even_polynomial(form[0], form[1] ** 2, work) if form[2] is ZERO else None
-        return exactly or _hermite_mean(function, 0, form[1], form[2])
+        return _hermite_mean(function, 0, form[1], form[2]), [form[1] ** 2]
     groups = defaultdict(list)
     for part, weight in distributed(body, work).summands():
         powers = dict(part.factors())
@@ -118,7 +122,7 @@ def expectation(body: Term, g: Term, averaged: Callable[[Term], Averaged | None]
         for n in range(k % 2, k + 1, 2):  # g^k = Σ C(k, n) E g^(k - n) He_n(g)
             value = _hermite_mean(function, n, spread, shift)
             results.append((outside * value, lead * comb(k, n) * _even_moment(k - n)))
-    return total(results)
+    return total(results), [spread**2 for _, _, spread, _ in groups]
 
 
 def _hermite(n: int, y: Term, v: Term) -> Term:
@@ -128,6 +132,44 @@ def _hermite(n: int, y: Term, v: Term) -> Term:
     )
 
 
+def _linear_parts(term: Term, parts: Sequence[Term], work: Work) -> tuple[Term, list[Term]] | None:
+    """c and the c_i in term = c + Σ c_i parts[i], if none of them holds one of the parts."""
+    weights = []
+    for part in parts:
+        powers = by_powers(term, part, work)
+        if set(powers) - {0, 1}:
+            return None
+        term = powers.get(Fraction(0), ZERO)
+        weights.append(powers.get(Fraction(1), ZERO))
+    return None if any(part in c.nodes for c in (term, *weights) for part in parts) else (term, weights)
+
+
+def grows_at_most_exponentially(body: Term, g: Term, box: Box, work: Work) -> bool:
+    """Whether, at each point of a box of its other symbols, a body is at most C exp(b |g|) in size."""
+    tame: set[Term] = set()
+    for node in body.nodes:
+        if g not in node.symbols or node is g or box.range(node).is_bounded:
+            is_tame = True
+        elif node.head == "*":
+            is_tame = all(b in tame if e > 0 else g not in b.symbols or box.range(b).sign for b, e in node.factors())
+        elif node.head in ("exp", "sinh", "cosh"):
+            is_tame = len(coefficients(node.args[0], g, work) or ()) == 2
+        else:
+            is_slow = node.head in ("+", "asinh", *SWITCHES) or (node.head == "log" and box.range(node.args[0]).sign)
+            is_tame = bool(is_slow) and tame.issuperset(node.args)
+        if is_tame:
+            tame.add(node)
+    return body in tame
+
+
+def written_integrands(term: Term, bodies: dict[Term, Term], y: Term, work: Work) -> Iterator[Term]:
+    """Functions of y = |g| whose mean is a term that is linear in some symbols, each the mean of its body in y."""
+    if linear := _linear_parts(term, list(bodies), work):
+        rest, weights = linear
+        f = total((weight * body, HALF) for weight, body in zip(weights, bodies.values(), strict=True))
+        yield from dict.fromkeys(f + substituted(f, {y: -y}) + rest * one for one in (ONE, y**2))
+
+
 def integrands(term: Term, y: Term, work: Work) -> Iterator[tuple[Term, Term]]:
     """Pairs (f, v) such that the term is the mean of f over y = √v |g|, wherever v > 0.
 
@@ -135,17 +177,9 @@ def integrands(term: Term, y: Term, work: Work) -> Iterator[tuple[Term, Term]]:
     density, and a power of v may stay as it is or become one of y.
     """
     means = [node for node in term.nodes if node.head == "mean"]
-    if not means or len({node.args[0] for node in means}) > 1:
+    if len({node.args[0] for node in means}) != 1 or not (linear := _linear_parts(term, means, work)):
         return
-    v, rest, weighted = means[0].args[0], term, []
-    for node in means:
-        powers = by_powers(rest, node, work)
-        if set(powers) - {0, 1}:
-            return
-        rest = powers.get(Fraction(0), ZERO)
-        weighted.append((powers.get(Fraction(1), ZERO), node))
-    if any(node.head == "mean" for part in (rest, *(weight for weight, _ in weighted)) for node in part.nodes):
-        return
+    v, rest, weighted = means[0].args[0], linear[0], list(zip(linear[1], means, strict=True))
     moments = {Fraction(k, 2): y**k / _half_moment(k) for k in range(1, 17)}
     in_y = total((c * moments.get(k, v**k), 1) for k, c in by_powers(rest, v, work).items())
     for on_density in (0, 1, -1):

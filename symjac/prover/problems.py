@@ -45,7 +45,7 @@ _SIDE_QUESTION = 100_000  # units of work for a question on which no proof depen
 
 @dataclass(frozen=True)
 class SymbolRange:
-    """Those that one symbol takes: a span and some of its ends. The ends of a span of integers are whole."""
+    """The values of one symbol: a span and some of its ends. The ends of a span of integers are whole."""
 
     span: Span = Span()  # noqa: RUF009
     ends: tuple[Term, ...] = ()

@@ -1,17 +1,16 @@
 """The rules that rest on derivatives: monotonicity, convexity and Lipschitz bounds. Each needs an analytic term."""
 
-from collections.abc import Iterator
 from fractions import Fraction
-from itertools import combinations, product
+from itertools import product
 
 from flint import arb
 
 from symjac.numerics.multi import Balls
-from symjac.prover.algebra import by_powers, distributed, reduces_to_zero
+from symjac.prover.algebra import by_powers, distributed
 from symjac.prover.calculus import derivative, restrictions
 from symjac.prover.constants import LONG_BITS
-from symjac.prover.cuts import solutions
-from symjac.prover.regions import UNKNOWN, Finding, Region, box_of, every, value_at, without
+from symjac.prover.cuts import equal_pairs, solutions
+from symjac.prover.regions import UNKNOWN, Finding, Region, every, value_at, without
 from symjac.prover.search import Search
 from symjac.prover.tails import Asymptotics
 from symjac.prover.terms import UNDEFINED, ZERO, Term, substituted
@@ -68,13 +67,6 @@ def by_convexity(search: Search, term: Term, region: Region, strict: bool) -> Fi
     return UNKNOWN
 
 
-def _pairs(search: Search, term: Term, region: Region) -> Iterator[tuple[Term, Term]]:
-    """Two symbols with one span, such that the term is 0 where they are equal."""
-    for u, v in combinations(region, 2):
-        if region[u] == region[v] and reduces_to_zero(substituted(term, {u: v}), box_of(region), search.work):
-            yield u, v
-
-
 def _by_derivatives(search: Search, term: Term, goals: list[Term], region: Region, u: Term, v: Term) -> Finding:
     """Where one of these derivatives is negative, the term itself may be, for v close to u."""
     finding = every(search.positive(goal, region, False) for goal in goals).through({}, region)
@@ -88,7 +80,7 @@ def _by_derivatives(search: Search, term: Term, goals: list[Term], region: Regio
 
 def by_mixed_derivative(search: Search, term: Term, region: Region, strict: bool) -> Finding:
     """Jensen's inequality and its kin. If f and ∂f/∂u are 0 where u = v, then f = -∬ ∂²f/∂u∂v over a triangle."""
-    for u, v in _pairs(search, term, region) if not strict and search.is_analytic(term, region) else ():
+    for u, v in equal_pairs(term, region, search.work) if not strict and search.is_analytic(term, region) else ():
         slope = derivative(term, u)
         if search.zero(substituted(slope, {u: v}), region).proved:
             mixed = distributed(derivative(slope, v), search.work)
@@ -98,13 +90,13 @@ def by_mixed_derivative(search: Search, term: Term, region: Region, strict: bool
 
 def by_lipschitz(search: Search, term: Term, region: Region, strict: bool) -> Finding:
     """a |u - v| - |g| ≥ 0, if g is 0 where u = v and |∂g/∂u| ≤ a."""
-    for u, v in _pairs(search, term, region) if term.has_switch and not strict else ():
+    for u, v in equal_pairs(term, region, search.work) if term.has_switch and not strict else ():
         for distance in (n for n in term.nodes if n.head == "abs" and n.args[0] in (u - v, v - u)):
             powers = by_powers(term, distance, search.work)
             if set(powers) != {0, 1} or u in powers[1].symbols or len(powers[0].summands()) != 1:  # type: ignore[index]
                 continue
             a, ((size, weight),) = powers[1], powers[0].summands()  # type: ignore[index]
-            is_zero = size.head == "abs" and (u, v) in _pairs(search, size.args[0], region)
+            is_zero = size.head == "abs" and (u, v) in equal_pairs(size.args[0], region, search.work)
             if is_zero and weight < 0 and search.is_analytic(size.args[0], region):
                 slope = derivative(size.args[0], u) * weight
                 return _by_derivatives(search, term, [a - slope, a + slope], region, u, v).by("a bound on the slope")

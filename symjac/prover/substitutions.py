@@ -52,7 +52,13 @@ def by_inner_function(search: Search, term: Term, region: Region, strict: bool) 
         if p.head == "symbol" and len(u.symbols) == 1 and len(u.nodes) == 2:
             continue  # only a shift
         search.work.spend(20 * len(term.nodes))
-        outer = substituted(term, {u: v, p: (v - u + p * c) / c})
+        change = {u: v, p: (v - u + p * c) / c}
+        # A power of a product p = s r is found by writing its symbol s as p/r.
+        for s in (s for s, exponent in p.factors() if exponent == 1 and s in region):
+            if s is not p and box.inner_sign(p / s):
+                change[s] = change[p] / (p / s)
+                break
+        outer = substituted(term, change)
         if outer.symbols & u.symbols or (outer.symbols == {v} and len(outer.nodes) <= 2):
             continue
         values = box.range(u)

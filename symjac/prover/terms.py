@@ -29,6 +29,7 @@ SWITCHES = ("abs", "max", "cases")
 ODD = ("sin", "sinh", "tanh", "asin", "atan", "asinh", "atanh", "erf", "erfi")
 HALF = Fraction(1, 2)
 
+_NO_DERIVATIVE = (*SWITCHES, "gamma", "rgamma")
 _EVEN = ("cos", "cosh", "abs")
 _LONGEST_POWER = 70_000  # bits; a longer power of a rational is left as a power
 _LONGEST_NUMBER = 4 * _LONGEST_POWER
@@ -90,7 +91,7 @@ class Term:
     @cached_property
     def is_smooth(self) -> bool:
         """Whether `derivative` knows each of its functions."""
-        return not any(node is UNDEFINED or (node.symbols and node.head in (*SWITCHES, "gamma")) for node in self.nodes)
+        return not any(node is UNDEFINED or (node.symbols and node.head in _NO_DERIVATIVE) for node in self.nodes)
 
     @property
     def value(self) -> Fraction | None:
@@ -265,8 +266,10 @@ def _special_value(name: str, u: Term) -> Term | None:
         return None
     if name == "abs":
         return u
-    if name == "gamma" and value.denominator == 1 and value < 1000:
-        return number(factorial(int(value) - 1)) if value > 0 else UNDEFINED
+    if name in ("gamma", "rgamma") and value.denominator == 1 and value < 1000:
+        if value <= 0:
+            return UNDEFINED if name == "gamma" else ZERO
+        return number(factorial(int(value) - 1)) ** (1 if name == "gamma" else -1)
     outside = {"log": value <= 0, "acosh": value < 1, "atanh": value >= 1, "asin": value > 1, "acos": abs(value) > 1}
     if outside.get(name):
         return UNDEFINED
@@ -279,7 +282,7 @@ def _special_value(name: str, u: Term) -> Term | None:
 
 
 def function(name: str, u: Term) -> Term:
-    """An elementary function by its FLINT name, or ``abs``."""
+    """An elementary function by its FLINT name, or ``abs``. The entire function 1/Γ is ``rgamma``."""
     if u is UNDEFINED:
         return u
     if name in (*ODD, *_EVEN) and u is not ZERO and u.summands()[-1][1] < 0:

@@ -60,6 +60,7 @@ MOVES = [
     ((0, None), "(1 + x/(1 + y))^(1 + y) <= exp((1 - T)*x)", "1e-9"),
     ((1, None), "x*y - T <= exp(x) + y*log(y) - y - 2*T", "1e-60"),
     ((0, None), "erfc(x)*x*sqrt(pi) <= (1 - T)*exp(-x^2)", "1e-4"),
+    ((0, None), "(1 - exp(-sqrt(x)*y))^2 <= (1 - T)*x*y^2", "1/100"),
     ((None, None), "abs(softplus(x) - relu(x)) >= (1/2 + T)*exp(-abs(x))", "0.2"),
 ]  # fmt: skip
 # The same for Gaussian means, in which U is √x g.
@@ -71,6 +72,27 @@ MEANS = [
     ("expect(g*tanh(U), g) == (1 + T)*sqrt(x)*expect(sech(U)^2, g)", "1e-6"),
     ("expect(sigmoid(U + 1), g) > 1/2 + T", "1/20"),
     ("expect(tanh(U)^2, g) <= x/(1 + (1 + T)*x)", "1/100"),
+    # In closed form, by comparing the integrands as written, and with σ found from a square.
+    ("expect(sin(U)^2, g) <= 1/2 - T", "1e-3"), ("expect(cos(U + 1), g) == exp(-x/2)*cos(1 + T)", "1e-6"),
+    ("expect(gelu(U), g) == x/sqrt(2*pi*(1 + x + T))", "1e-4"),
+    ("expect(erf(U)^2, g) == 2/pi*asin(2*x/(1 + T + 2*x))", "1e-4"),
+    ("expect(max(g, x*g)^2, g) == (1 + T + x^2)/2", "1e-4"), ("expect(g*exp(U - x/2), g) >= sqrt(x) + T", "1e-6"),
+    ("expect(tanh(U)*atan(x*g), g) >= T", "1e-6"), ("expect((U*sigmoid(x*g))^2, g) <= (1/2 - T)*x", "1/50"),
+    ("expect(1/(1 + x*g^2), g) >= 1/(1 + (1 - T)*x)", "1/10"),
+]  # fmt: skip
+# The terms of a series, its first j, and its sum for |x| < 1.
+j, n, x = sp.Symbol("j", integer=True), sp.Symbol("n", integer=True, nonnegative=True), sp.Symbol("x", real=True)
+SERIES = [
+    (x**j, 0, "1/(1 - x)"), (j**2 * x**j, 0, "x*(1 + x)/(1 - x)^3"), (x**j / j, 1, "-log(1 - x)"),
+    (x**j / sp.factorial(j), 0, "exp(x)"), ((-1) ** j * x ** (2 * j) / sp.factorial(2 * j), 0, "cos(x)"),
+    (j * x ** (j - 1), 1, "1/(1 - x)^2"), (x ** (2 * j + 1) / sp.factorial(2 * j + 1), 0, "sinh(x)"),
+    ((-1) ** j * x ** (2 * j + 1) / (2 * j + 1), 0, "atan(x)"), (x / j**4, 1, "x*pi^4/90"),
+    (sp.exp(j * (x - 1)), 0, "1/(1 - exp(x - 1))"), (1 / (j * (j + 2)), 1, "3/4"),
+]  # fmt: skip
+# Those of the binomial kind, for j up to n.
+BINOMIAL_SUMS = [
+    (sp.binomial(n, j) * x**j, (1 + x) ** n), (j * sp.binomial(n, j) * x**j, n * x * (1 + x) ** (n - 1)),
+    (sp.binomial(n, j) ** 2, sp.binomial(2 * n, n)),
 ]  # fmt: skip
 # A base, a step, and an invariant that holds.
 RECURRENCES = [
@@ -444,8 +466,26 @@ def try_mean(rng):
     return try_twin(rng, draw, *rng.choice(MEANS))
 
 
+def try_sum(rng):
+    """A twin starts one term later or is a little off, or has an x at which the series diverges."""
+    flaw, domain = rng.choice([None, None, "start", "value", "domain"]), {x: ("-1/2", "2/3")}
+    if rng.random() < 0.7 or flaw == "domain":
+        (term, first, total), last = rng.choice(SERIES[:3] if flaw == "domain" else SERIES), sp.oo
+        total = sp.sympify(total, locals={"x": x})
+    else:
+        (term, total), first, last = rng.choice(BINOMIAL_SUMS), 0, n
+    skipped = rng.choice((0, 1, 2)) if last == sp.oo else rng.choice((0, 1))
+    total -= sum(term.subs(j, first + k) for k in range(skipped)) + sp.Integer(int(flaw == "value")) / 10**50
+    if flaw == "start":
+        total += term.subs(j, first + skipped + 1)
+    left, domain = sp.Sum(term, (j, first + skipped, last)), {x: (-2, 0)} if flaw == "domain" else domain
+    claim = check.identity(left, total, domain if left.has(x) else None)
+    is_wrong = claim.status == ("proved" if flaw else "refuted")
+    return claim, "FALSE" if is_wrong else "right", (left, total, domain)
+
+
 KINDS = [try_inequality] * 11 + [try_identity] * 4 + [try_induction] * 2 + [try_matrix] * 3
-KINDS = [*KINDS, try_move, *KINDS, try_move, *KINDS, try_move, try_mean]
+KINDS = [*KINDS, try_move, *KINDS, try_move, *KINDS, try_move, try_mean, try_mean, try_sum]
 
 
 def run(seeds, *, veto):

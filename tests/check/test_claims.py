@@ -1,17 +1,26 @@
 """Claims from papers on deep networks, each beside a false twin."""
 
+import math
+from functools import partial
+from itertools import product
+
 import mpmath
+import numpy as np
 import pytest
 import sympy as sp
 from flint import arb
+from scipy.integrate import quad
+from scipy.special import erfc, ndtr
 
 import symjac as sj
 from symjac.check import identity, induction, inequality, psd
 from symjac.check.referee import Trial
+from symjac.check.statements import expectations as expectations_module
 from symjac.check.statements.expectations import expectations
 from symjac.check.statements.reading import Reader
 from symjac.inputs.written import literal
 from symjac.numerics.multi import Balls
+from symjac.prover.closed_means import closed_mean
 from symjac.prover.enclosures import Box, ball
 from symjac.prover.lowering import Lowering
 from symjac.prover.series import taylor
@@ -44,6 +53,14 @@ def mean(f):
         (f"{mean('softplus(U + b)')} >= softplus(b) + C", None, "0", "1e-6"),
         (f"{mean('hard_tanh(U)^2')} >= C", {"q": (1, 100)}, "0.516", "0.517"),
         (f"{mean('relu(U)')}^2 <= C*{mean('relu(U)^2')}", None, "1/pi", "0.318"),
+        (f"{mean('sin(U)^2')} <= C", None, "1/2", "0.4999"),
+        (f"{mean('elu(U, a)^2')} <= C*q", {"a": (0, 1)}, "1", "0.99"),
+        (f"{mean('(U*sigmoid(b*U))^2')} <= C*q", {"b": (0, 10)}, "1/2", "0.49"),
+        (f"{mean('leaky_relu(U, a)^2')} == C*q*(1 + a^2)", {"a": (0, 1)}, "1/2", "0.5001"),
+        (f"{mean('erf(U + b)')} == erf(b/sqrt(1 + C*q))", None, "2", "2.001"),
+        (f"{mean('1/(1 + U^2)')} >= 1/(1 + C*q)", {"q": (0, 9)}, "1", "0.9"),
+        ("expect(tanh(a*g)*tanh(b*g), g) >= C", {"a": (0, 3), "b": (0, 3)}, "0", "1e-9"),
+        ("expect(tanh(a*g)^2, g) > C", None, "-1e-9", "0"),
         ("expect(tanh(g)^2, g) < C", None, "0.39429449039784117442", "0.39429449039784117441"),
         pytest.param(f"{mean('sech(U)^4')} >= C/sqrt(1 + 4*q)", {"q": (1, sp.oo)}, "1", "1.05", marks=pytest.mark.slow),
     ],
@@ -70,7 +87,55 @@ def test_means_stand_in_identities_and_inductions():
     assert induction(1, "2*expect(tanh(sqrt(x)*g)^2, g) + 0.05", "0.5 <= x <= 2").status == "proved"
 
 
-@pytest.mark.parametrize("body", ["1/g^2", "log(g)^2", "exp(g^2)", "exp(g^2) - exp(g^2) + 0/g", "sqrt(g)"])
+@pytest.mark.parametrize("name", ["gelu", "elu", "hard_tanh"])
+def test_the_closed_forms_that_derive_shows_are_proved(name):
+    assert identity(sj.activation(name).derive().second_moment, mean(f"{name}(U)^2")).status == "proved"
+
+
+@pytest.mark.parametrize(
+    ("body", "f"),
+    [
+        ("clip(a*g + b, -1, a)^2", lambda a, b, g: np.minimum(np.maximum(a * g + b, -1), a) ** 2),
+        ("g^3*gelu(a*g + b)", lambda a, b, g: g**3 * (a * g + b) * ndtr(a * g + b)),
+        ("gelu(a*g)*erfc(b*g)", lambda a, b, g: a * g * ndtr(a * g) * erfc(b * g)),
+        ("g*sin(a*g + 1)^2*cos(b*g)*exp(g)", lambda a, b, g: g * np.sin(a * g + 1) ** 2 * np.cos(b * g) * np.exp(g)),
+        ("abs(g - a)*(b*g >= 1/3)*cosh(g/2)", lambda a, b, g: abs(g - a) * (b * g >= 1 / 3) * np.cosh(g / 2)),
+        ("where(0 < g < a, log(a), b)", lambda a, b, g: math.log(a) if 0 < g < a else b),
+    ],
+)
+def test_a_closed_form_holds_for_each_sign_of_its_parameters(body, f):
+    tree = Reader().expression(f"expect({body}, g)", "mean")
+    with Balls(128).working():
+        term = Lowering(expectation=partial(closed_mean, work=Work())).term(tree)
+        for a, b in product((-1.5, 0, 0.75), (-2, 0, 0.5)):
+            kinks = [0, a, *((end - b) / a for end in (-1, a) if a), *([1 / (3 * b)] if b else [])]
+            true = quad(lambda g, a=a, b=b: f(a, b, g) * math.exp(-g * g / 2), -14, 14, points=kinks, limit=200)[0]
+            found = ball(term, {symbol("a"): arb(a), symbol("b"): arb(b)})
+            assert abs(found - true / math.sqrt(2 * math.pi)) < 1e-7
+
+
+def test_the_integrals_of_an_activation_in_x_squared_are_bounded():
+    assert inequality(sj.activation("atan(x)").derive().critical_curve()[1] > 0, {q: (1, 2)}).status == "proved"
+
+
+def test_the_variance_of_a_deep_network_is_a_mean_of_a_mean():
+    assert induction(1, "expect(tanh(sqrt(x)*g)^2, g)", "x > 1/10").witness["n"] == 6  # 0.1032 and then 0.0864
+
+
+def test_a_pole_under_a_mean_is_left_out():
+    assert inequality("expect(g/a > 0, g) <= 1/2").scope.endswith("leaves out a = 0")
+    assert inequality("expect(where(a > 0, log(a)*g, 0)^2, g) >= 0").scope == "all real a"
+
+
+def test_a_check_has_only_so_much_quadrature(monkeypatch):
+    monkeypatch.setattr(expectations_module, "_MOST_INTERVALS", 62)
+    assert inequality("expect(tanh(g)^2, g) < 0.395").status == "undecided"
+
+
+@pytest.mark.parametrize(
+    "body",
+    ["1/g^2", "log(g)^2", "exp(g^2)", "exp(g^2) - exp(g^2) + 0/g", "sqrt(g)", "exp(a*g^2)", "g*exp(a^2*g^2)*tanh(g^2)"],
+)
 def test_a_mean_that_may_not_exist_is_not_bounded(body):
     assert inequality(f"expect({body}, g) >= 0").status == "undecided"
 

@@ -126,11 +126,39 @@ def test_assumptions_are_modelled_or_refused():
             identity(sp.Symbol("k", **{assumption: True}), 1)
 
 
+@pytest.mark.parametrize(
+    ("left", "right", "domain"),
+    [
+        (sp.Sum(1 / j**2, (j, 1, sp.oo)), "pi^2/6", None),
+        (sp.Sum((-1) ** j / j, (j, 1, sp.oo)), "-log(2)", None),
+        (sp.Sum(1 / (j * (j + 1)), (j, 1, sp.oo)), 1, None),
+        (sp.Sum(j * x**j / sp.factorial(j), (j, 1, sp.oo)), "x*exp(x)", None),
+        (sp.Sum(j * sp.binomial(k, j), (j, 1, k)), k * 2 ** (k - 1), None),
+        (sp.Sum(j, (j, k, 2 * k)), 3 * k * (k + 1) / 2, None),
+        (sp.Product(j, (j, 1, n)), sp.factorial(n), None),
+        (sp.binomial(n + 1, k + 1), sp.binomial(n, k) + sp.binomial(n, k + 1), None),
+        (sp.Derivative(sp.atan2(t, x), x), -t / (x**2 + t**2), {t: (1, 2)}),
+    ],
+)
+def test_a_classical_identity_is_proved_and_its_twin_is_not(left, right, domain):
+    assert identity(left, right, domain).status == "proved"
+    assert not identity(left + sp.Rational(1, 10**20), right, domain).ok
+
+
+def test_a_series_must_converge_and_a_binomial_have_no_negative_top():
+    assert identity(sp.Sum(x**j, (j, 0, sp.oo)), "1/(1 - x)", {x: (-1, 0)}).status != "proved"
+    assert identity(sp.Sum(j * x**j / (j + 1), (j, 0, sp.oo)), "1/(1 - x) + log(1 - x)/x", {x: -1}).status != "proved"
+    assert identity(sp.binomial(k - 1, k), 0).witness == {k: 0}
+
+
+def test_a_derivative_needs_the_lower_ones():
+    assert "wherever both sides are finite" in identity(sp.Derivative(sp.sqrt(t**2), t, 2), 0).scope
+
+
 def test_a_closed_form_of_a_sum_is_checked():
     assert identity(sp.Sum(sp.binomial(k, j) * (-1) ** j, (j, 0, k)), 0).witness == {k: 0}
     geometric = sp.Sum(x**j, (j, 0, k))
     assert identity(geometric, "(1 - x^(k + 1))/(1 - x)", {x: sp.Interval.open(0, 1)}).status == "proved"
-    assert identity(sp.Sum(1 / j**2, (j, 1, sp.oo)), "pi^2/6").status == "supported"
     assert identity(sp.Sum(j, (j, 1, x)), "x*(x + 1)/2").status != "proved"
 
 

@@ -36,7 +36,7 @@ def require_gram(given: Any) -> Gram:
 
 
 class EnclosedGram:
-    """InductionStep ``depth`` is the terminal matrix. Unless ``narrow``, costly entries stay wide."""
+    """Layer ``depth`` is the terminal matrix. Unless ``narrow``, costly entries stay wide."""
 
     def __init__(self, matrices: Any, narrow: bool = True) -> None:
         self.gram, self.narrow = require_gram(matrices), narrow

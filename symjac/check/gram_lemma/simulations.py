@@ -46,8 +46,9 @@ def simulation(
 ) -> Claim:
     """Whether ``matrix`` is the mean terminal matrix, or the mean ``layer``, of real networks like ``g``'s.
 
-    ``matrix`` is by default ``g``'s own. A refutation's witness is the entry that is furthest off. If the networks
-    are too narrow for their mean to be near the wide limit, the claim is undecided.
+    ``matrix`` is by default ``g``'s own. It is held against ``trials`` networks of this ``width``, which are drawn
+    from ``seed``. A refutation's witness is the entry that is furthest off. If the networks are too narrow for their
+    mean to be near the wide limit, the claim is undecided.
 
     >>> import symjac as sj
     >>> simulation(sj.gram([[1, 0], [0, 1]], "relu"), [[1, 0.5], [0.5, 1]], width=2000).status

@@ -69,6 +69,7 @@ def _is_rational(equation: Written) -> bool:
 def corollary(statement: Any = COROLLARY) -> Claim:
     """Whether an equation in m and z_K, z_R, z_M (or sigma_K, ..., S_K, ...) follows from (3.89).
 
+    ``statement`` is that equation, and by default Corollary 3.7, in which z_M = z_K z_R/m.
     A refutation gives their values for two point masses, whose ◇ is a Marchenko-Pastur law.
 
     >>> corollary("sigma_M == sigma_K * sigma_R").status, corollary("z_M == z_K * z_R").status

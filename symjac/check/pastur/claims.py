@@ -56,11 +56,11 @@ def step(label: str) -> Callable[[Stage], Stage]:
 
 @public
 def jacobian(net: Any, digits: int | None = None, *, seed: Any = 0, simulate: bool = True) -> Report:
-    """Each checkable claim in Pastur's proof of Theorem 2.1, for this network.
+    """Each checkable claim in Pastur's proof of Theorem 2.1, for the network ``net``.
 
     Algebra is proved for all laws, and inequalities in ball arithmetic at stated points. Numerical
-    comparisons use ``digits`` (20 by default). The finite-size lemmas are measured on real networks unless
-    ``simulate`` is off.
+    comparisons use ``digits`` (20 by default). The finite-size lemmas are measured on real networks, drawn from
+    ``seed``, unless ``simulate`` is off.
 
     >>> import symjac as sj
     >>> report = jacobian(sj.Network("relu", depth=2, weight_var=2), simulate=False)

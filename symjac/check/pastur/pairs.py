@@ -80,7 +80,8 @@ def _chain_of(subject: Any) -> Chain:
 def subordination(subject: Any, zeta: Any, digits: int = 30) -> Report:
     """Bounds on the solution (h, k) of (3.11) and (3.12), for `symjac.diamond` or a network's last layer.
 
-    In a network, ν_K is the law of σw² φ'². ζ is anywhere off [0, ∞), and the bounds agree to ``digits`` digits.
+    ``subject`` is one of those; in a network, ν_K is the law of σw² φ'². ``zeta`` is anywhere off [0, ∞), and the
+    bounds agree to ``digits`` digits.
 
         h = ∫ λ ν_R(dλ)/(kλ - ζ),      k = ∫ λ ν_K(dλ)/(hλ + 1)
 

@@ -8,10 +8,10 @@ the heat equation, ∂F_n/∂v = F_(n+2)/2. F is bounded in two ways:
   F = Σ a_j P_j(s, ρ)/√j!, where P_j = E (s + √ρ g)^j. Mehler's formula bounds the tail of that sum.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from fractions import Fraction
 from functools import cache, partial, reduce
-from itertools import count, pairwise
+from itertools import islice, pairwise
 from math import factorial
 from operator import add, mul
 
@@ -27,6 +27,7 @@ from symjac.prover.algebra import distributed
 from symjac.prover.calculus import derivative
 from symjac.prover.constants import SHORT_BITS, to_sympy
 from symjac.prover.enclosures import Box, ball, fraction
+from symjac.prover.lowering import Expectation
 from symjac.prover.means import expectation, normal_moments
 from symjac.prover.regions import TRIVIAL, UNKNOWN, Finding, Region, Span
 from symjac.prover.rules import new_search
@@ -38,7 +39,9 @@ from symjac.symbolic.intervals import INFINITY, LINE, ONE, ZERO, Interval, monot
 from symjac.symbols import x
 
 _TERMS, _BITS = 64, 96  # of a cell's Hermite coefficients; with |ρ| ≤ 1/3 they give about 13 digits
-MOST_CELLS = 100  # in one check; they are counted apart from its work, since every rule shares them
+_MOST_INTERVALS = 16_000  # that the quadratures of one check may try; every rule shares them, so they are not its work
+_INTERVALS_FOR_A_CELL = 60  # that cost as much as the sums for its coefficients
+_WIDEST_RHO, _MEHLER_SHARE = 0.55, 0.9  # Mehler's sum needs t |ρ| < 1, and their ratio keeps t above 3/2
 _LEAST_VARIANCE = 2.0**-24  # of a cell; below it, ranges serve
 _SMALL_VARIANCE = 2.0**-3
 _HIGHEST_ORDER = 24  # of a derivative of h
@@ -50,8 +53,8 @@ _FAR = 16  # from where h is bounded by its growth
 class GaussianMean:
     """The means of one function h of `X`, which is real and finite everywhere. It serves one check, and its budget."""
 
-    def __init__(self, h: Term, work: Work, tickets: Iterator[int]) -> None:
-        self.h, self.work, self._tickets = h, work, tickets
+    def __init__(self, h: Term, work: Work, allowance: Iterator[int]) -> None:
+        self.h, self.work, self._allowance = h, work, allowance
         self._derivatives = [h]
         self._envelopes: dict[int, tuple[arb, arb]] = {}
         self._profiles: dict[Term, list[tuple[arb, Interval]]] = {}
@@ -132,17 +135,17 @@ class GaussianMean:
         spread, step = (arb(2) ** octave).sqrt(), arb(2) ** (octave // 2)
         place = int((shift.mid() / step + 0.5).mid().floor().unique_fmpz())
         s, rho = (shift - place * step) / spread, v / arb(2) ** octave - 1
-        if not (abs(rho) < 0.55 and abs(s) < 1):
+        if not (abs(rho) < _WIDEST_RHO and abs(s) < 1):
             return None
         if (octave, place) not in self._cells:
-            if next(self._tickets) >= MOST_CELLS:
+            if len(list(islice(self._allowance, _INTERVALS_FOR_A_CELL))) < _INTERVALS_FOR_A_CELL:
                 return None
             self._cells[octave, place] = self._cell(arb(2) ** octave, fraction(place * step))
         scaled, norm = self._cells[octave, place]
         self.work.spend(_TERMS * (3 + len(orders)))
         weights, missing = normal_moments(s, rho, _TERMS), [arb.nan() for n in orders if n >= _TERMS // 3]
         orders = orders[: len(orders) - len(missing)]
-        t, size = 0.9 / max(rho.abs_upper(), (s * s / 2).abs_upper(), arb(2**-8)), rho.abs_upper()
+        t, size = _MEHLER_SHARE / max(rho.abs_upper(), (s * s / 2).abs_upper(), arb(2**-8)), rho.abs_upper()
         mehler = ((t * s.abs_upper() ** 2 / (1 - t * size)).exp() / (1 - (t * size) ** 2).sqrt()).sqrt()
         # The terms left out have j ≥ N - n, and √((j + n)!/j!) t^(-j/2) falls with j, since t ≥ N/(N - n).
         tails = (
@@ -163,7 +166,7 @@ class GaussianMean:
                     )
                     for span, value in self._pieces
                 )
-                found = hermite_coefficients(ar, pieces, v, _TERMS) if pieces else [arb.nan()] * _TERMS
+                found = hermite_coefficients(ar, pieces, v, _TERMS, self._allowance) if pieces else [arb.nan()] * _TERMS
             except (InputError, PrecisionError):
                 found = [arb.nan()] * _TERMS
             norm = self._norm(Interval.around(v.sqrt()), Interval.around(ball(number(shift), {})))
@@ -214,13 +217,13 @@ class GaussianMean:
         return c, reduce(add, parts) * Interval.around(copies / (2 * arb.pi()).sqrt())
 
 
-def expectations(work: Work) -> Callable[[Term, Term], Term | None]:
+def expectations(work: Work) -> Expectation:
     """What a `Lowering` needs to take means. Equal functions share their bounds."""
 
-    tickets = count()
+    allowance = iter(range(_MOST_INTERVALS))
 
     @cache
     def averaged(h: Term) -> GaussianMean | None:
-        return found if (found := GaussianMean(h, work, tickets)).derivative(0) else None
+        return found if (found := GaussianMean(h, work, allowance)).derivative(0) else None
 
     return partial(expectation, averaged=averaged, work=work)

@@ -11,7 +11,7 @@ from symjac.errors import InputError, SymjacError
 from symjac.formulas.spellings import ACTIVATION_FUNCTIONS
 from symjac.inputs.exact import exact
 from symjac.inputs.syntax import FUNCTIONS
-from symjac.inputs.translation import applied, as_condition, as_number, first_that_holds, from_sympy
+from symjac.inputs.translation import BINDERS, applied, as_condition, as_number, first_that_holds, from_sympy
 from symjac.inputs.written import CONDITIONS, Written, literal, read_text
 from symjac.messages import plain_name, shorten, suggestion
 from symjac.symbolic.constants import compare
@@ -39,9 +39,7 @@ class Witness(dict):
 def symbols_of(*trees: Written) -> set[str]:
     """The names of the free symbols."""
     nodes = [node for tree in trees for node in tree.walk()]
-    return {n.label for n in nodes if n.head == "symbol"} - {
-        n.label for n in nodes if n.head in ("sum", "integral", "expect")
-    }
+    return {n.label for n in nodes if n.head == "symbol"} - {n.label for n in nodes if n.head in BINDERS}
 
 
 def with_values(tree: Written, values: Mapping[str, Written]) -> Written:

@@ -181,7 +181,7 @@ class Recurrence:
 
     def _is_carried(self, goal: Goal, before: Goal) -> bool:
         """Whether the step leaves a difference as it was or, in an equation, only changes its sign."""
-        box = Box({s: Span().closure for s in goal.term.symbols | before.term.symbols})
+        box = Box.everywhere(goal.term, before.term)
         return goal.relation == before.relation and any(
             reduces_to_zero(goal.term - s * before.term, box, self.work)
             for s in ((1, -1) if goal.relation == "==" else (1,))

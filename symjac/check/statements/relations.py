@@ -41,7 +41,7 @@ def claim_of(name: str, statement: Written, reader: Reader, domain: Any) -> Clai
 
 @public
 def identity(a: Any, b: Any, domain: Any = None) -> Claim:
-    """Whether two formulas, or two SymPy matrices, are equal on a domain. A refutation carries a point.
+    """Whether ``a`` = ``b`` on a domain, for two formulas or two SymPy matrices. A refutation carries a point.
 
     ``domain`` is as for `inequality`. A proof shows that both sides are real, unless they mention I.
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import sympy as sp
 
@@ -11,13 +12,17 @@ from symjac.check.statements.expectations import expectations
 from symjac.errors import InputError, PrecisionError
 from symjac.inputs.written import Written
 from symjac.numerics.multi import Balls
+from symjac.prover.closed_means import Mean, closed_mean
 from symjac.prover.constants import SHORT_BITS, to_sympy
-from symjac.prover.lowering import Condition, Lowering, Unmodelled
+from symjac.prover.enclosures import Box
+from symjac.prover.lowering import Condition, Expectation, Lowering, Unmodelled
+from symjac.prover.means import grows_at_most_exponentially, written_integrands
 from symjac.prover.problems import OUT_OF_WORK, Outcome, Problem, SymbolRange
 from symjac.prover.regions import Point, Span
-from symjac.prover.terms import ZERO, Term
+from symjac.prover.terms import ZERO, Term, fresh_symbol, substituted, symbol
 from symjac.prover.work import Exhausted, TooLarge, Work
 from symjac.reports.claims import Status
+from symjac.symbolic.intervals import LINE
 
 WHEREVER_FINITE = ", wherever both sides are finite"
 
@@ -52,13 +57,8 @@ def proving() -> Iterator[None]:
 
 
 def with_indices(domain: Mapping[Term, SymbolRange], lowering: Lowering) -> dict[Term, SymbolRange]:
-    return {
-        **domain,
-        **{
-            j: SymbolRange(Span(first), (first,), True) if first else SymbolRange()
-            for j, first in lowering.indices.items()
-        },
-    }
+    counting = SymbolRange(Span(ZERO), (ZERO,), is_integer=True)
+    return {**domain, **{j: counting if is_whole else SymbolRange() for j, is_whole in lowering.indices.items()}}
 
 
 def require_a_value(lowering: Lowering, name: str) -> None:
@@ -108,14 +108,53 @@ def reason_for(error: Exception) -> str:
     return f"The prover has no model of {error}." if isinstance(error, Unmodelled) else str(error)
 
 
+def _problem(statement: Written, extents: Extents, expectation: Expectation, work: Work) -> Problem:
+    lowering = Lowering(is_complex=is_complex(statement), expectation=expectation)
+    parts = statement.args if statement.head == "and" else (statement,)
+    goals = [goal._replace(needs=len(lowering.conditions)) for part in parts for goal in lowering.goals(part)]
+    require_a_value(lowering, "The statement")
+    return Problem(goals, lowering.conditions, with_indices(lowered(extents), lowering), work)
+
+
+def _by_written_integrands(statement: Written, extents: Extents, work: Work) -> Outcome:
+    """A statement that is linear in its means follows from the same one about their integrands, whatever those are."""
+    y, bodies = symbol("|g|"), dict[Term, Term]()
+    sides = {s: values.span.closure for s, values in lowered(extents).items()}
+
+    def stand_in(body: Term, g: Term) -> Mean | None:
+        if not (body.symbols <= {*sides, g} and grows_at_most_exponentially(body, g, Box({**sides, g: LINE}), work)):
+            return None
+        bodies[mean := fresh_symbol(bodies)] = substituted(body, {g: y})
+        return mean, []
+
+    problem, proofs = _problem(statement, extents, stand_in, work), []
+    if any(each.term.symbols & set(bodies) for each in problem.conditions):
+        return Outcome()
+    domain = {**problem.domain, y: SymbolRange(Span(ZERO))}
+    for goal in problem.goals:
+        integrands = written_integrands(goal.term, bodies, y, work) if goal.relation != "!=" else ()
+        outcomes = (Problem([goal._replace(term=f)], problem.conditions, domain, work).settle() for f in integrands)
+        if (proof := next((outcome for outcome in outcomes if outcome.proved), None)) is None:
+            return Outcome()
+        proofs.append(proof)
+    methods = frozenset({"comparing the integrands"}).union(*(proof.methods for proof in proofs))
+    return Outcome(True, methods, left_out=tuple(dict.fromkeys(pole for proof in proofs for pole in proof.left_out)))
+
+
+def _by_closed_forms(statement: Written, extents: Extents, work: Work) -> Outcome:
+    outcome = _problem(statement, extents, partial(closed_mean, work=work), work).settle()
+    return replace(outcome, methods=outcome.methods | {"closed forms of the means"})
+
+
 def by_prover(statement: Written, extents: Extents, work: Work) -> Verdict:
+    """Means are bounded by quadrature only after two attempts that need none."""
+    has_means = any(node.head == "expect" for node in statement.walk())
     with proving():
-        lowering = Lowering(is_complex=is_complex(statement), expectation=expectations(work))
+        for attempt, share in ((_by_written_integrands, 16), (_by_closed_forms, 4)) if has_means else ():
+            with suppress(Unmodelled, Exhausted, TooLarge), work.at_most(work.left // share):
+                if (outcome := attempt(statement, extents, work)).proved or outcome.witness is not None:
+                    return verdict_of(outcome, extents)
         try:
-            parts = statement.args if statement.head == "and" else (statement,)
-            goals = [goal._replace(needs=len(lowering.conditions)) for part in parts for goal in lowering.goals(part)]
+            return verdict_of(_problem(statement, extents, expectations(work), work).settle(), extents)
         except (Unmodelled, Exhausted) as error:
             return Verdict(Status.UNDECIDED, reason_for(error))
-        require_a_value(lowering, "The statement")
-        domain = with_indices(lowered(extents), lowering)
-        return verdict_of(Problem(goals, lowering.conditions, domain, work).settle(), extents)
