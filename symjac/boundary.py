@@ -5,8 +5,9 @@ expression. So a call holds the one lock from start to end, and not only while i
 """
 
 import inspect
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import wraps
 from typing import Any, TypeVar, cast
 
@@ -17,15 +18,28 @@ from symjac.progress import shown
 Public = TypeVar("Public", bound=Callable[..., Any])
 
 _SPECIAL_METHODS = {"__init__", "__call__", "__add__", "__radd__", "__sub__", "__rsub__", "__mul__", "__rmul__"}
+_SPECIAL_METHODS |= {"__repr__", "__str__"}
 
 
-def _guarded(function: Callable[..., Any], turn: AbstractContextManager[Any]) -> Callable[..., Any]:
+@contextmanager
+def _turn() -> Iterator[None]:
+    """The lock. Meanwhile Python prints integers of any length, since `limits` already bounds ours."""
+    with LOCK:
+        saved = sys.get_int_max_str_digits()
+        sys.set_int_max_str_digits(0)
+        try:
+            yield
+        finally:
+            sys.set_int_max_str_digits(saved)
+
+
+def _guarded(function: Callable[..., Any], *, locked: bool = True) -> Callable[..., Any]:
     name = function.__qualname__
 
     @wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
         try:
-            with turn, shown(name, draws=turn is LOCK):
+            with _turn() if locked else nullcontext(), shown(name, draws=locked):
                 return function(*arguments, **keywords)
         except (SymjacError, Warning, TimeoutError, ConnectionError):  # the last two are the caller's alarm or pipe
             raise
@@ -51,18 +65,18 @@ def _guarded(function: Callable[..., Any], turn: AbstractContextManager[Any]) ->
 
 def _guarded_member(member: Any) -> Any:
     if isinstance(member, classmethod | staticmethod):
-        return type(member)(_guarded(member.__func__, LOCK))
+        return type(member)(_guarded(member.__func__))
     if isinstance(member, property) and member.fget:
-        return member.getter(_guarded(member.fget, LOCK))
+        return member.getter(_guarded(member.fget))
     if hasattr(member, "compute"):  # a cached property
-        return type(member)(_guarded(member.compute, LOCK))
-    return _guarded(member, LOCK) if inspect.isfunction(member) else None
+        return type(member)(_guarded(member.compute))
+    return _guarded(member) if inspect.isfunction(member) else None
 
 
 def public(subject: Public) -> Public:
     """Guard a function, or the public methods and properties that a class defines."""
     if not isinstance(subject, type):
-        return cast(Public, _guarded(subject, LOCK))
+        return cast(Public, _guarded(subject))
     for name, member in list(vars(subject).items()):
         if (name in _SPECIAL_METHODS or not name.startswith("_")) and (guarded := _guarded_member(member)):
             setattr(subject, name, guarded)
@@ -71,4 +85,4 @@ def public(subject: Public) -> Public:
 
 def public_without_lock(function: Public) -> Public:
     """The same for a function that waits for other threads, which need the lock, and that shows its own progress."""
-    return cast(Public, _guarded(function, nullcontext()))
+    return cast(Public, _guarded(function, locked=False))

@@ -74,7 +74,7 @@ class Table:
 
     def __getitem__(self, column: str) -> list[str]:
         """A column's text."""
-        if column not in self.columns:
+        if not isinstance(column, str) or column not in self.columns:
             hint = suggestion(str(column), list(self.columns))
             raise InputError(f"The table has no column {shorten(column)}.{hint}")
         place = self.columns.index(column)
