@@ -6,13 +6,13 @@ from typing import Any
 
 from symjac.api.networks import Network
 from symjac.boundary import public
-from symjac.errors import InputError
+from symjac.errors import InputError, MissingPackage
 from symjac.messages import shorten
 
 
 def _require_torch() -> None:
     if importlib.util.find_spec("torch") is None:
-        raise ImportError("This needs PyTorch. Install symjac with its extra: symjac[torch].")
+        raise MissingPackage("This needs PyTorch. Install symjac with its extra: symjac[torch].")
 
 
 @public
@@ -36,13 +36,13 @@ def from_torch(model: Any, x: Any) -> Network:
 
 
 @public
-def init_torch(model: Any, net: Network, *, seed: Any = None, allow_unstable: bool = False) -> float:
+def init_torch(model: Any, net: Network, *, x: Any = None, seed: Any = None, allow_unstable: bool = False) -> float:
     """Draw the parameters of a PyTorch ``model`` as ``net`` says, and return the scale that its inputs need.
 
     That scale is √input_var: multiply standardised inputs by it. The model must have the network's layers and
     activations, in any widths, and may end with or without a read-out. Without ``seed`` the draw follows
     ``torch.manual_seed``. A network at an unstable fixed point is refused unless ``allow_unstable``. A call that is
-    refused changes nothing.
+    refused changes nothing. ``x`` is an example input, for a model that can't run on one row of features.
 
     >>> import torch
     >>> model = torch.nn.Sequential(*(m for _ in range(8) for m in (torch.nn.Linear(64, 64), torch.nn.Tanh())))
@@ -63,5 +63,5 @@ def init_torch(model: Any, net: Network, *, seed: Any = None, allow_unstable: bo
     scale = math.sqrt(net.input_var)
     if scale == 0:
         raise InputError("The network needs inputs of variance 0. Give it a positive bias_var or input_var.")
-    draw_parameters(model, net, seed)
+    draw_parameters(model, net, x, seed)
     return scale

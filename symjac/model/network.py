@@ -72,19 +72,16 @@ class Model:
         blocks = (Repeat.exactly(times=count, layers=(a.linear, Elementwise(a.formula))) for a, count in runs)
         return Model(series(*blocks), runs[0][0].width_in, input_var, fixed_point)
 
-    @property
-    def _fields(self) -> tuple[Any, ...]:
-        return self.tree, self.input_width, self.input_var, self.fixed_point, self.input_mean
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Model, (self.tree, self.input_width, self.input_var, self.fixed_point, self.input_mean)
 
     def __hash__(self) -> int:
         return self._hash
 
     @cached_property
     def _hash(self) -> int:
-        return hash(self._fields)
-
-    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Model, self._fields  # hashes differ between processes
+        """Kept, as a tree can be large. It differs between processes, so a pickle holds the fields alone."""
+        return hash(self.__reduce__())
 
     @cached_property
     def depth(self) -> sp.Expr:
@@ -208,12 +205,8 @@ class Model:
 
     def __str__(self) -> str:
         """The call of `sequential` that builds it."""
-        inputs = {
-            "input_width": (self.input_width, 1),
-            "input_var": (self.input_var, 1),
-            "input_mean": (self.input_mean, 0),
-        }
-        return as_call("sequential", self.tree.layers, **inputs)
+        inputs = {"input_width": 1, "input_var": 1, "input_mean": 0}
+        return as_call("sequential", self.tree.layers, **{k: (getattr(self, k), usual) for k, usual in inputs.items()})
 
     @property
     def first_variance(self) -> sp.Expr:

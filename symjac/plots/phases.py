@@ -92,7 +92,7 @@ def phase_diagram(
     max_bias_var: Any = 0.5,
     input_var: Any = 1,
 ) -> "Axes":
-    """Colour each (σw², σb²) by its fixed point, and draw the edge of chaos, dashed where it is unstable.
+    """Colour each (σw², σb²) by the ``activation``'s fixed point, and draw the edge of chaos, dashed where unstable.
 
     The fixed point q* is the one that q → σw² E φ(√q γ)² + σb² reaches from ``input_var``. ``color`` is "chi" for
     χ = σw² E φ'(√q* γ)², or a depth scale as in `fixed_point`: "xi_c" for correlations, or "xi_q" for the variance.

@@ -151,13 +151,11 @@ class _Means:
     def second_moment(self, q: Real, slope: bool) -> Real:
         if self.gain is not None:
             return self.gain * q
-        return power_mean(self.ar, self.formula, q, 2) if self.ar.is_rigorous else self._with_change(q)[0]
-
-    def _with_change(self, q: Real) -> Numeric:
-        return _second_moment(self.ar, self.formula, self.ar.settle(q))
+        ar, formula = self.ar, self.formula
+        return power_mean(ar, formula, q, 2) if ar.is_rigorous else _second_moment(ar, formula, ar.settle(q))[0]
 
     def elasticity(self, q: Real) -> float:
-        second, change = (1, 1) if self.gain is not None else self._with_change(q)
+        second, change = (1, 1) if self.gain is not None else _second_moment(self.ar, self.formula, self.ar.settle(q))
         return abs(float(change / second)) if second != 0 else 0.0
 
     def mean(self, q: Real) -> Real:

@@ -19,7 +19,8 @@ from symjac.formulas.torch_module import FormulaModule
 from symjac.layers import Dropout, Linear, Repeat, Residual, Scale
 from symjac.model.leaves import Elementwise
 from symjac.model.weights import WEIGHTS
-from symjac.pytorch.graph import copied, steps_of
+from symjac.numerics.arithmetic import Floats
+from symjac.pytorch.graph import copied, read_inputs, steps_of
 from symjac.pytorch.steps import ModuleStep, SkipStep, Step
 
 _TRIAL_POINTS = np.sinh(np.linspace(-20, 20, 801) + 0.01)
@@ -38,8 +39,9 @@ def _unrolled(items: tuple[Any, ...]) -> Iterator[Any]:
             yield item
 
 
-def _close(first: Any, second: Any) -> bool:
-    floor = _TOLERANCE * min(1, np.nanmax(np.abs(second)))
+def _close(first: Floats, second: Floats) -> bool:
+    """For values at the trial points. A rounded constant inside a function moves it in proportion to x."""
+    floor = _TOLERANCE * min(1, np.nanmax(np.abs(second))) * (1 + np.abs(_TRIAL_POINTS))
     return bool(np.allclose(first, second, rtol=_TOLERANCE, atol=floor, equal_nan=True))
 
 
@@ -76,7 +78,7 @@ def _paired(steps: tuple[Step, ...], layers: tuple[Any, ...], *, is_whole: bool)
                 raise InputError(f"{place}, the model and the network have different activations or factors.")
             continue
         if isinstance(step, SkipStep) and isinstance(layer, Residual):
-            if not _close(float(step.scale / step.skip), float(layer.scale / layer.skip)):
+            if not math.isclose(step.scale / step.skip, layer.scale / layer.skip, rel_tol=_TOLERANCE):
                 raise InputError(f"The model's {step.name} has other factors than the network's residual block.")
             yield from _paired(step.branch, layer.layers, is_whole=False)
         elif isinstance(step, ModuleStep) and type(step.layer) is type(layer):
@@ -106,7 +108,7 @@ def _require_drawable(linears: list[tuple[ModuleStep, Linear]]) -> None:
             raise InputError(f"{name} and {next_name} share memory. The theory needs independent layers.")
 
 
-def draw_parameters(model: Any, net: Network, seed: Any) -> None:
+def draw_parameters(model: Any, net: Network, x: Any, seed: Any) -> None:
     """See `symjac.init_torch`. Everything is checked before any parameter changes."""
     trial, source = copied(model), torch.Generator()
     own = {id(None): None} | {id(twin): p for twin, p in zip(trial.parameters(), model.parameters(), strict=True)}
@@ -114,7 +116,7 @@ def draw_parameters(model: Any, net: Network, seed: Any) -> None:
         # The trace is held against the model's output, in which weights of 0 would hide a difference.
         matrix.data = torch.randn(matrix.shape, generator=source).to(matrix.dtype) / math.sqrt(matrix.shape[1] or 1)
     pairs = []
-    for step, layer in _paired(steps_of(trial), net.layers, is_whole=True):
+    for step, layer in _paired(steps_of(trial, None if x is None else read_inputs(x)), net.layers, is_whole=True):
         if not {id(step.weight), id(step.bias)} <= own.keys():
             raise InputError(f"The weights of {step.name} are computed from parameters, so they can't be drawn.")
         pairs.append((ModuleStep(step.name, step.layer, own[id(step.weight)], own[id(step.bias)]), layer))

@@ -11,12 +11,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 from torch import fx, nn
 from torch.nn.utils.parametrize import ParametrizationList
 
 from symjac.errors import InputError
 from symjac.formulas.torch_module import FormulaModule
+from symjac.inputs.tensors import untensored
+from symjac.numerics.arithmetic import Floats
 from symjac.pytorch.steps import Described, Step, described, linear_steps
 
 _SHAPE_QUERIES = {getattr, "size", "dim", "numel"}
@@ -53,7 +56,7 @@ class _Describer(fx.Interpreter):
             return super().run_node(node)
         name = _name(node.meta.get("nn_module_stack", {}), node.name)
         real = fx.node.map_aggregate((arguments, keywords), lambda v: v.tensor.clone() if type(v) is Described else v)
-        with _refusing(f"The model fails at {name}"):
+        with _refusing(f"On its input x, the model fails at {name}"):
             result = getattr(self, node.op)(node.target, *real)
         is_constant = not any(isinstance(self.env[source], Described) for source in node.all_input_nodes)
         if is_constant or (node.target in _SHAPE_QUERIES and not isinstance(result, torch.Tensor)):
@@ -81,6 +84,14 @@ def copied(model: Any) -> nn.Module:
         return nn.Sequential(copy.deepcopy(model)).cpu()
 
 
+def read_inputs(x: Any) -> Floats:
+    with _refusing("x must be a tensor or an array of finite real numbers, for one input of the model or a batch"):
+        inputs = np.asarray(untensored(x)).astype(float, casting="same_kind")
+        if not (inputs.size and np.isfinite(inputs).all()):
+            raise InputError("it is empty, or not finite.")
+    return inputs
+
+
 def _random_state() -> tuple[Any, Any]:
     return torch.get_rng_state().tolist(), random.getstate()
 
@@ -106,8 +117,8 @@ def _run(forward: Callable[[torch.Tensor], Any], x: torch.Tensor) -> tuple[Any, 
         return result, y.detach().nan_to_num(), torch.autograd.grad(y, x, torch.randn(y.shape))[0].double().nan_to_num()
 
 
-def steps_of(model: nn.Module, x: Any = None) -> tuple[Step, ...]:
-    """The steps of a `copied` model, which hold its own parameters. Without ``x`` it is run on a random input."""
+def steps_of(model: nn.Module, x: Any) -> tuple[Step, ...]:
+    """The steps of a `copied` model, which hold its own parameters. If ``x`` is None it is run on a random row."""
     with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
         untraced, graph = copy.deepcopy(model), _graph(model)
         describer = _Describer(model, graph=graph)

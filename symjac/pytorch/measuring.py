@@ -25,6 +25,7 @@ _CHANCE = 1e-10  # of refusing a fresh layer for its mean; its square is that fo
 _DIGITS = 7  # of a measured variance; its sampling error is far larger, and short numbers keep formulas short
 _GAUSSIAN_KURTOSIS = 3  # entries of a Haar matrix are no more peaked than that
 _FEWEST_ENTRIES = 10  # that carry a row's weight, which is about the width over the kurtosis
+_FEWEST_VALUES = 5  # whose mean is tested; fewer can be rounded to one number by chance
 _FEWEST_BIASES = 20  # whose kurtosis can be tested
 _MOST_EXCESS = 0.3  # kurtosis that biases may give a layer's output
 _CORNER = 16  # rows and columns in which two layers are compared
@@ -37,9 +38,9 @@ def _mean_square(values: Floats) -> float:
 
 def _require_centred(values: Floats, name: str) -> None:
     """Student's test of the mean 0."""
-    if values.size > 1 and abs(values.mean()) > scipy.stats.t.isf(_CHANCE, values.size - 1) * scipy.stats.sem(
-        values, None
-    ):
+    if values.size >= _FEWEST_VALUES and abs(values.mean()) > scipy.stats.t.isf(
+        _CHANCE, values.size - 1
+    ) * scipy.stats.sem(values, None):
         raise InputError(f"the {name} have the mean {values.mean():.3g}, not 0")
 
 

@@ -13,7 +13,7 @@ from symjac.inputs.tensors import untensored
 from symjac.layers import Linear, Residual, Scale
 from symjac.model.layer import Layer
 from symjac.numerics.arithmetic import Floats
-from symjac.pytorch.graph import copied, steps_of
+from symjac.pytorch.graph import copied, read_inputs, steps_of
 from symjac.pytorch.measuring import measured, require_independent
 from symjac.pytorch.steps import FunctionStep, ModuleStep, SkipStep, Step, linear_steps
 
@@ -56,12 +56,7 @@ def _require_alike(inputs: Floats) -> None:
 
 def network_of(model: Any, x: Any) -> Network:
     """See `symjac.from_torch`."""
-    try:
-        model, inputs = copied(model), np.asarray(untensored(x))
-    except ValueError as error:  # which includes our own, and NumPy's for a ragged list
-        raise InputError(str(error)) from None
-    if inputs.dtype.kind not in "biuf" or not inputs.size or not np.isfinite(inputs := inputs.astype(float)).all():
-        raise InputError("x must be a tensor or an array of finite real numbers: one input of the model, or a batch.")
+    model, inputs = copied(model), read_inputs(x)
     linears = linear_steps(steps := steps_of(model, inputs))
     layers, width = list(_layers(steps)), linears[0].weight.shape[1]
     require_independent(linears)

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import sympy as sp
 import torch
 from torch.nn import functional
@@ -19,6 +20,7 @@ from symjac.formulas.formula import read
 from symjac.formulas.torch_module import FormulaModule
 from symjac.formulas.tracing import traced
 from symjac.inputs.exact import exact
+from symjac.inputs.tensors import untensored
 from symjac.layers import Dropout, LayerNorm, Linear, RMSNorm, Scale
 from symjac.model.layer import Layer
 from symjac.model.leaves import Elementwise
@@ -149,7 +151,8 @@ def _composed(target: Any, arguments: tuple[Any, ...], keywords: dict[str, Any])
     def function(value: Any) -> Any:
         def at(argument: Any) -> Any:
             if isinstance(argument, torch.Tensor):
-                return argument.detach().double().unique()  # one number, as in a fresh LayerScale, or else refused
+                # As the decimals that it prints. More than one, unlike a fresh LayerScale, are refused.
+                return torch.tensor(np.unique(untensored(argument * 1)).astype(str).astype(float))
             return (argument.function or torch.clone)(value) if isinstance(argument, Described) else argument
 
         given, options = list(map(at, arguments)), {key: at(option) for key, option in keywords.items()}
@@ -167,7 +170,11 @@ def described(
     first, *others = (value for value in (*arguments, *keywords.values()) if isinstance(value, Described))
     kind = getattr(target, "__name__", str(target)).rstrip("_")
     is_cast = kind in _CASTS and first.tensor.is_floating_point() and result.is_floating_point()
-    if kind in _RESHAPES or is_cast or (kind in _DROPOUTS and not keywords.get("training", True)):
+    if (
+        kind in _RESHAPES
+        or is_cast
+        or (kind in _DROPOUTS and not (keywords.get("training", True) and keywords.get("p", 1)))
+    ):
         has_units = any(not isinstance(step, FunctionStep) for step in first.steps)
         if result.numel() != first.tensor.numel() or (has_units and result.shape[-1:] != first.tensor.shape[-1:]):
             raise InputError("it regroups the units of a layer.")
@@ -183,7 +190,10 @@ def described(
     if all(other.steps == first.steps for other in others):
         if isinstance(target, FormulaModule) and first.function is None:
             return Described(result, first.steps, name, target)  # which keeps the formula's own text
-        traced(function := _composed(target, arguments, keywords))  # to refuse this call by name, and not a later one
+        try:  # now, so that this call is refused by name, and not a later one
+            traced(function := _composed(target, arguments, keywords))
+        except InputError as error:
+            raise InputError(f"it is no layer that the theory covers. {error}") from None
         return Described(result, first.steps, name, function)
     if kind not in _SIGNS:
         raise InputError("two paths may meet only in a skip, as in x + f(x).")

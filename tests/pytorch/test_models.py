@@ -283,6 +283,15 @@ def test_layers_that_share_memory_are_not_initialised():
         sj.init_torch(model, sj.Network("tanh", 2))
 
 
+def test_a_model_that_needs_images_is_given_an_example():
+    model = Forward(lambda x, f: torch.sin(f(x.flatten(2)) * torch.tensor(0.1)), square())
+    with pytest.raises(sj.InputError, match="input x"):
+        sj.init_torch(model, sj.Network("sin(x/10)"))
+    sj.init_torch(model, sj.Network("sin(x/10)", weight_var=4), x=(x := torch.randn(3, 1, 10, 20)))
+    linear, activation = sj.from_torch(model, x).layers
+    assert (float(linear.weight_var), repr(activation)) == (pytest.approx(4, rel=0.03), "'sin(x/10)'")
+
+
 def test_a_factor_after_a_block_counts_as_its_own():
     model = Forward(lambda x, f: (x + f(x)) / 2**0.5, square())
     sj.init_torch(model, sj.sequential(Residual(Linear(), scale="sqrt(1/2)", skip="sqrt(1/2)")))
