@@ -39,7 +39,17 @@ _PLOTTED_DEPTHS = 16  # each costs a matrix and its eigenvalue
 @public
 @dataclass(frozen=True, eq=False)
 class Gram:
-    """The matrices of one data set in one network, each made when it is asked for. Build one with `gram`."""
+    """The matrices of one data set in one network, each made when it is asked for. Build one with `gram`.
+
+    >>> g = gram([[1, 0], ["3/5", "4/5"]], "relu", depth=2, c_res="1/2")
+    >>> g.size, g.depth, g.c_res, g.c_sigma, g.formula.label
+    (2, 2, 1/2, None, 'relu')
+    >>> g.rows
+    ((1, 0), (3/5, 4/5))
+    >>> g.terminal.round(6)
+    array([[0.03125 , 0.015604],
+           [0.015604, 0.03125 ]])
+    """
 
     points: Points
     network: GramNetwork
@@ -55,24 +65,27 @@ class Gram:
 
     @property
     def formula(self) -> Formula:
+        """The activation σ."""
         return self.network.formula
 
     @property
     def depth(self) -> int:
+        """H, the number of layers."""
         return self.network.depth
 
     @property
     def c_res(self) -> sp.Expr | None:
-        """None for a fully connected network."""
+        """A residual branch has the scale c_res/H. None for a fully connected network."""
         return self.network.c_res
 
     @property
     def c_sigma(self) -> sp.Expr | None:
-        """None for the default, 1/E σ(γ)²."""
+        """The factor c_σ on a layer's Gram matrix, or None for the default, 1/E σ(γ)²."""
         return self.network.c_sigma
 
     @property
     def size(self) -> int:
+        """The number of points."""
         return len(self.points)
 
     @property
@@ -81,11 +94,19 @@ class Gram:
         return self.points.rows
 
     def at(self, digits: int | None) -> "Gram":
-        """The same matrices at another precision."""
+        """The same matrices to so many ``digits``, or in float64 for None.
+
+        >>> mpmath.nstr(gram([[1, 0], [0, 1]], "relu", depth=2).at(20).layer(1)[0, 1], 20)  # 1/π
+        '0.31830988618379067154'
+        """
         return replace(self, digits=check_digits(digits))
 
     def at_depth(self, depth: int) -> "Gram":
-        """The same points in a network of another depth."""
+        """The same points in a network of another ``depth``.
+
+        >>> gram([[1, 0], [0, 1]], "relu").at_depth(5)
+        <Gram of 2 points: relu, depth 5, fully connected>
+        """
         return replace(self, network=replace(self.network, depth=_read_depth(depth)))
 
     def _numeric(self) -> GramNetwork:
@@ -113,11 +134,21 @@ class Gram:
         )
 
     def layer(self, h: int) -> Any:
-        """K^h, or S^h in a residual network, for 0 ≤ h < depth."""
+        """K^h = c_σ E σ(G_i) σ(G_j) with G ~ N(0, K^(h-1)), or S^h in a residual network, for 0 ≤ ``h`` < depth.
+
+        >>> gram([[1, 0], [0, 1]], "relu", depth=3).layer(2)[0].round(6)
+        array([1.      , 0.493731])
+        """
         return handed_out(self._matrix(self.network.layer_number(h)))
 
     def mean(self, h: int) -> Any:
-        """b^h, the mean feature of each point, times the root of the width. It is 0 at the input."""
+        """b^h, the mean feature of each point at the layer ``h``, times the root of the width.
+
+        It is 0 at the input, and √c_σ E σ(G_i) in a fully connected network.
+
+        >>> gram([[1, 0], [0, 1]], "relu", depth=2).mean(1).round(6)  # 1/√π
+        array([0.56419, 0.56419])
+        """
         network, layer = self._numeric(), self.network.layer_number(h)
         value = deliver(lambda ar: Entries(ar, network, layer).state().mean, self.digits, "The mean", use_float=False)
         return np.full(self.size, value) if self.digits is None else [value] * self.size
@@ -128,7 +159,10 @@ class Gram:
 
     @property
     def terminal(self) -> Any:
-        """K^H, the Gram matrix of the gradients in the last layer's weights."""
+        """K^H = c_σ K^(H-1) E σ'(G_i) σ'(G_j), the Gram matrix of the gradients in the last layer's weights.
+
+        After a residual layer, α² S^(H-1) takes the place of c_σ K^(H-1).
+        """
         return handed_out(self._terminal)
 
     @cached_property
@@ -136,22 +170,39 @@ class Gram:
         return least_eigenvalue(self._numeric(), self.points, self.digits)
 
     def least_eigenvalue(self) -> Any:
-        """Of the terminal matrix, with all its promised digits however small it is."""
+        """The least eigenvalue of the terminal matrix, with all its promised digits however small it is.
+
+        >>> f"{gram([[1, 0], [1, 1e-10]], 'relu').least_eigenvalue():.6e}"  # the angle over π
+        '3.183099e-11'
+        """
         return self._least
 
     def derive(self) -> "GramDerivation":
-        """The entries as SymPy expressions in ρ = <x_i, x_j>."""
+        """The entries as SymPy expressions in ρ = <x_i, x_j>.
+
+        >>> gram([[1, 0], [0, 1]], "relu", depth=2).derive().layer(1)
+        rho*asin(rho)/pi + rho/2 + sqrt(1 - rho**2)/pi
+        """
         from symjac.derivations.grams import GramDerivation
 
         return GramDerivation(self.network)
 
     def simulate(self, width: int = 10_000, seed: int | np.random.Generator | None = None) -> DrawnGram:
-        """``.layers``, ``.means`` and ``.terminal`` of one real network of this width."""
+        """``.layers``, ``.means`` and ``.terminal`` of one real network of this ``width``, drawn from ``seed``.
+
+        >>> g = gram([[1, 0], [0, 1]], "relu")
+        >>> bool(abs(g.simulate(4000, seed=0).terminal - g.terminal).max() < 0.1)
+        True
+        """
         width = whole(width, "width", most=limits.SIMULATED_FEATURES // self.size)
         return draw_gram(self._numeric(), self.points.directions, width, generator(seed))
 
     def plot_matrix(self, ax: Any = None, layer: int | None = None) -> Any:
-        """A heat map of the terminal matrix, or of a layer. Returns the axes."""
+        """A heat map of the terminal matrix, or of a ``layer``, on the axes ``ax`` or new ones. Returns the axes.
+
+        >>> gram([[1, 0], [0, 1]], "relu", depth=2).plot_matrix(layer=1).get_title()
+        'Layer 1'
+        """
         from symjac.plots.spectra import new_axes
 
         ax = ax or new_axes()
@@ -165,7 +216,13 @@ class Gram:
         return ax
 
     def plot_least_eigenvalue(self, ax: Any = None, **style: Any) -> Any:
-        """log₁₀ of the least eigenvalue, in networks of each depth up to this one's. Returns the axes."""
+        """log₁₀ of the least eigenvalue, in networks of each depth up to this one's.
+
+        It draws on the axes ``ax`` or new ones, and returns them. ``style`` goes to Matplotlib's ``plot``.
+
+        >>> gram([[1, 0], [0, 1]], "relu", depth=3).plot_least_eigenvalue(color="black").get_xlabel()
+        'depth'
+        """
         from symjac.plots.spectra import new_axes
 
         ax, depths = ax or new_axes(), np.unique(np.linspace(1, self.depth, _PLOTTED_DEPTHS).round().astype(int))
@@ -220,7 +277,11 @@ def gram(
 ) -> Gram:
     """The population Gram matrices of a fully connected network or, with ``c_res``, a residual one.
 
-    Rows within 1e-6 of unit norm are taken as directions, and with ``normalize`` so are all others.
+    From K⁰ = <x_i, x_j>, a layer gives K^h = c_σ E σ(G_i) σ(G_j), with G ~ N(0, K^(h-1)) and σ the ``activation``.
+    ``c_sigma`` is 1/E σ(γ)² by default. With ``c_res``, each layer after the first is x + (c_res/depth) σ(W x).
+
+    ``points`` has one point to a row. Rows within 1e-6 of unit norm are taken as directions, and with ``normalize`` so
+    are all others. With ``digits``, the results are mpmath's.
 
     >>> gram([[1, 0], [0, 1]], "relu", depth=2).layer(1).round(6)  # 1/π off the diagonal
     array([[1.     , 0.31831],

@@ -66,7 +66,13 @@ def handed_out(matrix: NDArray[Any]) -> Any:
 @public
 @dataclass(frozen=True, eq=False)
 class Kernels:
-    """The kernels of a wide network's output: arrays, or mpmath matrices with ``digits``. See `Network.kernels`."""
+    """The kernels of a wide network's output: arrays, or mpmath matrices with ``digits``. See `Network.kernels`.
+
+    >>> from symjac import Network
+    >>> kernels = Network("relu", weight_var=2).kernels([[1, 1], [1, -1]])
+    >>> kernels.nngp[0].round(6), kernels.ntk[0].round(6)  # 2/π between orthogonal points
+    (array([2.     , 0.63662]), array([4.     , 0.63662]))
+    """
 
     _nngp: NDArray[Any]
     _ntk: NDArray[Any] | None
@@ -79,18 +85,24 @@ class Kernels:
 
     @property
     def nngp(self) -> Any:
-        """The covariance of the outputs at initialisation."""
+        """The covariance of the outputs at initialisation: K_ij = E f(x_i) f(x_j)."""
         return handed_out(self._nngp)
 
     @property
     def ntk(self) -> Any:
-        """The neural tangent kernel."""
+        """The neural tangent kernel: Θ_ij = ⟨∇f(x_i), ∇f(x_j)⟩, with gradients in all weights and biases."""
         if self._ntk is None:
             raise InputError("These kernels were computed with ntk=False.")
         return handed_out(self._ntk)
 
     def derive(self) -> "KernelDerivation":
-        """The recursions of both kernels as formulas."""
+        """The recursions of both kernels as formulas.
+
+        >>> from symjac import Network
+        >>> derivation = Network("linear", weight_var=2).kernels([[1, 0]]).derive()
+        >>> derivation.nngp, derivation.ntk
+        (4*cov, 8*cov)
+        """
         from symjac.derivations.kernels import KernelDerivation
 
         return KernelDerivation(self.model)
