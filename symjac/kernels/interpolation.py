@@ -39,6 +39,7 @@ _WORTH = 1.5  # entries that a box must hold for each of its nodes
 _FLOAT_PASS = 2000  # entries that cost as much as NumPy's overhead for one pass through the layers
 _ORDINARY = 6.0  # repeated points and zero rows lie beyond this rapidity or level, and one cut sets them apart
 _MARGIN = 0.045  # of its width, by which a box reaches past a sample, for each factor e that the sample leaves out
+_WIDEST_MARGIN = 0.2  # since with that many entries, a pass for the few outside costs nothing
 _NEARLY_SQUARE = 1.2  # two ranges of levels that are this alike are made equal, so that half the nodes are mirrored
 _DENSE = 16  # a whole block is summed at once if a box holds at least one in this many of its entries
 
@@ -152,7 +153,8 @@ class Interpolant:
 
     def _widened(self, box: Floats, limits: Floats) -> Floats:
         if self._weight > 1:
-            box = np.clip(box + _MARGIN * math.log(self._weight) * np.diff(box) * [-1, 1], limits[:, :1], limits[:, 1:])
+            margin = min(_MARGIN * math.log(self._weight), _WIDEST_MARGIN)
+            box = np.clip(box + margin * np.diff(box) * [-1, 1], limits[:, :1], limits[:, 1:])
         elif not self.ar.is_float:
             box = box + np.array([-1e-9, 1e-9])  # the points' float64 places are rounded
         if self.is_symmetric and len(box) == 3 and np.ptp(box[1:]) < _NEARLY_SQUARE * np.diff(box[1:]).min():
@@ -169,7 +171,7 @@ class Interpolant:
         is_square = self.is_symmetric and len(box) == 3 and np.array_equal(box[1], box[2])
         nodes = (count - self._overhead) / _WORTH * (2 if is_square else 1)  # that the entries pay for
         try:
-            if (variables := np.count_nonzero(widths)) > 1:
+            if (variables := int(np.count_nonzero(widths))) > 1:
                 if nodes < _LEAST_ORDER**variables + self._overhead:
                     return None
                 orders = edge_orders(function, sides, most := _MOST_ORDERS[variables])
@@ -215,7 +217,7 @@ class Interpolant:
         """A function of flat arrays on a grid. Where it is symmetric, a node and its mirror image are one."""
         grid = np.broadcast_arrays(w, *levels)
         nodes = np.arange(grid[0].size).reshape(grid[0].shape)
-        if self.is_symmetric and len(levels) == 2 and np.array_equal(*map(np.ravel, levels)):
+        if self.is_symmetric and len(levels) == 2 and np.array_equal(levels[0], levels[1].mT):
             nodes = np.minimum(nodes, nodes.mT)
         needed, index = np.unique(nodes, return_inverse=True)
         found, tolerance = function(*(axis.flat[needed] for axis in grid))

@@ -75,10 +75,8 @@ class FloatMatrices:
         count = len(self.rows) * (len(self.rows) - 1) // 2 if self.is_square else self.result[0].size
         with threads() as in_threads:
             sample, scales = self._sample(levels), np.sqrt(diagonals)
-            weight, is_parallel = (
-                interpolate * count / max(1, sample.shape[1]),
-                np.isin(sample[0], [PARALLEL, 1 / PARALLEL]),
-            )
+            weight = count / max(1, sample.shape[1]) if interpolate else 0
+            is_parallel = np.isin(sample[0], [PARALLEL, 1 / PARALLEL])
             extent = (0, 0) if levels is None else (levels.min(), levels.max())
             general = Interpolant(FLOAT, function, sample[:, ~is_parallel], weight, extent=extent, slack=slack)
             parallel = None

@@ -28,7 +28,7 @@ from symjac.gaussian.dual.correlation import Correlation, reciprocal
 from symjac.numerics.arithmetic import SMALLEST_FLOAT, Arithmetic, Indices, Mask
 from symjac.numerics.precision import require_accuracy
 
-# Gaussian expectations of one activation. A signal calls only those that its parts need:
+# Gaussian expectations of one activation. This is no protocol, since each kind has only those that its signals need:
 #   second_moment(q, slope)                    E φ², or E φ'²
 #   mean(q)                                    E φ
 #   elasticity(q)                              d log E φ²/d log q, for the drift

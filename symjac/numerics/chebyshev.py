@@ -2,6 +2,9 @@
 
 A function that is analytic inside the Bernstein ellipse of size r has coefficients that fall like r^-k. So the last
 ones estimate the error, and the rate at which they fall tells which order would be enough.
+
+In one variable the nodes lie inside the interval, so a function may be 0/0 at its ends. In several they include the
+faces of the box, so that a layer along a face is seen however thin it is.
 """
 
 import math
@@ -22,18 +25,27 @@ Box = Sequence[tuple[float, float]]
 Function = Callable[..., tuple[Reals, Numeric]]
 
 _CHUNK = 2**14  # points at a time, so that the work stays in the cache
-_EDGE = 0.98  # of the way from the middle of a box: as far out as the nodes of a low order lie
+_EDGE = 0.98  # of the way from the middle of a box. On the very edge a function may be simpler than beside it
 _PARTIAL_SUMS = 2**20  # that are held at once, in several variables
 
 
 @lru_cache(maxsize=64)
-def _rule(ar: Arithmetic, order: int) -> tuple[Reals, Reals]:
-    """Nodes inside [-1, 1], and the matrix that takes values there to coefficients."""
-    cosines = ar.settle(ar.function("cos")(ar.array(np.arange(4 * order)) * ar.pi / (2 * order)))
-    odd = 2 * np.arange(order) + 1
-    matrix = cosines[np.outer(odd, np.arange(order)) % (4 * order)] * 2 / order
+def _rule(ar: Arithmetic, order: int, with_ends: bool) -> tuple[Reals, Reals]:
+    """Chebyshev points in [-1, 1], and the matrix that takes values there to coefficients."""
+    with_ends &= order > 1
+    panels, steps = order - with_ends, 2 * np.arange(order) + (not with_ends)
+    cosines = ar.settle(ar.function("cos")(ar.array(np.arange(4 * panels)) * ar.pi / (2 * panels)))
+    matrix = cosines[np.outer(steps, np.arange(order)) % (4 * panels)] * 2 / panels
     matrix[:, 0] /= 2
-    return cosines[odd], matrix
+    if with_ends:
+        matrix[:, -1] /= 2
+        matrix[[0, -1]] /= 2
+    return cosines[steps], matrix
+
+
+def _between(units: Reals, low: float, high: float) -> Reals:
+    """[-1, 1] mapped to [low, high], with no rounding at the ends."""
+    return (1 - units) / 2 * low + (1 + units) / 2 * high
 
 
 def _unit(points: Reals, low: float, high: float) -> Reals:
@@ -102,14 +114,12 @@ class Patch:
 
 def _transform(ar: Arithmetic, function: Function, box: Box, orders: list[int]) -> tuple[Reals, Numeric]:
     """The coefficients of the interpolant of these orders, and the error that the function allows."""
-    nodes = [
-        ar.settle(_rule(ar, order)[0] * ((high - low) / 2) + (low + high) / 2)
-        for order, (low, high) in zip(orders, box, strict=True)
-    ]
+    rules = [_rule(ar, order, len(box) > 1) for order in orders]
+    nodes = [ar.settle(_between(units, *side)) for (units, _), side in zip(rules, box, strict=True)]
     values, tolerance = function(*np.meshgrid(*nodes, indexing="ij", sparse=True))
-    for order in orders:
+    for _, matrix in rules:
         values = np.moveaxis(values, 1, -1)
-        values = ar.matmul(values.reshape(-1, order), _rule(ar, order)[1]).reshape(values.shape)
+        values = ar.matmul(values.reshape(-1, len(matrix)), matrix).reshape(values.shape)
     return ar.settle(values), tolerance
 
 
@@ -118,16 +128,13 @@ def edge_orders(function: Function, box: Box, order: int) -> list[int]:
 
     That takes few values, for which the function gets flat coordinates. Where ``order`` falls short, it is returned.
     """
-    (nodes, matrix), axes = _rule(FLOAT, order), [axis for axis, (low, high) in enumerate(box) if low < high]
+    (nodes, matrix), axes = _rule(FLOAT, order, True), [axis for axis, (low, high) in enumerate(box) if low < high]
     corners = np.array(list(product((-_EDGE, _EDGE), repeat=len(axes) - 1))).T
     units = np.zeros((len(box), len(axes), corners.shape[1], order))  # by coordinate, direction, edge and node
     for direction, axis in enumerate(axes):
         units[axis, direction] = nodes
         units[[other for other in axes if other != axis], direction] = corners[..., None]
-    points = (
-        unit.ravel() * ((high - low) / 2) + (low + high) / 2 for unit, (low, high) in zip(units, box, strict=True)
-    )
-    values, tolerance = function(*points)
+    values, tolerance = function(*(_between(unit.ravel(), *side) for unit, side in zip(units, box, strict=True)))
     matters = (np.abs(values.reshape(-1, *units.shape[1:]) @ matrix) > tolerance).any(axis=(0, 2))
     # `fit` wants to see two coefficients that don't matter.
     needed = {axis: np.flatnonzero(row).max(initial=1) + 3 for axis, row in zip(axes, matters, strict=True)}

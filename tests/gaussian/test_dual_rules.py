@@ -219,7 +219,7 @@ def test_a_constant_beside_a_nearly_constant_value_keeps_its_gap():
     with FLOAT.working() as ar:
         pairs, first = Pairs(ar, sj.activation("1 + tanh(x)").formula), np.array([0])
         found = pairs.between(np.array([0, 1e-14]), first, first + 1, Correlation.of(np.zeros(1)), False)
-    assert found.gap[0] == pytest.approx(0.5e-14, rel=1e-7)
+    assert found.gap[0] == pytest.approx(0.5e-14, rel=1e-7, abs=0)
 
 
 @pytest.mark.parametrize(

@@ -185,6 +185,13 @@ def test_an_entry_on_a_line_does_not_depend_on_the_other_points(activation, bias
         assert relative_error(getattr(whole, name)[np.ix_(chosen, chosen)], getattr(part, name)) < 2e-11
 
 
+def test_a_kernel_that_is_zero_but_between_close_points_keeps_those_entries():
+    """E sin(a γ) sin(b γ) is exp(-(a - b)²/2)/2 for large a and b."""
+    line = np.append([1, 1, 1 + 1e-9, 1 + 1e-4], np.linspace(1.5, 3, 300))
+    nngp = sj.Network("sin", 1, 4e7).kernels(line[:, None]).nngp
+    np.testing.assert_allclose(nngp / 2e7, np.exp(-2e7 * np.subtract.outer(line, line) ** 2), rtol=0, atol=1e-10)
+
+
 @pytest.mark.parametrize("kind", ["lengths", "line"])
 def test_kernels_do_not_depend_on_the_number_of_threads(kind):
     def with_threads(count):

@@ -64,7 +64,9 @@ class ClosedForm(DualRule):
     def domain(self, batch: Batch) -> Mask | bool:
         """Positive variances, if the activation has an elementary dual."""
         return (
-            self.marginals.method == "auto" and closed_dual(self.formula, batch.slope) is not None and batch.both_vary
+            self.marginals.method == "auto"
+            and closed_dual(self.formula, batch.slope) is not None
+            and batch.has_positive_variances
         )
 
     def correlate(self, batch: Batch) -> tuple[Correlation, Mask | bool]:
@@ -98,7 +100,7 @@ class RoundedClosedForm(ClosedForm):
         compiled = evaluator(closed_dual(self.formula, batch.slope), q_u, q_v, cov)
         value, error = compiled.with_error(self.ar, first, second, batch.correlation.rho * np.sqrt(first * second))
         to_unit = reciprocal(norms[batch.left] * norms[batch.right])
-        return batch.unless_cancelled(self.ar, value * to_unit, 1 + error * to_unit / (_PESSIMISM * self.ar.eps))
+        return batch.from_rho(self.ar, value * to_unit, 1 + error * to_unit / (_PESSIMISM * self.ar.eps))
 
 
 class Independent(DualRule):
@@ -106,9 +108,9 @@ class Independent(DualRule):
 
     def domain(self, batch: Batch) -> Mask:
         """ρ = 0, or a variance of 0."""
-        return ~batch.both_vary | np.asarray(batch.correlation.rho == 0, dtype=bool)
+        return ~batch.has_positive_variances | np.asarray(batch.correlation.rho == 0, dtype=bool)
 
     def correlate(self, batch: Batch) -> tuple[Correlation, Mask]:
         means = self.marginals.mean(batch.q, batch.slope) * reciprocal(self.marginals.norms(batch.q, batch.slope))
         rho = means[batch.left] * means[batch.right]
-        return Correlation.of(rho), batch.can_bear(self.ar, 1.0, 1 - abs(rho)) | np.asarray(batch.q[batch.right] == 0)
+        return Correlation.of(rho), batch.tolerates(self.ar, 1.0, 1 - abs(rho)) | np.asarray(batch.q[batch.right] == 0)

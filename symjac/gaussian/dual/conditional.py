@@ -33,7 +33,7 @@ _TABLE_ERROR = 2.0**-36  # allowed in its last coefficients, of which the integr
 
 
 @dataclass(frozen=True)
-class _Noise:
+class _InnerMoments:
     """f(y + s ξ) for s in the octave ``level``, out to ``reach`` deviations, and accurate beside ``norm``."""
 
     ar: Arithmetic
@@ -50,7 +50,10 @@ class _Noise:
         return kinks(self.ar, self.formula) / self.ar.sqrt(self.shape.q)
 
     def mesh(self, least: float, most: float, finest: float) -> Floats:
-        """Cuts in y, but for kinks, under Gaussians with deviations from least to most. Noise blunts each feature."""
+        """Cuts in y, but for kinks, under Gaussians with deviations from least to most.
+
+        The noise widens every feature of f to ``finest`` deviations at least.
+        """
         width, extent = gaussian_width(self.ar), self.reach * most
         return self.shape.features.mesh(-extent, extent, width * least, width * min(finest, least))
 
@@ -92,7 +95,7 @@ class _Table:
     series: Floats  # by degree, panel, moment and node
 
     @staticmethod
-    def of(noise: _Noise) -> "_Table | None":
+    def of(noise: _InnerMoments) -> "_Table | None":
         """The table, unless its last coefficients in y or in s show that it is not accurate."""
         low, points = 2.0**noise.level, chebpts1(_TABLE_POINTS)
         # Panels that are to interpolate a step are half as wide as those that only integrate it.
@@ -122,7 +125,7 @@ class Conditioning(DualRule):
 
     def __init__(self, marginals: Marginals) -> None:
         super().__init__(marginals)
-        self._tables: dict[_Noise, _Table | None] = {}  # which the layers of a network share
+        self._tables: dict[_InnerMoments, _Table | None] = {}  # which the layers of a network share
 
     def domain(self, batch: Batch) -> Mask:
         """Every pair in which v varies."""
@@ -140,13 +143,13 @@ class Conditioning(DualRule):
         for group in np.split(order, np.flatnonzero(np.diff(keys[:, order]).any(axis=0)) + 1):
             v, level = batch.right[group], int(levels[group[0]])
             shape = shapes.distinct[shapes.which[v[0]]]
-            noise = _Noise(ar, self.formula, batch.slope, shape, level, math.ceil(shapes.reach), norms[v].min())
+            noise = _InnerMoments(ar, self.formula, batch.slope, shape, level, math.ceil(shapes.reach), norms[v].min())
             if ar.is_float and noise not in self._tables and len(group) >= _FEWEST_TABULATED and level > -FLOAT.bits:
                 self._tables[noise] = _Table.of(noise)
             table = self._tables.get(noise) if alone[group[0]] < 0 else None
             for some in np.array_split(group, 1 + len(group) * (len(shape.cuts[0]) + 16) // NODES_AT_ONCE):
                 u, slant = batch.left[some], np.where(inputs.is_negative[some], -1, 1) * deviations[some]  # y = slant γ
-                lines = _Lines(
+                lines = _OuterIntegrals(
                     ar.sqrt(batch.q[u]) / slant, deviations[some], s[some], norms[u], norms[batch.right[some]]
                 )
                 result[:, some] = lines.integrate(noise, table, shapes.cuts(u, ar.floats(slant)))
@@ -154,7 +157,7 @@ class Conditioning(DualRule):
 
 
 @dataclass(frozen=True)
-class _Lines:
+class _OuterIntegrals:
     """The integrals over y of some entries, in which u = gain y. The norms are those of f(u) and f(v)."""
 
     gain: Reals
@@ -163,7 +166,7 @@ class _Lines:
     first_norm: Reals
     second_norm: Reals
 
-    def integrate(self, noise: _Noise, table: _Table | None, cuts: tuple[Floats, Floats]) -> Reals:
+    def integrate(self, noise: _InnerMoments, table: _Table | None, cuts: tuple[Floats, Floats]) -> Reals:
         """ρ, 1 - ρ and 1 + ρ, given the cuts in y that f(u) needs and their widths."""
         ar, extents, result = noise.ar, noise.ar.floats(self.deviation), noise.ar.zeros((len(self.s), 3))
         breaks = kinks(ar, noise.formula) * reciprocal(self.gain)[:, None]

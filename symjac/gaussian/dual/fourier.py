@@ -17,7 +17,8 @@ from symjac.gaussian.single.panels import gaussian_density
 from symjac.numerics.arithmetic import Arithmetic, Mask, Real, Reals
 
 _WIDEST_GAP = 1 / 4  # up to which K fits in the margin of the period
-_GUARD_BITS = 16
+_PERIOD = 2.05  # times the reach: both sides of 0, and that margin
+_GUARD_BITS = 16  # for the rounding of the transform
 
 
 class Fourier(DualRule):
@@ -25,13 +26,13 @@ class Fourier(DualRule):
 
     def domain(self, batch: Batch) -> Mask | bool:
         """A smooth activation, and a gap of at most 1/4 whose lattice would have twice as many nodes as this grid."""
-        close = batch.both_vary & np.asarray(batch.correlation.distance <= _WIDEST_GAP, dtype=bool)
+        close = batch.has_positive_variances & np.asarray(batch.correlation.distance <= _WIDEST_GAP, dtype=bool)
         size = self._grid(batch[np.flatnonzero(close)].q)[1] if close.any() else math.inf
         return math.isfinite(size) and close & (lattice_size(self.ar, batch.correlation) >= 2 * size)
 
     def _grid(self, q: Reals) -> tuple[float, float]:
         """The period and the number of nodes, which is infinite if φ is not smooth enough."""
-        period = 2.05 * max(reach_of(self.ar, self.formula, variance) for variance in q)
+        period = _PERIOD * max(reach_of(self.ar, self.formula, variance) for variance in q)
         needed = period * (bandwidth(self.ar, self.formula, q[-1]) + period / 4) / (2 * math.pi)
         return period, transform_size(needed) if needed < math.inf else needed
 

@@ -51,8 +51,8 @@ class ShortSeries(DualRule):
         """|ρ|^N below rounding; or any ρ, for a smooth activation at variances at which its series may be complete."""
         may_end = np.isfinite(self._latest[2]) if self._is_expanded(batch.q) else self._may_end(batch.q)
         is_short = terms_needed(FLOAT, batch.correlation) <= self.terms
-        is_short &= batch.can_bear(FLOAT, 1.0, batch.correlation.distance)
-        return batch.both_vary & (is_short | (may_end[batch.left] & may_end[batch.right]))
+        is_short &= batch.tolerates(FLOAT, 1.0, batch.correlation.distance)
+        return batch.has_positive_variances & (is_short | (may_end[batch.left] & may_end[batch.right]))
 
     def _is_expanded(self, q: Floats) -> bool:
         return np.array_equal(self._latest[0], q)

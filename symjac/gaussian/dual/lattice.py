@@ -30,6 +30,10 @@ _LEAST_GAP_AT_ONE_VARIANCE = 2.0**-11  # where strips cost less, since all entri
 _FARTHEST = 16  # times the usual reach. A lattice grows with its square, when the mass of φ lies far out
 _MANY = 16  # entries, for which it pays to have levels between the usual ones
 _FINEST_STRIDE = 40  # panels are cheaper than more samples of φ than this to a step
+_FINER_LEVELS = 12  # within which a known lattice has few enough nodes to be smoothed further
+_HEADROOM = 1.5  # for variances that creep up with depth, and would otherwise need a new lattice at every layer
+_PART_LENGTH = 6  # widths of the band, over which a part's factors stay within the guard bits of each other
+_TOP_FREQUENCY = 1.1  # of a Hermite function of degree k, over √k
 _LENGTHS = 2 ** np.arange(6, 17)  # of a series
 _FULL_FREQUENCY = 0.45  # of the bandwidth: tanh, softplus and erf end a little sooner
 _BREAK_EVEN = 256  # a series of N terms costs as much as 2 + N/256 convolutions, whatever the precision
@@ -107,14 +111,13 @@ class _Smoothing:
     def _prepare(self, work: Arithmetic, level: int, q: Reals, norm: Real, reach: float) -> None:
         """Smooth φ for variances between these two, from a finer level if there is one."""
         step = work.settle(work.sqrt(work.two_to(level) / self.noise))
-        for finer in range(level, level - 12, -2):
+        for finer in range(level, level - _FINER_LEVELS, -2):
             if (known := self._levels.get(finer)) and known.q >= q[1] and known.reach >= reach:
                 if (stride := 2 ** ((level - finer) // 2)) > 1:
                     values = _blurred(work, known.values, self.noise * (stride**2 - 1), reach, stride)
                     self._levels[level] = _Smoothed(step, values, known.q, reach)
                 return
-        # Variances that creep up with depth would otherwise need a new lattice at every layer.
-        widest = q[1] * (1.5 if level in self._levels else 1)
+        widest = q[1] * (_HEADROOM if level in self._levels else 1)
         steps = reach * float(work.sqrt(widest) / step)
         with self.ar.working() as ar:
             highest = bandwidth(ar, self.formula, q[1]) * float(step / ar.sqrt(q[1]))  # frequency of φ, in steps
@@ -166,7 +169,7 @@ def _trapezoidal_sum(
     determinant = a * b - c * c
     rate, tilt = -1 / (2 * determinant), float(c / a)
     across, band = first.within(_around(0, reach * math.sqrt(float(a)))), reach * math.sqrt(float(determinant / a))
-    total, length = 0, math.ceil(len(across) / math.ceil(len(across) / (6 * band)))
+    total, length = 0, math.ceil(len(across) / math.ceil(len(across) / (_PART_LENGTH * band)))
     for start in range(0, len(across), length):
         rows = across[start : start + length]
         middle, radius = (rows.start + rows.stop - 1) / 2, (len(rows) - 1) / 2
@@ -226,7 +229,7 @@ class Lattice(DualRule):
         return max((reach_of(self.ar, self.formula, q) for q in batch.q if q > 0), default=math.inf)
 
     def _is_near(self, batch: Batch) -> Mask:
-        return batch.both_vary & (self._reach(batch) <= _FARTHEST * gaussian_reach(self.ar))
+        return batch.has_positive_variances & (self._reach(batch) <= _FARTHEST * gaussian_reach(self.ar))
 
     def domain(self, batch: Batch) -> Mask:
         """1 - |ρ| from 2^-16 up, and from 2^-11 where strips would serve, unless the mass of φ lies very far out."""
@@ -243,7 +246,7 @@ class Lattice(DualRule):
             for i, (is_negative, distance) in enumerate(zip(inputs.is_negative, inputs.distance, strict=True)):
                 first, second = sides[i], sides[len(batch) + i].mirrored() if is_negative else sides[len(batch) + i]
                 means[i] = _trapezoidal_sum(work, smoothing.noise, first, second, batch.q[rows[:, i]], distance, reach)
-        return batch.unless_cancelled(self.ar, self.ar.settle(means * reciprocal(norms[rows].prod(axis=0))))
+        return batch.from_rho(self.ar, self.ar.settle(means * reciprocal(norms[rows].prod(axis=0))))
 
 
 class LatticeSeries(Lattice):
@@ -273,8 +276,8 @@ class LatticeSeries(Lattice):
         return int(_LENGTHS[((needed <= _LENGTHS) & (2 * needed > _LENGTHS)).sum(axis=0) >= cost].max(initial=0))
 
     def domain(self, batch: Batch) -> Mask:
-        """Variances that enough entries share."""
-        return batch.both_vary & bool(self._known(batch) or self._length(batch))
+        """Variances that enough entries share, or whose series is at hand."""
+        return batch.has_positive_variances & bool(self._known(batch) or self._length(batch))
 
     def correlate(self, batch: Batch) -> tuple[Correlation, Mask]:
         if (terms := self._length(batch)) > self._known(batch):
@@ -287,7 +290,7 @@ class LatticeSeries(Lattice):
         ar, smoothing, reach = self.ar, self._smoothings[batch.slope], self._reach(batch)
         norms, may_end = self.marginals.norms(batch.q, batch.slope), terms >= self._full_length(batch)
         if may_end:
-            step = 2 * math.pi / (bandwidth(ar, self.formula, batch.q[-1]) + 1.1 * math.sqrt(terms))
+            step = 2 * math.pi / (bandwidth(ar, self.formula, batch.q[-1]) + _TOP_FREQUENCY * math.sqrt(terms))
             spacings, nodes = ar.settle(ar.sqrt(batch.q) * step), ar.array(_around(0, reach / step))
             values = sample(ar, self.formula, np.outer(spacings, nodes), batch.slope, norms[:, None])
             noise, sides = ar.number(0), [_Smoothed(*own, reach) for own in zip(spacings, values, batch.q, strict=True)]

@@ -43,12 +43,12 @@ def mehler_sums(ar: Arithmetic, coefficients: Reals, lengths: Floats, batch: Bat
     """The correlations from a row of coefficients and of `complete_lengths` for each variance, and where they hold."""
     needed, complete = terms_needed(ar, batch.correlation), np.maximum(lengths[batch.left], lengths[batch.right])
     needed = np.minimum(needed, complete)
-    short = (needed <= coefficients.shape[1]) & batch.can_bear(ar, 1.0, batch.correlation.distance)
+    short = (needed <= coefficients.shape[1]) & batch.tolerates(ar, 1.0, batch.correlation.distance)
     rho = ar.zeros(len(batch))
     for length, entries in _by_length(needed, short):
         for chunk, a, b, rows in _products(coefficients[:, :length], batch, entries):
             rho[chunk] = polynomial_values(ar, a * b, rows, abs(batch.correlation.rho[chunk]))
-    found, served = batch.unless_cancelled(ar, rho)
+    found, served = batch.from_rho(ar, rho)
     result, served = np.array(found.parts), served & short
     for length, entries in _by_length(complete, ~served & np.isfinite(complete)):
         for chunk, a, b, rows in _products(coefficients[:, :length], batch, entries):

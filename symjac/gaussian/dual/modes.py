@@ -12,13 +12,14 @@ the angle θ = arccos |ρ|, even at a kink. So both are interpolated, and an ent
 
 import math
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
 from numpy.polynomial import chebyshev, legendre
 
 from symjac.errors import PrecisionError
+from symjac.formulas.formula import Formula
 from symjac.gaussian.dual.correlation import Correlation
 from symjac.gaussian.dual.profile import agrees
 from symjac.gaussian.dual.rule import Batch, DualRule, Marginals
@@ -36,6 +37,7 @@ _BAND_POINTS = 40  # Chebyshev points in log q
 _LARGEST_BAND = 7  # above the variance 2^32, a bend is narrower than the mesh
 _FINEST_ANGLE = 2.0**-15  # the scale in θ at which the first Chebyshev point is still resolved by the mesh
 _TOLERANCE = 1e-14  # on each term that is left out of an interpolant
+_ANGLE_TERMS, _MOST_ANGLE_TERMS = 28, 128  # of the series in θ: those tried first, and those at which the scale shrinks
 _FEWEST = 32  # entries that pay for the first of the bands, if they would otherwise be double integrals
 _ENTRIES_AT_ONCE = 2048  # whose coordinates stay in the processor's cache
 
@@ -86,75 +88,80 @@ def _vanishing(angles: Floats, scale: float, slope: bool) -> Floats:
     return angles / np.hypot(angles, scale) if slope else angles
 
 
+@lru_cache(maxsize=128)
+def _bands(formula: Formula, number: int) -> tuple[_Band, ...]:
+    """The vectors of φ and of φ', or nothing."""
+    (nodes, to_modes, _), points, bands = _modes(), chebyshev.chebpts1(_BAND_POINTS), []
+    q = 2 ** (_BAND * (number + (points + 1) / 2))
+    if number > _LARGEST_BAND or q[-1] >= largest_variance(power_integrand(formula, 2, 0)):
+        return ()
+    for slope in (True, False):
+        try:
+            norms = Marginals(FLOAT, formula, "quadrature").norms(q, slope)[:, None]
+            values = sample(FLOAT, formula, np.outer(np.sqrt(q), np.append(nodes, -nodes)), slope, norms)
+        except PrecisionError:  # the variances that are asked for may still be served by another rule
+            return ()
+        vectors = values / norms @ to_modes
+        squares = np.vecdot(vectors, vectors)
+        series = np.linalg.solve(chebyshev.chebvander(points, _BAND_POINTS - 1), vectors / np.sqrt(squares)[:, None])
+        if not (agrees(FLOAT, squares, 1.0).all() and np.linalg.norm(series[-2:]) < 10 * _TOLERANCE):
+            return ()
+        left, sizes, basis = np.linalg.svd(series, full_matrices=False)
+        kept = sizes > _TOLERANCE
+        bands.append(_Band(number, left[:, kept] * sizes[kept], basis[kept]))
+    return tuple(reversed(bands))
+
+
+@lru_cache(maxsize=512)
+def _band_pair(formula: Formula, first: int, second: int, is_negative: bool, slope: bool) -> _BandPair | None:
+    """The interpolant for two bands, unless no scale of the angle gives one."""
+    u, v, eigenvalues = _bands(formula, first)[slope], _bands(formula, second)[slope], _modes()[2]
+    mirrored = v.basis * np.repeat([1, -1 if is_negative else 1], len(eigenvalues) // 2)
+    common = np.linalg.qr(np.vstack([u.basis, mirrored]).T).R.T
+    sizes = np.outer(*(np.linalg.norm(band.series, axis=0) for band in (u, v))).reshape(-1, 1)
+    products, scale = (u.basis[:, None] * mirrored).reshape(-1, len(eigenvalues)), min(1.0, 4.0**-first)
+
+    def falls(t: Floats) -> tuple[Floats, Floats]:
+        angles = scale * np.sinh(t)
+        lost = -np.expm1(np.outer(eigenvalues, np.log1p(-2 * np.sin(angles / 2) ** 2)))
+        return products @ lost / _vanishing(angles, scale, slope), _TOLERANCE / sizes
+
+    while scale >= _FINEST_ANGLE:  # a steep φ has a finer scale than 1/√q
+        box = [(0.0, math.asinh(math.pi / 2 / scale))]
+        if isinstance(patch := fit(FLOAT, falls, box, [_ANGLE_TERMS], _MOST_ANGLE_TERMS, math.inf), Patch):
+            return _BandPair((common[: len(u.basis)], common[len(u.basis) :]), scale, patch)
+        scale /= 16
+    return None
+
+
 class Modes(DualRule):
-    """Interpolation over pairs of bands, which all layers share."""
+    """Interpolation over pairs of bands, whose tables depend on the activation alone."""
 
     is_coarse = True
 
     def __init__(self, marginals: Marginals) -> None:
         super().__init__(marginals)
-        self._band, self._pair = cache(self._new_band), cache(self._new_pair)
+        self._has_started = False
 
     def domain(self, batch: Batch) -> Mask | bool:
-        """Many entries at unequal variances, in bands at which the mesh gives E φ² and E φ'² to rounding."""
-        if batch.has_one_variance or (len(batch) < _FEWEST and not self._band.cache_info().currsize):
+        """Unequal variances, in bands where the mesh gives E φ² and E φ'² to rounding, once a large batch has come."""
+        if batch.has_one_variance or not (self._has_started or len(batch) >= _FEWEST):
             return False
+        self._has_started = True
         numbers, which = np.unique(np.floor(np.log2(batch.q) / _BAND), return_inverse=True)
-        resolved = np.array([number > -np.inf and bool(self._band(int(number))) for number in numbers])[which]
+        resolved = np.array([number > -np.inf and bool(_bands(self.formula, int(number))) for number in numbers])[which]
         return resolved[batch.left] & resolved[batch.right]
-
-    def _new_band(self, number: int) -> tuple[_Band, ...]:
-        """The vectors of φ and of φ', or nothing."""
-        (nodes, to_modes, _), points, bands = _modes(), chebyshev.chebpts1(_BAND_POINTS), []
-        q = 2 ** (_BAND * (number + (points + 1) / 2))
-        if number > _LARGEST_BAND or q[-1] >= largest_variance(power_integrand(self.formula, 2, 0)):
-            return ()
-        for slope in (True, False):
-            try:
-                norms = self.marginals.norms(q, slope)[:, None]
-                values = sample(FLOAT, self.formula, np.outer(np.sqrt(q), np.append(nodes, -nodes)), slope, norms)
-            except PrecisionError:  # the variances that are asked for may still be served by another rule
-                return ()
-            vectors = values / norms @ to_modes
-            squares = np.vecdot(vectors, vectors)
-            series = np.linalg.solve(
-                chebyshev.chebvander(points, _BAND_POINTS - 1), vectors / np.sqrt(squares)[:, None]
-            )
-            if not (agrees(FLOAT, squares, 1.0).all() and np.linalg.norm(series[-2:]) < 10 * _TOLERANCE):
-                return ()
-            left, sizes, basis = np.linalg.svd(series, full_matrices=False)
-            kept = sizes > _TOLERANCE
-            bands.append(_Band(number, left[:, kept] * sizes[kept], basis[kept]))
-        return tuple(reversed(bands))
-
-    def _new_pair(self, first: int, second: int, is_negative: bool, slope: bool) -> _BandPair | None:
-        u, v, eigenvalues = self._band(first)[slope], self._band(second)[slope], _modes()[2]
-        mirrored = v.basis * np.repeat([1, -1 if is_negative else 1], len(eigenvalues) // 2)
-        common = np.linalg.qr(np.vstack([u.basis, mirrored]).T).R.T
-        sizes = np.outer(*(np.linalg.norm(band.series, axis=0) for band in (u, v))).reshape(-1, 1)
-        products, scale = (u.basis[:, None] * mirrored).reshape(-1, len(eigenvalues)), min(1.0, 4.0**-first)
-
-        def falls(t: Floats) -> tuple[Floats, Floats]:
-            angles = scale * np.sinh(t)
-            lost = -np.expm1(np.outer(eigenvalues, np.log1p(-2 * np.sin(angles / 2) ** 2)))
-            return products @ lost / _vanishing(angles, scale, slope), _TOLERANCE / sizes
-
-        while scale >= _FINEST_ANGLE:  # a steep φ has a finer scale than 1/√q
-            if isinstance(patch := fit(FLOAT, falls, [(0.0, math.asinh(math.pi / 2 / scale))], [28], 128, 400), Patch):
-                return _BandPair((common[: len(u.basis)], common[len(u.basis) :]), scale, patch)
-            scale /= 16
-        return None
 
     def correlate(self, batch: Batch) -> tuple[Correlation, Mask]:
         numbers, inputs = np.floor(np.log2(batch.q) / _BAND).astype(int), batch.correlation
         result, served, angles = np.zeros((3, len(batch))), np.zeros(len(batch), dtype=bool), inputs.angle(FLOAT)
         starts = {number: int(np.searchsorted(numbers, number)) for number in set(numbers.tolist())}
-        own = {n: self._band(n)[batch.slope].coordinates(batch.q[numbers == n]) for n in starts}
+        own = {n: _bands(self.formula, n)[batch.slope].coordinates(batch.q[numbers == n]) for n in starts}
         span = numbers[-1] - numbers[0] + 1
         codes = 2 * ((numbers[batch.left] - numbers[0]) * span + numbers[batch.right] - numbers[0]) + inputs.is_negative
         for code in np.flatnonzero(np.bincount(codes)).tolist():
             first, second = (int(numbers[0] + part) for part in divmod(code // 2, span))
-            if pair := self._pair(first, second, bool(code % 2), batch.slope):
+            if pair := _band_pair(self.formula, first, second, bool(code % 2), batch.slope):
                 chosen = np.flatnonzero(codes == code)
                 chosen = chosen[np.argsort(batch.right[chosen])]
                 for some in np.array_split(chosen, 1 + len(chosen) // _ENTRIES_AT_ONCE):

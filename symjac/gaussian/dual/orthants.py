@@ -33,7 +33,8 @@ _TINY = 1e-100  # stands for a threshold or an s of 0, as the limit from above
 _MOST_ERROR = 2**10  # units in the last place, in ρ
 _MOST_MAGNIFIED = 2**16  # the same in ρ or in an angle, if it is known by how much later layers magnify it
 _SMALL_ANGLE = 1 / 16  # above which the integral over the angle is too coarse
-_ANGLE_NODES, _ANGLE_RULE_ERROR = 24, 4e-9  # that error is beside the part of the integrand that varies
+# Nodes in the angle, and their error beside the part of the integrand that varies. It falls as about nodes^-8.5.
+_ANGLE_RULES = {8: 4e-5, 24: 4e-9}
 _MESH = np.linspace(-12, 12, 5)  # in deviations. `Orthants._error` rules out a φ whose mass lies further out
 
 
@@ -104,7 +105,7 @@ def _most_units(batch: Batch) -> float:
 
 def _keeps_angle(batch: Batch, units: Floats, gaps: Floats) -> Mask:
     """Whether gaps with errors of so many units in the last place give their angles well enough."""
-    return batch.can_bear(FLOAT, units, gaps) | (units * batch.growth <= _MOST_MAGNIFIED * np.sqrt(gaps))
+    return batch.tolerates(FLOAT, units, gaps) | (units * batch.growth <= _MOST_MAGNIFIED * np.sqrt(gaps))
 
 
 class Orthants(DualRule):
@@ -119,7 +120,7 @@ class Orthants(DualRule):
     def domain(self, batch: Batch) -> Mask | bool:
         """A piecewise polynomial at unequal variances."""
         is_open = self.marginals.method == "auto" and not batch.has_one_variance
-        return is_open and bool(_switched(self.formula)) and batch.both_vary
+        return is_open and bool(_switched(self.formula)) and batch.has_positive_variances
 
     def correlate(self, batch: Batch) -> tuple[Correlation, Mask]:
         entries = np.array([np.sqrt(batch.q)[batch.left], np.sqrt(batch.q)[batch.right], *batch.correlation.parts])
@@ -196,18 +197,21 @@ class SmallAngles(Orthants):
         return is_open & (batch.correlation.angle(FLOAT) < np.minimum(_SMALL_ANGLE, spacing / 4))
 
     def correlate(self, batch: Batch) -> tuple[Correlation, Mask]:
-        scales, norms = (
-            own[[batch.left, batch.right]] for own in (np.sqrt(batch.q), self.marginals.norms(batch.q, False))
-        )
-        signs, angles = np.where(batch.correlation.is_negative, -1.0, 1.0), batch.correlation.angle(FLOAT)
-        nodes, weights = legendre_rule(FLOAT, _ANGLE_NODES)
-        t = np.outer(angles, (1 + nodes) ** 2 / 4)  # crowded towards 0, where the kinks of u and of v part
-        between = Correlation.near_end((signs[:, None] * np.cos(t)).ravel(), 2 * np.sin(t.ravel() / 2) ** 2)
-        slopes = self._means(np.vstack([np.repeat(scales, len(nodes), axis=1), between.parts]))[1].reshape(t.shape)
-        widths = angles * (scales / norms).prod(axis=0)
-        fall = signs * widths * ((slopes * np.sin(t)) @ (weights * (1 + nodes) / 2))
-        gaps = self._end_gaps(scales[0], signs * scales[1], norms) + fall
-        holds = _keeps_angle(batch, _ANGLE_RULE_ERROR / FLOAT.eps * widths * angles * np.ptp(slopes, axis=1), gaps)
+        sides, angles = np.array([batch.left, batch.right]), batch.correlation.angle(FLOAT)
+        scales, norms = np.sqrt(batch.q)[sides], self.marginals.norms(batch.q, False)[sides]
+        signs, widths = np.where(batch.correlation.is_negative, -1.0, 1.0), angles * (scales / norms).prod(axis=0)
+        ends = self._end_gaps(scales[0], signs * scales[1], norms)
+        gaps, holds = ends.copy(), angles == 0
+        for order, error in _ANGLE_RULES.items():
+            (nodes, weights), own = legendre_rule(FLOAT, order), np.flatnonzero(~holds)
+            t = np.outer(angles[own], (1 + nodes) ** 2 / 4)  # crowded towards 0, where the kinks of u and of v part
+            along = Correlation.near_end((signs[own, None] * np.cos(t)).ravel(), 2 * np.sin(t.ravel() / 2) ** 2)
+            slopes = self._means(np.vstack([np.repeat(scales[:, own], order, axis=1), along.parts]))[1].reshape(t.shape)
+            gaps[own] = ends[own] + (signs * widths)[own] * ((slopes * np.sin(t)) @ (weights * (1 + nodes) / 2))
+            units = error / FLOAT.eps * (widths * angles)[own] * np.ptp(slopes, axis=1)
+            holds[own] = _keeps_angle(batch, units, gaps[own])
+            if holds.all():
+                break
         holds &= (gaps < 1 / 2) & (self._error(batch) / norms.prod(axis=0) <= _most_units(batch))
         return Correlation(1 - gaps, gaps, 2 - gaps), holds
 

@@ -1,7 +1,33 @@
 """E φ(u) φ(v) and E φ'(u) φ'(v), as correlations: each entry goes to the first rule that serves it.
 
 A rule states its domain, and may still hand on an entry that it finds to have cancelled. The last rule serves all.
-The cheap rules come first. Float64 has a list of its own, since there a long series is one matrix product.
+The cheap rules come first. Float64 has a list of its own, since there a long series is one matrix product. With
+δ = 1 - |ρ|, and the rough cost of one entry among many:
+
+    float64              domain                                                   cost
+    RoundedClosedForm    an elementary dual                                       1 µs
+    Independent          ρ = 0, or a variance of 0                                1 µs
+    Orthants             a piecewise polynomial, at unequal variances             3 µs
+    SmallAngles          the same where its gap cancels                           30 µs
+    Modes                φ bends only around 0; many entries, unequal variances   1 µs
+    ShortSeries          δ > 0.13, or a smooth φ at small variances               50 µs for each variance
+    LongSeries           δ > 0.035, or a smooth φ at moderate variances           400 µs for each variance
+    ClosedForm           an elementary dual that cancels                          100 µs
+    Strips               one variance, and ρ ≥ 3/4                                20 ms for each variance
+    Conditioning         all                                                      0.3 to 3 ms
+
+    longer arithmetic    domain                                                   cost, for b bits
+    ClosedForm           an elementary dual                                       a few operations
+    Independent          ρ = 0, or a variance of 0                                a few operations
+    LatticeSeries        variances that enough entries share                      b/δ terms, or the whole series
+    Fourier              a smooth φ, and a small δ                                a transform of about b nodes
+    Lattice              δ ≥ 2^-16                                                a product of b/√δ nodes
+    Strips               one variance, and ρ ≥ 3/4                                b² nodes for each variance
+    CompleteSeries       a smooth φ, where the lattice has cancelled              the whole series
+    Conditioning         all                                                      b² nodes
+
+Rules keep their tables for the later layers of a computation. A table that is at hand costs nothing, so `Modes` and the
+series take entries on it that would not have paid for it.
 """
 
 import math

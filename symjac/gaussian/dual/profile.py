@@ -26,9 +26,14 @@ from symjac.numerics.precision import require_accuracy
 
 BAND = 4  # the ratio of the variances that share a profile
 _WIDENING = 2 / 3  # a panel's width over its middle's distance from a feature, as for the panel [1, 2] and 0
-_SPREAD = 8  # times the finest panel: as far as the noise that blunts a feature to that width also carries it
+_SPREAD = 8  # times the finest panel: noise that widens a feature to that width carries it this far
 _FLAT = 16  # units in the last place by which φ' may vary over a panel on which φ is a line
 _MOST_PANELS = 20_000  # along one line
+_PAST_LAST_NODE = 0.3  # deviations: about the distance to the next node, which no longer matters
+_FIRST_GRID, _FIRST_GRID_OF_A_WAVE = 0.1, 1.3  # radians of bandwidth for each node of the narrowest panel
+_REFINEMENT = 1.2  # from one grid to the next
+_OFF_CENTRE = 5 / 32  # of a step, so that no symmetry helps a grid
+_BANDWIDTH_MARGIN = 1.1  # for the few bits that `agrees` lets pass
 _HIGHEST_BANDWIDTH = 4000  # beyond it, graded panels need fewer nodes than a uniform grid
 
 
@@ -150,7 +155,7 @@ def _resolved(ar: Arithmetic, formula: Formula, variances: tuple[Real, ...]) -> 
             if not sizes.sum() > ar.negligible:
                 raise LostPrecision("an integral underflows")
             matters = np.asarray(sizes > sizes.sum() * ar.eps / sizes.size, dtype=bool)
-            reach = max(reach, np.abs(ar.floats(rule.nodes[matters] / ar.sqrt(variance))).max() + 0.3)
+            reach = max(reach, np.abs(ar.floats(rule.nodes[matters] / ar.sqrt(variance))).max() + _PAST_LAST_NODE)
             moved = sizes.sum(axis=1) @ (ar.eps * abs(rule.left) / (rule.right - rule.left))
             require_accuracy(ar, moved, sizes.sum(), "rounding moves the nodes too far within a narrow feature")
         order = np.argsort(rule.left)
@@ -196,15 +201,15 @@ def bandwidth(ar: Arithmetic, formula: Formula, q: Real) -> float:
     if trial is None:
         shape = profile(ar, formula, q)
         narrowest = shape.features.narrowest * float(ar.sqrt(shape.q / q))
-        share = 1.3 if formula.expression.has(sp.sin, sp.cos, sp.tan) else 0.1
+        share = _FIRST_GRID_OF_A_WAVE if formula.expression.has(sp.sin, sp.cos, sp.tan) else _FIRST_GRID
         trial = reach + share * panel_order(ar) / narrowest if shape.is_smooth else math.inf
     exact = None
     while trial < _HIGHEST_BANDWIDTH:
         exact = ar.settle(power_mean(ar, formula, q, 0, 2)) if exact is None else exact
         count, step = math.ceil(reach * trial / (2 * math.pi)), ar.number(2 * math.pi / trial)
-        nodes = (ar.array(np.arange(-count, count + 1)) + 5 / 32) * step  # off centre, so that no symmetry helps it
+        nodes = (ar.array(np.arange(-count, count + 1)) + _OFF_CENTRE) * step
         slopes = sample(ar, formula, nodes * ar.sqrt(q), True, ar.sqrt(exact))
         if agrees(ar, (slopes * slopes) @ gaussian_density(ar, nodes, ar.number(1)) * step, exact):
-            return 1.1 * trial  # for the few bits that `agrees` lets pass
-        trial *= 1.2
+            return _BANDWIDTH_MARGIN * trial
+        trial *= _REFINEMENT
     return math.inf

@@ -97,10 +97,10 @@ class Batch:
         )
 
     @property
-    def both_vary(self) -> Mask:
+    def has_positive_variances(self) -> Mask:
         return np.asarray(self.q > 0, dtype=bool)[self.left]
 
-    def can_bear(self, ar: Arithmetic, units: Numeric, distance: Reals) -> Mask:
+    def tolerates(self, ar: Arithmetic, units: Numeric, distance: Reals) -> Mask:
         """Whether gaps of these sizes, found as 1 ∓ ρ, can bear an error in ρ of so many units in the last place.
 
         At unequal variances the inputs themselves fix only the angle, √(2 gap), to rounding.
@@ -110,9 +110,9 @@ class Batch:
             return units <= _LONG_GAP_LOSS * gap
         return units <= (_GAP_LOSS * gap if self.has_one_variance else _ANGLE_LOSS * np.sqrt(gap))
 
-    def unless_cancelled(self, ar: Arithmetic, rho: Reals, units: Numeric = 1.0) -> tuple[Correlation, Mask]:
+    def from_rho(self, ar: Arithmetic, rho: Reals, units: Numeric = 1.0) -> tuple[Correlation, Mask]:
         """The answer of a rule that finds ρ alone: it stands where neither the gap before f nor that after is small."""
-        return Correlation.of(rho), self.can_bear(ar, units, np.minimum(1 - abs(rho), self.correlation.distance))
+        return Correlation.of(rho), self.tolerates(ar, units, np.minimum(1 - abs(rho), self.correlation.distance))
 
 
 class DualRule(ABC):
