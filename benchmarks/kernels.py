@@ -78,7 +78,9 @@ def peer_seconds(tasks: list[KernelTask]) -> list[float | None]:
     if not (python := os.environ.get("SYMJAC_PEER_PYTHON")):
         return [None] * len(tasks)
     given = json.dumps([WEIGHT_VAR, BIAS_VAR, tasks], default=np.ndarray.tolist)
-    run = subprocess.run([python, "-c", _SCRIPT], input=given, stdout=subprocess.PIPE, text=True, check=True)
+    run = subprocess.run(
+        [python, "-Wignore", "-c", _SCRIPT], input=given, stdout=subprocess.PIPE, text=True, check=True
+    )
     results = [json.loads(line) for line in run.stdout.splitlines()]
     for task, (_, entry) in zip(tasks, results, strict=True):
         nngp = task._replace(points=task.points[:2]).kernels().nngp
