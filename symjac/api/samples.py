@@ -1,6 +1,7 @@
 """A law beside samples: how far they are from it, and the law as one of SciPy's distributions."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -100,11 +101,8 @@ def discrepancy(law: Distribution, samples: Any, floor: Any) -> Discrepancy:
 
 def scipy_distribution(law: Distribution) -> Any:
     """A frozen ``rv_continuous`` that hands each question to the law."""
+    from scipy.integrate import quad
     from scipy.stats import rv_continuous
-
-    def require_no_atoms(call: str, advice: str) -> None:
-        if law.atoms():
-            raise InputError(f"SciPy's {call} integrates the density alone, and would leave out the atoms. {advice}")
 
     class FreeLaw(rv_continuous):  # type: ignore[misc]
         def _pdf(self, x: Floats) -> Any:
@@ -122,12 +120,28 @@ def scipy_distribution(law: Distribution) -> Any:
         def _ppf(self, p: Floats) -> Any:
             return law.icdf(p)
 
-        def expect(self, *arguments: Any, **options: Any) -> Any:
-            require_no_atoms("expect", "Use the law's own expect().")
-            return super().expect(*arguments, **options)
+        def expect(
+            self,
+            func: Callable[[float], float] | None = None,
+            args: tuple[()] = (),
+            loc: float = 0,
+            scale: float = 1,
+            lb: float | None = None,
+            ub: float | None = None,
+            conditional: bool = False,
+            **options: Any,
+        ) -> float:
+            """SciPy's quadrature on each interval of the density, plus the atoms."""
+            f, low, high = func or float, -math.inf if lb is None else lb, math.inf if ub is None else ub
+            atoms = [(at, mass) for at, mass in law.atoms() if low <= at <= high]
+            ends = [(max(a, low), min(b, high)) for a, b in law.intervals() if max(a, low) < min(b, high)]
+            total = sum(mass * f(at) for at, mass in atoms)
+            total += sum(quad(lambda t: f(t) * law.pdf(t), a, b, **options)[0] for a, b in ends)
+            return float(total / (law.cdf(high) - law.cdf(low) + dict(atoms).get(low, 0) if conditional else 1))
 
         def _entropy(self) -> Any:
-            require_no_atoms("entropy", "A law with an atom has no differential entropy.")
+            if law.atoms():
+                raise InputError("A law with an atom has no differential entropy.")
             return super()._entropy()
 
         def _munp(self, order: int) -> Any:

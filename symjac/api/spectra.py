@@ -85,9 +85,8 @@ class Law(Distribution):
         if _sign(a) == 0:
             raise InputError("A law's factor must not be 0.")
         scale = replace(self.scale, factor=a * self.scale.factor, shift=a * self.scale.shift)
-        return self._in(
-            scale, f"-{self._operand()}" if a == -1 else f"{f'({a})' if a.is_Add else a} * {self._operand()}"
-        )
+        prefix = "-" if a == -1 else f"({a}) * " if a.is_Add else f"{a} * "
+        return self._in(scale, prefix + self._operand())
 
     def __add__(self, other: Any) -> "Law":
         """The law of X + b, for a number b."""
@@ -104,7 +103,7 @@ class Law(Distribution):
         return self + -_number(other, "A law's shift", "sj.free_sum(a, -b) subtracts two laws")
 
     def __rsub__(self, other: Any) -> "Law":
-        return -self + other
+        return replace(-self + other, name=f"{exact(other, 'other', symbols=True)} - {self._operand()}")
 
     def __truediv__(self, other: Any) -> "Law":
         divisor = _number(other, "A law's divisor", "sj.free_product(a, b.inverse()) divides two laws")

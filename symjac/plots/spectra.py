@@ -8,9 +8,9 @@ import sympy as sp
 
 from symjac.free.distribution.distribution import Distribution
 from symjac.free.distribution.scales import LawScale
-from symjac.free.distribution.sketches import Sketch, sketch
 from symjac.numerics.arithmetic import Floats
 from symjac.numerics.float64 import FLOAT
+from symjac.plots.density_curve import DensityCurve, density_curve
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -73,7 +73,7 @@ class _Abscissa:
         ax.spines[["top", "right"]].set_visible(False)
 
 
-def _draw_histogram(ax: "Axes", samples: Floats, drawn: Sketch, abscissa: _Abscissa) -> None:
+def _draw_histogram(ax: "Axes", samples: Floats, drawn: DensityCurve, abscissa: _Abscissa) -> None:
     ends = np.sort(abscissa.measured(drawn.logs[np.flatnonzero(drawn.density)[[0, -1]]]))
     values = abscissa.of_samples(samples)
     atoms = abscissa.measured(np.append(drawn.atom_logs, [-np.inf] * bool(drawn.zero_mass)))
@@ -107,7 +107,7 @@ def _add_mass_axis(ax: "Axes") -> None:
         right.set_yticks(np.linspace(0, 1, 5))
 
 
-def _draw_atoms(ax: "Axes", drawn: Sketch, abscissa: _Abscissa, curve: "Line2D") -> None:
+def _draw_atoms(ax: "Axes", drawn: DensityCurve, abscissa: _Abscissa, curve: "Line2D") -> None:
     """Stems in the curve's colour. The first law's are labelled where there is room."""
     color, labelled = curve.get_color(), len(ax.lines) == 1
     logs, masses, falls = drawn.atom_logs, drawn.atom_masses, abscissa.scale.falls
@@ -164,7 +164,7 @@ def plot_law(
     is_first = ax is None or not ax.lines
     if ax is not None and not is_first and log is None:
         log = "log" in ax.get_ylabel()
-    drawn = sketch(law, log)
+    drawn = density_curve(law, log)
     ax = new_axes() if ax is None else ax
     abscissa = _Abscissa(law.scale, drawn.logarithmic, np.append(drawn.logs, drawn.atom_logs), is_jacobian)
     if not is_first and abscissa.in_decades:

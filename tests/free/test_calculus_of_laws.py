@@ -298,9 +298,10 @@ def test_a_comparison_respects_atoms_and_rounding(view, convert):
 
 
 def test_scipy_takes_a_law_for_a_distribution():
-    frozen = laws.marchenko_pastur(2).to_scipy()
+    frozen = (law := laws.marchenko_pastur(2)).to_scipy()
     assert (frozen.cdf(0), frozen.ppf(0.3)) == (0.5, 0)
     assert_allclose([frozen.mean(), frozen.var(), frozen.moment(3), frozen.sf(1)], [1, 2, 11, 1 - frozen.cdf(1)])
+    assert_allclose([frozen.expect(math.cos), frozen.expect(lb=0.1, conditional=True)], [law.expect("cos(x)"), 2])
     _, (slope, _, correlation) = stats.probplot(
         sj.Network("linear", widths=[4, 1]).simulate(200, seed=0), dist=QUARTER.to_scipy()
     )
@@ -311,7 +312,7 @@ def test_a_law_says_which_it_is():
     law = (1 - sj.free_product(QUARTER, laws.mixture({1: "1/3", 2: "2/3"})).singular_values()) / 2
     assert (
         repr(law)
-        == "<Law 1/2 * (-free_product(marchenko_pastur(1/4), mixture({1: 1/3, 2: 2/3})).singular_values() + 1)>"
+        == "<Law 1/2 * (1 - free_product(marchenko_pastur(1/4), mixture({1: 1/3, 2: 2/3})).singular_values())>"
     )
     assert repr(pickle.loads(pickle.dumps(law))) == repr(law)
     assert np.float64(2) * QUARTER == 2 * QUARTER != QUARTER
@@ -332,7 +333,7 @@ def test_a_law_says_which_it_is():
         (lambda: laws.marchenko_pastur(2).expect("log(x)"), "atom at 0"),
         (lambda: QUARTER.expect("a*x"), "unbound symbol a"),
         (lambda: laws.marchenko_pastur("c").pdf(1), "unbound symbol c"),
-        (lambda: laws.marchenko_pastur(2).to_scipy().expect(), "leave out the atoms"),
+        (lambda: laws.marchenko_pastur(2).to_scipy().entropy(), "no differential entropy"),
         (lambda: QUARTER.compress(2), "at most 1"),
         (lambda: QUARTER.compare([]), "empty"),
     ],

@@ -1,7 +1,7 @@
 """A law, read as users read a distribution. Every method keeps the accuracy contract.
 
 The law's `Spectrum` knows it in the variable log λ, and a `LawScale` turns that into the variable X that was asked for.
-A law of atoms alone needs no solver: its `Steps` answer instead.
+A law of atoms alone needs no solver: its `AtomTable` answer instead.
 """
 
 import math
@@ -21,12 +21,12 @@ from symjac.formulas.pieces import Piece
 from symjac.formulas.singularities import real_singularities
 from symjac.formulas.splitting import Splitter
 from symjac.formulas.zeros import algebraic_zeros, factors
+from symjac.free.distribution.atom_table import AtomTable, Column
 from symjac.free.distribution.moments import Moments
 from symjac.free.distribution.pointwise import LogPdf, LowerTail, Pdf, Pointwise, UpperTail
 from symjac.free.distribution.quantiles import Quantiles
 from symjac.free.distribution.scales import LawScale
 from symjac.free.distribution.singular_ends import Divergent
-from symjac.free.distribution.steps import Column, Steps
 from symjac.free.distribution.ties import places, tie_bits
 from symjac.free.distribution.transforms import ScaledTransform
 from symjac.free.nodes.node import Tree
@@ -39,7 +39,7 @@ from symjac.messages import shorten
 from symjac.numerics.arithmetic import Arithmetic, Real, Reals
 from symjac.numerics.caching import cached_property
 from symjac.numerics.precision import check_digits, climb, deliver, deliver_each, require_accuracy
-from symjac.symbolic.constants import compare, ordered
+from symjac.symbolic.constants import compare
 from symjac.symbols import lam
 from symjac.symbols import x as variable
 
@@ -72,28 +72,28 @@ class Distribution:
             object.__setattr__(self, "spectrum", Spectrum(self.product))
 
     @cached_property
-    def _steps(self) -> Steps | None:
+    def _table(self) -> AtomTable | None:
         """Every numerical call asks for this first."""
         require_numbers("The law", *self.symbols)
         product = climb(self.spectrum.product)
-        return Steps(product, self.scale) if product.is_atomic else None
+        return AtomTable(product, self.scale) if product.is_atomic else None
 
     @cached_property
     def _moments(self) -> Moments:
-        return Moments(self.spectrum, self.scale, self._steps)
+        return Moments(self.spectrum, self.scale, self._table)
 
     def _at(self, kind: type[Pointwise], x: Any, digits: int | None, what: str, remedy: str = "pass digits=") -> Any:
-        steps, points, digits = self._steps, Numbers(x, "x", infinite=True), check_digits(digits)
+        table, points, digits = self._table, Numbers(x, "x", infinite=True), check_digits(digits)
         column: Column = "below" if kind is LowerTail else "above"
         if self.scale.falls and issubclass(kind, UpperTail):
             kind = UpperTail if kind is LowerTail else LowerTail
         job = kind(self.spectrum, self.scale, points, rounded=digits is None)
-        if not steps:
+        if not table:
             return deliver_each(job, points.shape, digits, what, remedy)
         if isinstance(job, Pdf):
             return deliver(lambda ar: np.full(points.shape, job.beyond(ar, 1)), digits, what, infinite=True)
-        rows = steps.count_up_to(points, rounded=digits is None)
-        return deliver(lambda ar: steps.column(ar, column)[rows], digits, what)
+        rows = table.count_up_to(points, rounded=digits is None)
+        return deliver(lambda ar: table.column(ar, column)[rows], digits, what)
 
     def pdf(self, x: Any, *, digits: int | None = None) -> Any:
         """The density at x, without the atoms: Im m(1/λ + i0)/(πλ).
@@ -141,9 +141,9 @@ class Distribution:
         array([0., 0., 9.])
         """
         levels, digits = _probabilities(p), check_digits(digits)
-        if steps := self._steps:
-            rows = steps.reaching(levels, rounded=digits is None)
-            return _deliver_places(lambda ar: steps.column(ar, "place")[rows], digits, "A quantile")
+        if table := self._table:
+            rows = table.reaching(levels, rounded=digits is None)
+            return _deliver_places(lambda ar: table.column(ar, "place")[rows], digits, "A quantile")
         job = Quantiles(self.spectrum, self.scale, levels, rounded=digits is None)
         return deliver_each(job, levels.shape, digits, "A quantile", _LOG_REMEDY)
 
@@ -172,8 +172,8 @@ class Distribution:
         """
 
         def compute(ar: Arithmetic) -> Reals:
-            if self._steps:
-                return self._steps.column(ar, "place")[[0, -1]]
+            if self._table:
+                return self._table.column(ar, "place")[[0, -1]]
             support = self.spectrum.support(ar)
             low = support.extreme(-1) if support.zero_mass == 0 else Edge.open(ar, -1)
             return self._places(ar, [low, support.extreme(1)])
@@ -190,7 +190,7 @@ class Distribution:
         """
 
         def compute(ar: Arithmetic) -> Reals:
-            pairs = [] if self._steps else self.spectrum.support(ar).intervals(strict=True)
+            pairs = [] if self._table else self.spectrum.support(ar).intervals(strict=True)
             return self._places(ar, [edge for pair in pairs for edge in pair]).reshape(-1, 2)
 
         return [(low, high) for low, high in _listed(_deliver_places(compute, digits, "An edge"))]
@@ -204,14 +204,9 @@ class Distribution:
         """
 
         def compute(ar: Arithmetic) -> Reals:
-            if self._steps:
-                return np.stack([self._steps.column(ar, "place"), self._steps.column(ar, "mass")], axis=1)
-            atoms = ordered(self.spectrum.product(ar).positive_atoms(), key=lambda atom: atom[0])
-            pairs = [(at, ar.number(mass)) for at, mass in atoms]
-            if (zero_mass := self.spectrum.support(ar).zero_mass) != 0:
-                pairs.insert(0, (sp.S.Zero, zero_mass))
-            table = [self.scale.from_exact(ar, [at for at, _ in pairs]), ar.array([mass for _, mass in pairs])]
-            return np.stack(table, axis=1)[:: -1 if self.scale.falls else 1]
+            eigenvalues, masses = self._moments.atoms(ar)
+            places = self._table.column(ar, "place") if self._table else self.scale.from_exact(ar, eigenvalues)
+            return np.stack([places, masses], axis=1)
 
         return [(at, mass) for at, mass in _listed(_deliver_places(compute, digits, "An atom"))]
 
@@ -357,7 +352,12 @@ class Distribution:
         return self._transform("stieltjes", self._complex_points(zeta, "zeta", "stieltjes"), digits, "f(ζ)")
 
     def log(self) -> "Distribution":
-        """The law of ln X, for a positive multiple X of a power of λ."""
+        """The law of ln X, for a positive multiple X of a power of λ.
+
+        >>> import symjac as sj
+        >>> round(Distribution(sj.laws.marchenko_pastur().product).log().mean(), 9)
+        -1.0
+        """
         return Distribution(self.product, self.scale.logarithm(), spectrum=self.spectrum)
 
 

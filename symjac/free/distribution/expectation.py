@@ -1,6 +1,6 @@
 """E f(X) for a piecewise analytic f: a sum over the atoms, and an integral against the solver's density.
 
-The support is cut at its marks and at the kinks of f. On each stretch, log λ = centre + half · sin t makes the
+The support is cut at its marks and at the kinks of f. On each interval, log λ = centre + half · sin t makes the
 square roots at both ends analytic, and the adaptive mesh integrates in t. An end that is open, or at which f is
 singular, is first cut off by `singular_ends`. The mass is integrated alongside, and must come to 1.
 """
@@ -31,12 +31,12 @@ from symjac.numerics.precision import require_accuracy
 from symjac.symbols import x
 
 _HALF_TURN = (Piece(-sp.pi / 2, sp.pi / 2, sp.S.One),)
-_MOST_NODES = 40_000  # on one stretch; each is a solution of the equation
+_MOST_NODES = 40_000  # on one interval; each is a solution of the equation
 _NEAR = 1e-11  # in log λ: a feature that is this near to a singular point of f is that point
 
 
 @dataclass(frozen=True, eq=False)
-class _Stretch(Weight):
+class _Interval(Weight):
     """The density of t between two values of log λ, on which f is one formula."""
 
     spectrum: Spectrum
@@ -83,34 +83,34 @@ class _Stretch(Weight):
 
 
 @dataclass(frozen=True, eq=False)
-class _StretchMesh(Mesh):
-    stretch: _Stretch = field(kw_only=True)
+class _IntervalMesh(Mesh):
+    interval: _Interval = field(kw_only=True)
 
     def values(self, piece: Indices, points: Reals, order: int = 0, floor: "Reals | None" = None) -> Reals:
-        return self.stretch.f(self.ar, self.stretch.logs(self.ar, points)[0])
+        return self.interval.f(self.ar, self.interval.logs(self.ar, points)[0])
 
 
-def _integrals(ar: Arithmetic, stretch: _Stretch) -> Reals:
-    """The stretch's mass, the integrals of f and of |f|, and in float64 the error that the solver leaves in them."""
-    mesh = _StretchMesh(ar, Curve(_HALF_TURN, stretch), ar.array([1]), stretch=stretch)
+def _integrals(ar: Arithmetic, interval: _Interval) -> Reals:
+    """The interval's mass, the integrals of f and of |f|, and in float64 the error that the solver leaves in them."""
+    mesh = _IntervalMesh(ar, Curve(_HALF_TURN, interval), ar.array([1]), interval=interval)
     rule = mesh.resolved(range(2), 1.5 if ar.is_float else 1.75, _MOST_NODES)[0]
     masses, sizes = rule.lengths * rule.density[:, 0], abs(rule.values)
-    errors = rule.lengths * stretch.estimate(ar, rule.nodes).error * sizes if ar.is_float else 0 * sizes
+    errors = rule.lengths * interval.estimate(ar, rule.nodes).error * sizes if ar.is_float else 0 * sizes
     return ar.array([masses.sum(), (masses * rule.values).sum(), (masses * sizes).sum(), errors.sum()])
 
 
-def _approach(ar: Arithmetic, stretch: _Stretch, piece: Piece, side: int, unit: float) -> Approach | None:
-    """The way to a stretch's lower (-1) or upper (1) end, if that is open or f is singular there."""
-    common, ends = (stretch.spectrum, stretch.scale, piece.value, side), (stretch.low, stretch.high)
-    others = [at for at in (*stretch.features, *map(float, ends)) if math.isfinite(at)]
+def _approach(ar: Arithmetic, interval: _Interval, piece: Piece, side: int, unit: float) -> Approach | None:
+    """The way to an interval's lower (-1) or upper (1) end, if that is open or f is singular there."""
+    common, ends = (interval.spectrum, interval.scale, piece.value, side), (interval.low, interval.high)
+    others = [at for at in (*interval.features, *map(float, ends)) if math.isfinite(at)]
     if not ar.isfinite(end := ends[side > 0]):
         return ToOpenEnd(*common, side * max(side * at for at in others), unit)
-    place = piece.upper if (side > 0) != stretch.scale.falls else piece.lower
-    tied = [at for at in _logs_of(ar, stretch.scale, [place]) if _ties(ar, at, end)]
+    place = piece.upper if (side > 0) != interval.scale.falls else piece.lower
+    tied = [at for at in _logs_of(ar, interval.scale, [place]) if _ties(ar, at, end)]
     if not tied or is_analytic_at(piece.value, place):
         return None
     distances = (abs(at - float(end)) for at in others)
-    room = min([1.0, float(stretch.high - stretch.low), *(distance for distance in distances if distance > _NEAR)])
+    room = min([1.0, float(interval.high - interval.low), *(distance for distance in distances if distance > _NEAR)])
     return ToPoint(*common, tied[0], place, room / 4)
 
 
@@ -133,10 +133,11 @@ def continuous_part(
     marks = {mark for piece in pieces for mark in landmarks(piece.value, piece.lower, piece.upper)} - {(0, 1)}
     around = [sp.Rational(centre) + side * sp.Rational(width) for centre, width in marks for side in (-1, 0, 1)]
     features, totals = np.append(bulk, ar.floats(_logs_of(ar, scale, around))), ar.zeros(4)
-    cuts = sorted([*_logs_of(ar, scale, kinks), *support.atom_logs])
+    kink_logs = _logs_of(ar, scale, kinks)
+    cuts = sorted([*kink_logs, *support.atom_logs])
     for lowest, highest in support.intervals():
         low, high = lowest.log_position, highest.log_position
-        if any(_ties(ar, cut, end) for cut in _logs_of(ar, scale, kinks) for end in (low, high)):
+        if any(_ties(ar, cut, end) for cut in kink_logs for end in (low, high)):
             require_true_tie(ar, spectrum, scale, kinks)
         inner = [cut for cut in cuts if low < cut < high and not _ties(ar, cut, low) and not _ties(ar, cut, high)]
         for ends in map(list, pairwise([low, *inner, high])):
@@ -144,11 +145,11 @@ def continuous_part(
             inside = (ends[0] + ends[1]) / 2 if len(finite) == 2 else finite[0] + (1 if ends[1] > finite[0] else -1)
             piece = pieces[bisect_right(ar.array(kinks).tolist(), scale.from_log(ar, inside))]
             for index, side in ((0, -1), (1, 1)):
-                stretch = _Stretch(spectrum, scale, piece.value, ends[0], ends[1], features)
-                if approach := _approach(ar, stretch, piece, side, min(1.0, float(np.ptp(bulk)) or 1) / 4):
+                interval = _Interval(spectrum, scale, piece.value, ends[0], ends[1], features)
+                if approach := _approach(ar, interval, piece, side, min(1.0, float(np.ptp(bulk)) or 1) / 4):
                     ends[index], rest = beyond_cut(ar, approach)
                     totals = totals + rest
-            totals = totals + _integrals(ar, _Stretch(spectrum, scale, piece.value, ends[0], ends[1], features))
+            totals = totals + _integrals(ar, _Interval(spectrum, scale, piece.value, ends[0], ends[1], features))
     mass, total, size, error = ar.settle(totals)
     expected = support.rank - support.atom_masses.sum()
     if not abs(mass - expected) < ar.two_to(-ar.bits // 2 - 10) * support.rank:

@@ -13,12 +13,15 @@ import sympy as sp
 from symjac.errors import LostPrecision
 from symjac.free.nodes.product import Product
 from symjac.free.spectrum import Spectrum
+from symjac.gaussian.single.panels import octave
 from symjac.numerics.arithmetic import Arithmetic, Floats, Real, Reals
+from symjac.numerics.float64 import FLOAT
 from symjac.numerics.precision import GUARD_BITS, SHORTEST_MULTI, climb, require_accuracy
 
 _FIRST_STEP = 1 / 4  # in τ
 _LAST_TAU = 13  # beyond it e^u has a hundred thousand digits
 _MOST_HALVINGS = 10
+_FLOAT_TERM_BITS = 40  # of a term that float64 gets right
 _ROUGH_BITS = 64  # the rule is first taken this far, which float64 needs and which shows how fast it converges
 
 
@@ -50,6 +53,8 @@ class _Integral:
         rest = summary.rank / (1 + odds)
         axis = self.spectrum.negative_axis(ar, -rest * odds, rest, exact=self.needs_slope)
         terms, errors = self.integrand(ar, _Nodes(axis.log_z, axis.slope, rest * odds / (1 + odds)))
+        if not ar.isfinite(terms).all():
+            raise LostPrecision("an integrand over the negative m is out of range")
         errors = errors + abs(terms) * ar.eps * axis.noise
         return ar.settle(np.stack([terms, abs(terms), errors]) * ar.function("cosh")(ar.array(tau)))
 
@@ -58,34 +63,39 @@ class _Integral:
         log_spread = float(ar.log(self.spectrum.summary(ar).spread))
         return -math.asinh((math.log(2) * bits + log_spread) / self.rate + self.lag + 2)
 
-    def _last(self, ar: Arithmetic, bits: int) -> float:
+    def _last(self, ar: Arithmetic, *bits: int) -> list[float]:
         """The τ above which they don't. It is sought one node at a time, since the unknowns soon overflow."""
         tau = np.arange(self._first(ar, ar.bits), 2, _FIRST_STEP)
         sizes = self._terms(ar, tau)[1]
-        while np.any((excess := ar.floats(ar.log(sizes[:, -1] / sizes.sum(axis=1))) + math.log(2) * bits) > 0):
+        while (shares := octave(ar, sizes / sizes.sum(axis=1, keepdims=True)).max(axis=0))[-1] > -max(bits):
             tau = np.append(tau, tau[-1] + _FIRST_STEP)
             if tau[-1] > _LAST_TAU:
                 raise LostPrecision("an integral over the negative m does not die out")
             sizes = np.hstack([sizes, self._terms(ar, tau[-1:])[1]])
-        fall = ar.floats(ar.log(sizes[:, -2] / sizes[:, -1]))
-        if not np.all(np.isfinite(excess)):
+        if not np.isfinite(shares[-1]):
             raise LostPrecision("an integrand over the negative m is out of range")
-        return float(tau[-1] + _FIRST_STEP * np.clip(excess / fall, -1, 0).max() * 3 / 4)
+        rising = np.maximum.accumulate(shares[::-1])
+        return (np.ceil(np.interp(-np.array(bits), rising, tau[::-1]) * 32 + 1) / 32).tolist()
 
-    def _sum(self, ar: Arithmetic, bits: int, step: float, last: float) -> tuple[Reals, float]:
+    def _sum(self, ar: Arithmetic, bits: int, step: float, last: float, light: float) -> tuple[Reals, float]:
         """The sums of `_terms`, with the step halved until they have this many bits, and the constant of the error.
 
-        Each halving squares the error, so it is enough that every other node gives half the bits.
+        Each halving squares the error, so it is enough that every other node gives half the bits. The nodes above
+        ``light`` cost the most and weigh the least, and the shortest arithmetic that holds them serves.
         """
-        tau = last - step * np.arange(math.ceil((last - self._first(ar, bits)) / step) + 1)
-        terms = self._terms(ar, tau)
+
+        def terms_at(tau: Floats) -> Reals:
+            far = [ar.array(climb(lambda short: self._terms(short, tau[tau > light])))] if tau[0] > light else []
+            return np.concatenate([*far, self._terms(ar, tau[tau <= light])], axis=-1)
+
+        terms = terms_at(tau := last - step * np.arange(math.ceil((last - self._first(ar, bits)) / step) + 1))
         coarse, total = 2 * step * terms[..., ::2].sum(axis=-1), step * terms.sum(axis=-1)
         for _ in range(_MOST_HALVINGS):
             change = abs(total[0] - coarse[0])
             if np.all(change <= ar.two_to(-bits * (8 if ar.is_float else 7) // 16) * total[1] + total[2]):
                 return ar.settle(total), -2 * step * float(ar.log(ar.settle(change / total[1]).max() + ar.eps))
             between, step = tau[:-1] - step / 2, step / 2
-            coarse, total = total, total / 2 + step * self._terms(ar, between).sum(axis=-1)
+            coarse, total = total, total / 2 + step * terms_at(between).sum(axis=-1)
             tau = np.sort(np.append(tau, between))[::-1]
         raise LostPrecision("an integral over the negative m did not converge")
 
@@ -94,13 +104,13 @@ class _Integral:
         ar.require_estimates("A fractional moment")
         bits = ar.bits - GUARD_BITS * (not ar.is_float)
 
-        def roughly(short: Arithmetic) -> tuple[Reals, float, float]:
-            last = round(self._last(short, bits) * 2**10) / 2**10
-            return *self._sum(short, _ROUGH_BITS, _FIRST_STEP, last), last
+        def roughly(short: Arithmetic) -> tuple[Reals, float, float, float]:
+            rough_last, last, light = self._last(short, FLOAT.bits, bits, bits - _FLOAT_TERM_BITS)
+            return *self._sum(short, _ROUGH_BITS, _FIRST_STEP, rough_last, math.inf), last, light
 
-        total, constant, last = roughly(ar) if ar.is_float else climb(roughly)
+        total, constant, last, light = roughly(ar) if ar.is_float else climb(roughly)
         if not ar.is_float:  # the step is a short binary fraction, so that the nodes are exact
-            total = self._sum(ar, bits, math.ceil(2**24 * constant / (math.log(2) * bits)) / 2**24, last)[0]
+            total = self._sum(ar, bits, math.ceil(2**24 * constant / (math.log(2) * bits)) / 2**24, last, light)[0]
         require_accuracy(ar, total[2], total[1], "a fractional moment cancels")
         return total[0]
 

@@ -22,6 +22,8 @@ _FARTHEST = 1e9  # in log λ
 _LINEAR = 1e-3  # a first-order estimate is believed while what it neglects is below this share of it
 _MOST_STEPS_ACROSS = 24  # a search across several intervals that takes longer is bisecting towards an inner edge
 _FLAT = 1e-5  # a slope of the logit inside an interval, at which the search would creep on at ever more bits
+_CLAMPED_SHARE = 0.36  # of the bits, by which y may come near to an edge
+_UNDERFLOWED = 1e6  # stands for the logit where a mass has underflowed, which still tells the side
 _NODES = chebyshev.chebpts2(20)
 _TO_SERIES = np.linalg.inv(chebyshev.chebvander(_NODES, len(_NODES) - 1)).T
 _FIRST_PANELS = 4
@@ -78,8 +80,8 @@ class Span:
         return end.log_position + side * unit * distance, unit * np.where(away, 1 + 0 * y, fall) / (1 + fall)
 
     def clamped(self, y: Reals) -> Reals:
-        """y, kept a third of the digits away from each edge. Nearer, the solver is slow and the logit is linear."""
-        near = 0.36 * math.log(2) * self.ar.bits
+        """y, kept away from each edge. Nearer, the solver is slow and the logit is linear."""
+        near = _CLAMPED_SHARE * math.log(2) * self.ar.bits
         least, most = -near if self.low else -_FARTHEST, near if self.high else _FARTHEST
         return np.minimum(np.maximum(y, self.ar.number(least)), self.ar.number(most))
 
@@ -95,10 +97,9 @@ class Span:
         is_soft = np.where(y < 0, *(bool(end and end.kind == "soft") for end in (self.low, self.high)))
         error = blur / density + np.where(inner == y, 0 * y, np.where(is_soft, speed * speed, speed))
         usable = ar.isfinite(value) & ar.isfinite(slope) & axis.found
-        # Far out in a thin tail the mass underflows, which still tells the side.
-        side = ar.array(np.where(axis.found & ar.isfinite(left - right), np.where(left < right, -1e6, 1e6), np.nan))
+        side = ar.array(np.where(axis.found & ar.isfinite(left - right), np.where(left < right, -1, 1), np.nan))
         return Logit(
-            np.where(usable, value + slope * (y - inner), side),
+            np.where(usable, value + slope * (y - inner), side * _UNDERFLOWED),
             np.where(usable, slope, ar.eps * ar.eps),
             np.where(usable & ar.isfinite(noise), noise, 0 * y),
             np.where(usable & np.asarray(noise < _LINEAR, dtype=bool), ar.settle(error), ar.number(math.inf)),
@@ -110,6 +111,7 @@ class Span:
         errors, is_quadratic = ar.array(np.full(len(goal), np.inf)), np.ones(len(goal), dtype=bool)
         if (y := start) is None:
             rough, steepness = ar.floats(goal), self.steepness
+            # The logit is about y near an edge, and y/steepness towards an open end. Halfway is a safe start.
             y = np.clip(np.where(rough < 0, rough * steepness, rough) / 2 - (steepness - 1) / 2, -40 * steepness, 3)
             if ar.is_float and len(goal) >= len(_NODES):
                 self._interpolate(goal, y, errors)

@@ -1,9 +1,9 @@
 """Moments and expectations of X = factor · g + shift, each by the route that suits it.
 
-- Whole powers of λ come from the series of the S-transform.
+- Whole powers of λ, and polynomials, come from the series of the S-transform.
 - E log λ adds over the factors.
 - Higher powers of log λ, and other positive powers of λ, are integrals over the negative m.
-- Negative powers and formulas are integrals against the density.
+- Negative powers and formulas are integrals against the density, or for one diagonal along its own curve.
 - A law of atoms alone is a finite sum.
 """
 
@@ -17,12 +17,12 @@ import sympy as sp
 from symjac.errors import InputError, LostPrecision, PrecisionError
 from symjac.formulas.pieces import Piece, one_sided
 from symjac.formulas.shape import limit
+from symjac.free.distribution.atom_table import AtomTable
 from symjac.free.distribution.expectation import continuous_part
 from symjac.free.distribution.fractional import log_moments, mean_log_terms, power_moment
 from symjac.free.distribution.quantiles import Quantiles
 from symjac.free.distribution.scales import LawScale
 from symjac.free.distribution.singular_ends import Divergent
-from symjac.free.distribution.steps import Steps
 from symjac.free.distribution.ties import require_true_tie
 from symjac.free.nodes.explicit import Explicit
 from symjac.free.spectrum import Spectrum
@@ -34,7 +34,7 @@ from symjac.numerics.arithmetic import Arithmetic, Floats, Real, Reals
 from symjac.numerics.caching import cached_property
 from symjac.numerics.evaluation import evaluator
 from symjac.numerics.precision import climb, deliver_each, require_accuracy
-from symjac.symbolic.constants import compare, is_real, sign
+from symjac.symbolic.constants import compare, is_real, ordered, sign
 from symjac.symbols import x
 
 _TERM_ERROR = 2**9  # of a computed moment or integral, in units of eps
@@ -46,16 +46,16 @@ _LOG = LawScale(logarithmic=True)
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """``steps`` is the law's table if it has no density."""
+    """``table`` is the law's table if it has no density."""
 
     spectrum: Spectrum
     scale: LawScale
-    steps: Steps | None
+    table: AtomTable | None
 
     @property
     def needs_pieces(self) -> bool:
         """Whether a formula is to be evaluated piece by piece, and not just at a few exact atoms."""
-        return not self.steps or len(self.steps.masses) > _FEW_ATOMS
+        return not self.table or len(self.table.masses) > _FEW_ATOMS
 
     def uncancelled(self, ar: Arithmetic, total: Reals, size: Reals) -> Reals:
         """A sum whose terms add up to ``size``. What is left of it by rounding alone may be a true 0."""
@@ -65,8 +65,17 @@ class Moments:
             require_true_tie(ar, self.spectrum, self.scale)
         return np.where(is_zero, 0 * total, total)[()]
 
+    def atoms(self, ar: Arithmetic) -> tuple[Sequence[sp.Expr], Reals]:
+        """Each atom's exact λ and its mass, in ascending order of X."""
+        if self.table:
+            return self.table.eigenvalues, self.table.column(ar, "mass")
+        atoms = [(sp.S.Zero, self.spectrum.support(ar).zero_mass)] * self._has_atom_at_zero(ar)
+        atoms += ordered(self.spectrum.product(ar).positive_atoms(), key=lambda atom: atom[0])
+        atoms = atoms[:: -1 if self.scale.falls else 1]
+        return [at for at, _ in atoms], ar.array([mass for _, mass in atoms])
+
     def _has_atom_at_zero(self, ar: Arithmetic) -> bool:
-        return bool(0 in self.steps.eigenvalues if self.steps else self.spectrum.support(ar).zero_mass != 0)
+        return bool(0 in self.table.eigenvalues if self.table else self.spectrum.support(ar).zero_mass != 0)
 
     @cached_property
     def _bulk(self) -> Floats:
@@ -81,8 +90,8 @@ class Moments:
             return self.spectrum.moments(ar, int(power), first=int(power))[0] if power else ar.number(1)
         if sign(power) < 0 and self._has_atom_at_zero(ar):
             return ar.number(math.inf)
-        if self.steps:
-            pairs = [pair for pair in zip(self.steps.eigenvalues, self.steps.masses, strict=True) if pair[0] != 0]
+        if self.table:
+            pairs = [pair for pair in zip(self.table.eigenvalues, self.table.masses, strict=True) if pair[0] != 0]
             eigenvalues, masses = (ar.array(column) for column in zip(*pairs, strict=True))
             total = (masses * ar.exp(ar.number(power) * ar.log(eigenvalues))).sum()
         elif sign(power) > 0:
@@ -126,8 +135,8 @@ class Moments:
         factor, shift = self.scale.factor, self.scale.shift
         if self.scale.logarithmic and self._has_atom_at_zero(ar):
             return ar.number((-sign(factor)) ** order * math.inf)
-        if self.steps and self.scale != LawScale():
-            terms = self.steps.column(ar, "mass") * ar.power(self.steps.column(ar, "place"), order)
+        if self.table and self.scale != LawScale():
+            terms = self.table.column(ar, "mass") * ar.power(self.table.column(ar, "place"), order)
         else:
             orders = range(order if shift == 0 else 0, order + 1)
             moments = self._of_g(ar, orders)
@@ -142,8 +151,8 @@ class Moments:
             return ar.number(math.inf)
         if self.scale.bare == LawScale():
             variance = self.spectrum.variance(ar)
-        elif self.steps:
-            variance = Steps(self.spectrum.product(ar), self.scale.bare).variance(ar)
+        elif self.table:
+            variance = AtomTable(self.spectrum.product(ar), self.scale.bare).variance(ar)
         else:
             mean, second = self._of_g(ar, range(1, 3))
             if not ar.isfinite(second):
@@ -158,12 +167,7 @@ class Moments:
 
     def _at_atoms(self, ar: Arithmetic, function: sp.Expr, pieces: Sequence[Piece]) -> Reals:
         """f times the mass, at each atom. At or near the end of a piece, f is taken exactly."""
-        if self.steps:
-            eigenvalues, masses = self.steps.eigenvalues, self.steps.column(ar, "mass")
-        else:
-            atoms = [(at, ar.number(mass)) for at, mass in self.spectrum.product(ar).positive_atoms()]
-            atoms += [(sp.S.Zero, self.spectrum.support(ar).zero_mass)] * self._has_atom_at_zero(ar)
-            eigenvalues, masses = tuple(at for at, _ in atoms), ar.array([mass for _, mass in atoms])
+        eigenvalues, masses = self.atoms(ar)
         places, values = self.scale.from_exact(ar, eigenvalues), np.full(len(masses), None)
         for piece in pieces:
             margin = ar.sqrt(ar.eps) * abs(places)
@@ -214,8 +218,8 @@ class Moments:
         """E f(X), given the analytic pieces of f over the support."""
         terms = self._at_atoms(ar, function, pieces)
         total, size = terms.sum() + ar.number(0), abs(terms).sum() + ar.number(0)
-        if not self.steps:
+        if not self.table:
             integral, integral_size = self._continuous_part(ar, function, pieces)
             total, size = total + integral, size + integral_size
-        ar.require_range(size, "an expectation", zero_ok=self.steps is not None)
+        ar.require_range(size, "an expectation", zero_ok=self.table is not None)
         return self.uncancelled(ar, total, size)

@@ -55,7 +55,7 @@ class _Model(NamedTuple):
 
 @dataclass(frozen=True)
 class Approach(ABC):
-    """The way to one end of a stretch, which is its lower (-1) or upper (1) ``side``."""
+    """The way to one end of an interval, which is its lower (-1) or upper (1) ``side``."""
 
     spectrum: Spectrum
     scale: LawScale

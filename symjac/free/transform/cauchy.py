@@ -5,8 +5,14 @@
    its poles are subtracted. Otherwise it is halved.
 3. Shells beyond the base are added for as long as their mass could show in a total.
 
-A total that is tiny, such as the imaginary part in a thin tail, keeps its relative accuracy: every test compares a
-panel's error with the total that it goes into. Arrays over panels, laws and points have their axes in that order.
+Every test of a panel is the same inequality, once for the density and once for 1/(1 - wK):
+
+    roughness^exponent × share ≤ eps,
+
+where the *share* bounds the part of the integrand that varies on the panel, over the total that it goes into.
+
+A total that is tiny, such as the imaginary part in a thin tail, thus keeps its relative accuracy.
+Arrays over panels, laws and points have their axes in that order.
 """
 
 import numpy as np
@@ -14,15 +20,18 @@ import numpy as np
 from symjac.free.transform.contour import Contour, PathPanels
 from symjac.free.transform.negative import negative_sums, served_points
 from symjac.free.transform.poles import without_poles
-from symjac.free.transform.sums import ANGLE, CHANGE, INVERSE, MGF, AngleLine, in_batches, rational_sums
+from symjac.free.transform.rational_sums import ANGLE, CHANGE, INVERSE, MGF, AngleLine, in_batches, rational_sums
 from symjac.gaussian.single.panels import halved
 from symjac.numerics.arithmetic import Complexes, Indices, Mask, Reals
 
 _MOST_STEPS = 4000  # halvings or shells: a pole may be thousands of octaves from x = 1
-_THIN = 2.0**-10  # arg w below which the imaginary part needs a tolerance of its own
+_NEARLY_REAL = 2.0**-10  # arg w below which the imaginary part needs a tolerance of its own
 _NEAR_AXIS = 1 / 32  # arg w below which finding a pole costs less than halving towards it
-_PINCHING = 4096  # |wK| on a panel with a zero of K, from which on the same holds for the two poles beside that zero
+_PAIRED = 4096  # |wK| on a panel with a zero of K, from which on the same holds for the two poles beside that zero
 _VERY_ROUGH = 0.01  # a smoother panel is served by one halving
+_SLACK = 64  # the base panels' errors may add up to this many roundings
+_NARROW_BITS, _LOST_BITS = 10, 6  # a panel whose ends differ in so few last bits may err in as many, or is given up
+_INTERPOLATED = 1.125  # the exponent of the roughness where the density is interpolated, and not integrated
 _RESIDUE_EXCESS = 2**30  # how much more than its panel's mass a pole may add to the imaginary part
 _MASS_EXCESS = 2**36  # how far a steep panel's estimated mass may be above the true one
 
@@ -37,9 +46,9 @@ class _Integration:
         self.totals = known.reshape(w.size, -1).copy()
         self.size = abs(self.w)
         real, imag = self.ar.real(self.w), self.ar.imag(self.w)
-        self.thin = np.asarray(abs(imag) < _THIN * real, dtype=bool)
-        if line is None and self.thin.any():  # a real w beyond the curve has no imaginary part to lose
-            self.thin &= (imag != 0) | contour.sweeps(1 / real)
+        self.is_nearly_real = np.asarray(abs(imag) < _NEARLY_REAL * real, dtype=bool)
+        if line is None and self.is_nearly_real.any():  # a real w beyond the curve has no imaginary part to lose
+            self.is_nearly_real &= (imag != 0) | contour.sweeps(1 / real)
         self.least_angle = self.ar.zeros(w.size if line else 0)  # a lower bound, until steep panels are resolved
         self.pending = np.ones(w.size, dtype=bool)  # the points that the base panels alone don't serve
 
@@ -47,7 +56,7 @@ class _Integration:
         base, every_point = self.contour.base, np.arange(len(self.w)).reshape(1, *self.shape)
         sums, roughness = self.measure(base, every_point)
         from_base = self.totals + sums.sum(axis=0).reshape(len(self.w), -1)
-        self.pending = self.thin | ~self.base_suffices(from_base, roughness)
+        self.pending = self.is_nearly_real | ~self.base_suffices(from_base, roughness)
         if not self.pending.any():
             return from_base.reshape(*self.shape, -1)
         rows, laws, points = np.nonzero(self.add_accurate(base, every_point, sums, roughness))
@@ -83,7 +92,7 @@ class _Integration:
             share = (error + mass) / sizes[:, ANGLE]
         else:
             share = (error + mass) / sizes[:, INVERSE] + (error + self.size * mean) / sizes[:, MGF]
-        return np.asarray(share <= 64 * self.ar.eps, dtype=bool)
+        return np.asarray(share <= _SLACK * self.ar.eps, dtype=bool)
 
     def share(self, points: Indices, mass: Reals, varying: Reals) -> Reals:
         """A bound on the share of a total that a panel can hold. ``varying`` is its mass times min(1, |wK|)."""
@@ -100,16 +109,18 @@ class _Integration:
         """The points for which the mass beyond this level matters."""
         ar, points = self.ar, np.arange(len(self.w))
         mass, mean = self.contour.beyond(level)[:, self.law]
-        needy = self.pending & np.asarray(mass > 0, dtype=bool) & ar.isfinite(self.totals[:, MGF])
+        is_open = self.pending & np.asarray(mass > 0, dtype=bool) & ar.isfinite(self.totals[:, MGF])
         share = self.share(points, mass, np.minimum(mass, self.size * mean))
         height = 1 / ar.real(self.w)
         if self.line is not None:  # for a real w the angle is 0 until K gets past 1/w
             lows, highs = zip(*self.contour.ranges, strict=True)
             passes = np.where(self.line.slope == 1, min(lows) < height, (max(highs) > height) & (height > 0))
-            needy &= passes.astype(bool) | (self.totals[:, ANGLE] != 0)
-        elif self.thin.any():
-            share = np.where(self.thin & self.contour.sweeps(height), share + self.imaginary_share(points, mass), share)
-        return points[needy & ~np.asarray(share <= ar.eps, dtype=bool)]
+            is_open &= passes.astype(bool) | (self.totals[:, ANGLE] != 0)
+        elif self.is_nearly_real.any():
+            share = np.where(
+                self.is_nearly_real & self.contour.sweeps(height), share + self.imaginary_share(points, mass), share
+            )
+        return points[is_open & ~np.asarray(share <= ar.eps, dtype=bool)]
 
     def accumulate(self, points: Indices, sums: Complexes, chosen: Mask) -> None:
         if len(points) == 1:  # every panel is for all the points
@@ -126,39 +137,38 @@ class _Integration:
             return ~smooth
         rough, accepted = np.nonzero(~smooth), np.zeros_like(smooth)
         own = np.broadcast_to(points, smooth.shape)[rough]
-        accepted[rough], sums[rough] = self.judge_rough(panels, rough[0], rough[1], own, sums[rough], roughness[rough])
+        accepted[rough], sums[rough] = self.corrected(panels, rough[0], rough[1], own, sums[rough], roughness[rough])
         self.accumulate(points, sums, accepted)
         return ~smooth & ~accepted
 
     def shares(
-        self, panels: PathPanels, rows: Indices, mass: Reals, points: Indices, crossing: Mask
+        self, panels: PathPanels, rows: Indices, mass: Reals, points: Indices, has_real_pole: Mask
     ) -> tuple[Reals, Reals]:
         """The shares of the totals that a rough density, and a rough 1/(1 - wK), can spoil on each panel."""
         ar, lowest, highest = self.ar, panels.lowest[rows], panels.highest[rows]
         if self.line is not None:  # the angle is monotone in K, so it lies between its values at the extremes
             angles = self.line[points].angles(ar, np.stack([lowest, highest], axis=1))
-            least = np.where(crossing, 0 * mass, ar.settle(mass * angles.min(axis=1) / _MASS_EXCESS))
+            least = np.where(has_real_pole, 0 * mass, ar.settle(mass * angles.min(axis=1) / _MASS_EXCESS))
             np.maximum.at(self.least_angle, points, least)
-            mass = ar.settle(mass * np.where(crossing, 1, angles.max(axis=1)))
+            mass = ar.settle(mass * np.where(has_real_pole, 1, angles.max(axis=1)))
         # The integrand varies by about |wK| where that is small, and by its reciprocal where it is large throughout.
         varying = mass * np.minimum(1, 4 * self.size[points] * highest)
         smallest = np.where(panels.is_monotone()[rows], self.size[points] * lowest, 0)
         unsettled = np.minimum(varying, mass * 4 / np.maximum(smallest, 4))
         of_poles = self.share(points, unsettled, unsettled)
         if self.line is None:
-            of_poles = np.where(crossing, of_poles + self.imaginary_share(points, mass), of_poles)
+            of_poles = np.where(has_real_pole, of_poles + self.imaginary_share(points, mass), of_poles)
         return self.share(points, mass, varying), of_poles
 
-    def judge_rough(
+    def corrected(
         self, panels: PathPanels, rows: Indices, laws: Indices, points: Indices, sums: Complexes, roughness: Reals
     ) -> tuple[Mask, Complexes]:
         """Which rough panels are too light to matter or smooth without their poles, and their corrected sums."""
         ar, w, mass, lowest = self.ar, self.w[points], panels.mass[rows, laws], panels.lowest[rows]
         height = 1 / ar.real(w)
-        crossing = self.thin[points] & (lowest <= height) & (height <= panels.highest[rows])
-        of_density, of_poles = self.shares(panels, rows, mass, points, crossing)
-        # A panel whose ends differ in their last ten bits can't usefully be halved, so it may err in as many.
-        tolerance = ar.eps * np.where(panels.is_narrow(ar, 10)[rows], 2**10, 1)
+        has_real_pole = self.is_nearly_real[points] & (lowest <= height) & (height <= panels.highest[rows])
+        of_density, of_poles = self.shares(panels, rows, mass, points, has_real_pole)
+        tolerance = ar.eps * np.where(panels.is_narrow(ar, _NARROW_BITS)[rows], 2**_NARROW_BITS, 1)
 
         def is_accurate(roughness: Reals, share: Reals, exponent: float = self.contour.exponent) -> Mask:
             error = np.where(roughness < 1, abs(roughness) + ar.eps, ar.number(1)) ** exponent
@@ -167,20 +177,20 @@ class _Integration:
         sums[np.asarray(mass == 0, dtype=bool)] = 0  # K may have overflowed where the density underflows
         density_is_accurate = is_accurate(panels.roughness[rows, laws], of_density)
         accepted = density_is_accurate & is_accurate(roughness, of_poles) & ar.isfinite(sums[:, CHANGE])
-        pinched = (lowest == 0) & (self.size[points] * panels.highest[rows] > _PINCHING)
-        near = ((abs(ar.imag(w)) < _NEAR_AXIS * ar.real(w)) | pinched) & ~np.asarray(
+        has_pole_pair = (lowest == 0) & (self.size[points] * panels.highest[rows] > _PAIRED)
+        near = ((abs(ar.imag(w)) < _NEAR_AXIS * ar.real(w)) | has_pole_pair) & ~np.asarray(
             roughness < _VERY_ROUGH, dtype=bool
         )
-        has_poles = density_is_accurate & ~accepted & (crossing | near)
-        if self.line is not None:  # the angle's correction interpolates the density, so its error is not squared
-            has_poles &= (self.thin[points] | (lowest == 0)) & is_accurate(
-                panels.roughness[rows, laws], of_density, 1.125
+        has_poles = density_is_accurate & ~accepted & (has_real_pole | near)
+        if self.line is not None:  # the angle's correction interpolates the density
+            has_poles &= (self.is_nearly_real[points] | (lowest == 0)) & is_accurate(
+                panels.roughness[rows, laws], of_density, _INTERPOLATED
             )
         if (chosen := np.flatnonzero(has_poles)).size:
             own, roughness, mesh = points[chosen], roughness.copy(), self.contour.mesh
             pairs, line = panels.pairs(rows[chosen], laws[chosen]), self.line and self.line[own]
             roughness[chosen], sums[chosen] = without_poles(
-                mesh, pairs, self.w[own], mesh.scales[self.law[own]], line, self.thin[own], sums[chosen]
+                mesh, pairs, self.w[own], mesh.scales[self.law[own]], line, self.is_nearly_real[own], sums[chosen]
             )
             accepted[chosen] = is_accurate(roughness, of_poles)[chosen] & np.asarray(roughness[chosen] < 1, dtype=bool)
         return accepted, sums
@@ -195,9 +205,9 @@ class _Integration:
         """Halve each panel until it is accurate for its point. A point that can't be served gets NaN."""
         ar, failed = self.ar, self.ar.complex(np.nan, np.nan)
         for _ in range(_MOST_STEPS):
-            # Poles are isolated. A point whose panels multiply, or are down to rounding, is chasing noise.
+            # Poles are isolated. If a point's panels multiply, or are down to rounding, it is rounding that is rough.
             lost = np.bincount(points, minlength=len(self.w)) > 64 + 16 * len(self.contour.base)
-            lost[points[panels.is_narrow(ar, 6)[rows]]] = True
+            lost[points[panels.is_narrow(ar, _LOST_BITS)[rows]]] = True
             self.totals[lost] = failed
             rows, points = rows[~lost[points]], points[~lost[points]]
             if not len(rows):

@@ -5,13 +5,13 @@ f(x)² = 1/w, are far from the real line. f is evaluated once for each node, how
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
 from symjac.formulas.extremes import turning_points, value_range
 from symjac.formulas.pieces import Piece
-from symjac.free.transform.sums import moment_columns
+from symjac.free.transform.rational_sums import moment_columns
 from symjac.gaussian.single.curves import Curve
 from symjac.gaussian.single.mesh import STRETCH, Mesh, Rule
 from symjac.gaussian.single.panels import Ends, coefficient_columns, last_coefficients
@@ -21,6 +21,7 @@ from symjac.numerics.rows import Rows
 
 _MASS_AND_MEAN = range(0, 3, 2)  # the powers of f
 _MOST_NODES = 200_000  # every point of every Newton step passes over them all
+_KEPT = 256  # sets of panels
 _MOST_KEPT_AT_ONCE = 256  # panels times laws, which bounds the memory that is kept
 _STEEP = 2**20  # a density that is this much larger at a panel's end than on average has its mass between the nodes
 
@@ -80,12 +81,10 @@ def _prepared(mesh: Mesh, rule: Rule) -> PathPanels:
     return PathPanels(*shared, coefficients, weights, moment_columns(ar, square, weights), mass, roughness)
 
 
-@lru_cache(maxsize=256)
-def _kept_panels(mesh: Mesh, *panels: tuple[int, Real, Real]) -> PathPanels:
+def _listed_panels(mesh: Mesh, *panels: tuple[int, Real, Real]) -> PathPanels:
     return _prepared(mesh, mesh.sample(*map(np.array, zip(*panels, strict=True))))
 
 
-@lru_cache(maxsize=256)
 def _tail_bounds(mesh: Mesh, level: int) -> Reals:
     """For each law, upper estimates of the mass beyond a level, and of its share of E K."""
     ar, radius = mesh.ar, mesh.radius(level)
@@ -108,12 +107,15 @@ def _range_of_square(ar: Arithmetic, piece: Piece) -> tuple[Real, Real]:
 
 
 class Contour:
-    """The base panels of one curve, and more on request. Nothing in it changes once it is built."""
+    """The base panels of one curve, and more on request. ``beyond`` gives the `_tail_bounds` at a level."""
 
     def __init__(self, ar: Arithmetic, curve: Curve, scales: Reals) -> None:
         turns = (turn for piece in curve.pieces for turn in turning_points(piece.value, piece.lower, piece.upper))
         self.ar, self.mesh = ar, Mesh(ar, curve, scales, tuple(map(ar.number, turns)))
-        self.exponent = 1.625 if ar.is_float else 1.75  # a panel's error is this power of its roughness
+        self.beyond = lru_cache(_KEPT)(partial(_tail_bounds, self.mesh))
+        self._kept = lru_cache(_KEPT)(partial(_listed_panels, self.mesh))
+        # A panel's error is this power of its roughness: 2 in theory, and less in float64, which has no second run.
+        self.exponent = 1.625 if ar.is_float else 1.75
         rule, is_needed = self.mesh.resolved(_MASS_AND_MEAN, self.exponent, _MOST_NODES)
         levels = rule.levels(ar)
         self.level = int(max(self.mesh.bulk_level, levels.min(), *levels[is_needed]))  # to which the base reaches
@@ -137,10 +139,6 @@ class Contour:
         """Whether each height is inside the range of K."""
         return np.any([(low < heights) & (heights < high) for low, high in self.ranges], axis=0)
 
-    def beyond(self, level: int) -> Reals:
-        """For each law, upper estimates of the mass beyond a level, and of its share of E K."""
-        return _tail_bounds(self.mesh, level)
-
     def panels(self, ends: Ends) -> PathPanels:
         """Newton's steps ask for the same halves again and again, so they are kept.
 
@@ -150,4 +148,4 @@ class Contour:
         if self.ar.is_float and count * len(self.mesh.scales) > _MOST_KEPT_AT_ONCE:
             return _prepared(self.mesh, self.mesh.sample(*ends))
         each, step = list(zip(*(column.tolist() for column in ends), strict=True)), count if self.ar.is_float else 2
-        return PathPanels.joined([_kept_panels(self.mesh, *each[row : row + step]) for row in range(0, count, step)])
+        return PathPanels.joined([self._kept(*each[row : row + step]) for row in range(0, count, step)])

@@ -32,7 +32,7 @@ from symjac.symbols import x
 
 
 @dataclass(frozen=True)
-class Stretched(Weight):
+class LogisticDensity(Weight):
     """The density of x, p(λ(x)) λ'(x), for one piece of p. It has no scale."""
 
     piece: Piece
@@ -99,8 +99,8 @@ class Density(Measure):
         return tuple(piece for piece in smooth_pieces(self.expression, self.lower, self.upper) if piece.value != 0)
 
     @cached_property
-    def _weights(self) -> tuple[Stretched, ...]:
-        return tuple(map(Stretched, self.pieces))
+    def _weights(self) -> tuple[LogisticDensity, ...]:
+        return tuple(map(LogisticDensity, self.pieces))
 
     @cached_property
     def curves(self) -> tuple[Curve, ...]:  # type: ignore[override]
@@ -145,7 +145,7 @@ class Density(Measure):
 
     def continuous_mean(self, ar: Arithmetic, function: sp.Expr) -> tuple[Real, Real]:
         parts = (part for p in self.pieces for part in smooth_pieces(p.value * function, p.lower, p.upper))
-        curves = (Stretched(part).curve(sp.S.One) for part in parts if part.value != 0)
+        curves = (LogisticDensity(part).curve(sp.S.One) for part in parts if part.value != 0)
         mean, size = sum(
             (Quadrature.built(ar, curve, ar.array([1]), range(1)).integrals.ravel() for curve in curves), ar.zeros(2)
         )

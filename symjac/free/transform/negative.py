@@ -5,7 +5,7 @@ With t = -w, a panel's nodes K_j and weights c_j give
     Σ c_j/(1 + tK_j) = P(t)/Q(t),      Σ c_j tK_j/(1 + tK_j) = R(t)/Q(t),      Q = Π (1 + tK_j) = (P + R)/Σ c_j.
 
 Every coefficient is positive, so nothing cancels. One product of matrices evaluates the polynomials at all the points,
-in a tenth of the time that the terms take one by one. The panels are refined once for each band of t.
+in a fifth of the time that the terms take one by one. The panels are refined once for each band of t.
 """
 
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ def served_points(contour: Contour, w: Complexes) -> Mask:
     ar = contour.ar
     if ar.is_float or w.size < panel_order(ar):
         return np.zeros(w.shape[1], dtype=bool)
-    is_negative = np.asarray((ar.imag(w) == 0) & (ar.real(w) < 0), dtype=bool).all(axis=0)
+    is_negative = np.asarray(((ar.imag(w) == 0) & (ar.real(w) < 0)).all(axis=0), dtype=bool)
     return is_negative & (_bands(contour, w) <= _LAST_BAND) if is_negative.any() else is_negative
 
 
@@ -73,7 +73,7 @@ def _too_rough(contour: Contour, panels: PathPanels, t: Real) -> tuple[Mask, Rea
     totals = ar.settle(parts.sum(axis=1, keepdims=True))
     of_poles = panels.mass * (mean * ar.settle(last / mean) ** contour.exponent)[:, None] / totals.min(axis=0)
     of_density = parts * np.minimum(panels.roughness, 1) ** contour.exponent / totals
-    return np.asarray(of_poles + of_density > _SLACK * ar.eps, dtype=bool).any(axis=(0, 2)), totals[0, 0]
+    return np.asarray((of_poles + of_density > _SLACK * ar.eps).any(axis=(0, 2)), dtype=bool), totals[0, 0]
 
 
 @lru_cache(maxsize=32)
@@ -100,7 +100,7 @@ def _fractions(contour: Contour, band: int) -> _Fractions:
 
 
 def negative_sums(contour: Contour, w: Complexes) -> Complexes:
-    """The curve's sums at its `served_points`, as `sums.rational_sums` orders them."""
+    """The curve's sums at its `served_points`, as `rational_sums` orders them."""
     ar, bands = contour.ar, _bands(contour, w)
     sums = ar.zeros((*w.shape, 4), is_complex=True)
     for band in np.unique(bands).tolist():

@@ -16,7 +16,7 @@ from functools import lru_cache
 import numpy as np
 
 from symjac.free.transform.contour import PathPanels
-from symjac.free.transform.sums import ANGLE, CHANGE, AngleLine
+from symjac.free.transform.rational_sums import ANGLE, CHANGE, AngleLine
 from symjac.gaussian.single.mesh import Mesh
 from symjac.gaussian.single.panels import last_coefficients, legendre_rule, panel_nodes, panel_order
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Indices, Mask, Reals
@@ -146,20 +146,26 @@ def _paired_angle_corrections(mesh: Mesh, panels: PathPanels, w: Complexes, scal
     copies = panels[rows]
     poles = _locate(mesh, copies, ar.settle(w[rows] / (shares * shares)))
     others = np.concatenate([copies.nodes, copies.left[:, None], copies.right[:, None]], axis=1)[poles.rows]
-    pinched = abs(poles.residue) * 64 < abs(poles.at[:, None] - others).min(axis=1)
+    is_close = abs(poles.residue) * 64 < abs(poles.at[:, None] - others).min(axis=1)
     terms = ar.zeros(len(rows))
     np.add.at(terms, poles.rows, ar.imag(_cauchy_corrections(mesh, copies, poles, scales[rows])[0]))
-    complete = np.bincount(poles.rows, pinched, len(rows)) == 2
+    complete = np.bincount(poles.rows, is_close, len(rows)) == 2
     terms = np.where(complete, terms / shares, ar.array([np.nan]))
     return (terms.reshape(len(w), -1) * weights).sum(axis=1)
 
 
 def without_poles(
-    mesh: Mesh, panels: PathPanels, w: Complexes, scales: Reals, line: AngleLine | None, thin: Mask, sums: Complexes
+    mesh: Mesh,
+    panels: PathPanels,
+    w: Complexes,
+    scales: Reals,
+    line: AngleLine | None,
+    is_nearly_real: Mask,
+    sums: Complexes,
 ) -> tuple[Reals, Complexes]:
     """The roughness that is left when each panel's poles are subtracted, and its corrected sums.
 
-    Each panel has its own w, scale and line. ``thin`` tells which w are all but real.
+    Each panel has its own w, scale and line.
     """
     ar, poles = mesh.ar, _locate(mesh, panels, w)
     if not len(poles.rows):
@@ -179,13 +185,13 @@ def without_poles(
     np.add.at(sums[:, :ANGLE], poles.rows, np.stack([missed, missed, change, rounding * (1 + moved) + abs(change)], 1))
     if line is not None:
         angles = ar.array(np.full(len(w), np.nan))  # where only halving will do
-        lone = poles[((counts == 1) & thin)[poles.rows]]
+        lone = poles[((counts == 1) & is_nearly_real)[poles.rows]]
         if len(lone.rows):
             rising = np.asarray(ar.real(line.slope[lone.rows] * lone.root * lone.root_slope) > 0, dtype=bool)
             angles[lone.rows] = _angle_corrections(mesh, panels, lone, scales, rising)
         if (pairs := np.flatnonzero(counts == 2)).size:
-            pinch = _paired_angle_corrections(mesh, panels[pairs], w[pairs], scales[pairs])
-            angles[pairs] = np.where(line.slope[pairs] == 1, pinch, -pinch)
+            paired = _paired_angle_corrections(mesh, panels[pairs], w[pairs], scales[pairs])
+            angles[pairs] = np.where(line.slope[pairs] == 1, paired, -paired)
         sums[:, ANGLE] += angles
     usable = (counts > 0) & ar.isfinite(sums[:, CHANGE] + sums[:, -1])
     return np.where(usable, roughness, ar.number(1)), sums

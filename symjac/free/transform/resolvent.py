@@ -16,7 +16,7 @@ from symjac.errors import LostPrecision
 from symjac.free.transform.cauchy import integrate
 from symjac.free.transform.contour import Contour
 from symjac.free.transform.measure import Measure
-from symjac.free.transform.sums import (
+from symjac.free.transform.rational_sums import (
     ANGLE,
     CHANGE,
     INVERSE,

@@ -1,4 +1,8 @@
-"""Where a law's mass is, and its density there, to the accuracy of a picture. Positions are values of log λ."""
+"""Where a law's mass is, and its density there, to the accuracy of a picture. Positions are values of log λ.
+
+The distribution function on a coarse grid gives the window that holds all but the tails, and tells whether the axis
+should be logarithmic. The density is then taken at Chebyshev points of that axis, and at more beside inner edges.
+"""
 
 import math
 from dataclasses import dataclass, field
@@ -11,21 +15,21 @@ from symjac.free.spectrum import Spectrum
 from symjac.numerics.arithmetic import Arithmetic, Floats
 from symjac.numerics.precision import climb
 
-_POINTS = 200
+_POINTS, _COARSE_POINTS = 200, 40
 _MANY_LAYERS = 12  # so many different smooth layers cost more for each point, and make a law that needs half as many
 _TAIL = 0.005  # the share of the density's mass that may fall off each open end
 _LONGEST_TAIL = 2.2  # of the way from the top down to the 5% quantile. A heavier lower tail is left off, and noted
-_SLIVER = 1 / 50  # of a linear axis. It won't do if this much of it, at the left, holds more than the next:
-_CROWDED = 1 / 4  # of the mass away from 0
-_STEP = 1 / 16  # of the curve's height: where neighbouring points differ by more, it gets points between them
+_LEFT_STRIP = 1 / 50  # of a linear axis
+_MOST_MASS_IN_STRIP = 1 / 4  # of the mass away from 0; with more in that strip, the axis is logarithmic
+_LARGEST_RISE = 1 / 16  # of the curve's height: where neighbouring points differ by more, it gets points between them
 _LINEAR_REACH = 600  # of |log λ|: a linear axis can't leave the range of float64
-_FAINT = 1e30  # the ratio of a layer's mean squared slope to the least that is drawn
+_LEAST_SLOPE_RATIO = 1e30  # the ratio of a layer's mean squared slope to the least that is drawn
 _MOST_BITS = 400  # a picture is not worth a longer arithmetic
 
 
 @dataclass(frozen=True)
-class Sketch:
-    """A law's atoms, and the density of log λ at points that suit the axis. Build one with `sketch`."""
+class DensityCurve:
+    """A law's atoms, and the density of log λ at points that suit the axis. Build one with `density_curve`."""
 
     logarithmic: bool  # whether the axis is
     zero_mass: float
@@ -64,10 +68,10 @@ def _window(ar: Arithmetic, spectrum: Spectrum) -> _Window:
     # At z = -1/λ, m + c is a blurred distribution function, which tells where the lower tail begins. Slopes that are
     # as good as zero would stretch the axis until the rest vanished, so their mass is left off.
     continuous = max(summary.rank - support.atom_masses.sum(), summary.rank / 1024)
-    rest = ar.array([max(continuous * _TAIL / 2, spectrum.faint_mass(ar, _FAINT))])
+    rest = ar.array([max(continuous * _TAIL / 2, spectrum.faint_mass(ar, _LEAST_SLOPE_RATIO))])
     reach = top - max(low, -float(spectrum.negative_axis(ar, rest - summary.rank, rest).log_z[0]))
     unit = min(1.0, abs(top - float(summary.log_mean)) + 1e-12)
-    grid = top - np.geomspace(min(unit, reach) / 256, reach * (1 - 1e-4), 40)[::-1]
+    grid = top - np.geomspace(min(unit, reach) / 256, reach * (1 - 1e-4), _COARSE_POINTS)[::-1]
     logs, below = _solved(ar, spectrum, grid, cumulative=True)
     in_atoms = (logs[:, None] > ar.floats(support.atom_logs)) @ ar.floats(support.atom_masses)
     shares = np.maximum.accumulate((below - in_atoms) / float(continuous))
@@ -78,12 +82,12 @@ def _window(ar: Arithmetic, spectrum: Spectrum) -> _Window:
     return _Window(low, high, logs, below / float(summary.rank))
 
 
-def _is_crowded(window: _Window, power: float) -> bool:
+def _needs_log_axis(window: _Window, power: float) -> bool:
     """Whether a linear axis for λ^power would squeeze much of the mass against its left end."""
     end = window.high if power > 0 else window.low
     start = math.exp(-abs(power) * (window.high - window.low))
-    level = np.interp(end + math.log(start + _SLIVER * (1 - start)) / power, window.logs, window.levels)
-    return bool((level if power > 0 else 1 - level) > _CROWDED)
+    level = np.interp(end + math.log(start + _LEFT_STRIP * (1 - start)) / power, window.logs, window.levels)
+    return bool((level if power > 0 else 1 - level) > _MOST_MASS_IN_STRIP)
 
 
 def _curve(ar: Arithmetic, law: Distribution, window: _Window, logarithmic: bool) -> tuple[Floats, Floats, float]:
@@ -101,7 +105,7 @@ def _curve(ar: Arithmetic, law: Distribution, window: _Window, logarithmic: bool
         logs = np.sort(end + np.log(start + (1 - start) * share) / power)
     logs, density = _solved(ar, spectrum, logs)
     for _ in range(3):  # beside inner edges
-        steep = np.abs(np.diff(density)) > _STEP * density.max()
+        steep = np.abs(np.diff(density)) > _LARGEST_RISE * density.max()
         if not (steep := steep | (np.diff(density > 0) & (density[1:] + density[:-1] > density.max() / 200))).any():
             break
         more = _solved(ar, spectrum, (logs[:-1][steep, None] + np.diff(logs)[steep, None] * [1 / 3, 2 / 3]).ravel())
@@ -116,24 +120,23 @@ def _curve(ar: Arithmetic, law: Distribution, window: _Window, logarithmic: bool
     return logs, density, left_off if is_hidden else 0.0
 
 
-def sketch(law: Distribution, log: bool | None) -> Sketch:
+def density_curve(law: Distribution, log: bool | None) -> DensityCurve:
     """The law as it is to be drawn. ``log`` asks for a logarithmic or a linear axis, and None for whichever suits."""
 
-    def compute(ar: Arithmetic) -> Sketch:
-        product = law.spectrum.product(ar)
-        atoms = product.positive_atoms()
+    def compute(ar: Arithmetic) -> DensityCurve:
+        atoms = (product := law.spectrum.product(ar)).positive_atoms()
         atom_logs = ar.floats(ar.log(ar.array([at for at, _ in atoms])))
         marked = float(law.spectrum.summary(ar).zero_mass), atom_logs, ar.floats(ar.array([mass for _, mass in atoms]))
         window = None if product.is_atomic else _window(ar, law.spectrum)
         scale = law.scale
         is_wide = (
-            _is_crowded(window, float(scale.power))
+            _needs_log_axis(window, float(scale.power))
             if window
-            else np.ptp(atom_logs) * abs(scale.power) > -math.log(_SLIVER)
+            else np.ptp(atom_logs) * abs(scale.power) > -math.log(_LEFT_STRIP)
         )
         is_far = np.abs(np.append(atom_logs, window.high if window else [])).max() > _LINEAR_REACH
         may_be_log = scale.shift == 0 and scale.falls == (scale.power < 0)
         logarithmic = bool(scale.logarithmic or (may_be_log and (is_far or (is_wide if log is None else log))))
-        return Sketch(logarithmic, *marked, *(_curve(ar, law, window, logarithmic) if window else ()))
+        return DensityCurve(logarithmic, *marked, *(_curve(ar, law, window, logarithmic) if window else ()))
 
     return climb(compute, most_bits=_MOST_BITS)

@@ -30,7 +30,7 @@ Column = Literal["place", "mass", "below", "above"]
 _SUM_ERROR = 2**8  # of a long sum, in units of eps times the sum of its terms' sizes
 
 
-class Steps:
+class AtomTable:
     """The atoms of a product that has no density, in ascending order of X."""
 
     def __init__(self, product: Product, scale: LawScale) -> None:
