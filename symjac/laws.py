@@ -191,7 +191,7 @@ def deep_orthogonal(variance: Any, kind: str = "smooth") -> Law:
     >>> [round(edge, 2) for edge in deep_orthogonal("1/4").singular_values().support()]
     [0.57, 1.56]
     """
-    if kind not in ("smooth", "bernoulli"):
+    if not isinstance(kind, str) or kind not in ("smooth", "bernoulli"):
         raise InputError(f"kind must be 'smooth' (as for erf) or 'bernoulli' (as for hard tanh); got {shorten(kind)}.")
     spread = _positive(variance, "variance")
     tree = Explicit(sp.S.One, drift=spread) if kind == "smooth" else Explicit(sp.S.One, jumps=spread)

@@ -85,13 +85,13 @@ class Law(Distribution):
         if _sign(a) == 0:
             raise InputError("A law's factor must not be 0.")
         scale = replace(self.scale, factor=a * self.scale.factor, shift=a * self.scale.shift)
-        prefix = "-" if a == -1 else f"({a}) * " if a.is_Add else f"{a} * "
+        prefix = "-" if a == -1 else f"({shorten(a)}) * " if a.is_Add else f"{shorten(a)} * "
         return self._in(scale, prefix + self._operand())
 
     def __add__(self, other: Any) -> "Law":
         """The law of X + b, for a number b."""
         b = _number(other, "A law's shift", "sj.free_sum(a, b) adds two laws")
-        term = f"- {-b}" if b.could_extract_minus_sign() and not b.is_Add else f"+ {b}"
+        term = f"- {shorten(-b)}" if b.could_extract_minus_sign() and not b.is_Add else f"+ {shorten(b)}"
         return self._in(replace(self.scale, shift=self.scale.shift + b), f"{self.name or self._operand()} {term}")
 
     __rmul__, __radd__ = __mul__, __add__
@@ -103,7 +103,7 @@ class Law(Distribution):
         return self + -_number(other, "A law's shift", "sj.free_sum(a, -b) subtracts two laws")
 
     def __rsub__(self, other: Any) -> "Law":
-        return replace(-self + other, name=f"{exact(other, 'other', symbols=True)} - {self._operand()}")
+        return replace(-self + other, name=f"{shorten(exact(other, 'other', symbols=True))} - {self._operand()}")
 
     def __truediv__(self, other: Any) -> "Law":
         divisor = _number(other, "A law's divisor", "sj.free_product(a, b.inverse()) divides two laws")
@@ -195,7 +195,7 @@ class Law(Distribution):
             raise InputError(f"fraction must be at most 1; got {shorten(fraction)}.")
         tree, a, b = self._affine("compress")
         tree, scale = tree if t == 1 else calculus.compressed(tree, t), LawScale(factor=a, shift=b)
-        return Law(tree, scale, symbols=self.symbols | t.free_symbols, name=f"{self._operand()}.compress({t})")
+        return Law(tree, scale, symbols=self.symbols | t.free_symbols, name=f"{self._operand()}.compress({shorten(t)})")
 
     def s_transform(self, m: Any, *, digits: int | None = None) -> Any:
         """S(m) = (1 + m) z(m)/m, where z(m) is the inverse of `mgf` on the branch through 0. It needs X ≥ 0.

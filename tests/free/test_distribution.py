@@ -152,6 +152,11 @@ def test_a_part_that_is_narrower_than_rounding_is_not_taken_for_a_gap():
     assert_allclose(sj.free_product(laws.bernoulli("1e-30"), laws.marchenko_pastur()).ccdf(1), 5e-31, rtol=1e-10)
 
 
+def test_quantiles_below_an_edge_that_equals_the_mean():
+    law, levels = laws.bernoulli("3/4").compress("3/4"), [0.01, 0.125, 0.2, 0.3]
+    assert_allclose(law.cdf(law.icdf(levels)), levels, rtol=1e-10)
+
+
 def test_a_level_beside_a_zero_of_the_density_is_not_taken_for_its_level():
     law = laws.from_density("12*(x - 1/2)^2", (0, 1))
     assert_allclose([law.icdf(0.5 + 4e-6), float(law.icdf("1/2 + 4e-21", digits=12))], [0.51, 0.5 + 1e-7], rtol=1e-10)

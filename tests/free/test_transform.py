@@ -11,11 +11,10 @@ from scipy import special
 import symjac as sj
 from symjac.formulas.formula import read
 from symjac.free.transform import cauchy, poles
-from symjac.free.transform.contour import Contour
 from symjac.free.transform.measure import slope_law
 from symjac.free.transform.resolvent import Resolvents
 from symjac.numerics.float64 import FLOAT
-from symjac.numerics.multi import Balls
+from symjac.numerics.multi import Balls, Multi
 
 SQUARE = slope_law(read("x^2/2"), sp.S.One)  # K = γ²
 
@@ -44,8 +43,13 @@ def routes(monkeypatch):
     watch(poles, "_cauchy_corrections", "poles")
     watch(poles, "_angle_corrections", "angle")
     watch(poles, "_paired_angle_corrections", "pinch")
-    beyond = Contour.beyond
-    monkeypatch.setattr(Contour, "beyond", lambda own, at: (at > own.level and taken.add("shells")) or beyond(own, at))
+    needing = cauchy._Integration.needing_more_than
+
+    def needing_shells(own, level):
+        taken.update(["shells"] if level > own.contour.level else [])
+        return needing(own, level)
+
+    monkeypatch.setattr(cauchy._Integration, "needing_more_than", needing_shells)
     return taken
 
 
@@ -57,6 +61,16 @@ def test_each_route_gives_the_faddeeva_function(routes, w, expected):
     found, known = transform(w).rest[0, 0], faddeeva_form(w)
     assert routes == expected
     assert_allclose([found.real, found.imag], [known.real, known.imag], rtol=1e-11)  # the last is 1e-194
+
+
+def test_many_negative_points_are_summed_by_polynomials_to_full_length(monkeypatch):
+    monkeypatch.setattr(cauchy, "_Integration", None)
+    with Multi(128).working() as ar:
+        t = ar.array(np.geomspace(1e-6, 1e8, 40))
+        sums = Resolvents(ar, [SQUARE])(ar.complex(-t)[None])
+        rest = ar.sqrt(ar.pi / (2 * t)) * ar.exp(1 / (2 * t)) * ar.function("erfc")(1 / ar.sqrt(2 * t))
+        for found, known in ((sums.rest, rest), (sums.change, ((1 - rest) / t - rest) / 2)):
+            assert np.all(abs(found / known - 1) < np.maximum(1e-34, 1e-36 / t / t))
 
 
 @pytest.mark.parametrize("w", [-1e200, 1e120j, -1e-200])

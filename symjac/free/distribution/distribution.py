@@ -220,8 +220,8 @@ class Distribution:
         >>> [round(law.moment(k), 6) for k in (2, "1/2", -1)]
         [1.5, 0.932799, 2.0]
         """
-        moments, k, what = self._moments, exact(order, "order"), f"Moment {order}"
-        limits.at_most(int(abs(float(k))), limits.ORDER, "order")
+        moments, k, what = self._moments, exact(order, "order"), f"Moment {shorten(order)}"
+        limits.at_most(int(min(abs(float(k)), 1e18)), limits.ORDER, "order")
         if k.is_Integer and k >= 0:
             return deliver(lambda ar: moments.whole(ar, int(k)) if k else 1.0, digits, what, infinite=True)
         if self.scale.shift != 0 or self.scale.logarithmic or compare(self.scale.factor, 0) < 0:

@@ -50,16 +50,17 @@ class Roots:
 
 
 @dataclass(frozen=True)
-class Span:
+class LogSpan:
     """A stretch of log λ between two edges, either of which may be missing, and the masses on its two sides."""
 
     ar: Arithmetic
     solver: Solver
     low: Edge | None
     high: Edge | None
-    centre: Real  # a point in the bulk, which sets the scale where an edge is missing
+    unit: Real  # of log λ, where an edge is missing
     below: Real  # without the atom at 0
     above: Real
+    centre: Real = 0  # log λ at y = 0, where both are missing
     steepness: float = 1.0  # with no lower edge, F grows about like λ^(1/steepness)
     may_hold_gaps: bool = False
 
@@ -74,8 +75,7 @@ class Span:
         end, side = (self.high, -1) if self.high else (self.low, 1)
         if end is None:
             return self.centre + y, 0 * y + 1
-        unit = min(abs(end.log_position - self.centre) + ar.eps, ar.number(1))
-        away = np.asarray(side * y > 0, dtype=bool)
+        unit, away = self.unit, np.asarray(side * y > 0, dtype=bool)
         distance = ar.function("log1p")(fall) + np.where(away, abs(y), 0 * y)
         return end.log_position + side * unit * distance, unit * np.where(away, 1 + 0 * y, fall) / (1 + fall)
 
@@ -168,11 +168,11 @@ class Span:
             change = np.maximum(abs(slope_change), (abs(rise - run * at.slope) - 4 * at.noise) / abs(run))
             bend = ar.settle(step * (change / abs(last[2, active] * run) if steps > 1 else 1))
             is_quadratic[active] = np.asarray(bend < _LINEAR, dtype=bool)
-            errors[active] = at.error + np.where(ar.isfinite(bend), bend * step * self.position(y)[1], 0 * y)
             last[:, active] = y, miss, at.slope
             is_last = is_quadratic[active] & np.asarray((step + bend) * step <= enough * (1 + abs(y)), dtype=bool)
             is_last &= steps > 1 or not ar.is_float  # a longer arithmetic has a second run to check its first step
             last_step[active] = np.where(is_last, ar.settle(-miss / at.slope), 0 * y)
+            errors[active] = at.error + ar.settle(np.where(is_last, bend, 1) * step * self.position(y)[1])
             # Stop too where rounding hides the rest, or the solver has failed. The error says so.
             stop = is_last | ~np.asarray(abs(miss) > at.noise * np.where(at.slope == 0, 64, 1), dtype=bool)
             return np.where(stop | (self.may_hold_gaps and steps == _MOST_STEPS_ACROSS), 0 * y, miss), at.slope

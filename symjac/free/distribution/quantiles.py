@@ -14,7 +14,7 @@ from dataclasses import replace
 import numpy as np
 
 from symjac.errors import LostPrecision
-from symjac.free.distribution.logits import Span
+from symjac.free.distribution.logits import LogSpan
 from symjac.free.distribution.pointwise import CONVERGED
 from symjac.free.distribution.scales import LawScale
 from symjac.free.distribution.ties import INPUT_ROUNDING, places, require_true_tie, tie_width
@@ -37,12 +37,17 @@ class Quantiles:
         # Where the next arithmetic starts: at log λ for a root that is clear of all edges, and else at its span's y.
         self.starts, self.is_regular = np.full(count, math.nan, dtype=object), np.zeros(count, dtype=bool)
 
-    def _span(self, ar: Arithmetic, low: Edge | None, high: Edge | None, below: Real, above: Real) -> Span:
+    def _span(self, ar: Arithmetic, low: Edge | None, high: Edge | None, below: Real, above: Real) -> LogSpan:
         low, high = (edge if edge and edge.kind != "open" else None for edge in (low, high))
-        summary = self.spectrum.summary(ar)
-        return Span(ar, self.solver, low, high, summary.log_mean, below, above, 1.0 if low else summary.steepness)
+        summary, support = self.spectrum.summary(ar), self.spectrum.support(ar)
+        # A narrow law needs a small unit. The mean is as far inside the support as the law is wide.
+        outer = low if low and below == support.zero_mass == 0 else support.extreme(1)
+        unit = min(abs(outer.log_position - summary.log_mean) + ar.eps, ar.number(1))
+        return LogSpan(
+            ar, self.solver, low, high, unit, below, above, summary.log_mean, 1.0 if low else summary.steepness
+        )
 
-    def _search(self, span: Span, lower: Reals, upper: Reals, rows: Indices) -> tuple[Reals, Reals, Mask]:
+    def _search(self, span: LogSpan, lower: Reals, upper: Reals, rows: Indices) -> tuple[Reals, Reals, Mask]:
         """log λ with these masses below and above it, its error, and whether the convergence was quadratic."""
         start = None if span.ar.is_float else span.ar.array(self.starts[rows])
         known = start is not None and span.ar.isfinite(start).all()
@@ -77,7 +82,7 @@ class Quantiles:
                 edge = support.extreme(side)
                 logs[at_end], errors[at_end], pending[at_end] = edge.log_position, edge.error, False
         if (i := np.flatnonzero(pending & self.is_regular[rows])).size:  # these need no edges in this arithmetic
-            line = Span(ar, self.solver, None, None, zero, zero, zero, may_hold_gaps=True)
+            line = LogSpan(ar, self.solver, None, None, ar.number(1), zero, zero, may_hold_gaps=True)
             logs[i], errors[i], done = self._search(line, lower[i], upper[i], rows[i])
             pending[i] = ~done
         elif ar.is_float and not support.atom_logs.size and (i := np.flatnonzero(pending)).size:
