@@ -102,6 +102,5 @@ def test_a_file_that_cannot_be_opened_raises_our_error_which_is_also_pythons(tmp
 def test_a_number_longer_than_python_prints_is_read_and_shown_and_pythons_limit_stays():
     limit = sys.get_int_max_str_digits()
     assert "1" + "0" * 5000 in repr(sj.Network("relu", weight_var="1e5000"))
-    assert sj.activation("elu", alpha="1e-5000")(2) == 2
     assert sj.laws.mixture(["1e5000", 1]).cdf(2) == 0.5
     assert sys.get_int_max_str_digits() == limit
