@@ -12,12 +12,13 @@ from symjac.errors import PrecisionError
 from symjac.inputs.exact import whole
 from symjac.numerics.arithmetic import Arithmetic
 from symjac.numerics.multi import Balls
-from symjac.numerics.precision import bits_for
+from symjac.numerics.precision import bits_for, ladder
 from symjac.reports.claims import Claim, Report, Status
 
 Bounds = tuple[Any, Any]
 
 MOST_DIGITS = 1000
+_MOST_EXTRA_BITS = 2048  # past four times the first precision
 EXACT_ZERO: Bounds = (mpmath.mpf(0), mpmath.mpf(0))
 
 
@@ -45,21 +46,21 @@ def enclosure(ball: arb, digits: int = 20) -> Bounds:
 
 def _narrowest(enclose: Callable[[Arithmetic], Mapping[str, arb]], digits: int) -> tuple[Arithmetic, Mapping[str, arb]]:
     """Double the precision until each ball has its digits. A failure, or a ball around 0, gets one more try."""
-    first = bits = working_bits(digits)
-    while True:
+    first = working_bits(digits)
+    for ar in ladder(Balls(first), most_bits=4 * first + _MOST_EXTRA_BITS):
         try:
-            with Balls(bits).working() as ar:
+            with ar.working():
                 balls = enclose(ar)
             if not all(ball.is_finite() for ball in balls.values()):
                 raise PrecisionError("An enclosure is infinite.")
         except PrecisionError:
-            if bits > first:
+            if ar.bits > first:
                 raise
         else:
             short = [ball for ball in balls.values() if ball.rel_accuracy_bits() < bits_for(digits)]
-            if not short or bits >= 2 * first + (0 if all(ball.contains(0) for ball in short) else 1024):
-                return ar, balls
-        bits *= 2
+            if not short or (ar.bits > first and all(ball.contains(0) for ball in short)):
+                break
+    return ar, balls
 
 
 def report_bounds(

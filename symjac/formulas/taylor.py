@@ -26,13 +26,13 @@ def _inverse(u: arb_series) -> arb_series:
     return u.inv() if len(u) else u + arb.nan()  # flint raises on the series 0
 
 
-def _whole_power(exponent: int, u: arb_series) -> arb_series:
+def whole_power(exponent: int, u: arb_series) -> arb_series:
     """By squaring, since flint's own power is NaN on a ball that contains 0."""
     if exponent < 0:
-        return _whole_power(-exponent, _inverse(u))
+        return whole_power(-exponent, _inverse(u))
     if exponent <= 1:
         return u if exponent else 0 * u + 1
-    half = _whole_power(exponent // 2, u)
+    half = whole_power(exponent // 2, u)
     return half * half * u if exponent % 2 else half * half
 
 
@@ -46,7 +46,7 @@ def _sech(u: arb_series) -> arb_series:
     return 2 * decay * (1 + decay * decay).inv()
 
 
-_SERIES: dict[type, Callable[[arb_series], arb_series]] = {
+SERIES_OF: dict[type, Callable[[arb_series], arb_series]] = {
     **{
         getattr(sp, name): getattr(arb_series, name)
         for name in ["exp", "log", "sin", "cos", "tan", "atan", "asin", "acos"]
@@ -57,7 +57,7 @@ _SERIES: dict[type, Callable[[arb_series], arb_series]] = {
     sp.sinh: lambda u: (u.exp() - (-u).exp()) / 2,
     Expm1: _integrated(arb.expm1, arb_series.exp),
     Log1p: _integrated(arb.log1p, lambda u: _inverse(1 + u)),
-    sp.tanh: _integrated(arb.tanh, lambda u: _whole_power(2, _sech(u))),
+    sp.tanh: _integrated(arb.tanh, lambda u: whole_power(2, _sech(u))),
     sp.asinh: _integrated(arb.asinh, lambda u: (1 + u * u).rsqrt()),
     sp.acosh: _integrated(arb.acosh, lambda u: (u * u - 1).rsqrt()),
     sp.atanh: _integrated(arb.atanh, lambda u: _inverse(1 - u * u)),
@@ -72,10 +72,10 @@ def _step(node: sp.Expr) -> tuple[Step, tuple[sp.Expr, ...]]:
     if node.is_Add or node.is_Mul:
         return partial(_fold, add if node.is_Add else mul), node.args
     if node.is_Pow and node.exp.is_Integer:
-        return partial(_whole_power, node.exp.p), (node.base,)
+        return partial(whole_power, node.exp.p), (node.base,)
     if node.is_Pow:
         return lambda base, exponent: (exponent * base.log()).exp(), node.args
-    return (_SERIES[type(node)], node.args) if type(node) in _SERIES else (arb.nan, ())
+    return (SERIES_OF[type(node)], node.args) if type(node) in SERIES_OF else (arb.nan, ())
 
 
 def _fold(operation: Callable[[Any, Any], Any], *parts: Any) -> Any:

@@ -9,9 +9,19 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from flint import acb, acb_mat, arb
+from flint import acb, acb_mat, arb, ctx
 
 from symjac.numerics.arithmetic import Complexes
+
+
+def narrowed(function: Callable[[arb], arb], slope: Callable[[arb], arb], box: arb) -> arb:
+    """A real ball X with a root, after interval Newton steps c - f(c)/f'(X) for as long as they halve it."""
+    for _ in range(ctx.prec):
+        step = box.mid() - function(box.mid()) / slope(box)
+        if not (step.is_finite() and step.rad() < box.rad() / 2):
+            break
+        box = step.intersection(box)
+    return box
 
 
 @dataclass(frozen=True)

@@ -10,26 +10,14 @@ from fractions import Fraction
 from functools import reduce
 from operator import add, mul, or_
 
-from flint import arb, ctx, fmpq
+from flint import arb, ctx
 
 from symjac.prover.calculus import restrictions
 from symjac.prover.terms import SWITCHES, UNDEFINED, Term, branch, rewritten, switch_test
-from symjac.symbolic.intervals import INFINITY, LINE, ONE, ZERO, Interval, monotone
+from symjac.symbolic.intervals import LINE, Interval, ball_power, function_range
 from symjac.symbolic.opaque import enclosure
 
-_UNIT = Interval(-ONE, ONE)
 _STRICTLY_MONOTONE = {"erfc": -1, **dict.fromkeys(("exp", "log", "tanh", "erf", "erfi", "atan", "sinh", "asinh"), 1)}
-
-
-def _power(base: arb, exponent: fmpq) -> arb:
-    if exponent == 1 or (base.is_zero() and exponent > 0):
-        return base
-    if exponent.q == 2:
-        return _power(base.sqrt(), fmpq(exponent.p))
-    if exponent.q == 1 and exponent > 0 and base.contains(0):  # FLINT's own power is NaN here
-        size = base.abs_upper() ** exponent
-        return size.union(-size if exponent.p % 2 else ZERO)
-    return base**exponent
 
 
 def _ball(node: Term, operands: list[arb]) -> arb:
@@ -37,7 +25,7 @@ def _ball(node: Term, operands: list[arb]) -> arb:
         case "+":
             return sum(map(mul, operands, node.fast_data[1:]), node.fast_data[0])
         case "*":
-            return reduce(mul, map(_power, operands, node.fast_data))
+            return reduce(mul, map(ball_power, operands, node.fast_data))
         case "number":
             return arb(node.fast_data[0])
         case "pi":
@@ -80,29 +68,6 @@ def fraction(value: arb) -> Fraction:
     return int(mantissa) * Fraction(2) ** int(exponent)
 
 
-def power_range(base: Interval, exponent: Fraction) -> Interval:
-    if exponent == 1:
-        return base
-    if exponent < 0:
-        return power_range(base, -exponent).reciprocal()
-    if exponent.denominator > 1:
-        base = Interval(max(base.low, ZERO), max(base.high, ZERO))
-    elif exponent % 2 == 0:
-        base = abs(base)
-    power = fmpq(exponent.numerator, exponent.denominator)
-    return Interval.around(*(_power(end, power) if end.is_finite() else end for end in (base.low, base.high)))
-
-
-def function_range(name: str, argument: Interval) -> Interval:
-    if name in ("sin", "cos"):
-        return Interval.around(getattr(argument.ball, name)()) & _UNIT
-    if name == "gamma":
-        return Interval.around(argument.ball.gamma()) & (Interval(ONE / 2, INFINITY) if argument.low >= 0 else LINE)
-    if name == "rgamma":
-        return Interval.around(argument.ball.rgamma())
-    return abs(argument) if name == "abs" else monotone(name, argument)
-
-
 class Box:
     """An interval for each symbol."""
 
@@ -132,7 +97,7 @@ class Box:
             )
             return reduce(add, [*scaled, *([Interval.around(arb(offset))] if offset else [])])
         if node.head == "*":
-            return reduce(mul, map(power_range, operands, node.data))
+            return reduce(mul, map(Interval.power, operands, node.data))
         if node.head == "mean":
             if not node.symbols:
                 return Interval.around(ball(node, {}))

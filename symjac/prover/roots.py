@@ -7,6 +7,7 @@ import sympy as sp
 from flint import arb
 
 from symjac.numerics.arithmetic import Arithmetic, Real
+from symjac.numerics.krawczyk import narrowed
 from symjac.numerics.multi import Balls
 from symjac.prover.calculus import derivative
 from symjac.prover.constants import to_sympy
@@ -34,10 +35,8 @@ class IsolatedZero(Recipe):
         """By the interval Newton method, each step of which keeps the zero inside."""
         (t,) = self.term.symbols
         with Balls(ar.bits + 64).working():
-            around = arb.union(*(ball(number(end), {}) for end in self.ends))
-            for _ in range(ar.bits.bit_length()):
-                step = ball(self.term, {t: around.mid()}) / ball(derivative(self.term, t), {t: around})
-                around = around.mid() - step if step.rad() < around.rad() else around
+            around, slope = arb.union(*(ball(number(end), {}) for end in self.ends)), derivative(self.term, t)
+            around = narrowed(lambda at: ball(self.term, {t: at}), lambda on: ball(slope, {t: on}), around)
         return ar.array([around])[0]
 
     def vanishing(self) -> sp.Expr:

@@ -9,33 +9,16 @@ from operator import mul
 
 from flint import arb, arb_series, fmpq
 
+from symjac.formulas.taylor import SERIES_OF, whole_power
+from symjac.inputs.translation import ELEMENTARY
 from symjac.numerics.multi import series_length
 from symjac.prover.enclosures import ball
 from symjac.prover.means import normal_moments
 from symjac.prover.terms import Term
 
-_SLOPES = {  # of the functions that FLINT's series lack
-    "asinh": lambda u: (1 + u * u).rsqrt(),
-    "acosh": lambda u: (u * u - 1).rsqrt(),
-    "atanh": lambda u: (1 - u * u).inv(),
-}
-
 
 def _power(base: arb_series, exponent: fmpq) -> arb_series:
-    if exponent.q > 1 or abs(exponent) > 64:
-        return base ** arb(exponent)
-    return reduce(mul, [base if exponent > 0 else base.inv()] * abs(int(exponent.p)))
-
-
-def _function(name: str, u: arb_series) -> arb_series:
-    if name in ("sinh", "cosh"):
-        return (u.exp() + (-u).exp() * (1 if name == "cosh" else -1)) / 2
-    if name == "tanh":
-        side = -1 if u[0] < 0 else 1  # the exponential is kept small
-        return side * (2 * (1 + (-2 * side * u).exp()).inv() - 1)
-    if name in _SLOPES:
-        return (_SLOPES[name](u) * u.derivative()).integral() + getattr(u[0], name)()
-    return getattr(u, name)()
+    return base ** arb(exponent) if exponent.q > 1 else whole_power(int(exponent.p), base)
 
 
 def _mean(node: Term, v: arb_series, shift: arb_series, length: int) -> arb_series:
@@ -65,7 +48,7 @@ def taylor(term: Term, t: Term, known: dict[Term, arb], length: int) -> list[arb
                 elif node.head == "mean":
                     series[node] = _mean(node, arb_series(operands[0], length), arb_series(operands[1], length), length)
                 else:
-                    series[node] = _function(node.head, operands[0])
+                    series[node] = SERIES_OF[ELEMENTARY[node.head]](operands[0])
         except (ZeroDivisionError, ValueError):  # a ball is too wide to divide by
             return [arb.nan()] * length
         return [series[term][j] if j < series[term].prec else arb.nan() for j in range(length)]

@@ -14,10 +14,10 @@ from flint import arb
 from symjac.prover import terms
 from symjac.prover.algebra import Ring, distributed, logarithm
 from symjac.prover.calculus import derivative
-from symjac.prover.enclosures import Box, ball, fraction, function_range, power_range
+from symjac.prover.enclosures import Box, ball, fraction
 from symjac.prover.terms import HALF, PI, Term, fresh_symbol, function, number, product, rewritten, substituted
 from symjac.prover.work import BUILDING, TooLarge, Work
-from symjac.symbolic.intervals import INFINITY, LINE, ONE, ZERO, Interval, monotone
+from symjac.symbolic.intervals import INFINITY, LINE, ONE, ZERO, Interval, function_range, monotone
 
 Order = tuple[Term, ...]  # the constants (a, b, c, d), the fastest first
 
@@ -177,7 +177,7 @@ class Asymptotics:
             return self._sum([self._of(part) * self._of(number(weight)) for part, weight in node.summands()])
         if node.head == "*":
             powers = ((self._of(base), exponent) for base, exponent in node.factors())
-            return reduce(mul, (Growth(power_range(g.factor, e), tuple(p * e for p in g.order)) for g, e in powers))
+            return reduce(mul, (Growth(g.factor.power(e), tuple(p * e for p in g.order)) for g, e in powers))
         if node.head in ("max", "cases") and (decided := self._wider.decided(node)) is not node:
             return self._of(decided)
         if node.head in ("max", "cases"):

@@ -8,12 +8,13 @@ Call these inside the scope of a `Balls` arithmetic.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import lru_cache, reduce
 from operator import add, mul, or_
 from typing import Any
 
 import sympy as sp
-from flint import arb
+from flint import arb, fmpq
 
 from symjac.errors import PrecisionError, SymjacError
 from symjac.numerics.arithmetic import Arithmetic
@@ -84,11 +85,27 @@ class Interval:
             return Interval.around(1 / self.high, INFINITY if self.low == 0 else 1 / self.low)
         return -(-self).reciprocal() if self.high <= 0 and self.low < 0 else LINE
 
-    def power(self, exponent: int) -> "Interval":
+    def power(self, exponent: int | Fraction) -> "Interval":
+        """Under an exponent that is not whole, only the part that is not negative counts."""
         if exponent <= 0:
             return self.power(-exponent).reciprocal() if exponent else Interval(ONE, ONE)
-        base = self if exponent % 2 else abs(self)
-        return Interval.around(*(end**exponent if end.is_finite() else end for end in base.ends))
+        if exponent == 1:
+            return self
+        base = Interval(max(self.low, ZERO), max(self.high, ZERO)) if exponent % 1 else self
+        base, power = base if exponent % 2 else abs(base), fmpq(exponent.numerator, exponent.denominator)
+        return Interval.around(*(ball_power(end, power) if end.is_finite() else end for end in base.ends))
+
+
+def ball_power(base: arb, exponent: fmpq) -> arb:
+    """It is exact for the square root of a square, and finite for a whole power of a ball that holds 0."""
+    if exponent == 1 or (base.is_zero() and exponent > 0):
+        return base
+    if exponent.q == 2:
+        return ball_power(base.sqrt(), fmpq(exponent.p))
+    if exponent.q == 1 and exponent > 0 and base.contains(0):
+        size = base.abs_upper() ** exponent
+        return size.union(-size if exponent.p % 2 else ZERO)
+    return base**exponent
 
 
 def _times(first: arb, second: arb) -> arb:
@@ -126,8 +143,9 @@ _ABOVE_ARGUMENT = ("exp", "expm1", "sinh", "cosh", "erfi")  # f(u) â‰¥ u for u â
 _MONOTONE_CLASSES = {Expm1: "expm1", Log1p: "log1p"} | {
     getattr(sp, name): name for name in _MONOTONE if name not in ("expm1", "log1p", "sqrt")
 }
-_WITHIN_ONE = {sp.sin: arb.sin, sp.cos: arb.cos, sp.sinc: arb.sinc}  # entire, and at most 1 in size
-_MEROMORPHIC = {sp.tan: arb.tan, sp.gamma: arb.gamma}  # a finite ball shows that there is no pole
+_WITHIN_ONE = ("sin", "cos", "sinc")  # entire, and at most 1 in size
+_MEROMORPHIC = ("tan", "gamma", "rgamma")  # a finite ball shows that there is no pole
+_OTHER_CLASSES = {getattr(sp, name): name for name in (*_WITHIN_ONE, "tan", "gamma")}
 _RELATIONS = (sp.Lt, sp.Le, sp.Gt, sp.Ge, sp.Eq, sp.Ne)
 
 
@@ -140,6 +158,16 @@ def monotone(name: str, argument: Interval) -> Interval:
     low, high = (Interval.around(getattr(end, name)()) for end in argument.ends[::direction])
     least = argument.low if low is LINE and name in _ABOVE_ARGUMENT and argument.low > 0 else low.low
     return Interval(least, high.high) & bounds
+
+
+def function_range(name: str, argument: Interval) -> Interval:
+    """The same for any function that is modelled, by its flint name, or for ``abs``."""
+    if name in _WITHIN_ONE:
+        return Interval.around(getattr(argument.ball, name)()) & _UNIT
+    if name in _MEROMORPHIC:
+        bounds = Interval(ONE / 2, INFINITY) if name == "gamma" and argument.low >= 0 else LINE
+        return Interval.around(getattr(argument.ball, name)()) & bounds
+    return abs(argument) if name == "abs" else monotone(name, argument)
 
 
 class Ranges:
@@ -187,10 +215,8 @@ class Ranges:
         kind = type(node)
         if kind in _MONOTONE_CLASSES:
             return self._monotone(_MONOTONE_CLASSES[kind], arguments[0])
-        if kind in _WITHIN_ONE:
-            return Interval.around(_WITHIN_ONE[kind](arguments[0].ball)) & _UNIT
-        if kind in _MEROMORPHIC and (value := _MEROMORPHIC[kind](arguments[0].ball)).is_finite():
-            return Interval.around(value)
+        if kind in _OTHER_CLASSES and (values := function_range(_OTHER_CLASSES[kind], arguments[0])).is_bounded:
+            return values
         if kind in (sp.Max, sp.Min):
             self.regular, pick = False, max if kind is sp.Max else min
             return Interval(pick(a.low for a in arguments), pick(a.high for a in arguments))
@@ -249,7 +275,7 @@ class Ranges:
         return self._unknown()
 
 
-_FUNCTIONS = {*_MONOTONE_CLASSES, *_WITHIN_ONE, *_MEROMORPHIC, sp.Max, sp.Min, sp.Abs, sp.sign, sp.Heaviside}
+_FUNCTIONS = {*_MONOTONE_CLASSES, *_OTHER_CLASSES, sp.Max, sp.Min, sp.Abs, sp.sign, sp.Heaviside}
 
 
 @lru_cache(maxsize=8192)

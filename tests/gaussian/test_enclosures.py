@@ -197,3 +197,10 @@ def test_a_wrong_closed_form_is_not_used(monkeypatch):
         inputs = Correlation.of(ar.array([0.5]))
         (ball,) = EnclosedPairs(ar, sj.activation("relu").formula).correlate(flint.arb(1), inputs, False).rho
         assert ball.contains(flint.arb(mpmath.sqrt(3) / (2 * mpmath.pi) + mpmath.mpf(1) / 3)) and ball.rad() < 1e-20
+
+
+def test_a_peak_that_the_first_samples_miss_is_enclosed():
+    low, high = sj.check.hermite("exp(-1e6*(tanh(x) - 0.3)^2)", 3, digits=12)["a_2"].bounds
+    u = np.linspace(0.29, 0.33, 4001)  # the trapezoidal rule, with 70 steps to the peak's width
+    true = np.sum(np.exp(-1e6 * (np.tanh(u) - 0.3) ** 2 - u * u / 2) * (u * u - 1)) * 1e-5 / np.sqrt(4 * np.pi)
+    assert low - 1e-15 < true < high + 1e-15 and high - low < 1e-15

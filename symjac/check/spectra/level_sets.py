@@ -19,6 +19,7 @@ from symjac.gaussian.enclosed.moments import proved_integrand
 from symjac.gaussian.single.panels import gaussian_density, gaussian_reach
 from symjac.numerics.arithmetic import Arithmetic
 from symjac.numerics.evaluation import evaluator
+from symjac.numerics.krawczyk import narrowed
 from symjac.symbolic.intervals import INFINITY, Interval
 from symjac.symbols import x
 
@@ -85,11 +86,9 @@ def _parts(ar: Arithmetic, piece: Piece, level: arb, reach: arb) -> Iterator[tup
 
 def _root(ar: Arithmetic, expression: sp.Expr, level: arb, box: arb) -> arb | None:
     """Narrow a ball that holds one root by interval Newton steps; None if it is too wide for them to converge."""
-    first = box
-    for _ in range(ar.bits):
-        slope = range_on(ar, derivative(expression), Interval.around(box)).ball
-        step = box.mid() - (evaluator(expression, x).plain(ar, box.mid()) - level) / slope
-        if not (step.is_finite() and step.rad() < box.rad() / 2):
-            break
-        box = step.intersection(box)
-    return None if box is first or not first.contains_interior(box) else box
+    found = narrowed(
+        lambda at: evaluator(expression, x).plain(ar, at) - level,
+        lambda around: range_on(ar, derivative(expression), Interval.around(around)).ball,
+        box,
+    )
+    return found if box.contains_interior(found) else None

@@ -34,6 +34,7 @@ from symjac.symbolic.intervals import INFINITY, Interval, Ranges, rational
 from symjac.symbols import x
 
 _MOST_PANELS = 6000  # tried on one stretch
+_PEAK_MARGIN = 64  # by which one sample may overstate the integral over its interval
 _FARTHEST = 2.0**14  # standard deviations
 
 
@@ -252,6 +253,10 @@ class BoundedRule:
                 if not left < middle < right:
                     break
                 pending += [(left, middle), (middle, right)]
+                # The first samples may have missed a narrow peak, beside which their tolerance can't be met.
+                seen = abs(self.values(stretch, np.array([middle]))[0]) * (middle * middle / -2).exp() * (right - left)
+                if (least := seen * self.ar.eps / _PEAK_MARGIN) > self.tolerance:
+                    self.tolerance = least.lower()
         raise PrecisionError(
             "The integrand could not be bounded: it has a singularity on the real line, or varies too fast."
         )
