@@ -55,7 +55,7 @@ def by_inner_function(search: Search, term: Term, region: Region, strict: bool) 
         change = {u: v, p: (v - u + p * c) / c}
         # A power of a product p = s r is found by writing its symbol s as p/r.
         for s in (s for s, exponent in p.factors() if exponent == 1 and s in region):
-            if s is not p and box.inner_sign(p / s):
+            if (p / s).symbols and box.inner_sign(p / s):
                 change[s] = change[p] / (p / s)
                 break
         outer = substituted(term, change)

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import flint
 import mpmath
+import numpy as np
 import pytest
 import sympy as sp
 
