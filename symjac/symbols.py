@@ -47,6 +47,9 @@ class IndexedSum(Binding, sp.Sum):
 class IndexedProduct(Binding, sp.Product):
     """SymPy's ``Product``."""
 
+    def _sympystr(self, printer: Any) -> str:
+        return str(printer._print(sp.Product(*self.args)))
+
 
 x = Symbol("x", real=True)  # an activation's argument
 m, z, zeta = sp.symbols("m z zeta")  # m = m(z) generates the moments; ζ = 1/z is the Stieltjes variable

@@ -4,22 +4,28 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import sympy as sp
 
 from symjac import limits
 from symjac.boundary import public
 from symjac.derivations.derivation import Derivation
-from symjac.derivations.document.activations import activation_lines, activation_name, assumptions, is_shown
+from symjac.derivations.document.activations import (
+    activation_lines,
+    activation_name,
+    assumptions,
+    expectation_lines,
+    is_shown,
+)
 from symjac.derivations.document.definitions import Definitions
 from symjac.derivations.document.laws import law_lines, transform_step
 from symjac.derivations.document.notation import named
 from symjac.derivations.document.steps import Line, Step, prose
 from symjac.derivations.exact.criticality import critical_curve
-from symjac.derivations.exact.expressions import Assignment, trial_values
+from symjac.derivations.exact.expressions import Assignment, assigned_formula, trial_values
 from symjac.derivations.exact.transforms import mgf, sigma
-from symjac.derivations.values import at_order, check_conditions, check_covariance, check_parameters, read_values
+from symjac.derivations.values import at_order, check_parameters, read_values
 from symjac.derivations.verification.activations import dual_claims, mean_claims, transform_claims
 from symjac.derivations.verification.trials import TrialRun
 from symjac.errors import InputError, NoClosedForm
@@ -31,13 +37,11 @@ from symjac.gaussian.dual.deferred import dual_form
 from symjac.gaussian.expressions import mean_formula
 from symjac.inputs.exact import whole
 from symjac.messages import shorten
-from symjac.numerics.caching import cached_property
 from symjac.numerics.series import Series
 from symjac.reports.claims import Claim, Report
-from symjac.symbolic.deferred import ordered
 from symjac.symbols import bias_var, m, mu, n, q, weight_var, z
 
-MOST_SERIES_ORDER = 100
+MOST_SERIES_ORDER = 100  # which takes a few seconds
 _LONGEST_CRITICAL = 12  # the size of a formula for the edge of chaos that is plainer than its definition
 _SHOWN_ORDER = 4  # of a series that stands for a formula in the steps
 
@@ -51,6 +55,13 @@ class ActivationDerivation(Derivation):
     """Formulas in the variance q, and for pairs in q_u, q_v and cov. Get one from `Activation.derive`.
 
     Whatever has no closed form is an unevaluated integral, which ``evalf`` and `evaluate` compute.
+
+    >>> import symjac as sj
+    >>> f = sj.activation("relu").derive()
+    >>> f.mean, f.second_moment, f.dual.subs("cov", 0), f.slope_dual
+    (sqrt(2)*sqrt(q)/(2*sqrt(pi)), q/2, sqrt(q_u)*sqrt(q_v)/(2*pi), asin(cov/(sqrt(q_u)*sqrt(q_v)))/(2*pi) + 1/4)
+    >>> f.mgf, f.inverse_mgf, f.s_transform
+    (z/(2*(1 - z)), 2*m/(2*m + 1), 2*(m + 1)/(2*m + 1))
     """
 
     formula: Formula
@@ -59,12 +70,14 @@ class ActivationDerivation(Derivation):
         check_parameters(self.formula)
 
     @property
-    def title(self) -> str:
+    def _formulas(self) -> tuple[Formula, ...]:
+        return (self.formula,)
+
+    def _title(self) -> str:
         return prose("Gaussian expectations of @", activation_name(self.formula))
 
-    @property
-    def symbols(self) -> tuple[sp.Symbol, ...]:
-        return ordered(self.formula.parameters)
+    def _given(self, values: Assignment) -> Self:
+        return type(self)(assigned_formula(self.formula, values))
 
     @property
     def mean(self) -> sp.Expr:
@@ -77,11 +90,21 @@ class ActivationDerivation(Derivation):
         return singles.mean_form(self.formula, 2)
 
     def slope_moment(self, order: Any = n) -> sp.Expr:
-        """μ_order = E φ'(√q γ)^(2 order), for a whole number or a symbol."""
+        """μ_order = E φ'(√q γ)^(2 order), for a whole number or a symbol.
+
+        >>> import symjac as sj
+        >>> sj.activation("erf").derive().slope_moment("n")
+        (4/pi)**n/sqrt(4*n*q + 1)
+        """
         return at_order(partial(singles.slope_moment, self.formula), order)
 
     def hermite(self, order: Any) -> sp.Expr:
-        """a_order, the coefficient of φ(√q γ) in the orthonormal Hermite polynomials of γ."""
+        """a_order, the coefficient of φ(√q γ) in the orthonormal Hermite polynomials of γ.
+
+        >>> import symjac as sj
+        >>> sj.activation("relu").derive().hermite(2)
+        sqrt(q)/(2*sqrt(pi))
+        """
         return at_order(partial(singles.hermite_coefficient, self.formula), order)
 
     def expect(self, expression: Any) -> sp.Expr:
@@ -110,7 +133,7 @@ class ActivationDerivation(Derivation):
 
     @property
     def inverse_mgf(self) -> sp.Expr:
-        """z_K(m)."""
+        """z_K(m), the inverse of m_K through 0."""
         return m * sigma(slope_law(self.formula, q), m)
 
     @property
@@ -119,7 +142,12 @@ class ActivationDerivation(Derivation):
         return (1 + m) * sigma(slope_law(self.formula, q), m)
 
     def critical_curve(self) -> tuple[sp.Expr, sp.Expr]:
-        """The edge of chaos: (σw², σb²) as functions of the fixed variance q."""
+        """The edge of chaos: (σw², σb²) as functions of the fixed variance q, which are 1/μ_1 and q - E φ²/μ_1.
+
+        >>> import symjac as sj
+        >>> sj.activation("x^3").derive().critical_curve()
+        (1/(27*q**2), 4*q/9)
+        """
         return critical_curve(self.formula, q)
 
     def series(self, quantity: str, order: int = 4, *, n: int = 1) -> sp.Expr:
@@ -127,6 +155,10 @@ class ActivationDerivation(Derivation):
 
         ``quantity`` is "mean", "second_moment", "slope_moment" (μ_n), "weight_var" or "bias_var";
         the last two are those of the edge of chaos.
+
+        >>> import symjac as sj
+        >>> sj.activation("tanh").derive().series("second_moment", 3)
+        q - 2*q**2 + O(q**3)
         """
         if quantity not in _SERIES:
             raise InputError(f"quantity must be one of {', '.join(_SERIES)}; got {shorten(quantity)}.")
@@ -152,12 +184,14 @@ class ActivationDerivation(Derivation):
         )
         return taylor.in_variance(algebra, taylor.quotient(top, slope), q)
 
-    @cached_property
-    def steps(self) -> tuple[Step, ...]:
-        formula, law, definitions = self.formula, slope_law(self.formula, q), Definitions(self.symbols)
+    def _steps(self) -> tuple[Step, ...]:
+        formula, law, definitions = self.formula, slope_law(self.formula, q), Definitions()
         definitions.name_masses(mass for _, mass in law.atoms)
         about = prose("Let $φ$ be any activation." if formula.is_generic else "The activation and its slope are these.")
-        about_slope, transforms = prose("Let $K = φ'(√q γ)²$, so that $μ_n = E K^n$. "), transform_step([(law, "K")])
+        about_slope, transforms = (
+            prose("Let $K = φ'(√q γ)²$, so that $μ_n = E K^n$. "),
+            transform_step([(law, "K")], definitions),
+        )
         steps = [
             Step("The activation", about + assumptions([formula]), tuple(activation_lines(formula))),
             self._one_point_step(),
@@ -189,16 +223,13 @@ class ActivationDerivation(Derivation):
 
     def _two_points_step(self, definitions: Definitions) -> Step:
         text = prose("Let $u$ and $v$ be centred Gaussians with variances $q_u$ and $q_v$ and covariance $c$.")
-        duals = [form.args[0].expr if form.is_Piecewise else form for form in (self.dual, self.slope_dual)]
-        lefts = named("E φ(u) φ(v)"), named("E φ'(u) φ'(v)")
-        lines = [Line(left, dual) for left, dual in zip(lefts, duals, strict=True) if is_shown(dual)]
-        definitions.name_radicands(line.right for line in lines)
+        lines = expectation_lines({"E φ(u) φ(v)": self.dual, "E φ'(u) φ'(v)": self.slope_dual}, definitions)
         if len(lines) < 2:
             text += prose(" By Price's theorem $E φ'(u) φ'(v)$ is the derivative of $E φ(u) φ(v)$ in $c$.")
             text += " Only one has a short formula." if lines else " Neither has a short formula."
         elif self.dual.is_Piecewise:
             text += prose(" These formulas need $c² < q_u q_v$.")
-        return Step("Two points", text, tuple(lines))
+        return Step("Two points", text, lines)
 
     def _critical_step(self) -> Step:
         text = prose(
@@ -212,11 +243,6 @@ class ActivationDerivation(Derivation):
             lines += own or [Line(symbol, named(definition.partition(" = ")[2]))]
         return Step("The edge of chaos", text, tuple(lines))
 
-    def _completed(self, values: Assignment, wanted: set[str]) -> Assignment:
-        check_conditions(self.formula, values)
-        check_covariance(values)
-        return values
-
     def verify(self, digits: int = 30, **values: Any) -> Report:
         """Hold each formula, to ``digits`` digits, against a quadrature that it doesn't use.
 
@@ -229,7 +255,7 @@ class ActivationDerivation(Derivation):
         if self.formula.is_generic:
             raise InputError("The generic activation has no values to verify. Name a real one.")
         known = trial_values((*self.symbols, q), [self.formula]) | _TRIAL_PAIR | read_values(values, self.symbols)
-        return Report(self.title, TrialRun(self._completed(known, set()), digits).run(self._claims))
+        return Report(self.title, TrialRun(self._checked(known), digits).run(self._claims))
 
     def _one_point_forms(self) -> dict[str, sp.Expr]:
         """The means that a network's formulas are made of, by their names in a report."""

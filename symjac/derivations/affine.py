@@ -4,34 +4,43 @@ Since E 1/(1 - zX) = E 1/(1 - z'λ)/(1 - bz) for z' = az/(1 - bz), each equation
 z and m are replaced by z' and (1 + m)(1 - bz) - 1.
 """
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import sympy as sp
 
 from symjac.boundary import public
-from symjac.derivations.document.definitions import Definitions
-from symjac.derivations.document.laws import affine_step, law_steps
+from symjac.derivations.document.laws import law_steps
 from symjac.derivations.document.steps import Step
-from symjac.derivations.exact.expressions import Equation
+from symjac.derivations.exact import equations
+from symjac.derivations.exact.expressions import Assignment, Equation, assigned
 from symjac.derivations.exact.generic import symbolic_sign
+from symjac.derivations.exact.moments import LawMoment
+from symjac.derivations.exact.polynomial import without_denominators
+from symjac.derivations.exact.transforms import law_moment, symbols_in
 from symjac.derivations.laws import LawDerivation
 from symjac.derivations.values import check_names
+from symjac.derivations.verification.laws import LawClaims
+from symjac.derivations.verification.trials import TrialRun
 from symjac.errors import NoClosedForm
+from symjac.free.distribution.distribution import Distribution
+from symjac.free.distribution.scales import LawScale
 from symjac.free.nodes.node import Tree
+from symjac.free.nodes.product import merge
+from symjac.free.sums import calculus
 from symjac.numerics.caching import cached_property
-from symjac.reports.claims import Report
 from symjac.symbolic.deferred import ordered
 from symjac.symbols import lam, m, x, z
 
 
-def derive_law(tree: Tree, factor: Any = 1, shift: Any = 0, title: str | None = None) -> LawDerivation:
+def derive_law(tree: Tree, factor: Any = 1, shift: Any = 0, title: str = "") -> LawDerivation:
     """The derivation for factor · λ + shift, where λ has the law of this tree."""
-    name, is_moved = title or "a law", (factor, shift) != (1, 0)
+    factor, shift = sp.S.One * factor, sp.S.One * shift
+    is_moved = shift != 0 or symbolic_sign(factor) != 1
     found = (
-        AffineDerivation(tree, sp.S.One * factor, sp.S.One * shift, name=name)
+        AffineDerivation(tree, factor, shift, name=title)
         if is_moved
-        else LawDerivation(tree, name=name)
+        else LawDerivation(calculus.scaled(tree, factor), name=title)
     )
     check_names(found.symbols, (m, z, lam, x) if is_moved else (m, z, lam))
     return found
@@ -44,98 +53,89 @@ class AffineDerivation(LawDerivation):
 
     >>> import symjac as sj
     >>> d = sj.laws.semicircle().derive()
-    >>> d.moments(6), d.edges()
-    ([0, 1, 0, 2, 0, 5], [-2, 2])
+    >>> d.moments(6), d.edges(), d.polynomial()
+    ([0, 1, 0, 2, 0, 5], [-2, 2], -m + z**2*(m + 1)**2)
     """
 
     factor: sp.Expr
     shift: sp.Expr
 
     @cached_property
-    def _base(self) -> LawDerivation:
-        return LawDerivation(self.tree, name=self.name)
-
-    @cached_property
     def symbols(self) -> tuple[sp.Symbol, ...]:
-        return ordered({*self._base.symbols, *self.factor.free_symbols, *self.shift.free_symbols})
+        return ordered({*symbols_in(self._factors), *self.factor.free_symbols, *self.shift.free_symbols})
 
-    def _moved(self, formula: sp.Expr) -> sp.Expr:
+    @property
+    def _as_sum(self) -> Tree:
+        """X as a free sum with a constant term. Its equations hold even where the solver can't take it."""
+        return calculus.shifted(calculus.scaled(self.tree, self.factor), self.shift)
+
+    def _steps(self) -> tuple[Step, ...]:
+        numeric = None if self.symbols else Distribution(self.tree, LawScale(factor=self.factor, shift=self.shift))
+        return law_steps(merge(self._as_sum), self, numeric)
+
+    def _given(self, values: Assignment) -> Self:
+        moved = {"factor": assigned(self.factor, values), "shift": assigned(self.shift, values)}
+        return replace(super()._given(values), **moved)
+
+    def _law_claims(self, trial: TrialRun, numeric: Tree) -> LawClaims:
+        scale = LawScale(factor=trial.exact(self.factor), shift=trial.exact(self.shift))
+        return replace(super()._law_claims(trial, numeric), scale=scale)
+
+    def _moved(self, formula: Any) -> Any:
         rest = 1 - self.shift * z
         return formula.xreplace({z: self.factor * z / rest, m: sp.expand((1 + m) * rest - 1)})
 
-    def _image(self, point: sp.Expr) -> sp.Expr:
-        return sp.expand_mul(self.factor * point + self.shift)
-
-    def _ascending(self, items: list[Any]) -> list[Any]:
+    def _images(self, items: list[Any]) -> list[Any]:
+        """Points of λ as points of X, ascending."""
         if (sign := symbolic_sign(self.factor)) is None:
             raise NoClosedForm(f"The order depends on the sign of {self.factor}. Declare it positive or negative.")
-        return items[::sign]
+        return [(sp.expand_mul(self.factor * point + self.shift), *rest) for point, *rest in items][::sign]
 
-    @property
-    def s_transform(self) -> sp.Expr:  # type: ignore[override]
-        raise NoClosedForm("Only a law on [0, ∞) has an S-transform here. Use .equation, or the free cumulants.")
+    @cached_property
+    def s_transform(self) -> sp.Expr:
+        if symbolic_sign(self.factor) != 1 or symbolic_sign(self.shift) != 1:
+            raise NoClosedForm("Only a law on [0, ∞) has an S-transform here. Use .equation, or the free cumulants.")
+        return equations.s_transform(merge(self._as_sum))
 
     @cached_property
     def equation(self) -> sp.Eq:
-        """The functional equation that m(z) solves near z = 0."""
-        return Equation(*map(self._moved, self._base.equation.args))
+        return Equation(*map(self._moved, equations.functional_equation(self._product).args))
 
-    @property
+    @cached_property
     def system(self) -> tuple[sp.Eq, ...]:
-        """The same equation with no inverse function: one for each unknown."""
-        return tuple(Equation(*map(self._moved, equation.args)) for equation in self._base.system)
+        return tuple(Equation(*map(self._moved, own.args)) for own in equations.system(self._product)[1])
 
-    def _coefficient(self, order: sp.Expr, *, cumulant: bool) -> sp.Expr:
+    def _coefficient(
+        self, order: sp.Expr, cumulant: bool = False, moment: LawMoment = law_moment, mean: sp.Expr | None = None
+    ) -> sp.Expr:
+        """A shift changes only the first cumulant, and the moments by the binomial theorem."""
         if not order.is_number:
             raise NoClosedForm("A shifted law's moments have no formula in their order. Give the order a number.")
+        of_lambda, orders = super()._coefficient, map(sp.Integer, range(order, -1, -1))
         if cumulant:
-            return sp.expand(self.factor**order * self._base.cumulant(order) + (self.shift if order == 1 else 0))
-        terms = (self._base.moment(j) * self.factor**j * self.shift ** (order - j) for j in range(order, -1, -1))
-        return sp.expand(sp.Add(*(sp.binomial(order, j) * term for j, term in enumerate(terms))))
-
-    def mean(self) -> sp.Expr:
-        """a m_1 + b."""
-        return self.cumulant(1)
+            total = self.factor**order * of_lambda(order, True, moment) + self.shift * int(order == 1)
+        else:
+            weights = ((j, sp.binomial(order, j) * self.factor**j * self.shift ** (order - j)) for j in orders)
+            total = sp.Add(*(weight * of_lambda(j, False, moment) for j, weight in weights))
+        return sp.expand(sp.cancel(total) if total.free_symbols else total)
 
     def polynomial(self) -> sp.Expr:
-        """P(m, z), irreducible, with P(m(z), z) = 0."""
-        top = sp.numer(sp.together(self._moved(self._base.polynomial())))
-        factors = (factor.as_base_exp()[0] for factor in sp.Mul.make_args(sp.factor(sp.expand(top))))
-        return sp.collect(sp.expand(sp.Mul(*(factor for factor in factors if factor.has(m)))), z, sp.factor)
+        return without_denominators(self._moved(super().polynomial()))
 
     def edges(self) -> list[sp.Expr]:
-        """The ends of the intervals on which the density lives, ascending."""
-        return self._ascending([self._image(edge) for edge in self._base.edges()])
+        return [edge for [edge] in self._images([[edge] for edge in super().edges()])]
 
     def atoms(self) -> list[tuple[sp.Expr, sp.Expr]]:
-        """(location, mass) for each atom, ascending."""
-        return self._ascending([(self._image(location), mass) for location, mass in self._base.atoms()])
+        return self._images(super().atoms())
 
     def density(self) -> sp.Expr:
-        """The density, in x."""
-        density, point = self._base.density(), (x - self.shift) / self.factor
+        density, point = super().density(), (x - self.shift) / self.factor
         if not density.is_Piecewise:
             return sp.Piecewise((density.subs(lam, point) / abs(self.factor), point > 0), (0, True))
         inside, test = density.args[0]
         root = inside.subs(lam, point).replace(lambda e: e.is_Add, lambda e: sp.factor(sp.expand(e))) / abs(self.factor)
-        return sp.Piecewise(
-            (root, sp.factor(sp.expand((test.gts - test.lts).subs(lam, point)), extension=True) > 0), (0, True)
-        )
+        margin = sp.factor(sp.expand((test.gts - test.lts).subs(lam, point)), extension=True)
+        return sp.Piecewise((root, margin > 0), (0, True))
 
     def power_law(self) -> sp.Expr:
-        """A shifted law has none."""
         raise NoClosedForm("The power law at 0 is that of a law on [0, ∞). Derive the law before its shift.")
-
-    def verify(self, digits: int = 30, **values: Any) -> Report:
-        """Hold the formulas of the law of λ against the solver. The shift is exact algebra on them."""
-        own = set(map(str, self.symbols)) - set(map(str, self._base.symbols))
-        return self._base.verify(digits, **{name: value for name, value in values.items() if name not in own})
-
-    @cached_property
-    def steps(self) -> tuple[Step, ...]:
-        definitions = Definitions(self.symbols)
-        *steps, _ = law_steps(self._product, self._base._words(definitions))
-        results = affine_step(
-            self._image(lam), self.mean(), self.variance(), self.polynomial, self.edges, self.atoms, self.density
-        )
-        return definitions.applied([*steps, results])

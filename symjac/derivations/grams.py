@@ -1,31 +1,34 @@
 """The entries of the Gram matrices as formulas: the numerical recursion, run on SymPy expressions."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Self
 
 import sympy as sp
 
 from symjac import limits
 from symjac.boundary import public
 from symjac.derivations.derivation import Derivation
-from symjac.derivations.document.activations import activation_lines, activation_name, assumptions, is_shown
+from symjac.derivations.document.activations import (
+    activation_lines,
+    activation_name,
+    assumptions,
+    expectation_lines,
+    is_shown,
+)
 from symjac.derivations.document.definitions import Definitions, rounded
 from symjac.derivations.document.notation import Applied, named
 from symjac.derivations.document.steps import Line, Step, prose
-from symjac.derivations.exact.expressions import Assignment
-from symjac.derivations.values import check_conditions, check_covariance, check_parameters
+from symjac.derivations.exact.expressions import Assignment, assigned_formula
+from symjac.derivations.values import check_parameters
+from symjac.formulas.formula import Formula
 from symjac.gaussian.closed.singles import mean_form
 from symjac.gaussian.dual.correlation import Correlation
 from symjac.gaussian.dual.deferred import dual_form
-from symjac.inputs.exact import exact, is_sequence
 from symjac.model.gram_network import GramNetwork
 from symjac.model.signal import Signal, Symbolic
 from symjac.numerics.caching import cached_property
-from symjac.numerics.evaluation import evaluator
-from symjac.numerics.precision import deliver
-from symjac.symbolic import constants
-from symjac.symbolic.deferred import Deferred, ordered
+from symjac.symbolic.deferred import Deferred
 from symjac.symbols import cov, q, q_u, q_v, rho
 
 _LONGEST, _DEEPEST = 100_000, 30  # copies of ρ in one formula, and layers
@@ -60,41 +63,31 @@ class _Forms:
 @public
 @dataclass(frozen=True, repr=False)
 class GramDerivation(Derivation):
-    """Entries in ρ = <x_i, x_j>. Where a dual is not closed, a function that evaluates stands for it."""
+    """Entries in ρ = <x_i, x_j>. Where a dual is not closed, a function that evaluates stands for it.
+
+    >>> import symjac as sj
+    >>> d = sj.gram([[1, 0], [0, 1]], "relu", depth=1).derive()
+    >>> d.c_sigma, d.terminal.expand()
+    (2, rho*asin(rho)/pi + rho/2)
+    """
 
     network: GramNetwork
+    source = _SOURCE
 
     def __post_init__(self) -> None:
         check_parameters(self.network.formula)
 
     @property
-    def title(self) -> str:
+    def _formulas(self) -> tuple[Formula, ...]:
+        return (self.network.formula,)
+
+    def _title(self) -> str:
         kind = "fully connected" if self.network.c_res is None else "residual"
         name = activation_name(self.network.formula, "σ")
         return prose(f"Gram matrices of a {kind} network with @, depth {self.network.depth}", name)
 
-    @property
-    def source(self) -> str:
-        return _SOURCE
-
-    @property
-    def symbols(self) -> tuple[sp.Symbol, ...]:
-        return ordered(self.network.formula.parameters)
-
-    def _completed(self, values: Assignment, wanted: set[str]) -> Assignment:
-        check_conditions(self.network.formula, values)
-        check_covariance(values)
-        return values
-
-    def evaluate(self, formula: Any, /, *, digits: int | None = None, **values: Any) -> Any:
-        """The value of a formula, with ``rho`` and any other symbols given by name."""
-        nested = isinstance(formula, sp.Expr) and formula.free_symbols == {rho} and not formula.has(Deferred)
-        value = exact(values["rho"], "rho") if set(values) == {"rho"} and not is_sequence(values["rho"]) else sp.S.One
-        if not (nested and constants.sign(value) != 0 and constants.sign(1 - value**2) > 0):
-            return super().evaluate(formula, digits=digits, **values)
-        # Substitution would visit every copy of the earlier layers; the evaluator computes each once.
-        compiled = evaluator(formula, rho)
-        return deliver(lambda ar: compiled(ar, ar.number(value)), digits, "The formula's value", use_float=False)
+    def _given(self, values: Assignment) -> Self:
+        return type(self)(replace(self.network, formula=assigned_formula(self.network.formula, values)))
 
     def _state(self, layer: int) -> Signal:
         form = dual_form(self.network.formula, False)
@@ -104,28 +97,38 @@ class GramDerivation(Derivation):
         return self.network.state(Symbolic(), _Forms(self.network), Correlation.of(rho), layer)
 
     def layer(self, h: int) -> sp.Expr:
-        """K^h_ij or S^h_ij, for 0 ≤ h < depth."""
+        """K^h_ij or S^h_ij, for 0 ≤ h < depth.
+
+        >>> import symjac as sj
+        >>> sj.gram([[1, 0], [0, 1]], "x^2", depth=2).derive().layer(1)
+        2*rho**2/3 + 1/3
+        """
         return self._state(self.network.layer_number(h)).entries
 
     def mean(self, h: int) -> sp.Expr:
-        """b^h_i."""
+        """b^h_i, the mean of a point's features after h layers.
+
+        >>> import symjac as sj
+        >>> sj.gram([[1, 0], [0, 1]], "relu", depth=2).derive().mean(1)
+        1/sqrt(pi)
+        """
         return self._state(self.network.layer_number(h)).mean
 
     @cached_property
     def terminal(self) -> sp.Expr:
-        """K^H_ij."""
+        """K^H_ij = c_σ K^(H-1)_ij E σ'(u) σ'(v), or with α² S^(H-1) for c_σ K^(H-1)."""
         return self._state(self.network.depth).entries
 
     @property
     def c_sigma(self) -> sp.Expr:
+        """1/E σ(γ)², for a standard normal γ, unless the network was given another."""
         return self.network.gain(Symbolic(), _Forms(self.network))
 
-    @cached_property
-    def steps(self) -> tuple[Step, ...]:
-        network, forms, definitions = self.network, _Forms(self.network), Definitions(self.symbols)
+    def _steps(self) -> tuple[Step, ...]:
+        network, forms, definitions = self.network, _Forms(self.network), Definitions()
         residual = network.c_res is not None and network.depth > 1
-        letter = "S" if residual else "K"
-        gain, alpha = named("c_σ"), named("α")
+        letter, has_mean = "S" if residual else "K", residual and forms.mean(q) != 0
+        c_sigma, alpha = named("c_σ"), named("α")
 
         def entry(layer: str, which: str = "ij") -> sp.Expr:
             return named(f"{letter}^{{{layer}}}_{{{which}}}")
@@ -142,41 +145,38 @@ class GramDerivation(Derivation):
         )
         lines = [*activation_lines(network.formula, "σ"), Line(named("H"), sp.Integer(network.depth))]
         known = is_shown(self.c_sigma)
-        lines.append(Line(gain, self.c_sigma if known else named("1/E σ(γ)²"), rounded(self.c_sigma)))
+        lines.append(Line(c_sigma, self.c_sigma if known else named("1/E σ(γ)²"), rounded(self.c_sigma)))
         lines += [Line(alpha, network.c_res / network.depth)] if residual and network.c_res else []
         text += assumptions([network.formula]) + prose("" if known else " Here $γ$ is a standard normal.")
         steps = [Step("The network", text, tuple(lines))]
 
         text = prose(
             "For Gaussians $u$ and $v$ of variance $q$ and covariance $c$, let $F(q, c) = E σ(u) σ(v)$ and "
-            "$G(q, c) = E σ'(u) σ'(v)$" + (", and let $M(q) = E σ(u)$." if residual else ".")
+            "$G(q, c) = E σ'(u) σ'(v)$" + (", and let $M(q) = E σ(u)$." if has_mean else ".")
         )
         duals = {"F(q, c)": forms.dual(q, cov, False), "G(q, c)": forms.dual(q, cov, True)}
-        duals |= {"M(q)": forms.mean(q)} if residual else {}
-        duals = {name: form.args[0].expr if form.is_Piecewise else form for name, form in duals.items()}
-        lines = [Line(named(name), form) for name, form in duals.items() if is_shown(form)]
-        definitions.name_radicands(line.right for line in lines)
-        steps.append(Step("The expectations", text, tuple(lines)))
+        duals |= {"M(q)": forms.mean(q)} if has_mean else {}
+        steps.append(Step("The expectations", text, expectation_lines(duals, definitions)))
 
         if network.depth > 1:
-            first = [(entry("1"), self.layer(1), gain * named("F(1, ρ)"))]
-            first += [(named("b^1"), self.mean(1), named("√{c_σ} M(1)"))] if residual else []
+            first = [(entry("1"), self.layer(1), c_sigma * Applied(named("F"), 1, rho))]
+            first += [(named("b^1"), self.mean(1), named("√{c_σ} M(1)"))] if has_mean else []
             lines = [Line(left, form if is_shown(form, _LONGEST_ENTRY) else plain) for left, form, plain in first]
             text = prose(
                 f"It takes ${letter}^0_{{ij}} = ρ$ to $c_σ F(1, ρ)$."
-                + " Let $b^h$ be the mean of the units." * residual
+                + " Let $b^h$ be the mean of the units." * has_mean
             )
             steps.append(Step("The first layer", text, tuple(lines)))
         if network.depth > 2:
-            lines = [Line(entry("h"), gain * dual("F", "h-1"))]
+            lines = [Line(entry("h"), c_sigma * dual("F", "h-1"))]
             if residual:
                 mean, before = Applied(named("M"), entry("h-1", "ii")), named("b^{h-1}")
-                later = entry("h-1") + 2 * alpha * before * mean + alpha**2 * dual("F", "h-1")
-                lines = [Line(entry("h"), later), Line(named("b^h"), before + alpha * mean)]
+                later = entry("h-1") + 2 * alpha * before * mean * int(has_mean) + alpha**2 * dual("F", "h-1")
+                lines = [Line(entry("h"), later), *[Line(named("b^h"), before + alpha * mean)] * has_mean]
             steps.append(
                 Step("The later layers", prose("These hold for $2 ≤ h < H$, and for $i = j$ too."), tuple(lines))
             )
-        terminal = Line(named("K^H_{ij}"), (alpha**2 if residual else gain) * entry("H-1") * dual("G", "H-1"))
+        terminal = Line(named("K^H_{ij}"), (alpha**2 if residual else c_sigma) * entry("H-1") * dual("G", "H-1"))
         text = prose(
             "It is the Gram matrix of the last weights' gradients. Its least eigenvalue sets the rate of training."
         )

@@ -1,38 +1,42 @@
-"""The exact mathematics of a law, read from its tree of nodes."""
+"""The exact mathematics of a law, read from its tree of nodes.
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+m(z) = Σ m_k z^k,      z(m) = m S(m)/(1 + m),      S(m) = Π S_node(m).
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import sympy as sp
 
 from symjac import limits
 from symjac.boundary import public
 from symjac.derivations.derivation import Derivation
-from symjac.derivations.document.definitions import Definitions
-from symjac.derivations.document.laws import SOURCE, LawWords, law_steps
-from symjac.derivations.document.steps import Step
+from symjac.derivations.document.activations import call_in_words
+from symjac.derivations.document.laws import SOURCE, law_steps
+from symjac.derivations.document.steps import Step, prose
 from symjac.derivations.exact import asymptotics, equations, polynomial
 from symjac.derivations.exact.densities import exact_density
 from symjac.derivations.exact.edges import exact_atoms, exact_edges
 from symjac.derivations.exact.expressions import Assignment, assigned, assigned_formula, trial_values
 from symjac.derivations.exact.generic import atom_form, generic, rank_form, require_generic
-from symjac.derivations.exact.moments import exact_moment, moment_of_any_order, shares
-from symjac.derivations.exact.transforms import assigned_product, symbols_in
-from symjac.derivations.values import at_order, read_values
+from symjac.derivations.exact.moments import LawMoment, exact_moment, moment_of_any_order
+from symjac.derivations.exact.passes import PassProduct
+from symjac.derivations.exact.transforms import assigned_product, law_moment, nodes_in, symbols_in
+from symjac.derivations.values import at_order, check_conditions, read_values
 from symjac.derivations.verification.laws import ORDERS, LawClaims
 from symjac.derivations.verification.trials import TrialRun
 from symjac.errors import InputError, NoClosedForm, PrecisionError
-from symjac.formulas.formula import Formula
 from symjac.free.distribution.distribution import Distribution
 from symjac.free.nodes.node import Tree
 from symjac.free.nodes.product import Product, merge
-from symjac.free.transform.measure import Measure, SlopeLaw
 from symjac.inputs.exact import is_sequence, whole
 from symjac.numerics.caching import cached_property
 from symjac.reports.claims import Claim, Report, Status
 from symjac.symbolic import constants
+from symjac.symbolic.deferred import Deferred
 from symjac.symbols import m
 
 
@@ -42,157 +46,204 @@ class LawDerivation(Derivation):
     """Formulas in m = Σ m_k z^k, the moment generating function, and its argument z. Get one from `Law.derive`.
 
     >>> import symjac as sj
-    >>> d = sj.laws.marchenko_pastur("1/4").derive()
-    >>> d.s_transform, d.moments(3), d.edges()
-    (1/(m/4 + 1), [1, 5/4, 29/16], [1/4, 9/4])
+    >>> d = sj.laws.marchenko_pastur("c").derive()
+    >>> d.s_transform, d.inverse_mgf, d.equation
+    (1/(c*m + 1), m/((m + 1)*(c*m + 1)), Eq(m, z*(m + 1)*(c*m + 1)))
+    >>> d = sj.laws.mixture([1, 2]).derive()
+    >>> d.unknowns, d.system
+    ((m, w), (Eq(w/(2*(1 - w)) + w/(1 - 2*w), m), Eq(z, w)))
     """
 
     tree: Tree
-    name: str = field(default="a law", kw_only=True)  # for the title
+    name: str = field(default="", kw_only=True)  # the call that made the law
 
     @cached_property
-    def _product(self) -> Product:
+    def _factors(self) -> Product:
         product = merge(self.tree)
         if any(node.rank == 0 for node, _ in product.nodes):
             raise InputError("A factor is zero, so the law is δ_0 and has no S-transform. Use a positive variance.")
         return product
 
     @property
-    def _formulas(self) -> tuple[Formula, ...]:
-        """The activations whose parameters are among the symbols."""
-        return ()
+    def _product(self) -> Product:
+        """The factors, for the formulas that need each of them listed."""
+        if any(isinstance(node, PassProduct) for node, _ in self._factors.nodes):
+            raise NoClosedForm(
+                "These layers change with the signal, so at a symbolic depth they have moments and an S-transform "
+                "only. Give the depth a number, as in subs(L=8)."
+            )
+        return self._factors
+
+    @property
+    def _moment_factors(self) -> Product:
+        return self._factors
 
     @cached_property
     def symbols(self) -> tuple[sp.Symbol, ...]:
-        """The parameters that were left as symbols."""
-        return symbols_in(self._product)
+        return symbols_in(self._factors)
 
     @cached_property
-    def _names(self) -> dict[Measure, str]:
-        """K, or K1, K2, ... The laws of one activation share a name, since their variance is an argument."""
-        kinds = {law: law.formula if isinstance(law, SlopeLaw) else law for law in self._product.laws}
-        numbers = {kind: i for i, kind in enumerate(dict.fromkeys(kinds.values()), 1)}
-        return {law: f"K{numbers[kind]}" if len(numbers) > 1 else "K" for law, kind in kinds.items()}
+    def source(self) -> str:  # type: ignore[override]
+        """The sentence that cites the literature."""
+        return SOURCE if any(node.own_law for node, _ in self._factors.implicit) else ""
 
-    @property
-    def title(self) -> str:
-        return f"The transforms, moments and support of {self.name}"
+    def _title(self) -> str:
+        kind = {"free_sum": "a free sum", "free_product": "a free product"}.get(self.name.partition("(")[0], "a law")
+        return prose("The transforms, moments and support of @", call_in_words(self.name) or kind)
 
-    @property
-    def source(self) -> str:
-        return SOURCE if any(node.own_law for node, _ in self._product.implicit) else ""
+    def _steps(self) -> tuple[Step, ...]:
+        return law_steps(self._factors, self, None if self.symbols else Distribution(self.tree))
 
-    def _words(self, definitions: Definitions) -> LawWords:
-        return LawWords(self._product, definitions, None if self.symbols else Distribution(self.tree))
-
-    @cached_property
-    def steps(self) -> tuple[Step, ...]:
-        definitions = Definitions(self.symbols)
-        return definitions.applied(law_steps(self._product, self._words(definitions)))
+    def _given(self, values: Assignment) -> Self:
+        return replace(self, tree=assigned_product(self._factors, self._checked(values)), name="")
 
     @cached_property
     def s_transform(self) -> sp.Expr:
-        """S(m) = (1 + m) z(m)/m."""
-        return equations.s_transform(self._product, self.symbols, self._names.__getitem__)
+        """S(m) = (1 + m) z(m)/m, on the branch through m = 0."""
+        return equations.s_transform(self._factors)
 
     @cached_property
     def inverse_mgf(self) -> sp.Expr:
         """z(m), the inverse of m(z) through 0."""
-        return m / equations.gain(self.s_transform)
+        return m / equations.m_over_z(self.s_transform)
 
     @cached_property
     def equation(self) -> sp.Eq:
-        """The functional equation that m(z) solves.
+        """The functional equation that m(z) solves, for every z.
 
-        With one law that is not a single atom it has the form of (1.23), which needs no inverse function and
-        holds with principal powers. With several, it has their inverses, each on the branch that z calls for.
-        A sum enters by its S-transform on the branch through m = 0, so far from z = 0 use the `system`.
+        With one law that is not a single atom it has the form of (1.23), which needs no inverse function and holds
+        with principal powers. Otherwise it has each factor's σ = z(m)/m, on the branch that z calls for.
         """
-        return equations.functional_equation(self._product, self.symbols, self._names.__getitem__)
+        return equations.functional_equation(self._product)
 
     @cached_property
-    def _system(self) -> tuple[tuple[sp.Symbol, ...], tuple[sp.Eq, ...]]:
-        return equations.system(self._product)
-
-    @property
     def unknowns(self) -> tuple[sp.Symbol, ...]:
-        """m, and one w for each distinct law of a diagonal."""
-        return (m, *self._system[0])
+        """m, one w for each distinct law of a diagonal, and a y for each sum, with a u for each of its terms."""
+        return (m, *equations.system(self._product)[0])
 
-    @property
+    @cached_property
     def system(self) -> tuple[sp.Eq, ...]:
         """The same equation in Gaussian integrals, with no inverse function: one for each unknown."""
-        return self._system[1]
+        return equations.system(self._product)[1]
 
-    @property
-    def _moment_product(self) -> Product:
-        return self._product
-
-    def _coefficient(self, order: sp.Expr, *, cumulant: bool) -> sp.Expr:
+    def _coefficient(
+        self, order: sp.Expr, cumulant: bool = False, moment: LawMoment = law_moment, mean: sp.Expr | None = None
+    ) -> sp.Expr:
+        """A moment or a cumulant. The steps pass names for the laws' moments and for the mean."""
         if not order.is_number:
-            return moment_of_any_order(self._moment_product, order, cumulant=cumulant)
-        return exact_moment(self._moment_product, int(order), cumulant=cumulant) if order else sp.S.One
+            return moment_of_any_order(self._moment_factors, order, cumulant=cumulant, mean=mean)
+        return (
+            exact_moment(self._moment_factors, int(order), moment, cumulant=cumulant, mean=mean) if order else sp.S.One
+        )
 
     def moment(self, order: Any) -> sp.Expr:
         """m_order = ∫ λ^order ν(dλ). The order may be a symbol for linear, ReLU and hard tanh layers.
 
         >>> import symjac as sj
-        >>> sj.Network("linear", depth=2).derive().moment(sj.symbols.n)
+        >>> sj.Network("linear", depth=2).derive().moment("n")
         binomial(3*n, n - 1)/n
         """
-        return at_order(partial(self._coefficient, cumulant=False), order)
+        return at_order(self._coefficient, order)
 
     def moments(self, order: int) -> list[sp.Expr]:
-        """m_1, ..., m_order."""
+        """m_1, ..., m_order.
+
+        >>> import symjac as sj
+        >>> sj.laws.marchenko_pastur().derive().moments(4)
+        [1, 2, 5, 14]
+        """
         return [self.moment(k) for k in range(whole(order, "order", most=limits.ORDER), 0, -1)][::-1]  # refusals first
 
     def cumulant(self, order: Any) -> sp.Expr:
-        """The free cumulant κ_order."""
+        """The free cumulant κ_order, from R(y) = Σ κ_k y^(k-1).
+
+        >>> import symjac as sj
+        >>> sj.laws.marchenko_pastur("c").derive().cumulant(3)
+        c**2
+        """
         return at_order(partial(self._coefficient, cumulant=True), order, least=1)
 
     def mean(self) -> sp.Expr:
-        """m_1, the product of the factors' means."""
-        return shares(self._moment_product, 1)[0]
+        """m_1, the product of the factors' means.
+
+        >>> import symjac as sj
+        >>> sj.Network("relu", depth="L").derive().mean()
+        (1/2)**L
+        """
+        return self.moment(1)
 
     def variance(self) -> sp.Expr:
-        """m_2 - m_1². Over m_1², it adds over the factors."""
+        """m_2 - m_1². Over m_1², it adds over the factors.
+
+        >>> import symjac as sj
+        >>> sj.Network("relu", depth="L", weight_var=2).derive().variance()
+        2*L
+        """
         return self.cumulant(2)
 
     def polynomial(self) -> sp.Expr:
-        """P(m, z), irreducible, with P(m(z), z) = 0."""
+        """P(m, z), irreducible, with P(m(z), z) = 0.
+
+        >>> import symjac as sj
+        >>> sj.laws.marchenko_pastur().derive().polynomial()
+        -m + z*(m + 1)**2
+        """
         return polynomial.polynomial(self._product)
 
     def edges(self) -> list[sp.Expr]:
-        """The ends of the intervals on which the density lives, ascending. The last is the top edge."""
+        """The ends of the intervals on which the density lives, ascending. They are values of 1/z where dz/dm = 0.
+
+        >>> import symjac as sj
+        >>> sj.laws.fuss_catalan("L").derive().edges()
+        [0, (L + 1)**(L + 1)/L**L]
+        """
         return exact_edges(self._product)
 
     def atoms(self) -> list[tuple[sp.Expr, sp.Expr]]:
-        """(location, mass) for each atom. A mass with symbols may be zero at some of their values."""
+        """(location, mass) for each atom. A mass with symbols may be zero at some of their values.
+
+        >>> import symjac as sj
+        >>> sj.laws.marchenko_pastur("c").derive().atoms()
+        [(0, Max(0, 1 - 1/c))]
+        """
         return [(at, generic(mass, self._formulas, atom_form)) for at, mass in exact_atoms(self._product)]
 
     def density(self) -> sp.Expr:
-        """The density in λ: a closed formula, or a `ParametricDensity`, which evaluates like one."""
+        """Im m(1/λ)/(πλ), as a closed formula in λ, or as a `ParametricDensity`, which evaluates like one.
+
+        >>> import symjac as sj
+        >>> sj.laws.marchenko_pastur().derive().density().subs("lam", 2)
+        1/(2*pi)
+        """
         return exact_density(self._product)
 
     def power_law(self) -> sp.Expr:
-        """The exponent e for which the density is like λ^e as λ → 0, logarithmic factors aside."""
+        """The exponent e for which the density is like λ^e as λ → 0, logarithmic factors aside.
+
+        >>> import symjac as sj
+        >>> sj.laws.fuss_catalan(3).derive().power_law()
+        -3/4
+        """
         return generic(asymptotics.power_law(self._product), self._formulas, rank_form)
 
     def _check_list(self, formulas: Sequence[Any], values: dict[str, Any]) -> None:
         """A list of atoms may lack one that special values bring, and an empty list has no mass to say so."""
         if isinstance(formulas, list) and all(isinstance(part, tuple) for part in formulas):
-            given = read_values(
-                {name: v for name, v in values.items() if not is_sequence(v)}, self.symbols, formulas=True
-            )
+            single = {name: value for name, value in values.items() if not is_sequence(value)}
+            given = self._checked(read_values(single, self.symbols, formulas=True))
             for activation in self._formulas:
-                require_generic(activation, assigned_formula(activation, self._completed(given, set())), atom_form)
+                require_generic(activation, assigned_formula(activation, given), atom_form)
 
-    def _completed(self, values: Assignment, wanted: set[str]) -> Assignment:
-        for mass in (
-            assigned(mass, values) for law in self._product.laws for _, mass in law.atoms if mass.free_symbols
-        ):
-            if mass.is_number and constants.sign(mass) < 0:
-                raise InputError(f"At these values a law has the mass {mass}, and a mass can't be negative.")
+    def _checked(self, values: Assignment, *, solve_for_q: bool = False) -> Assignment:
+        """The values must leave each factor a law: an inverse's mean 1/(1 - c), for one, turns negative with c."""
+        for formula in self._formulas:
+            check_conditions(formula, values)
+        sizes = [mass for law in self._factors.laws for _, mass in law.atoms]
+        leaves = (node for node in nodes_in(self._factors) if not (node.laws or hasattr(node, "summands")))
+        sizes += [leaf.share(lambda law: [], 1)[0] for leaf in leaves]
+        for size in (size for size in sizes if size.free_symbols and not size.has(Deferred, sp.Integral)):
+            if (value := assigned(size, values)).is_number and (value.has(sp.zoo) or constants.sign(value) < 0):
+                raise InputError(f"At these values a factor has the mass or the mean {value}, so it is no law.")
         return values
 
     def verify(self, digits: int = 30, **values: Any) -> Report:
@@ -208,31 +259,34 @@ class LawDerivation(Derivation):
         return Report(self.title, trial.run(self._claims))
 
     def _trial_values(self, given: Assignment) -> Assignment:
-        return self._completed(trial_values(self.symbols) | given, set())
+        return self._checked(trial_values(self.symbols, self._formulas) | given)
 
     def _claims(self, trial: TrialRun) -> Iterator[Claim]:
-        tree = assigned_product(self._product, trial.values) if self.symbols else self.tree
-        claims = self._law_claims(trial, tree)
+        claims = self._law_claims(trial, assigned_product(self._product, trial.values) if self.symbols else self.tree)
         yield from claims.moment_claims(self.variance())
         yield from self._transform_claims(claims)
 
     def _law_claims(self, trial: TrialRun, numeric: Tree) -> LawClaims:
-        return LawClaims(trial, self._product, Distribution(numeric), [self.moment(k) for k in ORDERS])
+        factors = (
+            merge(numeric) if any(isinstance(node, PassProduct) for node, _ in self._factors.nodes) else self._factors
+        )
+        return LawClaims(trial, factors, Distribution(numeric), [self.moment(k) for k in ORDERS])
 
     def _transform_claims(self, claims: LawClaims) -> Iterator[Claim]:
         """Those of the formulas that exist, at the trial's values."""
-        yield from claims.equation_claims(self.equation, self.inverse_mgf, self.s_transform)
-        yield claims.system_claim(self.unknowns[1:], self.system)
-        optional: list[tuple[Callable[[], Any], Callable[[Any], Claim]]] = [
-            (self.polynomial, claims.polynomial_claim),
-            (self.atoms, claims.atom_claim),
-        ]
-        if not assigned_product(self._product, claims.trial.values).is_atomic:
-            optional += [(self.edges, claims.edge_claim), (self.density, claims.density_claim)]
-        for derive, claim in optional:
+        with suppress(NoClosedForm):
+            yield claims.equation_claim(self.equation)
+        with suppress(NoClosedForm):
+            yield claims.inverse_claim(self.inverse_mgf, self.s_transform)
+        yield from claims.integral_claims()
+        with suppress(NoClosedForm):
+            yield claims.system_claim(self.unknowns[1:], self.system)
+        optional: dict[Any, Any] = {self.polynomial: claims.polynomial_claim, self.atoms: claims.atom_claim}
+        if not assigned_product(claims.product, claims.trial.values).is_atomic:
+            optional |= {self.edges: claims.edge_claim, self.density: claims.density_claim}
+        for derive, claim in optional.items():
             try:
-                formula = derive()
-                if isinstance(formula, list):
+                if isinstance(formula := derive(), list):
                     claims.trial.exact(sp.Tuple(*formula))
             except (NoClosedForm, InputError):
                 continue

@@ -1,10 +1,10 @@
-"""From an activation to the functional equation of Corollary 3.7."""
+"""From a network's layers to the functional equation of Corollary 3.7: m = z (1 + m)/Π_l S_K^l(m) S_W^l(m)."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import sympy as sp
 
@@ -13,15 +13,15 @@ from symjac.derivations.activations import ActivationDerivation
 from symjac.derivations.document import networks as words_for
 from symjac.derivations.document.definitions import Definitions
 from symjac.derivations.document.laws import MOST_SHOWN, SOURCE, LawWords
-from symjac.derivations.document.layers import activations
 from symjac.derivations.document.steps import Hypothesis, Step, prose
 from symjac.derivations.exact.criticality import critical_curve
-from symjac.derivations.exact.expressions import Assignment, assigned, trial_values
+from symjac.derivations.exact.expressions import Assignment, assigned
 from symjac.derivations.exact.generic import atom_form, generic
 from symjac.derivations.exact.moments import gain_coefficients, shares
+from symjac.derivations.exact.passes import VaryingSignals
 from symjac.derivations.exact.transforms import law_moment
 from symjac.derivations.laws import LawDerivation
-from symjac.derivations.values import check_conditions, check_names, check_parameters
+from symjac.derivations.values import check_names, check_parameters
 from symjac.derivations.verification.activations import layer_moments, mean_claims, variance_claim
 from symjac.derivations.verification.laws import ORDERS
 from symjac.derivations.verification.trials import TrialRun
@@ -33,6 +33,7 @@ from symjac.free.nodes.product import Product
 from symjac.free.transform.measure import Measure, slope_law
 from symjac.gaussian.closed.singles import mean_form
 from symjac.jacobian.product import JacobianProduct, Side
+from symjac.model.containers import Repeat, series
 from symjac.model.network import Dense, Model
 from symjac.numerics.caching import cached_property
 from symjac.propagation import criticality
@@ -40,7 +41,7 @@ from symjac.propagation.fixed_points import CriticalWeightVar, fixed_point
 from symjac.propagation.variances import layer_variance
 from symjac.reports.claims import Claim
 from symjac.symbolic import constants
-from symjac.symbols import L, lam, m, mu, q, z
+from symjac.symbols import L, bias_var, lam, m, mu, q, weight_var, z
 
 _STAND_IN = "tanh"  # for the generic activation, when its formulas are verified
 
@@ -49,22 +50,24 @@ def _derivable(model: Model) -> Model:
     """The network, checked. The generic activation has the same μ_k in every layer."""
     check_names(model.symbols, (m, z, lam))
     varying = {formula for formula in map(check_parameters, model.formulas) if not formula.has_fixed_slope_law}
-    if not model.depth.is_number and not model.is_plain and model.reduced.reads_signal:
-        raise InputError("A symbolic depth needs equal blocks, but these change with the signal. Give it a number.")
-    if model.fixed_point is not None or not varying:
+    if model.fixed_point is not None or not any(formula.is_generic for formula in varying):
         return model
-    if any(formula.is_generic for formula in varying):
-        if not model.is_plain:
-            raise InputError("The generic activation passes on no known variance, so it needs a plain network.")
-        if len(varying) > 1:
-            raise InputError("The generic activation passes on no known variance, so it can't be mixed with others.")
-        return replace(model, fixed_point=q)
-    if not model.depth.is_number:
+    if len(varying) > 1 or not model.is_plain:
         raise InputError(
-            "A symbolic depth needs equal layers, but this activation's slope law changes with the variance. "
-            "Pass input_var='fixed_point', use Network.critical, or give the depth a number."
+            "The generic activation passes on no known variance, so it needs a plain network, and can't be mixed with "
+            "others."
         )
-    return model
+    return replace(model, fixed_point=q)
+
+
+def _with_symbolic_depth(model: Model) -> tuple[Model, sp.Expr]:
+    """The network with L for the passes of its longest `Repeat`, and their number."""
+    layers = list(model.reduced.layers)
+    longest = max(layers, key=lambda layer: layer.steps)
+    if not isinstance(longest, Repeat) or model.symbols or model.fixed_point is not None:
+        raise NoClosedForm("No block is repeated.")
+    layers[layers.index(longest)] = Repeat.exactly(times=L, layers=longest.layers)
+    return replace(model, tree=series(*layers)), longest.times
 
 
 def _bounded(formula: Formula, order: int) -> bool | None:
@@ -84,48 +87,73 @@ def _growth_form(formula: Formula) -> tuple[Any, ...]:
 @public
 @dataclass(frozen=True, repr=False, init=False)
 class NetworkDerivation(LawDerivation):
-    """The exact mathematics of a network's J Jᵀ. Get one from `Network.derive`."""
+    """The exact mathematics of a network's J Jᵀ. Get one from `Network.derive`.
+
+    >>> import symjac as sj
+    >>> d = sj.Network("relu", depth=3, weight_var=2).derive()
+    >>> d.equation, [one.statement for one in d.hypotheses if not one.holds]
+    (Eq(m, z*(m + 1)*(2*m + 1)**3), ['φ is bounded'])
+    """
 
     tree: JacobianProduct
-    model: Model
-    theorem = "Theorem 2.1"
+    source = SOURCE
 
     def __init__(self, model: Model, side: Side = "output", assume_free: bool = False) -> None:
-        object.__setattr__(self, "model", _derivable(model))
-        object.__setattr__(self, "name", "")
-        object.__setattr__(self, "tree", JacobianProduct(self.model, side, assume_free))
+        vars(self).update(tree=JacobianProduct(_derivable(model), side, assume_free), name="")
+
+    @property
+    def _model(self) -> Model:
+        return self.tree.model
 
     @cached_property
     def _layers(self) -> list[Dense]:
-        return [layer for layer, _ in self.model.runs]
+        return [layer for layer, _ in self._model.runs]
+
+    @cached_property
+    def _signals(self) -> VaryingSignals | None:
+        """The signal as formulas, if a symbolic number of layers change with it."""
+        model = self._model
+        varies = not model.depth.is_number and model.fixed_point is None and model.reduced.reads_signal
+        return VaryingSignals(self.tree) if varies else None
+
+    @cached_property
+    def _factors(self) -> Product:
+        return LawDerivation(self._signals.product() if self._signals else self.tree)._factors
 
     @property
     def _formulas(self) -> tuple[Formula, ...]:
-        return activations(self.model)
+        return words_for.activations(self._model)
 
-    @property
+    @cached_property
     def symbols(self) -> tuple[sp.Symbol, ...]:
-        return self.model.symbols
+        return self._model.symbols
 
     @property
-    def title(self) -> str:
-        return words_for.network_title(self.model, self._matrix) + ", assuming freeness" * self.tree.assumes_free
+    def _expected_symbols(self) -> set[sp.Symbol]:
+        model = self._model
+        variances = {symbol for symbol in (weight_var, bias_var) if (symbol.name, symbol) in model.values}
+        return variances | ({L} & {model.depth}) | ({q} & {model.fixed_point})
 
     @property
     def _matrix(self) -> str:
         return "J Jᵀ" if self.tree.side == "output" else "Jᵀ J"
 
-    @property
-    def source(self) -> str:
-        return SOURCE
+    def _title(self) -> str:
+        return words_for.network_title(self._model, self._matrix) + ", assuming freeness" * self.tree.assumes_free
+
+    def _given(self, values: Assignment) -> Self:
+        model = self._model.given(self._with_fixed_point(values))
+        return type(self)(model, self.tree.side, self.tree.assume_free)
 
     @cached_property
-    def hypotheses(self) -> tuple[Hypothesis, ...]:
+    def hypotheses(self) -> tuple[Hypothesis, ...]:  # type: ignore[override]
+        """Those of Theorem 2.1, each with ``statement`` and ``holds``, which is None if a symbol leaves it open."""
+
         def bounded(order: int) -> bool | None:
             verdicts = {_bounded(formula, order) for formula in self._formulas}
             return False if False in verdicts else None if None in verdicts else True
 
-        if not self.model.is_plain:
+        if not self._model.is_plain:
             return (Hypothesis("linear layers and activations alternate", False, "the corollary is extended"),)
         layers, beyond = self._layers, "the formulas are used beyond the theorem"
         is_generic = any(formula.is_generic for formula in self._formulas)
@@ -133,7 +161,7 @@ class NetworkDerivation(LawDerivation):
             (
                 "the weights and biases are Gaussian",
                 all(layer.weights == "gaussian" for layer in layers),
-                "a Haar matrix is free too",
+                "these weights are free too",
             ),
             (
                 "the widths are equal",
@@ -154,7 +182,7 @@ class NetworkDerivation(LawDerivation):
     @cached_property
     def _is_critical(self) -> bool:
         """Whether σw² was chosen as 1/μ_1 at the fixed point, and is no plain fraction."""
-        if (point := self.model.fixed_point) is None or (first := self._layers[0]).weight_var.is_Rational:
+        if (point := self._model.fixed_point) is None or (first := self._layers[0]).weight_var.is_Rational:
             return False
         if isinstance(getattr(first.weight_var, "recipe", None), CriticalWeightVar):
             return True
@@ -163,85 +191,110 @@ class NetworkDerivation(LawDerivation):
     def _with_unit_gain(self, moment: Callable[[Measure, int], sp.Expr]) -> Product:
         """The product with a critical σw² written as 1/μ_1, so that χ is exactly 1."""
         if not self._is_critical:
-            return self._product
-        old, new = self._layers[0].weight_var, 1 / moment(self._product.laws[0], 1)
-        return self._product.mapped(lambda number: new if number == old else number, lambda law: law)
+            return self._factors
+        old, new = self._layers[0].weight_var, 1 / moment(self._factors.laws[0], 1)
+        return self._factors.mapped(lambda number: new if number == old else number, lambda law: law)
 
     @cached_property
-    def _moment_product(self) -> Product:
+    def _moment_factors(self) -> Product:
         return self._with_unit_gain(law_moment)
 
-    @cached_property
-    def steps(self) -> tuple[Step, ...]:
-        model, definitions = self.model, Definitions(self.symbols)
+    def _signals_for_steps(self) -> tuple[VaryingSignals | None, sp.Expr | None]:
+        """Layers that are too many to list are shown by one pass of their block too. Then L stands for a number."""
+        if self._signals:
+            return VaryingSignals(self.tree, by_name=True), None
+        with suppress(NoClosedForm, InputError):
+            if LawWords(self._factors, Definitions(), None).is_abridged:
+                general, times = _with_symbolic_depth(self._model)
+                return VaryingSignals(replace(self.tree, model=general), by_name=True), times
+        return None, None
+
+    def _steps(self) -> tuple[Step, ...]:
+        model, definitions = self._model, Definitions()
         if len(self._formulas) == 1:
             definitions.name_masses(mass for _, mass in slope_law(*self._formulas, q).atoms)
         is_numeric = not self.symbols and not any(formula.is_generic for formula in self._formulas)
-        words = LawWords(self._product, definitions, Distribution(self.tree) if is_numeric else None)
-        product = self._with_unit_gain(words.moment)
+        numeric = Distribution(self.tree) if is_numeric else None
+        signals, times = self._signals_for_steps()
+        words = LawWords(factors := signals.product() if signals else self._factors, definitions, numeric)
+        product = factors if signals else self._with_unit_gain(words.moment)
+        base, exponent = product.explicit.mean.as_base_exp()
+        if not product.implicit and base.is_Mul and exponent.free_symbols:  # the mean of one layer
+            definitions.name(base, "χ", shortest=0)
         if model.is_plain:
             opening = [
-                words_for.network_step(model, self._matrix, is_critical=self._is_critical),
+                words_for.network_step(model, self._matrix, self.hypotheses, is_critical=self._is_critical),
                 words_for.variance_step(model, is_critical=self._is_critical),
             ]
         else:
-            opening = words_for.tree_steps(model, self._matrix)
+            opening = words_for.tree_steps(model, self._matrix, self.hypotheses)
+        results = LawDerivation(product)
         steps = [
             *opening,
+            *([words_for.passes_step(signals.recurrences, None if model.is_plain else times)] if signals else []),
             *words_for.slope_steps(model, words),
             words_for.product_step(self.tree, product, words),
-            words.equation_step(product),
-            words.results_step(product, is_generic=any(formula.parameters for formula in self._formulas)),
+            words.equation_step(product, results),
+            words.results_step(product, results, has_parameters=any(own.parameters for own in self._formulas)),
         ]
         return definitions.applied(steps)
 
     def _only_layer(self, what: str) -> Dense:
-        if not self.model.is_plain or len(self._layers) > 1:
+        if not self._model.is_plain or len(self._layers) > 1:
             raise NoClosedForm(f"{what} needs equal layers. Use the spectrum of each network instead.")
         return self._layers[0]
 
     def critical_curve(self) -> tuple[sp.Expr, sp.Expr]:
-        """The edge of chaos: (σw², σb²) as functions of the fixed variance q."""
+        """The edge of chaos: (σw², σb²) as functions of the fixed variance q, which are 1/μ_1 and q - E φ²/μ_1.
+
+        >>> import symjac as sj
+        >>> sj.Network("erf", depth=8).derive().critical_curve()[0]
+        pi*sqrt(4*q + 1)/4
+        """
         return critical_curve(self._only_layer("The edge of chaos").formula, q)
 
     def edge_growth(self) -> sp.Expr:
-        """The top edge for large L, to leading order: e v L χ^L, where one layer adds v to variance/mean²."""
-        layer, nodes = self._only_layer("The growth of the top edge"), self._moment_product.nodes
-        if len(nodes) > 2:
+        """The top edge for large L, to leading order: e v L χ^L, where one layer adds v to variance/mean².
+
+        >>> import symjac as sj
+        >>> sj.Network("relu", depth="L", weight_var=2).derive().edge_growth()
+        2*E*L
+        """
+        layer, nodes = self._only_layer("The growth of the top edge"), self._moment_factors.nodes
+        if len(self._product.nodes) > 2:
             raise NoClosedForm("The growth of the top edge needs equal layers: pass input_var='fixed_point'.")
         if _bounded(layer.formula, 1) is False:
             raise NoClosedForm("The slope is unbounded, so the spectrum has no top edge. Use the law's icdf.")
         chi, group = shares(Product(tuple((node, sp.S.One) for node, _ in nodes)), 2)
         spread = gain_coefficients(group, 2)[1]
-        depth = L if self.model.depth.is_number else self.model.depth
+        depth = L if self._model.depth.is_number else self._model.depth
         return generic(chi**depth * (sp.E * spread * depth if spread != 0 else 1), self._formulas, _growth_form)
 
-    def _completed(self, values: Assignment, wanted: set[str]) -> Assignment:
-        for formula in self._formulas:
-            check_conditions(formula, values)
-        if "q" in values or "q" not in wanted or not self.model.is_plain or self._formulas[0].is_generic:
-            return values
-        point = self.model.fixed_point
-        if point is None or (point != q and not assigned(point, values).is_number):
-            return values
-        return values | {"q": assigned(point, values) if point != q else self._fixed_point(values)}
+    def _checked(self, values: Assignment, *, solve_for_q: bool = False) -> Assignment:
+        values = super()._checked(values)
+        return self._with_fixed_point(values) if solve_for_q else values
 
-    def _fixed_point(self, values: Assignment) -> sp.Expr:
-        """The variance that these values fix, or still q if they don't."""
-        layer = self.model.given(values).runs[0][0]
+    def _with_fixed_point(self, values: Assignment) -> Assignment:
+        """With the variance q that these values fix, if the network is at a fixed point and they fix one."""
+        point = self._model.fixed_point
+        if "q" in values or point is None or self._formulas[0].is_generic:
+            return values
+        if point != q:
+            return values | ({"q": found} if (found := assigned(point, values)).is_number else {})
+        layer = self._model.given(values).runs[0][0]
         if layer.formula.parameters or not layer.bias_var.is_number:
-            return q
+            return values
         if layer.weight_var.is_number:
             found = fixed_point(layer.formula, layer.weight_var, layer.bias_var)
         else:
             found = criticality.only(layer.formula, layer.bias_var).q if layer.weight_var.has(q) else q
-        return sp.S.One if found is None else found
+        return values | {"q": sp.S.One if found is None else found}
 
     def _trial_values(self, given: Assignment) -> Assignment:
-        values = self._completed(trial_values(self.symbols, self._formulas) | given, set())
+        values = super()._trial_values(given)
         if "q" in values and "q" not in given:
             with suppress(InputError):  # with no fixed point, the formulas still hold at any q
-                found = self._completed({name: v for name, v in values.items() if name != "q"}, {"q"}).get("q", q)
+                found = self._with_fixed_point({name: v for name, v in values.items() if name != "q"}).get("q", q)
                 values |= {"q": found} if found.is_number and found != 0 else {}
         return values
 
@@ -249,14 +302,14 @@ class NetworkDerivation(LawDerivation):
         if any(formula.is_generic for formula in self._formulas):
             yield from self._generic_claims(trial)
             return
-        numeric = self.model.given(trial.values).require_numeric()
+        numeric = self._model.given(trial.values).require_numeric()
         claims = self._law_claims(trial, jacobian := replace(self.tree, model=numeric))
         is_chain = numeric.is_plain and jacobian.side == "output"
         yield from claims.moment_claims(self.variance(), partial(layer_moments, trial, numeric) if is_chain else None)
         variance = (layer_variance(numeric, 1) if self._formulas else 0) or sp.S.One
         for formula in self._formulas[:MOST_SHOWN]:
             yield from mean_claims(trial, formula, ActivationDerivation(formula)._one_point_forms(), variance)
-        is_solved = self.model.fixed_point is None or self.model.fixed_point.is_number  # else q is free
+        is_solved = self._model.fixed_point is None or self._model.fixed_point.is_number  # else q is free
         if is_solved and numeric.is_plain and numeric.depth > 1 and numeric.tree.reads_signal:
             yield variance_claim(trial, numeric)
         yield from self._transform_claims(claims)
@@ -267,7 +320,8 @@ class NetworkDerivation(LawDerivation):
         moments = {str(mu[k]): assigned(mean_form(real, 0, 2 * k), trial.values) for k in ORDERS}
         trial = replace(trial, values=trial.values | moments)
         runs = (
-            (replace(a, formula=real, bias_var=sp.S.Zero) if a.formula.is_generic else a, n) for a, n in self.model.runs
+            (replace(a, formula=real, bias_var=sp.S.Zero) if a.formula.is_generic else a, n)
+            for a, n in self._model.runs
         )
-        numeric = Model.of_runs(runs, sp.S.One, self.model.fixed_point).given(trial.values).require_numeric()
+        numeric = Model.of_runs(runs, sp.S.One, self._model.fixed_point).given(trial.values).require_numeric()
         return self._law_claims(trial, replace(self.tree, model=numeric)).moment_claims(self.variance())

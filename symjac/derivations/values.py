@@ -9,7 +9,6 @@ import sympy as sp
 
 from symjac import limits
 from symjac.derivations.exact.expressions import Assignment, assigned, assigned_formula
-from symjac.derivations.exact.transforms import with_joint_inverses
 from symjac.errors import InputError
 from symjac.formulas.formula import Formula
 from symjac.formulas.singularities import real_singularities
@@ -43,6 +42,9 @@ def read_formula(formula: Any) -> Any:
 
 
 def _unmet_assumption(symbol: sp.Symbol, number: sp.Expr) -> str | None:
+    if not number.is_number:
+        wanted = (quality for quality in _SIGNS if getattr(symbol, f"is_{quality}"))
+        return next((quality for quality in wanted if getattr(number, f"is_{quality}") is False), None)
     if symbol.is_integer and not number.is_Integer:
         return "a whole number"
     is_real = constants.is_real(number)
@@ -70,11 +72,10 @@ def read_values(values: dict[str, Any], symbols: tuple[sp.Symbol, ...], *, formu
             result |= {str(mu[i]): exact(moment, "mu", symbols=formulas) for i, moment in enumerate(value, 1)}
             continue
         symbol, number = find_symbol(name, symbols), exact(value, name, complex_ok=True, symbols=formulas)
-        if not number.is_number:
-            number = assigned(number, {str(own): own for own in symbols})
-        elif quality := _unmet_assumption(counting(n) if symbol == n else symbol, number):
+        number = number if number.is_number else assigned(number, {str(own): own for own in symbols})
+        if quality := _unmet_assumption(counting(n) if symbol == n else symbol, number):
             raise InputError(f"{name} must be {quality}; got {shorten(value)}.")
-        elif symbol.is_integer:
+        if symbol.is_integer and number.is_number:
             limits.at_most(abs(int(number)), limits.DEPTH, name)
         result[str(symbol)] = number
     return result
@@ -94,7 +95,7 @@ def as_number(formula: sp.Expr, values: Assignment) -> sp.Expr:
     """The exact constant that a formula is at these values, which must leave no symbol."""
     number = assigned(formula, values)
     require_numbers("The formula", number)
-    return with_joint_inverses(require_defined(number))
+    return require_defined(number)
 
 
 def evaluate(formula: Any, values: Assignment, digits: int | None) -> Any:

@@ -17,7 +17,7 @@ from symjac.free.nodes.explicit import Explicit
 from symjac.free.nodes.node import Factors
 from symjac.free.nodes.product import counted
 from symjac.messages import shorten
-from symjac.model.layer import Site
+from symjac.model.layer import ExactSignals, Site
 from symjac.model.network import Model
 from symjac.numerics.arithmetic import Arithmetic
 from symjac.propagation.variances import Signals
@@ -64,9 +64,13 @@ class JacobianProduct:
         return f"{matrix} for {network}{', with assume_free=True' * self.assumes_free}"
 
     def factors(self, ar: Arithmetic | None = None) -> Factors:
+        return self.factors_with(Signals(self.model, ar))
+
+    def factors_with(self, signals: ExactSignals) -> Factors:
+        """The factors, where the layers meet these signals."""
         model, one = self.model, sp.S.One
         units = model.output_width if self.side == "output" else model.input_width
-        found = list(model.reduced.factors(Site(Signals(model, ar), 0, model.input_width, units)))
+        found = list(model.reduced.factors(Site(signals, 0, model.input_width, units)))
         if (ratio := model.output_width / units) != 1:
             found.append((Explicit(ratio, ((ratio, one), (one, -one))), one))
         return counted(found)

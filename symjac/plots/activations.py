@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import sympy as sp
 
-from symjac.derivations.document.printing import as_latex
+from symjac.derivations.document.activations import activation_name
+from symjac.derivations.document.steps import typeset
 from symjac.errors import InputError
 from symjac.formulas.formula import Formula
 from symjac.formulas.landmarks import landmarks
@@ -22,24 +22,26 @@ if TYPE_CHECKING:
 
 _POINTS = 600
 _REACH = 4  # of the default range: four deviations of a standard normal input
-_LONGEST_TITLE = 24  # operations: a longer formula is named by its text
+_VALUE, _SLOPE = r"$\varphi$", r"$\varphi'$"
+
+
+def _name(formula: Formula) -> str:
+    """A name as a paper spells it, or a short formula typeset. A user's text is never read as mathematics."""
+    from matplotlib.mathtext import MathTextParser
+
+    def escaped(text: str) -> str:
+        return text.replace("$", r"\$")
+
+    title = typeset(activation_name(formula), escaped)
+    try:
+        MathTextParser("path").parse(title)
+    except ValueError:  # Matplotlib knows only a part of LaTeX
+        title = "the activation"
+    return escaped(shorten(formula.label).strip("'")) if title.startswith("the activation") else title
 
 
 def set_title(ax: "Axes", formula: Formula) -> None:
-    """A name as it is, and a short formula typeset. A user's text is never read as mathematics."""
-    from matplotlib.mathtext import MathTextParser
-
-    is_short = formula.expression.count_ops() <= _LONGEST_TITLE and not formula.expression.has(sp.Piecewise)
-    if is_short and not formula.label.isidentifier():
-        title = rf"$\varphi(x) = {as_latex(formula.expression, inline=True)}$"
-        try:
-            MathTextParser("path").parse(title)
-        except ValueError:  # Matplotlib knows only a part of LaTeX
-            pass
-        else:
-            ax.set_title(title)
-            return
-    ax.set_title(shorten(formula.label).strip("'"), parse_math=False)
+    ax.set_title(_name(formula))
 
 
 def _sampled(formula: Formula, low: float, high: float) -> tuple[Floats, Floats, Floats]:
@@ -71,16 +73,19 @@ def plot_activation(formula: Formula, ax: "Axes | None", span: Any, slope: bool,
         raise InputError(f"span must be (low, high) with low < high; got {shorten(span)}.")
     points, values, slopes = _sampled(formula.require_numeric(), *ends)
     ax = new_axes() if ax is None else ax
-    if ax.lines:  # several activations are told apart by the legend
-        ax.set_title("")
-    else:
+    is_first = not ax.lines
+    if is_first:
         set_title(ax, formula)
-    (line,) = ax.plot(points, values, **{"label": r"$\varphi$", "linewidth": 1.8, **style})
+    else:  # several activations are told apart by the legend, and the title moves there
+        for line in ax.lines:
+            line.set_label({_VALUE: ax.get_title(), _SLOPE: "_"}.get(label := str(line.get_label()), label))
+        ax.set_title("")
+    (line,) = ax.plot(points, values, **{"label": _VALUE if is_first else _name(formula), "linewidth": 1.8, **style})
     if slope:
-        label = None if "label" in style else r"$\varphi'$"
+        label = _SLOPE if is_first and "label" not in style else "_"
         ax.plot(points, slopes, linestyle="--", linewidth=1.2, color=line.get_color(), label=label)
     ax.set(xlabel="$x$", xlim=tuple(ends))
     ax.grid(color="0.92")
     ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(frameon=False)
+    ax.legend(edgecolor="none")
     return ax

@@ -23,7 +23,7 @@ _VISIBLE_MASS = 1e-4
 _BLOW_UP = 0.03  # of the axis: what the density does this near an end, where it is large, doesn't set the height
 _FULL_STEM = 0.9  # the share of the axes' height that stands for the mass 1
 _MOST_LABELS = 8  # of stems
-_LABEL_WIDTH = 0.14  # of the axes: stems that are closer than this go without labels
+_LABEL_WIDTH, _LABEL_HEIGHT = 0.14, 0.03  # of a stem's label, as shares of the axes' width
 
 
 def new_axes() -> "Axes":
@@ -73,7 +73,8 @@ class _Abscissa:
         ax.spines[["top", "right"]].set_visible(False)
 
 
-def _draw_histogram(ax: "Axes", samples: Floats, drawn: DensityCurve, abscissa: _Abscissa) -> None:
+def _draw_histogram(ax: "Axes", samples: Floats, drawn: DensityCurve, abscissa: _Abscissa) -> float:
+    """Draw the samples that are not on an atom, and return the height of the tallest inner bar."""
     ends = np.sort(abscissa.measured(drawn.logs[np.flatnonzero(drawn.density)[[0, -1]]]))
     values = abscissa.of_samples(samples)
     atoms = abscissa.measured(np.append(drawn.atom_logs, [-np.inf] * bool(drawn.zero_mass)))
@@ -82,6 +83,7 @@ def _draw_histogram(ax: "Axes", samples: Floats, drawn: DensityCurve, abscissa: 
     bins = np.linspace(ends[0], ends[1], int(np.clip(np.sqrt(values.size) * 1.2, 12, 80)))
     heights = np.histogram(values, bins)[0] / (samples.size * np.diff(bins))
     ax.stairs(heights, abscissa.placed(bins), fill=True, color="0.82", label="simulation", zorder=0)
+    return float(heights[1:-1].max())
 
 
 def _note_beyond(ax: "Axes", note: str, color: Any, *, on_right: bool) -> None:
@@ -139,8 +141,12 @@ def _draw_atoms(ax: "Axes", drawn: DensityCurve, abscissa: _Abscissa, curve: "Li
         )
         beside = line[(start <= line[:, 0]) & (line[:, 0] <= start + _LABEL_WIDTH), 1]
         crosses_curve = beside.size and beside.min() < height + 0.07 and beside.max() > height + 0.01
-        if not crosses_curve and np.sum(np.abs(across - share) < 1.5 * _LABEL_WIDTH) == 1:
-            style: dict[str, Any] = {"color": color, "size": "small", "ha": side, "textcoords": "offset points"}
+        room = np.sort(np.append(np.abs(across - share), 1))[1]  # to the next stem
+        style: dict[str, Any] = {"color": color, "size": "small", "ha": side, "textcoords": "offset points"}
+        if crosses_curve or room < 1.5 * _LABEL_WIDTH:  # the label stands on end
+            box = {"facecolor": "white", "edgecolor": "none", "pad": 1, "alpha": 0.8}
+            style |= {"rotation": 90, "ha": "center", "va": "bottom", "bbox": box}
+        if room > _LABEL_HEIGHT:
             ax.annotate(f"mass {mass:.3g}", (place, height), (0, 6), xycoords=upright, **style)
 
 
@@ -171,7 +177,7 @@ def plot_law(
         abscissa.as_exponent = ax.get_xscale() != "log"
     ceiling, heights = 0.0 if is_first else ax.get_ylim()[1], abscissa.height(drawn.logs, drawn.density)
     if samples is not None and heights.size:
-        _draw_histogram(ax, samples, drawn, abscissa)
+        ceiling = max(ceiling, 1.05 * _draw_histogram(ax, samples, drawn, abscissa))
         style = {"label": "theory", **style}
     (curve,) = ax.plot(
         abscissa.placed(measured := abscissa.measured(drawn.logs)), heights, **{"linewidth": 1.8, **style}
@@ -180,5 +186,5 @@ def plot_law(
     ax.set_ylim(0, max(ceiling, _ceiling(measured, heights) if heights.size else 0) or 1 / _FULL_STEM)
     _draw_atoms(ax, drawn, abscissa, curve)
     if "label" in style:
-        ax.legend(frameon=False)
+        ax.legend(edgecolor="none")
     return ax

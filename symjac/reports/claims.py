@@ -16,7 +16,11 @@ Kind = Literal["hypothesis", "conclusion"]
 
 
 class Status(StrEnum):
-    """A verdict. It compares equal to its word."""
+    """A verdict. It compares equal to its word.
+
+    >>> Status.PROVED == "proved"
+    True
+    """
 
     PROVED = "proved"  # by exact algebra or ball arithmetic
     SUPPORTED = "supported"  # by numerical or statistical evidence
@@ -63,7 +67,11 @@ class Claim:
         return self.status in (Status.PROVED, Status.SUPPORTED)
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain data. Numbers that a float can't hold are text, and bounds are rounded outwards."""
+        """Plain data. Numbers that a float can't hold are text, and bounds are rounded outwards.
+
+        >>> Claim("2 is prime", "proved").to_dict()["status"]
+        'proved'
+        """
         return {
             "name": self.name,
             "kind": self.kind,
@@ -76,11 +84,19 @@ class Claim:
         }
 
     def to_json(self) -> str:
-        """`to_dict` as JSON text."""
+        """`to_dict` as JSON text.
+
+        >>> Claim("2 is prime", "proved").to_json().splitlines()[1]
+        '  "name": "2 is prime",'
+        """
         return json_text(self.to_dict())
 
     def sheet(self) -> Sheet:
-        """The claim as one row, for ``.csv()`` or ``.latex()``."""
+        """The claim as one row, for ``.csv()`` or ``.latex()``.
+
+        >>> Claim("2 is prime", "proved").sheet().records()[0]["status"]
+        'proved'
+        """
         return layout.sheet([self.to_dict()], {})
 
     def __repr__(self) -> str:
@@ -95,8 +111,9 @@ class Claim:
 class Report:
     """Claims in the order of their proof. Index it by position or by name.
 
-    >>> Report("Primes", [Claim("2 is prime", "proved"), Claim("4 is prime", "refuted")]).summary
-    'NOT ok (conclusions: 1 proved, 1 refuted)'
+    >>> report = Report("Primes", [Claim("2 is prime", "proved"), Claim("4 is prime", "refuted")])
+    >>> report.ok, report.summary, report.failures[0].name
+    (False, 'NOT ok (conclusions: 1 proved, 1 refuted)', '4 is prime')
     """
 
     title: str
@@ -125,7 +142,11 @@ class Report:
         raise KeyError(f"{len(found)} claims have {key!r} in their name.{hint}")
 
     def select(self, text: str = "", *, kind: Kind | None = None, status: str | None = None) -> "Report":
-        """The claims that have this text in their name, and this kind and status."""
+        """The claims that have this text in their name, and this kind and status.
+
+        >>> len(Report("Primes", [Claim("2 is prime", "proved")]).select("prime", status="refuted"))
+        0
+        """
         chosen = (c for c in self if text in c.name and kind in (None, c.kind) and status in (None, c.status))
         return Report(self.title, tuple(chosen))
 
@@ -150,15 +171,27 @@ class Report:
         return f"{'ok' if self.ok else 'NOT ok'} ({'; '.join(tallies) or 'no claims'})"
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain data: the title, `ok` and each claim."""
+        """Plain data: the title, `ok` and each claim.
+
+        >>> Report("Primes", [Claim("2 is prime", "proved")]).to_dict()["ok"]
+        True
+        """
         return {"title": self.title, "ok": self.ok, "claims": [claim.to_dict() for claim in self]}
 
     def to_json(self) -> str:
-        """`to_dict` as JSON text."""
+        """`to_dict` as JSON text.
+
+        >>> Report("Primes", [Claim("2 is prime", "proved")]).to_json().splitlines()[1]
+        '  "title": "Primes",'
+        """
         return json_text(self.to_dict())
 
     def sheet(self) -> Sheet:
-        """The claims as rows, for ``.csv()`` or ``.latex()``."""
+        """The claims as rows, for ``.csv()`` or ``.latex()``.
+
+        >>> len(Report("Primes", [Claim("2 is prime", "proved")]).sheet().rows)
+        1
+        """
         return layout.sheet(self.to_dict()["claims"], {"report": self.title, "verdict": self.summary})
 
     def __repr__(self) -> str:

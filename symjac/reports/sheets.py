@@ -35,6 +35,11 @@ class Sheet:
     def of(
         cls, columns: Sequence[str], rows: Iterable[Sequence[Any]], facts: Mapping[str, Any] | None = None
     ) -> "Sheet":
+        """The sheet with these columns, rows and facts, each value turned into text.
+
+        >>> Sheet.of(["q"], [[2]]).rows
+        (('2',),)
+        """
         return cls(
             tuple(columns),
             tuple(tuple(map(str, row)) for row in rows),
@@ -42,9 +47,19 @@ class Sheet:
         )
 
     def records(self) -> list[dict[str, str]]:
+        """A dictionary for each row.
+
+        >>> Sheet.of(["q"], [[2]]).records()
+        [{'q': '2'}]
+        """
         return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
 
     def text(self) -> str:
+        """The facts, and then aligned columns.
+
+        >>> Sheet.of(["q"], [[2]]).text().split()
+        ['q', '2']
+        """
         lines = [self.columns, *self.rows]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         body = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
@@ -52,22 +67,41 @@ class Sheet:
         return "\n".join([*heading, *body, ""])
 
     def csv(self) -> str:
-        """The header and the rows alone, so that any CSV reader takes it."""
+        """The header and the rows alone, so that any CSV reader takes it.
+
+        >>> Sheet.of(["q"], [[2]]).csv().split()
+        ['q', '2']
+        """
         output = io.StringIO()
         csv.writer(output, lineterminator="\n").writerows(map(csv_text, line) for line in (self.columns, *self.rows))
         return output.getvalue()
 
     def json(self) -> str:
+        """The facts, and the `records` under "rows".
+
+        >>> json.loads(Sheet.of(["q"], [[2]]).json())
+        {'rows': [{'q': '2'}]}
+        """
         return json_text({**dict(self.facts), "rows": self.records()})
 
     def latex(self) -> str:
-        """A ``tabular`` that needs no package, with the facts as comments above it."""
+        """A ``tabular`` that needs no package, with the facts as comments above it.
+
+        >>> "tabular" in Sheet.of(["q"], [[2]]).latex()
+        True
+        """
         header, *body = (" & ".join(map(latex_text, line)) + r" \\" for line in (self.columns, *self.rows))
         comments = [f"% {name}: {' '.join(value.split())}" for name, value in self.facts]
         begin = rf"\begin{{tabular}}{{{'l' * len(self.columns)}}}"
         return "\n".join([*comments, begin, r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
 
     def html(self) -> str:
+        """A ``table`` element, with each cell escaped.
+
+        >>> "<td>2</td>" in Sheet.of(["q"], [[2]]).html()
+        True
+        """
+
         def line(cells: Sequence[str], tag: str) -> str:
             return "".join(["<tr>", *(f"<{tag}>{html_text(cell)}</{tag}>" for cell in cells), "</tr>"])
 

@@ -68,8 +68,10 @@ def _cell(text: str) -> str:
     return words(text) if is_name else f"${mathematics(text)}$"
 
 
-def _input_header(name: str) -> str:
-    """A short name or a Greek letter is a symbol, and a longer one is a word."""
+def _input_header(name: str, inputs: Sequence[str]) -> str:
+    """A short name or a Greek letter is a symbol. A longer one is a word, and so is one whose symbol is taken."""
+    if _SYMBOLS.get(name) in inputs:
+        return words(name)
     symbol = _SYMBOLS.get(name) or mathematics(name)
     return f"${symbol}$" if name in _SYMBOLS or width(symbol) <= 3 else words(name)
 
@@ -83,7 +85,7 @@ def _quantity_header(column: Column) -> str:
     )
 
 
-def _setting(name: str, value: str) -> str:
+def _setting(name: str, value: str, inputs: Sequence[str]) -> str:
     """An input that doesn't vary, as the caption states it."""
     cell = _cell(value)
     if name == "activation":
@@ -92,7 +94,7 @@ def _setting(name: str, value: str) -> str:
         return rf"{words(name)} \texttt{{{latex_text(value)}}}"
     if name == "weights":
         return f"{cell} weights"
-    return _PHRASES.get((name, value)) or f"{_input_header(name)}${{}}= {cell[1:]}".replace("$${}", " ")
+    return _PHRASES.get((name, value)) or f"{_input_header(name, inputs)}${{}}= {cell[1:]}".replace("$${}", " ")
 
 
 def _listing(parts: Sequence[str]) -> str:
@@ -100,7 +102,7 @@ def _listing(parts: Sequence[str]) -> str:
 
 
 def _caption(plan: Plan, constants: dict[str, str], opening: str | bool, digits: int) -> str:
-    settings = _listing([_setting(name, value) for name, value in constants.items() if value])
+    settings = _listing([_setting(name, value, plan.inputs) for name, value in constants.items() if value])
     if isinstance(opening, str):
         about = latex_text(opening.rstrip(". "))
     else:
@@ -156,7 +158,9 @@ def typeset(
         raise InputError(f"label needs a caption, and may have letters, digits and :._- only; got {shorten(label)}.")
     texts = dict(zip(sheet.columns, zip(*sheet.rows, strict=True), strict=True))
     constants = {name: texts[name][0] for name in plan.inputs if caption and len(set(texts[name])) == 1}
-    inputs = [_Field.of(_input_header(name), texts[name], _cell) for name in plan.inputs if name not in constants]
+    inputs = [
+        _Field.of(_input_header(name, plan.inputs), texts[name], _cell) for name in plan.inputs if name not in constants
+    ]
     quantities = [
         _Field.of(
             _quantity_header(column),

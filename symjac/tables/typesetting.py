@@ -6,6 +6,7 @@ from textwrap import wrap
 
 import sympy as sp
 
+from symjac.derivations.document.notation import spelled
 from symjac.derivations.document.printing import as_latex
 from symjac.errors import InputError
 from symjac.formulas.spellings import ACTIVATION_FUNCTIONS
@@ -14,8 +15,6 @@ from symjac.reports.escaping import latex_text
 from symjac.tables.quantities import NUMBER
 
 _LONGEST = 40  # characters of a number or a formula on one line of a cell
-_PRINTED = {"relu": "ReLU", "relu6": "ReLU6", "silu": "SiLU", "gaussian": "Gaussian"}
-_PRINTED |= {name: name.upper() for name in ("elu", "celu", "selu", "gelu")}
 _WITHOUT_AMSMATH = {
     r"\text{": r"\mbox{",
     r"\tfrac": r"\frac",
@@ -30,7 +29,7 @@ _UNPRINTED = re.compile(
 
 def words(name: str) -> str:
     """A name such as ``leaky_relu`` or ``fixed_point``, as a paper spells it."""
-    return " ".join(latex_text(_PRINTED.get(word, word)) for word in name.split("_"))
+    return latex_text(spelled(name))
 
 
 def _stacked(lines: list[str]) -> str:
@@ -59,7 +58,7 @@ def number_parts(text: str) -> tuple[str, str] | None:
 
 def _unexpanded(name: str) -> Callable[..., sp.Expr]:
     """A named activation that stays a name. Its keywords become equations, in the order in which they were typed."""
-    function = sp.Function("".join(_PRINTED.get(word, word) for word in name.split("_")))
+    function = sp.Function(spelled(name).replace(" ", ""))
     return lambda *values, **keywords: function(
         *values, *(sp.Eq(sp.Symbol(key), value, evaluate=False) for key, value in keywords.items())
     )

@@ -199,6 +199,10 @@ def test_arrays_of_values_give_arrays():
     assert d.evaluate(d.moment(2), L=[[1, 2], [3, 4]]).tolist() == [[3, 5], [7, 9]]
 
 
-def test_a_symbolic_depth_needs_equal_layers():
-    with pytest.raises(sj.InputError, match="fixed_point"):
-        sj.Network("tanh", L).derive()
+def test_a_derivation_is_made_again_at_values():
+    d = sj.Network("relu", L, weight_var).derive()
+    assert d.subs(L=3, weight_var=2).equation == sp.Eq(m, z * (1 + m) * (1 + 2 * m) ** 3)
+    assert d.subs(d.mean(), {L: 2, "weight_var": 4}) == 4
+    assert sj.Network("leaky_relu(x, a)", 2).derive().subs(a=0).atoms() == [(0, sp.S.Half)]
+    with pytest.raises(sj.InputError, match="positive"):
+        d.subs(d.mean(), weight_var=-q)

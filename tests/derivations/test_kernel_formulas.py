@@ -1,12 +1,14 @@
 """The recursions of the NNGP and the NTK, and the formulas at a fixed point."""
 
 import math
+from dataclasses import dataclass, replace
 
 import pytest
 import sympy as sp
 
 import symjac as sj
 from symjac.layers import Dropout, LayerNorm, Linear, Repeat, Residual, RMSNorm, Scale
+from symjac.model.layer import Layer
 from symjac.symbols import L, Theta, bias_var, cov, q_u, q_v, weight_var
 
 POINTS = [[1, 1], [3, -1]]
@@ -67,3 +69,36 @@ def test_tanh_has_the_published_correlation_depth():
     assert d.evaluate(d.xi_c, q=q, rho=correlation) == pytest.approx(11.7955975159, rel=1e-9)
     slope = (d.evaluate(d.variance_map, q=q + 1e-5) - d.evaluate(d.variance_map, q=q - 1e-5)) / 2e-5
     assert d.evaluate(d.xi_q, q=q) == pytest.approx(-1 / math.log(slope), rel=1e-7)
+
+
+def test_hard_tanh_is_evaluated_where_two_points_are_equal_or_opposite():
+    phi, gram = sj.activation("hard_tanh"), sj.gram([[1, 0], [0, 1]], "hard_tanh", depth=2)
+    f, d = phi.derive(), gram.derive()
+    assert f.evaluate(f.dual, q_u=1, q_v=1, cov=1) == pytest.approx(phi.second_moment(1))
+    assert d.evaluate(d.terminal, rho=[1, -1]) == pytest.approx([gram.terminal[0, 0], -gram.terminal[0, 0]])
+
+
+def test_a_critical_networks_variances_are_named_once():
+    text = str(sj.Network.critical("tanh", L, q=sj.symbols.q).derive("kernels"))
+    assert "σw² = 1/G(q, q, q)" in text and "c' = σb² + σw² F(q_u, q_v, c)" in text
+    assert sj.Network("relu", L, 2).derive("kernels").xi_q == sp.oo
+
+
+def test_repeats_inside_repeats_have_a_recursion():
+    block = Residual(Linear(), "relu", Linear())
+    d = sj.sequential(Repeat(2, Repeat(L, block), LayerNorm())).derive("kernels")
+    assert [stage.times for stage in d.recursion] == [L, 1, L, 1] and "Map 4" in str(d)
+    with pytest.raises(sj.InputError, match="too long"):
+        _ = sj.Network("linear", 10_000).derive("kernels").nngp
+
+
+def test_a_layer_from_outside_may_change_the_signals_mean():
+    @dataclass(frozen=True)
+    class Halved(Layer):
+        factors = draw = jacobian = None
+
+        def propagate(self, signal):
+            return replace(signal, mean=signal.mean * signal.setting.number(sp.S.Half))
+
+    [_, stage] = sj.sequential(Linear(), "relu", Halved()).derive("kernels").recursion
+    assert stage.mean == sp.sqrt(q_u / (8 * sp.pi))

@@ -139,7 +139,7 @@ def test_wrong_atoms_are_refuted(corrupt, change):
 
 @pytest.mark.parametrize("depth", [1, 3, 10_000])
 def test_a_wrong_atom_at_zero_is_refuted(corrupt, depth):
-    corrupt("derivations.exact.edges:complement", lambda mass: mass * NUDGE)
+    corrupt("derivations.exact.generic:least_ranks", lambda ranks: [rank * NUDGE for rank in ranks])
     assert "atoms" in verified(sj.Network("relu", depth, 2))
 
 

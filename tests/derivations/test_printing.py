@@ -2,6 +2,7 @@
 
 import random
 import re
+import unicodedata
 
 import pytest
 import sympy as sp
@@ -71,6 +72,10 @@ def test_what_is_printed_has_the_value_of_the_formula():
         (1 / sp.sqrt(2 * q), "1/√(2q)", r"\frac{1}{\sqrt{2 q}}"),
         (q - 2 * q**2 + sp.O(q**3), "q - 2q² + O(q³)", r"q - 2 q^{2} + O\left(q^{3}\right)"),
         (weight_var**L, "σw^(2L)", r"\sigma_w^{2 L}"),
+        (1 / (a / 2 + sp.S.Half), "2/(1 + a)", r"\frac{2}{1 + a}"),
+        (sp.Symbol("leaknorm") * a, "a leaknorm", r"a \text{leaknorm}"),
+        (sp.Rational("1.987654321"), "1.987654321", "1.987654321"),
+        (1 + a * sp.Piecewise((b, q > 1)), "1 + a (b if q > 1)", r"1 + a\,(b \quad\text{if } q > 1)"),
     ],
 )
 def test_terms_are_ordered_and_factored_as_in_print(formula, text, latex):
@@ -88,6 +93,8 @@ def test_a_repeated_mass_is_named_once_and_the_results_come_last():
     assert str(d).count("erf") == d.latex().count("erf") == 1 and str(d).count("arXiv") == 1
     results = [line.text for line in d.steps[-1].formulas]
     assert {"m_1 = 1", "Var λ = L (1/p - 1)", "ν({0}) = 1 - p"} <= set(results)
+    gaussian = sj.Network.critical("hard_tanh", L, q=q).derive().steps[-1].formulas
+    assert "λ_+" in [line.name for line in gaussian]
 
 
 def test_prose_is_typeset_and_a_slope_is_written_once():
@@ -100,14 +107,16 @@ def test_the_results_are_the_solvers():
     network = sj.Network("tanh", 3, 1.5, 0.05)
     law, lines = network.spectrum(), network.derive().steps[-1].formulas
     shown = {line.text.split(" ≈")[0].split(" =")[0]: float(line.text.rpartition(" ")[2]) for line in lines}
-    assert [shown["m_1"], shown["Var λ"], shown["λ_+"]] == pytest.approx([law.mean(), law.variance(), law.support()[1]])
+    expected = [law.mean(), law.variance(), law.support()[1]]
+    assert [shown["m_1"], shown["Var λ"], shown["λ_+"]] == pytest.approx(expected, rel=1e-7)
 
 
 def test_steps_are_chosen_by_number_or_by_title():
     d = sj.Network("relu", 3, 2).derive()
     chosen = d.select(1, "results")
-    assert chosen.steps == (d.steps[0], d.steps[-1]) and "Hypotheses" not in chosen.latex()
-    assert "Hypotheses" in str(d.select(1, hypotheses=True))
+    assert chosen.steps == (d.steps[0], d.steps[-1])
+    first = sj.Network.critical("hard_tanh", L, q=q).derive().select("results").steps[0].formulas
+    assert [line.text for line in first[:3]] == ["m_1 = 1", "p = erf(1/√(2q))", "Var λ = L/p"]
     with pytest.raises(sj.InputError, match="The steps are"):
         d.select(99)
 
@@ -131,3 +140,24 @@ def test_symbols_are_reached_and_replaced_by_name():
 def test_a_gram_recursion_shows_only_the_layers_that_it_has(depth, c_res, count):
     d = sj.gram([[1, 0], [0, 1]], "relu", depth=depth, c_res=c_res).derive()
     assert len(d.steps) == count and ("α" in str(d)) == (c_res is not None and depth > 1)
+
+
+@pytest.mark.parametrize(
+    ("source", "line"),
+    [
+        (sj.activation("c*x"), "E φ(u) φ(v) = c c̃²"),
+        (sj.activation("hard_tanh(p*x)"), "μ_1 = p p̃²"),
+        (sj.laws.fuss_catalan("n"), "m_n = binomial(n (1 + ñ), n - 1)/n"),
+        (sj.Network("relu", 3, "L"), "m_1 = L̃³/8"),
+        (sj.laws.marchenko_pastur("c"), "Var λ = c"),
+    ],
+    ids=repr,
+)
+def test_a_parameter_gets_a_tilde_if_the_steps_use_its_letter(source, line):
+    lines = [own.text for step in source.derive().steps for own in step.formulas]
+    assert unicodedata.normalize("NFD", line) in lines
+
+
+def test_a_shifted_law_is_derived_in_its_own_variable():
+    lines = {line.text for step in sj.laws.semicircle("v").derive().steps for line in step.formulas}
+    assert {"m = v y²", "λ_+ = 2√v", "ρ(λ) = √(4v - λ²)/(2π v)"} <= lines

@@ -55,3 +55,45 @@ def test_a_trees_formulas_agree_with_the_solver(network, options):
     report = d.verify(digits=12)
     assert report.ok, str(report)
     assert ("assume_free" in str(d)) == ("assume_free" in options) and d.steps[-1].title == "Results"
+
+
+def test_normalised_blocks_multiply_to_a_mean_that_is_linear_in_the_depth():
+    d = sj.sequential(Repeat(L, block("relu", a, LayerNorm()))).derive()
+    assert sp.cancel(d.subs(d.mean(), L=5)) == 1 + 5 * a**2  # the product telescopes
+    lines = [line.text for step in d.steps for line in step.formulas]
+    assert {"s(l) = 1 + a² (l - 1)", "m_1 = ∏_(l = 1..L) (1 + a²/s(l))"} <= set(lines)
+    with pytest.raises(sj.NoClosedForm, match="subs"):
+        d.atoms()
+
+
+@pytest.mark.parametrize(
+    ("network", "depth"),
+    [
+        (lambda depth: sj.sequential(Linear(), Repeat(depth, block("tanh", "1/2"))), 3),
+        (lambda depth: sj.Network("hard_tanh", depth, 2, 0.1), 1),
+        (lambda depth: sj.sequential(Repeat(depth, block("relu", 1)), LayerNorm(), Repeat(depth, block("erf", 1))), 2),
+        (lambda depth: sj.sequential(Repeat(depth, Residual(Linear(), "relu")), LayerNorm(), Linear("1/2")), 3),
+        (lambda depth: sj.sequential(Repeat(depth, block("erf", 1), LayerNorm())), 2),
+    ],
+    ids=["tanh", "plain", "two stages", "with a mean", "normalised after"],
+)
+def test_a_symbolic_depth_serves_blocks_that_change_with_the_signal(network, depth):
+    d, law = network(L).derive(assume_free=True), network(depth).spectrum(assume_free=True)
+    found = d.evaluate([d.variance(), d.moment(3), d.s_transform], L=depth, m=0.05)
+    assert found == pytest.approx([law.variance(), law.moment(3), law.s_transform(0.05)])
+    assert "Var λ" in str(d) and "Integral" not in str(d)
+
+
+def test_many_different_blocks_are_shown_by_one_of_them():
+    network = sj.sequential(Repeat(8, block("relu", 1, LayerNorm())))
+    lines = {line.name: line.text for step in network.derive().steps for line in step.formulas}
+    assert lines["L"] == "L = 8" and lines["m_1"] == "m_1 = ∏_(l = 1..L) (1 + 1/s(l)) ≈ 9.0000000"
+
+
+def test_edges_whose_formula_changes_with_the_scale_are_refused():
+    d = sj.sequential(Residual(Linear(), scale=a)).derive()
+    with pytest.raises(sj.NoClosedForm, match="intervals"):
+        d.edges()
+    assert d.subs(a=2).edges()[0] == 0 and "Results" in str(
+        sj.sequential(Residual(block("abs(x)", a), Linear())).derive()
+    )

@@ -79,3 +79,40 @@ def test_a_probability_above_one_is_refused():
     d = sj.laws.bernoulli(v).derive()
     with pytest.raises(sj.InputError, match="mass"):
         d.evaluate(d.variance(), v=2)
+
+
+def test_an_inverse_is_refused_where_the_law_has_an_atom_at_zero():
+    d = sj.laws.marchenko_pastur(c).inverse().derive()
+    assert d.evaluate(d.mean(), c=0.5) == 2
+    with pytest.raises(sj.InputError, match="no law"):
+        d.evaluate(d.moment(3), c=2)
+
+
+def test_a_density_whose_curve_changes_with_a_ratio_is_refused():
+    d = sj.free_product(sj.laws.marchenko_pastur(c), sj.laws.marchenko_pastur(c)).derive()
+    with pytest.raises(sj.NoClosedForm):
+        d.density()
+    at_one = d.subs(c=1)
+    assert at_one.evaluate(at_one.density(), lam=2.25) == pytest.approx(0.08306525138789424)
+
+
+def test_a_sums_equation_follows_the_solution_off_the_first_branch():
+    law, point = sj.free_sum(sj.laws.mixture([1, 5]), sj.laws.mixture([0, 2, 9])), 0.15 + 0.001j
+    d, height = law.derive(), law.mgf(point)
+    assert abs(d.evaluate(d.equation, z=point, m=height)) < 1e-12
+    assert abs(d.evaluate(d.equation, z=point, m=1.01 * height)) > 1e-4
+    assert abs(d.evaluate(d.inverse_mgf, m=height) - point) > 1e-3
+
+
+def test_a_multiple_of_a_law_and_a_law_that_is_moved_up_have_s_transforms():
+    assert (2 * sj.laws.marchenko_pastur()).derive().s_transform.subs(m, 1) == Rational(1, 4)
+    d = (sj.laws.bernoulli("1/2") + 1).derive()
+    assert d.evaluate(d.s_transform, m=0.3) == pytest.approx(sj.laws.mixture([1, 2]).s_transform(0.3))
+
+
+def test_verify_holds_a_shifted_laws_own_formulas(monkeypatch):
+    d = (3 - 2 * sj.laws.marchenko_pastur(2)).derive()
+    monkeypatch.setattr(type(d), "_images", lambda self, items: items)
+    monkeypatch.setattr(type(d), "_moved", lambda self, formula: formula)
+    refuted = {claim.name for claim in d.verify(digits=8) if claim.status == "refuted"}
+    assert refuted >= {"functional equation", "system of integrals", "polynomial", "edges"}

@@ -94,7 +94,7 @@ def test_the_depth_scale_is_drawn_with_its_published_value(ax):
     assert ax.collections[0].get_array()[-1, -1] == pytest.approx(11.7956, rel=0.02)
 
 
-@pytest.mark.parametrize(("activation", "title"), [("gelu", "gelu"), ("x + tanh(x)", r"$\varphi(x) = x + \tanh")])
+@pytest.mark.parametrize(("activation", "title"), [("gelu", "GELU"), ("x + tanh(x)", r"$\varphi (x) = x + \tanh")])
 def test_an_activation_is_drawn_with_its_slope_under_a_typeset_title(ax, activation, title):
     plot_activation(read(activation), ax, None, True, {})
     (points, values), (_, slopes) = (line.get_data() for line in ax.lines)
@@ -108,3 +108,16 @@ def test_the_phase_diagram_passes_through_the_published_point(ax):
     drawn = np.isfinite(bias_vars)
     assert np.interp(0.05, bias_vars[drawn], weight_vars[drawn]) == pytest.approx(1.761, abs=2e-3)
     assert {text.get_text() for text in ax.texts} == {"ordered", "chaotic"}
+
+
+def test_a_stem_beside_the_curve_has_its_label_and_no_bar_is_cut_off(ax):
+    law = sj.laws.marchenko_pastur(2)
+    law.plot(ax, samples=law.sample(300, seed=1))
+    assert [note.get_text() for note in ax.texts] == ["mass 0.5"]
+    assert ax.patches[0].get_data()[0][1:-1].max() < ax.get_ylim()[1]
+
+
+def test_several_activations_are_named_in_the_legend(ax):
+    for name in ("relu", "hard_tanh"):
+        sj.activation(name).plot(ax)
+    assert [text.get_text() for text in ax.get_legend().texts] == ["ReLU", "hard tanh"]

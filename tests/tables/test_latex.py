@@ -63,3 +63,8 @@ def test_tables_of_every_shape_compile_and_fit_the_page(tmp_path):
     log = done.stdout.decode(errors="replace")
     assert done.returncode == 0, log
     assert not re.findall("Overfull.*|Float too large.*", log)
+
+
+def test_a_named_function_is_upright_and_no_two_columns_share_a_symbol():
+    latex = sj.table("leaky_relu(x, 0.1) + L*x", "mean", L=[1, 2], depth=[1, 2]).to_latex()
+    assert r"\mathrm{leakyReLU}" in latex and "$L$ & depth &" in latex

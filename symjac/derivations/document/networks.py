@@ -1,22 +1,25 @@
 """The words for a network, from its layers to the product that is the law of its Jacobian."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import sympy as sp
 
 from symjac.derivations.document.activations import activation_lines, activation_name, assumptions, is_shown
 from symjac.derivations.document.definitions import rounded
 from symjac.derivations.document.laws import MOST_SHOWN, LawWords, law_lines, sum_rule, transform_step
-from symjac.derivations.document.layers import activations, composition, letters
-from symjac.derivations.document.notation import Applied, named
-from symjac.derivations.document.steps import Line, Prose, Step, listed, prose
+from symjac.derivations.document.notation import Applied, named, spelled
+from symjac.derivations.document.steps import Hypothesis, Line, Prose, Step, listed, prose
 from symjac.derivations.document.tidying import size
+from symjac.derivations.exact.passes import SignalRecurrence
 from symjac.formulas.formula import Formula
 from symjac.free.nodes.product import Product
 from symjac.free.transform.measure import Measure, SlopeLaw, slope_law
 from symjac.gaussian.closed.singles import mean_form
 from symjac.jacobian.product import JacobianProduct
-from symjac.model.leaves import Dropout, LayerNorm, Linear, RMSNorm
+from symjac.model.containers import Repeat, Residual
+from symjac.model.layer import Layer
+from symjac.model.leaves import Dropout, Elementwise, LayerNorm, Linear, RMSNorm, Scale
 from symjac.model.network import Dense, Model
 from symjac.model.weights import GAUSSIAN
 from symjac.propagation.variances import layer_variance
@@ -34,8 +37,60 @@ _SIGNAL_RULES = {
 }
 
 
-def _weights_name(kind: str) -> str:
-    return kind.title() if kind == GAUSSIAN else kind
+def activations(model: Model) -> tuple[Formula, ...]:
+    """The distinct activations, with those that stand side by side composed."""
+    if model.is_plain:
+        return model.formulas
+    return tuple(dict.fromkeys(leaf.formula for leaf in model.reduced.leaves() if isinstance(leaf, Elementwise)))
+
+
+def letters(model: Model) -> dict[Formula, str]:
+    """φ, or φ_1, φ_2, ... for as many activations as are shown."""
+    shown = activations(model)[:MOST_SHOWN]
+    return {formula: f"φ_{i}" if len(shown) > 1 else "φ" for i, formula in enumerate(shown, 1)}
+
+
+def _described(layer: Layer, names: dict[Formula, str], widths: bool) -> Prose:
+    match layer:
+        case Linear():
+            kind = "a Gaussian" if layer.weights == GAUSSIAN else f"an {layer.weights}"
+            width = prose(" to the width @", layer.width) if widths and layer.width is not None else ""
+            pairs = (weight_var, layer.weight_var), (bias_var, layer.bias_var)
+            settings = [sp.Eq(name, value, evaluate=False) for name, value in pairs if value not in (name, 0)]
+            return prose("@ matrix@" + " with @" * bool(settings), kind, width, listed(settings))
+        case Elementwise():
+            return prose(f"${names[layer.formula]}$" if layer.formula in names else "another activation")
+        case Repeat():
+            inside = composition(layer.layers, names, widths=widths)
+            return inside if layer.times == 1 else prose("@ copies of [@]", layer.times, inside)
+        case Residual():
+            terms = layer.skip * named("x"), layer.scale * named("f(x)")
+            inside = composition(layer.branch.layers, names, widths=widths)
+            return prose("the block $x ↦$ @ $+$ @, whose $f$ is [@]", *terms, inside)
+        case Scale():
+            return prose("the factor @", layer.factor)
+        case Dropout():
+            return prose("dropout at the rate @", layer.p)
+        case LayerNorm() | RMSNorm():
+            return prose(type(layer).__name__ + " with $ε =$ @" * (layer.eps != 0), layer.eps)
+    return Prose(repr(layer))
+
+
+def composition(layers: Sequence[Layer], names: dict[Formula, str], *, widths: bool = True) -> Prose:
+    """These layers in the order in which they act."""
+    return prose(", then ".join("@" * len(layers)), *(_described(layer, names, widths) for layer in layers))
+
+
+def _hypotheses(hypotheses: Sequence[Hypothesis]) -> Prose:
+    """What of Theorem 2.1 needs a word, as sentences."""
+    words = [
+        prose(" Theorem 2.1 assumes that @, which is not so here: @.", own.statement, own.note)
+        if own.holds is False
+        else prose(" Theorem 2.1 assumes that @.", own.statement)
+        for own in hypotheses
+        if not own.holds
+    ]
+    return Prose(*words) or prose(" The hypotheses of Theorem 2.1 hold.")
 
 
 def network_title(model: Model, matrix: str) -> Prose:
@@ -43,7 +98,7 @@ def network_title(model: Model, matrix: str) -> Prose:
     shown = listed(names if len(names) <= MOST_SHOWN // 2 else [f"{len(names)} activations"])
     if not model.is_plain:
         return prose(f"The spectrum of ${matrix}$ for a network" + " with @" * bool(names), shown)
-    weights = listed([*dict.fromkeys(_weights_name(layer.weights) for layer, _ in model.runs)])
+    weights = listed([*dict.fromkeys(spelled(layer.weights) for layer, _ in model.runs)])
     return prose(f"The spectrum of ${matrix}$ for @, depth @, @ weights", shown, model.depth, weights)
 
 
@@ -66,7 +121,7 @@ def _has_equal_widths(model: Model) -> bool:
     return all(layer.width_in == layer.width_out for layer, _ in model.runs)
 
 
-def tree_steps(model: Model, matrix: str) -> list[Step]:
+def tree_steps(model: Model, matrix: str, hypotheses: Sequence[Hypothesis]) -> list[Step]:
     """The layers of any network, and what each of their kinds does to the signal."""
     names, leaves = letters(model), list(model.reduced.leaves())
     text = prose(
@@ -77,21 +132,22 @@ def tree_steps(model: Model, matrix: str) -> list[Step]:
         composition(model.reduced.layers, names),
     )
     lines = [line for formula, letter in names.items() for line in activation_lines(formula, letter)]
-    steps = [Step("The network", text + assumptions(names), tuple(lines))]
+    steps = [Step("The network", text + assumptions(names) + _hypotheses(hypotheses), tuple(lines))]
     if not model.reduced.reads_signal:
         return steps
     text = prose(
         "The units have a mean square $s$, which is @ at the input, and a mean $b$. A matrix makes them Gaussian, of "
         "variance $q = σw² s + σb²$, and an activation then gives $s = E φ(√q γ)²$, for a standard normal $γ$."
         + "".join(rule for kind, rule in _SIGNAL_RULES.items() if any(isinstance(leaf, kind) for leaf in leaves))
-        + " In a block, the mean squares of the two terms add. Write $q^{(l)}$ for the variance after matrix $l$, and "
-        "$s^{(k)}$ and $b^{(k)}$ for the signal after $k$ steps of any kind.",
+        + " In a block, the mean squares of the two terms add."
+        + " Write $q^{(l)}$ for the variance after matrix $l$, and $s^{(k)}$ and $b^{(k)}$ for the signal after $k$ "
+        "steps of any kind." * bool(model.depth.is_number),
         model.input_var,
     )
     return [*steps, Step("The signal", text, tuple(second_moment_lines(model)))]
 
 
-def network_step(model: Model, matrix: str, *, is_critical: bool) -> Step:
+def network_step(model: Model, matrix: str, hypotheses: Sequence[Hypothesis], *, is_critical: bool) -> Step:
     kinds, names = dict.fromkeys(layer.weights for layer, _ in model.runs), letters(model)
     weights = ", or ".join(_WEIGHTS.get(kind, "is drawn from another invariant ensemble") for kind in kinds)
     text = prose(
@@ -115,7 +171,7 @@ def network_step(model: Model, matrix: str, *, is_critical: bool) -> Step:
         ]
     if any(line.right.func is sp.Tuple for line in lines):
         text += " A list has one value for each layer."
-    return Step("The network", text + assumptions(model.formulas), tuple(lines))
+    return Step("The network", text + assumptions(model.formulas) + _hypotheses(hypotheses), tuple(lines))
 
 
 def second_moment_lines(model: Model) -> list[Line]:
@@ -148,6 +204,21 @@ def variance_step(model: Model, *, is_critical: bool) -> Step:
     return Step("The variances", text, tuple(lines))
 
 
+def passes_step(recurrences: Sequence[SignalRecurrence], times: sp.Expr | None) -> Step:
+    """The signal from one pass of a repeated block to the next. ``times`` is the number that L stands for, if any."""
+    text, lines = Prose(), []
+    for index, variance, mean in recurrences:
+        text += prose(f"Let $s({index})$ be the mean square of the units before pass ${index}$ of the repeated layers")
+        text += prose(f", and $b({index})$ their mean. " if mean.formula is None else ". ")
+        for letter, (first, following, formula) in (("s", variance), ("b", mean)):
+            at = partial(Applied, named(letter))
+            if formula is None:
+                lines += [Line(at(1), first), Line(at(index + 1), following)]
+            elif letter == "s":
+                lines.append(Line(at(index), formula))
+    return Step("The passes", text, (*([] if times is None else [Line(L, times)]), *lines))
+
+
 def slope_steps(model: Model, words: LawWords) -> list[Step]:
     """The law of K and its transforms: at any variance for one activation, and else for each law that occurs."""
     text = prose(
@@ -163,16 +234,16 @@ def slope_steps(model: Model, words: LawWords) -> list[Step]:
         laws: list[tuple[Measure, str]] = [(slope_law(formula, q), "K")]
         lines += law_lines(*laws[0])
         text += prose(" It is the same for every $q$." * formula.has_fixed_slope_law)
-        if len(words.marks) == 1 and not formula.has_fixed_slope_law and model.fixed_point is None:
+        if [*map(words.label, words.marks)] == ["K"] and not formula.has_fixed_slope_law and model.fixed_point is None:
             text += prose(" Here it meets the variance @.", next(iter(words.marks)).scale)
     else:
         laws = [(law, words.label(law)) for law in words.marks]
     is_general = [label for _, label in laws] == ["K"] and bool(lines or len(names) == 1)
-    if len(words.marks) > 1 or not is_general:
+    if any(words.label(law) != "K" for law in words.marks) or not is_general:
         text += " These laws occur." * bool(words.marks)
         for law in words.marks:
             lines += _origin(law, words.label(law), names) + ([] if is_general else law_lines(law, words.label(law)))
-    return [Step("The slopes", text, tuple(lines)), transform_step(laws)]
+    return [Step("The slopes", text, tuple(lines)), transform_step(laws, words.definitions)]
 
 
 def _origin(law: Measure, label: str, names: dict[Formula, str]) -> list[Line]:
@@ -206,8 +277,10 @@ def product_step(jacobian: JacobianProduct, product: Product, words: LawWords) -
     text = prose(
         "The layers' Jacobians become free as the widths grow, so their S-transforms multiply to $S(m)$, that of $ν$ "
         "(Corollary 3.7)."
-        + " Let $r$ be the output's width over that of a layer's input." * (not is_square)
-        + " They are @." * bool(rules),
+        + " They are @" * bool(rules)
+        + ", where $r$ is the output's width over that of a layer's input" * (not is_square)
+        + "." * bool(rules)
+        + "".join(f" Pass ${own.index}$ has the S-transform $S_{{{own.index}}}(m)$." for own in words.passes),
         listed(rules),
     )
     if any(isinstance(leaf, LayerNorm | RMSNorm) for leaf in model.leaves):

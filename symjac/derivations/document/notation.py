@@ -20,6 +20,21 @@ _WORDS = {
 _TOKEN = re.compile(r"σ[wb]²|σw|_\{\w+\}|√[^{]|[A-Za-z]+|.")
 _INNERMOST_GROUP = re.compile(r"(.?)\{([^{}]*)\}")
 
+_SPELLINGS = {
+    "relu": "ReLU", "relu6": "ReLU6", "silu": "SiLU", "elu": "ELU", "celu": "CELU", "selu": "SELU", "gelu": "GELU",
+    "gaussian": "Gaussian", "bernoulli": "Bernoulli", "marchenko_pastur": "Marchenko–Pastur",
+    "fuss_catalan": "Fuss–Catalan",
+}  # fmt: skip
+
+
+def spelled(name: str) -> str:
+    """A name from the code as a paper spells it.
+
+    >>> spelled("leaky_relu"), spelled("fixed_point")
+    ('leaky ReLU', 'fixed point')
+    """
+    return _SPELLINGS.get(name) or " ".join(_SPELLINGS.get(word, word) for word in name.split("_"))
+
 
 def _latex_token(match: re.Match[str]) -> str:
     token = match[0]

@@ -5,8 +5,11 @@ leading digits, and LaTeX that is wider than a page is broken into lines.
 """
 
 import re
+import unicodedata
+from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from decimal import Decimal
 from typing import Any
 
 import sympy as sp
@@ -15,39 +18,77 @@ from sympy.printing.str import StrPrinter
 
 from symjac.derivations.document.notation import Applied, named
 from symjac.derivations.document.tidying import Power, as_quotient, is_subtracted, ordered_terms, regrouped, size
-from symjac.reports.escaping import latex_text
+from symjac.gaussian.closed.integrals import GaussianIntegral
+from symjac.reports.escaping import LATEX_MATH, latex_text
 from symjac.symbolic.computed import Computed
+from symjac.symbolic.deferred import Deferred
 from symjac.symbolic.opaque import Opaque
-from symjac.symbols import Named, Theta, bias_var, cov, lam, mu, rho, weight_var, zeta
+from symjac.symbols import Named, mu, weight_var, x
 
 LINE_WIDTH = 66  # in letters: that of LaTeX's article class
+TILDE = "\N{COMBINING TILDE}"  # at the end of a symbol's name
 _LONGEST_FRACTION = 10**24
+_DECIMALS = range(4, 19)  # a fraction that needs so many decimal places is written with them
 _LONGEST_EXPONENT = 8  # the `size` up to which exp(u) is set as a power of e
 _POWERED = (sp.sin, sp.cos, sp.tan, sp.sinh, sp.cosh, sp.tanh)
-_SYMBOLS = {weight_var: "σw²", bias_var: "σb²", cov: "c", lam: "λ", rho: "ρ", zeta: "ζ", Theta: "Θ"}
-_RECIPES = {"q_star": "q*", "weight_var_star": "σw²", "bias_var_star": "σb²"}
+_FUNCTIONS = {"phi": "φ", "gamma": "Γ", "LerchPhi": "Φ", "OwenT": "T", "BivariateNormal": "Φ_2"}
+_NOTATION = {
+    **{unicodedata.name(c).split()[-1].lower().replace("lamda", "lambda"): c for c in "αβγδεζηθικλμνξρστυφχψω"},
+    **{unicodedata.name(c).split()[-1].title().replace("Lamda", "Lambda"): c for c in "ΓΔΘΛΞΠΣΦΨΩ"},
+    "weight_var": "σw²", "bias_var": "σb²", "cov": "c",
+    "weight_var_star": "σw²", "bias_var_star": "σb²", "q_star": "q*",
+}  # fmt: skip
+
+
+def _notation(name: str) -> str | None:
+    """A symbol's name as a letter, perhaps with an index. None if it is a word."""
+    parts = re.fullmatch(r"([^\W\d_]+)(?:_([A-Za-z0-9]+)|([0-9]+))?", name)
+    if name in _NOTATION or not parts:
+        return _NOTATION.get(name)
+    letter, index = _NOTATION.get(parts[1], parts[1]), parts[2] or parts[3]
+    is_letter = len(letter) == 1 and (letter.isascii() or letter in LATEX_MATH)
+    return letter + (f"_{{{index}}}" if index else "") if is_letter else None
 
 
 def _readable(expression: sp.Basic) -> sp.Basic:
-    """With leading digits for fractions that are too long to read."""
+    """With decimals for the fractions that were typed as such, and leading digits for those too long to read."""
     names = {}
     for number in expression.atoms(sp.Rational):
-        if min(abs(number.p), number.q) > _LONGEST_FRACTION or max(abs(number.p), number.q) > _LONGEST_FRACTION**2:
+        places = next((count for count in range(_DECIMALS.stop) if 10**count % number.q == 0), 0)
+        if places in _DECIMALS and number.q % 5**3 == 0 and abs(number.p) < _LONGEST_FRACTION:
+            text = format(Decimal(abs(number.p) * 10**places // number.q).scaleb(-places), "f")
+            names[number] = sp.sign(number) * Named(text, text)
+        elif min(abs(number.p), number.q) > _LONGEST_FRACTION or max(abs(number.p), number.q) > _LONGEST_FRACTION**2:
             digits = sp.Float(abs(number), 12)
-            names[number] = sp.sign(number) * Named(f"{digits}...", sp.latex(digits) + r"\ldots")
+            text, latex = sp.sstr(digits, min=-4, max=6), sp.latex(digits, min=-4, max=6)
+            dots = r"^([\d.]+)"
+            names[number] = sp.sign(number) * Named(re.sub(dots, r"\1...", text), re.sub(dots, r"\1\\ldots", latex))
     return expression.xreplace(names)
 
 
 class _Layout:
-    """What the two printers share. They supply `parentheses`, `juxtaposed`, `fraction`, `root` and `raised`."""
+    """What the two printers share."""
 
-    _print: Any
-    parentheses: Any
-    juxtaposed: Any
-    fraction: Any
-    root: Any
-    raised: Any
+    _print: Any  # SymPy's dispatch
     is_inline = True  # whether a fraction is written with a slash
+
+    @abstractmethod
+    def parentheses(self, text: str) -> str: ...
+
+    @abstractmethod
+    def juxtaposed(self, factors: list[str]) -> str: ...
+
+    @abstractmethod
+    def root(self, text: str) -> str: ...
+
+    @abstractmethod
+    def raised(self, base: str, exponent: str) -> str: ...
+
+    @abstractmethod
+    def subscripted(self, base: sp.Expr, index: sp.Expr) -> str: ...
+
+    def fraction(self, top: str, bottom: str) -> str:
+        return rf"\frac{{{top}}}{{{bottom}}}"  # only LaTeX is ever not inline
 
     @contextmanager
     def inline(self) -> Iterator[None]:
@@ -61,7 +102,7 @@ class _Layout:
         return " ".join(self.signed(term, not index) for index, term in enumerate(ordered_terms(total)))
 
     def signed(self, term: sp.Expr, is_first: bool) -> str:
-        text = self._print(term)
+        text = self.parentheses(self._print(term)) if _is_conditional(term) else self._print(term)
         return str(text if is_first else f"- {text[1:].lstrip()}" if text.startswith("-") else f"+ {text}")
 
     def _is_compound(self, base: sp.Expr, text: str) -> bool:
@@ -77,7 +118,7 @@ class _Layout:
             base, exponent = named("σw"), 2 * exponent
         text = self._print(base)
         if exponent == 1:
-            return str(self.parentheses(text) if base.is_Add else text)
+            return self.parentheses(text) if base.is_Add or _is_conditional(base) else text
         if exponent == sp.S.Half:
             return str(self.root(text))
         with self.inline():
@@ -96,7 +137,7 @@ class _Layout:
         is_negative, above, below = as_quotient(product)
         if not below:
             text = self._side(above, is_bare=False)
-        elif self.is_inline and above and isinstance(total := above[-1][0], sp.Sum):
+        elif self.is_inline and above and isinstance(total := above[-1][0], sp.Sum | sp.Product):
             text = f"({self._print(product / total)}) {self._print(total)}".replace("(-", "(", int(is_negative))
         elif self.is_inline:
             bottom = self._side(below, is_bare=False)
@@ -115,7 +156,15 @@ class _Layout:
     _print_Half = _print_Rational
 
     def _print_Indexed(self, moment: sp.Indexed) -> str:
-        return str(self._print(named(f"μ_{{{moment.indices[0]}}}") if moment.base == mu else sp.Symbol(str(moment))))
+        return self.subscripted(named("μ") if moment.base == mu else moment.base.label, moment.indices[0])
+
+    def _print_GaussianIntegral(self, integral: GaussianIntegral) -> str:
+        """E[f(√q γ); a < √q γ < b]"""
+        piece, variance = integral.parts()
+        point = sp.sqrt(variance) * named("γ")
+        ends = [end for end in (piece.lower, point, piece.upper) if not end.is_infinite]
+        where = "; " + " < ".join(map(self._print, ends)) if len(ends) > 1 else ""
+        return f"{self._print(named('E'))}[{self._print(piece.value.xreplace({x: point}))}{where}]"
 
     def _print_And(self, both: sp.And) -> str:
         first, *others = sorted(both.args, key=lambda part: part.func is not sp.Ge)
@@ -124,7 +173,17 @@ class _Layout:
         return ", ".join(map(self._print, both.args))
 
     def call(self, name: str, arguments: tuple[sp.Expr, ...]) -> str:
-        return name + str(self.parentheses(", ".join(map(self._print, arguments))))
+        def argument(value: sp.Expr) -> str:
+            step, index = value.as_coeff_Add() if value.is_Add else (0, value)
+            is_next = step == 1 and index.is_Symbol and index.is_integer
+            return f"{self._print(index)} + 1" if is_next else str(self._print(value))  # s(l + 1)
+
+        return name + self.parentheses(", ".join(map(argument, arguments)))
+
+
+def _is_conditional(term: sp.Expr) -> bool:
+    """Whether it is printed as a value followed by "if"."""
+    return bool(term.is_Piecewise and len(term.args) == 1)
 
 
 def _beside_fraction(above: list[Power], below: list[Power]) -> list[Power]:
@@ -133,17 +192,22 @@ def _beside_fraction(above: list[Power], below: list[Power]) -> list[Power]:
     def is_tall(base: sp.Expr) -> bool:
         if base.is_Add:
             return all(own.is_number for own, _ in below) and base.has(sp.Function)
-        is_call = base.is_Function and not isinstance(base, Applied) and base.func not in _POWERED
-        return isinstance(base, sp.Sum) or (is_call and not any(own.has(sp.Function) for own, _ in below))
+        is_call = base.is_Function and not isinstance(base, Applied | Deferred) and base.func not in _POWERED
+        return isinstance(base, sp.Sum | sp.Product) or (is_call and not any(own.has(sp.Function) for own, _ in below))
 
     return [power for power in above if is_tall(power[0])]
 
 
 class _Text(_Layout, StrPrinter):
     def _print(self, expression: Any, **options: Any) -> str:
-        if isinstance(expression, Computed) and (names := expression.recipe.names()):
-            return _RECIPES.get(names[0]) or re.sub(r"^([qsb])(\d+)$", r"\1^(\2)", names[0])
-        if isinstance(expression, sp.Indexed):  # it would print itself
+        """These would otherwise print themselves, as SymPy shows them."""
+        holder: Any = getattr(expression, "recipe", expression)
+        if isinstance(expression, Computed | Deferred) and (names := holder.names()):
+            name = _NOTATION.get(names[0]) or re.sub(r"^([qsb])(\d+)$", r"\1^(\2)", names[0])
+            return self.call(name, expression.operands) if getattr(expression, "operands", ()) else name
+        if type(expression).__name__ in _FUNCTIONS:
+            return self._print_Function(expression)
+        if isinstance(expression, sp.Indexed):
             return self._print_Indexed(expression)
         if isinstance(expression, Opaque):
             return self.power(expression.content, sp.S.One)
@@ -169,7 +233,14 @@ class _Text(_Layout, StrPrinter):
         return base + (short or (f"^{exponent}" if re.fullmatch(r"\d+|\w", exponent) else f"^({exponent})"))
 
     def _print_Symbol(self, symbol: sp.Symbol) -> str:
-        return _SYMBOLS.get(symbol) or re.sub(r"^([uwy])(\d+)$", r"\1_\2", symbol.name)
+        if isinstance(symbol, Named):
+            return symbol.name
+        name = symbol.name.removesuffix(TILDE)
+        text = named(notation).name if (notation := _notation(name)) else name
+        return text[0] + TILDE * (name != symbol.name) + text[1:]
+
+    def subscripted(self, base: sp.Expr, index: sp.Expr) -> str:
+        return f"{self._print(base)}_{text if (text := self._print(index)).isalnum() else self.parentheses(text)}"
 
     def _print_Pi(self, _: sp.Expr) -> str:
         return "π"
@@ -182,7 +253,7 @@ class _Text(_Layout, StrPrinter):
 
     def _print_Function(self, call: sp.Expr) -> str:
         name = type(call).__name__
-        return self.call({"phi": "φ"}.get(name) or re.sub(r"^a(?=sin|cos|tan)", "arc", name), call.args)
+        return self.call(_FUNCTIONS.get(name) or re.sub(r"^a(?=sin|cos|tan)", "arc", name), call.args)
 
     def _print_assoc_laguerre(self, call: sp.assoc_laguerre) -> str:
         degree, parameter, point = call.args
@@ -206,9 +277,12 @@ class _Text(_Layout, StrPrinter):
         tests = ("otherwise" if test == sp.true else f"if {self._print(test)}" for _, test in cases.args)
         return "{" + "; ".join(f"{self._print(c.expr)} {test}" for c, test in zip(cases.args, tests, strict=True)) + "}"
 
-    def _print_Sum(self, total: sp.Sum) -> str:
+    def _print_Sum(self, total: sp.Sum | sp.Product) -> str:
         index, first, last = map(self._print, total.limits[0])
-        return f"∑_({index} = {first}..{last}) {self._print(total.function)}"
+        sign = "∑" if isinstance(total, sp.Sum) else "∏"
+        return f"{sign}_({index} = {first}..{last}) {self.power(total.function, sp.S.One)}"
+
+    _print_Product = _print_Sum
 
     def _print_FiniteSet(self, points: sp.FiniteSet) -> str:
         return f"{{{self.stringify(points.args, ', ')}}}"
@@ -220,8 +294,15 @@ class _Text(_Layout, StrPrinter):
 class _Latex(_Layout, LatexPrinter):
     is_inline = False
 
+    def _print(self, expression: Any, **options: Any) -> str:
+        if isinstance(expression, Deferred):  # without the parameters that it depends on
+            return (
+                self.call(expression.names()[1], expression.operands) if expression.operands else expression.names()[1]
+            )
+        return str(super()._print(expression, **options))
+
     def parentheses(self, text: str) -> str:
-        return rf"\left({text}\right)" if re.search(r"\\(frac|sum|binom|begin)", text) else f"({text})"
+        return rf"\left({text}\right)" if re.search(r"\\(frac|sum|prod|binom|begin)", text) else f"({text})"
 
     def juxtaposed(self, factors: list[str]) -> str:
         first, *rest = factors
@@ -230,8 +311,8 @@ class _Latex(_Layout, LatexPrinter):
         )
         return first + "".join(map(str.__add__, gaps, rest))
 
-    def fraction(self, top: str, bottom: str) -> str:
-        return rf"\frac{{{top}}}{{{bottom}}}"
+    def subscripted(self, base: sp.Expr, index: sp.Expr) -> str:
+        return f"{self._print(base)}_{{{self._print(index)}}}"
 
     def root(self, text: str) -> str:
         return rf"\sqrt{{{text}}}"
@@ -243,17 +324,24 @@ class _Latex(_Layout, LatexPrinter):
         return super().call(name, arguments).replace(name + r"\left", name + r"\mathopen{}\left", 1)
 
     def _print_Symbol(self, symbol: sp.Symbol, style: str = "plain") -> str:
-        if symbol in _SYMBOLS:
-            return named(_SYMBOLS[symbol]).tex
-        if re.fullmatch(r"[A-Za-z]+[0-9]*(_[A-Za-z0-9]+)?", symbol.name):
-            return str(super()._print_Symbol(symbol, style))
-        return rf"\text{{{latex_text(symbol.name)}}}"
+        name = symbol.name.removesuffix(TILDE)
+        latex = named(notation).tex if (notation := _notation(name)) else rf"\text{{{latex_text(name)}}}"
+        return latex if name == symbol.name else re.sub(r"^(\\text\{.*\}|[^_^]+)", r"\\tilde{\1}", latex)
+
+    def _print_Sum(self, total: sp.Sum | sp.Product) -> str:
+        return f"{self._operator(total)} {self.power(total.function, sp.S.One)}"
+
+    _print_Product = _print_Sum
+
+    def _operator(self, total: sp.Sum | sp.Product) -> str:
+        index, first, last = map(self._print, total.limits[0])
+        return (r"\sum" if isinstance(total, sp.Sum) else r"\prod") + f"_{{{index}={first}}}^{{{last}}}"
 
     def _print_Applied(self, call: Applied) -> str:
         return self.call(self._print(call.args[0]), call.args[1:])
 
     def _print_AppliedUndef(self, call: sp.Expr) -> str:
-        return self.call(r"\varphi" if call.name == "phi" else self._print(sp.Symbol(call.name)), call.args)
+        return self.call(r"\varphi" if call.name == "phi" else _function_name(call), call.args)
 
     def _print_Function(self, call: sp.Expr, exp: str | None = None) -> str:
         return self.call(_function_name(call), call.args)
@@ -283,6 +371,11 @@ class _Latex(_Layout, LatexPrinter):
                 for s, t in zip(signs, terms, strict=True)
                 for c in _led(s, self.chunks(-t if s == "-" else t, room - 2))
             ]
+        if isinstance(expression, sp.Tuple):
+            *first, last = _led("(", [f"{self._print(entry)}," for entry in expression])
+            return [*first, last.removesuffix(",") + ")"]
+        if isinstance(expression, sp.Sum | sp.Product):
+            return self._bracketed(self._operator(expression), expression.function, "", room - 4)
         if not (expression.is_Mul or expression.is_Pow):
             is_call = expression.is_Function and len(expression.args) == 1 and not hasattr(expression, "_latex")
             return self._bracketed(_function_name(expression), expression.args[0], "", room) if is_call else [whole]

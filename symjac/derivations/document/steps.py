@@ -15,8 +15,9 @@ from symjac.errors import InputError
 from symjac.messages import shorten
 from symjac.reports.escaping import html_text, latex_text
 from symjac.reports.sheets import Sheet
+from symjac.symbolic.computed import Computed
+from symjac.symbols import Named
 
-_VERDICTS = {True: "holds", False: "fails", None: "unknown"}
 _COLUMNS = 100  # of the terminal
 _GAP = 6  # letters between two formulas on one row
 _PREAMBLE = r"""\documentclass{article}
@@ -60,7 +61,8 @@ def listed(items: Sequence[str | sp.Basic]) -> Prose:
     return prose(", ".join("@" * (len(items) - 1)) + " and @" if len(items) > 1 else "@" * len(items), *items)
 
 
-def _typeset(words: str, escape: Callable[[str], str]) -> str:
+def typeset(words: str, escape: Callable[[str], str] = latex_text) -> str:
+    """Prose with its mathematics between dollar signs, and its words escaped."""
     parts = Prose(words).parts
     return "".join(escape(part) if isinstance(part, str) else f"${as_latex(part, inline=True)}$" for part in parts)
 
@@ -76,6 +78,11 @@ class Line:
     left: sp.Basic
     right: sp.Basic
     value: sp.Float | None = None
+
+    @property
+    def name(self) -> str:
+        """What it defines: μ_1, for μ_1 = E K = 1/2."""
+        return as_text(self.left).partition(" = ")[0]
 
     @property
     def text(self) -> str:
@@ -94,9 +101,24 @@ class Line:
         return rf"\begin{{aligned}} {start.replace(' = ', ' &= ')}{right} \\ &{rounded} \end{{aligned}}"
 
 
+def with_definitions(line: Line, unstated: dict[str, Line]) -> Iterator[Line]:
+    """A line, after those that define the names in it. They are taken out of ``unstated``, which has them by name."""
+    used = set(map(as_text, sp.Tuple(line.left, line.right).atoms(Named, Computed)))
+    unstated.pop(line.name, None)
+    for name in [name for name in unstated if name in used]:
+        yield from with_definitions(unstated.pop(name), unstated) if name in unstated else ()
+    yield line
+
+
 @dataclass(frozen=True)
 class Step:
-    """A heading, a paragraph, and the formulas that it leads to."""
+    """A heading, a paragraph, and the formulas that it leads to. Each has ``left``, ``right``, ``text`` and ``latex``.
+
+    >>> import symjac as sj
+    >>> step = sj.laws.marchenko_pastur().derive().steps[0]
+    >>> step.title, step.formulas[0].text
+    ('The S-transform', 'S(m) = 1/(1 + m)')
+    """
 
     title: str
     text: str
@@ -128,11 +150,16 @@ class Step:
         ]
 
     def _repr_markdown_(self) -> str:
-        heading = f"**{_typeset(self.title, _markdown)}.** {_typeset(self.text, _markdown)}"
+        heading = f"**{typeset(self.title, _markdown)}.** {typeset(self.text, _markdown)}"
         return "\n\n".join([heading, *(f"$${row}$$" for row in self._rows())])
 
     def latex(self) -> str:
-        heading = rf"\paragraph{{{_typeset(self.title, latex_text)}.}} {_typeset(self.text, latex_text)}"
+        r"""The step as a paragraph, with its formulas displayed.
+
+        >>> print(Step("Note", prose("Let $q > 0$.")).latex())
+        \paragraph{Note.} Let $q > 0$.
+        """
+        heading = rf"\paragraph{{{typeset(self.title)}.}} {typeset(self.text)}"
         rows = " \\\\\n".join(self._rows())
         return f"{heading}\n\\begin{{gather*}}\n{rows}\n\\end{{gather*}}" if rows else heading
 
@@ -147,45 +174,40 @@ def _width(latex: str) -> float:
 
 @dataclass(frozen=True, repr=False)
 class Hypothesis:
-    """``holds`` is None when that depends on a symbol."""
+    """One of a theorem's. ``holds`` is None when that depends on a symbol, and ``note`` says what a failure means.
+
+    >>> Hypothesis("φ' is bounded", False, "the support is unbounded")
+    fails: φ' is bounded (the support is unbounded)
+    """
 
     statement: str
     holds: bool | None
     note: str = ""
 
-    @property
-    def _words(self) -> Prose:
-        return prose("@: @ (@)" if self.note else "@: @", _VERDICTS[self.holds], self.statement, self.note)
-
     def __repr__(self) -> str:
-        return str(self._words)
+        verdict = {True: "holds", False: "fails", None: "unknown"}[self.holds]
+        return f"{verdict}: {self.statement}" + f" ({self.note})" * bool(self.note)
 
 
 @public
 class Document:
-    """Subclasses define ``title`` and ``steps``, and perhaps ``hypotheses`` and ``source``."""
+    """A ``title``, the sentence that cites its ``source``, and numbered ``steps``.
 
-    theorem = ""  # what the hypotheses are those of
+    >>> import symjac as sj
+    >>> d = sj.Network("relu", depth=3).derive()
+    >>> d.title, d.steps[-1].title, "Pastur" in d.source
+    ('The spectrum of J Jᵀ for ReLU, depth 3, Gaussian weights', 'Results', True)
+    """
 
-    @property
-    def title(self) -> str:
-        raise NotImplementedError
+    title: str
+    steps: tuple[Step, ...]
+    source = ""
+    hypotheses: tuple[Hypothesis, ...] = ()
 
-    @property
-    def steps(self) -> tuple[Step, ...]:
-        raise NotImplementedError
-
-    @property
-    def source(self) -> str:
-        """The sentence that cites the literature."""
-        return ""
-
-    @property
-    def hypotheses(self) -> tuple[Hypothesis, ...]:
-        return ()
-
-    def select(self, *steps: int | str, hypotheses: bool = False) -> "Excerpt":
+    def select(self, *steps: int | str) -> "Document":
         """A document of these steps alone, each given by its number or by words in its title.
+
+        A name that an omitted step defines is defined where it is first used.
 
         >>> import symjac as sj
         >>> print(sj.Network("relu", depth=3, weight_var=2).derive().select("equation").steps[0].formulas[-1].text)
@@ -199,25 +221,25 @@ class Document:
                 titles = "; ".join(f"{i}. {step.title}" for i, step in enumerate(self.steps, 1))
                 raise InputError(f"There is no step {shorten(key)}. The steps are {titles}.")
             chosen += found
-        return Excerpt(self, tuple(dict.fromkeys(chosen)) or self.steps, hypotheses)
+        chosen, excerpt = list(dict.fromkeys(chosen or self.steps)), Document()
+        omitted = {line.name: line for step in self.steps if step not in chosen for line in step.formulas}
+        excerpt.title, excerpt.source = self.title, self.source
+        excerpt.steps = tuple(
+            replace(step, formulas=tuple(own for line in step.formulas for own in with_definitions(line, omitted)))
+            for step in chosen
+        )
+        return excerpt
 
-    def _parts(self, step: Callable[[Step], str], hypotheses: Callable[[str, list[Prose]], str]) -> Iterator[str]:
-        """The hypotheses follow the first step, which defines their terms."""
-        for number, one in enumerate(self.steps, 1):
-            yield step(replace(one, title=prose(f"{number}. @", one.title)))
-            if number == 1 and self.hypotheses:
-                yield hypotheses(f"Hypotheses of {self.theorem}", [h._words for h in self.hypotheses])
+    def _numbered(self) -> Iterator[Step]:
+        return (replace(step, title=prose(f"{i}. @", step.title)) for i, step in enumerate(self.steps, 1))
 
     def __repr__(self) -> str:
-        parts = self._parts(repr, lambda heading, items: "\n   ".join([heading, *items]))
-        return "\n\n".join(["\n".join([self.title, *textwrap.wrap(self.source, _COLUMNS)]), *parts])
+        head = "\n".join([self.title, *textwrap.wrap(self.source, _COLUMNS)])
+        return "\n\n".join([head, *map(repr, self._numbered())])
 
     def _repr_markdown_(self) -> str:
-        def hypotheses(heading: str, items: list[Prose]) -> str:
-            return "\n".join([f"**{heading}.**\n", *(f"- {_typeset(item, _markdown)}" for item in items)])
-
-        head = [f"#### {_typeset(self.title, _markdown)}", _typeset(self.source, _markdown)]
-        return "\n\n".join([*filter(None, head), *self._parts(Step._repr_markdown_, hypotheses)])
+        head = [f"#### {typeset(self.title, _markdown)}", typeset(self.source, _markdown)]
+        return "\n\n".join([*filter(None, head), *map(Step._repr_markdown_, self._numbered())])
 
     def latex(self, *, document: bool = False) -> str:
         """The steps in LaTeX, for amsmath and amssymb; with ``document``, a whole file. `select` chooses steps.
@@ -226,20 +248,17 @@ class Document:
         >>> print(sj.laws.marchenko_pastur().derive().latex(document=True).splitlines()[0])
         \\documentclass{article}
         """
-
-        def hypotheses(heading: str, items: list[Prose]) -> str:
-            lines = "".join(f"\\item {_typeset(item, latex_text)}\n" for item in items)
-            return f"\\paragraph{{{heading}.}}\n\\begin{{itemize}}\\itemsep=0pt\\parskip=0pt\n{lines}\\end{{itemize}}"
-
-        head = [
-            rf"\subsection*{{\raggedright\boldmath {_typeset(self.title, latex_text)}}}",
-            _typeset(self.source, latex_text),
-        ]
-        body = "\n\n".join([*filter(None, head), *self._parts(Step.latex, hypotheses)]) + "\n"
+        head = [rf"\subsection*{{\raggedright\boldmath {typeset(self.title)}}}", typeset(self.source)]
+        body = "\n\n".join([*filter(None, head), *map(Step.latex, self._numbered())]) + "\n"
         return f"{_PREAMBLE}{body}\\end{{document}}\n" if document else body
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain data, for JSON. A formula is given as SymPy prints it, and in LaTeX."""
+        """Plain data, for JSON. A formula is given as SymPy prints it, and in LaTeX.
+
+        >>> import symjac as sj
+        >>> sj.laws.marchenko_pastur().derive().to_dict()["steps"][0]["formulas"][0]["formula"]
+        '1/(m + 1)'
+        """
         steps = [
             {
                 "title": str(step.title),
@@ -254,19 +273,12 @@ class Document:
         return {"title": str(self.title), "hypotheses": hypotheses, "steps": steps}
 
     def sheet(self) -> Sheet:
-        """One row for each formula, for CSV."""
+        """One row for each formula, for CSV.
+
+        >>> import symjac as sj
+        >>> sj.laws.marchenko_pastur().derive().sheet().columns
+        ('step', 'title', 'name', 'formula', 'latex')
+        """
         steps = enumerate(self.to_dict()["steps"], 1)
         rows = [(i, step["title"], *line.values()) for i, step in steps for line in step["formulas"]]
         return Sheet.of(("step", "title", "name", "formula", "latex"), rows)
-
-
-class Excerpt(Document):
-    """Some steps of a document, which print and export as the whole does."""
-
-    title = source = ""
-    steps: tuple[Step, ...] = ()
-    hypotheses: tuple[Hypothesis, ...] = ()
-
-    def __init__(self, whole: Document, steps: tuple[Step, ...], hypotheses: bool) -> None:
-        self.title, self.source, self.theorem, self.steps = whole.title, whole.source, whole.theorem, steps
-        self.hypotheses = whole.hypotheses if hypotheses else ()

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import sympy as sp
 
+from symjac.symbolic.computed import Computed
 from symjac.symbols import weight_var, z
 
 _WORTHWHILE = 0.85  # a regrouped sum must be at most this long, beside the original
@@ -24,6 +25,8 @@ def size(expression: sp.Basic) -> int:
     """The number of symbols, numbers and functions that are printed."""
     if expression.is_Rational and (bits := max(abs(expression.p), expression.q).bit_length()) > _LONG_NUMBER:
         return min(bits, 4 * _LONG_NUMBER) // 8
+    if isinstance(expression, Computed) and not expression.recipe.names():  # it prints as its leading digits
+        return _LONG_NUMBER // 4
     if not expression.args or expression.is_symbol:
         return int(expression != -1)
     return sum(map(size, expression.args)) + int(expression.is_Function)
@@ -129,9 +132,10 @@ def _place(power: Power) -> tuple[object, ...]:
 
 
 def _join_roots(above: list[Power], below: list[Power]) -> None:
-    """√a √b = √(ab) needs all but one of the radicands to be positive."""
+    """√a √b = √(ab) needs all radicands to be positive, but for one above the line."""
     roots = [[base for base, exponent in side if exponent == sp.S.Half] for side in (above, below)]
-    if sum(not base.is_positive for side in roots for base in side) > 1 or sum(map(len, roots)) < 2:
+    doubtful = [sum(not base.is_positive for base in side) for side in roots]
+    if doubtful[0] > 1 or doubtful[1] or sum(map(len, roots)) < 2:
         return
     for side in (above, below):
         side[:] = [power for power in side if power[1] != sp.S.Half]
@@ -139,6 +143,13 @@ def _join_roots(above: list[Power], below: list[Power]) -> None:
         roots = [[*roots[0], *(sp.Pow(base, -1, evaluate=False) for base in roots[1])], []]
     for side, bases in zip((above, below), roots, strict=True):
         side += [(sp.Mul(*bases, evaluate=False), sp.S.Half)] if bases else []
+
+
+def _content(total: sp.Add, scale: sp.Rational) -> sp.Rational:
+    """The number to take out of a sum: 2 from 2 + 2m, 1/2 from 1/2 + a/2, and 1/9 from 9 (1 - w/9)."""
+    content = total.primitive()[0]
+    is_common = all(term.as_coeff_Mul(rational=True)[0].q == content.q for term in total.args)
+    return content if is_common or scale.p % content.q == 0 else sp.S.One
 
 
 def as_quotient(product: sp.Expr) -> Quotient:
@@ -157,6 +168,13 @@ def as_quotient(product: sp.Expr) -> Quotient:
                 part, scale = -part, scale * (-1) ** power
             is_below = is_subtracted(power)
             (below if is_below else above).append((part, -power if is_below else power))
+    for side, sign in ((below, -1), (above, 1)):
+        for index, (base, exponent) in enumerate(side):
+            if base.is_Add and exponent == 1:
+                content = _content(base, scale**sign)
+                is_turned = scale < 0 and side is above and any(map(is_subtracted, base.args))  # -(x - 2) is 2 - x
+                content = -content if is_turned else content
+                scale, side[index] = scale * content**sign, (sp.Add(*(t / content for t in base.args)), exponent)
     for base, exponent in list(above):
         if exponent == sp.S.Half and base.is_Integer and scale.q % base == 0:  # √2/2 is 1/√2
             scale *= base

@@ -102,7 +102,7 @@ def _curve(product: Product) -> tuple[sp.Expr, ...] | None:
     if len(powers) != 1:
         return None
     [(p, depth)] = powers.items()
-    if symbolic_sign(p - 1) == 1 or symbolic_sign(depth - 1) == -1:
+    if symbolic_sign(1 - p) != 1 or not (depth.is_integer or symbolic_sign(depth - 1) == 1) or depth.is_negative:
         return None
     if unit == 0:  # m = r exp(it) - p sees the segment [-1, 0] under the angle L t, a quadratic in r
         half = (sin(t) * sp.cos(depth * t) / sin(depth * t) + (2 * p - 1) * sp.cos(t)) / 2

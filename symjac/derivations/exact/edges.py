@@ -4,7 +4,8 @@ An edge is a value of λ(m) = 1/z(m) at a real zero of dλ/dm, or at m = ∞, or
 Some lie inside the support, so the solver says which are edges.
 """
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ import sympy as sp
 from symjac import limits
 from symjac.derivations.exact.equations import exponential_part
 from symjac.derivations.exact.expressions import Assignment, assigned, trial_values
-from symjac.derivations.exact.generic import least_ranks, provided
+from symjac.derivations.exact.generic import least_ranks, provided, symbolic_sign
 from symjac.derivations.exact.polynomial import eliminated, is_algebraic
 from symjac.derivations.exact.transforms import assigned_product, symbols_in
 from symjac.errors import NoClosedForm, PrecisionError
@@ -25,9 +26,9 @@ from symjac.numerics.polynomials import rational
 from symjac.numerics.precision import bits_for, multi
 from symjac.symbolic import constants
 from symjac.symbolic.powers import held
-from symjac.symbols import m, z
+from symjac.symbols import m, q, z
 
-MOST_DEGREE = 200
+MOST_DEGREE = 200  # SymPy takes seconds to isolate the roots of a longer polynomial
 MOST_ELIMINATED = 36  # the time of a discriminant grows as the sixth power of this degree
 _SHALLOW = 4  # up to this degree, an edge reads better as a root than as a function of one
 _NUMERICAL = "The law's intervals() gives the edges to any number of digits."
@@ -88,20 +89,29 @@ def _rough(formula: sp.Expr, values: Assignment) -> sp.Expr:
     return assigned(formula, values).evalf(2 * _MATCHED_DIGITS)
 
 
-def _location(product: Product, point: sp.Expr) -> sp.Expr:
-    """λ(m) at a point, with the factors that its powers share cancelled."""
-    powers = [(point, sp.S.NegativeOne), *((1 + point / root, e) for root, e in product.z_powers.items())]
-    growth = exponential_part(product.shape, point)
-    if point.has(sp.CRootOf, sp.Float) or not all(exponent.is_integer for _, exponent in powers):
-        return sp.Mul(*(held(base, exponent) ** exponent for base, exponent in powers), sp.exp(growth))
-    exponents: dict[sp.Expr, sp.Expr] = {}
+def _exponents(powers: list[tuple[sp.Expr, sp.Expr]]) -> dict[sp.Expr, sp.Expr]:
+    """Π base^exponent as the exponents of its irreducible factors. Those that cancel stay, with the exponent 0."""
+    exponents: dict[sp.Expr, sp.Expr] = defaultdict(lambda: sp.S.Zero)
     for base, exponent in powers:
         for factor in sp.Mul.make_args(sp.factor(base)):
             inner, power = factor.as_base_exp() if factor.is_Pow and factor.exp.is_Integer else (factor, 1)
             is_negative = _rough(inner, trial_values(inner.free_symbols)).is_negative  # a choice of spelling alone
             for part in (sp.S.NegativeOne, -inner) if is_negative else (inner,):
-                exponents[part] = exponents.get(part, 0) + power * exponent
-    return _multiplied_out(sp.Mul(*(held(b, e) ** e for b, e in exponents.items()))) * sp.exp(sp.factor(growth))
+                exponents[part] += power * exponent
+    return exponents
+
+
+def _product_of(powers: Iterable[tuple[sp.Expr, sp.Expr]]) -> sp.Expr:
+    return sp.Mul(*(held(base, exponent) ** exponent for base, exponent in powers if exponent != 0))
+
+
+def _location(product: Product, point: sp.Expr) -> sp.Expr:
+    """λ(m) at a point, with the factors that its powers share cancelled."""
+    powers = [(point, sp.S.NegativeOne), *((1 + point / root, e) for root, e in product.z_powers.items())]
+    growth = exponential_part(product.shape, point)
+    if point.has(sp.CRootOf, sp.Float) or not all(exponent.is_integer for _, exponent in powers):
+        return _product_of(powers) * sp.exp(growth)
+    return _multiplied_out(_product_of(_exponents(powers).items())) * sp.exp(sp.factor(growth))
 
 
 def _multiplied_out(number: sp.Expr) -> sp.Expr:
@@ -112,11 +122,13 @@ def _multiplied_out(number: sp.Expr) -> sp.Expr:
 
 
 def _as_square(edge: sp.Expr) -> sp.Expr:
-    """1 + 2√c + c as (1 + √c)²."""
-    roots = {power.base for power in edge.atoms(sp.Pow) if power.exp == sp.S.Half and power.base.is_Symbol}
-    if not (edge.is_Add and len(roots) == 1 and (symbol := roots.pop()).is_positive):
+    """1 + 2√c + c as (1 + √c)², for a symbol or a Gaussian mass c."""
+    radicands = {power.base for power in edge.atoms(sp.Pow) if power.exp.is_Rational and power.exp.q == 2}
+    if len(radicands := {base for base in radicands if base.is_Symbol or base.is_Function} - {q}) != 1:
         return edge
-    return sp.factor(edge.subs(symbol, symbol**2)).subs(symbol, sp.sqrt(symbol))
+    [base], root = radicands, sp.Dummy(positive=True)
+    is_plain = symbolic_sign(base) == 1 and all(power.exp.is_Rational for power in edge.atoms(sp.Pow))
+    return sp.factor(edge.xreplace({base: root**2})).xreplace({root: sp.sqrt(base)}) if is_plain else edge
 
 
 def _explicit_candidates(product: Product) -> list[Candidate]:
@@ -144,21 +156,12 @@ def _parametric_candidates(product: Product) -> list[Candidate]:
     own = sum(mass * at / (u - at) for at, mass in node.laws[0].atoms)
     powers = [(own * node.width, -1), (own * u / (1 + own), count)]
     powers += [(1 + own * node.width / root, exponent) for root, exponent in product.z_powers.items()]
-    exponents: dict[sp.Expr, sp.Expr] = {}
-    for base, exponent in powers:
-        for part in sp.Mul.make_args(sp.factor(base)):
-            inner, power = part.as_base_exp() if part.is_Pow else (part, 1)
-            exponents[inner] = exponents.get(inner, sp.S.Zero) + power * exponent
-
-    def location(point: sp.Expr) -> sp.Expr:
-        values = ((base.subs(u, point), exponent) for base, exponent in exponents.items() if exponent != 0)
-        return sp.Mul(*(held(value, exponent) ** exponent for value, exponent in values))
-
+    exponents = _exponents(powers)
     # A factor that cancels marks m = ∞, where an edge can be too.
     change = sp.numer(sp.together(sum(exponent * base.diff(u) / base for base, exponent in exponents.items())))
     polynomial = sp.Poly(change * sp.Mul(*(base for base, exponent in exponents.items() if exponent == 0)), u)
     roots = _real_roots(polynomial.all_coeffs()) if polynomial.degree() > 0 else []
-    return [root.image(location) for root in roots]
+    return [root.image(lambda at: _product_of((b.subs(u, at), e) for b, e in exponents.items())) for root in roots]
 
 
 def _algebraic_candidates(product: Product) -> list[Candidate]:
@@ -172,6 +175,8 @@ def _algebraic_candidates(product: Product) -> list[Candidate]:
         return _parametric_candidates(product)
     ring, polynomial = eliminated(product)
     in_z, in_m = map(int, polynomial.degrees()[:2])
+    if in_m > 2 and len(ring.held(polynomial)) > 2:  # which roots are edges changes with the values
+        raise NoClosedForm(f"With symbols or irrational numbers, only a quadratic P gives edges. {_NUMERICAL}")
     limits.at_most(in_m, MOST_ELIMINATED, "the degree in m of P, for the edges of several slope laws,")
     limits.at_most(in_z * in_m, MOST_DEGREE, "the product of P's degrees, for the edges of several slope laws,")
     name = ring.context.names()[1]
@@ -195,14 +200,11 @@ def _chosen(product: Product, candidates: list[Candidate], values: Assignment) -
     return edges
 
 
-def complement(mass: sp.Expr) -> sp.Expr:
-    """1 - mass, written so that it doesn't cancel when the mass is a Gaussian one close to 1."""
-    return 1 - mass.replace(sp.erf, lambda u: 1 - sp.erfc(u))
-
-
 def exact_atoms(product: Product) -> list[tuple[sp.Expr, sp.Expr]]:
     """(location, mass), ascending. The mass at 0 is 1 less the least rank."""
-    deficits = [complement(rank) for rank in least_ranks(product.ranks)]
+    # With erfc for erf, 1 - rank doesn't cancel when the rank is a Gaussian mass close to 1.
+    ranks = [1 - product.atomic_zero_mass] if product.is_atomic else product.ranks
+    deficits = [1 - rank.replace(sp.erf, lambda u: 1 - sp.erfc(u)) for rank in least_ranks(ranks)]
     zero = [(sp.S.Zero, sp.Max(*deficits, evaluate=False))] if deficits != [0] else []
     return zero + sorted(product.positive_atoms(), key=lambda atom: approximate(sp.log(atom[0], evaluate=False)))
 
@@ -225,23 +227,20 @@ def exact_edges(product: Product) -> list[sp.Expr]:
     symbols = symbols_in(product)
     values = trial_values(symbols)
     edges = _chosen(product, candidates, values)
-    if symbols and product.implicit and len(candidates) > len(edges):
-        raise NoClosedForm(f"Which roots are edges depends on the symbols' values. {_NUMERICAL}")
+    if symbols and product.implicit:
+        if len(candidates) != len(edges) or len(edges) != 2 or 0 in edges:
+            raise NoClosedForm(f"Which roots are edges depends on the symbols' values. {_NUMERICAL}")
+        edges = [provided(edge, [sp.factor(edges[1] - edges[0])]) for edge in edges]
+    edges = [sp.powsimp(scale * edge) if scale.has(sp.exp) else scale * _as_square(edge) for edge in edges]
     for depth in (symbol for symbol in symbols if symbol.is_integer):
         # One Gaussian layer leaves a gap above 0, which a second closes. One orthogonal layer has no density.
         one = {str(depth): sp.S.One}
-        alone = [] if assigned_product(whole, one).is_atomic else _chosen(product, candidates, values | one)
-        if len(alone) != len(edges):
+        if len(alone := exact_edges(assigned_product(whole, one))) != len(edges):
             edges = [provided(edge, [depth - 1]) for edge in edges]
-            continue
-        edges = [
-            edge
-            if first == edge
-            else sp.Piecewise((_multiplied_out(first.subs(depth, 1)), sp.Eq(depth, 1)), (edge, True))
-            for edge, first in zip(edges, alone, strict=True)
-        ]
+        elif edges and edges[0] == 0 and alone[0] != 0:
+            edges[0] = sp.Piecewise((alone[0], sp.Eq(depth, 1)), (0, True))
     if edges and len(ranks := least_ranks(product.ranks)) > 1:
         least, *others = constants.ordered(ranks, key=lambda rank: assigned(rank, values))
         if any(product.z_powers.get(rank) != 1 for rank in ranks) and any(product.z_powers.get(r) == 1 for r in ranks):
             edges[0] = provided(edges[0], [other - least for other in others])
-    return [sp.powsimp(scale * edge) if scale.has(sp.exp) else scale * _as_square(edge) for edge in edges]
+    return edges

@@ -5,21 +5,26 @@ the inverse of its law's m_K, or is given by the equations that its node supplie
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterator
 
 import sympy as sp
 
-from symjac.derivations.exact.branches import FollowingSigma, NodeTransform
-from symjac.derivations.exact.expressions import Equation
+from symjac.derivations.exact.branches import NodeSigma, SolutionSigma
+from symjac.derivations.exact.expressions import Equation, combined
 from symjac.derivations.exact.transforms import mgf, mgf_integral, sigma, symbols_in
 from symjac.free.nodes.explicit import Explicit
-from symjac.free.nodes.node import LawFunction, Node
-from symjac.free.nodes.product import Product
-from symjac.free.transform.measure import Measure
+from symjac.free.nodes.node import LawFunction
+from symjac.free.nodes.product import Product, merge
+from symjac.free.transform.measure import Measure, SlopeLaw
 from symjac.symbolic.deferred import Subject
 from symjac.symbols import m, z
 
-Naming = Callable[[Measure], str]  # the letter of a law: K, or K1, K2, ...
+
+def _law_names(product: Product) -> dict[Measure, str]:
+    """K, or K1, K2, ... The laws of one activation share a name, since their variance is an argument."""
+    kinds = {law: law.formula if isinstance(law, SlopeLaw) else law for law in product.laws}
+    numbers = {kind: i for i, kind in enumerate(dict.fromkeys(kinds.values()), 1)}
+    return {law: f"K{numbers[kind]}" if len(numbers) > 1 else "K" for law, kind in kinds.items()}
 
 
 def exponential_part(explicit: Explicit, at: sp.Expr) -> sp.Expr:
@@ -27,33 +32,32 @@ def exponential_part(explicit: Explicit, at: sp.Expr) -> sp.Expr:
     return explicit.drift * at + (explicit.jumps * at / (1 + at) if explicit.jumps else 0)
 
 
-def combined(product: sp.Expr) -> sp.Expr:
-    """With the powers of one base combined. SymPy does that itself unless an exponent has symbols."""
-    has_symbolic_power = any(not factor.as_base_exp()[1].is_Rational for factor in sp.Mul.make_args(product))
-    return sp.powsimp(product, combine="exp") if has_symbolic_power else product
-
-
-def gain(s_transform: sp.Expr) -> sp.Expr:
-    """m/z(m) = (1 + m)/S(m)."""
+def m_over_z(s_transform: sp.Expr) -> sp.Expr:
+    """(1 + m)/S(m)."""
     return combined((1 + m) / s_transform)
 
 
-def _multiplied(product: Product, symbols: tuple[sp.Symbol, ...], own_sigma: Callable[[int, Node], sp.Expr]) -> sp.Expr:
-    """S(m), where ``own_sigma`` writes σ_K for each implicit factor that has a law."""
+def s_transform(product: Product, *, follows_solution: bool = False) -> sp.Expr:
+    """S(m), with each factor's σ on its branch through m = 0, or on the one that the solution is on at z."""
+    names, symbols = _law_names(product), symbols_in(product)
 
-    def parts(index: int, node: Node) -> Iterable[sp.Expr]:
-        if node.own_law is None:
-            own, unsolved = node.equations(m, sp.Dummy, mgf_integral)
-            return [NodeTransform.of(Subject(f"S{index + 1}", node, symbols), m) if unsolved else own]
-        return 1 + m / node.width, own_sigma(index, node)
+    def powers() -> Iterator[sp.Expr]:
+        for index, (node, count) in enumerate(product.implicit):
+            own_m, law = m / node.width, node.own_law
+            if law is None and not (own := node.equations(m, sp.Dummy, mgf_integral))[1]:
+                yield own[0] ** count
+                continue
+            name = str(index + 1) if law is None else names[law]
+            first = (
+                NodeSigma.of(Subject(name, node, symbols_in(merge(node))), own_m)
+                if law is None
+                else sigma(law, own_m, name)
+            )
+            if follows_solution:
+                first = SolutionSigma.of(Subject(name, product, symbols), first, own_m, z, index)
+            yield from ((1 + own_m) ** count, first**count)
 
-    powers = (part**count for i, (node, count) in enumerate(product.implicit) for part in parts(i, node))
-    return combined(sp.Mul(product.explicit.s_transform(m), *powers))
-
-
-def s_transform(product: Product, symbols: tuple[sp.Symbol, ...], name: Naming) -> sp.Expr:
-    """S(m), with each σ_K on its branch through m = 0."""
-    return _multiplied(product, symbols, lambda _, node: sigma(node.laws[0], m / node.width, name(node.laws[0])))
+    return combined(sp.Mul(product.explicit.s_transform(m), *powers()))
 
 
 def with_one_law(product: Product, own_mgf: LawFunction) -> sp.Eq:
@@ -67,13 +71,11 @@ def with_one_law(product: Product, own_mgf: LawFunction) -> sp.Eq:
     return Equation(m, node.width * own_mgf(node.laws[0], point))
 
 
-def functional_equation(product: Product, symbols: tuple[sp.Symbol, ...], name: Naming) -> sp.Eq:
+def functional_equation(product: Product) -> sp.Eq:
     """One equation in m and z that holds for every z."""
     if len(product.implicit) == 1 and product.implicit[0][0].own_law is not None:
-        return with_one_law(product, lambda law, point: mgf(law, point, name(law)))
-    subjects = {letter: Subject(letter, product, symbols) for letter in set(map(name, product.laws))}
-    following = _multiplied(product, symbols, lambda i, node: FollowingSigma.at(subjects[name(node.laws[0])], i))
-    return Equation(m, z * gain(following))
+        return with_one_law(product, lambda law, point: mgf(law, point, _law_names(product)[law]))
+    return Equation(m, z * m_over_z(s_transform(product, follows_solution=True)))
 
 
 def system(

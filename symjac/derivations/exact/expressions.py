@@ -15,7 +15,7 @@ from symjac.symbolic.powers import held
 
 Assignment = dict[str, sp.Expr]  # exact values by the names of their symbols
 
-_MOST_TERMS = 20_000  # of a sum that is written out
+_MOST_TERMS = 20_000  # of a sum that is written out, which then takes about a minute
 _SUBSTITUTED_BITS = 256  # at least this precision is declared for an mpf, or SymPy would round what it meets
 _USUAL_VALUES = {"weight_var": sp.Rational(3, 2), "bias_var": sp.Rational(1, 10), "q": sp.Rational(7, 10)}
 _USUAL_DEPTH = sp.Integer(5)
@@ -30,10 +30,9 @@ class Equation(sp.Eq):
         return super().__new__(cls, lhs, rhs, evaluate=False)
 
     def subs(self, *args: Any, **options: Any) -> "Equation":
-        """Symbols are matched by name. An mpf keeps all its digits, and the float 0.01 is 1/100."""
-        own = {str(symbol): symbol for symbol in self.free_symbols}
+        """An mpf keeps all its digits, and the float 0.01 is 1/100."""
         pairs = [args] if len(args) == 2 else args[0].items() if isinstance(args[0], Mapping) else args[0]
-        return super().subs([(own.get(str(old), old), _as_given(new)) for old, new in pairs], **options)
+        return super().subs([(old, _as_given(new)) for old, new in pairs], **options)
 
     def _eval_evalf(self, prec: int) -> "Equation":
         return Equation(*(side.evalf(mpmath.libmp.prec_to_dps(prec) + 1) for side in self.args))
@@ -101,6 +100,17 @@ def _rebuilt(node: Any, arguments: tuple[Any, ...], values: Assignment) -> Any:
     if node.func in guards.EXPONENTIALS:
         return guards.call(node.func, *arguments)
     return guards.substitute(node, dict(zip(node.args, arguments, strict=True)))
+
+
+def combined(product: sp.Expr) -> sp.Expr:
+    """With the powers of one base combined. SymPy does that itself unless an exponent has symbols."""
+    has_symbolic_power = any(not factor.as_base_exp()[1].is_Rational for factor in sp.Mul.make_args(product))
+    return sp.powsimp(product, combine="exp") if has_symbolic_power else product
+
+
+def first_case(formula: sp.Expr) -> sp.Expr:
+    """A formula where it usually holds: a dual for |ρ| < 1, or a density inside its support."""
+    return formula.args[0].expr if formula.is_Piecewise else formula
 
 
 def assigned_formula(formula: Formula, values: Assignment) -> Formula:

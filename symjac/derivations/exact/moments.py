@@ -13,7 +13,7 @@ from typing import Any
 import flint
 import sympy as sp
 
-from symjac.derivations.exact.expressions import assigned
+from symjac.derivations.exact.expressions import assigned, combined
 from symjac.derivations.exact.transforms import law_moment
 from symjac.errors import InputError, LostPrecision, NoClosedForm
 from symjac.free.nodes.product import Product
@@ -29,8 +29,7 @@ from symjac.symbols import IndexedSum, fresh_index
 
 LawMoment = Callable[[Measure, int], sp.Expr]  # E K^k, as a formula or by name
 
-MOST_SYMBOLIC_ORDER = 150
-MOST_TERMS = 2_500
+MOST_SYMBOLIC_ORDER, MOST_TERMS = 150, 2_500  # past these, SymPy takes seconds just to hold a moment
 _MOST_WRITTEN = 100_000  # terms, with each copy of G's coefficients counted; past it these go by name
 _FEW_FACTORS = 6  # with more, the factors' shares of G are added up before they are multiplied out
 _SERIES_BATCH = 25  # rational moments are cheap, so a run of orders shares one series, longer by up to this
@@ -208,4 +207,4 @@ def moment_of_any_order(
         total = sp.assoc_laguerre(order - 1, exponent - order + 1, -order * shape.drift)
     else:  # (1 + m)^a exp(x m/(1 + m)) = Σ L_j^(-a-1)(x) (-m)^j
         total = (-1) ** (order - 1) * sp.assoc_laguerre(order - 1, -exponent - 1, order * shape.jumps)
-    return (shares(product, 1)[0] if mean is None else mean) ** order * (total / order)
+    return combined((shares(product, 1)[0] if mean is None else mean) ** order * (total / order))

@@ -5,81 +5,130 @@ The numerical signal holds correlations and their gaps from 1, which keeps them 
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
-from typing import NamedTuple
+from functools import reduce
+from typing import Any, NamedTuple
 
+import numpy as np
 import sympy as sp
+from numpy.typing import NDArray
 
+from symjac.derivations.exact.expressions import assigned
+from symjac.errors import NoClosedForm
 from symjac.formulas.formula import Formula
+from symjac.gaussian.closed.singles import mean_form
+from symjac.gaussian.dual.deferred import dual_form
 from symjac.model.containers import Repeat
 from symjac.model.layer import Layer
 from symjac.model.leaves import Elementwise, Linear
+from symjac.model.signal import Symbolic
 from symjac.symbols import Theta, b_u, b_v, cov, q_u, q_v
+
+MOST_STAGE_STEPS = 16  # layers inside one map, whose formulas nest
 
 
 class PairMoments(NamedTuple):
     """How E φ, E φ², E φ(u) φ(v) and E φ'(u) φ'(v) are written for an activation."""
 
-    mean: Callable[[sp.Expr], sp.Expr]
-    second: Callable[[sp.Expr], sp.Expr]
-    dual: Callable[[sp.Expr, sp.Expr, sp.Expr], sp.Expr]
-    slope_dual: Callable[[sp.Expr, sp.Expr, sp.Expr], sp.Expr]
+    mean: Callable[..., sp.Expr]
+    second: Callable[..., sp.Expr]
+    dual: Callable[..., sp.Expr]
+    slope_dual: Callable[..., sp.Expr]
+
+
+def closed_moments(formula: Formula) -> PairMoments:
+    """As formulas in the variances and the covariance."""
+
+    def single(power: int) -> Callable[..., sp.Expr]:
+        return lambda variance: assigned(mean_form(formula, power), {"q": variance})
+
+    def pair(slope: bool) -> Callable[..., sp.Expr]:
+        return lambda s, t, c: assigned(dual_form(formula, slope), {"q_u": s, "q_v": t, "cov": c})
+
+    return PairMoments(single(1), single(2), pair(False), pair(True))
+
+
+def _each(function: Callable[..., sp.Expr], values: NDArray[Any]) -> NDArray[Any]:
+    return np.array([*map(function, values)], dtype=object)
 
 
 @dataclass(frozen=True)
 class Pair:
-    """The two inputs' variances, their covariance, their tangent kernel and their means."""
+    """The two inputs' variances and their means, and their covariance and tangent kernel.
+
+    ``named`` may replace a long value by a name with the given letter, before an activation repeats it.
+    """
 
     moments: Callable[[Formula], PairMoments]
-    variances: tuple[sp.Expr, sp.Expr] = (q_u, q_v)
+    variance: NDArray[Any]
+    mean: NDArray[Any]
     covariance: sp.Expr = cov
     tangent: sp.Expr = Theta
-    means: tuple[sp.Expr, sp.Expr] = (b_u, b_v)
+    named: Callable[[sp.Expr, str], sp.Expr] = lambda value, letter: value
 
-    setting = SimpleNamespace(number=sp.S.One.__mul__)
+    setting = Symbolic
 
-    def _times(self, first: sp.Expr, second: sp.Expr) -> "Pair":
-        """With each input multiplied by its own number."""
-        (s, t), (a, b), both = self.variances, self.means, first * second
-        return Pair(
-            self.moments,
-            (first**2 * s, second**2 * t),
-            both * self.covariance,
-            both * self.tangent,
-            (first * a, second * b),
-        )
+    @classmethod
+    def of(cls, moments: Any, variances: Any = (q_u, q_v), means: Any = (b_u, b_v), **others: Any) -> "Pair":
+        return cls(moments, np.array(variances, dtype=object), np.array(means, dtype=object), **others)
 
-    def scaled(self, factor: sp.Expr, square: sp.Expr | None = None) -> "Pair":
-        return self._times(factor, factor)
+    def scaled(self, factor: Any, square: sp.Expr | None = None) -> "Pair":
+        """By one number, or by one for each input."""
+        factors = np.broadcast_to(np.array(factor, dtype=object), 2)
+        both, variance, mean = factors.prod(), factors**2 * self.variance, factors * self.mean
+        return Pair(self.moments, variance, mean, both * self.covariance, both * self.tangent, self.named)
 
     def normalised(self, eps: sp.Expr = sp.S.Zero) -> "Pair":
-        return self._times(*(1 / sp.sqrt(variance + eps) for variance in self.variances))
+        return self.scaled(1 / _each(sp.sqrt, self.variance + eps))
 
     def centred(self) -> "Pair":
-        (s, t), (a, b) = self.variances, self.means
-        return replace(self, variances=(s - a * a, t - b * b), covariance=self.covariance - a * b, means=(0 * a, 0 * b))
+        variance, covariance = self.variance - self.mean**2, self.covariance - self.mean.prod()
+        return replace(self, variance=variance, mean=0 * self.mean, covariance=covariance)
 
     def masked(self, kept: sp.Expr) -> "Pair":
         """The two inputs have masks of their own, even if they are the same point."""
-        return replace(self, variances=(self.variances[0] / kept, self.variances[1] / kept))
+        return replace(self, variance=self.variance / kept)
 
     def linear(self, weight_var: sp.Expr, bias_var: sp.Expr) -> "Pair":
-        s, t, covariance = (weight_var * part + bias_var for part in (*self.variances, self.covariance))
-        return Pair(self.moments, (s, t), covariance, covariance + weight_var * self.tangent, (sp.S.Zero, sp.S.Zero))
+        variance, covariance = self.variance * weight_var + bias_var, self.covariance * weight_var + bias_var
+        return Pair(
+            self.moments, variance, 0 * self.mean, covariance, covariance + weight_var * self.tangent, self.named
+        )
 
     def activated(self, formula: Formula) -> "Pair":
-        own, (s, t) = self.moments(formula), self.variances
-        dual, tangent = own.dual(s, t, self.covariance), self.tangent * own.slope_dual(s, t, self.covariance)
-        return Pair(self.moments, (own.second(s), own.second(t)), dual, tangent, (own.mean(s), own.mean(t)))
+        own, variance = self.moments(formula), _each(lambda value: self.named(value, "q"), self.variance)
+        covariance = self.named(self.covariance, "c")
+        tangent = self.tangent
+        if covariance != self.covariance:  # after a matrix, Θ is the covariance and one more term
+            tangent = min(tangent, tangent - self.covariance + covariance, key=sp.count_ops)
+        tangent = self.named(tangent, "Θ") * own.slope_dual(*variance, covariance)
+        singles = _each(own.second, variance), _each(own.mean, variance)
+        return Pair(self.moments, *singles, own.dual(*variance, covariance), tangent, self.named)
 
     def plus(self, other: "Pair") -> "Pair":
-        (a, b), (c, d) = self.means, other.means
-        s, t = (sum(pair) for pair in zip(self.variances, other.variances, (2 * a * c, 2 * b * d), strict=True))
-        covariance = self.covariance + other.covariance + a * d + b * c
-        return Pair(self.moments, (s, t), covariance, self.tangent + other.tangent, (a + c, b + d))
+        variance = self.variance + other.variance + 2 * self.mean * other.mean
+        covariance = self.covariance + other.covariance + self.mean @ other.mean[::-1]
+        return Pair(
+            self.moments, variance, self.mean + other.mean, covariance, self.tangent + other.tangent, self.named
+        )
 
 
 Stage = tuple[tuple[Layer, ...], sp.Expr]  # layers that act in turn, and how many times they do
+
+
+def is_short(layers: tuple[Layer, ...]) -> bool:
+    """Whether these layers can be written out as one map."""
+    steps = sp.Add(*(layer.steps for layer in layers))
+    return bool(steps.is_number and steps <= MOST_STAGE_STEPS)
+
+
+def through(layers: tuple[Layer, ...], pair: Any) -> Pair:
+    """The pair after the layers of one map."""
+    if not is_short(layers):
+        raise NoClosedForm(
+            f"A block that is repeated over {MOST_STAGE_STEPS} times, or a symbolic number of times, has a recursion "
+            f"only if it has at most {MOST_STAGE_STEPS} layers. Derive the kernels of its parts."
+        )
+    return reduce(lambda signal, layer: layer.propagate(signal), layers, pair)
 
 
 def _pieces(tree: Repeat) -> Iterator[Stage]:
@@ -90,6 +139,9 @@ def _pieces(tree: Repeat) -> Iterator[Stage]:
                 yield from _pieces(layer)
             case Repeat(times=times, layers=(Linear() as first, Elementwise() as second)):
                 yield from (((first,), sp.S.One), ((second, first), times - 1), ((second,), sp.S.One))
+            case Repeat(times=sp.Integer() as times) if times <= MOST_STAGE_STEPS and not is_short(layer.layers):
+                for _ in range(times):
+                    yield from _pieces(layer)
             case Repeat(times=times, layers=layers):
                 yield layers, times
             case _:

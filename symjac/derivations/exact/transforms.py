@@ -6,6 +6,7 @@ Where one has no closed form, a SymPy function stands for it that evaluates, dif
 are estimated and not bounded, so none of them serves balls.
 """
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -15,7 +16,8 @@ from symjac.derivations.exact.expressions import Assignment, assigned, assigned_
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece
 from symjac.free.nodes.diagonal import Diagonal
-from symjac.free.nodes.product import Product, approximate
+from symjac.free.nodes.node import Node
+from symjac.free.nodes.product import Product
 from symjac.free.solve import inverses, transforms
 from symjac.free.transform.densities import Density
 from symjac.free.transform.measure import Discrete, Measure, SlopeLaw, gathered, slope_law
@@ -28,7 +30,7 @@ from symjac.symbolic.deferred import Deferred, Subject, ordered
 from symjac.symbolic.special import LerchPhi
 from symjac.symbols import counting, n, q, x
 
-MOST_ATOMS = 12  # that are written out in m_K
+MOST_ATOMS = 12  # that are written out in m_K; more are no longer read
 
 
 def symbols_in(product: Product) -> tuple[sp.Symbol, ...]:
@@ -42,6 +44,14 @@ def symbols_in(product: Product) -> tuple[sp.Symbol, ...]:
 
     product.mapped(noted, lambda law: law)
     return ordered(sp.Tuple(*numbers).free_symbols)
+
+
+def nodes_in(product: Product) -> Iterator[Node]:
+    """Every node of the tree, at any depth."""
+    for node, _ in product.nodes:
+        yield node
+        for summand in getattr(node, "summands", ()):
+            yield from nodes_in(summand.product)
 
 
 def assigned_product(product: Product, values: Assignment) -> Product:
@@ -147,14 +157,13 @@ class _OfLaw(Deferred):
 
     def _eval_nseries(self, variable: sp.Symbol, n: int, logx: Any = None, cdir: int = 0) -> sp.Expr:
         [inner], terms = self.operands, max(1, int(sp.ceiling(n)))
-        if inner.subs(variable, 0) != 0 or any(value.has(variable) for value in self.values.values()):
-            point = sp.Dummy()
-            function, centre = self.func(self.subject, point, *self.values.values()), inner.subs(variable, 0)
-            if any(value.has(variable) for value in self.values.values()):
-                raise sp.PoleError(f"{self} has a series in its first argument only.")
-            parts = [function.diff(point, j).subs(point, centre) / sp.factorial(j) for j in range(terms)]
+        if any(value.has(variable) for value in self.values.values()):
+            raise sp.PoleError(f"{self} has a series in its first argument only.")
+        if (centre := inner.subs(variable, 0)) == 0:
+            parts = self._coefficients(terms)
         else:
-            centre, parts = sp.S.Zero, self._coefficients(terms)
+            function = self.func(self.subject, point := sp.Dummy(), *self.values.values())
+            parts = [function.diff(point, j).subs(point, centre) / sp.factorial(j) for j in range(terms)]
         change = (inner - centre)._eval_nseries(variable, n, logx, cdir)
         powers = [sp.S.One]
         for _ in parts:
@@ -246,32 +255,3 @@ class Sigma(_OfLaw):
     def in_arithmetic(self, ar: Arithmetic) -> Complex:
         m = ar.number(*self.operands)
         return real_if_possible(ar, m, inverses.inverse_mgfs(ar, [self.law], m)[0]) / m
-
-
-class _JointSigma(Deferred):
-    """One of several laws' σ_K at the same m. Its operands are m and the law's index."""
-
-    def names(self) -> tuple[str, str]:
-        return "sigma", r"\sigma"
-
-    def in_arithmetic(self, ar: Arithmetic) -> Complex:
-        m = ar.number(self.operands[0])
-        return real_if_possible(ar, m, _inverses(ar, self.subject, self.operands[0])[int(self.operands[1])]) / m
-
-
-@lru_cache(maxsize=16)
-def _inverses(ar: Arithmetic, subject: Subject, m: sp.Expr) -> tuple[Complex, ...]:
-    return tuple(inverses.inverse_mgfs(ar, subject.content, ar.number(m)))
-
-
-def with_joint_inverses(formula: Any) -> Any:
-    """A formula with no symbols, in which the layers' inverses are found together, on one quadrature mesh."""
-    groups: dict[tuple[Subject, sp.Expr], list[Sigma]] = {}
-    for node in formula.atoms(Sigma):
-        groups.setdefault((node.subject, *node.operands), []).append(node)
-    swaps: dict[sp.Expr, sp.Expr] = {}
-    for (_, m), nodes in (pair for pair in groups.items() if len(pair[1]) > 1):
-        nodes.sort(key=lambda node: approximate(node.law.scale))
-        subject = Subject("sigma", tuple(node.law for node in nodes))
-        swaps |= {node: _JointSigma.of(subject, m, sp.Integer(i)) for i, node in enumerate(nodes)}
-    return formula.xreplace(swaps) if swaps else formula

@@ -13,11 +13,11 @@ import mpmath
 import numpy as np
 import sympy as sp
 
-from symjac.derivations.verification.trials import Comparison, TrialRun, approach
+from symjac.derivations.verification.trials import Comparison, TrialRun, against_limit
 from symjac.errors import PrecisionError
 from symjac.free.distribution.distribution import Distribution
 from symjac.free.nodes.diagonal import Diagonal
-from symjac.free.nodes.product import Product
+from symjac.free.nodes.product import Product, merge
 from symjac.free.transform.measure import Discrete, Measure, gathered
 from symjac.inputs.exact import exact
 from symjac.numerics.arithmetic import Floats, Mask
@@ -98,7 +98,7 @@ def _unlisted(trial: TrialRun, law: Distribution, mean: float, listed: Floats) -
 
 
 def atom_comparisons(
-    trial: TrialRun, law: Distribution, atoms: list[tuple[sp.Expr, sp.Expr]], mean: mpmath.mpf, product: Product
+    trial: TrialRun, law: Distribution, atoms: list[tuple[sp.Expr, sp.Expr]], mean: mpmath.mpf
 ) -> Iterator[Comparison]:
     """The formulas' mass against the measured one: at 0, at each listed place, and wherever else there is some."""
     found: dict[sp.Expr, mpmath.mpf] = {sp.S.Zero: mpmath.mpf(0)}
@@ -107,8 +107,8 @@ def atom_comparisons(
         place = next(same, location)
         found[place] = found.get(place, 0) + trial.value(mass)
     for place, mass in found.items():
-        masses = _masses_at_zero(trial, product) if place == 0 else _masses_at(trial, law, place)
-        yield from approach(trial, [mass], masses, [1])
+        masses = _masses_at_zero(trial, merge(law.product)) if place == 0 else _masses_at(trial, law, place)
+        yield from against_limit(trial, [mass], masses, [1])
     listed = np.array([(float(trial.value(place)), float(mass)) for place, mass in found.items()])
     if 1e-250 < mean < 1e250 and np.isfinite(listed).all():
         for place in _unlisted(trial, law, float(mean), listed)[:1]:

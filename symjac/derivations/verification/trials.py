@@ -104,7 +104,9 @@ class TrialRun:
         return Claim(name, Status.SUPPORTED, scope, f"Agrees with {through or route} to {self.digits} digits.")
 
 
-def approach(trial: TrialRun, formulas: list[Any], steps: Iterable[list[Any]], scales: list[Any]) -> list[Comparison]:
+def against_limit(
+    trial: TrialRun, formulas: list[Any], steps: Iterable[list[Any]], scales: list[Any]
+) -> list[Comparison]:
     """Formulas' values against a limit. Its steps go on until they agree with those, or else must settle."""
 
     def agree(first: list[Any], second: list[Any]) -> bool:

@@ -60,7 +60,7 @@ class GaussianIntegral(Evaluated, Binding, sp.Integral):
     def _eval_is_zero(self) -> bool | None:
         return True if self.function == 0 else None
 
-    def _parts(self) -> tuple[Piece, sp.Expr]:
+    def parts(self) -> tuple[Piece, sp.Expr]:
         """The function under the density, and the variance."""
         walk = sp.preorder_traversal(self.function)
         for node in walk:
@@ -72,7 +72,7 @@ class GaussianIntegral(Evaluated, Binding, sp.Integral):
         return Piece(-sp.oo, sp.oo, sp.S.Zero), sp.S.One
 
     def _eval_nseries(self, variable: sp.Symbol, n: int, logx: Any = None, cdir: int = 0) -> sp.Expr:
-        piece, variance = self._parts()
+        piece, variance = self.parts()
         if variance != variable or sp.Tuple(piece.lower, piece.upper, piece.value).has(variable):
             return super()._eval_nseries(variable, n, logx, cdir)
         algebra = Algebra(self.free_symbols)
@@ -85,7 +85,7 @@ class GaussianIntegral(Evaluated, Binding, sp.Integral):
         raise sp.PoleError(f"{self} is smaller than any power of {variable} that was tried.")
 
     def in_arithmetic(self, ar: Arithmetic) -> Numeric:
-        piece, variance = self._parts()
+        piece, variance = self.parts()
         ar.require_estimates("A Gaussian integral")
         if sign(variance) < 0:
             raise InputError(f"A variance must be zero or positive; got {variance}.")
