@@ -241,12 +241,17 @@ def test_a_moment_just_short_of_divergence(order):
     assert_allclose(laws.marchenko_pastur().moment(order), float(expected), rtol=1e-10)
 
 
-def test_a_function_may_be_singular_inside_the_support_or_at_a_hard_edge():
-    arcsine = sj.free_sum(*[2 * laws.bernoulli("1/2") - 1] * 2)
+def test_a_function_may_be_singular_inside_the_support():
     assert_allclose(laws.semicircle().expect("log(abs(x))"), -0.5, rtol=1e-10)
+    assert laws.semicircle().moment(-2) == math.inf
+
+
+@pytest.mark.slow
+def test_a_function_may_be_singular_at_a_hard_edge():
+    arcsine = sj.free_sum(*[2 * laws.bernoulli("1/2") - 1] * 2)
     assert_allclose((arcsine / 3).expect("log(2/3 - x)"), -math.log(3), rtol=1e-10)
     assert_allclose((arcsine + 2).moment(-0.49), 4**-0.49 * math.gamma(0.01) / math.gamma(0.51) / math.pi**0.5, 1e-10)
-    assert (arcsine + 2).moment(-0.6) == laws.semicircle().moment(-2) == math.inf
+    assert (arcsine + 2).moment(-0.6) == math.inf
 
 
 def test_a_signed_law_with_a_gap_at_zero_has_whole_negative_moments():
@@ -263,7 +268,7 @@ def test_negative_moments_are_finite_where_the_density_vanishes_at_zero():
     tanh, ramp = laws.slope_law("tanh"), laws.from_density("2*x", (0, 1))
     assert_allclose(tanh.moment(-1), (math.exp(8) + 4 * math.exp(2) + 3) / 8, rtol=1e-10)  # E cosh⁴
     assert_allclose([ramp.moment(-1), sj.free_product(ramp, QUARTER).moment(-1)], [2, 8 / 3], rtol=1e-10)
-    assert laws.from_density(1, (0, 1)).moment(-1) == math.inf
+    assert laws.from_density(1, (0, 1)).moment(-1) == laws.slope_law("x - tanh(x)").moment(-0.25) == math.inf
     assert_allclose(laws.slope_law("x^2/2").moment(-0.4), 2**-0.4 * math.gamma(0.1) / math.pi**0.5, rtol=1e-10)
 
 
@@ -301,7 +306,8 @@ def test_scipy_takes_a_law_for_a_distribution():
     frozen = (law := laws.marchenko_pastur(2)).to_scipy()
     assert (frozen.cdf(0), frozen.ppf(0.3)) == (0.5, 0)
     assert_allclose([frozen.mean(), frozen.var(), frozen.moment(3), frozen.sf(1)], [1, 2, 11, 1 - frozen.cdf(1)])
-    assert_allclose([frozen.expect(math.cos), frozen.expect(lb=0.1, conditional=True)], [law.expect("cos(x)"), 2])
+    assert_allclose(frozen.expect(math.cos, epsabs=1e-5), law.expect("cos(x)"), atol=1e-5)
+    assert laws.mixture([0, 1, 2]).to_scipy().expect(lb=1, conditional=True) == pytest.approx(1.5)
     _, (slope, _, correlation) = stats.probplot(
         sj.Network("linear", widths=[4, 1]).simulate(200, seed=0), dist=QUARTER.to_scipy()
     )

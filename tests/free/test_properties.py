@@ -38,7 +38,8 @@ def integrals(law, low, high):
     nodes, weights = np.polynomial.legendre.leggauss(24)
     share, speed = ((1 + np.sin(nodes * np.pi / 2)) / 2, np.cos(nodes * np.pi / 2) * np.pi / 4)  # tames square roots
     levels = law.cdf(high) - (law.cdf(high) - law.cdf(low)) * np.append(np.arange(1, 10) / 10, [0.03, 1e-2, 1e-3, 1e-4])
-    cuts, total = [*law.icdf(levels), *np.linspace(low, high, 8)], np.zeros(3)
+    poles = [math.log(at) for at in law.spectrum.product(None).vanishing_atoms()]  # each point beside one is slow
+    cuts, total = [*law.icdf(levels), *poles, *np.linspace(low, high, 8)], np.zeros(3)
 
     def rule(left, right):
         widths = (right - left)[:, None]

@@ -68,9 +68,10 @@ def test_many_negative_points_are_summed_by_polynomials_to_full_length(monkeypat
     with Multi(128).working() as ar:
         t = ar.array(np.geomspace(1e-6, 1e8, 40))
         sums = Resolvents(ar, [SQUARE])(ar.complex(-t)[None])
+    with Multi(256).working() as ar:
         rest = ar.sqrt(ar.pi / (2 * t)) * ar.exp(1 / (2 * t)) * ar.function("erfc")(1 / ar.sqrt(2 * t))
         for found, known in ((sums.rest, rest), (sums.change, ((1 - rest) / t - rest) / 2)):
-            assert np.all(abs(found / known - 1) < np.maximum(1e-34, 1e-36 / t / t))
+            assert np.all(abs(found / known - 1) < 1e-34)
 
 
 @pytest.mark.parametrize("w", [-1e200, 1e120j, -1e-200])

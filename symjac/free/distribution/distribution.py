@@ -26,12 +26,12 @@ from symjac.free.distribution.moments import Moments
 from symjac.free.distribution.pointwise import LogPdf, LowerTail, Pdf, Pointwise, UpperTail
 from symjac.free.distribution.quantiles import Quantiles
 from symjac.free.distribution.scales import LawScale
-from symjac.free.distribution.singular_ends import Divergent
 from symjac.free.distribution.ties import places, tie_bits
 from symjac.free.distribution.transforms import ScaledTransform
 from symjac.free.nodes.node import Tree
 from symjac.free.spectrum import Spectrum
 from symjac.free.support.edges import Edge
+from symjac.free.transform.measure import Divergent
 from symjac.inputs.exact import Numbers, exact, require_numbers
 from symjac.inputs.guards import is_condition, is_small_polynomial, piecewise, substitute
 from symjac.inputs.syntax import parse

@@ -1,8 +1,12 @@
 """E f(X) for a piecewise analytic f: a sum over the atoms, and an integral against the solver's density.
 
-The support is cut at its marks and at the kinks of f. On each interval, log λ = centre + half · sin t makes the
-square roots at both ends analytic, and the adaptive mesh integrates in t. An end that is open, or at which f is
-singular, is first cut off by `singular_ends`. The mass is integrated alongside, and must come to 1.
+The support is cut at its marks and at the kinks of f. On each interval the variable is an angle θ in (0, π/2):
+
+    log λ = low + (high - low) sin^a θ/(sin^a θ + cos^b θ).
+
+The powers a and b are 2, which makes a square root at that end analytic, or 3 for the cube root at a cusp. An end that
+is open, or at which f is singular, is first cut off by `singular_ends`. The adaptive mesh then integrates in θ. The
+mass is integrated alongside, and must come to 1.
 """
 
 import math
@@ -25,19 +29,22 @@ from symjac.free.spectrum import Spectrum
 from symjac.gaussian.single.curves import Curve, Weight
 from symjac.gaussian.single.mesh import Mesh
 from symjac.inputs.guards import substitute
-from symjac.numerics.arithmetic import Arithmetic, Floats, Indices, Mask, Real, Reals
+from symjac.numerics.arithmetic import Arithmetic, Floats, Indices, Real, Reals
+from symjac.numerics.caching import cached_property
 from symjac.numerics.evaluation import evaluator
+from symjac.numerics.float64 import FLOAT
 from symjac.numerics.precision import require_accuracy
+from symjac.numerics.roots import solve_bracketed
 from symjac.symbols import x
 
-_HALF_TURN = (Piece(-sp.pi / 2, sp.pi / 2, sp.S.One),)
+_ANGLES = (Piece(-sp.pi / 4, sp.pi / 4, sp.S.One),)  # θ - π/4
 _MOST_NODES = 40_000  # on one interval; each is a solution of the equation
 _NEAR = 1e-11  # in log λ: a feature that is this near to a singular point of f is that point
 
 
 @dataclass(frozen=True, eq=False)
 class _Interval(Weight):
-    """The density of t between two values of log λ, on which f is one formula."""
+    """The density of θ between two values of log λ, on which f is one formula."""
 
     spectrum: Spectrum
     scale: LawScale
@@ -45,32 +52,41 @@ class _Interval(Weight):
     low: Real
     high: Real
     features: Floats  # values of log λ near which the density or f changes
+    powers: tuple[int, int] = (2, 2)
 
-    @property
-    def landmarks(self) -> list[Landmark]:
+    def _shares(self, ar: Arithmetic, angles: Reals) -> tuple[Reals, Reals, Reals]:
+        """The shares of the interval below and above each angle, and the derivative of the first."""
+        (a, b), (sine, cosine) = self.powers, (ar.function("sin")(ar.pi / 4 + side * angles) for side in (1, -1))
+        below, above = ar.power(sine, a), ar.power(cosine, b)
+        below, above = below / (below + above), above / (below + above)
+        return below, above, below * above * (a * cosine / sine + b * sine / cosine)
+
+    @cached_property
+    def landmarks(self) -> list[Landmark]:  # type: ignore[override]
         """Each feature is as wide as the way to its nearest neighbour."""
-        low, high = float(self.low), float(self.high)
-        inside = self.features[(low < self.features) & (self.features < high)]
-        angles = np.unique([-math.pi / 2, *np.arcsin(2 * (inside - low) / (high - low) - 1), math.pi / 2])
+        shares = (self.features - float(self.low)) / float(self.high - self.low)
+        shares = shares[(shares > 0) & (shares < 1)]
+        with FLOAT.working():
+            far = np.full(len(shares), math.pi / 4)
+            found = solve_bracketed(FLOAT, lambda t, i: self._shares(FLOAT, t)[0] - shares[i], -far, far, floor=1)
+        angles = np.unique([-math.pi / 4, *found, math.pi / 4])
         widths = np.minimum(np.diff(angles)[1:], np.diff(angles)[:-1])
-        return [(at, width) for at, width in zip(angles[1:-1], widths, strict=True) if width < 1 / 32]
+        return [(at, width) for at, width in zip(angles[1:-1], widths, strict=True) if width < 1 / 64]
 
-    def logs(self, ar: Arithmetic, angles: Reals) -> tuple[Reals, Mask]:
-        """log λ, and whether it is within rounding of an end. Such a node is moved away, and gets no weight."""
-        sine = ar.function("sin")((ar.pi / 2 - abs(angles)) / 2)
-        distance = (self.high - self.low) * sine * sine
-        logs = ar.settle(np.where(angles < 0, self.low + distance, self.high - distance))
-        is_at_end = np.asarray(distance < tie_width(ar) * abs(logs) + tie_width(ar), dtype=bool)
+    def logs(self, ar: Arithmetic, angles: Reals) -> tuple[Reals, Reals]:
+        """log λ and its derivative. A node within rounding of an end is moved away, and gets no weight."""
+        below, above, speed = (share * (self.high - self.low) for share in self._shares(ar, angles))
+        logs = ar.settle(np.where(angles < 0, self.low + below, self.high - above))
+        is_at_end = np.asarray(np.minimum(below, above) < tie_width(ar) * (1 + abs(logs)), dtype=bool)
         if ar.is_float and is_at_end.any():
             raise LostPrecision("the integrand is singular at an end")
-        return np.where(is_at_end, ar.settle((self.low + self.high) / 2), logs), is_at_end
+        return np.where(is_at_end, ar.settle((self.low + self.high) / 2), logs), np.where(is_at_end, 0 * speed, speed)
 
     def estimate(self, ar: Arithmetic, angles: Reals) -> Estimated:
-        logs, is_at_end = self.logs(ar, angles.ravel())
+        logs, speed = self.logs(ar, angles.ravel())
         density = self.spectrum.solver().on_axis(ar, logs, np.arange(logs.size)).density()
         if not ar.isfinite(density.error).all():
             raise LostPrecision("the solver did not converge beside an edge")
-        speed = (self.high - self.low) / 2 * ar.function("cos")(angles.ravel()) * np.where(is_at_end, 0, 1)
         return Estimated(*(ar.settle(part * speed).reshape(angles.shape) for part in (density.value, density.error)))
 
     def density(self, ar: Arithmetic, points: Reals, q: Reals) -> Reals:
@@ -92,7 +108,7 @@ class _IntervalMesh(Mesh):
 
 def _integrals(ar: Arithmetic, interval: _Interval) -> Reals:
     """The interval's mass, the integrals of f and of |f|, and in float64 the error that the solver leaves in them."""
-    mesh = _IntervalMesh(ar, Curve(_HALF_TURN, interval), ar.array([1]), interval=interval)
+    mesh = _IntervalMesh(ar, Curve(_ANGLES, interval), ar.array([1]), interval=interval)
     rule = mesh.resolved(range(2), 1.5 if ar.is_float else 1.75, _MOST_NODES)[0]
     masses, sizes = rule.lengths * rule.density[:, 0], abs(rule.values)
     errors = rule.lengths * interval.estimate(ar, rule.nodes).error * sizes if ar.is_float else 0 * sizes
@@ -134,12 +150,17 @@ def continuous_part(
     around = [sp.Rational(centre) + side * sp.Rational(width) for centre, width in marks for side in (-1, 0, 1)]
     features, totals = np.append(bulk, ar.floats(_logs_of(ar, scale, around))), ar.zeros(4)
     kink_logs = _logs_of(ar, scale, kinks)
-    cuts = sorted([*kink_logs, *support.atom_logs])
+    cuts, cusps = list(support.positions), [mark.log_position for mark in support.marks if mark.kind == "soft"]
+    own_cuts = [kink for kink in kink_logs if not any(_ties(ar, kink, cut) for cut in cuts)]
+    if len(own_cuts) < len(kink_logs):
+        require_true_tie(ar, spectrum, scale, kinks)
     for lowest, highest in support.intervals():
         low, high = lowest.log_position, highest.log_position
-        if any(_ties(ar, cut, end) for cut in kink_logs for end in (low, high)):
-            require_true_tie(ar, spectrum, scale, kinks)
-        inner = [cut for cut in cuts if low < cut < high and not _ties(ar, cut, low) and not _ties(ar, cut, high)]
+        inner = [
+            cut
+            for cut in sorted(cuts + own_cuts)
+            if low < cut < high and not _ties(ar, cut, low) and not _ties(ar, cut, high)
+        ]
         for ends in map(list, pairwise([low, *inner, high])):
             finite = [end for end in ends if ar.isfinite(end)] or [ar.number(0)]
             inside = (ends[0] + ends[1]) / 2 if len(finite) == 2 else finite[0] + (1 if ends[1] > finite[0] else -1)
@@ -149,7 +170,10 @@ def continuous_part(
                 if approach := _approach(ar, interval, piece, side, min(1.0, float(np.ptp(bulk)) or 1) / 4):
                     ends[index], rest = beyond_cut(ar, approach)
                     totals = totals + rest
-            totals = totals + _integrals(ar, _Interval(spectrum, scale, piece.value, ends[0], ends[1], features))
+            a, b = (3 if end in inner and end in cusps else 2 for end in ends)
+            totals = totals + _integrals(
+                ar, _Interval(spectrum, scale, piece.value, ends[0], ends[1], features, (a, b))
+            )
     mass, total, size, error = ar.settle(totals)
     expected = support.rank - support.atom_masses.sum()
     if not abs(mass - expected) < ar.two_to(-ar.bits // 2 - 10) * support.rank:

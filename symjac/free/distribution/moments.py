@@ -22,11 +22,10 @@ from symjac.free.distribution.expectation import continuous_part
 from symjac.free.distribution.fractional import log_moments, mean_log_terms, power_moment
 from symjac.free.distribution.quantiles import Quantiles
 from symjac.free.distribution.scales import LawScale
-from symjac.free.distribution.singular_ends import Divergent
 from symjac.free.distribution.ties import require_true_tie
 from symjac.free.nodes.explicit import Explicit
 from symjac.free.spectrum import Spectrum
-from symjac.free.transform.measure import Measure
+from symjac.free.transform.measure import Divergent, Measure
 from symjac.gaussian.single.tails import HEAVY_TAIL
 from symjac.inputs.exact import Numbers
 from symjac.inputs.guards import substitute
@@ -201,7 +200,7 @@ class Moments:
             multiple = self.spectrum.product(ar).explicit.mean
             try:
                 return law.continuous_mean(ar, substitute(function, {x: self.scale.exact(multiple * x)}))
-            except LostPrecision:
+            except (LostPrecision, Divergent):
                 raise
             except (InputError, PrecisionError) as error:  # such as kinks of f that recur along a periodic slope
                 if str(error) == HEAVY_TAIL:

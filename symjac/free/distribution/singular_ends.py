@@ -25,6 +25,7 @@ from symjac.free.distribution.scales import LawScale
 from symjac.free.distribution.ties import longest, require_true_tie, tie_width
 from symjac.free.solve.axis import Estimated, OnAxis
 from symjac.free.spectrum import Spectrum
+from symjac.free.transform.measure import Divergent
 from symjac.inputs.guards import substitute
 from symjac.numerics.arithmetic import Arithmetic, Floats, Real, Reals
 from symjac.numerics.caching import cached_property
@@ -39,13 +40,6 @@ _DIVERGING = 2.0**200  # an integrand that has grown this much is not going to d
 _OUT_OF_SIGHT = -300  # where the logarithm of the weight has fallen this far, f need not have a value
 _SLACK = 2**10  # two models agree if they differ by this many roundings of the integral
 _NOISE_GAIN = 8  # by which extrapolation magnifies the solver's errors
-
-
-class Divergent(PrecisionError):
-    """An integral that is infinite."""
-
-    def __init__(self, message: str = "The expectation is infinite, or all but infinite.") -> None:
-        super().__init__(message)
 
 
 class _Model(NamedTuple):

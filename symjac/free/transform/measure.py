@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 import sympy as sp
 
-from symjac.errors import InputError, LostPrecision
+from symjac.errors import InputError, LostPrecision, PrecisionError
 from symjac.formulas.extremes import turning_points, value_range
 from symjac.formulas.formula import Formula
 from symjac.formulas.pieces import Piece, is_zero, one_sided
@@ -32,6 +32,13 @@ from symjac.symbols import x
 Atoms = tuple[tuple[sp.Expr, sp.Expr], ...]  # (location, mass)
 
 _MOMENT_ERROR = 2**9  # of a moment from quadrature or from a long sum, in units of eps
+
+
+class Divergent(PrecisionError):
+    """An integral that is infinite."""
+
+    def __init__(self, message: str = "The expectation is infinite, or all but infinite.") -> None:
+        super().__init__(message)
 
 
 class Measure:
@@ -260,6 +267,10 @@ class SlopeLaw(Measure):
         curved = (piece for piece in self.formula.pieces if not piece.is_linear)
         composed = ((substitute(function, {x: piece.slope**2}), piece.lower, piece.upper) for piece in curved)
         curve = Curve(tuple(part for piece in composed for part in smooth_pieces(*piece)), Gaussian())
+        for part in curve.pieces:  # the mesh would go on halving towards a pole
+            ends = ((end, side) for end, side in ((part.lower, 1), (part.upper, -1)) if end.is_Rational)
+            if any(one_sided(part.value * (x - end), end, side) != 0 for end, side in ends):
+                raise Divergent
         mean, size = Quadrature.built(ar, curve, ar.array([self.q]), range(1, 2)).integrals.ravel()
         return mean, size
 
