@@ -164,8 +164,8 @@ class _Integrals:
         centre, variance = b / precision, precision**-1
         mass = function("exp", c + b * centre * HALF) * precision**-HALF
         if not others:
-            low, high = (end and function("erf", (end - centre) * (precision * HALF) ** HALF) for end in ends)
-            return mass * ((high or ONE) - (low or -ONE)) * HALF
+            below, above = (end and function("erf", (end - centre) * (precision * HALF) ** HALF) for end in ends)
+            return mass * ((above or ONE) - (below or -ONE)) * HALF
         if ends != (None, None):
             raise _NoClosedForm
         angles = [offset + slope * centre for offset, slope in lines]

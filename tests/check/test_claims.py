@@ -54,7 +54,7 @@ def mean(f):
         (f"{mean('hard_tanh(U)^2')} >= C", {"q": (1, 100)}, "0.516", "0.517"),
         (f"{mean('relu(U)')}^2 <= C*{mean('relu(U)^2')}", None, "1/pi", "0.318"),
         (f"{mean('sin(U)^2')} <= C", None, "1/2", "0.4999"),
-        (f"{mean('elu(U, a)^2')} <= C*q", {"a": (0, 1)}, "1", "0.99"),
+        pytest.param(f"{mean('elu(U, a)^2')} <= C*q", {"a": (0, 1)}, "1", "0.99", marks=pytest.mark.slow),
         (f"{mean('(U*sigmoid(b*U))^2')} <= C*q", {"b": (0, 10)}, "1/2", "0.49"),
         (f"{mean('leaky_relu(U, a)^2')} == C*q*(1 + a^2)", {"a": (0, 1)}, "1/2", "0.5001"),
         (f"{mean('erf(U + b)')} == erf(b/sqrt(1 + C*q))", None, "2", "2.001"),
