@@ -10,6 +10,7 @@ A mean in the last layer only adds one outlier, and the variance of φ then stan
 """
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Literal
 
 import sympy as sp
@@ -42,7 +43,12 @@ class _Mean(Recipe):
     tree: Tree
 
     def value(self, ar: Arithmetic) -> Real:
-        return Spectrum(self.tree).moments(ar, 1)[0]
+        return _first_moment(ar, self.tree)
+
+
+@lru_cache(maxsize=32)  # every later variance is a function of it
+def _first_moment(ar: Arithmetic, tree: Tree) -> Real:
+    return Spectrum(tree).moments(ar, 1)[0]
 
 
 @dataclass(frozen=True)

@@ -105,9 +105,10 @@ class Measure:
 
     def affine(self, factor: sp.Expr, shift: sp.Expr) -> "Measure | None":
         """The law of factor · K + shift, which must be ≥ 0, if it can be given as directly."""
-        return (
-            Discrete(gathered([(factor * at + shift, mass) for at, mass in self.atoms])) if self.is_discrete else None
-        )
+        if not self.is_discrete:
+            return None
+        atoms = [(factor * at + shift, mass) for at, mass in self.atoms]
+        return Discrete(tuple(atoms) if min(sign(factor), sign(shift)) >= 0 else gathered(atoms))  # one may be at 0
 
     def reciprocal(self) -> "Measure | None":
         """The same for 1/K, where K keeps away from 0."""
@@ -192,6 +193,10 @@ class Discrete(Measure):
     """Finitely many atoms, at distinct locations."""
 
     points: Atoms
+
+    def __hash__(self) -> int:
+        """A law of thousands of atoms is part of many keys."""
+        return hash((len(self.points), self.points[:8], self.points[-8:]))
 
     @property
     def atoms(self) -> Atoms:
