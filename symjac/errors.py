@@ -9,6 +9,13 @@ class InputError(SymjacError, ValueError):
     """An argument is invalid. The message names it and the remedy."""
 
 
+class HeavyTail(InputError):
+    """An integral diverges, or converges too slowly to be summed."""
+
+    def __str__(self) -> str:
+        return "The tail is too heavy: a mean or a moment that is needed is infinite, or all but infinite."
+
+
 class OutOfMemory(InputError, MemoryError):
     """The work asked for doesn't fit in this machine's memory."""
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 import sympy as sp
 
-from symjac.errors import InputError, LostPrecision, PrecisionError
+from symjac.errors import HeavyTail, InputError, LostPrecision, PrecisionError
 from symjac.formulas.pieces import Piece, one_sided
 from symjac.formulas.shape import limit
 from symjac.free.distribution.atom_table import AtomTable
@@ -26,7 +26,6 @@ from symjac.free.distribution.ties import require_true_tie
 from symjac.free.nodes.explicit import Explicit
 from symjac.free.spectrum import Spectrum
 from symjac.free.transform.measure import Divergent, Measure
-from symjac.gaussian.single.tails import HEAVY_TAIL
 from symjac.inputs.exact import Numbers
 from symjac.inputs.guards import substitute
 from symjac.numerics.arithmetic import Arithmetic, Floats, Real, Reals
@@ -203,7 +202,7 @@ class Moments:
             except (LostPrecision, Divergent):
                 raise
             except (InputError, PrecisionError) as error:  # such as kinks of f that recur along a periodic slope
-                if str(error) == HEAVY_TAIL:
+                if isinstance(error, HeavyTail):
                     raise Divergent from None
         return continuous_part(ar, self.spectrum, self.scale, pieces, self._bulk)
 

@@ -18,7 +18,7 @@ from itertools import pairwise
 import numpy as np
 from flint import arb
 
-from symjac.errors import InputError, LostPrecision, PrecisionError
+from symjac.errors import HeavyTail, LostPrecision, PrecisionError
 from symjac.formulas.derivatives import derivative
 from symjac.formulas.landmarks import Landmark, landmarks
 from symjac.formulas.points import FIRST_BALLS, with_estimates
@@ -35,7 +35,7 @@ from symjac.gaussian.single.panels import (
     panel_nodes,
     panel_order,
 )
-from symjac.gaussian.single.tails import HEAVY_TAIL, Remainder
+from symjac.gaussian.single.tails import Remainder
 from symjac.numerics.arithmetic import Arithmetic, Floats, Indices, Mask, Numeric, Real, Reals
 from symjac.numerics.caching import cached_property
 from symjac.numerics.evaluation import evaluator
@@ -227,7 +227,7 @@ class Mesh:
             )
         if is_negligible:
             raise PrecisionError("Can't establish that an integrand's far tail is negligible.")
-        raise InputError(HEAVY_TAIL)
+        raise HeavyTail
 
     def resolved(self, powers: range, exponent: float, most_nodes: int) -> tuple[Rule, Mask]:
         """Panels that resolve these powers at every scale, and which of them any integral notices.

@@ -14,7 +14,7 @@ import sympy as sp
 from flint import arb
 
 from symjac import symbols
-from symjac.errors import InputError
+from symjac.errors import HeavyTail
 from symjac.formulas.cells import Cell, subdivide
 from symjac.formulas.pieces import Piece
 from symjac.formulas.points import FIRST_BALLS, span, with_estimates
@@ -23,8 +23,6 @@ from symjac.formulas.shape import majorant
 from symjac.formulas.singularities import modulus
 from symjac.symbolic.intervals import INFINITY, Interval, Ranges, rational
 from symjac.symbols import x
-
-HEAVY_TAIL = "The tail is too heavy: a mean or a moment that is needed is infinite, or all but infinite."
 
 _FINEST_CELL = 2.0**-6  # beside its distance from 0; it is cheaper to lengthen the mesh than to look closer
 _LEAST_VARIANCE = arb((1, -70_000))  # far out a wider Gaussian is higher, and this one outweighs any coefficient
@@ -67,7 +65,7 @@ class Remainder:
         for k, most in reversed(list(self.allowed.items())):
             scale = f.scale**k * rho.scale * T**2
             if scale.direction > 0 and f.is_sharp and rho.is_sharp:
-                raise InputError(HEAVY_TAIL)
+                raise HeavyTail
             if not f.size**k * rho.size * scale.values(start).high <= most:
                 return INFINITY
         return start
