@@ -29,7 +29,7 @@ from symjac.messages import shorten
 from symjac.model.network import Model
 from symjac.model.weights import GAUSSIAN
 from symjac.numerics.arithmetic import Arithmetic, Real
-from symjac.numerics.precision import converge
+from symjac.numerics.precision import climb, converge
 from symjac.propagation.crossings import FULL_FLOAT_DIGITS
 from symjac.propagation.fixed_points import side_of_zero
 from symjac.symbolic.computed import PositiveComputed, Recipe
@@ -48,7 +48,7 @@ class _Mean(Recipe):
 
 @lru_cache(maxsize=32)  # every later variance is a function of it
 def _first_moment(ar: Arithmetic, tree: Tree) -> Real:
-    return Spectrum(tree).moments(ar, 1)[0]
+    return ar.array(climb(lambda own: Spectrum(tree).moments(own, 1)[0], ar))[()]
 
 
 @dataclass(frozen=True)
