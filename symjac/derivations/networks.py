@@ -13,7 +13,7 @@ from symjac.derivations.activations import ActivationDerivation
 from symjac.derivations.document import networks as words_for
 from symjac.derivations.document.definitions import Definitions
 from symjac.derivations.document.laws import MOST_SHOWN, SOURCE, LawWords
-from symjac.derivations.document.steps import Hypothesis, Step, prose
+from symjac.derivations.document.steps import Hypothesis, Line, Step, prose
 from symjac.derivations.exact.criticality import critical_curve
 from symjac.derivations.exact.expressions import Assignment, assigned
 from symjac.derivations.exact.generic import atom_form, generic
@@ -41,7 +41,7 @@ from symjac.propagation.fixed_points import CriticalWeightVar, fixed_point
 from symjac.propagation.variances import layer_variance
 from symjac.reports.claims import Claim
 from symjac.symbolic import constants
-from symjac.symbols import L, bias_var, lam, m, mu, q, weight_var, z
+from symjac.symbols import L, bias_var, counting, lam, m, mu, q, weight_var, z
 
 _STAND_IN = "tanh"  # for the generic activation, when its formulas are verified
 
@@ -58,16 +58,6 @@ def _derivable(model: Model) -> Model:
             "others."
         )
     return replace(model, fixed_point=q)
-
-
-def _with_symbolic_depth(model: Model) -> tuple[Model, sp.Expr]:
-    """The network with L for the passes of its longest `Repeat`, and their number."""
-    layers = list(model.reduced.layers)
-    longest = max(layers, key=lambda layer: layer.steps)
-    if not isinstance(longest, Repeat) or model.symbols or model.fixed_point is not None:
-        raise NoClosedForm("No block is repeated.")
-    layers[layers.index(longest)] = Repeat.exactly(times=L, layers=longest.layers)
-    return replace(model, tree=series(*layers)), longest.times
 
 
 def _bounded(formula: Formula, order: int) -> bool | None:
@@ -199,15 +189,21 @@ class NetworkDerivation(LawDerivation):
     def _moment_factors(self) -> Product:
         return self._with_unit_gain(law_moment)
 
-    def _signals_for_steps(self) -> tuple[VaryingSignals | None, sp.Expr | None]:
-        """Layers that are too many to list are shown by one pass of their block too. Then L stands for a number."""
+    def _signals_for_steps(self) -> tuple[VaryingSignals | None, list[Line]]:
+        """Layers that are too many to list are shown by one pass too. A line then gives the number of passes."""
+        model = self._model
         if self._signals:
-            return VaryingSignals(self.tree, by_name=True), None
-        with suppress(NoClosedForm, InputError):
-            if LawWords(self._factors, Definitions(), None).is_abridged:
-                general, times = _with_symbolic_depth(self._model)
-                return VaryingSignals(replace(self.tree, model=general), by_name=True), times
-        return None, None
+            return VaryingSignals(self.tree, by_name=True), []
+        layers = list(model.reduced.layers)
+        longest = max(layers, key=lambda layer: layer.steps) if not model.symbols else None
+        if isinstance(longest, Repeat) and LawWords(self._factors, Definitions(), None).is_abridged:
+            is_depth = model.is_plain and longest.times == model.depth
+            times = L if is_depth or not model.is_plain else counting(sp.Symbol("M"))
+            layers[layers.index(longest)] = Repeat.exactly(times=times, layers=longest.layers)
+            with suppress(InputError):  # as when the block changes the width
+                general = replace(self.tree, model=replace(model, tree=series(*layers)))
+                return VaryingSignals(general, by_name=True), [] if is_depth else [Line(times, longest.times)]
+        return None, []
 
     def _steps(self) -> tuple[Step, ...]:
         model, definitions = self._model, Definitions()
@@ -215,7 +211,7 @@ class NetworkDerivation(LawDerivation):
             definitions.name_masses(mass for _, mass in slope_law(*self._formulas, q).atoms)
         is_numeric = not self.symbols and not any(formula.is_generic for formula in self._formulas)
         numeric = Distribution(self.tree) if is_numeric else None
-        signals, times = self._signals_for_steps()
+        signals, count = self._signals_for_steps()
         words = LawWords(factors := signals.product() if signals else self._factors, definitions, numeric)
         product = factors if signals else self._with_unit_gain(words.moment)
         base, exponent = product.explicit.mean.as_base_exp()
@@ -231,7 +227,7 @@ class NetworkDerivation(LawDerivation):
         results = LawDerivation(product)
         steps = [
             *opening,
-            *([words_for.passes_step(signals.recurrences, None if model.is_plain else times)] if signals else []),
+            *([words_for.passes_step(signals.recurrences, count)] if signals else []),
             *words_for.slope_steps(model, words),
             words_for.product_step(self.tree, product, words),
             words.equation_step(product, results),

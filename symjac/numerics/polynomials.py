@@ -59,11 +59,6 @@ class Polynomials:
             generator for generator, degree in zip(self.generators, polynomial.degrees(), strict=False) if degree > 0
         ]
 
-    def taken(self, other: "Polynomials", polynomial: Polynomial) -> Polynomial:
-        """A polynomial of another ring, in this one, which has each generator that it holds."""
-        images = (self.variables.get(generator, self.context.constant(0)) for generator in other.generators)
-        return polynomial.compose(*images, ctx=self.context)
-
     def monomial(self, powers: Iterable[int]) -> sp.Expr:
         return _monomial(tuple((g, int(p)) for g, p in zip(self.generators, powers, strict=False) if p))
 

@@ -88,6 +88,8 @@ def test_many_different_blocks_are_shown_by_one_of_them():
     network = sj.sequential(Repeat(8, block("relu", 1, LayerNorm())))
     lines = {line.name: line.text for step in network.derive().steps for line in step.formulas}
     assert lines["L"] == "L = 8" and lines["m_1"] == "m_1 = ∏_(l = 1..L) (1 + 1/s(l)) ≈ 9.0000000"
+    text = str(sj.Network(["relu"] + ["erf"] * 7).derive())
+    assert "L = 8" in text and "M = 7" in text and "∏_(l = 1..M)" in text
 
 
 def test_edges_whose_formula_changes_with_the_scale_are_refused():

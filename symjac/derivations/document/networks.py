@@ -204,8 +204,8 @@ def variance_step(model: Model, *, is_critical: bool) -> Step:
     return Step("The variances", text, tuple(lines))
 
 
-def passes_step(recurrences: Sequence[SignalRecurrence], times: sp.Expr | None) -> Step:
-    """The signal from one pass of a repeated block to the next. ``times`` is the number that L stands for, if any."""
+def passes_step(recurrences: Sequence[SignalRecurrence], count: Sequence[Line]) -> Step:
+    """The signal from one pass of a repeated block to the next. ``count`` may state the number of passes."""
     text, lines = Prose(), []
     for index, variance, mean in recurrences:
         text += prose(f"Let $s({index})$ be the mean square of the units before pass ${index}$ of the repeated layers")
@@ -216,7 +216,7 @@ def passes_step(recurrences: Sequence[SignalRecurrence], times: sp.Expr | None) 
                 lines += [Line(at(1), first), Line(at(index + 1), following)]
             elif letter == "s":
                 lines.append(Line(at(index), formula))
-    return Step("The passes", text, (*([] if times is None else [Line(L, times)]), *lines))
+    return Step("The passes", text, (*count, *lines))
 
 
 def slope_steps(model: Model, words: LawWords) -> list[Step]:

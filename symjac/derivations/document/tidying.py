@@ -132,14 +132,14 @@ def _place(power: Power) -> tuple[object, ...]:
 
 
 def _join_roots(above: list[Power], below: list[Power]) -> None:
-    """√a √b = √(ab) needs all radicands to be positive, but for one above the line."""
+    """√a √b = √(ab) needs all but one of the radicands to be positive, and √a/√b = √(a/b) needs b to be."""
     roots = [[base for base, exponent in side if exponent == sp.S.Half] for side in (above, below)]
     doubtful = [sum(not base.is_positive for base in side) for side in roots]
-    if doubtful[0] > 1 or doubtful[1] or sum(map(len, roots)) < 2:
+    if sum(doubtful) > 1 or sum(map(len, roots)) < 2:
         return
     for side in (above, below):
         side[:] = [power for power in side if power[1] != sp.S.Half]
-    if all(roots) and all(base.is_Atom for side in roots for base in side):
+    if all(roots) and not doubtful[1] and all(base.is_Atom for side in roots for base in side):
         roots = [[*roots[0], *(sp.Pow(base, -1, evaluate=False) for base in roots[1])], []]
     for side, bases in zip((above, below), roots, strict=True):
         side += [(sp.Mul(*bases, evaluate=False), sp.S.Half)] if bases else []
@@ -172,7 +172,9 @@ def as_quotient(product: sp.Expr) -> Quotient:
         for index, (base, exponent) in enumerate(side):
             if base.is_Add and exponent == 1:
                 content = _content(base, scale**sign)
-                is_turned = scale < 0 and side is above and any(map(is_subtracted, base.args))  # -(x - 2) is 2 - x
+                is_turned = (
+                    scale < 0 and side is above and any(t.is_Rational and t < 0 for t in base.args)
+                )  # -(x - 2) is 2 - x
                 content = -content if is_turned else content
                 scale, side[index] = scale * content**sign, (sp.Add(*(t / content for t in base.args)), exponent)
     for base, exponent in list(above):

@@ -25,7 +25,8 @@ from symjac.symbolic.powers import held
 
 LEAST_SOUGHT = 1 / 100  # the search for an atom that no formula lists finds any of this mass
 _SEARCHED_DECADES = 8  # below the mean
-_GATHERED_DIGITS = 6
+_GATHERED_DIGITS = 6  # of the place at which a law's continuous part is gathered
+_FLOAT_RANGE = 1e250  # the search runs in float64, so the mean must be within this factor of 1
 _RESOLVED = 1e-9  # the least width of an interval that float64 surely tells from a point
 _ZOOM, _ZOOMS = 8, 10  # the search splits a cell into so many, so many times
 
@@ -42,7 +43,7 @@ def _with_atoms_alone(law: Measure) -> Measure:
 def _masses_at_zero(trial: TrialRun, product: Product) -> Iterator[list[mpmath.mpf]]:
     """The atom at 0 depends on the ranks alone, and no quadrature need follow ξ down to where it shows.
 
-    The mass below ξ falls about like ξ^(1/factors), which sets the first ξ.
+    The mass below ξ falls about like ξ^(1/factors), which sets the first ξ. Each later one has 8 times its decades.
     """
     law = Distribution(product.mapped(lambda number: number, _with_atoms_alone))
     mean, factors = exact(mpmath.nstr(law.mean(digits=1), 1), "the mean"), sum(count for _, count in product.nodes)
@@ -110,6 +111,6 @@ def atom_comparisons(
         masses = _masses_at_zero(trial, merge(law.product)) if place == 0 else _masses_at(trial, law, place)
         yield from against_limit(trial, [mass], masses, [1])
     listed = np.array([(float(trial.value(place)), float(mass)) for place, mass in found.items()])
-    if 1e-250 < mean < 1e250 and np.isfinite(listed).all():
+    if 1 / _FLOAT_RANGE < mean < _FLOAT_RANGE and np.isfinite(listed).all():
         for place in _unlisted(trial, law, float(mean), listed)[:1]:
             yield Comparison(0, law.stieltjes(place * (1 + 1e-7j)).imag * place * 1e-7, 1)

@@ -20,7 +20,8 @@ from symjac.symbols import cov, q, q_u, q_v
 Quotient = tuple[Polynomial, Polynomial]
 
 # Variances at which every Gaussian integral converges. A determinant has its sign here everywhere.
-_VARIANCES = {q: (1, 10**9), q_u: (1, 10**9), q_v: (2, 10**9), cov: (1, 10**10)}
+_SMALL = sp.Rational(1, 10**9)
+_VARIANCES = {q: _SMALL, q_u: _SMALL, q_v: 2 * _SMALL, cov: _SMALL / 10}
 
 
 def sign_of(value: sp.Expr) -> int | None:
@@ -178,7 +179,7 @@ class Algebra:
     def __init__(self, symbols: Iterable[sp.Symbol]) -> None:
         self.ring = Polynomials([*sorted(symbols, key=str), sp.pi])
         self._trial = {  # a point at which to read the sign of a polynomial
-            symbol: sp.Rational(*_VARIANCES.get(symbol, (-3 if symbol.is_nonpositive else 3, 17 + i)))
+            symbol: _VARIANCES.get(symbol, sp.Rational(-3 if symbol.is_nonpositive else 3, 17 + i))
             for i, symbol in enumerate(self.ring.generators[:-1])
         }
         self._unit = self.ring.context.constant(1)

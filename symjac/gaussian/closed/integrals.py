@@ -79,7 +79,7 @@ class GaussianIntegral(Evaluated, Binding, sp.Integral):
         return in_variance(algebra, root_series(algebra, _padded(piece), 2 * int(sp.ceiling(n))), variable)
 
     def _eval_as_leading_term(self, variable: sp.Symbol, logx: Any = None, cdir: int = 0) -> sp.Expr:
-        for order in (2, 8, 32):
+        for order in (2, 8, 32):  # the first terms may vanish
             if (known := self._eval_nseries(variable, order, logx, cdir).removeO()) != 0:
                 return known.as_leading_term(variable)
         raise sp.PoleError(f"{self} is smaller than any power of {variable} that was tried.")

@@ -21,6 +21,9 @@ from symjac.inputs.guards import call, substitute
 from symjac.symbolic.special import BivariateNormal, OwenT
 from symjac.symbols import IndexedSum, fresh_index, mu, q, x
 
+_MOST_EXPANDED = 16  # the whole exponents of a piece that SymPy is asked to multiply out
+_MOST_MULTIPLIED = 4  # the order of a μ_n for which φ' is multiplied out, as the numerical means do
+
 
 def algebra_for(integrand: Integrand, *variances: sp.Symbol) -> Algebra:
     """The algebra of these variances and the integrand's parameters."""
@@ -33,7 +36,7 @@ def _real_powers(algebra: Algebra, piece: Piece) -> Form:
     exponents = [power.exp for power in piece.value.atoms(sp.Pow) if power.has(x)]
     whole = [abs(exponent) for exponent in exponents if exponent.is_Integer]
     ends = [end for end in (piece.lower, piece.upper) if end != 0]
-    if len(whole) == len(exponents) or sum(whole) > 16 or not all(end.is_infinite for end in ends):
+    if len(whole) == len(exponents) or sum(whole) > _MOST_EXPANDED or not all(end.is_infinite for end in ends):
         raise OutsideClass
     size, total = sp.Dummy(positive=True), algebra.zero
     for summand in sp.Add.make_args(sp.expand(sum(substitute(piece.value, {x: sp.sign(end) * size}) for end in ends))):
@@ -129,7 +132,7 @@ def _slope_power(algebra: Algebra, piece: Piece, order: sp.Expr) -> sp.Expr:
 
 def slope_moment(formula: Formula, order: sp.Expr) -> sp.Expr:
     """μ_order, for a whole number or a symbol."""
-    if order.is_Integer and order <= 4:
+    if order.is_Integer and order <= _MOST_MULTIPLIED:
         return mean_form(formula, 0, 2 * int(order))
     if formula.is_generic:
         return mu[order]

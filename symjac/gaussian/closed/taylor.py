@@ -14,6 +14,7 @@ from symjac.numerics.series import Series
 from symjac.symbols import x
 
 _SPARE_TERMS = (0, 3, 12)  # tried in turn, for the zeros that numerators and denominators share
+_MOST_FACTORS = 7  # a higher power is quicker by its logarithm
 _EXPONENTIAL = (sp.sin, sp.cos, sp.tan, sp.sec, sp.sinh, sp.cosh, sp.tanh, sp.sech)
 
 
@@ -39,7 +40,7 @@ class Taylor:
             return Series([self.algebra.form(node)], self.terms)
         if node.is_Add or node.is_Mul:
             return reduce(add if node.is_Add else mul, map(self, node.args))
-        if node.is_Pow and node.exp.is_Integer and 0 < node.exp < 8:
+        if node.is_Pow and node.exp.is_Integer and 0 < node.exp <= _MOST_FACTORS:
             return reduce(mul, [self(node.base)] * int(node.exp))
         if node.func == sp.tanh and not substitute(node.args[0], {x: sp.S.Zero}).has(sp.log, sp.nan):
             return self._tanh(self(node.args[0]))
