@@ -48,7 +48,7 @@ def _continued(eq: ProductEquation, m: Complexes, rest: Complexes) -> tuple[Comp
     goal, size = np.where(is_real, m / rest, m), ar.settle(np.minimum(_SMALL_M / eq.spread, abs(m) / 2))
     x = ar.settle(eq.start(-size, eq.rank - size) * (-m / abs(m)))
 
-    def coordinate(logs: LogZ, rows: Indices) -> tuple[Complexes, Complexes]:
+    def coordinate(_: Complexes, logs: LogZ, rows: Indices) -> tuple[Complexes, Complexes]:
         here = np.where(is_real[rows], logs.m / logs.rest, logs.m)
         return log(ar, goal[rows] / here), np.where(is_real[rows], 1 + 0 * here, logs.rest / eq.rank)
 

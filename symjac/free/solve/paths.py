@@ -20,8 +20,8 @@ from symjac.free.solve.newton import ITERATIONS, Solution, miss_in_log_z, newton
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Floats, Indices, Mask, Reals
 from symjac.numerics.rows import Columns
 
-# For the equation at some of the points: the way left to their goals in the coordinate, and its slope in log v.
-Coordinate = Callable[[LogZ, Indices], tuple[Complexes, Complexes]]
+# For the unknowns and the equation at some of the points: the way left to their goals in the coordinate, and its slope in log v.
+Coordinate = Callable[[Complexes, LogZ, Indices], tuple[Complexes, Complexes]]
 
 _FIRST_STRIDE = 2.0  # in the logarithm of the unknown that moves fastest
 _MOST_CORRECTION = 0.6  # as a share of the stride, or of 1: beyond it Newton's method may not be contracting
@@ -35,6 +35,8 @@ _LAST_STRETCH = (
     0.25  # the first that is left to Newton's method; if that fails the path goes on, `_NEARER` times nearer
 )
 _NEARER = 32
+_LEAST_ORDER = 1e-6  # stands for 0, where an unknown is itself a power of the way that is left
+_LEAST_SHRINK = 0.1  # of log `left`, over which an order can be told from the rates' errors
 
 
 @dataclass
@@ -43,6 +45,7 @@ class Paths(Columns):
 
     x: Complexes
     rates: Complexes  # d log x/d coordinate
+    orders: Floats  # of the root of `left` like which each log x is seen to change; 1 at a regular goal
     left: Reals
     direction: Complexes
     height: Reals  # the most that the path rises above its goal
@@ -57,7 +60,7 @@ class Paths(Columns):
         left, count = ar.settle(abs(offset)), len(offset)
         direction = ar.settle(offset / np.where(left == 0, 1, left))
         progress = np.full(count, _FIRST_STRIDE), np.full(count, 0.4), np.zeros(count, dtype=int)
-        return cls(x.copy(), rates.copy(), left, direction, ar.zeros(count), left.copy(), *progress)
+        return cls(x.copy(), rates.copy(), np.ones(x.shape), left, direction, ar.zeros(count), left.copy(), *progress)
 
     @classmethod
     def over_axis(cls, ar: Arithmetic, x: Complexes, rates: Complexes, origin: Targets, goal: Targets) -> "Paths":
@@ -87,20 +90,27 @@ def follow(eq: ProductEquation, paths: Paths, coordinate: Coordinate, until: Rea
         speed = abs(own.rates).max(axis=0)
         left = np.maximum(ar.settle(own.left - own.stride / speed), until[rows])
         offset = own.offset(ar, left)
+        shrink = np.minimum(ar.floats(ar.log(left / own.left)), -1e-9)
         move = own.rates * (offset - own.offset(ar, own.left))
+        if (own.orders < 1).any():
+            move = move * (np.expm1(own.orders * shrink) / (own.orders * np.expm1(shrink)))
         trial = eq.confine(ar.settle(own.x * ar.exp(move)))
         logs = eq.log_z(trial)
-        miss, slope = coordinate(logs, rows)
+        miss, slope = coordinate(trial, logs, rows)
         steps = eq.steps(logs, ar.settle((miss + offset) / slope))
         stride, correction = (ar.floats(abs(part).max(axis=0)) for part in ((own.left - left)[None] * speed, steps))
         share = np.maximum(correction / np.minimum(stride + own.correction, 1), logs.strain / 2)
+        rates, orders = eq.rates(logs, slope), own.orders
         if (is_near := np.asarray((left < _LAST_STRETCH / 2) & (own.height > 0), dtype=bool)).any():
             # A singular point may be as near as the axis is, and the trial must be well clear of it.
-            share = np.where(is_near, np.maximum(share, 2 * ar.floats(abs(miss + offset) / left)), share)
+            share = np.where(is_near, np.maximum(share, ar.floats(abs(miss + offset) / left)), share)
+            seen = np.clip(1 + ar.floats(ar.log(abs(rates / own.rates))) / shrink, _LEAST_ORDER, 1)
+            orders = np.where(is_near & (2 * own.left < own.base) & (shrink < -_LEAST_SHRINK), np.nan_to_num(seen, nan=1), orders)
         # A stride that is shorter than the error that it started with is not to blame, and Newton's method goes on.
         is_kept = (share < _MOST_CORRECTION) | ((4 * stride < own.correction) & np.isfinite(share))
         kept, x = rows[is_kept], ar.settle(trial * ar.exp(steps / np.maximum(correction, 1)))
-        paths.x[:, kept], paths.rates[:, kept] = x[:, is_kept], eq.rates(logs, slope)[:, is_kept]
+        paths.x[:, kept], paths.rates[:, kept] = x[:, is_kept], rates[:, is_kept]
+        paths.orders[:, kept] = orders[:, is_kept]
         paths.left[kept], paths.correction[kept] = left[is_kept], correction[is_kept]
         paths.failures[rows] = np.where(share < _MOST_CORRECTION, 0, own.failures + 1)
         growth = np.fmin(np.fmax(np.sqrt(_AIMED_CORRECTION / share), 1 / _MOST_GROWTH), _MOST_GROWTH)
@@ -108,8 +118,8 @@ def follow(eq: ProductEquation, paths: Paths, coordinate: Coordinate, until: Rea
         if ar.is_float:
             is_spent |= np.abs(x).max(axis=0) > _LARGEST_UNKNOWN
         is_lost = (is_kept & is_spent) | (paths.failures[rows] > _MOST_FAILURES) | ~np.isfinite(stride)
-        # If the goal is beside a singular point, what is left of the unknowns' change shrinks like a root of the way.
-        growth = np.where(is_kept, growth * np.sqrt(ar.floats(left / own.left)), np.minimum(growth, 0.5))
+        slowing = np.minimum(ar.floats(abs(rates).max(axis=0) * left / (speed * own.left)), 1)  # towards a singular point
+        growth = np.where(is_kept, growth * np.where(is_near, slowing, 1), np.minimum(growth, 0.5))
         following = np.where(is_kept & (left == until[rows]), own.stride, stride * growth)
         paths.stride[rows] = np.where(is_lost, 0, following)
     paths.stride[np.asarray(paths.left > until, dtype=bool)] = 0
@@ -129,7 +139,7 @@ def arrive(
     is_started = np.zeros(len(rows), dtype=bool) if start is None else ar.isfinite(start[0])
     until = ar.settle(np.minimum(paths.base / 2, ar.number(_LAST_STRETCH)))
 
-    def log_z(logs: LogZ, chosen: Indices) -> tuple[Complexes, Complexes]:
+    def log_z(_: Complexes, logs: LogZ, chosen: Indices) -> tuple[Complexes, Complexes]:
         return miss_in_log_z(ar, logs, goal[chosen]), logs.slope
 
     for attempt in range(attempts or ar.bits.bit_length()):

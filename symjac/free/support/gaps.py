@@ -65,10 +65,10 @@ def _resolution(ar: Arithmetic, position: Reals) -> Reals:
     return ar.two_to(-ar.bits * 7 // 10) * (1 + abs(position))
 
 
-def _beyond(ar: Arithmetic, end: GapEnd) -> Reals:
-    """Points past an end at every scale, the farthest first."""
+def _beyond(ar: Arithmetic, position: Real, direction: int) -> Reals:
+    """Points at every scale from a position, towards rising (1) or falling (-1) z, the farthest first."""
     distances = ar.array([ar.two_to(-bits) for bits in np.linspace(3, ar.bits * 2 // 3, 9).astype(int).tolist()])
-    return ar.settle(end.edge.log_position - end.direction * distances)
+    return ar.settle(position - direction * distances)
 
 
 def _clearest_first(axis: OnAxis, rows: Indices) -> Indices:
@@ -106,13 +106,15 @@ class GapSearch:
         solve: Solve,
         outer_ends: Callable[[], tuple[GapEnd | None, ...]],
         atoms: tuple[Reals, Reals],
+        poles: Reals,
     ) -> None:
         self.eq, self.ar, self.solve, self.outer_ends, self.atoms = eq, eq.ar, solve, outer_ends, atoms
         self.levels = inner_levels(eq.tree, 0)
         self.is_pending = np.ones(len(self.levels.above), dtype=bool)
         self.gaps: list[Gap] = []
+        self.poles = poles  # where an atom's mass has just come to 0
         self.probes: list[Real] = []  # the positions to solve at next
-        self.cusps: list[Edge] = []  # each may be a gap that is narrower than rounding
+        self.cusps: list[tuple[Edge, Complexes]] = []  # with a solution beside each; it may be a gap below rounding
 
     def run(self) -> bool:
         if not self.is_pending.any():
@@ -132,7 +134,7 @@ class GapSearch:
             }
             new = [i for key, i in brackets.items() if key not in tried]
             if not (new or self.probes):
-                return all([not self.cusps, *(self._is_harmless(low[i], high[i]) for i in brackets.values())])
+                return all([self._is_harmless(low[i], high[i]) for i in brackets.values()])
             tried.update(brackets)
             for i in new:
                 if not self._decide_cusp(low[i : i + 1], high[i : i + 1]):
@@ -144,7 +146,8 @@ class GapSearch:
 
     def _probe_beyond(self, ends: Sequence[GapEnd]) -> None:
         """An island of tiny mass ends a gap at a boundary, and rounding can't tell its two levels apart."""
-        self.probes += [at for end in ends if end.edge.kind == "boundary" for at in _beyond(self.ar, end)]
+        for end in (end for end in ends if end.edge.kind == "boundary"):
+            self.probes += list(_beyond(self.ar, end.edge.log_position, end.direction))
 
     def _holds_level(self, low: _Samples, high: _Samples) -> Mask:
         """For each bracket and level: whether it is between the bracket's, judged by the smaller of its two masses."""
@@ -167,18 +170,23 @@ class GapSearch:
         ar, eq, held = self.ar, self.eq, self._holds_level(low, high)[0] & self.is_pending
         if held.sum() != 1 or self.levels.radius[held][0] != 0 or not ar.isfinite(low.speed + high.speed)[0]:
             return False
-        if not (found := inflection_near(eq, max(low, high, key=lambda sample: sample.speed[0]).x.T)):
+        beside = max(low, high, key=lambda sample: sample.speed[0]).x.T
+        if not (found := inflection_near(eq, beside)):
             return False
         if (x := found.in_gap) is not None:
             logs = eq.log_z(x)
             axis = OnAxis(eq, Solution(x, np.ones(1, dtype=bool), eq.rates(logs), ar.eps * logs.noise, ar.zeros(1)))
             self._add_gap(_Samples.solved(-logs.size, axis))
         self.is_pending &= ~held
-        self.cusps += [found.cusp] if found.cusp else []
+        self.cusps += [(found.cusp, beside)] if found.cusp else []
         return True
 
     def _cuts(self, start: Real, stop: Real) -> Reals:
         ar, centre = self.ar, self.eq.log_mean
+        for pole in (pole for pole in self.poles if start < pole < stop and stop - start > _resolution(ar, pole)):
+            cuts = np.append(_beyond(ar, pole, 1), _beyond(ar, pole, -1))  # in one round, since each is slow to solve
+            if len(cuts := cuts[np.asarray((start < cuts) & (cuts < stop), dtype=bool)]) or stop - start < 1 / 4:
+                return cuts
         if ar.isfinite(start) and ar.isfinite(stop):
             return start + (stop - start) * ar.array(_CUTS if stop - start > _resolution(ar, start) else [])
         if not (ar.isfinite(start) or ar.isfinite(stop)):

@@ -8,7 +8,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import chain, pairwise
 from typing import TypeVar
@@ -24,6 +24,7 @@ from symjac.free.solve.equation import ProductEquation
 from symjac.free.solve.inverses import inverse
 from symjac.free.solve.real import nearness
 from symjac.free.solve.solver import Solver
+from symjac.free.support.cusps import inflection_near
 from symjac.free.support.edges import Edge, GapEnd, refined, top_end
 from symjac.free.support.gaps import Gap, GapSearch, bottom_end
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Real, Reals
@@ -35,6 +36,16 @@ Found = TypeVar("Found")
 _SAME_PLACE = 16  # two positions within this many errors are one
 _BESIDE_POLE = 2.0**-16  # in log λ: near enough to tell levels apart, and easy for the solver
 _OFF_CENTRE = 0.4375  # where a region is sampled: its middle is often a special point, by symmetry
+
+
+@dataclass(frozen=True)
+class _InnerGaps:
+    """The gaps between the lowest and the highest edge, as one arithmetic finds them."""
+
+    eq: ProductEquation
+    gaps: list[Gap]
+    cusps: list[tuple[Edge, Complexes]]  # with a solution beside each
+    is_complete: bool  # whether it is certain that no gap is missing for being below rounding, except at a cusp
 
 
 class Support:
@@ -99,15 +110,23 @@ class Support:
         return self._refined(self._from_shorter(lambda other: other._bottom)) or bottom_end(self.eq, at_negative_z)
 
     @cached_property
-    def _inner(self) -> tuple[list[Gap], bool, list[Edge]]:
-        """The other gaps; whether it is certain that none is missing for being below rounding; and the cusps."""
-        rough = self._from_shorter(lambda other: other._inner[0] if other._inner[1] else None)
-        if rough is not None:
+    def _poles(self) -> Reals:
+        """Where an atom's mass is exactly 0."""
+        return self.ar.settle(self.ar.log(self.ar.array(self.eq.product.vanishing_atoms())))
+
+    @cached_property
+    def _inner(self) -> _InnerGaps:
+        if rough := self._from_shorter(lambda other: other._inner if other._inner.is_complete else None):
             with suppress(LostPrecision):
-                return [(refined(self.eq, low), refined(self.eq, high)) for low, high in rough], True, []
-        search = GapSearch(self.eq, self._solve, lambda: (self._bottom, self._top), self._atoms)
-        is_certain = search.run() and not self.eq.tree.is_flushed
-        return sorted(search.gaps, key=lambda gap: gap[0].edge.log_position), is_certain, search.cusps
+                gaps = [(refined(self.eq, low), refined(self.eq, high)) for low, high in rough.gaps]
+                starts = [self.ar.array(x[self.eq.rows_in(rough.eq.labels)]) for _, x in rough.cusps]
+                found = [inflection_near(self.eq, x) for x in starts]
+                if all(own and own.in_gap is None for own in found):
+                    cusps = [(own.cusp, x) for own, x in zip(found, starts, strict=True) if own and own.cusp]
+                    return _InnerGaps(self.eq, gaps, cusps, True)
+        search = GapSearch(self.eq, self._solve, lambda: (self._bottom, self._top), self._atoms, self._poles)
+        is_complete = search.run() and not self.eq.tree.is_flushed
+        return _InnerGaps(self.eq, sorted(search.gaps, key=lambda gap: gap[0].edge.log_position), search.cusps, is_complete)
 
     @cached_property
     def _scaled_blocks(self) -> list[tuple[Edge, Edge]] | None:
@@ -147,18 +166,18 @@ class Support:
         """
         if self.is_atomic:
             return []
-        if (
-            strict
-            and not self._scaled_blocks
-            and (self.eq.tree.has_near_ties or (self.ar.is_float and not self._inner[1]))
-        ):
+        if strict and not self._scaled_blocks and self._may_miss_gaps:
             raise LostPrecision("whether there is a gap depends on numbers that differ by less than rounding")
         return self._intervals
+
+    @property
+    def _may_miss_gaps(self) -> bool:
+        return self.eq.tree.has_near_ties or (self.ar.is_float and not (self._inner.is_complete and not self._inner.cusps))
 
     @cached_property
     def _intervals(self) -> list[tuple[Edge, Edge]]:
         if (blocks := self._scaled_blocks) is None:
-            edges = [self.outer_edge(-1), *(end.edge for gap in self._inner[0] for end in gap), self.outer_edge(1)]
+            edges = [self.outer_edge(-1), *(end.edge for gap in self._inner.gaps for end in gap), self.outer_edge(1)]
             blocks = list(zip(edges[::2], edges[1::2], strict=True))
         intervals = [(low, high) for low, high in blocks if not self._is_lone_atom(low, high)]
         if not intervals or any(
@@ -188,9 +207,8 @@ class Support:
     def marks(self) -> list[Edge]:
         """Every atom, finite edge, cusp, inner pole and break, ascending."""
         finite = [edge for pair in self.intervals() for edge in pair if edge.kind != "open"]
-        finite += [] if self.is_atomic or self._scaled_blocks else self._inner[2]
-        poles = self.ar.settle(self.ar.log(self.ar.array(self.eq.product.vanishing_atoms())))
-        for at, kind in [*((at, "pole") for at in poles), *((at, "break") for at in self.breaks)]:
+        finite += [] if self.is_atomic or self._scaled_blocks else [cusp for cusp, _ in self._inner.cusps]
+        for at, kind in [*((at, "pole") for at in self._poles), *((at, "break") for at in self.breaks)]:
             margins = ((low, high, _SAME_PLACE * (low.error + high.error)) for low, high in self.intervals())
             if any(low.log_position + margin < at < high.log_position - margin for low, high, margin in margins):
                 finite.append(replace(self._atom_edge(at), kind=kind))
@@ -250,7 +268,7 @@ class Support:
         if self.is_gap(mark):
             lower, upper = self.gap_tails(mark)
             return lower + self.mass_at(mark), upper - self.mass_at(mark)
-        if self.marks[mark].kind == "pole":  # m is real there, if infinite, so the level is one that a gap could have
+        if self.marks[mark].kind in ("pole", "soft"):  # m is real there, so the level is one that a gap could have
             sides = self._solved([self.positions[mark] + side * _BESIDE_POLE for side in (-1, 1)]).masses[0].value
             levels = inner_levels(self.eq.tree, 0)
             between = np.flatnonzero((sides[0] < levels.below) & (levels.below < sides[1]) & (levels.radius == 0))
