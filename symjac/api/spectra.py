@@ -16,13 +16,12 @@ from symjac.boundary import public
 from symjac.errors import InputError
 from symjac.free.distribution.distribution import Distribution, real_if_possible
 from symjac.free.distribution.scales import LawScale
-from symjac.free.distribution.transforms import r_transform
 from symjac.free.nodes.diagonal import Diagonal
 from symjac.free.nodes.explicit import gaussian_matrix
-from symjac.free.nodes.inverse import inverted
 from symjac.free.nodes.node import Tree
 from symjac.free.nodes.product import Product
 from symjac.free.sums import calculus
+from symjac.free.sums.inverse import inverted
 from symjac.inputs import guards
 from symjac.inputs.exact import exact, require_numbers, variance, whole
 from symjac.jacobian.product import JacobianProduct
@@ -131,10 +130,11 @@ class Law(Distribution):
             raise InputError(f"{call} needs a law on [0, ∞), and {self!r} reaches down to {float(lowest):.3g}.")
         if not self.symbols and isinstance(tree, Diagonal) and tree.width == 1 and (moved := tree.law.affine(a, b)):
             return self._of(Diagonal(moved), LawScale(), self.name)
-        if lowest == 0:
-            raise InputError(f"{call} can't take a law that is moved down to touch 0, as {self!r} is.")
+        if lowest == 0 and any(at == 0 for at, _ in self.atoms(digits=_SIGN_DIGITS)) and not self._steps:
+            raise InputError(f"{call} can't take a law with a density whose atom is moved to 0, as in {self!r}.")
         tree, offset = (calculus.scaled(tree, a), 0) if _sign(a) == 1 else calculus.added(((tree, a),))
-        return self._of(tree if b + offset == 0 else calculus.shifted(tree, b + offset), LawScale(), self.name)
+        moved_tree = tree if b + offset == 0 else calculus.shifted(tree, b + offset, touches_zero=lowest == 0)
+        return self._of(moved_tree, LawScale(), self.name)
 
     def _unshifted(self, call: str) -> "Law":
         """The same law as a positive multiple of a power of λ."""
@@ -210,15 +210,16 @@ class Law(Distribution):
     def r_transform(self, y: Any, *, digits: int | None = None) -> Any:
         """R(y) = Σ κ_(k+1) y^k, continued from 0, where the κ are the free cumulants. It adds under `free_sum`.
 
+        Past a branch point on the real axis, it is the limit from above.
+
         >>> import symjac as sj
         >>> round(sj.laws.marchenko_pastur().r_transform(0.2), 9)
         1.25
         """
         points, (tree, a, b) = self._complex_points(y, "y", "r_transform"), self._affine("r_transform")
-        law = self if self.scale.power > 0 else self._of(tree, LawScale(factor=a, shift=b), self.name)
 
         def compute(ar: Arithmetic) -> Complexes:
-            return law._moments.uncancelled(ar, *r_transform(ar, law.spectrum, law.scale, points.to(ar)))
+            return self._moments.uncancelled(ar, *calculus.r_transform(ar, tree, a, b, points.to(ar)))
 
         return real_if_possible(deliver(compute, digits, "R(y)"))
 

@@ -21,6 +21,7 @@ from symjac.free.nodes.node import Node, Tree
 from symjac.free.nodes.product import Product, merge
 from symjac.free.solve import inverses, transforms
 from symjac.free.solve.equation import ProductEquation
+from symjac.free.solve.r_transform import r_transform
 from symjac.free.solve.solver import Solver
 from symjac.free.solve.warm_start import Grid
 from symjac.free.support.support import Support
@@ -100,6 +101,13 @@ class Spectrum:
 
     def s_transform(self, ar: Arithmetic, m: Complexes) -> Complexes:
         return inverses.s_transform(self.equation, ar, m)
+
+    def r_transform(self, ar: Arithmetic, y: Complexes) -> Complexes:
+        """R on the closed upper half-plane. `calculus.r_transform` takes a sum apart, and so reaches further."""
+        values, away = 0 * y + self.moments(ar, 1)[0], np.asarray(y != 0, dtype=bool)
+        if away.any():
+            values[away] = r_transform(self.equation, ar, y[away])
+        return values
 
     def subordination(self, ar: Arithmetic, first: Tree, zeta: Complexes, solver: Solver) -> Complexes:
         """Pastur's (h, k), where this law is ``first`` ◇ another."""

@@ -2,7 +2,7 @@
 
 Between two weight matrices, activations, scales and dropouts act unit by unit. Several are one activation, their
 composition, followed by one dropout, provided that an activation after a mask maps 0 to 0. A `Repeat` whose ends would
-split such a stretch is rotated first: (A B)^n = A (B A)^(n-1) B.
+split such a stretch is rotated first: (A B)^n = A (B A)^(n-1) B. A block directly inside another is one block.
 
 The simulator draws the tree as it was written, so it checks this too.
 """
@@ -20,6 +20,7 @@ from symjac.inputs.guards import substitute
 from symjac.model.containers import Repeat, Residual, series
 from symjac.model.layer import Layer
 from symjac.model.leaves import Dropout, Elementwise, Scale
+from symjac.symbolic.constants import sign
 from symjac.symbols import x
 
 
@@ -40,7 +41,7 @@ def _flattened(layers: Sequence[Layer], *, is_closed: bool) -> list[Layer]:
     found: list[Layer] = []
     for layer, closed in zip(layers, [*map(_starts_with_weights, layers[1:]), is_closed], strict=True):
         if isinstance(layer, Residual):
-            found.append(Residual.exactly(layers=reduced(layer.branch).layers, scale=layer.scale, skip=layer.skip))
+            found += _one_skip(reduced(layer.branch).layers, layer.scale, layer.skip)
         elif not isinstance(layer, Repeat):
             found.append(layer)
         elif layer.times == 1:
@@ -48,6 +49,25 @@ def _flattened(layers: Sequence[Layer], *, is_closed: bool) -> list[Layer]:
         else:
             found += _rotated(layer, is_closed=closed and _starts_with_weights(layer))
     return found
+
+
+def _one_skip(branch: Sequence[Layer], scale: sp.Expr, skip: sp.Expr) -> list[Layer]:
+    """A block whose branch is just a number, or a number times another block, with the two skips added up."""
+    others = [index for index, layer in enumerate(branch) if not isinstance(layer, Scale)]
+    factors = [layer.factor if isinstance(layer, Scale) else sp.S.One for layer in branch]
+    if not others and not _vanishes(total := skip + scale * sp.Mul(*factors)):
+        return [Scale.exactly(factor=total)]
+    if len(others) != 1 or not isinstance(inner := branch[others[0]], Residual):
+        return [Residual.exactly(layers=tuple(branch), scale=scale, skip=skip)]
+    layers = tuple(_composed([*branch[: others[0]], *inner.layers]))
+    skip, scale = skip + scale * sp.Mul(*factors) * inner.skip, scale * sp.Mul(*factors[others[0] :]) * inner.scale
+    if _vanishes(skip):
+        return [*layers, Scale.exactly(factor=scale)]
+    return [Residual.exactly(layers=layers, scale=scale, skip=skip)]
+
+
+def _vanishes(number: sp.Expr) -> bool:
+    return sign(number) == 0 if number.is_number else bool(number == 0)
 
 
 def _rotated(repeat: Repeat, *, is_closed: bool) -> list[Layer]:

@@ -14,7 +14,7 @@ from symjac.free.nodes.product import merge
 from symjac.free.nodes.ranks import compare_ranks
 from symjac.free.solve import newton, paths, real, solver, warm_start
 from symjac.free.solve.equation import Targets
-from symjac.free.support import edges
+from symjac.free.support import edges, support
 from symjac.layers import Linear, Residual
 from symjac.numerics.float64 import FLOAT
 from symjac.numerics.precision import multi
@@ -184,6 +184,19 @@ def test_a_walk_finds_each_kind_of_end(law, kind, edge):
     assert_allclose(math.exp(end.edge.log_position), edge, rtol=1e-11)
     with multi(160).working() as ar:
         assert abs(ar.exp(edges.refined(equation_of(law, ar), end).edge.log_position) / edge - 1) < 1e-38
+
+
+@pytest.mark.parametrize(
+    ("function", "side"),
+    [(lambda t: t - t * t / 3000, -1), (lambda t: t / 2500 - np.log(t) / 2, 1), (lambda t: -np.log(t) / 2 + 1 / t, -1)],
+)
+def test_the_term_that_grows_fastest_decides_a_limit(function, side):
+    assert support._trend(np.diff(function(5 * 2.0 ** np.arange(5)))) == side
+
+
+def test_a_slow_approach_to_a_finite_limit_decides_nothing():
+    with pytest.raises(LostPrecision):
+        support._trend(np.diff(np.log1p(np.exp(-(2.0 ** np.arange(5))))))
 
 
 def test_a_walk_refuses_to_start_on_the_support():

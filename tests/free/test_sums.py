@@ -122,6 +122,87 @@ def test_the_mass_beside_a_hard_edge_at_zero_keeps_its_digits_where_the_summands
     assert len(law.intervals()) == 2  # in the gap the skip's share of m touches 0, where the branch's passes -1
 
 
+def test_a_small_orthogonal_branch_has_its_hard_edges_to_all_digits():
+    law = sj.sequential(layers.Residual(layers.Linear(weights="orthogonal"), scale="3/17")).spectrum()
+    with mpmath.workdps(30):
+        assert [
+            abs(edge * 289 / n**2 - 1) < 1e-24 for edge, n in zip(*law.intervals(digits=25), (14, 20), strict=True)
+        ] == [True] * 2
+
+
+def test_the_far_lower_tail_of_a_critical_block_is_a_power():
+    # Its ε = 1 + t has λ = ε³ to first order, and 1 + m = ε², so the mass below λ is sin(2π/3)/(2π/3) λ^(2/3).
+    law = block(MP())
+    assert_allclose(law.cdf(1e-60), 3 * math.sqrt(3) / (4 * math.pi) * 1e-40, rtol=1e-10)
+    assert law.moment(-1) == math.inf
+
+
+@pytest.mark.parametrize(("branch", "expected"), [(MP(1, "1/2"), 0), (MP(), 0), (laws.mixture([2, 8]), math.log(4))])
+def test_the_summand_that_dominates_a_block_has_its_determinant(branch, expected):
+    assert block(branch).log().mean() == pytest.approx(expected, rel=1e-10, abs=0)
+
+
+@pytest.mark.parametrize(
+    ("inner", "outer", "same"),
+    [
+        ({"scale": 2}, {"scale": "1/2"}, layers.Residual(layers.Linear(), skip="3/2")),
+        ({"skip": 2}, {"scale": "-1/2"}, [layers.Linear(), layers.Scale("1/2")]),
+    ],
+)
+def test_a_block_directly_inside_another_adds_its_skip(inner, outer, same):
+    nested = sj.sequential(layers.Residual(layers.Residual(layers.Linear(), **inner), **outer))
+    assert_allclose(nested.spectrum().pdf([0.3, 0.9]), sj.sequential(same).spectrum().pdf([0.3, 0.9]), rtol=1e-10)
+    assert nested.spectrum().compare(nested.simulate(width=200, seed=0)).distance < 0.03
+
+
+def test_a_pole_and_a_cusp_inside_the_support_have_their_exact_levels():
+    difference, joined = sj.free_sum(MP(2), -MP(2)), sj.free_sum(2 * laws.bernoulli("1/2") - 1, laws.semicircle())
+    assert_allclose([difference.cdf(0), joined.cdf(0)], 0.5, rtol=1e-12)
+    assert (difference.pdf(0), joined.pdf(0)) == (math.inf, 0)
+
+
+def test_a_semicircle_just_above_zero_keeps_off_its_second_root():
+    law, zeta, m = sj.free_product(laws.semicircle() + 2.001), np.array([-1e-3, -1e-2]), np.array([-0.99, -0.9999])
+    assert_allclose(law.stieltjes(zeta), (2.001 - zeta - np.sqrt((2.001 - zeta) ** 2 - 4)) / 2, rtol=1e-10)
+    assert_allclose(law.s_transform(m), (np.sqrt(2.001**2 + 4 * m) - 2.001) / (2 * m), rtol=1e-10)
+
+
+@pytest.mark.parametrize("shift", ["1/5", "1/4"])
+def test_a_law_that_is_moved_down_to_zero_or_near_it_enters_a_product(shift):
+    moved = MP("1/4") - shift
+    law, rng = sj.free_product(moved, MP("1/2")), np.random.default_rng(0)
+    first, second = (np.cov(rng.standard_normal((200, columns))) for columns in (800, 400))
+    values = np.linalg.eigvals((first - float(sp.Rational(shift)) * np.eye(200)) @ second).real
+    assert np.abs(law.cdf(np.quantile(values, [0.1, 0.5, 0.9])) - [0.1, 0.5, 0.9]).max() < 0.015
+    assert (law.support()[0] == 0) == (shift == "1/4")
+    assert_allclose(moved.log().mean(), moved.expect("log(x)"), rtol=1e-10)
+
+
+def test_any_bounded_inverse_enters_a_product():
+    # 1/(1 + λ) under MP(1) has this density, which the solver integrates by quadrature.
+    solved, direct = (MP() + 1).inverse(), laws.from_density("sqrt((5*x - 1)/(1 - x))/(2*pi*x^2)", ("1/5", 1))
+    ours, theirs = (sj.free_product(law, MP("1/2")) for law in (solved, direct))
+    for ask in (lambda law: law.pdf([0.1, 1]), lambda law: law.cdf(0.5), lambda law: law.moment(5)):
+        assert_allclose(ask(ours), ask(theirs), rtol=1e-10)
+    with pytest.raises(sj.InputError, match="numerical calls work"):
+        str(ours.derive())
+
+
+@pytest.mark.parametrize(
+    ("law", "y", "expected"),
+    [
+        (laws.semicircle(3, 1), 2j, 1 + 6j),
+        (MP(), 2, -1),  # past the pole
+        (sj.free_product(MP(), MP()), 0.5, 2j),  # past the branch point at 1/4, from above
+        (-sj.free_product(MP(), MP()), -0.5, 2j),
+        (2 * laws.bernoulli("1/2") - 1, 1 + 2j, (np.sqrt(1 + 4 * (1 + 2j) ** 2) - 1) / (2 + 4j)),
+        (laws.mixture([1, 5], ["1 - 1e-14", "1e-14"]), 1, 4),  # a light atom is not leapt over
+    ],
+)
+def test_the_r_transform_is_continued_along_the_ray(law, y, expected):
+    assert_allclose(law.r_transform(y), expected, rtol=1e-10)
+
+
 def test_the_standard_relu_block_has_a_hard_edge_at_its_skip():
     law = block(sj.Network(["relu", "linear"], weight_var=[2, 1]).spectrum())  # half its branch is 0, and its mean is 1
     assert_allclose(law.intervals()[0], (0, 1), rtol=1e-10)

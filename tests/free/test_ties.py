@@ -108,6 +108,14 @@ def test_very_narrow_clusters_keep_their_gap():
     assert_allclose(widths, [4e-20 * math.sqrt(0.5), 8e-20 * math.sqrt(0.5)], rtol=1e-10)
 
 
+def test_one_interval_may_be_narrower_than_any_working_precision():
+    network = sj.Network("soft_shrink", 5, 1.13)  # its last layer passes the share exp(-22,000) of its units
+    law = network.spectrum()
+    [(low, high)] = law.intervals(digits=20)
+    passed = math.prod(math.erfc(0.5 / math.sqrt(2 * q)) for q in network.variances()[:-1])
+    assert_allclose([float(low), float(high)], 1.13**5 * passed, rtol=1e-10)
+
+
 def test_an_island_of_tiny_mass_in_a_gap_is_found():
     population = laws.mixture([1, 10, 100], ["1/2", "1e-18", "1/2 - 1e-18"])
     assert len(sj.free_product(population, laws.marchenko_pastur("1/100")).intervals()) == 3

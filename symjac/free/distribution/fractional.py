@@ -11,7 +11,7 @@ import numpy as np
 import sympy as sp
 
 from symjac.errors import LostPrecision
-from symjac.free.nodes.product import Product
+from symjac.free.nodes.product import Product, merge
 from symjac.free.spectrum import Spectrum
 from symjac.gaussian.single.panels import octave
 from symjac.numerics.arithmetic import Arithmetic, Floats, Real, Reals
@@ -148,6 +148,8 @@ def mean_log_terms(ar: Arithmetic, product: Product) -> list[Real]:
     for node, count in product.implicit:
         if node.own_law and node.width == 1 and (own := node.own_law.mean_log(ar)) is not None:
             terms.append(ar.number(count) * own)
+        elif simpler := node.with_same_determinant(ar):
+            terms += [ar.number(count) * term for term in mean_log_terms(ar, merge(simpler))]
         else:
             others.append((node, count))
     return [

@@ -1,27 +1,20 @@
 """The transforms of X = a g + b, for g = λ or 1/λ, from those of λ:
 
-    f_X(ζ) = f_g((ζ - b)/a)/a,    f_(1/λ)(ζ) = m(ζ)/ζ,    m_X(z) = -1 - f_X(1/z)/z,    R_X(y) = a R(a y) + b.
-
-R(y) = m/y, where m solves y = m S(m) on the branch through 0.
+f_X(ζ) = f_g((ζ - b)/a)/a,    f_(1/λ)(ζ) = m(ζ)/ζ,    m_X(z) = -1 - f_X(1/z)/z.
 """
 
 from typing import Literal
 
 import numpy as np
 
-from symjac.errors import InputError, LostPrecision
+from symjac.errors import LostPrecision
 from symjac.free.distribution.scales import LawScale, Reduced
 from symjac.free.spectrum import Spectrum
 from symjac.inputs.exact import Numbers
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Indices, Mask
 from symjac.numerics.float64 import FLOAT
-from symjac.numerics.precision import fits_float, require_accuracy
+from symjac.numerics.precision import fits_float
 from symjac.symbolic.constants import sign
-
-_MOST_LEGS = 200
-_SECANT_STEPS = 8  # on one leg, and one more for each doubling of the precision
-_LEG_TOLERANCE = 1e-4  # on the last step of a leg that only starts the next
-_LARGEST_CORRECTION = 0.3  # to a leg's predicted log m: a larger one may have landed on another branch
 
 
 class ScaledTransform:
@@ -52,48 +45,3 @@ class ScaledTransform:
         if self.is_mgf and np.any((abs(values) < ar.sqrt(ar.eps)) & (self.points.at_rows(ar, rows) != 0)):
             raise LostPrecision("m(z) cancels")
         return values
-
-
-def _solved_for_m(ar: Arithmetic, spectrum: Spectrum, y: Complexes) -> Complexes:
-    """The m with m S(m) = y ≠ 0, continued along the ray from 0 by the secant method in log m and log y."""
-    summary = spectrum.summary(ar)
-    mean = ar.exp(summary.log_mean)
-    share = ar.floats(np.minimum(1 / (16 * summary.spread * mean * abs(y)), 1))
-    m, slope, reached, growth = ar.settle(y * share * mean), y * 0 + 1, share, np.full(len(y), 2.0)
-    for _ in range(_MOST_LEGS):
-        predicted = ar.settle(m * ar.exp(slope * np.log(share / reached)))
-        trial, rate, last = predicted, slope, None
-        tolerance = np.where(share < 1, ar.number(_LEG_TOLERANCE), ar.two_to(-ar.bits * 2 // 3))
-        try:
-            for _ in range(_SECANT_STEPS + ar.bits.bit_length()):
-                miss = ar.settle(ar.log(y * share / (trial * spectrum.s_transform(ar, trial))))
-                if last is not None:
-                    rate = np.where(abs(last[1]) > tolerance, ar.settle(last[1] / (last[0] - miss)), rate)
-                step = ar.settle(miss * rate)
-                trial, last = ar.settle(trial * ar.exp(step)), (miss, step)
-                is_near = np.asarray(abs(trial / predicted - 1) < _LARGEST_CORRECTION, dtype=bool)
-                trial, good = np.where(is_near, trial, predicted), is_near & (abs(step) <= tolerance)
-                if (good | ~is_near).all():
-                    break
-        except InputError:  # a step has left the range of m(z)
-            good = reached == share
-        m, slope, reached = np.where(good, trial, m), np.where(good, rate, slope), np.where(good, share, reached)
-        if good.all() and (reached == 1).all():
-            require_accuracy(ar, 2**8 * ar.eps * abs(slope), 1, "y is close to a branch point of the R-transform")
-            return m
-        growth = np.where(good, np.minimum(growth**2, 4), np.sqrt(growth))
-        if (growth < 1 + _LEG_TOLERANCE).any():
-            break
-        share = np.minimum(reached * growth, 1)
-    raise InputError("The R-transform can't be continued from 0 to this y. Try a y nearer to 0.")
-
-
-def r_transform(ar: Arithmetic, spectrum: Spectrum, scale: LawScale, y: Complexes) -> tuple[Complexes, Complexes]:
-    """R_X(y) for X = a λ + b, and the size of the two terms that it is the sum of."""
-    factor, shift = ar.number(scale.factor), ar.number(scale.shift)
-    points = np.ravel(y) * ar.complex(factor)
-    values, away = points * 0 + spectrum.moments(ar, 1)[0], np.asarray(points != 0, dtype=bool)
-    if away.any():
-        values[away] = _solved_for_m(ar, spectrum, points[away]) / points[away]
-    values = values.reshape(np.shape(y)) * factor
-    return values + shift, abs(values) + abs(shift)

@@ -22,11 +22,6 @@ from symjac.numerics.arithmetic import Arithmetic, Floats, Real
 from symjac.numerics.caching import cached_property
 
 
-def complement(mass: sp.Expr) -> sp.Expr:
-    """1 - mass, written so that it doesn't cancel when the mass is a Gaussian one close to 1."""
-    return 1 - mass.replace(sp.erf, lambda u: 1 - sp.erfc(u))
-
-
 @dataclass(frozen=True)
 class Diagonal(Node):
     """A diagonal matrix with the given law, ``width`` times as large as the product."""

@@ -15,7 +15,7 @@ import sympy as sp
 from symjac.errors import LostPrecision
 from symjac.free.nodes.halfplane import log, split_angle, supplement
 from symjac.free.nodes.node import Node
-from symjac.free.nodes.stack import Angles, GapLevels, Linearised, RealRanges, Stack, Term
+from symjac.free.nodes.stack import Angles, GapLevels, Linearised, LogTerm, RealRanges, Stack
 from symjac.free.transform.resolvent import Sums
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Floats, Mask, Reals
 from symjac.numerics.caching import cached_property
@@ -106,7 +106,7 @@ class Leaves(Stack):
         size, (angle, turns) = ar.log(abs(w) / abs(m)), split_angle(ar, w)
         noise = 3 * steepness + sums.noise / abs(sums.change)
         errors = steepness * cancellation, noise + abs(size), abs(angle) * (1 + noise)
-        return Linearised(residual, shift, slope, Term(size, angle, 1.0 * turns, shift, slope, *errors))
+        return Linearised(residual, shift, slope, LogTerm(size, angle, 1.0 * turns, shift, slope, *errors))
 
     def forward(self, w: Complexes) -> tuple[Complexes, Complexes, Linearised]:
         sums = self.laws(w)

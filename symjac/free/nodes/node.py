@@ -4,7 +4,7 @@ A node is a factor of a free product, where S-transforms multiply at equal m:
 
     z(m) = m/(1 + m) · Π S_node(m)^count                                        (3.87), (3.88)
 
-The solver, the moments, the derivation and the proofs ask a node for nothing but what is listed here, so a new kind
+The solver, the moments and the derivation ask a node for nothing but what is listed here, so a new kind
 of node is one class. All its data is exact, and may hold symbols. Its numerical side is a `Stack`;
 `Leaf` supplies one for any law with a formula for m(z).
 """
@@ -94,6 +94,10 @@ class Node(ABC):
     def dispersion(self, ar: Arithmetic) -> Real:
         """The variance over the squared mean and the width, which adds over a product."""
         return self.share(lambda law: law.moments(ar, 2), 2)[1].dispersion(ar)
+
+    def with_same_determinant(self, ar: Arithmetic) -> Tree | None:
+        """A simpler tree with the same E log λ, if one is known."""
+        return None
 
     @property
     def kind(self) -> Hashable:

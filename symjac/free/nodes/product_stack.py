@@ -23,7 +23,7 @@ from symjac.free.nodes.halfplane import split_angle, supplement, upper
 from symjac.free.nodes.node import Node
 from symjac.free.nodes.product import Product, counted
 from symjac.free.nodes.ranks import compare_ranks
-from symjac.free.nodes.stack import Angles, Label, Linearised, RealRanges, Stack, Term
+from symjac.free.nodes.stack import Angles, Label, Linearised, LogTerm, RealRanges, Stack
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Floats, Indices, Mask, Numeric, Real, Reals
 from symjac.numerics.caching import cached_property
 from symjac.numerics.operations import TINY
@@ -34,7 +34,7 @@ _MANY_ROUNDINGS = 256  # times those of the rest of the equation: see `_log_scal
 
 
 @dataclass
-class LogZ(Term, Columns):
+class LogZ(LogTerm, Columns):
     """log z at given unknowns. Its shift puts the factors' equations right at this v, and its slope keeps them so."""
 
     m: Complexes
@@ -88,12 +88,12 @@ class Terms(Members):
         """a + m, as (a - c) + (m + c). That cancels only where m is close to -a."""
         return self.each(rest) + self.offsets
 
-    def added(self, total: Term, terms: Term) -> Term:
+    def added(self, total: LogTerm, terms: LogTerm) -> LogTerm:
         """Each product's ``total`` plus its own terms, times their exponents."""
         parts = vars(terms)
         if not self._are_ones:
             parts = {name: (self.counts if name == "turns" else self.exponents) * part for name, part in parts.items()}
-        return Term(**{name: getattr(total, name) + self.total(part) for name, part in parts.items()})
+        return LogTerm(**{name: getattr(total, name) + self.total(part) for name, part in parts.items()})
 
 
 @dataclass(frozen=True)
@@ -171,6 +171,7 @@ class ProductStack:
             widths = ar.array([[node.width] for node in nodes])
             self.groups.append(Group(stack, terms, widths, slice(first, len(self.labels))))
         self.has_only_leaves = all(group.stack.is_direct for group in self.groups)
+        self.keeps_signs = all(group.stack.keeps_signs for group in self.groups)
         self.m_exponent = np.array([1 - sum(int(n) for _, n in own.implicit) for own in products], dtype=int)[:, None]
         # The same again for `log_z`, which leaves the (1 + m)/m of a factor to it if it gives its whole S.
         whole = {kind for kind, group in zip(kinds, self.groups, strict=True) if group.stack.gives_s}
@@ -282,7 +283,7 @@ class ProductStack:
         rows = inner[0] if len(inner) == 1 else map(np.concatenate, zip((m[:0],) * 3, *inner, strict=True))
         return LogZ(*vars(term).values(), m, rest, strain, *rows)  # type: ignore[call-arg]
 
-    def _closed_term(self, m: Complexes, rest: Complexes) -> Term:
+    def _closed_term(self, m: Complexes, rest: Complexes) -> LogTerm:
         """The terms with no w in them. Those of log |m| that belong to the w are left to the factors."""
         ar, powers, total, count = self.ar, self._closed, self._closed.total, self._m_power
         log_m, (angle, turns) = ar.log(abs(m)), split_angle(ar, m) if count.any() else (ar.zeros(m.shape), False)
@@ -306,7 +307,7 @@ class ProductStack:
                 slope_size = slope_size + abs(change)
         growth = rest / self.rank  # d log m/d log v
         shift = np.zeros(m.shape, dtype=m.dtype)
-        return Term(size, angle, turns, shift, slope * growth, slope_size * abs(growth), noise, angle_noise)
+        return LogTerm(size, angle, turns, shift, slope * growth, slope_size * abs(growth), noise, angle_noise)
 
     def _linearised(self, group: Group, m: Complexes, rest: Complexes, x: Complexes) -> Linearised:
         """The factors' equations, with their slopes in the product's log v, and with the blur of their ranks."""
@@ -314,7 +315,7 @@ class ProductStack:
         own = group.stack.linearise(own_m, own_rest, x)
         if group.is_square and not terms.is_blurred:
             return own
-        term, slope = Term(**vars(own.term)), own.slope
+        term, slope = LogTerm(**vars(own.term)), own.slope
         if terms.is_blurred:
             blur = abs(term.slope) * (terms.blurs / group.widths) / abs(own_rest)
             term.noise, term.angle_noise = term.noise + blur, term.angle_noise + abs(term.angle) * blur

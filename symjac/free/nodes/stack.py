@@ -27,7 +27,7 @@ Label = tuple[Hashable, Hashable]  # an unknown's role in the tree, and the node
 
 
 @dataclass
-class Term:
+class LogTerm:
     """A term of log z, and what Newton's step does to it.
 
     Its value is ``size`` + i (``angle`` + π ``turns``). The half turns are kept apart, so that they cancel exactly at
@@ -51,7 +51,7 @@ class Linearised:
     residual: Complexes  # these three have a row for each unknown
     shift: Complexes
     slope: Complexes
-    term: Term  # a row for each node: log w - log |m|, or log S if the stack `gives_s`
+    term: LogTerm  # a row for each node: log w - log |m|, or log S if the stack `gives_s`
     strain: Floats | float = 0.0  # for each point: from about 1 up, x is too far off for Newton's step to be trusted
 
 
@@ -96,6 +96,7 @@ class Stack(ABC):
     labels: list[Label]  # one for each unknown, to carry a solution from one arithmetic to the next
     integrals = 0  # how many laws are integrated by quadrature in each call: a measure of cost
     is_direct = False  # whether the laws are known without an equation, so that `blocks` and `forward` serve
+    keeps_signs = True  # whether no unknown passes through 0 or ∞ while z < 0, as one may in a law that is moved down
     gives_s = False  # if not, the product takes (1 + m)/m out of S, and cancels it against its closed factors
 
     @property

@@ -44,11 +44,10 @@ class OnAxis:
         """Whether the point is farther from a soft edge than rounding could move it."""
         return np.asarray(_CLEAR_OF_EDGE * self.solution.noise * abs(self.solution.rates[0]) ** 2 < 1, dtype=bool)
 
-    @cached_property
-    def _doubt(self) -> Reals:
+    def _doubt(self, is_complex: Mask | bool = False) -> Reals:
         """An error to add: infinite unless the solution is clear of an edge, and tiny if a tail underflowed."""
         ar = self.ar
-        is_regular = self.is_clear | (~self.is_real & (self.eq.only_leaf is not None))
+        is_regular = self.is_clear | is_complex | (~self.is_real & (self.eq.only_leaf is not None))
         doubt = ar.array(np.where(self.found & is_regular, 0.0, np.inf))
         if ar.negligible and (real := np.flatnonzero(self.found & is_regular & self.is_real)).size:
             doubt[real] = ar.negligible * (self.eq.tree.is_flushed | ~self.in_gap[real])
@@ -60,16 +59,19 @@ class OnAxis:
         speed = self.m * self.rest / self.eq.rank * solution.rates[0]  # dm/d log z
         noise = solution.noise * abs(ar.imag(speed)) + solution.angle_noise * abs(speed)
         error = np.where(height == 0, height, noise + 8 * ar.eps * height * (1 + abs(self.m)))
-        return Estimated(height / ar.pi, error / ar.pi + self._doubt)
+        v, blur = solution.x[0], _CLEAR_OF_EDGE * solution.noise * abs(solution.rates[0])
+        is_complex = np.asarray(blur < abs(ar.imag(v) / v), dtype=bool)  # beyond doubt, as it is beside a cusp
+        return Estimated(height / ar.pi, error / ar.pi + self._doubt(is_complex))
 
     def tails(self) -> tuple[Estimated, Estimated]:
         """P(0 < λ' ≤ λ) and P(λ' > λ)."""
-        below, above = (Estimated(mass.value, mass.error + self._doubt) for mass in self.masses)
+        doubt = self._doubt()
+        below, above = (Estimated(mass.value, mass.error + doubt) for mass in self.masses)
         return below, above
 
     @cached_property
     def masses(self) -> tuple[Estimated, Estimated]:
-        """The same with rounding errors alone. Each is direct or the rank less the other, whichever is better."""
+        """The `tails`, with only their rounding errors. Each is its own angle, or the rank less the other's."""
         angles = self.eq.tree.angles(self.solution.x)
         below = self._mass(angles.below[0], angles.below_size[0])
         above = self._mass(angles.above[0], angles.above_size[0])

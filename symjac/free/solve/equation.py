@@ -95,12 +95,12 @@ class ProductEquation:
         first = 1 / (logs.slope if slope is None else slope)[None]
         return self.ar.settle(np.concatenate([first, logs.slopes * first]))
 
-    def is_limit_from_above(self, x: Complexes, logs: LogZ) -> Mask:
-        """For real solutions at z > 0: whether each unknown moves into its own half-plane when z does.
+    def is_limit_from_above(self, x: Complexes, logs: LogZ, signs: Indices | int = 1) -> Mask:
+        """For real solutions at z of these signs: whether each unknown moves into its own half-plane when z does.
 
         For a product of leaves this is dz/dm > 0. The equation has other real roots, and they fail it.
         """
-        ar, rates = self.ar, self.ar.real(self.rates(logs))
+        ar, rates = self.ar, self.ar.real(self.rates(logs)) * signs
         nudged = ar.settle(x * ar.complex(1 + 0 * rates, rates * (_NUDGE / abs(rates).max(axis=0))))
         return np.asarray((self.confine(nudged) == nudged).all(axis=0), dtype=bool)
 

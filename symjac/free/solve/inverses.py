@@ -18,15 +18,16 @@ from symjac.free.nodes.halfplane import log, reflected, upper_half
 from symjac.free.nodes.product import Product
 from symjac.free.nodes.product_stack import LogZ
 from symjac.free.solve.equation import ProductEquation
-from symjac.free.solve.paths import Paths, follow
+from symjac.free.solve.paths import SAFE_ARGUMENT, Paths, follow
 from symjac.free.solve.real import hold
 from symjac.free.transform.measure import Measure
 from symjac.numerics.arithmetic import Arithmetic, Complex, Complexes, Indices, Mask, Real, Reals
-from symjac.numerics.precision import preceding, require_accuracy
+from symjac.numerics.precision import climb, preceding, require_accuracy
 
 Equations = Callable[[Arithmetic], ProductEquation]
 
 _OUT_OF_RANGE = "m is outside the range of m(z), so it has no inverse or S-transform there. Try an m nearer to 0."
+_LAST_HEIGHT = 2.0**-24  # in log v: from here the real parts of a path that turns are a start on the axis
 _SMALL_M = 1 / 8  # times 1/spread: here every unknown is nearly proportional to m
 
 
@@ -43,18 +44,34 @@ def _continued(eq: ProductEquation, m: Complexes, rest: Complexes) -> tuple[Comp
     """Rough unknowns on the rays from 0 to these m, and which were reached.
 
     The path's coordinate is log m, or log v on the negative axis, where the unknowns are powers of v as m → -c.
+    Unless they keep their signs there, the path goes out at the `SAFE_ARGUMENT`, and then turns.
     """
     ar, is_real = eq.ar, np.asarray(eq.ar.imag(m) == 0, dtype=bool)
+    turn = ar.complex(ar.zeros(len(m)), (SAFE_ARGUMENT - ar.pi) * (1 * (is_real & (not eq.tree.keeps_signs))))
     goal, size = np.where(is_real, m / rest, m), ar.settle(np.minimum(_SMALL_M / eq.spread, abs(m) / 2))
-    x = ar.settle(eq.start(-size, eq.rank - size) * (-m / abs(m)))
 
-    def coordinate(_: Complexes, logs: LogZ, rows: Indices) -> tuple[Complexes, Complexes]:
+    def coordinate(goal: Complexes, _: Complexes, logs: LogZ, rows: Indices) -> tuple[Complexes, Complexes]:
         here = np.where(is_real[rows], logs.m / logs.rest, logs.m)
         return log(ar, goal[rows] / here), np.where(is_real[rows], 1 + 0 * here, logs.rest / eq.rank)
 
+    x = ar.settle(eq.start(-size, eq.rank - size) * (-m / abs(m) * ar.exp(turn)))
     paths = Paths.straight(ar, x, 1 + 0 * x, ar.complex(ar.log(abs(np.where(is_real, x[0], size) / goal))))
-    follow(eq, paths, coordinate, ar.zeros(len(m)))
+    follow(eq, paths, partial(coordinate, goal * ar.exp(turn)), ar.zeros(len(m)), ~is_real)
+    if np.any(turn != 0) and not paths.is_lost.any():
+        x, logs, _ = _settled(eq, paths.x, ar.two_to(-ar.bits // 2))
+        paths = Paths.straight(ar, x, eq.rates(logs, 1 + 0 * m), ar.settle(turn))
+        follow(eq, paths, partial(coordinate, goal), ar.array(np.full(len(m), _LAST_HEIGHT)), is_real)
     return paths.x, ~paths.is_lost
+
+
+def _settled(eq: ProductEquation, x: Complexes, tolerance: Real) -> tuple[Complexes, LogZ, bool]:
+    """Newton's method with v held, and whether it ended with every unknown in its own half-plane."""
+    for _ in range(eq.ar.bits // 2):
+        steps = eq.steps(logs := eq.log_z(x), 0 * x[0])
+        x = eq.confine(moved := eq.ar.settle(x * eq.ar.exp(steps)))
+        if not np.any(abs(steps) >= tolerance):
+            return x, logs, bool(np.all(x == moved))
+    return x, logs, False
 
 
 def _on_real_line(
@@ -63,12 +80,16 @@ def _on_real_line(
     ar, guess, is_negative = eq.ar, eq.start(m, rest), np.asarray((m < 0) & (rest > 0), dtype=bool)
     x = guess.copy() if start is None else start
     if start is None and is_negative.any() and not eq.tree.has_only_leaves:  # a sum's guess is poor as m → -c
-        x[:, is_negative], found = _continued(eq, ar.complex(m[is_negative]), ar.complex(rest[is_negative]))
+        rough, found = _continued(eq, ar.complex(m[is_negative]), ar.complex(rest[is_negative]))
         if not found.all():
             raise LostPrecision("the equations of a sum cancel as λ → 0")
-    x, logs, found = hold(eq, np.concatenate([guess[:1], x[1:]]), eq.tree.ranges(ar.real(guess)), 0, tolerance)
+        x[:, is_negative] = ar.complex(ar.real(rough))
+    x = np.concatenate([guess[:1], x[1:]])
+    x, logs, found = hold(eq, x, eq.tree.ranges(ar.real(x)), 0, tolerance)
+    if not eq.tree.has_only_leaves:  # a sum has other real roots
+        found &= eq.is_limit_from_above(x, logs, -1) | ~is_negative
     if np.any(~found & is_negative):
-        raise LostPrecision("the inverse of m_K overflows")
+        raise LostPrecision("the inverse of m(z) overflows or cancels")
     if not found.all():
         raise InputError(_OUT_OF_RANGE)
     return x, logs
@@ -77,13 +98,10 @@ def _on_real_line(
 def _off_real_line(
     eq: ProductEquation, start: Complexes | None, m: Complexes, rest: Complexes, tolerance: Real
 ) -> tuple[Complexes, LogZ]:
-    """Newton's method with v held. The answer must have every unknown in its own half-plane."""
     ar, (x, found) = eq.ar, _continued(eq, m, rest) if start is None else (start, np.ones(1, dtype=bool))
-    x = eq.confine(np.concatenate([ar.settle(m / rest)[None], x[1:]]))
-    for _ in range(2 * ar.bits.bit_length() * found.all()):
-        steps = eq.steps(eq.log_z(x), 0 * m)
-        x = eq.confine(moved := ar.settle(x * ar.exp(steps)))
-        if np.all((abs(steps) < tolerance) & (x == moved)):
+    if found.all():
+        x, _, is_settled = _settled(eq, eq.confine(np.concatenate([ar.settle(m / rest)[None], x[1:]])), tolerance)
+        if is_settled:
             return x, eq.log_z(x)
     raise InputError(_OUT_OF_RANGE)
 
@@ -119,9 +137,17 @@ def inverse(
 
 
 def negative_axis(equations: Equations, ar: Arithmetic, m: Reals, rest: Reals, *, exact: bool) -> NegativeAxis:
-    """Unless ``exact``, the slope has half its digits."""
-    logs = inverse(equations, ar, ar.complex(m), ar.complex(rest), exact=exact)[1]
-    return NegativeAxis(logs.size + ar.real(logs.shift), ar.real(logs.slope), logs.noise)
+    """Unless ``exact``, the slope has half its digits.
+
+    A law that is moved down towards 0 has m + c only as a difference of large terms, and so takes longer arithmetics.
+    """
+
+    def compute(own: Arithmetic) -> NegativeAxis:
+        logs = inverse(equations, own, own.complex(own.array(m)), own.complex(own.array(rest)), exact=exact)[1]
+        parts = logs.size + own.real(logs.shift), own.real(logs.slope), 1 + logs.noise * (own.eps / ar.eps)
+        return NegativeAxis(*map(ar.array, parts))
+
+    return compute(ar) if equations(ar).tree.keeps_signs else climb(compute, ar, most_bits=4 * ar.bits)
 
 
 def z_of(ar: Arithmetic, logs: LogZ) -> tuple[Complexes, Reals]:

@@ -8,7 +8,6 @@ The singular points of log z are on the positive axis. A path to a goal there ke
 45°, so that it passes each singular point no nearer than the goal is to it. Newton's method takes the last stretch.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -20,8 +19,12 @@ from symjac.free.solve.newton import ITERATIONS, Solution, miss_in_log_z, newton
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Floats, Indices, Mask, Reals
 from symjac.numerics.rows import Columns
 
-# For the unknowns and the equation at some of the points: the way left to their goals in the coordinate, and its slope in log v.
+# From the unknowns and the equation at some points: the way left in the coordinate, and its slope in log v.
 Coordinate = Callable[[Complexes, LogZ, Indices], tuple[Complexes, Complexes]]
+
+# A law that is moved down has an edge at or near 0, and on the negative axis a false root beside the true one. Within
+# this angle of the support, the false root's reflection into the half-plane is nearer to the true one than to itself.
+SAFE_ARGUMENT = 1.0
 
 _FIRST_STRIDE = 2.0  # in the logarithm of the unknown that moves fastest
 _MOST_CORRECTION = 0.6  # as a share of the stride, or of 1: beyond it Newton's method may not be contracting
@@ -35,6 +38,7 @@ _LAST_STRETCH = (
     0.25  # the first that is left to Newton's method; if that fails the path goes on, `_NEARER` times nearer
 )
 _NEARER = 32
+_CAUTION = 2.5
 _LEAST_ORDER = 1e-6  # stands for 0, where an unknown is itself a power of the way that is left
 _LEAST_SHRINK = 0.1  # of log `left`, over which an order can be told from the rates' errors
 
@@ -60,11 +64,20 @@ class Paths(Columns):
         left, count = ar.settle(abs(offset)), len(offset)
         direction = ar.settle(offset / np.where(left == 0, 1, left))
         progress = np.full(count, _FIRST_STRIDE), np.full(count, 0.4), np.zeros(count, dtype=int)
-        return cls(x.copy(), rates.copy(), np.ones(x.shape), left, direction, ar.zeros(count), left.copy(), *progress)
+        return cls(
+            x.copy(),
+            rates.copy(),
+            np.ones(x.shape),
+            left,
+            direction,
+            ar.zeros(count),
+            left.copy(),
+            *progress,
+        )
 
     @classmethod
     def over_axis(cls, ar: Arithmetic, x: Complexes, rates: Complexes, origin: Targets, goal: Targets) -> "Paths":
-        """Paths in log z that rise at 45° as far as arg z = π/2, and fall again."""
+        """Paths in log z that rise at 45°, at most to arg z = π/2, and fall again."""
         along, up = origin.size - goal.size, origin.argument(ar) - goal.argument(ar)
         paths = cls.straight(ar, x, rates, ar.complex(np.maximum(abs(along), abs(up))))
         paths.direction = ar.settle(paths.direction * along / np.where(paths.left == 0, 1, paths.left))
@@ -80,8 +93,14 @@ class Paths(Columns):
         return self.stride == 0
 
 
-def follow(eq: ProductEquation, paths: Paths, coordinate: Coordinate, until: Reals) -> None:
-    """Move each point along its path until only so much is left, or until it is lost."""
+def follow(
+    eq: ProductEquation, paths: Paths, coordinate: Coordinate, until: Reals, has_sheets: Mask | None = None
+) -> None:
+    """Move each point along its path until only so much is left, or until it is lost.
+
+    Where the coordinate ``has_sheets``, several solutions pass the test of the half-planes, and only continuity tells
+    which is meant. The strides are then kept so short that the rates barely change.
+    """
     ar = eq.ar
     for _ in range(_MOST_STRIDES):
         if not (rows := np.flatnonzero((paths.left > until) & ~paths.is_lost)).size:
@@ -105,7 +124,12 @@ def follow(eq: ProductEquation, paths: Paths, coordinate: Coordinate, until: Rea
             # A singular point may be as near as the axis is, and the trial must be well clear of it.
             share = np.where(is_near, np.maximum(share, ar.floats(abs(miss + offset) / left)), share)
             seen = np.clip(1 + ar.floats(ar.log(abs(rates / own.rates))) / shrink, _LEAST_ORDER, 1)
-            orders = np.where(is_near & (2 * own.left < own.base) & (shrink < -_LEAST_SHRINK), np.nan_to_num(seen, nan=1), orders)
+            orders = np.where(
+                is_near & (2 * own.left < own.base) & (shrink < -_LEAST_SHRINK), np.nan_to_num(seen, nan=1), orders
+            )
+        if has_sheets is not None:
+            bend = np.maximum(ar.floats(abs(rates - own.rates).max(axis=0) / speed), stride / _MOST_GROWTH)
+            share = np.where(has_sheets[rows], np.maximum(share, bend) * _CAUTION, share)
         # A stride that is shorter than the error that it started with is not to blame, and Newton's method goes on.
         is_kept = (share < _MOST_CORRECTION) | ((4 * stride < own.correction) & np.isfinite(share))
         kept, x = rows[is_kept], ar.settle(trial * ar.exp(steps / np.maximum(correction, 1)))
@@ -118,7 +142,9 @@ def follow(eq: ProductEquation, paths: Paths, coordinate: Coordinate, until: Rea
         if ar.is_float:
             is_spent |= np.abs(x).max(axis=0) > _LARGEST_UNKNOWN
         is_lost = (is_kept & is_spent) | (paths.failures[rows] > _MOST_FAILURES) | ~np.isfinite(stride)
-        slowing = np.minimum(ar.floats(abs(rates).max(axis=0) * left / (speed * own.left)), 1)  # towards a singular point
+        slowing = np.minimum(
+            ar.floats(abs(rates).max(axis=0) * left / (speed * own.left)), 1
+        )  # towards a singular point
         growth = np.where(is_kept, growth * np.where(is_near, slowing, 1), np.minimum(growth, 0.5))
         following = np.where(is_kept & (left == until[rows]), own.stride, stride * growth)
         paths.stride[rows] = np.where(is_lost, 0, following)
@@ -160,12 +186,14 @@ def arrive(
 def from_scratch(eq: ProductEquation, goal: Targets, *, attempts: int | None = None) -> Solution:
     """Start at a small z, where m ≈ m_1 z and every unknown is nearly proportional to z."""
     ar, argument = eq.ar, goal.argument(eq.ar)
+    if not eq.tree.keeps_signs and np.any(argument > SAFE_ARGUMENT):
+        angle = np.minimum(argument, ar.number(SAFE_ARGUMENT))
+        first = from_scratch(eq, Targets(goal.size, angle, 0 * goal.turns), attempts=attempts)
+        x = np.where(first.found, first.x, first.x * np.nan)
+        return arrive(eq, Paths.straight(ar, x, first.rates, ar.complex(0 * angle, angle - argument)), goal)
     size = ar.settle(np.minimum(goal.size - 2 * _LAST_STRETCH, -eq.log_mean - ar.log(4 * eq.spread)))
-    angle = ar.settle(np.maximum(np.minimum(argument + (goal.size - size), ar.number(math.pi / 2)), argument))
+    angle = ar.settle(np.maximum(np.minimum(argument + (goal.size - size), ar.pi / 2), argument))
     m = -ar.exp(size + eq.log_mean)
-    turn = ar.exp(
-        ar.complex(0 * size, np.where(angle == argument, goal.angle + ar.pi * (goal.turns - 1), angle - ar.pi))
-    )
-    x = ar.settle(eq.start(m, m + eq.rank) * turn)
+    x = ar.settle(-eq.start(m, m + eq.rank) * ar.exp(ar.complex(0 * size, angle)))
     paths = Paths.over_axis(ar, x, 0 * x + 1, Targets(size, angle, 0 * goal.turns), goal)
     return arrive(eq, paths, goal, attempts=attempts)

@@ -8,21 +8,24 @@ import math
 from collections.abc import Iterable
 from dataclasses import replace
 
+import numpy as np
 import sympy as sp
 
 from symjac.errors import InputError
 from symjac.free.nodes.diagonal import Diagonal
 from symjac.free.nodes.explicit import Explicit
+from symjac.free.nodes.halfplane import reflected, upper_half
 from symjac.free.nodes.node import Tree
 from symjac.free.nodes.product import Product, counted, merge
 from symjac.free.spectrum import Spectrum
 from symjac.free.sums.node import Sum
 from symjac.free.transform.measure import Discrete, gathered
-from symjac.numerics.arithmetic import Arithmetic
+from symjac.numerics.arithmetic import Arithmetic, Complexes, Reals
 from symjac.numerics.precision import climb
 from symjac.symbolic.constants import sign
 
 Terms = Iterable[tuple[Tree, sp.Expr]]  # trees with their coefficients
+_Summands = list[tuple[Tree, sp.Expr, sp.Expr]]  # trees with their coefficients and counts
 
 _MARGIN = sp.Rational(9, 8)  # an offset is at least this many times as far below 0 as the support can be
 
@@ -57,7 +60,7 @@ def _scalar_and_rest(tree: Tree) -> tuple[sp.Expr, list[tuple[Tree, sp.Expr]]]:
     return sp.Mul(*(number for number, _ in opened)), [pair for _, rest in opened for pair in rest]
 
 
-def _flattened(terms: Terms) -> tuple[list[tuple[Tree, sp.Expr, sp.Expr]], sp.Expr, sp.Expr]:
+def _flattened(terms: Terms) -> tuple[_Summands, sp.Expr, sp.Expr]:
     """The summands with their coefficients and counts, the constant, and the semicircle's variance."""
     summands, shift, variance = [], sp.S.Zero, sp.S.Zero
     for tree, coefficient in terms:
@@ -74,7 +77,7 @@ def _flattened(terms: Terms) -> tuple[list[tuple[Tree, sp.Expr, sp.Expr]], sp.Ex
     return summands, shift, variance
 
 
-def _summed(summands: list[tuple[Tree, sp.Expr, sp.Expr]], shift: sp.Expr, variance: sp.Expr) -> Tree:
+def _summed(summands: _Summands, shift: sp.Expr, variance: sp.Expr, *, touches_zero: bool = False) -> Tree:
     """The tree of a sum that is known to be positive. One summand alone is no convolution, and may need no `Sum`."""
     if not summands and variance == 0:
         return Explicit(shift)
@@ -89,7 +92,7 @@ def _summed(summands: list[tuple[Tree, sp.Expr, sp.Expr]], shift: sp.Expr, varia
         counted((scaled(tree, side * factor), count) for tree, factor, count in summands if _sign(factor) == side)
         for side in (1, -1)
     )
-    return Sum(0, parts, subtracted=subtracted, shift=shift, variance=variance)
+    return Sum(0, parts, subtracted=subtracted, shift=shift, variance=variance, touches_zero=touches_zero)
 
 
 def added(terms: Terms, variance: sp.Expr = sp.S.Zero) -> tuple[Tree, sp.Expr]:
@@ -110,10 +113,25 @@ def semicircle(variance: sp.Expr) -> tuple[Tree, sp.Expr]:
     return added((), variance)
 
 
-def shifted(tree: Tree, shift: sp.Expr) -> Tree:
-    """The tree of λ + shift. If the shift is negative, the support must still be strictly above 0."""
+def shifted(tree: Tree, shift: sp.Expr, *, touches_zero: bool = False) -> Tree:
+    """The tree of λ + shift. Its support must be above 0, or else it ``touches_zero``, with no atom there."""
     summands, own, variance = _flattened([(tree, sp.S.One)])
-    return _summed(summands, own + shift, variance)
+    return _summed(summands, own + shift, variance, touches_zero=touches_zero)
+
+
+def r_transform(ar: Arithmetic, tree: Tree, factor: sp.Expr, shift: sp.Expr, y: Complexes) -> tuple[Complexes, Reals]:
+    """R(y) for factor · λ + shift, and the size of its terms: R adds, and that of a X is a R(a y).
+
+    A real y stands for the limit from above.
+    """
+    summands, own_shift, variance = _flattened([(tree, factor)])
+    points, below = upper_half(ar, np.ravel(y))
+    terms = [0 * points + ar.number(shift + own_shift), points * ar.number(variance)]
+    for part, coefficient, count in summands:
+        is_turned, size = np.full(len(points), _sign(coefficient) < 0), abs(ar.number(coefficient))
+        values = Spectrum(part).r_transform(ar, np.where(is_turned, -ar.conj(points), points) * size)
+        terms.append(reflected(ar, values, is_turned) * ar.number(coefficient * count))
+    return reflected(ar, sum(terms), below).reshape(np.shape(y)), sum(map(abs, terms)).reshape(np.shape(y))
 
 
 def compressed(tree: Tree, share: sp.Expr) -> Tree:

@@ -1,5 +1,6 @@
 """Where a sum may have gaps: above 0, and at which levels of its distribution function."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,31 +19,36 @@ from symjac.symbolic.constants import sign
 
 
 def has_bottom_gap(node: Any, summands: Summands, row: int) -> bool:
-    """Summands of low rank keep their own gaps. Otherwise a sum has one; at ρ = 1, if a summand dominates.
-
-    B_i plus the rest is invertible just if the rest's mean is below the harmonic mean of B_i B_iᵀ.
-    """
-    ar, products, rows = summands.ar, summands.products, np.flatnonzero(summands.owners == row)
-    excess, have_gaps = sign(node.rank_excess), products.has_bottom_gap[rows, 0]
+    """Summands of low rank keep their own gaps. Otherwise a sum has one; at ρ = 1, if a summand dominates."""
+    ar, excess = summands.ar, sign(node.rank_excess)
     if excess < 0 or (node.is_plain and [own.count for own in node.summands] == [1]):
-        return bool(have_gaps.all())
+        return bool(summands.products.has_bottom_gap[summands.owners == row].all())
     if excess == 0 or not node.rho:
-        return excess > 0
-    means = ar.array(node.means)
-    place = int(np.argmax(means))
-    if node.summands[place].count != 1 or products.zero_mass[rows[place], 0] != 0 or not have_gaps[place]:
-        return False
-    ratio = _harmonic_mean(ar, node.summands[place].product) / np.delete(summands.counts[rows, 0] * means, place).sum()
+        return excess > 0 and not node.touches_zero
+    place, ratio = dominance(ar, node)
     return bool(ratio > 1) if abs(ratio - 1) > ar.two_to(-ar.bits * 2 // 3) else _exceeds_exactly(ar, node, place)
 
 
+def dominance(ar: Arithmetic, node: Any) -> tuple[int, Real]:
+    """The summand with the largest mean, and its harmonic mean over the others' mean.
+
+    At ρ = 1, B_i plus the rest is invertible just if that ratio is above 1.
+    """
+    means, counts = ar.array(node.means), ar.array([own.count for own in node.summands])
+    place = int(np.argmax(means))
+    harmonic = _harmonic_mean(ar, node.summands[place].product) if counts[place] == 1 else ar.number(0)
+    return place, harmonic / np.delete(counts * means, place).sum()
+
+
 def _harmonic_mean(ar: Arithmetic, product: Product) -> Real:
-    """1/E λ⁻¹ = 1/S(-1), for a law that keeps away from 0."""
+    """1/E λ⁻¹ = 1/S(-1). It is taken as 0 unless the law keeps away from 0."""
     if product.is_constant:
         return ar.number(product.explicit.mean)
+    equations = lru_cache(lambda own: ProductEquation(own, product))
+    if equations(ar).zero_mass != 0 or not equations(ar).tree.has_bottom_gap[0, 0]:
+        return ar.number(0)
     rest = ar.array([ar.eps * ar.eps])
-    log_z = negative_axis(lambda own: ProductEquation(own, product), ar, rest - 1, rest, exact=False).log_z
-    return 1 / (ar.exp(log_z) * rest)[0]
+    return 1 / (ar.exp(negative_axis(equations, ar, rest - 1, rest, exact=False).log_z) * rest)[0]
 
 
 def _exceeds_exactly(ar: Arithmetic, node: Any, place: int) -> bool:

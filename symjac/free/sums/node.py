@@ -19,6 +19,7 @@ from symjac import limits
 from symjac.free.nodes.node import Deficits, Factors, Fresh, LawFunction, LawMoments, Node, Tree
 from symjac.free.nodes.product import Product, approximate, merge
 from symjac.free.nodes.series import SeriesType, Share, log_gain
+from symjac.free.sums.gaps import dominance
 from symjac.free.sums.sum_stack import SumStack
 from symjac.free.sums.summands import Summand
 from symjac.free.transform.measure import Measure
@@ -96,7 +97,7 @@ class Sum(Node):
     """The free sum of trees, each taken some number of times. Widths inside are relative to the sum's own size.
 
     At ρ = 0 a count may be any number from 1 up, and there are three more terms. With them the law must still be
-    positive, with a gap above 0:
+    positive, with no atom at 0, and with a gap above 0 unless it ``touches_zero``:
 
         m = Σ n u_i(y) + Σ n u_j(-y) + shift · y + variance · y²,
 
@@ -109,10 +110,12 @@ class Sum(Node):
     subtracted: Counted = ()
     shift: sp.Expr = sp.S.Zero
     variance: sp.Expr = sp.S.Zero
+    touches_zero: bool = False
 
     def _with_trees(self, change: Callable[[Tree], Tree], number: Callable[[sp.Expr], sp.Expr]) -> Self:
         parts, subtracted = (tuple((change(t), number(n)) for t, n in own) for own in (self.parts, self.subtracted))
-        return type(self)(self.rho, parts, number(self.width), subtracted, number(self.shift), number(self.variance))
+        numbers = {name: number(getattr(self, name)) for name in ("width", "shift", "variance")}
+        return replace(self, parts=parts, subtracted=subtracted, **numbers)
 
     def factors(self, ar: Arithmetic | None = None) -> Factors:
         return ((self._with_trees(lambda tree: merge(tree, ar), lambda number: number), sp.S.One),)
@@ -181,7 +184,7 @@ class Sum(Node):
         for own in self.summands:
             parts = own.product.shares(law_moments, order)
             exact = (
-                (mean if isinstance(mean, sp.Expr) else _mean_of(node.laws[0]), count)
+                (_mean_of(node.own_law) if node.own_law and not isinstance(mean, sp.Expr) else sp.S.One * mean, count)
                 for (mean, _), (node, count) in zip(parts, own.product.nodes, strict=True)
             )
             means.append(grouped_product(exact))
@@ -202,6 +205,11 @@ class Sum(Node):
         mean = self._total(means, lambda number: number)
         summands = tuple((own.count, own.sign * means[i] / mean, shares[i]) for i, own in enumerate(self.summands))
         return mean, SumShare(shrink=1 / self.width, rho=self.rho, summands=summands, variance=self.variance / mean**2)
+
+    def with_same_determinant(self, ar: Arithmetic) -> Tree | None:
+        """If one summand dominates at ρ = 1, even by a tie, the others don't change it (Haagerup and Larsen)."""
+        place, ratio = dominance(ar, self) if self.rho and self.width == 1 else (0, 0)
+        return self.summands[place].product if ratio > 1 - ar.two_to(-ar.bits * 2 // 3) else None
 
     def dispersion(self, ar: Arithmetic) -> Real:
         """Variances add. At ρ = 1, each pair of summands adds twice the product of their means too."""

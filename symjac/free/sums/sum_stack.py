@@ -16,14 +16,14 @@ from typing import Any
 import numpy as np
 
 from symjac.free.nodes.halfplane import log, split_angle, supplement, upper
-from symjac.free.nodes.stack import Angles, GapLevels, Linearised, RealRanges, Stack, Term
+from symjac.free.nodes.stack import Angles, GapLevels, Linearised, LogTerm, RealRanges, Stack
 from symjac.free.sums import gaps
 from symjac.free.sums.summands import Responses, Summands, least_part
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Floats, Indices, Mask, Reals
 from symjac.numerics.caching import cached_property
 from symjac.symbolic.constants import sign
 
-_SMALL_SHARE = 1 / 4  # of m and of 1 + m: a branch with less than this changes the skip's S only a little
+_SMALL_SHARE = 1 / 4  # of m, of 1 + m and of 1: a branch with less than this changes the skip's S only a little
 
 
 class SumStack(Stack):
@@ -35,6 +35,7 @@ class SumStack(Stack):
         self.rank, self.zero_mass, self.shift, self.variance = ar.array(
             [[[n.rank / n.width], [n.nullity / n.width], [n.shift], [n.variance]] for n in nodes]
         ).transpose(1, 0, 2)
+        self.keeps_signs = self.products.keeps_signs and bool((self.shift >= 0).all())
         self._ranks_add = np.array([[sign(node.rank_excess) <= 0] for node in nodes])
         self._has_full_ranks = bool((self.products.zero_mass == 0).all())
         self.integrals, role = self.products.integrals, nodes[0].kind
@@ -78,7 +79,11 @@ class SumStack(Stack):
         return one_more, w, *self.summands.mirrored(one_more, w, x[len(w) :])
 
     def confine(self, m: Complexes, rest: Complexes, x: Complexes) -> Complexes:
-        _, w, mirrored, inner = self._parted(rest, x)
+        """G is also reflected into the disc |G|² ≤ 1/variance, outside which a semicircle has a false root."""
+        one_more, w, mirrored, inner = self._parted(rest, x)
+        if (self.variance != 0).any():
+            excess = self.variance * abs(one_more * w) ** 2
+            w = np.where(excess > 1, self.ar.settle(w / excess), w)
         return np.concatenate([upper(self.ar, w), self.summands.reflected(self.products.confine(inner), mirrored)])
 
     def _excess_rank(self, at_rank: Mask, own_at_rank: Mask | bool) -> tuple[Reals, Reals]:
@@ -131,11 +136,11 @@ class SumStack(Stack):
         if self.gives_s:  # S = w (1 + m)/m
             log_s, fall = (a + b - 1.0 * c for a, b, c in zip(log_w, log_more, log_m, strict=True)), rest / self.rank
             errors = slope_size + abs(fall), noise + abs(log_more[0]), tilt * noise
-            term = Term(*log_s, w_shift, w_slope + growth - fall, *errors)  # type: ignore[call-arg]
+            term = LogTerm(*log_s, w_shift, w_slope + growth - fall, *errors)  # type: ignore[call-arg]
             errors_of_u = logs.noise / power + each(noise_in_g)
             term = self._beside_skip(term, (m, one_more, speed), own, (v_shift, v_slope), errors_of_u, tilt)
         else:
-            term = Term(
+            term = LogTerm(
                 log_w[0] - log_m[0], log_w[1], 1.0 * log_w[2], w_shift, w_slope, slope_size, noise, tilt * noise
             )
         residual, owners = weighted(own.part) + further.sum(axis=0), self.products.owners[self.products.count :]
@@ -171,13 +176,13 @@ class SumStack(Stack):
 
     def _beside_skip(
         self,
-        term: Term,
+        term: LogTerm,
         point: tuple[Complexes, Complexes, Complexes],
         own: Responses,
         v_step: tuple[Complexes, Complexes],
         noise: Reals,
         tilt: Reals,
-    ) -> Term:
+    ) -> LogTerm:
         """log S again, where the skip has nearly all of m. With d the branch's share, y = (m - d)(1 + m - d)/skip², so
 
             S = (1 - d/m)(1 - d/(1 + m))/skip².
@@ -189,14 +194,17 @@ class SumStack(Stack):
         total, counts, skips = summands.total, summands.counts * (1 * ~summands.is_skip), 1 * summands.is_skip
         share = total(counts * own.u)
         first, second = share / m, share / one_more
-        is_small = np.asarray(np.maximum(abs(first), abs(second)) < _SMALL_SHARE, dtype=bool) & (total(skips) > 0)
+        largest = np.maximum(
+            np.maximum(abs(first), abs(second)), abs(share)
+        )  # the v of a large u has few of its digits
+        is_small = np.asarray(largest < _SMALL_SHARE, dtype=bool) & (total(skips) > 0)
         if not is_small.any():
             return term
         log_s, log_skip = ar.function("log1p")(first * second - first - second), total(self.products.log_scale * skips)
         gains, speeds = (1 / (m - share), 1 / (one_more - share)), counts * own.speed
         slopes = speed * (first * gains[0] + second * gains[1]), (gains[0] + gains[1]) * total(speeds * v_slope)
         noise = (abs(gains[0]) + abs(gains[1])) * total(abs(speeds * own.gear) * noise) + 2 * (abs(first) + abs(second))
-        small = Term(
+        small = LogTerm(
             size=ar.real(log_s) - log_skip,
             angle=ar.imag(log_s),
             turns=0 * term.turns,
@@ -207,7 +215,7 @@ class SumStack(Stack):
             angle_noise=tilt * noise,
         )
         pairs = zip(vars(small).values(), vars(term).values(), strict=True)
-        return Term(*(np.where(is_small, *pair) for pair in pairs))
+        return LogTerm(*(np.where(is_small, *pair) for pair in pairs))
 
     def angles(self, m: Complexes, rest: Complexes, x: Complexes) -> Angles:
         """P = T - (1 + ρ) log(1 + m) adds over the summands, and the semicircle adds -variance y²/2.

@@ -141,7 +141,8 @@ def _turning_point(
     [root] = solve_bracketed(
         ar, rise, outer, inner, start=ar.array([first]), tolerance=ar.two_to(-ar.bits * 2 // 5), floor=1
     )
-    if not abs(point.rise(lead, 1)) < ar.two_to(-ar.bits // 4):
+    # Towards a pole the rise is small too, but so is its derivative.
+    if not abs(point.rise(lead, 1)) < max(8 * ar.eps, min(abs(bend), 1) * ar.two_to(-ar.bits // 4)):
         raise LostPrecision("the search for an edge did not converge")
     point = point.polished(lead)
     log_z = ar.settle(point.log_z + point.gradient(lead) * (root - at) / 2)
@@ -152,7 +153,7 @@ def _limit(point: _Point, left: Real) -> Edge:
     """The edge to which log z has converged, but for about ``left``."""
     ar, tree = point.eq.ar, point.eq.tree
     rounding = ar.eps * (abs(point.log_z) + tree.log_scale_size[0, 0] + 64 * (1 + abs(tree.m_exponent[0, 0])))
-    kind = "pole" if abs(point.logs.m[0]) > ar.two_to(ar.bits // 4) else "boundary"
+    kind = "pole" if abs(point.logs.m[0]) > point.eq.rank * ar.two_to(ar.bits // 4) else "boundary"
     return Edge(-point.log_z, 2 * abs(left) + nearness(ar) + rounding, kind)
 
 

@@ -134,7 +134,8 @@ class GapSearch:
             }
             new = [i for key, i in brackets.items() if key not in tried]
             if not (new or self.probes):
-                return all([self._is_harmless(low[i], high[i]) for i in brackets.values()])
+                verdicts = [self._is_harmless(low[i], high[i]) for i in brackets.values()]  # any of them may raise
+                return all(verdicts)
             tried.update(brackets)
             for i in new:
                 if not self._decide_cusp(low[i : i + 1], high[i : i + 1]):

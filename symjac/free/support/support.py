@@ -27,7 +27,7 @@ from symjac.free.solve.solver import Solver
 from symjac.free.support.cusps import inflection_near
 from symjac.free.support.edges import Edge, GapEnd, refined, top_end
 from symjac.free.support.gaps import Gap, GapSearch, bottom_end
-from symjac.numerics.arithmetic import Arithmetic, Complexes, Real, Reals
+from symjac.numerics.arithmetic import Arithmetic, Complexes, Floats, Real, Reals
 from symjac.numerics.caching import cached_property
 from symjac.numerics.precision import SHORTEST_MULTI, multi, preceding, require_accuracy
 
@@ -35,6 +35,8 @@ Found = TypeVar("Found")
 
 _SAME_PLACE = 16  # two positions within this many errors are one
 _BESIDE_POLE = 2.0**-16  # in log λ: near enough to tell levels apart, and easy for the solver
+_DEPTHS = 1.2 / 2.0 ** np.arange(4, -1, -1)  # where a limit is sampled, in units of the working precision
+_ROUNDED = 1e-9  # relative: a smaller difference of those samples' logarithms may be rounding's
 _OFF_CENTRE = 0.4375  # where a region is sampled: its middle is often a special point, by symmetry
 
 
@@ -126,7 +128,9 @@ class Support:
                     return _InnerGaps(self.eq, gaps, cusps, True)
         search = GapSearch(self.eq, self._solve, lambda: (self._bottom, self._top), self._atoms, self._poles)
         is_complete = search.run() and not self.eq.tree.is_flushed
-        return _InnerGaps(self.eq, sorted(search.gaps, key=lambda gap: gap[0].edge.log_position), search.cusps, is_complete)
+        return _InnerGaps(
+            self.eq, sorted(search.gaps, key=lambda gap: gap[0].edge.log_position), search.cusps, is_complete
+        )
 
     @cached_property
     def _scaled_blocks(self) -> list[tuple[Edge, Edge]] | None:
@@ -168,11 +172,15 @@ class Support:
             return []
         if strict and not self._scaled_blocks and self._may_miss_gaps:
             raise LostPrecision("whether there is a gap depends on numbers that differ by less than rounding")
+        if strict and not (self.ar.is_float or self._scaled_blocks or len(inner_levels(self.eq.tree, 0).above)):
+            return [(self.outer_edge(-1), self.outer_edge(1))]  # there is no room for a gap, however narrow it is
         return self._intervals
 
     @property
     def _may_miss_gaps(self) -> bool:
-        return self.eq.tree.has_near_ties or (self.ar.is_float and not (self._inner.is_complete and not self._inner.cusps))
+        return self.eq.tree.has_near_ties or (
+            self.ar.is_float and not (self._inner.is_complete and not self._inner.cusps)
+        )
 
     @cached_property
     def _intervals(self) -> list[tuple[Edge, Edge]]:
@@ -289,7 +297,7 @@ class Support:
             return self.ar.number(0)
         if self.marks[mark].kind == "pole":  # m is infinite there, and with no atom so is its imaginary part
             return self.ar.number(math.inf)
-        steps = (self.ar.two_to(-self.ar.bits * k // 10) for k in (3, 6))
+        steps = (self.ar.two_to(-round(self.ar.bits * share)) for share in _DEPTHS / 2)
         return self._limit([self.positions[mark] + sides[0] * step for step in steps], Fraction(0))
 
     def origin_density(self, power: Fraction) -> Real:
@@ -304,15 +312,31 @@ class Support:
             return ar.number(math.inf)
         widest = max([1.0, *(float(ar.number(law.scale)) for law in self.eq.product.laws)])
         depth = ar.bits * math.log(2) * max(order, 1) * widest  # in log λ, at which corrections are below rounding
-        return self._limit([self.eq.log_mean - depth * share for share in (0.6, 1.2)], power)
+        return self._limit([self.eq.log_mean - depth * share for share in _DEPTHS], power)
 
     def _limit(self, positions: list[Real], power: Fraction) -> Real:
-        """The limit of the density of λ^power, or of log λ, from a far and a near point: 0, finite or infinite."""
+        """The limit of the density of λ^power, or of log λ, from points at `_DEPTHS`: 0, finite or infinite."""
         ar = self.ar
         if ar.is_float:
             raise LostPrecision("a limit needs more than float64")
-        density = self._solved(positions).density().value
-        far, near = density / (ar.exp(ar.array(positions) * ar.number(power)) * ar.number(power)) if power else density
-        if abs(near - far) <= near * ar.two_to(-ar.bits // 8):
-            return near
-        return ar.number(math.inf if near > far else 0)
+        values = self._solved(positions).density().value
+        values = values / (ar.exp(ar.array(positions) * ar.number(power)) * ar.number(power)) if power else values
+        if abs(values[-1] - values[-2]) <= values[-1] * ar.two_to(-ar.bits // 8):
+            return values[-1]
+        return ar.number(math.inf if _trend(ar.floats(np.diff(ar.log(values)))) > 0 else 0)
+
+
+def _trend(changes: Floats) -> float:
+    """The sign of the limit of f(t) ≈ a + b log t + c t + d t², from its changes as t doubles.
+
+    A term decides if it has grown as it should over the last two doublings, and none that grows faster shows.
+    """
+    linear = np.diff(changes)  # without b
+    quadratic = linear[1:] - 2 * linear[:-1]  # without c either
+    for terms, growing, fading in ((quadratic, 3, 1.6), (linear, 1.2, 0.8), (changes, 0.8, 0)):
+        if abs(terms[-1]) > _ROUNDED * np.abs(changes).max():
+            if terms[-1] / terms[-2] > growing:
+                return float(np.sign(terms[-1]))
+            if abs(terms[-1] / terms[-2]) > fading:
+                break
+    raise LostPrecision("the density's limit doesn't show yet")
