@@ -24,6 +24,8 @@ def numerator(total: sp.Expr) -> sp.Expr:
     is_short = total.is_Add and all(power.exp.is_Rational and abs(power.exp) <= _MOST for power in powers)
     if not is_short or not 0 < len({power.base for power in powers if power.exp < 0}) <= _MOST:
         return total
+    if any(power.base.has(sp.erf) for power in powers):  # multiplied out, 1 + erf could no longer be read as erfc
+        return total
     if total.is_rational_function(x) or not all(
         is_small_polynomial(node.args[0], 1) for node in total.atoms(*_HYPERBOLIC)
     ):
