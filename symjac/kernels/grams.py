@@ -72,6 +72,13 @@ class Entries:
         everyone = range(len(points))
         matrices = FloatMatrices(1, points, everyone, everyone)
         diagonal = self.state().variance
-        matrix = matrices.filled(self._smooth_part, np.ones((1, len(points))), None, exactly=True, slack=self._slack)[0]
+        matrix = matrices.filled(
+            self._smooth_part,
+            np.ones((1, len(points))),
+            None,
+            exactly=True,
+            at_nodes=self._smooth_part,
+            slack=self._slack,
+        )[0]
         matrix *= diagonal  # and not by its root twice, so that repeated points give exactly the diagonal
         return matrix

@@ -52,8 +52,8 @@ def at_cotangent(ar: Arithmetic, cotangents: Reals) -> Correlation:
     return Correlation.near_end(np.where(cotangents < 1, -size, size), 2 * square / (1 + square))
 
 
-class _Unknown(Exception):
-    """The function has no value at some node of a box."""
+class Unresolved(Exception):
+    """The function has no value at some node of a box, or may have a ridge that passes between the nodes."""
 
 
 @dataclass(frozen=True)
@@ -184,7 +184,7 @@ class Interpolant:
                     return None
                 orders = [first] * len(box)
             patch = fit(self.ar, partial(self._on_grid, function), sides, orders, most, _WORTH * nodes, self.slack)
-        except _Unknown:
+        except Unresolved:
             return int(np.argmax(excess))
         if not isinstance(patch, Patch):
             return patch
@@ -210,7 +210,7 @@ class Interpolant:
         self._spare -= len(w) + self._overhead
         found, tolerance = self.function(self.ar.settle(centre * (1 + w) / (1 - w)), *levels)
         if found.dtype != object and np.isnan(found).any():
-            raise _Unknown
+            raise Unresolved
         return found, tolerance
 
     def _on_grid(self, function: EntryFunction, w: Reals, *levels: Floats) -> tuple[Reals, Real]:

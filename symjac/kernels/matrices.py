@@ -65,23 +65,27 @@ class FloatMatrices:
         levels: Floats | None,
         *,
         exactly: bool,
-        interpolate: bool = True,
+        at_nodes: EntryFunction | None,
         slack: float = 1,
     ) -> Floats:
         """``function`` gives entries over √(K_ii K_jj). ``diagonals`` and ``levels`` have a column for each point.
+
+        ``at_nodes`` is the same for the nodes of an interpolant, or None if there is to be none.
 
         With ``exactly``, tiny angles come from the exact rows. ``slack`` is that of `Interpolant`.
         """
         count = len(self.rows) * (len(self.rows) - 1) // 2 if self.is_square else self.result[0].size
         with threads() as in_threads:
             sample, scales = self._sample(levels), np.sqrt(diagonals)
-            weight = count / max(1, sample.shape[1]) if interpolate else 0
+            weight = count / max(1, sample.shape[1]) if at_nodes else 0
             is_parallel = np.isin(sample[0], [PARALLEL, 1 / PARALLEL])
             extent = (0, 0) if levels is None else (levels.min(), levels.max())
-            general = Interpolant(FLOAT, function, sample[:, ~is_parallel], weight, extent=extent, slack=slack)
+            general = Interpolant(
+                FLOAT, at_nodes or function, sample[:, ~is_parallel], weight, extent=extent, slack=slack
+            )
             parallel = None
-            if levels is not None and is_parallel.any():
-                parallel = ParallelPairs(function, sample[:, is_parallel], weight, levels[~self.points.is_zero])
+            if at_nodes and levels is not None and is_parallel.any():
+                parallel = ParallelPairs(at_nodes, sample[:, is_parallel], weight, levels[~self.points.is_zero])
             at_right_angles = function(np.ones(1))[0] if levels is None and general.cells else None
 
             def fill(block: _Block) -> tuple[Indices, Indices, Floats]:

@@ -4,10 +4,14 @@ They are the signal's two kernels at the output, from K = <x, x'>/d and Θ = 0 a
 
 A layer fixes the angle between two points of unequal length only to rounding, and a chaotic network magnifies a small
 angle with its error. Entries whose angle grows too much are computed again in a longer arithmetic, from the exact rows.
+
+At an angle θ an entry is smooth in the levels on the scale θ. So between nearly parallel points it can have a thin
+ridge: for sin, one of width 1/√q where the lengths are equal. That takes a narrow feature far from 0, or chaos, and
+such entries are not interpolated.
 """
 
 import math
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -15,7 +19,8 @@ from symjac.errors import PrecisionError
 from symjac.formulas.formula import Formula
 from symjac.gaussian.dual.correlation import Correlation
 from symjac.gaussian.dual.pairs import Pairs
-from symjac.kernels.interpolation import TOLERANCE, Interpolant, at_cotangent
+from symjac.gaussian.dual.profile import sharpness
+from symjac.kernels.interpolation import TOLERANCE, Interpolant, Unresolved, at_cotangent
 from symjac.kernels.matrices import FloatMatrices
 from symjac.kernels.points import Points
 from symjac.model.network import Model
@@ -28,6 +33,8 @@ _ZERO_LEVEL = -2000.0  # stands for log 0, since its exponential is 0
 _PASS_IN_VARIANCES = 30  # that cost as much as the overhead of a pass through the layers: each takes integrals
 _MOST_EXACT_ANGLES = 10_000  # entries. In more, nearly parallel rows might be too many for exact arithmetic
 _MOST_GROWTH = 2e4  # of an angle in float64, whose error of up to 1e-15 then stays below 2e-11
+_RIDGE_GAP = 2.0**-8  # 1 - |ρ|, above which a ridge is wide enough for the nodes on a box's edge to meet it
+_MOST_SHARPNESS = 12  # of an activation, or of a network's growth for each layer, below which that is so at any angle
 _MOST_MAGNIFIED = 2000  # entries that are computed again. Each takes up to a second
 
 
@@ -44,6 +51,8 @@ class _Growth:
 
 
 class _WatchedPairs(Pairs):
+    """Float64 pairs that look out for ridges, and tell their `Passes` how the angles grow."""
+
     def __init__(self, formula: Formula, passes: "Passes") -> None:
         super().__init__(FLOAT, formula, growth=passes.growth)
         self.passes = passes
@@ -51,8 +60,13 @@ class _WatchedPairs(Pairs):
     def between(
         self, q: Reals, left: Indices, right: Indices, correlation: Correlation, slope: bool, *, coarse: bool = True
     ) -> Correlation:
+        if self.passes.is_at_nodes and not (slope or self.is_homogeneous):
+            close = correlation.distance < _RIDGE_GAP
+            largest = np.maximum(q[left[close]], q[right[close]]).max(initial=0)
+            if largest > 0 and sharpness(self.formula, largest) > _MOST_SHARPNESS:
+                raise Unresolved
         found = super().between(q, left, right, correlation, slope, coarse=coarse)
-        if not slope:
+        if self.passes.is_watched and not slope:
             self.passes.angles.watch(found)
         return found
 
@@ -68,10 +82,10 @@ class Passes:
         """``growth`` bounds the factor by which the network magnifies a small angle."""
         self.ar, self.model, self.tree, self.ntk, self.growth = ar, model, model.reduced, ntk, growth
         self.reads_means, self.is_watched = model.coverage.reads_input_mean, ar.is_float and growth > _MOST_GROWTH
-        self.angles, self.expectations = _Growth(), cache(self._expectations)
+        self.angles, self.is_at_nodes, self.expectations = _Growth(), False, cache(self._expectations)
 
     def _expectations(self, formula: Formula) -> Expectations:
-        return _WatchedPairs(formula, self) if self.is_watched else Pairs(self.ar, formula, growth=self.growth)
+        return _WatchedPairs(formula, self) if self.ar.is_float else Pairs(self.ar, formula)
 
     def moments(self, points: Points, indices: Indices) -> Reals:
         squares = points.mean_squares(self.ar, indices)
@@ -94,12 +108,17 @@ class Passes:
         """A row for each kernel."""
         return np.array([kernel.diagonal for kernel in self._outputs(moments, None, None)])
 
-    def entries(self, moments: Reals, pairs: tuple[Indices, Indices], inputs: Correlation) -> Reals:
+    def entries(
+        self, moments: Reals, pairs: tuple[Indices, Indices], inputs: Correlation, *, at_nodes: bool = False
+    ) -> Reals:
         """The `diagonals`, followed by the entries over √(K_ii K_jj) for these pairs of points, with these cosines.
 
-        An entry that float64 can't give is NaN.
+        An entry that float64 can't give is NaN. With ``at_nodes``, one that may lie beside a ridge raises `Unresolved`.
         """
-        self.angles = _Growth()
+        is_chaotic = self.growth > _MOST_SHARPNESS * math.sqrt(1 + self.tree.depth)
+        if at_nodes and is_chaotic and np.any(inputs.distance < _RIDGE_GAP):
+            raise Unresolved
+        self.angles, self.is_at_nodes = _Growth(), at_nodes
         kernels = self._outputs(moments, pairs, inputs)
         found = np.array([np.append(kernel.diagonal, self.ar.settle(kernel.rho)) for kernel in kernels])
         if (magnified := np.flatnonzero(self.angles.most > _MOST_GROWTH)).size:
@@ -135,16 +154,18 @@ def float_kernels(model: Model, points: Points, rows: range, columns: range, *, 
     passes = Passes(FLOAT, model, ntk=ntk, growth=math.sqrt(np.fmax.reduce(diagonals[1] / diagonals[0], initial=1)))
     moments, diagonals = passes.moments(points, np.arange(len(points))), diagonals[: 1 + ntk]
 
-    def correlations(cotangents: Floats, *levels: Floats) -> tuple[Floats, float]:
+    def correlations(cotangents: Floats, *levels: Floats, at_nodes: bool = False) -> tuple[Floats, float]:
         distinct, index = np.unique(np.concatenate(levels), return_inverse=True)
         left, right = index.reshape(2, -1)
         given = moments[:, distinct.astype(int)] if passes.reads_means else np.exp(distinct)[None]
-        return passes.entries(given, (left, right), at_cotangent(FLOAT, cotangents))[:, len(distinct) :], TOLERANCE
+        found = passes.entries(given, (left, right), at_cotangent(FLOAT, cotangents), at_nodes=at_nodes)
+        return found[:, len(distinct) :], TOLERANCE
 
     # With means, a point's level doesn't describe it. Its number then stands in, and nothing is interpolated.
     levels = np.arange(float(len(points))) if passes.reads_means else np.maximum(np.log(moments[0]), _ZERO_LEVEL)
     exactly = passes.is_watched and len(rows) * len(columns) <= _MOST_EXACT_ANGLES
-    result = matrices.filled(correlations, diagonals, levels, exactly=exactly, interpolate=not passes.reads_means)
+    at_nodes = None if passes.reads_means else partial(correlations, at_nodes=True)
+    result = matrices.filled(correlations, diagonals, levels, exactly=exactly, at_nodes=at_nodes)
     if passes.is_watched and (lost := np.isnan(result[0])).any():
         left, right = np.nonzero(np.triu(lost) if rows == columns else lost)
         right, scales = right + columns.start, np.sqrt(diagonals)

@@ -10,6 +10,7 @@ import mpmath
 import numpy as np
 import pytest
 from scipy import integrate, stats
+from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
 import symjac as sj
@@ -190,6 +191,16 @@ def test_a_kernel_that_is_zero_but_between_close_points_keeps_those_entries():
     line = np.append([1, 1, 1 + 1e-9, 1 + 1e-4], np.linspace(1.5, 3, 300))
     nngp = sj.Network("sin", 1, 4e7).kernels(line[:, None]).nngp
     np.testing.assert_allclose(nngp / 2e7, np.exp(-2e7 * np.subtract.outer(line, line) ** 2), rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize("dimension", [1, 8])
+def test_ridges_between_nearly_parallel_points_are_not_passed_over(dimension):
+    """Sin x + sin 2x has them where two lengths are equal, and where one is twice the other."""
+    rng = np.random.default_rng(0)
+    points = np.column_stack([rng.uniform(3e3, 9e3, 400), rng.standard_normal((400, dimension - 1))])
+    nngp = sj.Network("sin(x) + sin(2*x)", 1, 1).kernels(points).nngp
+    squares = (cdist(a * points, b * points, "sqeuclidean") for a in (1, 2) for b in (1, 2))
+    np.testing.assert_allclose(nngp, sum(np.exp(-own / (2 * dimension)) for own in squares) / 2, rtol=0, atol=1e-10)
 
 
 @pytest.mark.parametrize("kind", ["lengths", "line"])

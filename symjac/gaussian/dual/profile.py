@@ -34,6 +34,7 @@ _FIRST_GRID, _FIRST_GRID_OF_A_WAVE = 0.1, 1.3  # radians of bandwidth for each n
 _REFINEMENT = 1.2  # from one grid to the next
 _OFF_CENTRE = 5 / 32  # of a step, so that no symmetry helps a grid
 _BANDWIDTH_MARGIN = 1.1  # for the few bits that `agrees` lets pass
+_MOST_WAVE_VARIANCE = 1e6  # above which the panels of a wave are too many to count
 _HIGHEST_BANDWIDTH = 4000  # beyond it, graded panels need fewer nodes than a uniform grid
 
 
@@ -171,6 +172,21 @@ def _resolved(ar: Arithmetic, formula: Formula, variances: tuple[Real, ...]) -> 
         centres, widths = centres[kept], widths[kept]
     is_smooth = not np.any(np.abs(ar.floats(kinks(ar, formula) / unit)) < reach)
     return Profile(variances[-1], Features(centres, widths), reach, is_smooth)
+
+
+def sharpness(formula: Formula, q: float) -> float:
+    """Up to this variance, the largest distance of a feature from 0 over its width. Two close kinks are a feature.
+
+    It is a few units for an activation that bends only around 0, and about √q for sin.
+    """
+    if formula.expression.has(sp.sin, sp.cos, sp.tan) and q > _MOST_WAVE_VARIANCE:
+        return math.inf
+    try:
+        features, places = profile(FLOAT, formula, q).features, kinks(FLOAT, formula)
+    except PrecisionError:
+        return math.inf
+    ratios = np.append(features.centres / features.widths, (places[1:] + places[:-1]) / 2 / np.diff(places))
+    return float(np.abs(ratios).max(initial=0))
 
 
 def _float_variance(ar: Arithmetic, formula: Formula, q: Real) -> float | None:
