@@ -360,6 +360,10 @@ def test_a_faint_part_of_a_density_is_followed_into_the_tail_of_a_product():
     assert_allclose(sj.free_product(faint, QUARTER).expect("abs(x)"), 2, rtol=1e-10)
 
 
+def test_a_heavy_tail_has_the_fractional_moments_that_are_finite():
+    assert_allclose(laws.from_density("2/(1 + x)^3", (0, "oo")).moment(1.5), 0.75 * math.pi, rtol=1e-10)
+
+
 def test_a_polynomial_has_its_expectation_from_the_moments():
     assert (2 * QUARTER - 2).expect("x^3 + x^2", digits=40) == 1.5 and QUARTER.expect("x - 1") == 0
 

@@ -9,6 +9,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -92,25 +93,30 @@ class Moments:
             pairs = [pair for pair in zip(self.table.eigenvalues, self.table.masses, strict=True) if pair[0] != 0]
             eigenvalues, masses = (ar.array(column) for column in zip(*pairs, strict=True))
             total = (masses * ar.exp(ar.number(power) * ar.log(eigenvalues))).sum()
-        elif sign(power) > 0:
-            total = power_moment(ar, self.spectrum, power)
         else:
             try:
-                total = self._of_negative_power(ar, power)
+                total = self._of_real_power(ar, power)
             except Divergent:
+                if sign(power) > 0:
+                    raise
                 return ar.number(math.inf)
         ar.require_range(total, "a moment", margin=1)
         return total
 
-    def _of_negative_power(self, ar: Arithmetic, power: sp.Expr) -> Real:
+    def _of_real_power(self, ar: Arithmetic, power: sp.Expr) -> Real:
         """If z(m) has a pole of an order above 1 at m = -c, the mass below λ is at least λ^(1/order)."""
-        order = sp.Rational(float(self.spectrum.summary(ar).tree.origin_order[0, 0]))
-        if order > 1 and compare(power * order, -1) <= 0:
+        if sign(power) > 0:
+            with suppress(HeavyTail):  # this integral needs some higher moments
+                return power_moment(ar, self.spectrum, power)
+        elif self.spectrum.product(ar).shape.jumps != 0:  # the mass below λ is about 1/|log λ|
             raise Divergent
-        if order > 1 and self._own_law(ar):  # in its own variable, the integrand is singular at a zero of the slope
-            if compare(1 + power * order, _LEAST_MARGIN) < 0:
-                raise PrecisionError(f"For one slope law that has a zero, the order {power} is too near to -1/{order}.")
-            return power_moment(ar, self.spectrum, power)
+        elif (order := sp.Rational(float(self.spectrum.summary(ar).tree.origin_order[0, 0]))) > 1:
+            if compare(power * order, -1) <= 0:
+                raise Divergent
+            if self._own_law(ar):  # along its own curve, the integrand is singular at a zero of the slope
+                if compare(1 + power * order, _LEAST_MARGIN) < 0:
+                    raise PrecisionError(f"For one slope law with a zero, the order {power} is too near to -1/{order}.")
+                return power_moment(ar, self.spectrum, power)
         moments = self if self.scale == LawScale() else Moments(self.spectrum, LawScale(), None)
         return moments.of_formula(ar, x**power, [Piece(sp.S.Zero, sp.oo, x**power)])
 

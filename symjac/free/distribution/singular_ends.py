@@ -37,6 +37,7 @@ _STRIDE = 1.3  # each step towards an open end is this much longer than the last
 _MOST_STRIDES = 60
 _EXPONENTIAL = 0.2  # a tail like exp(-λ^a) counts as one from this a on
 _DIVERGING = 2.0**200  # an integrand that has grown this much is not going to die out
+_LAST_MASS = 1e-100  # an upper tail that f still outgrows here is not followed further
 _OUT_OF_SIGHT = -300  # where the logarithm of the weight has fallen this far, f need not have a value
 _SLACK = 2**10  # two models agree if they differ by this many roundings of the integral
 _NOISE_GAIN = 8  # by which extrapolation magnifies the solver's errors
@@ -103,10 +104,13 @@ class ToOpenEnd(Approach):
         return axis.tails()[self.side > 0]
 
     def model(self, ar: Arithmetic, y: Reals, logs: Reals, count: int) -> _Model:
-        """Every model has the last mass that was measured."""
+        """Every model has the last mass that was measured.
+
+        Its growth is a little too high, or a tail like exp(-λ) would seem to lose against exp(λ/2) in the end.
+        """
         last, strides = slice(count - 3, count), np.diff(y[count - 3 : count])
         before, rate = ar.settle(-np.diff(logs[last]) / strides)
-        growth = ar.settle(ar.log(rate / before) / strides[-1]) if self.side > 0 and rate > before > 0 else 0
+        growth = ar.settle(ar.log(rate / before) / strides[0]) if self.side > 0 and rate > before > 0 else 0
         if growth > _EXPONENTIAL:
             return _Model(rate, lambda t: logs[-1] + ar.log(rate) + growth * t - rate * _expm1(ar, growth * t) / growth)
         return _Model(rate, lambda t: logs[-1] + ar.log(rate) - rate * t)
@@ -198,6 +202,8 @@ def _extrapolated(ar: Arithmetic, approach: Approach, y: Reals, found: list[Esti
             return None
         reach, growth = _reach(longer, ar.bits, approach, y[-1], models[0])
         if reach == math.inf:
+            if approach.side > 0 and measured[-1] < _LAST_MASS:
+                raise Divergent
             if not (may_extrapolate and abs(models[0].rate - models[1].rate) < ar.two_to(-ar.bits // 2)):
                 return None
             if growth < math.log(_DIVERGING):  # f is within rounding of the threshold
