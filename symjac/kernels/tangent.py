@@ -63,8 +63,7 @@ class _WatchedPairs(Pairs):
         if self.passes.is_at_nodes and not (slope or self.is_homogeneous):
             close = correlation.distance < _RIDGE_GAP
             largest = np.maximum(q[left[close]], q[right[close]]).max(initial=0)
-            if largest > 0 and sharpness(self.formula, largest) > _MOST_SHARPNESS:
-                raise Unresolved
+            self.passes.has_ridge |= bool(largest > 0 and sharpness(self.formula, largest) > _MOST_SHARPNESS)
         found = super().between(q, left, right, correlation, slope, coarse=coarse)
         if self.passes.is_watched and not slope:
             self.passes.angles.watch(found)
@@ -82,7 +81,8 @@ class Passes:
         """``growth`` bounds the factor by which the network magnifies a small angle."""
         self.ar, self.model, self.tree, self.ntk, self.growth = ar, model, model.reduced, ntk, growth
         self.reads_means, self.is_watched = model.coverage.reads_input_mean, ar.is_float and growth > _MOST_GROWTH
-        self.angles, self.is_at_nodes, self.expectations = _Growth(), False, cache(self._expectations)
+        self.expectations = cache(self._expectations)
+        self.angles, self.is_at_nodes, self.has_ridge = _Growth(), False, False  # in the pass that is under way
 
     def _expectations(self, formula: Formula) -> Expectations:
         return _WatchedPairs(formula, self) if self.ar.is_float else Pairs(self.ar, formula)
@@ -118,8 +118,10 @@ class Passes:
         is_chaotic = self.growth > _MOST_SHARPNESS * math.sqrt(1 + self.tree.depth)
         if at_nodes and is_chaotic and np.any(inputs.distance < _RIDGE_GAP):
             raise Unresolved
-        self.angles, self.is_at_nodes = _Growth(), at_nodes
+        self.angles, self.is_at_nodes, self.has_ridge = _Growth(), at_nodes, False
         kernels = self._outputs(moments, pairs, inputs)
+        if self.has_ridge:
+            raise Unresolved
         found = np.array([np.append(kernel.diagonal, self.ar.settle(kernel.rho)) for kernel in kernels])
         if (magnified := np.flatnonzero(self.angles.most > _MOST_GROWTH)).size:
             found[:, moments.shape[1] + magnified] = np.nan

@@ -203,6 +203,14 @@ def test_ridges_between_nearly_parallel_points_are_not_passed_over(dimension):
     np.testing.assert_allclose(nngp, sum(np.exp(-own / (2 * dimension)) for own in squares) / 2, rtol=0, atol=1e-10)
 
 
+def test_a_ridge_that_only_the_slope_has_is_not_passed_over():
+    """The slope of x + sin(x)² is 1 + sin 2x, and such a network is not chaotic."""
+    line = np.random.default_rng(0).uniform(3e3, 9e3, 200)
+    kernels = sj.Network("x + sin(x)^2", 1, 1).kernels(line[:150, None], 0.9 * line[:, None])
+    slopes = 1 + np.exp(-2 * np.subtract.outer(line[:150], 0.9 * line) ** 2) / 2
+    np.testing.assert_allclose(kernels.ntk - kernels.nngp, np.outer(line[:150], 0.9 * line) * slopes, rtol=1e-10)
+
+
 @pytest.mark.parametrize("kind", ["lengths", "line"])
 def test_kernels_do_not_depend_on_the_number_of_threads(kind):
     def with_threads(count):
