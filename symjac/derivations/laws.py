@@ -89,7 +89,8 @@ class LawDerivation(Derivation):
 
     def _title(self) -> str:
         kind = {"free_sum": "a free sum", "free_product": "a free product"}.get(self.name.partition("(")[0], "a law")
-        return prose("The transforms, moments and support of @", call_in_words(self.name) or kind)
+        called = call_in_words(self.name)
+        return prose("The transforms, moments and support of @", prose("the law @", called) if called else kind)
 
     def _steps(self) -> tuple[Step, ...]:
         return law_steps(self._factors, self, None if self.symbols else Distribution(self.tree))

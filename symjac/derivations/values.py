@@ -28,13 +28,13 @@ _RESERVED = {"w", "n", "t", "lambda", "mu", "Theta", "b_u", "b_v"}  # beside tho
 
 def at_order(formula: Callable[[sp.Expr], sp.Expr], order: Any, least: int = 0) -> sp.Expr:
     """A formula at an order that is a whole number, or that has symbols which stand for a positive one."""
-    positive = counting(n)
-    number = exact(order, "order", symbols=True).xreplace({n: positive})
-    if number.is_Symbol:
-        number = counting(number)
-    elif not (number.free_symbols and number.is_integer and number.is_positive):
+    number = exact(order, "order", symbols=True)
+    if not number.free_symbols:
         return formula(sp.Integer(whole(order, "order", least=least, most=limits.ORDER)))
-    return formula(number).xreplace({positive: n})
+    number = number.xreplace({symbol: counting(symbol) for symbol in number.free_symbols})
+    if not (number.is_integer and number.is_positive):
+        raise InputError(f"order must be a positive whole number whenever its symbols are; got {shorten(order)}.")
+    return formula(number).xreplace({counting(n): n})
 
 
 def read_formula(formula: Any) -> Any:

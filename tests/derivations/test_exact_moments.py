@@ -28,6 +28,13 @@ def test_a_symbolic_order_gives_every_moment_and_cumulant(name, weights):
             assert d.evaluate(formula(n), n=k, L=2) == pytest.approx(float(formula(k).subs(L, 2)), rel=1e-13)
 
 
+def test_an_order_may_be_an_expression_in_any_symbol():
+    d = sj.laws.fuss_catalan(1).derive()
+    assert d.evaluate(d.moment("2*k"), k=2) == 14
+    with pytest.raises(sj.InputError, match="whenever its symbols are"):
+        d.moment("k/2")
+
+
 def test_one_gaussian_matrix_has_unit_free_cumulants():
     assert {sj.Network("linear", 1).derive().cumulant(k) for k in range(1, 12)} == {1}
 

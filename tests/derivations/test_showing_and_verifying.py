@@ -43,7 +43,7 @@ def test_every_formula_agrees_with_quadrature_and_the_solver(source):
 @pytest.mark.slow
 def test_the_latex_compiles(tmp_path):
     first, *others = (getattr(source, "values", [source]) for source in SOURCES)
-    extra = [sj.Network("relu", L, 2).derive().density(), sj.activation("erf(x + 1)*sin(x)").derive().second_moment]
+    extra = [sj.Network("relu", L, 2).derive().density().pdf, sj.activation("erf(x + 1)*sin(x)").derive().second_moment]
     others.append([sj.Network("tanh", weight_var=[1.1234567 + layer / 7 for layer in range(12)])])
     body = "".join(
         [*(source.derive().latex() for [source] in others), *(rf"\[{as_latex(e, room=60)}\]" for e in extra)]

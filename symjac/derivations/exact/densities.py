@@ -34,6 +34,9 @@ class ParametricDensity(Deferred):
 
     is_nonnegative, parameter = True, t
 
+    def names(self) -> tuple[str, str]:
+        return "rho", r"\rho"
+
     def parts(self) -> sp.Tuple:
         """The density, λ, the last t, and the r(t) that the first two are written in."""
         return self.subject.content.subs(self.values, simultaneous=True)
