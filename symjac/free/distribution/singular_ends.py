@@ -76,9 +76,6 @@ class Approach(ABC):
     def model(self, ar: Arithmetic, y: Reals, logs: Reals, count: int) -> _Model:
         """From the first ``count`` steps, given the logarithms of what was measured."""
 
-    def may_extrapolate(self, ar: Arithmetic, measured: Real) -> bool:
-        return True
-
     def f(self, ar: Arithmetic, y: Reals) -> Reals:
         origin, offsets = self.offsets(ar, y)
         return evaluator(substitute(self.value, {x: origin + x}), x)(ar, ar.settle(offsets))
@@ -114,9 +111,6 @@ class ToOpenEnd(Approach):
         if growth > _EXPONENTIAL:
             return _Model(rate, lambda t: logs[-1] + ar.log(rate) + growth * t - rate * _expm1(ar, growth * t) / growth)
         return _Model(rate, lambda t: logs[-1] + ar.log(rate) - rate * t)
-
-    def may_extrapolate(self, ar: Arithmetic, measured: Real) -> bool:
-        return bool(measured < ar.two_to(-self.depth))
 
     @cached_property
     def depth(self) -> int:
@@ -194,7 +188,9 @@ def _modelled(ar: Arithmetic, bits: int, approach: Approach, y: Real, model: _Mo
 
 def _extrapolated(ar: Arithmetic, approach: Approach, y: Reals, found: list[Estimated], size: Real) -> Reals | None:
     """What `beyond_cut` gives for the last step, if the last two models agree to within rounding of ``size``."""
-    last, may_extrapolate = found[-1], approach.may_extrapolate(ar, found[-1].value[0])
+    last = found[-1]
+    depth = approach.depth if isinstance(approach, ToOpenEnd) else 0
+    may_change = depth and last.value[0] >= ar.two_to(-depth)
     with ar.longer(max(ar.bits, 64) + 32).working() as longer:
         y, measured = longer.array(y), longer.array([max(one.value[0], one.error[0]) for one in found])
         models = [approach.model(longer, y, longer.log(measured), count) for count in (len(y), len(y) - 1)]
@@ -202,9 +198,9 @@ def _extrapolated(ar: Arithmetic, approach: Approach, y: Reals, found: list[Esti
             return None
         reach, growth = _reach(longer, ar.bits, approach, y[-1], models[0])
         if reach == math.inf:
-            if approach.side > 0 and measured[-1] < _LAST_MASS:
+            if depth and approach.side > 0 and measured[-1] < _LAST_MASS:
                 raise Divergent
-            if not (may_extrapolate and abs(models[0].rate - models[1].rate) < ar.two_to(-ar.bits // 2)):
+            if may_change or abs(models[0].rate - models[1].rate) > ar.two_to(-ar.bits // 2):
                 return None
             if growth < math.log(_DIVERGING):  # f is within rounding of the threshold
                 require_true_tie(ar, approach.spectrum, approach.scale, [approach.value])
@@ -212,13 +208,13 @@ def _extrapolated(ar: Arithmetic, approach: Approach, y: Reals, found: list[Esti
         here, mass, change, variation, leverage = _modelled(longer, ar.bits, approach, y[-1], models[0], reach, 0)
         _, earlier_mass, earlier_change, *_ = _modelled(longer, ar.bits, approach, y[-1], models[1], reach, 1 / 2)
         noise = _NOISE_GAIN * last.error[0] / measured[-1]
-        if isinstance(approach, ToOpenEnd):
+        if depth:  # the mass itself was measured
             mass = earlier_mass = longer.number(last.value[0])
         own_size = abs(here) * mass + variation
         error = noise * (own_size + leverage / (y[-1] - y[-2]))
         doubt = abs(here * (mass - earlier_mass) + change - earlier_change)
-        if isinstance(approach, ToOpenEnd) and not may_extrapolate:  # all that is left might lie much farther out
-            doubt += variation + mass * abs(approach.f(longer, y[-1:] + approach.depth)[0] - here)
+        if may_change:  # all that is left might lie much farther out
+            doubt += variation + mass * abs(approach.f(longer, y[-1:] + depth)[0] - here)
         is_settled = doubt <= _SLACK * ar.eps * max(size, own_size) + error
         if not (is_settled and abs(mass - earlier_mass) <= ar.two_to(-ar.bits // 2 - 14) + noise * mass):
             return None
