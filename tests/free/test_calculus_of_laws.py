@@ -254,6 +254,11 @@ def test_a_function_may_be_singular_at_a_hard_edge():
     assert (arcsine + 2).moment(-0.6) == math.inf
 
 
+def test_an_expectation_passes_a_cusp():
+    law = sj.free_sum(2 * laws.bernoulli("1/2") - 1, laws.semicircle())
+    assert_allclose(law.expect("Max(x, -3)^2"), 2, rtol=1e-10)
+
+
 def test_a_signed_law_with_a_gap_at_zero_has_whole_negative_moments():
     law = sj.free_sum(2 * laws.bernoulli("1/2") - 1, laws.semicircle("1/10"))
     assert_allclose(law.moment(-2), 1 / (1 - 1 / 10), rtol=1e-10)  # -G'(0), from G(z) = G_coin(z - G/10)

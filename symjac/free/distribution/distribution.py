@@ -25,9 +25,9 @@ from symjac.free.distribution.atom_table import AtomTable, Column
 from symjac.free.distribution.moments import Moments
 from symjac.free.distribution.pointwise import LogPdf, LowerTail, Pdf, Pointwise, UpperTail
 from symjac.free.distribution.quantiles import Quantiles
+from symjac.free.distribution.scaled_transform import ScaledTransform
 from symjac.free.distribution.scales import LawScale
 from symjac.free.distribution.ties import places, tie_bits
-from symjac.free.distribution.transforms import ScaledTransform
 from symjac.free.nodes.node import Tree
 from symjac.free.spectrum import Spectrum
 from symjac.free.support.edges import Edge
