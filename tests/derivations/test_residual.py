@@ -99,3 +99,14 @@ def test_edges_whose_formula_changes_with_the_scale_are_refused():
     assert d.subs(a=2).edges()[0] == 0 and "Results" in str(
         sj.sequential(Residual(block("abs(x)", a), Linear())).derive()
     )
+    d = sj.sequential(Residual(Linear(weights="orthogonal"), scale="b")).derive()
+    assert d.evaluate(d.edges(), b=2) == [1, 9]
+    with pytest.raises(sj.InputError, match="another case"):
+        d.evaluate(d.edges(), b=-2)
+
+
+def test_what_a_symbolic_depth_cannot_give_is_refused():
+    with pytest.raises(sj.InputError, match="inside another block"):
+        sj.sequential(Repeat(3, Repeat(L, block("tanh", 1)))).derive().mean()
+    with pytest.raises(sj.NoClosedForm, match="derivative"):
+        sj.sequential(Repeat(L, block("erf", a))).derive().mean().diff(a)

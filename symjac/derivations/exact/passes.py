@@ -10,6 +10,7 @@ written out. Otherwise it is a function that evaluates.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import chain, repeat
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
 
@@ -20,7 +21,7 @@ from symjac.derivations.exact.equations import s_transform
 from symjac.derivations.exact.moments import gain_coefficients
 from symjac.derivations.exact.signals import Pair, PairMoments, closed_moments
 from symjac.derivations.exact.transforms import symbols_in
-from symjac.errors import InputError
+from symjac.errors import InputError, NoClosedForm
 from symjac.formulas.formula import Formula
 from symjac.free.nodes.node import Fresh, LawFunction, LawMoments, Node
 from symjac.free.nodes.product import Product, counted
@@ -95,6 +96,9 @@ class SignalOfPass(Deferred):
         block, signals = model.reduced.layers[-1], Signals(model, None)
         position = model.reduced.steps - block.period * int(block.times - number + 1)
         return signals.variance(position) if subject.name == "s" else signals.mean(position)
+
+    def fdiff(self, argindex: int = 2) -> sp.Expr:
+        raise NoClosedForm(f"The signal {self} is known by its recursion alone, so it has no derivative here.")
 
     def _eval_is_positive(self) -> bool | None:
         return self.subject.name == "s" or None
@@ -173,17 +177,17 @@ class VaryingSignals:
             return layer.propagate(signal)
         if not layer.times.is_number:
             raise InputError("A symbolic depth inside another block needs layers that don't change with the signal.")
-        for part in layer.unrolled():
+        for part in chain.from_iterable(repeat(layer.layers, layer.times)):
             signal, position = self._through(part, signal, position), position + part.steps
         return signal
 
-    def _through_passes(self, before: tuple[Layer, ...], repeat: Repeat, first: Pair, position: Any) -> Pair:
-        model, block = self._jacobian.model, series(*repeat.layers)
+    def _through_passes(self, before: tuple[Layer, ...], passes: Repeat, first: Pair, position: Any) -> Pair:
+        model, block = self._jacobian.model, series(*passes.layers)
         width = series(*before).output_width(model.input_width)
-        if repeat.output_width(width) != width:
+        if passes.output_width(width) != width:
             raise InputError("A block of symbolic depth must keep the width of its input. Put a Linear layer first.")
         index = fresh_index("l", *model.symbols, *self._times, positive=True)
-        longer = replace(model, tree=series(*before, Repeat.exactly(times=repeat.times + 2, layers=repeat.layers)))
+        longer = replace(model, tree=series(*before, Repeat.exactly(times=passes.times + 2, layers=passes.layers)))
         variance, mean = (SignalOfPass.of(Subject(letter, longer, model.symbols), index) for letter in "sb")
 
         def written(term: sp.Expr, own: SignalSequence) -> sp.Expr:
@@ -195,8 +199,8 @@ class VaryingSignals:
         variance = written(variance, variances := _solved(variance, first.variance[0], following, index))
         self._through(block, _signal(variance, mean), position)
         self.recurrences.append(SignalRecurrence(index, variances, means))
-        self._times[index] = repeat.times
-        return _signal(*(value.xreplace({index: repeat.times + 1}) for value in (variance, mean)))
+        self._times[index] = passes.times
+        return _signal(*(value.xreplace({index: passes.times + 1}) for value in (variance, mean)))
 
     def product(self) -> Product:
         """The network's factors. Those that hold a block's index are gathered in its `PassProduct`."""
