@@ -8,7 +8,7 @@ import multiprocessing
 import sys
 import threading
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -37,7 +37,9 @@ _outermost = _Outermost()
 def _is_watched() -> bool:
     in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
     is_main = threading.current_thread() is threading.main_thread() and multiprocessing.parent_process() is None
-    return is_main and (in_notebook or (sys.stderr is not None and sys.stderr.isatty()))
+    with suppress(AttributeError, ValueError):  # a logger may stand in for the stream, or it may be closed
+        return is_main and (in_notebook or sys.stderr.isatty())
+    return False
 
 
 def _bar(**options: Any) -> Any:

@@ -104,3 +104,10 @@ def test_a_number_longer_than_python_prints_is_read_and_shown_and_pythons_limit_
     assert "1" + "0" * 5000 in repr(sj.Network("relu", weight_var="1e5000"))
     assert sj.laws.mixture(["1e5000", 1]).cdf(2) == 0.5
     assert sys.get_int_max_str_digits() == limit
+
+
+def test_a_call_works_whatever_stands_in_for_standard_error(monkeypatch):
+    (closed := io.StringIO()).close()
+    for stream in (None, object(), closed):
+        monkeypatch.setattr(sys, "stderr", stream)
+        assert sj.activation("relu")(2) == 2
