@@ -12,6 +12,7 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 from symjac.errors import FileError, InputError, InternalError, MissingFile, MissingPackage, OutOfMemory, SymjacError
+from symjac.messages import shorten
 from symjac.numerics.arithmetic import LOCK
 from symjac.progress import shown
 
@@ -35,9 +36,13 @@ def _turn() -> Iterator[None]:
 
 def _guarded(function: Callable[..., Any], *, locked: bool = True) -> Callable[..., Any]:
     name = function.__qualname__
+    flags = {key for key, kind in function.__annotations__.items() if kind in (bool, "bool")}
 
     @wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
+        for key in flags.intersection(keywords):  # overwrite="no" would count as true
+            if getattr(value := keywords[key], "ndim", 0) or value not in (True, False, None):
+                raise InputError(f"{key} must be True or False; got {shorten(value)}.")
         try:
             with _turn() if locked else nullcontext(), shown(name, draws=locked):
                 return function(*arguments, **keywords)

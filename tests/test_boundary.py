@@ -111,3 +111,11 @@ def test_a_call_works_whatever_stands_in_for_standard_error(monkeypatch):
     for stream in (None, object(), closed):
         monkeypatch.setattr(sys, "stderr", stream)
         assert sj.activation("relu")(2) == 2
+
+
+@pytest.mark.parametrize("value", ["false", [0], np.array([1, 2]), 2])
+def test_a_flag_is_true_or_false(value, tmp_path):
+    (path := tmp_path / "notes.csv").write_text("mine")
+    with pytest.raises(sj.InputError, match="overwrite must be True or False"):
+        sj.table("relu", "mean", output=path, overwrite=value)
+    assert path.read_text() == "mine"

@@ -84,7 +84,8 @@ def table(
         "depth": depth,
         "weight_var": weight_var,
     }
-    inputs |= {"bias_var": bias_var, "input_var": input_var, "q": q, "side": side, "assume_free": assume_free or None}
+    inputs |= {"bias_var": bias_var, "input_var": input_var, "q": q, "side": side}
+    inputs["assume_free"] = None if assume_free is False else assume_free
     quantities = [*listed_quantities(quantities), "proved"] if certify else quantities
     plan = make_plan(inputs, parameters, quantities, digits)
     pool = workers.choose(jobs, executor, scheduler)

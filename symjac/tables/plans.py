@@ -161,6 +161,12 @@ def _variance_text(name: str, *words: str) -> Callable[[Any], str]:
     return text
 
 
+def _yes_or_no(flag: Any) -> str:
+    if is_sequence(flag) or flag not in (True, False, "yes", "no"):
+        raise InputError(f"assume_free must be True or False; got {shorten(flag)}.")
+    return "yes" if flag in (True, "yes") else "no"
+
+
 _READERS: dict[str, Callable[[Any], str]] = {
     "weights": read_weights,
     "depth": lambda depth: str(whole(depth, "depth", most=limits.DEPTH)),
@@ -169,7 +175,7 @@ _READERS: dict[str, Callable[[Any], str]] = {
     "input_var": _variance_text("input_var", "fixed_point"),
     "q": _variance_text("q", "critical", "auto"),
     "side": read_side,
-    "assume_free": lambda flag: "yes" if flag in (True, "yes") else "no",
+    "assume_free": _yes_or_no,
 }
 _DEFAULTS = {"weights": "gaussian", "depth": "1", "weight_var": "1", "bias_var": "0", "input_var": "1"}
 

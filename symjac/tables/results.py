@@ -176,6 +176,8 @@ class Table:
         """
         from symjac.tables.latex import typeset
 
+        if not isinstance(caption, str | bool):
+            raise InputError(f"caption must be text, True or False; got {shorten(caption)}.")
         return typeset(self.plan, *self._with_footnotes(), caption, label, check_digits(digits))
 
     def to_text(self) -> str:

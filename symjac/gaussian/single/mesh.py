@@ -120,7 +120,9 @@ class Mesh:
     @cached_property
     def bulk_level(self) -> int:
         """The level that holds the density's mass and all its landmarks."""
-        outermost = (math.log2(abs(centre) + 4 * width) for centre, width in self.curve.weight.landmarks)
+        outermost = [math.log2(abs(centre) + 4 * width) for centre, width in self.curve.weight.landmarks]
+        if not all(map(math.isfinite, outermost)):
+            raise PrecisionError("The density changes on a scale that is outside the range of float64.")
         return math.ceil(max([self._deviations.max() + math.log2(gaussian_reach(self.ar)), *outermost]))
 
     def radius(self, level: int) -> Real:
