@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Literal
 
+import numpy as np
 import sympy as sp
 
 from symjac import laws, limits
@@ -36,6 +37,7 @@ from symjac.symbolic.computed import PositiveComputed, Recipe
 from symjac.symbols import q as VARIANCE
 
 _MOST_LAYERS = 32  # each nests the law one level deeper
+_LONGEST_HINT = 60  # characters of a mean that a message offers to subtract
 
 
 @dataclass(frozen=True)
@@ -82,9 +84,8 @@ def _mean_vanishes(formula: Formula, q: sp.Expr, *, slope: bool) -> bool:
 
 def _uncentred(formula: Formula, q: sp.Expr, layer: int) -> InputError:
     form = closed_mean(formula, 1) if q.is_Rational else None
-    exact = (
-        "" if form is None else f"Subtract it, as in '{formula.expression} - ({substitute(form, {VARIANCE: q})})', or p"
-    )
+    mean = "" if form is None else str(substitute(form, {VARIANCE: q}))
+    exact = f"Subtract it, as in '{formula.expression} - ({mean})', or p" if 0 < len(mean) < _LONGEST_HINT else ""
     return InputError(
         f"In layer {layer}, {formula.label} has a mean that is not 0 at q = {float(q):.6g}. That gives all points a "
         f"common part, and the formula fails. {exact or 'P'}ass centre=True to subtract each layer's exact mean."
@@ -98,6 +99,10 @@ def feature_spectrum(model: Model, data: Any, points: Any, centre: Any) -> Law:
             "The features' spectrum is known for Gaussian Linear layers with no bias, each followed by an activation. "
             "A bias, a skip or a norm gives the points a common part, and orthogonal weights another law."
         )
+    if model.input_mean != 0 or model.input_var == 0:
+        raise InputError("The features' spectrum needs nearly orthogonal inputs: input_mean = 0 and input_var > 0.")
+    if not isinstance(centre, bool | np.bool_):
+        raise InputError(f"centre must be True or False; got {shorten(centre)}.")
     limits.at_most(int(model.depth), _MOST_LAYERS, "the layers of a feature spectrum")
     count, square = variance(points, "points"), model.input_var
     if data is None:

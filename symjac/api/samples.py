@@ -1,7 +1,6 @@
-"""A law beside samples: how far they are from it, and the law as one of SciPy's distributions."""
+"""A law beside samples: the distance sup |F_n - F|, with an allowance for the samples' rounding."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,8 +43,15 @@ def generator(seed: Any) -> np.random.Generator:
 
 def format_eps(values: Any) -> float:
     """The gap between 1 and the next number, in the format that a user's array was computed in."""
-    dtype = getattr(values, "dtype", "float64")  # NumPy's or PyTorch's
-    return float(np.finfo(np.float32 if str(dtype).endswith(("float16", "float32")) else float).eps)
+    return min(_stored_eps(values), 2.0**-23)  # nothing is solved in half precision
+
+
+def _stored_eps(values: Any) -> float:
+    """The same in the format that it is held in: NumPy's or PyTorch's, of an array or of a list's first entry."""
+    while isinstance(values, list | tuple) and values:
+        values = values[0]
+    name = str(getattr(values, "dtype", "")).removeprefix("torch.")
+    return 2.0 ** -{"bfloat16": 7, "float16": 10, "float32": 23}.get(name, 52)
 
 
 def read_samples(law: Distribution, samples: Any) -> Floats:
@@ -57,7 +63,7 @@ def read_samples(law: Distribution, samples: Any) -> Floats:
     return values
 
 
-def _ranges(law: Distribution, values: Floats, floor: Any, eps: float) -> tuple[Floats, Floats, float]:
+def _ranges(law: Distribution, values: Floats, floor: Any, samples: Any) -> tuple[Floats, Floats, float]:
     """The range that each sample stands for. Rounding acts on the eigenvalues, before any root or logarithm."""
     scale = law.scale
     is_eigenvalue = abs(scale.power) == 1 and not scale.logarithmic
@@ -65,7 +71,8 @@ def _ranges(law: Distribution, values: Floats, floor: Any, eps: float) -> tuple[
         g = (values - float(scale.shift)) / float(scale.factor)
         eigenvalues = values if is_eigenvalue else np.exp(scale.to_log(FLOAT, g if scale.logarithmic else np.abs(g)))
         if floor is None:  # a backward stable solver is this accurate beside the largest eigenvalue
-            floor = (64 + 16 * math.sqrt(len(values))) * eps * np.abs(eigenvalues).max()
+            share = max((64 + 16 * math.sqrt(len(values))) * format_eps(samples), _stored_eps(samples))
+            floor = share * np.abs(eigenvalues).max()
         ends = np.stack([eigenvalues - floor, eigenvalues + floor])
         if not is_eigenvalue:
             ends = np.sort(
@@ -82,7 +89,7 @@ def discrepancy(law: Distribution, samples: Any, floor: Any) -> Discrepancy:
         read_samples(law, samples),
         None if floor is None else float(variance(floor, "floor", zero_ok=True)),
     )
-    low, high, floor = _ranges(law, values, allowed, format_eps(samples))
+    low, high, floor = _ranges(law, values, allowed, samples)
     atoms = np.array([at for at, _ in law.atoms()])
     if atoms.size:  # samples on one atom share their range, which saves as many slow values beside it
         nearest = atoms[np.minimum(np.searchsorted(atoms, low), len(atoms) - 1)]
@@ -97,59 +104,3 @@ def discrepancy(law: Distribution, samples: Any, floor: Any) -> Discrepancy:
     ranks = np.arange(len(values))
     gaps = np.maximum(np.where(low == -np.inf, 0, before) - ranks / len(values), (ranks + 1) / len(values) - through)
     return Discrepancy(max(float(gaps.max()), 0.0), float(values[gaps.argmax()]), floor, len(values))
-
-
-def scipy_distribution(law: Distribution) -> Any:
-    """A frozen ``rv_continuous`` that hands each question to the law."""
-    from scipy.integrate import quad
-    from scipy.stats import rv_continuous
-
-    class FreeLaw(rv_continuous):  # type: ignore[misc]
-        def _pdf(self, x: Floats) -> Any:
-            return law.pdf(x)
-
-        def _logpdf(self, x: Floats) -> Any:
-            return law.logpdf(x)
-
-        def _cdf(self, x: Floats) -> Any:
-            return law.cdf(x)
-
-        def _sf(self, x: Floats) -> Any:
-            return law.ccdf(x)
-
-        def _ppf(self, p: Floats) -> Any:
-            return law.icdf(p)
-
-        def expect(
-            self,
-            func: Callable[[float], float] | None = None,
-            args: tuple[()] = (),
-            loc: float = 0,
-            scale: float = 1,
-            lb: float | None = None,
-            ub: float | None = None,
-            conditional: bool = False,
-            **options: Any,
-        ) -> float:
-            """SciPy's quadrature on each interval of the density, plus the atoms."""
-            f, low, high = func or float, -math.inf if lb is None else lb, math.inf if ub is None else ub
-            atoms = [(at, mass) for at, mass in law.atoms() if low <= at <= high]
-            ends = [(max(a, low), min(b, high)) for a, b in law.intervals() if max(a, low) < min(b, high)]
-            total = sum(mass * f(at) for at, mass in atoms)
-            total += sum(quad(lambda t: f(t) * law.pdf(t), a, b, **options)[0] for a, b in ends)
-            return float(total / (law.cdf(high) - law.cdf(low) + dict(atoms).get(low, 0) if conditional else 1))
-
-        def _entropy(self) -> Any:
-            if law.atoms():
-                raise InputError("A law with an atom has no differential entropy.")
-            return super()._entropy()
-
-        def _munp(self, order: int) -> Any:
-            return law.moment(int(order))
-
-        def _stats(self, moments: str = "mv") -> tuple[Any, ...]:
-            return law.mean(), law.variance() if set(moments) - {"m"} else None, None, None
-
-    low, high = law.support()
-    # SciPy takes the cdf to be 0 at the lower end without asking, which would lose an atom there.
-    return FreeLaw(a=np.nextafter(low, -np.inf) if law.cdf(low) > 0 else low, b=high, name=repr(law))()

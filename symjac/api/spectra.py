@@ -11,7 +11,7 @@ import numpy as np
 import sympy as sp
 
 from symjac import limits
-from symjac.api.samples import Discrepancy, discrepancy, generator, read_samples, scipy_distribution
+from symjac.api.samples import Discrepancy, discrepancy, generator, read_samples
 from symjac.boundary import public
 from symjac.errors import InputError
 from symjac.free.distribution.distribution import Distribution, real_if_possible
@@ -69,7 +69,11 @@ class Law(Distribution):
     def _operand(self) -> str:
         """The name, in brackets if it needs them."""
         outside = "".join(char for char, depth in zip(self.name, _depths(self.name), strict=True) if not depth)
-        return self.name if self.name and " " not in outside else f"({str(self).removeprefix('of ')})"
+        return (
+            self.name
+            if self.name and " " not in outside and self.name[0] != "-"
+            else f"({str(self).removeprefix('of ')})"
+        )
 
     def _in(self, scale: LawScale, name: str) -> "Law":
         symbols = self.symbols | scale.factor.free_symbols | scale.shift.free_symbols
@@ -255,7 +259,9 @@ class Law(Distribution):
         >>> float(sj.laws.marchenko_pastur(4).to_scipy().cdf(0))
         0.75
         """
-        return scipy_distribution(self)
+        from symjac.api.scipy_law import ScipyLaw
+
+        return ScipyLaw(self)()
 
     def derive(self) -> "LawDerivation":
         """The exact S-transform, equation, moments, edges and atoms of the law of the eigenvalues.

@@ -319,6 +319,23 @@ def test_scipy_takes_a_law_for_a_distribution():
     assert slope == pytest.approx(1, abs=0.03) and correlation > 0.999
 
 
+def test_scipy_gets_its_upper_tail_and_central_moments_without_cancellation():
+    assert_allclose(laws.from_density("exp(-x)", (0, "oo")).to_scipy().isf(1e-20), 20 * math.log(10), rtol=1e-10)
+    frozen = pickle.loads(pickle.dumps((QUARTER + 10**6).to_scipy()))
+    assert_allclose(frozen.stats("sk"), [1 / 2, 1 / 4 - 1], rtol=1e-10)
+
+
+def test_a_list_of_short_floats_has_their_rounding():
+    assert laws.bernoulli("3/4", 1.3).compare([np.float16(1.3)] * 3 + [np.float16(1e-7)]).distance == 0
+
+
+def test_a_tiny_term_is_not_lost_beside_one_that_cancels():
+    coin = 2 * laws.bernoulli("1/2") - 1
+    assert_allclose(
+        [coin.expect("sin(x) + exp(-x^2 - 200)"), coin.expect("x + exp(-200)")], np.exp([-201, -200]), 1e-10
+    )
+
+
 def test_a_law_says_which_it_is():
     law = (1 - sj.free_product(QUARTER, laws.mixture({1: "1/3", 2: "2/3"})).singular_values()) / 2
     assert (

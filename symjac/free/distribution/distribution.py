@@ -278,8 +278,7 @@ class Distribution:
         if not formula.has(variable):
             return deliver(lambda ar: ar.number(formula), digits, "The expectation")
         if self.scale.bare == LawScale() and is_small_polynomial(formula):
-            coefficients = sp.Poly(substitute(formula, {variable: self.scale.exact(variable)}), variable).all_coeffs()
-            return deliver(lambda ar: moments.of_polynomial(ar, coefficients[::-1]), digits, "The expectation")
+            return deliver(lambda ar: moments.of_polynomial(ar, formula), digits, "The expectation")
         pieces: list[Piece] = []
         if moments.needs_pieces:
             low, high = (self._end(side, formula, (digits or 10) + _END_DIGITS) for side in (0, 1))

@@ -24,10 +24,10 @@ from symjac.formulas.pieces import Piece, is_analytic_at
 from symjac.free.distribution.scales import LawScale
 from symjac.free.distribution.singular_ends import Approach, ToOpenEnd, ToPoint, beyond_cut
 from symjac.free.distribution.ties import require_true_tie, tie_width
-from symjac.free.solve.axis import Estimated
 from symjac.free.spectrum import Spectrum
 from symjac.gaussian.single.curves import Curve, Weight
-from symjac.gaussian.single.mesh import Mesh
+from symjac.gaussian.single.mesh import Mesh, Rule
+from symjac.gaussian.single.panels import Ends
 from symjac.inputs.guards import substitute
 from symjac.numerics.arithmetic import Arithmetic, Floats, Indices, Real, Reals
 from symjac.numerics.caching import cached_property
@@ -39,6 +39,7 @@ from symjac.symbols import x
 
 _ANGLES = (Piece(-sp.pi / 4, sp.pi / 4, sp.S.One),)  # θ - π/4
 _MOST_NODES = 40_000  # on one interval; each is a solution of the equation
+_NOISE_GAIN = 8  # a panel's roughness over the relative error of its values
 _NEAR = 1e-11  # in log λ: a feature that is this near to a singular point of f is that point
 
 
@@ -53,6 +54,7 @@ class _Interval(Weight):
     high: Real
     features: Floats  # values of log λ near which the density or f changes
     powers: tuple[int, int] = (2, 2)
+    errors: dict[Real, Reals] = field(default_factory=dict)
 
     def _shares(self, ar: Arithmetic, angles: Reals) -> tuple[Reals, Reals, Reals]:
         """The shares of the interval below and above each angle, and the derivative of the first."""
@@ -82,15 +84,15 @@ class _Interval(Weight):
             raise LostPrecision("the integrand is singular at an end")
         return np.where(is_at_end, ar.settle((self.low + self.high) / 2), logs), np.where(is_at_end, 0 * speed, speed)
 
-    def estimate(self, ar: Arithmetic, angles: Reals) -> Estimated:
-        logs, speed = self.logs(ar, angles.ravel())
+    def density(self, ar: Arithmetic, points: Reals, q: Reals) -> Reals:
+        """The solver's errors are kept, by each panel's first node."""
+        logs, speed = self.logs(ar, points.ravel())
         density = self.spectrum.solver().on_axis(ar, logs, np.arange(logs.size)).density()
         if not ar.isfinite(density.error).all():
             raise LostPrecision("the solver did not converge beside an edge")
-        return Estimated(*(ar.settle(part * speed).reshape(angles.shape) for part in (density.value, density.error)))
-
-    def density(self, ar: Arithmetic, points: Reals, q: Reals) -> Reals:
-        return self.estimate(ar, points).value
+        values, errors = (ar.settle(part * speed).reshape(points.shape) for part in (density.value, density.error))
+        self.errors.update(zip(points[:, 0, 0], errors[:, 0], strict=True))
+        return values
 
     def f(self, ar: Arithmetic, logs: Reals) -> Reals:
         """The shift is added inside the formula, where a cancellation with it is seen and made good."""
@@ -105,13 +107,22 @@ class _IntervalMesh(Mesh):
     def values(self, piece: Indices, points: Reals, order: int = 0, floor: "Reals | None" = None) -> Reals:
         return self.interval.f(self.ar, self.interval.logs(self.ar, points)[0])
 
+    def errors(self, rule: Rule) -> Reals:
+        return np.stack([self.interval.errors[first] for first in rule.nodes[:, 0]])
+
+    def _measured(self, ends: Ends, powers: range) -> tuple[Rule, Reals, Reals]:
+        """Halving can't mend a roughness that the solver's own errors explain."""
+        rule, sizes, roughness = super()._measured(ends, powers)
+        noise = _NOISE_GAIN * self.errors(rule).sum(axis=1) / rule.density[:, 0].sum(axis=1)
+        return rule, sizes, np.where(roughness < noise[:, None], 0 * roughness, roughness)
+
 
 def _integrals(ar: Arithmetic, interval: _Interval) -> Reals:
-    """The interval's mass, the integrals of f and of |f|, and in float64 the error that the solver leaves in them."""
+    """The interval's mass, the integrals of f and of |f|, and the error that the solver leaves in them."""
     mesh = _IntervalMesh(ar, Curve(_ANGLES, interval), ar.array([1]), interval=interval)
     rule = mesh.resolved(range(2), 1.5 if ar.is_float else 1.75, _MOST_NODES)[0]
     masses, sizes = rule.lengths * rule.density[:, 0], abs(rule.values)
-    errors = rule.lengths * interval.estimate(ar, rule.nodes).error * sizes if ar.is_float else 0 * sizes
+    errors = rule.lengths * mesh.errors(rule) * sizes
     return ar.array([masses.sum(), (masses * rule.values).sum(), (masses * sizes).sum(), errors.sum()])
 
 

@@ -8,7 +8,7 @@
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -18,6 +18,7 @@ import sympy as sp
 from symjac.errors import HeavyTail, InputError, LostPrecision, PrecisionError
 from symjac.formulas.pieces import Piece, one_sided
 from symjac.formulas.shape import limit
+from symjac.formulas.singularities import SWITCHES
 from symjac.free.distribution.atom_table import AtomTable
 from symjac.free.distribution.expectation import continuous_part
 from symjac.free.distribution.fractional import log_moments, mean_log_terms, power_moment
@@ -27,12 +28,13 @@ from symjac.free.distribution.ties import require_true_tie
 from symjac.free.nodes.explicit import Explicit
 from symjac.free.spectrum import Spectrum
 from symjac.free.transform.measure import Divergent, Measure
+from symjac.gaussian.single.panels import octave
 from symjac.inputs.exact import Numbers
 from symjac.inputs.guards import substitute
 from symjac.numerics.arithmetic import Arithmetic, Floats, Real, Reals
 from symjac.numerics.caching import cached_property
 from symjac.numerics.evaluation import evaluator
-from symjac.numerics.precision import climb, deliver_each, require_accuracy
+from symjac.numerics.precision import EXTRA_BITS_CEILING, SHORTEST_MULTI, climb, deliver_each, require_accuracy
 from symjac.symbolic.constants import compare, is_real, ordered, sign
 from symjac.symbols import x
 
@@ -56,12 +58,15 @@ class Moments:
         """Whether a formula is to be evaluated piece by piece, and not just at a few exact atoms."""
         return not self.table or len(self.table.masses) > _FEW_ATOMS
 
-    def uncancelled(self, ar: Arithmetic, total: Reals, size: Reals) -> Reals:
-        """A sum whose terms add up to ``size``. What is left of it by rounding alone may be a true 0."""
+    def uncancelled(self, ar: Arithmetic, total: Reals, size: Reals, given: Iterable[sp.Expr] = ()) -> Reals:
+        """A sum whose terms add up to ``size``. What is left of it by rounding alone may be a true 0.
+
+        That is a tie between the law's parameters and the ``given`` numbers.
+        """
         total, error = ar.settle(total), _TERM_ERROR * ar.eps * size
         require_accuracy(ar, error, abs(total), "a sum cancels")
         if np.any(is_zero := abs(total) < error):
-            require_true_tie(ar, self.spectrum, self.scale)
+            require_true_tie(ar, self.spectrum, self.scale, given)
         return np.where(is_zero, 0 * total, total)[()]
 
     def atoms(self, ar: Arithmetic) -> tuple[Sequence[sp.Expr], Reals]:
@@ -212,11 +217,24 @@ class Moments:
                     raise Divergent from None
         return continuous_part(ar, self.spectrum, self.scale, pieces, self._bulk)
 
-    def of_polynomial(self, ar: Arithmetic, coefficients: Sequence[sp.Expr]) -> Real:
-        """E Σ c_k λ^k."""
+    def _numbers_in(self, ar: Arithmetic, formulas: Sequence[sp.Expr]) -> Iterator[sp.Expr]:
+        """The formulas, and for each sum in them a number as small as its least term is beside its greatest."""
+        yield from formulas
+        with ar.longer(SHORTEST_MULTI).working() as own:
+            logs = [] if self.table else self._bulk
+            places = np.append(self.scale.from_log(own, own.array(logs)), self.scale.from_exact(own, self.atoms(ar)[0]))
+            for terms in [formulas, *(part.args for formula in formulas for part in formula.atoms(sp.Add))]:
+                smooth = (evaluator(term, x)(own, places) for term in terms if not term.has(*SWITCHES))
+                sizes = [np.nanmax(octave(own, abs(values)), initial=-np.inf) for values in smooth]
+                if finite := [size for size in sizes if np.isfinite(size)]:
+                    yield sp.S.Half ** min(math.ceil(max(finite) - min(finite)), EXTRA_BITS_CEILING)
+
+    def of_polynomial(self, ar: Arithmetic, polynomial: sp.Expr) -> Real:
+        """E p(X), where X is linear in λ."""
+        coefficients = sp.Poly(substitute(polynomial, {x: self.scale.exact(x)}), x).all_coeffs()[::-1]
         terms = ar.array(coefficients) * ar.array([1, *self.spectrum.moments(ar, len(coefficients) - 1)])
         ar.require_range(abs(terms).sum(), "an expectation", margin=1)
-        return self.uncancelled(ar, terms.sum(), abs(terms).sum())
+        return self.uncancelled(ar, terms.sum(), abs(terms).sum(), self._numbers_in(ar, [polynomial]))
 
     def of_formula(self, ar: Arithmetic, function: sp.Expr, pieces: Sequence[Piece]) -> Real:
         """E f(X), given the analytic pieces of f over the support."""
@@ -226,4 +244,4 @@ class Moments:
             integral, integral_size = self._continuous_part(ar, function, pieces)
             total, size = total + integral, size + integral_size
         ar.require_range(size, "an expectation", zero_ok=self.table is not None)
-        return self.uncancelled(ar, total, size)
+        return self.uncancelled(ar, total, size, self._numbers_in(ar, [piece.value for piece in pieces] or [function]))

@@ -1,0 +1,79 @@
+"""A law as one of SciPy's distributions."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.integrate import quad
+from scipy.stats import rv_continuous
+
+from symjac.errors import InputError
+from symjac.numerics.arithmetic import Floats
+
+
+class ScipyLaw(rv_continuous):  # type: ignore[misc]
+    """It hands each question to a `Law`. SciPy's own formulas would leave out the atoms, or cancel."""
+
+    def __init__(self, law: Any, **_: Any) -> None:
+        low, high = law.support()
+        # SciPy takes the cdf to be 0 at the lower end without asking, which would lose an atom there.
+        super().__init__(a=np.nextafter(low, -np.inf) if law.cdf(low) > 0 else low, b=high, name=repr(law))
+        self.law = law
+
+    def _updated_ctor_param(self) -> dict[str, Any]:
+        return {"law": self.law}
+
+    def _pdf(self, x: Floats) -> Any:
+        return self.law.pdf(x)
+
+    def _logpdf(self, x: Floats) -> Any:
+        return self.law.logpdf(x)
+
+    def _cdf(self, x: Floats) -> Any:
+        return self.law.cdf(x)
+
+    def _sf(self, x: Floats) -> Any:
+        return self.law.ccdf(x)
+
+    def _ppf(self, p: Floats) -> Any:
+        return self.law.icdf(p)
+
+    def _isf(self, p: Floats) -> Any:
+        return -(-self.law).icdf(p)
+
+    def _munp(self, order: int) -> Any:
+        return self.law.moment(int(order))
+
+    def _stats(self, moments: str = "mv") -> tuple[Any, ...]:
+        mean, skew, kurtosis = self.law.mean(), None, None
+        variance = self.law.variance() if set(moments) - {"m"} else None
+        if set(moments) & {"s", "k"} and variance:
+            centred = self.law - self.law.mean(digits=20 + math.ceil(math.log10(1 + abs(mean) / math.sqrt(variance))))
+            skew = centred.moment(3) / variance**1.5
+            kurtosis = centred.moment(4) / variance**2 - 3 if "k" in moments else None
+        return mean, variance, skew, kurtosis
+
+    def _entropy(self) -> Any:
+        if self.law.atoms():
+            raise InputError("A law with an atom has no differential entropy.")
+        return super()._entropy()
+
+    def expect(
+        self,
+        func: Callable[[float], float] | None = None,
+        args: tuple[()] = (),
+        loc: float = 0,
+        scale: float = 1,
+        lb: float | None = None,
+        ub: float | None = None,
+        conditional: bool = False,
+        **options: Any,
+    ) -> float:
+        """SciPy's quadrature on each interval of the density, plus the atoms."""
+        law, f, low, high = self.law, func or float, -math.inf if lb is None else lb, math.inf if ub is None else ub
+        atoms = [(at, mass) for at, mass in law.atoms() if low <= at <= high]
+        ends = [(max(a, low), min(b, high)) for a, b in law.intervals() if max(a, low) < min(b, high)]
+        total = sum(mass * f(at) for at, mass in atoms)
+        total += sum(quad(lambda t: f(t) * law.pdf(t), a, b, **options)[0] for a, b in ends)
+        return float(total / (law.cdf(high) - law.cdf(low) + dict(atoms).get(low, 0) if conditional else 1))
