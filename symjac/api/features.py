@@ -45,12 +45,12 @@ class _Mean(Recipe):
     tree: Tree
 
     def value(self, ar: Arithmetic) -> Real:
-        return _first_moment(ar, self.tree)
+        return _first_moment(ar, Spectrum(self.tree))
 
 
 @lru_cache(maxsize=32)  # every later variance is a function of it
-def _first_moment(ar: Arithmetic, tree: Tree) -> Real:
-    return ar.array(climb(lambda own: Spectrum(tree).moments(own, 1)[0], ar))[()]
+def _first_moment(ar: Arithmetic, spectrum: Spectrum) -> Real:
+    return ar.array(climb(lambda own: spectrum.moments(own, 1)[0], ar))[()]
 
 
 @dataclass(frozen=True)

@@ -132,9 +132,11 @@ class Law(Distribution):
         lowest = 1 if _sign(a) == 1 and _sign(b) in (0, 1) else self.support(digits=_SIGN_DIGITS)[0]
         if lowest < 0:
             raise InputError(f"{call} needs a law on [0, ∞), and {self!r} reaches down to {float(lowest):.3g}.")
+        if lowest == 0 and self.support(digits=_SIGN_DIGITS)[1] == 0:
+            raise InputError(f"{call} needs a law with some mass away from 0; got {self!r}.")
         if not self.symbols and isinstance(tree, Diagonal) and tree.width == 1 and (moved := tree.law.affine(a, b)):
             return self._of(Diagonal(moved), LawScale(), self.name)
-        if lowest == 0 and any(at == 0 for at, _ in self.atoms(digits=_SIGN_DIGITS)) and not self._steps:
+        if lowest == 0 and any(at == 0 for at, _ in self.atoms(digits=_SIGN_DIGITS)) and not self._table:
             raise InputError(f"{call} can't take a law with a density whose atom is moved to 0, as in {self!r}.")
         tree, offset = (calculus.scaled(tree, a), 0) if _sign(a) == 1 else calculus.added(((tree, a),))
         moved_tree = tree if b + offset == 0 else calculus.shifted(tree, b + offset, touches_zero=lowest == 0)

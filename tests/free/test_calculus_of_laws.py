@@ -336,6 +336,12 @@ def test_a_tiny_term_is_not_lost_beside_one_that_cancels():
     )
 
 
+def test_a_tiny_irrational_parameter_is_not_taken_for_zero():
+    assert_allclose((laws.semicircle() + "exp(-200)").mean(), math.exp(-200), rtol=1e-10)
+    skewed = sj.free_sum(laws.semicircle(), (laws.marchenko_pastur() - 1) * "exp(-100)")
+    assert_allclose(skewed.moment(3), math.exp(-300), rtol=1e-10)
+
+
 def test_a_law_says_which_it_is():
     law = (1 - sj.free_product(QUARTER, laws.mixture({1: "1/3", 2: "2/3"})).singular_values()) / 2
     assert (
@@ -352,6 +358,7 @@ def test_a_law_says_which_it_is():
         (lambda: sj.free_product(QUARTER - 1, QUARTER), "reaches down to -0.75"),
         (lambda: QUARTER + QUARTER, "free_sum"),
         (lambda: QUARTER * QUARTER, "free_product"),
+        (lambda: sj.free_product(laws.point_mass() - 1, QUARTER), "some mass away from 0"),
         (lambda: 0 * QUARTER, "must not be 0"),
         (lambda: (QUARTER - 1).log(), r"on \[0, ∞\)"),
         (lambda: (QUARTER - 1).moment(0.5), "below 0"),

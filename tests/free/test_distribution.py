@@ -157,6 +157,18 @@ def test_quantiles_below_an_edge_that_equals_the_mean():
     assert_allclose(law.cdf(law.icdf(levels)), levels, rtol=1e-10)
 
 
+def test_a_level_at_one_of_many_gaps_is_found_without_listing_them(monkeypatch):
+    law = sj.free_product(laws.mixture(range(1, 7)), laws.marchenko_pastur("1/1000"))
+    intervals = law.intervals()
+    monkeypatch.setattr(Quantiles, "_between_marks", None)
+    assert_allclose([law.median(), -(-law).median()], [intervals[2][1], intervals[3][0]], rtol=1e-10)
+    assert_allclose(float(law.icdf("1/3", digits=12)), intervals[1][1], rtol=1e-10)
+
+
+def test_the_density_is_zero_at_zero_if_the_inverse_has_a_mean():
+    assert sj.Network("tanh", 2, weights="orthogonal", input_var=1000).spectrum().pdf(0) == 0
+
+
 def test_a_level_beside_a_zero_of_the_density_is_not_taken_for_its_level():
     law = laws.from_density("12*(x - 1/2)^2", (0, 1))
     assert_allclose([law.icdf(0.5 + 4e-6), float(law.icdf("1/2 + 4e-21", digits=12))], [0.51, 0.5 + 1e-7], rtol=1e-10)

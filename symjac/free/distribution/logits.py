@@ -20,7 +20,7 @@ from symjac.numerics.roots import solve_bracketed
 
 _FARTHEST = 1e9  # in log λ
 _LINEAR = 1e-3  # a first-order estimate is believed while what it neglects is below this share of it
-_MOST_STEPS_ACROSS = 24  # a search across several intervals that takes longer is bisecting towards an inner edge
+_MOST_STEPS_ACROSS = 40  # a search across several intervals that takes longer is bisecting towards an inner edge
 _FLAT = 1e-5  # a slope of the logit inside an interval, at which the search would creep on at ever more bits
 _CLAMPED_SHARE = 0.36  # of the bits, by which y may come near to an edge
 _UNDERFLOWED = 1e6  # stands for the logit where a mass has underflowed, which still tells the side
@@ -95,6 +95,7 @@ class LogSpan:
         gain = 1 / left + 1 / right
         value, slope, noise = ar.log(left / right), density * speed * gain, ar.settle(blur * gain)
         is_soft = np.where(y < 0, *(bool(end and end.kind == "soft") for end in (self.low, self.high)))
+        is_soft &= np.asarray(abs(slope - 1.5) < _LINEAR, dtype=bool)  # so that no other edge lies between
         error = blur / density + np.where(inner == y, 0 * y, np.where(is_soft, speed * speed, speed))
         usable = ar.isfinite(value) & ar.isfinite(slope) & axis.found
         side = ar.array(np.where(axis.found & ar.isfinite(left - right), np.where(left < right, -1, 1), np.nan))

@@ -58,7 +58,9 @@ class Moments:
         """Whether a formula is to be evaluated piece by piece, and not just at a few exact atoms."""
         return not self.table or len(self.table.masses) > _FEW_ATOMS
 
-    def uncancelled(self, ar: Arithmetic, total: Reals, size: Reals, given: Iterable[sp.Expr] = ()) -> Reals:
+    def uncancelled(
+        self, ar: Arithmetic, total: Reals, size: Reals, given: Iterable[sp.Expr] = (), degree: int = 2
+    ) -> Reals:
         """A sum whose terms add up to ``size``. What is left of it by rounding alone may be a true 0.
 
         That is a tie between the law's parameters and the ``given`` numbers.
@@ -66,7 +68,7 @@ class Moments:
         total, error = ar.settle(total), _TERM_ERROR * ar.eps * size
         require_accuracy(ar, error, abs(total), "a sum cancels")
         if np.any(is_zero := abs(total) < error):
-            require_true_tie(ar, self.spectrum, self.scale, given)
+            require_true_tie(ar, self.spectrum, self.scale, given, degree)
         return np.where(is_zero, 0 * total, total)[()]
 
     def atoms(self, ar: Arithmetic) -> tuple[Sequence[sp.Expr], Reals]:
@@ -153,7 +155,7 @@ class Moments:
                 return moments[-1] if sign(factor) ** order > 0 else -moments[-1]
             terms = ar.array([math.comb(order, k) * factor**k * shift ** (order - k) for k in orders]) * moments
         ar.require_range(abs(terms).sum(), "a moment", margin=1, zero_ok=self.scale.logarithmic)
-        return self.uncancelled(ar, terms.sum(), abs(terms).sum())
+        return self.uncancelled(ar, terms.sum(), abs(terms).sum(), degree=max(order, 2))
 
     def variance(self, ar: Arithmetic) -> Real:
         if self.scale.logarithmic and self._has_atom_at_zero(ar):
@@ -221,7 +223,7 @@ class Moments:
         """The formulas, and for each sum in them a number as small as its least term is beside its greatest."""
         yield from formulas
         with ar.longer(SHORTEST_MULTI).working() as own:
-            logs = [] if self.table else self._bulk
+            logs = np.empty(0) if self.table else self._bulk
             places = np.append(self.scale.from_log(own, own.array(logs)), self.scale.from_exact(own, self.atoms(ar)[0]))
             for terms in [formulas, *(part.args for formula in formulas for part in formula.atoms(sp.Add))]:
                 smooth = (evaluator(term, x)(own, places) for term in terms if not term.has(*SWITCHES))
@@ -234,7 +236,7 @@ class Moments:
         coefficients = sp.Poly(substitute(polynomial, {x: self.scale.exact(x)}), x).all_coeffs()[::-1]
         terms = ar.array(coefficients) * ar.array([1, *self.spectrum.moments(ar, len(coefficients) - 1)])
         ar.require_range(abs(terms).sum(), "an expectation", margin=1)
-        return self.uncancelled(ar, terms.sum(), abs(terms).sum(), self._numbers_in(ar, [polynomial]))
+        return self.uncancelled(ar, terms.sum(), abs(terms).sum(), self._numbers_in(ar, [polynomial]), len(terms))
 
     def of_formula(self, ar: Arithmetic, function: sp.Expr, pieces: Sequence[Piece]) -> Real:
         """E f(X), given the analytic pieces of f over the support."""

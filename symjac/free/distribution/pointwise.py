@@ -8,11 +8,12 @@ Points are held as values of the scale's g.
 import math
 from abc import ABC, abstractmethod
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import sympy as sp
 
-from symjac.errors import LostPrecision, PrecisionError
+from symjac.errors import InputError, LostPrecision, PrecisionError
 from symjac.free.distribution.scales import LawScale
 from symjac.free.distribution.ties import INPUT_ROUNDING, require_true_tie, tie_width
 from symjac.free.solve.axis import Estimated, OnAxis
@@ -20,7 +21,8 @@ from symjac.free.spectrum import Spectrum, Support
 from symjac.inputs.exact import Numbers, exact
 from symjac.numerics.arithmetic import Arithmetic, Floats, Indices, Mask, Numeric, Real, Reals
 from symjac.numerics.float64 import FLOAT
-from symjac.numerics.precision import FLOAT_TOLERANCE, fits_float
+from symjac.numerics.precision import FLOAT_TOLERANCE, SHORTEST_MULTI, climb, fits_float
+from symjac.symbols import x
 
 CONVERGED = 2.0**-24  # an error above this means that the solver has failed, and not just that it needs more bits
 
@@ -161,6 +163,24 @@ def _limit_of_formula(ar: Arithmetic, support: Support, value: sp.Expr, side: in
     return ar.number(node.width * limit / (power or 1)) / ar.exp(ar.number(power) * support.eq.log_multiple)
 
 
+def _has_mean_inverse(support: Support) -> bool:
+    """Whether E 1/λ is plainly finite over λ ≠ 0, so that the density vanishes at 0.
+
+    It is if z(m) has a simple pole at m = -c, and each factor with unknowns is a diagonal with a finite E 1/K.
+    """
+    tree, product = support.eq.tree, support.eq.product
+    if tree.origin_order[0, 0] != 1 or tree.has_near_ties or product.shape.jumps != 0:
+        return False
+    try:
+        for node, _ in product.implicit:
+            if (law := node.own_law) is None:
+                return False
+            climb(partial(law.continuous_mean, function=1 / x), most_bits=SHORTEST_MULTI)
+    except (InputError, PrecisionError):
+        return False
+    return True
+
+
 class Pdf(Pointwise):
     """The density, which is Im m/π in the variable log λ. At a mark it is the limit from the side that has one."""
 
@@ -185,7 +205,8 @@ class Pdf(Pointwise):
         if self.scale.logarithmic or self.scale.power < 0:  # X is infinite
             return self.beyond(ar, -1)
         if (density := _limit_of_formula(ar, support, sp.S.Zero, 1, sp.Rational(self.scale.power))) is None:
-            density = support.origin_density(self.scale.power)
+            is_zero = support.extreme(-1).kind == "open" and _has_mean_inverse(support)
+            density = ar.number(0) if is_zero else support.origin_density(self.scale.power)
         return self.shown(ar, density / abs(ar.number(self.scale.factor)) if ar.isfinite(density) else density)
 
     def beyond(self, ar: Arithmetic, side: int) -> Real:

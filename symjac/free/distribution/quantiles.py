@@ -2,7 +2,8 @@
 
 A level is met at a mark of the support, such as an atom or an edge, or in the interval before one, where `logits`
 finds it. Listing the intervals can cost far more than that search, so each level is first sought across the whole
-support. That answer stands if Newton's method converged quadratically.
+support. That answer stands if Newton's method converged quadratically. If it stalled at a gap with that very level,
+the answer is that gap's end.
 
 If X falls as λ rises, the level p of X is the level 1 - p of λ, and a tie with a gap's level goes to the gap's top.
 """
@@ -10,6 +11,7 @@ If X falls as λ rises, the level p of X is the level 1 - p of λ, and a tie wit
 import math
 from contextlib import suppress
 from dataclasses import replace
+from enum import IntEnum
 
 import numpy as np
 
@@ -19,13 +21,22 @@ from symjac.free.distribution.pointwise import CONVERGED
 from symjac.free.distribution.scales import LawScale
 from symjac.free.distribution.ties import INPUT_ROUNDING, places, require_true_tie, tie_width
 from symjac.free.spectrum import Spectrum, Support
-from symjac.free.support.edges import Edge
+from symjac.free.support.edges import Edge, walk
 from symjac.inputs.exact import Numbers
 from symjac.numerics.arithmetic import Arithmetic, Floats, Indices, Mask, Real, Reals
 from symjac.numerics.float64 import FLOAT
 from symjac.numerics.precision import FLOAT_TOLERANCE, fits_float, preceding
 
 _LOW_LEVEL = 0.1  # only below it is the lowest edge worth finding
+_FEW_GAPS = 8  # with more levels at gaps, it is quicker to list them all
+_BESIDE = np.array([0, 1e-4, -1e-4, 1e-6, -1e-6, 1e-8, -1e-8])  # in log λ, from where a search has stalled
+
+
+class _Route(IntEnum):
+    MARKS = 0  # by listing the intervals
+    LINE = 1  # by Newton's method in log λ, which needs no edges
+    ACROSS = 2  # by Newton's method beside an outer edge
+    GAP = 3  # at the end of one gap
 
 
 class Quantiles:
@@ -34,8 +45,8 @@ class Quantiles:
     def __init__(self, spectrum: Spectrum, scale: LawScale, levels: Numbers, *, rounded: bool) -> None:
         self.spectrum, self.scale, self.levels, self.rounded = spectrum, scale, levels, rounded
         self.solver, count = spectrum.solver(), math.prod(levels.shape)
-        # Where the next arithmetic starts: at log λ for a root that is clear of all edges, and else at its span's y.
-        self.starts, self.is_regular = np.full(count, math.nan, dtype=object), np.zeros(count, dtype=bool)
+        # How a shorter arithmetic found each level, and from where the next one starts: a log λ, or its span's y.
+        self.routes, self.starts = np.full(count, _Route.MARKS), np.full(count, math.nan, dtype=object)
 
     def _span(self, ar: Arithmetic, low: Edge | None, high: Edge | None, below: Real, above: Real) -> LogSpan:
         low, high = (edge if edge and edge.kind != "open" else None for edge in (low, high))
@@ -53,10 +64,24 @@ class Quantiles:
         known = start is not None and span.ar.isfinite(start).all()
         roots = span.solve(lower - span.below, upper - span.above, rows, start if known else None)
         is_quadratic = roots.is_quadratic & np.asarray(roots.errors < CONVERGED, dtype=bool)
-        self.is_regular[rows] = is_quadratic & np.asarray(span.clamped(roots.y) == roots.y, dtype=bool)
-        in_span = np.where(span.ar.isfinite(roots.errors) & (not span.may_hold_gaps), roots.y, math.nan)
-        self.starts[rows] = np.where(self.is_regular[rows], roots.logs, in_span)
+        is_regular = is_quadratic & np.asarray(span.clamped(roots.y) == roots.y, dtype=bool)
+        self.routes[rows] = np.select([is_regular, is_quadratic & span.may_hold_gaps], [_Route.LINE, _Route.ACROSS])
+        is_start = span.ar.isfinite(roots.errors) & (is_quadratic | (not span.may_hold_gaps))
+        self.starts[rows] = np.where(is_regular, roots.logs, np.where(is_start, roots.y, math.nan))
         return roots.logs, roots.errors, is_quadratic
+
+    def _at_gap(self, ar: Arithmetic, lower: Reals, upper: Reals, rows: Indices, points: Reals) -> Edge | None:
+        """For one level: the end of a gap that holds one of these points and has that level."""
+        axis = self.solver.on_axis(ar, points, rows[0] + len(self.routes) * np.arange(len(points)))
+        for i in np.flatnonzero(axis.in_gap & axis.is_clear):
+            below, above = (tail.value[i] for tail in axis.tails())
+            if not abs(excess := self._excess(ar, (lower, upper), (below, above), rows)[0]) > 0:
+                self.routes[rows], self.starts[rows] = _Route.GAP, points[i]
+                if excess != 0:  # float64 can't tell
+                    return Edge(points[i], math.inf, "soft")
+                return walk(axis.eq, axis.solution.x[:, i : i + 1], -1 if self.scale.falls else 1).edge
+        self.routes[rows], self.starts[rows] = _Route.MARKS, math.nan
+        return None
 
     def _masses(self, ar: Arithmetic, support: Support, rows: Indices) -> tuple[Reals, Reals]:
         """P(0 < λ' ≤ λ) and P(λ' > λ) at each quantile. The first is 0 or less where the atom at 0 holds the level."""
@@ -81,15 +106,22 @@ class Quantiles:
             if np.any(at_end):
                 edge = support.extreme(side)
                 logs[at_end], errors[at_end], pending[at_end] = edge.log_position, edge.error, False
-        if (i := np.flatnonzero(pending & self.is_regular[rows])).size:  # these need no edges in this arithmetic
+        routes = self.routes[rows]
+        if (i := np.flatnonzero(pending & (routes == _Route.LINE))).size:
             line = LogSpan(ar, self.solver, None, None, ar.number(1), zero, zero, may_hold_gaps=True)
             logs[i], errors[i], done = self._search(line, lower[i], upper[i], rows[i])
             pending[i] = ~done
-        elif ar.is_float and not support.atom_logs.size and (i := np.flatnonzero(pending)).size:
+        is_first = ar.is_float and not support.atom_logs.size
+        if (i := np.flatnonzero(pending & ((routes == _Route.ACROSS) | is_first))).size:
             low = support.extreme(-1) if lower[i].min() < _LOW_LEVEL * support.rank else None
             whole = replace(self._span(ar, low, support.extreme(1), zero, zero), may_hold_gaps=True)
             logs[i], errors[i], done = self._search(whole, lower[i], upper[i], rows[i])
             pending[i] = ~done
+        beside_gaps = np.flatnonzero(pending & ((routes == _Route.GAP) | is_first))
+        for i in beside_gaps[:, None] if len(beside_gaps) <= _FEW_GAPS else ():
+            points = logs[i] + _BESIDE if is_first else ar.array(self.starts[rows[i]])
+            if end := self._at_gap(ar, lower[i], upper[i], rows[i], points):
+                logs[i], errors[i], pending[i] = end.log_position, end.error, False
         if (i := np.flatnonzero(pending)).size:
             logs[i], errors[i] = self._between_marks(ar, support, lower[i], upper[i], rows[i])
         return logs, errors

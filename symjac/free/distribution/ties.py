@@ -5,6 +5,7 @@ that are built from fractions of n bits are usually at least 2^(-2n) apart. So a
 many bits, counting the point or level and all the law's parameters. This is a heuristic, and no proof.
 """
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -14,12 +15,15 @@ from symjac.errors import LostPrecision
 from symjac.free.distribution.scales import LawScale
 from symjac.free.spectrum import Spectrum
 from symjac.free.transform.measure import Measure
+from symjac.gaussian.single.panels import octave
 from symjac.numerics.arithmetic import Arithmetic, Real, Reals
+from symjac.numerics.precision import SHORTEST_MULTI, multi
 
 INPUT_ROUNDING = 2.0**-51  # how far a float64 call may move its input, relatively
 
 _MARGIN = 64  # bits
 _MOST_DOUBLED = 400  # bits: a longer number is a close decimal, and not a close fraction
+_MOST_OCTAVES = 1500  # so that a true tie still shows within the longest arithmetic
 
 
 def tie_width(ar: Arithmetic) -> Real:
@@ -32,26 +36,37 @@ def longest(numbers: Iterable[sp.Expr]) -> int:
     return max(sum(p.p.bit_length() + p.q.bit_length() for p in number.atoms(sp.Rational)) for number in numbers)
 
 
-def tie_bits(ar: Arithmetic, spectrum: Spectrum, scale: LawScale, given: Iterable[sp.Expr] = ()) -> int:
-    """Numbers that agree to this many bits count as equal."""
-    numbers = [scale.factor, scale.shift, *given]
+def _octaves(numbers: Iterable[sp.Expr]) -> int:
+    """The most bits by which a term of one of these is above or below 1. exp(-200) is short, and yet tiny."""
+    terms = {term for number in numbers for term in sp.Add.make_args(number) if term.is_number and term != 0}
+    with multi(SHORTEST_MULTI).working() as ar:
+        return math.ceil(np.abs(octave(ar, abs(ar.array([1, *terms])))).max())
+
+
+def tie_bits(
+    ar: Arithmetic, spectrum: Spectrum, scale: LawScale, given: Iterable[sp.Expr] = (), degree: int = 2
+) -> int:
+    """Numbers that agree to this many bits count as equal. They depend on the parameters to this ``degree``."""
+    numbers, of_laws = [scale.factor, scale.shift, *given], []
 
     def note_number(number: sp.Expr) -> sp.Expr:
         numbers.append(number)
         return number
 
     def note_law(law: Measure) -> Measure:
-        numbers.extend([law.scale, *law.numbers, *(at for at, _ in law.atoms)])
+        of_laws.extend([law.scale, *law.numbers, *(at for at, _ in law.atoms)])
         return law
 
     spectrum.product(ar).mapped(note_number, note_law)
-    length = longest(numbers)
-    return length + min(length, _MOST_DOUBLED) + _MARGIN
+    length = longest(numbers + of_laws)
+    return max(length + min(length, _MOST_DOUBLED), min(degree * _octaves(numbers), _MOST_OCTAVES)) + _MARGIN
 
 
-def require_true_tie(ar: Arithmetic, spectrum: Spectrum, scale: LawScale, given: Iterable[sp.Expr] = ()) -> None:
+def require_true_tie(
+    ar: Arithmetic, spectrum: Spectrum, scale: LawScale, given: Iterable[sp.Expr] = (), degree: int = 2
+) -> None:
     """Ask for more bits until only a true tie could come within `tie_width`."""
-    if tie_width(ar) > ar.two_to(-tie_bits(ar, spectrum, scale, given)):
+    if tie_width(ar) > ar.two_to(-tie_bits(ar, spectrum, scale, given, degree)):
         raise LostPrecision("two numbers are too close to tell whether they are equal")
 
 
