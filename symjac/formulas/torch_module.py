@@ -5,10 +5,10 @@ put NaN into the gradient. Sums of exponentials, as in sigmoids and softpluses, 
 plain forms overflow.
 """
 
-import math
 import operator
 from collections.abc import Callable
 from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import sympy as sp
@@ -16,7 +16,8 @@ import torch
 
 from symjac.errors import InputError
 from symjac.formulas.formula import Formula
-from symjac.formulas.pieces import SHARES, is_analytic_at, one_sided
+from symjac.formulas.landmarks import landmarks
+from symjac.formulas.pieces import SHARES, Piece, is_analytic_at, one_sided
 from symjac.formulas.points import inside
 from symjac.formulas.tracing import Tracer
 from symjac.inputs.guards import substitute
@@ -33,6 +34,9 @@ _FUNCTIONS: dict[Any, Any] = {getattr(sp, name): getattr(torch, name) for name i
     sp.sech: lambda u: 2 * torch.exp(-torch.abs(u)) * torch.sigmoid(2 * torch.abs(u)),
 }
 
+
+_SATURATING = (sp.tanh, sp.erf, sp.erfc, sp.atan, sp.exp)  # each is at its limit where its argument is ±exp(_SATURATED)
+_SATURATED = 80
 
 Compiled = Callable[[torch.Tensor], Any]
 
@@ -82,9 +86,20 @@ def _compiled(node: sp.Expr) -> Compiled:
     if type(node) not in _FUNCTIONS:
         raise InputError(f"PyTorch has no {node.func}.")
     function, arguments = _FUNCTIONS[type(node)], list(map(_compiled, node.args))
+    factor, inner = node.args[0].as_independent(x, as_Add=False)
+    if isinstance(node, _SATURATING) and isinstance(inner, sp.exp):  # whose infinite slope would meet a slope of 0
+        exponent, sign = _compiled(inner.args[0] + sp.log(abs(factor))), float(sp.sign(factor))
+        return lambda v: function(sign * torch.exp(exponent(v).clamp(max=_SATURATED)))
     if len(arguments) == 1:
         return lambda v: function(arguments[0](v))
     return lambda v: reduce(function, [argument(v) for argument in arguments])
+
+
+def _line_at_hole(left: Piece, right: Piece) -> tuple[float, float, float]:
+    """The value and the slope at a kink where the formula fails, and the scale on which it is smooth there, or 0."""
+    value, slope = (float(one_sided(function, left.upper, -1)) for function in (left.value, left.slope))
+    widths = [width for _, width in landmarks(left.value, left.lower, left.upper, reach=1.0)]
+    return value, slope, min([1.0, *widths]) if left.value == right.value else 0.0
 
 
 class FormulaModule(torch.nn.Module):
@@ -94,11 +109,14 @@ class FormulaModule(torch.nn.Module):
         super().__init__()
         self.formula = formula
         self._pieces = [
-            (float(p.lower), float(p.upper), float(inside(p.lower, p.upper, SHARES[0])), _compiled(stabilise(p.value)))
+            (float(p.upper), float(inside(p.lower, p.upper, SHARES[0])), _compiled(stabilise(p.value)))
             for p in formula.pieces
         ]
-        singular = [piece for piece in formula.pieces[:-1] if not is_analytic_at(piece.value, piece.upper)]
-        self._holes = {float(piece.upper): float(one_sided(piece.value, piece.upper, -1)) for piece in singular}
+        self._holes = {
+            float(left.upper): _line_at_hole(left, right)
+            for left, right in pairwise(formula.pieces)
+            if not is_analytic_at(left.value, left.upper)
+        }
 
     def __reduce__(self) -> tuple[type, tuple[Formula]]:
         return FormulaModule, (self.formula,)
@@ -110,14 +128,17 @@ class FormulaModule(torch.nn.Module):
         if isinstance(inputs, Tracer):  # as part of a larger activation
             inputs.run.needs_tensors = True
             return Tracer(substitute(self.formula.expression, {x: inputs.expression}), inputs.run)
+        wide = inputs.to(torch.promote_types(inputs.dtype, torch.float32))  # in float16 even x³ overflows
+        return self._values(wide).type_as(inputs.new_zeros(()) * 1.0)
+
+    def _values(self, inputs: torch.Tensor) -> Any:
         if len(self._pieces) == 1:
             return self._pieces[0][-1](inputs)
-        result = inputs * 0  # a NaN stays a NaN
-        for lower, upper, inner, value in self._pieces:
-            here = (inputs > lower if lower > -math.inf else inputs >= lower) & (
-                inputs < upper if upper in self._holes else inputs <= upper
-            )
+        result, is_left = inputs * 0, inputs == inputs  # a NaN stays a NaN
+        for hole, (height, slope, scale) in self._holes.items():  # beside a 0/0, the tangent is nearer than the formula
+            here = (inputs - hole).abs() <= scale * torch.finfo(inputs.dtype).eps ** 0.5
+            result, is_left = torch.where(here, height + slope * (inputs - hole), result), is_left & ~here
+        for upper, inner, value in self._pieces:
+            here, is_left = is_left & (inputs <= upper), is_left & (inputs > upper)
             result = torch.where(here, value(torch.where(here, inputs, inner)), result)
-        for hole, height in self._holes.items():
-            result = torch.where(inputs == hole, height, result)
         return result

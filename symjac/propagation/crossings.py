@@ -155,7 +155,8 @@ def scan(curve: VarianceCurve) -> Floats:
             before, after = q[sure[turns]], q[sure[turns + 1]]
             negative, positive = np.where(slopes[sure[turns]] < 0, [before, after], [after, before])
             extra = solve_bracketed(ar, lambda at, _: curve(ar, at)[1], negative, positive, tolerance=_FLAT)
-            q, values = np.append(q, extra), np.append(values, curve(ar, extra)[0])
+            apart = np.abs(np.log(q[:, None] / extra)).min(axis=1) > math.sqrt(_FLAT)  # or else it is that point
+            q, values = np.append(q[apart], extra), np.append(values[apart], curve(ar, extra)[0])
     table = np.array([q, values])[:, np.argsort(q)]
     table.flags.writeable = False
     return table
@@ -191,8 +192,11 @@ def _samples_past_end(curve: VarianceCurve, level: sp.Expr, q: float, excess: fl
     return found
 
 
-def crossings(curve: VarianceCurve, level: sp.Expr) -> list[sp.Expr]:
-    """Every variance q > 0 at which the curve crosses a level, in order."""
+def crossings(curve: VarianceCurve, level: sp.Expr, touching: float = _FLAT**2 * _NOISE) -> list[sp.Expr]:
+    """Every variance q > 0 at which the curve crosses a level, in order.
+
+    A curve that turns at a relative distance below ``touching`` from the level is refused.
+    """
     q, values = scan(curve)
     if len(q) < 3:
         raise PrecisionError("The activation's Gaussian moments are outside the range of float64.")
@@ -201,7 +205,7 @@ def crossings(curve: VarianceCurve, level: sp.Expr) -> list[sp.Expr]:
     for i in np.flatnonzero(unsure):
         excess[i] = curve.excess(q[i], level)
         is_alone = 0 < i < len(q) - 1 and not unsure[[i - 1, i + 1]].any()
-        if is_alone and (excess[i - 1] < 0) == (excess[i + 1] < 0) and abs(excess[i]) <= _FLAT**2 * _NOISE * sizes[i]:
+        if is_alone and (excess[i - 1] < 0) == (excess[i + 1] < 0) and abs(excess[i]) <= touching * sizes[i]:
             raise PrecisionError(
                 f"Two fixed points merge near q = {q[i]:.6g}, or just fail to. Change a variance a little."
             )

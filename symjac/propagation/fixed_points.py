@@ -32,6 +32,7 @@ _STABILITIES: dict[int, Stability] = {1: "stable", 0: "marginal", -1: "unstable"
 _FLOAT_MARGIN = 1e-9  # by which a float64 gain must differ from 1 to be sure of its side
 _MARGINAL_BITS, _SPARE_BITS = 133, 59  # a gain within 1e-40 of 1 counts as 1, and is computed with these bits more
 _NEAR = 1e-9  # a relative slope or distance that may be rounding
+_ROUNDED = 1e-14  # a limit that rests on less than this rests on the rounding of parameters, as after shaping
 _MOST_STEPS = 1000  # of a recursion that isn't monotone. Where it falls, each step at least halves the distance
 
 
@@ -142,10 +143,12 @@ def stability(formula: Formula, weight_var: sp.Expr, q: sp.Expr | None) -> Stabi
     return _STABILITIES[side_of_zero(lambda ar: BiasCurve(formula, weight_var)(ar, ar.number(q))[1], q)]
 
 
-def _positive_fixed_points(formula: Formula, weight_var: sp.Expr, bias_var: sp.Expr) -> list[sp.Expr] | None:
+def _positive_fixed_points(
+    formula: Formula, weight_var: sp.Expr, bias_var: sp.Expr, *touching: float
+) -> list[sp.Expr] | None:
     """In order, or None if every variance is fixed."""
     if not formula.is_homogeneous:
-        return crossings(BiasCurve(formula, weight_var), bias_var)
+        return crossings(BiasCurve(formula, weight_var), bias_var, *touching)
     shortfall = 1 - weight_var * homogeneous_gain(formula)
     if bias_var == 0:
         return None if is_zero(shortfall) else []
@@ -181,7 +184,7 @@ def attracting_variance(
     """The fixed point that q^1 = ``start`` runs into, or else the only one that attracts. None if every q is fixed."""
     if start == 0 and is_zero(start := weight_var * _value_at_zero(formula) ** 2):
         raise InputError("With no input and no bias there is no signal to follow. Raise input_var or bias_var.")
-    if (roots := _positive_fixed_points(formula, weight_var, bias_var)) is None:
+    if (roots := _positive_fixed_points(formula, weight_var, bias_var, _ROUNDED)) is None:
         return start
     # Below each fixed point and above the last, q moves towards one end. The way alternates, as the roots are simple.
     curve, ends = BiasCurve(formula, weight_var), [sp.S.Zero, *roots, sp.oo]

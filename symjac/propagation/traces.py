@@ -167,10 +167,10 @@ def _signal(ar: Arithmetic, variance: Real, mean: Real | None) -> Signal:
     return Signal(setting, Kernel(variance), mean, drift=None if ar.is_rigorous else 0.0)
 
 
-def _change(before: Signal, after: Signal) -> Real:
-    """In the variance, and in the square of the mean."""
-    old, new = (0 if signal.mean is None else signal.mean for signal in (before, after))
-    return abs(after.variance - before.variance) + abs(new - old) * abs(new + old)
+def _changes(before: Signal, after: Signal) -> tuple[Real, Real]:
+    """In the variance, and in the mean. A skip adds 2 μ μ' to a variance, so the mean's is in those units."""
+    moved = 0 if before.mean is None or after.mean is None else abs(after.mean - before.mean)
+    return abs(after.variance - before.variance), moved * after.setting.ar.sqrt(after.variance)
 
 
 class _RoundedWalk(_Walk):
@@ -196,28 +196,37 @@ class _RoundedWalk(_Walk):
         """The latest pass once more, unrecorded, from another signal."""
         return _RoundedWalk(ar, self.model).one_pass(latest.repeat, signal, latest.position)
 
-    def _hidden_change(self, latest: _Pass) -> float:
-        """The latest pass's relative change in units of eps, for float64. Longer runs are tested by comparing two."""
+    def _hidden_changes(self, latest: _Pass) -> list[float]:
+        """The latest pass's relative `_changes` in units of eps, for float64. Longer runs are tested by comparing."""
         if not self.ar.is_float:
-            return 0.0
+            return [0.0, 0.0]
         with multi(SHORTEST_MULTI).working() as ar:
             variance, mean = latest.before.variance, latest.before.mean
             before = _signal(ar, ar.number(variance), None if mean is None else ar.number(mean))
-            return float(_change(before, self._again(ar, latest, before)) / before.variance) / self.ar.eps
+            changes = _changes(before, self._again(ar, latest, before))
+            return [float(change / before.variance) / self.ar.eps for change in changes]
 
     def final_signal(self, latest: _Pass) -> Signal | None:
         if self.ar.is_rigorous:
             return None
         repeat, position, done, left, first, before, after = latest
-        if (change := _change(before, after)) <= _UNCHANGED * self.ar.eps * after.variance:
+        if (change := sum(_changes(before, after))) <= _UNCHANGED * self.ar.eps * after.variance:
             gain = (self._again(self.ar, latest, replace(before, drift=_PROBE)).drift or 0.0) / _PROBE
-            if gain < _CONTRACTING or after.variance == 0:
+            # A mean that passes no weights, but only skips, need not contract with the variance.
+            carries_mean = (
+                after.mean is not None
+                and after.mean != 0
+                and not any(isinstance(part, Linear) for part in repeat.layers)
+            )
+            if (gain < _CONTRACTING and not carries_mean) or after.variance == 0:
                 return after
             # Where the recursion hardly contracts, a change that rounding hides adds up over the passes that are left.
-            if left * math.log(gain) < 1:
+            if gain < 1 or left * math.log(gain) < 1:
                 horizon = min(left, 1 / (1 - gain)) if gain < 1 else left
-                return replace(after, drift=(after.drift or 0.0) + horizon * self._hidden_change(latest))
-        elif done == _STEADY_PASSES and abs(_change(first, after) - done * change) < _STEADY * done * change:
+                of_variance, of_mean = self._hidden_changes(latest)
+                drift = horizon * of_variance + (left if carries_mean else horizon) * of_mean
+                return replace(after, drift=(after.drift or 0.0) + drift)
+        elif done == _STEADY_PASSES and abs(sum(_changes(first, after)) - done * change) < _STEADY * done * change:
             self._require_within_limit(self.integrals + left * sum(map(_needs_integral, repeat.leaves())))
         match repeat.layers if self.slopes_only and position + (left + 1) * repeat.period == self.end else ():
             case Linear() as linear, Elementwise(formula):

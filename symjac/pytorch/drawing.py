@@ -116,7 +116,9 @@ def draw_parameters(model: Any, net: Network, x: Any, seed: Any) -> None:
         # The trace is held against the model's output, in which weights of 0 would hide a difference.
         matrix.data = torch.randn(matrix.shape, generator=source).to(matrix.dtype) / math.sqrt(matrix.shape[1] or 1)
     pairs = []
-    for step, layer in _paired(steps_of(trial, None if x is None else read_inputs(x)), net.layers, is_whole=True):
+    for step, layer in _paired(
+        steps_of(trial, None if x is None else read_inputs(x), to_logits=True), net.layers, is_whole=True
+    ):
         if not {id(step.weight), id(step.bias)} <= own.keys():
             raise InputError(f"The weights of {step.name} are computed from parameters, so they can't be drawn.")
         pairs.append((ModuleStep(step.name, step.layer, own[id(step.weight)], own[id(step.bias)]), layer))

@@ -9,6 +9,7 @@ import copy
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,8 @@ class _Describer(fx.Interpreter):
         is_constant = not any(isinstance(self.env[source], Described) for source in node.all_input_nodes)
         if is_constant or (node.target in _SHAPE_QUERIES and not isinstance(result, torch.Tensor)):
             return result
+        if node.meta.get("is_ignored"):
+            return replace(self.env[node.all_input_nodes[0]], tensor=result)
         target = self.fetch_attr(str(node.target)) if node.op == "call_module" else node.target
         with _refusing(f"Can't express {name}"):
             is_direct = any(isinstance(value, Described) for value in (*arguments, *keywords.values()))
@@ -117,11 +120,15 @@ def _run(forward: Callable[[torch.Tensor], Any], x: torch.Tensor) -> tuple[Any, 
         return result, y.detach().nan_to_num(), torch.autograd.grad(y, x, torch.randn(y.shape))[0].double().nan_to_num()
 
 
-def steps_of(model: nn.Module, x: Any) -> tuple[Step, ...]:
-    """The steps of a `copied` model, which hold its own parameters. If ``x`` is None it is run on a random row."""
+def steps_of(model: nn.Module, x: Any, *, to_logits: bool = False) -> tuple[Step, ...]:
+    """The steps of a `copied` model, which hold its own parameters. If ``x`` is None it is run on a random row.
+
+    With ``to_logits``, a softmax at the very end is left out.
+    """
     with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
         untraced, graph = copy.deepcopy(model), _graph(model)
-        describer = _Describer(model, graph=graph)
+        describer, last = _Describer(model, graph=graph), list(graph.nodes)[-2]
+        last.meta["is_ignored"] = to_logits and "softmax" in getattr(last.target, "__name__", str(last.target))
         describer.extra_traceback = False
         used = (describer.fetch_attr(str(node.target)) for node in graph.nodes if node.op == "get_attr")
         matrices = [tensor for tensor in (*used, *model.parameters()) if getattr(tensor, "ndim", 0) == 2]

@@ -29,7 +29,7 @@ _FEWEST_VALUES = 5  # whose mean is tested; fewer can be rounded to one number b
 _FEWEST_BIASES = 20  # whose kurtosis can be tested
 _MOST_EXCESS = 0.3  # kurtosis that biases may give a layer's output
 _CORNER = 16  # rows and columns in which two layers are compared
-_ROUNDINGS = 8  # a stored orthogonal matrix is one to this many units in its last place
+_LEAST_ROUNDING = 1e-3  # of an orthogonal matrix's entries, which leaves room for a float32 factorisation
 
 
 def _mean_square(values: Floats) -> float:
@@ -49,18 +49,21 @@ def _kind(weight: Floats, rounding: float) -> str:
     narrow, wide = sorted(weight.shape)
     rows = (weight if len(weight) == narrow else weight.T) / math.sqrt(np.mean(weight**2) * wide)
     gram, kurtosis = rows @ rows.T, float(np.mean(rows**4)) * wide**2
-    is_orthogonal = narrow > 1 and np.abs(gram - np.eye(narrow)).max() <= _ROUNDINGS * rounding
+    ratio = narrow / wide  # for independent entries, it is also the mean square distance of the Gram matrix from 1
+    is_orthogonal = narrow > 1 and np.sum((gram - np.eye(narrow)) ** 2) / narrow <= ratio * rounding**2
     excess = kurtosis - _GAUSSIAN_KURTOSIS - _DEVIATIONS * math.sqrt(24 / weight.size)  # 24/n is its variance
     if excess > (0 if is_orthogonal else wide / _FEWEST_ENTRIES):
         raise InputError(f"too few entries are large for a random {'rotation' if is_orthogonal else 'matrix'}")
     _require_centred(weight, "weights")
+    row_sums = np.sum(weight.sum(axis=1) ** 2) / np.mean(weight**2) / weight.shape[1]  # a χ² with one term for each row
+    if len(weight) >= _FEWEST_VALUES and scipy.stats.chi2.cdf(row_sums, len(weight)) < _CHANCE:
+        raise InputError("their rows add up to 0, which takes an activation's mean out of the signal")
     square = rows[:, :narrow]  # for either kind, tr W and tr W² are of order 1, with the variances 1 and 2
     if max(abs(np.trace(square)), (abs(np.sum(square * square.T)) - 1) / math.sqrt(2)) > _DEVIATIONS:
         raise InputError("they lean to the identity, or to a symmetric or antisymmetric matrix")
     if is_orthogonal:
         return "orthogonal"
     # Independent entries give Marchenko and Pastur's law: the second moment 1 + c and the top edge (1 + √c)².
-    ratio = narrow / wide
     second = float(np.sum(gram**2)) / narrow
     if abs(second - 1 - ratio - (kurtosis - 2) / wide) > _DEVIATIONS * (2 + kurtosis / math.sqrt(narrow)) / wide:
         raise InputError(f"their squared singular values have the variance {second - 1:.3g}, not {ratio:.3g}")
@@ -92,7 +95,7 @@ def measured(step: ModuleStep) -> Linear:
             raise InputError("they are all 0, or not finite")
         _require_centred(bias, "biases")
         _require_gaussian(bias, weight)
-        kind = _kind(weight, max(torch.finfo(dtype).eps for dtype in (step.weight.dtype, torch.float32)))
+        kind = _kind(weight, max(2 * torch.finfo(step.weight.dtype).eps, _LEAST_ROUNDING))
     except InputError as reason:
         raise InputError(
             f"The parameters of {step.name} don't look freshly drawn: {reason}. The theory is of random networks."

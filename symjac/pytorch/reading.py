@@ -12,10 +12,12 @@ from symjac.inputs.exact import exact
 from symjac.inputs.tensors import untensored
 from symjac.layers import Linear, Residual, Scale
 from symjac.model.layer import Layer
+from symjac.model.leaves import Elementwise
 from symjac.numerics.arithmetic import Floats
 from symjac.pytorch.graph import copied, read_inputs, steps_of
 from symjac.pytorch.measuring import measured, require_independent
 from symjac.pytorch.steps import FunctionStep, ModuleStep, SkipStep, Step, linear_steps
+from symjac.symbols import x as argument
 
 _MOST_SPREAD = 0.25  # log of a batch's mean square over its inputs' geometric mean; their norms then vary by a third
 _SAMPLING_SPREAD = 20  # over the width: what Gaussian inputs of one variance add to that, at most
@@ -59,6 +61,9 @@ def network_of(model: Any, x: Any) -> Network:
     model, inputs = copied(model), read_inputs(x)
     linears = linear_steps(steps := steps_of(model, inputs))
     layers, width = list(_layers(steps)), linears[0].weight.shape[1]
+    if isinstance(first := layers[0], Elementwise) and first.jacobian == "scalar":  # a x + b is a (x + b/a)
+        [line] = first.formula.pieces
+        layers[0], inputs = Scale(line.slope), inputs + float(line.value.subs(argument, 0) / line.slope)
     require_independent(linears)
     _require_alike(inputs.reshape(-1, width))
     mean, square = (exact(float(np.mean(inputs**power)), "x") for power in (1, 2))

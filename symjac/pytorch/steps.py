@@ -135,10 +135,14 @@ _MODULES: dict[Any, Callable[..., tuple[Layer, Any, Any]]] = {
 
 def _skip(name: str, sign: int, input: Described, other: Described, alpha: Any = 1) -> tuple[Step, ...]:
     """The steps of input + sign · alpha · other."""
-    (second, factor), weight = other.scaled_steps(), sign * exact(alpha, "alpha")
-    (trunk, skip), (longer, scale) = sorted([input.scaled_steps(), (second, weight * factor)], key=lambda s: len(s[0]))
+    terms = (*input.scaled_steps(), 1), (*other.scaled_steps(), sign * exact(alpha, "alpha"))
+    (trunk, factor, skip), (longer, scale, weight) = sorted(terms, key=lambda term: len(term[0]))
     if longer[: len(trunk)] != trunk:
-        raise InputError("it adds two branches, and a skip must carry its input unchanged.")
+        raise InputError("it adds two branches. A skip needs x + f(x), where f begins with a layer and no activation.")
+    following = longer[len(trunk)]  # terms with equal steps make an activation, and don't come here
+    if isinstance(following, FunctionStep) and following.layer == Scale(factor):  # both terms begin with that factor
+        trunk, factor = (*trunk, following), sp.S.One
+    scale, skip = scale * weight, skip * factor
     for own, shared in zip(trunk, longer, strict=False):
         if isinstance(own, FunctionStep) and isinstance(shared, FunctionStep):
             skip *= own.factor / shared.factor  # only the last step can differ, since modules compare by identity

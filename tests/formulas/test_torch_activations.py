@@ -82,6 +82,8 @@ def test_what_is_not_a_continuous_elementwise_function_is_refused(module):
         "log(cosh(x))",
         "exp(x)/(1 + exp(x))",
         "x/(2 + exp(-x))",
+        "x*tanh(exp(x))",
+        "x*exp(-exp(-x/2))",
     ],
 )
 def test_our_module_has_our_values_and_slopes_and_finite_gradients(text):
@@ -119,6 +121,19 @@ def test_a_difference_from_the_trace_is_seen_far_out_and_at_a_small_scale(functi
 def test_a_reduction_is_not_taken_for_an_elementwise_function():
     with pytest.raises(sj.InputError, match="reduces"):
         sj.activation(lambda v: v / (1 + v.abs().max()))
+
+
+def test_our_module_has_finite_gradients_in_float16():
+    inputs = torch.tensor([-300.0, 300.0], dtype=torch.float16, requires_grad=True)
+    (outputs := sj.activation("gelu_tanh").to_torch()(inputs)).sum().backward()
+    assert (outputs.dtype, inputs.grad.tolist()) == (torch.float16, [0, 1])
+
+
+@pytest.mark.parametrize(("text", "slope"), [("x/(1 - exp(-x))", 0.5), ("sin(x)^2/x", 1), ("sinc(x)", 0)])
+def test_our_module_has_its_slope_at_a_removable_singularity(text, slope):
+    inputs = torch.tensor([-1e-30, 0, 1e-5, 1e-3], requires_grad=True)
+    sj.activation(text).to_torch()(inputs).sum().backward()
+    assert inputs.grad.tolist() == pytest.approx([slope] * 4, abs=1e-3)
 
 
 def test_our_module_takes_infinite_inputs():

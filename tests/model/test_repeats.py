@@ -59,3 +59,25 @@ def test_a_simulated_norm_undoes_a_scale_whose_square_is_out_of_range(weight_var
 def test_a_vanishing_signal_is_on_one_side_of_every_kink_that_it_meets():
     eigenvalues = sj.sequential(Linear(), "relu", "x + abs(x)/2", input_var=0).simulate(200, seed=0)
     assert eigenvalues.mean() == pytest.approx(1.5**2 / 2, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    "repeat",
+    [
+        Repeat(100, Residual(Linear()), RMSNorm()),  # the mean decays
+        Repeat(2, Residual(Linear(), scale="1e-9", skip=-1)),  # it changes its sign
+        Repeat(300, Residual(Linear(), "relu", scale="1e-9"), RMSNorm()),  # it grows by a little each time
+    ],
+    ids=range(3),
+)
+def test_a_repeat_goes_on_while_its_mean_moves(repeat):
+    counted, flat = (
+        sj.sequential(Linear(), "relu", *middle, Residual(Linear(), "relu"), Linear()).variances()[-1]
+        for middle in ([repeat], written_out([repeat]))
+    )
+    assert counted == pytest.approx(flat, rel=1e-12)
+
+
+def test_a_mean_that_grows_from_zero_adds_its_square_to_the_variance():
+    network = sj.sequential(Linear(), Repeat(2000, Residual(Linear(), "relu", scale="5e-8")), Linear())
+    assert network.variances()[-1] - 1 == pytest.approx(1e-8 / (2 * np.pi), rel=2e-3)

@@ -166,3 +166,11 @@ def test_the_phase_diagram_follows_a_leap():
     leaping, settling = (ax.collections[0].get_array()[0, -1] for ax in diagrams)  # at σw² = 1 and σb² = 0
     assert leaping is np.ma.masked
     assert settling == pytest.approx(fixed_point(bump, input_var=0.1).chi, rel=0.02)
+
+
+def test_a_variance_map_that_touches_the_diagonal_is_not_taken_to_miss_it():
+    with pytest.raises(sj.PrecisionError, match="merge near q = 1"):
+        fixed_point("relu(x) - 1/sqrt(2*pi)", "1/(1/2 - 1/(2*pi))", input_var="1/10")
+    for name in ("tanh", "softplus", "erf"):
+        with pytest.raises(sj.PrecisionError, match="merge near q = 1"):
+            fixed_point(sj.shape(name, 50).activation, input_var=1)

@@ -190,6 +190,7 @@ REFUSED = {
     "regroups": lambda: nn.Sequential(nn.Unflatten(0, (10, 20)), nn.LayerNorm(20), nn.Flatten(0), square()),
     "has the biases of": with_copied_bias,
     "has the weights of parts": lambda: Forward(lambda x, f: F.linear(f(x), f.weight.t()[:150] + 1e-3), square()),
+    "add up to 0": lambda: changed(lambda layer: layer.weight.sub_(layer.weight.mean(1, keepdim=True))),
     "identity": lambda: changed(lambda layer: layer.weight.add_(torch.eye(200) / 10)),
     "symmetric": lambda: changed(lambda layer: layer.weight.sub_(layer.weight.T.clone())),
     "too few entries": lambda: changed(lambda layer: nn.init.sparse_(layer.weight, 0.99)),
@@ -236,6 +237,22 @@ def test_fresh_weights_of_any_shape_are_accepted(dtype):
             initialise(layer.weight)
             [read] = sj.from_torch(layer.to(dtype), torch.ones(shape[0])).layers
             assert min(shape) < 3 or (read.weights == "orthogonal") == (initialise is nn.init.orthogonal_)
+
+
+def test_inputs_that_the_model_standardises_have_their_own_variance():
+    model, x = Forward(lambda x, f: f((x - 3) / 0.5).tanh(), nn.Linear(200, 2000)), torch.randn(200)
+    [q] = sj.from_torch(model, x).variances()
+    assert q == pytest.approx(model.parts[0]((x - 3) / 0.5).square().mean().item(), rel=0.1)
+
+
+def test_a_very_wide_gaussian_matrix_in_bfloat16_is_not_orthogonal():
+    assert sj.from_torch(nn.Linear(8192, 16).bfloat16(), torch.ones(8192)).layers[0].weights == "gaussian"
+
+
+def test_a_classifier_is_drawn_up_to_its_softmax():
+    model = nn.Sequential(square(), nn.Tanh(), nn.Linear(200, 100), nn.LogSoftmax(-1))
+    sj.init_torch(model, sj.Network("tanh", weight_var=3))
+    assert 200 * model[2].weight.var().item() == pytest.approx(3, rel=0.05)
 
 
 def test_an_initialised_model_is_isometric():
@@ -293,9 +310,10 @@ def test_a_model_that_needs_images_is_given_an_example():
 
 
 def test_a_factor_after_a_block_counts_as_its_own():
-    model = Forward(lambda x, f: (x + f(x)) / 2**0.5, square())
-    sj.init_torch(model, sj.sequential(Residual(Linear(), scale="sqrt(1/2)", skip="sqrt(1/2)")))
-    assert eigenvalues(model, torch.randn(200)).mean().item() == pytest.approx(1, rel=0.03)
+    model = nn.Sequential(*(Forward(lambda x, f: (x + f(x)) / 2**0.5, square()) for _ in range(3)))
+    sj.init_torch(model, sj.sequential(Repeat(3, Residual(Linear(), scale="sqrt(1/2)", skip="sqrt(1/2)"))))
+    assert eigenvalues(model, x := torch.randn(200)).mean().item() == pytest.approx(1, rel=0.05)
+    assert sj.from_torch(model, x).spectrum().mean() == pytest.approx(1, rel=0.03)
 
 
 def test_sparse_and_eight_bit_tensors_are_read():
