@@ -191,7 +191,7 @@ def test_real_widths_are_simulated_as_written():
         ([Linear(), "relu", LayerNorm(), "tanh"], "'tanh' receives units that are not Gaussian, from 'relu'"),
         ([Linear(), Repeat(2, Residual("tanh", Linear()))], "'tanh' is fed by a residual sum"),
         ([Linear(), Residual(Linear()), "relu"], "'relu' is fed by a residual sum"),
-        ([Linear(), Residual(Residual(Linear()))], "passes no Linear layer"),
+        ([Linear(), Residual(LayerNorm(), Residual(Linear()))], "passes no Linear layer"),
     ],
 )
 def test_what_is_not_covered_is_refused_by_layer(layers, message):
