@@ -11,7 +11,9 @@ such entries are not interpolated.
 """
 
 import math
+from collections.abc import Iterator
 from functools import cache, partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -20,9 +22,12 @@ from symjac.formulas.formula import Formula
 from symjac.gaussian.dual.correlation import Correlation
 from symjac.gaussian.dual.pairs import Pairs
 from symjac.gaussian.dual.profile import sharpness
+from symjac.gaussian.dual.rule import LaterLayers
 from symjac.kernels.interpolation import TOLERANCE, Interpolant, Unresolved, at_cotangent
 from symjac.kernels.matrices import FloatMatrices
 from symjac.kernels.points import Points
+from symjac.model.containers import Repeat, Residual
+from symjac.model.leaves import Elementwise, Linear
 from symjac.model.network import Model
 from symjac.model.signal import Expectations, Kernel, Setting, Signal
 from symjac.numerics.arithmetic import Arithmetic, Floats, Indices, Reals
@@ -50,11 +55,21 @@ class _Growth:
         self.most = np.fmax(self.most if self.most.size else 1.0, np.sqrt(gap / self.least_gap))
 
 
+def _floors(tree: Repeat, formula: Formula) -> Iterator[float]:
+    """σb²/σw² of the `Linear` layer after each use of an activation, or 0 where another kind of layer comes next."""
+    for layer, following in set(pairwise([*tree.unrolled(), None])):
+        if isinstance(layer, Residual):
+            yield from _floors(layer.branch, formula)
+        elif isinstance(layer, Elementwise) and layer.formula == formula:
+            yield FLOAT.number(following.bias_var / following.weight_var) if isinstance(following, Linear) else 0.0
+
+
 class _WatchedPairs(Pairs):
     """Float64 pairs that look out for ridges, and tell their `Passes` how the angles grow."""
 
     def __init__(self, formula: Formula, passes: "Passes") -> None:
-        super().__init__(FLOAT, formula, growth=passes.growth)
+        floor = 0.0 if passes.is_watched else min(_floors(passes.tree, formula), default=0.0)
+        super().__init__(FLOAT, formula, later=LaterLayers(passes.growth, floor))
         self.passes = passes
 
     def between(
@@ -64,6 +79,8 @@ class _WatchedPairs(Pairs):
             close = correlation.distance < _RIDGE_GAP
             largest = np.maximum(q[left[close]], q[right[close]]).max(initial=0)
             self.passes.has_ridge |= bool(largest > 0 and sharpness(self.formula, largest) > _MOST_SHARPNESS)
+        if self.passes.has_ridge:  # the pass is of no use
+            return correlation
         found = super().between(q, left, right, correlation, slope, coarse=coarse)
         if self.passes.is_watched and not slope:
             self.passes.angles.watch(found)
@@ -102,6 +119,11 @@ class Passes:
         setting, tangent = Setting(self.ar, self.expectations, pairs), Kernel(zero, inputs) if self.ntk else None
         is_constant = self.reads_means and moments[2].astype(bool)
         signal = self.tree.propagate(Signal(setting, Kernel(moments[0], inputs), mean, tangent, None, is_constant))
+        # Only a constant can be sent to 0, and an expectation that is past all reach must not pass for that.
+        if np.any((signal.variance == 0) & (moments[0] != 0) & np.logical_not(is_constant)) and not self.ar.is_float:
+            raise PrecisionError(
+                "A diagonal entry is too small to compute: its variance collapses from layer to layer."
+            )
         return [signal.kernel] if signal.tangent is None else [signal.kernel, signal.tangent]
 
     def diagonals(self, moments: Reals) -> Reals:

@@ -19,6 +19,7 @@ from symjac.gaussian.dual.lattice import Lattice, LatticeSeries
 from symjac.gaussian.dual.modes import Modes
 from symjac.gaussian.dual.orthants import Orthants, SmallAngles
 from symjac.gaussian.dual.pairs import Pairs
+from symjac.gaussian.dual.rule import LaterLayers
 from symjac.gaussian.dual.strips import Strips
 from symjac.numerics.float64 import FLOAT
 from symjac.numerics.multi import Balls, Multi
@@ -160,7 +161,7 @@ def test_owens_t_gives_the_same_as_the_double_integral(name, slope):
     right, rho = np.array([1, 3, 2, 2, 2, 3, 3, 3]), np.array([0, 1, 0.9999, -0.9999, -0.3, -1, 0.9, 0.99])
     with FLOAT.working() as ar:
         found, expected = (
-            Pairs(ar, sj.activation(name).formula, rules=[rule], growth=1).between(
+            Pairs(ar, sj.activation(name).formula, rules=[rule], later=LaterLayers(1)).between(
                 q, left, right, Correlation.of(rho), slope
             )
             for rule in (Orthants, Conditioning)
@@ -176,7 +177,7 @@ def test_prices_theorem_keeps_a_small_angle_as_the_double_integral_does(name, q)
     inputs = Correlation.near_end((1 - distances) * (-1 if "abs" in name else 1), distances)
     with FLOAT.working() as ar:
         found, expected = (
-            Pairs(ar, sj.activation(name).formula, rules=[rule], growth=2)
+            Pairs(ar, sj.activation(name).formula, rules=[rule], later=LaterLayers(2))
             .between(variances, left, np.tile([1, 2, 3, 4], 3), inputs, False)
             .gap
             for rule in (SmallAngles, Conditioning)

@@ -220,6 +220,23 @@ def test_kernels_do_not_depend_on_the_number_of_threads(kind):
     assert np.array_equal(with_threads(1), with_threads(3))
 
 
+@pytest.mark.parametrize("name", ["relu(x - 1)", "Max(0, 1 - abs(x - 3))", "soft_shrink"])
+def test_an_activation_that_is_nearly_silent_beside_the_bias_matches_single_duals(name):
+    phi, points, bias_var = sj.activation(name), np.array([[0.1], [0.1001], [-0.5], [2.0]]), 0.05
+    nngp = ntk = 1.5 * points @ points.T + bias_var
+    for _ in range(2):
+        arguments = np.diag(nngp)[:, None], np.diag(nngp), nngp
+        nngp = 1.5 * phi.dual(*arguments) + bias_var
+        ntk = nngp + 1.5 * ntk * phi.slope_dual(*arguments)
+    found = sj.Network(name, 2, 1.5, bias_var).kernels(points)
+    assert relative_error(found.nngp, nngp) < 2e-11 and relative_error(found.ntk, ntk) < 2e-11
+
+
+def test_a_variance_that_collapses_past_all_reach_is_not_given_as_zero():
+    with pytest.raises(sj.PrecisionError, match=r"too small|underflows"):
+        sj.Network("soft_shrink", 2).kernels([[0.015], [1]], diagonal=True)
+
+
 def test_two_sets_give_a_block_of_the_joint_kernel():
     network, points = sj.Network("erf", depth=4, bias_var=0.1), data_set("lengths")
     block = network.kernels(points[:150], points[150:]).ntk

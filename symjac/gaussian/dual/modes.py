@@ -128,7 +128,7 @@ def _band_pair(formula: Formula, first: int, second: int, is_negative: bool, slo
 
     while scale >= _FINEST_ANGLE:  # a steep φ has a finer scale than 1/√q
         box = [(0.0, math.asinh(math.pi / 2 / scale))]
-        if isinstance(patch := fit(FLOAT, falls, box, [_ANGLE_TERMS], _MOST_ANGLE_TERMS, math.inf), Patch):
+        if isinstance(patch := fit(FLOAT, falls, box, [_ANGLE_TERMS], _MOST_ANGLE_TERMS, 3 * _MOST_ANGLE_TERMS), Patch):
             return _BandPair((common[: len(u.basis)], common[len(u.basis) :]), scale, patch)
         scale /= 16
     return None

@@ -100,12 +100,12 @@ def _orthant_moments(h: Floats | None, k: Floats | None, r: Floats, rest: Floats
 
 def _most_units(batch: Batch) -> float:
     """The error that ρ may have. The square of the growth is the sum over layers of what they magnify it by."""
-    return max(_MOST_ERROR, _MOST_MAGNIFIED / batch.growth**2)
+    return max(_MOST_ERROR, _MOST_MAGNIFIED / batch.later.growth**2)
 
 
 def _keeps_angle(batch: Batch, units: Floats, gaps: Floats) -> Mask:
     """Whether gaps with errors of so many units in the last place give their angles well enough."""
-    return batch.tolerates(FLOAT, units, gaps) | (units * batch.growth <= _MOST_MAGNIFIED * np.sqrt(gaps))
+    return batch.tolerates(FLOAT, units, gaps) | (units * batch.later.growth <= _MOST_MAGNIFIED * np.sqrt(gaps))
 
 
 class Orthants(DualRule):
@@ -130,8 +130,21 @@ class Orthants(DualRule):
         rho, units = (
             np.array([self._latest[1][int(batch.slope)], self._error(batch)]) / norms[batch.left] / norms[batch.right]
         )
-        holds = batch.slope | _keeps_angle(batch, 1 + units, 1 - abs(rho))  # no later layer takes a slope's angle
+        rho, shares = np.clip(rho, -1, 1), self._shares(batch)
+        weights, gaps = shares[batch.left] * shares[batch.right], 1 - abs(rho)
+        units = np.minimum(1 + units, 2 / FLOAT.eps) * weights  # which, like the gaps, the bias scales down
+        holds = batch.slope | _keeps_angle(
+            batch, units, np.maximum(gaps * weights, FLOAT.eps * units)
+        )  # no later layer takes a slope's angle
         return Correlation.of(rho), holds & (units <= _most_units(batch))
+
+    def _shares(self, batch: Batch) -> Floats:
+        """At each variance, the root of the share that f has in its kernel once the next bias is added."""
+        moments = self.marginals.second_moment(batch.q, batch.slope)
+        if not batch.later.floor:
+            return np.ones_like(moments)
+        moments = moments * batch.q * batch.later.growth**2 if batch.slope else moments  # Θ is at most q growth²
+        return np.sqrt(moments / (moments + batch.later.floor))
 
     def _means(self, entries: Floats) -> Floats:
         """E φ(u) φ(v) and E φ'(u) φ'(v), from rows of the two standard deviations, of ρ and of its two gaps."""

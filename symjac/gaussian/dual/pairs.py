@@ -30,7 +30,6 @@ Rules keep their tables for the later layers of a computation. A table that is a
 series take entries on it that would not have paid for it.
 """
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -46,7 +45,7 @@ from symjac.gaussian.dual.hermite import LongSeries, ShortSeries
 from symjac.gaussian.dual.lattice import CompleteSeries, Lattice, LatticeSeries
 from symjac.gaussian.dual.modes import Modes
 from symjac.gaussian.dual.orthants import Orthants, SmallAngles
-from symjac.gaussian.dual.rule import Batch, DualRule, Marginals
+from symjac.gaussian.dual.rule import Batch, DualRule, LaterLayers, Marginals
 from symjac.gaussian.dual.strips import Strips
 from symjac.gaussian.single.integrands import power_integrand
 from symjac.numerics.arithmetic import Arithmetic, Indices, Real, Reals
@@ -65,6 +64,7 @@ FLOAT_RULES = (
 )
 LONG_RULES = (ClosedForm, Independent, LatticeSeries, Fourier, Lattice, Strips, CompleteSeries, Conditioning)
 
+_UNKNOWN = LaterLayers()
 _RANGE_MARGIN = 1e168  # keeps the product of two variances within float64
 
 
@@ -72,8 +72,7 @@ class Pairs(Marginals):
     """The Gaussian expectations of one activation in one arithmetic.
 
     One object serves one computation, whose layers share the tables that its rules build. With the method
-    "quadrature" it uses no closed form. ``growth`` is the most by which later layers magnify a small angle. If that is
-    little, an angle needs fewer digits.
+    "quadrature" it uses no closed form. What is known of the ``later`` layers may let a quicker rule serve.
 
     >>> from symjac.formulas.formula import read
     >>> from symjac.numerics.float64 import FLOAT
@@ -90,10 +89,10 @@ class Pairs(Marginals):
         method: str = "auto",
         rules: Sequence[type[DualRule]] = (),
         *,
-        growth: float = math.inf,
+        later: LaterLayers = _UNKNOWN,
     ) -> None:
         super().__init__(ar, formula, method)
-        self.growth = growth
+        self.later = later
         self._rules = [rule(self) for rule in rules or (FLOAT_RULES if ar.is_float else LONG_RULES)]
 
     def correlate(self, q: Real, correlation: Correlation, slope: bool) -> Correlation:
@@ -120,7 +119,7 @@ class Pairs(Marginals):
         sign = parity(power_integrand(self.formula, int(not slope), int(slope)))
         mirrored, (u, v) = correlation.is_negative & (sign != 0), (index[left], index[right])
         batch = Batch(
-            slope, q, np.minimum(u, v), np.maximum(u, v), correlation.negated(mirrored), len(q) == 1, self.growth
+            slope, q, np.minimum(u, v), np.maximum(u, v), correlation.negated(mirrored), len(q) == 1, self.later
         )
         return self._by_rules(batch, [rule for rule in self._rules if coarse or not rule.is_coarse]).negated(
             mirrored & (sign < 0)

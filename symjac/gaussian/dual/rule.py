@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -72,6 +73,13 @@ class Marginals:
         return values[at][index].reshape(np.shape(q))
 
 
+class LaterLayers(NamedTuple):
+    """What is known of the layers that take a dual, and so of the accuracy that it needs."""
+
+    growth: float = math.inf  # the most by which they magnify a small angle
+    floor: float = 0.0  # what a bias at once adds to every E φ(u) φ(v), and beside which an error then counts
+
+
 @dataclass(frozen=True)
 class Batch:
     """Pairs (u, v) with these correlations, whose variances are q[left] ≤ q[right]. The variances ``q`` ascend."""
@@ -82,7 +90,7 @@ class Batch:
     right: Indices
     correlation: Correlation
     has_one_variance: bool  # in the whole call, which then asks for gaps with full relative accuracy
-    growth: float = math.inf  # the most by which later layers magnify an error in a small angle
+    later: LaterLayers
 
     def __len__(self) -> int:
         return len(self.left)
