@@ -86,6 +86,17 @@ def _require_gaussian(bias: Floats, weight: Floats) -> None:
             raise InputError("the biases are large, and not Gaussian")
 
 
+def _require_unfitted(step: ModuleStep, weight: Floats, bias: Floats) -> None:
+    """For an input that the parameters don't depend on, the output's mean square over σw² s + σb² is a χ²/n."""
+    (given, found), square = step.squares, np.mean(weight**2)
+    expected, held = given * square * weight.shape[1] + np.mean(bias**2), torch.finfo(step.weight.dtype)
+    degrees = len(weight) * min(1, _GAUSSIAN_KURTOSIS * square**2 / np.mean(weight**4)) / 2  # fewer, if W is sparse
+    if len(weight) >= _FEWEST_VALUES and held.tiny**2 < expected and np.isfinite([expected, found]).all():
+        low, high = scipy.stats.chi2.interval(1 - _CHANCE, degrees)
+        if not low < degrees * found / expected < high:
+            raise InputError(f"on x they give {found / expected:.3g} times the variance that independent ones would")
+
+
 def measured(step: ModuleStep) -> Linear:
     """The layer with σw² = n_in · mean(W²), σb² = mean(b²), and the kind of W."""
     weight = untensored(step.weight.double())
@@ -96,6 +107,7 @@ def measured(step: ModuleStep) -> Linear:
         _require_centred(bias, "biases")
         _require_gaussian(bias, weight)
         kind = _kind(weight, max(2 * torch.finfo(step.weight.dtype).eps, _LEAST_ROUNDING))
+        _require_unfitted(step, weight, bias)
     except InputError as reason:
         raise InputError(
             f"The parameters of {step.name} don't look freshly drawn: {reason}. The theory is of random networks."

@@ -40,6 +40,7 @@ class ModuleStep:
     layer: Layer
     weight: Any = None
     bias: Any = None
+    squares: tuple[float, ...] = (0.0, 0.0)  # the mean squares of its real input and output
 
 
 @dataclass(frozen=True)
@@ -186,7 +187,9 @@ def described(
     if target in _MODULES:
         if others:
             raise InputError("its parameters depend on the input.")
-        return Described(result, (*first.all_steps(), ModuleStep(name, *_MODULES[target](*arguments, **keywords))))
+        squares = tuple(tensor.detach().double().square().mean().item() for tensor in (first.tensor, result))
+        step = ModuleStep(name, *_MODULES[target](*arguments, **keywords), squares)
+        return Described(result, (*first.all_steps(), step))
     if kind in ("matmul", "mm", "addmm", "einsum"):
         raise InputError("write a linear layer with nn.Linear or F.linear.")
     if any(value.tensor.numel() != result.numel() for value in (first, *others)):

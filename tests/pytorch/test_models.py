@@ -245,6 +245,13 @@ def test_inputs_that_the_model_standardises_have_their_own_variance():
     assert q == pytest.approx(model.parts[0]((x - 3) / 0.5).square().mean().item(), rel=0.1)
 
 
+def test_biases_that_are_fitted_to_the_data_are_refused():
+    layer, x = square(), torch.rand(8, 200) + 3
+    layer.bias.data = -layer.weight.detach() @ x.mean(0)
+    with pytest.raises(sj.InputError, match="times the variance"):
+        sj.from_torch(layer, x)
+
+
 def test_a_very_wide_gaussian_matrix_in_bfloat16_is_not_orthogonal():
     assert sj.from_torch(nn.Linear(8192, 16).bfloat16(), torch.ones(8192)).layers[0].weights == "gaussian"
 
