@@ -167,7 +167,16 @@ def test_a_semicircle_just_above_zero_keeps_off_its_second_root():
     assert_allclose(law.s_transform(m), (np.sqrt(2.001**2 + 4 * m) - 2.001) / (2 * m), rtol=1e-10)
 
 
-@pytest.mark.parametrize("shift", ["1/5", "1/4"])
+def test_a_gap_runs_on_where_the_point_of_a_subtracted_summand_passes_through_zero():
+    narrow = layers.Residual(layers.Linear(0.25, 0.5), layers.Linear(1, 0.1, weights="orthogonal"))
+    relu = layers.Residual(layers.Linear(0.25, 0.5), "relu", layers.Linear(1), scale=0.5)
+    difference = sj.free_sum(sj.sequential(narrow).spectrum(), -laws.mixture([0, 0.1, 2, 3]))
+    law = sj.free_product(difference + 2.4, sj.sequential(relu).spectrum())
+    edges = np.ravel(law.intervals())[1:-1]
+    assert (law.pdf(edges * (1 + 1e-7 * (-1) ** np.arange(1, len(edges) + 1))) > 0).all()
+
+
+@pytest.mark.parametrize("shift", ["1/5", pytest.param("1/4", marks=pytest.mark.slow)])
 def test_a_law_that_is_moved_down_to_zero_or_near_it_enters_a_product(shift):
     moved = MP("1/4") - shift
     law, rng = sj.free_product(moved, MP("1/2")), np.random.default_rng(0)

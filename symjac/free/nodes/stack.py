@@ -96,7 +96,7 @@ class Stack(ABC):
     labels: list[Label]  # one for each unknown, to carry a solution from one arithmetic to the next
     integrals = 0  # how many laws are integrated by quadrature in each call: a measure of cost
     is_direct = False  # whether the laws are known without an equation, so that `blocks` and `forward` serve
-    keeps_signs = True  # whether no unknown passes through 0 or ∞ while z < 0, as one may in a law that is moved down
+    keeps_signs = True  # whether no unknown passes through 0 or ∞ while z < 0, as one may in a sum with a negative term
     gives_s = False  # if not, the product takes (1 + m)/m out of S, and cancels it against its closed factors
 
     @property

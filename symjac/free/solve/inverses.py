@@ -17,17 +17,19 @@ from symjac.free.nodes.diagonal import Diagonal
 from symjac.free.nodes.halfplane import log, reflected, upper_half
 from symjac.free.nodes.product import Product
 from symjac.free.nodes.product_stack import LogZ
-from symjac.free.solve.equation import ProductEquation
-from symjac.free.solve.paths import SAFE_ARGUMENT, Paths, follow
+from symjac.free.solve.equation import ProductEquation, Targets
+from symjac.free.solve.newton import Solution, newton
+from symjac.free.solve.paths import Paths, follow, from_scratch
 from symjac.free.solve.real import hold
 from symjac.free.transform.measure import Measure
 from symjac.numerics.arithmetic import Arithmetic, Complex, Complexes, Indices, Mask, Real, Reals
 from symjac.numerics.precision import climb, preceding, require_accuracy
+from symjac.numerics.roots import solve_bracketed
 
 Equations = Callable[[Arithmetic], ProductEquation]
 
 _OUT_OF_RANGE = "m is outside the range of m(z), so it has no inverse or S-transform there. Try an m nearer to 0."
-_LAST_HEIGHT = 2.0**-24  # in log v: from here the real parts of a path that turns are a start on the axis
+_NEAR_ENOUGH, _FARTHEST = 0.01, 1e9  # in log v, to end a search, and in log z, to bound it
 _SMALL_M = 1 / 8  # times 1/spread: here every unknown is nearly proportional to m
 
 
@@ -44,34 +46,37 @@ def _continued(eq: ProductEquation, m: Complexes, rest: Complexes) -> tuple[Comp
     """Rough unknowns on the rays from 0 to these m, and which were reached.
 
     The path's coordinate is log m, or log v on the negative axis, where the unknowns are powers of v as m → -c.
-    Unless they keep their signs there, the path goes out at the `SAFE_ARGUMENT`, and then turns.
     """
     ar, is_real = eq.ar, np.asarray(eq.ar.imag(m) == 0, dtype=bool)
-    turn = ar.complex(ar.zeros(len(m)), (SAFE_ARGUMENT - ar.pi) * (1 * (is_real & (not eq.tree.keeps_signs))))
     goal, size = np.where(is_real, m / rest, m), ar.settle(np.minimum(_SMALL_M / eq.spread, abs(m) / 2))
 
-    def coordinate(goal: Complexes, _: Complexes, logs: LogZ, rows: Indices) -> tuple[Complexes, Complexes]:
+    def coordinate(_: Complexes, logs: LogZ, rows: Indices) -> tuple[Complexes, Complexes]:
         here = np.where(is_real[rows], logs.m / logs.rest, logs.m)
         return log(ar, goal[rows] / here), np.where(is_real[rows], 1 + 0 * here, logs.rest / eq.rank)
 
-    x = ar.settle(eq.start(-size, eq.rank - size) * (-m / abs(m) * ar.exp(turn)))
+    x = ar.settle(eq.start(-size, eq.rank - size) * (-m / abs(m)))
     paths = Paths.straight(ar, x, 1 + 0 * x, ar.complex(ar.log(abs(np.where(is_real, x[0], size) / goal))))
-    follow(eq, paths, partial(coordinate, goal * ar.exp(turn)), ar.zeros(len(m)), ~is_real)
-    if np.any(turn != 0) and not paths.is_lost.any():
-        x, logs, _ = _settled(eq, paths.x, ar.two_to(-ar.bits // 2))
-        paths = Paths.straight(ar, x, eq.rates(logs, 1 + 0 * m), ar.settle(turn))
-        follow(eq, paths, partial(coordinate, goal), ar.array(np.full(len(m), _LAST_HEIGHT)), is_real)
+    follow(eq, paths, coordinate, ar.zeros(len(m)), ~is_real)
     return paths.x, ~paths.is_lost
 
 
-def _settled(eq: ProductEquation, x: Complexes, tolerance: Real) -> tuple[Complexes, LogZ, bool]:
-    """Newton's method with v held, and whether it ended with every unknown in its own half-plane."""
-    for _ in range(eq.ar.bits // 2):
-        steps = eq.steps(logs := eq.log_z(x), 0 * x[0])
-        x = eq.confine(moved := eq.ar.settle(x * eq.ar.exp(steps)))
-        if not np.any(abs(steps) >= tolerance):
-            return x, logs, bool(np.all(x == moved))
-    return x, logs, False
+def _by_search_in_z(eq: ProductEquation, m: Complexes, rest: Complexes) -> tuple[Complexes, Mask]:
+    """The same at negative m, where an unknown may pass through ∞ on the way. Only a path in z can go round that."""
+    ar, goal = eq.ar, eq.ar.log(abs(m / rest))
+    last = Solution.guess(ar, ar.zeros((len(eq.labels), len(m)), is_complex=True))
+
+    def miss(size: Reals, rows: Indices) -> tuple[Reals, Reals]:
+        target = Targets.at_angle(ar, size, turns=1)
+        solution = newton(eq, last.x[:, rows], target) if last.found.any() else last[rows]
+        if (lost := np.flatnonzero(~solution.found)).size:
+            solution[lost] = from_scratch(eq, target[lost])
+        last[rows], change = solution, ar.log(abs(solution.x[0])) - goal[rows]
+        change = np.where(abs(change) < _NEAR_ENOUGH, 0 * change, change)
+        return np.where(solution.found, change, change * np.nan), ar.real(solution.rates[0])
+
+    start = ar.settle(goal + ar.log(eq.rank) - eq.log_mean)
+    solve_bracketed(ar, miss, start - _FARTHEST, start + _FARTHEST, start=start, floor=1, stride=8.0)
+    return last.x, last.found
 
 
 def _on_real_line(
@@ -80,7 +85,8 @@ def _on_real_line(
     ar, guess, is_negative = eq.ar, eq.start(m, rest), np.asarray((m < 0) & (rest > 0), dtype=bool)
     x = guess.copy() if start is None else start
     if start is None and is_negative.any() and not eq.tree.has_only_leaves:  # a sum's guess is poor as m → -c
-        rough, found = _continued(eq, ar.complex(m[is_negative]), ar.complex(rest[is_negative]))
+        search = _continued if eq.tree.keeps_signs else _by_search_in_z
+        rough, found = search(eq, ar.complex(m[is_negative]), ar.complex(rest[is_negative]))
         if not found.all():
             raise LostPrecision("the equations of a sum cancel as λ → 0")
         x[:, is_negative] = ar.complex(ar.real(rough))
@@ -98,10 +104,13 @@ def _on_real_line(
 def _off_real_line(
     eq: ProductEquation, start: Complexes | None, m: Complexes, rest: Complexes, tolerance: Real
 ) -> tuple[Complexes, LogZ]:
+    """Newton's method with v held. The answer must have every unknown in its own half-plane."""
     ar, (x, found) = eq.ar, _continued(eq, m, rest) if start is None else (start, np.ones(1, dtype=bool))
-    if found.all():
-        x, _, is_settled = _settled(eq, eq.confine(np.concatenate([ar.settle(m / rest)[None], x[1:]])), tolerance)
-        if is_settled:
+    x = eq.confine(np.concatenate([ar.settle(m / rest)[None], x[1:]]))
+    for _ in range(2 * ar.bits.bit_length() * found.all()):
+        steps = eq.steps(eq.log_z(x), 0 * m)
+        x = eq.confine(moved := ar.settle(x * ar.exp(steps)))
+        if np.all((abs(steps) < tolerance) & (x == moved)):
             return x, eq.log_z(x)
     raise InputError(_OUT_OF_RANGE)
 

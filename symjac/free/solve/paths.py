@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from symjac.free.nodes.halfplane import log
 from symjac.free.nodes.product_stack import LogZ
 from symjac.free.solve.equation import ProductEquation, Targets
 from symjac.free.solve.newton import ITERATIONS, Solution, miss_in_log_z, newton
@@ -21,10 +22,6 @@ from symjac.numerics.rows import Columns
 
 # From the unknowns and the equation at some points: the way left in the coordinate, and its slope in log v.
 Coordinate = Callable[[Complexes, LogZ, Indices], tuple[Complexes, Complexes]]
-
-# A law that is moved down has an edge at or near 0, and on the negative axis a false root beside the true one. Within
-# this angle of the support, the false root's reflection into the half-plane is nearer to the true one than to itself.
-SAFE_ARGUMENT = 1.0
 
 _FIRST_STRIDE = 2.0  # in the logarithm of the unknown that moves fastest
 _MOST_CORRECTION = 0.6  # as a share of the stride, or of 1: beyond it Newton's method may not be contracting
@@ -38,6 +35,8 @@ _LAST_STRETCH = (
     0.25  # the first that is left to Newton's method; if that fails the path goes on, `_NEARER` times nearer
 )
 _NEARER = 32
+_LARGE_Z = 3.0  # log z times the mean
+_ROUND_ABOUT = 2.5  # arg z
 _CAUTION = 2.5
 _LEAST_ORDER = 1e-6  # stands for 0, where an unknown is itself a power of the way that is left
 _LEAST_SHRINK = 0.1  # of log `left`, over which an order can be told from the rates' errors
@@ -98,8 +97,8 @@ def follow(
 ) -> None:
     """Move each point along its path until only so much is left, or until it is lost.
 
-    Where the coordinate ``has_sheets``, several solutions pass the test of the half-planes, and only continuity tells
-    which is meant. The strides are then kept so short that the rates barely change.
+    Where the coordinate ``has_sheets``, another solution may be close by, and only continuity tells which is
+    meant. The strides are then kept so short that the rates barely change.
     """
     ar = eq.ar
     for _ in range(_MOST_STRIDES):
@@ -127,9 +126,12 @@ def follow(
             orders = np.where(
                 is_near & (2 * own.left < own.base) & (shrink < -_LEAST_SHRINK), np.nan_to_num(seen, nan=1), orders
             )
-        if has_sheets is not None:
-            bend = np.maximum(ar.floats(abs(rates - own.rates).max(axis=0) / speed), stride / _MOST_GROWTH)
-            share = np.where(has_sheets[rows], np.maximum(share, bend) * _CAUTION, share)
+        if has_sheets is not None and has_sheets[rows].any():
+            bend = _CAUTION * np.maximum(share, ar.floats(abs(rates - own.rates).max(axis=0) / speed))
+            # An unknown that settles beside a false root has only its own rate to tell how near that is.
+            changes = np.maximum(abs(log(ar, rates / own.rates)) / _CAUTION, abs(steps / rates))
+            changes = np.where(abs(own.rates) > ar.sqrt(ar.eps) * speed, changes, 0 * speed)
+            share = np.where(has_sheets[rows], np.maximum(bend, ar.floats(changes.max(axis=0))), share)
         # A stride that is shorter than the error that it started with is not to blame, and Newton's method goes on.
         is_kept = (share < _MOST_CORRECTION) | ((4 * stride < own.correction) & np.isfinite(share))
         kept, x = rows[is_kept], ar.settle(trial * ar.exp(steps / np.maximum(correction, 1)))
@@ -169,7 +171,9 @@ def arrive(
         return miss_in_log_z(ar, logs, goal[chosen]), logs.slope
 
     for attempt in range(attempts or ar.bits.bit_length()):
-        follow(eq, paths, log_z, np.where(is_started, paths.left, until))
+        # With a negative term the lowest edge may be at or near 0, and a false root is then near on every large z.
+        has_sheets = None if eq.tree.keeps_signs else np.asarray(goal.size + eq.log_mean > _LARGE_Z, dtype=bool)
+        follow(eq, paths, log_z, np.where(is_started, paths.left, until), has_sheets)
         move = -paths.rates * paths.offset(ar, paths.left)
         x = ar.settle(paths.x * ar.exp(move / np.maximum(abs(move).max(axis=0), 1)))
         x = np.where(is_started, start, x) if is_started.any() else x
@@ -186,8 +190,8 @@ def arrive(
 def from_scratch(eq: ProductEquation, goal: Targets, *, attempts: int | None = None) -> Solution:
     """Start at a small z, where m ≈ m_1 z and every unknown is nearly proportional to z."""
     ar, argument = eq.ar, goal.argument(eq.ar)
-    if not eq.tree.keeps_signs and np.any(argument > SAFE_ARGUMENT):
-        angle = np.minimum(argument, ar.number(SAFE_ARGUMENT))
+    if not eq.tree.keeps_signs and np.any(argument > _ROUND_ABOUT):  # go round the passages on the negative axis
+        angle = np.minimum(argument, ar.number(_ROUND_ABOUT))
         first = from_scratch(eq, Targets(goal.size, angle, 0 * goal.turns), attempts=attempts)
         x = np.where(first.found, first.x, first.x * np.nan)
         return arrive(eq, Paths.straight(ar, x, first.rates, ar.complex(0 * angle, angle - argument)), goal)

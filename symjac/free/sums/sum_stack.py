@@ -35,7 +35,8 @@ class SumStack(Stack):
         self.rank, self.zero_mass, self.shift, self.variance = ar.array(
             [[[n.rank / n.width], [n.nullity / n.width], [n.shift], [n.variance]] for n in nodes]
         ).transpose(1, 0, 2)
-        self.keeps_signs = self.products.keeps_signs and bool((self.shift >= 0).all())
+        only_adds = not (self.summands.is_subtracted.any() or np.any((self.shift < 0) | (self.variance != 0)))
+        self.keeps_signs = self.products.keeps_signs and only_adds
         self._ranks_add = np.array([[sign(node.rank_excess) <= 0] for node in nodes])
         self._has_full_ranks = bool((self.products.zero_mass == 0).all())
         self.integrals, role = self.products.integrals, nodes[0].kind

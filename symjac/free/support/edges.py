@@ -31,7 +31,7 @@ _CORRECTIONS = 8  # Newton steps after a stride; if they don't suffice, the stri
 _ROUGH = 2.0**-10  # the tolerance in y of a point that only tells on which side of the end it is
 _SMALL_RISE = 0.01
 _STEADY = 0.8  # a rise that keeps this share over a stride is far from a turning point
-_STEP_BACK = 4.0  # in y: from the limit at a passage to where the rise is well above rounding
+_STEP_BACK, _MOST_STEPS_BACK = 4.0, 3  # in y: from the limit at a passage to where the rise is well above rounding
 _LEAST_POWER = 0.2  # of the lead's distance: an unknown that moves more slowly is regular at a passage
 _FIRST_M = 1 / 8  # times 1/spread: the walk to the top edge starts here
 
@@ -169,9 +169,13 @@ def _across(point: _Point, lead: int, heading: int) -> _Point | None:
     is_finite = np.asarray(ends != 0, dtype=bool)
     if np.any((powers != 0) & is_finite & ranges.at_support):
         return None
-    x = ar.real(point.advanced(lead, -heading * _STEP_BACK, _fine(ar))[0].x)
+    for _ in range(_MOST_STEPS_BACK):
+        point = point.advanced(lead, -heading * _STEP_BACK, _fine(ar))[0].with_clear_rise(lead)
+        if abs(point.rise(lead, 1)) > 16 * point.level:
+            break
+    x = ar.real(point.x)
     x = ar.settle(np.where(powers % 2 == 0, x, np.where(is_finite, 2 * np.where(powers > 0, 1 / ends, ends) - x, -x)))
-    other = _Point(eq, ar.complex(x), eq.tree.ranges(x), lead, _fine(ar))
+    other = _Point(eq, ar.complex(x), eq.tree.ranges(x), lead, _fine(ar)).with_clear_rise(lead)
     return other if other.found and other.logs.turns[0] == 0 else None
 
 
