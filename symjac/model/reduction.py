@@ -25,7 +25,11 @@ from symjac.symbols import x
 
 
 def reduced(tree: Repeat) -> Repeat:
-    return series(*_composed(_flattened(tree.layers, is_closed=True)))
+    return series(*_closed(_with_single_skips(tree.layers)))
+
+
+def _closed(layers: Sequence[Layer]) -> tuple[Layer, ...]:
+    return tuple(_composed(_flattened(layers, is_closed=True)))
 
 
 def _mixes_units(layer: Layer) -> bool:
@@ -41,13 +45,25 @@ def _flattened(layers: Sequence[Layer], *, is_closed: bool) -> list[Layer]:
     found: list[Layer] = []
     for layer, closed in zip(layers, [*map(_starts_with_weights, layers[1:]), is_closed], strict=True):
         if isinstance(layer, Residual):
-            found += _one_skip(reduced(layer.branch).layers, layer.scale, layer.skip)
+            found.append(Residual.exactly(layers=_closed(layer.layers), scale=layer.scale, skip=layer.skip))
         elif not isinstance(layer, Repeat):
             found.append(layer)
-        elif layer.times == 1:
-            found += _flattened(layer.layers, is_closed=closed)
         else:
             found += _rotated(layer, is_closed=closed and _starts_with_weights(layer))
+    return found
+
+
+def _with_single_skips(layers: Sequence[Layer]) -> list[Layer]:
+    """With no block directly inside another, and no `Repeat` of one pass."""
+    found: list[Layer] = []
+    for layer in layers:
+        if isinstance(layer, Residual):
+            found += _one_skip(_with_single_skips(layer.layers), layer.scale, layer.skip)
+        elif isinstance(layer, Repeat):
+            body = _with_single_skips(layer.layers)
+            found += body if layer.times == 1 else [Repeat.exactly(times=layer.times, layers=tuple(body))]
+        else:
+            found.append(layer)
     return found
 
 
@@ -59,7 +75,7 @@ def _one_skip(branch: Sequence[Layer], scale: sp.Expr, skip: sp.Expr) -> list[La
         return [Scale.exactly(factor=total)]
     if len(others) != 1 or not isinstance(inner := branch[others[0]], Residual):
         return [Residual.exactly(layers=tuple(branch), scale=scale, skip=skip)]
-    layers = tuple(_composed([*branch[: others[0]], *inner.layers]))
+    layers = (*branch[: others[0]], *inner.layers)
     skip, scale = skip + scale * sp.Mul(*factors) * inner.skip, scale * sp.Mul(*factors[others[0] :]) * inner.scale
     if _vanishes(skip):
         return [*layers, Scale.exactly(factor=scale)]

@@ -200,7 +200,8 @@ def walk(eq: ProductEquation, start: Complexes, direction: int, lead: int = 0) -
         trial = trial.with_clear_rise(lead)
         level = trial.level
         before, rise = (direction * own.rise(lead, heading) for own in (point, trial))
-        if trial.found and rise < -level:
+        # Beyond a turning point the rise may fade again, so only a short stride is searched for one.
+        if trial.found and rise < -level and stride <= _STRIDE:
             first, bend = heading * stride * before / (before - rise), direction * (rise - before) / stride
             with suppress(LostPrecision):
                 edge, turn = _turning_point(point, lead, heading * direction, (0, heading * stride), first, bend)
@@ -208,7 +209,7 @@ def walk(eq: ProductEquation, start: Complexes, direction: int, lead: int = 0) -
         is_rising = trial.found and rise > level and eq.is_limit_from_above(trial.x, trial.logs)[0]
         is_level = trial.found and abs(rise) <= level and stride <= _STRIDE
         if not (is_rising or is_level):
-            if (stride := stride / 2) < _SHORTEST_STRIDE:
+            if (stride := min(stride / 2, max(stride / 4, _STRIDE))) < _SHORTEST_STRIDE:
                 break
             continue
         has_converged = abs(trial.gradient(lead)) < min(nearness(ar), abs(point.gradient(lead)))

@@ -2,8 +2,9 @@
 
 The distribution function is monotone, and in a gap it has one of finitely many levels (`nodes.levels`). So each such
 level is bracketed between two values of λ, and the bracket is subdivided until the solution is real at some point,
-which is then in a gap, or until it is plainly smooth and not real across the whole bracket. No gap can fall between
-the samples, however narrow it is.
+which is then in a gap, or until it is plainly smooth and not real across the whole bracket. Where two factors each
+have a critical point, a narrow gap leaves almost no trace beside it. So even a smooth bracket is narrowed around its
+level, which takes few rounds, since the secant converges there.
 """
 
 import math
@@ -65,6 +66,11 @@ def _resolution(ar: Arithmetic, position: Reals) -> Reals:
     return ar.two_to(-ar.bits * 7 // 10) * (1 + abs(position))
 
 
+def _narrowest_smooth(ar: Arithmetic) -> Real:
+    """The width in log λ to which a smooth bracket is narrowed. Nearer to such a gap, the solver has no digits left."""
+    return ar.two_to(-ar.bits * 2 // 5)
+
+
 def _beyond(ar: Arithmetic, position: Real, direction: int) -> Reals:
     """Points at every scale from a position, towards rising (1) or falling (-1) z, the farthest first."""
     distances = ar.array([ar.two_to(-bits) for bits in np.linspace(3, ar.bits * 2 // 3, 9).astype(int).tolist()])
@@ -112,7 +118,7 @@ class GapSearch:
         self.levels = inner_levels(eq.tree, 0)
         self.is_pending = np.ones(len(self.levels.above), dtype=bool)
         self.gaps: list[Gap] = []
-        self.poles = poles  # where an atom's mass has just come to 0
+        self.poles = np.append(poles, atoms[0])  # where m is infinite, with an atom or with one whose mass has come to 0
         self.probes: list[Real] = []  # the positions to solve at next
         self.cusps: list[tuple[Edge, Complexes]] = []  # with a solution beside each; it may be a gap below rounding
 
@@ -134,12 +140,13 @@ class GapSearch:
             }
             new = [i for key, i in brackets.items() if key not in tried]
             if not (new or self.probes):
-                verdicts = [self._is_harmless(low[i], high[i]) for i in brackets.values()]  # any of them may raise
+                rough = [i for i in brackets.values() if not self._is_smooth(low[i : i + 1], high[i : i + 1])[0]]
+                verdicts = [self._is_harmless(low[i], high[i]) for i in rough]  # any of them may raise
                 return all(verdicts)
             tried.update(brackets)
             for i in new:
                 if not self._decide_cusp(low[i : i + 1], high[i : i + 1]):
-                    self.probes += list(self._cuts(low.position[i], high.position[i]))
+                    self.probes += list(self._cuts(low[i : i + 1], high[i : i + 1]))
             positions, self.probes = ar.settle(ar.array(self.probes)), []
             if len(positions):
                 self._add(positions, self.solve(positions))
@@ -160,15 +167,23 @@ class GapSearch:
         most = np.where(by_above, (low.above + low.above_error)[:, None], (high.below + high.below_error)[:, None])
         return np.asarray((least <= mass + radius) & (mass - radius <= most), dtype=bool)
 
-    def _may_hold_gap(self, low: _Samples, high: _Samples) -> Mask:
+    def _is_smooth(self, low: _Samples, high: _Samples) -> Mask:
         height = np.minimum(self.ar.imag(low.x[:, 0]), self.ar.imag(high.x[:, 0]))
         travel = abs(high.x[:, 0] - low.x[:, 0]) + (high.position - low.position) * (low.speed + high.speed)
-        is_smooth = np.asarray(travel < 3 * _SMOOTH * height, dtype=bool) & self.ar.isfinite(travel)
-        return (self._holds_level(low, high) & self.is_pending).any(axis=1) & ~is_smooth & ~low.starts_gap
+        has_pole = ((low.position[:, None] < self.poles) & (self.poles < high.position[:, None])).astype(bool).any(axis=1)
+        return np.asarray(travel < 3 * _SMOOTH * height, dtype=bool) & self.ar.isfinite(travel) & ~has_pole
+
+    def _may_hold_gap(self, low: _Samples, high: _Samples) -> Mask:
+        held = self._holds_level(low, high) & self.is_pending
+        is_wide = np.asarray(high.position - low.position > _narrowest_smooth(self.ar), dtype=bool)
+        is_located = is_wide & (held & np.asarray(self.levels.radius == 0, dtype=bool)).any(axis=1)
+        return held.any(axis=1) & (is_located | ~self._is_smooth(low, high)) & ~low.starts_gap
 
     def _decide_cusp(self, low: _Samples, high: _Samples) -> bool:
         """Whether the real solutions settle a bracket beside a cusp, where cutting would take long."""
         ar, eq, held = self.ar, self.eq, self._holds_level(low, high)[0] & self.is_pending
+        if self._is_smooth(low, high)[0]:
+            return False
         if held.sum() != 1 or self.levels.radius[held][0] != 0 or not ar.isfinite(low.speed + high.speed)[0]:
             return False
         beside = max(low, high, key=lambda sample: sample.speed[0]).x.T
@@ -182,8 +197,16 @@ class GapSearch:
         self.cusps += [(found.cusp, beside)] if found.cusp else []
         return True
 
-    def _cuts(self, start: Real, stop: Real) -> Reals:
-        ar, centre = self.ar, self.eq.log_mean
+    def _cuts(self, low: _Samples, high: _Samples) -> Reals:
+        ar, centre, start, stop = self.ar, self.eq.log_mean, low.position[0], high.position[0]
+        if self._is_smooth(low, high)[0]:  # on both sides of each level's place by the secant, and never on it
+            held, width = self._holds_level(low, high)[0] & self.is_pending, stop - start
+            by_above = (low.above - self.levels.above[held]) / (low.above - high.above)
+            by_below = (self.levels.below[held] - low.below) / (high.below - low.below)
+            places = start + width * np.where(self.levels.above[held] < self.levels.below[held], by_above, by_below)
+            margins = np.maximum(width * ar.array([1 / 32, min(width, 1 / 512)]), _narrowest_smooth(ar) / 3)
+            cuts = np.add.outer(places, np.append(margins, -margins)).ravel()
+            return np.unique(cuts[np.asarray((start < cuts) & (cuts < stop), dtype=bool)])
         for pole in (pole for pole in self.poles if start < pole < stop and stop - start > _resolution(ar, pole)):
             cuts = np.append(_beyond(ar, pole, 1), _beyond(ar, pole, -1))  # in one round, since each is slow to solve
             if len(cuts := cuts[np.asarray((start < cuts) & (cuts < stop), dtype=bool)]) or stop - start < 1 / 4:
@@ -202,10 +225,12 @@ class GapSearch:
         usable &= np.asarray((lowest < positions) & (positions < highest), dtype=bool)
         self._insert(new[usable & ~axis.in_gap])
         for i in _clearest_first(axis, np.flatnonzero(usable & axis.in_gap)):
-            if not self._in_known_gap(positions[i : i + 1], 16)[0] and min(new.above[i], new.below[i]) > 0:
+            if min(new.above[i], new.below[i]) > 0:
                 self._add_gap(new[i : i + 1])
 
     def _add_gap(self, level: _Samples) -> None:
+        if self._in_known_gap(level.position, 16)[0]:
+            return
         low, high = (walk(self.eq, level.x.T, direction) for direction in (1, -1))
         self.gaps.append((low, high))
         self.is_pending &= ~self._holds_level(level, level)[0] | np.asarray(self.levels.radius != 0, dtype=bool)
