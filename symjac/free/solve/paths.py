@@ -25,19 +25,17 @@ Coordinate = Callable[[Complexes, LogZ, Indices], tuple[Complexes, Complexes]]
 
 _FIRST_STRIDE = 2.0  # in the logarithm of the unknown that moves fastest
 _MOST_CORRECTION = 0.6  # as a share of the stride, or of 1: beyond it Newton's method may not be contracting
-_AIMED_CORRECTION = 0.3
+_AIMED_CORRECTION = 0.3  # the same share, at which the stride stays as it is
 _MOST_GROWTH = 4.0  # of the stride
 _MOST_FAILURES = 10  # strides in a row with too large a correction; a path with more has run into a singular point
 _MOST_STRIDES = 400  # a path that closes in on a singular point takes about one for each bit of the distance
 _MOST_NOISE = 2.0**-12  # in log v at a waypoint
 _LARGEST_UNKNOWN = 1e200  # in float64; a longer arithmetic has to go on from there
-_LAST_STRETCH = (
-    0.25  # the first that is left to Newton's method; if that fails the path goes on, `_NEARER` times nearer
-)
+_LAST_STRETCH = 0.25  # that is left to Newton's method; if that fails, the path goes `_NEARER` times nearer
 _NEARER = 32
 _LARGE_Z = 3.0  # log z times the mean
 _ROUND_ABOUT = 2.5  # arg z
-_CAUTION = 2.5
+_CAUTION = 2.5  # how much shorter the strides are where another solution may be close by
 _LEAST_ORDER = 1e-6  # stands for 0, where an unknown is itself a power of the way that is left
 _LEAST_SHRINK = 0.1  # of log `left`, over which an order can be told from the rates' errors
 
@@ -87,9 +85,27 @@ class Paths(Columns):
         rise = np.minimum(np.minimum(left, self.height), ar.settle(self.base - left))
         return self.direction * left + ar.complex(0 * rise, rise)
 
+    def predicted(self, ar: Arithmetic, left: Reals, shrink: Floats) -> Complexes:
+        """The unknowns when so much is left, along the tangent or along a root of the way. ``shrink`` is in log."""
+        move = self.rates * (self.offset(ar, left) - self.offset(ar, self.left))
+        if (self.orders < 1).any():
+            move = move * (np.expm1(self.orders * shrink) / (self.orders * np.expm1(shrink)))
+        return ar.settle(self.x * ar.exp(move))
+
     @property
     def is_lost(self) -> Mask:
         return self.stride == 0
+
+
+def _bend(ar: Arithmetic, before: Complexes, rates: Complexes, steps: Complexes) -> Floats:
+    """How much the rates changed over a stride, and how large the correction is beside them.
+
+    An unknown that settles beside a false root has only its own rate to tell how near that root is.
+    """
+    speed = abs(before).max(axis=0)
+    changes = np.maximum(abs(log(ar, rates / before)) / _CAUTION, abs(steps / rates))
+    changes = np.where(abs(before) > ar.sqrt(ar.eps) * speed, changes, 0 * speed)
+    return ar.floats(np.maximum(changes, _CAUTION * abs(rates - before) / speed).max(axis=0))
 
 
 def follow(
@@ -107,49 +123,46 @@ def follow(
         own = paths[rows]
         speed = abs(own.rates).max(axis=0)
         left = np.maximum(ar.settle(own.left - own.stride / speed), until[rows])
-        offset = own.offset(ar, left)
-        shrink = np.minimum(ar.floats(ar.log(left / own.left)), -1e-9)
-        move = own.rates * (offset - own.offset(ar, own.left))
-        if (own.orders < 1).any():
-            move = move * (np.expm1(own.orders * shrink) / (own.orders * np.expm1(shrink)))
-        trial = eq.confine(ar.settle(own.x * ar.exp(move)))
-        logs = eq.log_z(trial)
+        stride, shrink = ar.floats((own.left - left) * speed), np.minimum(ar.floats(ar.log(left / own.left)), -1e-9)
+        logs = eq.log_z(trial := eq.confine(own.predicted(ar, left, shrink)))
         miss, slope = coordinate(trial, logs, rows)
-        steps = eq.steps(logs, ar.settle((miss + offset) / slope))
-        stride, correction = (ar.floats(abs(part).max(axis=0)) for part in ((own.left - left)[None] * speed, steps))
-        share = np.maximum(correction / np.minimum(stride + own.correction, 1), logs.strain / 2)
-        rates, orders = eq.rates(logs, slope), own.orders
+        miss = miss + own.offset(ar, left)
+        steps, rates = eq.steps(logs, ar.settle(miss / slope)), eq.rates(logs, slope)
+        correction = ar.floats(abs(steps).max(axis=0))
+        x = ar.settle(trial * ar.exp(steps / np.maximum(correction, 1)))
+
+        # The share says how far the trial was off, and sets the next stride.
+        share, slowing = np.maximum(correction / np.minimum(stride + own.correction, 1), logs.strain / 2), 1.0
         if (is_near := np.asarray((left < _LAST_STRETCH / 2) & (own.height > 0), dtype=bool)).any():
             # A singular point may be as near as the axis is, and the trial must be well clear of it.
-            share = np.where(is_near, np.maximum(share, ar.floats(abs(miss + offset) / left)), share)
-            seen = np.clip(1 + ar.floats(ar.log(abs(rates / own.rates))) / shrink, _LEAST_ORDER, 1)
-            orders = np.where(
-                is_near & (2 * own.left < own.base) & (shrink < -_LEAST_SHRINK), np.nan_to_num(seen, nan=1), orders
-            )
+            share = np.where(is_near, np.maximum(share, ar.floats(abs(miss) / left)), share)
+            gains = ar.floats(abs(rates / own.rates))
+            is_falling = is_near & (2 * own.left < own.base) & (shrink < -_LEAST_SHRINK)
+            own.orders = np.where(is_falling, np.fmax(np.fmin(1 + np.log(gains) / shrink, 1), _LEAST_ORDER), own.orders)
+            slowing = np.where(is_near, np.minimum(ar.floats(abs(rates).max(axis=0) / speed) * np.exp(shrink), 1), 1)
         if has_sheets is not None and has_sheets[rows].any():
-            bend = _CAUTION * np.maximum(share, ar.floats(abs(rates - own.rates).max(axis=0) / speed))
-            # An unknown that settles beside a false root has only its own rate to tell how near that is.
-            changes = np.maximum(abs(log(ar, rates / own.rates)) / _CAUTION, abs(steps / rates))
-            changes = np.where(abs(own.rates) > ar.sqrt(ar.eps) * speed, changes, 0 * speed)
-            share = np.where(has_sheets[rows], np.maximum(bend, ar.floats(changes.max(axis=0))), share)
-        # A stride that is shorter than the error that it started with is not to blame, and Newton's method goes on.
-        is_kept = (share < _MOST_CORRECTION) | ((4 * stride < own.correction) & np.isfinite(share))
-        kept, x = rows[is_kept], ar.settle(trial * ar.exp(steps / np.maximum(correction, 1)))
-        paths.x[:, kept], paths.rates[:, kept] = x[:, is_kept], rates[:, is_kept]
-        paths.orders[:, kept] = orders[:, is_kept]
-        paths.left[kept], paths.correction[kept] = left[is_kept], correction[is_kept]
-        paths.failures[rows] = np.where(share < _MOST_CORRECTION, 0, own.failures + 1)
+            share = np.where(has_sheets[rows], np.maximum(_CAUTION * share, _bend(ar, own.rates, rates, steps)), share)
         growth = np.fmin(np.fmax(np.sqrt(_AIMED_CORRECTION / share), 1 / _MOST_GROWTH), _MOST_GROWTH)
+
+        # A stride that is short beside the error that it started with is not to blame, and Newton's method goes on.
+        is_good = share < _MOST_CORRECTION
+        is_kept = is_good | ((4 * stride < own.correction) & (shrink > -1 / 4) & np.isfinite(share))
         is_spent = np.asarray(ar.eps * logs.noise > _MOST_NOISE * np.maximum(abs(slope), abs(logs.slope)), dtype=bool)
         if ar.is_float:
             is_spent |= np.abs(x).max(axis=0) > _LARGEST_UNKNOWN
-        is_lost = (is_kept & is_spent) | (paths.failures[rows] > _MOST_FAILURES) | ~np.isfinite(stride)
-        slowing = np.minimum(
-            ar.floats(abs(rates).max(axis=0) * left / (speed * own.left)), 1
-        )  # towards a singular point
-        growth = np.where(is_kept, growth * np.where(is_near, slowing, 1), np.minimum(growth, 0.5))
-        following = np.where(is_kept & (left == until[rows]), own.stride, stride * growth)
+        failures = paths.failures[rows] = np.where(is_good, 0, own.failures + 1)
+        following = stride * np.where(is_kept, growth * slowing, np.minimum(growth, 1 / 2))
+        following = np.where(is_kept & (left == until[rows]), own.stride, following)
+        is_lost = (is_kept & is_spent) | (failures > _MOST_FAILURES) | ~np.isfinite(stride)
         paths.stride[rows] = np.where(is_lost, 0, following)
+        for name, values in {
+            "x": x,
+            "rates": rates,
+            "orders": own.orders,
+            "left": left,
+            "correction": correction,
+        }.items():
+            getattr(paths, name)[..., rows[is_kept]] = values[..., is_kept]
     paths.stride[np.asarray(paths.left > until, dtype=bool)] = 0
 
 

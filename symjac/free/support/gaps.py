@@ -118,7 +118,9 @@ class GapSearch:
         self.levels = inner_levels(eq.tree, 0)
         self.is_pending = np.ones(len(self.levels.above), dtype=bool)
         self.gaps: list[Gap] = []
-        self.poles = np.append(poles, atoms[0])  # where m is infinite, with an atom or with one whose mass has come to 0
+        self.poles = np.append(
+            poles, atoms[0]
+        )  # where m is infinite, with an atom or with one whose mass has come to 0
         self.probes: list[Real] = []  # the positions to solve at next
         self.cusps: list[tuple[Edge, Complexes]] = []  # with a solution beside each; it may be a gap below rounding
 
@@ -170,7 +172,9 @@ class GapSearch:
     def _is_smooth(self, low: _Samples, high: _Samples) -> Mask:
         height = np.minimum(self.ar.imag(low.x[:, 0]), self.ar.imag(high.x[:, 0]))
         travel = abs(high.x[:, 0] - low.x[:, 0]) + (high.position - low.position) * (low.speed + high.speed)
-        has_pole = ((low.position[:, None] < self.poles) & (self.poles < high.position[:, None])).astype(bool).any(axis=1)
+        has_pole = (
+            ((low.position[:, None] < self.poles) & (self.poles < high.position[:, None])).astype(bool).any(axis=1)
+        )
         return np.asarray(travel < 3 * _SMOOTH * height, dtype=bool) & self.ar.isfinite(travel) & ~has_pole
 
     def _may_hold_gap(self, low: _Samples, high: _Samples) -> Mask:
