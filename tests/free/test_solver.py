@@ -223,6 +223,13 @@ def test_a_gap_is_found_however_narrow_it_is(excess, count):
     assert len(law.intervals()) == count
 
 
+@pytest.mark.parametrize("mass", [1e-5, 2e-9])
+def test_a_light_atom_in_a_gap_gives_a_narrow_interval(mass):
+    population = sj.laws.mixture([1, 3, 9], [f"(1 - {mass})/2", mass, f"(1 - {mass})/2"])
+    _, (low, high), _ = sj.free_product(population, MP("1/100")).intervals()
+    assert_allclose([(low + high) / 2, (high - low) / math.sqrt(mass)], [2.985, 1.1925], rtol=1e-3)
+
+
 def test_very_many_possible_levels_are_searched_as_intervals():
     law = sj.Network("x/5 + clip(x, -1, 1)", 12, 0.7, input_var=0.05, weights="orthogonal").spectrum()
     assert inner_levels(equation_of(law).tree, 0).radius.any()

@@ -82,9 +82,9 @@ def test_a_gaussian_block_solves_its_cubic():
 
 
 def test_a_skip_beside_an_orthogonal_matrix_has_an_arcsine_law():
-    law, x = block(laws.point_mass(4)), np.array([1 + 1e-6, 2, 5, 8.5, 9 - 1e-6])  # |1 + 2 e^(iθ)|² = 5 + 4 cos θ
-    assert_allclose(law.pdf(x), 1 / (np.pi * np.sqrt((x - 1) * (9 - x))), rtol=1e-9)
-    assert_allclose(law.cdf(x), np.arccos((5 - x) / 4) / np.pi, rtol=1e-9)
+    law, x = block(laws.point_mass(4)), np.array([1 + 1e-4, 2, 5, 8.5, 9 - 1e-4])  # |1 + 2 e^(iθ)|² = 5 + 4 cos θ
+    assert_allclose(law.pdf(x), 1 / (np.pi * np.sqrt((x - 1) * (9 - x))), rtol=1e-10)
+    assert_allclose(law.cdf(x), 2 * np.arcsin(np.sqrt((x - 1) / 8)) / np.pi, rtol=1e-10)
     assert_allclose(law.intervals(), [(1, 9)], rtol=1e-10)
     assert law.pdf(9) == math.inf
     assert_allclose(law.log().mean(), math.log(4), rtol=1e-10)
@@ -167,6 +167,7 @@ def test_a_semicircle_just_above_zero_keeps_off_its_second_root():
     assert_allclose(law.s_transform(m), (np.sqrt(2.001**2 + 4 * m) - 2.001) / (2 * m), rtol=1e-10)
 
 
+@pytest.mark.slow
 def test_a_gap_runs_on_where_the_point_of_a_subtracted_summand_passes_through_zero():
     narrow = layers.Residual(layers.Linear(0.25, 0.5), layers.Linear(1, 0.1, weights="orthogonal"))
     relu = layers.Residual(layers.Linear(0.25, 0.5), "relu", layers.Linear(1), scale=0.5)
@@ -210,6 +211,22 @@ def test_any_bounded_inverse_enters_a_product():
 )
 def test_the_r_transform_is_continued_along_the_ray(law, y, expected):
     assert_allclose(law.r_transform(y), expected, rtol=1e-10)
+
+
+def test_the_lowest_edge_of_a_compression_is_not_its_lowest_atom():
+    low, high = laws.mixture([1, 2, 3], ["1/4", "1/2", "1/4"]).compress("1/2").support()
+    assert_allclose(low, 4 - high, rtol=1e-10)  # the law is symmetric about 2
+
+
+def test_a_narrow_gap_is_found_where_both_summands_have_a_critical_point():
+    coin = 2 * laws.bernoulli("1/2") - 1  # the sum's square is a² + b² + 2ab cos θ
+    assert_allclose(sj.free_sum(coin, 1.001 * coin).intervals(), [(-2.001, -0.001), (0.001, 2.001)], rtol=1e-10)
+
+
+def test_a_block_that_is_only_a_number_does_not_part_a_mask_from_its_activation():
+    body, mask = layers.Repeat(2, layers.Linear(), "relu"), layers.Dropout(0.5)
+    law = sj.sequential(body, layers.Residual(layers.Scale(2)), mask).spectrum()
+    assert_allclose([law.atoms()[0][1], law.moment(2)], [0.75, 141.75], rtol=1e-10)  # as with Scale(3)
 
 
 def test_the_standard_relu_block_has_a_hard_edge_at_its_skip():

@@ -21,6 +21,7 @@ _FINAL_STEPS = 5  # more, for a point whose steps have become short
 _LONGEST_STEP = 1.2  # in any log x, so that no unknown leaps across its half-plane
 _MOST_STRAIN = 1.5  # see `Linearised.strain`: beyond it, a nearer start is quicker than more steps
 _SHORT_STEP = 1 / 64  # below this the convergence is quadratic
+_FLAT, _RELAXATIONS = 1 / 16, 4  # a slope below which `evaluated` may take so many steps with v held
 _PASSAGE = 1 / 4  # at a passage both the slope and v, or 1/v, are below this
 _ROUNDING_ANGLE = 2.0**-20  # an argument this far below that of v, or of 1, is rounding's
 
@@ -104,12 +105,30 @@ def _on_right_branch(eq: ProductEquation, logs: LogZ, moved: Complexes, confined
     return right
 
 
-def newton(eq: ProductEquation, start: Complexes, target: Targets, *, iterations: int = ITERATIONS) -> Solution:
+def evaluated(eq: ProductEquation, x: Complexes, patient: bool) -> tuple[Complexes, LogZ]:
+    """The equation at x. If ``patient``, the factors' equations are first put right wherever z barely depends on v.
+
+    That is so where two factors are both critical. The slope is then lost in the residuals, unless those are smaller.
+    """
+    logs = eq.log_z(x)
+    for _ in range(_RELAXATIONS * patient):
+        slope = eq.ar.floats(abs(logs.slope))
+        if not (rows := np.flatnonzero((slope < _FLAT) & (slope * _FLAT < logs.strain) & (logs.strain < 1))).size:
+            break
+        x = x.copy()
+        x[:, rows] = eq.confine(eq.ar.settle(x[:, rows] * eq.ar.exp(eq.steps(logs[rows], 0 * x[0, rows]))))
+        logs[rows] = eq.log_z(x[:, rows])
+    return x, logs
+
+
+def newton(
+    eq: ProductEquation, start: Complexes, target: Targets, *, iterations: int = ITERATIONS, patient: bool = False
+) -> Solution:
     """Iterate from the unknowns ``start``, each point until it converges. The others are left where they got to."""
     ar, active, x, result = eq.ar, np.arange(start.shape[1]), eq.ar.settle(start), None
     last = iterations - 1 + _FINAL_STEPS * (iterations > 1)
     for iteration in range(last + 1):
-        logs = eq.log_z(x)
+        x, logs = evaluated(eq, x, patient)
         steps = _steps(eq, logs, x[0], target)
         length = abs(steps).max(axis=0)
         if (length > _LONGEST_STEP).any():

@@ -16,7 +16,7 @@ import numpy as np
 from symjac.free.nodes.halfplane import log
 from symjac.free.nodes.product_stack import LogZ
 from symjac.free.solve.equation import ProductEquation, Targets
-from symjac.free.solve.newton import ITERATIONS, Solution, miss_in_log_z, newton
+from symjac.free.solve.newton import ITERATIONS, Solution, evaluated, miss_in_log_z, newton
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Floats, Indices, Mask, Reals
 from symjac.numerics.rows import Columns
 
@@ -109,7 +109,13 @@ def _bend(ar: Arithmetic, before: Complexes, rates: Complexes, steps: Complexes)
 
 
 def follow(
-    eq: ProductEquation, paths: Paths, coordinate: Coordinate, until: Reals, has_sheets: Mask | None = None
+    eq: ProductEquation,
+    paths: Paths,
+    coordinate: Coordinate,
+    until: Reals,
+    has_sheets: Mask | None = None,
+    *,
+    patient: bool = False,
 ) -> None:
     """Move each point along its path until only so much is left, or until it is lost.
 
@@ -124,7 +130,7 @@ def follow(
         speed = abs(own.rates).max(axis=0)
         left = np.maximum(ar.settle(own.left - own.stride / speed), until[rows])
         stride, shrink = ar.floats((own.left - left) * speed), np.minimum(ar.floats(ar.log(left / own.left)), -1e-9)
-        logs = eq.log_z(trial := eq.confine(own.predicted(ar, left, shrink)))
+        trial, logs = evaluated(eq, eq.confine(own.predicted(ar, left, shrink)), patient)
         miss, slope = coordinate(trial, logs, rows)
         miss = miss + own.offset(ar, left)
         steps, rates = eq.steps(logs, ar.settle(miss / slope)), eq.rates(logs, slope)
@@ -186,12 +192,14 @@ def arrive(
     for attempt in range(attempts or ar.bits.bit_length()):
         # With a negative term the lowest edge may be at or near 0, and a false root is then near on every large z.
         has_sheets = None if eq.tree.keeps_signs else np.asarray(goal.size + eq.log_mean > _LARGE_Z, dtype=bool)
-        follow(eq, paths, log_z, np.where(is_started, paths.left, until), has_sheets)
+        follow(eq, paths, log_z, np.where(is_started, paths.left, until), has_sheets, patient=attempt > 0)
         move = -paths.rates * paths.offset(ar, paths.left)
         x = ar.settle(paths.x * ar.exp(move / np.maximum(abs(move).max(axis=0), 1)))
         x = np.where(is_started, start, x) if is_started.any() else x
         if (live := np.flatnonzero(paths.left <= np.where(is_started, paths.left, _LAST_STRETCH))).size:
-            result[rows[live]] = newton(eq, eq.confine(x[:, live]), goal[live], iterations=iterations)
+            result[rows[live]] = newton(
+                eq, eq.confine(x[:, live]), goal[live], iterations=iterations, patient=attempt > 0
+            )
         # Within rounding of the goal, a nearer waypoint would give the same start.
         if not (again := ~result.found[rows] & ~paths.is_lost & (until > ar.eps * (1 + abs(goal.size)))).any():
             break

@@ -16,7 +16,7 @@ from typing import TypeVar
 import numpy as np
 import sympy as sp
 
-from symjac.errors import LostPrecision
+from symjac.errors import LostPrecision, PrecisionError
 from symjac.free.nodes.levels import inner_levels
 from symjac.free.nodes.product_stack import LogZ
 from symjac.free.solve.axis import OnAxis
@@ -36,6 +36,7 @@ Found = TypeVar("Found")
 _SAME_PLACE = 16  # two positions within this many errors are one
 _BESIDE_POLE = 2.0**-16  # in log λ: near enough to tell levels apart, and easy for the solver
 _DEPTHS = 1.2 / 2.0 ** np.arange(4, -1, -1)  # where a limit is sampled, in units of the working precision
+_MOST_TREND_BITS = 192
 _ROUNDED = 1e-9  # relative: a smaller difference of those samples' logarithms may be rounding's
 _OFF_CENTRE = 0.4375  # where a region is sampled: its middle is often a special point, by symmetry
 
@@ -323,7 +324,14 @@ class Support:
         values = values / (ar.exp(ar.array(positions) * ar.number(power)) * ar.number(power)) if power else values
         if abs(values[-1] - values[-2]) <= values[-1] * ar.two_to(-ar.bits // 8):
             return values[-1]
-        return ar.number(math.inf if _trend(ar.floats(np.diff(ar.log(values)))) > 0 else 0)
+        try:
+            return ar.number(math.inf if _trend(ar.floats(np.diff(ar.log(values)))) > 0 else 0)
+        except LostPrecision as error:
+            if ar.bits < _MOST_TREND_BITS:
+                raise
+            raise PrecisionError(
+                "The density nears its limit at this point too slowly to tell. Ask beside it."
+            ) from error
 
 
 def _trend(changes: Floats) -> float:
