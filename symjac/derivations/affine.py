@@ -33,14 +33,21 @@ from symjac.symbolic.deferred import ordered
 from symjac.symbols import lam, m, x, z
 
 
+def _assumes_free(tree: Tree) -> bool:
+    """Whether the tree holds a network whose layers are only taken to be free."""
+    parts = (*getattr(tree, "parts", ()), *getattr(tree, "subtracted", ()))
+    return getattr(tree, "assumes_free", False) or any(_assumes_free(part) for part, _ in parts)
+
+
 def derive_law(tree: Tree, factor: Any = 1, shift: Any = 0, title: str = "") -> LawDerivation:
     """The derivation for factor · λ + shift, where λ has the law of this tree."""
     factor, shift = sp.S.One * factor, sp.S.One * shift
     is_moved = shift != 0 or symbolic_sign(factor) != 1
+    about: dict[str, Any] = {"name": title, "assumes_free": _assumes_free(tree)}
     found = (
-        AffineDerivation(tree, factor, shift, name=title)
+        AffineDerivation(tree, factor, shift, **about)
         if is_moved
-        else LawDerivation(calculus.scaled(tree, factor), name=title)
+        else LawDerivation(calculus.scaled(tree, factor), **about)
     )
     check_names(found.symbols, (m, z, lam, x) if is_moved else (m, z, lam))
     return found
@@ -71,7 +78,7 @@ class AffineDerivation(LawDerivation):
 
     def _steps(self) -> tuple[Step, ...]:
         numeric = None if self.symbols else Distribution(self.tree, LawScale(factor=self.factor, shift=self.shift))
-        return law_steps(merge(self._as_sum), self, numeric)
+        return law_steps(merge(self._as_sum), self, numeric, assumes_free=self.assumes_free)
 
     def _given(self, values: Assignment) -> Self:
         moved = {"factor": assigned(self.factor, values), "shift": assigned(self.shift, values)}

@@ -56,6 +56,7 @@ class LawDerivation(Derivation):
 
     tree: Tree
     name: str = field(default="", kw_only=True)  # the call that made the law
+    assumes_free: bool = field(default=False, kw_only=True)  # whether a network in it is only taken to be free
 
     @cached_property
     def _factors(self) -> Product:
@@ -90,10 +91,12 @@ class LawDerivation(Derivation):
     def _title(self) -> str:
         kind = {"free_sum": "a free sum", "free_product": "a free product"}.get(self.name.partition("(")[0], "a law")
         called = call_in_words(self.name)
-        return prose("The transforms, moments and support of @", prose("the law @", called) if called else kind)
+        subject = prose("the law @", called) if called else kind
+        return prose("The transforms, moments and support of @" + ", assuming freeness" * self.assumes_free, subject)
 
     def _steps(self) -> tuple[Step, ...]:
-        return law_steps(self._factors, self, None if self.symbols else Distribution(self.tree))
+        numeric = None if self.symbols else Distribution(self.tree)
+        return law_steps(self._factors, self, numeric, assumes_free=self.assumes_free)
 
     def _given(self, values: Assignment) -> Self:
         return replace(self, tree=assigned_product(self._factors, self._checked(values)), name="")

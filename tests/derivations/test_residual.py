@@ -110,3 +110,12 @@ def test_what_a_symbolic_depth_cannot_give_is_refused():
         sj.sequential(Repeat(3, Repeat(L, block("tanh", 1)))).derive().mean()
     with pytest.raises(sj.NoClosedForm, match="derivative"):
         sj.sequential(Repeat(L, block("erf", a))).derive().mean().diff(a)
+
+
+def test_a_law_that_assumes_freeness_says_so_in_its_own_derivation():
+    law = sj.sequential(Repeat(2, Residual(Linear(), "relu"))).spectrum(assume_free=True)
+    for source in (law, sj.free_product(law, sj.laws.marchenko_pastur("c")) - 1):
+        d = source.derive()
+        assert "assuming freeness" in d.title and any("approximate" in step.text for step in d.steps)
+    with pytest.raises(sj.NoClosedForm, match="a skip"):
+        law.derive().power_law()

@@ -31,6 +31,7 @@ SOURCE = (
     "The method, and the numbers of equations, are those of L. Pastur, "
     "On Random Matrices Arising in Deep Neural Networks. Gaussian Case, arXiv:2001.06188."
 )
+ASSUMED_FREE = " Here freeness is only assumed (assume_free=True), so all that follows is approximate."
 MOST_SHOWN = 6  # laws, layers, edges or atoms that are written out one by one
 _MOST_FACTORS = 18  # of an S-transform that is written out
 _LONGEST_RESULT = 60  # the `size` of a result that is still read at a glance
@@ -292,7 +293,9 @@ class LawWords:
         return Step("Results", text + words, (*lines, *edges, *density))
 
 
-def law_steps(product: Product, results: Results, numeric: Distribution | None) -> tuple[Step, ...]:
+def law_steps(
+    product: Product, results: Results, numeric: Distribution | None, *, assumes_free: bool
+) -> tuple[Step, ...]:
     """The steps for a law that is not a network's."""
     words = LawWords(product, Definitions(), numeric)
     laws, steps = [(law, words.label(law)) for law in words.marks], []
@@ -303,6 +306,7 @@ def law_steps(product: Product, results: Results, numeric: Distribution | None) 
     text = prose("Write $ν$ for the law, and $S$ for its S-transform.")
     if sum(count for _, count in product.nodes) != 1:
         text += " The S-transforms of free factors multiply."
+    text += ASSUMED_FREE * assumes_free
     steps.append(Step("The S-transform", text + sum_rule(product), tuple(words.s_transform_lines(product))))
     return words.definitions.applied(
         [*steps, words.equation_step(product, results), words.results_step(product, results)]

@@ -7,7 +7,7 @@ import sympy as sp
 
 from symjac.derivations.document.activations import activation_lines, activation_name, assumptions, is_shown
 from symjac.derivations.document.definitions import rounded
-from symjac.derivations.document.laws import MOST_SHOWN, LawWords, law_lines, sum_rule, transform_step
+from symjac.derivations.document.laws import ASSUMED_FREE, MOST_SHOWN, LawWords, law_lines, sum_rule, transform_step
 from symjac.derivations.document.notation import Applied, named, spelled
 from symjac.derivations.document.steps import Hypothesis, Line, Prose, Step, listed, prose
 from symjac.derivations.document.tidying import size
@@ -296,9 +296,7 @@ def product_step(jacobian: JacobianProduct, product: Product, words: LawWords) -
             " For $Jᵀ J$, with the output @ times as wide as the input, $S(m)$ becomes @.", ratio, _transposed(ratio)
         )
     if jacobian.assumes_free:
-        text += (
-            f" Here freeness is only assumed (assume_free=True), so all that follows is approximate. {model.not_free}"
-        )
+        text += f"{ASSUMED_FREE} {model.not_free}"
     return Step("The product of the layers", text, tuple(words.s_transform_lines(product)))
 
 

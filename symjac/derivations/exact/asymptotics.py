@@ -34,7 +34,11 @@ def _piece_orders(piece: Piece, q: sp.Expr) -> list[sp.Expr]:
 
 def _pole_order(law: Measure | None) -> sp.Expr:
     """Of z_K(m) at m = -P(K ≠ 0). It is 1 unless E 1/K is infinite, by more than a logarithm."""
-    if law is not None and law.is_discrete:
+    if law is None:
+        raise NoClosedForm(
+            f"The power law has no formula here for a sum or a skip that has the least rank. {_NUMERICAL}"
+        )
+    if law.is_discrete:
         return sp.S.One
     if isinstance(law, Density):
         first = law.pieces[0]
