@@ -252,6 +252,7 @@ def test_a_function_may_be_singular_at_a_hard_edge():
     assert_allclose((arcsine / 3).expect("log(2/3 - x)"), -math.log(3), rtol=1e-10)
     assert_allclose((arcsine + 2).moment(-0.49), 4**-0.49 * math.gamma(0.01) / math.gamma(0.51) / math.pi**0.5, 1e-10)
     assert (arcsine + 2).moment(-0.6) == math.inf
+    assert_allclose((laws.semicircle() + 2).inverse().mean(), 1, rtol=1e-10)
 
 
 def test_an_expectation_passes_a_cusp():

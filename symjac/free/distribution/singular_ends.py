@@ -2,8 +2,9 @@
 
 Let y → ∞ towards the end. The solver takes a few steps in y, and the density of y is extrapolated from them:
 
-    towards λ = 0 or ∞,    from the mass beyond, which goes like exp(-rate · y), with a rate that may grow like λ^a;
-    towards a point,       as d^rate · exp(a polynomial in d), where d = exp(-y) is the distance in log λ.
+    towards a point,    as d^rate · exp(a polynomial in d), where d = exp(-y) is the distance in log λ;
+    towards λ = 0,      from the mass below, which has the same form in d = λ;
+    towards λ = ∞,      from the mass above, which goes like λ^-rate, with a rate that may grow like λ^a.
 
 f needs no solver, so it is integrated against this model as far out as it matters, in an arithmetic that has no range
 to leave. The steps stop once two models in a row give the same integral. A moment just short of divergence has its
@@ -35,6 +36,7 @@ from symjac.symbols import x
 
 _STRIDE = 1.3  # each step towards an open end is this much longer than the last
 _MOST_STRIDES = 60
+_WINDOW = 12  # in y: steps that lie farther back say nothing of a correction in e^-y
 _EXPONENTIAL = 0.2  # a tail like exp(-λ^a) counts as one from this a on
 _DIVERGING = 2.0**200  # an integrand that has grown this much is not going to die out
 _LAST_MASS = 1e-100  # an upper tail that f still outgrows here is not followed further
@@ -43,9 +45,12 @@ _SLACK = 2**10  # two models agree if they differ by this many roundings of the 
 _NOISE_GAIN = 8  # by which extrapolation magnifies the solver's errors
 
 
+_Function = Callable[[Reals], Reals]
+
+
 class _Model(NamedTuple):
     rate: Real
-    log_weight: Callable[[Reals], Reals]  # at each distance in y beyond the last step
+    log_weight: _Function  # at each distance in y beyond the last step
 
 
 @dataclass(frozen=True)
@@ -105,9 +110,12 @@ class ToOpenEnd(Approach):
 
         Its growth is a little too high, or a tail like exp(-λ) would seem to lose against exp(λ/2) in the end.
         """
+        if self.side < 0:
+            rate, fitted, fall = _fitted(ar, y, logs, count)
+            return _Model(rate, lambda t: logs[-1] + fitted(t) - fitted(0 * t[:1]) + ar.log(fall(t)))
         last, strides = slice(count - 3, count), np.diff(y[count - 3 : count])
         before, rate = ar.settle(-np.diff(logs[last]) / strides)
-        growth = ar.settle(ar.log(rate / before) / strides[0]) if self.side > 0 and rate > before > 0 else 0
+        growth = ar.settle(ar.log(rate / before) / strides[0]) if rate > before > 0 else 0
         if growth > _EXPONENTIAL:
             return _Model(rate, lambda t: logs[-1] + ar.log(rate) + growth * t - rate * _expm1(ar, growth * t) / growth)
         return _Model(rate, lambda t: logs[-1] + ar.log(rate) - rate * t)
@@ -149,12 +157,23 @@ class ToPoint(Approach):
         return Estimated(density.value * distance, density.error * distance)
 
     def model(self, ar: Arithmetic, y: Reals, logs: Reals, count: int) -> _Model:
-        last = slice(max(0, count - 2 * math.isqrt(ar.bits)), count)
-        t, ratio = y[last] - y[-1], ar.exp(y[-1] - y[last][0])
-        columns = [0 * t + 1, -t, *(ar.power(ar.exp(-t) / ratio, j) for j in range(1, len(t) - 1))]
-        system = arb_mat(ar.settle(np.stack(columns, axis=1)).tolist())
-        height, rate, *bends = system.solve(arb_mat(logs[last, None].tolist()), algorithm="approx").entries()
-        return _Model(rate, lambda t: height - rate * t + np.polyval([*bends[::-1], 0], ar.exp(-t) / ratio))
+        rate, fitted, _ = _fitted(ar, y, logs, count)
+        return _Model(rate, fitted)
+
+
+def _fitted(ar: Arithmetic, y: Reals, logs: Reals, count: int) -> tuple[Real, _Function, _Function]:
+    """The rate of a curve c - rate · t + (a polynomial in e^-t) through the latest steps; that curve; and its fall."""
+    first = min(count - 2, max(count - 2 * math.isqrt(ar.bits), int(np.argmax(y > y[count - 1] - _WINDOW))))
+    t = y[first:count] - y[-1]
+    columns = [0 * t + 1, -t, *(ar.exp(j * (t[0] - t)) for j in range(1, len(t) - 1))]
+    system = arb_mat(ar.settle(np.stack(columns, axis=1)).tolist())
+    height, rate, *bends = system.solve(arb_mat(logs[first:count, None].tolist()), algorithm="approx").entries()
+    slopes = [j * bend for j, bend in enumerate(bends, 1)]
+    return (
+        rate,
+        lambda s: height - rate * s + np.polyval([*bends[::-1], 0], ar.exp(t[0] - s)),
+        lambda s: rate + np.polyval([*slopes[::-1], 0], ar.exp(t[0] - s)),
+    )
 
 
 def _expm1(ar: Arithmetic, values: Reals) -> Reals:
