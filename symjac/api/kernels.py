@@ -110,7 +110,7 @@ class Kernels:
 
 def _joined(points: Any, others: Any) -> tuple[Points, range, range]:
     first = read_points(points, "points")
-    if others is None or others is points:
+    if others is None:
         return Points(first), range(len(first)), range(len(first))
     second = read_points(others, "others")
     if first.shape[1] != second.shape[1]:

@@ -104,7 +104,8 @@ class Interpolant:
 
     The sample has a row of cotangents, and one for each level. No level lies outside the ``extent``, and unless told
     otherwise the function is symmetric in two. Coefficients that stop falling are noise, which may be ``slack`` times
-    the function's tolerance, and ``noise`` then says how many times it was.
+    the function's tolerance, and ``noise`` then says how many times it was. Rows past the first ``outputs`` only have
+    to converge, and are not kept.
     """
 
     def __init__(
@@ -115,12 +116,14 @@ class Interpolant:
         weight: float = 1,
         *,
         extent: tuple[float, float] = (-math.inf, math.inf),
+        outputs: int | None = None,
         is_symmetric: bool = True,
         slack: float = 1,
         overhead: int = _FLOAT_PASS,
     ) -> None:
         ar.require_estimates("An interpolated entry")
         self.ar, self.function, self.is_symmetric, self.slack = ar, function, is_symmetric, slack
+        self.outputs = outputs
         self.cells: list[_Cell] = []
         self._weight, self._overhead = weight, overhead * ar.is_float
         self._spare = weight * sample.shape[1] / 8 + 16 * self._overhead  # entries' worth that failed fits may waste
@@ -188,6 +191,7 @@ class Interpolant:
             return int(np.argmax(excess))
         if not isinstance(patch, Patch):
             return patch
+        patch = replace(patch, coefficients=patch.coefficients[: self.outputs])
         if len(box) == 3 and widths[0] > 0:  # `on_block` sums powers, which must not cancel
             sizes = np.abs(patch.coefficients).max(axis=(0, 2, 3))
             if sizes @ np.abs(monomials(FLOAT, len(sizes))).sum(axis=0) * FLOAT.eps > TOLERANCE:

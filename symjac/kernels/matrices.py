@@ -81,11 +81,19 @@ class FloatMatrices:
             is_parallel = np.isin(sample[0], [PARALLEL, 1 / PARALLEL])
             extent = (0, 0) if levels is None else (levels.min(), levels.max())
             general = Interpolant(
-                FLOAT, at_nodes or function, sample[:, ~is_parallel], weight, extent=extent, slack=slack
+                FLOAT,
+                at_nodes or function,
+                sample[:, ~is_parallel],
+                weight,
+                extent=extent,
+                outputs=len(scales),
+                slack=slack,
             )
             parallel = None
             if at_nodes and levels is not None and is_parallel.any():
-                parallel = ParallelPairs(at_nodes, sample[:, is_parallel], weight, levels[~self.points.is_zero])
+                parallel = ParallelPairs(
+                    at_nodes, sample[:, is_parallel], weight, levels[~self.points.is_zero], len(scales)
+                )
             at_right_angles = function(np.ones(1))[0] if levels is None and general.cells else None
 
             def fill(block: _Block) -> tuple[Indices, Indices, Floats]:

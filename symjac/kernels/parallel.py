@@ -21,7 +21,7 @@ _BELOW_KNEE = 8.0  # levels. Still shorter points are left out, since no node wo
 class ParallelPairs:
     """The two signs of ρ are outputs of one fit, so they share their passes and their variances."""
 
-    def __init__(self, function: EntryFunction, sample: Floats, weight: float, levels: Floats) -> None:
+    def __init__(self, function: EntryFunction, sample: Floats, weight: float, levels: Floats, outputs: int) -> None:
         """The ``sample`` has only parallel pairs, and ``levels`` are those of all points but 0."""
         self.ends, self.knee = np.unique(sample[0]), np.quantile(levels, _SHORT_SHARE)  # the knee is the level of c
         self.least, most = self._position(np.array([max(levels.min(), self.knee - _BELOW_KNEE), levels.max()]))
@@ -37,7 +37,13 @@ class ParallelPairs:
         square = np.array([np.ones(sample.shape[1]), *self._sides(*self._position(sample[1:]))])
         square, extent = square[:, square[1] <= most], (self.least, most)
         self.interpolant = Interpolant(
-            FLOAT, on_square, square, weight / len(self.ends), extent=extent, is_symmetric=False
+            FLOAT,
+            on_square,
+            square,
+            weight / len(self.ends),
+            extent=extent,
+            outputs=outputs * len(self.ends),
+            is_symmetric=False,
         )
 
     def _position(self, levels: Floats) -> Floats:

@@ -105,6 +105,11 @@ class Points:
         """Unit rows in float64. A zero row stays zero."""
         return self._polar[0]
 
+    @cached_property
+    def centred(self) -> "Points":
+        """The directions less their means, in float64."""
+        return Points(self.directions - self.directions.mean(axis=1, keepdims=True))
+
     @property
     def is_zero(self) -> Mask:
         return self._polar[1] == 0
@@ -167,12 +172,19 @@ class Points:
         result = 1 + rho
         np.sqrt(np.divide(result, 1 - rho, out=result), out=result)
         if max(np.fmax.reduce(rho, axis=None), -np.fmin.reduce(rho, axis=None)) > 1 - CHORD_GAP:
-            pairs = np.array(np.nonzero(np.abs(rho) > 1 - CHORD_GAP))
-            for i, j in np.array_split(pairs, 1 + pairs.shape[1] * self.table.shape[1] // _MOST_CHORD_CELLS, axis=1):
-                signs = np.sign(rho[i, j])
-                chords = self.directions[rows[i]] - signs[:, None] * self.directions[columns[j]]
-                gaps = np.einsum("ij,ij->i", chords, chords) / 2
-                result[i, j] = _cotangents(np.where(gaps < _ROUNDED_GAP, 0, gaps), signs)
+            i, j = np.nonzero(np.abs(rho) > 1 - CHORD_GAP)
+            result[i, j] = self.pair_cotangents(rows[i], columns[j])
+        return result
+
+    def pair_cotangents(self, left: Indices, right: Indices) -> Floats:
+        """The same for single pairs of rows, from the chord to the nearer end."""
+        result, step = np.empty(len(left)), 1 + _MOST_CHORD_CELLS // self.table.shape[1]
+        for some in (slice(start, start + step) for start in range(0, len(left), step)):
+            first, second = self.directions[left[some]], self.directions[right[some]]
+            signs = np.copysign(1, np.einsum("ij,ij->i", first, second))
+            chords = first - signs[:, None] * second
+            gaps = np.einsum("ij,ij->i", chords, chords) / 2
+            result[some] = _cotangents(np.where(gaps < _ROUNDED_GAP, 0, gaps), signs)
         return result
 
     def sharpened(self, left: Indices, right: Indices, cotangents: Floats) -> Floats:

@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
 import symjac as sj
-from symjac.layers import LayerNorm, Linear
+from symjac.layers import Dropout, LayerNorm, Linear, Repeat, Scale
 
 REFERENCE = json.loads((Path(__file__).parents[1] / "reference" / "kernels.json").read_text())
 POINTS = [[0.3, -1.2, 0.5], [2, 0.1, 0], [-0.02, 0.03, 0.01]]
@@ -306,3 +306,40 @@ def test_a_constant_signal_is_centred_to_zero():
     network = sj.sequential(LayerNorm(eps="1/4"), Linear(), "sigmoid", LayerNorm(eps="1/4"), Linear(bias_var=1))
     nngp = network.kernels([[3, 3], [0, 0], [1, 2]]).nngp
     assert nngp[:2] == pytest.approx(1, rel=1e-12) and nngp[2, 2] > 1.05
+
+
+def test_points_that_a_layer_norm_makes_parallel_keep_their_tangent_kernel():
+    """Then ReLU's slopes agree, or never do. In a plane every centred point is a multiple of (1, -1)."""
+    points = np.random.default_rng(0).standard_normal((100, 2))
+    ntk = sj.sequential(LayerNorm(), Linear(), "relu", Linear()).kernels(points).ntk
+    sides = points[:, 0] > points[:, 1]
+    np.testing.assert_allclose(ntk, sides[:, None] == sides, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("first", [["hard_sigmoid"], ["x + 1"], ["x + 1", Scale(2)]])
+def test_a_gap_that_cancels_against_the_means_keeps_its_angle(first):
+    network = sj.sequential(Linear(), *first, LayerNorm(), Linear(), "relu", Linear())
+    assert network.kernels([[0.1], [0.2]]).ntk[0, 1] == pytest.approx(1.5, rel=1e-11)
+
+
+def test_short_points_before_a_layer_norm_stay_in_float64():
+    """More points than a longer arithmetic would take."""
+    points = np.append([1e-3, 0.5], np.linspace(1, 2, 2000))[:, None]
+    network = sj.sequential(Linear(), "sigmoid", LayerNorm(1e-5), Linear())
+    expected = network.kernels(points[:2], digits=12).nngp
+    assert relative_error(network.kernels(points).nngp[:2, :2], expected) < 1e-11
+
+
+def test_a_narrow_band_of_lengths_that_reaches_another_stable_variance_is_not_passed_over():
+    network = sj.sequential(Linear(), "x^2*exp(-x^2)", Linear(1, 3.97), Repeat(40, "tanh(x)^3", Linear(1, 9, 0.001)))
+    points = np.geomspace(0.05, 10, 300)[:, None]
+    row = np.abs(points - 1).argmin()
+    alone = network.kernels(points[row : row + 1], diagonal=True).nngp[0]
+    assert alone > 4 and network.kernels(points, diagonal=True).nngp[row] == pytest.approx(alone)
+
+
+def test_a_second_set_of_points_has_masks_of_its_own():
+    network, points = sj.sequential(Linear(), "relu", Dropout(0.5), Linear()), np.eye(2)
+    assert (network.kernels(points).nngp[0, 0], network.kernels(points, points).nngp[0, 0]) == pytest.approx(
+        (0.5, 0.25)
+    )
