@@ -41,6 +41,7 @@ def main() -> None:
     parser.add_argument("topics", nargs="*", metavar="TOPIC", help=f"any of {', '.join(GOALS)} and survey")
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
     parser.add_argument("--match", default="", metavar="TEXT", help="survey only the calls that contain this")
+    parser.add_argument("--digits", type=int, action="append", help="survey only this precision; 0 is float64")
     options = parser.parse_args()
     if unknown := set(options.topics) - {*GOALS, "survey"}:
         parser.error(f"unknown topic {', '.join(sorted(unknown))}")
@@ -49,7 +50,7 @@ def main() -> None:
         rng = np.random.default_rng(options.seed)
         print(f"\n### {topic}\n")
         if topic == "survey":
-            survey.report(rng, options.match)
+            survey.report(rng, options.match, [digits or None for digits in options.digits or survey.PRECISIONS])
             continue
         print("| Task | Seconds | Against | Its seconds | Ratio | Goal | |\n|---|---|---|---|---|---|---|")
         for comparison in importlib.import_module(f"benchmarks.{topic}").comparisons(rng):

@@ -1,6 +1,7 @@
 """Every public call and verb, with its inputs and the number of Gaussian integrals that its answer needs."""
 
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -146,6 +147,9 @@ NUMERICAL = {
     "shape(activation, 20 * depth, digits=digits)": "200",
     "g().terminal": "20 * rows + 3 * pairs",
     "g().least_eigenvalue()": "20 * rows + 3 * pairs",
+    "net.kernels(X, ntk=False, digits=digits).nngp": "60 * rows + 3 * pairs",
+    "net.kernels(X, diagonal=True, digits=digits).ntk": "6 * rows",
+    "free_sum(laws.from_eigenvalues(E), laws.semicircle(bias_var)).cdf(xs, digits=digits)": "NEWTON * count * size",
     "net.kernels(X, digits=digits).ntk": "120 * rows + 6 * pairs",
     "table(activation, ['mean', 'variance'], depth=range(1, depth), digits=digits)": "3 * depth",
 }
@@ -203,6 +207,11 @@ OTHERS = {
     "check.induction(0, f'sqrt({weight_var} + x)', '0 <= x < 2')": "0",
 }
 
+if find_spec("torch"):
+    _MLP = "nn.Sequential(*(m for _ in range(10 * depth) for m in (nn.Linear(200, 200), nn.Tanh())))"
+    OTHERS[f"from_torch({_MLP}, np.ones(200)).spectrum().log().mean()"] = "20 * depth"
+    OTHERS[f"init_torch({_MLP}, Network.critical('tanh', 10 * depth, bias_var))"] = "20"
+
 _NETWORK = "--depth={depth} --weight-var={weight_var} --bias-var={bias_var}"
 _POINTS = "{file} --activation='{activation}' --depth=3 --normalize"
 
@@ -215,6 +224,7 @@ COMMANDS = {
     f"spectrum '{_BLOCKS}' --pdf=1.5 {{option}}": "depth * (2 + 3 * NEWTON)",
     f"gram {_POINTS} {{option}}": "20 * rows + 3 * pairs",
     f"table --activation='{{activation}}' {_NETWORK} {{option}}": "depth * (5 + NEWTON)",
+    "check inequality 'expect(tanh({weight_var} * g)^2, g) < 1'": "100",
     "check moments '{activation}' {option}": "4",
     f"derive '{{activation}}' {_NETWORK}": "0",
     f"spectrum '{{activation}}' {_NETWORK} --plot={{file}}.png": "200 * NEWTON * depth",

@@ -11,9 +11,10 @@ import shlex
 import signal
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -59,7 +60,7 @@ def _integral_seconds(digits: int | None) -> float:
 
 def _perform(call: str, inputs: Inputs) -> None:
     if call not in COMMANDS:
-        eval(call, inputs.names())
+        eval(call, inputs.names() | ({"nn": import_module("torch.nn")} if "torch" in call else {}))
         return
     from symjac.cli import main
 
@@ -79,6 +80,8 @@ def _in_child(call: str, inputs: Inputs) -> tuple[float, float, str]:
 
     signal.signal(signal.SIGALRM, _stop)
     signal.alarm(TIME_LIMIT)
+    if "torch" in call:
+        import_module("torch.fx")
     start, outcome = time.perf_counter(), ""
     try:
         with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
@@ -91,8 +94,8 @@ def _in_child(call: str, inputs: Inputs) -> tuple[float, float, str]:
     return elapsed, peak_megabytes(), "stopped" if elapsed >= TIME_LIMIT - 0.1 else outcome
 
 
-def _runs(rng: np.random.Generator, match: str) -> Iterator[Run]:
-    for digits in PRECISIONS:
+def _runs(rng: np.random.Generator, match: str, precisions: Sequence[int | None]) -> Iterator[Run]:
+    for digits in precisions:
         unit = _integral_seconds(digits)
         verbs = {call: count for call, count in COMMANDS.items() if not digits or "{option}" in call}
         for size in (1, 10):
@@ -119,8 +122,8 @@ def _label(run: Run) -> str:
     return f"`{shown}`{data} | `{run.inputs.saturating if 'saturating' in call else run.inputs.activation}`"
 
 
-def report(rng: np.random.Generator, match: str = "") -> None:
-    runs = sorted(_runs(rng, match), key=lambda run: -run.distance)
+def report(rng: np.random.Generator, match: str = "", precisions: Sequence[int | None] = PRECISIONS) -> None:
+    runs = sorted(_runs(rng, match, precisions), key=lambda run: -run.distance)
     print("| Precision | Runs | Median seconds | Median distance | Over 10 s | Stopped | Refused | Peak MB |")
     print("|---" * 8 + "|")
     for digits in PRECISIONS:

@@ -7,6 +7,7 @@ its time going by. A loop that knows its length adds a bar to that line through 
 import multiprocessing
 import sys
 import threading
+import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ class _Call:
     unit: str = ""
     total: int | None = None
     done: int = 0
+    started: float = field(default_factory=time.time)
     finished: threading.Event = field(default_factory=threading.Event)
 
 
@@ -54,8 +56,9 @@ def _bar(**options: Any) -> Any:
 def _draw(call: _Call) -> None:
     if call.finished.wait(_DELAY):
         return
-    with _bar(desc=call.name, leave=False, bar_format="{desc}") as bar:
+    with _bar(desc=call.name.rpartition(".")[2].replace("__init__", "symjac"), leave=False, bar_format="{desc}") as bar:
         while not bar.disable:
+            bar.start_t = call.started
             bar.total, bar.n, bar.unit = call.total, call.done, call.unit
             bar.bar_format = "{l_bar}{bar}| {n}/{total} {unit} [{elapsed}]" if call.total else "{desc}: {elapsed}"
             bar.refresh()
