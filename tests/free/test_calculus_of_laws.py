@@ -394,6 +394,11 @@ def test_a_heavy_tail_has_the_fractional_moments_that_are_finite():
     assert_allclose(laws.from_density("2/(1 + x)^3", (0, "oo")).moment(1.5), 0.75 * math.pi, rtol=1e-10)
 
 
+def test_a_law_with_a_very_wide_gap_has_its_fractional_moments():
+    law = sj.free_product(laws.mixture(["1e-30", 1]), QUARTER)  # the small half all but vanishes
+    assert_allclose(law.moment(0.5), sj.free_product(laws.bernoulli("1/2"), QUARTER).moment(0.5), rtol=1e-10)
+
+
 def test_a_polynomial_has_its_expectation_from_the_moments():
     assert (2 * QUARTER - 2).expect("x^3 + x^2", digits=40) == 1.5 and QUARTER.expect("x - 1") == 0
 

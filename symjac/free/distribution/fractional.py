@@ -10,19 +10,22 @@ from dataclasses import dataclass
 import numpy as np
 import sympy as sp
 
-from symjac.errors import LostPrecision
+from symjac.errors import LostPrecision, PrecisionError
 from symjac.free.nodes.product import Product, merge
 from symjac.free.spectrum import Spectrum
 from symjac.gaussian.single.panels import octave
 from symjac.numerics.arithmetic import Arithmetic, Floats, Real, Reals
-from symjac.numerics.float64 import FLOAT
 from symjac.numerics.precision import GUARD_BITS, SHORTEST_MULTI, climb, require_accuracy
 
 _FIRST_STEP = 1 / 4  # in τ
 _LAST_TAU = 13  # beyond it e^u has a hundred thousand digits
-_MOST_HALVINGS = 10
-_FLOAT_TERM_BITS = 40  # of a term that float64 gets right
+_MOST_HALVINGS = 5
+_FLOAT_BITS = 42  # of a term or a sum, that float64 gets right
 _ROUGH_BITS = 64  # the rule is first taken this far, which float64 needs and which shows how fast it converges
+
+
+class SteepStep(PrecisionError):
+    """z(m) all but jumps, as it does at the level of a very wide gap. The density is then the better thing to sum."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ class _Integral:
 
     def _last(self, ar: Arithmetic, *bits: int) -> list[float]:
         """The τ above which they don't. It is sought one node at a time, since the unknowns soon overflow."""
-        tau = np.arange(self._first(ar, ar.bits), 2, _FIRST_STEP)
+        tau = np.arange(self._first(ar, ar.bits), 3 / 4, _FIRST_STEP)
         sizes = self._terms(ar, tau)[1]
         while (shares := octave(ar, sizes / sizes.sum(axis=1, keepdims=True)).max(axis=0))[-1] > -max(bits):
             tau = np.append(tau, tau[-1] + _FIRST_STEP)
@@ -97,15 +100,15 @@ class _Integral:
             between, step = tau[:-1] - step / 2, step / 2
             coarse, total = total, total / 2 + step * terms_at(between).sum(axis=-1)
             tau = np.sort(np.append(tau, between))[::-1]
-        raise LostPrecision("an integral over the negative m did not converge")
+        raise SteepStep("An integral over the negative m did not converge.")
 
     def value(self, ar: Arithmetic) -> Reals:
         """A longer arithmetic takes its range and its step from a rough pass, and so wastes no nodes."""
         ar.require_estimates("A fractional moment")
-        bits = ar.bits - GUARD_BITS * (not ar.is_float)
+        bits = _FLOAT_BITS if ar.is_float else ar.bits - GUARD_BITS
 
         def roughly(short: Arithmetic) -> tuple[Reals, float, float, float]:
-            rough_last, last, light = self._last(short, FLOAT.bits, bits, bits - _FLOAT_TERM_BITS)
+            rough_last, last, light = self._last(short, _FLOAT_BITS, bits, bits - _FLOAT_BITS)
             return *self._sum(short, _ROUGH_BITS, _FIRST_STEP, rough_last, math.inf), last, light
 
         total, constant, last, light = roughly(ar) if ar.is_float else climb(roughly)

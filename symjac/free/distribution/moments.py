@@ -21,7 +21,7 @@ from symjac.formulas.shape import limit
 from symjac.formulas.singularities import SWITCHES
 from symjac.free.distribution.atom_table import AtomTable
 from symjac.free.distribution.expectation import continuous_part
-from symjac.free.distribution.fractional import log_moments, mean_log_terms, power_moment
+from symjac.free.distribution.fractional import SteepStep, log_moments, mean_log_terms, power_moment
 from symjac.free.distribution.quantiles import Quantiles
 from symjac.free.distribution.scales import LawScale
 from symjac.free.distribution.ties import require_true_tie
@@ -113,7 +113,7 @@ class Moments:
     def _of_real_power(self, ar: Arithmetic, power: sp.Expr) -> Real:
         """If z(m) has a pole of an order above 1 at m = -c, the mass below λ is at least λ^(1/order)."""
         if sign(power) > 0:
-            with suppress(HeavyTail):  # this integral needs some higher moments
+            with suppress(HeavyTail, SteepStep):  # this integral needs some higher moments
                 return power_moment(ar, self.spectrum, power)
         elif self.spectrum.product(ar).shape.jumps != 0:  # the mass below λ is about 1/|log λ|
             raise Divergent
@@ -127,12 +127,19 @@ class Moments:
         moments = self if self.scale == LawScale() else Moments(self.spectrum, LawScale(), None)
         return moments.of_formula(ar, x**power, [Piece(sp.S.Zero, sp.oo, x**power)])
 
+    def _of_logs(self, ar: Arithmetic, order: int) -> list[Real]:
+        """E (log λ)^k for k = 1..order."""
+        with suppress(SteepStep):
+            return log_moments(ar, self.spectrum, order)
+        moments = Moments(self.spectrum, _LOG, None)
+        return [moments.of_formula(ar, x**k, [Piece(-sp.oo, sp.oo, x**k)]) for k in range(1, order + 1)]
+
     def _of_g(self, ar: Arithmetic, orders: range) -> list[Real]:
         """E g^k for each k ≥ 0."""
         if self.scale.logarithmic:
             if self.spectrum.product(ar).shape.jumps != 0:  # the mass below λ is about 1/|log λ|
                 return [ar.number((-1) ** k * math.inf) for k in orders]
-            found = [ar.number(1), *(log_moments(ar, self.spectrum, orders[-1]) if orders[-1] > 1 else [0])]
+            found = [ar.number(1), *(self._of_logs(ar, orders[-1]) if orders[-1] > 1 else [0])]
             if orders[-1] == 1:
                 terms = ar.array(mean_log_terms(ar, self.spectrum.product(ar)))
                 found[1] = self.uncancelled(ar, terms.sum(), abs(terms).sum() + 1)
