@@ -106,7 +106,7 @@ class Leaves(Stack):
         size, (angle, turns) = ar.log(abs(w) / abs(m)), split_angle(ar, w)
         noise = 3 * steepness + sums.noise / abs(sums.change)
         errors = steepness * cancellation, noise + abs(size), abs(angle) * (1 + noise)
-        return Linearised(residual, shift, slope, LogTerm(size, angle, 1.0 * turns, shift, slope, *errors))
+        return Linearised(residual, shift, slope, LogTerm(size, angle, turns.astype(float), shift, slope, *errors))
 
     def forward(self, w: Complexes) -> tuple[Complexes, Complexes, Linearised]:
         sums = self.laws(w)

@@ -21,8 +21,8 @@ from symjac.numerics.precision import multi
 from symjac.symbolic.constants import sign
 from symjac.symbolic.powers import grouped_product
 
-_MOST_POSSIBLE_ATOMS = 256  # with symbols, which rule none out
-_NEAR_TIE = 1e-9  # deficits that add up to within this of 1 are compared with it exactly
+MOST_POSSIBLE_ATOMS = 256  # with symbols, which rule none out
+NEAR_TIE = 1e-9  # deficits that add up to within this of 1 are compared with it exactly
 
 Key = TypeVar("Key")
 
@@ -179,14 +179,14 @@ class Product:
                 ([*locations, at], [*deficits, deficit], used + size)
                 for locations, deficits, used in partial
                 for at, deficit, size in sized
-                if used + size < 1 + _NEAR_TIE
+                if used + size < 1 + NEAR_TIE
             ]
             if not all(deficit.is_number for _, deficit in choices):
-                limits.at_most(len(partial), _MOST_POSSIBLE_ATOMS, "the possible atoms of a network with symbols")
+                limits.at_most(len(partial), MOST_POSSIBLE_ATOMS, "the possible atoms of a network with symbols")
         found = []
         for locations, deficits, used in partial:
             mass = 1 - sp.Add(*deficits)
-            side = 1 if not mass.is_number or used < 1 - _NEAR_TIE else sign(mass)
+            side = 1 if not mass.is_number or used < 1 - NEAR_TIE else sign(mass)
             if side >= 0:
                 found.append((sp.Mul(*locations), side * mass if mass.is_number else sp.Max(0, mass)))
         return found

@@ -22,11 +22,11 @@ from symjac.errors import LostPrecision
 from symjac.free.nodes.halfplane import split_angle, supplement, upper
 from symjac.free.nodes.node import Node
 from symjac.free.nodes.product import Product, counted
-from symjac.free.nodes.ranks import compare_ranks
-from symjac.free.nodes.stack import Angles, Label, Linearised, LogTerm, RealRanges, Stack
-from symjac.numerics.arithmetic import Arithmetic, Complexes, Floats, Indices, Mask, Numeric, Real, Reals
+from symjac.free.nodes.ranks import Ranks, compare_ranks
+from symjac.free.nodes.stack import Angles, Label, Linearised, LogTerm, RealRanges
+from symjac.free.nodes.terms import Group, Terms
+from symjac.numerics.arithmetic import Arithmetic, Complexes, Floats, Indices, Mask, Real, Reals
 from symjac.numerics.caching import cached_property
-from symjac.numerics.operations import TINY
 from symjac.numerics.precision import SHORTEST_MULTI
 from symjac.numerics.rows import Columns
 
@@ -45,83 +45,8 @@ class LogZ(LogTerm, Columns):
     slopes: Complexes
 
 
-class Members:
-    """Rows that each belong to one of several owners, in the order of the owners."""
-
-    def __init__(self, count: int, owners: Sequence[int]) -> None:
-        self._count, self.owners = count, np.array(owners, dtype=int)
-        self._present, self._starts = np.unique(self.owners, return_index=True)
-        self._is_one_each = len(self._present) == len(self.owners) == count
-
-    def each(self, values: Numeric) -> Numeric:
-        """From a row for each owner, a row for each member."""
-        return values if self._count == 1 or self._is_one_each else values.take(self.owners, axis=0)
-
-    def total(self, terms: Numeric) -> Numeric:
-        """The sum over the members of each owner."""
-        if self._is_one_each:
-            return terms
-        if self._count == 1:
-            return terms.sum(axis=0, keepdims=True)
-        sums = terms if len(terms) == len(self._starts) else np.add.reduceat(terms, self._starts)
-        if len(sums) == self._count:
-            return sums
-        totals = np.zeros((self._count, terms.shape[1]), dtype=terms.dtype)
-        totals[self._present] = sums
-        return totals
-
-
-class Terms(Members):
-    """The terms of some products' log z that are singular at some m = -a."""
-
-    def __init__(self, ar: Arithmetic, products: int, rows: list[tuple[int, sp.Expr, sp.Expr, Real, Real]]) -> None:
-        """A row has the product's index, the term's exponent, a, a - c, and the size of what was rounded in that."""
-        super().__init__(products, [row[0] for row in rows])
-        self.exponents, self.roots, self.offsets, self.blurs = (
-            ar.array([row[column] for row in rows])[:, None] for column in range(1, 5)
-        )
-        self.counts = ar.floats(self.exponents)
-        self._are_ones, self.is_blurred = bool((self.counts == 1).all()), bool((self.blurs != 0).any())
-        self.is_least = np.asarray(self.offsets == 0, dtype=bool)
-
-    def bases(self, rest: Complexes) -> Complexes:
-        """a + m, as (a - c) + (m + c). That cancels only where m is close to -a."""
-        return self.each(rest) + self.offsets
-
-    def added(self, total: LogTerm, terms: LogTerm) -> LogTerm:
-        """Each product's ``total`` plus its own terms, times their exponents."""
-        parts = vars(terms)
-        if not self._are_ones:
-            parts = {name: (self.counts if name == "turns" else self.exponents) * part for name, part in parts.items()}
-        return LogTerm(**{name: getattr(total, name) + self.total(part) for name, part in parts.items()})
-
-
-@dataclass(frozen=True)
-class Group:
-    """The implicit factors of one kind. Their terms' exponents are their counts, and the roots are their ranks."""
-
-    stack: Stack
-    terms: Terms
-    widths: Reals
-    unknowns: slice
-
-    @cached_property
-    def is_square(self) -> bool:
-        """Whether each factor has the size and the rank of its product, and so the same m and v."""
-        return bool((self.widths == 1).all() and self.terms.is_least.all())
-
-    def own(self, m: Complexes, rest: Complexes) -> tuple[Complexes, Complexes]:
-        """Each factor's own m and m + c."""
-        if self.is_square:
-            rows = self.terms.owners
-            return (m, rest) if len(m) == len(rows) == 1 else (m.take(rows, axis=0), rest.take(rows, axis=0))
-        return self.terms.each(m) / self.widths, self.terms.bases(rest) / self.widths
-
-
-def _powers(product: Product, factors: Sequence[tuple[Node, sp.Expr]] | None = None) -> list[tuple[sp.Expr, sp.Expr]]:
-    """The pairs (a, e) of the terms e log(1 + m/a) in log z: the closed factors', and one for each of these factors."""
-    own = product.implicit if factors is None else factors
-    return [*((root, -exponent) for root, exponent in product.z_powers.items()), *((node.width, n) for node, n in own)]
+def _widths_and_ranks(product: Product) -> list[sp.Expr]:
+    return [root for node, _ in product.implicit for root in (node.width, node.rank)]
 
 
 def _log_scale(ar: Arithmetic, product: Product, roundings: float) -> tuple[Real, Real]:
@@ -135,7 +60,7 @@ def _log_scale(ar: Arithmetic, product: Product, roundings: float) -> tuple[Real
     with (ar.longer(SHORTEST_MULTI if ar.is_float else ar.bits + 32) if is_deep else ar).working() as own:
         copies = own.array(counts)
         logs = copies * own.log(own.array(means))
-        total, size = ar.array([logs.sum(), abs(logs).sum() + copies.sum() / 2])
+        total, size = ar.array([logs.sum(), (abs(logs).sum() + copies.sum()) / 2])
     return ar.settle(total), abs(total) if is_deep else size
 
 
@@ -145,54 +70,51 @@ class ProductStack:
     def __init__(self, ar: Arithmetic, products: Sequence[Product], *, are_summands: bool = False) -> None:
         self.ar, self.count, self._are_summands = ar, len(products), are_summands
         self.products = products
-        ranks, zero_masses, flushed, places = [], [], [], []
-        kinds: dict[object, list[tuple[Node, tuple[int, sp.Expr, sp.Expr, Real, Real]]]] = {}
+        ranks = [compare_ranks(ar, [sp.S.One, *own.z_powers, *_widths_and_ranks(own)], own) for own in products]
+        self.rank = ar.array([own.least for own in ranks])[:, None]
+        self.zero_mass = ar.array([own.zero_mass for own in ranks])[:, None]
+        kinds: dict[object, list[tuple[int, sp.Expr, Node]]] = {}
         for row, product in enumerate(products):
-            roots = [sp.S.One, *(root for root, _ in _powers(product)), *(node.rank for node, _ in product.implicit)]
-            found = compare_ranks(ar, roots, product)
-            places.append(
-                {root: (root, *place) for root, *place in zip(roots, found.offsets, found.blurs, strict=True)}
-            )
             for node, count in product.implicit:
-                kinds.setdefault(node.kind, []).append((node, (row, count, *places[-1][node.rank])))
-            ranks.append(found.least)
-            flushed.append([found.flushed.any(), np.any(found.offsets[found.flushed] == 0)])
-            # An atom at 0 whose mass underflows must still be told from none.
-            zero_masses.append(max(found.offsets[0], TINY) if flushed[-1][1] else found.offsets[0])
-        self.rank, self.zero_mass = ar.array(ranks)[:, None], ar.array(zero_masses)[:, None]
+                kinds.setdefault(node.kind, []).append((row, count, node))
         self.groups: list[Group] = []
         self._places: dict[tuple[int, Node], tuple[int, int]] = {}  # each factor's group, and its row there
         self.labels: list[Label] = [("v", None)] * self.count
         for members in kinds.values():
-            nodes, terms = [node for node, _ in members], Terms(ar, self.count, [term for _, term in members])
-            stack, first = nodes[0].stack(ar, nodes), len(self.labels)
+            nodes, first = [node for _, _, node in members], len(self.labels)
+            stack, terms = (
+                nodes[0].stack(ar, nodes),
+                Terms(ar, ranks, [(row, n, node.rank) for row, n, node in members]),
+            )
             self.labels += stack.labels
-            self._places |= {(term[0], node): (len(self.groups), i) for i, (node, term) in enumerate(members)}
+            self._places |= {(row, node): (len(self.groups), i) for i, (row, _, node) in enumerate(members)}
             widths = ar.array([[node.width] for node in nodes])
             self.groups.append(Group(stack, terms, widths, slice(first, len(self.labels))))
         self.has_only_leaves = all(group.stack.is_direct for group in self.groups)
         self.keeps_signs = all(group.stack.keeps_signs for group in self.groups)
-        self.m_exponent = np.array([1 - sum(int(n) for _, n in own.implicit) for own in products], dtype=int)[:, None]
-        # The same again for `log_z`, which leaves the (1 + m)/m of a factor to it if it gives its whole S.
+        self.m_exponent, self.powers = self._closed_powers(ranks, set())
+        # A factor that gives its whole S is spared the (1 + m)/m in `log_z`, which would only cancel.
         whole = {kind for kind, group in zip(kinds, self.groups, strict=True) if group.stack.gives_s}
-        left = [[(node, n) for node, n in own.implicit if node.kind not in whole] for own in products]
-        self._m_power = np.array([1 - sum(int(n) for _, n in own) for own in left], dtype=int)[:, None]
-
-        def terms_with(factors: list[Sequence[tuple[Node, sp.Expr]]]) -> Terms:
-            powers = (counted(_powers(product, own)) for product, own in zip(products, factors, strict=True))
-            return Terms(ar, self.count, [(row, e, *places[row][a]) for row, own in enumerate(powers) for a, e in own])
-
-        self.powers = terms_with([own.implicit for own in products])
-        self._closed = terms_with(left) if whole else self.powers
+        self._m_power, self._closed = self._closed_powers(ranks, whole) if whole else (self.m_exponent, self.powers)
         roundings = self._closed.total(abs(self._closed.counts)) + abs(self._m_power) + 1
         scales = [_log_scale(ar, product, roundings[row, 0]) for row, product in enumerate(products)]
         self.log_scale, self.log_scale_size = ar.array(scales).reshape(-1, 2).T[..., None]
         self.drift = ar.array([own.shape.drift for own in products])[:, None]
         self.jumps = ar.array([own.shape.jumps for own in products])[:, None]
         self.has_exponential = any(own.shape.drift != 0 or own.shape.jumps != 0 for own in products)
-        self.is_flushed = any(some for some, _ in flushed)
-        if any(least for _, least in flushed) and np.any(self.origin_order < 2):
+        self.is_flushed = any(own.flushed.any() for own in ranks)
+        if any(own.is_least_flushed for own in ranks) and np.any(self.origin_order < 2):
             raise LostPrecision("the lower part of the law has a mass that underflows")
+
+    def _closed_powers(self, ranks: list[Ranks], spared: set[object]) -> tuple[Indices, Terms]:
+        """The exponents of m and of each 1 + m/a in z. Each factor's S adds (1 + m/width)/m, unless it is spared."""
+        of_m, rows = [], []
+        for row, product in enumerate(self.products):
+            widths = [(node.width, count) for node, count in product.implicit if node.kind not in spared]
+            of_m.append(1 - sum(int(count) for _, count in widths))
+            powers = counted([*((root, -exponent) for root, exponent in product.z_powers.items()), *widths])
+            rows += [(row, exponent, root) for root, exponent in powers]
+        return np.array(of_m, dtype=int)[:, None], Terms(self.ar, ranks, rows)
 
     @cached_property
     def owners(self) -> Indices:

@@ -14,6 +14,7 @@ from symjac.errors import LostPrecision
 from symjac.free.nodes.product import Product
 from symjac.numerics.arithmetic import SMALLEST_FLOAT, Arithmetic, Mask, Real, Reals
 from symjac.numerics.evaluation import constant
+from symjac.numerics.operations import TINY
 
 _NEAR = 1 + 1 / 64  # ranks within this factor of the least lose six bits or more when it is subtracted
 
@@ -21,9 +22,23 @@ _NEAR = 1 + 1 / 64  # ranks within this factor of the least lose six bits or mor
 @dataclass(frozen=True)
 class Ranks:
     least: Real
+    rows: dict[sp.Expr, int]  # of each rank in the arrays
     offsets: Reals  # each rank's excess over the least
     blurs: Reals  # the size of the terms whose rounding blurs that excess
     flushed: Mask  # whether a rank is a rational number less something that underflowed, and was taken as 0
+
+    def offset(self, rank: sp.Expr) -> tuple[Real, Real]:
+        """A rank's excess over the least, and its blur."""
+        return self.offsets[self.rows[rank]], self.blurs[self.rows[rank]]
+
+    @property
+    def is_least_flushed(self) -> bool:
+        return bool(np.any(self.offsets[self.flushed] == 0))
+
+    @property
+    def zero_mass(self) -> Real:
+        """1 - c. An atom at 0 whose mass underflows must still be told from none."""
+        return max(self.offset(sp.S.One)[0], TINY) if self.is_least_flushed else self.offset(sp.S.One)[0]
 
 
 def _split(ar: Arithmetic, spellings: list[sp.Expr]) -> tuple[sp.Expr, sp.Expr]:
@@ -61,6 +76,5 @@ def compare_ranks(ar: Arithmetic, ranks: list[sp.Expr], product: Product) -> Ran
 
     least = int(np.argmin(excess(int(np.argmin(values)))[0]))
     offsets, blurs = excess(least)
-    position = {rank: row for row, rank in enumerate(distinct)}
-    rows = [position[rank] for rank in ranks]
-    return Ranks(values[least], np.maximum(offsets, ar.number(0))[rows], blurs[rows], lost[rows])
+    rows = {rank: row for row, rank in enumerate(distinct)}
+    return Ranks(values[least], rows, np.maximum(offsets, ar.number(0)), blurs, lost)

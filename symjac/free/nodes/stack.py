@@ -9,6 +9,9 @@ It may have further unknowns, with one equation each. All are non-zero, and Newt
 Here m is the node's own, which is the product's over the node's width. With c the mass away from 0, it comes with
 ``rest`` = m + c, which keeps its digits as λ → 0, and derivatives are taken in log v, where v = m/(m + c).
 
+In a gap of the law, v or another unknown may pass through 0 or ∞ although the law is regular there. Such a point is
+called a *passage*.
+
 A `Stack` holds all the nodes of one kind, a row for each, so that 1,000 different layers cost one call. Arrays have a
 column for each point.
 """
@@ -52,7 +55,7 @@ class Linearised:
     shift: Complexes
     slope: Complexes
     term: LogTerm  # a row for each node: log w - log |m|, or log S if the stack `gives_s`
-    strain: Floats | float = 0.0  # for each point: from about 1 up, x is too far off for Newton's step to be trusted
+    strain: Floats | float = 0.0  # for each point, a sum's largest residual over the size of its terms
 
 
 @dataclass(frozen=True)
@@ -120,7 +123,7 @@ class Stack(ABC):
 
     @abstractmethod
     def linearise(self, m: Complexes, rest: Complexes, x: Complexes) -> Linearised:
-        """The residuals at the unknowns x, and Newton's step. It chooses no branch, and so can run in balls."""
+        """The residuals at the unknowns x, and Newton's step. It chooses no branch."""
 
     def confine(self, m: Complexes, rest: Complexes, x: Complexes) -> Complexes:
         """The unknowns, reflected into the half-planes in which they are for Im z > 0. Only one solution is there."""

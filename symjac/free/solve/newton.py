@@ -23,6 +23,10 @@ _MOST_STRAIN = 1.5  # see `Linearised.strain`: beyond it, a nearer start is quic
 _SHORT_STEP = 1 / 64  # below this the convergence is quadratic
 _FLAT, _RELAXATIONS = 1 / 16, 4  # a slope below which `evaluated` may take so many steps with v held
 _PASSAGE = 1 / 4  # at a passage both the slope and v, or 1/v, are below this
+_FLOAT_GUARD_BITS = 7  # the error that is left is then about 1e-14
+_COLLAPSE = 256  # an imaginary part that shrinks by this factor in a step is converging to 0
+_ROUNDINGS = 8  # a step within so many rounding errors is as short as it will get
+_FEW_POINTS = 128  # with no integrals, these cost less to carry along than to test and set aside
 _ROUNDING_ANGLE = 2.0**-20  # an argument this far below that of v, or of 1, is rounding's
 
 
@@ -75,16 +79,17 @@ def _has_converged(
     A density of 1e-100 is an imaginary part of that size, so that part must settle in relative terms too.
     """
     # A step leaves an error of its own square, and a longer arithmetic has guard bits to spend.
-    tolerance = ar.two_to(-(ar.bits - (5 if ar.is_float else GUARD_BITS)) // 2)
+    tolerance = ar.two_to(-(ar.bits - (_FLOAT_GUARD_BITS if ar.is_float else GUARD_BITS)) // 2)
     steepness = abs(logs.slope)
     flatness, noise = np.minimum(steepness, 1), ar.eps * (logs.noise + abs(target.size)) / steepness
     before, after, size, is_short = ar.imag(v), ar.imag(next_v), abs(next_v), length < _SHORT_STEP
-    # A small imaginary part that shrinks 256-fold in one step is set to 0. If it is real, the next step restores it.
-    collapsing = is_short & (target.angle == 0) & (abs(after) * 256 < before) & (before < size * _SHORT_STEP)
-    blur = np.minimum(64 * (noise / flatness + ar.eps * logs.angle_noise / steepness * size / abs(after)), 0.01)
+    # A small imaginary part that collapses in one step is set to 0. If it is not 0, the next step restores it.
+    collapsing = is_short & (target.angle == 0) & (abs(after) * _COLLAPSE < before) & (before < size * _SHORT_STEP)
+    blur = noise / flatness + ar.eps * logs.angle_noise / steepness * size / abs(after)  # relative, in Im v
+    blur = np.minimum(_ROUNDINGS**2 * blur, _SHORT_STEP / 2)
     settled = abs(after - before) <= np.where(after == 0, 0, (tolerance + blur) * after)
     # Beside a singular point a tiny step in a summand's v can be most of its distance, which only the strain shows.
-    done = is_short & (logs.strain < _SHORT_STEP**2) & (length <= np.maximum(tolerance * flatness, 8 * noise))
+    done = is_short & (logs.strain < _SHORT_STEP**2) & (length <= np.maximum(tolerance * flatness, _ROUNDINGS * noise))
     return done & ((settled & ~collapsing) | (target.turns == 1)), collapsing
 
 
@@ -127,6 +132,7 @@ def newton(
     """Iterate from the unknowns ``start``, each point until it converges. The others are left where they got to."""
     ar, active, x, result = eq.ar, np.arange(start.shape[1]), eq.ar.settle(start), None
     last = iterations - 1 + _FINAL_STEPS * (iterations > 1)
+    untested = (iterations - 1) * (ar.is_float and not eq.integrals and len(active) <= _FEW_POINTS)
     for iteration in range(last + 1):
         x, logs = evaluated(eq, x, patient)
         steps = _steps(eq, logs, x[0], target)
@@ -134,12 +140,12 @@ def newton(
         if (length > _LONGEST_STEP).any():
             steps = steps * np.minimum(_LONGEST_STEP / length, 1)
         moved = ar.settle(x * ar.exp(steps))
+        if iteration < untested and _SHORT_STEP**2 < length.max() < np.inf and logs.strain.max() < _MOST_STRAIN:
+            x = eq.confine(moved)
+            continue
         going = ar.isfinite(length) & (logs.strain < _MOST_STRAIN) & (iteration < last)
         if iteration >= iterations - 1:
             going &= np.asarray(length < 4 * _SHORT_STEP, dtype=bool)
-        if going.all() and not (length < _SHORT_STEP).any():
-            x = eq.confine(moved)
-            continue
         done, collapsing = _has_converged(ar, logs, target, length, x[0], moved[0])
         if collapsing.any():
             moved = np.where(collapsing, ar.complex(ar.real(moved)), moved)

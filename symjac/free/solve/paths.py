@@ -33,8 +33,8 @@ _MOST_NOISE = 2.0**-12  # in log v at a waypoint
 _LARGEST_UNKNOWN = 1e200  # in float64; a longer arithmetic has to go on from there
 _LAST_STRETCH = 0.25  # that is left to Newton's method; if that fails, the path goes `_NEARER` times nearer
 _NEARER = 32
-_LARGE_Z = 3.0  # log z times the mean
-_ROUND_ABOUT = 2.5  # arg z
+_LARGE_Z = 3.0  # the logarithm of z times the mean
+_ROUND_ABOUT = 2.5  # arg z, at which a path keeps clear of the negative axis
 _CAUTION = 2.5  # how much shorter the strides are where another solution may be close by
 _LEAST_ORDER = 1e-6  # stands for 0, where an unknown is itself a power of the way that is left
 _LEAST_SHRINK = 0.1  # of log `left`, over which an order can be told from the rates' errors
@@ -138,7 +138,8 @@ def follow(
         x = ar.settle(trial * ar.exp(steps / np.maximum(correction, 1)))
 
         # The share says how far the trial was off, and sets the next stride.
-        share, slowing = np.maximum(correction / np.minimum(stride + own.correction, 1), logs.strain / 2), 1.0
+        share = np.maximum(correction / np.minimum(stride + own.correction, 1), logs.strain / 2)
+        slowing = np.ones(len(rows))  # of the unknowns, towards a singular point
         if (is_near := np.asarray((left < _LAST_STRETCH / 2) & (own.height > 0), dtype=bool)).any():
             # A singular point may be as near as the axis is, and the trial must be well clear of it.
             share = np.where(is_near, np.maximum(share, ar.floats(abs(miss) / left)), share)
@@ -195,7 +196,8 @@ def arrive(
         follow(eq, paths, log_z, np.where(is_started, paths.left, until), has_sheets, patient=attempt > 0)
         move = -paths.rates * paths.offset(ar, paths.left)
         x = ar.settle(paths.x * ar.exp(move / np.maximum(abs(move).max(axis=0), 1)))
-        x = np.where(is_started, start, x) if is_started.any() else x
+        if start is not None and attempt == 0:
+            x = np.where(is_started, start, x)
         if (live := np.flatnonzero(paths.left <= np.where(is_started, paths.left, _LAST_STRETCH))).size:
             result[rows[live]] = newton(
                 eq, eq.confine(x[:, live]), goal[live], iterations=iterations, patient=attempt > 0

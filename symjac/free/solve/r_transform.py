@@ -36,7 +36,7 @@ def _is_past_support(eq: ProductEquation, x: Complexes) -> Mask:
     ar, ranges = eq.ar, eq.tree.ranges(eq.ar.real(x))
     is_outside = (ranges.lower == 0) | (ranges.inverse_upper == 0)
     is_real = abs(ar.imag(x)) < _NEARLY_REAL * ar.real(x)
-    return np.asarray(ranges.at_support & is_real & ~is_outside, dtype=bool).any(axis=0)
+    return np.asarray((ranges.at_support & is_real & ~is_outside).any(axis=0), dtype=bool)
 
 
 def _continued(eq: ProductEquation, goal: Targets) -> Complexes:

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from symjac.free.nodes.halfplane import log
 from symjac.free.solve.equation import ProductEquation, Targets
 from symjac.free.solve.newton import Solution, newton
 from symjac.free.solve.paths import Paths, arrive, from_scratch
@@ -24,10 +25,10 @@ _SPACING = math.log(2) / 8  # far from the top, there are eight knots as s doubl
 _UNIT = 1.2  # of s for a wide law; its square is no power of 2, which could put a knot on a special point
 _OPEN_TOP = 6  # with no top edge, s starts this far above the scale of the moments
 _NEIGHBOURS = 4  # the knots that one polynomial fits
-_USABLE = 1e-2  # a polynomial with a larger error is no start
+_USABLE = 0.1  # a polynomial with a larger error is no start
 _ONE_STEP = 1e-6  # with a larger one, as it is estimated, Newton's method needs a second step
 _FEWEST_POOR = 256  # points with poor starts, for which more knots pay
-_POINTS_PER_KNOT, _MOST_NEW_KNOTS = 8, 400
+_POINTS_PER_KNOT, _MOST_NEW_KNOTS = 8, 1000
 _BATCH = 8192  # unknowns at once, so that a Newton step stays in the processor's cache
 
 
@@ -77,14 +78,14 @@ class Knots:
         self._widths = np.diff(self._places)
         places = (self._places[near] - self._places[left]) / self._widths[:, None]
         ratios, slopes = self._x.T[near] / self._x.T[left], slopes.T[near] * self._widths[:, None, None]
-        forms = [(1 / ratios, -slopes / ratios), (np.log(ratios), slopes), (ratios, slopes * ratios)]
+        forms = [(1 / ratios, -slopes / ratios), (log(FLOAT, ratios), slopes), (ratios, slopes * ratios)]
         fitted = _hermite(
             places.T[..., None], *(np.stack(part).transpose(2, 0, 1, 3) for part in zip(*forms, strict=True))
         )
         errors = np.nan_to_num(np.abs(fitted[0]), nan=np.inf)  # the last term stands for those that are left out
         best = errors.argmin(axis=0)
         self._errors = errors.min(axis=0).max(axis=1) * np.prod((0.5 - places) ** 2, axis=1)
-        self._coefficients = np.choose(best, fitted.transpose(1, 0, 2, 3)).transpose(0, 2, 1).copy()
+        self._coefficients = np.take_along_axis(fitted, best[None, None], axis=1)[:, 0].transpose(0, 2, 1).copy()
         self._powers = best.T - 1
 
     def _locate(self, sizes: Floats) -> tuple[Indices, Floats, Floats]:

@@ -128,10 +128,11 @@ def r_transform(ar: Arithmetic, tree: Tree, factor: sp.Expr, shift: sp.Expr, y: 
     points, below = upper_half(ar, np.ravel(y))
     terms = [0 * points + ar.number(shift + own_shift), points * ar.number(variance)]
     for part, coefficient, count in summands:
-        is_turned, size = np.full(len(points), _sign(coefficient) < 0), abs(ar.number(coefficient))
-        values = Spectrum(part).r_transform(ar, np.where(is_turned, -ar.conj(points), points) * size)
+        is_turned, scale = np.full(len(points), _sign(coefficient) < 0), abs(ar.number(coefficient))
+        values = Spectrum(part).r_transform(ar, np.where(is_turned, -ar.conj(points), points) * scale)
         terms.append(reflected(ar, values, is_turned) * ar.number(coefficient * count))
-    return reflected(ar, sum(terms), below).reshape(np.shape(y)), sum(map(abs, terms)).reshape(np.shape(y))
+    total, size = np.sum(terms, axis=0), np.sum(np.abs(terms), axis=0)
+    return reflected(ar, total, below).reshape(np.shape(y)), size.reshape(np.shape(y))
 
 
 def compressed(tree: Tree, share: sp.Expr) -> Tree:

@@ -17,7 +17,7 @@ import sympy as sp
 
 from symjac import limits
 from symjac.free.nodes.node import Deficits, Factors, Fresh, LawFunction, LawMoments, Node, Tree
-from symjac.free.nodes.product import Product, approximate, merge
+from symjac.free.nodes.product import MOST_POSSIBLE_ATOMS, NEAR_TIE, Product, approximate, merge
 from symjac.free.nodes.series import SeriesType, Share, log_gain
 from symjac.free.sums.gaps import dominance
 from symjac.free.sums.sum_stack import SumStack
@@ -30,8 +30,6 @@ from symjac.symbolic.constants import least, sign
 from symjac.symbolic.powers import grouped_product
 
 Counted = tuple[tuple[Tree, sp.Expr], ...]
-
-_MOST_POSSIBLE_ATOMS = 256  # with symbols, which rule none out
 
 
 @dataclass(frozen=True)
@@ -173,9 +171,9 @@ class Sum(Node):
             elif not self.rho and found:
                 choices = [*choices, (sp.S.Zero, _rank_of(own.product))]
                 found = [(a + own.sign * own.count * b, d + own.count * e) for a, d in found for b, e in choices]
-                found = [(at, deficit) for at, deficit in found if approximate(deficit) < 1.001]
+                found = [(at, deficit) for at, deficit in found if approximate(deficit) < 1 + NEAR_TIE]
                 if not all(deficit.is_number for _, deficit in found):
-                    limits.at_most(len(found), _MOST_POSSIBLE_ATOMS, "the possible atoms of a sum with symbols")
+                    limits.at_most(len(found), MOST_POSSIBLE_ATOMS, "the possible atoms of a sum with symbols")
         return [(at, deficit) for at, deficit in found if at != 0 and (not deficit.is_number or sign(1 - deficit) >= 0)]
 
     def _means_and_shares(self, law_moments: LawMoments, order: int) -> tuple[list[sp.Expr], list[tuple[Share, ...]]]:

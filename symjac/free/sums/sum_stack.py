@@ -142,7 +142,7 @@ class SumStack(Stack):
             term = self._beside_skip(term, (m, one_more, speed), own, (v_shift, v_slope), errors_of_u, tilt)
         else:
             term = LogTerm(
-                log_w[0] - log_m[0], log_w[1], 1.0 * log_w[2], w_shift, w_slope, slope_size, noise, tilt * noise
+                log_w[0] - log_m[0], log_w[1], log_w[2].astype(float), w_shift, w_slope, slope_size, noise, tilt * noise
             )
         residual, owners = weighted(own.part) + further.sum(axis=0), self.products.owners[self.products.count :]
         residuals, shifts, slopes = (

@@ -19,7 +19,8 @@ import sympy as sp
 
 from symjac.free.nodes.halfplane import HALF_TURN_DUST, reflected, split_angle
 from symjac.free.nodes.product import Product
-from symjac.free.nodes.product_stack import LogZ, Members, ProductStack
+from symjac.free.nodes.product_stack import LogZ, ProductStack
+from symjac.free.nodes.terms import Members
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Floats, Mask, Reals
 
 _LARGE = 2  # |1 + u| beyond which 1/G is nearly linear in log v
