@@ -229,6 +229,10 @@ def test_a_block_that_is_only_a_number_does_not_part_a_mask_from_its_activation(
     assert_allclose([law.atoms()[0][1], law.moment(2)], [0.75, 141.75], rtol=1e-10)  # as with Scale(3)
 
 
+def test_a_block_in_which_no_summand_dominates_has_the_determinant_of_the_circular_law():
+    assert_allclose(block(MP(1, 4)).log().mean(), math.log(4) + 1 / 4 - 1, rtol=1e-10)
+
+
 def test_the_standard_relu_block_has_a_hard_edge_at_its_skip():
     law = block(sj.Network(["relu", "linear"], weight_var=[2, 1]).spectrum())  # half its branch is 0, and its mean is 1
     assert_allclose(law.intervals()[0], (0, 1), rtol=1e-10)

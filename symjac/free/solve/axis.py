@@ -59,8 +59,10 @@ class OnAxis:
         speed = self.m * self.rest / self.eq.rank * solution.rates[0]  # dm/d log z
         noise = solution.noise * abs(ar.imag(speed)) + solution.angle_noise * abs(speed)
         error = np.where(height == 0, height, noise + 8 * ar.eps * height * (1 + abs(self.m)))
-        v, blur = solution.x[0], _CLEAR_OF_EDGE * solution.noise * abs(solution.rates[0])
-        is_complex = np.asarray(blur < abs(ar.imag(v) / v), dtype=bool)  # beyond doubt, as it is beside a cusp
+        is_complex = np.zeros(len(height), dtype=bool)  # beyond doubt, as it is beside a cusp
+        if not self.is_clear.all():
+            v, blur = solution.x[0], _CLEAR_OF_EDGE * solution.noise * abs(solution.rates[0])
+            is_complex = np.asarray(blur < abs(ar.imag(v) / v), dtype=bool)
         return Estimated(height / ar.pi, error / ar.pi + self._doubt(is_complex))
 
     def tails(self) -> tuple[Estimated, Estimated]:

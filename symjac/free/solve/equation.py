@@ -15,6 +15,7 @@ from symjac.free.nodes.stack import Label, Stack
 from symjac.numerics.arithmetic import Arithmetic, Complex, Complexes, Indices, Mask, Real, Reals
 from symjac.numerics.rows import Columns
 
+_SETTLED = 2**10  # rounding errors
 _NUDGE = 2.0**-30  # relative; it decides only on which side of the axis each unknown moves
 
 
@@ -95,13 +96,16 @@ class ProductEquation:
         first = 1 / (logs.slope if slope is None else slope)[None]
         return self.ar.settle(np.concatenate([first, logs.slopes * first]))
 
-    def is_limit_from_above(self, x: Complexes, logs: LogZ, signs: Indices | int = 1) -> Mask:
-        """For real solutions at z of these signs: whether each unknown moves into its own half-plane when z does.
+    def is_limit_from_above(self, x: Complexes, logs: LogZ, sign: int = 1) -> Mask:
+        """For real solutions at z of this sign: whether each unknown moves into its own half-plane when z does.
 
         For a product of leaves this is dz/dm > 0. The equation has other real roots, and they fail it.
         """
-        ar, rates = self.ar, self.ar.real(self.rates(logs)) * signs
-        nudged = ar.settle(x * ar.complex(1 + 0 * rates, rates * (_NUDGE / abs(rates).max(axis=0))))
+        ar, rates = self.ar, self.ar.real(self.rates(logs)) * sign
+        rates = rates / abs(rates).max(axis=0)
+        if sign < 0:  # as z → -∞ some unknowns settle, and the signs of their rates are rounding's
+            rates = np.where(abs(rates) > _SETTLED * ar.eps, rates, 0 * rates)
+        nudged = ar.settle(x * ar.complex(1 + 0 * rates, rates * _NUDGE))
         return np.asarray((self.confine(nudged) == nudged).all(axis=0), dtype=bool)
 
     def by_node(self, x: Complexes) -> dict[Node, Complex]:

@@ -92,7 +92,7 @@ def _on_real_line(
         x[:, is_negative] = ar.complex(ar.real(rough))
     x = np.concatenate([guess[:1], x[1:]])
     x, logs, found = hold(eq, x, eq.tree.ranges(ar.real(x)), 0, tolerance)
-    if not eq.tree.has_only_leaves:  # a sum has other real roots
+    if not eq.tree.keeps_signs:  # there may be other real roots
         found &= eq.is_limit_from_above(x, logs, -1) | ~is_negative
     if np.any(~found & is_negative):
         raise LostPrecision("the inverse of m(z) overflows or cancels")
