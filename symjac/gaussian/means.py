@@ -49,7 +49,9 @@ def _closed(ar: Arithmetic, forms: list[Evaluator], q: Reals) -> tuple[list[Real
     """The closed forms at positive variances, and where they are as accurate as quadrature."""
     if not ar.is_float:
         value = forms[0](ar, q)
-        return [value, *(form(ar, q, floor=abs(value)) for form in forms[1:])], ar.isfinite(value)
+        good, is_zero = ar.isfinite(value), np.asarray(value == 0, dtype=bool)
+        good[is_zero] = forms[0].plain(ar, q[is_zero]) == 0  # any other 0 is all that was left of terms that cancel
+        return [value, *(form(ar, q, floor=abs(value)) for form in forms[1:])], good
     values, errors = zip(*(form.with_error(FLOAT, q) for form in forms), strict=True)
     size = np.broadcast_to(abs(values[0]), q.shape)
     return list(values), (sum(errors) < _FLOAT_ERROR * size) & (size < np.inf)

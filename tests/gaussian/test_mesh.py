@@ -150,3 +150,11 @@ def test_a_variance_too_large_for_a_mesh_is_refused():
         sj.activation("tanh").second_moment("1e10000", digits=15)
     with pytest.raises(sj.PrecisionError, match="too large"):  # the closed form has no value there either
         sj.Network("exp(x)", depth=6).variances(digits=50)
+
+
+def test_a_closed_form_that_cancels_entirely_is_not_taken_for_zero():
+    with mpmath.workdps(200):
+        root, edge = mpmath.mpf("0.005"), 100  # the kink at 1/2 is 100 deviations out
+        expected = 2 * root**2 * ((1 + edge**2) * mpmath.ncdf(-edge) - edge * mpmath.npdf(edge))
+        assert abs(sj.activation("soft_shrink").second_moment("0.000025", digits=50) / expected - 1) < 1e-50
+    assert sj.activation("x^2 - 1").mean(1, digits=50) == 0

@@ -140,7 +140,9 @@ class Mesh:
         central = (round(math.log2(min(width, 1))) for centre, width in marks if abs(centre) <= 2 * width)
         finest = min([outer, math.floor(self._deviations.min()) + 1, *central]) if inner is None else inner
         if outer - finest > _MOST_OCTAVES:
-            raise PrecisionError(f"A variance of about 2^{2 * outer:.3g} is too large for quadrature.")
+            raise PrecisionError(
+                "A variance is too large or too small for quadrature, beside the scale of its integrand."
+            )
         cuts = [side * self.radius(level) for level in range(finest, outer + 1) for side in (-1, 1)]
         cuts += [-self.radius(finest - 3), *self.cuts, *_graded_cuts(ar, marks, 2.0 ** min(outer, 1000))]
         cuts.sort()
