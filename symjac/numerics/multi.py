@@ -19,13 +19,22 @@ from symjac.errors import LostPrecision
 from symjac.numerics.arithmetic import LOCK, Arithmetic, Floats, Mask, Numeric, Real, Reals, Unary
 from symjac.numerics.evaluation import constant
 
+_FAR_OUT = 2**30  # below this FLINT evaluates erfc
+
 _complex, _angle = np.frompyfunc(acb, 2, 1), np.frompyfunc(arb.atan2, 2, 1)
 _real, _imag = np.frompyfunc(attrgetter("real"), 1, 1), np.frompyfunc(attrgetter("imag"), 1, 1)
 
 
+def _erfc(u: Any) -> Any:
+    """Far out FLINT only bounds it, at any precision. There erfc u = exp(-u²) U(1/2, 1/2, u²)/√π."""
+    if (value := u.erfc()).rel_accuracy_bits() > 0 or not (isinstance(u, arb) and u > _FAR_OUT):
+        return value
+    return (-u * u).exp() * (u * u).hypgeom_u(0.5, 0.5) / arb.pi().sqrt()
+
+
 @cache
 def _method(name: str) -> Any:
-    each = np.frompyfunc(methodcaller(name), 1, 1)
+    each = np.frompyfunc(_erfc if name == "erfc" else methodcaller(name), 1, 1)
 
     def apply(values: Any) -> Any:
         try:

@@ -158,3 +158,11 @@ def test_a_closed_form_that_cancels_entirely_is_not_taken_for_zero():
         expected = 2 * root**2 * ((1 + edge**2) * mpmath.ncdf(-edge) - edge * mpmath.npdf(edge))
         assert abs(sj.activation("soft_shrink").second_moment("0.000025", digits=50) / expected - 1) < 1e-50
     assert sj.activation("x^2 - 1").mean(1, digits=50) == 0
+
+
+def test_erfc_keeps_its_digits_far_out():
+    derivation = sj.activation("soft_shrink").derive()
+    value = derivation.evaluate(derivation.second_moment, q="1e-40", digits=20)
+    with mpmath.workdps(80):
+        edge = mpmath.mpf(10) ** 20 / 2  # the mean is 4 q npdf(edge)/edge³, to a share 6/edge²
+        assert abs(value / (4 * mpmath.npdf(edge) / edge**3 / 10**40) - 1) < 1e-19
