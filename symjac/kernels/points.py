@@ -106,9 +106,24 @@ class Points:
         return self._polar[0]
 
     @cached_property
+    def is_constant(self) -> Mask:
+        """The rows whose coordinates are all equal."""
+        return (self.table == self.table[:, :1]).all(axis=1)
+
+    @cached_property
     def centred(self) -> "Points":
         """The directions less their means, in float64."""
-        return Points(self.directions - self.directions.mean(axis=1, keepdims=True))
+        rows = (self.directions - self.directions.mean(axis=1, keepdims=True)) * ~self.is_constant[:, None]
+        return Points(rows - rows.mean(axis=1, keepdims=True))  # what rounding has left of a large mean
+
+    def centred_cotangents(self, left: Indices, right: Indices, rho: Floats) -> Floats:
+        """The `cotangents` of pairs of `centred` rows, from the cosines ``rho`` before centring unless that cancels."""
+        means, gains = self.directions.mean(axis=1), reciprocal(np.exp(self.centred.log_norms))
+        gain = gains[left] * gains[right]
+        rho = (rho - self.table.shape[1] * means[left] * means[right]) * gain
+        result, close = np.sqrt((1 + rho) / (1 - rho)), np.flatnonzero(1 - abs(rho) < CHORD_GAP * gain)
+        result[close] = self.centred.pair_cotangents(left[close], right[close])
+        return result
 
     @property
     def is_zero(self) -> Mask:

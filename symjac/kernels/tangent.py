@@ -12,7 +12,7 @@ such entries are not interpolated.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 
 import numpy as np
@@ -87,8 +87,9 @@ class _WatchedPairs(Pairs):
 class Passes:
     """Sends points through a network. All passes of one call share the tables of their expectations.
 
-    Points are given by their moments: a row of |x|²/d and, if the network reads them, a row of their means
-    and a row that is 1 where all coordinates are equal.
+    Points are given by their moments: a row of |x|²/d and, if the network reads their means, rows of those, of whether
+    all coordinates are equal, and of their variances in float64. A LayerNorm on the input takes these, and the cosines
+    of the centred points, so that nothing cancels there.
     """
 
     def __init__(self, ar: Arithmetic, model: Model, *, ntk: bool, growth: float = math.inf) -> None:
@@ -106,20 +107,17 @@ class Passes:
         squares = points.mean_squares(self.ar, indices)
         if not self.reads_means:
             return squares[None]
-        is_constant = (points.table[indices] == points.table[indices, :1]).all(axis=1)
-        return np.array([squares, points.means(self.ar, indices), is_constant])
+        spreads = squares * self.ar.array(np.exp(2 * points.centred.log_norms[indices]))
+        return np.array([squares, points.means(self.ar, indices), points.is_constant[indices], spreads])
 
-    def _centred(self, signal: Signal, exact: Correlation | None) -> Signal:
-        """Taking the means away can cancel a gap, and magnify the error in its angle. ``exact`` replaces it."""
+    def _centred(self, signal: Signal) -> Signal:
+        """Taking the means away can cancel a gap, and so magnify the error in its angle."""
         centred = signal.centred()
-        if centred is signal or signal.setting.pairs is None:
-            return centred
-        if exact is not None:
-            return replace(centred, kernel=Kernel(centred.variance, exact))
-        (left, right), gains = signal.setting.pairs, np.sqrt(signal.variance * reciprocal(centred.variance))
-        for before, after in zip(signal.correlation.parts[1:], centred.correlation.parts[1:], strict=True):
-            is_lost = before * gains[left] * gains[right] * self.growth**2 > _MOST_GROWTH**2 * after
-            self.record.is_lost = self.record.is_lost | (is_lost & (before > 0))
+        if centred is not signal and signal.setting.pairs is not None:
+            (left, right), gains = signal.setting.pairs, np.sqrt(signal.variance * reciprocal(centred.variance))
+            for before, after in zip(signal.correlation.parts[1:], centred.correlation.parts[1:], strict=True):
+                is_lost = before * gains[left] * gains[right] * self.growth**2 > _MOST_GROWTH**2 * after
+                self.record.is_lost = self.record.is_lost | (is_lost & (before > 0))
         return centred
 
     def _outputs(
@@ -138,8 +136,10 @@ class Passes:
         def step(layer: Layer, before: Signal) -> Signal:
             if self.record.is_at_nodes and isinstance(layer, Elementwise):
                 self.record.path = self.record.path + np.log(before.variance + SMALLEST_FLOAT)
-            if self.checks_norms and isinstance(layer, LayerNorm):
-                before = self._centred(before, centred_inputs if before is first else None)
+            if isinstance(layer, LayerNorm) and before is first and self.reads_means and self.ar.is_float:
+                before = Signal(setting, Kernel(moments[3], centred_inputs), zero, tangent)
+            elif isinstance(layer, LayerNorm) and self.checks_norms:
+                before = self._centred(before)
             return layer.propagate(before)
 
         signal = self.tree.walk(first, step)
@@ -224,8 +224,9 @@ def float_kernels(model: Model, points: Points, rows: range, columns: range, *, 
         left, right = index.reshape(2, -1)
         given = moments[:, distinct.astype(int)] if passes.reads_means else np.exp(distinct)[None]
         inputs, centred_inputs = at_cotangent(FLOAT, cotangents), None
-        if passes.reads_means and passes.checks_norms:
-            centred_inputs = at_cotangent(FLOAT, points.centred.pair_cotangents(*np.array(levels, dtype=int)))
+        if passes.reads_means:
+            first, second = np.array(levels, dtype=int)
+            centred_inputs = at_cotangent(FLOAT, points.centred_cotangents(first, second, inputs.rho))
         found = passes.entries(given, (left, right), inputs, centred_inputs, at_nodes=at_nodes)[:, len(distinct) :]
         return passes.with_path(found, left, right) if at_nodes else found, TOLERANCE
 

@@ -25,6 +25,7 @@ Box = Sequence[tuple[float, float]]
 Function = Callable[..., tuple[Reals, Numeric]]
 
 _CHUNK = 2**14  # points at a time, so that the work stays in the cache
+_NEGLIGIBLE = 1e-3  # of the tolerance. It keeps the logarithm of a term of 0 finite
 _EDGE = 0.98  # of the way from the middle of a box. On the very edge a function may be simpler than beside it
 _PARTIAL_SUMS = 2**20  # that are held at once, in several variables
 
@@ -112,15 +113,30 @@ class Patch:
         return result
 
 
-def _transform(ar: Arithmetic, function: Function, box: Box, orders: list[int]) -> tuple[Reals, Numeric]:
-    """The coefficients of the interpolant of these orders, and the error that the function allows."""
+def _along(ar: Arithmetic, values: Reals, axis: int, matrix: Reals) -> Reals:
+    """The transform in one variable. The first axis runs over the outputs."""
+    moved = np.moveaxis(values, axis + 1, -1)
+    return np.moveaxis(ar.matmul(moved.reshape(-1, len(matrix)), matrix).reshape(moved.shape), -1, axis + 1)
+
+
+def _transform(ar: Arithmetic, function: Function, box: Box, orders: list[int]) -> tuple[Reals, list[Floats]]:
+    """The coefficients of the interpolant of these orders, and for each variable how its terms decay.
+
+    That is the logarithm of a term's size over the tolerance, at the worst node of the other variables. Single
+    coefficients would say too little, since thousands of them add up at a face of the box.
+    """
     rules = [_rule(ar, order, len(box) > 1) for order in orders]
     nodes = [ar.settle(_between(units, *side)) for (units, _), side in zip(rules, box, strict=True)]
     values, tolerance = function(*np.meshgrid(*nodes, indexing="ij", sparse=True))
-    for _, matrix in rules:
-        values = np.moveaxis(values, 1, -1)
-        values = ar.matmul(values.reshape(-1, len(matrix)), matrix).reshape(values.shape)
-    return ar.settle(values), tolerance
+    coefficients, decays = values, []
+    for axis, (_, matrix) in enumerate(rules):
+        terms = ar.settle(_along(ar, values, axis, matrix))
+        sizes = ar.settle(np.moveaxis(abs(terms) / tolerance, axis + 1, 0)).reshape(len(matrix), -1).max(axis=1)
+        decays.append(ar.floats(ar.log(sizes + _NEGLIGIBLE)))
+        coefficients = _along(ar, coefficients, axis, matrix) if axis else terms
+    if not all(np.isfinite(decay).all() for decay in decays):
+        raise LostPrecision("a function to interpolate is not finite")
+    return coefficients, decays
 
 
 def edge_orders(function: Function, box: Box, order: int) -> list[int]:
@@ -135,8 +151,8 @@ def edge_orders(function: Function, box: Box, order: int) -> list[int]:
         units[axis, direction] = nodes
         units[[other for other in axes if other != axis], direction] = corners[..., None]
     values, tolerance = function(*(_between(unit.ravel(), *side) for unit, side in zip(units, box, strict=True)))
-    matters = (np.abs(values.reshape(-1, *units.shape[1:]) @ matrix) > tolerance).any(axis=(0, 2))
-    # `fit` wants to see two coefficients that don't matter.
+    matters = (np.abs(values.reshape(-1, *units.shape[1:]) @ matrix) > tolerance / 2).any(axis=(0, 2))
+    # `fit` wants to see two terms that don't matter, also away from the edges.
     needed = {axis: np.flatnonzero(row).max(initial=1) + 3 for axis, row in zip(axes, matters, strict=True)}
     return [min(order, int(needed.get(axis, 1))) for axis in range(len(box))]
 
@@ -162,12 +178,7 @@ def fit(
     orders = [1 if low == high else order for order, (low, high) in zip(orders, box, strict=True)]
     worst = int(np.argmax(orders))
     while max(orders) <= most and (budget := budget - math.prod(orders)) >= 0:
-        coefficients, tolerance = _transform(ar, function, box, orders)
-        sizes = abs(coefficients) / tolerance
-        excess = ar.floats(ar.log(sizes + 1e-3)).max(axis=0)
-        if not np.isfinite(excess).all():
-            raise LostPrecision("a function to interpolate is not finite")
-        decays = [np.moveaxis(excess, axis, 0).reshape(n, -1).max(axis=1) for axis, n in enumerate(orders)]
+        coefficients, decays = _transform(ar, function, box, orders)
         noise = max(0.0, *(decay[-max(2, len(decay) // 3) :].max() for decay in decays))
         noise = noise if noise < math.log(slack) and max(decay[-2:].max() for decay in decays) > 0 else 0.0
         wanted = [_order_needed(decay - noise) for decay in decays]

@@ -311,6 +311,7 @@ def test_a_constant_signal_is_centred_to_zero():
 def test_points_that_a_layer_norm_makes_parallel_keep_their_tangent_kernel():
     """Then ReLU's slopes agree, or never do. In a plane every centred point is a multiple of (1, -1)."""
     points = np.random.default_rng(0).standard_normal((100, 2))
+    points[0] = 1, 1 + 1e-6
     ntk = sj.sequential(LayerNorm(), Linear(), "relu", Linear()).kernels(points).ntk
     sides = points[:, 0] > points[:, 1]
     np.testing.assert_allclose(ntk, sides[:, None] == sides, rtol=0, atol=1e-12)
@@ -343,3 +344,11 @@ def test_a_second_set_of_points_has_masks_of_its_own():
     assert (network.kernels(points).nngp[0, 0], network.kernels(points, points).nngp[0, 0]) == pytest.approx(
         (0.5, 0.25)
     )
+
+
+@pytest.mark.parametrize("name", ["sigmoid", "relu(x) + 1"])
+def test_a_nearly_constant_activation_keeps_its_small_angles_among_many_points(name):
+    turns = np.arange(10)
+    points = 1e-6 * np.column_stack([np.cos(turns), np.sin(turns)]) * np.linspace(1, 2, 10)[:, None]
+    network = sj.sequential(Linear(), name, Linear(), "relu", Linear())
+    assert relative_error(network.kernels(points).ntk[6:8, 6:8], network.kernels(points[6:8]).ntk) < 1e-11

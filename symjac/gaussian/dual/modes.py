@@ -168,7 +168,9 @@ class Modes(DualRule):
                     rows = batch.left[some] - starts[first], batch.right[some] - starts[second]
                     result[:, some] = _interpolated(pair, own[first], own[second], *rows, angles[some], batch.slope)
                 served[chosen] = True
-        return Correlation(*result), served
+        # The sum's error goes with the angle before f. If f is nearly constant, that after it is far smaller.
+        found = Correlation(*result)
+        return found, served & (batch.slope | batch.keeps_angle(_TOLERANCE / FLOAT.eps * angles, found.distance))
 
 
 def _interpolated(

@@ -30,8 +30,6 @@ from symjac.symbols import x
 
 _MOST_DEGREE, _MOST_KINKS = 4, 6  # the work grows with the square of each
 _TINY = 1e-100  # stands for a threshold or an s of 0, as the limit from above
-_MOST_ERROR = 2**10  # units in the last place, in ρ
-_MOST_MAGNIFIED = 2**16  # the same in ρ or in an angle, if it is known by how much later layers magnify it
 _SMALL_ANGLE = 1 / 16  # above which the integral over the angle is too coarse
 # Nodes in the angle, and their error beside the part of the integrand that varies. It falls as about nodes^-8.5.
 _ANGLE_RULES = {8: 4e-5, 24: 4e-9}
@@ -98,16 +96,6 @@ def _orthant_moments(h: Floats | None, k: Floats | None, r: Floats, rest: Floats
     return moments[:-1, :-1]
 
 
-def _most_units(batch: Batch) -> float:
-    """The error that ρ may have. The square of the growth is the sum over layers of what they magnify it by."""
-    return max(_MOST_ERROR, _MOST_MAGNIFIED / batch.later.growth**2)
-
-
-def _keeps_angle(batch: Batch, units: Floats, gaps: Floats) -> Mask:
-    """Whether gaps with errors of so many units in the last place give their angles well enough."""
-    return batch.tolerates(FLOAT, units, gaps) | (units * batch.later.growth <= _MOST_MAGNIFIED * np.sqrt(gaps))
-
-
 class Orthants(DualRule):
     """The sum over pairs of terms, which gives φ and φ' together."""
 
@@ -133,10 +121,10 @@ class Orthants(DualRule):
         rho, shares = np.clip(rho, -1, 1), self._shares(batch)
         weights, gaps = shares[batch.left] * shares[batch.right], 1 - abs(rho)
         units = np.minimum(1 + units, 2 / FLOAT.eps) * weights  # which, like the gaps, the bias scales down
-        holds = batch.slope | _keeps_angle(
-            batch, units, np.maximum(gaps * weights, FLOAT.eps * units)
+        holds = batch.slope | batch.keeps_angle(
+            units, np.maximum(gaps * weights, FLOAT.eps * units)
         )  # no later layer takes a slope's angle
-        return Correlation.of(rho), holds & (units <= _most_units(batch))
+        return Correlation.of(rho), holds & (units <= batch.most_units)
 
     def _shares(self, batch: Batch) -> Floats:
         """At each variance, the root of the share that f has in its kernel once the next bias is added."""
@@ -222,10 +210,10 @@ class SmallAngles(Orthants):
             slopes = self._means(np.vstack([np.repeat(scales[:, own], order, axis=1), along.parts]))[1].reshape(t.shape)
             gaps[own] = ends[own] + (signs * widths)[own] * ((slopes * np.sin(t)) @ (weights * (1 + nodes) / 2))
             units = error / FLOAT.eps * (widths * angles)[own] * np.ptp(slopes, axis=1)
-            holds[own] = _keeps_angle(batch, units, gaps[own])
+            holds[own] = batch.keeps_angle(units, gaps[own])
             if holds.all():
                 break
-        holds &= (gaps < 1 / 2) & (self._error(batch) / norms.prod(axis=0) <= _most_units(batch))
+        holds &= (gaps < 1 / 2) & (self._error(batch) / norms.prod(axis=0) <= batch.most_units)
         return Correlation(1 - gaps, gaps, 2 - gaps), holds
 
     def _end_gaps(self, first: Floats, second: Floats, norms: Floats) -> Floats:

@@ -13,12 +13,15 @@ from symjac.errors import LostPrecision
 from symjac.formulas.formula import Formula
 from symjac.gaussian.dual.correlation import Correlation
 from symjac.gaussian.means import power_mean
-from symjac.numerics.arithmetic import Arithmetic, Indices, Mask, Numeric, Real, Reals
+from symjac.numerics.arithmetic import Arithmetic, Floats, Indices, Mask, Numeric, Real, Reals
+from symjac.numerics.float64 import FLOAT
 from symjac.numerics.precision import climb
 
 _GAP_LOSS = 64  # units in the last place that a float64 gap may lose at one variance
 _ANGLE_LOSS = 512  # the same for the angle, at unequal variances
 _LONG_GAP_LOSS = 2**22  # either, in a longer arithmetic: its guard bits hold this, and a second run checks it
+_COARSE_LOSS = 2**10  # units that ρ may always lose in a coarse rule
+_MOST_MAGNIFIED = 2**16  # and that ρ or an angle may have lost once later layers have magnified its error
 
 
 @lru_cache(maxsize=4096)
@@ -117,6 +120,17 @@ class Batch:
         if not ar.is_float:
             return units <= _LONG_GAP_LOSS * gap
         return units <= (_GAP_LOSS * gap if self.has_one_variance else _ANGLE_LOSS * np.sqrt(gap))
+
+    @property
+    def most_units(self) -> float:
+        """The error that a coarse rule's ρ may have. The squared growth sums what the layers magnify it by."""
+        return max(_COARSE_LOSS, _MOST_MAGNIFIED / self.later.growth**2)
+
+    def keeps_angle(self, units: Floats, distance: Floats) -> Mask:
+        """`tolerates` for a coarse rule, which may lose more where later layers magnify little."""
+        return self.tolerates(FLOAT, units, distance) | (
+            units * self.later.growth <= _MOST_MAGNIFIED * np.sqrt(distance)
+        )
 
     def from_rho(self, ar: Arithmetic, rho: Reals, units: Numeric = 1.0) -> tuple[Correlation, Mask]:
         """The answer of a rule that finds ρ alone: it stands where neither the gap before f nor that after is small."""
