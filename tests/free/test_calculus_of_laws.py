@@ -209,7 +209,7 @@ def test_expectations_over_atoms_take_the_value_at_the_atom():
 
 
 def test_real_moments_of_marchenko_pasturs_law():
-    for order in (0.5, 2.25, -0.3, -1, -2.5):
+    for order in (0.5, 1.0001, 2.25, -0.3, -1, -2.5):
         assert_allclose(QUARTER.moment(order), float(over_marchenko_pastur(lambda t, k=order: t**k, 0.25)), rtol=1e-10)
     square = laws.marchenko_pastur()  # E λ^s = 4^s Γ(s + 1/2)/(√π Γ(s + 2))
     for order in (-0.3, "sqrt(2)"):

@@ -41,7 +41,7 @@ from symjac.symbols import x
 _TERM_ERROR = 2**9  # of a computed moment or integral, in units of eps
 _BULK_LEVELS = np.array([0.02, 0.11, 0.29, 0.47, 0.67, 0.87, 0.98])  # off the round levels at which gaps lie
 _FEW_ATOMS = 32
-_LEAST_MARGIN = sp.Rational(1, 8)  # from divergence: with less, the integral over negative m leaves float64's range
+_LEAST_MARGIN = sp.Rational(1, 8)  # from an order at which the integral over negative m diverges, in float64
 _LOG = LawScale(logarithmic=True)
 
 
@@ -113,8 +113,9 @@ class Moments:
     def _of_real_power(self, ar: Arithmetic, power: sp.Expr) -> Real:
         """If z(m) has a pole of an order above 1 at m = -c, the mass below λ is at least λ^(1/order)."""
         if sign(power) > 0:
-            with suppress(HeavyTail, SteepStep):  # this integral needs some higher moments
-                return power_moment(ar, self.spectrum, power)
+            if compare(power, 1) < 0 or compare(power - math.floor(power), _LEAST_MARGIN) > 0:
+                with suppress(HeavyTail, SteepStep):  # this integral needs some higher moments
+                    return power_moment(ar, self.spectrum, power)
         elif self.spectrum.product(ar).shape.jumps != 0:  # the mass below λ is about 1/|log λ|
             raise Divergent
         elif (order := sp.Rational(float(self.spectrum.summary(ar).tree.origin_order[0, 0]))) > 1:
