@@ -131,7 +131,10 @@ class Moments:
     def _of_logs(self, ar: Arithmetic, order: int) -> list[Real]:
         """E (log λ)^k for k = 1..order."""
         with suppress(SteepStep):
-            return log_moments(ar, self.spectrum, order)
+            if order > 1:
+                return log_moments(ar, self.spectrum, order)
+            terms = ar.array(mean_log_terms(ar, self.spectrum.product(ar)))
+            return [self.uncancelled(ar, terms.sum(), abs(terms).sum() + 1)]
         moments = Moments(self.spectrum, _LOG, None)
         return [moments.of_formula(ar, x**k, [Piece(-sp.oo, sp.oo, x**k)]) for k in range(1, order + 1)]
 
@@ -140,10 +143,7 @@ class Moments:
         if self.scale.logarithmic:
             if self.spectrum.product(ar).shape.jumps != 0:  # the mass below λ is about 1/|log λ|
                 return [ar.number((-1) ** k * math.inf) for k in orders]
-            found = [ar.number(1), *(self._of_logs(ar, orders[-1]) if orders[-1] > 1 else [0])]
-            if orders[-1] == 1:
-                terms = ar.array(mean_log_terms(ar, self.spectrum.product(ar)))
-                found[1] = self.uncancelled(ar, terms.sum(), abs(terms).sum() + 1)
+            found = [ar.number(1), *self._of_logs(ar, orders[-1])]
             return [found[k] * ar.number(self.scale.power**k) for k in orders]
         if self.scale.power == 1 and len(orders) > 1:
             return [ar.number(1), *self.spectrum.moments(ar, orders[-1])][orders[0] :]
