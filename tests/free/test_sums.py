@@ -231,6 +231,14 @@ def test_a_block_that_is_only_a_number_does_not_part_a_mask_from_its_activation(
 
 def test_a_block_in_which_no_summand_dominates_has_the_determinant_of_the_circular_law():
     assert_allclose(block(MP(1, 4)).log().mean(), math.log(4) + 1 / 4 - 1, rtol=1e-10)
+    assert block(MP(1, 4)).moment(-0.5) == math.inf
+
+
+def test_a_gap_runs_on_where_the_share_of_a_branch_changes_its_sign():
+    branch = layers.Linear("1/3"), "Piecewise((x, x < 1), (4*x - 3, True))", layers.Linear(1, weights="orthogonal")
+    law = sj.sequential(layers.Residual(*branch, scale=12)).spectrum()
+    edges = np.array([edge for edge in np.ravel(law.intervals()) if edge > 0])
+    assert ((law.pdf(edges * (1 - 1e-5)) > 0) != (law.pdf(edges * (1 + 1e-5)) > 0)).all()
 
 
 def test_the_standard_relu_block_has_a_hard_edge_at_its_skip():

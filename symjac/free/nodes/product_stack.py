@@ -208,8 +208,11 @@ class ProductStack:
     def _closed_term(self, m: Complexes, rest: Complexes) -> LogTerm:
         """The terms with no w in them. Those of log |m| that belong to the w are left to the factors."""
         ar, powers, total, count = self.ar, self._closed, self._closed.total, self._m_power
-        log_m, (angle, turns) = ar.log(abs(m)), split_angle(ar, m) if count.any() else (ar.zeros(m.shape), False)
-        size, angle, turns, slope = log_m - self.log_scale, count * angle, count * (turns + np.zeros(m.shape)), count
+        log_m, angle, turns, slope = ar.log(abs(m)), ar.zeros(m.shape), np.zeros(m.shape), count
+        if count.any():
+            angle, negative = split_angle(ar, m)
+            angle, turns = count * angle, turns + count * negative
+        size = log_m - self.log_scale
         slope_size, noise, angle_noise = abs(count), abs(log_m) + self.log_scale_size, abs(angle)
         if len(powers.owners):
             bases = powers.bases(rest)

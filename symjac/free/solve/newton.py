@@ -102,7 +102,7 @@ def _on_right_branch(eq: ProductEquation, logs: LogZ, moved: Complexes, confined
         right &= np.asarray(abs(confined - moved) <= abs(moved) * (height * _ROUNDING_ANGLE), dtype=bool).all(axis=0)
     if (real := np.flatnonzero((height == 0) & (target.turns == 0))).size:
         right[real] = eq.is_limit_from_above(confined[:, real], logs[real])
-    # Beside the negative axis rounding decides the imaginary parts' signs. Only a negative term brings false roots there.
+    # Beside the negative axis rounding decides the imaginary parts' signs. Only a negative term gives false roots.
     is_negative = np.asarray((target.turns == 1) & (abs(height) < _ROUNDING_ANGLE) & (ar.real(v) < 0), dtype=bool)
     right |= is_negative
     if not eq.tree.keeps_signs and (real := np.flatnonzero(is_negative)).size:

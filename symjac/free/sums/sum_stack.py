@@ -268,6 +268,10 @@ class SumStack(Stack):
         rows = range(len(self.nodes))
         return [gaps.gap_levels(self.summands, row, self.rank[row, 0], self.zero_mass[row, 0]) for row in rows]
 
-    @property
+    @cached_property
     def origin_order(self) -> Floats:
-        return np.ones((len(self.nodes), 1))
+        """At ρ = 1 with no dominant summand, the singular values have a density at 0, and the order is 2."""
+        ar, orders = self.ar, np.ones((len(self.nodes), 1))
+        for row in np.flatnonzero(~self.has_bottom_gap & ~self._ranks_add & bool(self.rho)):
+            orders[row] += gaps.dominance(ar, self.nodes[row])[1] < 1 - ar.two_to(-ar.bits * 2 // 3)
+        return orders

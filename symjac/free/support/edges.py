@@ -31,7 +31,7 @@ _CORRECTIONS = 8  # Newton steps after a stride; if they don't suffice, the stri
 _ROUGH = 2.0**-10  # the tolerance in y of a point that only tells on which side of the end it is
 _SMALL_RISE = 0.01
 _STEADY = 0.8  # a rise that keeps this share over a stride is far from a turning point
-_STEP_BACK, _MOST_STEPS_BACK = 4.0, 3  # in y: from the limit at a passage to where the rise is well above rounding
+_STEP_BACK, _MOST_STEPS_BACK = 4.0, 5  # in y: from the limit at a passage to where the rise is well above rounding
 _LEAST_POWER = 0.2  # of the lead's distance: an unknown that moves more slowly is regular at a passage
 _FIRST_M = 1 / 8  # times 1/spread: the walk to the top edge starts here
 
@@ -107,12 +107,16 @@ class _Point:
 
     def polished(self, lead: int) -> "_Point":
         """The same solution, fine enough to give log z all its digits."""
-        return self.advanced(lead, 0, _fine(self.eq.ar))[0] if self.found and self.error > _fine(self.eq.ar) else self
+        return self._corrected(lead) if self.error > _fine(self.eq.ar) else self
 
     def with_clear_rise(self, lead: int) -> "_Point":
         """The same solution, fine enough to tell the sign of the rise."""
-        is_clear = not (self.found and abs(self.rise(lead, 1)) < 16 * self.error)
-        return self if is_clear else self.advanced(lead, 0, _fine(self.eq.ar))[0]
+        return self._corrected(lead) if abs(self.rise(lead, 1)) < 16 * self.error else self
+
+    def _corrected(self, lead: int) -> "_Point":
+        """At a passage, rounding may leave nothing to correct."""
+        better = self.advanced(lead, 0, _fine(self.eq.ar))[0] if self.found else self
+        return better if self.eq.ar.isfinite(better.speeds).all() else self
 
 
 def _fine(ar: Arithmetic) -> Real:
@@ -171,11 +175,13 @@ def _across(point: _Point, lead: int, heading: int) -> _Point | None:
         return None
     for _ in range(_MOST_STEPS_BACK):
         point = point.advanced(lead, -heading * _STEP_BACK, _fine(ar))[0].with_clear_rise(lead)
-        if abs(point.rise(lead, 1)) > 16 * point.level:
+        if abs(point.rise(lead, 1)) > 16 * point.level and abs(point.gradient(lead)) > 16 * nearness(ar):
             break
     x = ar.real(point.x)
     x = ar.settle(np.where(powers % 2 == 0, x, np.where(is_finite, 2 * np.where(powers > 0, 1 / ends, ends) - x, -x)))
     other = _Point(eq, ar.complex(x), eq.tree.ranges(x), lead, _fine(ar)).with_clear_rise(lead)
+    if ar.is_float and not other.found:
+        raise LostPrecision("the other side of a passage is lost in rounding")
     return other if other.found and other.logs.turns[0] == 0 else None
 
 
