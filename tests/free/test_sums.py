@@ -234,6 +234,13 @@ def test_a_block_in_which_no_summand_dominates_has_the_determinant_of_the_circul
     assert block(MP(1, 4)).moment(-0.5) == math.inf
 
 
+@pytest.mark.slow
+def test_an_edge_is_where_z_turns_and_not_where_v_does():
+    inner = layers.Residual(layers.Linear("2/3"), "Max(x, x/5)", layers.Linear("1/3", weights="orthogonal"))
+    law = sj.sequential(layers.Residual(layers.Linear("1/3"), inner, layers.Linear(1), scale=12)).spectrum()
+    assert_allclose(law.intervals()[1][0], law.icdf(2 / 3 + 1e-12), rtol=1e-6)
+
+
 def test_a_gap_runs_on_where_the_share_of_a_branch_changes_its_sign():
     branch = layers.Linear("1/3"), "Piecewise((x, x < 1), (4*x - 3, True))", layers.Linear(1, weights="orthogonal")
     law = sj.sequential(layers.Residual(*branch, scale=12)).spectrum()

@@ -55,9 +55,7 @@ class GapEnd:
     eq: ProductEquation
     direction: int  # in which log z moves from the gap to the edge
     inside: Complexes  # a solution near the edge that is clearly in the gap
-    turn: tuple[Complexes, int, Real] | None = (
-        None  # at a soft edge: the solution, the lead, and the rise's derivative in y
-    )
+    turn: tuple[Complexes, int, Real] | None = None  # at a soft edge: the solution, the lead, and d² log z/dy²
 
 
 class _Point:
@@ -127,26 +125,29 @@ def _fine(ar: Arithmetic) -> Real:
 def _turning_point(
     start: _Point, lead: int, sense: int, bracket: tuple[float, float], first: Real, bend: Real
 ) -> tuple[Edge, tuple[Complexes, int, Real]]:
-    """The zero of the rise between two changes in y, by the secant method. ``sense`` is its sign at the first."""
+    """The zero of the gradient between two changes in y, by the secant method. ``sense`` is its sign at the first.
+
+    The rise would not do: it also comes down to 0 where v turns back and z does not.
+    """
     ar, point, at, is_first = start.eq.ar, start, start.eq.ar.number(0), True
 
-    def rise(changes: Reals, _: Indices) -> tuple[Reals, Reals]:
+    def gradient(changes: Reals, _: Indices) -> tuple[Reals, Reals]:
         nonlocal point, at, bend, is_first
         trial = point.advanced(lead, changes[0] - at, _ROUGH)[0].with_clear_rise(lead) if changes[0] != at else point
         if not trial.found:
             return ar.array([-1]), ar.array([0])
         if not is_first:
-            bend = ar.settle((trial.rise(lead, 1) - point.rise(lead, 1)) / (changes[0] - at))
+            bend = ar.settle((trial.gradient(lead) - point.gradient(lead)) / (changes[0] - at))
         point, at, is_first = trial, changes[0], False
         is_level = abs(point.rise(lead, 1)) < 8 * ar.eps
-        return ar.array([0 if is_level else sense * point.rise(lead, 1)]), ar.array([sense * bend])
+        return ar.array([0 if is_level else sense * point.gradient(lead)]), ar.array([sense * bend])
 
     inner, outer = (ar.array([end]) for end in bracket)
     [root] = solve_bracketed(
-        ar, rise, outer, inner, start=ar.array([first]), tolerance=ar.two_to(-ar.bits * 2 // 5), floor=1
+        ar, gradient, outer, inner, start=ar.array([first]), tolerance=ar.two_to(-ar.bits * 2 // 5), floor=1
     )
-    # Towards a pole the rise is small too, but so is its derivative.
-    if not abs(point.rise(lead, 1)) < max(8 * ar.eps, min(abs(bend), 1) * ar.two_to(-ar.bits // 4)):
+    # Towards a pole the gradient is small too, but so is its derivative.
+    if not (abs(point.rise(lead, 1)) < 8 * ar.eps or abs(point.gradient(lead)) < abs(bend) * ar.two_to(-ar.bits // 4)):
         raise LostPrecision("the search for an edge did not converge")
     point = point.polished(lead)
     log_z = ar.settle(point.log_z + point.gradient(lead) * (root - at) / 2)
@@ -208,7 +209,8 @@ def walk(eq: ProductEquation, start: Complexes, direction: int, lead: int = 0) -
         before, rise = (direction * own.rise(lead, heading) for own in (point, trial))
         # Beyond a turning point the rise may fade again, so only a short stride is searched for one.
         if trial.found and rise < -level and stride <= _STRIDE:
-            first, bend = heading * stride * before / (before - rise), direction * (rise - before) / stride
+            bend = (trial.gradient(lead) - point.gradient(lead)) / (heading * stride)
+            first = -point.gradient(lead) / bend
             with suppress(LostPrecision):
                 edge, turn = _turning_point(point, lead, heading * direction, (0, heading * stride), first, bend)
                 return GapEnd(edge, eq, direction, inside, turn=turn)
