@@ -45,7 +45,7 @@ class Trace:
     positions: Indices
     periods: Indices
     variances: tuple[Real, ...]
-    means: tuple[Real | None, ...]
+    means: tuple[Real, ...]  # or None throughout, if no layer reads them
     last_valid: float  # past this position only the laws of the slopes repeat, and not the signal
 
     def rows(self, positions: Indices | int) -> Indices:

@@ -21,6 +21,8 @@ from symjac.symbolic.computed import Computed, PositiveComputed, Recipe
 from symjac.symbolic.deferred import Deferred, Subject
 from symjac.symbols import q
 
+# A mean that decays is left at about so many eps of the signal's size, which is another value in each precision.
+_MEAN_NOISE = 2**24
 _VARYING = "The depth of a network whose layers depend on their variances"
 
 
@@ -46,7 +48,10 @@ class _SignalAt(Recipe):
         found = trace(ar, self.model, True)
         if self.position > found.last_valid:
             found = trace(ar, self.model, False)
-        return (found.means if self.is_mean else found.variances)[found.rows(self.position)]
+        variance, mean = (column[found.rows(self.position)] for column in (found.variances, found.means))
+        if not self.is_mean:
+            return variance
+        return mean if ar.is_rigorous or abs(mean) > _MEAN_NOISE * ar.eps * ar.sqrt(variance) else ar.number(0)
 
     @property
     def layer(self) -> int | None:

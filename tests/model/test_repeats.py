@@ -81,3 +81,9 @@ def test_a_repeat_goes_on_while_its_mean_moves(repeat):
 def test_a_mean_that_grows_from_zero_adds_its_square_to_the_variance():
     network = sj.sequential(Linear(), Repeat(2000, Residual(Linear(), "relu", scale="5e-8")), Linear())
     assert network.variances()[-1] - 1 == pytest.approx(1e-8 / (2 * np.pi), rel=2e-3)
+
+
+def test_a_mean_that_has_decayed_is_zero_to_a_later_layer_norm():
+    blocks = Repeat(10**5, Residual(Linear(), scale=4), RMSNorm())
+    centred, plain = (sj.sequential(Linear(), "relu", blocks, norm).spectrum() for norm in (LayerNorm(), RMSNorm()))
+    assert centred.mean(digits=20) == pytest.approx(plain.mean(digits=20), rel=1e-18)
