@@ -188,6 +188,12 @@ def test_a_law_that_is_moved_down_to_zero_or_near_it_enters_a_product(shift):
     assert_allclose(moved.log().mean(), moved.expect("log(x)"), rtol=1e-10)
 
 
+def test_the_gaps_of_a_sum_with_a_solved_inverse_that_has_gaps_are_refused():
+    inverse = sj.free_sum(laws.mixture([1, 4]), laws.bernoulli("1/4", 3)).inverse()
+    with pytest.raises(sj.PrecisionError, match="still work"):
+        sj.free_sum(inverse, laws.mixture([0, 0.1])).intervals()
+
+
 def test_any_bounded_inverse_enters_a_product():
     # 1/(1 + λ) under MP(1) has this density, which the solver integrates by quadrature.
     solved, direct = (MP() + 1).inverse(), laws.from_density("sqrt((5*x - 1)/(1 - x))/(2*pi*x^2)", ("1/5", 1))

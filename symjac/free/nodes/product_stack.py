@@ -56,12 +56,13 @@ def _log_scale(ar: Arithmetic, product: Product, roundings: float) -> tuple[Real
     as with 10,000 small residual blocks that each have a LayerNorm, the sum is taken in a longer arithmetic.
     """
     means, counts = zip(*((form.mean, count) for form, count in product.closed if form.mean != 1), (1, 0), strict=True)
-    is_deep = sum(counts) > _MANY_ROUNDINGS * roundings
-    with (ar.longer(SHORTEST_MULTI if ar.is_float else ar.bits + 32) if is_deep else ar).working() as own:
-        copies = own.array(counts)
-        logs = copies * own.log(own.array(means))
-        total, size = ar.array([logs.sum(), (abs(logs).sum() + copies.sum()) / 2])
-    return ar.settle(total), abs(total) if is_deep else size
+    copies = ar.array(counts)
+    if copies.sum() <= _MANY_ROUNDINGS * roundings:
+        logs = copies * ar.log(ar.array(means))
+        return ar.settle(logs.sum()), (abs(logs).sum() + copies.sum()) / 2
+    with ar.longer(max(SHORTEST_MULTI, ar.bits + 32)).working() as longer:
+        [total] = ar.settle(ar.array([(longer.array(counts) * longer.log(longer.array(means))).sum()]))
+    return total, abs(total)
 
 
 class ProductStack:

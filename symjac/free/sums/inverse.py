@@ -13,13 +13,14 @@ from typing import Any, Self
 import numpy as np
 import sympy as sp
 
-from symjac.errors import InputError, LostPrecision
+from symjac.errors import InputError, LostPrecision, PrecisionError
 from symjac.free.nodes.diagonal import Diagonal
 from symjac.free.nodes.explicit import Explicit
 from symjac.free.nodes.leaf import Leaf, Leaves
 from symjac.free.nodes.node import Deficits, Fresh, LawFunction, LawMoments, Node, Tree
 from symjac.free.nodes.product import Product, merge
 from symjac.free.nodes.series import Share
+from symjac.free.nodes.stack import GapLevels
 from symjac.free.solve.equation import ProductEquation
 from symjac.free.solve.newton import Solution
 from symjac.free.solve.transforms import solve_off_axis
@@ -124,7 +125,19 @@ class SolvedInverse(Node):
 
     @classmethod
     def stack(cls, ar: Arithmetic, nodes: Sequence[Any]) -> Leaves:
-        return Leaves(ar, nodes, _Solved(ar, [node.spectrum for node in nodes]))
+        return _SolvedLeaves(ar, nodes, _Solved(ar, [node.spectrum for node in nodes]))
+
+
+class _SolvedLeaves(Leaves):
+    @cached_property
+    def inner_levels(self) -> list[GapLevels]:
+        """A walk along a gap goes right up to each passage of the inverted law, where its equation is singular."""
+        if any(len(own) > 1 for own in self.blocks):
+            raise PrecisionError(
+                "The gaps can't be listed for a law that is made from the inverse of one with gaps of its own. "
+                "Its density and cdf still work."
+            )
+        return super().inner_levels
 
 
 class _Solved:
@@ -152,7 +165,9 @@ class _Solved:
             is_usable = ar.isfinite(row) & np.asarray(row != 0, dtype=bool)
             z = ar.settle(1 / np.where(is_usable, row, ar.complex(-1.0)))
             solution = solve_off_axis(spectrum.solver(), ar, z, np.arange(len(z)))
-            solution.x = np.where(solution.found & is_usable, solution.x, ar.complex(np.nan, np.nan))
+            is_negative = np.asarray((ar.imag(z) == 0) & (ar.real(z) < 0), dtype=bool)  # there Im x is only rounding
+            x = np.where(is_negative, ar.complex(ar.real(solution.x)), solution.x)
+            solution.x = np.where(solution.found & is_usable, x, ar.complex(np.nan, np.nan))
             yield spectrum.equation(ar), solution
 
     def __call__(self, w: Complexes) -> Sums:

@@ -272,6 +272,6 @@ class SumStack(Stack):
     def origin_order(self) -> Floats:
         """At ρ = 1 with no dominant summand, the singular values have a density at 0, and the order is 2."""
         ar, orders = self.ar, np.ones((len(self.nodes), 1))
-        for row in np.flatnonzero(~self.has_bottom_gap & ~self._ranks_add & bool(self.rho)):
+        for row in np.flatnonzero(~self.has_bottom_gap & ~self._ranks_add & bool(self.rho)).tolist():
             orders[row] += gaps.dominance(ar, self.nodes[row])[1] < 1 - ar.two_to(-ar.bits * 2 // 3)
         return orders

@@ -32,6 +32,7 @@ _MOST_SAMPLES = 20_000
 _CUTS = np.array([1 / 256, 1 / 16, 1 / 4, 1 / 2, 3 / 4, 15 / 16, 255 / 256])  # a gap often starts beside a known point
 _OUTWARDS = 2.0 ** np.arange(-2, 3)  # steps towards an open end, relative to the distance from the mean
 _SMOOTH = 1 / 4  # v is smooth across a bracket if it moves by less than this share of its height above the axis
+_NARROWEST_SMOOTH = 2.0**-21  # in log λ: a smooth bracket is narrowed to this, beyond which float64 has few digits
 _FIRST_DEPTHS = [4, 6, 8, 10, 13]  # in bits below the scale of m + c: where the gap above 0 is first sought
 _NEARLY_WHOLE = 1 / 8
 
@@ -66,11 +67,6 @@ def _resolution(ar: Arithmetic, position: Reals) -> Reals:
     return ar.two_to(-ar.bits * 7 // 10) * (1 + abs(position))
 
 
-def _narrowest_smooth(ar: Arithmetic) -> Real:
-    """The width in log λ to which a smooth bracket is narrowed. Nearer to such a gap, the solver has no digits left."""
-    return ar.two_to(-ar.bits * 2 // 5)
-
-
 def _beyond(ar: Arithmetic, position: Real, direction: int) -> Reals:
     """Points at every scale from a position, towards rising (1) or falling (-1) z, the farthest first."""
     distances = ar.array([ar.two_to(-bits) for bits in np.linspace(3, ar.bits * 2 // 3, 9).astype(int).tolist()])
@@ -93,7 +89,8 @@ def bottom_end(eq: ProductEquation, at_negative_z: Callable[[Reals], tuple[Compl
     offsets = np.concatenate([tree.powers.offsets, *(group.terms.offsets for group in tree.groups)])
     scale = offsets[np.asarray(offsets != 0, dtype=bool)].min(initial=eq.rank) / eq.spread
     for depths in (_FIRST_DEPTHS, *([_FIRST_DEPTHS[-1] << k] for k in range(1, ar.bits.bit_length() + 6))):
-        x, logs = at_negative_z(scale * ar.array([ar.two_to(-bits) for bits in depths]))
+        ar.require_range(rests := scale * ar.array([ar.two_to(-bits) for bits in depths]), "the lowest edge")
+        x, logs = at_negative_z(rests)
         powers, target = ar.floats(ar.real(eq.rates(logs))), Targets.at_angle(ar, ar.settle(logs.size))
         x = ar.complex(ar.real(x) * (1 - 2 * (np.round(powers) % 2)))
         for row in np.flatnonzero(np.abs(powers - np.round(powers)).max(axis=0) < _NEARLY_WHOLE)[:, None]:
@@ -179,7 +176,7 @@ class GapSearch:
 
     def _may_hold_gap(self, low: _Samples, high: _Samples) -> Mask:
         held = self._holds_level(low, high) & self.is_pending
-        is_wide = np.asarray(high.position - low.position > _narrowest_smooth(self.ar), dtype=bool)
+        is_wide = np.asarray(high.position - low.position > _NARROWEST_SMOOTH, dtype=bool)
         is_located = is_wide & (held & np.asarray(self.levels.radius == 0, dtype=bool)).any(axis=1)
         return held.any(axis=1) & (is_located | ~self._is_smooth(low, high)) & ~low.starts_gap
 
@@ -208,7 +205,7 @@ class GapSearch:
             by_above = (low.above - self.levels.above[held]) / (low.above - high.above)
             by_below = (self.levels.below[held] - low.below) / (high.below - low.below)
             places = start + width * np.where(self.levels.above[held] < self.levels.below[held], by_above, by_below)
-            margins = np.maximum(width * ar.array([1 / 32, min(width, 1 / 512)]), _narrowest_smooth(ar) / 3)
+            margins = np.maximum(width * ar.array([1 / 32, min(width, 1 / 512)]), ar.number(_NARROWEST_SMOOTH / 3))
             cuts = np.add.outer(places, np.append(margins, -margins)).ravel()
             return np.unique(cuts[np.asarray((start < cuts) & (cuts < stop), dtype=bool)])
         for pole in (pole for pole in self.poles if start < pole < stop and stop - start > _resolution(ar, pole)):
