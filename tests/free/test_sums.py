@@ -194,6 +194,13 @@ def test_the_gaps_of_a_sum_with_a_solved_inverse_that_has_gaps_are_refused():
         sj.free_sum(inverse, laws.mixture([0, 0.1])).intervals()
 
 
+@pytest.mark.slow
+def test_a_sum_with_a_solved_inverse_has_a_lowest_edge():
+    law = sj.free_sum(sj.free_sum(laws.mixture([1, 9]), MP("1/4")).inverse(), laws.semicircle("1/1000"))
+    below, above = law.pdf(law.support()[0] + np.array([-1e-5, 1e-5]))
+    assert below == 0 < above
+
+
 def test_any_bounded_inverse_enters_a_product():
     # 1/(1 + λ) under MP(1) has this density, which the solver integrates by quadrature.
     solved, direct = (MP() + 1).inverse(), laws.from_density("sqrt((5*x - 1)/(1 - x))/(2*pi*x^2)", ("1/5", 1))
@@ -227,6 +234,12 @@ def test_the_lowest_edge_of_a_compression_is_not_its_lowest_atom():
 def test_a_narrow_gap_is_found_where_both_summands_have_a_critical_point():
     coin = 2 * laws.bernoulli("1/2") - 1  # the sum's square is a² + b² + 2ab cos θ
     assert_allclose(sj.free_sum(coin, 1.001 * coin).intervals(), [(-2.001, -0.001), (0.001, 2.001)], rtol=1e-10)
+
+
+@pytest.mark.slow
+def test_a_gap_around_an_atom_that_is_too_narrow_to_find_is_not_left_out():
+    with pytest.raises(sj.PrecisionError, match="around an atom"):
+        sj.free_sum(laws.bernoulli("1/2 + 1e-9"), laws.bernoulli("1/2")).intervals()
 
 
 def test_a_block_that_is_only_a_number_does_not_part_a_mask_from_its_activation():

@@ -166,7 +166,9 @@ class _Solved:
             z = ar.settle(1 / np.where(is_usable, row, ar.complex(-1.0)))
             solution = solve_off_axis(spectrum.solver(), ar, z, np.arange(len(z)))
             is_negative = np.asarray((ar.imag(z) == 0) & (ar.real(z) < 0), dtype=bool)  # there Im x is only rounding
-            x = np.where(is_negative, ar.complex(ar.real(solution.x)), solution.x)
+            x, solution.rates = (
+                np.where(is_negative, ar.complex(ar.real(own)), own) for own in (solution.x, solution.rates)
+            )
             solution.x = np.where(solution.found & is_usable, x, ar.complex(np.nan, np.nan))
             yield spectrum.equation(ar), solution
 

@@ -175,7 +175,19 @@ class Support:
             raise LostPrecision("whether there is a gap depends on numbers that differ by less than rounding")
         if strict and not (self.ar.is_float or self._scaled_blocks or len(inner_levels(self.eq.tree, 0).above)):
             return [(self.outer_edge(-1), self.outer_edge(1))]  # there is no room for a gap, however narrow it is
+        if strict and self._hides_atom:
+            raise PrecisionError("The gap around an atom is too narrow to find. The density and cdf away from it work.")
         return self._intervals
+
+    @property
+    def _hides_atom(self) -> bool:
+        """Whether an atom is inside an interval, although those of a law that is made from atoms are all isolated."""
+        laws = self.eq.product.laws
+        return bool(laws and all(law.is_discrete for law in laws)) and any(
+            low.log_position + _SAME_PLACE * low.error < at < high.log_position - _SAME_PLACE * high.error
+            for low, high in self._intervals
+            for at in self.atom_logs
+        )
 
     @property
     def _may_miss_gaps(self) -> bool:
