@@ -242,6 +242,11 @@ def test_a_gap_around_an_atom_that_is_too_narrow_to_find_is_not_left_out():
         sj.free_sum(laws.bernoulli("1/2 + 1e-9"), laws.bernoulli("1/2")).intervals()
 
 
+def test_an_unbounded_branch_leaves_no_gap_above_zero_however_small_it_is():
+    law = sj.sequential(layers.Residual(layers.Linear(), "x^2", layers.Linear(), scale="1/4")).spectrum()
+    assert law.support() == (0, math.inf) and law.pdf(0.01) > 0
+
+
 def test_a_block_that_is_only_a_number_does_not_part_a_mask_from_its_activation():
     body, mask = layers.Repeat(2, layers.Linear(), "relu"), layers.Dropout(0.5)
     law = sj.sequential(body, layers.Residual(layers.Scale(2)), mask).spectrum()

@@ -26,13 +26,15 @@ def has_bottom_gap(node: Any, summands: Summands, row: int) -> bool:
     if excess == 0 or not node.rho:
         return excess > 0 and not node.touches_zero
     place, ratio = dominance(ar, node)
+    if not np.delete(summands.products.is_bounded[summands.owners == row], place).all():
+        return False  # a large singular value s of another summand gives the sum one of about 1/s
     return bool(ratio > 1) if abs(ratio - 1) > ar.two_to(-ar.bits * 2 // 3) else _exceeds_exactly(ar, node, place)
 
 
 def dominance(ar: Arithmetic, node: Any) -> tuple[int, Real]:
     """The summand with the largest mean, and its harmonic mean over the others' mean.
 
-    At ρ = 1, B_i plus the rest is invertible just if that ratio is above 1.
+    At ρ = 1, B_i plus a bounded rest is invertible just if that ratio is above 1.
     """
     means, counts = ar.array(node.means), ar.array([own.count for own in node.summands])
     place = int(np.argmax(means))
