@@ -45,10 +45,10 @@ def test_a_delicate_constant_has_its_true_sign_and_value(text):
 
 
 def test_substitution_and_sympy_input_are_guarded_like_text():
-    point = 1 - sp.Rational(1, 10**8)
-    assert float(substitute(sp.exp(sp.acos(x)) - 1, {x: point})) == pytest.approx(np.expm1(2 * np.arcsin(5e-9**0.5)))
+    point, angle = 1 - sp.Rational(1, 10**8), 2 * np.arcsin(5e-9**0.5)
+    assert float(substitute(sp.exp(sp.acos(x)) - 1, {x: point})) == pytest.approx(np.expm1(angle))
     assert substitute(sp.Piecewise((1, sp.acos(x) > 0), (0, True)), {x: point}) == 1
-    assert sj.Network("linear", weight_var=sp.acos(point)).spectrum().mean() == pytest.approx(np.arccos(1 - 1e-8))
+    assert sj.Network("linear", weight_var=sp.acos(point)).spectrum().mean() == pytest.approx(angle)
 
 
 def test_tame_constants_stay_plain_sympy():
