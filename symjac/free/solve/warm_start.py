@@ -29,7 +29,7 @@ _USABLE = 0.1  # a polynomial with a larger error is no start
 _ONE_STEP = 1e-6  # with a larger one, as it is estimated, Newton's method needs a second step
 _FEWEST_POOR = 256  # points with poor starts, for which more knots pay
 _POINTS_PER_KNOT, _MOST_NEW_KNOTS = 8, 1000
-_BATCH = 8192  # unknowns at once, so that a Newton step stays in the processor's cache
+_MOST_POINTS, _MOST_UNKNOWNS = 8192, 65536  # at once, so that a Newton step stays in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -114,9 +114,10 @@ class Knots:
             knots = self._with_knots_at(poor[:: max(_POINTS_PER_KNOT, len(poor) // _MOST_NEW_KNOTS)])
             rows, place, errors = knots._locate(goal.size)
         result = Solution.guess(FLOAT, np.full((len(self._x), len(rows)), np.nan + 0j))
-        for batch in _batches(np.flatnonzero(errors < _USABLE), _BATCH // min(len(self._x), 4)):
+        most = min(_MOST_POINTS, math.ceil(_MOST_UNKNOWNS / len(self._x)))
+        for batch in _batches(np.flatnonzero(errors < _USABLE), most):
             result[batch] = newton(self.eq, knots._interpolated(rows[batch], place[batch]), goal[batch], iterations=1)
-        for batch in _batches(np.flatnonzero(~result.found), _BATCH):
+        for batch in _batches(np.flatnonzero(~result.found), most):
             nearest = np.clip(rows[batch] - 2 + (place[batch] > 0.5), 0, len(knots.sizes) - 1)
             known, origin = knots.solution[nearest], Targets.at_angle(FLOAT, knots.sizes[nearest])
             paths = Paths.over_axis(FLOAT, known.x, known.rates, origin, goal[batch])
