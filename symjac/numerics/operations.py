@@ -1,5 +1,6 @@
 """The operations that an expression is made of: each one's value in any arithmetic, and its error in float64."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 import sympy as sp
 
 from symjac.numerics.arithmetic import Arithmetic, Numeric
-from symjac.numerics.stable import Expm1, Log1p, Logistic, LogOnePlusExp
+from symjac.numerics.stable import Expm1, Log1p, Logistic, LogOnePlusExp, TanhShrink
 
 TINY = 5e-324  # the error of a float that underflows
 
@@ -31,6 +32,7 @@ _GAINS: dict[Any, Callable[[Any, Any], Any]] = {
     Log1p: lambda u, f: 1 / abs(1 + u),
     Logistic: lambda u, f: abs(f * (1 - f)),
     LogOnePlusExp: lambda u, f: abs(np.expm1(-f)),
+    TanhShrink: lambda u, f: abs(u - f) ** 2,
     sp.tan: lambda u, f: abs(1 + f * f),
     sp.sinh: lambda u, f: 1 + abs(f),
     sp.tanh: lambda u, f: abs(1 - f * f),
@@ -46,9 +48,19 @@ def _log_one_plus_exp(ar: Arithmetic, u: Numeric) -> Numeric:
     return np.logaddexp(0.0, u) if ar.is_float and np.isrealobj(u) else ar.function("log1p")(ar.exp(u))
 
 
+def _tanh_shrink(ar: Arithmetic, u: Numeric) -> Numeric:
+    """Below 1 it is (u cosh u - sinh u)/cosh u, whose series Σ 2k u^(2k + 1)/(2k + 1)! has no negative term."""
+    plain = u - ar.function("tanh")(u)
+    if not ar.is_float:  # a ball shows what it has lost
+        return plain
+    series = np.polyval([2 * k / math.factorial(2 * k + 1) for k in range(9, 0, -1)], u * u)
+    return np.where(abs(u) < 1, u * u * u * series / np.cosh(u), plain)[()]
+
+
 _COMPOSITES: dict[Any, Callable[..., Numeric]] = {
     Logistic: lambda ar, u: 1 / (1 + ar.exp(-u)),
     LogOnePlusExp: _log_one_plus_exp,
+    TanhShrink: _tanh_shrink,
 }
 
 

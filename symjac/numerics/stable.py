@@ -23,6 +23,10 @@ class LogOnePlusExp(sp.Function):
     """log(1 + exp(u))"""
 
 
+class TanhShrink(sp.Function):
+    """u - tanh(u)"""
+
+
 RECIPROCALS = {sp.cot: sp.tan, sp.sec: sp.cos, sp.csc: sp.sin, sp.coth: sp.tanh, sp.csch: sp.sinh}
 
 
@@ -77,6 +81,18 @@ def stabilise(node: sp.Expr) -> sp.Expr:
     return node if arguments == node.args else _raw(node.func, *arguments)
 
 
+def _tanh_shrinks(total: sp.Expr) -> list[sp.Expr]:
+    """The terms of a sum, with c u - c tanh(u) as one. It is about c u³/3, so a vanishing signal would cancel."""
+    terms = list(total.args)
+    for term in total.args:
+        for factor in (own for own in sp.Mul.make_args(term) if isinstance(own, sp.tanh)):
+            size = -sp.Mul(*(other for other in sp.Mul.make_args(term) if other is not factor))
+            if term in terms and (partner := size * factor.args[0]) in terms:
+                terms.remove(partner)
+                terms[terms.index(term)] = _raw(sp.Mul, size, _raw(TanhShrink, factor.args[0]))
+    return terms
+
+
 def _logistic_power(factor: sp.Expr) -> tuple[sp.Expr, int] | None:
     """(u, n), if the factor is (1 + exp(u))^-n."""
     if not (factor.is_Pow and factor.exp.is_Integer and factor.exp < 0 and factor.base.is_Add):
@@ -106,6 +122,8 @@ def _with_logistics(factors: list[sp.Expr]) -> list[sp.Expr]:
 def without_overflow(node: sp.Expr) -> sp.Expr:
     """A stabilised expression in which no sigmoid or softplus passes through an exponential that overflows.
 
+    This last step is the evaluator's alone, and also joins u - tanh(u).
+
     >>> x = sp.Symbol("x")
     >>> without_overflow(stabilise(sp.exp(x) / (1 + sp.exp(x)) ** 2))
     Logistic(-x)*Logistic(x)
@@ -117,5 +135,6 @@ def without_overflow(node: sp.Expr) -> sp.Expr:
     factors = list(sp.Mul.make_args(node))
     if any(map(_logistic_power, factors)):
         return _raw(sp.Mul, *map(without_overflow, _with_logistics(factors)))
-    arguments = tuple(without_overflow(part) if isinstance(part, sp.Expr) else part for part in node.args)
+    parts = _tanh_shrinks(node) if node.is_Add else node.args
+    arguments = tuple(without_overflow(part) if isinstance(part, sp.Expr) else part for part in parts)
     return node if arguments == node.args else _raw(node.func, *arguments)

@@ -61,3 +61,12 @@ def test_sigmoids_keep_their_accuracy_in_float64_far_out(name):
             expected = [float(sp.lambdify(x, expression, "mpmath")(mpmath.mpf(point))) for point in points]
         assert found == pytest.approx(expected, rel=1e-13, abs=1e-300)
         assert np.all(errors <= 1e-13 * abs(found) + 1e-300)
+
+
+@pytest.mark.parametrize("formula", [x - sp.tanh(x), 3 * sp.tanh(x / 2) - 3 * x / 2, x**2 + x * sp.tanh(-x) + x**6])
+def test_the_cubic_remainder_of_tanh_needs_no_second_pass(formula):
+    points = np.array([-30, -1.01, -0.99, -1e-3, 1e-20, 0.3, 2])
+    with FLOAT.working():
+        found, errors = evaluator(formula, x).with_error(FLOAT, points)
+    expected = [float(formula.subs(x, sp.Rational(point)).evalf(20, maxn=300)) for point in points]
+    assert found == pytest.approx(expected, rel=1e-14) and np.all(errors < 1e-14 * np.abs(found))
