@@ -7,7 +7,7 @@ from fractions import Fraction
 from symjac.prover.algebra import Factors, Ring, by_powers, coefficients, distributed, elementary, logarithm
 from symjac.prover.bisection import Bisection, Touch
 from symjac.prover.cuts import about_diagonal, cut_at
-from symjac.prover.regions import TRIVIAL, UNKNOWN, Finding, Region, box_of, value_at, without
+from symjac.prover.regions import TRIVIAL, UNKNOWN, Finding, Region, Span, box_of, value_at, without
 from symjac.prover.search import Rule, Search
 from symjac.prover.slopes import by_convexity, by_lipschitz, by_mixed_derivative, by_monotonicity
 from symjac.prover.substitutions import by_angle, by_inner_function, by_inversion, by_period
@@ -18,6 +18,7 @@ from symjac.prover.terms import (
     ZERO,
     Term,
     branch,
+    fresh_symbol,
     function,
     number,
     rewritten,
@@ -45,12 +46,12 @@ def _in_order(search: Search, term: Term, region: Region) -> tuple[Sequence[Rule
         [_by_branches, _by_long_bisection],
     )
     if len(region) == 1:
-        return [], [*first, by_angle, _by_round_cuts, _by_short_bisection, *later, by_inversion, *last]
+        return [_by_tangents], [*first, by_angle, _by_round_cuts, _by_short_bisection, *later, by_inversion, *last]
     if any(node.head == "mean" for node in term.nodes):  # bisection is dear here, even a short one
         dear = [_by_factors, by_monotonicity][:: 1 if search.depth else -1]
         first = [by_inner_function, _by_summands, by_mixed_derivative, *dear]
     several = [_by_summands, _by_short_bisection, _by_square, by_mixed_derivative]
-    return [by_lipschitz], list(dict.fromkeys([*first, *several, *later, _by_diagonal, by_angle, *last]))
+    return [by_lipschitz, _by_tangents], list(dict.fromkeys([*first, *several, *later, _by_diagonal, by_angle, *last]))
 
 
 def _by_factors(search: Search, term: Term, region: Region, strict: bool) -> Finding:
@@ -91,6 +92,23 @@ def _by_summands(search: Search, term: Term, region: Region, strict: bool) -> Fi
     offset = total(groups.pop(frozenset(), []))
     goals = [(total(group) + offset / len(groups), strict) for group in groups.values()]
     return search.all_positive(goals, region) if len(goals) > 1 else UNKNOWN
+
+
+def _by_tangents(search: Search, term: Term, region: Region, strict: bool) -> Finding:
+    """Jensen's inequality for powers of a mean M: put the tangent c^k + k c^(k - 1) (M - c) in the place of M^k.
+
+    That is M^k at c = M, so a proof for all real c is enough. The term is then linear in its means.
+    """
+    linear, wider = term, dict(region)
+    for mean in (node for node in term.nodes if node.head == "mean"):
+        powers = by_powers(linear, mean, search.work)
+        if all(k >= 0 and k % 1 == 0 for k in powers) and max(powers, default=0) > 1:
+            wider[c := fresh_symbol(wider)] = Span()
+            linear = total((a * (k * c ** (k - 1) * mean - (k - 1) * c**k) if k else a, 1) for k, a in powers.items())
+    if linear is term:
+        return UNKNOWN
+    finding = search.pointwise(linear, wider, lambda f, part: search.positive(f, part, strict))
+    return finding.sufficient("Jensen's inequality")
 
 
 def _by_round_cuts(search: Search, term: Term, region: Region, strict: bool) -> Finding:
@@ -153,7 +171,7 @@ def _by_isolation(search: Search, term: Term, region: Region, strict: bool) -> F
         else:
             a, b = powers.get(Fraction(1), ZERO), powers.get(Fraction(0), ZERO)
             sign = search.sign(a, region, True) if set(powers) <= {0, 1} else None
-            options = [_undone(search, base, a, b, sign, region)] if sign else []
+            options = _undone(search, base, a, b, sign, region) if sign else []
         for goals in filter(None, options):
             finding = search.all_positive([(goal, strict) for goal in goals], region)
             if finding.proved:
@@ -161,13 +179,16 @@ def _by_isolation(search: Search, term: Term, region: Region, strict: bool) -> F
     return UNKNOWN
 
 
-def _undone(search: Search, u: Term, a: Term, b: Term, sign: int, region: Region) -> list[Term]:
-    """What is positive just when a u + b is, for a logarithm or an exponential u, and the sign of a."""
+def _undone(search: Search, u: Term, a: Term, b: Term, sign: int, region: Region) -> list[list[Term]]:
+    """Terms that are positive just when a u + b is, for a logarithm or an exponential u, and the sign of a.
+
+    A logarithm that stands alone is gone from the derivative, so that is worth a try too.
+    """
     value = distributed(-b / a, search.work)
     if u.head == "log":
-        return [sign * (u.args[0] - function("exp", value))]
+        return [[sign * (u.args[0] - function("exp", value))], [sign * (u - value)] if a.symbols else []]
     is_simple = len(value.summands()) == 1 and search.sign(value, region, True) == 1
-    return [sign * (u.args[0] - logarithm(value, box_of(region)))] if is_simple else []
+    return [[sign * (u.args[0] - logarithm(value, box_of(region)))]] if is_simple else []
 
 
 def _undone_root(search: Search, u: Term, square: Term, a: Term, b: Term, region: Region) -> list[list[Term]]:

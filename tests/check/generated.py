@@ -62,6 +62,7 @@ MOVES = [
     ((0, None), "erfc(x)*x*sqrt(pi) <= (1 - T)*exp(-x^2)", "1e-4"),
     ((0, None), "(1 - exp(-sqrt(x)*y))^2 <= (1 - T)*x*y^2", "1/100"),
     ((None, None), "abs(softplus(x) - relu(x)) >= (1/2 + T)*exp(-abs(x))", "0.2"),
+    ((1, None), "(x + 1 - T)*log(1 + 1/x) >= 1", "0.501"),
 ]  # fmt: skip
 # The same for Gaussian means, in which U is √x g.
 MEANS = [
@@ -79,6 +80,9 @@ MEANS = [
     ("expect(max(g, x*g)^2, g) == (1 + T + x^2)/2", "1e-4"), ("expect(g*exp(U - x/2), g) >= sqrt(x) + T", "1e-6"),
     ("expect(tanh(U)*atan(x*g), g) >= T", "1e-6"), ("expect((U*sigmoid(x*g))^2, g) <= (1/2 - T)*x", "1/50"),
     ("expect(1/(1 + x*g^2), g) >= 1/(1 + (1 - T)*x)", "1/10"),
+    # By Jensen's inequality.
+    ("expect(softplus(U), g)^2 + T <= expect(softplus(U)^2, g)", "1e-9"),
+    ("expect(mish(U), g)^2 <= (1 - T)*expect(mish(U)^2, g)", "0.69"),
 ]  # fmt: skip
 # The terms of a series, its first j, and its sum for |x| < 1.
 j, n, x = sp.Symbol("j", integer=True), sp.Symbol("n", integer=True, nonnegative=True), sp.Symbol("x", real=True)

@@ -53,6 +53,8 @@ def mean(f):
         (f"{mean('softplus(U + b)')} >= softplus(b) + C", None, "0", "1e-6"),
         (f"{mean('hard_tanh(U)^2')} >= C", {"q": (1, 100)}, "0.516", "0.517"),
         (f"{mean('relu(U)')}^2 <= C*{mean('relu(U)^2')}", None, "1/pi", "0.318"),
+        (f"{mean('mish(U)')}^2 <= C*{mean('mish(U)^2')}", None, "1", "0.3"),
+        ("(1 + 1/L)^(L + C) >= e", {"L": (1, sp.oo)}, "1", "0.49"),
         (f"{mean('sin(U)^2')} <= C", None, "1/2", "0.4999"),
         pytest.param(f"{mean('elu(U, a)^2')} <= C*q", {"a": (0, 1)}, "1", "0.99", marks=pytest.mark.slow),
         (f"{mean('(U*sigmoid(b*U))^2')} <= C*q", {"b": (0, 10)}, "1/2", "0.49"),
