@@ -69,6 +69,7 @@ class Question:
         return Claim(f"positive {'' if self.strict else 'semi'}definite", status, self.scope, detail, **findings)
 
     def in_balls(self, ar: Arithmetic, matrix: Reals) -> Claim:
+        """A Cholesky factor bounds the least eigenvalue below, and a vector v with vᵀAv < 0 refutes the claim."""
         estimate = estimate_least(ar, matrix, _COARSE, arb(0))
         low, high = bracket_least(ar, matrix, estimate)
         bounds = as_bounds(low, high, 8)

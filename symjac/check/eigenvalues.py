@@ -61,6 +61,7 @@ def _narrowed(enclose: Callable[[Arithmetic], Reals], digits: int, ceiling: int)
 
 
 def _of_gram(enclosed: EnclosedGram, layer: int, digits: int) -> Claim:
+    """The lemma shows that the eigenvalue is at least 0, a null vector that it is 0, and balls give its digits."""
     gram, lemma = enclosed.gram, semidefinite_by_lemma(enclosed, layer)
     claim = Claim(_NAME, Status.PROVED, f"{enclosed.name(layer)} of these {gram.size} points", digits=digits)
     if not lemma.ok:
@@ -99,6 +100,7 @@ def _of_gram(enclosed: EnclosedGram, layer: int, digits: int) -> Claim:
 
 
 def _of_matrix(matrix: Any, digits: int, exact: bool) -> Claim:
+    """Exact algebra finds an eigenvalue of 0. Any other is enclosed, and the referee tests its lower bound."""
     array = square_array(matrix)
     if rounded_bits(array) is not None and not exact:
         raise InputError(

@@ -145,6 +145,7 @@ def lipschitz(formula: Formula, order: int, letter: str) -> Claim:
 
 
 def analytic(formula: Formula, letter: str) -> Claim:
+    """It is proved if no singular point is real, and refuted by a derivative that jumps or diverges."""
     name = f"{letter} is analytic"
     if not formula.kinks and Prover(boxes=1500).is_analytic(formula.expression, {x: Span(-sp.oo, sp.oo)}):
         return _hypothesis(name, Status.PROVED, "No pole or branch point of its formula lies on the real line.")
@@ -163,6 +164,7 @@ def analytic(formula: Formula, letter: str) -> Claim:
 
 
 def not_polynomial(formula: Formula, letter: str) -> Claim:
+    """A polynomial is analytic, grows like a power of x, and has no bounded derivative that is not constant."""
     name, first = f"{letter} is not a polynomial", formula.pieces[0]
     if not _pieces(formula):
         return _hypothesis(name, Status.UNDECIDED, "Its kinks could not be proved to be all of them.")

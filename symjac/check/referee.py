@@ -113,6 +113,7 @@ class Trial:
         return node.args[0]
 
     def _evaluate(self, node: Written) -> Value:
+        """A node's value from those of its operands: a fraction while that is possible, and then a complex ball."""
         match node.head:
             case "number":
                 return node.label

@@ -38,6 +38,7 @@ class RealIntegrand:
         self.moving = {part for part in body.walk() if any(leaf.label == name for leaf in part.walk())}
 
     def integral(self, low: acb, high: acb, bits: int, *, is_gaussian: bool = False) -> acb:
+        """FLINT's enclosure of the body's integral, against the normal density if ``is_gaussian``."""
         errors: list[BaseException] = []
 
         def integrand(t: acb, analytic: bool) -> acb:
@@ -78,6 +79,8 @@ class RealIntegrand:
         return None if None in truths else known[node.head]
 
     def _value(self, node: Written, t: acb, analytic: bool, known: dict[Written, acb]) -> acb:
+        """The node on a ball of t. With ``analytic`` it is NaN unless analytic there, as FLINT's rule requires."""
+
         def value(part: Written) -> acb:
             if part not in known:
                 known[part] = self._value(part, t, analytic, known)
@@ -110,6 +113,7 @@ class RealIntegrand:
         return getattr(u, node.head)() if node.head in _NO_CUT else _NAN
 
     def _size(self, node: Written) -> Size:
+        """A bound on a node's growth along the real line, from those of its operands."""
         if node.head == "undefined":
             return Size(_INFINITY)
         if node not in self.moving:

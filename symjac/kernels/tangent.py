@@ -127,6 +127,7 @@ class Passes:
         inputs: Correlation | None = None,
         centred_inputs: Correlation | None = None,
     ) -> list[Kernel]:
+        """Send the points through the tree, and return the NNGP kernel at its output, and the NTK if it is wanted."""
         zero = self.ar.zeros(moments.shape[1])
         mean = moments[1] if self.reads_means else zero if self.tree.reads_mean else None
         setting, tangent = Setting(self.ar, self.expectations, pairs), Kernel(zero, inputs) if self.ntk else None

@@ -42,6 +42,7 @@ class Evaluator:
         self._result = self._add(without_overflow(stabilise(expression)))
 
     def _add(self, node: sp.Expr) -> int:
+        """The slot that holds a node's value. A part that occurs twice gets one slot, and constants are kept apart."""
         if node in self._slots:
             return self._slots[node]
         if (step := operation(node)) is None:

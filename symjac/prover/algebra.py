@@ -128,6 +128,7 @@ class Ring:
         return self._known[node]
 
     def _convert(self, node: Term) -> Quotient:
+        """A node as a quotient of polynomials in the generators. Exponentials and waves of sums are multiplied out."""
         one = self._one
         if node.head == "number":
             return one * node.fast_data[0], one
@@ -291,6 +292,7 @@ def _signed_factors(term: Term, box: Box, work: Work) -> Factors:
 
 
 def _standard(box: Box, work: Work, node: Term) -> Term:
+    """One node in the functions that the ring knows: sinh, cosh and tanh by exp, their inverses by log, and so on."""
     if node.head == "+":  # with new operands, a constructor may have drawn out a sign or a number
         return node
     if node.head == "*":

@@ -114,6 +114,7 @@ class Bisection:
         )
 
     def _covers(self, sides: Sides, centre: dict[Term, arb], value: arb) -> bool:
+        """Whether the sign holds on a box, by the term's range, the mean value theorem or, in one symbol, Taylor's."""
         balls = {symbol: side.ball for symbol, side in sides.items()}
         if is_analytic := self._is_analytic(balls):
             changes = (ball(slope, balls) * (balls[s] - centre[s]) for s, slope in self.slopes.items())

@@ -143,6 +143,7 @@ class _Integrals:
         return total(results)
 
     def _monomial(self, part: Term, ends: Ends) -> Term:
+        """∫ g^k R(g) w(g) dg/√(2π). Products of waves become sums, k is lowered by parts, and a known mean is left."""
         g, powers = self.g, dict(part.factors())
         weight = next((base for base in powers if base.head == "exp"), None)
         exponent = coefficients(weight.args[0], g, self.work) if weight else None

@@ -93,6 +93,7 @@ def to_sympy(term: Term, symbols: Mapping[Term, sp.Expr] = {}) -> sp.Expr:
 
 
 def _expression(node: Term, operands: list[sp.Expr]) -> sp.Expr:
+    """One node as a SymPy expression, built by the constructors that guard against huge or misjudged constants."""
     match node.head:
         case "+" | "number":
             return sp.Add(*(sp.Rational(weight) * part for weight, part in zip(node.data, [1, *operands], strict=True)))

@@ -21,6 +21,7 @@ _STRICTLY_MONOTONE = {"erfc": -1, **dict.fromkeys(("exp", "log", "tanh", "erf", 
 
 
 def _ball(node: Term, operands: list[arb]) -> arb:
+    """A ball that holds the node's value, given such balls for its operands. NaN stands for any value."""
     match node.head:
         case "+":
             return sum(map(mul, operands, node.fast_data[1:]), node.fast_data[0])
@@ -87,6 +88,7 @@ class Box:
         return self.ranges[term]
 
     def _range(self, node: Term, operands: list[Interval]) -> Interval:
+        """An interval that holds the node's values on the box, given such intervals for its operands."""
         if not node.args:
             return Interval.around(_ball(node, []))
         if node.head == "+":

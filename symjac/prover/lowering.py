@@ -180,6 +180,7 @@ class Lowering:
         return self._known[key]
 
     def _lower(self, node: Written) -> Pair:
+        """A written node's real and imaginary parts as terms. What they need in order to have a value is recorded."""
         match node.head:
             case "number":
                 return number(node.label), ZERO
@@ -228,6 +229,7 @@ class Lowering:
         return _chosen(truth, branches[0][0], branches[1][0]), _chosen(truth, branches[0][1], branches[1][1])
 
     def _function(self, name: str, a: Term, b: Term) -> Pair:
+        """f(a + ib) as its two parts. A real argument is required to be in the function's real domain."""
         if b is ZERO and name == "log" and self.is_complex:
             self._require(a, None)
             return function("log", function("abs", a)), cases(a, PI, ZERO, ZERO)
@@ -255,6 +257,7 @@ class Lowering:
         raise Unmodelled(f"{name} of a complex number")
 
     def _power(self, base: Pair, exponent: Pair) -> Pair:
+        """The principal value of base^exponent, with 0^0 = 1. A power that is not rational goes by the base's sign."""
         (b, imaginary), e = base, exponent[0]
         power = e.value if exponent[1] is ZERO else None
         if power is not None:

@@ -154,6 +154,7 @@ class Search:
         return None
 
     def _zero(self, term: Term, region: Region) -> Finding:
+        """A term is 0 by algebra, case by case, by its integrand, or because it is 0 at a point and has no slope."""
         if not region:
             if (sign := constant_sign(term, self.work)) is None:
                 return self.pointwise(term, region, self.zero)
@@ -203,6 +204,7 @@ class Search:
         return UNKNOWN
 
     def _positive(self, term: Term, region: Region, strict: bool) -> Finding:
+        """Try the integrands, a few samples and the early rules. Then decide the cases, or else try the late rules."""
         if not region:
             if (sign := constant_sign(term, self.work)) is None:
                 return self.pointwise(term, region, lambda f, part: self.positive(f, part, strict))
@@ -232,6 +234,7 @@ class Search:
         return Finding(False, obstacle=obstacle)
 
     def _by_sampling(self, term: Term, region: Region, strict: bool) -> Finding:
+        """The quick answers: a range that has the sign, a round point that fails, or a term that is 0 throughout."""
         box = box_of(region)
         if box.inner_sign(term) > 0 or (not strict and box.range(term).low >= 0):
             return _INTERVALS

@@ -173,6 +173,7 @@ class Asymptotics:
         return self._known[node]
 
     def _evaluate(self, node: Term) -> Growth:
+        """A node's order of growth and a range for its factor, from those of its operands."""
         if node.head == "+":
             return self._sum([self._of(part) * self._of(number(weight)) for part, weight in node.summands()])
         if node.head == "*":
@@ -209,6 +210,7 @@ class Asymptotics:
         return Growth(function_range(node.head, values))
 
     def _exp(self, argument: Term) -> Growth:
+        """The growth of exp(a t² + b t + c log t + rest). A rest that is unbounded leaves a bound on one side only."""
         t = self.variable
         places = {t**2: _SQUARE, t: _LINEAR, function("log", t): _POWER}
         known, rest = Growth(_EXACTLY_ONE), terms.ZERO

@@ -254,6 +254,7 @@ def _sine_of_pi_times(turns: Fraction) -> Term | None:
 
 
 def _special_value(name: str, u: Term) -> Term | None:
+    """f(u) where that is exact and simpler, as for sin(π/6) or exp(log x), or is undefined. Otherwise None."""
     value = u.value
     (first, weight), *others = u.summands() or [(PI, Fraction(0))]
     if name in ("sin", "cos") and first is PI and not others:

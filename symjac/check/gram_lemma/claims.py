@@ -230,6 +230,7 @@ def _is_normalised(source: EnclosedGram) -> bool:
 
 
 def _diagonal_claim(layer: InductionStep) -> Claim:
+    """A ball can only refute K_ii = 1. The proof is that c_σ = 1/E σ(γ)², by definition."""
     source, diagonal, answer = layer.source, layer.state.variance, partial(layer.claim, "has unit diagonal")
     if layer.number == 0:
         return answer(Status.PROVED, "Each point stands for its direction, so <x_i, x_i> = 1.")

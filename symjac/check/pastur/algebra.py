@@ -113,6 +113,8 @@ def corollary(statement: Any = COROLLARY) -> Claim:
 
 
 def corollary_claims() -> Iterator[Claim]:
+    """Corollary 3.7 from Theorem 3.1, and (1.23) from the corollary, as identities that hold for every law."""
+
     def generating(w: sp.Expr) -> sp.Expr:
         return w * lam / (1 - w * lam)
 

@@ -83,6 +83,7 @@ def jacobian(net: Any, digits: int | None = None, *, seed: Any = 0, simulate: bo
 
 @step("Theorem 2.1's hypotheses")
 def _hypotheses(net: ExaminedNetwork) -> Iterator[Claim]:
+    """Theorem 2.1 assumes a bounded φ that is not constant, a bounded φ', Gaussian weights and equal widths."""
     layers = [layer for layer, _ in net.whole.runs]
     formulas = list(dict.fromkeys(layer.formula for layer in layers))
     for formula in formulas:
@@ -119,6 +120,7 @@ def _signs(net: ExaminedNetwork) -> Iterator[Claim]:
 
 @step("(3.110), (3.111)")
 def _uniqueness(net: ExaminedNetwork) -> Iterator[Claim]:
+    """The Jacobian Δ of the equations for (h, k) has |Δ| ≥ 1 - AB = C Im ζ/Im h > 0, at each point off the axis."""
     yield algebra.determinant_identity()
     name, scope, gaps, determinants = "(3.110): 1 - AB > 0", net.scope(net.off_axis), [], []
     for at in net.off_axis:
@@ -147,6 +149,7 @@ def _with_atom(transform: LawTransform, atom: float, share: float) -> LawTransfo
 
 @step("Lemma 3.12 (ii)")
 def _continuity(net: ExaminedNetwork) -> Iterator[Claim]:
+    """Numerical evidence: as less mass is moved to a far atom, the solution moves less in proportion."""
     zeta, equations = complex(FLOAT.number(net.points[0])), net.chain.equations(FLOAT)
     start = equations.at(zeta, net.chain.solve(zeta).h)
 
@@ -211,6 +214,7 @@ def _mass(net: ExaminedNetwork) -> Iterator[Claim]:
 
 @step("Theorem 2.1, Hankel matrices")
 def _hankel(net: ExaminedNetwork) -> Iterator[Claim]:
+    """The m_k are the moments of a law on [0, ∞) only if (m_(i+j)) and (m_(i+j+1)) are positive semidefinite."""
     name = "Theorem 2.1: each law has positive semidefinite Hankel matrices"
     scope, lows = f"{net.scope()}, moments to order {ORDER}", []
     for layer, moments in enumerate(net.moments[1:], 1):
@@ -234,6 +238,7 @@ def _hankel(net: ExaminedNetwork) -> Iterator[Claim]:
 
 @step("(2.17), (2.19)")
 def _top_edge(net: ExaminedNetwork) -> Iterator[Claim]:
+    """The norm of a product is at most the product of the norms. It is proved if the edge is quick to enclose."""
     name, logarithm = "(2.17), (2.19): the top edge is at most Π ‖W‖² sup φ'²", arb(0)
     for layer, length in net.whole.runs:
         slope = hypotheses.supremum(layer.formula, 1)
@@ -267,6 +272,7 @@ def _top_edge(net: ExaminedNetwork) -> Iterator[Claim]:
 
 @step("Lemmas 3.3, 3.9 and 3.11")
 def _finite_size(net: ExaminedNetwork) -> Iterator[Claim]:
+    """The rates at which real networks of rising width approach the limit, against those that the lemmas give."""
     if net.rng is None:
         return
     real = Experiment(net, net.rng)

@@ -46,6 +46,7 @@ def _sorted_factors(tree: Tree) -> tuple[list[Measure], int, sp.Expr]:
 
 
 def _diamond_chain(law: Diamond) -> Chain:
+    """ν_K ◇ ν_R as a chain of Gaussian layers, one for each slope law in ν_R and a last one for ν_K."""
     (last, extra, last_scale), (laws, gaussians, scale) = map(_sorted_factors, (law.first, law.product))
     for own in last:
         laws.remove(own)

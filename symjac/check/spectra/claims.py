@@ -207,6 +207,7 @@ def top_edge(law: Any, digits: int = 30) -> Claim:
     subject, digits = _Subject.of(law), read_digits(digits)
 
     def enclose(ar: Arithmetic) -> arb:
+        """Prove that no mass lies just above the solver's edge, and that some lies beyond a point just below it."""
         product = subject.product
         if subject.falls:
             raise PrecisionError("The top of a reflected or inverted law is a bottom edge, which is not covered.")

@@ -131,6 +131,7 @@ class GaussianMean:
         return [self.range(n, Interval.around(v), Interval.around(shift)).ball for n in orders]
 
     def _in_cell(self, orders: list[int], v: arb, shift: arb) -> list[arb] | None:
+        """F_n(v, μ) for these n, by the Hermite series of the nearest cell. None if the balls reach out of it."""
         octave = int(((v.mid() * 1.5).log() / arb(2).log()).mid().floor().unique_fmpz())
         spread, step = (arb(2) ** octave).sqrt(), arb(2) ** (octave // 2)
         place = int((shift.mid() / step + 0.5).mid().floor().unique_fmpz())

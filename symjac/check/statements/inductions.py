@@ -72,6 +72,7 @@ def _tree(part: Any, name: str, reader: Reader) -> Written:
 def _recurrence(
     base: Any, step: Any, invariant: Any, start: int, domain: Any, reader: Reader, work: Work
 ) -> Recurrence:
+    """Read the user's base, step and invariant, and tell the state's symbols from the parameters."""
     if isinstance(base, Mapping) != isinstance(step, Mapping):
         raise InputError("For several symbols, base and step must both map each symbol to a formula.")
     statement = _tree(invariant, "invariant", reader)
@@ -166,6 +167,7 @@ def _refereed_orbit(recurrence: Recurrence, reader: Reader, bits: int) -> Iterat
 
 
 def _finite(orbit: Iterator[Step], start: int, steps: int, parameters: str = "") -> Claim:
+    """Follow the orbit for so many steps. That can refute the claim for all n, but only support it."""
     scope, statuses, omitted = f"n = {start}..{start + steps}{parameters}", set(), ""
     for n, (verdict, state) in zip(range(start, start + steps + 1), orbit, strict=False):
         if verdict.status in (Status.REFUTED, Status.UNDECIDED):
@@ -187,6 +189,7 @@ def _finite(orbit: Iterator[Step], start: int, steps: int, parameters: str = "")
 
 
 def _by_induction(recurrence: Recurrence) -> Verdict:
+    """The base case, and the step from any state that the invariant allows. The referee tries the first steps."""
     try:
         base, _ = next(recurrence.orbit(0))
         if base.status != Status.PROVED:

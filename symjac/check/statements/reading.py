@@ -145,6 +145,7 @@ class Reader:
         return self.symbol(name)
 
     def _called(self, name: str, keywords: tuple[str, ...], operands: list[Written]) -> Written:
+        """The tree of a call in the user's text, with its operands as they were written."""
         if plain_name(name) == "expect":
             return self._expectation(keywords, operands)
         if (plain := plain_name(name)) not in _FUNCTIONS:

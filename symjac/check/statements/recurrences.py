@@ -117,6 +117,7 @@ class Recurrence:
         return {name: long_ball(value).str(20, radius=False) for name, value in state.items() if not value.symbols}
 
     def _orbit_in_balls(self, state: Mapping[str, Term], last: int, bits: int) -> Iterator[Step]:
+        """The verdict at each n after ``last``, with the state in balls. It ends where a step may have no value."""
         following, goals, lowering = self._lowered(self.step, {name: symbol(name) for name in state}, _N, _N + 1)
         with Balls(bits).working():
             balls = {symbol(name): ball(value, {}) for name, value in state.items()}

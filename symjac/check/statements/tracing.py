@@ -201,6 +201,7 @@ def traced(function: Any, arguments: list[Written], reader: Reader, *, is_condit
     runs = 0
 
     def tree_after(choices: tuple[bool, ...]) -> Written:
+        """Run the function with its first tests answered by ``choices``, and again for both answers to the next."""
         nonlocal runs
         if (runs := runs + 1) > 2 * _MOST_RUNS:
             raise Untraceable("it has too many branches")

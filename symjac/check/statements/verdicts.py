@@ -82,6 +82,7 @@ def left_out(poles: tuple[Term, ...]) -> str:
 
 
 def verdict_of(outcome: Outcome, extents: Extents) -> Verdict:
+    """The prover's outcome in the user's terms, with its witness as SymPy numbers."""
     if outcome.proved:
         return Verdict(
             Status.PROVED,

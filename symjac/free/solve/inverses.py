@@ -82,6 +82,7 @@ def _by_search_in_z(eq: ProductEquation, m: Complexes, rest: Complexes) -> tuple
 def _on_real_line(
     eq: ProductEquation, start: Complexes | None, m: Reals, rest: Reals, tolerance: Real
 ) -> tuple[Complexes, LogZ]:
+    """The real unknowns and log z at these real m. With v held, Newton's method solves for the factors' unknowns."""
     ar, guess, is_negative = eq.ar, eq.start(m, rest), np.asarray((m < 0) & (rest > 0), dtype=bool)
     x = guess.copy() if start is None else start
     if start is None and is_negative.any() and not eq.tree.has_only_leaves:  # a sum's guess is poor as m → -c

@@ -40,6 +40,7 @@ def _is_past_support(eq: ProductEquation, x: Complexes) -> Mask:
 
 
 def _continued(eq: ProductEquation, goal: Targets) -> Complexes:
+    """Follow the unknowns from a small y along the ray to each goal, since only continuity fixes R's branch."""
     ar = eq.ar
     angle = ar.settle(np.minimum(np.maximum(goal.argument(ar), ar.number(_LEAST_ANGLE)), ar.pi - _LEAST_ANGLE))
     ray = Targets(goal.size, angle, 0 * goal.turns)

@@ -65,6 +65,7 @@ class Solver:
         return result
 
     def _in_float(self, targets: Targets) -> Solution:
+        """Points on or beside the axis start from the knots' interpolant. The rest follow a path from small z."""
         eq = self.equation(FLOAT)
         if (result := directly(eq, targets)) is not None:
             return result

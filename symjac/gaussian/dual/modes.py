@@ -153,6 +153,7 @@ class Modes(DualRule):
         return resolved[batch.left] & resolved[batch.right]
 
     def correlate(self, batch: Batch) -> tuple[Correlation, Mask]:
+        """Group the entries by the bands of their two variances and the sign of ρ, and read each group's table."""
         numbers, inputs = np.floor(np.log2(batch.q) / _BAND).astype(int), batch.correlation
         result, served, angles = np.zeros((3, len(batch))), np.zeros(len(batch), dtype=bool), inputs.angle(FLOAT)
         starts = {number: int(np.searchsorted(numbers, number)) for number in set(numbers.tolist())}

@@ -140,6 +140,7 @@ class Orthants(DualRule):
         return np.hstack([self._sum_of_terms(*part) for part in parts])
 
     def _sum_of_terms(self, first: Floats, second: Floats, rho: Floats, gap: Floats, cogap: Floats) -> Floats:
+        """E φ(u) φ(v) and E φ'(u) φ'(v), as sums of moments of orthants over pairs of the switched polynomials."""
         total, s = np.zeros((2, len(rho))), np.maximum(np.sqrt(gap * cogap), _TINY)
 
         @cache  # kinks at ±x share their orthants
@@ -198,6 +199,7 @@ class SmallAngles(Orthants):
         return is_open & (batch.correlation.angle(FLOAT) < np.minimum(_SMALL_ANGLE, spacing / 4))
 
     def correlate(self, batch: Batch) -> tuple[Correlation, Mask]:
+        """The gap at ρ = ±1, plus the integral over the angle of E φ'(u) φ'(v), which is Price's theorem."""
         sides, angles = np.array([batch.left, batch.right]), batch.correlation.angle(FLOAT)
         scales, norms = np.sqrt(batch.q)[sides], self.marginals.norms(batch.q, False)[sides]
         signs, widths = np.where(batch.correlation.is_negative, -1.0, 1.0), angles * (scales / norms).prod(axis=0)

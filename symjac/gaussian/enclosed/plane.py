@@ -150,6 +150,7 @@ class PlaneRule:
         return sum(parts, arb(0, self.cut_off))
 
     def _integral(self, a: Piece, b: Piece, variances: tuple[arb, arb]) -> arb:
+        """Enclose the integral where u and v are in these pieces. A cell is halved until its rule has a small bound."""
         total, pending = arb(0), list(_trapezoids(self.ar, a, b))
         for _ in range(_MOST_CELLS):
             if not pending:
