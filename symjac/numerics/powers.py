@@ -1,4 +1,8 @@
-"""Long runs of powers, arranged so that most of the work is a matrix product."""
+"""Long runs of powers, arranged so that most of the work is a matrix product.
+
+Every k < n is wi + j with w ≈ √n, so x^k = x^(wi) x^j. Only 2√n powers are then formed one by one, and the sums over
+the points are left to the arithmetic's matrix product.
+"""
 
 from itertools import pairwise
 

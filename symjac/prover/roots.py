@@ -1,4 +1,8 @@
-"""The one zero of a term in a narrow bracket, as an exact constant that serves any precision."""
+"""The one zero of a term in a narrow bracket, as an exact constant that serves any precision.
+
+The prover cuts a region where a switch turns, and that may be at no number with a name. An analytic term that changes
+its sign in a bracket, and whose slope is never 0 there, has just one zero in it, which defines the number.
+"""
 
 from dataclasses import dataclass
 from fractions import Fraction

@@ -1,4 +1,8 @@
-"""The rules by which a term is proved positive on an open box. Each takes a goal to easier ones, or gives up."""
+"""The rules by which a term is proved positive on an open box. Each takes a goal to easier ones, or gives up.
+
+No rule is trusted to be the right one, so their order affects only the time and which claims are reached. Those that
+use derivatives are in `slopes`, and those that change the variable in `substitutions`.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence

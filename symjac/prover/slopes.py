@@ -1,4 +1,8 @@
-"""The rules that rest on derivatives: monotonicity, convexity and Lipschitz bounds. Each needs an analytic term."""
+"""The rules that rest on derivatives: monotonicity, convexity and Lipschitz bounds. Each needs an analytic term.
+
+By the mean value theorem, a sign of f on a span follows from its sign at one end and the sign of f' inside. The
+derivative is often simpler than the term, and does not vanish where the two sides touch.
+"""
 
 from fractions import Fraction
 from itertools import product

@@ -1,4 +1,8 @@
-"""`induction`: a base, a step and an invariant, for all n or for finitely many."""
+"""`induction`: a base, a step and an invariant, for all n or for finitely many.
+
+With x_(n+1) = f(x_n, n), a claim P holds for all n if P(x_start) does, and P(x) implies P(f(x, n)) for every x. Both
+are handed to the prover. Where that fails, the orbit itself is followed, which can refute but only support.
+"""
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping

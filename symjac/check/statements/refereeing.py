@@ -1,4 +1,8 @@
-"""Where the referee is asked, and what its answers do to a verdict."""
+"""Where the referee is asked, and what its answers do to a verdict.
+
+The referee evaluates a statement as it was written, at single points, and shares no code with the prover. So it can
+confirm a witness or overrule a proof, but never prove. If the two disagree, the verdict is undecided.
+"""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress

@@ -1,4 +1,8 @@
-"""What a rule for the dual is, and what it is given."""
+"""What a rule for the dual is, and what it is given.
+
+The dual of f is E f(u) f(v), for centred Gaussians u and v with given variances and correlation. Rules pass it on as a
+correlation again, with 1 - ρ and 1 + ρ beside ρ, since the next layer needs the angle and not just its cosine.
+"""
 
 import math
 from abc import ABC, abstractmethod
