@@ -75,6 +75,8 @@ def test_what_is_printed_has_the_value_of_the_formula():
         (1 / (a / 2 + sp.S.Half), "2/(1 + a)", r"\frac{2}{1 + a}"),
         (sp.Symbol("leaknorm") * a, "a leaknorm", r"a \text{leaknorm}"),
         (sp.Rational("1.987654321"), "1.987654321", "1.987654321"),
+        (sp.Rational("0.0123") * sp.Rational("1.0001") ** L, "0.0123 · 1.0001^L", r"0.0123 \cdot 1.0001^{L}"),
+        (2**a * 3**b, "2^a · 3^b", r"2^{a} \cdot 3^{b}"),
         (1 + a * sp.Piecewise((b, q > 1)), "1 + a (b if q > 1)", r"1 + a\,(b \quad\text{if } q > 1)"),
     ],
 )
@@ -86,6 +88,21 @@ def test_a_long_formula_is_broken_into_lines_that_fit():
     latex = as_latex(sum((k * k + 1) * q**k for k in range(30)) / (1 + q), room=50)
     lines = latex.removeprefix(r"\begin{aligned}[t]").removesuffix(r"\end{aligned}").replace("&", "").split(r"\\")
     assert len(lines) > 2 and max(map(latex_width, lines)) <= 50
+
+
+@pytest.mark.parametrize("room", [10, 14, 20])
+def test_a_subtracted_group_keeps_its_brackets_when_lines_are_broken(room):
+    point = {a: 0.3, b: 0.8, q: 1.7}
+    for formula in (sp.exp(q) - 6 - a * b - a * q, sp.erf(q) + sp.sin(q) - 2 * a * b - 2 * a - 2 * b - 2):
+        for whole in (formula, sp.Add(formula, sp.Mul(-1, a + q, evaluate=False), evaluate=False)):
+            assert float(read_latex(as_latex(whole, room=room)).subs(point)) == pytest.approx(float(whole.subs(point)))
+
+
+def test_a_broken_modulus_or_condition_is_still_mathematics():
+    long = sum((k * k + 1) * q**k for k in range(8)) - a
+    assert re.findall(r"\\Big[lr].|operatorname", as_latex(sp.Abs(long), room=30)) == [r"\Bigl|", r"\Bigr|"]
+    conditional = as_latex(b - sp.Piecewise((long, q > 1)), room=30)
+    assert "Piecewise" not in conditional and r"\text{if } q > 1\Bigr)" in conditional
 
 
 def test_a_repeated_mass_is_named_once_and_the_results_come_last():

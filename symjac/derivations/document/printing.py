@@ -17,7 +17,7 @@ from sympy.printing.latex import LatexPrinter
 from sympy.printing.str import StrPrinter
 
 from symjac.derivations.document.notation import Applied, named
-from symjac.derivations.document.tidying import Power, as_quotient, is_subtracted, ordered_terms, regrouped, size
+from symjac.derivations.document.tidying import Power, as_quotient, ordered_terms, regrouped, size
 from symjac.gaussian.closed.integrals import GaussianIntegral
 from symjac.reports.escaping import LATEX_MATH, latex_text
 from symjac.symbolic.computed import Computed
@@ -27,6 +27,7 @@ from symjac.symbols import Named, mu, weight_var, x
 
 LINE_WIDTH = 66  # in letters: that of LaTeX's article class
 TILDE = "\N{COMBINING TILDE}"  # at the end of a symbol's name
+_SHORTEST_BROKEN = 8  # letters, however deep in brackets they stand
 _LONGEST_FRACTION = 10**24
 _DECIMALS = range(4, 19)  # a fraction that needs so many decimal places is written with them
 _LONGEST_EXPONENT = 8  # the `size` up to which exp(u) is set as a power of e
@@ -99,11 +100,10 @@ class _Layout:
     def _print_Add(self, total: sp.Add, order: Any = None) -> str:
         if (shorter := regrouped(total)) != total:
             return str(self._print(shorter))
-        return " ".join(self.signed(term, not index) for index, term in enumerate(ordered_terms(total)))
+        return " ".join(_signed(self.term(term), not index) for index, term in enumerate(ordered_terms(total)))
 
-    def signed(self, term: sp.Expr, is_first: bool) -> str:
-        text = self.parentheses(self._print(term)) if _is_conditional(term) else self._print(term)
-        return str(text if is_first else f"- {text[1:].lstrip()}" if text.startswith("-") else f"+ {text}")
+    def term(self, term: sp.Expr) -> str:
+        return str(self.parentheses(self._print(term)) if _is_conditional(term) else self._print(term))
 
     def _is_compound(self, base: sp.Expr, text: str) -> bool:
         """Whether a base needs parentheses under an exponent."""
@@ -181,6 +181,11 @@ class _Layout:
         return name + self.parentheses(", ".join(map(argument, arguments)))
 
 
+def _signed(text: str, is_first: bool) -> str:
+    """A term as it stands in a sum. Its sign is taken from its text: SymPy would negate -(a + b) to a bare sum."""
+    return text if is_first else f"- {text[1:].lstrip()}" if text.startswith("-") else f"+ {text}"
+
+
 def _is_conditional(term: sp.Expr) -> bool:
     """Whether it is printed as a value followed by "if"."""
     return bool(term.is_Piecewise and len(term.args) == 1)
@@ -218,12 +223,10 @@ class _Text(_Layout, StrPrinter):
 
     def juxtaposed(self, factors: list[str]) -> str:
         first, *rest = factors
-        is_close = first.isdigit() and rest and re.match(r"[^\W\d](?![a-z])|√", rest[0])
-        return (
-            first
-            + ("" if is_close else " · " if first.isdigit() and rest and rest[0][0].isdigit() else " " * bool(rest))
-            + " ".join(rest)
-        )
+        gaps = [" · " if factor[0].isdigit() else " " for factor in rest]
+        if first.isdigit() and rest and re.match(r"[^\W\d](?![a-z])|√", rest[0]):
+            gaps[0] = ""
+        return first + "".join(map(str.__add__, gaps, rest))
 
     def root(self, text: str) -> str:
         return f"√{text}" if re.fullmatch(r"\d+|[^\W\d](_\w+)?", text) else f"√({text})"
@@ -361,21 +364,24 @@ class _Latex(_Layout, LatexPrinter):
 
     def chunks(self, expression: sp.Expr, room: float) -> list[str]:
         """Pieces that together are the expression's LaTeX, between which a line may end."""
-        if latex_width(whole := self._print(expression)) <= room:
+        if latex_width(whole := self._print(expression)) <= max(room, _SHORTEST_BROKEN):
             return [whole]
         if expression.is_Add and (expression := regrouped(expression)).is_Add:
-            terms = ordered_terms(expression)
-            signs = ["-" if is_subtracted(term) else "+" if index else "" for index, term in enumerate(terms)]
-            return [
-                c
-                for s, t in zip(signs, terms, strict=True)
-                for c in _led(s, self.chunks(-t if s == "-" else t, room - 2))
-            ]
+            parts = (
+                self._bracketed("", term, "", room) if _is_conditional(term) else self.chunks(term, room - 2)
+                for term in ordered_terms(expression)
+            )
+            return [chunk for i, (first, *rest) in enumerate(parts) for chunk in (_signed(first, not i), *rest)]
         if isinstance(expression, sp.Tuple):
             *first, last = _led("(", [f"{self._print(entry)}," for entry in expression])
             return [*first, last.removesuffix(",") + ")"]
         if isinstance(expression, sp.Sum | sp.Product):
             return self._bracketed(self._operator(expression), expression.function, "", room - 4)
+        if _is_conditional(expression):
+            value, condition = expression.args[0]
+            return [*self.chunks(value, room), rf"\quad\text{{if }} {self._print(condition)}"]
+        if isinstance(expression, sp.Abs):
+            return self._bracketed("", expression.args[0], "", room, "||")
         if not (expression.is_Mul or expression.is_Pow):
             is_call = expression.is_Function and len(expression.args) == 1 and not hasattr(expression, "_latex")
             return self._bracketed(_function_name(expression), expression.args[0], "", room) if is_call else [whole]
@@ -384,9 +390,9 @@ class _Latex(_Layout, LatexPrinter):
         powers = above + [(base, -e) for base, e in below if sp.Pow(base, -e, evaluate=False) not in short]
         found = [self._print(sp.Mul(*short, evaluate=False))] if 0 < len(short) < 4 else []
         for base, exponent in powers + ([] if found else [power.args for power in short]):
-            if latex_width(text := self.power(base, exponent)) <= room - 2:
+            if latex_width(text := self.power(base, exponent)) <= max(room - 2, _SHORTEST_BROKEN):
                 own = [text]
-            elif exponent == 1 and not base.is_Add:
+            elif exponent == 1 and not (base.is_Add or _is_conditional(base)):
                 own = self.chunks(base, room - 2)
             else:
                 with self.inline():
@@ -395,9 +401,9 @@ class _Latex(_Layout, LatexPrinter):
             found += _led(r"\times" if found else "", own)
         return _led("-" * is_negative, found)
 
-    def _bracketed(self, before: str, inside: sp.Expr, after: str, room: float) -> list[str]:
-        *first, last = _led(before + r"\Bigl(", self.chunks(inside, room - 6))
-        return [*first, rf"{last}\Bigr){after}"]
+    def _bracketed(self, before: str, inside: sp.Expr, after: str, room: float, ends: str = "()") -> list[str]:
+        *first, last = _led(rf"{before}\Bigl{ends[0]}", self.chunks(inside, room - 6))
+        return [*first, rf"{last}\Bigr{ends[1]}{after}"]
 
 
 def _function_name(call: sp.Expr) -> str:
