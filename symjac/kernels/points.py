@@ -25,6 +25,7 @@ PARALLEL = 1e170  # the cotangent that stands for ρ = 1: its gap is 0 in float6
 CHORD_GAP = 2.0**-7  # a smaller gap is measured as a distance, not from an inner product
 EXACT_GAP = 2.0**-30  # and a smaller one still from the exact rows
 _ROUNDED_GAP = 2.0**-104  # what rounding leaves between parallel rows
+_LEAST_SPREAD = 2.0**-12  # of a unit row about its mean, below which centring in float64 loses too many digits
 _MOST_CHORD_CELLS = 2**20  # coordinates of differences that are held at once
 _FARTHEST_OCTAVE = 450  # of a length whose square float64 holds with room to spare
 
@@ -112,9 +113,19 @@ class Points:
 
     @cached_property
     def centred(self) -> "Points":
-        """The directions less their means, in float64."""
+        """The directions less their means, in float64. Where that cancels, the exact row is centred."""
         rows = (self.directions - self.directions.mean(axis=1, keepdims=True)) * ~self.is_constant[:, None]
+        if (flat := np.flatnonzero((np.linalg.norm(rows, axis=1) < _LEAST_SPREAD) & ~self.is_constant)).size:
+            vectors, dimension = self._vectors(flat.tolist()), rows.shape[1]
+            with multi(64).working() as ar:
+                lengths = ar.sqrt(ar.array((vectors * vectors).sum(axis=1, keepdims=True))) * dimension
+                spreads = ar.array(vectors * dimension - vectors.sum(axis=1, keepdims=True))
+                rows[flat] = ar.floats(spreads / lengths) * self._signs(flat.tolist())[:, None]
         return Points(rows - rows.mean(axis=1, keepdims=True))  # what rounding has left of a large mean
+
+    def less_means(self) -> "Points":
+        """The rows themselves less their means, in float64."""
+        return Points(self.centred.table * np.ldexp(*self._polar[1:])[:, None])
 
     def centred_cotangents(self, left: Indices, right: Indices, rho: Floats) -> Floats:
         """The `cotangents` of pairs of `centred` rows, from the cosines ``rho`` before centring unless that cancels."""

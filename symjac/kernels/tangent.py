@@ -23,6 +23,7 @@ from symjac.gaussian.dual.correlation import Correlation, reciprocal
 from symjac.gaussian.dual.pairs import Pairs
 from symjac.gaussian.dual.profile import sharpness
 from symjac.gaussian.dual.rule import LaterLayers
+from symjac.kernels.input_mean import mean_weights
 from symjac.kernels.interpolation import TOLERANCE, Interpolant, Unresolved, at_cotangent
 from symjac.kernels.lookahead import bias_floors, without_offsets
 from symjac.kernels.matrices import FloatMatrices
@@ -92,10 +93,13 @@ class Passes:
     of the centred points, so that nothing cancels there.
     """
 
-    def __init__(self, ar: Arithmetic, model: Model, *, ntk: bool, growth: float = math.inf) -> None:
-        """``growth`` bounds the factor by which the network magnifies a small angle."""
+    def __init__(
+        self, ar: Arithmetic, model: Model, *, ntk: bool, growth: float = math.inf, is_centred: bool = False
+    ) -> None:
+        """``growth`` bounds the factor by which the network magnifies a small angle. Centred points have the mean 0."""
         self.ar, self.model, self.tree, self.ntk, self.growth = ar, model, without_offsets(model.reduced), ntk, growth
-        self.reads_means, self.is_watched = model.coverage.reads_input_mean, ar.is_float and growth > _MOST_GROWTH
+        self.reads_means = model.coverage.reads_input_mean and not is_centred
+        self.is_watched = ar.is_float and growth > _MOST_GROWTH
         # Only a kink takes the root of a gap, and only for the tangent kernel.
         self.checks_norms = ar.is_float and ntk and self.tree.reads_mean and any(own.kinks for own in model.formulas)
         self.expectations, self.record = cache(self._expectations), _Record()
@@ -214,11 +218,30 @@ def float_diagonals(passes: Passes, points: Points) -> Floats:
 
 def float_kernels(model: Model, points: Points, rows: range, columns: range, *, ntk: bool) -> Floats:
     """The matrices between two ranges of the points."""
-    matrices = FloatMatrices(1 + ntk, points, rows, columns)
-    diagonals = float_diagonals(Passes(FLOAT, model, ntk=True), points)
+    if model.coverage.reads_input_mean and (weights := mean_weights(model.reduced)):
+        means, centred = points.means(FLOAT, np.arange(len(points))), points.less_means()
+        passes, diagonals = _prepared(model, centred, ntk=ntk, is_centred=True)
+        if not passes.is_watched:  # chaos would magnify the rounding of the centred rows
+            result = _matrices(passes, centred, diagonals, rows, columns)
+            for matrix, factors in zip(result, np.outer(np.sqrt(weights[: len(result)]), means), strict=True):
+                FLOAT.require_range(1 + factors * factors, "a point's mean")
+                matrix += np.outer(factors[rows], factors[columns])
+            return result
+    passes, diagonals = _prepared(model, points, ntk=ntk)
+    return _matrices(passes, points, diagonals, rows, columns)
+
+
+def _prepared(model: Model, points: Points, *, ntk: bool, is_centred: bool = False) -> tuple[Passes, Floats]:
+    """Passes that know how much an angle can grow, and the diagonals that tell it."""
+    diagonals = float_diagonals(Passes(FLOAT, model, ntk=True, is_centred=is_centred), points)
     # The tangent kernel's diagonal sums the squares of the factors by which each layer's change reaches the output.
-    passes = Passes(FLOAT, model, ntk=ntk, growth=math.sqrt(np.fmax.reduce(diagonals[1] / diagonals[0], initial=1)))
-    moments, diagonals = passes.moments(points, np.arange(len(points))), diagonals[: 1 + ntk]
+    growth = math.sqrt(np.fmax.reduce(diagonals[1] / diagonals[0], initial=1))
+    return Passes(FLOAT, model, ntk=ntk, growth=growth, is_centred=is_centred), diagonals[: 1 + ntk]
+
+
+def _matrices(passes: Passes, points: Points, diagonals: Floats, rows: range, columns: range) -> Floats:
+    matrices = FloatMatrices(len(diagonals), points, rows, columns)
+    moments = passes.moments(points, np.arange(len(points)))
 
     def correlations(cotangents: Floats, *levels: Floats, at_nodes: bool = False) -> tuple[Floats, float]:
         distinct, index = np.unique(np.concatenate(levels), return_inverse=True)

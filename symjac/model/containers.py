@@ -16,12 +16,13 @@ from symjac import limits
 from symjac.boundary import public
 from symjac.errors import InputError
 from symjac.formulas.formula import read
+from symjac.formulas.shape import parity
 from symjac.free.nodes.explicit import Explicit
 from symjac.free.nodes.product import Product, counted
 from symjac.free.sums.node import Sum
 from symjac.inputs.exact import exact, whole
 from symjac.model.layer import Counted, Derivative, Layer, Site, Source, as_call, nonzero
-from symjac.model.leaves import Elementwise, Linear, Scale
+from symjac.model.leaves import Dropout, Elementwise, Linear, Scale
 from symjac.model.signal import Signal
 from symjac.numerics.arithmetic import Floats
 from symjac.numerics.caching import cached_property
@@ -193,7 +194,15 @@ class Residual(_Container):
 
     @cached_property
     def reads_mean(self) -> bool:
-        return self.branch.reads_mean or not isinstance(self.layers[-1], Linear)
+        return self.branch.reads_mean or not self.has_centred_branch
+
+    @cached_property
+    def has_centred_branch(self) -> bool:
+        """Whether the branch's output is known to have the mean 0, so that the sum has no cross term."""
+        last = next((own for own in reversed(self.layers) if not isinstance(own, Scale | Dropout)), None)
+        if isinstance(last, Elementwise):
+            return not last.formula.is_generic and parity(last.formula.pieces) < 0
+        return isinstance(last, Linear)
 
     @property
     def steps(self) -> int:
