@@ -179,7 +179,7 @@ def fit(
     worst = int(np.argmax(orders))
     while max(orders) <= most and (budget := budget - math.prod(orders)) >= 0:
         coefficients, decays = _transform(ar, function, box, orders)
-        noise = max(0.0, *(decay[-max(2, len(decay) // 3) :].max() for decay in decays))
+        noise = max(0.0, *map(_noise, decays))
         noise = noise if noise < math.log(slack) and max(decay[-2:].max() for decay in decays) > 0 else 0.0
         wanted = [_order_needed(decay - noise) for decay in decays]
         if wanted == orders:
@@ -187,6 +187,13 @@ def fit(
             return Patch(box, coefficients[tuple(kept)], math.exp(noise))
         worst, orders = int(np.argmax([w * (w > o) for w, o in zip(wanted, orders, strict=True)])), wanted
     return worst
+
+
+def _noise(decay: Floats) -> float:
+    """The level of the last third of the coefficients, unless they are still falling steadily."""
+    count = max(2, len(decay) // 3)
+    steps = (decay[2:] - decay[:-2])[-count:]  # in twos, since a parity makes neighbours unlike
+    return 0.0 if len(steps) and steps.max() < -1 else float(decay[-count:].max())
 
 
 def _order_needed(decay: Floats) -> int:
