@@ -55,7 +55,7 @@ class Entries:
         ar, values, left = self.ar, self.ar.zeros(len(inputs.rho)), np.ones(len(inputs.rho), dtype=bool)
         ordinary = np.asarray(inputs.rho != 0, dtype=bool) & (ar.floats(inputs.distance) > _CLOSEST) & (self.layer > 0)
         cotangents = ar.settle(ar.sqrt(inputs.cogap[ordinary] / inputs.gap[ordinary]))
-        distinct = ar.floats(np.unique(cotangents))
+        distinct = np.unique(ar.floats(cotangents))
         sample = distinct[:: 1 + len(distinct) // _MOST_SAMPLED]
         interpolant = Interpolant(
             ar, self._smooth_part, sample[None], len(distinct) / max(1, len(sample)), slack=self._slack

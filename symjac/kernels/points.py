@@ -5,6 +5,7 @@ inner product of the unit rows, half their squared distance, or Lagrange's ident
 """
 
 import math
+from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
@@ -36,6 +37,24 @@ def _expanded(number: int | sp.Expr) -> int | sp.Expr:
         return number
     number = sp.expand(number)
     return 0 if known_sign(number) == 0 else number
+
+
+def _coprime(ratios: list[tuple[int, int]]) -> tuple[Fraction, tuple[int, ...]]:
+    """Pairs of a numerator and a denominator, as a factor times coprime integers that start with a positive one."""
+    common = math.lcm(*{below for _, below in ratios})
+    numbers = [above * (common // below) for above, below in ratios]
+    divisor = math.gcd(*numbers) * (-1 if next(filter(None, numbers), 0) < 0 else 1)
+    return Fraction(divisor, common), tuple(number // (divisor or 1) for number in numbers)
+
+
+def _exact_primitive(row: list[sp.Expr]) -> tuple[sp.Expr, tuple[Any, ...]]:
+    """An exact row as a factor times coprime integers or, if its ratios are irrational, a vector that starts with 1."""
+    first = next((cell for cell in row if cell != 0), sp.S.Zero)
+    ratios = [ratio if (ratio := cell / (first or 1)).is_Rational else sp.expand(sp.radsimp(ratio)) for cell in row]
+    if not all(ratio.is_Rational for ratio in ratios):
+        return first, tuple(ratios)
+    factor, numbers = _coprime([(ratio.p, ratio.q) for ratio in ratios])
+    return first * factor, numbers
 
 
 def _cotangents(gaps: Floats, signs: Floats) -> Floats:
@@ -71,14 +90,10 @@ class Points:
         """A row as a factor times a vector that parallel rows share: coprime integers, if it can be."""
         if index not in self._whole:
             row = self.table[index].tolist()
-            row = [Fraction(repr(cell)) for cell in row] if self.table.dtype != object else row
-            factor = next((cell for cell in row if cell != 0), 0)
-            ratios = [cell / (factor or 1) for cell in row]
-            ratios = [sp.expand(sp.radsimp(r)) if not getattr(r, "is_Rational", True) else r for r in ratios]
-            if all(getattr(ratio, "is_Rational", True) for ratio in ratios):
-                common = math.lcm(*(ratio.denominator for ratio in ratios))
-                factor, ratios = factor / Fraction(common), [int(ratio * common) for ratio in ratios]
-            self._whole[index] = factor, tuple(ratios)
+            if self.table.dtype == object:
+                self._whole[index] = _exact_primitive(row)
+            else:
+                self._whole[index] = _coprime([Decimal(repr(cell)).as_integer_ratio() for cell in row])
         return self._whole[index]
 
     def _vectors(self, indices: Any) -> NDArray[Any]:

@@ -92,6 +92,8 @@ class FlintArithmetic(Arithmetic):
         return arb((1, exponent))
 
     def number(self, value: Any) -> Real:
+        if type(value) is int:  # first, since exact inner products come by the million
+            return arb(value)
         if isinstance(value, arb | acb):
             return value
         if isinstance(value, sp.Rational | Fraction):
