@@ -15,9 +15,10 @@ from symjac.boundary import public
 from symjac.errors import InputError, LostPrecision, PrecisionError
 from symjac.inputs.exact import exact
 from symjac.kernels.matrices import symmetric
+from symjac.kernels.passes import Passes
 from symjac.kernels.points import Points
 from symjac.kernels.reading import read_points
-from symjac.kernels.tangent import Passes, float_diagonals, float_kernels
+from symjac.kernels.tangent import float_diagonals, float_kernels
 from symjac.messages import shorten
 from symjac.model.network import Model
 from symjac.numerics.arithmetic import Arithmetic, Floats, Indices, Numeric, Reals
