@@ -35,6 +35,7 @@ from symjac.symbols import x
 
 _DEFAULTS = {"zeta": "1.5", "tau": "0.3", "eta": "0.9"}  # those of the two papers
 _RANGES = {"zeta": (1, sp.oo), "tau": (0, sp.oo), "eta": (0, 1)}
+_NEAR_DKS = {("tat", sp.atan(x)): -0.4, ("tat", sp.asinh(x)): -1}  # where dks's β at depth 50 is not the nearest to 0
 _GUARD_DIGITS = 8  # γ and the depth magnify the parameters' errors in the conditions
 _MOST_EXTRA_BITS = 256  # beyond those asked for, before the conditions count as too ill-conditioned
 _RELU_SWITCH = 1 / (math.pi - 1)  # C'(1) - 1 of a centred ReLU, below which its kink must move to the left
@@ -161,7 +162,7 @@ def shape(
     zeta: Any = None,
     tau: Any = None,
     eta: Any = None,
-    near: Any = 0,
+    near: Any = None,
     digits: int | None = None,
 ) -> Shaping:
     """Shape an ``activation`` φ into ψ(x) = gamma (φ(alpha x + beta) + delta).
@@ -174,7 +175,8 @@ def shape(
       the negative slope with which the network's C(0) = ``eta`` = 0.9.
 
     ``depth`` is L, or a `Network`, a layer or a list of layers, in which ψ is to replace every activation. Of
-    several solutions, the one with alpha > 0 and beta nearest to ``near`` is returned.
+    several solutions, the one with alpha > 0 and beta nearest to ``near`` is returned. By default that is 0, but
+    for TAT of atan and asinh it is such that the solution at depth 50 is that of the dks package.
 
     >>> shaped = shape("tanh", depth=50, method="tat")
     >>> round(shaped.alpha, 7), round(shaped.beta, 7)
@@ -184,6 +186,7 @@ def shape(
     if (method := str(method).lower()) not in ("dks", "tat"):
         raise InputError(f"method must be 'dks' or 'tat'; got {shorten(method)}.")
     network, given, ratio = _tree(depth, formula, method), {"zeta": zeta, "tau": tau, "eta": eta}, _slope_ratio(formula)
+    near = _NEAR_DKS.get((method, formula.expression), 0) if near is None else near
     near, working = float(exact(near, "near")), digits and min(digits + _GUARD_DIGITS, limits.DIGITS)
     if ratio is not None and constants.sign(ratio) > 0:
         target = _target("zeta" if method == "dks" else "eta", given)

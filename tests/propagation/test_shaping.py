@@ -30,6 +30,8 @@ DKS_AT_DEPTH_50 = [  # alpha, beta, delta, gamma
     ("x + (sqrt(x^2 + 1) - 1)/2", "tat", (0.1737163, 0.1179875, -0.1186318, 5.433637)),
     ("softsign", "tat", (0.04156593, 0.08031332, -0.07485768, 27.93273)),
     ("gelu_tanh", "tat", (0.08165974, 0.3259649, -0.2036492, 16.29084)),
+    ("atan", "tat", (0.1004728, -0.4929723, 0.4592642, 12.358208)),
+    ("asinh", "tat", (0.158198, -0.9319036, 0.8214914, 8.593864)),
     ("relu", "dks", (0.430788, 1, -1.001482, 2.342662)),
     ("leaky_relu", "dks", (1, 0, -0.081236, 1.110766)),
 ]
@@ -73,11 +75,32 @@ def test_another_solution_can_be_chosen():
         ("selu", 20, "dks", 0.4815, 0.4268),
         ("selu", 48, "dks", 0.1291, -0.3365),
         ("selu", 50, "dks", 0.9364, 1.432),
-        ("asinh", 51, "tat", 0.1566, -0.9309),
-        ("atan", 50, "tat", 0.1005, -0.4930),
+        ("asinh", 52, "tat", 0.1736, -0.6543),
+        ("atan", 3, "tat", 0.3436, -1.0759),
     ]:
         s = sj.shape(name, depth, method, near=beta)
         assert (s.alpha, s.beta) == pytest.approx((alpha, beta), rel=1e-2)  # dks is that far off beside a kink
+
+
+@pytest.mark.parametrize(
+    ("source", "depth", "method", "near", "beta"),
+    [  # the nearest of those that SciPy's fsolve finds from many starts, with the trapezoid rule
+        ("x + sin(x)^2", 50, "dks", -3, -2.977),
+        ("x + sin(3*x)/4", 1, "tat", -3, -2.838),
+        ("x*cos(x)", 3, "dks", -3, -3.042),
+        ("exp(-x^2)", 3, "tat", 1.5, 1.742),
+        ("tanh_shrink", 3, "dks", 0, 1.151),
+        ("soft_shrink", 3, "dks", 0, 1.621),
+    ],
+)
+def test_the_nearest_solution_is_not_missed(source, depth, method, near, beta):
+    assert sj.shape(source, depth, method, near=near).beta == pytest.approx(beta, abs=0.01)
+
+
+@pytest.mark.parametrize("periods", [6, -300])
+def test_the_solutions_of_a_wave_recur(periods):
+    beta = sj.shape("sin", 50).beta + periods * np.pi
+    assert sj.shape("sin", 50, near=beta + 0.3).beta == pytest.approx(beta, rel=1e-10)
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ from symjac.formulas.landmarks import landmarks
 from symjac.formulas.pieces import is_analytic_at
 from symjac.gaussian.single.panels import gaussian_reach, legendre_rule, panel_order
 from symjac.messages import shorten
-from symjac.numerics.arithmetic import Arithmetic, Floats, Real, Reals
+from symjac.numerics.arithmetic import Arithmetic, Floats, Mask, Real, Reals
 from symjac.numerics.evaluation import evaluator
 from symjac.numerics.float64 import FLOAT
 from symjac.numerics.precision import FLOAT_TOLERANCE, multi
@@ -35,11 +35,11 @@ from symjac.symbols import x
 _SCAN_ORDER = 6  # nodes of a panel, while solutions are only bracketed
 # The values of β, from each feature and in its widths. They are off round numbers, at which a symmetry may put a root.
 _SCAN_OFFSETS = np.outer([-1, 1], 1.0137 * 1.6 ** np.arange(-7, 6)).ravel()
-_SCANNED_FEATURES = 8  # the nearest to 0, since a periodic φ has no end of them
+_SCANNED_FEATURES = 8  # the nearest to the β that is wanted, since a periodic φ has no end of them
 _SCAN_STEPS = 14  # in log α, which are enough to cross its whole range and then converge
 _SCAN_REACH = 6.0  # standard deviations
 _SCAN_TOLERANCE = 0.02  # of the logarithm of the nonlinearity; the rest is corrected to first order
-_BRACKET_SLACK = 1.3  # by this factor a bracket's β may be off, so such a rival is refined too
+_RESCANS, _PARTS = 3, 4  # times that a gap in the scan which may hide solutions is divided, and into how many
 _FARTHEST_REACH = 256.0  # of landmarks that recur
 LEAST_SCANNED = 2e-5  # a weaker nonlinearity cancels too much for float64
 _PANEL = 2.0  # standard deviations
@@ -182,22 +182,51 @@ def _scanned(scan: Conditions, beta: Floats, *, curved: bool) -> tuple[Floats, F
     return found, tables
 
 
-def brackets(formula: Formula, target: float, *, curved: bool) -> list[tuple[float, float, int]]:
-    """Rough solutions (α, β, sign of e), from a scan of β around the kinks and landmarks, in the order of |β|."""
+class _Bracket(NamedTuple):
+    """A rough solution, with the least and the greatest distance of its β from the one that is wanted."""
+
+    nearest: float
+    farthest: float
+    alpha: float
+    beta: float
+    sign: int
+
+
+def _may_hide_roots(values: Floats) -> Mask:
+    """For each gap between samples, whether they end there, or dip towards 0 beside it by more than is left."""
+    sizes, is_known = abs(values), np.isfinite(values)
+    before, middle, after = sizes[:-2], sizes[1:-1], sizes[2:]
+    keeps_sign = (values[:-2] * values[1:-1] > 0) & (values[1:-1] * values[2:] > 0)
+    dips = np.pad(keeps_sign & (middle <= np.minimum(before, after)) & (3 * middle < before + after), 1)
+    return dips[:-1] | dips[1:] | (is_known[:-1] != is_known[1:])
+
+
+def _brackets(formula: Formula, target: float, near: float, *, curved: bool) -> list[_Bracket]:
+    """From a scan of β around ``near`` and around the kinks and landmarks, the nearest first."""
     scan, scale = Conditions(FLOAT, formula, target, _SCAN_ORDER), min(1.0, 16 * math.sqrt(target))
     kinks = [(float(kink), width) for kink in formula.kinks for width in {scale**2, 1.0}]
-    nearest = sorted({*_features(formula), *kinks}, key=lambda feature: abs(feature[0]))[:_SCANNED_FEATURES]
-    beta = np.unique([centre + width * _SCAN_OFFSETS for centre, width in nearest])
-    alpha, tables = _scanned(scan, beta, curved=curved)
-    found = []
-    for sign in (-1, 1) if curved else (0,):
-        (excess, growth), (rate, change), _ = scan.linearised(tables, alpha, sign)
-        exact, growth = np.log(alpha) - excess / rate, growth - change * excess / rate
-        for i in np.flatnonzero(growth[:-1] * growth[1:] <= 0):
-            share = growth[i] / (growth[i] - growth[i + 1])
-            size, place = (row[i] + share * (row[i + 1] - row[i]) for row in (exact, beta))
-            found.append((math.exp(size), float(place), sign))
-    return sorted(found, key=lambda rough: abs(rough[1]))
+    features = sorted({*_features(formula), *kinks}, key=lambda mark: (abs(mark[0] - near), mark))[:_SCANNED_FEATURES]
+    fresh = np.unique([centre + width * _SCAN_OFFSETS for centre, width in (*features, (near, features[0][1]))])
+    beta, alpha, tables = np.empty(0), np.empty(0), np.empty((3 + curved, 5, 0))
+    for _ in range(1 + _RESCANS):
+        order, more = np.argsort(np.append(beta, fresh)), (fresh, *_scanned(scan, fresh, curved=curved))
+        beta, alpha, tables = (np.concatenate(p, -1)[..., order] for p in zip((beta, alpha, tables), more, strict=True))
+        below, above = beta[:-1] - near, beta[1:] - near
+        nearest, farthest = np.maximum(0, np.maximum(below, -above)), np.maximum(-below, above)
+        found, suspect = [], np.zeros(len(nearest), bool)
+        for sign in (-1, 1) if curved else (0,):
+            (excess, growth), (rate, change), _ = scan.linearised(tables, alpha, sign)
+            exact, growth = np.log(alpha) - excess / rate, growth - change * excess / rate
+            suspect |= _may_hide_roots(growth)
+            for i in np.flatnonzero(growth[:-1] * growth[1:] <= 0):
+                share = growth[i] / (growth[i] - growth[i + 1])
+                size, place = (row[i] + share * (row[i + 1] - row[i]) for row in (exact, beta))
+                found.append(_Bracket(nearest[i], farthest[i], math.exp(size), float(place), sign))
+        suspect &= nearest < min((rough.farthest for rough in found), default=math.inf)
+        if not suspect.any():
+            break
+        fresh = np.linspace(beta[:-1][suspect], beta[1:][suspect], _PARTS + 1)[1:-1].ravel()
+    return sorted(found)
 
 
 def _newton(conditions: Conditions, alpha: Real, beta: Real, sign: int, *, moves_beta: bool) -> Affine:
@@ -247,8 +276,8 @@ def chosen(formula: Formula, target: float, *, curved: bool, near: float = 0.0) 
     best: list[tuple[Affine, int]] = []
     with FLOAT.working():
         conditions = Conditions(FLOAT, formula, target, 2 * _SCAN_ORDER)
-        for alpha, beta, sign in sorted(brackets(formula, target, curved=curved), key=lambda s: abs(s[1] - near)):
-            if best and abs(beta - near) > _BRACKET_SLACK * abs(best[0][0].beta - near):
+        for nearest, _, alpha, beta, sign in _brackets(formula, target, near, curved=curved):
+            if any(abs(solution.beta - near) < nearest for solution, _ in best):
                 break
             try:
                 best.append((_newton(conditions, alpha, beta, sign, moves_beta=True), sign))
