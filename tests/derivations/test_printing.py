@@ -10,6 +10,7 @@ from sympy.parsing.sympy_parser import implicit_multiplication, parse_expr, stan
 
 import symjac as sj
 from symjac.derivations.document.printing import as_latex, as_text, latex_width
+from symjac.layers import LayerNorm, Linear
 from symjac.symbols import L, m, mu, q, weight_var, z
 
 a, b = sp.symbols("a b", positive=True)
@@ -178,3 +179,32 @@ def test_a_parameter_gets_a_tilde_if_the_steps_use_its_letter(source, line):
 def test_a_shifted_law_is_derived_in_its_own_variable():
     lines = {line.text for step in sj.laws.semicircle("v").derive().steps for line in step.formulas}
     assert {"m = v y²", "λ_+ = 2√v", "ρ(λ) = √(4v - λ²)/(2π v)"} <= lines
+
+
+@pytest.mark.parametrize(
+    "network",
+    [
+        sj.Network("clip(x, -1, 3) + clip(x, -1, 1)", 1, 2),
+        sj.Network.critical("clip(x, -3, 1) + clip(x, 0, 1)", 2, q=2),
+        sj.sequential(Linear(), "clip(x, -1, 2)", LayerNorm(), Linear(weight_var=4), "clip(x, -1, 2)"),
+    ],
+    ids=["one layer", "critical", "a mass in two layers"],
+)
+def test_the_printed_definitions_give_the_mass_at_zero_and_the_mean(network):
+    lines = {line.name: line for step in network.derive().steps for line in step.formulas}
+
+    def value(formula):
+        names = {name: lines.get(as_text(name)) or lines["q^(1)"] for name in formula.free_symbols}
+        given = {name: line.value if line.right.is_Symbol else value(line.right) for name, line in names.items()}
+        return formula.xreplace(given)
+
+    law = network.spectrum()
+    assert float(value(lines["ν({0})"].right)) == pytest.approx(law.atoms()[0][1])
+    assert float(value(lines["m_1"].right)) == pytest.approx(law.mean())
+
+
+def test_dots_follow_the_leading_digits_of_a_long_fraction():
+    scale = sp.Rational("1.0507009873554804934193349852946")
+    assert (as_text(scale), as_latex(-scale)) == ("1.05070098735...", r"-1.05070098735\ldots")
+    assert as_text(1 - sp.Rational(1, 10**30)) == "0.999999999999..."
+    assert as_text(sp.Rational(2, 3 * 10**60)) == "6.66666666666...e-61"

@@ -1,5 +1,6 @@
 """Names for the parts that a document repeats. Each is defined just before the first formula that uses it."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -11,6 +12,8 @@ from symjac.derivations.document.notation import Applied, named
 from symjac.derivations.document.printing import as_text
 from symjac.derivations.document.steps import Line, Prose, Step, prose, with_definitions
 from symjac.derivations.document.tidying import size
+from symjac.derivations.exact.expressions import assigned
+from symjac.symbolic import constants
 from symjac.symbolic.computed import Computed
 from symjac.symbolic.special import BivariateNormal, LerchPhi, OwenT
 
@@ -61,15 +64,24 @@ class Definitions:
     def name_masses(self, masses: Iterable[sp.Expr], mark: str = "", *of: sp.Symbol) -> None:
         """Write p for the erf in a slope law's masses, and 1 - p for its erfc."""
         calls = [call for mass in masses for call in sorted(mass.atoms(sp.erf, sp.erfc), key=str)]
-        arguments = [a for a in dict.fromkeys(call.args[0] for call in calls) if sp.erf(a) not in self._swaps]
+        arguments = list(dict.fromkeys(call.args[0] for call in calls))
+        ratios = {argument: argument / arguments[0] for argument in arguments}
+        if all(ratio.is_number for ratio in ratios.values()):  # the same order at every variance
+            arguments = constants.ordered(arguments, key=ratios.__getitem__)
         for index, argument in enumerate(arguments, 1):
+            if sp.erf(argument) in self._swaps:
+                continue
             marks = ",".join(filter(None, [str(index) * (len(arguments) > 1), mark]))
-            name = named("p" + (f"_{{{marks}}}" if marks else ""))
+            spellings = (named("p" + "'" * primes + f"_{{{marks}}}" * bool(marks)) for primes in itertools.count())
+            name = next(name for name in spellings if as_text(name) not in self._lines)
             kept, other = (sp.erf, sp.erfc) if sp.erf(argument) in calls else (sp.erfc, sp.erf)
-            # If the name has a line already, that is the same function of q, at the one variance that occurs.
             mass = Applied(name, *of) if of else name
             self.define(name, Line(mass, kept(argument), rounded(kept(argument))))
             self._swaps |= {kept(argument): mass, other(argument): 1 - mass}
+
+    def meet(self, variance: sp.Expr) -> None:
+        """Let the names of functions of q stand for their values at this variance too, if no other occurs."""
+        self._swaps = {assigned(old, {"q": variance}): new for old, new in self._swaps.items()} | self._swaps
 
     def name_radicands(self, formulas: Iterable[sp.Expr]) -> None:
         """Write Δ for a long sum that stands under several roots."""

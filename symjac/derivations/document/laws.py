@@ -24,7 +24,7 @@ from symjac.free.nodes.diagonal import Diagonal
 from symjac.free.nodes.product import Product, merge
 from symjac.free.sums.node import Sum
 from symjac.free.transform.densities import Density
-from symjac.free.transform.measure import Measure
+from symjac.free.transform.measure import Measure, SlopeLaw
 from symjac.symbols import IndexedProduct, counting, lam, m, n, t, w, x, z
 
 SOURCE = (
@@ -125,6 +125,8 @@ class LawWords:
         for law, mark in self.marks.items():
             if index := self._index(law):
                 definitions.name(law.scale, "q", *index, shortest=_SHORTEST_VARIANCE)
+            elif not mark and isinstance(law, SlopeLaw):
+                definitions.meet(law.q)
             definitions.name_masses([mass for _, mass in law.atoms], mark or "1" * bool(index), *index)
 
     def _index(self, law: Measure) -> list[sp.Symbol]:

@@ -9,7 +9,7 @@ import unicodedata
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from decimal import Decimal
+from decimal import MAX_EMAX, MIN_EMIN, ROUND_DOWN, Context, Decimal
 from typing import Any
 
 import sympy as sp
@@ -29,6 +29,7 @@ LINE_WIDTH = 66  # in letters: that of LaTeX's article class
 TILDE = "\N{COMBINING TILDE}"  # at the end of a symbol's name
 _SHORTEST_BROKEN = 8  # letters, however deep in brackets they stand
 _LONGEST_FRACTION = 10**24
+_LEADING_DIGITS = 12  # of a longer one. They are cut off and not rounded, since dots follow them
 _DECIMALS = range(4, 19)  # a fraction that needs so many decimal places is written with them
 _LONGEST_EXPONENT = 8  # the `size` up to which exp(u) is set as a power of e
 _POWERED = (sp.sin, sp.cos, sp.tan, sp.sinh, sp.cosh, sp.tanh)
@@ -60,8 +61,9 @@ def _readable(expression: sp.Basic) -> sp.Basic:
             text = format(Decimal(abs(number.p) * 10**places // number.q).scaleb(-places), "f")
             names[number] = sp.sign(number) * Named(text, text)
         elif min(abs(number.p), number.q) > _LONGEST_FRACTION or max(abs(number.p), number.q) > _LONGEST_FRACTION**2:
-            digits = sp.Float(abs(number), 12)
-            text, latex = sp.sstr(digits, min=-4, max=6), sp.latex(digits, min=-4, max=6)
+            leading = Context(_LEADING_DIGITS, ROUND_DOWN, MIN_EMIN, MAX_EMAX).divide(abs(number.p), number.q)
+            digits = sp.Float(str(leading), _LEADING_DIGITS)
+            text, latex = sp.sstr(digits, min=-4, max=6), sp.latex(digits, min=-4, max=6, full_prec=True)
             dots = r"^([\d.]+)"
             names[number] = sp.sign(number) * Named(re.sub(dots, r"\1...", text), re.sub(dots, r"\1\\ldots", latex))
     return expression.xreplace(names)
