@@ -1,7 +1,8 @@
 """What every derivation is: a document whose formulas can be given values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -137,6 +138,10 @@ class Derivation(Document):
         if idle := sorted(name for name in known.keys() - names if "[" not in name):
             raise InputError(f"The formula has no symbol {idle[0]}. It has {', '.join(sorted(names)) or 'none'}.")
         if formula is None:
+            if known.keys() - names:
+                raise InputError(
+                    "The generic activation's mu[k] can be put into a formula only: subs(formula, mu=...)."
+                )
             return self._given(known)
         known = self._checked(known, solve_for_q="q" in names)
         return replaced(formula)
@@ -152,17 +157,21 @@ class Derivation(Document):
         >>> d.evaluate(d.variance(), L=[1, 10])
         array([ 2., 20.])
         """
-        if isinstance(formula, list | tuple):
-            self._check_list(formula, values)
-            return type(formula)(self.evaluate(part, digits=digits, **values) for part in formula)
-        if arrays := {name: as_array(v, name) for name, v in values.items() if is_sequence(v) and name != "mu"}:
+        arrays = {name: as_array(v, name) for name, v in values.items() if is_sequence(v) and name != "mu"}
+        if len({array.shape for array in arrays.values()}) > 1:
+            raise InputError(f"The arrays for {', '.join(arrays)} must have one shape.")
 
+        def at_each(call: Callable[[dict[str, Any]], Any]) -> Any:
             def at(*entries: Any) -> Any:
-                return self.evaluate(formula, digits=digits, **values | dict(zip(arrays, entries, strict=True)))
+                return call(values | dict(zip(arrays, entries, strict=True)))
 
-            if len({array.shape for array in arrays.values()}) > 1:
-                raise InputError(f"The arrays for {', '.join(arrays)} must have one shape.")
-            results = np.frompyfunc(at, len(arrays), 1)(*arrays.values()).tolist()
+            return np.frompyfunc(at, len(arrays), 1)(*arrays.values()).tolist() if arrays else at()
+
+        if isinstance(formula, list | tuple):
+            at_each(partial(self._check_list, formula))
+            return type(formula)(self.evaluate(part, digits=digits, **values) for part in formula)
+        if arrays:
+            results = at_each(lambda point: self.evaluate(formula, digits=digits, **point))
             return np.array(results) if digits is None else results
         formula = read_formula(formula)
         known = read_values(values, (*formula.free_symbols, *self.symbols))

@@ -25,19 +25,19 @@ from symjac.derivations.exact.generic import atom_form, generic, rank_form, requ
 from symjac.derivations.exact.moments import LawMoment, exact_moment, moment_of_any_order
 from symjac.derivations.exact.passes import PassProduct
 from symjac.derivations.exact.transforms import assigned_product, law_moment, nodes_in, symbols_in
-from symjac.derivations.values import at_order, check_conditions, read_values
+from symjac.derivations.values import at_order, check_conditions, check_names, read_values
 from symjac.derivations.verification.laws import ORDERS, LawClaims
 from symjac.derivations.verification.trials import TrialRun
 from symjac.errors import InputError, NoClosedForm, PrecisionError
 from symjac.free.distribution.distribution import Distribution
 from symjac.free.nodes.node import Tree
 from symjac.free.nodes.product import Product, merge
-from symjac.inputs.exact import is_sequence, whole
+from symjac.inputs.exact import whole
 from symjac.numerics.caching import cached_property
 from symjac.reports.claims import Claim, Report, Status
 from symjac.symbolic import constants
 from symjac.symbolic.deferred import Deferred
-from symjac.symbols import m
+from symjac.symbols import lam, m, x, z
 
 
 @public
@@ -99,6 +99,7 @@ class LawDerivation(Derivation):
         return law_steps(self._factors, self, numeric, assumes_free=self.assumes_free)
 
     def _given(self, values: Assignment) -> Self:
+        check_names(sp.Tuple(*values.values()).free_symbols, (m, z, lam, x))
         return replace(self, tree=assigned_product(self._factors, self._checked(values)), name="")
 
     @cached_property
@@ -233,8 +234,7 @@ class LawDerivation(Derivation):
     def _check_list(self, formulas: Sequence[Any], values: dict[str, Any]) -> None:
         """A list of atoms may lack one that special values bring, and an empty list has no mass to say so."""
         if isinstance(formulas, list) and all(isinstance(part, tuple) for part in formulas):
-            single = {name: value for name, value in values.items() if not is_sequence(value)}
-            given = self._checked(read_values(single, self.symbols, formulas=True))
+            given = self._checked(read_values(values, self.symbols, formulas=True))
             for activation in self._formulas:
                 require_generic(activation, assigned_formula(activation, given), atom_form)
 

@@ -8,7 +8,7 @@ import numpy as np
 import sympy as sp
 
 from symjac import limits
-from symjac.derivations.exact.expressions import Assignment, assigned, assigned_formula
+from symjac.derivations.exact.expressions import UNDEFINED, Assignment, assigned, assigned_formula
 from symjac.errors import InputError
 from symjac.formulas.formula import Formula
 from symjac.formulas.singularities import real_singularities
@@ -84,10 +84,7 @@ def read_values(values: dict[str, Any], symbols: tuple[sp.Symbol, ...], *, formu
 def require_defined(formula: Any) -> Any:
     """A formula into which values have been put, unless it has no value there."""
     if formula.has(sp.nan, sp.zoo):
-        raise InputError(
-            "The formula doesn't hold at these values: it has a pole, is 0/0, or is written for another case. "
-            "Give the values first, and derive again."
-        )
+        raise InputError(UNDEFINED)
     return formula
 
 
@@ -113,7 +110,7 @@ def evaluate(formula: Any, values: Assignment, digits: int | None) -> Any:
 
 def check_covariance(values: Assignment) -> None:
     slack = assigned(q_u * q_v - cov**2, values)
-    if slack.is_number and constants.sign(slack) < 0:
+    if constants.sign(slack) < 0 if slack.is_number else slack.is_negative:
         raise InputError("cov² must be at most q_u q_v, for a covariance.")
     if values.get("rho", rho).is_number and constants.sign(1 - values["rho"] ** 2) < 0:
         raise InputError(f"rho is a cosine, so it must lie in [-1, 1]; got {values['rho']}.")

@@ -7,6 +7,7 @@ from sympy import Rational
 
 import symjac as sj
 from symjac import check
+from symjac.layers import LayerNorm, Linear, Repeat, Residual
 from symjac.symbols import L, m, n, q, q_u, q_v, z
 
 
@@ -156,3 +157,36 @@ def test_a_users_symbol_is_never_taken_for_a_variable_of_the_formulas():
     ):
         with pytest.raises(sj.InputError, match="Rename"):
             call()
+
+
+def test_a_value_is_not_captured_by_the_index_of_a_sum_or_a_product():
+    d = sj.laws.marchenko_pastur("c").derive()
+    for formula in (d.subs(d.moment("n"), c="j"), d.moment("n").subs("c", sp.Symbol("j"))):
+        assert d.evaluate(formula, n=3, j=2) == 1 + 3 * 2 + 2**2
+    block = Residual(LayerNorm(), Linear(weight_var=2), "relu", Linear(), scale="a")
+    d = sj.sequential(Repeat("L", block)).derive()
+    assert d.evaluate(d.subs(d.mean(), a="l"), L=3, l=2) == 1 + 3 * 2**2  # the product telescopes
+
+
+def test_special_values_are_caught_inside_an_array():
+    d = sj.Network("leaky_relu(x, a)", 2, 2, weights="orthogonal").derive()
+    assert d.evaluate(d.atoms(), a=[0.25, 0.5]) == []
+    with pytest.raises(sj.InputError, match="another form"):
+        d.evaluate(d.atoms(), a=[0.5, -1])
+
+
+@pytest.mark.parametrize(
+    ("source", "call", "message"),
+    [
+        (sj.activation("tanh(a*x)"), lambda f: f.subs(f.second_moment, a="x"), "variable of an integral"),
+        (sj.activation("tanh"), lambda f: f.subs(f.series("second_moment"), q=0.1), "removeO"),
+        (sj.activation("tanh"), lambda f: f.evaluate(f.series("second_moment"), q=0.1), "removeO"),
+        (sj.activation("relu"), lambda f: f.subs(f.dual, q_u="q", q_v="q", cov="2*q"), "covariance"),
+        (sj.activation("max(x, a*x)"), lambda f: f.evaluate(f.expect("phi > 1/3"), a=0, q=1), "doesn't hold"),
+        (sj.laws.marchenko_pastur("c"), lambda d: d.subs(c="z"), "variable of the derivation"),
+        (sj.Network("generic", "L"), lambda d: d.subs(mu=[1, 2]), "into a formula"),
+    ],
+)
+def test_values_that_would_change_the_meaning_of_a_formula_are_refused(source, call, message):
+    with pytest.raises(sj.InputError, match=message):
+        call(source.derive())

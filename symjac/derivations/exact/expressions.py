@@ -7,14 +7,20 @@ import mpmath
 import sympy as sp
 
 from symjac import limits
+from symjac.errors import InputError
 from symjac.formulas.formula import Formula
 from symjac.formulas.splitting import trial_parameters
 from symjac.inputs import guards
 from symjac.inputs.exact import exact
 from symjac.symbolic.powers import held
+from symjac.symbols import fresh_index
 
 Assignment = dict[str, sp.Expr]  # exact values by the names of their symbols
 
+UNDEFINED = (
+    "The formula doesn't hold at these values: it has a pole, is 0/0, or is written for another case. "
+    "Give the values first, and derive again."
+)
 _MOST_TERMS = 20_000  # of a sum that is written out, which then takes about a minute
 _SUBSTITUTED_BITS = 256  # at least this precision is declared for an mpf, or SymPy would round what it meets
 _USUAL_VALUES = {"weight_var": sp.Rational(3, 2), "bias_var": sp.Rational(1, 10), "q": sp.Rational(7, 10)}
@@ -65,6 +71,8 @@ def assigned(formula: Any, values: Assignment) -> Any:
         return done[node]
 
     def changed(node: Any) -> Any:
+        if getattr(node, "bound_symbols", ()) and (renamed := _with_own_index(node, values)) is not node:
+            return visit(renamed)
         if bound := values.keys() & map(str, getattr(node, "bound_symbols", ())):
             return assigned(node, {name: value for name, value in values.items() if name not in bound})
         # A case that doesn't apply is left alone. It may have no value, and SymPy would search long for one.
@@ -81,7 +89,22 @@ def assigned(formula: Any, values: Assignment) -> Any:
     return visit(formula) if values else formula
 
 
+def _with_own_index(node: Any, values: Assignment) -> Any:
+    """A sum or a product whose index is no namesake of a free symbol, before or after these values are put in."""
+    beside = sp.Tuple(*node.free_symbols, *(values.get(str(symbol), symbol) for symbol in node.free_symbols))
+    for index in (index for index in node.bound_symbols if str(index) in map(str, beside.free_symbols)):
+        if isinstance(node, sp.Integral):
+            raise InputError(f"The symbol {index} is the variable of an integral in the formula. Use another.")
+        inner = sp.Tuple(*node.atoms(sp.Symbol))
+        node = node.xreplace({index: fresh_index(index.name, beside, inner, positive=index.is_positive)})
+    return node
+
+
 def _rebuilt(node: Any, arguments: tuple[Any, ...], values: Assignment) -> Any:
+    if (node.is_Relational or isinstance(node, sp.Max | sp.Min)) and sp.Tuple(*arguments).has(sp.nan, sp.zoo):
+        raise InputError(UNDEFINED)
+    if node.is_Order and any(variable.is_number for variable, _ in arguments[1:]):
+        raise InputError("A series has no value at a number. Drop its order term first, with removeO().")
     if node.is_Pow:
         return held(*arguments) ** arguments[1]
     if (
