@@ -40,6 +40,7 @@ _SCAN_STEPS = 14  # in log α, which are enough to cross its whole range and the
 _SCAN_REACH = 6.0  # standard deviations
 _SCAN_TOLERANCE = 0.02  # of the logarithm of the nonlinearity; the rest is corrected to first order
 _RESCANS, _PARTS = 3, 4  # times that a gap in the scan which may hide solutions is divided, and into how many
+_BRACKET_SLACK = 1.3  # the scan is rough, so a bracket that is farther by this factor is refined too
 _FARTHEST_REACH = 256.0  # of landmarks that recur
 LEAST_SCANNED = 2e-5  # a weaker nonlinearity cancels too much for float64
 _PANEL = 2.0  # standard deviations
@@ -277,7 +278,7 @@ def chosen(formula: Formula, target: float, *, curved: bool, near: float = 0.0) 
     with FLOAT.working():
         conditions = Conditions(FLOAT, formula, target, 2 * _SCAN_ORDER)
         for nearest, _, alpha, beta, sign in _brackets(formula, target, near, curved=curved):
-            if any(abs(solution.beta - near) < nearest for solution, _ in best):
+            if any(_BRACKET_SLACK * abs(solution.beta - near) < nearest for solution, _ in best):
                 break
             try:
                 best.append((_newton(conditions, alpha, beta, sign, moves_beta=True), sign))
