@@ -16,20 +16,46 @@ from symjac.inputs.exact import exact, require_numbers
 from symjac.inputs.guards import substitute
 from symjac.model.network import Model
 from symjac.numerics.arithmetic import Arithmetic, Real, Reals
-from symjac.propagation.traces import UNKNOWN, exact_trace, trace
+from symjac.numerics.precision import multi
+from symjac.propagation.traces import UNKNOWN, exact_trace, homogeneous_gain, trace
 from symjac.symbolic.computed import Computed, PositiveComputed, Recipe
 from symjac.symbolic.deferred import Deferred, Subject
 from symjac.symbols import q
 
 # A mean that decays is left at about so many eps of the signal's size, which is another value in each precision.
 _MEAN_NOISE = 2**24
+_SQUARING_BITS = 64  # each squaring of a gain doubles its error
 _VARYING = "The depth of a network whose layers depend on their variances"
+
+
+def _homogeneous_variances(ar: Arithmetic, model: Model) -> Reals:
+    """For ReLU and its kin, n equal layers map q to G q + B. Composing that map with itself doubles what is known."""
+    runs, second = [], ar.number(model.input_var)
+    for layer, count in model.runs:
+        gain = homogeneous_gain(layer.formula)
+        known = ar.settle(ar.array([layer.weight_var]) * second + ar.number(layer.bias_var))
+        ar.require_range(known, "a variance")
+        with multi(ar.bits + _SQUARING_BITS).working() as longer:
+            factor, shift, maps = longer.number(layer.weight_var * gain), longer.number(layer.bias_var), []
+            for _ in range((int(count) - 1).bit_length()):
+                maps.append((factor, shift))
+                factor, shift = longer.settle(factor * factor), longer.settle(shift + factor * shift)
+        for factor, shift in maps:
+            # Beside a bias, a factor that is far below rounding may as well be 0, and then can't underflow.
+            factor = 0 if factor * float(known[0]) < shift * ar.eps**2 and ar.is_float else ar.number(factor)
+            known = np.concatenate([known, ar.settle(known[: int(count) - len(known)] * factor + ar.number(shift))])
+            ar.require_range(known, "a variance")
+        runs.append(known)
+        second = known[-1] * ar.number(gain)
+    return np.concatenate(runs)
 
 
 def variances(ar: Arithmetic, model: Model) -> Reals:
     """q^1, ..., q^L: the variances of the outputs of the `Linear` layers."""
     if model.require_numeric().fixed_point is not None:
         return np.repeat(ar.array([model.fixed_point]), int(model.depth))
+    if model.is_plain and not ar.is_rigorous and all(f.is_homogeneous for f in model.formulas) and model.first_variance:
+        return _homogeneous_variances(ar, model)
     found = trace(ar, model, False)
     return ar.array(found.variances)[found.rows(model.linear_positions)]
 

@@ -157,3 +157,22 @@ def test_an_isometry_says_which_inputs_it_needs():
     assert "unstable" in repr(network) and f"input_var={network.input_var:.9f}"[:-1] in repr(network)
     again = sj.Network("gelu", 100, network.weight_var, network.bias_var, network.input_var, "orthogonal")
     assert again.spectrum().variance() == pytest.approx(0.5, rel=1e-8)
+
+
+@pytest.mark.parametrize("digits", [None, 30])
+@pytest.mark.parametrize(
+    ("weight_var", "bias_var", "input_var"),
+    [("2.001", "0.1", "1"), ("1.9", "0", "1"), ("0.5", "1", "1e200"), ("2", "0.3", "0"), ("1", "0", "1e305")],
+)
+def test_a_relu_chain_has_the_variances_of_a_geometric_series(weight_var, bias_var, input_var, digits):
+    found = sj.Network("relu", 1500, weight_var, bias_var, input_var).variances(digits=digits)
+    with mpmath.workdps(50):
+        w, b, q = map(mpmath.mpf, (weight_var, bias_var, input_var))
+        for value in found:
+            assert abs(value / (w * q + b) - 1) < (1e-29 if digits else 1e-14)
+            q = (w * q + b) / 2
+
+
+def test_unlike_homogeneous_layers_each_have_their_gain():
+    net = sj.Network(["relu"] * 3 + ["abs(x)"] * 2, weight_var=[4, 4, 4, 3, 3], bias_var=[0, 0, 0, 1, 1])
+    assert net.variances().tolist() == [4, 8, 16, 25, 76]
