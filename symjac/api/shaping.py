@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import sympy as sp
@@ -66,6 +66,10 @@ class Shaping:
         >>> round(shape("tanh", 50).activation.second_moment(), 9)
         1.0
         """
+        is_relu = _slope_ratio(_without_offset(self._base)[1]) == 0  # which doesn't meet the condition on E x ψ ψ'
+        return Activation(replace(self._formula(), shaped_by=None if is_relu else self.method))
+
+    def _formula(self) -> Formula:
         numbers = (self.alpha, self.beta, self.gamma, self.delta, self.negative_slope or 0)
         alpha, beta, gamma, delta, slope = (to_text(number, self._digits or 17) for number in numbers)
         inner = f"{alpha}*x + {beta}"
@@ -73,8 +77,8 @@ class Shaping:
             inner, name = f"x, {slope}", "leaky_relu"
         elif not (name := name_in(self._base.label) or ""):
             shifted = substitute(self._base.expression, {x: exact(alpha, "alpha") * x + exact(beta, "beta")})
-            return Activation(from_expression(exact(gamma, "gamma") * (shifted + exact(delta, "delta")), None))
-        return Activation(read(f"{gamma}*({name}({inner}) + {delta})".replace("+ -", "- ")))
+            return from_expression(exact(gamma, "gamma") * (shifted + exact(delta, "delta")), None)
+        return read(f"{gamma}*({name}({inner}) + {delta})".replace("+ -", "- "))
 
 
 def _tree(depth: Any, formula: Formula, method: str) -> Layer:
@@ -99,6 +103,12 @@ def _slope_ratio(formula: Formula) -> sp.Expr | None:
     """a, if φ is a multiple of leaky_relu(x, a)."""
     is_leaky = formula.is_homogeneous and formula.kinks and formula.pieces[1].slope != 0
     return formula.pieces[0].slope / formula.pieces[1].slope if is_leaky else None
+
+
+def _without_offset(formula: Formula) -> tuple[sp.Expr, Formula]:
+    """φ's constant term, which only moves δ and would cost digits, and the rest."""
+    offset, rest = formula.expression.as_independent(x, as_Add=True)
+    return offset, formula if offset == 0 else from_expression(rest, formula.label)
 
 
 def _has_infinite_curvature(formula: Formula) -> bool:
@@ -131,8 +141,7 @@ def _affine(
 ) -> Callable[..., Reals]:
     with FLOAT.working() as floats:
         target = float(local(floats))
-    offset, rest = formula.expression.as_independent(x, as_Add=True)  # it only moves δ, and would cost digits
-    formula = formula if offset == 0 else from_expression(rest, formula.label)
+    offset, formula = _without_offset(formula)
     is_relu = _slope_ratio(formula) == 0
     if is_relu:  # only β/α matters, so one condition must go: that on E x ψ ψ'
         start = (max(0.3, min(8 * target, 2)), 1.0, 0) if target < _RELU_SWITCH else (1.0, -1.0, 0)

@@ -36,6 +36,7 @@ class Formula:
     expression: sp.Expr
     label: str  # the name or the text, for messages
     conditions: tuple[Any, ...] = field(default=())  # on the parameters, for these pieces to be right
+    shaped_by: str | None = None  # the method whose conditions it stands for, though its parameters are rounded
 
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, Formula) and self.pieces == other.pieces)

@@ -26,7 +26,7 @@ from symjac.numerics.arithmetic import Arithmetic, Real, Reals
 from symjac.numerics.caching import cached_property
 from symjac.numerics.precision import preceding, require_accuracy
 from symjac.numerics.roots import solve_bracketed
-from symjac.propagation.fixed_points import Stability, side_of_zero, slope_moment_at_zero, stability
+from symjac.propagation.fixed_points import Stability, shaping_at, side_of_zero, slope_moment_at_zero, stability
 from symjac.symbolic.constants import compare, sign
 
 Phase = Literal["ordered", "critical", "chaotic"]
@@ -45,8 +45,15 @@ class DeepLimit:
     q: sp.Expr
 
     @cached_property
+    def _shaping(self) -> str | None:
+        """Either method makes the gain of q exactly 1. DKS also makes E φ = 0, and TAT makes χ = 1."""
+        return shaping_at(self.formula, self.weight_var, self.q)
+
+    @cached_property
     def _exact_gain(self) -> sp.Expr | None:
-        """χ, which is then also the gain of q, where the activation is homogeneous on the signal's scale."""
+        """χ, which is then also the gain of q, where φ is tailored, or homogeneous on the signal's scale."""
+        if self._shaping == "tat":
+            return sp.S.One
         return (
             self.weight_var * slope_moment_at_zero(self.formula) if self.q == 0 or self.formula.is_homogeneous else None
         )
@@ -63,7 +70,7 @@ class DeepLimit:
     @cached_property
     def at_origin(self) -> Literal["linear", "kinked", "flat"] | None:
         """How φ looks to a signal that sees only its slopes beside 0, or None if the signal sees more."""
-        if self.bias_var != 0 or self._exact_gain is None:
+        if self.bias_var != 0 or not (self.q == 0 or self.formula.is_homogeneous):
             return None
         left, right = (one_sided(piece.slope, sp.S.Zero, side) for piece, side in self.formula.around_zero)
         return "kinked" if compare(left, right) else "linear" if sign(left) else "flat"
@@ -76,6 +83,8 @@ class DeepLimit:
 
     def variance_gain(self, ar: Arithmetic) -> Real:
         """σw² d/dq E φ²."""
+        if self._shaping:
+            return ar.number(1)
         if self._exact_gain is not None:
             return ar.number(self._exact_gain)
         second, change = power_mean(ar, self.formula, q := ar.number(self.q), 2, log_derivative=True)
@@ -89,7 +98,7 @@ class DeepLimit:
         if self.phase != "chaotic":
             return ar.number(1), ar.number(0), self.chi(ar)
         pairs, q, weight_var = Pairs(ar, self.formula), ar.number(self.q), ar.number(self.weight_var)
-        if self.bias_var == 0 and parity(power_integrand(self.formula, 1, 0)) < 0:
+        if self._shaping or (self.bias_var == 0 and parity(power_integrand(self.formula, 1, 0)) < 0):
             return ar.number(0), ar.number(1), weight_var * ar.power(pairs.mean(q, slope=True), 2)
         share, chi = weight_var * pairs.second_moment(q, False) / q, self.chi(ar)
 

@@ -33,6 +33,7 @@ _FLOAT_MARGIN = 1e-9  # by which a float64 gain must differ from 1 to be sure of
 _MARGINAL_BITS, _SPARE_BITS = 133, 59  # a gain within 1e-40 of 1 counts as 1, and is computed with these bits more
 _NEAR = 1e-9  # a relative slope or distance that may be rounding
 _ROUNDED = 1e-14  # a limit that rests on less than this rests on the rounding of parameters, as after shaping
+_SPLIT = 1e-2  # rounding splits a shaped activation's double root at q = 1 by less than this
 _MOST_STEPS = 1000  # of a recursion that isn't monotone. Where it falls, each step at least halves the distance
 
 
@@ -134,9 +135,18 @@ def side_of_zero(excess: Callable[[Arithmetic], Real], q: sp.Expr = sp.S.One) ->
     return 0
 
 
+def shaping_at(formula: Formula, weight_var: sp.Expr, q: sp.Expr | None) -> str | None:
+    """The method that shaped an activation, if a fixed point is the one that it was shaped for.
+
+    There the variance map touches the diagonal. The rounded parameters would make that two points or none, and
+    decide the phase, so the conditions are taken as exact instead.
+    """
+    return formula.shaped_by if weight_var == 1 and (q == 1 or formula.is_homogeneous) else None
+
+
 def stability(formula: Formula, weight_var: sp.Expr, q: sp.Expr | None) -> Stability:
     """Whether the gain σw² d/dq E φ² is below 1 at a fixed point."""
-    if q is None:
+    if q is None or shaping_at(formula, weight_var, q):
         return "marginal"
     if q == 0 or formula.is_homogeneous:
         return _STABILITIES[sign(1 - weight_var * slope_moment_at_zero(formula))]
@@ -146,10 +156,15 @@ def stability(formula: Formula, weight_var: sp.Expr, q: sp.Expr | None) -> Stabi
 def _positive_fixed_points(
     formula: Formula, weight_var: sp.Expr, bias_var: sp.Expr, *touching: float
 ) -> list[sp.Expr] | None:
-    """In order, or None if every variance is fixed."""
+    """In order, with a double root twice, or None if every variance is fixed."""
+    is_shaped = shaping_at(formula, weight_var, sp.S.One)
+    if is_shaped and bias_var == 0 and not formula.is_homogeneous:
+        roots = crossings(BiasCurve(formula, weight_var), bias_var, -math.inf)
+        split = sorted((q for q in roots if abs(float(q) - 1) < _SPLIT), key=lambda q: abs(float(q) - 1))
+        return sorted([q for q in roots if len(split) < 2 or q not in split[:2]] + [sp.S.One] * 2, key=float)
     if not formula.is_homogeneous:
         return crossings(BiasCurve(formula, weight_var), bias_var, *touching)
-    shortfall = 1 - weight_var * homogeneous_gain(formula)
+    shortfall = sp.S.Zero if is_shaped else 1 - weight_var * homogeneous_gain(formula)
     if bias_var == 0:
         return None if is_zero(shortfall) else []
     return [bias_var / shortfall] if sign(shortfall) > 0 else []
@@ -163,6 +178,8 @@ def fixed_point(formula: Formula, weight_var: sp.Expr, bias_var: sp.Expr) -> sp.
     """The only positive fixed point, or else the only stable one; None when every variance is fixed."""
     if (roots := _positive_fixed_points(formula, weight_var, bias_var)) is None:
         return None
+    if bias_var == 0 and shaping_at(formula, weight_var, sp.S.One):
+        return sp.S.One
     if not roots and bias_var == 0 and slope_moment_at_zero(formula) is not None:
         return sp.S.Zero
     chosen = roots if len(roots) < 2 else [q for q in roots if stability(formula, weight_var, q) == "stable"]
@@ -186,7 +203,9 @@ def attracting_variance(
         raise InputError("With no input and no bias there is no signal to follow. Raise input_var or bias_var.")
     if (roots := _positive_fixed_points(formula, weight_var, bias_var, _ROUNDED)) is None:
         return start
-    # Below each fixed point and above the last, q moves towards one end. The way alternates, as the roots are simple.
+    if start is None and bias_var == 0 and shaping_at(formula, weight_var, sp.S.One):
+        return sp.S.One
+    # Below each fixed point and above the last, q moves towards one end. The way alternates, root by root.
     curve, ends = BiasCurve(formula, weight_var), [sp.S.Zero, *roots, sp.oo]
     rises = (curve.final_side(bias_var, -1) or curve.excess(float(roots[0]) / 2 if roots else 1.0, bias_var)) < 0
     limits = [ends[index + (index + rises) % 2] for index in range(len(roots) + 1)]

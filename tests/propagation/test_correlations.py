@@ -173,4 +173,31 @@ def test_a_variance_map_that_touches_the_diagonal_is_not_taken_to_miss_it():
         fixed_point("relu(x) - 1/sqrt(2*pi)", "1/(1/2 - 1/(2*pi))", input_var="1/10")
     for name in ("tanh", "softplus", "erf"):
         with pytest.raises(sj.PrecisionError, match="merge near q = 1"):
-            fixed_point(sj.shape(name, 50).activation, input_var=1)
+            fixed_point(sj.shape(name, 50).activation.expression, input_var=1)
+
+
+@pytest.mark.parametrize("name", ["tanh", "softplus", "leaky_relu"])
+def test_a_shaped_activation_has_the_fixed_point_of_its_conditions(name):
+    psi = sj.shape(name, 50).activation
+    point = fixed_point(psi)
+    assert (point.q, point.c, point.xi_q, point.phase, point.stability) == (1, 0, math.inf, "chaotic", "marginal")
+    assert point.chi**50 == pytest.approx(1.5, rel=1e-9)
+    z = np.linspace(-10, 10, 200_001)
+    weights = np.exp(-z * z / 2)
+    assert point.chi_c == pytest.approx(np.average(z * psi(z), weights=weights) ** 2, rel=1e-8)  # Stein's lemma
+    assert sj.Network(psi, 50, input_var="fixed_point").stability == "marginal"
+    point = sj.Network(sj.shape(name, 50, "tat").activation, 50).fixed_point()
+    assert (point.q, point.chi, point.c, point.xi_q, point.xi_c) == (1, 1, 1, math.inf, math.inf)
+    assert point.phase == "critical"
+
+
+@pytest.mark.parametrize("name", ["tanh", "softplus"])
+@pytest.mark.parametrize("start", [0.5, 2])
+def test_a_shaped_variance_of_one_attracts_from_one_side(name, start):
+    psi = sj.shape(name, 2).activation
+    last = sj.Network(psi, 1500, input_var=start).variances()[-1]
+    if last > 1e6:
+        with pytest.raises(sj.InputError, match="without bound"):
+            fixed_point(psi, input_var=start)
+    else:
+        assert fixed_point(psi, input_var=start).q == pytest.approx(last, abs=0.05)
