@@ -2,6 +2,7 @@
 
 import pickle
 
+import mpmath as mp
 import numpy as np
 import pytest
 
@@ -129,11 +130,37 @@ def test_our_module_has_finite_gradients_in_float16():
     assert (outputs.dtype, inputs.grad.tolist()) == (torch.float16, [0, 1])
 
 
-@pytest.mark.parametrize(("text", "slope"), [("x/(1 - exp(-x))", 0.5), ("sin(x)^2/x", 1), ("sinc(x)", 0)])
-def test_our_module_has_its_slope_at_a_removable_singularity(text, slope):
-    inputs = torch.tensor([-1e-30, 0, 1e-5, 1e-3], requires_grad=True)
-    sj.activation(text).to_torch()(inputs).sum().backward()
-    assert inputs.grad.tolist() == pytest.approx([slope] * 4, abs=1e-3)
+@pytest.mark.parametrize(
+    ("text", "function"),
+    [
+        ("x/(1 - exp(-x))", lambda v: v / (1 - mp.exp(-v))),
+        ("x/sinh(x)", lambda v: v / mp.sinh(v)),
+        ("(x - sin(x))/x^2", lambda v: (v - mp.sin(v)) / v**2),
+        ("coth(x) - 1/x", lambda v: mp.coth(v) - 1 / v),
+        ("(1 - cos(x))/x if x > 0 else x/2", lambda v: (1 - mp.cos(v)) / v if v > 0 else v / 2),
+        ("(exp(x) - 1)/(exp(x) + 1)", lambda v: mp.tanh(v / 2)),
+        ("sinh(x)/(1 + cosh(x))", lambda v: mp.tanh(v / 2)),
+        ("2^x/(1 + 2^x)", lambda v: 1 / (1 + 2**-v)),
+        ("asinh(exp(x))", lambda v: mp.asinh(mp.exp(v))),
+        ("atan(sinh(x))", lambda v: mp.atan(mp.sinh(v))),
+        ("log(softplus(x))", lambda v: mp.log(mp.log1p(mp.exp(v)))),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_our_module_has_its_slope_beside_a_removable_singularity_and_far_out(text, function):
+    module, sizes = sj.activation(text).to_torch(), [1e-30, *np.geomspace(1e-9, 1e4, 40)]
+    for dtype, tolerance in (torch.float32, 3e-5), (torch.float64, 1e-11):
+        inputs = torch.tensor(np.outer([-1, 1], sizes).ravel(), dtype=dtype, requires_grad=True)
+        (outputs := module(inputs)).sum().backward()
+        with mp.workdps(120):
+            for found, order in (outputs, 0), (inputs.grad, 1):
+                expected = [float(mp.diff(function, mp.mpf(v), order)) for v in inputs.tolist()]
+                assert found.tolist() == pytest.approx(expected, rel=tolerance, abs=tolerance)
+
+
+@pytest.mark.parametrize(("text", "slope"), [("x/(1 - exp(-x))", 0.5), ("sinc(x)", 0), ("x + abs(x)^1.5", 1)])
+def test_our_module_has_its_slope_where_its_formula_fails(text, slope):
+    assert torch.func.grad(sj.activation(text).to_torch())(torch.tensor(0.0)) == slope
 
 
 def test_our_module_takes_infinite_inputs():
