@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from symjac.errors import LostPrecision
+from symjac.errors import InputError, LostPrecision
 from symjac.free.distribution.distribution import Distribution
 from symjac.free.spectrum import Spectrum
 from symjac.numerics.arithmetic import Arithmetic, Floats
 from symjac.numerics.precision import climb
 
+TOO_NARROW = "The law is too narrow, beside its distance from 0, to be drawn. Draw it without its shift."
 _POINTS, _COARSE_POINTS = 200, 40
 _MANY_LAYERS = 12  # so many different smooth layers cost more for each point, and make a law that needs half as many
 _TAIL = 0.005  # the share of the density's mass that may fall off each open end
@@ -70,6 +71,8 @@ def _window(ar: Arithmetic, spectrum: Spectrum) -> _Window:
     continuous = max(summary.rank - support.atom_masses.sum(), summary.rank / 1024)
     rest = ar.array([max(continuous * _TAIL / 2, spectrum.faint_mass(ar, _LEAST_SLOPE_RATIO))])
     reach = top - max(low, -float(spectrum.negative_axis(ar, rest - summary.rank, rest).log_z[0]))
+    if not reach > 0:
+        raise InputError(TOO_NARROW)
     unit = min(1.0, abs(top - float(summary.log_mean)) + 1e-12)
     grid = top - np.geomspace(min(unit, reach) / 256, reach * (1 - 1e-4), _COARSE_POINTS)[::-1]
     logs, below = _solved(ar, spectrum, grid, cumulative=True)

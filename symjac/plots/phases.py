@@ -148,5 +148,6 @@ def phase_diagram(
     ax.set(xlim=(0, right), ylim=(0, top), xlabel=r"$\sigma_w^2$", ylabel=r"$\sigma_b^2$")
     set_title(ax, formula)
     if ax.get_legend_handles_labels()[0]:
-        ax.legend(loc="upper left", fontsize="small")
+        is_left = in_view.any() and edge_weight[in_view][edge_bias[in_view].argmax()] < right / 2  # the edge's top
+        ax.legend(loc="upper right" if is_left else "upper left", fontsize="small")
     return ax

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import sympy as sp
 
+from symjac.errors import InputError
 from symjac.free.distribution.distribution import Distribution
 from symjac.free.distribution.scales import LawScale
 from symjac.numerics.arithmetic import Floats
 from symjac.numerics.float64 import FLOAT
-from symjac.plots.density_curve import DensityCurve, density_curve
+from symjac.plots.density_curve import TOO_NARROW, DensityCurve, density_curve
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,6 +23,7 @@ _ON_ATOM = 1e-7  # of the axis: a sample this near an atom belongs to its stem, 
 _VISIBLE_MASS = 1e-4
 _BLOW_UP = 0.03  # of the axis: what the density does this near an end, where it is large, doesn't set the height
 _FULL_STEM = 0.9  # the share of the axes' height that stands for the mass 1
+_CURVES = ("plain density", "density per decade")  # by `_Abscissa.in_decades`. They mark the lines that are laws
 _MOST_LABELS = 8  # of stems
 _LABEL_WIDTH, _LABEL_HEIGHT = 0.14, 0.03  # of a stem's label, as shares of the axes' width
 
@@ -168,20 +170,26 @@ def plot_law(
 ) -> "Axes":
     """See `Law.plot`. On axes that already hold a law, the new one shares its horizontal axis."""
     is_first = ax is None or not ax.lines
-    if ax is not None and not is_first and log is None:
-        log = "log" in ax.get_ylabel()
+    earlier = {line.get_gid() for line in ax.lines} & {*_CURVES} if ax is not None else set()
+    if not is_first and log is None:
+        log = _CURVES[True] in earlier
     drawn = density_curve(law, log)
-    ax = new_axes() if ax is None else ax
     abscissa = _Abscissa(law.scale, drawn.logarithmic, np.append(drawn.logs, drawn.atom_logs), is_jacobian)
+    if earlier - {kind := _CURVES[abscissa.in_decades]}:
+        raise InputError(
+            f"These axes show a {min(earlier)}, and this law would be drawn as a {kind}. "
+            "Give each the same log=, or use other axes."
+        )
+    if (measured := abscissa.measured(drawn.logs)).size and np.ptp(measured) == 0:
+        raise InputError(TOO_NARROW)
+    ax = new_axes() if ax is None else ax
     if not is_first and abscissa.in_decades:
         abscissa.as_exponent = ax.get_xscale() != "log"
     ceiling, heights = 0.0 if is_first else ax.get_ylim()[1], abscissa.height(drawn.logs, drawn.density)
     if samples is not None and heights.size:
         ceiling = max(ceiling, 1.05 * _draw_histogram(ax, samples, drawn, abscissa))
         style = {"label": "theory", **style}
-    (curve,) = ax.plot(
-        abscissa.placed(measured := abscissa.measured(drawn.logs)), heights, **{"linewidth": 1.8, **style}
-    )
+    (curve,) = ax.plot(abscissa.placed(measured), heights, **{"linewidth": 1.8, "gid": kind, **style})
     abscissa.label(ax)
     ax.set_ylim(0, max(ceiling, _ceiling(measured, heights) if heights.size else 0) or 1 / _FULL_STEM)
     _draw_atoms(ax, drawn, abscissa, curve)

@@ -121,3 +121,30 @@ def test_several_activations_are_named_in_the_legend(ax):
     for name in ("relu", "hard_tanh"):
         sj.activation(name).plot(ax)
     assert [text.get_text() for text in ax.get_legend().texts] == ["ReLU", "hard tanh"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "log"),
+    [
+        (True, sj.laws.semicircle(), None),
+        (True, sj.laws.marchenko_pastur(0.5), False),
+        (False, sj.laws.marchenko_pastur(0.5), True),
+    ],
+)
+def test_a_density_and_a_density_per_decade_do_not_share_axes(ax, first, second, log):
+    sj.laws.marchenko_pastur(0.25).plot(ax, log=first)
+    with pytest.raises(sj.InputError, match="per decade"):
+        second.plot(ax, log=log)
+    assert len(ax.lines) == 1
+
+
+def test_a_second_law_follows_the_first_whatever_the_axis_is_called(ax):
+    law = sj.laws.marchenko_pastur(0.5)
+    sj.laws.marchenko_pastur(0.25).plot(ax, log=True).set_ylabel("frequency")
+    points, heights = law.plot(ax).lines[1].get_data()
+    assert_allclose(heights[1:-1], (law.pdf(points) * points * np.log(10))[1:-1], rtol=1e-6)
+
+
+def test_a_law_that_its_shift_makes_a_point_is_refused(ax):
+    with pytest.raises(sj.InputError, match="too narrow"):
+        (sj.laws.marchenko_pastur(0.5, "1e-40") + 1).plot(ax)
