@@ -18,6 +18,9 @@ _LATEX_TEXT = {
     "—": "---",
     "…": r"\ldots{}",
 }
+_ACCENTS = dict(
+    zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True)
+)
 LATEX_MATH = {
     "−": "-", "×": r"\times", "·": r"\cdot", "±": r"\pm", "≤": r"\le", "≥": r"\ge", "≠": r"\ne",
     "≈": r"\approx", "∞": r"\infty", "→": r"\to", "√": r"\surd", "∈": r"\in", "∫": r"\int", "∂": r"\partial",
@@ -39,6 +42,9 @@ def _latex_character(character: str) -> str:
         return " "
     if character.isascii() and character.isprintable():
         return character
+    letter, *marks = unicodedata.normalize("NFD", character)
+    if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
+        return rf"\{_ACCENTS[marks[0]]}{{{letter}}}"
     script = {"<super>": "^", "<sub>": "_"}.get(unicodedata.decomposition(character).partition(" ")[0])
     if script:
         plain = latex_text(unicodedata.normalize("NFKC", character))

@@ -32,7 +32,7 @@ _SYMBOLS = {"depth": "L", "weight_var": r"\sigma_w^2", "bias_var": r"\sigma_b^2"
 _PHRASES = {
     ("weight_var", "critical"): r"critical $\sigma_w^2$",
     ("input_var", "fixed_point"): "the input at the fixed point",
-    ("q", "critical"): "$q = q^*$",
+    ("q", "critical"): "$q = q_*$",
 }
 
 

@@ -109,7 +109,7 @@ CRITICAL = Topic(
     _critical_point,
     ("bias_var",),
     "Critical point: q = weight_var E phi^2 + bias_var and weight_var E phi'^2 = 1 over N(0, q).",
-    r"the critical point ($*$), at which $\sigma_w^2\,\mathrm{E}\,\varphi'^2 = 1$ at the fixed variance $q^*$",
+    r"the critical point ($*$), at which $\sigma_w^2\,\mathrm{E}\,\varphi'^2 = 1$ at the fixed variance $q_*$",
 )
 NETWORK = Topic(_network, _NETWORK_INPUTS, PLAIN_LAYERS, "the variance $q^{(l)}$ of the preactivations in layer $l$")
 LAW = Topic(
@@ -226,7 +226,7 @@ QUANTITIES = {
     "gain_sd": Quantity(GAUSSIAN, partial(_gain, centred=True, root=True), rf"$\sqrt{{q/{_VAR}\varphi}}$"),
     "critical_weight_var": Quantity(CRITICAL, lambda point, digits: point.weight_var, r"$\sigma_{w*}^2$"),
     "critical_bias_var": Quantity(CRITICAL, lambda point, digits: point.bias_var, r"$\sigma_{b*}^2$"),
-    "critical_q": Quantity(CRITICAL, lambda p, digits: "any" if p.q is None else p.q, "$q^*$", words=("any",)),
+    "critical_q": Quantity(CRITICAL, lambda p, digits: "any" if p.q is None else p.q, "$q_*$", words=("any",)),
     "critical_stability": Quantity(
         CRITICAL, lambda p, digits: p.stability, "stability", words=("stable", "marginal", "unstable"), is_word=True
     ),

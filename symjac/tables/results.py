@@ -120,7 +120,7 @@ class Table:
             has_word = any(cell and number is None for cell, number in zip(cells, numbers, strict=False))
             if column in words or (has_word and column in self.plan.inputs):
                 return [None if cell.startswith(ERROR) else cell for cell in cells]
-            fits = all(not n or mpmath.isinf(n) or fits_float(float(n)) for n in numbers)
+            fits = all(map(_is_float, numbers))
             convert = int if column == "depth" else float if fits else lambda number: number
             return [math.nan if number is None else convert(number) for number in numbers]
 
@@ -231,4 +231,9 @@ def _number(cell: str, digits: int | None) -> Any:
             return deliver_exact(exact(cell, "cell"), digits, "An input")
         except InputError:
             return None
-    return number if digits else float(number)
+    return float(number) if not digits and _is_float(number) else number
+
+
+def _is_float(number: Any) -> bool:
+    """Whether float64 holds it. An input such as 1e400 is beyond its range."""
+    return bool(not number or mpmath.isinf(number) or fits_float(float(number)))

@@ -75,10 +75,9 @@ def mathematics(text: str) -> str:
     try:
         formula = parse(text, {name: _unexpanded(name) for name in ACTIVATION_FUNCTIONS} | FUNCTIONS)
         # The parser makes a fraction of each decimal. Those that were typed as decimals are printed so.
-        decimals = {sp.Rational(d): sp.Float(d, len(d)) for d in re.findall(r"(?<![\w.^])\d+\.\d*[1-9](?![\w.])", text)}
-        with sp.evaluate(False):
-            formula = formula.xreplace(decimals | {-key: -value for key, value in decimals.items()})
-        latex = re.sub(r"\\operatorname(\{\w+\})", r"\\mathop{\\mathrm\1}\\nolimits", as_latex(formula))
+        decimals = re.findall(r"(?<![\w.^])\d+\.\d*[1-9](?![\w.])", text)
+        latex = as_latex(formula, decimals=decimals)
+        latex = re.sub(r"\\operatorname(\{\w+\})", r"\\mathop{\\mathrm\1}\\nolimits", latex)
     except InputError:
         latex = ""
     for macro, plain in _WITHOUT_AMSMATH.items():

@@ -68,3 +68,13 @@ def test_tables_of_every_shape_compile_and_fit_the_page(tmp_path):
 def test_a_named_function_is_upright_and_no_two_columns_share_a_symbol():
     latex = sj.table("leaky_relu(x, 0.1) + L*x", "mean", L=[1, 2], depth=[1, 2]).to_latex()
     assert r"\mathrm{leakyReLU}" in latex and "$L$ & depth &" in latex
+
+
+def test_a_formula_with_decimals_is_not_evaluated_or_rounded():
+    latex = sj.table(["x*0.1^4*exp(0.25)", "x - 0.5*tanh(1.5*x)"], "second_moment").to_latex(digits=3)
+    assert "e^{0.25}" in latex and "1.284" not in latex and r"$x - 0.5 \tanh(1.5 x)$" in latex
+
+
+def test_the_two_fixed_variances_have_their_own_headers_and_a_name_keeps_its_accents():
+    latex = sj.table("tanh", "fixed_q, critical_q", bias_var=0.05).to_latex(caption="After Marčenko and Erdős")
+    assert "$q^*$" in latex and "$q_*$" in latex and r"After Mar\v{c}enko and Erd\H{o}s" in latex

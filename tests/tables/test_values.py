@@ -191,3 +191,8 @@ def test_bad_input_is_refused_before_any_work(options, pattern, tmp_path, monkey
     with pytest.raises(sj.InputError, match=pattern):
         sj.table(**{"activation": "relu", "output": "table.csv"} | options)
     assert not list(tmp_path.iterdir())
+
+
+def test_an_input_beyond_float64_keeps_its_value():
+    table = sj.table("a*x", "activation_mean", a=["1e400", "1e-400"])
+    assert [float(mp.log10(value)) for value in table.values("a")] == pytest.approx([400, -400])

@@ -7,7 +7,7 @@ leading digits, and LaTeX that is wider than a page is broken into lines.
 import re
 import unicodedata
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from decimal import MAX_EMAX, MIN_EMIN, ROUND_DOWN, Context, Decimal
 from typing import Any
@@ -25,7 +25,7 @@ from symjac.symbolic.deferred import Deferred
 from symjac.symbolic.opaque import Opaque
 from symjac.symbols import Named, mu, weight_var, x
 
-LINE_WIDTH = 66  # in letters: that of LaTeX's article class
+LINE_WIDTH = 65  # in letters: that of LaTeX's article class, less a comma
 TILDE = "\N{COMBINING TILDE}"  # at the end of a symbol's name
 _SHORTEST_BROKEN = 8  # letters, however deep in brackets they stand
 _LONGEST_FRACTION = 10**24
@@ -74,6 +74,7 @@ class _Layout:
 
     _print: Any  # SymPy's dispatch
     is_inline = True  # whether a fraction is written with a slash
+    decimals: tuple[str, ...] = ()  # spellings for the fractions that they equal
 
     @abstractmethod
     def parentheses(self, text: str) -> str: ...
@@ -137,6 +138,11 @@ class _Layout:
 
     def _print_Mul(self, product: sp.Expr) -> str:
         is_negative, above, below = as_quotient(product)
+        top, under = (
+            side[0][0] if side and side[0][0].is_Integer and side[0][1] == 1 else 1 for side in (above, below)
+        )
+        if typed := next((text for text in self.decimals if sp.Rational(text) * under == top), None):
+            above, below = [(Named(typed, typed), sp.S.One), *above[top != 1 :]], below[1:]
         if not below:
             text = self._side(above, is_bare=False)
         elif self.is_inline and above and isinstance(total := above[-1][0], sp.Sum | sp.Product):
@@ -422,7 +428,7 @@ _LATEX_TOKEN = re.compile(r"\\[A-Za-z]+|\\.|\S")
 _WIDTHS = {  # in letters; any other sign counts as one
     **dict.fromkeys(["+", "-", r"\times", r"\cdot"], 2.3), **dict.fromkeys(["=", "<", ">", r"\approx", r"\le"], 2.6),
     **dict.fromkeys([r"\sqrt", r"\sum", r"\prod", "m", "w", "K", "L"], 1.8),
-    **dict.fromkeys([r"\,", r"\left", r"\right"], 0.4),
+    **dict.fromkeys([r"\left", r"\right"], 0.6), r"\,": 0.4, r"\ldots": 3, r"\Phi": 1.4, r"\Delta": 1.6,
     **dict.fromkeys([r"\operatorname", r"\text", r"\mathbb", r"\mathopen", r"\Bigl", r"\Bigr"], 0.2),
     **{f"\\{name}": len(name) for name in ("arcsin", "arccos", "arctan", "sin", "cos", "tanh", "exp", "log", "max")},
 }  # fmt: skip
@@ -452,10 +458,15 @@ def as_text(expression: sp.Basic) -> str:
     return str(_Text().doprint(_readable(expression)))
 
 
-def as_latex(expression: sp.Basic, *, inline: bool = False, room: float = float("inf")) -> str:
-    """LaTeX for math mode. ``inline`` has slashes for fractions, and what is wider than ``room`` letters is broken."""
+def as_latex(
+    expression: sp.Basic, *, inline: bool = False, room: float = float("inf"), decimals: Iterable[str] = ()
+) -> str:
+    """LaTeX for math mode. ``inline`` has slashes for fractions, and what is wider than ``room`` letters is broken.
+
+    Fractions that equal one of the ``decimals`` are written as those are.
+    """
     printer = _Latex()
-    printer.is_inline, lines = inline, [""]
+    printer.is_inline, printer.decimals, lines = inline, tuple(decimals), [""]
     for chunk in printer.chunks(_readable(expression), room):
         if lines[-1] and latex_width(f"{lines[-1]} {chunk}") > room:
             lines.append("")
