@@ -241,6 +241,8 @@ class ActivationDerivation(Derivation):
             own = [Line(named(definition), form)] if is_shown(form, _LONGEST_CRITICAL) else []
             own = own or self._series_line(named(definition), symbol.name)
             lines += own or [Line(symbol, named(definition.partition(" = ")[2]))]
+        if any(line.right.has(sp.Order) for line in lines):
+            text += prose(" A long formula is given by its series for small $q$.")
         return Step("The edge of chaos", text, tuple(lines))
 
     def verify(self, digits: int = 30, **values: Any) -> Report:

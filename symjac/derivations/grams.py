@@ -159,13 +159,16 @@ class GramDerivation(Derivation):
         steps.append(Step("The expectations", text, expectation_lines(duals, definitions)))
 
         if network.depth > 1:
-            first = [(entry("1"), self.layer(1), c_sigma * Applied(named("F"), 1, rho))]
-            first += [(named("b^1"), self.mean(1), named("√{c_σ} M(1)"))] if has_mean else []
-            lines = [Line(left, form if is_shown(form, _LONGEST_ENTRY) else plain) for left, form, plain in first]
-            text = prose(
-                f"It takes ${letter}^0_{{ij}} = ρ$ to $c_σ F(1, ρ)$."
-                + " Let $b^h$ be the mean of the units." * has_mean
-            )
+            gain, one = self.c_sigma if self.c_sigma.is_Rational else c_sigma, sp.S.One
+            first = [(f"{letter}^1_{{ij}}", "c_σ F(1, ρ)", gain * forms.dual(one, rho, False))]
+            first += [("b^1", "√{c_σ} M(1)", sp.sqrt(gain) * forms.mean(one))] if has_mean else []
+            lines = [
+                Line(named(f"{left} = {plain}"), form)
+                if is_shown(form, _LONGEST_ENTRY)
+                else Line(named(left), named(plain))
+                for left, plain, form in first
+            ]
+            text = prose(f"It starts from ${letter}^0_{{ij}} = ρ$." + " Let $b^h$ be the mean of the units." * has_mean)
             steps.append(Step("The first layer", text, tuple(lines)))
         if network.depth > 2:
             lines = [Line(entry("h"), c_sigma * dual("F", "h-1"))]

@@ -208,3 +208,13 @@ def test_dots_follow_the_leading_digits_of_a_long_fraction():
     assert (as_text(scale), as_latex(-scale)) == ("1.05070098735...", r"-1.05070098735\ldots")
     assert as_text(1 - sp.Rational(1, 10**30)) == "0.999999999999..."
     assert as_text(sp.Rational(2, 3 * 10**60)) == "6.66666666666...e-61"
+
+
+def test_the_first_layer_of_a_gram_recursion_names_its_gain():
+    d = sj.gram([[1, 0], [0, 1]], "gelu", depth=3, c_res=0.5).derive()
+    entry, mean = d.steps[2].formulas
+    assert entry.text.startswith("S^1_ij = c_σ F(1, ρ) = c_σ (") and d.steps[-1].formulas[0].text.count("= α² S^") == 1
+    point = {"rho": 0.3, "c_σ": d.c_sigma}
+    for line, member in ((entry, d.layer(1)), (mean, d.mean(1))):
+        printed = line.right.xreplace({name: point[name.name] for name in line.right.free_symbols})
+        assert float(printed) == pytest.approx(d.evaluate(member, rho=0.3))

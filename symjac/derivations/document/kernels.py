@@ -12,6 +12,7 @@ from symjac.derivations.document.steps import Line, Step, prose
 from symjac.derivations.document.tidying import size
 from symjac.derivations.exact.signals import Pair, PairMoments, closed_moments, stages, through
 from symjac.formulas.formula import Formula
+from symjac.model.leaves import Dropout
 from symjac.model.network import Model
 from symjac.symbols import b_u, b_v, cov, q, q_u, q_v, rho
 
@@ -33,6 +34,8 @@ def kernel_steps(model: Model, definitions: Definitions) -> list[Step]:
         + ", and the means $b_u$ and $b_v$" * has_mean
         + ". Let $Θ$ be their tangent kernel, which is $0$ at the input. At the output, $c$ is the NNGP kernel and "
         "$Θ$ the NTK."
+        + " Dropout gives each input its own mask, so an input's kernel with itself is $q_u$, and not $c$."
+        * any(isinstance(leaf, Dropout) for leaf in model.leaves)
     )
     lines = [line for formula, letter in names.items() for line in activation_lines(formula, letter)]
     steps = [Step("The kernels", text + assumptions(names), tuple(lines))]

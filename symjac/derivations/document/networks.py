@@ -280,7 +280,10 @@ def product_step(jacobian: JacobianProduct, product: Product, words: LawWords) -
         + " They are @" * bool(rules)
         + ", where $r$ is the output's width over that of a layer's input" * (not is_square)
         + "." * bool(rules)
-        + "".join(f" Pass ${own.index}$ has the S-transform $S_{{{own.index}}}(m)$." for own in words.passes),
+        + "".join(
+            f" Those of pass ${own.index}$ that change with the signal multiply to $S_{{{own.index}}}(m)$."
+            for own in words.passes
+        ),
         listed(rules),
     )
     if any(isinstance(leaf, LayerNorm | RMSNorm) for leaf in model.leaves):

@@ -128,7 +128,8 @@ def _place(power: Power) -> tuple[object, ...]:
     base, exponent = power
     kinds = [base.is_Atom and base.is_number and exponent != sp.S.Half, base.is_symbol and exponent != sp.S.Half]
     rank = [*kinds, base.is_Add and exponent != sp.S.Half, exponent == sp.S.Half, True].index(True)
-    return not (base.is_Rational and exponent == 1), rank, base != weight_var, base != z, size(base), str(base)
+    among_symbols = base != weight_var, base != z, base.is_symbol and "^" in str(base)  # c_σ K^h
+    return not (base.is_Rational and exponent == 1), rank, among_symbols, size(base), str(base)
 
 
 def _join_roots(above: list[Power], below: list[Power]) -> None:
