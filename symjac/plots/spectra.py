@@ -170,7 +170,7 @@ def plot_law(
 ) -> "Axes":
     """See `Law.plot`. On axes that already hold a law, the new one shares its horizontal axis."""
     is_first = ax is None or not ax.lines
-    earlier = {line.get_gid() for line in ax.lines} & {*_CURVES} if ax is not None else set()
+    earlier = {str(line.get_gid()) for line in ax.lines} & {*_CURVES} if ax is not None else set()
     if not is_first and log is None:
         log = _CURVES[True] in earlier
     drawn = density_curve(law, log)

@@ -42,9 +42,10 @@ def _latex_character(character: str) -> str:
         return " "
     if character.isascii() and character.isprintable():
         return character
-    letter, *marks = unicodedata.normalize("NFD", character)
-    if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
-        return rf"\{_ACCENTS[marks[0]]}{{{letter}}}"
+    if (accented := re.fullmatch(r"([A-Za-z])(.)", unicodedata.normalize("NFD", character))) and accented[
+        2
+    ] in _ACCENTS:
+        return rf"\{_ACCENTS[accented[2]]}{{{accented[1]}}}"
     script = {"<super>": "^", "<sub>": "_"}.get(unicodedata.decomposition(character).partition(" ")[0])
     if script:
         plain = latex_text(unicodedata.normalize("NFKC", character))
