@@ -1,19 +1,24 @@
 """The variances of a layer's parameters, and whether they look freshly drawn.
 
-The theory holds for independent weights of mean 0 or Haar orthogonal matrices, and for Gaussian biases. Training, or a
-structured initialisation, breaks that in ways that show in a few numbers: the entries' mean and kurtosis, the traces of
-W and W², the spread of the singular values, the largest of them, and the correlation of two layers. Each test allows
-`_DEVIATIONS` standard deviations, so fresh parameters pass.
+The theory holds for independent weights of mean 0 or Haar orthogonal matrices, if each activation gets Gaussian units.
+Training, or a structured initialisation, breaks that in ways that show in a few numbers: the entries' mean and
+kurtosis, the traces of W and W², the spread of the singular values, the largest of them, and the correlation of two
+layers. Each test allows `_DEVIATIONS` standard deviations, so fresh parameters pass.
 """
 
 import math
+import warnings
 
 import numpy as np
 import scipy.linalg
 import scipy.stats
+import sympy as sp
 import torch
 
 from symjac.errors import InputError
+from symjac.formulas.formula import Formula
+from symjac.formulas.pieces import one_sided
+from symjac.formulas.torch_module import FormulaModule
 from symjac.inputs.tensors import untensored
 from symjac.layers import Linear
 from symjac.model.weights import GAUSSIAN
@@ -26,8 +31,10 @@ _DIGITS = 7  # of a measured variance; its sampling error is far larger, and sho
 _GAUSSIAN_KURTOSIS = 3  # entries of a Haar matrix are no more peaked than that
 _FEWEST_ENTRIES = 10  # that carry a row's weight, which is about the width over the kurtosis
 _FEWEST_VALUES = 5  # whose mean is tested; fewer can be rounded to one number by chance
-_FEWEST_BIASES = 20  # whose kurtosis can be tested
-_MOST_EXCESS = 0.3  # kurtosis that biases may give a layer's output
+_FEWEST_FOR_KURTOSIS = 20  # values with which it can be tested
+_MOST_CHANGE = 0.05  # of an activation's moments, for want of Gaussian units; sampling does as much at a width of 400
+_NORMALS = np.linspace(-6, 6, 240)
+_POWER_STEPS = 8  # a pattern stands far above the other singular values
 _CORNER = 16  # rows and columns in which two layers are compared
 _LEAST_ROUNDING = 1e-3  # of an orthogonal matrix's entries, which leaves room for a float32 factorisation
 
@@ -42,6 +49,21 @@ def _require_centred(values: Floats, name: str) -> None:
         _CHANCE, values.size - 1
     ) * scipy.stats.sem(values, None):
         raise InputError(f"the {name} have the mean {values.mean():.3g}, not 0")
+
+
+def _require_no_pattern(weight: Floats) -> None:
+    """Mark the larger half of the entries by 1, and the others by -1. If at random, the norm is about √rows + √columns.
+
+    A mask of blocks or a triangle gives far more. The power method finds a lower bound on it.
+    """
+    marks = np.where(abs(weight) > np.median(abs(weight)), 1.0, -1.0)
+    marks -= marks.mean()
+    vector = marks[0]
+    for _ in range(_POWER_STEPS):
+        vector = marks.T @ (marks @ vector)
+        vector /= np.linalg.norm(vector) or 1
+    if np.linalg.norm(marks @ vector) > np.sqrt(weight.shape).sum() + _DEVIATIONS:
+        raise InputError("their large entries lie in a pattern")
 
 
 def _kind(weight: Floats, rounding: float) -> str:
@@ -61,6 +83,7 @@ def _kind(weight: Floats, rounding: float) -> str:
     square = rows[:, :narrow]  # for either kind, tr W and tr W² are of order 1, with the variances 1 and 2
     if max(abs(np.trace(square)), (abs(np.sum(square * square.T)) - 1) / math.sqrt(2)) > _DEVIATIONS:
         raise InputError("they lean to the identity, or to a symmetric or antisymmetric matrix")
+    _require_no_pattern(weight)
     if is_orthogonal:
         return "orthogonal"
     # Independent entries give Marchenko and Pastur's law: the second moment 1 + c and the top edge (1 + √c)².
@@ -74,16 +97,46 @@ def _kind(weight: Floats, rounding: float) -> str:
     return GAUSSIAN
 
 
-def _require_gaussian(bias: Floats, weight: Floats) -> None:
-    """No sum makes a bias Gaussian. Its excess kurtosis enters the output's with the square of its share of q.
+def _excess_kurtosis(values: Floats) -> float:
+    """That of some parameters, or 0 if they may well be Gaussian."""
+    if values.size < _FEWEST_FOR_KURTOSIS or not values.any():
+        return 0.0
+    with warnings.catch_warnings(action="ignore"):  # the test has no statistic for the flattest laws, such as ±1
+        is_gaussian = abs(scipy.stats.kurtosistest(values, None).statistic) < _DEVIATIONS
+    return 0.0 if is_gaussian else float(scipy.stats.kurtosis(values, None))
 
-    A variance below 1/n_in, as PyTorch's default is, vanishes in the limit.
+
+def output_kurtosis(step: ModuleStep) -> float:
+    """The excess kurtosis of W x + b. Each term of the sum adds its own, times the square of its share of q."""
+    weight = untensored(step.weight.double())
+    bias = np.zeros(1) if step.bias is None else untensored(step.bias.double())
+    weighted, bias_var = step.squares[0] * weight.shape[1] * np.mean(weight**2), np.mean(bias**2)
+    if not 0 < (q := weighted + bias_var) < math.inf:
+        return 0.0
+    of_weights = _excess_kurtosis(weight) * step.concentration
+    return float(of_weights * (weighted / q) ** 2 + _excess_kurtosis(bias) * (bias_var / q) ** 2)
+
+
+def require_gaussian(formula: Formula, name: str, q: float, kurtosis: float) -> None:
+    """Refuse an activation that tells its real inputs, with this variance and excess kurtosis, from Gaussian ones.
+
+    To first order in Edgeworth's series, the mean of f changes by kurtosis · E f(√q γ) He_4(γ)/24.
     """
-    bias_var, columns = np.mean(bias**2), weight.shape[1]
-    if bias.size >= _FEWEST_BIASES and bias_var > 1 / columns:
-        excess = abs(scipy.stats.kurtosis(bias)) * (bias_var / (bias_var + columns * np.mean(weight**2))) ** 2
-        if excess > _MOST_EXCESS and not abs(scipy.stats.kurtosistest(bias).statistic) < _DEVIATIONS:
-            raise InputError("the biases are large, and not Gaussian")
+    if q == 0 and len({one_sided(piece.slope, sp.S.Zero, side) for piece, side in formula.around_zero}) > 1:
+        raise InputError(f"On x, every unit of {name} is at its kink, where the model has no Jacobian. Give another x.")
+    if abs(kurtosis) < _MOST_CHANGE or not 0 < q < math.inf:
+        return
+    points, density = torch.tensor(math.sqrt(q) * _NORMALS), np.exp(-(_NORMALS**2) / 2)
+    with torch.inference_mode(False), torch.enable_grad():
+        values = FormulaModule(formula)(points := points.clone().requires_grad_())
+        [slopes] = torch.autograd.grad(values.sum(), points)
+    for function in untensored([values, slopes]):
+        weights = density * function**2
+        if abs(kurtosis * weights @ (_NORMALS**4 - 6 * _NORMALS**2 + 3)) / 24 > _MOST_CHANGE * weights.sum():
+            raise InputError(
+                f"On x, the units that reach {name} are not Gaussian: their excess kurtosis is {kurtosis:.2g}. A large "
+                "bias, or an input with few large entries, does that unless the parameters are drawn from a normal law."
+            )
 
 
 def _require_unfitted(step: ModuleStep, weight: Floats, bias: Floats) -> None:
@@ -105,7 +158,6 @@ def measured(step: ModuleStep) -> Linear:
         if not (np.isfinite(weight).all() and np.isfinite(bias).all() and weight.any()):
             raise InputError("they are all 0, or not finite")
         _require_centred(bias, "biases")
-        _require_gaussian(bias, weight)
         kind = _kind(weight, max(2 * torch.finfo(step.weight.dtype).eps, _LEAST_ROUNDING))
         _require_unfitted(step, weight, bias)
     except InputError as reason:

@@ -15,7 +15,7 @@ from symjac.model.layer import Layer
 from symjac.model.leaves import Elementwise
 from symjac.numerics.arithmetic import Floats
 from symjac.pytorch.graph import copied, read_inputs, steps_of
-from symjac.pytorch.measuring import measured, require_independent
+from symjac.pytorch.measuring import measured, output_kurtosis, require_gaussian, require_independent
 from symjac.pytorch.steps import FunctionStep, ModuleStep, SkipStep, Step, linear_steps
 from symjac.symbols import x as argument
 
@@ -43,6 +43,24 @@ def _layers(steps: tuple[Step, ...]) -> Iterator[Layer]:
             yield from (step.layer,) if (gain := _gain(step)) == 1 else (step.layer, Scale(gain))
 
 
+def _require_gaussian_units(steps: tuple[Step, ...]) -> None:
+    """At each activation that follows a linear layer, perhaps after factors and normalisations."""
+    q = kurtosis = None
+    for step in steps:
+        if isinstance(step, SkipStep):
+            _require_gaussian_units(step.branch)
+            q = kurtosis = None
+        elif isinstance(step, ModuleStep) and isinstance(step.layer, Linear):
+            q, kurtosis = step.squares[1], output_kurtosis(step)
+        elif q is None or kurtosis is None:
+            continue
+        elif isinstance(step, ModuleStep):
+            q = step.squares[1]
+        elif isinstance(step.layer, Elementwise):
+            require_gaussian(step.layer.formula, step.name, q, kurtosis)
+            q = kurtosis = None
+
+
 def _require_alike(inputs: Floats) -> None:
     """A network has one input variance and one mean, so the rows of a batch must have about the same."""
     for pooled, own in ((np.mean(inputs**2), np.mean(inputs**2, axis=1)), (inputs.var(), inputs.var(axis=1))):
@@ -65,6 +83,8 @@ def network_of(model: Any, x: Any) -> Network:
         [line] = first.formula.pieces
         layers[0], inputs = Scale(line.slope), inputs + float(line.value.subs(argument, 0) / line.slope)
     require_independent(linears)
+    _require_gaussian_units(steps)
     _require_alike(inputs.reshape(-1, width))
-    mean, square = (exact(float(np.mean(inputs**power)), "x") for power in (1, 2))
-    return sequential(*layers, input_width=width, input_var=max(square, mean**2), input_mean=mean)
+    # The mean square is added up exactly, so that a large mean can't cancel the variance that a LayerNorm sees.
+    mean, spread = exact(float(inputs.mean()), "x"), exact(float(inputs.var()), "x")
+    return sequential(*layers, input_width=width, input_var=mean**2 + spread, input_mean=mean)

@@ -41,6 +41,7 @@ class ModuleStep:
     weight: Any = None
     bias: Any = None
     squares: tuple[float, ...] = (0.0, 0.0)  # the mean squares of its real input and output
+    concentration: float = 0.0  # Σ x⁴/(Σ x²)² of its real input, which is 1 over the number of units that count
 
 
 @dataclass(frozen=True)
@@ -187,8 +188,10 @@ def described(
     if target in _MODULES:
         if others:
             raise InputError("its parameters depend on the input.")
+        powers = first.tensor.detach().double().square()
+        concentration = (powers / powers.sum(-1, keepdim=True)).square().sum(-1).nan_to_num().mean().item()
         squares = tuple(tensor.detach().double().square().mean().item() for tensor in (first.tensor, result))
-        step = ModuleStep(name, *_MODULES[target](*arguments, **keywords), squares)
+        step = ModuleStep(name, *_MODULES[target](*arguments, **keywords), squares, concentration)
         return Described(result, (*first.all_steps(), step))
     if kind in ("matmul", "mm", "addmm", "einsum"):
         raise InputError("write a linear layer with nn.Linear or F.linear.")

@@ -194,7 +194,8 @@ REFUSED = {
     "identity": lambda: changed(lambda layer: layer.weight.add_(torch.eye(200) / 10)),
     "symmetric": lambda: changed(lambda layer: layer.weight.sub_(layer.weight.T.clone())),
     "too few entries": lambda: changed(lambda layer: nn.init.sparse_(layer.weight, 0.99)),
-    "not Gaussian": lambda: changed(lambda layer: layer.bias.uniform_(-3, 3)),
+    "not Gaussian": lambda: changed(lambda layer: layer.bias.uniform_(-3, 3)).append(nn.Tanh()),
+    "pattern": lambda: changed(lambda layer: layer.weight.copy_(torch.block_diag(*torch.randn(2, 100, 100)))),
     "BatchNorm1d": lambda: nn.Sequential(square(), nn.BatchNorm1d(200)),
     "Softmax": lambda: nn.Sequential(square(), nn.Softmax(-1), nn.Tanh()),
     "Conv1d": lambda: nn.Sequential(square(), nn.Conv1d(1, 1, 3)),
@@ -250,6 +251,32 @@ def test_biases_that_are_fitted_to_the_data_are_refused():
     layer.bias.data = -layer.weight.detach() @ x.mean(0)
     with pytest.raises(sj.InputError, match="times the variance"):
         sj.from_torch(layer, x)
+
+
+def test_units_that_are_not_gaussian_are_refused_where_an_activation_tells():
+    one_hot, layer = 35 * torch.eye(400)[0], nn.Linear(400, 1000, bias=False)
+    with pytest.raises(sj.InputError, match="not Gaussian"):
+        sj.from_torch(nn.Sequential(layer, nn.Hardtanh()), one_hot)
+    with pytest.raises(sj.InputError, match="not Gaussian"):  # the uniform bias is all that is left
+        sj.from_torch(nn.Sequential(nn.Linear(400, 400), nn.LayerNorm(400), nn.Hardtanh()), torch.randn(400) / 1000)
+    for activation in nn.ReLU(), nn.Hardtanh():
+        model = nn.Sequential(layer, activation)
+        found = eigenvalues(model, one_hot).mean().item()
+        assert sj.from_torch(model, one_hot).spectrum().mean() == pytest.approx(found, rel=0.08)
+        nn.init.normal_(layer.weight, std=0.03)
+
+
+def test_units_that_all_lie_on_a_kink_are_refused():
+    layer = nn.Linear(200, 200, bias=False)
+    with pytest.raises(sj.InputError, match="at its kink"):
+        sj.from_torch(nn.Sequential(layer, nn.LeakyReLU(0.5)), torch.zeros(200))
+    law = sj.from_torch(nn.Sequential(layer, nn.ELU()), torch.zeros(200)).spectrum()
+    assert law.mean() == pytest.approx(1 / 3, rel=0.03)
+
+
+def test_a_large_mean_leaves_the_inputs_variance():
+    model, x = nn.Sequential(nn.LayerNorm(200), square()).double(), torch.randn(200).double() + 1e9
+    assert sj.from_torch(model, x).spectrum().mean() == pytest.approx(eigenvalues(model, x).mean().item(), rel=0.03)
 
 
 def test_a_very_wide_gaussian_matrix_in_bfloat16_is_not_orthogonal():
