@@ -110,11 +110,13 @@ class _Branching:
     tests: list[Any] = field(default_factory=list)
     needs_tensors: bool = False
     takes_arrays: bool = True
+    reads_updated: bool = False  # whether it used the old name of a value after += or its like
     constant: Any = None  # the largest array or tensor that it used, which has a unit for each of its input's
 
 
 def _operand(value: Any, *, keep_condition: bool = False) -> Any:
     if isinstance(value, Tracer):
+        value.run.reads_updated |= value.is_updated
         value = value.expression
     if is_condition(value):
         return value if keep_condition else piecewise((1, value), (0, True))
@@ -133,7 +135,7 @@ class Tracer:
     """Stands for an expression in x, or for a condition on x."""
 
     def __init__(self, expression: Any, run: _Branching) -> None:
-        self.expression, self.run = expression, run
+        self.expression, self.run, self.is_updated = expression, run, False
 
     def applied(self, name: str, *arguments: Any, inplace: bool = False, **keywords: Any) -> "Tracer":
         plain = plain_name(name).removeprefix("special")
@@ -150,6 +152,7 @@ class Tracer:
         result = within_limits(_KNOWN[plain](*operands, **{key: _operand(value) for key, value in keywords.items()}))
         if inplace or (name.endswith("_") and not name.endswith("__")):
             arguments[0].expression = result
+            return arguments[0]
         return Tracer(result, self.run)
 
     def __bool__(self) -> bool:
@@ -200,11 +203,24 @@ def _operator(name: str, *, is_reflected: bool = False) -> Callable[..., Tracer]
     return lambda self, *other: self.applied(name, *((*other, self) if is_reflected else (self, *other)))
 
 
+def _augmented(name: str) -> Callable[..., Tracer]:
+    def update(self: Tracer, other: Any) -> Tracer:
+        result, self.is_updated = self.applied(name, self, other), True
+        return result
+
+    return update
+
+
 for _name in ("add", "sub", "mul", "truediv", "pow", "and", "or"):
+    setattr(Tracer, f"__i{_name}__", _augmented(_name))
     setattr(Tracer, f"__r{_name}__", _operator(_name, is_reflected=True))
     setattr(Tracer, f"__{_name}__", _operator(_name))
 for _name in ("neg", "pos", "abs", "invert", "lt", "le", "gt", "ge", "eq", "ne"):
     setattr(Tracer, f"__{_name}__", _operator(_name))
+
+
+def _first_units(values: Any, rows: int) -> Floats:
+    return np.asarray(untensored(values), dtype=float).reshape(rows, -1)[:, 0]
 
 
 def _name_of(function: Any) -> str:
@@ -224,18 +240,41 @@ class TracedCall:
         """That of the named activation that it is, with the default parameters."""
         return next((name for name, build in NAMED.items() if build(x) == self.expression), None)
 
+    def _inputs(self, points: Floats) -> tuple[Any, float]:
+        """The points as the callable takes them, and the relative size of its rounding."""
+        shape = tuple(getattr(self.constant, "shape", ()))
+        at = np.broadcast_to(points.reshape(-1, *[1] * len(shape)), (len(points), *shape)).copy()
+        if not self.needs_tensors:
+            return at, _ROUNDING
+        torch = sys.modules["torch"]
+        is_model = _is_tensor_like(self.constant) and self.constant.is_floating_point()
+        tensor = self.constant.new_tensor(at) if is_model else torch.tensor(at)
+        return tensor, 64 * torch.finfo(tensor.dtype).eps
+
     def _values(self, points: Floats) -> tuple[Floats, float]:
         """The callable's own values, and the relative size of their rounding."""
-        shape = tuple(getattr(self.constant, "shape", ()))
-        at, rounding = np.broadcast_to(points.reshape(-1, *[1] * len(shape)), (len(points), *shape)).copy(), _ROUNDING
-        if self.needs_tensors:
-            torch = sys.modules["torch"]
-            is_model = _is_tensor_like(self.constant) and self.constant.is_floating_point()
-            at = self.constant.new_tensor(at) if is_model else torch.tensor(at)
-            rounding = 64 * torch.finfo(at.dtype).eps  # type: ignore[attr-defined]
+        at, rounding = self._inputs(points)
         with np.errstate(all="ignore"):  # an array shows what one unit does to another, and a number can't
             values = self.function(at) if self.takes_arrays else [self.function(unit) for unit in at]
-        return np.asarray(untensored(values), dtype=float).reshape(len(points), -1)[:, 0], rounding
+        return _first_units(values, len(points)), rounding
+
+    def _confirm_gradient(self, pieces: Sequence[Piece]) -> None:
+        """Autograd may be given another slope than that of the values, and the model's Jacobian would follow it."""
+        torch = sys.modules["torch"]
+        places = [(piece, float(inside(piece.lower, piece.upper, share))) for piece in pieces for share in SHARES]
+        with torch.inference_mode(False), torch.enable_grad():
+            at, rounding = self._inputs(np.array([point for _, point in places]))
+            try:
+                [gradient] = torch.autograd.grad(self.function(at.requires_grad_().clone()).sum(), at)
+            except Exception:  # the callable may have no gradient, and is then only a function
+                return
+        for (piece, point), theirs in zip(places, _first_units(gradient, len(places)), strict=True):
+            slope = float(value_near(piece.slope, sp.Rational(point), 53))
+            if np.isfinite(theirs) and abs(slope - theirs) > (_TOLERANCE + rounding) ** 0.5 * (abs(slope) + 1):
+                raise InputError(
+                    f"The activation {_name_of(self.function)} changes its gradient: at x = {point:.6g} autograd gives "
+                    f"{theirs:.6g}, but the slope of its values is {slope:.6g}."
+                )
 
     def confirm(self, pieces: Sequence[Piece]) -> None:
         """Raise `InputError` unless the callable's values are the formula's, at some points of every piece."""
@@ -257,12 +296,14 @@ class TracedCall:
         size = min(1.0, max(map(abs, near.values()), default=1.0))
         for (point, value), theirs in zip(checked.items(), values, strict=True):
             has_overflowed = not np.isfinite(value) or (not np.isfinite(theirs) and abs(point) > 1)
-            error = _TOLERANCE * (abs(value) + size * (abs(point) + 1)) + rounding * (abs(value) + abs(point) + 1)
-            if not has_overflowed and not abs(value - theirs) <= error:
+            allowed = _TOLERANCE * (abs(value) + size * (abs(point) + 1)) + rounding * (abs(value) + abs(point) + 1)
+            if not has_overflowed and not abs(value - theirs) <= allowed:
                 raise InputError(
                     f"The activation {name} was traced to {shorten(self.expression)}, but at x = {point:.6g} it gives "
                     f"{theirs:.9g} and not {value:.9g}. Give it as a formula."
                 )
+        if ours and self.needs_tensors and self.takes_arrays:
+            self._confirm_gradient(pieces)
 
 
 def traced(function: Callable[..., Any]) -> TracedCall:
@@ -287,6 +328,8 @@ def traced(function: Callable[..., Any]) -> TracedCall:
     try:
         function = function() if isinstance(function, type) else function
         expression = explore(())
+        if len(runs) == 1 and runs[0].takes_arrays and runs[0].reads_updated:  # a number keeps its value, an array not
+            raise InputError("it changes a value in place, as += does, and uses it again under another name")
     except Exception as error:  # the callable is the user's, and may raise anything
         reason = str(error).rstrip(".") if isinstance(error, SymjacError | AttributeError) else repr(error)
         raise InputError(

@@ -119,6 +119,32 @@ def test_a_difference_from_the_trace_is_seen_far_out_and_at_a_small_scale(functi
         sj.activation(function)
 
 
+class StraightThrough(torch.autograd.Function):
+    forward = staticmethod(lambda context, v: v.clamp(-1, 1))
+    backward = staticmethod(lambda context, gradient: gradient)
+
+
+@pytest.mark.parametrize("function", [StraightThrough.apply, lambda v: v * torch.no_grad()(torch.sigmoid)(v)])
+def test_a_gradient_that_is_not_the_slope_is_refused(function):
+    with pytest.raises(sj.InputError, match="changes its gradient"):
+        sj.activation(function)
+
+
+def test_a_change_in_place_reaches_every_name_of_a_tensor():
+    def chained(v):
+        (kept := v.clone()).relu_().clamp_(max=1000)
+        return kept
+
+    def augmented(v):
+        kept = other = v.clone()
+        other -= F.relu(v - 1000)
+        return kept
+
+    assert sj.activation(chained) == sj.activation("clip(x, 0, 1000)")
+    with pytest.raises(sj.InputError, match="another name"):
+        sj.activation(augmented)
+
+
 def test_a_reduction_is_not_taken_for_an_elementwise_function():
     with pytest.raises(sj.InputError, match="reduces"):
         sj.activation(lambda v: v / (1 + v.abs().max()))
