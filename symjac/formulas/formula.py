@@ -18,7 +18,7 @@ from symjac.inputs.guards import substitute, within_limits
 from symjac.messages import plain_name, shorten
 from symjac.numerics.caching import cached_property
 from symjac.symbolic.vanishing import is_undefined
-from symjac.symbols import Symbol, x
+from symjac.symbols import BY_NAME, Symbol, x
 
 _GENERIC_FUNCTION = sp.Function("phi", real=True)
 _RESERVED = {"m", "z", "zeta", "q", "q_u", "q_v", "cov", "rho"}  # the variables of derived formulas
@@ -141,6 +141,7 @@ def _require_real(part: sp.Expr) -> None:
 
 def _bind(expression: sp.Expr, values: dict[str, sp.Expr]) -> sp.Expr:
     symbols = {symbol.name: symbol for symbol in expression.free_symbols - {x}}
+    values = {BY_NAME[name].name if name in BY_NAME else name: value for name, value in values.items()}  # lam is λ
     if unknown := set(values) - set(symbols):
         raise InputError(f"The activation has no parameter {', '.join(sorted(unknown))}.")
     real = {s: Symbol(name, real=True) for name, s in symbols.items() if s.is_real is None}

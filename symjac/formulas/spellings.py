@@ -59,7 +59,8 @@ def parameter_names(text: str) -> dict[str, bool]:
     if name := name_in(text):
         aliases = [alias for alias, keyword in PARAMETER_ALIASES.items() if keyword in _keywords(name)]
         return dict.fromkeys(_keywords(name) + aliases, False)
-    return {} if plain_name(text) == "generic" else {symbol.name: True for symbol in parsed(text).free_symbols - {x}}
+    symbols = set() if plain_name(text) == "generic" else parsed(text).free_symbols - {x}
+    return {"lam" if symbol.name == "lambda" and "lambda" not in text else symbol.name: True for symbol in symbols}
 
 
 def name_in(text: str) -> str | None:

@@ -81,3 +81,8 @@ def test_values_and_slopes_are_pytorchs(name, parameters):
 )
 def test_spellings_mean_the_same(spelling, name):
     assert sj.activation(spelling) == sj.activation(name)
+
+
+def test_a_parameter_may_be_called_lam():
+    assert sj.activation("lam*sin(x)", lam=2) == sj.activation("2*sin(x)")
+    assert list(map(float, sj.table("lam*relu(x)", ["mean"], lam=[2, 4])["mean"])) == pytest.approx([2, 8])
