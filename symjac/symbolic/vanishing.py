@@ -18,6 +18,7 @@ from symjac.symbolic.opaque import Opaque, enclosure, seal
 from symjac.symbols import x
 
 _HIGHEST_DEGREE = 64
+_LONGEST_POWER = 10**5
 _LONGEST_SIMPLIFIED = 120  # operations; SymPy's time on more is unbounded in practice
 
 
@@ -132,7 +133,10 @@ def vanishes(expression: sp.Expr) -> bool:
     """
     if expression.is_Rational or expression.has(sp.Float) or is_undefined(expression):
         return expression is sp.S.Zero
-    expression = _respelt(seal(expression))
+    # Rewriting would write out an unevaluated power such as 2^(10^8), so each counts as an unknown.
+    powers = (power for power in expression.atoms(sp.Pow) if power.base.is_Rational and power.exp.is_number)
+    long = (power for power in powers if any(abs(n) > _LONGEST_POWER for n in power.exp.atoms(sp.Rational)))
+    expression = _respelt(seal(expression.xreplace({power: sp.Dummy() for power in long})))
     for rewrite in _REWRITINGS:
         try:
             if rewrite(expression) is sp.S.Zero:

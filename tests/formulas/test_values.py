@@ -42,3 +42,8 @@ def test_a_point_is_not_rounded_onto_a_kink_or_a_zero():
     assert phi.slope(["0.1 - 1e-30", "0.1", "0.1 + 1e-30"]).tolist() == [0, 0.5, 1]
     assert phi(0.100000000001) == pytest.approx(1e-12, rel=1e-13, abs=0)
     assert sj.activation("sin")(["pi", "pi - 1e-20"]).tolist() == [0, pytest.approx(1e-20, rel=1e-13, abs=0)]
+
+
+def test_a_slope_that_cancels_beside_a_huge_power_is_refused():
+    with pytest.raises(sj.PrecisionError, match="cancels"):
+        sj.activation("2^x/(1 + 2^x)").slope(1e8, digits=17)
