@@ -15,6 +15,8 @@ import torch
 from symjac.api.networks import Network
 from symjac.api.samples import generator
 from symjac.errors import InputError
+from symjac.formulas.pieces import SHARES
+from symjac.formulas.points import inside
 from symjac.formulas.torch_module import FormulaModule
 from symjac.layers import Dropout, Linear, Repeat, Residual, Scale
 from symjac.model.leaves import Elementwise
@@ -23,7 +25,7 @@ from symjac.numerics.arithmetic import Floats
 from symjac.pytorch.graph import copied, read_inputs, steps_of
 from symjac.pytorch.steps import ModuleStep, SkipStep, Step
 
-_TRIAL_POINTS = np.sinh(np.linspace(-20, 20, 801) + 0.01)
+_ALL_SCALES = np.sinh(np.linspace(-20, 20, 801) + 0.01)
 _TOLERANCE = 1e-6  # a model's constants are float32 numbers
 _HEADROOM = 10  # standard deviations that a parameter's dtype must hold
 
@@ -39,23 +41,30 @@ def _unrolled(items: tuple[Any, ...]) -> Iterator[Any]:
             yield item
 
 
-def _close(first: Floats, second: Floats) -> bool:
+def _trial_points(items: tuple[Any, ...]) -> Floats:
+    """Points on every scale, and some in each piece of each activation, however narrow or far out that is."""
+    layers = (getattr(item, "layer", item) for item in _unrolled(items))
+    pieces = {piece for layer in layers if isinstance(layer, Elementwise) for piece in layer.formula.pieces}
+    return np.union1d(_ALL_SCALES, [float(inside(p.lower, p.upper, share)) for p in pieces for share in SHARES])
+
+
+def _close(first: Floats, second: Floats, points: Floats) -> bool:
     """For values at the trial points. A rounded constant inside a function moves it in proportion to x."""
-    floor = _TOLERANCE * min(1, np.nanmax(np.abs(second))) * (1 + np.abs(_TRIAL_POINTS))
+    floor = _TOLERANCE * min(1, np.nanmax(np.abs(second))) * (1 + np.abs(points))
     return bool(np.allclose(first, second, rtol=_TOLERANCE, atol=floor, equal_nan=True))
 
 
-def _comparable(items: tuple[Any, ...]) -> list[Any]:
+def _comparable(items: tuple[Any, ...], points: Floats) -> list[Any]:
     """With each run of activations and factors as its values at the trial points. The identity is left out."""
     joined: list[Any] = []
     for item in _unrolled(items):
         if not isinstance(layer := getattr(item, "layer", item), Elementwise | Scale):
             joined.append(item)
             continue
-        values = torch.as_tensor(joined.pop() if joined and isinstance(joined[-1], np.ndarray) else _TRIAL_POINTS)
+        values = torch.as_tensor(joined.pop() if joined and isinstance(joined[-1], np.ndarray) else points)
         values = float(layer.factor) * values if isinstance(layer, Scale) else FormulaModule(layer.formula)(values)
         joined.append(values.numpy())
-    return [item for item in joined if not (isinstance(item, np.ndarray) and _close(item, _TRIAL_POINTS))]
+    return [item for item in joined if not (isinstance(item, np.ndarray) and _close(item, points, points))]
 
 
 def _name(item: Any) -> str:
@@ -66,7 +75,8 @@ def _name(item: Any) -> str:
 
 def _paired(steps: tuple[Step, ...], layers: tuple[Any, ...], *, is_whole: bool) -> Iterator[tuple[ModuleStep, Any]]:
     """Each of the model's steps that has parameters, with the network's layer for it."""
-    ours, theirs = _comparable(layers), _comparable(steps)
+    points = _trial_points((*steps, *layers))
+    ours, theirs = _comparable(layers, points), _comparable(steps, points)
     ends_linear = isinstance(getattr(theirs[-1], "layer", None), Linear) if theirs else False
     if is_whole and ends_linear and isinstance(ours[-1], np.ndarray) and abs(len(theirs) - len(ours)) == 1:
         # A chain ends in its activation. The model may stop before that, or go on to a read-out.
@@ -74,7 +84,7 @@ def _paired(steps: tuple[Step, ...], layers: tuple[Any, ...], *, is_whole: bool)
     place = "At the start"
     for step, layer in zip_longest(theirs, ours):
         if isinstance(step, np.ndarray) and isinstance(layer, np.ndarray):
-            if not _close(step, layer):
+            if not _close(step, layer, points):
                 raise InputError(f"{place}, the model and the network have different activations or factors.")
             continue
         if isinstance(step, SkipStep) and isinstance(layer, Residual):

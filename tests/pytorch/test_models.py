@@ -313,6 +313,7 @@ def test_a_tree_is_drawn_layer_by_layer_with_a_repeatable_seed():
         (lambda: sj.Network.critical("gelu", 3, 0.05), "unstable"),
         (lambda: sj.Network("silu", 3), "different activations"),
         (lambda: sj.Network("min(gelu(x), 40)", 3), "different activations"),
+        (lambda: sj.Network("gelu(x) + relu(0.4 - 100*abs(x - 0.03))", 3), "different activations"),
         (lambda: sj.Network("gelu", weight_var=[1, 1, 1e90]), "can't hold"),
         (lambda: sj.Network("gelu", 5), "nothing more"),
         (lambda: sj.Network("gelu", 3, bias_var=1), "no bias"),
