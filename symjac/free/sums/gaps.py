@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from symjac.errors import LostPrecision
 from symjac.free.nodes.levels import added_levels, inner_levels, proper_levels
 from symjac.free.nodes.product import Product
 from symjac.free.nodes.stack import GapLevels
 from symjac.free.solve.equation import ProductEquation
 from symjac.free.solve.inverses import negative_axis
-from symjac.free.sums.summands import Summands
+from symjac.free.sums.summands import Summand, Summands
 from symjac.numerics.arithmetic import Arithmetic, Real, Reals
+from symjac.numerics.precision import SHORTEST_MULTI, ladder, multi
 from symjac.symbolic.computed import Computed
 from symjac.symbolic.constants import sign
+
+_TIE_BITS = 768  # of the longest arithmetic that looks for a difference. It finds one of 1e-150
 
 
 def has_bottom_gap(node: Any, summands: Summands, row: int) -> bool:
@@ -25,21 +27,62 @@ def has_bottom_gap(node: Any, summands: Summands, row: int) -> bool:
         return bool(summands.products.has_bottom_gap[summands.owners == row].all())
     if excess == 0 or not node.rho:
         return excess > 0 and not node.touches_zero
-    place, ratio = dominance(ar, node)
-    if not np.delete(summands.products.is_bounded[summands.owners == row], place).all():
-        return False  # a large singular value s of another summand gives the sum one of about 1/s
-    return bool(ratio > 1) if abs(ratio - 1) > ar.two_to(-ar.bits * 2 // 3) else _exceeds_exactly(ar, node, place)
+    place, side = dominance(ar, node)
+    # A large singular value s of another summand gives the sum one of about 1/s.
+    return side > 0 and bool(np.delete(summands.products.is_bounded[summands.owners == row], place).all())
 
 
-def dominance(ar: Arithmetic, node: Any) -> tuple[int, Real]:
-    """The summand with the largest mean, and its harmonic mean over the others' mean.
+def dominance(ar: Arithmetic, node: Any) -> tuple[int, int]:
+    """The summand with the largest mean, and the sign of its harmonic mean less the others' mean.
 
-    At ρ = 1, B_i plus a bounded rest is invertible just if that ratio is above 1.
+    At ρ = 1, B_i plus a bounded rest is invertible just if that is positive. Two arithmetics would agree in taking a
+    near tie for a tie, so one is settled apart from them.
     """
+    return _clear_dominance(ar, node) or _close_dominance(node)
+
+
+def _clear_dominance(ar: Arithmetic, node: Any) -> tuple[int, int] | None:
     means, counts = ar.array(node.means), ar.array([own.count for own in node.summands])
-    place = int(np.argmax(means))
-    harmonic = _harmonic_mean(ar, node.summands[place].product) if counts[place] == 1 else ar.number(0)
-    return place, harmonic / np.delete(counts * means, place).sum()
+    place, margin = int(np.argmax(means)), ar.two_to(-ar.bits * 2 // 3)
+    if abs(means[place] / (others := np.delete(counts * means, place).sum()) - 1) < margin:
+        return None  # even which is the largest is in doubt
+    excess = (_harmonic_mean(ar, node.summands[place].product) if counts[place] == 1 else 0) / others - 1
+    return (place, 1 if excess > 0 else -1) if abs(excess) > margin else None
+
+
+@lru_cache(maxsize=256)
+def _close_dominance(node: Any) -> tuple[int, int]:
+    """By algebra if the means are formulas. Integrals that agree to `_TIE_BITS` count as equal."""
+    means = [own.count * mean for own, mean in zip(node.summands, node.means, strict=True)]
+    harmonic = [_exact_harmonic_mean(own, mean) for own, mean in zip(node.summands, means, strict=True)]
+    if None not in harmonic and not sp.Tuple(*means).has(Computed):
+        sides = [sign(own + mean - sp.Add(*means)) for own, mean in zip(harmonic, means, strict=True)]
+        return sides.index(max(sides)), max(sides)
+    for ar in ladder(multi(SHORTEST_MULTI), most_bits=_TIE_BITS):
+        with ar.working():
+            if found := _clear_dominance(ar, node):
+                return found
+    with ar.working():  # of two equal means, a constant's is also its harmonic mean
+        ratios = [
+            _harmonic_mean(ar, own.product) / ar.number(sp.Add(*means) - mean) if own.count == 1 else ar.number(0)
+            for own, mean in zip(node.summands, means, strict=True)
+        ]
+        return int(np.argmax(ratios)), 0 if max(ratios) > 1 - ar.two_to(-ar.bits // 2) else -1
+
+
+def _exact_harmonic_mean(own: Summand, mean: sp.Expr) -> sp.Expr | None:
+    """1/S(-1), if that is a formula. Among square factors of full rank, harmonic means multiply."""
+    product = own.product
+    if own.count != 1 or any(sign(rank - 1) < 0 for rank in product.ranks):
+        return sp.S.Zero
+    if product.shape.jumps != 0:
+        return None
+    found = sp.Mul(*((1 - 1 / root) ** power for root, power in product.shape.powers)) * sp.exp(-product.shape.drift)
+    for node, count in product.implicit:
+        if node.width != 1 or node.own_law is None or not node.own_law.is_discrete:
+            return None
+        found /= sp.Mul(*(sp.Add(*(mass * at**k for at, mass in node.own_law.atoms)) for k in (1, -1))) ** count
+    return mean * found
 
 
 def _harmonic_mean(ar: Arithmetic, product: Product) -> Real:
@@ -51,22 +94,6 @@ def _harmonic_mean(ar: Arithmetic, product: Product) -> Real:
         return ar.number(0)
     rest = ar.array([ar.eps * ar.eps])
     return 1 / (ar.exp(negative_axis(equations, ar, rest - 1, rest, exact=False).log_z) * rest)[0]
-
-
-def _exceeds_exactly(ar: Arithmetic, node: Any, place: int) -> bool:
-    """Whether a summand's harmonic mean exceeds the rest's mean, when the two are equal to within rounding."""
-    own, means = (
-        node.summands[place].product,
-        [s.count * mean for s, mean in zip(node.summands, node.means, strict=True)],
-    )
-    if not own.implicit and own.shape.jumps == 0:
-        at_minus_one = sp.Mul(*((1 - 1 / root) ** exponent for root, exponent in own.shape.powers))
-        difference = means[place] * (at_minus_one * sp.exp(-own.shape.drift) + 1) - sp.Add(*means)
-        if not difference.has(Computed):
-            return sign(difference) > 0
-    if ar.is_float:
-        raise LostPrecision("whether a block is invertible depends on means that differ by less than rounding")
-    return False
 
 
 def gap_levels(summands: Summands, row: int, rank: Real, zero_mass: Real) -> GapLevels:

@@ -206,8 +206,8 @@ class Sum(Node):
 
     def with_same_determinant(self, ar: Arithmetic) -> Tree | None:
         """If one summand dominates at ρ = 1, even by a tie, the others don't change it (Haagerup and Larsen)."""
-        place, ratio = dominance(ar, self) if self.rho and self.width == 1 else (0, 0)
-        return self.summands[place].product if ratio > 1 - ar.two_to(-ar.bits * 2 // 3) else None
+        place, side = dominance(ar, self) if self.rho and self.width == 1 else (0, -1)
+        return self.summands[place].product if side >= 0 else None
 
     def dispersion(self, ar: Arithmetic) -> Real:
         """Variances add. At ρ = 1, each pair of summands adds twice the product of their means too."""

@@ -273,5 +273,5 @@ class SumStack(Stack):
         """At ρ = 1 with no dominant summand, the singular values have a density at 0, and the order is 2."""
         ar, orders = self.ar, np.ones((len(self.nodes), 1))
         for row in np.flatnonzero(~self.has_bottom_gap & ~self._ranks_add & bool(self.rho)).tolist():
-            orders[row] += gaps.dominance(ar, self.nodes[row])[1] < 1 - ar.two_to(-ar.bits * 2 // 3)
+            orders[row] += gaps.dominance(ar, self.nodes[row])[1] < 0
         return orders
