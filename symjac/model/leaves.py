@@ -14,7 +14,7 @@ import numpy as np
 import sympy as sp
 
 from symjac.boundary import public
-from symjac.errors import InputError
+from symjac.errors import InputError, PrecisionError
 from symjac.formulas.formula import Formula
 from symjac.free.nodes.diagonal import Diagonal
 from symjac.free.nodes.explicit import Explicit
@@ -31,6 +31,15 @@ from symjac.symbolic.constants import compare, sign
 from symjac.symbols import x as argument
 
 _VANISHING = 1e-300  # the size of the signal that one of exactly 0 stands for
+_SMALLEST_SIGNAL = 1e-280  # that can't be mistaken for that one, and is far from float64's subnormal numbers
+_LEAST_SPREAD = 1e-12  # beside the units' mean. Rounding is 1e-4 of it
+
+
+def _without_underflow(x: Floats, y: Floats) -> Floats:
+    """The output y of a linear map at one input x. Later layers might magnify what an underflow leaves of it."""
+    if x.ndim == 1 and np.abs(y).max() < _SMALLEST_SIGNAL <= np.abs(x).max():
+        raise PrecisionError("The simulated signal underflows float64. Use spectrum().log() for such a network.")
+    return y
 
 
 @public
@@ -89,7 +98,7 @@ class Linear(Layer):
         y = weights @ x
         if x.ndim == 1 or self.bias_var != 0:
             y = (y.T + np.sqrt(float(self.bias_var)) * source.rng.standard_normal(rows)).T
-        return y, lambda: weights
+        return _without_underflow(x, y), lambda: weights
 
 
 @dataclass(frozen=True)
@@ -166,7 +175,7 @@ class Scale(Layer):
 
     def draw(self, x: Floats, source: Source) -> tuple[Floats, Derivative]:
         factor = float(self.factor)
-        return factor * x, lambda: np.full(x.shape, factor)
+        return _without_underflow(x, factor * x), lambda: np.full(x.shape, factor)
 
 
 @public
@@ -243,10 +252,15 @@ class _Norm(Layer):
         yield Explicit(1 / (spread + self.eps)), sp.S.One
 
     def draw(self, x: Floats, source: Source) -> tuple[Floats, Derivative]:
-        x = x - x.mean(axis=0) if self.reads_mean else x
+        rounding = _SMALLEST_SIGNAL + _LEAST_SPREAD * np.abs(x).max(axis=0)
+        if self.reads_mean:
+            x = x - x[0]  # exactly 0 for a constant, whose mean may be rounded
+            x = x - x.mean(axis=0)
         root_mean_square = np.hypot.reduce(x, axis=0, initial=0) / np.sqrt(len(x))  # x² itself may overflow
         if not np.all(size := np.hypot(root_mean_square, np.sqrt(float(self.eps)))):
             raise InputError(NO_VARIANCE)
+        if np.any((size < rounding) & (root_mean_square != 0)):
+            raise PrecisionError("A simulated normalisation receives a signal whose variance is lost in rounding.")
         y, units = x / size, len(x)
         return y, lambda: (np.eye(units) - (np.outer(y, y) + self.reads_mean) / units) / size
 

@@ -166,12 +166,12 @@ class Signal:
                 ar.require_range(self.tangent.diagonal + 1, "the tangent kernel")
         return self
 
-    def _require_no_cancellation(self, total: Moment, terms: Moment, is_constant: Mask | bool) -> None:
-        """Hand over to a longer arithmetic if means have cancelled the variance. Only a constant may truly lose it."""
+    def _require_no_cancellation(self, total: Moment, terms: Moment, may_vanish: Mask | bool = False) -> None:
+        """Hand over to a longer arithmetic if means have cancelled the variance, unless to a 0 that may be true."""
         if isinstance(ar := self.setting.ar, Arithmetic) and not ar.is_rigorous:
             error, reason = _WORST_ROUNDING * ar.eps * terms, "a signal's variance cancels against its mean"
             require_accuracy(ar, error, total, reason)
-            if np.any(np.logical_and(total < ar.settle(error * 2**_FEWEST_BITS), np.logical_not(is_constant))):
+            if np.any((total < ar.settle(error * 2**_FEWEST_BITS)) & ~np.logical_and(may_vanish, total == 0)):
                 raise LostPrecision(reason)
 
     def _share(self, total: Moment) -> float:
@@ -197,12 +197,15 @@ class Signal:
 
     def centred(self) -> "Signal":
         """x - μ, which is a sum with a term whose own kernel is 0 and whose cross term is -μ μᵀ."""
-        setting, mean = self.setting, self.mean
-        assert mean is not None
-        if np.all(mean == 0):
+        assert self.mean is not None
+        if np.all(self.mean == 0):
             return self
-        kernel = setting.add(self.kernel, Kernel(0 * mean, SHARED), (mean, -mean / 2))
-        self._require_no_cancellation(kernel.diagonal, self.variance, self.is_constant)
+        # Nothing is left of a constant. A subtraction would leave rounding, which a norm would then scale up to 1.
+        setting, varies = self.setting, 1 - 1 * self.is_constant
+        kernel, mean = self.kernel.scaled(varies), self.mean * varies
+        if np.any(varies):
+            whole, kernel = kernel.diagonal, setting.add(kernel, Kernel(0 * mean, SHARED), (mean, -mean / 2))
+            self._require_no_cancellation(kernel.diagonal, whole)
         drift = self.drift and self._share(kernel.diagonal)
         return Signal(setting, kernel, setting.number(sp.S.Zero), self.tangent, drift)
 

@@ -86,7 +86,8 @@ def jacobian_eigenvalues(model: Model, width: int, rng: np.random.Generator, sid
     """The eigenvalues of J Jᵀ, or of Jᵀ J for the side "input", ascending. Those lost for lack of rank are 0."""
     jacobian, rank, log_scale = None, width, 0.0
     for x, step in _steps(model, width, rng):
-        jacobian = (np.diag(step) if step.ndim == 1 else step) if jacobian is None else chained(step, jacobian)
+        with np.errstate(all="ignore"):
+            jacobian = (np.diag(step) if step.ndim == 1 else step) if jacobian is None else chained(step, jacobian)
         sizes = np.abs(jacobian).max(axis=1)
         rank, size = min(rank, len(x), int(np.count_nonzero(sizes))), sizes.max() or 1.0
         if not np.isfinite(size):
