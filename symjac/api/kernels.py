@@ -17,6 +17,7 @@ from symjac.inputs.exact import exact
 from symjac.kernels.matrices import symmetric
 from symjac.kernels.passes import Passes
 from symjac.kernels.points import Points
+from symjac.kernels.precise import precise_entries
 from symjac.kernels.reading import read_points
 from symjac.kernels.tangent import float_diagonals, float_kernels
 from symjac.messages import shorten
@@ -122,22 +123,15 @@ def _joined(points: Any, others: Any) -> tuple[Points, range, range]:
     return Points(table), range(len(first)), range(len(first), len(table))
 
 
-def _precise_kernels(
-    passes: Callable[[Arithmetic], Passes], points: Points, rows: range, columns: range, digits: int
-) -> Reals:
+def _precise_kernels(model: Model, points: Points, rows: range, columns: range, digits: int, *, ntk: bool) -> Reals:
     size, square = len(points), rows == columns
     left, right = np.triu_indices(size, 1) if square else (i.ravel() for i in np.meshgrid(rows, columns, indexing="ij"))
-
-    def compute(ar: Arithmetic) -> Reals:
-        moments = (through := passes(ar)).moments(points, np.arange(size))
-        return through.entries(moments, (left, right), points.correlations(ar, left, right))
-
-    found = converge(compute, digits + 1, lambda values: np.hstack([values[:, :size], values[:, size:] * 0 + 1]))
+    diagonals, cosines = precise_entries(model, points, left, right, digits + 1, ntk=ntk, used=np.arange(size))
     with multi(bits_for(digits) + 32).working() as ar:
-        roots = ar.sqrt(found[:, :size])
-        entries = found[:, size:] * roots[:, left] * roots[:, right]
+        roots = ar.sqrt(diagonals)
+        entries = cosines * roots[:, left] * roots[:, right]
     if square:
-        return np.array([symmetric(upper, row[:size], size) for upper, row in zip(entries, found, strict=True)])
+        return np.array([symmetric(upper, row, size) for upper, row in zip(entries, diagonals, strict=True)])
     return entries.reshape(-1, len(rows), len(columns))
 
 
@@ -160,7 +154,7 @@ def kernels_of(model: Model, points: Any, others: Any, digits: Any, *, ntk: bool
         precise = partial(converge, partial(diagonals, np.arange(len(data))))
         found = deliver_matrices(lambda: float_diagonals(passes(FLOAT), data), precise, extremes, len(data), digits)
     else:
-        precise = partial(_precise_kernels, passes, data, rows, columns)
+        precise = partial(_precise_kernels, model, data, rows, columns, ntk=bool(ntk))
         rounded = partial(float_kernels, model, data, rows, columns, ntk=bool(ntk))
         found = deliver_matrices(rounded, precise, extremes, len(rows) * len(columns), digits)
     return Kernels(found[0], found[1] if ntk else None, digits, model)

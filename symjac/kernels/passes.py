@@ -30,10 +30,11 @@ from symjac.model.layer import Layer
 from symjac.model.leaves import Elementwise, LayerNorm
 from symjac.model.network import Model
 from symjac.model.signal import Expectations, Kernel, Setting, Signal
-from symjac.numerics.arithmetic import SMALLEST_FLOAT, Arithmetic, Floats, Indices, Mask, Reals
+from symjac.numerics.arithmetic import SMALLEST_FLOAT, Arithmetic, Floats, Indices, Mask, Numeric, Reals
 from symjac.numerics.float64 import FLOAT
 
 _MOST_GROWTH = 2e4  # of an angle in float64, whose error of up to 1e-15 then stays below 2e-11
+_MOST_CENTRING_ERROR = 1e5  # in an entry, in units of eps
 _RIDGE_GAP = 2.0**-8  # 1 - |ρ|, above which a ridge is wide enough for the nodes on a box's edge to meet it
 _MOST_SHARPNESS = 12  # of an activation, or of a network's growth for each layer, below which that is so at any angle
 _PATH_WEIGHT = 1e-8  # so that a fit follows the variances of the inner layers to about 1e-4
@@ -41,11 +42,12 @@ _PATH_WEIGHT = 1e-8  # so that a fit follows the variances of the inner layers t
 
 @dataclass
 class _Record:
-    """What a float64 pass has seen on its way."""
+    """What a pass has seen on its way."""
 
     is_at_nodes: bool = False
     has_ridge: bool = False
-    least_gaps: Floats | float = math.inf  # for each pair
+    least_gaps: Numeric = math.inf  # for each pair
+    cancellation: Numeric = 1  # in a longer arithmetic, the largest factor by which centring has cut a variance
     is_lost: Mask | bool = False  # whether the error in a pair's angle has been magnified too much
     path: Floats | float = 0.0  # for each point, the sum of the logarithms of its variances at the activations
 
@@ -60,7 +62,7 @@ class _WatchedPairs(Pairs):
 
     def __init__(self, formula: Formula, passes: "Passes") -> None:
         later = LaterLayers(passes.growth, min(bias_floors(passes.tree, formula), default=0.0))
-        super().__init__(FLOAT, formula, later=LaterLayers() if passes.is_watched or passes.checks_norms else later)
+        super().__init__(FLOAT, formula, later=LaterLayers() if passes.is_watched or passes.takes_roots else later)
         self.passes = passes
 
     def between(
@@ -94,7 +96,7 @@ class Passes:
         self.reads_means = model.coverage.reads_input_mean and not is_centred
         self.is_watched = ar.is_float and growth > _MOST_GROWTH
         # Only a kink takes the root of a gap, and only for the tangent kernel.
-        self.checks_norms = ar.is_float and ntk and self.tree.reads_mean and any(own.kinks for own in model.formulas)
+        self.takes_roots = ar.is_float and ntk and self.tree.reads_mean and any(own.kinks for own in model.formulas)
         self.expectations, self.record = cache(self._expectations), _Record()
 
     def _expectations(self, formula: Formula) -> Expectations:
@@ -104,17 +106,26 @@ class Passes:
         squares = points.mean_squares(self.ar, indices)
         if not self.reads_means:
             return squares[None]
-        spreads = squares * self.ar.array(np.exp(2 * points.centred.log_norms[indices]))
+        spreads = squares * np.exp(2 * points.centred.log_norms[indices]) if self.ar.is_float else squares
         return np.array([squares, points.means(self.ar, indices), points.is_constant[indices], spreads])
 
     def _centred(self, signal: Signal) -> Signal:
         """Taking the means away can cancel a gap, and so magnify the error in its angle."""
         centred = signal.centred()
-        if centred is not signal and signal.setting.pairs is not None:
-            (left, right), gains = signal.setting.pairs, np.sqrt(signal.variance * reciprocal(centred.variance))
-            for before, after in zip(signal.correlation.parts[1:], centred.correlation.parts[1:], strict=True):
-                is_lost = before * gains[left] * gains[right] * self.growth**2 > _MOST_GROWTH**2 * after
-                self.record.is_lost = self.record.is_lost | (is_lost & (before > 0))
+        if centred is signal or signal.setting.pairs is None:
+            return centred
+        (left, right), ratios = signal.setting.pairs, self.ar.settle(signal.variance * reciprocal(centred.variance))
+        if not self.ar.is_float:
+            self.record.cancellation = max(self.record.cancellation, *ratios)
+            return centred
+        first, second = np.sqrt(ratios)[[left, right],]
+        for before, after in zip(signal.correlation.parts[1:], centred.correlation.parts[1:], strict=True):
+            # The new gap's error in units of eps, which is that of its terms and of the old angle.
+            error = first * second * (before + np.sqrt(abs(before))) + np.maximum(first, second) * abs(first - second)
+            angle = np.sqrt(abs(after) + FLOAT.eps * error)
+            growth = np.minimum(self.growth, 1 / angle)  # an angle stops growing near 1
+            error *= growth / angle if self.takes_roots else growth * growth
+            self.record.is_lost = self.record.is_lost | (error > _MOST_CENTRING_ERROR)
         return centred
 
     def _outputs(
@@ -134,9 +145,11 @@ class Passes:
         def step(layer: Layer, before: Signal) -> Signal:
             if self.record.is_at_nodes and isinstance(layer, Elementwise):
                 self.record.path = self.record.path + np.log(before.variance + SMALLEST_FLOAT)
+            if isinstance(layer, Elementwise) and pairs is not None and not self.ar.is_float:
+                self.record.least_gaps = np.minimum(self.record.least_gaps, self.ar.settle(before.correlation.distance))
             if isinstance(layer, LayerNorm) and before is first and self.reads_means and self.ar.is_float:
                 before = Signal(setting, Kernel(moments[3], centred_inputs), zero, tangent)
-            elif isinstance(layer, LayerNorm) and self.checks_norms:
+            elif isinstance(layer, LayerNorm):
                 before = self._centred(before)
             return layer.propagate(before)
 

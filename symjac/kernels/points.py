@@ -26,7 +26,9 @@ PARALLEL = 1e170  # the cotangent that stands for ρ = 1: its gap is 0 in float6
 CHORD_GAP = 2.0**-7  # a smaller gap is measured as a distance, not from an inner product
 EXACT_GAP = 2.0**-30  # and a smaller one still from the exact rows
 _ROUNDED_GAP = 2.0**-104  # what rounding leaves between parallel rows
-_LEAST_SPREAD = 2.0**-12  # of a unit row about its mean, below which centring in float64 loses too many digits
+_ROUNDED_HEIGHT = 1e-12  # and, with room to spare, between their projections
+_MOST_GAIN = 2.0**12  # of a rounding error, by centring a row in float64
+_MOST_TOTAL_GAIN = 2.0**15  # and by that and the layers after it
 _MOST_CHORD_CELLS = 2**20  # coordinates of differences that are held at once
 _FARTHEST_OCTAVE = 450  # of a length whose square float64 holds with room to spare
 
@@ -69,10 +71,13 @@ def is_tiny_angle(cotangents: Floats) -> Mask:
 
 
 class Points:
-    """Rows from `read_points`. Exact work is done only for the rows that need it."""
+    """Rows from `read_points`. Exact work is done only for the rows that need it.
 
-    def __init__(self, table: NDArray[Any]) -> None:
-        self.table = table
+    A row is centred exactly if, at unit length, it has less than ``least_spread`` about its mean.
+    """
+
+    def __init__(self, table: NDArray[Any], least_spread: float = 1 / _MOST_GAIN) -> None:
+        self.table, self.least_spread = table, least_spread
         self.table.flags.writeable = False
         self._whole: dict[int, tuple[Any, tuple[Any, ...]]] = {}
 
@@ -130,17 +135,24 @@ class Points:
     def centred(self) -> "Points":
         """The directions less their means, in float64. Where that cancels, the exact row is centred."""
         rows = (self.directions - self.directions.mean(axis=1, keepdims=True)) * ~self.is_constant[:, None]
-        if (flat := np.flatnonzero((np.linalg.norm(rows, axis=1) < _LEAST_SPREAD) & ~self.is_constant)).size:
+        if (flat := np.flatnonzero((np.linalg.norm(rows, axis=1) < self.least_spread) & ~self.is_constant)).size:
             vectors, dimension = self._vectors(flat.tolist()), rows.shape[1]
             with multi(64).working() as ar:
                 lengths = ar.sqrt(ar.array((vectors * vectors).sum(axis=1, keepdims=True))) * dimension
                 spreads = ar.array(vectors * dimension - vectors.sum(axis=1, keepdims=True))
                 rows[flat] = ar.floats(spreads / lengths) * self._signs(flat.tolist())[:, None]
-        return Points(rows - rows.mean(axis=1, keepdims=True))  # what rounding has left of a large mean
+            if np.abs(rows[flat]).max(axis=1).min() < 2.0**-_FARTHEST_OCTAVE:
+                raise LostPrecision("a point's spread is near the end of float64's range")
+        return _Centred(rows - rows.mean(axis=1, keepdims=True), self)  # what rounding has left of a large mean
+
+    def bearing(self, growth: float) -> "Points":
+        """The same points, with `centred` rows accurate enough for a network that magnifies an angle this much."""
+        spreads, least = np.exp(self.centred.log_norms), min(growth / _MOST_TOTAL_GAIN, 1 / 2)
+        return Points(self.table, least) if np.any((self.least_spread <= spreads) & (spreads < least)) else self
 
     def less_means(self) -> "Points":
         """The rows themselves less their means, in float64."""
-        return Points(self.centred.table * np.ldexp(*self._polar[1:])[:, None])
+        return Points(self.centred.table * self._lengths[:, None])
 
     def centred_cotangents(self, left: Indices, right: Indices, rho: Floats) -> Floats:
         """The `cotangents` of pairs of `centred` rows, from the cosines ``rho`` before centring unless that cancels."""
@@ -160,19 +172,23 @@ class Points:
         with np.errstate(divide="ignore"):
             return np.log(self._polar[1]) + self._polar[2] * math.log(2)
 
+    @cached_property
+    def _lengths(self) -> Floats:
+        if np.abs(self._polar[2]).max() > _FARTHEST_OCTAVE:
+            raise LostPrecision("a point's length is near the end of float64's range")
+        return np.ldexp(*self._polar[1:])
+
     def mean_squares(self, ar: Arithmetic, indices: Any) -> Reals:
         """|x|²/d."""
         if ar.is_float:
-            if np.abs(self._polar[2]).max() > _FARTHEST_OCTAVE:
-                raise LostPrecision("a point's length is near the end of float64's range")
-            return np.ldexp(*self._polar[1:])[indices] ** 2 / self.table.shape[1]
+            return self._lengths[indices] ** 2 / self.table.shape[1]
         factors, vectors = ar.array([self._primitive(index)[0] for index in indices]), self._vectors(indices)
         return ar.settle(factors * factors * ar.array((vectors * vectors).sum(axis=1)) / self.table.shape[1])
 
     def means(self, ar: Arithmetic, indices: Indices) -> Reals:
         """The mean of each row's coordinates."""
         if ar.is_float:
-            return np.ldexp(*self._polar[1:])[indices] * self.directions[indices].mean(axis=1)
+            return self._lengths[indices] * self.directions[indices].mean(axis=1)
         totals = (self._primitive(index)[0] * sum(self._primitive(index)[1]) for index in indices)
         return ar.settle(ar.array(list(totals)) / self.table.shape[1])
 
@@ -228,26 +244,49 @@ class Points:
             result[some] = _cotangents(np.where(gaps < _ROUNDED_GAP, 0, gaps), signs)
         return result
 
+    @cached_property
+    def _first_copies(self) -> Indices:
+        """For each row, and then for its negative, the first of all these that equals it."""
+        first: dict[tuple[Any, ...], int] = {}
+        rows = (tuple(row.tolist()) for table in (self.table, -self.table) for row in table)
+        return np.array([first.setdefault(row, index) for index, row in enumerate(rows)]).reshape(2, -1)
+
+    def differ(self, left: Indices, right: Indices) -> Mask:
+        """Whether the two rows of each pair differ in more than their sign."""
+        return (self._first_copies[:, left] != self._first_copies[0, right]).all(axis=0)
+
     def sharpened(self, left: Indices, right: Indices, cotangents: Floats) -> Floats:
         """The `cotangents` of these pairs of rows, with each tiny angle taken from the exact rows."""
         result, tiny = cotangents.copy(), np.flatnonzero(is_tiny_angle(cotangents))
         for some in np.array_split(tiny, 1 + len(tiny) * self.table.shape[1] // _MOST_CHORD_CELLS):
-            if (differ := some[(self.table[left[some]] != self.table[right[some]]).any(axis=1)]).size:
+            if some.size and (differ := some[self.differ(left[some], right[some])]).size:
                 with multi(64).working() as ar:
                     gaps = ar.floats(self.correlations(ar, left[differ], right[differ]).distance)
                 result[differ] = _cotangents(gaps, cotangents[differ] - 1)
         return result
 
+    @cached_property
+    def _heights(self) -> Floats:
+        """Parallel rows project alike, so few others need an exact look."""
+        return np.abs(self.directions @ np.cos(np.arange(1, self.table.shape[1] + 1) ** 2))
+
     def parallel_pairs(self) -> list[tuple[int, int, int]]:
         """(i, j, sign) for each row i that is an exact multiple of an earlier row, the first being j."""
-        # Parallel rows project alike, so few others need an exact look.
-        heights = np.abs(self.directions @ np.cos(np.arange(1, self.table.shape[1] + 1) ** 2))
-        order = np.argsort(heights)
-        close = np.flatnonzero(np.diff(heights[order]) < 1e-12)
+        order = np.argsort(self._heights)
+        close = np.flatnonzero(np.diff(self._heights[order]) < _ROUNDED_HEIGHT)
         first: dict[tuple[Any, ...], int] = {}
         suspects = np.union1d(order[close], order[close + 1]).tolist()
         pairs = [(i, first.setdefault(self._primitive(i)[1], i)) for i in suspects]
         return [(i, j, int(self._signs([i, j]).prod())) for i, j in pairs if i != j]
+
+    def near_copies(self, rows: range, columns: range) -> tuple[Indices, Indices]:
+        """The pairs of rows that are equal up to sign but for a difference that float64 may round away."""
+        keys = self._heights + self.log_norms
+        left, right = np.nonzero(np.abs(keys[rows, None] - keys[columns]) < _ROUNDED_HEIGHT)
+        left, right = left + rows.start, right + columns.start
+        left, right = left[differ := self.differ(left, right)], right[differ]
+        are_parallel = np.isin(self.pair_cotangents(left, right), [PARALLEL, 1 / PARALLEL])
+        return left[are_parallel], right[are_parallel]
 
     def rank(self, indices: Any) -> int:
         """The exact rank of these rows."""
@@ -257,3 +296,19 @@ class Points:
         if set(map(type, vectors.flat)) == {int}:
             return int(fmpz_mat(vectors.tolist()).rank())
         return int(sp.Matrix(vectors.tolist()).rank(iszerofunc=is_zero))
+
+
+class _Centred(Points):
+    """Rounded directions of the centred rows of ``whole``, whose exact angles come from those rows."""
+
+    def __init__(self, table: Floats, whole: Points) -> None:
+        super().__init__(table)
+        self.whole = whole
+
+    def _primitive(self, index: int) -> tuple[Any, tuple[Any, ...]]:
+        factor, vector = self.whole._primitive(index)
+        total = sum(vector)
+        return factor, tuple(cell * len(vector) - total for cell in vector)
+
+    def differ(self, left: Indices, right: Indices) -> Mask:
+        return self.whole.differ(left, right)

@@ -16,15 +16,16 @@ from symjac.kernels.interpolation import TOLERANCE, Interpolant, at_cotangent
 from symjac.kernels.matrices import FloatMatrices
 from symjac.kernels.passes import Passes
 from symjac.kernels.points import Points
+from symjac.kernels.precise import precise_entries
 from symjac.model.network import Model
 from symjac.numerics.arithmetic import Floats, Indices
 from symjac.numerics.float64 import FLOAT
-from symjac.numerics.precision import multi
 
 _ZERO_LEVEL = -2000.0  # stands for log 0, since its exponential is 0
 _PASS_IN_VARIANCES = 30  # that cost as much as the overhead of a pass through the layers: each takes integrals
 _MOST_EXACT_ANGLES = 10_000  # entries. In more, nearly parallel rows might be too many for exact arithmetic
-_MOST_MAGNIFIED = 2000  # entries that are computed again. Each takes up to a second
+_MOST_MAGNIFIED = 2000  # entries that are computed again. Each can take seconds
+_DIGITS = 11  # on which two arithmetics must agree for those. The longer one, which is kept, has far more
 
 
 def float_diagonals(passes: Passes, points: Points) -> Floats:
@@ -54,14 +55,14 @@ def float_kernels(model: Model, points: Points, rows: range, columns: range, *, 
     if model.coverage.reads_input_mean and (weights := mean_weights(model.reduced)):
         means, centred = points.means(FLOAT, np.arange(len(points))), points.less_means()
         passes, diagonals = _prepared(model, centred, ntk=ntk, is_centred=True)
-        if not passes.is_watched:  # chaos would magnify the rounding of the centred rows
+        if not passes.is_watched and points.bearing(passes.growth) is points:  # or chaos magnifies their rounding
             result = _matrices(passes, centred, diagonals, rows, columns)
             for matrix, factors in zip(result, np.outer(np.sqrt(weights[: len(result)]), means), strict=True):
                 FLOAT.require_range(1 + factors * factors, "a point's mean")
                 matrix += np.outer(factors[rows], factors[columns])
             return result
     passes, diagonals = _prepared(model, points, ntk=ntk)
-    return _matrices(passes, points, diagonals, rows, columns)
+    return _matrices(passes, points.bearing(passes.growth) if passes.reads_means else points, diagonals, rows, columns)
 
 
 def _prepared(model: Model, points: Points, *, ntk: bool, is_centred: bool = False) -> tuple[Passes, Floats]:
@@ -75,6 +76,7 @@ def _prepared(model: Model, points: Points, *, ntk: bool, is_centred: bool = Fal
 def _matrices(passes: Passes, points: Points, diagonals: Floats, rows: range, columns: range) -> Floats:
     matrices = FloatMatrices(len(diagonals), points, rows, columns)
     moments = passes.moments(points, np.arange(len(points)))
+    exactly = passes.is_watched and len(rows) * len(columns) <= _MOST_EXACT_ANGLES
 
     def correlations(cotangents: Floats, *levels: Floats, at_nodes: bool = False) -> tuple[Floats, float]:
         distinct, index = np.unique(np.concatenate(levels), return_inverse=True)
@@ -83,16 +85,21 @@ def _matrices(passes: Passes, points: Points, diagonals: Floats, rows: range, co
         inputs, centred_inputs = at_cotangent(FLOAT, cotangents), None
         if passes.reads_means:
             first, second = np.array(levels, dtype=int)
-            centred_inputs = at_cotangent(FLOAT, points.centred_cotangents(first, second, inputs.rho))
+            centred = points.centred_cotangents(first, second, inputs.rho)
+            centred_inputs = at_cotangent(
+                FLOAT, points.centred.sharpened(first, second, centred) if exactly else centred
+            )
         found = passes.entries(given, (left, right), inputs, centred_inputs, at_nodes=at_nodes)[:, len(distinct) :]
         return passes.with_path(found, left, right) if at_nodes else found, TOLERANCE
 
     # With means, a point's level doesn't describe it. Its number then stands in, and nothing is interpolated.
     levels = np.arange(float(len(points))) if passes.reads_means else np.maximum(np.log(moments[0]), _ZERO_LEVEL)
-    exactly = passes.is_watched and len(rows) * len(columns) <= _MOST_EXACT_ANGLES
     at_nodes = None if passes.reads_means else partial(correlations, at_nodes=True)
     result = matrices.filled(correlations, diagonals, levels, exactly=exactly, at_nodes=at_nodes)
-    if (passes.is_watched or passes.checks_norms) and (lost := np.isnan(result[0])).any():
+    if passes.is_watched:
+        left, right = points.near_copies(rows, columns)
+        result[:, left, right - columns.start] = np.nan
+    if (passes.is_watched or passes.tree.reads_mean) and (lost := np.isnan(result[0])).any():
         left, right = np.nonzero(np.triu(lost) if rows == columns else lost)
         right, scales = right + columns.start, np.sqrt(diagonals)
         matrices.write(left, right, _magnified(passes, points, left, right) * scales[:, left] * scales[:, right])
@@ -100,16 +107,11 @@ def _matrices(passes: Passes, points: Points, diagonals: Floats, rows: range, co
 
 
 def _magnified(passes: Passes, points: Points, left: Indices, right: Indices) -> Floats:
-    """These entries over √(K_ii K_jj), in enough bits for any growth of their angles."""
+    """These entries over √(K_ii K_jj), from a longer arithmetic."""
     if len(left) > _MOST_MAGNIFIED:
         raise PrecisionError(
             f"This network is chaotic, or its LayerNorm makes points parallel, so float64 can't resolve the angles of "
             f"{len(left):,} pairs. The limit on such pairs is {_MOST_MAGNIFIED:,}. Use fewer points or layers."
         )
-    used, index = np.unique(np.append(left, right), return_inverse=True)
-    growth = min(passes.growth, FLOAT.eps**-2)  # an angle stops growing near 1, and a float64 row's is far above eps²
-    bits = (FLOAT.bits + math.log2(growth)) * (2 if passes.checks_norms else 1)  # a cancelled gap's angle has half
-    with multi(32 * math.ceil(bits / 32)).working() as ar:
-        longer, (first, second) = Passes(ar, passes.model, ntk=passes.ntk), index.reshape(2, -1)
-        found = longer.entries(longer.moments(points, used), (first, second), points.correlations(ar, left, right))
-        return ar.floats(found[:, len(used) :])
+    used = np.union1d(left, right)
+    return FLOAT.array(precise_entries(passes.model, points, left, right, _DIGITS, ntk=passes.ntk, used=used)[1])
