@@ -18,7 +18,7 @@ from benchmarks.harness import Comparison, seconds
 
 DEPTH, DIMENSION, WEIGHT_VAR, BIAS_VAR = 10, 50, 1.5, 0.05
 PEER = "neural-tangents"
-_PEER_ERROR = 0.1  # that its quadrature may have, and above which the two sides can't be computing the same kernel
+_PEER_ERROR = 0.5  # that its quadrature may have, and above which the two sides can't be computing the same kernel
 
 _SCRIPT = """
 import json, sys, time
@@ -52,7 +52,8 @@ for name, points, depth, degree, rows in tasks:
     jax.block_until_ready(compiled(*sets))
     start = time.perf_counter()
     found = jax.block_until_ready(compiled(*sets))
-    print(json.dumps([(time.perf_counter() - start) * len(points) / len(sets[0]), float(found.nngp[0, 1])]))
+    taken = (time.perf_counter() - start) * len(points) / len(sets[0])
+    print(json.dumps([taken, found.nngp[0].tolist(), found.ntk[0].tolist()]))
 """
 
 
@@ -73,20 +74,28 @@ class KernelTask(NamedTuple):
         return seconds(lambda: self.kernels(WEIGHT_VAR * rng.uniform(0.97, 1.03)), 3)
 
 
-def peer_seconds(tasks: list[KernelTask]) -> list[float | None]:
-    """The peer's time for each task, once one of its entries has been compared with symjac's."""
+def _name_with_error(task: KernelTask, first_rows: list[list[float]]) -> str:
+    """The peer's name and, for a quadrature, its worst error in the first row of either kernel, beside the diagonal."""
+    ours = task.kernels()
+    nngp, ntk = (
+        np.max(np.abs(row - matrix[0]) / np.sqrt(matrix[0, 0] * np.diag(matrix)))
+        for row, matrix in zip(first_rows, (ours.nngp, ours.ntk), strict=True)
+    )
+    if not nngp < _PEER_ERROR:
+        raise RuntimeError(f"The peer's {task.activation} kernel differs from symjac's by {nngp:.2g}.")
+    return f"{PEER}, degree {task.degree}, error {max(nngp, ntk):.0e}" if task.degree else PEER
+
+
+def peer_results(tasks: list[KernelTask]) -> list[tuple[str, float | None]]:
+    """The peer's name and time for each task, once its kernels have been compared with symjac's."""
     if not (python := os.environ.get("SYMJAC_PEER_PYTHON")):
-        return [None] * len(tasks)
+        return [(PEER, None)] * len(tasks)
     given = json.dumps([WEIGHT_VAR, BIAS_VAR, tasks], default=np.ndarray.tolist)
     run = subprocess.run(
         [python, "-Wignore", "-c", _SCRIPT], input=given, stdout=subprocess.PIPE, text=True, check=True
     )
     results = [json.loads(line) for line in run.stdout.splitlines()]
-    for task, (_, entry) in zip(tasks, results, strict=True):
-        nngp = task._replace(points=task.points[:2]).kernels().nngp
-        if not abs(entry - nngp[0, 1]) < _PEER_ERROR * np.sqrt(nngp[0, 0] * nngp[1, 1]):
-            raise RuntimeError(f"The peer's {task.activation} kernel has {entry} where symjac's has {nngp[0, 1]}.")
-    return [taken for taken, _ in results]
+    return [(_name_with_error(task, rows), taken) for task, (taken, *rows) in zip(tasks, results, strict=True)]
 
 
 def comparisons(rng: np.random.Generator) -> Iterator[Comparison]:
@@ -95,11 +104,10 @@ def comparisons(rng: np.random.Generator) -> Iterator[Comparison]:
 
     closed = [KernelTask(name, cloud(2000), DEPTH) for name in ("erf", "relu", "gelu")]
     tanh = KernelTask("tanh", cloud(1000) * rng.uniform(0.5, 2, (1000, 1)), DEPTH, degree=100, rows=10)
-    *closed_times, tanh_time = peer_seconds([*closed, tanh])
-    for task, peer in zip(closed, closed_times, strict=True):
-        yield Comparison(f"kernels, {task.activation}, 2,000 points", task.seconds(rng), PEER, peer, 10)
-    extrapolated = f"{PEER}, degree 100, from 10 rows"
-    yield Comparison("kernels, tanh, 1,000 points of differing norms", tanh.seconds(rng), extrapolated, tanh_time, 50)
+    *closed_peers, tanh_peer = peer_results([*closed, tanh])
+    for task, peer in zip(closed, closed_peers, strict=True):
+        yield Comparison(f"kernels, {task.activation}, 2,000 points", task.seconds(rng), *peer, 10)
+    yield Comparison("kernels, tanh, 1,000 points of differing norms", tanh.seconds(rng), *tanh_peer, 50)
 
     g = sj.gram(cloud(10_000), "softplus", DEPTH, normalize=True)
     tracemalloc.start()

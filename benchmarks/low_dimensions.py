@@ -10,11 +10,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.harness import Comparison
-from benchmarks.kernels import KernelTask, peer_seconds
+from benchmarks.kernels import KernelTask, peer_results
 from symjac.formulas.named import NAMED
 
 DEPTH, DEGREE, ROWS = 3, 25, 100
-PEER = f"neural-tangents, degree {DEGREE}"
 FIXED_MEGABYTES = 100
 
 
@@ -23,8 +22,8 @@ def comparisons(rng: np.random.Generator) -> Iterator[Comparison]:
     cases += [("tanh", np.linspace(-30, 30, count)[:, None], f"{count} points on [-30, 30]") for count in (100, 500)]
     cases += [("elu", rng.standard_normal((600, 4)), "600 points in 4-D")]
     tasks = [KernelTask(name, points, DEPTH, DEGREE, ROWS) for name, points, _ in cases]
-    for (name, _, where), task, peer in zip(cases, tasks, peer_seconds(tasks), strict=True):
-        yield Comparison(f"kernels, {name}, {where}", task.seconds(rng), PEER, peer, 10)
+    for (name, _, where), task, peer in zip(cases, tasks, peer_results(tasks), strict=True):
+        yield Comparison(f"kernels, {name}, {where}", task.seconds(rng), *peer, 10)
 
     tracemalloc.start()
     size, peak = 2 * tasks[-1].kernels().ntk.nbytes / 1e6, tracemalloc.get_traced_memory()[1] / 1e6
