@@ -20,8 +20,7 @@ from symjac import laws, limits
 from symjac.api.spectra import Law, free_product
 from symjac.errors import InputError
 from symjac.formulas.formula import Formula
-from symjac.free.nodes.node import Tree
-from symjac.free.spectrum import Spectrum
+from symjac.free.sums.node import Sum
 from symjac.gaussian.closed.singles import closed_mean
 from symjac.gaussian.dual.pairs import Pairs
 from symjac.inputs.exact import variance
@@ -30,7 +29,7 @@ from symjac.messages import shorten
 from symjac.model.network import Model
 from symjac.model.weights import GAUSSIAN
 from symjac.numerics.arithmetic import Arithmetic, Real
-from symjac.numerics.precision import climb, converge
+from symjac.numerics.precision import converge
 from symjac.propagation.crossings import FULL_FLOAT_DIGITS
 from symjac.propagation.fixed_points import side_of_zero
 from symjac.symbolic.computed import PositiveComputed, Recipe
@@ -41,19 +40,6 @@ _LONGEST_HINT = 60  # characters of a mean that a message offers to subtract
 
 
 @dataclass(frozen=True)
-class _Mean(Recipe):
-    tree: Tree
-
-    def value(self, ar: Arithmetic) -> Real:
-        return _first_moment(ar, Spectrum(self.tree))
-
-
-@lru_cache(maxsize=32)  # every later variance is a function of it
-def _first_moment(ar: Arithmetic, spectrum: Spectrum) -> Real:
-    return ar.array(climb(lambda own: spectrum.moments(own, 1)[0], ar))[()]
-
-
-@dataclass(frozen=True)
 class _Part(Recipe):
     """Of φ(√q γ): the whole variance, its linear part b² q, or the rest."""
 
@@ -61,6 +47,7 @@ class _Part(Recipe):
     q: sp.Expr
     part: Literal["whole", "linear", "rest"]
 
+    @lru_cache(maxsize=1024)  # noqa: B019  (each layer's q is a part of the layer before, and is asked for many times)
     def value(self, ar: Arithmetic) -> Real:
         pairs, q = Pairs(ar, self.formula), ar.number(self.q)
         second, linear = pairs.second_moment(q, False), q * ar.power(_mean(ar, self.formula, self.q, slope=True), 2)
@@ -96,22 +83,23 @@ def feature_spectrum(model: Model, data: Any, points: Any, centre: Any) -> Law:
     """See `Network.feature_spectrum`."""
     if not model.require_numeric().is_plain or any(a.bias_var != 0 or a.weights != GAUSSIAN for a, _ in model.runs):
         raise InputError(
-            "The features' spectrum is known for Gaussian Linear layers with no bias, each followed by an activation. "
-            "A bias, a skip or a norm gives the points a common part, and orthogonal weights another law."
+            "The features' spectrum is known for a plain chain, as from sj.Network, of Gaussian Linear layers with no "
+            "bias, each followed by one activation. A bias, a skip or a norm gives the points a common part, and "
+            "orthogonal weights another law."
         )
     if model.input_mean != 0 or model.input_var == 0:
         raise InputError("The features' spectrum needs nearly orthogonal inputs: input_mean = 0 and input_var > 0.")
     if not isinstance(centre, bool | np.bool_):
         raise InputError(f"centre must be True or False; got {shorten(centre)}.")
     limits.at_most(int(model.depth), _MOST_LAYERS, "the layers of a feature spectrum")
-    count, square = variance(points, "points"), model.input_var
+    count = variance(points, "points")
     if data is None:
-        data = laws.marchenko_pastur(count / model.input_width, square)
+        data = laws.marchenko_pastur(count / model.input_width, model.input_var)
     if not isinstance(data, Law):
         raise InputError(f"data must be the law of X Xᵀ/n_0, as from laws.from_eigenvalues; got {shorten(data)}.")
     law = data._positive("feature_spectrum")
-    if side_of_zero(lambda ar: ar.number(square) / _Mean(law.product).value(ar) - 1):
-        square = PositiveComputed(_Mean(law.product))
+    # Each mean is spelt as a `Sum` spells it, so that it cancels in the next layer's, and they don't nest.
+    [square] = Sum(0, ((law.product, sp.S.One),)).means
     for number, layer in enumerate(model.dense_layers(), 1):
         formula, q = layer.formula, layer.weight_var * square
         if not (centre or number == model.depth or _mean_vanishes(formula, q, slope=False)):
@@ -121,7 +109,9 @@ def feature_spectrum(model: Model, data: Any, points: Any, centre: Any) -> Law:
             law, square = gain * law, gain * square
         else:
             whole, linear, rest = (PositiveComputed(_Part(formula, q, part)) for part in ("whole", "linear", "rest"))
-            is_even = _mean_vanishes(formula, q, slope=True)
-            law, square = laws.point_mass() * whole if is_even else (linear / square) * law + rest, whole
+            if _mean_vanishes(formula, q, slope=True):
+                law, square = laws.point_mass() * whole, whole
+            else:
+                law, square = (linear / square) * law + rest, linear + rest
         law = free_product(laws.marchenko_pastur(count / (layer.width_out * model.output_width)), law)
     return replace(law, name=f"of the features' Gram matrix at depth {model.depth}")

@@ -61,3 +61,9 @@ def test_a_mean_is_refused_with_the_way_to_remove_it():
 def test_networks_for_which_the_formula_fails_are_refused(options):
     with pytest.raises(sj.InputError, match="Gaussian Linear layers with no bias"):
         sj.Network("tanh", depth=2, **options).feature_spectrum()
+
+
+@pytest.mark.slow
+def test_the_mean_of_a_deep_law_is_the_second_moment_of_its_features():
+    law = sj.Network("tanh", depth=20).feature_spectrum()
+    assert law.mean() == pytest.approx(sj.Network("tanh", depth=21).variances()[-1], rel=1e-10)
