@@ -2,14 +2,18 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy.integrate import quad
 from scipy.stats import rv_continuous
 
-from symjac.errors import InputError
+from symjac.errors import InputError, PrecisionError
 from symjac.numerics.arithmetic import Floats
+
+_FAR_TAIL = 2.0**-10  # below this p, 1 - p has lost digits of it
+_MISSED_MASS = 1e-7  # by a quadrature that aims at 1e-8
 
 
 class ScipyLaw(rv_continuous):  # type: ignore[misc]
@@ -40,7 +44,9 @@ class ScipyLaw(rv_continuous):  # type: ignore[misc]
         return self.law.icdf(p)
 
     def _isf(self, p: Floats) -> Any:
-        return -(-self.law).icdf(p)
+        values, is_far = np.empty(np.shape(p)), p < _FAR_TAIL
+        values[is_far], values[~is_far] = -(-self.law).icdf(p[is_far]), self.law.icdf(1 - p[~is_far])
+        return values
 
     def _munp(self, order: int) -> Any:
         return self.law.moment(int(order))
@@ -48,7 +54,9 @@ class ScipyLaw(rv_continuous):  # type: ignore[misc]
     def _stats(self, moments: str = "mv") -> tuple[Any, ...]:
         mean, skew, kurtosis = self.law.mean(), None, None
         variance = self.law.variance() if set(moments) - {"m"} else None
-        if set(moments) & {"s", "k"} and variance:
+        if variance in (0, math.inf):
+            skew = kurtosis = math.nan
+        elif variance and set(moments) & {"s", "k"}:
             centred = self.law - self.law.mean(digits=20 + math.ceil(math.log10(1 + abs(mean) / math.sqrt(variance))))
             skew = centred.moment(3) / variance**1.5
             kurtosis = centred.moment(4) / variance**2 - 3 if "k" in moments else None
@@ -57,7 +65,7 @@ class ScipyLaw(rv_continuous):  # type: ignore[misc]
     def _entropy(self) -> Any:
         if self.law.atoms():
             raise InputError("A law with an atom has no differential entropy.")
-        return super()._entropy()
+        return -self.expect(self.law.logpdf)
 
     def expect(
         self,
@@ -70,10 +78,15 @@ class ScipyLaw(rv_continuous):  # type: ignore[misc]
         conditional: bool = False,
         **options: Any,
     ) -> float:
-        """SciPy's quadrature on each interval of the density, plus the atoms."""
+        """SciPy's quadrature on each interval of the density, plus the atoms. It must find the law's mass."""
         law, f, low, high = self.law, func or float, -math.inf if lb is None else lb, math.inf if ub is None else ub
         atoms = [(at, mass) for at, mass in law.atoms() if low <= at <= high]
         ends = [(max(a, low), min(b, high)) for a, b in law.intervals() if max(a, low) < min(b, high)]
+        density = cache(lambda t: math.exp(law.logpdf(t)))
+        whole = max(law.cdf(high) - law.cdf(low) + dict(atoms).get(low, 0), 0)
+        found = sum(mass for _, mass in atoms) + sum(quad(density, a, b, full_output=True)[0] for a, b in ends)
+        if not abs(found - whole) < _MISSED_MASS:
+            raise PrecisionError("SciPy's quadrature can't resolve this law. Use the law's own expect, with a formula.")
         total = sum(mass * f(at) for at, mass in atoms)
-        total += sum(quad(lambda t: f(t) * law.pdf(t), a, b, **options)[0] for a, b in ends)
-        return float(total / (law.cdf(high) - law.cdf(low) + dict(atoms).get(low, 0) if conditional else 1))
+        total += sum(quad(lambda t: density(t) and f(t) * density(t), a, b, **options)[0] for a, b in ends)
+        return float(total / whole if conditional else total)
