@@ -239,8 +239,8 @@ def from_density(density: Any, support: tuple[Any, Any], *, normalize: bool = Fa
     law = Density(expression, *ends.exact)
     law.require_nonnegative()
     mass = PositiveComputed(TotalMass(law))
-    if abs((total := mass.evalf(_UNIT_MASS_DIGITS + 5)) - 1) > 10.0**-_UNIT_MASS_DIGITS:
-        if not normalize:
-            raise InputError(f"The density integrates to {total:.20}, not 1. Correct it, or pass normalize=True.")
+    if abs((total := mass.evalf(_UNIT_MASS_DIGITS + 5)) - 1) > 10.0**-_UNIT_MASS_DIGITS and not normalize:
+        raise InputError(f"The density integrates to {total:.20}, not 1. Correct it, or pass normalize=True.")
+    if normalize:
         law = Density(expression / mass, *ends.exact)
     return _law(Diagonal(law), "from_density", shorten(str(expression)), f"({ends.exact[0]}, {ends.exact[1]})")

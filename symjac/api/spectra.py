@@ -19,9 +19,9 @@ from symjac.free.distribution.scales import LawScale
 from symjac.free.nodes.diagonal import Diagonal
 from symjac.free.nodes.explicit import gaussian_matrix
 from symjac.free.nodes.node import Tree
-from symjac.free.nodes.product import Product
+from symjac.free.nodes.product import Product, merge
 from symjac.free.sums import calculus
-from symjac.free.sums.inverse import inverted
+from symjac.free.sums.inverse import SolvedInverse, inverted
 from symjac.inputs import guards
 from symjac.inputs.exact import exact, require_numbers, variance, whole
 from symjac.jacobian.product import JacobianProduct
@@ -120,9 +120,20 @@ class Law(Distribution):
             raise InputError(f"{call} needs a law of eigenvalues, before singular_values() or log(); got {self!r}.")
         if self.scale.power > 0:
             return self.product, self.scale.factor, self.scale.shift
-        if not self.symbols and self._in(LawScale(), "").support(digits=_SIGN_DIGITS)[0] == 0:
+        symbols = self._tree_symbols()
+        if not symbols and Law(self.product, spectrum=self.spectrum).support(digits=_SIGN_DIGITS)[0] == 0:
             raise InputError(f"{call} needs an inverse that is bounded; {self!r} is not.")
-        return inverted(self.product), self.scale.factor, self.scale.shift
+        if isinstance(tree := inverted(self.product), SolvedInverse) and symbols:
+            raise InputError(f"{call} needs a number for {symbols[0]}, to know that {self!r} is bounded.")
+        return tree, self.scale.factor, self.scale.shift
+
+    def _tree_symbols(self) -> tuple[sp.Symbol, ...]:
+        """The symbols of λ's own law, without those that only its factor or its shift has."""
+        if not self.symbols:
+            return ()
+        from symjac.derivations.exact.transforms import symbols_in
+
+        return symbols_in(merge(self.product))
 
     def _positive(self, call: str) -> "Law":
         """The same law with its factor and shift taken into the tree, which needs X ≥ 0."""
@@ -184,7 +195,7 @@ class Law(Distribution):
         if not self.symbols:
             if any(at == 0 for at, _ in self.atoms(digits=_SIGN_DIGITS)):
                 raise InputError(f"{self!r} has an atom at 0, so it has no inverse.")
-            if (self.scale.shift != 0 or self.scale.falls) and self.support(digits=_SIGN_DIGITS)[1] <= 0:
+            if (self.scale.shift != 0 or _sign(self.scale.factor) == -1) and self.support(digits=_SIGN_DIGITS)[1] <= 0:
                 return replace(-(-self).inverse(), name=name)
         law = self._unshifted("inverse")
         return law._in(LawScale(-law.scale.power, factor=1 / law.scale.factor), name)
@@ -225,7 +236,9 @@ class Law(Distribution):
         points, (tree, a, b) = self._complex_points(y, "y", "r_transform"), self._affine("r_transform")
 
         def compute(ar: Arithmetic) -> Complexes:
-            return self._moments.uncancelled(ar, *calculus.r_transform(ar, tree, a, b, points.to(ar)))
+            total, size = calculus.r_transform(ar, tree, a, b, points.to(ar))
+            suspects = np.ravel(np.asarray(abs(total) < ar.sqrt(ar.eps) * size, dtype=bool))
+            return self._moments.uncancelled(ar, total, size, () if ar.is_float else points.exact.ravel()[suspects])
 
         return real_if_possible(deliver(compute, digits, "R(y)"))
 
@@ -379,6 +392,9 @@ def free_sum(*laws: Law) -> Law:
     """
     described = _described("free_sum", laws)
     parts = [law._affine("free_sum") for law in laws]
+    for law, (_, a, _) in zip(laws, parts, strict=True):
+        if _sign(a) == -1 and (symbols := law._tree_symbols()):
+            raise InputError(f"A law that is subtracted in a sum needs a number for {symbols[0]}; got {law!r}.")
     tree, offset = calculus.added(tuple((tree, a) for tree, a, _ in parts))
     return Law(tree, LawScale(shift=offset + sp.Add(*(b for _, _, b in parts))), **described)
 

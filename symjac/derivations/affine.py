@@ -22,7 +22,7 @@ from symjac.derivations.laws import LawDerivation
 from symjac.derivations.values import check_names
 from symjac.derivations.verification.laws import LawClaims
 from symjac.derivations.verification.trials import TrialRun
-from symjac.errors import NoClosedForm
+from symjac.errors import InputError, NoClosedForm
 from symjac.free.distribution.distribution import Distribution
 from symjac.free.distribution.scales import LawScale
 from symjac.free.nodes.node import Tree
@@ -96,6 +96,8 @@ class AffineDerivation(LawDerivation):
         """Points of λ as points of X, ascending."""
         if (sign := symbolic_sign(self.factor)) is None:
             raise NoClosedForm(f"The order depends on the sign of {self.factor}. Declare it positive or negative.")
+        if sign == 0:
+            raise InputError("A law's factor must not be 0.")
         return [(sp.expand_mul(self.factor * point + self.shift), *rest) for point, *rest in items][::sign]
 
     @cached_property

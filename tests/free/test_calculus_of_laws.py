@@ -412,3 +412,53 @@ def test_a_condition_and_a_limit_at_the_atom_at_zero():
 def test_an_infinite_expectation_is_refused(formula):
     with pytest.raises(sj.PrecisionError, match="infinite"):
         laws.marchenko_pastur().expect(formula)
+
+
+def test_a_network_that_is_only_a_number_shifts_a_sum():
+    two, coin = sj.Network("linear", 1, 2, weights="orthogonal").spectrum(), 2 * laws.bernoulli("1/2") - 1
+    assert sj.free_sum(two, coin).cdf([1, 2, 3]).tolist() == [0.5, 0.5, 1]
+    assert two.compress("1/2").median() == 2 and sj.free_sum(two, two).intervals() == []
+    assert_allclose(sj.free_sum(two, -laws.from_density("2*x", (0, 1))).pdf([1, 1.5, 2]), [2, 1, 0], rtol=1e-10)
+
+
+def test_a_negative_law_is_the_inverse_of_its_inverse():
+    assert_allclose((QUARTER - 3).inverse().inverse().support(), (-2.75, -0.75), rtol=1e-10)
+
+
+def test_a_transform_is_refused_at_a_hard_edge():
+    with pytest.raises(sj.InputError, match="infinite"):
+        sj.free_sum(laws.bernoulli("1/2"), laws.bernoulli("1/2")).stieltjes(2)
+
+
+def test_a_function_with_no_value_at_an_atom_takes_its_limit_if_it_has_one():
+    law = laws.mixture([0, 1, 3]) - 1
+    assert_allclose(law.expect("x^2*log(x^2)"), 4 * math.log(4) / 3, rtol=1e-10)
+    with pytest.raises(sj.InputError, match="atom at 0"):
+        law.expect("atan(1/x)")
+
+
+def test_a_negative_sample_is_no_singular_value():
+    law = QUARTER.singular_values()
+    assert law.compare(-law.icdf([0.25, 0.75])).distance == 1
+
+
+def test_scipy_gets_a_tie_an_infinite_moment_and_an_entropy_right():
+    assert laws.bernoulli("1/2").to_scipy().isf([0.5, 0.4, 1e-9]).tolist() == [0, 1, 1]
+    assert np.isnan(laws.marchenko_pastur(2).log().to_scipy().stats("sk")).all()
+    apart = laws.from_density("Piecewise((1/2, x < 1), (0, x < 1000), (1/2, True))", (0, 1001))
+    assert_allclose(apart.to_scipy().entropy(), math.log(2), rtol=1e-8)
+
+
+def test_scipy_refuses_a_law_whose_mass_its_quadrature_misses():
+    with pytest.raises(sj.PrecisionError, match="own expect"):
+        laws.fuss_catalan(30).to_scipy().expect(math.cos)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [lambda law: sj.free_sum(QUARTER, -law), lambda law: (law + 1).inverse().derive()],
+    ids=["difference", "inverse"],
+)
+def test_a_law_with_symbols_is_refused_where_an_edge_is_needed(call):
+    with pytest.raises(sj.InputError, match="needs a number for c"):
+        call(laws.marchenko_pastur("c"))

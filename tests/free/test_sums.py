@@ -207,8 +207,6 @@ def test_any_bounded_inverse_enters_a_product():
     ours, theirs = (sj.free_product(law, MP("1/2")) for law in (solved, direct))
     for ask in (lambda law: law.pdf([0.1, 1]), lambda law: law.cdf(0.5), lambda law: law.moment(5)):
         assert_allclose(ask(ours), ask(theirs), rtol=1e-10)
-    with pytest.raises(sj.InputError, match="numerical calls work"):
-        str(ours.derive())
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,7 @@ from symjac.errors import InputError, NoClosedForm, PrecisionError
 from symjac.free.distribution.distribution import Distribution
 from symjac.free.nodes.diagonal import Diagonal
 from symjac.free.nodes.product import Product, merge
+from symjac.free.sums.inverse import SolvedInverse
 from symjac.free.sums.node import Sum
 from symjac.free.transform.densities import Density
 from symjac.free.transform.measure import Measure, SlopeLaw
@@ -94,9 +95,12 @@ def transform_step(laws: Sequence[tuple[Measure, str]], definitions: Definitions
 
 
 def sum_rule(product: Product) -> Prose:
-    """The rules for the sums in a tree, as sentences."""
+    """The rules for the sums and inverses in a tree, as sentences."""
     sums = [node for node in nodes_in(product) if isinstance(node, Sum)]
     rules = {
+        " The inverse of a law with the S-transform $S_0$ has the S-transform $1/S_0(-1 - m)$.": any(
+            isinstance(node, SolvedInverse) for node in nodes_in(product)
+        ),
         " In a free sum, let $y = m S(m)$, and let the terms add up to $m$.": any(node.rho == 0 for node in sums),
         " A term with the S-transform $S_i$ adds the $u_i$ that solves $y = u_i S_i(u_i)$.": any(
             node.rho == 0 and node.summands for node in sums

@@ -19,6 +19,7 @@ from symjac.free.nodes.diagonal import Diagonal
 from symjac.free.nodes.node import Node
 from symjac.free.nodes.product import Product
 from symjac.free.solve import inverses, transforms
+from symjac.free.sums.inverse import SolvedInverse
 from symjac.free.transform.densities import Density
 from symjac.free.transform.measure import Discrete, Measure, SlopeLaw, gathered, slope_law
 from symjac.gaussian.closed.integrals import gaussian_integral
@@ -50,8 +51,8 @@ def nodes_in(product: Product) -> Iterator[Node]:
     """Every node of the tree, at any depth."""
     for node, _ in product.nodes:
         yield node
-        for summand in getattr(node, "summands", ()):
-            yield from nodes_in(summand.product)
+        for inner in [node] if isinstance(node, SolvedInverse) else getattr(node, "summands", ()):
+            yield from nodes_in(inner.product)
 
 
 def assigned_product(product: Product, values: Assignment) -> Product:

@@ -1,7 +1,7 @@
 """A law, read as users read a distribution. Every method keeps the accuracy contract.
 
 The law's `Spectrum` knows it in the variable log λ, and a `LawScale` turns that into the variable X that was asked for.
-A law of atoms alone needs no solver: its `AtomTable` answer instead.
+A law of atoms alone needs no solver: its `AtomTable` answers instead.
 """
 
 import math
@@ -204,9 +204,7 @@ class Distribution:
         """
 
         def compute(ar: Arithmetic) -> Reals:
-            eigenvalues, masses = self._moments.atoms(ar)
-            places = self._table.column(ar, "place") if self._table else self.scale.from_exact(ar, eigenvalues)
-            return np.stack([places, masses], axis=1)
+            return np.stack([self._moments.places(ar), self._moments.atoms(ar)[1]], axis=1)
 
         return [(at, mass) for at, mass in _listed(_deliver_places(compute, digits, "An atom"))]
 

@@ -1,6 +1,7 @@
 """E f(X) for a piecewise analytic f: a sum over the atoms, and an integral against the solver's density.
 
-The support is cut at its marks and at the kinks of f. On each interval the variable is an angle θ in (0, π/2):
+The support is cut at its marks, at the kinks of f, and around those features of f that float64 can't place in log λ.
+On each interval the variable is an angle θ in (0, π/2):
 
     log λ = low + (high - low) sin^a θ/(sin^a θ + cos^b θ).
 
@@ -10,8 +11,7 @@ mass is integrated alongside, and must come to 1.
 """
 
 import math
-from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -41,6 +41,8 @@ _ANGLES = (Piece(-sp.pi / 4, sp.pi / 4, sp.S.One),)  # θ - π/4
 _MOST_NODES = 40_000  # on one interval; each is a solution of the equation
 _NOISE_GAIN = 8  # a panel's roughness over the relative error of its values
 _NEAR = 1e-11  # in log λ: a feature that is this near to a singular point of f is that point
+_NARROW = 2.0**-30  # in log λ: a narrower feature of f gets intervals of its own
+_GRADING = 2**8  # each of those is this many times as wide as the last
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +57,10 @@ class _Interval(Weight):
     features: Floats  # values of log λ near which the density or f changes
     powers: tuple[int, int] = (2, 2)
     errors: dict[Real, Reals] = field(default_factory=dict)
+
+    def blur(self, ar: Arithmetic) -> Real:
+        """How far rounding moves a node, as a share of the interval."""
+        return ar.settle(ar.eps * (1 + abs(self.low)) / (self.high - self.low))
 
     def _shares(self, ar: Arithmetic, angles: Reals) -> tuple[Reals, Reals, Reals]:
         """The shares of the interval below and above each angle, and the derivative of the first."""
@@ -111,18 +117,21 @@ class _IntervalMesh(Mesh):
         return np.stack([self.interval.errors[first] for first in rule.nodes[:, 0]])
 
     def _measured(self, ends: Ends, powers: range) -> tuple[Rule, Reals, Reals]:
-        """Halving can't mend a roughness that the solver's own errors explain."""
+        """Halving can't mend a roughness that the solver's own errors explain, or the rounding of the nodes."""
         rule, sizes, roughness = super()._measured(ends, powers)
         noise = _NOISE_GAIN * self.errors(rule).sum(axis=1) / rule.density[:, 0].sum(axis=1)
+        noise = noise + (0 if self.ar.is_float else _NOISE_GAIN * _GRADING * self.interval.blur(self.ar))
         return rule, sizes, np.where(roughness < noise[:, None], 0 * roughness, roughness)
 
 
 def _integrals(ar: Arithmetic, interval: _Interval) -> Reals:
     """The interval's mass, the integrals of f and of |f|, and the error that the solver leaves in them."""
+    if not interval.high - interval.low > ar.two_to(min(ar.bits // 3, 32)) * tie_width(ar) * (1 + abs(interval.low)):
+        raise LostPrecision("a part of the support, or a piece of the function, is narrower than rounding")
     mesh = _IntervalMesh(ar, Curve(_ANGLES, interval), ar.array([1]), interval=interval)
     rule = mesh.resolved(range(2), 1.5 if ar.is_float else 1.75, _MOST_NODES)[0]
     masses, sizes = rule.lengths * rule.density[:, 0], abs(rule.values)
-    errors = rule.lengths * mesh.errors(rule) * sizes
+    errors = (rule.lengths * mesh.errors(rule) + masses * interval.blur(ar)) * sizes
     return ar.array([masses.sum(), (masses * rule.values).sum(), (masses * sizes).sum(), errors.sum()])
 
 
@@ -145,10 +154,26 @@ def _ties(ar: Arithmetic, cut: Real, end: Real) -> bool:
     return bool(abs(cut - end) <= tie_width(ar) * (1 + abs(cut)))
 
 
-def _logs_of(ar: Arithmetic, scale: LawScale, points: Sequence[sp.Expr]) -> Reals:
-    """log λ at those of these values of X that have one."""
+def _positions(ar: Arithmetic, scale: LawScale, points: Sequence[sp.Expr]) -> Reals:
+    """log λ at these values of X. It is infinite for those at or past an end of (0, ∞)."""
     g = ar.array([(point - scale.shift) / scale.factor for point in points])
-    return ar.settle(scale.to_log(ar, g[scale.sides(ar, g) == 0]))
+    logs = ar.array(np.where((sides := scale.sides(ar, g)) > 0, math.inf, -math.inf))
+    logs[sides == 0] = ar.settle(scale.to_log(ar, g[sides == 0]))
+    return logs
+
+
+def _logs_of(ar: Arithmetic, scale: LawScale, points: Sequence[sp.Expr]) -> Reals:
+    """The finite ones of those."""
+    return (logs := _positions(ar, scale, points))[ar.isfinite(logs)]
+
+
+def _graded(ar: Arithmetic, scale: LawScale, centre: sp.Expr, width: sp.Expr) -> Iterator[sp.Expr]:
+    """Values of X ever farther from a feature, for as long as they are very close in log λ."""
+    while len(logs := _logs_of(ar, scale, pair := [centre - width, centre + width])) == 2:
+        if abs(logs[1] - logs[0]) > _NARROW * (1 + abs(logs[0])):
+            return
+        yield from pair
+        width *= _GRADING
 
 
 def continuous_part(
@@ -158,13 +183,15 @@ def continuous_part(
     ar.require_estimates("An expectation")
     support, kinks = spectrum.support(ar), [piece.upper for piece in pieces[:-1]]
     marks = {mark for piece in pieces for mark in landmarks(piece.value, piece.lower, piece.upper)} - {(0, 1)}
-    around = [sp.Rational(centre) + side * sp.Rational(width) for centre, width in marks for side in (-1, 0, 1)]
+    spots = [(sp.Rational(centre), sp.Rational(width)) for centre, width in marks]
+    around = [centre + side * width for centre, width in spots for side in (-1, 0, 1)]
     features, totals = np.append(bulk, ar.floats(_logs_of(ar, scale, around))), ar.zeros(4)
-    kink_logs = _logs_of(ar, scale, kinks)
+    stops = list({*kinks, *(point for spot in spots for point in _graded(ar, scale, *spot))})
+    kink_logs, stop_logs = _positions(ar, scale, kinks), _logs_of(ar, scale, stops)
     cuts, cusps = list(support.positions), [mark.log_position for mark in support.marks if mark.kind == "soft"]
-    own_cuts = [kink for kink in kink_logs if not any(_ties(ar, kink, cut) for cut in cuts)]
-    if len(own_cuts) < len(kink_logs):
-        require_true_tie(ar, spectrum, scale, kinks)
+    own_cuts = [stop for stop in stop_logs if not any(_ties(ar, stop, cut) for cut in cuts)]
+    if len(own_cuts) < len(stop_logs):
+        require_true_tie(ar, spectrum, scale, stops)
     for lowest, highest in support.intervals():
         low, high = lowest.log_position, highest.log_position
         inner = [
@@ -175,7 +202,7 @@ def continuous_part(
         for ends in map(list, pairwise([low, *inner, high])):
             finite = [end for end in ends if ar.isfinite(end)] or [ar.number(0)]
             inside = (ends[0] + ends[1]) / 2 if len(finite) == 2 else finite[0] + (1 if ends[1] > finite[0] else -1)
-            piece = pieces[bisect_right(ar.array(kinks).tolist(), scale.from_log(ar, inside))]
+            piece = pieces[np.count_nonzero(kink_logs > inside if scale.falls else kink_logs < inside)]
             for index, side in ((0, -1), (1, 1)):
                 interval = _Interval(spectrum, scale, piece.value, ends[0], ends[1], features)
                 if approach := _approach(ar, interval, piece, side, min(1.0, float(np.ptp(bulk)) or 1) / 4):

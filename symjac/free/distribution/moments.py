@@ -16,6 +16,7 @@ import numpy as np
 import sympy as sp
 
 from symjac.errors import HeavyTail, InputError, LostPrecision, PrecisionError
+from symjac.formulas.derivatives import derivative
 from symjac.formulas.pieces import Piece, one_sided
 from symjac.formulas.shape import limit
 from symjac.formulas.singularities import SWITCHES
@@ -36,13 +37,27 @@ from symjac.numerics.caching import cached_property
 from symjac.numerics.evaluation import evaluator
 from symjac.numerics.precision import EXTRA_BITS_CEILING, SHORTEST_MULTI, climb, deliver_each, require_accuracy
 from symjac.symbolic.constants import compare, is_real, ordered, sign
+from symjac.symbolic.vanishing import is_undefined
 from symjac.symbols import x
 
 _TERM_ERROR = 2**9  # of a computed moment or integral, in units of eps
 _BULK_LEVELS = np.array([0.02, 0.11, 0.29, 0.47, 0.67, 0.87, 0.98])  # off the round levels at which gaps lie
 _FEW_ATOMS = 32
+_PLACE_ERROR = 4  # of an atom's place, in units of eps
+_SATURATING = {sp.tanh: 1, sp.coth: 1, sp.erf: 2, sp.erfc: 2}  # each is within about exp(-2 |u|^this) of its limit
+_SATURATED = 1e6  # an argument beyond which any of them is at its limit in every arithmetic
 _LEAST_MARGIN = sp.Rational(1, 8)  # from an order at which the integral over negative m diverges, in float64
 _LOG = LawScale(logarithmic=True)
+
+
+def _value_at(function: sp.Expr, place: sp.Expr, sides: tuple[int, ...]) -> sp.Expr | None:
+    """f at an atom. Where it has no value, as x log x has none at 0, it is its one limit from these sides."""
+    if not is_undefined(value := substitute(function, {x: place})) and is_real(value):
+        return value
+    with suppress(PrecisionError):
+        if len(limits := {one_sided(function, place, side) for side in sides}) == 1:
+            return limits.pop()
+    return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +94,10 @@ class Moments:
         atoms += ordered(self.spectrum.product(ar).positive_atoms(), key=lambda atom: atom[0])
         atoms = atoms[:: -1 if self.scale.falls else 1]
         return [at for at, _ in atoms], ar.array([mass for _, mass in atoms])
+
+    def places(self, ar: Arithmetic) -> Reals:
+        """X at each of those atoms."""
+        return self.table.column(ar, "place") if self.table else self.scale.from_exact(ar, self.atoms(ar)[0])
 
     def _has_atom_at_zero(self, ar: Arithmetic) -> bool:
         return bool(0 in self.table.eigenvalues if self.table else self.spectrum.support(ar).zero_mass != 0)
@@ -184,27 +203,33 @@ class Moments:
         ar.require_range(scaled, "the variance", margin=1, zero_ok=variance == 0)
         return scaled
 
-    def _at_atoms(self, ar: Arithmetic, function: sp.Expr, pieces: Sequence[Piece]) -> Reals:
-        """f times the mass, at each atom. At or near the end of a piece, f is taken exactly."""
+    def _at_atoms(self, ar: Arithmetic, function: sp.Expr, pieces: Sequence[Piece]) -> tuple[Real, Real]:
+        """The sum of f times the mass over the atoms, and its size, which counts what rounding their places does to f.
+
+        At or near the end of a piece, f is taken exactly.
+        """
         eigenvalues, masses = self.atoms(ar)
-        places, values = self.scale.from_exact(ar, eigenvalues), np.full(len(masses), None)
-        for piece in pieces:
+        values, blurs = np.full(len(masses), None), ar.zeros(len(masses))
+        for piece in pieces if len(masses) > _FEW_ATOMS else ():
+            places = self.places(ar)
             margin = ar.sqrt(ar.eps) * abs(places)
             inside = (places - margin > ar.number(piece.lower)) & (places + margin < ar.number(piece.upper))
-            if len(places) > _FEW_ATOMS and inside.any():
+            if inside.any():
                 values[inside] = evaluator(piece.value, x)(ar, places[inside])
+                blurs[inside] = abs(evaluator(x * derivative(piece.value), x)(ar, places[inside]))
         for row in (row for row, value in enumerate(values) if value is None):
             place = self.scale.exact(eigenvalues[row])
             if place in (sp.oo, -sp.oo):
                 value = limit(pieces[0 if place < 0 else -1].value if pieces else function, sign(place))
             else:
-                value = substitute(function, {x: place})
-                if not is_real(value) and eigenvalues[row] == 0:  # as for x log x, the limit from inside
-                    value = one_sided(function, place, -1 if self.scale.falls else 1)
+                value = _value_at(
+                    function, place, (-1 if self.scale.falls else 1,) if eigenvalues[row] == 0 else (-1, 1)
+                )
             if value is None or not is_real(value):
                 raise InputError(f"The function is not real and finite at the law's atom at {float(place):.6g}.")
             values[row] = ar.number(value)
-        return ar.array(values) * masses
+        terms, blur = ar.array(values) * masses, (masses * blurs).sum() * _PLACE_ERROR / _TERM_ERROR
+        return terms.sum() + ar.number(0), abs(terms).sum() + blur + ar.number(0)
 
     def _own_law(self, ar: Arithmetic) -> Measure | None:
         """The law of a diagonal that λ is a multiple of."""
@@ -228,16 +253,23 @@ class Moments:
         return continuous_part(ar, self.spectrum, self.scale, pieces, self._bulk)
 
     def _numbers_in(self, ar: Arithmetic, formulas: Sequence[sp.Expr]) -> Iterator[sp.Expr]:
-        """The formulas, and for each sum in them a number as small as its least term is beside its greatest."""
+        """The formulas, and for each sum in them a number as small as its least term is beside its greatest.
+
+        A function such as tanh is a sum of its limit and a rest, which may be tiny all over the law.
+        """
         yield from formulas
         with ar.longer(SHORTEST_MULTI).working() as own:
             logs = np.empty(0) if self.table else self._bulk
-            places = np.append(self.scale.from_log(own, own.array(logs)), self.scale.from_exact(own, self.atoms(ar)[0]))
+            places = np.append(self.scale.from_log(own, own.array(logs)), self.places(own))
             for terms in [formulas, *(part.args for formula in formulas for part in formula.atoms(sp.Add))]:
                 smooth = (evaluator(term, x)(own, places) for term in terms if not term.has(*SWITCHES))
                 sizes = [np.nanmax(octave(own, abs(values)), initial=-np.inf) for values in smooth]
                 if finite := [size for size in sizes if np.isfinite(size)]:
                     yield sp.S.Half ** min(math.ceil(max(finite) - min(finite)), EXTRA_BITS_CEILING)
+            for part in (part for formula in formulas for part in formula.atoms(*_SATURATING)):
+                if not part.has(*SWITCHES):
+                    least = np.nanmin(own.floats(abs(evaluator(part.args[0], x)(own, places))), initial=_SATURATED)
+                    yield sp.S.Half ** min(math.ceil(3 * least ** _SATURATING[part.func]), EXTRA_BITS_CEILING)
 
     def of_polynomial(self, ar: Arithmetic, polynomial: sp.Expr) -> Real:
         """E p(X), where X is linear in λ."""
@@ -248,8 +280,7 @@ class Moments:
 
     def of_formula(self, ar: Arithmetic, function: sp.Expr, pieces: Sequence[Piece]) -> Real:
         """E f(X), given the analytic pieces of f over the support."""
-        terms = self._at_atoms(ar, function, pieces)
-        total, size = terms.sum() + ar.number(0), abs(terms).sum() + ar.number(0)
+        total, size = self._at_atoms(ar, function, pieces)
         if not self.table:
             integral, integral_size = self._continuous_part(ar, function, pieces)
             total, size = total + integral, size + integral_size

@@ -147,7 +147,7 @@ class Pointwise(ABC):
             is_alone = sum(abs(position - other) <= blur + rounding for other in support.positions) == 1
             may_move = self.rounded and is_alone and _is_a_float(self.given.exact.flat[row])
             if abs(position - support.positions[index]) <= (blur + rounding if may_move else blur):
-                if not may_move:
+                if not (may_move and blur < rounding):  # beside X = 0, a float is finer than this arithmetic
                     require_true_tie(ar, self.spectrum, self.scale, [self.points.exact.flat[row]])
                 return self.on_mark(ar, support, index, point)
         return self.in_gap(ar, support, region) if support.is_gap(region) else None

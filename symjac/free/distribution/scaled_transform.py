@@ -9,6 +9,7 @@ import numpy as np
 
 from symjac.errors import LostPrecision
 from symjac.free.distribution.scales import LawScale, Reduced
+from symjac.free.distribution.ties import require_true_tie, tie_width
 from symjac.free.spectrum import Spectrum
 from symjac.inputs.exact import Numbers
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Indices, Mask
@@ -42,6 +43,9 @@ class ScaledTransform:
 
     def in_multi(self, ar: Arithmetic, rows: Indices) -> Complexes:
         values = self._converted(ar, self.inner.in_multi(ar, rows), rows)
-        if self.is_mgf and np.any((abs(values) < ar.sqrt(ar.eps)) & (self.points.at_rows(ar, rows) != 0)):
-            raise LostPrecision("m(z) cancels")
+        if self.is_mgf and np.any(is_small := (abs(values) < ar.sqrt(ar.eps)) & (self.points.at_rows(ar, rows) != 0)):
+            if np.any(abs(values[is_small]) > tie_width(ar)):
+                raise LostPrecision("m(z) cancels")
+            require_true_tie(ar, self.spectrum, self.scale, self.points.exact.ravel()[rows[is_small]])
+            values[is_small] = ar.complex(0.0)
         return values

@@ -15,10 +15,12 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from symjac.errors import LostPrecision
 from symjac.inputs import guards
 from symjac.inputs.exact import Numbers
 from symjac.numerics.arithmetic import Arithmetic, Indices, Numeric, Reals
 from symjac.numerics.caching import cached_property
+from symjac.numerics.precision import SHORTEST_MULTI, fits_float, multi
 from symjac.symbolic.constants import compare, sign
 
 _CANCELLING = 2.0**-16  # a difference that is this small beside its terms is taken exactly
@@ -85,7 +87,13 @@ class LawScale:
         return self.factor * g + self.shift
 
     def from_exact(self, ar: Arithmetic, eigenvalues: Sequence[sp.Expr]) -> Reals:
-        """The same rounded, with full relative accuracy."""
+        """The same rounded, with full relative accuracy. In float64 it is the nearest: `cdf` takes it for the atom."""
+        if ar.is_float and not (self == LawScale() and all(at.is_Rational for at in eigenvalues)):
+            with multi(SHORTEST_MULTI).working() as longer:
+                places = self.from_exact(longer, eigenvalues)
+                rounded, is_exact = longer.floats(places), np.asarray(places == 0, bool) | ~longer.isfinite(places)
+            ar.require_range(rounded[~is_exact], "an atom", margin=1)
+            return rounded
         values = ar.array(eigenvalues)
         if self == LawScale():
             return values
@@ -119,10 +127,11 @@ class Reduced(Numbers):
         return np.asarray(np.frompyfunc(self._reduced, 1, 1)(self.points.exact), dtype=object)
 
     def to(self, ar: Arithmetic, where: Any = ...) -> Numeric:
-        points, shift = np.asarray(self.points.to(ar, where)), ar.number(self.scale.shift)
-        if self.reciprocal:
-            points = np.where(points == 0, ar.complex(0.0, 1.0), 1 / points)
+        given, shift = np.asarray(self.points.to(ar, where)), ar.number(self.scale.shift)
+        points = np.where(given == 0, ar.complex(0.0, 1.0), 1 / given) if self.reciprocal else given
         values = np.array(ar.settle((points - shift) / ar.number(self.scale.factor)))
+        if ar.is_float and not np.all(fits_float(values) | (points == shift) | np.isinf(given)):
+            raise LostPrecision("a point is outside the range of float64 in the law's own unit")
         # In float64 the rounding of the shift is no more than the input's own, which a call may ignore.
         if not ar.is_float and np.any(close := abs(points - shift) < _CANCELLING * abs(shift)):
             values[close] = ar.array(np.asarray(self.exact[where], dtype=object)[close])

@@ -40,14 +40,14 @@ def _octaves(numbers: Iterable[sp.Expr]) -> int:
     """The most bits by which a term of one of these is above or below 1. exp(-200) is short, and yet tiny."""
     terms = {term for number in numbers for term in sp.Add.make_args(number) if term.is_number and term != 0}
     with multi(SHORTEST_MULTI).working() as ar:
-        return math.ceil(np.abs(octave(ar, abs(ar.array([1, *terms])))).max())
+        return math.ceil(min(np.abs(octave(ar, abs(ar.array([1, *terms])))).max(), _MOST_OCTAVES))
 
 
 def tie_bits(
     ar: Arithmetic, spectrum: Spectrum, scale: LawScale, given: Iterable[sp.Expr] = (), degree: int = 2
 ) -> int:
     """Numbers that agree to this many bits count as equal. They depend on the parameters to this ``degree``."""
-    numbers, of_laws = [scale.factor, scale.shift, *given], []
+    numbers, of_laws, faint = [scale.factor, scale.shift, *given], [], []
 
     def note_number(number: sp.Expr) -> sp.Expr:
         numbers.append(number)
@@ -55,11 +55,13 @@ def tie_bits(
 
     def note_law(law: Measure) -> Measure:
         of_laws.extend([law.scale, *law.numbers, *(at for at, _ in law.atoms)])
+        faint.extend(number for number in law.sizes if not number.is_Rational)
         return law
 
     spectrum.product(ar).mapped(note_number, note_law)
     length = longest(numbers + of_laws)
-    return max(length + min(length, _MOST_DOUBLED), min(degree * _octaves(numbers), _MOST_OCTAVES)) + _MARGIN
+    octaves = max(degree * _octaves(numbers), 2 * _octaves(faint))
+    return max(length + min(length, _MOST_DOUBLED), min(octaves, _MOST_OCTAVES)) + _MARGIN
 
 
 def require_true_tie(
@@ -77,7 +79,12 @@ def places(
     values, is_finite = scale.from_log(ar, logs), ar.isfinite(logs)
     errors = scale.speed(ar, scale.bare.from_log(ar, logs)) * errors + 4 * ar.eps * abs(ar.number(scale.shift))
     errors = np.where(is_finite, ar.settle(errors), ar.number(0))
-    if not ar.is_float and (rows := np.flatnonzero(is_finite & (abs(values) <= errors))).size:
+    if ar.is_float:  # a quantile or a draw on an atom is the very number that `atoms` gives
+        eigenvalues = [at for at, _ in spectrum.product(ar).positive_atoms()]
+        atom_logs = ar.log(ar.array(eigenvalues))
+        for index in np.flatnonzero(np.isin(atom_logs, logs)):
+            values = np.where(logs == atom_logs[index], scale.from_exact(ar, [eigenvalues[index]]), values)
+    elif (rows := np.flatnonzero(is_finite & (abs(values) <= errors))).size:
         atoms = scale.from_exact(ar, [at for at, _ in spectrum.product(ar).positive_atoms()])
         near = [place for place in atoms if abs(place) <= 2 * errors[rows].max()]
         if not near:

@@ -67,12 +67,12 @@ class Transform:
         eq, origin = support.eq, np.asarray(points == 0, dtype=bool)
         if self.is_stieltjes and origin.any():  # f is analytic there, so a point within rounding of 0 serves
             if support.zero_mass != 0 or support.extreme(-1).kind == "open":
-                raise InputError("ζ = 0 is in the law's support, where the Stieltjes transform has no value.")
+                raise InputError("The point is at an end of the law's support, where this transform has no value.")
             points = np.where(origin, points - ar.eps * ar.exp(support.extreme(-1).log_position), points)
         points = np.where(points == 0, points - 1, points)
         z = ar.conj(1 / points) if self.is_stieltjes else points
         at_pole = np.zeros(len(z), dtype=bool)
-        for location in support.atom_logs:
+        for location in (*support.atom_logs, *ar.log(ar.array(eq.product.vanishing_atoms()))):
             at_pole |= np.asarray(abs(z * ar.exp(location) - 1) < 8 * ar.eps * (1 + abs(location)), dtype=bool)
         if at_pole.any():
             self._refuse_atoms(eq, rows[at_pole])
@@ -87,9 +87,12 @@ class Transform:
 
     def _refuse_atoms(self, eq: ProductEquation, rows: Indices) -> None:
         """A point that is only within rounding of an atom is left to a longer arithmetic."""
-        for point, (at, _) in product(self.points.exact.ravel()[rows], eq.product.positive_atoms()):
+        poles = [*(at for at, _ in eq.product.positive_atoms()), *eq.product.vanishing_atoms()]
+        for point, at in product(self.points.exact.ravel()[rows], poles):
             if point.is_real and known_sign(point - at if self.is_stieltjes else point * at - 1) == 0:
-                raise InputError("The point is at an atom of the law, where this transform has a pole.")
+                raise InputError(
+                    "The point is at an atom of the law or at a hard edge, where this transform is infinite."
+                )
 
     def in_float(self) -> tuple[Complexes, Mask]:
         points = np.ravel(self.points.to(FLOAT))

@@ -52,9 +52,9 @@ def _above_support(tree: Tree) -> sp.Expr:
 
 def _scalar_and_rest(tree: Tree) -> tuple[sp.Expr, list[tuple[Tree, sp.Expr]]]:
     """A tree as a number times other trees. Only products are opened: a network's layers stay unlisted."""
-    if isinstance(tree, Explicit) and tree == Explicit(tree.mean):
-        return tree.mean, []
     if not isinstance(tree, Product) or any(count != 1 for _, count in tree.parts):
+        if climb(lambda ar: merge(tree, ar)).is_constant:  # as are orthogonal layers with no activation
+            return merge(tree).explicit.mean, []
         return sp.S.One, [(tree, sp.S.One)]
     opened = [_scalar_and_rest(part) for part, _ in tree.parts]
     return sp.Mul(*(number for number, _ in opened)), [pair for _, rest in opened for pair in rest]
@@ -88,6 +88,9 @@ def _summed(summands: _Summands, shift: sp.Expr, variance: sp.Expr, *, touches_z
         if (product := climb(lambda ar: merge(tree, ar))).is_atomic:
             atoms = [*product.positive_atoms(), (sp.S.Zero, 1 - sp.Add(*(m for _, m in product.positive_atoms())))]
             return Diagonal(Discrete(gathered([(factor * at + shift, mass) for at, mass in atoms])))
+        is_diagonal = isinstance(tree, Diagonal) and tree.width == 1 and (factor * shift).is_number
+        if is_diagonal and (moved := tree.law.affine(factor, shift)):
+            return Diagonal(moved)
     parts, subtracted = (
         counted((scaled(tree, side * factor), count) for tree, factor, count in summands if _sign(factor) == side)
         for side in (1, -1)

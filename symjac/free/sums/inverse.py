@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 import sympy as sp
 
-from symjac.errors import InputError, LostPrecision, PrecisionError
+from symjac.errors import LostPrecision, PrecisionError
 from symjac.free.nodes.diagonal import Diagonal
 from symjac.free.nodes.explicit import Explicit
 from symjac.free.nodes.leaf import Leaf, Leaves
@@ -106,19 +106,30 @@ def _negative_moments(spectrum: Spectrum, ar: Arithmetic, count: int) -> tuple[R
 
 @dataclass(frozen=True)
 class SolvedInverse(Node):
-    """The law of 1/λ, for any law that keeps away from 0."""
+    """The law of 1/λ, for any law with no symbols that keeps away from 0."""
 
     spectrum: Spectrum
+    width: sp.Expr = sp.S.One  # a derivation sets it, and always to 1
+
+    @cached_property
+    def product(self) -> Product:
+        """The factors of the law that is inverted."""
+        return merge(self.spectrum.tree)
+
+    @property
+    def laws(self) -> tuple[Measure, ...]:
+        return self.product.laws
+
+    def mapped(self, number: Callable[[sp.Expr], sp.Expr], law: Callable[[Measure], Measure]) -> Self:
+        return self if (inner := self.product.mapped(number, law)) == self.product else type(self)(Spectrum(inner))
 
     def share(self, law_moments: LawMoments, order: int) -> tuple[Any, Share]:
         moments = [PositiveComputed(_NegativeMoment(self.spectrum, k)) for k in range(1, order + 1)]
         return moments[0], Share.of_moments(moments, self.width)
 
     def equations(self, m: sp.Expr, fresh: Fresh, mgf: LawFunction) -> tuple[sp.Expr, list[sp.Eq]]:
-        raise InputError(
-            "An inverse has a derivation only if it is that of a product of atoms, densities and Marchenko-Pastur "
-            "laws. All its numerical calls work."
-        )
+        s_transform, system = self.product.equations(-1 - m, fresh, mgf)
+        return 1 / s_transform, system
 
     def atom_deficits(self) -> Deficits:
         return [(1 / at, 1 - mass) for at, mass in self.spectrum.product(None).positive_atoms()]
@@ -129,6 +140,13 @@ class SolvedInverse(Node):
 
 
 class _SolvedLeaves(Leaves):
+    laws: "_Solved"
+
+    def unknowns(self, m: Complexes, rest: Complexes, x: Complexes, row: int) -> list[Complexes]:
+        """Those of the inverted law, at its own z = 1/w."""
+        [(eq, solution)] = _Solved(self.ar, self.laws.spectra[row : row + 1])._solutions(x[row : row + 1])
+        return [self.ar.conj(values) for values in eq.tree.unknowns(solution.x, 0)]
+
     @cached_property
     def inner_levels(self) -> list[GapLevels]:
         """A walk along a gap goes right up to each passage of the inverted law, where its equation is singular."""

@@ -27,7 +27,8 @@ from symjac.numerics.arithmetic import Arithmetic, Numeric, Real, Reals
 from symjac.numerics.caching import cached_property
 from symjac.numerics.evaluation import evaluator
 from symjac.symbolic.computed import Recipe
-from symjac.symbolic.constants import compare, ordered, sign
+from symjac.symbolic.constants import compare, is_real, ordered, sign
+from symjac.symbolic.vanishing import is_undefined
 from symjac.symbols import x
 
 
@@ -119,6 +120,13 @@ class Density(Measure):
     @property
     def numbers(self) -> list[sp.Expr]:
         return [self.expression]
+
+    @property
+    def sizes(self) -> list[sp.Expr]:
+        """The density where it is cut off."""
+        ends = ((piece.value, end) for piece in self.pieces for end in (piece.lower, piece.upper) if end != sp.oo)
+        values = (substitute(value, {x: end}) for value, end in ends)
+        return [value for value in values if not is_undefined(value) and is_real(value)]
 
     def density_limit(self, value: sp.Expr, side: int, power: sp.Expr) -> sp.Expr:
         for piece in self.pieces:

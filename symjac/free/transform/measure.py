@@ -73,6 +73,11 @@ class Measure:
         return [mass for _, mass in self.atoms]
 
     @property
+    def sizes(self) -> list[sp.Expr]:
+        """Numbers that may be short to write and yet tiny, and then all that is left when the rest cancels."""
+        return [number for atom in self.atoms for number in atom]
+
+    @property
     def _has_waves(self) -> bool:
         return any(has_waves(piece.value) for curve in self.curves for piece in curve.pieces)
 
@@ -256,6 +261,10 @@ class SlopeLaw(Measure):
     @property
     def numbers(self) -> list[sp.Expr]:
         return [self.formula.expression]
+
+    @property
+    def sizes(self) -> list[sp.Expr]:
+        return [self.q, *super().sizes, *map(self._mass_of, self.formula.pieces)]
 
     def _masses_off(self, location: sp.Expr) -> list[sp.Expr]:
         curved = [self._mass_of(piece) for piece in self.formula.pieces if not piece.is_linear]

@@ -110,7 +110,10 @@ class Mesh:
 
     @cached_property
     def ends(self) -> list[tuple[Real, Real]]:
-        return [(self.ar.number(piece.lower), self.ar.number(piece.upper)) for piece in self.curve.pieces]
+        ends = [(self.ar.number(piece.lower), self.ar.number(piece.upper)) for piece in self.curve.pieces]
+        if any(piece.value != 0 and not low < high for piece, (low, high) in zip(self.curve.pieces, ends, strict=True)):
+            raise LostPrecision("a piece of the integrand is narrower than rounding")
+        return ends
 
     @cached_property
     def _deviations(self) -> Floats:
