@@ -4,6 +4,7 @@ import html
 import re
 import unicodedata
 
+_IN_T1 = r"{\fontencoding{T1}\selectfont%s}"  # for the letters that LaTeX's default encoding lacks
 _LATEX_TEXT = {
     **{sign: f"\\{sign}" for sign in "#$%&_{}"},
     **{sign: f"{{{sign}}}" for sign in "[]*`"},  # after \\, [ and * would be read as its options
@@ -17,10 +18,19 @@ _LATEX_TEXT = {
     "–": "--",
     "—": "---",
     "…": r"\ldots{}",
+    "‘": "{`}", "’": "{'}", "“": "{``}", "”": "{''}",
+    "ß": r"\ss{}", "æ": r"\ae{}", "Æ": r"\AE{}", "œ": r"\oe{}", "Œ": r"\OE{}",
+    "ø": r"\o{}", "Ø": r"\O{}", "ł": r"\l{}", "Ł": r"\L{}", "ı": r"\i{}",
+    "ð": _IN_T1 % r"\dh", "Ð": _IN_T1 % r"\DH", "þ": _IN_T1 % r"\th", "Þ": _IN_T1 % r"\TH",
+    "đ": _IN_T1 % r"\dj", "Đ": _IN_T1 % r"\DJ",
+}  # fmt: skip
+_ACCENTS = {
+    **{chr(0x300 + i): rf"\{name}{{%s}}" for i, name in enumerate("`'^~= u.\" rHv") if name != " "},
+    "\N{COMBINING DOT BELOW}": r"\d{%s}",
+    "\N{COMBINING COMMA BELOW}": r"\textcommabelow{%s}",
+    "\N{COMBINING CEDILLA}": r"\c{%s}",
+    "\N{COMBINING OGONEK}": _IN_T1 % r"\k{%s}",
 }
-_ACCENTS = dict(
-    zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True)
-)
 LATEX_MATH = {
     "−": "-", "×": r"\times", "·": r"\cdot", "±": r"\pm", "≤": r"\le", "≥": r"\ge", "≠": r"\ne",
     "≈": r"\approx", "∞": r"\infty", "→": r"\to", "√": r"\surd", "∈": r"\in", "∫": r"\int", "∂": r"\partial",
@@ -42,10 +52,9 @@ def _latex_character(character: str) -> str:
         return " "
     if character.isascii() and character.isprintable():
         return character
-    if (accented := re.fullmatch(r"([A-Za-z])(.)", unicodedata.normalize("NFD", character))) and accented[
-        2
-    ] in _ACCENTS:
-        return rf"\{_ACCENTS[accented[2]]}{{{accented[1]}}}"
+    accented = re.fullmatch(r"([A-Za-z])(.)", unicodedata.normalize("NFD", character))
+    if accented and accented[2] in _ACCENTS:
+        return _ACCENTS[accented[2]] % accented[1]
     script = {"<super>": "^", "<sub>": "_"}.get(unicodedata.decomposition(character).partition(" ")[0])
     if script:
         plain = latex_text(unicodedata.normalize("NFKC", character))
@@ -59,7 +68,7 @@ def latex_text(text: object) -> str:
     >>> print(latex_text(r"σ_b² \input{x}"))
     \ensuremath{\sigma}\_b\ensuremath{{}^{\mathrm{2}}} \textbackslash{}input\{x\}
     """
-    return "".join(map(_latex_character, str(text)))
+    return "".join(map(_latex_character, unicodedata.normalize("NFC", str(text))))
 
 
 def html_text(text: object) -> str:

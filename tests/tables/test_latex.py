@@ -56,6 +56,7 @@ def test_tables_of_every_shape_compile_and_fit_the_page(tmp_path):
         sj.table("relu", "gains", q=[1, 2], digits=130),
     ]
     body = "".join(table.to_latex() for table in tables) + sj.table("relu", "gains").to_latex(caption=False)
+    body += tables[-1].to_latex(caption="ß æ Œ ø Ł ı í ő ș ç ạ ę ð Þ đ “a”")
     (tmp_path / "tables.tex").write_text(
         f"\\documentclass{{article}}\\begin{{document}}\n{body}\\end{{document}}", "ascii"
     )
@@ -78,3 +79,8 @@ def test_a_formula_with_decimals_is_not_evaluated_or_rounded():
 def test_the_two_fixed_variances_have_their_own_headers_and_a_name_keeps_its_accents():
     latex = sj.table("tanh", "fixed_q, critical_q", bias_var=0.05).to_latex(caption="After Marčenko and Erdős")
     assert "$q^*$" in latex and "$q_*$" in latex and r"After Mar\v{c}enko and Erd\H{o}s" in latex
+
+
+def test_a_caption_keeps_letters_that_are_no_accented_ascii_and_accents_typed_apart():
+    latex = sj.table("relu", "c_sigma").to_latex(caption="Gauß, Słowik, “Poincare\N{COMBINING ACUTE ACCENT}”")
+    assert r"Gau\ss{}, S\l{}owik, {``}Poincar\'{e}{''}" in latex
