@@ -135,14 +135,19 @@ class Derivation(Document):
 
         formula = None if formula is None else read(formula)
         known, names = read_values(values, tuple(present), formulas=True), set(map(str, present))
-        if idle := sorted(name for name in known.keys() - names if "[" not in name):
-            raise InputError(f"The formula has no symbol {idle[0]}. It has {', '.join(sorted(names)) or 'none'}.")
+        idle, listing = sorted(known.keys() - names), ", ".join(sorted(names)) or "none"
         if formula is None:
-            if known.keys() - names:
+            if idle:
+                name = idle[0].partition("[")[0]
                 raise InputError(
-                    "The generic activation's mu[k] can be put into a formula only: subs(formula, mu=...)."
+                    f"{name} is no parameter of the derivation, which has {listing}. "
+                    f"Any other symbol can be put into a formula only: subs(formula, {name}=...)."
                 )
             return self._given(known)
+        if "mu" in names or any(own.is_generic for own in self._formulas):  # mu=[...] may list more than is used
+            idle = [name for name in idle if "[" not in name]
+        if idle:
+            raise InputError(f"The formula has no symbol {idle[0]}. It has {listing}.")
         known = self._checked(known, solve_for_q="q" in names)
         return replaced(formula)
 

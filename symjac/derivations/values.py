@@ -68,7 +68,9 @@ def read_values(values: dict[str, Any], symbols: tuple[sp.Symbol, ...], *, formu
     """Exact values that meet the assumptions of their symbols. With ``formulas`` they may hold symbols themselves."""
     result: Assignment = {}
     for name, value in values.items():
-        if name == "mu" and is_sequence(value):
+        if name == "mu":
+            if not (is_sequence(value) and len(value)):
+                raise InputError(f"mu takes a list of the values of mu[1], mu[2], ...; got {shorten(value)}.")
             result |= {str(mu[i]): exact(moment, "mu", symbols=formulas) for i, moment in enumerate(value, 1)}
             continue
         symbol, number = find_symbol(name, symbols), exact(value, name, complex_ok=True, symbols=formulas)

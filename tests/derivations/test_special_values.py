@@ -1,5 +1,7 @@
 """Generic formulas at special values of their symbols, and derivations at ties."""
 
+import math
+
 import mpmath
 import pytest
 import sympy as sp
@@ -185,8 +187,25 @@ def test_special_values_are_caught_inside_an_array():
         (sj.activation("max(x, a*x)"), lambda f: f.evaluate(f.expect("phi > 1/3"), a=0, q=1), "doesn't hold"),
         (sj.laws.marchenko_pastur("c"), lambda d: d.subs(c="z"), "variable of the derivation"),
         (sj.Network("generic", "L"), lambda d: d.subs(mu=[1, 2]), "into a formula"),
+        (sj.Network("generic", "L"), lambda d: d.subs(mu=[]), "takes a list"),
+        (sj.Network("relu", "L"), lambda d: d.subs(d.mean(), mu=[1, 2]), "no symbol mu"),
+        (sj.activation("tanh(a*x)"), lambda f: f.subs(f.series("second_moment"), a="1/q"), "coefficients"),
+        (sj.activation("tanh(a*x)"), lambda f: f.subs(f.series("second_moment"), q="a"), "coefficients"),
     ],
 )
 def test_values_that_would_change_the_meaning_of_a_formula_are_refused(source, call, message):
     with pytest.raises(sj.InputError, match=message):
         call(source.derive())
+
+
+@pytest.mark.parametrize(("name", "order"), [("relu", 3), ("softplus", 5), ("x^2", 4), ("max(x, a*x)", 3)])
+def test_a_hermite_coefficient_of_symbolic_order_vanishes_past_a_polynomial_part(name, order):
+    f = sj.activation(name).derive()
+    assert f.evaluate(f.hermite("n"), n=order, q=2, **{str(a): 0.5 for a in f.symbols}) == 0
+
+
+def test_a_hermite_coefficient_of_symbolic_order_keeps_its_other_values():
+    f = sj.activation("relu").derive()
+    expected = [1, (1 / math.pi) ** 0.5, 0, -((1 / (12 * math.pi)) ** 0.5)]
+    assert f.evaluate(f.hermite("n"), n=[1, 2, 3, 4], q=4) == pytest.approx(expected, rel=1e-13, abs=0)
+    assert f.hermite(2 * n + 1).subs({n: 0, q: 4}).evalf() == pytest.approx(1, rel=1e-13)

@@ -82,6 +82,8 @@ def assigned(formula: Any, values: Assignment) -> Any:
             cases = [case for case in node.args if visit(case.cond) != sp.false]
             if not cases or visit(cases[0].cond) == sp.true:
                 return visit(cases[0].expr) if cases else sp.nan
+        if node.is_Add and node.getO():
+            _check_series(node, values)
         arguments = tuple(map(visit, node.args))
         result = node if arguments == node.args else _rebuilt(node, arguments, values)
         return values.get(str(result), result) if node.is_symbol else result  # μ_n has its name only now
@@ -98,6 +100,20 @@ def _with_own_index(node: Any, values: Assignment) -> Any:
         inner = sp.Tuple(*node.atoms(sp.Symbol))
         node = node.xreplace({index: fresh_index(index.name, beside, inner, positive=index.is_positive)})
     return node
+
+
+def _check_series(series: sp.Expr, values: Assignment) -> None:
+    """Refuse values that tie a series' coefficients to its variable. Its order term hides coefficients too."""
+    variables = set(series.getO().variables)
+    small, fixed = (
+        {str(own) for symbol in symbols for own in values.get(str(symbol), symbol).free_symbols}
+        for symbols in (variables, series.free_symbols - variables)
+    )
+    if shared := small & fixed:
+        raise InputError(
+            f"A series needs coefficients that don't depend on its variable, and both would have {min(shared)}. "
+            "Drop its order term first, with removeO()."
+        )
 
 
 def _rebuilt(node: Any, arguments: tuple[Any, ...], values: Assignment) -> Any:

@@ -19,7 +19,7 @@ from symjac.gaussian.closed.terms import BasicFunction, OutsideClass, expand, pi
 from symjac.gaussian.single.integrands import Integrand
 from symjac.inputs.guards import call, substitute
 from symjac.symbolic.special import BivariateNormal, OwenT
-from symjac.symbols import IndexedSum, fresh_index, mu, q, x
+from symjac.symbols import IndexedSum, counting, fresh_index, mu, n, q, x
 
 _MOST_EXPANDED = 16  # the whole exponents of a piece that SymPy is asked to multiply out
 _MOST_MULTIPLIED = 4  # the order of a μ_n for which φ' is multiplied out, as the numerical means do
@@ -149,20 +149,37 @@ def slope_moment(formula: Formula, order: sp.Expr) -> sp.Expr:
 @lru_cache(maxsize=64)
 def symmetric_part(formula: Formula, sign: int) -> Integrand:
     """(φ(x) + sign φ(-x))/2. That of softplus, GELU or SiLU with the sign -1 is recognised as x/2."""
-    part = (formula.expression + sign * substitute(formula.expression, {x: -x})) / 2
+    whole = formula.expression
+    if formula.conditions:  # its pieces have settled what the parameters leave open
+        whole = sp.Piecewise(*((piece.value, x < piece.upper) for piece in formula.pieces))
+    part = (whole + sign * substitute(whole, {x: -x})) / 2
     return tuple(map(straightened, Splitter(part).pieces(part, -sp.oo, sp.oo)))
 
 
+def _polynomial_part(formula: Formula, sign: int) -> sp.Expr | None:
+    """The activation's even or odd part, if that is one polynomial."""
+    if symmetry(formula) == -sign:
+        return sp.S.Zero
+    if formula.is_generic or not all(kink.is_number for kink in formula.kinks):
+        return None
+    first, *others = (piece.value for piece in symmetric_part(formula, sign))
+    return first if first.is_polynomial(x) and all(sp.expand(other - first) == 0 for other in others) else None
+
+
 def hermite_coefficient(formula: Formula, order: sp.Expr) -> sp.Expr:
-    """a_order = E φ(√q γ) He_order(γ)/√order!, to which only the part of φ with the order's parity contributes."""
-    pieces = formula.pieces
-    if order.is_Integer and not (formula.is_generic or formula.parameters):
-        part = symmetric_part(formula, (-1) ** int(order))
-        if len(part) == 1 and part[0].value.is_polynomial(x):
-            if sp.degree(part[0].value, x) < order:
-                return sp.S.Zero
-            pieces = part
-    elif order.is_Integer and symmetry(formula) * (-1) ** order < 0:
+    """a_order = E φ(√q γ) He_order(γ)/√order!, to which only the part of φ with the order's parity contributes.
+
+    Past the degree of a part that is a polynomial it is 0. No quadrature can show that, so a symbolic order has cases.
+    """
+    order = order.xreplace({counting(n): n})  # so that the cases hold at n = 0 too
+    pieces, zeros = formula.pieces, []
+    for remainder in (0, 1):
+        is_own = sp.Eq(order % 2, remainder)
+        if is_own != sp.false and (part := _polynomial_part(formula, (-1) ** remainder)) is not None:
+            zeros.append(is_own if part == 0 else is_own & (order > sp.degree(part, x)))
+            pieces = (Piece(-sp.oo, sp.oo, part),) if is_own == sp.true else pieces
+    if (is_zero := sp.Or(*zeros)) == sp.true:
         return sp.S.Zero
     weight = sp.hermite_prob(order, x / sp.sqrt(q))
-    return expectation(tuple(Piece(p.lower, p.upper, p.value * weight) for p in pieces)) / sp.sqrt(sp.factorial(order))
+    mean = expectation(tuple(Piece(p.lower, p.upper, p.value * weight) for p in pieces))
+    return sp.Piecewise((0, is_zero), (mean / sp.sqrt(sp.factorial(order)), True))
