@@ -13,9 +13,10 @@ from symjac.api.networks import Network
 from symjac.boundary import public
 from symjac.errors import InputError
 from symjac.formulas.formula import read
-from symjac.inputs.exact import exact, variance
+from symjac.inputs.exact import variance
 from symjac.messages import shorten, suggestion
-from symjac.model.containers import read_layers, series
+from symjac.model.containers import checked_width, read_layers, series
+from symjac.model.layer import read_number, read_width
 from symjac.model.network import Model
 from symjac.symbolic.constants import sign
 
@@ -33,16 +34,16 @@ def sequential(*layers: Any, input_width: Any = 1, input_var: Any = 1, input_mea
     >>> sequential(Linear(4, weight_var=2), "relu", LayerNorm(), Linear(1, bias_var=1), input_var=3).variances()
     array([6., 2.])
     """
-    tree, mean = series(*read_layers(layers, "sequential")), exact(input_mean, "input_mean")
+    tree, mean = series(*read_layers(layers, "sequential")), read_number(input_mean, "input_mean")
     square = variance(input_var, "input_var", zero_ok=True, symbols=True)
     if square.is_number and sign(square - mean * mean) < 0:
         raise InputError(f"input_var is the input's mean square, so it must be at least input_mean² = {mean * mean}.")
-    model = Model(tree, variance(input_width, "input_width"), square, None, mean)
+    model = Model(tree, read_width(input_width, "input_width"), square, None, mean)
     if model.depth == 0:
         raise InputError("A network needs at least one Linear layer.")
     if model.depth.is_number:
         limits.at_most(int(model.depth), limits.DEPTH, "a network's Linear layers")
-    _ = model.coverage  # which checks the widths
+    checked_width(tree, model.input_width)
     return Network.of_model(model)
 
 

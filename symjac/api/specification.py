@@ -12,6 +12,7 @@ from symjac.formulas.formula import read
 from symjac.inputs.exact import as_array, is_sequence, variance
 from symjac.messages import shorten
 from symjac.model.containers import read_count
+from symjac.model.layer import read_width
 from symjac.model.network import Dense, Model, Runs
 from symjac.model.weights import read_weights
 from symjac.propagation.fixed_points import fixed_point
@@ -35,7 +36,7 @@ def read_runs(activation: Any, depth: Any, weight_var: Any, bias_var: Any, weigh
     depth = read_count(depth, "depth")
     if widths is not None and not is_sequence(widths):
         raise InputError(f"widths must list n_0..n_L, or be None for equal widths; got {shorten(widths)}.")
-    sizes = _column(1 if widths is None else widths, "widths", depth + 1, lambda v: variance(v, "widths"))
+    sizes = _column(1 if widths is None else widths, "widths", depth + 1, lambda v: read_width(v, "widths"))
     columns = [
         _column(activation, "activation", depth, read),
         _column(weight_var, "weight_var", depth, lambda v: variance(v, "weight_var", symbols=True)),

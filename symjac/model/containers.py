@@ -2,12 +2,15 @@
 
 In series, the S-transforms of the layers multiply. A block skip · x + scale · branch(x) has the variance
 skip² s + scale² s_branch, and its law is the free sum of the point mass skip² and the branch's law.
+
+That needs weights on every path through the branch. Where a path passes only norms, scales and the skips of inner
+blocks, the branch gives a multiple of x, which joins the skip, and a rest that has passed weights.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -18,14 +21,17 @@ from symjac.errors import InputError
 from symjac.formulas.formula import read
 from symjac.formulas.shape import parity
 from symjac.free.nodes.explicit import Explicit
+from symjac.free.nodes.node import Node
 from symjac.free.nodes.product import Product, counted
 from symjac.free.sums.node import Sum
 from symjac.inputs.exact import exact, whole
-from symjac.model.layer import Counted, Derivative, Layer, Site, Source, as_call, nonzero
-from symjac.model.leaves import Dropout, Elementwise, Linear, Scale
-from symjac.model.signal import Signal
+from symjac.messages import shorten
+from symjac.model.layer import Counted, Derivative, Layer, Site, Source, as_call, shown, vanishes
+from symjac.model.leaves import Dropout, Elementwise, Linear, Multiplier, Scale
+from symjac.model.signal import Moment, Signal
 from symjac.numerics.arithmetic import Floats
 from symjac.numerics.caching import cached_property
+from symjac.symbolic.constants import compare
 from symjac.symbols import counting
 
 
@@ -183,7 +189,10 @@ class Residual(_Container):
 
     def __init__(self, *branch: Any, scale: Any = 1, skip: Any = 1) -> None:
         layers = read_layers(branch, "Residual")
-        vars(self).update(layers=layers, scale=nonzero(scale, "scale"), skip=nonzero(skip, "skip"))
+        scale, skip = exact(scale, "scale", symbols=True), exact(skip, "skip", symbols=True)
+        if vanishes(scale) and vanishes(skip):
+            raise InputError("scale and skip must not both be 0, or the block's output is 0.")
+        vars(self).update(layers=layers, scale=scale, skip=skip)
 
     def __repr__(self) -> str:
         return as_call("Residual", self.layers, scale=(self.scale, 1), skip=(self.skip, 1))
@@ -204,6 +213,16 @@ class Residual(_Container):
             return not last.formula.is_generic and parity(last.formula.pieces) < 0
         return isinstance(last, Linear)
 
+    @cached_property
+    def is_idle(self) -> bool:
+        """Whether the scale is 0, so that the branch has variances of its own and no effect."""
+        return vanishes(self.scale)
+
+    @cached_property
+    def has_direct_path(self) -> bool:
+        """Whether the branch has a path with no weights on it, and so adds a multiple of its input to the skip."""
+        return not (self.is_idle or _has_weights(self.branch))
+
     @property
     def steps(self) -> int:
         return self.branch.steps + 1  # the last is the sum
@@ -214,20 +233,105 @@ class Residual(_Container):
 
     def join(self, signal: Signal, branch: Signal) -> Signal:
         """The signal after the block, from those before it and at the end of its branch."""
+        # An exact signal that has become unknown, or too long, in the branch stays so.
+        if self.has_direct_path and branch.variance is not sp.nan and branch.mean is not sp.nan:
+            return self.propagate(signal)  # the branch's end alone doesn't say how much of it is the input
         skip, scale = (Scale.exactly(factor=factor) for factor in (self.skip, self.scale))
-        return skip.propagate(signal).plus(scale.propagate(branch))
+        return skip.propagate(signal) if self.is_idle else skip.propagate(signal).plus(scale.propagate(branch))
 
     def walk(self, signal: Signal, step: Callable[[Layer, Signal], Signal]) -> Signal:
+        if self.has_direct_path:
+            return _parted(self, signal, step).signal
         return self.join(signal, self.branch.walk(signal, step))
 
+    def _summands(self, site: Site) -> tuple[sp.Expr, list[tuple[Node, sp.Expr]]]:
+        """The Jacobian as a + B: the number a, and the factors of B Bᵀ. A direct path may pass one block with a B."""
+        if not self.has_direct_path:
+            return self.skip, [] if self.is_idle else [(Explicit(self.scale**2), sp.S.One), *self.branch.factors(site)]
+        gain, rest = self.scale, []
+        for layer in self.branch.unrolled():
+            assert isinstance(layer, Residual | Multiplier)
+            own, inner = layer._summands(site) if isinstance(layer, Residual) else (layer.exact_gain(site), [])
+            if inner or rest:
+                rest = [(Explicit((gain if inner else own) ** 2), sp.S.One), *(inner or rest)]
+            gain, site = gain * own, site.after(layer)
+        return self.skip + gain, rest
+
     def factors(self, site: Site) -> Counted:
-        one, inside = sp.S.One, replace(site, product_units=site.units)
-        branch = Product(counted([(Explicit(self.scale**2), one), *self.branch.factors(inside)]))
-        yield Sum(1, ((Explicit(self.skip**2), one), (branch, one)), site.width), one
+        one, (skip, rest) = sp.S.One, self._summands(replace(site, product_units=site.units))
+        if not vanishes(skip):
+            parts = (Explicit(skip**2), one), (Product(counted(rest)), one)
+            yield (Sum(1, parts, site.width), one) if rest else parts[0]
+        elif rest:
+            yield from self._summands(site)[1]
+        else:
+            raise InputError(f"The branch of {shorten(self)} cancels its skip, so the Jacobian is zero.")
 
     def draw(self, x: Floats, source: Source) -> tuple[Floats, Derivative]:
         (y, derivative), scale, skip = self.branch.draw(x, source), float(self.scale), float(self.skip)
         return skip * x + scale * y, lambda: skip * np.eye(len(x)) + scale * derivative()
+
+
+def _has_weights(layer: Layer) -> bool:
+    """Whether every path through it passes a layer that mixes the units."""
+    if isinstance(layer, Repeat):
+        return any(map(_has_weights, layer.layers))
+    return layer.jacobian == "mixing" and not isinstance(layer, Residual)
+
+
+class _Parted(NamedTuple):
+    """A layer's output. Less its mean, it is ``gain`` times the centred input, and a ``rest`` that is independent."""
+
+    signal: Signal
+    gain: Moment
+    rest: Signal | None = None
+
+    def then(self, later: "_Parted") -> "_Parted":
+        return _Parted(
+            later.signal, self.gain * later.gain, _added(self.rest and self.rest.scaled(later.gain), later.rest)
+        )
+
+
+def _added(first: Signal | None, second: Signal | None) -> Signal | None:
+    return first.plus(second) if first and second else first or second
+
+
+def _parted(layer: Layer, signal: Signal, step: Callable[[Layer, Signal], Signal]) -> _Parted:
+    """`Layer.walk` along a path with no weights. The parts are kept apart, so that no variances are subtracted."""
+    number = signal.setting.number
+    if isinstance(layer, Multiplier):
+        return _Parted(step(layer, signal), layer.gain(signal))
+    if isinstance(layer, Repeat):
+        first = _Parted(signal, number(sp.S.One))
+        return reduce(lambda done, part: done.then(_parted(part, done.signal, step)), layer.unrolled(), first)
+    assert isinstance(layer, Residual)
+    skip, scale = number(layer.skip), number(layer.scale)
+    if not layer.has_direct_path:
+        branch = layer.branch.walk(signal, step)
+        return _Parted(layer.join(signal, branch), skip, None if layer.is_idle else branch.centred().scaled(scale))
+    branch, gain, rest = _parted(layer.branch, signal, step)
+    gain, rest = skip + scale * gain, rest and rest.scaled(scale)
+    total, mean = signal.centred().scaled(gain), skip * signal.mean + scale * branch.mean
+    total = total.plus(rest) if rest else total
+    if np.any(mean != 0):  # `Signal.centred` undone: a sum with a term whose kernel is 0 and whose cross term is μ μᵀ
+        term = replace(total.scaled(number(sp.S.Zero)), mean=mean / 2)
+        total = replace(replace(total, mean=mean).plus(term), mean=mean)
+    if isinstance(total, Signal):  # and not formulas, which have no rounding
+        total = total.left_of(signal.variance * skip * skip)
+    return _Parted(total, gain, rest)
+
+
+def checked_width(layer: Layer, width: sp.Expr) -> sp.Expr:
+    """`Layer.output_width`, if every branch keeps the width of its block."""
+    if isinstance(layer, Repeat):  # later passes meet no width that the second doesn't
+        parts = layer.layers * (1 if layer.times == 1 or not compare(layer.output_width(width), width) else 2)
+        return reduce(lambda units, part: checked_width(part, units), parts, width)
+    if isinstance(layer, Residual) and compare(end := checked_width(layer.branch, width), width):
+        raise InputError(
+            f"The branch of {shorten(layer)} changes the width from {shown(width)} to {shown(end)}, "
+            f"so it can't be added to its input. End it with Linear({shown(width)})."
+        )
+    return layer.output_width(width)
 
 
 def linear_layers(tree: Repeat) -> Iterator[Linear]:

@@ -16,7 +16,7 @@ import sympy as sp
 from symjac.errors import InputError
 from symjac.formulas.formula import Formula
 from symjac.free.nodes.node import Node
-from symjac.inputs.exact import exact, exact_text
+from symjac.inputs.exact import exact, exact_text, variance
 from symjac.model.signal import Signal
 from symjac.numerics.arithmetic import Floats
 from symjac.symbolic.constants import is_zero
@@ -205,9 +205,17 @@ def read_number(value: Any, name: str) -> sp.Expr:
     return number
 
 
+def read_width(value: Any, name: str) -> sp.Expr:
+    return variance(read_number(value, name), name)
+
+
+def vanishes(number: sp.Expr) -> bool:
+    """Whether it is 0 for every value of its symbols."""
+    return is_zero(number) if number.is_number else bool(number == 0)
+
+
 def nonzero(value: Any, name: str) -> sp.Expr:
     """A user's factor, which may be a symbol."""
-    number = exact(value, name, symbols=True)
-    if number.is_number and is_zero(number):
+    if vanishes(number := exact(value, name, symbols=True)):
         raise InputError(f"{name} must not be 0. Leave out what it multiplies.")
     return number

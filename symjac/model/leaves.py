@@ -20,8 +20,19 @@ from symjac.free.nodes.diagonal import Diagonal
 from symjac.free.nodes.explicit import Explicit
 from symjac.free.transform.measure import Discrete, slope_law
 from symjac.inputs.exact import variance
-from symjac.model.layer import Counted, Derivative, Jacobian, Layer, Site, Source, as_call, nonzero, read_number
-from symjac.model.signal import NO_VARIANCE, Signal
+from symjac.model.layer import (
+    Counted,
+    Derivative,
+    Jacobian,
+    Layer,
+    Site,
+    Source,
+    as_call,
+    nonzero,
+    read_number,
+    read_width,
+)
+from symjac.model.signal import NO_VARIANCE, Moment, Signal
 from symjac.model.weights import GAUSSIAN, WEIGHTS, read_weights
 from symjac.numerics.arithmetic import Floats
 from symjac.numerics.caching import cached_property
@@ -65,7 +76,7 @@ class Linear(Layer):
 
     def __init__(self, width: Any = None, weight_var: Any = 1, bias_var: Any = 0, weights: str = GAUSSIAN) -> None:
         vars(self).update(
-            width=None if width is None else variance(read_number(width, "width"), "width"),
+            width=None if width is None else read_width(width, "width"),
             weight_var=variance(weight_var, "weight_var", symbols=True),
             bias_var=variance(bias_var, "bias_var", zero_ok=True, symbols=True),
             weights=read_weights(weights),
@@ -170,6 +181,12 @@ class Scale(Layer):
         number = signal.setting.number
         return signal if self.factor == 1 else signal.scaled(number(self.factor), number(self.factor**2))
 
+    def gain(self, signal: Signal) -> Moment:
+        return signal.setting.number(self.factor)
+
+    def exact_gain(self, site: Site) -> sp.Expr:
+        return self.factor
+
     def factors(self, site: Site) -> Counted:
         yield Explicit(self.factor**2), sp.S.One
 
@@ -245,11 +262,22 @@ class _Norm(Layer):
     def propagate(self, signal: Signal) -> Signal:
         return (signal.centred() if self.reads_mean else signal).normalised(self.eps)
 
-    def factors(self, site: Site) -> Counted:
+    def gain(self, signal: Signal) -> Moment:
+        """The number by which it multiplies each input."""
+        number, spread = signal.setting.number, (signal.centred() if self.reads_mean else signal).variance
+        return (spread + number(self.eps)) ** number(-sp.S.Half)
+
+    def _squared_size(self, site: Site) -> sp.Expr:
         spread = site.variance - site.mean**2 if self.reads_mean else site.variance
         if spread + self.eps == 0:
             raise InputError(NO_VARIANCE)
-        yield Explicit(1 / (spread + self.eps)), sp.S.One
+        return spread + self.eps
+
+    def exact_gain(self, site: Site) -> sp.Expr:
+        return 1 / sp.sqrt(self._squared_size(site))
+
+    def factors(self, site: Site) -> Counted:
+        yield Explicit(1 / self._squared_size(site)), sp.S.One
 
     def draw(self, x: Floats, source: Source) -> tuple[Floats, Derivative]:
         rounding = _SMALLEST_SIGNAL + _LEAST_SPREAD * np.abs(x).max(axis=0)
@@ -283,3 +311,6 @@ class LayerNorm(_Norm):
     """
 
     reads_mean = True
+
+
+Multiplier = Scale | _Norm  # multiplies its input by a number, which is its `gain`, and at most shifts it too

@@ -15,7 +15,7 @@ from symjac.inputs.exact import require_numbers
 from symjac.inputs.guards import substitute
 from symjac.model.containers import Repeat, Residual, series
 from symjac.model.coverage import Coverage
-from symjac.model.layer import Layer, as_call
+from symjac.model.layer import Layer, as_call, vanishes
 from symjac.model.leaves import Elementwise, Linear
 from symjac.model.reduction import reduced
 from symjac.numerics.arithmetic import Indices
@@ -89,12 +89,20 @@ class Model:
         return sp.S.One * self.tree.depth
 
     @cached_property
+    def has_constant_input(self) -> bool:
+        """Whether the input's entries are all equal, so that a `LayerNorm` leaves nothing of it."""
+        return self.input_mean != 0 and vanishes(self.input_var - self.input_mean**2)
+
+    @cached_property
     def _reduced(self) -> Repeat:
-        return self.tree if self.is_plain else reduced(self.tree)
+        try:
+            return self.tree if self.is_plain else reduced(self.tree)
+        except InputError as error:
+            raise InputError(f"{error}{' simulate() still draws this network.' * (not self.symbols)}") from None
 
     @cached_property
     def coverage(self) -> Coverage:
-        return Coverage(self._reduced, self.input_width)
+        return Coverage(self._reduced)
 
     @property
     def reduced(self) -> Repeat:

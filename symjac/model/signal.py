@@ -71,6 +71,9 @@ class Kernel(NamedTuple):
     def scaled(self, factor: Moment) -> "Kernel":
         return Kernel(self.diagonal * factor, self.correlation)
 
+    def negated(self, where: Mask) -> "Kernel":
+        return Kernel(self.diagonal, self.correlation and self.correlation.negated(where))
+
     def times(self, other: "Kernel") -> "Kernel":
         """The product, entry by entry."""
         both = self.correlation and other.correlation and self.correlation * other.correlation
@@ -167,9 +170,9 @@ class Signal:
         return self
 
     def _require_no_cancellation(self, total: Moment, terms: Moment, may_vanish: Mask | bool = False) -> None:
-        """Hand over to a longer arithmetic if means have cancelled the variance, unless to a 0 that may be true."""
+        """Hand over to a longer arithmetic if terms have cancelled the variance, unless to a 0 that may be true."""
         if isinstance(ar := self.setting.ar, Arithmetic) and not ar.is_rigorous:
-            error, reason = _WORST_ROUNDING * ar.eps * terms, "a signal's variance cancels against its mean"
+            error, reason = _WORST_ROUNDING * ar.eps * terms, "a signal cancels against its mean or its skip"
             require_accuracy(ar, error, total, reason)
             if np.any((total < ar.settle(error * 2**_FEWEST_BITS)) & ~np.logical_and(may_vanish, total == 0)):
                 raise LostPrecision(reason)
@@ -180,9 +183,21 @@ class Signal:
 
     def scaled(self, factor: Moment, square: Moment | None = None) -> "Signal":
         """c x, for one number c or one for each input. Give its ``square`` if that is known more exactly."""
-        square = factor * factor if square is None else square
-        mean, tangent = None if self.mean is None else self.mean * factor, self.tangent and self.tangent.scaled(square)
-        return replace(self, kernel=self.kernel.scaled(square), mean=mean, tangent=tangent)._in_range(self.variance)
+        square, pairs = factor * factor if square is None else square, self.setting.pairs
+        kernel, tangent = self.kernel.scaled(square), self.tangent and self.tangent.scaled(square)
+        if pairs is not None and np.ndim(factor) and (is_negative := np.asarray(factor < 0, dtype=bool)).any():
+            opposed = is_negative[pairs[0]] != is_negative[pairs[1]]
+            kernel, tangent = kernel.negated(opposed), tangent and tangent.negated(opposed)
+        scaled = replace(self, kernel=kernel, mean=None if self.mean is None else self.mean * factor, tangent=tangent)
+        return scaled._in_range(self.variance * (1 * (factor != 0)))
+
+    def left_of(self, uncancelled: Moment) -> "Signal":
+        """This signal, for which terms that would have had the variance ``uncancelled`` have partly cancelled."""
+        if not isinstance(ar := self.setting.ar, Arithmetic) or ar.is_rigorous:
+            return self
+        size, terms = ar.sqrt(self.variance), ar.sqrt(uncancelled)
+        self._require_no_cancellation(size, terms)
+        return replace(self, drift=self.drift and self.drift * (float(terms / size) if terms > size else 1))
 
     def normalised(self, eps: sp.Expr = sp.S.Zero) -> "Signal":
         """x/√(K_ii + eps). Without eps the variance is exactly 1."""

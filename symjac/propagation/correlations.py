@@ -35,5 +35,5 @@ def correlations(ar: Arithmetic, model: Model, inputs: list[sp.Expr], *, gaps: b
     start = Correlation(*(ar.array([sign * c + shift for c in inputs]) for sign, shift in ((1, 0), (-1, 1), (1, 1))))
     mean = ar.number(model.input_mean) if model.reduced.reads_mean else None
     signal = Signal(Setting(ar, partial(Pairs, ar)), Kernel(ar.number(model.input_var), start), mean)
-    model.reduced.walk(signal, step)
+    model.reduced.walk(replace(signal, is_constant=model.has_constant_input), step)
     return np.array(rows)

@@ -22,7 +22,7 @@ from symjac.model.layer import Layer
 from symjac.model.leaves import Elementwise, Linear
 from symjac.model.network import Model
 from symjac.model.signal import Kernel, Setting, Signal, Symbolic
-from symjac.numerics.arithmetic import Arithmetic, Indices, Numeric, Real
+from symjac.numerics.arithmetic import Arithmetic, Indices, Mask, Numeric, Real
 from symjac.numerics.float64 import FLOAT
 from symjac.numerics.precision import SHORTEST_MULTI, climb, multi
 from symjac.propagation.limiting_slopes import slopes_have_settled
@@ -162,9 +162,9 @@ class _Means:
         return self.ar.array(climb(lambda ar: power_mean(ar, self.formula, ar.array(q), 1), self.ar))[()]
 
 
-def _signal(ar: Arithmetic, variance: Real, mean: Real | None) -> Signal:
+def _signal(ar: Arithmetic, variance: Real, mean: Real | None, is_constant: Mask | bool) -> Signal:
     setting = Setting(ar, lambda formula: _Means(ar, formula))
-    return Signal(setting, Kernel(variance), mean, drift=None if ar.is_rigorous else 0.0)
+    return Signal(setting, Kernel(variance), mean, drift=None if ar.is_rigorous else 0.0, is_constant=is_constant)
 
 
 def _changes(before: Signal, after: Signal) -> tuple[Real, Real]:
@@ -201,8 +201,8 @@ class _RoundedWalk(_Walk):
         if not self.ar.is_float:
             return [0.0, 0.0]
         with multi(SHORTEST_MULTI).working() as ar:
-            variance, mean = latest.before.variance, latest.before.mean
-            before = _signal(ar, ar.number(variance), None if mean is None else ar.number(mean))
+            variance, mean, is_constant = latest.before.variance, latest.before.mean, latest.before.is_constant
+            before = _signal(ar, ar.number(variance), None if mean is None else ar.number(mean), is_constant)
             changes = _changes(before, self._again(ar, latest, before))
             return [float(change / before.variance) / self.ar.eps for change in changes]
 
@@ -245,7 +245,7 @@ def _needs_integral(layer: Layer) -> bool:
 def trace(ar: Arithmetic, model: Model, slopes_only: bool) -> Trace:
     """With ``slopes_only``, a last run of dense layers also stops once the law of its slopes no longer changes."""
     mean = ar.number(model.input_mean) if model.require_numeric().reduced.reads_mean else None
-    signal = _signal(ar, ar.number(model.input_var), mean)
+    signal = _signal(ar, ar.number(model.input_var), mean, model.has_constant_input)
     return _RoundedWalk(ar, model, slopes_only, _MOST_FLOAT_DRIFT if ar.is_float else math.inf).trace(signal)
 
 

@@ -42,6 +42,7 @@ def default_width(model: Model) -> int:
 def _steps(model: Model, width: int, rng: np.random.Generator) -> Iterator[tuple[Floats, Floats]]:
     """The input and the derivative of each layer in turn, in a network whose output has this width."""
     source = Source(rng, width / model.require_numeric().require_shallow().output_width)
+    limits.at_most(model.tree.steps, limits.DEPTH, "the layers of a simulated network")
     sizes = list(map(source.units, _widths(model)))
     if max(sizes) > limits.WIDTH:
         raise InputError(

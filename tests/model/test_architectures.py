@@ -43,7 +43,7 @@ def random_layers(rng, width, levels):
         return layers
     norm = [[], [LayerNorm()], [RMSNorm()]][rng.integers(3)]
     inner = random_layers(rng, width, levels - 1)
-    if isinstance(inner[0], Residual):  # every path through a branch must pass a Linear, the inner skip too
+    if isinstance(inner[0], Residual):  # test_direct_paths.py has the branches that can avoid every Linear
         inner = [Linear(), *inner]
     block = Residual(*norm, *inner, scale=rng.choice([0.5, 1]), skip=rng.choice([0.8, 1]))
     return [layers[0], activation, layers[-1], Repeat(rng.integers(1, 3), block)] if rng.random() < 0.5 else [block]
@@ -191,7 +191,13 @@ def test_real_widths_are_simulated_as_written():
         ([Linear(), "relu", LayerNorm(), "tanh"], "'tanh' receives units that are not Gaussian, from 'relu'"),
         ([Linear(), Repeat(2, Residual("tanh", Linear()))], "'tanh' is fed by a residual sum"),
         ([Linear(), Residual(Linear()), "relu"], "'relu' is fed by a residual sum"),
-        ([Linear(), Residual(LayerNorm(), Residual(Linear()))], "passes no Linear layer"),
+        ([Linear(), Residual(LayerNorm(), "tanh")], "passes 'tanh' and no Linear layer"),
+        ([Residual(Dropout(0.5), Residual(Linear()))], r"passes Dropout\(0.5\) and no Linear layer"),
+        ([Residual(Repeat(2, Residual(Linear())))], r"Residual\(Repeat.* several blocks in a row.* not a free sum"),
+        ([Linear(), Residual(RMSNorm(), Residual(Linear())), "relu"], "'relu' is fed by a residual sum"),
+        ([Linear(), "sin", "relu"], r"\['sin', 'relu'\] act as one activation"),
+        ([Linear(), "relu", Scale(-1), "relu"], r"\['relu', Scale\(-1\), 'relu'\] act as one activation"),
+        ([Linear(), Residual("linear", scale=-1)], r"Residual\('linear', scale=-1\) is 0"),
     ],
 )
 def test_what_is_not_covered_is_refused_by_layer(layers, message):
@@ -229,7 +235,9 @@ def test_diagonals_that_meet_through_a_skip_need_assume_free(layers):
         (lambda: sequential(Linear(), LayerNorm(), input_var=0).spectrum().mean(), "divides 0 by 0"),
         (lambda: sequential(Linear(), RMSNorm()).kernels([[0, 0]]), "divides 0 by 0"),
         (lambda: sequential(Linear()).spectrum(side="left"), "side must be"),
-        (lambda: Residual(Linear(), scale=0), "scale must not be 0"),
+        (lambda: sequential(Residual(Residual(Linear(2)), skip=-1)), "from 1 to 2"),
+        (lambda: sj.Network("relu", widths=[1, "r"]), "widths must be a number"),
+        (lambda: Residual(Linear(), scale=0, skip=0), "must not both be 0"),
         (lambda: Residual(), "at least one layer"),
         (lambda: Repeat(0, Linear()), "times"),
         (lambda: Dropout(1), r"\[0, 1\)"),

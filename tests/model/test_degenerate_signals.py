@@ -19,6 +19,8 @@ ROWS = [[0.7, 0.7, 0.7], [1, 2, 3]]
         lambda: sj.sequential(Linear(), "sigmoid(x + 1)", LayerNorm(), Linear(), input_var=0).variances(),
         lambda: sj.sequential(Linear(), "sigmoid(x + 1)", LayerNorm(), input_var=0).simulate(30, seed=0),
         lambda: sj.sequential(LayerNorm(), Linear(), input_var="1/9", input_mean="1/3").simulate(100, seed=0),
+        lambda: sj.sequential(RMSNorm(), LayerNorm(), Linear(), input_var="1/9", input_mean="1/3").variances(),
+        lambda: sj.sequential(LayerNorm(), Linear(), input_var="1/9", input_mean="1/3").correlations(1),
     ],
 )
 def test_a_layer_norm_of_a_constant_is_zero_over_zero(call):

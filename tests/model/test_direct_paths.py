@@ -1,0 +1,71 @@
+"""Blocks whose branch can avoid every `Linear` layer, and blocks with no skip or no branch."""
+
+import numpy as np
+import pytest
+import sympy as sp
+from numpy.testing import assert_allclose
+
+from symjac import sequential
+from symjac.layers import Dropout, LayerNorm, Linear, Repeat, Residual, RMSNorm, Scale
+from symjac.model.layer import Source
+
+POINTS = np.array([[1, 0.5, -1, 2], [0.25, 0.5, 0.125, 0], [-1.5, 0.75, 0.5, 1]])
+MLP = Linear(2, 2), "relu", Linear(1)
+WITH_SPECTRUM = [
+    [Linear(1), "relu", Linear(), Residual(LayerNorm(), Residual(*MLP), scale=0.5)],
+    [Linear(1, 4), Residual(Residual(Linear(), "relu", skip=-0.5), RMSNorm(1), scale=2, skip=0.75)],
+    [Linear(1), "softplus", Residual(LayerNorm(), scale=-0.25), Residual(RMSNorm(), skip=-0.5), Linear()],
+    [Linear(1), Residual(RMSNorm(), Residual(*MLP), skip=-1)],
+    [Linear(1, 2), Residual(LayerNorm()), "tanh"],
+    [Linear(1), Residual("tanh", Scale(2), scale=-0.25), Linear()],
+    ["linear", Residual(Dropout(0)), Linear(1), Residual(*MLP, skip=0), Residual(*MLP, scale=0, skip=0.5), "tanh"],
+]
+
+
+@pytest.mark.parametrize("layers", WITH_SPECTRUM, ids=str)
+def test_the_spectrum_is_that_of_a_real_jacobian(layers):
+    network = sequential(*layers)
+    eigenvalues = network.simulate(200, seed=0, trials=4)
+    assert_allclose(network.spectrum().cdf(np.quantile(eigenvalues, [0.55, 0.7, 0.9])), [0.55, 0.7, 0.9], atol=0.04)
+
+
+@pytest.mark.parametrize(
+    "layers", [*WITH_SPECTRUM, [Linear(1), Residual(Repeat(2, Residual(Linear(), "relu")))]], ids=str
+)
+def test_the_kernel_is_that_of_real_networks(layers):
+    network = sequential(*layers)
+    outputs, _ = network.model.tree.draw(POINTS.T, Source(np.random.default_rng(0), sp.Integer(200_000)))
+    nngp = network.kernels(POINTS).nngp
+    assert_allclose(outputs.T @ outputs / len(outputs), nngp, atol=0.02 * nngp.max())
+
+
+@pytest.mark.parametrize("digits", [None, 20])
+def test_a_skip_less_a_norm_is_that_map_of_each_point(digits):
+    # The gain 1/σ - 1 has either sign, and is nearly 0 at the last point.
+    points = np.vstack([POINTS, [1 + 2**-10, -1, 1, -1]])
+    mapped = (points - points.mean(axis=1, keepdims=True)) / points.std(axis=1, keepdims=True) - points
+    found = sequential(Residual(LayerNorm(), skip=-1), Linear(), "erf", Linear()).kernels(points, digits=digits)
+    expected = sequential(Linear(), "erf", Linear()).kernels(mapped)
+    assert_allclose(np.array(found.ntk.tolist(), dtype=float), expected.ntk, rtol=1e-8)
+
+
+def test_blocks_in_a_row_inside_a_skip():
+    # x + (1 + W₂)(1 + W₁) x = (2 + W₁ + W₂ + W₂ W₁) x, whose terms are uncorrelated.
+    network = sequential(Residual(Repeat(2, Residual(Linear()))), Linear())
+    assert network.variances().tolist() == [1, 2, 7]
+    assert network.correlations(0.5).tolist() == pytest.approx([0.5] * 3)
+    assert network.kernels([[1, -1]]).ntk[0, 0] == pytest.approx(7 + 4)
+
+
+def test_a_norm_joins_the_skip_in_a_derivation():
+    # x + a (1 + W) x/2 is α + β W, whose second moment is α⁴ + 4 α² β² + 2 β⁴.
+    derivation = sequential(Residual(LayerNorm(), Residual(Linear()), scale="a"), input_var=4).derive()
+    moment = derivation.moment(2)
+    (a,) = moment.free_symbols
+    assert sp.cancel(moment - (1 + a / 2) ** 4 - (1 + a / 2) ** 2 * a**2 - a**4 / 8) == 0
+
+
+def test_an_idle_branch_has_variances_and_no_effect():
+    network = sequential(Residual(Linear(1, 3), "relu", Linear(), scale=0, skip=2), Linear(weights="orthogonal"))
+    assert network.variances().tolist() == [3, 1.5, 4]
+    assert network.spectrum().atoms() == [(4, 1)]
