@@ -152,7 +152,9 @@ def kernels_of(model: Model, points: Any, others: Any, digits: Any, *, ntk: bool
     extremes = partial(diagonals, np.unique([lengths.argmin(), lengths.argmax()]))
     if diagonal:
         precise = partial(converge, partial(diagonals, np.arange(len(data))))
-        found = deliver_matrices(lambda: float_diagonals(passes(FLOAT), data), precise, extremes, len(data), digits)
+        found = deliver_matrices(
+            lambda: float_diagonals(passes(FLOAT), data).values, precise, extremes, len(data), digits
+        )
     else:
         precise = partial(_precise_kernels, model, data, rows, columns, ntk=bool(ntk))
         rounded = partial(float_kernels, model, data, rows, columns, ntk=bool(ntk))

@@ -35,6 +35,8 @@ from symjac.numerics.float64 import FLOAT
 
 _MOST_GROWTH = 2e4  # of an angle in float64, whose error of up to 1e-15 then stays below 2e-11
 _MOST_CENTRING_ERROR = 1e5  # in an entry, in units of eps
+_MOST_VARIANCE_GAIN = 5e4  # from one relative error in the variance of every layer, to that of the output
+_NUDGE = 2.0**-40  # far above rounding, and small enough to stay linear after that gain
 _RIDGE_GAP = 2.0**-8  # 1 - |ρ|, above which a ridge is wide enough for the nodes on a box's edge to meet it
 _MOST_SHARPNESS = 12  # of an activation, or of a network's growth for each layer, below which that is so at any angle
 _PATH_WEIGHT = 1e-8  # so that a fit follows the variances of the inner layers to about 1e-4
@@ -93,7 +95,7 @@ class Passes:
     ) -> None:
         """``growth`` bounds the factor by which the network magnifies a small angle. Centred points have the mean 0."""
         self.ar, self.model, self.tree, self.ntk, self.growth = ar, model, without_offsets(model.reduced), ntk, growth
-        self.reads_means = model.coverage.reads_input_mean and not is_centred
+        self.is_centred, self.reads_means = is_centred, model.coverage.reads_input_mean and not is_centred
         self.is_watched = ar.is_float and growth > _MOST_GROWTH
         # Only a kink takes the root of a gap, and only for the tangent kernel.
         self.takes_roots = ar.is_float and ntk and self.tree.reads_mean and any(own.kinks for own in model.formulas)
@@ -134,6 +136,7 @@ class Passes:
         pairs: tuple[Indices, Indices] | None = None,
         inputs: Correlation | None = None,
         centred_inputs: Correlation | None = None,
+        nudges: Floats | None = None,
     ) -> list[Kernel]:
         """Send the points through the tree, and return the NNGP kernel at its output, and the NTK if it is wanted."""
         zero = self.ar.zeros(moments.shape[1])
@@ -151,7 +154,8 @@ class Passes:
                 before = Signal(setting, Kernel(moments[3], centred_inputs), zero, tangent)
             elif isinstance(layer, LayerNorm):
                 before = self._centred(before)
-            return layer.propagate(before)
+            after = layer.propagate(before)
+            return after.scaled(nudges) if nudges is not None and isinstance(layer, Elementwise) else after
 
         signal = self.tree.walk(first, step)
         # Only a constant can be sent to 0, and an expectation that is past all reach must not pass for that.
@@ -165,6 +169,16 @@ class Passes:
         """A row for each kernel."""
         self.record = _Record(at_nodes)
         return np.array([kernel.diagonal for kernel in self._outputs(moments)])
+
+    def steady_diagonals(self, moments: Floats) -> Floats:
+        """The same in float64, with NaN for a point so near an unstable variance that rounding is magnified.
+
+        To find those, each point is also sent through with every activation's output a little larger, and smaller.
+        """
+        self.record, nudges = _Record(), np.repeat([1, 1 + _NUDGE, 1 - _NUDGE], moments.shape[1])
+        kernels = self._outputs(np.tile(moments, 3), nudges=nudges)
+        found, larger, smaller = np.split(np.array([kernel.diagonal for kernel in kernels]), 3, axis=1)
+        return np.where((abs(larger - smaller) > 4 * _NUDGE * _MOST_VARIANCE_GAIN * found).any(axis=0), np.nan, found)
 
     def entries(
         self,

@@ -7,6 +7,7 @@ arithmetic, from the exact rows.
 
 import math
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,8 +29,27 @@ _MOST_MAGNIFIED = 2000  # entries that are computed again. Each can take seconds
 _DIGITS = 11  # on which two arithmetics must agree for those. The longer one, which is kept, has far more
 
 
-def float_diagonals(passes: Passes, points: Points) -> Floats:
-    """A row for each kernel."""
+class Diagonals(NamedTuple):
+    """A row of values for each kernel, and the points whose variances float64 can't follow."""
+
+    values: Floats
+    unsteady: Indices
+
+
+def float_diagonals(passes: Passes, points: Points) -> Diagonals:
+    values = _steady_diagonals(passes, points)
+    if (unsteady := np.flatnonzero(np.isnan(values[0]))).size:
+        if passes.is_centred:  # these are not the exact rows
+            return Diagonals(values, unsteady)
+        none = unsteady[:0]
+        found, _ = precise_entries(passes.model, points, none, none, _DIGITS, ntk=passes.ntk, used=unsteady)
+        values[:, unsteady] = FLOAT.array(found)
+        FLOAT.require_range(values[:, unsteady], "a variance")
+    return Diagonals(values, unsteady)
+
+
+def _steady_diagonals(passes: Passes, points: Points) -> Floats:
+    """`Passes.steady_diagonals`, interpolated where that pays."""
 
     def logarithms(_: Floats, levels: Floats) -> tuple[Floats, float]:
         values = np.log(passes.diagonals(np.exp(levels)[None], at_nodes=True))
@@ -37,7 +57,7 @@ def float_diagonals(passes: Passes, points: Points) -> Floats:
 
     moments = passes.moments(points, np.arange(len(points)))
     if passes.reads_means:
-        return passes.diagonals(moments)
+        return passes.steady_diagonals(moments)
     distinct, index = np.unique(moments[0], return_inverse=True)
     result, places = np.zeros((1 + passes.ntk, len(distinct))), np.array([np.ones(len(distinct)), np.log(distinct)])
     interpolant = Interpolant(
@@ -45,8 +65,10 @@ def float_diagonals(passes: Passes, points: Points) -> Floats:
     )
     left = interpolant.at(result, *places)
     result = np.exp(result)
-    if left.any():
-        result[:, left] = passes.diagonals(distinct[None, left])
+    left[-1] = True  # after a normalisation all points share their variances, and a fit can't see those to be unsteady
+    result[:, left] = passes.steady_diagonals(distinct[None, left])
+    if np.isnan(result[0, -1]) and not left.all():
+        result[:, ~left] = passes.steady_diagonals(distinct[None, ~left])
     return result[:, index]
 
 
@@ -55,7 +77,8 @@ def float_kernels(model: Model, points: Points, rows: range, columns: range, *, 
     if model.coverage.reads_input_mean and (weights := mean_weights(model.reduced)):
         means, centred = points.means(FLOAT, np.arange(len(points))), points.less_means()
         passes, diagonals = _prepared(model, centred, ntk=ntk, is_centred=True)
-        if not passes.is_watched and points.bearing(passes.growth) is points:  # or chaos magnifies their rounding
+        is_magnified = passes.is_watched or diagonals.unsteady.size or points.bearing(passes.growth) is not points
+        if not is_magnified:  # which the rounding of the centred rows would be
             result = _matrices(passes, centred, diagonals, rows, columns)
             for matrix, factors in zip(result, np.outer(np.sqrt(weights[: len(result)]), means), strict=True):
                 FLOAT.require_range(1 + factors * factors, "a point's mean")
@@ -65,15 +88,18 @@ def float_kernels(model: Model, points: Points, rows: range, columns: range, *, 
     return _matrices(passes, points.bearing(passes.growth) if passes.reads_means else points, diagonals, rows, columns)
 
 
-def _prepared(model: Model, points: Points, *, ntk: bool, is_centred: bool = False) -> tuple[Passes, Floats]:
+def _prepared(model: Model, points: Points, *, ntk: bool, is_centred: bool = False) -> tuple[Passes, Diagonals]:
     """Passes that know how much an angle can grow, and the diagonals that tell it."""
-    diagonals = float_diagonals(Passes(FLOAT, model, ntk=True, is_centred=is_centred), points)
+    diagonals, unsteady = float_diagonals(Passes(FLOAT, model, ntk=True, is_centred=is_centred), points)
     # The tangent kernel's diagonal sums the squares of the factors by which each layer's change reaches the output.
     growth = math.sqrt(np.fmax.reduce(diagonals[1] / diagonals[0], initial=1))
-    return Passes(FLOAT, model, ntk=ntk, growth=growth, is_centred=is_centred), diagonals[: 1 + ntk]
+    return Passes(FLOAT, model, ntk=ntk, growth=growth, is_centred=is_centred), Diagonals(
+        diagonals[: 1 + ntk], unsteady
+    )
 
 
-def _matrices(passes: Passes, points: Points, diagonals: Floats, rows: range, columns: range) -> Floats:
+def _matrices(passes: Passes, points: Points, known: Diagonals, rows: range, columns: range) -> Floats:
+    diagonals, unsteady = known
     matrices = FloatMatrices(len(diagonals), points, rows, columns)
     moments = passes.moments(points, np.arange(len(points)))
     exactly = passes.is_watched and len(rows) * len(columns) <= _MOST_EXACT_ANGLES
@@ -99,7 +125,10 @@ def _matrices(passes: Passes, points: Points, diagonals: Floats, rows: range, co
     if passes.is_watched:
         left, right = points.near_copies(rows, columns)
         result[:, left, right - columns.start] = np.nan
-    if (passes.is_watched or passes.tree.reads_mean) and (lost := np.isnan(result[0])).any():
+    if unsteady.size:
+        is_unsteady = np.isin(rows, unsteady)[:, None] | np.isin(columns, unsteady)
+        result[:, is_unsteady & np.not_equal.outer(rows, columns)] = np.nan
+    if (passes.is_watched or passes.tree.reads_mean or unsteady.size) and (lost := np.isnan(result[0])).any():
         left, right = np.nonzero(np.triu(lost) if rows == columns else lost)
         right, scales = right + columns.start, np.sqrt(diagonals)
         matrices.write(left, right, _magnified(passes, points, left, right) * scales[:, left] * scales[:, right])
@@ -110,8 +139,9 @@ def _magnified(passes: Passes, points: Points, left: Indices, right: Indices) ->
     """These entries over √(K_ii K_jj), from a longer arithmetic."""
     if len(left) > _MOST_MAGNIFIED:
         raise PrecisionError(
-            f"This network is chaotic, or its LayerNorm makes points parallel, so float64 can't resolve the angles of "
-            f"{len(left):,} pairs. The limit on such pairs is {_MOST_MAGNIFIED:,}. Use fewer points or layers."
+            f"This network is chaotic, has an unstable variance, or has a LayerNorm that makes points parallel, so "
+            f"float64 can't resolve {len(left):,} pairs. The limit on such pairs is {_MOST_MAGNIFIED:,}. "
+            "Use fewer points or layers."
         )
     used = np.union1d(left, right)
     return FLOAT.array(precise_entries(passes.model, points, left, right, _DIGITS, ntk=passes.ntk, used=used)[1])

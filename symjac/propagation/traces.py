@@ -29,6 +29,8 @@ from symjac.propagation.limiting_slopes import slopes_have_settled
 from symjac.symbolic.constants import known_sign
 
 _MOST_FLOAT_DRIFT = 1e-12 / FLOAT.eps  # beyond this error in a variance, the spectrum could miss its promise
+_LINEAR_BITS = 20  # that must be left of a variance in a longer arithmetic, for its error to grow linearly
+_MOST_DRIFT_BITS = 1000  # since a drift is a float
 _UNCHANGED = 8  # units of eps by which a pass may change a signal that has converged
 _CONTRACTING = 0.99  # with a gain below this, all later passes change the signal by at most 100 times as much
 _PROBE = 2.0**100  # a drift so large that what is left of it after a pass shows that pass's gain
@@ -179,9 +181,13 @@ class _RoundedWalk(_Walk):
         self.ar, self.slopes_only, self.most_drift, self.integrals = ar, slopes_only, most_drift, 0
 
     def record(self, signal: Signal, position: int) -> Signal:
-        if signal.drift and signal.drift > self.most_drift:
+        if signal.drift and signal.drift > self.most_drift * self._allowance(signal.variance):
             raise LostPrecision("the variance recursion amplifies rounding")
         return super().record(signal, position)
+
+    def _allowance(self, variance: Real) -> float:
+        """Where a variance collapses, a longer arithmetic may be asked only for its logarithm."""
+        return 1.0 if self.ar.is_float or variance == 0 else 1 + abs(float(self.ar.function("log")(variance)))
 
     def step(self, layer: Layer, signal: Signal) -> Signal:
         self.integrals += _needs_integral(layer)
@@ -246,7 +252,9 @@ def trace(ar: Arithmetic, model: Model, slopes_only: bool) -> Trace:
     """With ``slopes_only``, a last run of dense layers also stops once the law of its slopes no longer changes."""
     mean = ar.number(model.input_mean) if model.require_numeric().reduced.reads_mean else None
     signal = _signal(ar, ar.number(model.input_var), mean, model.has_constant_input)
-    return _RoundedWalk(ar, model, slopes_only, _MOST_FLOAT_DRIFT if ar.is_float else math.inf).trace(signal)
+    # Two longer runs that have both left an unstable fixed point on the wrong side would agree.
+    most_drift = _MOST_FLOAT_DRIFT if ar.is_float else 2.0 ** (min(ar.bits, _MOST_DRIFT_BITS) - _LINEAR_BITS)
+    return _RoundedWalk(ar, model, slopes_only, most_drift).trace(signal)
 
 
 class _ExactMeans(NamedTuple):

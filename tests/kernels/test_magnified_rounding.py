@@ -1,11 +1,11 @@
-"""Kernels in which centring or chaos magnifies rounding, against the closed forms of sin and ReLU at 400 digits."""
+"""Kernels in which centring, chaos or an unstable variance magnifies rounding, against closed forms in mpmath."""
 
 import mpmath
 import numpy as np
 import pytest
 
 import symjac as sj
-from symjac.layers import LayerNorm, Linear, Repeat, RMSNorm
+from symjac.layers import LayerNorm, Linear, Repeat, RMSNorm, Scale
 
 X, Y = [3, -1, 4, 1, -5], [2, 7, -1, 8, 2]
 
@@ -81,3 +81,15 @@ def test_two_arithmetics_do_not_agree_on_the_fixed_point_of_chaos(norms, rows, d
 @pytest.mark.parametrize("row", [[f"{cell}e-400" for cell in X], ["1", "1", "1", "1", "1." + "0" * 150 + "1"]])
 def test_a_spread_below_the_range_of_float64_is_normalised(row):
     assert worst_error([LayerNorm(0)], "relu", 2, 1, [row, Y]) < 1e-10
+
+
+@pytest.mark.parametrize("first", [[], [RMSNorm(), Scale("1 + 1e-12")]])
+def test_points_beside_an_unstable_variance(first):
+    """For φ = x²/√3 a layer sends K_ij to (K_ii K_jj + 2 K_ij²)/3, so it squares the variance."""
+    rows, network = [["1 + 1e-12"], ["1 - 3e-13"], ["-1"]], sj.sequential(*first, Repeat(40, Linear(), "x^2/sqrt(3)"))
+    with mpmath.workdps(50):
+        lengths = [1 + mpmath.mpf("1e-12")] * 3 if first else [1 + mpmath.mpf("1e-12"), 1 - mpmath.mpf("3e-13"), 1]
+        roots = np.array([float(length**2**40) for length in lengths])
+    np.testing.assert_allclose(network.kernels(rows).nngp, np.outer(roots, roots), rtol=1e-10)
+    np.testing.assert_allclose(network.kernels(rows, diagonal=True).nngp, roots**2, rtol=1e-10)
+    np.testing.assert_allclose(network.kernels(rows[:1], rows[1:]).nngp, np.outer(roots[:1], roots[1:]), rtol=1e-10)

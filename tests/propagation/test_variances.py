@@ -176,3 +176,10 @@ def test_a_relu_chain_has_the_variances_of_a_geometric_series(weight_var, bias_v
 def test_unlike_homogeneous_layers_each_have_their_gain():
     net = sj.Network(["relu"] * 3 + ["abs(x)"] * 2, weight_var=[4, 4, 4, 3, 3], bias_var=[0, 0, 0, 1, 1])
     assert net.variances().tolist() == [4, 8, 16, 25, 76]
+
+
+@pytest.mark.parametrize("digits", [None, 20])
+def test_a_start_beside_an_unstable_variance_is_not_rounded_onto_it(digits):
+    """Each layer squares the variance."""
+    found = sj.Network("x^2/sqrt(3)", depth=200, input_var="1 + 1e-60").variances(digits=digits)[-1]
+    assert float(found) == pytest.approx(float(mpmath.exp(2.0**199 * 1e-60)), rel=1e-12)
