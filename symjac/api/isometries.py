@@ -1,7 +1,9 @@
 """The inverse question: which initialisation gives a spectrum of the wanted width?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+
+import sympy as sp
 
 from symjac import limits
 from symjac.api.criticality import CriticalPoint, rounded
@@ -9,6 +11,7 @@ from symjac.api.networks import Network
 from symjac.boundary import public
 from symjac.formulas.formula import read
 from symjac.inputs.exact import variance, whole
+from symjac.model.layer import as_call
 from symjac.numerics.precision import check_digits
 from symjac.propagation.criticality import isometric
 
@@ -22,6 +25,11 @@ class Isometry(Network):
     """
 
     point: CriticalPoint
+    _spectrum_var: sp.Expr = field(compare=False)
+
+    def _call(self) -> str:
+        arguments = [self.model.formulas[0].label, self.depth, self._spectrum_var]
+        return as_call("isometry", arguments, digits=(self._digits, None))
 
     @property
     def _digits(self) -> int | None:
@@ -49,7 +57,8 @@ def isometry(activation: Any, depth: Any, spectrum_var: Any, *, digits: int | No
     (0.016641, 0.25)
     """
     depth, digits = whole(depth, "depth", most=limits.DEPTH), check_digits(digits)
-    point = isometric(read(activation).require_numeric(), depth, variance(spectrum_var, "spectrum_var", zero_ok=True))
+    formula, spread = read(activation).require_numeric(), variance(spectrum_var, "spectrum_var", zero_ok=True)
+    point = isometric(formula, depth, spread)
     network = Isometry._at(point, depth, "orthogonal")
-    object.__setattr__(network, "point", rounded(point, digits))
+    vars(network).update(point=rounded(point, digits), _spectrum_var=spread)
     return network

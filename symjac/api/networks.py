@@ -1,7 +1,7 @@
 """`Network`: a deep random network in the limit of wide layers."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import sympy as sp
@@ -10,7 +10,7 @@ from symjac import limits
 from symjac.api.criticality import locate
 from symjac.api.fixed_points import FixedPoint, fixed_point_of
 from symjac.api.samples import generator
-from symjac.api.specification import at_variance, read_runs, specify
+from symjac.api.specification import at_variance, read_runs, specify, written
 from symjac.api.spectra import Law
 from symjac.boundary import public
 from symjac.errors import InputError
@@ -31,11 +31,12 @@ from symjac.propagation.criticality import Critical
 from symjac.propagation.fixed_points import Stability, stability
 from symjac.propagation.variances import variances
 from symjac.simulation.networks import default_width, jacobian_eigenvalues
-from symjac.symbolic.computed import Computed
 from symjac.symbolic.constants import sign
 
 if TYPE_CHECKING:
     from symjac.api.kernels import Kernels
+
+_MOST_LISTED = 8  # values of one argument in a heading
 
 
 @public
@@ -54,6 +55,7 @@ class Network:
 
     model: Model
     is_shorthand: bool  # made by this class, whose kernels add a read-out, and not by `sequential`
+    _chosen_by: ClassVar[dict[str, sp.Expr] | None] = None  # the arguments that pick a critical network's point
 
     def __init__(
         self,
@@ -92,7 +94,10 @@ class Network:
         if point.q is not None and input_var not in (None, "fixed_point"):
             raise InputError("A critical network's input is at the fixed point: drop input_var.")
         free_input = variance(1 if input_var in (None, "fixed_point") else input_var, "input_var", symbols=True)
-        return cls._at(point, depth, weights, widths, free_input)
+        network = cls._at(point, depth, weights, widths, free_input)
+        chosen_by = {"bias_var": point.bias_var} if q is None else {"q": point.q}
+        vars(network)["_chosen_by"] = {"input_var": free_input} if point.q is None else chosen_by
+        return network
 
     @classmethod
     def _at(cls, point: Critical, depth: Any, weights: Any, widths: Any = None, input_var: Any = 1) -> Self:
@@ -111,31 +116,24 @@ class Network:
         return network
 
     def __repr__(self) -> str:
-        if not self.is_shorthand:
-            return str(self.model)
-        model, runs = self.model, self.model.runs
+        """A call that `read_network` reads back. At a fixed point, a comment says what the inputs must be."""
+        return self._call() + self._remark("  # ") if self.is_shorthand else str(self.model)
 
-        def shown(values: list[Any]) -> str:
-            if len(set(values)) > 1:
-                return "[...]"
-            return f"{float(values[0]):.10g}" if isinstance(values[0], Computed) else str(values[0])
+    def __str__(self) -> str:
+        """For a heading: with a critical network's variances in place of what defines them, and no long lists."""
+        return written(self.model, most=_MOST_LISTED) + self._remark(" ") if self.is_shorthand else str(self.model)
 
-        parts = [
-            shown([repr(layer.formula.label) for layer, _ in runs]),
-            f"depth={model.depth}",
-            f"weight_var={shown([layer.weight_var for layer, _ in runs])}",
-            f"bias_var={shown([layer.bias_var for layer, _ in runs])}",
-            f"input_var={model.input_var if model.fixed_point is None else repr('fixed_point')}",
-            f"weights={shown([repr(layer.weights) for layer, _ in runs])}",
-        ]
-        text = f"Network({', '.join(parts)}{', widths=[...]' * any(layer.width_in != 1 for layer, _ in runs)})"
+    def _call(self) -> str:
+        return written(self.model, self._chosen_by)
+
+    def _remark(self, separator: str) -> str:
         if self.stability is None:
-            return text
+            return ""
         q, input_var = (
-            to_text(self._number(model.fixed_point, "q"), self._digits),
+            to_text(self._number(self.model.fixed_point, "q"), self._digits),
             to_text(self.input_var, self._digits),
         )
-        return f"{text} at the {self.stability} fixed point q={q}, which needs input_var={input_var}"
+        return f"{separator}at the {self.stability} fixed point q={q}, which needs input_var={input_var}"
 
     @property
     def _digits(self) -> int | None:

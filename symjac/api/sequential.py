@@ -9,6 +9,7 @@ from typing import Any
 
 from symjac import layers as kinds
 from symjac import limits
+from symjac.api.isometries import isometry
 from symjac.api.networks import Network
 from symjac.boundary import public
 from symjac.errors import InputError
@@ -51,6 +52,7 @@ _CALLS: dict[str, Callable[..., Any]] = {
     "sequential": sequential,
     "Network": Network,
     "Network.critical": Network.critical,
+    "isometry": isometry,
     **{name: getattr(kinds, name) for name in kinds.__all__},
 }
 
@@ -59,8 +61,8 @@ _CALLS: dict[str, Callable[..., Any]] = {
 def read_network(text: str, **inputs: Any) -> Network:
     """A network from its Python text, which is read by an allow-list and never run.
 
-    The text is a call of `sequential` or `Network`, or only the layers, for which ``inputs`` are the keywords of
-    `sequential`. Numbers are exact, and formulas and activations need no quotes.
+    The text is a call of `sequential`, `Network` or `isometry`, or only the layers, for which ``inputs`` are the
+    keywords of `sequential`. Numbers are exact, and formulas and activations need no quotes.
 
     >>> read_network("Linear(2), Repeat(3, Residual(Linear(), tanh, Linear(), scale=1/3))", input_width=4)
     sequential(Linear(2), Repeat(3, Residual(Linear(), 'tanh', Linear(), scale='1/3')), input_width=4)

@@ -1,4 +1,4 @@
-"""`Network`'s arguments, checked and turned into the tree of layers that they are shorthand for."""
+"""`Network`'s arguments, checked and turned into the tree of layers that they are shorthand for, and back."""
 
 from collections.abc import Callable
 from itertools import groupby
@@ -16,6 +16,7 @@ from symjac.model.layer import read_width
 from symjac.model.network import Dense, Model, Runs
 from symjac.model.weights import read_weights
 from symjac.propagation.fixed_points import fixed_point
+from symjac.symbolic.computed import Computed
 
 
 def _column(values: Any, name: str, length: sp.Expr, convert: Callable[[Any], Any]) -> list[Any]:
@@ -71,3 +72,39 @@ def at_variance(runs: Runs, q: sp.Expr | None, input_var: sp.Expr) -> Model:
     if q is None:
         return Model.of_runs(runs, input_var, first.weight_var * input_var)
     return Model.of_runs(runs, (q - first.bias_var) / first.weight_var, q)
+
+
+def _shown(value: sp.Expr | str) -> str:
+    if isinstance(value, Computed):
+        return f"{float(value):.10g}"
+    return repr(value) if isinstance(value, str) else str(value)
+
+
+def written(model: Model, chosen_by: dict[str, sp.Expr] | None = None, *, most: int | None = None) -> str:
+    """The call of `Network` that gives a plain model, or that of `Network.critical` with the arguments ``chosen_by``.
+
+    A list of more than ``most`` values is left out.
+    """
+    runs = model.runs
+
+    def listed(values: list[Any]) -> str:
+        return "[...]" if most and len(values) > most else f"[{', '.join(map(_shown, values))}]"
+
+    def column(value: Callable[[Dense], Any]) -> str:
+        first, *others = {value(layer) for layer, _ in runs}
+        return listed([*map(value, model.dense_layers())]) if others else _shown(first)
+
+    variances = {
+        "weight_var": column(lambda layer: layer.weight_var),
+        "bias_var": column(lambda layer: layer.bias_var),
+        "input_var": _shown(model.input_var if model.fixed_point is None else "fixed_point"),
+    }
+    keywords = {"depth": str(model.depth)} | (
+        {name: _shown(value) for name, value in chosen_by.items()} if chosen_by else variances
+    )
+    keywords["weights"] = column(lambda layer: layer.weights)
+    if {model.input_width, *(layer.width_out * model.output_width for layer, _ in runs)} != {1}:
+        widths = (layer.width_out * model.output_width for layer in model.dense_layers())
+        keywords["widths"] = listed([model.input_width, *widths])
+    arguments = [column(lambda layer: layer.formula.label), *map("=".join, keywords.items())]
+    return f"Network{'.critical' * bool(chosen_by)}({', '.join(arguments)})"

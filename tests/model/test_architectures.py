@@ -269,3 +269,24 @@ def test_text_is_read_as_python_would_with_exact_numbers():
     layers = Linear(1, "0.1000000000000000000001"), LayerNorm(), "x*tanh(x)", "leaky_relu(0.2)"
     assert read_network(text) == sequential(*layers, input_width=1.5)
     assert read_network("Network.critical(tanh, 4, bias_var=0.05)") == sj.Network.critical("tanh", 4, 0.05)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: sj.Network("relu", weight_var="1/3", input_var="sqrt(2)", widths=[784, 512, 10]),
+        lambda: sj.Network("relu", widths=[2, 2, 2]),
+        lambda: sj.Network(["relu", "tanh"] * 6, weight_var=range(1, 13), weights=["gaussian", "orthogonal"] * 6),
+        lambda: sj.Network("relu", depth="L", weight_var="s"),
+        lambda: sj.Network("tanh", 3, 2, 0.1, "fixed_point"),
+        lambda: sj.Network.critical("gelu", 3, bias_var=0.05),
+        lambda: sj.Network.critical("tanh", q=1, widths=[1, 2, 3]),
+        lambda: sj.Network.critical("erf", "L", q="q"),
+        lambda: sj.Network.critical("relu", 3, input_var=2),
+        lambda: sj.Network.critical("relu", 3, q=2),
+        lambda: sj.isometry("erf", 8, 0.25, digits=20),
+    ],
+)
+def test_a_shorthand_network_reads_back_from_its_repr(build):
+    network = build()
+    assert read_network(repr(network)) == network == read_network(repr(pickle.loads(pickle.dumps(network))))
