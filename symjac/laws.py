@@ -242,5 +242,7 @@ def from_density(density: Any, support: tuple[Any, Any], *, normalize: bool = Fa
     if abs((total := mass.evalf(_UNIT_MASS_DIGITS + 5)) - 1) > 10.0**-_UNIT_MASS_DIGITS and not normalize:
         raise InputError(f"The density integrates to {total:.20}, not 1. Correct it, or pass normalize=True.")
     if normalize:
-        law = Density(expression / mass, *ends.exact)
+        from symjac.derivations.exact.transforms import law_moment
+
+        law = Density(expression / (closed if (closed := law_moment(law, 0)).is_Rational else mass), *ends.exact)
     return _law(Diagonal(law), "from_density", shorten(str(expression)), f"({ends.exact[0]}, {ends.exact[1]})")

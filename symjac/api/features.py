@@ -20,6 +20,7 @@ from symjac import laws, limits
 from symjac.api.spectra import Law, free_product
 from symjac.errors import InputError
 from symjac.formulas.formula import Formula
+from symjac.free.distribution.ties import longest
 from symjac.free.sums.node import Sum
 from symjac.gaussian.closed.singles import closed_mean
 from symjac.gaussian.dual.pairs import Pairs
@@ -36,6 +37,7 @@ from symjac.symbolic.computed import PositiveComputed, Recipe
 from symjac.symbols import q as VARIANCE
 
 _MOST_LAYERS = 32  # each nests the law one level deeper
+_MOST_BITS = 1000  # of a formula's numbers, that sharpen the test for a mean of 0
 _LONGEST_HINT = 60  # characters of a mean that a message offers to subtract
 
 
@@ -63,10 +65,13 @@ def _mean(ar: Arithmetic, formula: Formula, q: sp.Expr, *, slope: bool) -> Real:
 
 
 def _mean_vanishes(formula: Formula, q: sp.Expr, *, slope: bool) -> bool:
+    """A mean may be as small as the formula's least number, or as q, and still not be 0."""
+
     def share(ar: Arithmetic) -> Real:
         return _mean(ar, formula, q, slope=slope) / Pairs(ar, formula).norms(ar.number(q), slope)
 
-    return not side_of_zero(share)
+    bits = 0 if formula.shaped_by else min(longest([formula.expression]), _MOST_BITS)  # shaping rounds its numbers
+    return not side_of_zero(share, sp.Rational(min(float(q), 2.0**-bits)))
 
 
 def _uncentred(formula: Formula, q: sp.Expr, layer: int) -> InputError:

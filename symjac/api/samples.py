@@ -70,7 +70,6 @@ def _ranges(law: Distribution, values: Floats, floor: Any, samples: Any) -> tupl
     with FLOAT.working():
         g = (values - float(scale.shift)) / float(scale.factor)
         eigenvalues = values if is_eigenvalue else np.exp(scale.to_log(FLOAT, g if scale.logarithmic else np.abs(g)))
-        is_possible = is_eigenvalue or scale.logarithmic or g >= 0  # rounding makes no root negative
         if floor is None:  # a backward stable solver is this accurate beside the largest eigenvalue
             share = max((64 + 16 * math.sqrt(len(values))) * format_eps(samples), _stored_eps(samples))
             floor = share * np.abs(eigenvalues).max()
@@ -79,7 +78,10 @@ def _ranges(law: Distribution, values: Floats, floor: Any, samples: Any) -> tupl
             ends = np.sort(
                 np.where(ends > 0, scale.from_log(FLOAT, np.log(ends)), np.inf if scale.falls else -np.inf), 0
             )
-            ends = np.where(is_possible, ends, values)
+            # A negative root stands for 0 if rounding explains it, and otherwise for nothing but itself.
+            ends = np.where(
+                scale.logarithmic | (g >= 0) | ((eigenvalues <= floor) & bool(scale.power > 0)), ends, values
+            )
     if not math.isfinite(floor):
         raise InputError("The samples' eigenvalues are outside the range of float64.")
     return np.minimum(ends[0], values), np.maximum(ends[1], values), float(floor)

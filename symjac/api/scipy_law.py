@@ -5,14 +5,13 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-import numpy as np
 from scipy.integrate import quad
 from scipy.stats import rv_continuous
 
 from symjac.errors import InputError, PrecisionError
 from symjac.numerics.arithmetic import Floats
 
-_FAR_TAIL = 2.0**-10  # below this p, 1 - p has lost digits of it
+_LEVEL_ERROR = 1e-11  # relative, of a mass that the solver finds
 _MISSED_MASS = 1e-7  # by a quadrature that aims at 1e-8
 
 
@@ -21,12 +20,15 @@ class ScipyLaw(rv_continuous):  # type: ignore[misc]
 
     def __init__(self, law: Any, **_: Any) -> None:
         low, high = law.support()
-        # SciPy takes the cdf to be 0 at the lower end without asking, which would lose an atom there.
-        super().__init__(a=np.nextafter(low, -np.inf) if law.cdf(low) > 0 else low, b=high, name=repr(law))
+        super().__init__(a=low, b=high, name=repr(law))
         self.law = law
 
     def _updated_ctor_param(self) -> dict[str, Any]:
         return {"law": self.law}
+
+    def _open_support_mask(self, x: Floats) -> Any:
+        """SciPy takes the cdf to be 0 at the lower end without asking, which would lose an atom there."""
+        return (self.a <= x) & (x < self.b)
 
     def _pdf(self, x: Floats) -> Any:
         return self.law.pdf(x)
@@ -44,8 +46,10 @@ class ScipyLaw(rv_continuous):  # type: ignore[misc]
         return self.law.icdf(p)
 
     def _isf(self, p: Floats) -> Any:
-        values, is_far = np.empty(np.shape(p)), p < _FAR_TAIL
-        values[is_far], values[~is_far] = -(-self.law).icdf(p[is_far]), self.law.icdf(1 - p[~is_far])
+        """1 - p loses the digits of a small p. The mirrored law keeps them, but takes the far end of a tie."""
+        values = self.law.icdf(1 - p)
+        is_off = abs(self.law.ccdf(values) - p) > _LEVEL_ERROR * p
+        values[is_off] = 0 - (-self.law).icdf(p[is_off])
         return values
 
     def _munp(self, order: int) -> Any:

@@ -392,10 +392,15 @@ def free_sum(*laws: Law) -> Law:
     """
     described = _described("free_sum", laws)
     parts = [law._affine("free_sum") for law in laws]
-    for law, (_, a, _) in zip(laws, parts, strict=True):
-        if _sign(a) == -1 and (symbols := law._tree_symbols()):
-            raise InputError(f"A law that is subtracted in a sum needs a number for {symbols[0]}; got {law!r}.")
-    tree, offset = calculus.added(tuple((tree, a) for tree, a, _ in parts))
+    try:
+        tree, offset = calculus.added(tuple((tree, a) for tree, a, _ in parts))
+    except InputError:
+        for law, (_, a, _) in zip(laws, parts, strict=True):
+            if _sign(a) == -1 and (symbols := law._tree_symbols()):
+                raise InputError(
+                    f"free_sum needs a number for {symbols[0]}, to know that {law!r} is bounded."
+                ) from None
+        raise
     return Law(tree, LawScale(shift=offset + sp.Add(*(b for _, _, b in parts))), **described)
 
 

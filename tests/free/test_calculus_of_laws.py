@@ -442,6 +442,22 @@ def test_a_negative_sample_is_no_singular_value():
     assert law.compare(-law.icdf([0.25, 0.75])).distance == 1
 
 
+def test_a_singular_value_that_rounding_makes_negative_is_at_the_atom():
+    law = laws.bernoulli("1/2").singular_values()
+    assert (law.compare([-1e-17, 1]).distance, law.compare([-1e-3, 1]).distance) == (0, 0.5)
+
+
+def test_scipy_has_an_atom_at_the_very_end_of_the_support():
+    frozen = laws.bernoulli("1e-4").to_scipy()
+    assert frozen.support() == (0, 1) and frozen.isf([1e-4, 0.9e-4]).tolist() == [0, 1]
+    assert_allclose([frozen.cdf(0), frozen.sf(0)], [0.9999, 1e-4], rtol=1e-12)
+
+
+def test_a_mirrored_arcsine_law_has_its_logarithm():
+    coin = laws.bernoulli("1/2")
+    assert_allclose((2 - sj.free_sum(coin, coin)).log().mean(), -math.log(2), rtol=1e-10)
+
+
 def test_scipy_gets_a_tie_an_infinite_moment_and_an_entropy_right():
     assert laws.bernoulli("1/2").to_scipy().isf([0.5, 0.4, 1e-9]).tolist() == [0, 1, 1]
     assert np.isnan(laws.marchenko_pastur(2).log().to_scipy().stats("sk")).all()
@@ -456,7 +472,7 @@ def test_scipy_refuses_a_law_whose_mass_its_quadrature_misses():
 
 @pytest.mark.parametrize(
     "call",
-    [lambda law: sj.free_sum(QUARTER, -law), lambda law: (law + 1).inverse().derive()],
+    [lambda law: sj.free_sum(QUARTER, -law.inverse()), lambda law: (law + 1).inverse().derive()],
     ids=["difference", "inverse"],
 )
 def test_a_law_with_symbols_is_refused_where_an_edge_is_needed(call):

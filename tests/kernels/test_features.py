@@ -67,3 +67,15 @@ def test_networks_for_which_the_formula_fails_are_refused(options):
 def test_the_mean_of_a_deep_law_is_the_second_moment_of_its_features():
     law = sj.Network("tanh", depth=20).feature_spectrum()
     assert law.mean() == pytest.approx(sj.Network("tanh", depth=21).variances()[-1], rel=1e-10)
+
+
+def test_a_tiny_mean_or_linear_part_is_not_taken_for_zero():
+    found = sj.Network("x^2 - 1 + 1e-60*x").feature_spectrum().moment(3, digits=260)
+    with mpmath.workdps(260):
+        # The law is MP ⊠ (b² MP + 2), whose third moment is a sum over the partitions of three points.
+        linear = mpmath.mpf("1e-120")
+        first, second = 2 + linear, (2 + linear) ** 2 + linear**2
+        third = first**3 + 3 * first * linear**2 + linear**3
+        assert abs(found / (third + 3 * first * second + first**3) - 1) < 1e-255
+    with pytest.raises(sj.InputError, match="mean that is not 0"):
+        sj.Network("tanh(x) + 1e-60", depth=2).feature_spectrum()

@@ -22,7 +22,7 @@ from symjac.free.sums.node import Sum
 from symjac.free.transform.measure import Discrete, gathered
 from symjac.numerics.arithmetic import Arithmetic, Complexes, Reals
 from symjac.numerics.precision import climb
-from symjac.symbolic.constants import sign
+from symjac.symbolic.constants import ordered, sign
 
 Terms = Iterable[tuple[Tree, sp.Expr]]  # trees with their coefficients
 _Summands = list[tuple[Tree, sp.Expr, sp.Expr]]  # trees with their coefficients and counts
@@ -39,8 +39,27 @@ def scaled(tree: Tree, factor: sp.Expr) -> Tree:
     return tree if factor == 1 else Product(((tree, sp.S.One), (Explicit(factor), sp.S.One)))
 
 
+def _bound(product: Product) -> sp.Expr | None:
+    """An upper bound on atoms, Wishart matrices, and their sums and products. Norms multiply, and they add."""
+    form = product.explicit
+    if form.drift != 0 or form.jumps != 0 or not all(a.is_positive and e.is_integer for a, e in form.powers):
+        return None
+    factors = [form.mean, *((2 + 2 / a) ** e for a, e in form.powers if not e.is_negative)]  # (1 + 1/√a)² is less
+    for node, count in product.implicit:
+        if isinstance(node, Diagonal) and node.law.is_discrete and node.width == 1:
+            factors.append(sp.Add(*(at for at, _ in node.law.atoms)) ** count)
+        elif isinstance(node, Sum) and node.rho == 0 and node.width == 1:
+            terms = (copies * _above_support(part) for part, copies in node.parts)
+            factors.append(sp.Add(*terms, node.shift, node.variance, 1) ** count)
+        else:
+            return None
+    return sp.Mul(*factors)
+
+
 def _above_support(tree: Tree) -> sp.Expr:
-    """A short rational number above the support."""
+    """A short rational number above the support, or a rational formula for a law with symbols."""
+    if (bound := _bound(merge(tree))) is not None and not bound.is_number:
+        return bound
 
     def log_top(ar: Arithmetic) -> float:
         return float(Spectrum(tree).support(ar).extreme(1).log_position)
@@ -77,6 +96,13 @@ def _flattened(terms: Terms) -> tuple[_Summands, sp.Expr, sp.Expr]:
     return summands, shift, variance
 
 
+def _atoms(tree: Tree) -> list[tuple[sp.Expr, sp.Expr]]:
+    """The atoms of a law that has nothing else, with one at 0 that may have no mass."""
+    if not (product := climb(lambda ar: merge(tree, ar))).is_atomic:
+        return []
+    return [*product.positive_atoms(), (sp.S.Zero, 1 - sp.Add(*(mass for _, mass in product.positive_atoms())))]
+
+
 def _summed(summands: _Summands, shift: sp.Expr, variance: sp.Expr, *, touches_zero: bool = False) -> Tree:
     """The tree of a sum that is known to be positive. One summand alone is no convolution, and may need no `Sum`."""
     if not summands and variance == 0:
@@ -85,8 +111,7 @@ def _summed(summands: _Summands, shift: sp.Expr, variance: sp.Expr, *, touches_z
         [(tree, factor, _)] = summands
         if shift == 0:
             return scaled(tree, factor)
-        if (product := climb(lambda ar: merge(tree, ar))).is_atomic:
-            atoms = [*product.positive_atoms(), (sp.S.Zero, 1 - sp.Add(*(m for _, m in product.positive_atoms())))]
+        if atoms := _atoms(tree):
             return Diagonal(Discrete(gathered([(factor * at + shift, mass) for at, mass in atoms])))
         is_diagonal = isinstance(tree, Diagonal) and tree.width == 1 and (factor * shift).is_number
         if is_diagonal and (moved := tree.law.affine(factor, shift)):
@@ -104,8 +129,18 @@ def added(terms: Terms, variance: sp.Expr = sp.S.Zero) -> tuple[Tree, sp.Expr]:
     Constants go into the offset, since a large one would leave the tree's law narrow in log λ.
     """
     summands, shift, own = _flattened(terms)
+    for index, (tree, factor, count) in enumerate(summands):
+        # Atoms are mirrored, as -λ = (top - λ) - top. Their lowest edge is then at 0, where nothing cancels.
+        places = [at for at, _ in atoms if at != 0] if _sign(factor) < 0 and (atoms := _atoms(tree)) else []
+        if len(places) == 1 or (places and all(at.is_number for at in places)):
+            top = ordered(places)[-1]
+            mirror = Diagonal(Discrete(gathered([(top - at, mass) for at, mass in atoms])))
+            summands[index], shift = (mirror, -factor, count), shift + factor * count * top
     depths = (-factor * count * _above_support(tree) for tree, factor, count in summands if _sign(factor) < 0)
-    depth = _MARGIN * sp.Add(2 * sp.sqrt(variance + own), *depths)
+    radius = 2 * sp.sqrt(variance + own)
+    if summands and not radius.is_number:  # SymPy would not cancel the root out of the moments
+        radius = 1 + variance + own
+    depth = _MARGIN * sp.Add(radius, *depths)
     if not summands and depth == 0:  # a constant
         return (Explicit(shift), sp.S.Zero) if shift.is_positive else (Explicit(sp.S.One), shift - 1)
     return _summed(summands, depth, variance + own), shift - depth
