@@ -16,7 +16,7 @@ from symjac.errors import LostPrecision, PrecisionError
 from symjac.kernels.grams import Entries
 from symjac.kernels.interpolation import at_cotangent
 from symjac.kernels.matrices import symmetric
-from symjac.kernels.points import CHORD_GAP, EXACT_GAP, Points
+from symjac.kernels.points import CHORD_GAP, EXACT_GAP, Points, has_underflowed
 from symjac.kernels.singular import why_singular
 from symjac.model.gram_network import GramNetwork
 from symjac.numerics.arithmetic import Arithmetic, Floats, Real, Reals
@@ -69,7 +69,8 @@ def _float_gaps(network: GramNetwork, points: Points) -> tuple[Floats, Floats, f
     cotangents = points.cotangents(everyone, everyone, upper=True)[left, right]
     inputs = at_cotangent(FLOAT, points.sharpened(left, right, cotangents))
     gaps, error = entries.at(inputs)
-    if gaps.min() < (math.sqrt(_LEAST_GAP) if network.formula.kinks else _LEAST_GAP):  # a jump in σ' takes the root
+    least = math.sqrt(_LEAST_GAP) if network.formula.kinks else _LEAST_GAP  # a jump in σ' takes the root
+    if gaps.min() < least or has_underflowed(inputs).any():
         raise LostPrecision("the gaps underflow")
     rounding = np.where(inputs.gap < EXACT_GAP, 0, np.where(inputs.gap < CHORD_GAP, inputs.gap**-0.5, 1 / inputs.gap))
     errors = gaps * (error + FLOAT.eps * rounding)

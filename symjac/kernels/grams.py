@@ -8,10 +8,11 @@ from symjac.gaussian.dual.correlation import Correlation
 from symjac.gaussian.dual.pairs import Pairs
 from symjac.kernels.interpolation import Interpolant, at_cotangent
 from symjac.kernels.matrices import FloatMatrices
-from symjac.kernels.points import Points
+from symjac.kernels.points import Points, has_underflowed
 from symjac.model.gram_network import GramNetwork
 from symjac.model.signal import Signal
 from symjac.numerics.arithmetic import Arithmetic, Floats, Real, Reals
+from symjac.numerics.precision import require_accuracy
 
 _LAYER_ERROR = 32  # units of eps for each layer, which add in squares
 _SLACK = 700  # times that error, by which an interpolant may be noisy: 2e-11 in float64
@@ -45,7 +46,11 @@ class Entries:
         """What is interpolated: the entries, or the ratios of their gaps to those of the inputs."""
         inputs = at_cotangent(self.ar, cotangents)
         if not self.gaps:
-            return self._direct(inputs)[None], 4 * self._tolerance
+            entries = self._direct(inputs)
+            if self.ar.is_float and (is_least := has_underflowed(inputs)).any():
+                at_ends = self._direct(Correlation.of(np.sign(inputs.rho[is_least])))
+                require_accuracy(self.ar, abs(entries[is_least] - at_ends), 1, "chaos magnifies a gap that underflows")
+            return entries[None], 4 * self._tolerance
         ratios = self._direct(inputs) / inputs.gap
         cancelled = 0 if self.ar.is_float else self.ar.eps / inputs.distance.min()  # a long gap may come from 1 - ρ
         return ratios[None], max(self._tolerance, cancelled) * ratios.min()

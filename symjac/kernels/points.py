@@ -23,6 +23,7 @@ from symjac.numerics.precision import multi
 from symjac.symbolic.constants import is_zero, known_sign, sign
 
 PARALLEL = 1e170  # the cotangent that stands for ρ = 1: its gap is 0 in float64
+_LEAST_GAP = 1e-300  # stands for every smaller gap but 0
 CHORD_GAP = 2.0**-7  # a smaller gap is measured as a distance, not from an inner product
 EXACT_GAP = 2.0**-30  # and a smaller one still from the exact rows
 _ROUNDED_GAP = 2.0**-104  # what rounding leaves between parallel rows
@@ -61,13 +62,18 @@ def _exact_primitive(row: list[sp.Expr]) -> tuple[sp.Expr, tuple[Any, ...]]:
 
 def _cotangents(gaps: Floats, signs: Floats) -> Floats:
     """cot(θ/2) from 1 - |ρ| and the sign of ρ."""
-    large = np.where(gaps > 1e-300, np.sqrt((2 - gaps) / gaps), PARALLEL)
+    large = np.where(gaps >= _LEAST_GAP, np.sqrt((2 - gaps) / gaps), PARALLEL)
     return np.where(signs > 0, large, 1 / large)
 
 
 def is_tiny_angle(cotangents: Floats) -> Mask:
     """Whether 1 - |ρ| is below `EXACT_GAP`."""
     return (cotangents > math.sqrt(2 / EXACT_GAP)) | (cotangents < math.sqrt(EXACT_GAP / 2))
+
+
+def has_underflowed(inputs: Correlation) -> Mask:
+    """Whether a float64 gap only stands in for one that is smaller still."""
+    return (inputs.distance > 0) & (inputs.distance < 2 * _LEAST_GAP)
 
 
 class Points:
@@ -261,7 +267,8 @@ class Points:
         for some in np.array_split(tiny, 1 + len(tiny) * self.table.shape[1] // _MOST_CHORD_CELLS):
             if some.size and (differ := some[self.differ(left[some], right[some])]).size:
                 with multi(64).working() as ar:
-                    gaps = ar.floats(self.correlations(ar, left[differ], right[differ]).distance)
+                    gaps = self.correlations(ar, left[differ], right[differ]).distance
+                    gaps = np.maximum(ar.floats(gaps), _LEAST_GAP * (gaps > 0))
                 result[differ] = _cotangents(gaps, cotangents[differ] - 1)
         return result
 

@@ -93,3 +93,17 @@ def test_points_beside_an_unstable_variance(first):
     np.testing.assert_allclose(network.kernels(rows).nngp, np.outer(roots, roots), rtol=1e-10)
     np.testing.assert_allclose(network.kernels(rows, diagonal=True).nngp, roots**2, rtol=1e-10)
     np.testing.assert_allclose(network.kernels(rows[:1], rows[1:]).nngp, np.outer(roots[:1], roots[1:]), rtol=1e-10)
+
+
+@pytest.mark.parametrize("depth", [100, 219])
+def test_a_gram_entry_whose_gap_underflows(depth):
+    with mpmath.workdps(400):
+        entry, q = 1 / mpmath.sqrt(1 + mpmath.mpf("1e-340")), mpmath.mpf(36)
+        gain = 1 / duals("sin", q, q, q)[0]
+        for _ in range(depth - 1):
+            entry = gain * duals("sin", q, q, q * entry)[0]
+        expected = q * duals("sin", q, q, q * entry)[1] / duals("sin", q, q, q)[1] * entry
+        least = float(q - expected)
+    found = sj.gram([[1, 0], [1, 1e-170]], "sin(6*x)", depth, normalize=True)
+    assert abs(found.terminal[0, 1] - expected) < 1e-10 * q
+    assert found.least_eigenvalue() == pytest.approx(least, rel=1e-10, abs=0)
