@@ -17,7 +17,7 @@ import sympy as sp
 
 from symjac import limits
 from symjac.boundary import public
-from symjac.errors import InputError
+from symjac.errors import InputError, PrecisionError
 from symjac.formulas.formula import read
 from symjac.formulas.shape import parity
 from symjac.free.nodes.explicit import Explicit
@@ -27,12 +27,15 @@ from symjac.free.sums.node import Sum
 from symjac.inputs.exact import exact, whole
 from symjac.messages import shorten
 from symjac.model.layer import Counted, Derivative, Layer, Site, Source, as_call, shown, vanishes
-from symjac.model.leaves import Dropout, Elementwise, Linear, Multiplier, Scale
+from symjac.model.leaves import LEAST_SPREAD, Dropout, Elementwise, Linear, Multiplier, Scale
 from symjac.model.signal import Moment, Signal
-from symjac.numerics.arithmetic import Floats
+from symjac.numerics.arithmetic import Arithmetic, Floats, Real
 from symjac.numerics.caching import cached_property
+from symjac.symbolic.computed import Computed, PositiveComputed, Recipe
 from symjac.symbolic.constants import compare
 from symjac.symbols import counting
+
+_LONGEST_SKIP = 10  # operations. Algebra on a longer sum of roots can take minutes
 
 
 def chained(step: Floats, before: Floats) -> Floats:
@@ -233,8 +236,7 @@ class Residual(_Container):
 
     def join(self, signal: Signal, branch: Signal) -> Signal:
         """The signal after the block, from those before it and at the end of its branch."""
-        # An exact signal that has become unknown, or too long, in the branch stays so.
-        if self.has_direct_path and branch.variance is not sp.nan and branch.mean is not sp.nan:
+        if self.has_direct_path:
             return self.propagate(signal)  # the branch's end alone doesn't say how much of it is the input
         skip, scale = (Scale.exactly(factor=factor) for factor in (self.skip, self.scale))
         return skip.propagate(signal) if self.is_idle else skip.propagate(signal).plus(scale.propagate(branch))
@@ -248,7 +250,8 @@ class Residual(_Container):
         """The Jacobian as a + B: the number a, and the factors of B Bᵀ. A direct path may pass one block with a B."""
         if not self.has_direct_path:
             return self.skip, [] if self.is_idle else [(Explicit(self.scale**2), sp.S.One), *self.branch.factors(site)]
-        gain, rest = self.scale, []
+        gain = self.scale
+        rest: list[tuple[Node, sp.Expr]] = []
         for layer in self.branch.unrolled():
             assert isinstance(layer, Residual | Multiplier)
             own, inner = layer._summands(site) if isinstance(layer, Residual) else (layer.exact_gain(site), [])
@@ -260,7 +263,7 @@ class Residual(_Container):
     def factors(self, site: Site) -> Counted:
         one, (skip, rest) = sp.S.One, self._summands(replace(site, product_units=site.units))
         if not vanishes(skip):
-            parts = (Explicit(skip**2), one), (Product(counted(rest)), one)
+            parts = (Explicit(_short(skip**2) if self.has_direct_path else skip**2), one), (Product(counted(rest)), one)
             yield (Sum(1, parts, site.width), one) if rest else parts[0]
         elif rest:
             yield from self._summands(site)[1]
@@ -269,7 +272,28 @@ class Residual(_Container):
 
     def draw(self, x: Floats, source: Source) -> tuple[Floats, Derivative]:
         (y, derivative), scale, skip = self.branch.draw(x, source), float(self.scale), float(self.skip)
-        return skip * x + scale * y, lambda: skip * np.eye(len(x)) + scale * derivative()
+        total = skip * x + scale * y
+        if 0 < np.abs(total).max() < LEAST_SPREAD * np.abs(skip * x).max():  # a later norm would scale that up to 1
+            raise PrecisionError(f"The simulated branch of {shorten(self)} cancels its skip to rounding.")
+        return total, lambda: skip * np.eye(len(x)) + scale * derivative()
+
+
+@dataclass(frozen=True)
+class _LongSkip(Recipe):
+    square: sp.Expr
+
+    @property
+    def encloses(self) -> bool:  # type: ignore[override]
+        return all(part.encloses for part in self.square.atoms(Computed))
+
+    def value(self, ar: Arithmetic) -> Real:
+        return ar.number(self.square)
+
+
+def _short(square: sp.Expr) -> sp.Expr:
+    """A positive number as one atom if it is long, so that SymPy doesn't multiply it out."""
+    is_long = square.is_number and (square.has(Computed) or sp.count_ops(square) > _LONGEST_SKIP)
+    return PositiveComputed(_LongSkip(square)) if is_long else square
 
 
 def _has_weights(layer: Layer) -> bool:
@@ -317,7 +341,7 @@ def _parted(layer: Layer, signal: Signal, step: Callable[[Layer, Signal], Signal
         term = replace(total.scaled(number(sp.S.Zero)), mean=mean / 2)
         total = replace(replace(total, mean=mean).plus(term), mean=mean)
     if isinstance(total, Signal):  # and not formulas, which have no rounding
-        total = total.left_of(signal.variance * skip * skip)
+        total = total.left_of(signal.scaled(skip), branch.scaled(scale))
     return _Parted(total, gain, rest)
 
 

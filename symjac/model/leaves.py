@@ -43,7 +43,7 @@ from symjac.symbols import x as argument
 
 _VANISHING = 1e-300  # the size of the signal that one of exactly 0 stands for
 _SMALLEST_SIGNAL = 1e-280  # that can't be mistaken for that one, and is far from float64's subnormal numbers
-_LEAST_SPREAD = 1e-12  # beside the units' mean. Rounding is 1e-4 of it
+LEAST_SPREAD = 1e-12  # beside the units' mean, or a skip. Rounding is 1e-4 of it
 
 
 def _without_underflow(x: Floats, y: Floats) -> Floats:
@@ -280,7 +280,7 @@ class _Norm(Layer):
         yield Explicit(1 / self._squared_size(site)), sp.S.One
 
     def draw(self, x: Floats, source: Source) -> tuple[Floats, Derivative]:
-        rounding = _SMALLEST_SIGNAL + _LEAST_SPREAD * np.abs(x).max(axis=0)
+        rounding = _SMALLEST_SIGNAL + LEAST_SPREAD * np.abs(x).max(axis=0)
         if self.reads_mean:
             x = x - x[0]  # exactly 0 for a constant, whose mean may be rounded
             x = x - x.mean(axis=0)

@@ -22,7 +22,7 @@ from symjac.inputs.guards import substitute
 from symjac.messages import shorten
 from symjac.model.containers import Repeat, Residual, series
 from symjac.model.layer import Layer, vanishes
-from symjac.model.leaves import Dropout, Elementwise, Multiplier, Scale
+from symjac.model.leaves import Dropout, Elementwise, Linear, Multiplier, Scale
 from symjac.symbols import x
 
 
@@ -59,7 +59,10 @@ def _flattened(layers: Sequence[Layer], *, is_closed: bool) -> list[Layer]:
 
 
 def _with_single_skips(layers: Sequence[Layer]) -> list[Layer]:
-    """With no block directly inside another, no `Repeat` of one pass, and a `Scale` for each layer that is one."""
+    """With no block directly inside another, no `Repeat` of one pass, and a `Scale` for each layer that is one.
+
+    A linear activation stays an activation after a `Linear` layer, so that a plain network keeps its form.
+    """
     found: list[Layer] = []
     for layer in layers:
         if isinstance(layer, Residual):
@@ -67,7 +70,7 @@ def _with_single_skips(layers: Sequence[Layer]) -> list[Layer]:
         elif isinstance(layer, Repeat):
             body = _with_single_skips(layer.layers)
             found += body if layer.times == 1 else [Repeat.exactly(times=layer.times, layers=tuple(body))]
-        elif isinstance(layer, Elementwise) and layer.keeps_gaussian:
+        elif isinstance(layer, Elementwise) and layer.keeps_gaussian and not (found and isinstance(found[-1], Linear)):
             found.append(Scale.exactly(factor=layer.formula.pieces[0].slope))
         else:
             found.append(Scale(1) if isinstance(layer, Dropout) and layer.p == 0 else layer)

@@ -94,6 +94,7 @@ class Setting:
     ) -> None:
         self.ar, self.pairs = ar, pairs
         self.expectations, self.number = cache(expectations), cache(ar.number)
+        self.magnification: Moment = 1  # of rounding, by the skips that have cancelled so far, if no drift is followed
 
     def dual(self, formula: Formula, kernel: Kernel, slope: bool) -> Kernel:
         """E φ(u_i) φ(u_j), or the same for φ', for u ~ N(0, kernel)."""
@@ -191,13 +192,20 @@ class Signal:
         scaled = replace(self, kernel=kernel, mean=None if self.mean is None else self.mean * factor, tangent=tangent)
         return scaled._in_range(self.variance * (1 * (factor != 0)))
 
-    def left_of(self, uncancelled: Moment) -> "Signal":
-        """This signal, for which terms that would have had the variance ``uncancelled`` have partly cancelled."""
+    def left_of(self, skip: "Signal", branch: "Signal") -> "Signal":
+        """This signal as the sum of two correlated terms, whose errors grow by as much as they cancel.
+
+        Block after block that can be chaos: x → RMSNorm(x) - 1.3 x is a tent map of the signal's size.
+        """
         if not isinstance(ar := self.setting.ar, Arithmetic) or ar.is_rigorous:
             return self
-        size, terms = ar.sqrt(self.variance), ar.sqrt(uncancelled)
-        self._require_no_cancellation(size, terms)
-        return replace(self, drift=self.drift and self.drift * (float(terms / size) if terms > size else 1))
+        size, direct, other = (ar.sqrt(ar.settle(signal.variance)) for signal in (self, skip, branch))
+        self._require_no_cancellation(size, direct * self.setting.magnification)
+        if self.drift is None:
+            self.setting.magnification *= ar.settle(np.maximum(1, direct * reciprocal(size)))
+            return self
+        terms = ((skip.drift or 0.0) + 1, direct), ((branch.drift or 0.0) + 1, other)
+        return replace(self, drift=sum(drift * float(part / size) for drift, part in terms) if size != 0 else 0.0)
 
     def normalised(self, eps: sp.Expr = sp.S.Zero) -> "Signal":
         """x/√(K_ii + eps). Without eps the variance is exactly 1."""
@@ -205,6 +213,7 @@ class Signal:
         if np.any(total == 0):
             raise InputError(NO_VARIANCE)
         scaled = self.scaled(setting.ar.sqrt(1 / total), 1 / total)
+        scaled = replace(scaled, mean=self.mean) if self.mean is sp.S.Zero else scaled  # even if the size is unknown
         if eps != 0:
             return replace(scaled, drift=self.drift and self.drift * float(setting.number(eps) / total) + 1)
         one = np.full(np.shape(total), setting.number(sp.S.One)) if np.ndim(total) else setting.number(sp.S.One)

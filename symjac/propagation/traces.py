@@ -100,13 +100,17 @@ class _Walk:
         if isinstance(layer, Repeat):
             return self._repeat(layer, signal, position)
         if isinstance(layer, Residual):
-            return self.record(layer.join(signal, self.through(layer.branch, signal, position)), position + layer.steps)
+            branch = self.through(layer.branch, signal, position)
+            return self.record(self.join(layer, signal, branch, position), position + layer.steps)
         if position + 1 == self.end and not layer.depth:  # no layer reads it, and it may well be infinite
             return self.record(signal, self.end)
         return self.record(self.step(layer, signal), position + 1)
 
     def step(self, layer: Layer, signal: Signal) -> Signal:
         return layer.propagate(signal)
+
+    def join(self, block: Residual, signal: Signal, branch: Signal, position: int) -> Signal:
+        return block.join(signal, branch)
 
     def one_pass(self, repeat: Repeat, signal: Signal, position: int) -> Signal:
         for layer in repeat.layers:
@@ -286,6 +290,13 @@ class _ExactWalk(_Walk):
     def record(self, signal: Signal, position: int) -> Signal:
         variance, mean = (UNKNOWN if _is_long(value) else value for value in (signal.variance, signal.mean))
         return super().record(Signal(signal.setting, Kernel(variance), mean), position)
+
+    def join(self, block: Residual, signal: Signal, branch: Signal, position: int) -> Signal:
+        """A direct path is followed again with nothing cut short, so every value on it must be known."""
+        inside = (value for at in range(position, position + block.steps) for value in self.signals.get(at, ()))
+        if block.has_direct_path and (block.steps > _EXACT_PASSES or UNKNOWN in inside):
+            return Signal(signal.setting, Kernel(UNKNOWN), block.skip * signal.mean + block.scale * branch.mean)
+        return block.join(signal, branch)
 
     def before_pass(self, signal: Signal, number: int) -> Signal:
         return signal if number <= _EXACT_PASSES else Signal(signal.setting, Kernel(UNKNOWN), UNKNOWN)

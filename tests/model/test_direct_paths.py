@@ -1,11 +1,13 @@
 """Blocks whose branch can avoid every `Linear` layer, and blocks with no skip or no branch."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 import sympy as sp
 from numpy.testing import assert_allclose
 
-from symjac import sequential
+from symjac import PrecisionError, sequential
 from symjac.layers import Dropout, LayerNorm, Linear, Repeat, Residual, RMSNorm, Scale
 from symjac.model.layer import Source
 
@@ -69,3 +71,46 @@ def test_an_idle_branch_has_variances_and_no_effect():
     network = sequential(Residual(Linear(1, 3), "relu", Linear(), scale=0, skip=2), Linear(weights="orthogonal"))
     assert network.variances().tolist() == [3, 1.5, 4]
     assert network.spectrum().atoms() == [(4, 1)]
+
+
+def test_a_skip_that_a_norm_cancels_exactly_leaves_the_inner_branch():
+    first = Linear(), "tanh", LayerNorm()
+    law = sequential(*first, Residual(LayerNorm(), Residual(Linear()), skip=-1)).spectrum()
+    assert law.moment(2) == pytest.approx(sequential(*first, Linear()).spectrum().moment(2), rel=1e-12)
+
+
+def test_a_long_gain_is_one_number_in_a_derivation():
+    block = Residual(RMSNorm(), LayerNorm(0.25), scale=0.5, skip=-1)
+    network = sequential(Linear(1, 2), "relu", LayerNorm(0.25), Repeat(3, block))
+    assert str(derivation := network.derive())
+    assert float(derivation.mean()) == pytest.approx(network.simulate(600, seed=0).mean(), rel=0.1)
+
+
+def test_chaos_in_the_size_of_the_signal_loses_no_digits():
+    size = Fraction(1)
+    for _ in range(100):
+        size = abs(1 - Fraction(13, 10) * size)
+    network = sequential(Linear(), Repeat(100, Residual(RMSNorm(), skip=-1.3)), Linear())
+    found = network.variances()[-1], network.kernels([[1, -1]]).nngp[0, 0], network.spectrum().mean()
+    assert_allclose(found, float(size**2), rtol=1e-11)
+
+
+@pytest.mark.parametrize("digits", [None, 20])
+def test_a_signal_leaves_a_repelling_size_that_it_is_rounded_to(digits):
+    # Each block doubles the distance of the size from 1.
+    network = sequential(Linear(1, "(1 + 2**-200)**2"), Repeat(200, Residual(RMSNorm(), skip=2, scale=-1)), Linear())
+    assert float(network.variances(digits=digits)[-1]) == pytest.approx(4, rel=1e-12)
+    assert float(network.kernels([[1, -1]], digits=digits).nngp[0, 0]) == pytest.approx(4, rel=1e-11)
+
+
+def test_a_plain_linear_network_keeps_its_fixed_point():
+    assert sequential(Repeat(3, Linear(1, 2), "linear"), Linear(1, 2)).derive("kernels").chi == 2
+
+
+@pytest.mark.parametrize(
+    "call", [lambda net: net.variances(), lambda net: net.correlations(0.5), lambda net: net.simulate(50, seed=0)]
+)
+def test_what_rounding_leaves_of_a_cancelled_skip_is_no_signal(call):
+    block = Residual(RMSNorm(0.25), RMSNorm(), skip=-1)
+    with pytest.raises(PrecisionError, match="cancels"):
+        call(sequential(Linear(), "relu", LayerNorm(), block, RMSNorm(), Linear()))
