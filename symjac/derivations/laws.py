@@ -57,6 +57,7 @@ class LawDerivation(Derivation):
     tree: Tree
     name: str = field(default="", kw_only=True)  # the call that made the law
     assumes_free: bool = field(default=False, kw_only=True)  # whether a network in it is only taken to be free
+    fractions: frozenset[sp.Expr] = field(default=frozenset(), kw_only=True)  # of compressions, with symbols
 
     @cached_property
     def _factors(self) -> Product:
@@ -100,7 +101,8 @@ class LawDerivation(Derivation):
 
     def _given(self, values: Assignment) -> Self:
         check_names(sp.Tuple(*values.values()).free_symbols, (m, z, lam, x))
-        return replace(self, tree=assigned_product(self._factors, self._checked(values)), name="")
+        tree = assigned_product(self._factors, self._checked(values))
+        return replace(self, tree=tree, name="", fractions=frozenset(assigned(own, values) for own in self.fractions))
 
     @cached_property
     def s_transform(self) -> sp.Expr:
@@ -242,6 +244,11 @@ class LawDerivation(Derivation):
         """The values must leave each factor a law: an inverse's mean 1/(1 - c), for one, turns negative with c."""
         for formula in self._formulas:
             check_conditions(formula, values)
+        for value in (assigned(fraction, values) for fraction in self.fractions):
+            if value.is_number and (
+                value.has(sp.zoo, sp.nan) or not constants.sign(value) > 0 >= constants.compare(value, 1)
+            ):
+                raise InputError(f"The fraction of a compression must be above 0 and at most 1; got {value}.")
         sizes = [mass for law in self._factors.laws for _, mass in law.atoms]
         leaves = (node for node in nodes_in(self._factors) if not (node.laws or hasattr(node, "summands")))
         sizes += [leaf.share(lambda law: [], 1)[0] for leaf in leaves]
