@@ -208,7 +208,9 @@ class ActivationDerivation(Derivation):
         return []
 
     def _one_point_step(self) -> Step:
-        text = prose("Let $γ$ be a standard normal, $q$ a variance, and $μ_n = E φ'(√q γ)^{2n}$.")
+        text = prose(
+            "Let $γ$ be a standard normal variable and let $q$ be a variance. We write $μ_n = E φ'(√q γ)^{2n}$."
+        )
         means = [
             (named("E φ(√q γ)"), self.mean, "mean", 1),
             (named("E φ(√q γ)²"), self.second_moment, "second_moment", 1),
