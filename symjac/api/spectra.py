@@ -57,6 +57,7 @@ class Law(Distribution):
     """
 
     name: str = field(default="", compare=False, kw_only=True)  # by default, what the tree says of itself
+    fractions: frozenset[sp.Expr] = field(default=frozenset(), compare=False, kw_only=True)  # of its compressions
 
     __array_ufunc__ = None  # so that a NumPy number on the left leaves the arithmetic to the law
 
@@ -76,11 +77,11 @@ class Law(Distribution):
         )
 
     def _in(self, scale: LawScale, name: str) -> "Law":
-        symbols = self.symbols | scale.factor.free_symbols | scale.shift.free_symbols
-        return Law(self.product, scale, spectrum=self.spectrum, symbols=symbols, name=name)
+        return replace(self._of(self.product, scale, name), spectrum=self.spectrum)
 
     def _of(self, tree: Tree, scale: LawScale, name: str) -> "Law":
-        return Law(tree, scale, symbols=self.symbols | scale.factor.free_symbols | scale.shift.free_symbols, name=name)
+        symbols = self.symbols | scale.factor.free_symbols | scale.shift.free_symbols
+        return Law(tree, scale, symbols=symbols, fractions=self.fractions, name=name)
 
     def __mul__(self, other: Any) -> "Law":
         """The law of a X, for a number a of either sign."""
@@ -212,7 +213,8 @@ class Law(Distribution):
             raise InputError(f"fraction must be at most 1; got {shorten(fraction)}.")
         tree, a, b = self._affine("compress")
         tree, scale = tree if t == 1 else calculus.compressed(tree, t), LawScale(factor=a, shift=b)
-        return Law(tree, scale, symbols=self.symbols | t.free_symbols, name=f"{self._operand()}.compress({shorten(t)})")
+        law = self._of(tree, scale, f"{self._operand()}.compress({shorten(t)})")
+        return replace(law, symbols=self.symbols | t.free_symbols, fractions=self.fractions | {t})
 
     def s_transform(self, m: Any, *, digits: int | None = None) -> Any:
         """S(m) = (1 + m) z(m)/m, where z(m) is the inverse of `mgf` on the branch through 0. It needs X ≥ 0.
@@ -288,7 +290,7 @@ class Law(Distribution):
         from symjac.derivations.affine import derive_law
 
         tree, factor, shift = self._affine("derive")
-        return derive_law(tree, factor, shift, str(self))
+        return replace(derive_law(tree, factor, shift, str(self)), fractions=self.fractions)
 
     def plot(self, ax: "Axes | None" = None, *, samples: Any = None, log: bool | None = None, **style: Any) -> "Axes":
         """Draw the density on ``ax`` or on new axes, and each atom as a stem that the right axis gives the mass of.
@@ -354,7 +356,7 @@ def _multiplied(*trees: Tree) -> Product:
 
 
 def _described(call: str, laws: tuple[Any, ...]) -> dict[str, Any]:
-    """The name and the symbols of a law that this call makes of others."""
+    """The name, the symbols and the fractions of a law that this call makes of others."""
     if not laws:
         raise InputError(f"{call} needs at least one law.")
     for law in laws:
@@ -362,7 +364,8 @@ def _described(call: str, laws: tuple[Any, ...]) -> dict[str, Any]:
             raise InputError(f"{call} needs a law of eigenvalues, from sj.laws or spectrum(); got {shorten(law)}.")
     names = [str(law).removeprefix("of ") for law in laws]
     shown = names if len(names) <= 6 else [*names[:3], f"... {len(names) - 4} more", names[-1]]
-    return {"name": f"{call}({', '.join(shown)})", "symbols": frozenset().union(*(law.symbols for law in laws))}
+    kept = {key: frozenset().union(*(getattr(law, key) for law in laws)) for key in ("symbols", "fractions")}
+    return {"name": f"{call}({', '.join(shown)})", **kept}
 
 
 @public

@@ -28,3 +28,11 @@ def test_a_law_with_symbols_is_subtracted(law, cumulants):
 def test_a_density_that_is_normalised_keeps_its_exact_moments():
     for density in ("x", "2*x"):
         assert laws.from_density(density, (0, 1), normalize=True).derive().moment(2) == sp.S.Half
+
+
+@pytest.mark.parametrize("view", [lambda law: law, lambda law: 1 - law, lambda law: sj.free_product(MP(), law)])
+def test_a_symbolic_fraction_stays_at_most_one(view):
+    derivation = view(laws.bernoulli("1/2").compress("t")).derive()
+    assert derivation.subs(t="1/2").mean() == sp.S.Half
+    with pytest.raises(sj.InputError, match="at most 1"):
+        derivation.subs(t=2)

@@ -75,3 +75,12 @@ def test_an_atom_is_one_float_wherever_it_appears():
     assert law.atoms()[0][0] == law.icdf(0.22) == 3e-7
     assert_allclose(law.cdf(3e-7), 0.25, rtol=1e-10)
     assert np.mean(law.sample(200, seed=0) == 3.03e-5) == pytest.approx(0.55, abs=0.1)
+
+
+@pytest.mark.parametrize("formula", ["sin(x)", pytest.param("log(2 - x)", marks=pytest.mark.slow)])
+def test_an_expectation_is_zero_in_spite_of_the_noise_beside_a_hard_edge(formula):
+    assert sj.free_sum(COIN, COIN).expect(formula) == 0
+
+
+def test_a_tiny_expectation_stands_out_from_that_noise():
+    assert_allclose(sj.free_sum(COIN, COIN).expect("sin(x) + 1e-25*x^2"), 2e-25, rtol=1e-10)

@@ -478,3 +478,10 @@ def test_scipy_refuses_a_law_whose_mass_its_quadrature_misses():
 def test_a_law_with_symbols_is_refused_where_an_edge_is_needed(call):
     with pytest.raises(sj.InputError, match="needs a number for c"):
         call(laws.marchenko_pastur("c"))
+
+
+@pytest.mark.slow
+def test_an_expectation_passes_an_infinite_density():
+    law = sj.free_sum(laws.marchenko_pastur(2), -laws.marchenko_pastur(2))
+    series = 1 + sum((-1) ** k * law.moment(2 * k) / math.factorial(2 * k) for k in range(1, 18))
+    assert_allclose(law.expect("cos(x)"), series, rtol=1e-10)

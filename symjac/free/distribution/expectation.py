@@ -178,8 +178,8 @@ def _graded(ar: Arithmetic, scale: LawScale, centre: sp.Expr, width: sp.Expr) ->
 
 def continuous_part(
     ar: Arithmetic, spectrum: Spectrum, scale: LawScale, pieces: Sequence[Piece], bulk: Floats
-) -> tuple[Real, Real]:
-    """The integrals of f(X) and |f(X)| against the density. ``bulk`` holds some quantiles of log λ."""
+) -> tuple[Real, Real, Real]:
+    """The integrals of f(X) and |f(X)| against the density, and their error. ``bulk`` holds quantiles of log λ."""
     ar.require_estimates("An expectation")
     support, kinks = spectrum.support(ar), [piece.upper for piece in pieces[:-1]]
     marks = {mark for piece in pieces for mark in landmarks(piece.value, piece.lower, piece.upper)} - {(0, 1)}
@@ -188,7 +188,8 @@ def continuous_part(
     features, totals = np.append(bulk, ar.floats(_logs_of(ar, scale, around))), ar.zeros(4)
     stops = list({*kinks, *(point for spot in spots for point in _graded(ar, scale, *spot))})
     kink_logs, stop_logs = _positions(ar, scale, kinks), _logs_of(ar, scale, stops)
-    cuts, cusps = list(support.positions), [mark.log_position for mark in support.marks if mark.kind == "soft"]
+    cuts = list(support.positions)
+    cusps = [mark.log_position for mark in support.marks if mark.kind in ("soft", "pole")]  # cube roots, if inside
     own_cuts = [stop for stop in stop_logs if not any(_ties(ar, stop, cut) for cut in cuts)]
     if len(own_cuts) < len(stop_logs):
         require_true_tie(ar, spectrum, scale, stops)
@@ -217,4 +218,4 @@ def continuous_part(
     if not abs(mass - expected) < ar.two_to(-ar.bits // 2 - 10) * support.rank:
         raise LostPrecision("the quadrature has missed some of the law's mass")
     require_accuracy(ar, error + ar.negligible, abs(total), "an expectation cancels")
-    return total, size
+    return total, size, error

@@ -25,7 +25,7 @@ from symjac.free.distribution.expectation import continuous_part
 from symjac.free.distribution.fractional import SteepStep, log_moments, mean_log_terms, power_moment
 from symjac.free.distribution.quantiles import Quantiles
 from symjac.free.distribution.scales import LawScale
-from symjac.free.distribution.ties import require_true_tie
+from symjac.free.distribution.ties import require_true_tie, tie_width
 from symjac.free.nodes.explicit import Explicit
 from symjac.free.spectrum import Spectrum
 from symjac.free.transform.measure import Divergent, Measure
@@ -41,6 +41,7 @@ from symjac.symbolic.vanishing import is_undefined
 from symjac.symbols import x
 
 _TERM_ERROR = 2**9  # of a computed moment or integral, in units of eps
+_ERROR_MARGIN = 2**12  # on the estimated error of an integral against the density
 _BULK_LEVELS = np.array([0.02, 0.11, 0.29, 0.47, 0.67, 0.87, 0.98])  # off the round levels at which gaps lie
 _FEW_ATOMS = 32
 _PLACE_ERROR = 4  # of an atom's place, in units of eps
@@ -250,7 +251,10 @@ class Moments:
             except (InputError, PrecisionError) as error:  # such as kinks of f that recur along a periodic slope
                 if isinstance(error, HeavyTail):
                     raise Divergent from None
-        return continuous_part(ar, self.spectrum, self.scale, pieces, self._bulk)
+        total, size, error = continuous_part(ar, self.spectrum, self.scale, pieces, self._bulk)
+        # Beside an infinite density the solver leaves more than rounding of a true 0, so the size counts that too.
+        noise = 0 if ar.is_float else min(_ERROR_MARGIN * error, tie_width(ar) * size)
+        return total, size + noise / (_TERM_ERROR * ar.eps)
 
     def _numbers_in(self, ar: Arithmetic, formulas: Sequence[sp.Expr]) -> Iterator[sp.Expr]:
         """The formulas, and for each sum in them a number as small as its least term is beside its greatest.
