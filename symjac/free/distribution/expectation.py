@@ -5,9 +5,9 @@ On each interval the variable is an angle θ in (0, π/2):
 
     log λ = low + (high - low) sin^a θ/(sin^a θ + cos^b θ).
 
-The powers a and b are 2, which makes a square root at that end analytic, or 3 for the cube root at a cusp. An end that
-is open, or at which f is singular, is first cut off by `singular_ends`. The adaptive mesh then integrates in θ. The
-mass is integrated alongside, and must come to 1.
+The powers a and b are 2, which makes a square root at that end analytic, or 3 for the cube root at a cusp or an inner
+pole. An end that is open, or at which f is singular, is first cut off by `singular_ends`. The adaptive mesh then
+integrates in θ. The mass is integrated alongside, and must come to 1.
 """
 
 import math
@@ -203,7 +203,7 @@ def continuous_part(
         for ends in map(list, pairwise([low, *inner, high])):
             finite = [end for end in ends if ar.isfinite(end)] or [ar.number(0)]
             inside = (ends[0] + ends[1]) / 2 if len(finite) == 2 else finite[0] + (1 if ends[1] > finite[0] else -1)
-            piece = pieces[np.count_nonzero(kink_logs > inside if scale.falls else kink_logs < inside)]
+            piece = pieces[int(np.sum(kink_logs > inside if scale.falls else kink_logs < inside))]
             for index, side in ((0, -1), (1, 1)):
                 interval = _Interval(spectrum, scale, piece.value, ends[0], ends[1], features)
                 if approach := _approach(ar, interval, piece, side, min(1.0, float(np.ptp(bulk)) or 1) / 4):

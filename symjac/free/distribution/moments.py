@@ -251,9 +251,9 @@ class Moments:
             except (InputError, PrecisionError) as error:  # such as kinks of f that recur along a periodic slope
                 if isinstance(error, HeavyTail):
                     raise Divergent from None
-        total, size, error = continuous_part(ar, self.spectrum, self.scale, pieces, self._bulk)
+        total, size, estimate = continuous_part(ar, self.spectrum, self.scale, pieces, self._bulk)
         # Beside an infinite density the solver leaves more than rounding of a true 0, so the size counts that too.
-        noise = 0 if ar.is_float else min(_ERROR_MARGIN * error, tie_width(ar) * size)
+        noise = 0 if ar.is_float else min(_ERROR_MARGIN * estimate, tie_width(ar) * size)
         return total, size + noise / (_TERM_ERROR * ar.eps)
 
     def _numbers_in(self, ar: Arithmetic, formulas: Sequence[sp.Expr]) -> Iterator[sp.Expr]:

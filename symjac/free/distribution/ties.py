@@ -47,7 +47,8 @@ def tie_bits(
     ar: Arithmetic, spectrum: Spectrum, scale: LawScale, given: Iterable[sp.Expr] = (), degree: int = 2
 ) -> int:
     """Numbers that agree to this many bits count as equal. They depend on the parameters to this ``degree``."""
-    numbers, of_laws, faint = [scale.factor, scale.shift, *given], [], []
+    numbers, of_laws = [scale.factor, scale.shift, *given], []
+    faint: list[sp.Expr] = []
 
     def note_number(number: sp.Expr) -> sp.Expr:
         numbers.append(number)

@@ -113,8 +113,8 @@ def _summed(summands: _Summands, shift: sp.Expr, variance: sp.Expr, *, touches_z
             return scaled(tree, factor)
         if atoms := _atoms(tree):
             return Diagonal(Discrete(gathered([(factor * at + shift, mass) for at, mass in atoms])))
-        is_diagonal = isinstance(tree, Diagonal) and tree.width == 1 and (factor * shift).is_number
-        if is_diagonal and (moved := tree.law.affine(factor, shift)):
+        law = tree.law if isinstance(tree, Diagonal) and tree.width == 1 else None
+        if law and (factor * shift).is_number and (moved := law.affine(factor, shift)):
             return Diagonal(moved)
     parts, subtracted = (
         counted((scaled(tree, side * factor), count) for tree, factor, count in summands if _sign(factor) == side)
