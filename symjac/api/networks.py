@@ -100,7 +100,7 @@ class Network:
         return network
 
     @classmethod
-    def _at(cls, point: Critical, depth: Any, weights: Any, widths: Any = None, input_var: Any = 1) -> Self:
+    def _at(cls, point: Critical, depth: Any, weights: Any, widths: Any = None, input_var: Any = sp.S.One) -> Self:
         runs = read_runs(point.formula, depth, point.weight_var, point.bias_var, weights, widths)
         return cls.of_model(at_variance(runs, point.q, input_var), is_shorthand=True)
 

@@ -320,6 +320,7 @@ def test_a_large_constant_in_a_sum_costs_no_digits():
     assert_allclose(law.pdf(1e12 + 1), math.sqrt(3) / (2 * math.pi), rtol=1e-10)
 
 
+@pytest.mark.slow
 def test_the_centre_of_a_symmetric_gap_has_half_the_mass_below_it():
     coin = 2 * laws.bernoulli("1/2") - 1
     assert_allclose(sj.free_sum(coin, 2 * coin).cdf(0), 0.5, rtol=1e-12)

@@ -285,6 +285,7 @@ def test_text_is_read_as_python_would_with_exact_numbers():
         lambda: sj.Network.critical("relu", 3, input_var=2),
         lambda: sj.Network.critical("relu", 3, q=2),
         lambda: sj.isometry("erf", 8, 0.25, digits=20),
+        lambda: sj.isometry("relu", 8, 8),
     ],
 )
 def test_a_shorthand_network_reads_back_from_its_repr(build):
