@@ -4,6 +4,7 @@ A parameter may be a symbol, as in ``marchenko_pastur("c")``. The law then serve
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ from symjac.inputs.guards import exponential
 from symjac.messages import shorten
 from symjac.numerics.precision import climb
 from symjac.symbolic.computed import PositiveComputed
-from symjac.symbolic.constants import compare, sign
+from symjac.symbolic.constants import compare, ordered, sign
 
 __all__ = [
     "bernoulli", "deep_orthogonal", "deep_residual", "from_density", "from_eigenvalues", "fuss_catalan",
@@ -68,11 +69,14 @@ def _locations(values: Any, name: str) -> Numbers:
 
 @public
 def point_mass(location: Any = 1) -> Law:
-    """The law δ with all its mass at one positive location: that of a multiple of the identity.
+    """The law δ with all its mass at one location: that of a multiple of the identity.
 
     >>> point_mass(2).atoms()
     [(2.0, 1.0)]
     """
+    at = exact(location, "location", symbols=True)
+    if at.is_number and sign(at) <= 0:
+        return replace(-point_mass(-at) if sign(at) else point_mass() - 1, name=f"point_mass({shorten(at)})")
     at = _positive(location, "location")
     return _law(Explicit(at), "point_mass", at)
 
@@ -89,8 +93,6 @@ def mixture(locations: Any, masses: Any = None) -> Law:
             raise InputError("Give the masses in the mapping or as a list, and not both.")
         locations, masses = list(locations), list(locations.values())
     points = _locations(locations, "locations")
-    if (points.signs < 0).any():
-        raise InputError("locations must be zero or positive: the law lives on [0, ∞).")
     count = points.shape[0]
     weights = [sp.Rational(1, count)] * count if masses is None else list(Numbers(masses, "masses").exact.flat)
     total = sp.Add(*weights)
@@ -101,13 +103,17 @@ def mixture(locations: Any, masses: Any = None) -> Law:
     ):
         raise InputError("masses must have one value for each location, none negative, and add up to 1.")
     pairs = zip(points.exact, weights, strict=True)
-    law = measure.Discrete(measure.gathered([(at, weight / total) for at, weight in pairs if sign(weight) > 0]))
-    if law.positive_mass == 0:
+    atoms = measure.gathered([(at, weight / total) for at, weight in pairs if sign(weight) > 0])
+    shown = "{" + ", ".join(f"{at}: {mass}" for at, mass in atoms[:4]) + "}"
+    name = shown if len(atoms) <= 4 and len(shown) < 60 else f"{len(atoms):,} atoms"
+    if (points.signs < 0).any() and sign(lowest := ordered([at for at, _ in atoms])[0]) < 0:
+        if len(atoms) == 1:
+            return point_mass(lowest)
+        moved = measure.gathered([(at - lowest, mass) for at, mass in atoms])
+        return _law(Diagonal(measure.Discrete(moved)), "mixture", name, shift=lowest)
+    if (law := measure.Discrete(atoms)).positive_mass == 0:
         raise InputError("The law must have some mass away from 0.")
-    shown = "{" + ", ".join(f"{at}: {mass}" for at, mass in law.atoms[:4]) + "}"
-    return _law(
-        Diagonal(law), "mixture", shown if len(law.atoms) <= 4 and len(shown) < 60 else f"{len(law.atoms):,} atoms"
-    )
+    return _law(Diagonal(law), "mixture", name)
 
 
 @public
@@ -126,7 +132,10 @@ def from_eigenvalues(eigenvalues: Any) -> Law:
     shares = climb(lambda ar: ar.floats(points.to(ar) / abs(points.to(ar)).max()))
     if (noise := -shares.min()) > _rounding_of(eigenvalues):
         lowest = shorten(float(points.exact[shares.argmin()]))
-        raise InputError(f"eigenvalues must be zero or positive, and {lowest} is below 0 by more than rounding.")
+        raise InputError(
+            f"eigenvalues must be zero or positive, and {lowest} is below 0 by more than rounding. "
+            "laws.mixture takes values of either sign."
+        )
     return mixture(np.where(shares <= 4 * max(noise, format_eps(eigenvalues)), sp.S.Zero, points.exact))
 
 
@@ -234,15 +243,19 @@ def from_density(density: Any, support: tuple[Any, Any], *, normalize: bool = Fa
     """
     expression = formula_in_x(density, "density")
     ends = Numbers(support, "support", infinite=True)
-    if ends.shape != (2,) or compare(ends.exact[0], 0) < 0 or compare(*ends.exact) >= 0:
-        raise InputError(f"support must be (low, high) with 0 ≤ low < high; got {shorten(support)}.")
+    if ends.shape != (2,) or ends.exact[0] == -sp.oo or compare(*ends.exact) >= 0:
+        raise InputError(f"support must be (low, high) with a finite low < high; got {shorten(support)}.")
     law = Density(expression, *ends.exact)
     law.require_nonnegative()
+    if (shift := law.lower if sign(law.lower) < 0 else sp.S.Zero) != 0:
+        law = law.affine(sp.S.One, -shift)
     mass = PositiveComputed(TotalMass(law))
     if abs((total := mass.evalf(_UNIT_MASS_DIGITS + 5)) - 1) > 10.0**-_UNIT_MASS_DIGITS and not normalize:
         raise InputError(f"The density integrates to {total:.20}, not 1. Correct it, or pass normalize=True.")
     if normalize:
         from symjac.derivations.exact.transforms import law_moment
 
-        law = Density(expression / (closed if (closed := law_moment(law, 0)).is_Rational else mass), *ends.exact)
-    return _law(Diagonal(law), "from_density", shorten(str(expression)), f"({ends.exact[0]}, {ends.exact[1]})")
+        closed = law_moment(law, 0)
+        law = Density(law.expression / (closed if closed.is_Rational else mass), law.lower, law.upper)
+    support_text = f"({ends.exact[0]}, {ends.exact[1]})"
+    return _law(Diagonal(law), "from_density", shorten(str(expression)), support_text, shift=shift)

@@ -485,3 +485,13 @@ def test_an_expectation_passes_an_infinite_density():
     law = sj.free_sum(laws.marchenko_pastur(2), -laws.marchenko_pastur(2))
     series = 1 + sum((-1) ** k * law.moment(2 * k) / math.factorial(2 * k) for k in range(1, 18))
     assert_allclose(law.expect("cos(x)"), series, rtol=1e-10)
+
+
+def test_atoms_and_densities_may_lie_below_zero():
+    coin = laws.mixture([1, -1])
+    assert coin.atoms() == (2 * laws.bernoulli("1/2") - 1).atoms() == [(-1, 0.5), (1, 0.5)]
+    assert_allclose(sj.free_sum(coin, coin, laws.point_mass(-2)).pdf(-1), 1 / (math.pi * 3**0.5), rtol=1e-10)
+    assert laws.mixture([-3]).atoms() == [(-3, 1)] and laws.point_mass(0).atoms() == [(0, 1)]
+    assert_allclose(laws.from_density("abs(x)", (-1, 2), normalize=True).cdf([0, 1]), [0.2, 0.4], rtol=1e-10)
+    with pytest.raises(sj.InputError, match="negative at x = -"):
+        laws.from_density("x", (-1, 2), normalize=True)
