@@ -28,7 +28,7 @@ class ScipyLaw(rv_continuous):  # type: ignore[misc]
 
     def _open_support_mask(self, x: Floats) -> Any:
         """SciPy takes the cdf to be 0 at the lower end without asking, which would lose an atom there."""
-        return (self.a <= x) & (x < self.b)
+        return (x == self.a) | (self.a < x) & (x < self.b)
 
     def _pdf(self, x: Floats) -> Any:
         return self.law.pdf(x)
@@ -84,13 +84,17 @@ class ScipyLaw(rv_continuous):  # type: ignore[misc]
     ) -> float:
         """SciPy's quadrature on each interval of the density, plus the atoms. It must find the law's mass."""
         law, f, low, high = self.law, func or float, -math.inf if lb is None else lb, math.inf if ub is None else ub
-        atoms = [(at, mass) for at, mass in law.atoms() if low <= at <= high]
+        atoms = {at: mass for at, mass in law.atoms() if low <= at <= high}
         ends = [(max(a, low), min(b, high)) for a, b in law.intervals() if max(a, low) < min(b, high)]
-        density = cache(lambda t: math.exp(law.logpdf(t)))
-        whole = max(law.cdf(high) - law.cdf(low) + dict(atoms).get(low, 0), 0)
-        found = sum(mass for _, mass in atoms) + sum(quad(density, a, b, full_output=True)[0] for a, b in ends)
-        if not abs(found - whole) < _MISSED_MASS:
+        between = law.ccdf(low) - law.ccdf(high) if law.cdf(low) > 0.5 else law.cdf(high) - law.cdf(low)
+        whole = max(between + atoms.get(low, 0), 0)
+        if conditional and not whole:
+            raise InputError(f"The law has no mass between {low} and {high}, so there is nothing to condition on.")
+        unit = whole if conditional else 1  # divided out first, since the quadrature's tolerance is absolute
+        density = cache(lambda t: math.exp(law.logpdf(t)) / unit)
+        found = sum(atoms.values()) / unit + sum(quad(density, a, b, full_output=True)[0] for a, b in ends)
+        if not abs(found - whole / unit) < _MISSED_MASS:
             raise PrecisionError("SciPy's quadrature can't resolve this law. Use the law's own expect, with a formula.")
-        total = sum(mass * f(at) for at, mass in atoms)
+        total = sum(mass / unit * f(at) for at, mass in atoms.items())
         total += sum(quad(lambda t: density(t) and f(t) * density(t), a, b, **options)[0] for a, b in ends)
-        return float(total / whole if conditional else total)
+        return float(total)

@@ -370,6 +370,7 @@ def test_a_law_says_which_it_is():
         (lambda: QUARTER.expect("a*x"), "unbound symbol a"),
         (lambda: laws.marchenko_pastur("c").pdf(1), "unbound symbol c"),
         (lambda: laws.marchenko_pastur(2).to_scipy().entropy(), "no differential entropy"),
+        (lambda: laws.mixture([-2, 0, 3]).to_scipy().expect(lb=1, ub=2, conditional=True), "nothing to condition on"),
         (lambda: QUARTER.compress(2), "at most 1"),
         (lambda: QUARTER.compare([]), "empty"),
     ],
@@ -451,6 +452,19 @@ def test_scipy_has_an_atom_at_the_very_end_of_the_support():
     frozen = laws.bernoulli("1e-4").to_scipy()
     assert frozen.support() == (0, 1) and frozen.isf([1e-4, 0.9e-4]).tolist() == [0, 1]
     assert_allclose([frozen.cdf(0), frozen.sf(0)], [0.9999, 1e-4], rtol=1e-12)
+
+
+@pytest.mark.parametrize("at", [0, 2, -0.5])
+def test_scipy_has_no_mass_above_a_lone_atom(at):
+    frozen = laws.point_mass(at).to_scipy()
+    assert frozen.sf([at - 1, at, at + 1]).tolist() == [1, 0, 0]
+    assert frozen.cdf([at - 1, at, at + 1]).tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize("start", [1, 30, 60])
+def test_scipy_conditions_on_a_far_tail(start):
+    memoryless = laws.from_density("exp(-x)", (0, "oo")).to_scipy()
+    assert_allclose(memoryless.expect(lb=start, conditional=True), start + 1, rtol=1e-8)
 
 
 def test_a_mirrored_arcsine_law_has_its_logarithm():
