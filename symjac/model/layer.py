@@ -187,8 +187,8 @@ def shown(value: Any) -> str:
         return repr(value)
     try:
         text = exact_text(value)
-    except InputError:  # a computed number, such as a critical variance
-        return f"{float(value):.10g}" if value.is_number else repr(str(value))
+    except InputError:  # a computed number, such as a critical variance, reads back to the nearest float
+        return repr(float(value) if value.is_number else str(value))
     return text if value.is_Rational and "/" not in text and len(text) <= _FLOAT_CHARACTERS else repr(text)
 
 

@@ -291,3 +291,8 @@ def test_text_is_read_as_python_would_with_exact_numbers():
 def test_a_shorthand_network_reads_back_from_its_repr(build):
     network = build()
     assert read_network(repr(network)) == network == read_network(repr(pickle.loads(pickle.dumps(network))))
+
+
+def test_the_repr_of_critical_layers_keeps_their_variance():
+    net = sj.sequential(*sj.Network.critical("tanh", depth=3, bias_var=0.05).layers)
+    assert_allclose(read_network(repr(net)).weight_var, net.weight_var, rtol=1e-15)
