@@ -17,12 +17,12 @@ from symjac.inputs.exact import exact
 from symjac.kernels.matrices import symmetric
 from symjac.kernels.passes import Passes
 from symjac.kernels.points import Points
-from symjac.kernels.precise import precise_entries
+from symjac.kernels.precise import precise_diagonals, precise_entries
 from symjac.kernels.reading import read_points
 from symjac.kernels.tangent import float_diagonals, float_kernels
 from symjac.messages import shorten
 from symjac.model.network import Model
-from symjac.numerics.arithmetic import Arithmetic, Floats, Indices, Numeric, Reals
+from symjac.numerics.arithmetic import Arithmetic, Floats, Numeric, Reals
 from symjac.numerics.float64 import FLOAT
 from symjac.numerics.precision import FLOAT_DIGITS, as_mpmath, bits_for, check_digits, converge, deliver, multi
 
@@ -142,19 +142,15 @@ def kernels_of(model: Model, points: Any, others: Any, digits: Any, *, ntk: bool
             raise InputError(f"{name} must be True or False; got {shorten(flag)}.")
     if diagonal and others is not None:
         raise InputError("diagonal=True gives each point's kernel with itself, so it takes no second set of points.")
-    digits, passes = check_digits(digits), partial(Passes, model=model, ntk=bool(ntk))
+    digits = check_digits(digits)
     data, rows, columns = _joined(points, others)
     lengths = np.where(data.is_zero, data.log_norms.max(), data.log_norms)
-
-    def diagonals(indices: Indices, ar: Arithmetic) -> Reals:
-        return (through := passes(ar)).diagonals(through.moments(data, indices))
-
+    diagonals = partial(precise_diagonals, model, data, ntk=bool(ntk))
     extremes = partial(diagonals, np.unique([lengths.argmin(), lengths.argmax()]))
     if diagonal:
         precise = partial(converge, partial(diagonals, np.arange(len(data))))
-        found = deliver_matrices(
-            lambda: float_diagonals(passes(FLOAT), data).values, precise, extremes, len(data), digits
-        )
+        passes = Passes(FLOAT, model, ntk=bool(ntk))
+        found = deliver_matrices(lambda: float_diagonals(passes, data).values, precise, extremes, len(data), digits)
     else:
         precise = partial(_precise_kernels, model, data, rows, columns, ntk=bool(ntk))
         rounded = partial(float_kernels, model, data, rows, columns, ntk=bool(ntk))

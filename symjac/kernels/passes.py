@@ -30,7 +30,7 @@ from symjac.model.layer import Layer
 from symjac.model.leaves import Elementwise, LayerNorm
 from symjac.model.network import Model
 from symjac.model.signal import Expectations, Kernel, Setting, Signal
-from symjac.numerics.arithmetic import SMALLEST_FLOAT, Arithmetic, Floats, Indices, Mask, Numeric, Reals
+from symjac.numerics.arithmetic import SMALLEST_FLOAT, Arithmetic, Floats, Indices, Mask, Numeric, Real, Reals
 from symjac.numerics.float64 import FLOAT
 
 _MOST_GROWTH = 2e4  # of an angle in float64, whose error of up to 1e-15 then stays below 2e-11
@@ -136,7 +136,7 @@ class Passes:
         pairs: tuple[Indices, Indices] | None = None,
         inputs: Correlation | None = None,
         centred_inputs: Correlation | None = None,
-        nudges: Floats | None = None,
+        nudges: Reals | None = None,
     ) -> list[Kernel]:
         """Send the points through the tree, and return the NNGP kernel at its output, and the NTK if it is wanted."""
         zero = self.ar.zeros(moments.shape[1])
@@ -170,14 +170,18 @@ class Passes:
         self.record = _Record(at_nodes)
         return np.array([kernel.diagonal for kernel in self._outputs(moments)])
 
+    def nudged_diagonals(self, moments: Reals, factors: list[Real]) -> list[Reals]:
+        """The `diagonals` for each of these factors on the output of every activation."""
+        self.record = _Record()
+        kernels = self._outputs(np.tile(moments, len(factors)), nudges=np.repeat(factors, moments.shape[1]))
+        return np.split(np.array([kernel.diagonal for kernel in kernels]), len(factors), axis=1)
+
     def steady_diagonals(self, moments: Floats) -> Floats:
-        """The same in float64, with NaN for a point so near an unstable variance that rounding is magnified.
+        """The `diagonals` in float64, with NaN for a point so near an unstable variance that rounding is magnified.
 
         To find those, each point is also sent through with every activation's output a little larger, and smaller.
         """
-        self.record, nudges = _Record(), np.repeat([1, 1 + _NUDGE, 1 - _NUDGE], moments.shape[1])
-        kernels = self._outputs(np.tile(moments, 3), nudges=nudges)
-        found, larger, smaller = np.split(np.array([kernel.diagonal for kernel in kernels]), 3, axis=1)
+        found, larger, smaller = self.nudged_diagonals(moments, [1, 1 + _NUDGE, 1 - _NUDGE])
         return np.where((abs(larger - smaller) > 4 * _NUDGE * _MOST_VARIANCE_GAIN * found).any(axis=0), np.nan, found)
 
     def entries(

@@ -107,3 +107,11 @@ def test_a_gram_entry_whose_gap_underflows(depth):
     found = sj.gram([[1, 0], [1, 1e-170]], "sin(6*x)", depth, normalize=True)
     assert abs(found.terminal[0, 1] - expected) < 1e-10 * q
     assert found.least_eigenvalue() == pytest.approx(least, rel=1e-10, abs=0)
+
+
+@pytest.mark.parametrize("options", [{}, {"diagonal": True}, {"digits": 20}])
+def test_a_point_on_an_unstable_variance_stays_there(options):
+    """The variance follows q → 9 q²/10 + 1/10, whose fixed points are 1, which repels, and 1/9."""
+    network = sj.sequential(Linear(), Repeat(200, "x^2", Linear(weight_var="3/10", bias_var="1/10")))
+    [variance] = np.ravel(network.kernels([[1, 1, -1, -1]], ntk=False, **options).nngp.tolist())
+    assert abs(variance - 1) < 1e-13
