@@ -10,9 +10,13 @@ from scipy.stats import rv_continuous
 
 from symjac.errors import InputError, PrecisionError
 from symjac.numerics.arithmetic import Floats
+from symjac.numerics.float64 import FLOAT
 
 _LEVEL_ERROR = 1e-11  # relative, of a mass that the solver finds
-_MISSED_MASS = 1e-7  # by a quadrature that aims at 1e-8
+_TIE = 4 * FLOAT.eps  # relative, between a level and a mass that it was rounded from
+_TOLERANCE = 1e-8  # of a quadrature, beside the integral of the absolute value
+_ROUGHLY = {"epsabs": 0, "epsrel": 0.1}  # for that integral
+_MISSED_MASS = 10 * _TOLERANCE
 
 
 class ScipyLaw(rv_continuous):  # type: ignore[misc]
@@ -46,10 +50,10 @@ class ScipyLaw(rv_continuous):  # type: ignore[misc]
         return self.law.icdf(p)
 
     def _isf(self, p: Floats) -> Any:
-        """1 - p loses the digits of a small p. The mirrored law keeps them, but takes the far end of a tie."""
+        """1 - p loses the digits of a small p. The mirrored law keeps them, and just above p it avoids a tie."""
         values = self.law.icdf(1 - p)
         is_off = abs(self.law.ccdf(values) - p) > _LEVEL_ERROR * p
-        values[is_off] = 0 - (-self.law).icdf(p[is_off])
+        values[is_off] = 0 - (-self.law).icdf((p[is_off] * (1 + _TIE)).clip(max=1))
         return values
 
     def _munp(self, order: int) -> Any:
@@ -95,6 +99,9 @@ class ScipyLaw(rv_continuous):  # type: ignore[misc]
         found = sum(atoms.values()) / unit + sum(quad(density, a, b, full_output=True)[0] for a, b in ends)
         if not abs(found - whole / unit) < _MISSED_MASS:
             raise PrecisionError("SciPy's quadrature can't resolve this law. Use the law's own expect, with a formula.")
+        weighted = cache(lambda t: density(t) and f(t) * density(t))
+        size = sum(quad(lambda t: abs(weighted(t)), a, b, full_output=True, **_ROUGHLY)[0] for a, b in ends)
+        options.setdefault("epsabs", _TOLERANCE * size or _TOLERANCE)  # SciPy's own would pass any tiny integral
         total = sum(mass / unit * f(at) for at, mass in atoms.items())
-        total += sum(quad(lambda t: density(t) and f(t) * density(t), a, b, **options)[0] for a, b in ends)
-        return float(total)
+        total += sum(quad(weighted, a, b, **options)[0] for a, b in ends)
+        return float(total / found if conditional else total)

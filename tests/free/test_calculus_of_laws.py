@@ -509,3 +509,13 @@ def test_atoms_and_densities_may_lie_below_zero():
     assert_allclose(laws.from_density("abs(x)", (-1, 2), normalize=True).cdf([0, 1]), [0.2, 0.4], rtol=1e-10)
     with pytest.raises(sj.InputError, match="negative at x = -"):
         laws.from_density("x", (-1, 2), normalize=True)
+
+
+def test_scipy_integrates_to_a_relative_tolerance():
+    assert_allclose((1e-12 * laws.marchenko_pastur()).to_scipy().expect(), 1e-12, rtol=1e-8)
+    at_the_edge = laws.marchenko_pastur().to_scipy().expect(lb=4 - 1e-8, conditional=True)
+    assert_allclose(4 - at_the_edge, 3 / 5 * 1e-8, rtol=1e-4)  # the density there is a square root
+
+
+def test_scipy_takes_the_near_end_of_a_tie_that_rounding_hides():
+    assert laws.bernoulli(0.7).to_scipy().isf([0.7, 0.69999999]).tolist() == [0, 1]
