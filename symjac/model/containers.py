@@ -335,7 +335,7 @@ def _parted(layer: Layer, signal: Signal, step: Callable[[Layer, Signal], Signal
         return _Parted(layer.join(signal, branch), skip, None if layer.is_idle else branch.centred().scaled(scale))
     branch, gain, rest = _parted(layer.branch, signal, step)
     gain, rest = skip + scale * gain, rest and rest.scaled(scale)
-    total, mean = signal.centred().scaled(gain), skip * signal.mean + scale * branch.mean
+    total, mean = signal.centred().scaled(gain), signal.setting.ar.settle(skip * signal.mean + scale * branch.mean)
     total = total.plus(rest) if rest else total
     if np.any(mean != 0):  # `Signal.centred` undone: a sum with a term whose kernel is 0 and whose cross term is μ μᵀ
         term = replace(total.scaled(number(sp.S.Zero)), mean=mean / 2)

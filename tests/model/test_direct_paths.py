@@ -114,3 +114,10 @@ def test_what_rounding_leaves_of_a_cancelled_skip_is_no_signal(call):
     block = Residual(RMSNorm(0.25), RMSNorm(), skip=-1)
     with pytest.raises(PrecisionError, match="cancels"):
         call(sequential(Linear(), "relu", LayerNorm(), block, RMSNorm(), Linear()))
+
+
+def test_a_mean_is_followed_through_hundreds_of_reflections():
+    """At the variance 1, x - 2 RMSNorm(x) is -x, and so is its Jacobian."""
+    reflections = Repeat(301, Residual(RMSNorm(), scale=-2))
+    network = sequential(Linear(), "relu", reflections, Residual(Linear(), "relu"), Linear(), input_var=2)
+    assert network.spectrum(assume_free=True).mean() == pytest.approx(1 / 2 * (1 + 1 / 2), rel=1e-10)
