@@ -32,6 +32,7 @@ from symjac.errors import InputError, NoClosedForm, PrecisionError
 from symjac.free.distribution.distribution import Distribution
 from symjac.free.nodes.node import Tree
 from symjac.free.nodes.product import Product, merge
+from symjac.free.sums.calculus import without_constant_terms
 from symjac.inputs.exact import whole
 from symjac.numerics.caching import cached_property
 from symjac.reports.claims import Claim, Report, Status
@@ -101,7 +102,7 @@ class LawDerivation(Derivation):
 
     def _given(self, values: Assignment) -> Self:
         check_names(sp.Tuple(*values.values()).free_symbols, (m, z, lam, x))
-        tree = assigned_product(self._factors, self._checked(values))
+        tree = without_constant_terms(assigned_product(self._factors, self._checked(values)))
         return replace(self, tree=tree, name="", fractions=frozenset(assigned(own, values) for own in self.fractions))
 
     @cached_property

@@ -38,7 +38,10 @@ def at_order(formula: Callable[[sp.Expr], sp.Expr], order: Any, least: int = 0) 
 
 
 def read_formula(formula: Any) -> Any:
-    return adopt(formula) if isinstance(formula, sp.Expr | sp.Eq) else exact(formula, "formula", symbols=True)
+    """A formula in our symbols. An order stays a whole number, even if it is named like one of them, such as k."""
+    if not isinstance(formula, sp.Expr | sp.Eq):
+        return exact(formula, "formula", symbols=True)
+    return adopt(formula, keep={own for own in formula.free_symbols if own.is_integer and str(own) not in ("L", "n")})
 
 
 def _unmet_assumption(symbol: sp.Symbol, number: sp.Expr) -> str | None:

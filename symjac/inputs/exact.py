@@ -1,6 +1,7 @@
 """Users' numbers → exact SymPy numbers. A float means the shortest decimal that prints it."""
 
 import re
+from collections.abc import Set
 from decimal import Context, Decimal, Inexact, localcontext
 from fractions import Fraction
 from typing import Any
@@ -27,9 +28,9 @@ _NARROW = (np.float16, np.float32, np.complex64)
 _INFINITY = re.compile(r"\s*([+-]?)(inf|infinity|oo|∞)\s*", re.IGNORECASE)
 
 
-def adopt(expression: Any) -> Any:
-    """A user's SymPy object with our symbols in place of their namesakes, and exact numbers."""
-    swaps = {s: BY_NAME[s.name] for s in expression.free_symbols if s.is_Symbol and s.name in BY_NAME}
+def adopt(expression: Any, keep: Set[sp.Symbol] = frozenset()) -> Any:
+    """A user's SymPy object with our symbols in place of their namesakes, but for ``keep``, and exact numbers."""
+    swaps = {s: BY_NAME[s.name] for s in expression.free_symbols - keep if s.is_Symbol and s.name in BY_NAME}
     return guarded(substitute(expression, swaps | {f: _from_sympy_float(f) for f in expression.atoms(sp.Float)}))
 
 

@@ -209,3 +209,33 @@ def test_a_hermite_coefficient_of_symbolic_order_keeps_its_other_values():
     expected = [1, (1 / math.pi) ** 0.5, 0, -((1 / (12 * math.pi)) ** 0.5)]
     assert f.evaluate(f.hermite("n"), n=[1, 2, 3, 4], q=4) == pytest.approx(expected, rel=1e-13, abs=0)
     assert f.hermite(2 * n + 1).subs({n: 0, q: 4}).evalf() == pytest.approx(1, rel=1e-13)
+
+
+@pytest.mark.parametrize("order", ["k", "j", sp.Symbol("j", nonnegative=True, integer=True)])
+def test_a_hermite_coefficient_holds_at_the_order_zero_under_any_name(order):
+    f = sj.activation("x + 1").derive()
+    assert f.evaluate(f.hermite(order), q=4, **{str(order): [0, 1, 2]}) == pytest.approx([1, 2, 0], abs=0)
+
+
+@pytest.mark.parametrize(("value", "message"), [(0, "k must be positive"), (1.5, "k must be a whole number")])
+def test_an_order_that_is_named_k_is_still_an_order(value, message):
+    d = sj.Network("relu", depth=2).derive()
+    with pytest.raises(sj.InputError, match=message):
+        d.evaluate(d.moment("k"), k=value)
+
+
+@pytest.mark.parametrize(
+    ("sign", "p", "atoms"),
+    [(1, "1/4", {2: "3/4", 3: "1/4"}), (-1, "1/4", {-2: "3/4", -1: "1/4"}), (1, 1, {3: 1}), (-1, 1, {-1: 1})],
+)
+def test_a_term_that_its_values_make_constant_only_shifts_the_sum(sign, p, atoms):
+    d = sj.free_sum(sj.laws.bernoulli("p"), sign * sj.laws.bernoulli("r", "a")).derive().subs(p=p, r=1, a=2)
+    assert d.moments(3) == [sum(Rational(mass) * at**k for at, mass in atoms.items()) for k in (1, 2, 3)]
+    assert "The density lives" not in str(d)
+    assert d.verify().ok
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_gate_that_is_always_open_moves_the_edges_of_a_sum(sign):
+    d = sj.free_sum(sj.laws.marchenko_pastur(), sign * sj.laws.bernoulli("r")).derive().subs(r=1)
+    assert list(d.edges()) == [sign, 4 + sign] and d.verify().ok

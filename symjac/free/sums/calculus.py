@@ -157,6 +157,28 @@ def shifted(tree: Tree, shift: sp.Expr, *, touches_zero: bool = False) -> Tree:
     return _summed(summands, own + shift, variance, touches_zero=touches_zero)
 
 
+def without_constant_terms(tree: Tree) -> Tree:
+    """The same law with its sums built again, since values for symbols can make a term a constant, or 0."""
+    if isinstance(tree, Product):
+        return Product(tuple((without_constant_terms(part), count) for part, count in tree.parts))
+    if not (isinstance(tree, Sum) and tree.rho == 0 and tree.width == 1):
+        return tree
+    parts, subtracted = (
+        tuple((without_constant_terms(part), count) for part, count in own if 0 not in merge(part).ranks)
+        for own in (tree.parts, tree.subtracted)
+    )
+    if not parts and tree.is_plain:
+        raise InputError("At these values a sum is a constant. Give the law its values first, and derive again.")
+    summands, shift = [], tree.shift
+    for side, own in ((1, parts), (-1, subtracted)):
+        for part, count in own:
+            if (product := merge(part)).is_constant:
+                shift += side * count * product.explicit.mean
+            else:
+                summands.append((part, sp.Integer(side), count))
+    return _summed(summands, shift, tree.variance, touches_zero=tree.touches_zero)
+
+
 def r_transform(ar: Arithmetic, tree: Tree, factor: sp.Expr, shift: sp.Expr, y: Complexes) -> tuple[Complexes, Reals]:
     """R(y) for factor · λ + shift, and the size of its terms: R adds, and that of a X is a R(a y).
 

@@ -19,7 +19,7 @@ from symjac.gaussian.closed.terms import BasicFunction, OutsideClass, expand, pi
 from symjac.gaussian.single.integrands import Integrand
 from symjac.inputs.guards import call, substitute
 from symjac.symbolic.special import BivariateNormal, OwenT
-from symjac.symbols import IndexedSum, counting, fresh_index, mu, n, q, x
+from symjac.symbols import IndexedSum, Symbol, fresh_index, mu, q, x
 
 _MOST_EXPANDED = 16  # the whole exponents of a piece that SymPy is asked to multiply out
 _MOST_MULTIPLIED = 4  # the order of a μ_n for which φ' is multiplied out, as the numerical means do
@@ -171,7 +171,8 @@ def hermite_coefficient(formula: Formula, order: sp.Expr) -> sp.Expr:
 
     Past the degree of a part that is a polynomial it is 0. No quadrature can show that, so a symbolic order has cases.
     """
-    order = order.xreplace({counting(n): n})  # so that the cases hold at n = 0 too
+    from_zero = {own: Symbol(own.name, nonnegative=True, integer=True) for own in order.free_symbols}
+    order = order.xreplace(from_zero)  # so that the cases hold at the order 0 too
     pieces, zeros = formula.pieces, []
     for remainder in (0, 1):
         is_own = sp.Eq(order % 2, remainder)
