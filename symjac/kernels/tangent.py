@@ -17,10 +17,11 @@ from symjac.kernels.interpolation import TOLERANCE, Interpolant, at_cotangent
 from symjac.kernels.matrices import FloatMatrices
 from symjac.kernels.passes import Passes
 from symjac.kernels.points import Points
-from symjac.kernels.precise import precise_entries
+from symjac.kernels.precise import precise_diagonals, precise_entries
 from symjac.model.network import Model
 from symjac.numerics.arithmetic import Floats, Indices
 from symjac.numerics.float64 import FLOAT
+from symjac.numerics.precision import converge
 
 _ZERO_LEVEL = -2000.0  # stands for log 0, since its exponential is 0
 _PASS_IN_VARIANCES = 30  # that cost as much as the overhead of a pass through the layers: each takes integrals
@@ -41,8 +42,7 @@ def float_diagonals(passes: Passes, points: Points) -> Diagonals:
     if (unsteady := np.flatnonzero(np.isnan(values[0]))).size:
         if passes.is_centred:  # these are not the exact rows
             return Diagonals(values, unsteady)
-        none = unsteady[:0]
-        found, _ = precise_entries(passes.model, points, none, none, _DIGITS, ntk=passes.ntk, used=unsteady)
+        found = converge(partial(precise_diagonals, passes.model, points, unsteady, ntk=passes.ntk), _DIGITS)
         values[:, unsteady] = FLOAT.array(found)
         FLOAT.require_range(values[:, unsteady], "a variance")
     return Diagonals(values, unsteady)
