@@ -163,19 +163,16 @@ def without_constant_terms(tree: Tree) -> Tree:
         return Product(tuple((without_constant_terms(part), count) for part, count in tree.parts))
     if not (isinstance(tree, Sum) and tree.rho == 0 and tree.width == 1):
         return tree
-    parts, subtracted = (
-        tuple((without_constant_terms(part), count) for part, count in own if 0 not in merge(part).ranks)
-        for own in (tree.parts, tree.subtracted)
-    )
-    if not parts and tree.is_plain:
-        raise InputError("At these values a sum is a constant. Give the law its values first, and derive again.")
     summands, shift = [], tree.shift
-    for side, own in ((1, parts), (-1, subtracted)):
-        for part, count in own:
-            if (product := merge(part)).is_constant:
-                shift += side * count * product.explicit.mean
-            else:
-                summands.append((part, sp.Integer(side), count))
+    for own in tree.summands:
+        if 0 in own.product.ranks:
+            continue
+        if (product := merge(part := without_constant_terms(own.product))).is_constant:
+            shift += own.sign * own.count * product.explicit.mean
+        else:
+            summands.append((part, sp.Integer(own.sign), own.count))
+    if not summands and shift == 0 and tree.variance == 0:
+        raise InputError("At these values a sum is a constant. Give the law its values first, and derive again.")
     return _summed(summands, shift, tree.variance, touches_zero=tree.touches_zero)
 
 
